@@ -1,0 +1,1 @@
+"""The cpu backend: items become SIMD lanes, on all cores."""

@@ -1,0 +1,35 @@
+"""What the cpu compiler hands to the cpu driver: object code, and how to divide a launch among threads."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+ENTRY = "anabranch_kernel"
+"""`void anabranch_kernel(char *params, char **buffers, int64 begin, int64 end, char *scratch)`.
+
+It runs the units `begin <= n < end` in row-major order, and any non-empty range is valid. A unit is a group if the
+kernel has groups, and otherwise an item. `params` and `buffers` are aligned to 8 bytes. `scratch` belongs to the
+calling thread, and is aligned to 64.
+"""
+
+UNBOUNDED = 0
+"""The `cost` of a kernel with a loop whose length is not known until it runs."""
+
+_HEADER = struct.Struct("<qqq")
+
+
+class Image(NamedTuple):
+    object_code: bytes
+    granule: int
+    """Ranges that begin a multiple of this many units into a row run fastest."""
+    cost: int
+    """Roughly the most picoseconds that one unit takes with its data in cache, or `UNBOUNDED`."""
+    scratch_bytes: int
+
+    def pack(self) -> bytes:
+        return _HEADER.pack(self.granule, self.cost, self.scratch_bytes) + self.object_code
+
+    @classmethod
+    def unpack(cls, code: bytes) -> Image:
+        return cls(code[_HEADER.size :], *_HEADER.unpack_from(code))

@@ -1,0 +1,1 @@
+"""The sim backend: finds races and ordering faults with no GPU."""

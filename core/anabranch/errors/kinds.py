@@ -1,0 +1,155 @@
+"""The exceptions that the library raises."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self, cast
+
+from anabranch.errors.location import Location, user_location
+
+
+class Error(Exception):
+    """The base of every error. It prints the user's line, a note and a way out.
+
+    `location` defaults to the user's innermost frame. `related` holds further places, each with a caption.
+    """
+
+    code: str = "error"
+    _variant_of: ClassVar[tuple[type[Error], type[Exception]] | None] = None
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str | None = None,
+        location: Location | None = None,
+        note: str | None = None,
+        hint: str | None = None,
+        related: Iterable[tuple[str, Location | None]] = (),
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        self.location = location or user_location()
+        self.note = note
+        self.hint = hint
+        self.related = [(caption, place) for caption, place in related if place is not None]
+
+    @classmethod
+    def also(cls, builtin: type[Exception]) -> type[Self]:
+        """This class with one more base: the builtin that a user would catch, such as `IndexError`."""
+        return cls if issubclass(cls, builtin) else cast("type[Self]", _variant(cls, builtin))
+
+    def __str__(self) -> str:
+        lines = [f"{self.message} [{self.code}]"]
+        if self.location is not None:
+            lines.append(self.location.render())
+        for caption, place in self.related:
+            lines += [f"{caption}:", place.render()]
+        if self.note:
+            lines.append(f"note: {self.note}")
+        if self.hint:
+            lines.append(f"help: {self.hint}")
+        return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kind, builtin = self._variant_of or (type(self), Exception)
+        return _restore, (kind, builtin, self.args), self.__dict__
+
+
+@functools.cache
+def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
+    return type(kind.__name__, (kind, builtin), {"__module__": "anabranch", "_variant_of": (kind, builtin)})
+
+
+def _restore(kind: type[Error], builtin: type[Exception], args: tuple[Any, ...]) -> Error:
+    variant = kind.also(builtin)
+    error = variant.__new__(variant)
+    error.args = args
+    return error
+
+
+class BackendUnavailableError(Error, RuntimeError):
+    """A backend or device that was asked for cannot be used on this machine."""
+
+    code = "backend-unavailable"
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """The request needs a capability, a dtype or a limit that the device lacks."""
+
+    code = "unsupported"
+
+
+class CompileError(Error):
+    """A kernel is outside the language, or a backend could not build it."""
+
+    code = "compile"
+
+
+class LaunchError(Error, TypeError, ValueError):
+    """The grid or the arguments of a launch are wrong. Nothing ran."""
+
+    code = "launch"
+
+
+class KernelError(Error, RuntimeError):
+    """An item faulted while a kernel ran. `item` is its `ab.index()`, and `values` are the operands at fault."""
+
+    code = "fault"
+
+    def __init__(
+        self, message: str, *, item: int | tuple[int, ...] | None = None, values: tuple[Any, ...] = (), **details: Any
+    ) -> None:
+        super().__init__(message, **details)
+        self.item = item
+        self.values = values
+
+
+class ContextError(Error, RuntimeError):
+    """Objects of different contexts were mixed, or their context is closed."""
+
+    code = "context"
+
+
+class ScopeError(Error, RuntimeError):
+    """An array was used after its release, or a scope was misused."""
+
+    code = "scope"
+
+
+class FlowError(Error, RuntimeError):
+    """Something that a flow cannot record was done inside one, or a flow was misused."""
+
+    code = "flow"
+
+
+class NestedFlowError(FlowError):
+    """A flow was opened inside another."""
+
+    code = "nested-flow"
+
+
+class OutsideFlowError(FlowError):
+    """Something that needs a flow was done outside one."""
+
+    code = "outside-flow"
+
+
+class ModuleError(Error, LookupError):
+    """A name is missing from a module, or a module file cannot be written or read."""
+
+    code = "module"
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The device, or the context's memory limit, has no room. The context stays usable."""
+
+    code = "out-of-memory"
+
+
+class DeviceLostError(Error, RuntimeError):
+    """The device, or a process that shared its work, is gone."""
+
+    code = "device-lost"

@@ -1,0 +1,155 @@
+"""The four interfaces that a backend implements. Their docstrings are the contract.
+
+Ordering, pooling, views, caching and argument checks are the core's work, so a driver may trust what it is given.
+A method reports a failure with one of the library's errors, never with its driver's own.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from anabranch import ir
+from anabranch.codegen import Target
+
+SPI_VERSION = 1
+
+Buffer: TypeAlias = Any
+"""A driver's handle on one allocation. The core only hands it back."""
+Program: TypeAlias = Any
+"""A driver's handle on loaded code. The core holds it while queued work uses it; then it is garbage collected."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """One device, as its backend found it."""
+
+    name: str
+    kind: Literal["cpu", "gpu"]
+    target: Target
+    priority: int = 0
+    """The device "auto" is the highest: 100 is the native processor, 200 a real GPU, and 300 one on its own driver."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binary:
+    """Compiled code. It may be stored, and loaded by another process for an equal target."""
+
+    code: bytes
+    source: str
+    """The generated text, for people to read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueOptions:
+    priority: int = 0
+    """A hint: higher numbers run sooner."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkOptions:
+    timing: bool = False
+    """The mark must be a `TimedMark`. Asked only of a device with the `timing` capability."""
+    blocking: bool = False
+    """Waiting for the mark must sleep, and never spin."""
+
+
+class Mark(ABC):
+    """A point in a queue. It is reached once, when all work queued before it is done and visible to the host."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def wait(self, timeout: float) -> bool:
+        """Whether the mark is reached, waiting up to `timeout` seconds without the GIL. Zero only polls.
+
+        Many threads may wait at once. Timeouts are short, so that the core can notice Ctrl-C. Polling alone must be
+        enough for the work to finish in the end. Raises `DeviceLostError` if it never will.
+        """
+
+
+class Queue(ABC):
+    """Work that runs in order. The core calls one queue from one thread at a time, though not always the same one.
+
+    Each method may return before its work runs, or after. Until a later mark is reached, the core keeps alive the
+    programs, buffers and host memory that the work uses, and it bounds how much is queued. No size or extent is zero.
+    """
+
+    __slots__ = ()
+
+    @abstractmethod
+    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[Buffer], params: bytes) -> None:
+        """Run one item for each point of `grid`, with a buffer for each slot, and the packed parameter block."""
+
+    @abstractmethod
+    def copy(self, dst: Buffer, dst_at: int, src: Buffer, src_at: int, nbytes: int) -> None:
+        """Copy bytes within the device. The two ranges do not overlap, but may be in one buffer."""
+
+    @abstractmethod
+    def write(self, dst: Buffer, at: int, data: memoryview) -> None:
+        """Copy contiguous host bytes, which may be read-only, to the device. They stay unchanged until it is done."""
+
+    @abstractmethod
+    def read(self, src: Buffer, at: int, into: memoryview) -> None:
+        """Fill contiguous host bytes from the device. Nobody looks at them until a later mark is reached."""
+
+    @abstractmethod
+    def mark(self, options: MarkOptions) -> Mark:
+        """A mark at the present end of the queue."""
+
+    @abstractmethod
+    def wait(self, mark: Mark) -> None:
+        """Hold later work back until a mark of the same driver is reached. It should not block the host."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Give up the queue, whose work is done. Its marks stay valid."""
+
+
+class Driver(ABC):
+    """An open device. It is thread-safe, and all contexts on the device share it."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Buffer:
+        """At least `nbytes` (never zero) of uninitialised memory, or else `OutOfMemoryError`. It may block."""
+
+    @abstractmethod
+    def free(self, buffer: Buffer) -> None:
+        """Give up a buffer that no unfinished work uses. It may block."""
+
+    @abstractmethod
+    def load(self, binary: Binary, abi: ir.Abi) -> Program:
+        """Make code ready to launch on any queue. Raises `CompileError`, with the driver's log, if it is refused."""
+
+    @abstractmethod
+    def queue(self, options: QueueOptions) -> Queue:
+        """A new queue, whose work may overlap that of others."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Give up the device and stop any threads. Every queue is closed by now."""
+
+
+class Backend(ABC):
+    """A family of devices. Making one is cheap and cannot fail: drivers are imported by the methods."""
+
+    name: str
+    """Lower case: the first part of a device spec."""
+    spi_version: int
+    """The `SPI_VERSION` that the backend was written for, as a literal."""
+    survives_fork: bool = False
+    """Whether a forked child may `open` the backend afresh after its parent used it."""
+
+    @abstractmethod
+    def devices(self) -> Sequence[DeviceInfo]:
+        """The devices, in a stable order. Raises `BackendUnavailableError`, saying what to install, if it has none."""
+
+    @abstractmethod
+    def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
+        """Generate code, with no open device. It is thread-safe, leaves `kernel` unchanged, and raises `CompileError`."""
+
+    @abstractmethod
+    def open(self, index: int) -> Driver:
+        """Open the device at that position in `devices()`."""

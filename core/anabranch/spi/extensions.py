@@ -1,0 +1,136 @@
+"""Optional interfaces. A backend's class opts in by inheriting from one in place of the plain interface."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from anabranch.codegen import Target
+from anabranch.spi.driver import Backend, Buffer, Driver, Mark, Program, Queue
+
+Graph: TypeAlias = Any
+"""A driver's handle on recorded work. The core holds it, and all that it uses, while a replay is queued."""
+
+
+class OfflineBackend(Backend):
+    """Compiles for devices that are not present."""
+
+    @abstractmethod
+    def target(self, arch: str) -> Target:
+        """The target that `"backend:arch"` names. Raises `UnsupportedError`, listing the choices, if there is none."""
+
+
+class AddressedDriver(Driver):
+    """Its buffers have addresses that other libraries understand: the `dlpack` capability."""
+
+    dlpack_device: tuple[int, int]
+    """DLPack's device type and number. Type 1 means that the host can read and write the buffers directly."""
+
+    @abstractmethod
+    def address(self, buffer: Buffer) -> int:
+        """The address of the buffer's first byte."""
+
+    @abstractmethod
+    def borrow(self, address: int, nbytes: int) -> Buffer:
+        """A buffer over someone else's memory, aligned to its elements. The core keeps that alive and never frees it."""
+
+
+class PinningDriver(Driver):
+    """Has host memory that it copies to and from faster, or with more overlap."""
+
+    @abstractmethod
+    def pinned(self, nbytes: int) -> memoryview:
+        """Writable host bytes, given up when the last view of them is garbage collected."""
+
+
+class TimedMark(Mark):
+    """Knows when it was reached: the `timing` capability."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def seconds_since(self, start: TimedMark) -> float:
+        """The device's time from another mark of the same driver to this one. Both are reached."""
+
+
+class LaunchCommand(NamedTuple):
+    """The arguments of one `Queue.launch`."""
+
+    program: Program
+    grid: tuple[int, ...]
+    buffers: Sequence[Buffer]
+    params: bytes
+
+
+class CopyCommand(NamedTuple):
+    """The arguments of one `Queue.copy`."""
+
+    dst: Buffer
+    dst_at: int
+    src: Buffer
+    src_at: int
+    nbytes: int
+
+
+class GraphDriver(Driver):
+    """Runs recorded work as one unit: the `graphs` capability."""
+
+    @abstractmethod
+    def graph(self, commands: Sequence[LaunchCommand | CopyCommand]) -> Graph:
+        """Prepare one or more commands to run in order. Nothing runs yet."""
+
+    @abstractmethod
+    def replay(self, queue: Queue, graph: Graph, times: int) -> None:
+        """Queue the graph `times` times, at least once, under the rules of the queue's own methods."""
+
+
+class SharedEvent(ABC):
+    """An event that several processes record and wait for."""
+
+    @abstractmethod
+    def export(self) -> bytes:
+        """A handle for `InterprocessDriver.open_event`, valid until the process that made the event closes it."""
+
+    @abstractmethod
+    def record(self, queue: Queue) -> None:
+        """Make the present end of the queue the event's latest record."""
+
+    @abstractmethod
+    def latest(self) -> Mark:
+        """A mark for the latest record that any process has made so far; already reached if there is none.
+
+        Its `wait` raises `DeviceLostError` if the recording process died first, and a queue that waits for it goes on.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Give up this process's hold on the event."""
+
+
+class InterprocessDriver(Driver):
+    """Shares memory and events with other processes: the `interprocess` capability.
+
+    Nothing may be left behind when a process is killed. A handle that is not one raises `ValueError`, and one whose
+    exporter is gone raises `DeviceLostError`. A process may open its own handles.
+    """
+
+    @abstractmethod
+    def allocate_shared(self, nbytes: int) -> Buffer:
+        """As `allocate`, for a buffer that can be exported."""
+
+    @abstractmethod
+    def export_buffer(self, buffer: Buffer) -> bytes:
+        """A handle for `open_buffer`, valid until the buffer is freed."""
+
+    @abstractmethod
+    def open_buffer(self, handle: bytes) -> tuple[Buffer, int]:
+        """The exporter's memory and its size in bytes. `free` gives up this process's hold on it."""
+
+    @abstractmethod
+    def shared_event(self) -> SharedEvent:
+        """A new event, never recorded."""
+
+    @abstractmethod
+    def open_event(self, handle: bytes) -> SharedEvent:
+        """The exporter's event."""

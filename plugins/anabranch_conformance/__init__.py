@@ -1,0 +1,1 @@
+"""The conformance suite: the rules that every backend is held to."""
