@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self, cast
 
@@ -58,9 +57,14 @@ class Error(Exception):
         return _restore, (kind, builtin, self.args), self.__dict__
 
 
-@functools.cache
+_variants: dict[tuple[type[Error], type[Exception]], type[Error]] = {}
+
+
 def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
-    return type(kind.__name__, (kind, builtin), {"__module__": "anabranch", "_variant_of": (kind, builtin)})
+    bases = (kind, builtin)
+    if bases not in _variants:
+        _variants.setdefault(bases, type(kind.__name__, bases, {"__module__": "anabranch", "_variant_of": bases}))
+    return _variants[bases]
 
 
 def _restore(kind: type[Error], builtin: type[Exception], args: tuple[Any, ...]) -> Error:

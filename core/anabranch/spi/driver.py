@@ -148,7 +148,7 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        """Generate code, with no open device. It is thread-safe, leaves `kernel` unchanged, and raises `CompileError`."""
+        """Generate code, or raise `CompileError`. Needs no open device, is thread-safe, and leaves `kernel` alone."""
 
     @abstractmethod
     def open(self, index: int) -> Driver:

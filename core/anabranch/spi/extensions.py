@@ -33,7 +33,7 @@ class AddressedDriver(Driver):
 
     @abstractmethod
     def borrow(self, address: int, nbytes: int) -> Buffer:
-        """A buffer over someone else's memory, aligned to its elements. The core keeps that alive and never frees it."""
+        """A buffer over someone else's memory, aligned to its elements. The core keeps it alive, unfreed."""
 
 
 class PinningDriver(Driver):
