@@ -35,7 +35,8 @@ _FORMATS = {Type.I32: "i", Type.U32: "I", Type.I64: "q", Type.U64: "Q", Type.F32
 class Site(NamedTuple):
     """What a failed check means to the user. `message` is formatted with the check's values."""
 
-    kind: Literal["index", "division", "power", "step", "assert"]
+    kind: Literal["index", "division", "power", "step", "assert", "finding"]
+    """No check has a "finding" site: it is claimed by a `WatchingDriver`, and its one value is a ticket."""
     message: str
     location: Location | None
     value_types: tuple[Type, ...] = ()

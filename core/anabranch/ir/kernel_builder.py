@@ -53,6 +53,10 @@ class KernelBuilder(Builder):
         self.sites.append(site._replace(value_types=tuple(value.type for value in values)))
         self.emit(Check(condition, len(self.sites) - 1, values))
 
+    def watch(self) -> None:
+        """Let a debug target report races and reads of unset memory, through a site that needs no check."""
+        self.sites.append(Site("finding", "the device found a mistake", None, (Type.I64,)))
+
     def finish(self) -> Kernel:
         faults = self.buffer("faults", Type.U32) if self.sites else None
         fault_offset = self.field("fault_offset", self.index_type, (0, NARROW_LIMIT)) if self.sites else None

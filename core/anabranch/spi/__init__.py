@@ -19,6 +19,7 @@ from anabranch.spi.driver import (
 from anabranch.spi.extensions import (
     AddressedDriver,
     CopyCommand,
+    Finding,
     Graph,
     GraphDriver,
     InterprocessDriver,
@@ -27,6 +28,7 @@ from anabranch.spi.extensions import (
     PinningDriver,
     SharedEvent,
     TimedMark,
+    WatchingDriver,
 )
 from anabranch.spi.hooks import hookimpl
 
@@ -40,6 +42,7 @@ __all__ = [
     "CopyCommand",
     "DeviceInfo",
     "Driver",
+    "Finding",
     "Graph",
     "GraphDriver",
     "InterprocessDriver",
@@ -56,6 +59,7 @@ __all__ = [
     "SharedEvent",
     "Target",
     "TimedMark",
+    "WatchingDriver",
     "codegen",
     "hookimpl",
     "ir",

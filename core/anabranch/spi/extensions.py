@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from anabranch.codegen import Target
+from anabranch.errors import Location
 from anabranch.spi.driver import Backend, Buffer, Driver, Mark, Program, Queue
 
 Graph: TypeAlias = Any
@@ -52,6 +53,38 @@ class TimedMark(Mark):
     @abstractmethod
     def seconds_since(self, start: TimedMark) -> float:
         """The device's time from another mark of the same driver to this one. Both are reached."""
+
+
+class Finding(NamedTuple):
+    """A mistake that a driver saw a kernel make. The fields are those of the `KernelError` that it becomes."""
+
+    message: str
+    code: str
+    location: Location | None
+    values: tuple[int, ...] = ()
+    related: tuple[tuple[str, Location | None], ...] = ()
+    note: str | None = None
+    hint: str | None = None
+
+
+class WatchingDriver(Driver):
+    """Finds mistakes that no check in the IR can, such as races and reads of memory that was never written.
+
+    It watches only kernels that have a site of the kind "finding", as all compiled for a debug target do. It reports
+    as a failed check would, through the launch's fault record: that site, the item, and a ticket as the one value.
+    The core's own fills and copies have no such site, so they may copy unset memory, which then stays unset.
+    """
+
+    @abstractmethod
+    def finding(self, ticket: int) -> Finding:
+        """What a ticket stands for. It may be asked any number of times."""
+
+    @abstractmethod
+    def recycle(self, buffer: Buffer) -> None:
+        """The pool is handing the buffer out again: for work queued from now on, none of it has been written.
+
+        It takes effect at once, needs no ordering, and leaves the bytes and the work already queued alone.
+        """
 
 
 class LaunchCommand(NamedTuple):
