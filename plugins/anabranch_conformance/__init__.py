@@ -1,1 +1,4 @@
-"""The conformance suite: the rules that every backend is held to."""
+"""The conformance suite: the rules that every backend must keep, written as tests.
+
+Run it with `pytest --pyargs anabranch_conformance --device NAME`.
+"""

@@ -1,0 +1,43 @@
+"""Skipping a rule, by the name of the capability that a device lacks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pytest
+
+import anabranch as ab
+from anabranch.spi import codegen
+
+DTYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64")
+INTEGERS = tuple(name for name in DTYPES if "int" in name)
+FLOATS = ("float32", "float64")
+
+
+def require(device: ab.Device, *capabilities: str) -> None:
+    """Skips the running test unless `device` has all the capabilities."""
+    unknown = set(capabilities) - codegen.CAPABILITIES
+    if unknown:
+        raise ValueError(f"there is no capability named {min(unknown)!r}")
+    missing = sorted(set(capabilities) - set(device.capabilities))
+    if missing:
+        pytest.skip(f"{device} lacks the capability {', '.join(missing)}")
+
+
+def require_dtypes(device: ab.Device, *dtypes: Any) -> None:
+    """Skips the running test unless `device` has arrays of all the dtypes."""
+    require(device, *(capability for dtype in dtypes for capability in needed_for(dtype)))
+
+
+def needed_for(dtype: Any) -> set[str]:
+    """The capabilities that an array of `dtype` needs."""
+    resolved = np.dtype(dtype)
+    if resolved.itemsize == 8:
+        return {"float64" if resolved.kind == "f" else "int64"}
+    return {"small-ints"} if resolved.itemsize < 4 else set()
+
+
+def supported_dtypes(device: ab.Device) -> tuple[str, ...]:
+    """The names of the dtypes that `device` has arrays of."""
+    return tuple(name for name in DTYPES if needed_for(name) <= set(device.capabilities))
