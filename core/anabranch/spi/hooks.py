@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import pluggy
 
 from anabranch.spi.driver import Backend
+
+if TYPE_CHECKING:
+    import click
 
 hookspec = pluggy.HookspecMarker("anabranch")
 hookimpl = pluggy.HookimplMarker("anabranch")
@@ -15,4 +19,10 @@ hookimpl = pluggy.HookimplMarker("anabranch")
 @hookspec
 def anabranch_backends() -> Iterable[Backend]:
     """The plugin's backends, whether or not they can be used on this machine."""
+    return ()
+
+
+@hookspec
+def anabranch_commands() -> Iterable[click.Command]:
+    """The plugin's subcommands of `anabranch`. Only the command line calls this, so import click inside it."""
     return ()
