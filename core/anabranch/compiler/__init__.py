@@ -1,0 +1,1 @@
+"""Translates Python functions to IR."""

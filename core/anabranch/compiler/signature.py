@@ -1,0 +1,112 @@
+"""What goes into a translation and what comes out. The inputs are hashable, so that they can key a cache."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from anabranch import ir
+
+if TYPE_CHECKING:
+    from anabranch.compiler.dependencies import Dependency
+
+
+class ArrayType(NamedTuple):
+    """An array argument."""
+
+    element: ir.Type
+    ndim: int
+    slot: int
+    """Its buffer. Slots count from 0 in order of first use, and arguments that share one share an element type."""
+    may_alias: bool = False
+    """Whether its buffer may overlap the buffer of another slot."""
+    unit_stride: bool = False
+    """Whether the last stride is one element."""
+
+
+class ScalarType(NamedTuple):
+    """A number that is passed at each launch. A Python int is a weak `I64`, and a Python float a weak `F64`."""
+
+    type: ir.Type
+    weak: bool = False
+
+
+class TupleType(NamedTuple):
+    """A tuple argument. `kind` is `tuple` or a `NamedTuple` class."""
+
+    items: tuple[ArgumentType, ...]
+    kind: type = tuple
+
+
+class Constant:
+    """An argument that is compiled in: a number, None, a string, a dtype, a function, a table, or a tuple of these."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        self.key = constant_key(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return f"Constant({self.value!r})"
+
+
+ArgumentType: TypeAlias = ArrayType | ScalarType | TupleType | Constant
+
+
+def constant_key(value: object) -> Hashable:
+    """Equal for values that compile alike. Unlike `==`, it tells 1 from 1.0 and 0.0 from -0.0, and matches NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        return type(value), value.dtype, value.shape, value.tobytes()
+    if isinstance(value, float):
+        return float, struct.pack("d", value)
+    if isinstance(value, tuple):
+        return type(value), *map(constant_key, value)
+    return type(value), value if isinstance(value, Hashable) else id(value)
+
+
+class Options(NamedTuple):
+    """The options of a kernel that affect its IR."""
+
+    group: tuple[int, ...] | None = None
+    math: ir.MathMode = "default"
+    float_type: ir.Type = ir.Type.F64
+    checked: bool = True
+    wide: bool = False
+
+
+Path: TypeAlias = tuple[int, ...]
+"""An argument's position, followed by a position in each tuple that leads to a part of it."""
+
+
+class FieldSource(NamedTuple):
+    """Where a launch finds the value of one field. Offsets and strides count elements."""
+
+    path: Path
+    part: Literal["value", "offset", "extent", "stride"]
+    axis: int = 0
+
+
+class Translation(NamedTuple):
+    """A kernel's IR, and what a launcher must know about it."""
+
+    kernel: ir.Kernel
+    fields: tuple[FieldSource, ...]
+    """The fields between the grid's extents and the fault offset, in order."""
+    reads: frozenset[Path]
+    writes: frozenset[Path]
+    dependencies: tuple[Dependency, ...]
+    """Everything outside the kernel's arguments that was compiled in."""
+
+    def changed(self) -> str | None:
+        """The name of a dependency that no longer has the value that was compiled in, if there is one."""
+        return next((dependency.name for dependency in self.dependencies if not dependency.holds()), None)
