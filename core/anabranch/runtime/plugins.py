@@ -86,9 +86,7 @@ def load(entry_points: Iterable[EntryPoint]) -> Loaded:
             broken.append(FoundBackend(entry_point.name, None, _describe(error)))
             continue
         plugins.append(plugin)
-        for backend in backends:
-            sound[backend.name] = FoundBackend(backend.name, backend)
-            _hide(backend)
+        sound |= {backend.name: FoundBackend(backend.name, backend) for backend in backends}
     return Loaded(tuple(plugins), _with_distinct_names([*sound.values(), *broken]))
 
 
@@ -103,6 +101,7 @@ def _installed() -> Loaded:
                 _loaded = load(_entry_points())
             finally:
                 _loading = False
+            _hide_packages(_loaded.backends)
         return _loaded
 
 
@@ -141,10 +140,10 @@ def _check(backends: list[Backend], taken: set[str]) -> None:
         taken.add(name)
 
 
-def _hide(backend: Backend) -> None:
-    package = type(backend).__module__.partition(".")[0]
-    if package != "__main__":
-        hide_package(package)
+def _hide_packages(backends: Iterable[FoundBackend]) -> None:
+    for found in backends:
+        if found.backend is not None:
+            hide_package(type(found.backend).__module__.partition(".")[0])
 
 
 def _describe(error: BaseException) -> str:
