@@ -16,6 +16,7 @@ from anabranch.ir.kernel import (
 )
 from anabranch.ir.kernel_builder import KernelBuilder
 from anabranch.ir.opcodes import BASIC, CASTS, COMPARISONS, MATHS, Opcode
+from anabranch.ir.serial import from_json, to_json
 from anabranch.ir.statements import (
     Access,
     Atomic,
@@ -92,6 +93,8 @@ __all__ = [
     "Variable",
     "While",
     "as_value",
+    "from_json",
+    "to_json",
     "to_text",
     "verify",
 ]

@@ -236,8 +236,10 @@ class Breakpoint(Statement):
     `names` describes the variables in scope as JSON-like data, in which an int is a position in `args`:
     a scalar is `3`, a tuple is a list of descriptions, and an array is
     `{"memory": position in Kernel.memories, "offset": 0, "shape": [1], "strides": [2]}`, counted in elements.
+    One that `stops` nothing marks the start of a source statement, for a debugger that is stepping.
     """
 
-    def __init__(self, names: Mapping[str, Any], values: Sequence[Value]) -> None:
+    def __init__(self, names: Mapping[str, Any], values: Sequence[Value], stops: bool = True) -> None:
+        self.stops = stops
         self.names = names
         self.args = tuple(values)

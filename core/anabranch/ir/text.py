@@ -95,5 +95,5 @@ class _Printer:
             case nodes.Print():
                 return f"print {statement.template!r}, {args}"
             case nodes.Breakpoint():
-                return f"breakpoint {statement.names!r}, {args}"
+                return f"{'breakpoint' if statement.stops else 'step'} {statement.names!r}, {args}"
         return "barrier"
