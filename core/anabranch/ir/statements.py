@@ -177,6 +177,7 @@ class For(Loop):
     """Runs the body for each `counter` in `range(start, stop)`.
 
     `proceed`, if given, is a bool visible at the end of the body. When it is false, that pass was the last.
+    `schedule` is a backend's own mark on a loop over items that it has built. Passes keep such a loop and its mark.
     """
 
     def __init__(
@@ -188,7 +189,9 @@ class For(Loop):
         inits: Sequence[Value],
         body: Region,
         proceed: Value | None = None,
+        schedule: object = None,
     ) -> None:
+        self.schedule = schedule
         self.counter = counter
         self.args = (start, stop, *inits)
         self.carried = tuple(carried)

@@ -1,0 +1,75 @@
+"""Removes what no effect depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias, TypeVar
+
+from anabranch import ir
+
+Node: TypeAlias = ir.Statement | ir.Value
+T = TypeVar("T")
+
+
+def remove_dead_code(region: ir.Region) -> None:
+    """Prune a region in place, down to its effects and its yields. A `while` loop counts as an effect."""
+    needs: dict[Node, list[Node]] = {}
+    pending: list[Node] = [*region.yields]
+    _collect(region, [], needs, pending)
+    live: set[Node] = set()
+    while pending:
+        node = pending.pop()
+        if node not in live:
+            live.add(node)
+            pending += needs.get(node, ())
+    _prune(region, live)
+
+
+def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]], effects: list[Node]) -> None:
+    for statement in region.statements:
+        if not isinstance(statement, ir.Op | ir.Load | ir.If | ir.For):
+            effects.append(statement)
+        if isinstance(statement, ir.Loop):
+            needs[statement] = [*parent, *_loop_control(statement)]
+            for carried, init, following, result in zip(
+                statement.carried, statement.inits, statement.body.yields, statement.results, strict=True
+            ):
+                needs[carried] = [statement, init, following]
+                needs[result] = [carried]
+        else:
+            needs[statement] = [*parent, *statement.args]
+        if isinstance(statement, ir.If):
+            for result, *sides in zip(
+                statement.results, statement.then.yields, statement.otherwise.yields, strict=True
+            ):
+                needs[result] = [statement, *sides]
+        for inner in statement.regions:
+            _collect(inner, [statement], needs, effects)
+
+
+def _loop_control(loop: ir.Loop) -> list[ir.Value]:
+    if isinstance(loop, ir.For):
+        return [loop.start, loop.stop, *([loop.proceed] if loop.proceed else [])]
+    return list(loop.regions[0].yields)
+
+
+def _prune(region: ir.Region, live: set[Node]) -> None:
+    region.statements = [statement for statement in region.statements if statement in live]
+    for statement in region.statements:
+        if isinstance(statement, ir.If):
+            wanted = [result in live for result in statement.results]
+            statement.results = _only(statement.results, wanted)
+            for side in statement.regions:
+                side.yields = _only(side.yields, wanted)
+        elif isinstance(statement, ir.Loop):
+            wanted = [carried in live for carried in statement.carried]
+            statement.args = statement.args[: len(statement.args) - len(wanted)] + _only(statement.inits, wanted)
+            statement.carried = _only(statement.carried, wanted)
+            statement.results = _only(statement.results, wanted)
+            statement.body.yields = _only(statement.body.yields, wanted)
+        for inner in statement.regions:
+            _prune(inner, live)
+
+
+def _only(items: Sequence[T], wanted: Sequence[bool]) -> tuple[T, ...]:
+    return tuple([item for item, keep in zip(items, wanted, strict=True) if keep])

@@ -1,0 +1,186 @@
+"""What is known about integers and conditions at one point in a kernel.
+
+An integer is written as a sum of other values times constants wherever that cannot have wrapped. A fact is a lower
+limit on such a sum, so `j < w - 1` proves `j + 1 < w`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from anabranch.codegen.intervals import fits, hull, result_bounds, static_bounds
+from anabranch.codegen.scoped import ScopedDict
+from anabranch.ir import COMPARISONS, Bounds, Const, Op, Opcode, Type, Value
+
+_MOST_TERMS = 6
+
+
+class Sum(NamedTuple):
+    """`constant + sum(factor * value)`, in unbounded integers."""
+
+    terms: dict[Value, int]
+    constant: int = 0
+
+    def plus(self, other: Sum, factor: int = 1) -> Sum:
+        terms = dict(self.terms)
+        for value, weight in other.terms.items():
+            terms[value] = terms.get(value, 0) + factor * weight
+            if not terms[value]:
+                del terms[value]
+        return Sum(terms, self.constant + factor * other.constant)
+
+    def times(self, factor: int) -> Sum:
+        return Sum({}).plus(self, factor)
+
+
+class Facts:
+    def __init__(self) -> None:
+        self._sums: dict[Value, Sum] = {}
+        self._bounds: ScopedDict[Value, Bounds] = ScopedDict()
+        self._floors: ScopedDict[frozenset[tuple[Value, int]], int] = ScopedDict()
+        self._truths: ScopedDict[Value, bool] = ScopedDict()
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """What is learnt in the block holds only there."""
+        marks = self._bounds.mark(), self._floors.mark(), self._truths.mark()
+        yield
+        self._bounds.undo(marks[0])
+        self._floors.undo(marks[1])
+        self._truths.undo(marks[2])
+
+    def sum(self, value: Value) -> Sum:
+        if isinstance(value, Const):
+            return Sum({}, int(value.value))
+        return self._sums.get(value) or Sum({value: 1})
+
+    def difference(self, a: Value, b: Value) -> Sum:
+        return self.sum(a).plus(self.sum(b), -1)
+
+    def bounds(self, value: Value) -> Bounds:
+        low, high = self._bounds.get(value) or static_bounds(value)
+        if value in self._sums:
+            sum_low, sum_high = self.sum_bounds(self._sums[value])
+            return max(low, sum_low), min(high, sum_high)
+        return low, high
+
+    def sum_bounds(self, total: Sum) -> Bounds:
+        low = high = 0
+        for value, factor in total.terms.items():
+            least, most = self._bounds.get(value) or static_bounds(value)
+            low += factor * (least if factor > 0 else most)
+            high += factor * (most if factor > 0 else least)
+        if len(total.terms) > 1:
+            low = max(low, self._floors.get(frozenset(total.terms.items()), low))
+            high = min(high, -self._floors.get(frozenset(total.times(-1).terms.items()), -high))
+        return low + total.constant, high + total.constant
+
+    def compare(self, opcode: Opcode, a: Value, b: Value) -> bool | None:
+        """The outcome of an integer comparison, if it is certain."""
+        (a_low, a_high), (b_low, b_high) = self.bounds(a), self.bounds(b)
+        low, high = self.sum_bounds(self.difference(b, a))
+        low, high = max(low, b_low - a_high), min(high, b_high - a_low)
+        if opcode in (Opcode.LT, Opcode.LE):
+            least = int(opcode is Opcode.LT)
+            return True if low >= least else False if high < least else None
+        if low > 0 or high < 0:
+            return opcode is Opcode.NE
+        return opcode is Opcode.EQ if low == high else None
+
+    def truth(self, condition: Value) -> bool | None:
+        return bool(condition.value) if isinstance(condition, Const) else self._truths.get(condition)
+
+    def assume(self, condition: Value, holds: bool) -> None:
+        pending = [(condition, holds)]
+        while pending:
+            condition, holds = pending.pop()
+            if self.truth(condition) is not None:
+                continue
+            self._truths.set(condition, holds)
+            if not isinstance(condition, Op):
+                continue
+            if condition.opcode is Opcode.NOT:
+                pending.append((condition.args[0], not holds))
+            elif condition.opcode is (Opcode.AND if holds else Opcode.OR):
+                pending += [(part, holds) for part in reversed(condition.args)]
+            elif condition.opcode in COMPARISONS and condition.args[0].type.is_integer:
+                self._assume_comparison(condition, holds)
+
+    def assume_ordered(self, a: Value, b: Value, gap: int = 0) -> None:
+        """Learn that `a + gap <= b`."""
+        (a_low, a_high), (b_low, b_high) = self.bounds(a), self.bounds(b)
+        if b_high - gap < a_high:
+            self._bounds.set(a, (a_low, b_high - gap))
+        if a_low + gap > b_low:
+            self._bounds.set(b, (a_low + gap, b_high))
+        terms, constant = self.difference(b, a)
+        floor = gap - constant
+        if len(terms) > 1:
+            key = frozenset(terms.items())
+            self._floors.set(key, max(floor, self._floors.get(key, floor)))
+        elif terms:
+            ((value, factor),) = terms.items()
+            low, high = self.bounds(value)
+            limits = (max(low, -(-floor // factor)), high) if factor > 0 else (low, min(high, floor // factor))
+            self._bounds.set(value, limits)
+
+    def _assume_comparison(self, comparison: Op, holds: bool) -> None:
+        a, b = comparison.args
+        if comparison.opcode in (Opcode.LT, Opcode.LE):
+            strict = (comparison.opcode is Opcode.LT) == holds
+            self.assume_ordered(*((a, b) if holds else (b, a)), gap=int(strict))
+            return
+        equal = (comparison.opcode is Opcode.EQ) == holds
+        for lesser, greater in ((a, b), (b, a)):
+            if equal or self.compare(Opcode.LE, lesser, greater):
+                self.assume_ordered(lesser, greater, gap=int(not equal))
+
+    def define(self, op: Op) -> None:
+        """Learn what a new integer operation implies, and note its bounds on it."""
+        if op.opcode is Opcode.SELECT:
+            condition, if_true, if_false = op.args
+            op.bounds = hull(self._bounds_if(condition, True, if_true), self._bounds_if(condition, False, if_false))
+            return
+        if op.args[0].type.is_float:
+            return
+        bounds = result_bounds(op.opcode, [self.bounds(arg) for arg in op.args], op.type)
+        total = self._as_sum(op)
+        if bounds is not None and total is not None:
+            low, high = self.sum_bounds(total)
+            bounds = max(low, bounds[0]), min(high, bounds[1])
+        if bounds is not None and fits(bounds, op.type):
+            op.bounds = bounds
+            if total is not None and len(total.terms) <= _MOST_TERMS:
+                self._sums[op] = total
+        if op.opcode is Opcode.MIN or op.opcode is Opcode.MAX:
+            for arg in op.args:
+                self.assume_ordered(*((op, arg) if op.opcode is Opcode.MIN else (arg, op)))
+        elif op.opcode is Opcode.MOD and self.bounds(op.args[1])[0] > 0:
+            self.assume_ordered(op, op.args[1], gap=1)
+
+    def _bounds_if(self, condition: Value, holds: bool, value: Value) -> Bounds:
+        with self.scope():
+            self.assume(condition, holds)
+            if isinstance(value, Op) and value.opcode is Opcode.ADD and value.bounds is None:
+                # It may wrap in general, and yet not where it is chosen: `i + n` for a negative `i`.
+                bounds = result_bounds(Opcode.ADD, [self.bounds(arg) for arg in value.args], value.type)
+                if bounds is not None and fits(bounds, value.type):
+                    return bounds
+            return self.bounds(value)
+
+    def _as_sum(self, op: Op) -> Sum | None:
+        first, last = op.args[0], op.args[-1]
+        match op.opcode:
+            case Opcode.ADD:
+                return self.sum(first).plus(self.sum(last))
+            case Opcode.SUB:
+                return self.difference(first, last)
+            case Opcode.NEG:
+                return self.sum(first).times(-1)
+            case Opcode.MUL if isinstance(last, Const):
+                return self.sum(first).times(int(last.value))
+            case Opcode.CONVERT if first.type is not Type.BOOL:
+                return self.sum(first)
+        return None

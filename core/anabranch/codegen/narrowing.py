@@ -1,0 +1,173 @@
+"""Computes 64-bit integers in 32 bits where that is exact, which doubles the lanes on a CPU and halves a GPU's work.
+
+Each chosen value is built twice, whole and as its low half, and what is not needed is then removed. The low half of a
+sum or product needs only the low halves of its operands, and a value that fits in 32 bits is its low half, extended.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from anabranch import ir
+from anabranch.codegen.dead_code import remove_dead_code
+from anabranch.codegen.intervals import fits, static_bounds
+from anabranch.codegen.rewriter import Rewriter
+from anabranch.ir import Opcode, Type
+
+_MODULAR = frozenset(map(Opcode, ("add", "sub", "mul", "neg", "and", "or", "xor", "not", "select")))
+_ORDERED = ir.COMPARISONS | set(map(Opcode, ("min", "max", "abs", "quot", "rem", "floordiv", "mod")))
+
+
+def narrow_integers(kernel: ir.Kernel, chosen: Callable[[ir.Value], bool] = lambda _: True) -> ir.Kernel:
+    """Narrow the values that `chosen` accepts, and the element indices among them. It relies on `bounds`."""
+    narrowed = _Narrowing(kernel, chosen).run()
+    remove_dead_code(narrowed.body)
+    return narrowed
+
+
+def _is_long(value: ir.Value) -> bool:
+    return value.type is Type.I64 or value.type is Type.U64
+
+
+def _short_type(*values: ir.Value) -> Type | None:
+    """A 32-bit type that holds all the values."""
+    return next((t for t in (Type.I32, Type.U32) if all(fits(static_bounds(value), t) for value in values)), None)
+
+
+class _Narrowing(Rewriter):
+    def __init__(self, kernel: ir.Kernel, chosen: Callable[[ir.Value], bool]) -> None:
+        super().__init__(kernel)
+        self.chosen = chosen
+        self.halves: dict[ir.Value, ir.Value] = {}
+
+    def half(self, old: ir.Value, type: Type = Type.I32) -> ir.Value:
+        """The low 32 bits of an old integer."""
+        if isinstance(old, ir.Const):
+            return ir.Const(old.value, type)
+        half = self.convert(self.halves.get(old) or self.get(old), type)
+        if half.bounds is None and old.bounds and fits(old.bounds, type):
+            half.bounds = old.bounds
+        return half
+
+    def paired(self, old: ir.Value, whole: ir.Value, half: ir.Value) -> ir.Value:
+        """Note a value's low half, and give its cheapest whole form."""
+        self.halves[old] = half
+        short = _short_type(old)
+        return self.convert(self.convert(half, short), old.type) if short else whole
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        whole = super().rewrite_op(old)
+        whole.bounds = old.bounds
+        if not self.chosen(old):
+            return whole
+        short = self._in_32_bits(old)
+        if short is None or not _is_long(old):
+            return short or whole
+        if old.opcode in _ORDERED or old.opcode is Opcode.SHR:
+            whole = self.convert(short, old.type)
+        return self.paired(old, whole, short)
+
+    def _in_32_bits(self, old: ir.Op) -> ir.Value | None:
+        """The result from 32-bit operands: its low half if it is long, and otherwise itself."""
+        first, last = old.args[0], old.args[-1]
+        if old.opcode is Opcode.CONVERT:
+            return self._converted(first, old.type)
+        if not _is_long(last):
+            return None
+        if old.opcode in _MODULAR:
+            args = tuple([self.half(arg) if _is_long(arg) else self.get(arg) for arg in old.args])
+            return self.operation(old.opcode, args, Type.I32)
+        if old.opcode in (Opcode.SHL, Opcode.SHR):
+            low, high = static_bounds(last)
+            type = Type.I32 if old.opcode is Opcode.SHL else _short_type(first)
+            if low < 0 or high >= 32:
+                return None
+        elif old.opcode in _ORDERED:
+            type = _short_type(*old.args, *([old] if old.opcode is Opcode.ABS else []))
+            # The lowest int32 over -1 needs 33 bits.
+            if old.opcode in (Opcode.QUOT, Opcode.FLOORDIV, Opcode.REM, Opcode.MOD) and _may_overflow(first, last):
+                return None
+        else:
+            return None
+        return type and self.op(old.opcode, *[self.half(arg, type) for arg in old.args])
+
+    def _converted(self, source: ir.Value, type: Type) -> ir.Value | None:
+        if source.type.is_float:
+            return None
+        if type.is_integer:
+            return self.half(source, type if type.bits == 32 else Type.I32)
+        short = _short_type(source) if _is_long(source) else None
+        return short and self.convert(self.half(source, short), type)
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        args = self.get_all(old.args)
+        if isinstance(old, ir.Access) and self.chosen(old.index) and not self.kernel.wide:
+            args = (self.half(old.index), *args[1:])
+        self.clone(old, args)
+
+    def _doubled(self, variables: Sequence[ir.Variable]) -> list[int]:
+        """The positions of the variables that are passed along in both forms."""
+        return [position for position, old in enumerate(variables) if _is_long(old) and self.chosen(old)]
+
+    def _bind_pairs(self, olds: Sequence[ir.Variable], doubled: list[int], news: Sequence[ir.Value]) -> list[ir.Value]:
+        wholes = list(news[: len(olds)])
+        for position, half in zip(doubled, news[len(olds) :], strict=True):
+            wholes[position] = self.paired(olds[position], wholes[position], half)
+        self.bind(olds, wholes)
+        return wholes
+
+    def _with_halves(self, olds: Sequence[ir.Value], doubled: list[int]) -> list[ir.Value]:
+        return [*self.get_all(olds), *[self.half(olds[position]) for position in doubled]]
+
+    def _yielding_halves(self, old: ir.Region, doubled: list[int]) -> list[ir.Value]:
+        self.splice(old)
+        return self._with_halves(old.yields, doubled)
+
+    def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
+        doubled = self._doubled(old.results)
+        results = self.if_(
+            self.get(old.condition),
+            lambda: self._yielding_halves(old.then, doubled),
+            lambda: self._yielding_halves(old.otherwise, doubled),
+            unlikely=old.unlikely,
+        )
+        return self._bind_pairs(old.results, doubled, results)
+
+    def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
+        doubled = self._doubled(old.results)
+        inits = self._with_halves(old.inits, doubled)
+        carried = [ir.Variable(init.type) for init in inits]
+        limits = self.get_all(old.args[:2])
+        counts_short = self.chosen(old.counter) and _short_type(old.start, old.stop) is Type.I32
+        if counts_short:
+            limits = self.half(old.start), self.half(old.stop)
+        counter = ir.Variable(limits[0].type, old.counter.bounds)
+        with self.inside() as body:
+            self.new[old.counter] = self.convert(counter, old.counter.type)
+            if counts_short:
+                self.halves[old.counter] = counter
+            self._enter(old, doubled, carried)
+            body.yields = tuple(self._yielding_halves(old.body, doubled))
+        proceed = old.proceed and self.get(old.proceed)
+        loop = ir.For(counter, limits[0], limits[1], carried, inits, body, proceed, old.schedule)
+        return self._bind_pairs(old.results, doubled, self.emit(loop).results)
+
+    def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
+        doubled = self._doubled(old.results)
+
+        def condition(*carried: ir.Value) -> ir.Value:
+            self._enter(old, doubled, carried)
+            return self.splice(old.head)[0]
+
+        inits = self._with_halves(old.inits, doubled)
+        results = self.while_(condition, lambda *_: self._yielding_halves(old.body, doubled), inits)
+        return self._bind_pairs(old.results, doubled, results)
+
+    def _enter(self, old: ir.Loop, doubled: list[int], carried: Sequence[ir.Value]) -> None:
+        wholes = self._bind_pairs(old.carried, doubled, carried)
+        for variable, whole, new in zip(old.carried, wholes, carried, strict=False):
+            self.new[variable] = whole if self.chosen(variable) else new
+
+
+def _may_overflow(dividend: ir.Value, divisor: ir.Value) -> bool:
+    return static_bounds(dividend)[0] == Type.I32.lowest and static_bounds(divisor)[0] < 0

@@ -1,0 +1,197 @@
+"""Folds what is known, reuses what was computed, drops checks that must pass, and flattens small control flow."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from anabranch import ir
+from anabranch.codegen.accumulators import bound_accumulators
+from anabranch.codegen.dead_code import remove_dead_code
+from anabranch.codegen.facts import Facts
+from anabranch.codegen.folding import evaluate
+from anabranch.codegen.identities import simpler
+from anabranch.codegen.intervals import hull
+from anabranch.codegen.rewriter import Rewriter
+from anabranch.codegen.scoped import ScopedDict
+from anabranch.ir import Opcode
+
+_COMMUTATIVE = frozenset(map(Opcode, ("add", "mul", "min", "max", "and", "or", "xor", "eq", "ne")))
+_DEAR = ir.MATHS | set(map(Opcode, ("div", "sqrt", "quot", "rem", "floordiv", "mod")))
+_MOST_SPECULATED = 12
+
+
+def simplify(kernel: ir.Kernel) -> ir.Kernel:
+    """A simpler kernel, whose integers carry `bounds`."""
+    simplified = Simplifier(kernel).run()
+    remove_dead_code(simplified.body)
+    return simplified
+
+
+class Simplifier(Rewriter):
+    """Also serves as a builder whose operations are simplified as they are made."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self.facts = Facts()
+        self.unroll = 0
+        """Loops that come to at most this many statements are unrolled."""
+        self._constants: dict[tuple[ir.Type, str], ir.Value] = {}
+        self._computed: ScopedDict[Hashable, ir.Value] = ScopedDict()
+        self._writes: Counter[ir.Memory | None] = Counter()
+
+    @contextmanager
+    def inside(self, region: ir.Region | None = None) -> Iterator[ir.Region]:
+        mark = self._computed.mark()
+        with super().inside(region) as entered, self.facts.scope():
+            yield entered
+        self._computed.undo(mark)
+
+    def operation(self, opcode: Opcode, args: tuple[ir.Value, ...], type: ir.Type) -> ir.Value:
+        args = tuple([self._canonical(arg) for arg in args])
+        constants = [arg for arg in args if isinstance(arg, ir.Const)]
+        if len(constants) == len(args) and (folded := evaluate(opcode, constants, type)):
+            return folded
+        if opcode in _COMMUTATIVE and isinstance(args[0], ir.Const):
+            args = args[::-1]
+        if replacement := simpler(self, self.facts, opcode, args, type):
+            return replacement
+        key = (opcode, type, self.exact and type.is_float, args)
+        result = self._computed.get(key)
+        if result is None:
+            result = self.emit(ir.Op(opcode, args, type, self.exact))
+            if type.is_integer:
+                self.facts.define(result)
+                if result.bounds and result.bounds[0] == result.bounds[1]:
+                    result = ir.Const(result.bounds[0], type)
+            self._computed.set(key, result)
+        return self._decided(result) if type is ir.Type.BOOL else result
+
+    def _canonical(self, value: ir.Value) -> ir.Value:
+        """One object for equal constants, so that identity compares them. NaNs may differ unseen."""
+        if isinstance(value, ir.Const) and value.value == value.value:
+            return self._constants.setdefault((value.type, repr(value.value)), value)
+        return value
+
+    def _decided(self, condition: ir.Value) -> ir.Value:
+        truth = self.facts.truth(condition)
+        return condition if truth is None else ir.Const(truth, ir.Type.BOOL)
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        args = tuple([self._canonical(arg) for arg in self.get_all(old.args)])
+        if isinstance(old, ir.Load):
+            self._load(old, args[0])
+        elif isinstance(old, ir.Check):
+            if self.facts.truth(args[0]) is not True:
+                self.clone(old, args)
+                self.facts.assume(args[0], True)
+        else:
+            self.clone(old, args)
+            self._note_write(old)
+            if isinstance(old, ir.Store) and old.memory.element is args[1].type:
+                self._computed.set(self._element(old.memory, args[0]), args[1])
+
+    def _load(self, old: ir.Load, index: ir.Value) -> None:
+        element = self._element(old.memory, index)
+        if element not in self._computed:
+            self.clone(old, (index,))
+            self._computed.set(element, self.new[old])
+        self.new[old] = self._computed[element]
+
+    def _element(self, memory: ir.Memory, index: ir.Value) -> Hashable:
+        """A key for an element's present contents: it changes whenever they may have."""
+        return memory, index, self._writes[None if memory.may_alias else memory]
+
+    def _note_write(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Store | ir.Atomic):
+            self._writes[None if statement.memory.may_alias else statement.memory] += 1
+        elif isinstance(statement, ir.Barrier | ir.Collective):
+            self._writes.update([None, *self.memories])
+
+    def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
+        condition = self.get(old.condition)
+        truth = self.facts.truth(condition)
+        if truth is not None:
+            return self.splice(old.then if truth else old.otherwise)
+        if _is_cheap(old):
+            pairs = zip(self.splice(old.then), self.splice(old.otherwise), strict=True)
+            return [self.select(condition, if_true, if_false) for if_true, if_false in pairs]
+        then, then_bounds = self._branch(old.then, condition, True)
+        otherwise, otherwise_bounds = self._branch(old.otherwise, condition, False)
+        results: list[ir.Value] = list(self.emit(ir.If(condition, then, otherwise, old.unlikely)).results)
+        for position, (if_true, if_false) in enumerate(zip(then.yields, otherwise.yields, strict=True)):
+            are_constants = isinstance(if_true, ir.Const) and isinstance(if_false, ir.Const)
+            if if_true is if_false or are_constants:
+                results[position] = self.select(condition, if_true, if_false)
+            elif if_true.type.is_integer:
+                results[position].bounds = hull(then_bounds[position], otherwise_bounds[position])
+        return results
+
+    def _branch(self, old: ir.Region, condition: ir.Value, holds: bool) -> tuple[ir.Region, list[ir.Bounds]]:
+        with self.inside() as region:
+            self.facts.assume(condition, holds)
+            region.yields = self.splice(old)
+            return region, [self.facts.bounds(value) for value in region.yields]
+
+    def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
+        start, stop, *inits = self.get_all(old.args)
+        if self.facts.compare(Opcode.LT, start, stop) is False:
+            return inits
+        fewest, most = self.facts.sum_bounds(self.facts.difference(stop, start))
+        is_plain = old.proceed is None and old.schedule is None
+        if is_plain and fewest == most and (most == 1 or most * self._size(old.body) <= self.unroll):
+            return self._unrolled(old, start, most, inits)
+        counter, *carried = self._enter_loop(old, [old.counter])
+        counter.bounds = self.facts.bounds(start)[0], self.facts.bounds(stop)[1] - 1
+        with self.inside() as body:
+            self.facts.assume_ordered(start, counter)
+            self.facts.assume_ordered(counter, stop, gap=1)
+            body.yields = self.splice(old.body)
+            proceed = old.proceed and self.get(old.proceed)
+        if isinstance(proceed, ir.Const) and proceed.value:
+            proceed = None
+        loop = self.emit(ir.For(counter, start, stop, carried, inits, body, proceed, old.schedule))
+        bound_accumulators(loop, most)
+        return loop.results
+
+    def _unrolled(self, old: ir.For, start: ir.Value, passes: int, values: Sequence[ir.Value]) -> Sequence[ir.Value]:
+        for number in range(passes):
+            self.bind([old.counter, *old.carried], [self.add(start, number), *values])
+            values = self.splice(old.body)
+        return values
+
+    def _size(self, region: ir.Region) -> int:
+        """About how many statements a region comes to when it is unrolled, or too many if it cannot be."""
+        size = 0
+        for statement in region.statements:
+            inner = sum(map(self._size, statement.regions))
+            if isinstance(statement, ir.Loop):
+                limits = self.get_all(statement.args[:2]) if isinstance(statement, ir.For) else ()
+                known = [int(limit.value) for limit in limits if isinstance(limit, ir.Const)]
+                inner = inner * max(known[1] - known[0], 0) if len(known) == 2 else self.unroll
+            size += inner + (30 if isinstance(statement, ir.Op) and statement.opcode in ir.MATHS else 1)
+        return max(size, 1)
+
+    def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
+        inits = self.get_all(old.inits)
+        carried = self._enter_loop(old, [])
+        with self.inside() as head:
+            head.yields = self.splice(old.head)
+            with self.inside() as body:
+                self.facts.assume(head.yields[0], True)
+                body.yields = self.splice(old.body)
+        return self.keep_bounds(old, ir.While(carried, inits, head, body))
+
+    def _enter_loop(self, old: ir.Loop, counters: list[ir.Variable]) -> list[ir.Variable]:
+        for region in old.regions:
+            for statement in region.walk():
+                self._note_write(statement)
+        return self.fresh([*counters, *old.carried])
+
+
+def _is_cheap(branch: ir.If) -> bool:
+    """Whether to run both sides and select."""
+    statements = branch.then.statements + branch.otherwise.statements
+    most = 2 if branch.unlikely else _MOST_SPECULATED
+    return len(statements) <= most and all(isinstance(s, ir.Op) and s.opcode not in _DEAR for s in statements)

@@ -1,0 +1,141 @@
+"""Finds which values are the same for a set of items that run together, such as a group or the lanes of a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from anabranch import ir
+from anabranch.errors import CompileError
+from anabranch.ir import Opcode
+
+Stride = int | None
+"""How a value changes from one item to the next: 0 if it is uniform, and None if it follows no such rule."""
+
+
+class Uniformity:
+    """The stride of each value of a region, among the items that reach it together.
+
+    `seeds` gives the strides of values from outside the region. All others from outside are uniform.
+    """
+
+    def __init__(self, region: ir.Region, seeds: Mapping[ir.Value, Stride]) -> None:
+        self._strides = dict(seeds)
+        self._irregular: set[ir.Value] = set()
+        # Carried values are taken to keep their first stride until a sweep shows otherwise.
+        while True:
+            known = len(self._irregular)
+            self._sweep(region)
+            if len(self._irregular) == known:
+                break
+
+    @classmethod
+    def in_group(cls, kernel: ir.Kernel) -> Uniformity:
+        axes = [axis for axis, size in enumerate(kernel.group or ()) if size > 1]
+        return cls(kernel.body, {place[axis]: None for place in (kernel.index, kernel.local_index) for axis in axes})
+
+    def stride(self, value: ir.Value) -> Stride:
+        return self._strides.get(value, 0)
+
+    def is_uniform(self, value: ir.Value) -> bool:
+        return self._strides.get(value, 0) == 0
+
+    def diverges(self, statement: ir.If | ir.Loop) -> bool:
+        """Whether the items may go different ways here."""
+        if isinstance(statement, ir.For):
+            limits = (statement.start, statement.stop, statement.proceed or statement.stop)
+            return not all(map(self.is_uniform, limits))
+        assert isinstance(statement, ir.If | ir.While)
+        return not self.is_uniform(statement.condition)
+
+    def _sweep(self, region: ir.Region) -> None:
+        strides = self._strides
+        for statement in region.statements:
+            if isinstance(statement, ir.Op):
+                strides[statement] = self._of_operation(statement)
+            elif isinstance(statement, ir.Load):
+                is_shared = statement.memory.space is not ir.Space.PRIVATE
+                strides[statement] = 0 if is_shared and self.is_uniform(statement.index) else None
+            elif isinstance(statement, ir.Atomic):
+                strides[statement] = None
+            elif isinstance(statement, ir.Collective):
+                strides[statement] = None if statement.kind == "cumsum" else 0
+            elif isinstance(statement, ir.If):
+                self._sweep(statement.then)
+                self._sweep(statement.otherwise)
+                for result, *sides in zip(
+                    statement.results, statement.then.yields, statement.otherwise.yields, strict=True
+                ):
+                    strides[result] = self._of_choice(statement.condition, *sides)
+            elif isinstance(statement, ir.Loop):
+                self._sweep_loop(statement)
+
+    def _sweep_loop(self, loop: ir.Loop) -> None:
+        strides = self._strides
+        if isinstance(loop, ir.For):
+            strides[loop.counter] = self.stride(loop.start)
+        for carried, init in zip(loop.carried, loop.inits, strict=True):
+            strides[carried] = None if carried in self._irregular else self.stride(init)
+        for region in loop.regions:
+            self._sweep(region)
+        diverges = self.diverges(loop)
+        for carried, following, result in zip(loop.carried, loop.body.yields, loop.results, strict=True):
+            if strides[carried] is not None and strides[carried] != self.stride(following):
+                self._irregular.add(carried)
+            strides[result] = None if diverges else strides[carried]
+
+    def _of_choice(self, condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> Stride:
+        stride = self.stride(if_true)
+        return stride if self.is_uniform(condition) and stride == self.stride(if_false) else None
+
+    def _of_operation(self, op: ir.Op) -> Stride:
+        strides = [self._strides.get(arg, 0) for arg in op.args]
+        if None in strides:
+            return None
+        if not any(strides):
+            return 0
+        if op.opcode is Opcode.SELECT:
+            return self._of_choice(*op.args)
+        first, last, constant = strides[0] or 0, strides[-1] or 0, op.args[-1]
+        match op.opcode:
+            case Opcode.ADD:
+                stride = first + last
+            case Opcode.SUB:
+                stride = first - last
+            case Opcode.NEG | Opcode.NOT:
+                stride = -first
+            case Opcode.MUL if isinstance(constant, ir.Const):
+                stride = first * int(constant.value)
+            case Opcode.SHL if isinstance(constant, ir.Const) and 0 <= constant.value < op.type.bits:
+                stride = first << int(constant.value)
+            case Opcode.CONVERT if op.type.is_integer and op.type.bits <= op.args[0].type.bits:
+                stride = first
+            case _:
+                return None
+        # Strides wrap as values do, and are kept signed.
+        return int((ir.Type.I32 if op.type.bits == 32 else ir.Type.I64).coerce(stride))
+
+
+def synchronises(statement: ir.Statement) -> ir.Statement | None:
+    """The first barrier or collective at or inside a statement."""
+    return next((s for s in ir.Region([statement]).walk() if isinstance(s, ir.Barrier | ir.Collective)), None)
+
+
+def refuse_divergent_barriers(kernel: ir.Kernel) -> None:
+    """Raise a `CompileError` if only some items of a group might reach a barrier or a collective."""
+    if kernel.group is None:
+        return
+    uniformity = Uniformity.in_group(kernel)
+    for statement in kernel.body.walk():
+        if not isinstance(statement, ir.If | ir.Loop) or not uniformity.diverges(statement):
+            continue
+        if meeting := synchronises(statement):
+            name = f"ab.group_{meeting.kind}()" if isinstance(meeting, ir.Collective) else "ab.barrier()"
+            cause = f"`{statement.where.text}`" if statement.where else "a condition"
+            raise CompileError(
+                f"{name} depends on {cause}, which may differ between the items of a group",
+                code="divergent-barrier",
+                location=meeting.where,
+                related=[("the items may part here", statement.where)],
+                note="every item of a group must reach it, the same number of times",
+                hint="move it out of the branch or loop, and guard only the work; an early return or break counts too",
+            )
