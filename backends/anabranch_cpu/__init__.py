@@ -1,1 +1,9 @@
 """The cpu backend: items become SIMD lanes, on all cores."""
+
+from anabranch.spi import Backend, hookimpl
+from anabranch_cpu.backend import CpuBackend
+
+
+@hookimpl
+def anabranch_backends() -> list[Backend]:
+    return [CpuBackend()]

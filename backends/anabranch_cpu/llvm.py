@@ -47,9 +47,12 @@ def host() -> tuple[str, str, tuple[str, ...]]:
     return binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, flags.split(",")))
 
 
-def build_object(text: str, processor: Machine, optimise: Optimise | None = None) -> bytes:
-    """Object code for a module, which needs no triple or data layout. No IR pass runs but those of `optimise`."""
-    with _prepared(text, processor, optimise) as (machine, module):
+def build_object(text: str, processor: Machine, optimise: Optimise | None = None, *, quick: bool = False) -> bytes:
+    """Object code for a module, which needs no triple or data layout. No IR pass runs but those of `optimise`.
+
+    `quick` builds several times sooner, and gives slower code.
+    """
+    with _prepared(text, processor, optimise, quick) as (machine, module):
         return bytes(machine.emit_object(module))
 
 
@@ -102,8 +105,10 @@ def _linker(generation: int) -> Any:
 
 
 @contextlib.contextmanager
-def _prepared(text: str, processor: Machine, optimise: Optimise | None) -> Iterator[tuple[Any, Any]]:
-    machine, layout = _machine(processor.triple, processor.cpu, processor.features)
+def _prepared(
+    text: str, processor: Machine, optimise: Optimise | None, quick: bool = False
+) -> Iterator[tuple[Any, Any]]:
+    machine, layout = _machine(processor.triple, processor.cpu, processor.features, quick)
     # The parser needs the layout, for the alignment of accesses that state none.
     header = f'target datalayout = "{layout}" target triple = "{processor.triple}" '
     try:
@@ -127,7 +132,7 @@ def _run_passes(module: Any, machine: Any, optimise: Optimise) -> None:
 
 
 @functools.cache
-def _machine(triple: str, cpu: str, features: str) -> tuple[Any, str]:
+def _machine(triple: str, cpu: str, features: str, quick: bool) -> tuple[Any, str]:
     _initialise()
     try:
         target = binding.Target.from_triple(triple)
@@ -136,7 +141,7 @@ def _machine(triple: str, cpu: str, features: str) -> tuple[Any, str]:
             f"this build of llvmlite cannot generate code for {triple}", code="unknown-cpu-target"
         ) from None
     # The large code model, which is llvmlite's default, spends a register and an instruction on each constant.
-    machine = target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
+    machine = target.create_target_machine(cpu, features, opt=0 if quick else 2, reloc="pic", codemodel="small")
     return machine, str(machine.target_data)
 
 

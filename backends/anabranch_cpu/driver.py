@@ -1,0 +1,90 @@
+"""The open cpu device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from anabranch.spi import (
+    AddressedDriver,
+    Binary,
+    CopyCommand,
+    GraphDriver,
+    InterprocessDriver,
+    LaunchCommand,
+    Queue,
+    QueueOptions,
+    SharedEvent,
+    ir,
+)
+from anabranch_cpu import native, system
+from anabranch_cpu.image import Image
+from anabranch_cpu.interprocess import CpuSharedEvent, Segment
+from anabranch_cpu.memory import Block, Memory
+from anabranch_cpu.pool import Pool
+from anabranch_cpu.programs import Graph, Kernel
+from anabranch_cpu.queues import CpuQueue
+
+
+class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver):
+    """A buffer is its address."""
+
+    dlpack_device = (1, 0)
+
+    def __init__(self, threads: int) -> None:
+        self._memory = Memory(system.memory_capacity())
+        self._pool = Pool(threads, self._memory)
+
+    def allocate(self, nbytes: int) -> int:
+        return self._memory.allocate(nbytes)
+
+    def free(self, buffer: int) -> None:
+        self._memory.free(buffer)
+
+    def address(self, buffer: int) -> int:
+        return buffer
+
+    def borrow(self, address: int, nbytes: int) -> int:
+        return address
+
+    def load(self, binary: Binary, abi: ir.Abi) -> Kernel:
+        image = Image.unpack(binary.code)
+        kernel = Kernel(image, abi.group)
+        self._pool.reserve_scratch(image.scratch_bytes)
+        return kernel
+
+    def queue(self, options: QueueOptions) -> CpuQueue:
+        return CpuQueue(self._pool)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def graph(self, commands: Sequence[LaunchCommand | CopyCommand]) -> Graph:
+        return Graph(commands)
+
+    def replay(self, queue: Queue, graph: Graph, times: int) -> None:
+        assert isinstance(queue, CpuQueue)
+        queue.launch(graph, (min(times, native.FOREVER),), (queue.address, graph.first), b"")
+
+    def allocate_shared(self, nbytes: int) -> int:
+        return self._memory.allocate(nbytes, _shared_block)
+
+    def export_buffer(self, buffer: int) -> bytes:
+        segment = self._memory.owner(buffer)
+        assert isinstance(segment, Segment)
+        return segment.handle
+
+    def open_buffer(self, handle: bytes) -> tuple[int, int]:
+        segment = Segment.open("array", handle)
+        self._memory.adopt(segment.address, segment)
+        return segment.address, segment.nbytes
+
+    def shared_event(self) -> SharedEvent:
+        return CpuSharedEvent.create()
+
+    def open_event(self, handle: bytes) -> SharedEvent:
+        return CpuSharedEvent(Segment.open("event", handle))
+
+
+def _shared_block(nbytes: int) -> Block:
+    segment = Segment.create("array", nbytes)
+    return segment.address, segment

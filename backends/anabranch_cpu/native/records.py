@@ -1,0 +1,160 @@
+"""The records that the native code and Python share, and their memory.
+
+None of it belongs to a Python object, because threads may still be using it while the interpreter shuts down.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import Structure, c_char, c_double, c_int64, c_void_p
+from typing import Any, TypeVar
+
+import anabranch as ab
+
+Record = TypeVar("Record", bound=Structure)
+
+_LINE_BYTES = 128
+"""Fields that different threads write are kept this far apart."""
+
+
+def python_function(name: str, result: Any, *arguments: Any) -> Any:
+    """A function of CPython's C API. The ones on `ctypes.pythonapi` are shared, so their types are left alone."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_calloc = python_function("PyMem_RawCalloc", c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+_allocate_lock = python_function("PyThread_allocate_lock", c_void_p)
+_acquire_lock = python_function("PyThread_acquire_lock", ctypes.c_int, c_void_p, ctypes.c_int)
+free = python_function("PyMem_RawFree", None, c_void_p)
+keep_forever = python_function("Py_IncRef", None, ctypes.py_object)
+
+
+def _lines(*groups: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The fields of a record in which each group has cache lines to itself."""
+    fields: list[tuple[str, Any]] = []
+    for group in groups:
+        padding = -sum(map(ctypes.sizeof, group.values())) % _LINE_BYTES
+        fields += [*group.items(), (f"padding{len(fields)}", c_char * padding)]
+    return fields
+
+
+class Sleeper(Structure):
+    """What one thread needs to wait for a counter."""
+
+    _fields_ = (
+        ("lock", c_void_p),  # always held; releasing it wakes the thread
+        ("next", c_void_p),
+        ("calm_until", c_int64),  # no spinning before this time
+    )
+
+    def prepare(self) -> None:
+        if not (lock := _allocate_lock()):
+            raise exhausted()
+        _acquire_lock(lock, 0)
+        self.lock = lock
+
+
+class Counter(Structure):
+    _fields_ = (
+        ("value", c_int64),  # first, so that a bare word can be polled as a counter
+        ("wanted", c_int64),  # no sleeper's target is lower
+        ("sleepers", c_void_p),
+        ("latch", c_int64),
+    )
+
+
+class Thread(Structure):
+    _fields_ = _lines(
+        {"doorbell": Counter},
+        {"alive": c_int64, "dismissed": c_int64, "id": c_int64, "scratch": c_void_p, "sleeper": Sleeper},
+    )
+
+
+class Worker(Structure):
+    _fields_ = _lines(
+        {"thread": Thread},
+        {
+            "offer": c_void_p,  # null, or the queue that asks for help, or the worker itself while it helps
+            "slot": c_int64,
+            "mask": c_void_p,  # the core that it is pinned to, if any
+            "mask_bytes": c_int64,
+        },
+    )
+
+
+class Pool(Structure):
+    _fields_ = (
+        ("size", c_int64),  # the most threads that share a command
+        ("workers", c_void_p),  # one for each slot
+        ("first_worker", c_int64),  # a slot before this is always the leader's, and has no thread
+        ("cores", c_int64),
+        ("slot_of_core", c_void_p),
+        ("runners", c_int64),
+    )
+
+
+class Range(Structure):
+    _fields_ = _lines({"next": c_int64, "end": c_int64})
+
+
+class Queue(Structure):
+    _fields_ = _lines(
+        {"thread": Thread},
+        {"completed": Counter},
+        {"pool": c_void_p, "ranges": c_void_p},
+        # The side that submits. The list begins with a finished command, or a blank one.
+        {"submitted": c_int64, "reclaimed": c_int64, "oldest": c_void_p, "newest": c_void_p},
+        # The side that executes: the runner, or the submitting thread while the queue is idle.
+        {"current": c_void_p, "sleeper": Sleeper, "home": c_int64, "missing": c_int64, "joined": c_int64},
+        # What the team reads: its command, its size, and the limits of a chunk in steps.
+        {"command": c_void_p, "team": c_int64, "least": c_int64, "most": c_int64},
+        {"left": Counter},  # how many of the workers that ever joined have finished
+    )
+
+
+class Program(Structure):
+    _fields_ = (
+        ("entry", c_void_p),
+        ("granule", c_int64),
+        ("group_rows", c_int64),
+        ("group_columns", c_int64),
+        ("cost", c_double),  # the most nanoseconds for a unit; may be infinite
+        ("pace", c_double),  # the nanoseconds for a unit at the last launch that was timed
+    )
+
+
+class Command(Structure):
+    _fields_ = (
+        ("next", c_void_p),
+        ("program", c_void_p),
+        ("params", c_void_p),
+        ("units", c_int64),
+        ("steps", c_int64),
+        ("row_units", c_int64),
+        ("row_steps", c_int64),
+        ("bound", c_double),  # the most nanoseconds for all units
+        ("buffers", c_void_p * 0),
+    )
+
+
+def allocate(nbytes: int) -> int:
+    """The address of zeroed bytes, to be given to `free`."""
+    if not (address := _calloc(1, nbytes)):
+        raise exhausted()
+    return int(address)
+
+
+def permanent(kind: type[Record], count: int = 1) -> list[Record]:
+    """Adjacent zeroed records that are never freed, since a thread may touch a counter after its waiter has left."""
+    size = ctypes.sizeof(kind)
+    start = allocate(size * count + _LINE_BYTES)
+    start += -start % _LINE_BYTES
+    return [kind.from_address(start + size * index) for index in range(count)]
+
+
+def exhausted() -> ab.Error:
+    return ab.OutOfMemoryError(
+        "the system refused the memory or the thread that the cpu device needs to queue work",
+        code="cpu-exhausted",
+        hint="close streams that are not needed, or raise the process's limits",
+    )

@@ -1,0 +1,101 @@
+"""What a queue can launch: compiled kernels, the driver's own kernels, and graphs."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import math
+import weakref
+from collections.abc import Sequence
+
+from anabranch.spi import CopyCommand, LaunchCommand
+from anabranch_cpu import llvm, native
+from anabranch_cpu.image import ENTRY, UNBOUNDED, Image
+from anabranch_cpu.native import records
+
+_COPY_GRANULE = 4096
+_COPY_NS_PER_BYTE = 0.04
+_COMMAND_NS = 20.0
+"""What a command costs that does next to nothing."""
+
+
+class Program:
+    """A function with a kernel's signature, and what decides how its launches are divided.
+
+    `cost` is the most nanoseconds that a unit takes. The default granule is so large that no launch is divided.
+    """
+
+    def __init__(self, entry: int, cost: float, granule: int = native.FOREVER, group: Sequence[int] = (1,)) -> None:
+        self.address = allocate_for(self, ctypes.sizeof(records.Program))
+        record = records.Program.from_address(self.address)
+        record.entry = entry
+        record.granule = granule
+        record.group_rows = math.prod(group[:-1])
+        record.group_columns = group[-1]
+        record.cost = record.pace = cost
+
+
+class Kernel(Program):
+    """Compiled code, loaded until this object is collected."""
+
+    def __init__(self, image: Image, group: Sequence[int] | None) -> None:
+        self._library = llvm.Library(image.object_code, [ENTRY])
+        cost = math.inf if image.cost == UNBOUNDED else image.cost / 1000
+        super().__init__(self._library[ENTRY], cost, max(image.granule, 1), group or (1,))
+
+
+class OwnKernels:
+    """The kernels of `native/commands.ll`. An infinite cost keeps one that waits off the submitting thread."""
+
+    def __init__(self) -> None:
+        library = native.load().library
+        self.copy = Program(library["copy"], _COPY_NS_PER_BYTE, _COPY_GRANULE)
+        self.stamp = Program(library["stamp"], _COMMAND_NS)
+        self.signal = Program(library["signal"], _COMMAND_NS)
+        self.hold = Program(library["hold"], math.inf)
+        self.watch = Program(library["watch"], math.inf)
+
+
+@functools.cache
+def own_kernels() -> OwnKernels:
+    kernels = OwnKernels()
+    records.keep_forever(kernels)
+    return kernels
+
+
+class Graph(Program):
+    """A list of commands, as a program whose unit is one run of them all."""
+
+    def __init__(self, commands: Sequence[LaunchCommand | CopyCommand]) -> None:
+        self._launches = [_as_launch(command) for command in commands]
+        recorded = [self._record(launch) for launch in self._launches]
+        for command, following in itertools.pairwise(recorded):
+            command.next = ctypes.addressof(following)
+        self.first = ctypes.addressof(recorded[0])
+        super().__init__(native.load().library["replay"], sum(command.bound + _COMMAND_NS for command in recorded))
+
+    def _record(self, launch: LaunchCommand) -> records.Command:
+        if not (address := native.load().record(launch.program.address, launch.grid, launch.buffers, launch.params)):
+            raise records.exhausted()
+        _free_with(self, address)
+        return records.Command.from_address(address)
+
+
+def _as_launch(command: LaunchCommand | CopyCommand) -> LaunchCommand:
+    if isinstance(command, LaunchCommand):
+        return command
+    ends = (command.dst + command.dst_at, command.src + command.src_at)
+    return LaunchCommand(own_kernels().copy, (command.nbytes,), ends, b"")
+
+
+def allocate_for(owner: object, nbytes: int) -> int:
+    """The address of zeroed bytes that last as long as `owner`."""
+    address = records.allocate(nbytes)
+    _free_with(owner, address)
+    return address
+
+
+def _free_with(owner: object, address: int) -> None:
+    # Nothing is freed at exit, when queued work may still be running.
+    weakref.finalize(owner, records.free, address).atexit = False

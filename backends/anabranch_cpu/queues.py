@@ -1,0 +1,151 @@
+"""Queues and marks: Python's side of `native/queue.ll`."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
+from anabranch_cpu import native
+from anabranch_cpu.native import records
+from anabranch_cpu.pool import Pool
+from anabranch_cpu.programs import Program, allocate_for, own_kernels
+
+ONCE = (1,)
+"""The grid of a command that has no items."""
+
+_LONGEST_WAIT_SECONDS = native.FOREVER // 10**9
+
+_spare_sleepers: list[int] = []
+
+
+class CpuMark(Mark):
+    """A mark that a queue of this device can wait for."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def hold(self, queue: CpuQueue) -> None:
+        """Hold the queue's later work back until the mark is reached."""
+
+
+class QueueMark(CpuMark):
+    """Reached when a queue has completed so many commands."""
+
+    __slots__ = ("_blocking", "_counter", "_native", "_target")
+
+    def __init__(self, code: native.Native, counter: int, target: int, blocking: bool) -> None:
+        self._native = code
+        self._counter = counter
+        self._target = target
+        self._blocking = blocking
+
+    def wait(self, timeout: float) -> bool:
+        reached = self._native.reached(self._counter, self._target)
+        if reached or timeout <= 0:
+            return reached
+        spin = 0 if self._blocking else native.WAIT_SPIN_NS
+        sleeper = _take_sleeper()
+        try:
+            self._native.wait(
+                self._counter, self._target, sleeper, spin, int(min(timeout, _LONGEST_WAIT_SECONDS) * 1e9)
+            )
+        finally:
+            _spare_sleepers.append(sleeper)
+        return self._native.reached(self._counter, self._target)
+
+    def hold(self, queue: CpuQueue) -> None:
+        if not self.wait(0):
+            queue.launch(own_kernels().hold, ONCE, (queue.address, self._counter, self._target), b"")
+
+
+class _Stamp:
+    """A word for the time, in nanoseconds."""
+
+    def __init__(self) -> None:
+        self.address = allocate_for(self, 8)
+
+    @property
+    def time(self) -> int:
+        return ctypes.c_int64.from_address(self.address).value
+
+
+class TimedQueueMark(QueueMark, TimedMark):
+    __slots__ = ("stamp",)
+    stamp: _Stamp
+
+    def seconds_since(self, start: TimedMark) -> float:
+        assert isinstance(start, TimedQueueMark)
+        return (self.stamp.time - start.stamp.time) / 1e9
+
+
+class CpuQueue(Queue):
+    __slots__ = ("_completed", "_copy", "_launch", "_lent", "_native", "_pool", "_record", "address")
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool: Pool | None = pool
+        self._native = native.load()
+        self._launch = self._native.launch
+        self._copy = own_kernels().copy
+        self._record = pool.take_queue()
+        self._completed = ctypes.addressof(self._record.completed)
+        self._lent: collections.deque[tuple[int, object]] = collections.deque()
+        self.address = ctypes.addressof(self._record)
+
+    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[int], params: bytes) -> None:
+        if not self._launch(program.address, grid, buffers, params, self.address):
+            raise records.exhausted()
+
+    def launch_holding(self, owner: object, program: Program, operands: Sequence[int], params: bytes = b"") -> None:
+        """Launch one of the driver's kernels, and keep the owner of the memory that it uses alive until it has run."""
+        # Noted first, so that Ctrl-C cannot come between the launch and the note.
+        self._lent.append((self._record.submitted + 1, owner))
+        self.launch(program, ONCE, operands, params)
+        self._let_go()
+
+    def copy(self, dst: int, dst_at: int, src: int, src_at: int, nbytes: int) -> None:
+        self.launch(self._copy, (nbytes,), (dst + dst_at, src + src_at), b"")
+
+    def write(self, dst: int, at: int, data: memoryview) -> None:
+        self.copy(dst, at, self._native.address(data), 0, data.nbytes)
+
+    def read(self, src: int, at: int, into: memoryview) -> None:
+        self.copy(self._native.address(into), 0, src, at, into.nbytes)
+
+    def mark(self, options: MarkOptions) -> Mark:
+        if self._lent:
+            self._let_go()
+        if not options.timing:
+            return QueueMark(self._native, self._completed, self._record.submitted, options.blocking)
+        stamp = _Stamp()
+        self.launch_holding(stamp, own_kernels().stamp, (stamp.address,))
+        mark = TimedQueueMark(self._native, self._completed, self._record.submitted, options.blocking)
+        mark.stamp = stamp
+        return mark
+
+    def wait(self, mark: Mark) -> None:
+        assert isinstance(mark, CpuMark)
+        mark.hold(self)
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            self._let_go()
+            pool.give_back(self._record)
+
+    def _let_go(self) -> None:
+        """Drop what finished commands held. One that ran inline was never counted, and leaves the queue idle."""
+        submitted = self._record.submitted
+        while self._lent and self._native.reached(self._completed, min(self._lent[0][0], submitted)):
+            self._lent.popleft()
+
+
+def _take_sleeper() -> int:
+    try:
+        return _spare_sleepers.pop()
+    except IndexError:
+        (sleeper,) = records.permanent(records.Sleeper)
+        sleeper.prepare()
+        return ctypes.addressof(sleeper)
