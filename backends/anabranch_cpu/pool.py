@@ -14,7 +14,7 @@ from anabranch_cpu.memory import Memory
 from anabranch_cpu.native import records
 
 _MOST_THREADS = 1024
-_LEAST_SCRATCH_BYTES = 64
+_SCRATCH_STEP_BYTES = 256
 
 _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
@@ -40,7 +40,7 @@ class Pool:
         self._native = native.load()
         self._memory = memory
         self._lock = threading.RLock()
-        self._scratch_bytes = _LEAST_SCRATCH_BYTES
+        self._scratch_bytes = _SCRATCH_STEP_BYTES
         self._scratch: list[int] = []
         self._queues: list[records.Queue] = []
         self._spare_queues: list[records.Queue] = []
@@ -79,8 +79,7 @@ class Pool:
         with self._lock:
             if nbytes > self._scratch_bytes:
                 nbytes = max(nbytes, 2 * self._scratch_bytes)
-                for owner in (*self._workers, *self._queues):
-                    self._give_scratch(owner.thread, nbytes)
+                self._give_scratch([owner.thread for owner in (*self._workers, *self._queues)], nbytes)
                 self._scratch_bytes = nbytes
 
     def rest(self) -> bool:
@@ -102,11 +101,15 @@ class Pool:
 
     def _equip(self, thread: records.Thread) -> None:
         thread.sleeper.prepare()
-        self._give_scratch(thread, self._scratch_bytes)
+        self._give_scratch([thread], self._scratch_bytes)
 
-    def _give_scratch(self, thread: records.Thread, nbytes: int) -> None:
-        thread.scratch = self._memory.allocate(nbytes)
-        self._scratch.append(thread.scratch)
+    def _give_scratch(self, threads: list[records.Thread], nbytes: int) -> None:
+        """One allocation for them all, so that a refusal changes nothing."""
+        stride = nbytes + -nbytes % _SCRATCH_STEP_BYTES
+        block = self._memory.allocate(stride * len(threads))
+        self._scratch.append(block)
+        for index, thread in enumerate(threads):
+            thread.scratch = block + index * stride
 
     def _pin(self, cores: list[int]) -> None:
         """Give each core its own worker. Left alone, the scheduler often wakes a worker on the core of its leader."""
