@@ -12,10 +12,8 @@ def hoist_from_loops(region: ir.Region) -> None:
         for inner in statement.regions:
             hoist_from_loops(inner)
         if isinstance(statement, ir.Loop):
-            varying: set[ir.Value] = {*statement.carried}
+            varying = set(statement.defines())
             hoisted: list[ir.Statement] = []
-            if isinstance(statement, ir.For):
-                varying.add(statement.counter)
             for inner in statement.regions:
                 _take(inner, varying, hoisted, _steady_loads(statement))
             if isinstance(statement, ir.For) and any(isinstance(moved, ir.Load) for moved in hoisted):
@@ -33,14 +31,7 @@ def _take(region: ir.Region, varying: set[ir.Value], hoisted: list[ir.Statement]
             hoisted.append(statement)
             continue
         kept.append(statement)
-        if isinstance(statement, ir.Value):
-            varying.add(statement)
-        if isinstance(statement, ir.If | ir.Loop):
-            varying.update(statement.results)
-        if isinstance(statement, ir.Loop):
-            varying.update(statement.carried)
-        if isinstance(statement, ir.For):
-            varying.add(statement.counter)
+        varying.update(statement.defines())
         for inner in statement.regions:
             _take(inner, varying, hoisted, loads)
     region.statements = kept

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from anabranch import ir
@@ -77,6 +77,19 @@ class Simplifier(Rewriter):
     def _decided(self, condition: ir.Value) -> ir.Value:
         truth = self.facts.truth(condition)
         return condition if truth is None else ir.Const(truth, ir.Type.BOOL)
+
+    def if_(
+        self,
+        condition: ir.Value,
+        then: Callable[[], ir.Yields],
+        otherwise: Callable[[], ir.Yields] = lambda: None,
+        *,
+        unlikely: bool = False,
+    ) -> tuple[ir.Value, ...]:
+        truth = self.facts.truth(condition)
+        if truth is None:
+            return super().if_(condition, then, otherwise, unlikely=unlikely)
+        return tuple((then if truth else otherwise)() or ())
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         args = tuple([self._canonical(arg) for arg in self.get_all(old.args)])

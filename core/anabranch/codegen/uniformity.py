@@ -20,12 +20,12 @@ class Uniformity:
 
     def __init__(self, region: ir.Region, seeds: Mapping[ir.Value, Stride]) -> None:
         self._strides = dict(seeds)
-        self._irregular: set[ir.Value] = set()
+        self._unsteady: set[ir.Value] = set()
         # Carried values are taken to keep their first stride until a sweep shows otherwise.
         while True:
-            known = len(self._irregular)
+            known = len(self._unsteady)
             self._sweep(region)
-            if len(self._irregular) == known:
+            if len(self._unsteady) == known:
                 break
 
     @classmethod
@@ -38,6 +38,10 @@ class Uniformity:
 
     def is_uniform(self, value: ir.Value) -> bool:
         return self._strides.get(value, 0) == 0
+
+    def irregular(self) -> set[ir.Value]:
+        """The values that have no stride."""
+        return {value for value, stride in self._strides.items() if stride is None}
 
     def diverges(self, statement: ir.If | ir.Loop) -> bool:
         """Whether the items may go different ways here."""
@@ -74,13 +78,13 @@ class Uniformity:
         if isinstance(loop, ir.For):
             strides[loop.counter] = self.stride(loop.start)
         for carried, init in zip(loop.carried, loop.inits, strict=True):
-            strides[carried] = None if carried in self._irregular else self.stride(init)
+            strides[carried] = None if carried in self._unsteady else self.stride(init)
         for region in loop.regions:
             self._sweep(region)
         diverges = self.diverges(loop)
         for carried, following, result in zip(loop.carried, loop.body.yields, loop.results, strict=True):
             if strides[carried] is not None and strides[carried] != self.stride(following):
-                self._irregular.add(carried)
+                self._unsteady.add(carried)
             strides[result] = None if diverges else strides[carried]
 
     def _of_choice(self, condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> Stride:

@@ -1,6 +1,6 @@
 """The intermediate form that the compiler makes and backends consume: small, typed, structured and verified."""
 
-from anabranch.ir.builder import Builder, Operand, as_value
+from anabranch.ir.builder import Builder, Operand, Yields, as_value
 from anabranch.ir.kernel import (
     FAULT_ITEM_WORD,
     FAULT_VALUE_WORD,
@@ -92,6 +92,7 @@ __all__ = [
     "Value",
     "Variable",
     "While",
+    "Yields",
     "as_value",
     "from_json",
     "to_json",

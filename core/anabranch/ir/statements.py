@@ -25,6 +25,14 @@ class Statement:
     regions: tuple[Region, ...] = ()
     where: Location | None = None
 
+    def uses(self) -> tuple[Value, ...]:
+        """All that it reads, what its regions yield included."""
+        return self.args + tuple(value for region in self.regions for value in region.yields)
+
+    def defines(self) -> tuple[Value, ...]:
+        """Its results, and a loop's own variables."""
+        return (self,) if isinstance(self, Value) else ()
+
 
 @dataclass(eq=False, slots=True)
 class Region:
@@ -112,7 +120,7 @@ class Atomic(Access, Value):
 class Check(Statement):
     """Unless `condition` holds, the item faults: it claims the launch's fault record, and does nothing more.
 
-    Other items go on, except that those of its group may stop at their next barrier or collective. `site` indexes
+    Other items go on, except that those of its group may stop before their next barrier or collective. `site` indexes
     `Kernel.sites`, and `values` (integers) go into the record.
     """
 
@@ -156,6 +164,9 @@ class If(Statement):
         self.unlikely = unlikely
         self.results = tuple(Variable(value.type) for value in then.yields)
 
+    def defines(self) -> tuple[Value, ...]:
+        return self.results
+
     @property
     def condition(self) -> Value:
         return self.args[0]
@@ -167,6 +178,9 @@ class Loop(Statement):
     carried: tuple[Variable, ...]
     body: Region
     results: tuple[Variable, ...]
+
+    def defines(self) -> tuple[Value, ...]:
+        return self.carried + self.results
 
     @property
     def inits(self) -> tuple[Value, ...]:
@@ -199,6 +213,12 @@ class For(Loop):
         self.body = body
         self.proceed = proceed
         self.results = tuple(Variable(value.type) for value in carried)
+
+    def uses(self) -> tuple[Value, ...]:
+        return super().uses() + ((self.proceed,) if self.proceed else ())
+
+    def defines(self) -> tuple[Value, ...]:
+        return (self.counter, *super().defines())
 
     @property
     def start(self) -> Value:

@@ -1,0 +1,70 @@
+"""Atomic operations, done one lane at a time so that lanes which hit one address all count."""
+
+from __future__ import annotations
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.function import Function
+from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.memory import Accessor
+from anabranch_cpu.compiler.emit.values import Values
+
+
+def emit_atomic(values: Values, atomic: ir.Atomic, base: str) -> None:
+    f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
+    accessor = Accessor(values, atomic, base)
+    if not values.varies(atomic):
+        operands = [values.scalar(operand) for operand in atomic.operands]
+        values.define(atomic, [_update(f, atomic, accessor.first_address(), operands)])
+        return
+    indices, results = accessor.spilled_indices(), lanes.spill(element)
+    spilled = [lanes.spill(element, values.vector(operand)) for operand in atomic.operands]
+    with lanes.in_turn(values.mask) as lane:
+        operands = [lanes.pick(element, array, lane) for array in spilled]
+        old = _update(f, atomic, accessor.address_in_lane(indices, lane), operands)
+        f.store(element, old, f.offset(element, results, lane))
+    values.define(atomic, [f.value(f"freeze {lanes.of(element)} {part}") for part in lanes.unspill(element, results)])
+
+
+def _update(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
+    """One item's update. It gives the old value."""
+    element = scalar_type(atomic.type)
+    if atomic.memory.space is ir.Space.SHARED:
+        # A group runs on one thread, so nothing else can touch its memory.
+        old = f.load(element, address)
+        f.store(element, _updated(f, atomic, old, operands), address)
+        return old
+    if atomic.kind in ("and", "or", "xor", "exchange") or (atomic.kind == "add" and atomic.type.is_integer):
+        verb = "xchg" if atomic.kind == "exchange" else atomic.kind
+        return f.value(f"atomicrmw {verb} ptr {address}, {element} {operands[0]} monotonic")
+    return _compare_and_swap(f, atomic, address, operands)
+
+
+def _compare_and_swap(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
+    element, word = scalar_type(atomic.type), f"i{atomic.type.bits}"
+    retry = f.label("retry")
+    f.enter(retry)
+    old_bits = f.value(f"load atomic {word}, ptr {address} monotonic, align {atomic.type.nbytes}")
+    old = f.value(f"bitcast {word} {old_bits} to {element}")
+    new_bits = f.value(f"bitcast {element} {_updated(f, atomic, old, operands)} to {word}")
+    # Most minima and maxima change nothing, and then the cache line can stay shared.
+    with f.when(f.value(f"icmp ne {word} {new_bits}, {old_bits}")):
+        outcome = f.value(f"cmpxchg ptr {address}, {word} {old_bits}, {word} {new_bits} monotonic monotonic")
+        f.leave_unless(f.value(f"extractvalue {{{word}, i1}} {outcome}, 1"), retry, likely=True)
+    return old
+
+
+def _updated(f: Function, atomic: ir.Atomic, old: str, operands: list[str]) -> str:
+    type, element, new = atomic.type, scalar_type(atomic.type), operands[-1]
+    match atomic.kind:
+        case "exchange":
+            return new
+        case "cas":
+            word = f"i{type.bits}"
+            found, expected = (f.value(f"bitcast {element} {value} to {word}") for value in (old, operands[0]))
+            replaces = f.value(f"icmp eq {word} {found}, {expected}")
+        case "min" | "max":
+            compare = "fcmp o" if type.is_float else "icmp s" if type.is_signed else "icmp u"
+            replaces = f.value(f"{compare}{'lt' if atomic.kind == 'min' else 'gt'} {element} {new}, {old}")
+        case verb:
+            return f.value(f"{'f' * type.is_float}{verb} {element} {old}, {new}")
+    return f.value(f"select i1 {replaces}, {element} {new}, {element} {old}")

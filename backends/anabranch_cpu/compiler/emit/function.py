@@ -1,0 +1,89 @@
+"""One LLVM function, written as text: this is many times quicker than building objects."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_WEIGHTS = {None: "", True: ", !prof !0", False: ", !prof !1"}
+METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights", i32 1, i32 2000}'
+
+
+class Function:
+    """Values cross blocks through `slot`s, which LLVM then turns into registers."""
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self._slots: list[str] = []
+        self._lines: list[str] = []
+        self._numbers = itertools.count()
+
+    def body(self) -> str:
+        return "\n".join(["entry:", *self._slots, *self._lines])
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def value(self, instruction: str) -> str:
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"  {name} = {instruction}")
+        return name
+
+    def call(self, result: str, name: str, *args: tuple[str, str], flags: str = "") -> str:
+        """Call an intrinsic. Each argument is a type and a value."""
+        if name not in self.declarations:
+            self.declarations[name] = f"declare {result} @{name}({', '.join(type for type, _ in args)})"
+        instruction = f"call {flags}{result} @{name}({', '.join(f'{type} {value}' for type, value in args)})"
+        if result != "void":
+            return self.value(instruction)
+        self.do(instruction)
+        return ""
+
+    def slot(self, type: str, initial: str | None = None) -> str:
+        name = f"%slot{next(self._numbers)}"
+        self._slots.append(f"  {name} = alloca {type}")
+        if initial is not None:
+            self.store(type, initial, name)
+        return name
+
+    def load(self, type: str, pointer: str, align: int = 0) -> str:
+        return self.value(f"load {type}, ptr {pointer}" + f", align {align}" * bool(align))
+
+    def store(self, type: str, value: str, pointer: str, align: int = 0) -> None:
+        self.do(f"store {type} {value}, ptr {pointer}" + f", align {align}" * bool(align))
+
+    def offset(self, element: str, pointer: str, count: str | int, count_type: str = "i64") -> str:
+        return pointer if count == 0 else self.value(f"getelementptr {element}, ptr {pointer}, {count_type} {count}")
+
+    def label(self, name: str) -> str:
+        return f"{name}{next(self._numbers)}"
+
+    def place(self, label: str) -> None:
+        """Begin a block. The one before must have ended."""
+        self._lines.append(f"{label}:")
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+
+    def enter(self, label: str) -> None:
+        """Fall into a new block."""
+        self.jump(label)
+        self.place(label)
+
+    def branch(self, condition: str, if_true: str, if_false: str, likely: bool | None = None) -> None:
+        self.do(f"br i1 {condition}, label %{if_true}, label %{if_false}{_WEIGHTS[likely]}")
+
+    def leave_unless(self, condition: str, label: str, likely: bool | None = None) -> None:
+        """Go on in a new block if the condition holds, and otherwise jump to `label`."""
+        following = self.label("then")
+        self.branch(condition, following, label, likely)
+        self.place(following)
+
+    @contextmanager
+    def when(self, condition: str, likely: bool | None = None) -> Iterator[str]:
+        """Run the block only if the condition holds. It gives the label of what follows."""
+        end = self.label("end")
+        self.leave_unless(condition, end, likely)
+        yield end
+        self.enter(end)

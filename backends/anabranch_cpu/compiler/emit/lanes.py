@@ -1,0 +1,170 @@
+"""Vectors of items, and masks over them."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.function import Function
+from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.processors import Processor
+
+Vector: TypeAlias = list[str]
+"""One value for each part of a step."""
+
+
+def scalar_type(type: ir.Type) -> str:
+    if type.is_float:
+        return "float" if type is ir.Type.F32 else "double"
+    return "i1" if type is ir.Type.BOOL else f"i{type.bits}"
+
+
+def stored_type(type: ir.Type) -> str:
+    return "i8" if type is ir.Type.BOOL else scalar_type(type)
+
+
+def mangled(type: str) -> str:
+    """A type as the names of intrinsics spell it."""
+    return type.replace("float", "f32").replace("double", "f64").replace("<", "v").replace(" x ", "").rstrip(">")
+
+
+def literal(constant: ir.Const) -> str:
+    if constant.type.is_float:
+        return "0x" + struct.pack(">d", constant.value).hex().upper()
+    if constant.type is ir.Type.BOOL:
+        return "true" if constant.value else "false"
+    return _signed(int(constant.value), constant.type.bits)
+
+
+def _signed(number: int, bits: int) -> str:
+    half = 1 << bits - 1
+    return str((number + half) % (2 * half) - half)
+
+
+class Lanes:
+    """The vectors of one item loop.
+
+    Without mask registers, a bool lane is an integer of all ones or all zeros, as wide as the data. LLVM would
+    otherwise pack and unpack it at every block's edge.
+    """
+
+    def __init__(self, function: Function, processor: Processor, steps: Steps) -> None:
+        self.f = function
+        self.count = steps.lanes
+        self.parts = steps.parts
+        bits = 64 if steps.lanes * 8 == processor.vector_bytes else 32
+        self._flag = "i1" if processor.has_mask_registers else f"i{bits}"
+        self.mask_type = self.of(self._flag)
+        self.predicate_type = self.of("i1")
+        self.all_on = "splat (i1 true)" if self._flag == "i1" else f"splat ({self._flag} -1)"
+
+    def of(self, element: str) -> str:
+        return f"<{self.count} x {element}>"
+
+    def type(self, type: ir.Type) -> str:
+        return self.mask_type if type is ir.Type.BOOL else self.of(scalar_type(type))
+
+    def broadcast(self, element: str, scalar: str) -> str:
+        if not scalar.startswith("%"):
+            return f"splat ({element} {scalar})"
+        vector = self.of(element)
+        first = self.f.value(f"insertelement {vector} poison, {element} {scalar}, i32 0")
+        return self.f.value(f"shufflevector {vector} {first}, {vector} poison, {self.of('i32')} zeroinitializer")
+
+    def spread(self, type: ir.Type, first: str, stride: int = 0) -> Vector:
+        """The lanes of a value that is `first` in the first lane, and grows by `stride` in each of the next."""
+        element = scalar_type(type)
+        if type is ir.Type.BOOL and self._flag != "i1":
+            element, first = self._flag, self.f.value(f"sext i1 {first} to {self._flag}")
+        start = self.broadcast(element, first)
+        if not stride:
+            return [start] * self.parts
+        ramps = (self.ramp(type.bits, stride, part) for part in range(self.parts))
+        return [self.f.value(f"add {self.of(element)} {start}, {ramp}") for ramp in ramps]
+
+    def ramp(self, bits: int, stride: int, part: int) -> str:
+        numbers = range(part * self.count, (part + 1) * self.count)
+        return "<" + ", ".join(f"i{bits} {_signed(stride * number, bits)}" for number in numbers) + ">"
+
+    def shuffle(self, vector: str, one: str, other: str, order: list[int]) -> str:
+        indices = ", ".join(f"i32 {position}" for position in order)
+        return self.f.value(f"shufflevector {vector} {one}, {vector} {other}, {self.of('i32')} <{indices}>")
+
+    def flags(self, predicate: str) -> str:
+        """One part of a mask, from the result of a comparison."""
+        if self._flag == "i1":
+            return predicate
+        return self.f.value(f"sext {self.predicate_type} {predicate} to {self.mask_type}")
+
+    def predicate(self, flags: str) -> str:
+        """One part of a mask as LLVM's own instructions want it."""
+        return flags if self._flag == "i1" else self.f.value(f"icmp slt {self.mask_type} {flags}, zeroinitializer")
+
+    def both(self, mask: Vector | None, other: Vector) -> Vector:
+        """A mask of None has every lane on."""
+        return other if mask is None else self.each("and", mask, other)
+
+    def without(self, mask: Vector | None, other: Vector) -> Vector:
+        return self.both(mask, self.each("xor", other, [self.all_on] * self.parts))
+
+    def each(self, instruction: str, one: Vector, other: Vector) -> Vector:
+        return [self.f.value(f"{instruction} {self.mask_type} {a}, {b}") for a, b in zip(one, other, strict=True)]
+
+    def blend(self, vector: str, mask: Vector, one: Vector, other: Vector) -> Vector:
+        return [
+            self.f.value(f"select {self.predicate_type} {self.predicate(flags)}, {vector} {a}, {vector} {b}")
+            for flags, a, b in zip(mask, one, other, strict=True)
+        ]
+
+    def part_bits(self, flags: str) -> str:
+        return self.f.value(f"bitcast {self.predicate_type} {self.predicate(flags)} to i{self.count}")
+
+    def any(self, mask: Vector) -> str:
+        merged = functools.reduce(lambda a, b: self.f.value(f"or {self.mask_type} {a}, {b}"), mask)
+        return self.f.value(f"icmp ne i{self.count} {self.part_bits(merged)}, 0")
+
+    def bits(self, mask: Vector | None) -> str:
+        """The mask as an i64, with the first lane lowest."""
+        if mask is None:
+            return _signed((1 << self.count * self.parts) - 1, 64)
+        total = "0"
+        for part, flags in enumerate(mask):
+            wide = self.f.value(f"zext i{self.count} {self.part_bits(flags)} to i64")
+            total = self.f.value(f"or i64 {total}, {self.f.value(f'shl i64 {wide}, {part * self.count}')}")
+        return total
+
+    def first(self, bits: str) -> str:
+        return self.f.call("i64", "llvm.cttz.i64", ("i64", bits), ("i1", "true"))
+
+    def spill(self, element: str, vector: Vector | None = None) -> str:
+        """Memory with an element for each lane, so that lanes can be picked at run time."""
+        array = self.f.slot(f"[{self.parts} x {self.of(element)}]")
+        for part, value in enumerate(vector or ()):
+            self.f.store(self.of(element), value, self.f.offset(self.of(element), array, part))
+        return array
+
+    def unspill(self, element: str, array: str) -> Vector:
+        vector = self.of(element)
+        return [self.f.load(vector, self.f.offset(vector, array, part)) for part in range(self.parts)]
+
+    def pick(self, element: str, array: str, lane: str) -> str:
+        return self.f.load(element, self.f.offset(element, array, lane))
+
+    @contextmanager
+    def in_turn(self, mask: Vector | None) -> Iterator[str]:
+        """Run the block once for each lane that is on, lowest first, given its number. Some lane must be on."""
+        f = self.f
+        state, top = f.slot("i64", "0" if mask is None else self.bits(mask)), f.label("lane")
+        f.enter(top)
+        current = f.load("i64", state)
+        yield current if mask is None else self.first(current)
+        if mask is None:
+            following = f.value(f"add i64 {current}, 1")
+        else:
+            following = f.value(f"and i64 {current}, {f.value(f'sub i64 {current}, 1')}")
+        f.store("i64", following, state)
+        f.leave_unless(f.value(f"icmp eq i64 {following}, {self.count * self.parts if mask is None else 0}"), top)

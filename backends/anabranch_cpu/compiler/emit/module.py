@@ -1,0 +1,60 @@
+"""The LLVM module of one kernel: its entry point, parameters and memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.faults import Faults
+from anabranch_cpu.compiler.emit.function import METADATA, Function
+from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.statements import Statements
+from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.image import ENTRY
+from anabranch_cpu.processors import Processor
+
+_ALIGNMENT = 64
+
+
+class Module(NamedTuple):
+    text: str
+    scratch_bytes: int
+
+
+def emit_module(kernel: ir.Kernel, begin: ir.Value, end: ir.Value, processor: Processor) -> Module:
+    f = Function()
+    values = Values(f, processor)
+    values.define(begin, ["%begin"])
+    values.define(end, ["%end"])
+    for field, offset in zip(kernel.fields, kernel.field_offsets, strict=True):
+        values.define(field, [f.load(scalar_type(field.type), f.offset("i8", "%params", offset))])
+    bases, tables, scratch_bytes = _place_memories(f, kernel)
+    faults = Faults(values, kernel.ndim)
+    Statements(values, kernel, bases, faults).region(kernel.body)
+    if kernel.faults and kernel.fault_offset:
+        faults.report(bases[kernel.faults], kernel.fault_offset)
+    f.do("ret void")
+    heading = f"define void @{ENTRY}(ptr %params, ptr %buffers, i64 %begin, i64 %end, ptr %scratch) nounwind {{"
+    return Module("\n".join([*tables, heading, f.body(), "}", *f.declarations.values(), METADATA, ""]), scratch_bytes)
+
+
+def _place_memories(f: Function, kernel: ir.Kernel) -> tuple[dict[ir.Memory, str], list[str], int]:
+    """The address of each memory, the definitions of the constant ones, and the scratch space that the rest take."""
+    bases = {memory: f.load("ptr", f.offset("ptr", "%buffers", slot)) for slot, memory in enumerate(kernel.buffers)}
+    schedules = [getattr(statement, "schedule", None) for statement in kernel.body.walk()]
+    items = max((steps.items for steps in schedules if isinstance(steps, Steps)), default=1)
+    tables: list[str] = []
+    scratch_bytes = 0
+    for memory in kernel.memories:
+        if memory.space is ir.Space.CONSTANT:
+            bases[memory] = f"@table{len(tables)}"
+            contents = "".join(f"\\{byte:02X}" for byte in memory.data)
+            tables.append(
+                f'{bases[memory]} = private constant [{len(memory.data)} x i8] c"{contents}", align {_ALIGNMENT}'
+            )
+        elif memory.space is not ir.Space.GLOBAL:
+            bases[memory] = f.offset("i8", "%scratch", scratch_bytes)
+            nbytes = memory.size * memory.element.nbytes * (items if memory.space is ir.Space.PRIVATE else 1)
+            scratch_bytes += nbytes + -nbytes % _ALIGNMENT
+    return bases, tables, scratch_bytes

@@ -1,0 +1,162 @@
+"""Pure operations, on scalars and on vectors."""
+
+from __future__ import annotations
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.lanes import mangled, scalar_type
+from anabranch_cpu.compiler.emit.values import Values
+
+Opcode = ir.Opcode
+
+# Where two spellings are given, the first is for signed integers and the second for unsigned ones.
+_INSTRUCTIONS = {
+    Opcode.ADD: ("add", "add"),
+    Opcode.SUB: ("sub", "sub"),
+    Opcode.MUL: ("mul", "mul"),
+    Opcode.AND: ("and", "and"),
+    Opcode.OR: ("or", "or"),
+    Opcode.XOR: ("xor", "xor"),
+    Opcode.SHL: ("shl", "shl"),
+    Opcode.SHR: ("ashr", "lshr"),
+    Opcode.QUOT: ("sdiv", "udiv"),
+    Opcode.REM: ("srem", "urem"),
+    Opcode.EQ: ("icmp eq", "icmp eq"),
+    Opcode.NE: ("icmp ne", "icmp ne"),
+    Opcode.LT: ("icmp slt", "icmp ult"),
+    Opcode.LE: ("icmp sle", "icmp ule"),
+}
+_INTRINSICS = {Opcode.MIN: ("smin", "umin"), Opcode.MAX: ("smax", "umax"), Opcode.POPCOUNT: ("ctpop", "ctpop")}
+_FLOAT_INSTRUCTIONS = {
+    Opcode.ADD: "fadd",
+    Opcode.SUB: "fsub",
+    Opcode.MUL: "fmul",
+    Opcode.DIV: "fdiv",
+    Opcode.NEG: "fneg",
+}
+_FLOAT_COMPARISONS = {Opcode.EQ: "oeq", Opcode.NE: "une", Opcode.LT: "olt", Opcode.LE: "ole"}
+_FLOAT_INTRINSICS = {
+    Opcode.ABS: "fabs",
+    Opcode.SQRT: "sqrt",
+    Opcode.FLOOR: "floor",
+    Opcode.CEIL: "ceil",
+    Opcode.TRUNC: "trunc",
+    Opcode.RINT: "rint",
+    Opcode.COPYSIGN: "copysign",
+    Opcode.MULADD: "fmuladd",
+    Opcode.FMA: "fma",
+}
+_FLAGS = {"strict": "", "default": "contract ", "fast": "contract reassoc nsz arcp afn "}
+
+NATIVE = frozenset({Opcode.POPCOUNT, Opcode.COPYSIGN, Opcode.MULADD})
+"""The operations beyond the basic ones that every processor is given as they are."""
+
+
+def emit_operation(values: Values, op: ir.Op, math: ir.MathMode) -> None:
+    speller = _Speller(values, op, "" if op.exact else _FLAGS[math])
+    if not values.varies(op):
+        values.define(op, [speller.spell([values.scalar(arg) for arg in op.args])])
+        return
+    operands = [values.vector(arg) for arg in op.args]
+    values.define(op, [speller.spell(list(part)) for part in zip(*operands, strict=True)])
+
+
+class _Speller:
+    """Spells one operation for a scalar, or for one part of a vector."""
+
+    def __init__(self, values: Values, op: ir.Op, flags: str) -> None:
+        self.f = values.f
+        self.lanes = values.lanes if values.varies(op) else None
+        self.op = op
+        self.flags = flags
+        self.source = op.args[-1].type
+        self.type = self.typed(self.source)
+
+    def typed(self, type: ir.Type) -> str:
+        return self.lanes.type(type) if self.lanes else scalar_type(type)
+
+    def constant(self, number: int) -> str:
+        if self.source is ir.Type.BOOL and self.lanes:
+            return self.lanes.all_on
+        return f"splat ({scalar_type(self.source)} {number})" if self.lanes else str(number)
+
+    def select(self, predicate: str, one: str, other: str) -> str:
+        condition = self.lanes.predicate_type if self.lanes else "i1"
+        return self.f.value(f"select {condition} {predicate}, {self.type} {one}, {self.type} {other}")
+
+    def frozen(self, type: str, value: str) -> str:
+        """What the IR leaves unspecified, LLVM makes poison, which would spread to the masks."""
+        return self.f.value(f"freeze {type} {value}")
+
+    def spell(self, args: list[str]) -> str:
+        opcode = self.op.opcode
+        if opcode is Opcode.SELECT:
+            return self.select(self.lanes.predicate(args[0]) if self.lanes else args[0], args[1], args[2])
+        if opcode is Opcode.CONVERT:
+            return self.convert(args[0], self.source, self.op.type)
+        if opcode is Opcode.BITCAST:
+            return self.f.value(f"bitcast {self.type} {args[0]} to {self.typed(self.op.type)}")
+        result = self.on_floats(args) if self.source.is_float else self.on_integers(args)
+        return self.lanes.flags(result) if self.lanes and opcode in ir.COMPARISONS else result
+
+    def on_floats(self, args: list[str]) -> str:
+        opcode, operands = self.op.opcode, f"{self.type} {', '.join(args)}"
+        if opcode in _FLOAT_INSTRUCTIONS:
+            return self.f.value(f"{_FLOAT_INSTRUCTIONS[opcode]} {self.flags}{operands}")
+        if opcode in _FLOAT_COMPARISONS:
+            return self.f.value(f"fcmp {_FLOAT_COMPARISONS[opcode]} {operands}")
+        return self.intrinsic(_FLOAT_INTRINSICS[opcode], args, flags=self.flags)
+
+    def intrinsic(self, name: str, args: list[str], *extra: tuple[str, str], flags: str = "") -> str:
+        typed = [(self.type, arg) for arg in args]
+        return self.f.call(self.type, f"llvm.{name}.{mangled(self.type)}", *typed, *extra, flags=flags)
+
+    def on_integers(self, args: list[str]) -> str:
+        opcode, unsigned, last = self.op.opcode, not self.source.is_signed, self.op.args[-1]
+        if opcode is Opcode.NEG:
+            return self.f.value(f"sub {self.type} zeroinitializer, {args[0]}")
+        if opcode is Opcode.NOT:
+            return self.f.value(f"xor {self.type} {args[0]}, {self.constant(-1)}")
+        if opcode is Opcode.ABS:
+            return args[0] if unsigned else self.intrinsic("abs", args, ("i1", "false"))
+        if opcode in _INTRINSICS:
+            return self.intrinsic(_INTRINSICS[opcode][unsigned], args)
+        if opcode in (Opcode.QUOT, Opcode.REM) and not (isinstance(last, ir.Const) and last.value not in (0, -1)):
+            return self.divide(*args)
+        result = self.f.value(f"{_INSTRUCTIONS[opcode][unsigned]} {self.type} {args[0]}, {args[1]}")
+        is_safe = isinstance(last, ir.Const) and 0 <= last.value < self.source.bits
+        return self.frozen(self.type, result) if opcode in (Opcode.SHL, Opcode.SHR) and not is_safe else result
+
+    def divide(self, dividend: str, divisor: str) -> str:
+        f, type, source = self.f, self.type, self.source
+        if self.lanes and source.bits == 32:
+            # No processor divides integer vectors, but a float64 quotient of such operands truncates to the right one.
+            one, other = (self.convert(operand, source, ir.Type.F64) for operand in (dividend, divisor))
+            quotient = self.convert(f.value(f"fdiv {self.typed(ir.Type.F64)} {one}, {other}"), ir.Type.F64, source)
+        else:
+            # Zero traps, and so can -1.
+            shifted = f.value(f"add {type} {divisor}, {self.constant(int(source.is_signed))}")
+            is_safe = f.value(f"icmp ugt {type} {shifted}, {self.constant(int(source.is_signed))}")
+            instruction = _INSTRUCTIONS[Opcode.QUOT][not source.is_signed]
+            quotient = f.value(f"{instruction} {type} {dividend}, {self.select(is_safe, divisor, self.constant(1))}")
+            quotient = self.select(is_safe, quotient, f.value(f"sub {type} zeroinitializer, {dividend}"))
+        if self.op.opcode is Opcode.QUOT:
+            return quotient
+        return f.value(f"sub {type} {dividend}, {f.value(f'mul {type} {quotient}, {divisor}')}")
+
+    def convert(self, value: str, source: ir.Type, result: ir.Type) -> str:
+        before, after = self.typed(source), self.typed(result)
+        if source is ir.Type.BOOL and self.lanes:
+            before, value = self.lanes.predicate_type, self.lanes.predicate(value)
+        if before == after:
+            return value
+        if source.is_float and result.is_float:
+            instruction = "fpext" if result.bits > source.bits else "fptrunc"
+        elif source.is_float:
+            return self.frozen(
+                after, self.f.value(f"fpto{'si' if result.is_signed else 'ui'} {before} {value} to {after}")
+            )
+        elif result.is_float:
+            instruction = "sitofp" if source.is_signed else "uitofp"
+        else:
+            instruction = "trunc" if result.bits < source.bits else "sext" if source.is_signed else "zext"
+        return self.f.value(f"{instruction} {before} {value} to {after}")

@@ -1,0 +1,63 @@
+"""Runs a range of groups. Each runs on one thread, a sweep at a time, so a barrier costs nothing."""
+
+from __future__ import annotations
+
+from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan import costs
+from anabranch_cpu.compiler.plan.fission import Fission, Sweep
+from anabranch_cpu.compiler.plan.rows import Row
+from anabranch_cpu.compiler.schedule import Groups, Steps
+from anabranch_cpu.processors import Processor
+
+
+class GroupBuilder(codegen.Simplifier):
+    def __init__(self, kernel: ir.Kernel, processor: Processor) -> None:
+        super().__init__(kernel)
+        self.processor = processor
+        self.shape = kernel.group or ()
+
+    def build(self, begin: ir.Value, end: ir.Value) -> None:
+        fission = Fission(self.kernel, self.processor.vector_bytes)
+        group_code = fission.split()
+        self.memories = fission.memories
+        number = ir.Variable(ir.Type.I64, (0, ir.Type.I64.highest))
+        with self.inside() as body:
+            self._locate(number)
+            self.splice(group_code)
+        self.emit(ir.For(number, begin, end, (), (), body, schedule=Groups(self.shape)))
+
+    def _locate(self, number: ir.Value) -> None:
+        for axis in reversed(range(self.kernel.ndim)):
+            count = self.max(self.op(ir.Opcode.FLOORDIV, self.kernel.grid[axis], self.shape[axis]), 1)
+            # On the first axis the minimum changes nothing, and tells the range analysis what it cannot see.
+            place = self.op(ir.Opcode.MOD, number, count) if axis else self.min(number, self.sub(count, 1))
+            self.new[self.kernel.group_index[axis]] = place
+            number = self.op(ir.Opcode.FLOORDIV, number, count)
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        if not isinstance(old, Sweep):
+            super().rewrite_effect(old)
+            return
+        codegen.remove_dead_code(old.body)
+        if old.body.statements:
+            self._sweep(old.body, axis=0)
+
+    def _sweep(self, body: ir.Region, axis: int) -> None:
+        local, size = self.kernel.local_index[axis], self.shape[axis]
+        zero, stop = ir.Const(0, ir.Type.I64), ir.Const(size, ir.Type.I64)
+        if axis == self.kernel.ndim - 1:
+            Row(self, body, local, self._steps(body, local, size)).build(zero, stop)
+            return
+        counter = ir.Variable(ir.Type.I64, (0, size - 1))
+        with self.inside() as rows:
+            self.new[local] = counter
+            self._sweep(body, axis + 1)
+        self.emit(ir.For(counter, zero, stop, (), (), rows))
+
+    def _steps(self, body: ir.Region, lane: ir.Value, width: int) -> Steps:
+        steps = costs.choose_steps(body, lane, self.processor)
+        lanes = min(steps.lanes, 1 << (width - 1).bit_length())
+        parts = steps.parts
+        while parts > 1 and width % (lanes * parts):
+            parts //= 2
+        return Steps(lanes, parts)
