@@ -19,6 +19,7 @@ from anabranch.spi.driver import (
 from anabranch.spi.extensions import (
     AddressedDriver,
     CopyCommand,
+    ExternalStreamDriver,
     Finding,
     Graph,
     GraphDriver,
@@ -42,6 +43,7 @@ __all__ = [
     "CopyCommand",
     "DeviceInfo",
     "Driver",
+    "ExternalStreamDriver",
     "Finding",
     "Graph",
     "GraphDriver",

@@ -37,6 +37,21 @@ class AddressedDriver(Driver):
         """A buffer over someone else's memory, aligned to its elements. The core keeps it alive, unfreed."""
 
 
+class ExternalStreamDriver(Driver):
+    """Its queues are streams that other libraries know by an integer, as CUDA's are.
+
+    DLPack exchange is then ordered on the device, and streams have `__cuda_stream__` and `from_external`.
+    """
+
+    @abstractmethod
+    def stream_handle(self, queue: Queue) -> int:
+        """The queue's stream, as DLPack's `stream` argument spells it."""
+
+    @abstractmethod
+    def external_queue(self, handle: int) -> Queue:
+        """A queue over someone else's stream, which closing it leaves alone. DLPack's special values are allowed."""
+
+
 class PinningDriver(Driver):
     """Has host memory that it copies to and from faster, or with more overlap."""
 

@@ -1,0 +1,149 @@
+"""The functions that make arrays, and those that copy to and from the host without waiting."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch.errors import Error
+from anabranch.runtime import ambient, interchange, layouts, transfers
+from anabranch.runtime.arrays import Array
+from anabranch.runtime.contexts import resolve
+from anabranch.runtime.devices import DeviceLike
+from anabranch.runtime.events import Event
+from anabranch.runtime.records import host_bytes
+from anabranch.runtime.submission import current_lane
+from anabranch.runtime.transfers import Host
+from anabranch.runtime.views import DType
+from anabranch.spi import PinningDriver
+
+
+def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
+    wanted = None if dtype is None else dtypes.resolve(dtype)
+    if not isinstance(data, Array | np.ndarray) and hasattr(data, "__dlpack_device__"):
+        host = interchange.host_array(data)
+        data = from_dlpack(data, device=device) if host is None else host
+    if isinstance(data, Array):
+        array = data.to(data.context if device is None else device)
+        return array if wanted is None or wanted == array.dtype else array._converted(wanted)
+    host = data if type(data) is np.ndarray else transfers.to_host_array(data, wanted)
+    return Array._from_host(resolve(device), host, wanted)
+
+
+def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
+    """Use another library's memory in place. Host memory is copied if the device cannot reach it."""
+    if isinstance(obj, Array):
+        return asarray(obj, device=device)
+    host = interchange.host_array(obj)
+    if host is None:
+        array = interchange.import_from_device(obj, device, Array)
+    else:
+        context = resolve(device)
+        borrowed = interchange.borrow(context, host, Array)
+        array = Array._from_host(context, host) if borrowed is None else borrowed
+    # Finished work holds what it borrowed until it is retired, and a loop of imports must not pile that up.
+    engine = array.context._engine
+    engine.poll(current_lane(engine).timeline, seal=True)
+    return array
+
+
+def empty(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None, interprocess: bool = False) -> Array:
+    """An array that is not initialised. An `interprocess` one can be exported to other processes."""
+    return Array._allocate(
+        resolve(device), layouts.as_shape(shape), dtypes.resolve(dtype), interprocess=bool(interprocess)
+    )
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    """An array of one value, whose dtype it takes unless given another."""
+    if dtype is None:
+        dtype = (fill_value if isinstance(fill_value, Array) else transfers.to_host_array(fill_value)).dtype
+    array = empty(shape, dtype, device=device)
+    transfers.assign(array, fill_value)
+    return array
+
+
+def zeros(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Array:
+    return full(shape, 0, dtypes.resolve(dtype), device=device)
+
+
+def ones(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Array:
+    return full(shape, 1, dtypes.resolve(dtype), device=device)
+
+
+def _like(model: Any, dtype: Any, device: DeviceLike) -> tuple[layouts.Shape, DType, DeviceLike]:
+    """The shape, dtype and place of a new array. What is not given is the model's."""
+    if isinstance(model, Array):
+        device = model.context if device is None else device
+    else:
+        model = transfers.to_host_array(model)
+    return model.shape, model.dtype if dtype is None else dtype, device
+
+
+def empty_like(model: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    shape, dtype, device = _like(model, dtype, device)
+    return empty(shape, dtype, device=device)
+
+
+def full_like(model: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    shape, dtype, device = _like(model, dtype, device)
+    return full(shape, fill_value, dtype, device=device)
+
+
+def zeros_like(model: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    return full_like(model, 0, dtype, device=device)
+
+
+def ones_like(model: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    return full_like(model, 1, dtype, device=device)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    """The values of `np.arange`."""
+    wanted = None if dtype is None else dtypes.resolve(dtype)
+    context = resolve(device)
+    try:
+        values = np.arange(start, stop, step, dtype=wanted)
+    except (TypeError, ValueError, OverflowError, ZeroDivisionError, MemoryError) as error:
+        builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+        raise Error.also(builtin)(f"this range cannot be an array: {error}", code="bad-data") from None
+    return Array._from_host(context, values, borrow=True)
+
+
+def pinned(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Host:
+    """An uninitialised NumPy array that `ab.copy` moves to and from that device fastest."""
+    extents, element = layouts.as_shape(shape), dtypes.resolve(dtype)
+    engine = resolve(device)._engine
+    engine.check_open()
+    nbytes = math.prod(extents) * element.itemsize
+    if not nbytes or not isinstance(engine.driver, PinningDriver):
+        return np.empty(extents, element)
+    return np.frombuffer(host_bytes(engine.driver, nbytes), element).reshape(extents)
+
+
+def copy(dst: Array | Host, src: Array | Host) -> Event:
+    """Queue `dst[...] = src` on the current stream. A host array is borrowed until the returned event is done."""
+    if isinstance(dst, Array):
+        transfers.assign(dst, src, borrow=True)
+        event = Event(dst.context)
+        flow = ambient.recording()
+        if flow is None:
+            return event.record()
+        flow.events.append(event)
+        return event
+    if not isinstance(src, Array) or not isinstance(dst, np.ndarray):
+        message = f"ab.copy cannot copy from {type(src).__name__} to {type(dst).__name__}"
+        raise Error.also(TypeError)(message, code="bad-data", hint="one side is an Array, and the other may be NumPy's")
+    if not dst.flags.writeable:
+        raise Error.also(ValueError)("the destination is read-only", code="read-only-array")
+    layouts.broadcast(src._layout, dst.shape)
+    event = Event(src.context)
+    if transfers.can_receive(dst, src):
+        event._latest = transfers.begin_download(src, dst)
+    else:
+        transfers.download(src, dst)
+    return event

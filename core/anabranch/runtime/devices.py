@@ -1,0 +1,237 @@
+"""Backends and their devices, and how a spec names one."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
+
+from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
+from anabranch.runtime import ambient, plugins
+from anabranch.spi import Backend, DeviceInfo, Driver, Limits
+
+if TYPE_CHECKING:
+    from anabranch.runtime.contexts import Context
+
+DeviceLike: TypeAlias = "str | Device | Context | None"
+
+
+class BackendStatus(NamedTuple):
+    """A backend that was found. `reason` says why it is not available, and what to install."""
+
+    name: str
+    available: bool
+    reason: str | None
+
+
+class Device:
+    """One processor that can run kernels. Get one from `ab.device`; `with` makes it current."""
+
+    def __init__(self, backend: Backend, index: int, info: DeviceInfo) -> None:
+        self.backend: str = backend.name
+        self.index = index
+        self.name: str = info.name
+        self.kind: Literal["cpu", "gpu"] = info.kind
+        self.capabilities: frozenset[str] = info.target.capabilities
+        self.limits: Limits = info.target.limits
+        self._backend = backend
+        self._target = info.target
+        self._priority = info.priority
+        self._driver: Driver | None = None
+        self._primary: Context | None = None
+
+    @property
+    def context(self) -> Context:
+        """The primary context, opened on first use, and again if it has been closed."""
+        context = self._primary
+        if context is None or context._engine.ended:
+            from anabranch.runtime.contexts import Context  # Each of the two classes makes the other.
+
+            with _state.lock:
+                if self._primary is None or self._primary._engine.ended in ("closed", "forked"):
+                    self._primary = Context(self)
+                context = self._primary
+        return context
+
+    def _open(self) -> Driver:
+        with _state.lock:
+            if self._driver is None:
+                _devices_of(self._backend)
+                self._driver = self._backend.open(self.index)
+            return self._driver
+
+    def _require(self, capability: str, purpose: str) -> None:
+        if capability not in self.capabilities:
+            raise UnsupportedError(
+                f"{purpose} needs the {capability!r} capability, which {self} lacks",
+                code="missing-capability",
+                hint="see device.capabilities, or `anabranch devices`",
+            )
+
+    def __enter__(self) -> Self:
+        ambient.enter(self, place=self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        ambient.leave(self)
+
+    def __str__(self) -> str:
+        return f"{self.backend}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"<Device {self} ({self.name})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+
+class _State:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.found: dict[Backend, tuple[Device, ...] | str] = {}
+        """Each backend that has been asked: its devices, or why it has none."""
+        self.chosen: Device | Context | None = None
+        self.fallback: tuple[str, Device] | None = None
+        """The value of the environment variable, and the device that it gave."""
+
+
+_state = _State()
+
+
+def backends() -> list[BackendStatus]:
+    """Every backend that is installed, whether or not it can be used."""
+    statuses = []
+    for found in plugins.discover():
+        outcome = str(found.problem) if found.backend is None else _enumerate(found.backend)
+        reason = outcome if isinstance(outcome, str) else None
+        statuses.append(BackendStatus(found.name, reason is None, reason))
+    return statuses
+
+
+def devices() -> list[Device]:
+    """Every device that can be used."""
+    outcomes = [_enumerate(found.backend) for found in plugins.discover() if found.backend is not None]
+    return [each for outcome in outcomes if not isinstance(outcome, str) for each in outcome]
+
+
+def device(spec: DeviceLike = None) -> Device:
+    """The device that "auto", "cpu", "cuda:1" or the like names. One asked for by name never falls back."""
+    found = place(spec)
+    return found if isinstance(found, Device) else found.device
+
+
+def current_device() -> Device:
+    """That of the innermost `with`, else the default that was set, else `ANABRANCH_DEVICE`, else "auto"."""
+    return device(None)
+
+
+def set_default_device(spec: DeviceLike) -> None:
+    """Choose the device for all code outside a `with`, in every thread. None undoes the choice."""
+    _state.chosen = None if spec is None else place(spec)
+
+
+def place(spec: DeviceLike) -> Device | Context:
+    """What a `device=` argument names."""
+    if spec is None:
+        return ambient.current().place or _state.chosen or _from_environment()
+    if isinstance(spec, str):
+        return _parse(spec)
+    if isinstance(spec, Device) or getattr(spec, "_is_context", False) is True:
+        return spec
+    message = f"a device is a spec such as 'cpu', a Device or a Context, not {type(spec).__name__}"
+    raise Error.also(TypeError)(message, code="bad-device")
+
+
+def find_backend(name: str) -> Backend:
+    """The backend of that name, which need not have any device."""
+    named = [found for found in plugins.discover() if found.name == name]
+    if not named:
+        installed = ", ".join(found.name for found in plugins.discover()) or "none"
+        hint = f"the installed backends are: {installed}"
+        raise BackendUnavailableError(f"there is no backend named {name!r}", code="unknown-backend", hint=hint)
+    for found in named:
+        if found.backend is not None:
+            return found.backend
+    raise _unavailable(name, str(named[0].problem))
+
+
+def _from_environment() -> Device:
+    spec = os.environ.get("ANABRANCH_DEVICE", "").strip() or "auto"
+    fallback = _state.fallback
+    if fallback is None or fallback[0] != spec:
+        try:
+            fallback = _state.fallback = spec, _parse(spec)
+        except BackendUnavailableError as error:
+            if spec != "auto":
+                error.note = f"ANABRANCH_DEVICE is {spec!r}"
+            raise
+    return fallback[1]
+
+
+def _parse(spec: str) -> Device:
+    name, colon, number = spec.strip().lower().partition(":")
+    if name == "auto" and not colon:
+        return _best()
+    found = _devices_of(find_backend(name))
+    if not colon:
+        return max(found, key=lambda each: each._priority)
+    if number.isascii() and number.isdecimal() and len(number) < 10 and int(number) < len(found):
+        return found[int(number)]
+    hint = f"its devices are {', '.join(map(str, found))}"
+    raise BackendUnavailableError(f"the backend {name!r} has no device {number!r}", code="unknown-device", hint=hint)
+
+
+def _best() -> Device:
+    best = max(devices(), key=lambda each: each._priority, default=None)
+    if best is None:
+        reasons = "; ".join(f"{status.name}: {status.reason}" for status in backends())
+        raise BackendUnavailableError("no device is available", code="backend-unavailable", note=reasons or None)
+    return best
+
+
+def _devices_of(backend: Backend) -> tuple[Device, ...]:
+    outcome = _enumerate(backend)
+    if isinstance(outcome, str):
+        raise _unavailable(backend.name, outcome)
+    return outcome
+
+
+def _unavailable(name: str, reason: str) -> BackendUnavailableError:
+    return BackendUnavailableError(f"the backend {name!r} is not available: {reason}", code="backend-unavailable")
+
+
+def _enumerate(backend: Backend) -> tuple[Device, ...] | str:
+    if backend not in _state.found:
+        with _state.lock:
+            if backend not in _state.found:
+                _state.found[backend] = _ask(backend)
+    return _state.found[backend]
+
+
+def _ask(backend: Backend) -> tuple[Device, ...] | str:
+    try:
+        return tuple(Device(backend, index, info) for index, info in enumerate(backend.devices())) or "it has no device"
+    except Error as error:
+        return "; ".join(filter(None, (error.message, error.note, error.hint)))
+    except Exception as error:  # A broken backend must harm nothing else.
+        return f"{type(error).__name__}: {error}"
+
+
+def known_devices() -> list[Device]:
+    """The devices found so far. It asks no backend."""
+    return [each for outcome in list(_state.found.values()) if not isinstance(outcome, str) for each in outcome]
+
+
+def forget_drivers() -> list[Driver]:
+    """In a forked child: start afresh where a backend can, and return the parent's drivers."""
+    _state.lock = threading.RLock()
+    _state.fallback = None
+    inherited = []
+    for each in known_devices():
+        if each._driver is not None:
+            inherited.append(each._driver)
+        each._driver = None
+        if not each._backend.survives_fork:
+            reason = "its driver was used before this process was forked; start processes with the 'spawn' method"
+            _state.found[each._backend] = reason
+    return inherited

@@ -1,0 +1,217 @@
+"""The inside of a context: it opens batches, waits for them, and retires them.
+
+One lock guards all of a context's bookkeeping, and is never held during a wait. It is re-entrant because garbage
+collection can run a user's finaliser anywhere. The library's own clean-up never runs there: weak references only
+append to a list, which is dealt with later.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from anabranch.errors import ContextError
+from anabranch.runtime import ordering
+from anabranch.runtime.faults import Ledger, Taint
+from anabranch.runtime.lanes import Lane, Lanes
+from anabranch.runtime.timelines import BATCH_SIZE, DEPTH, Batch, Timeline
+from anabranch.spi import Driver, Mark
+
+if TYPE_CHECKING:
+    from anabranch.runtime.devices import Device
+    from anabranch.runtime.storage import Unrun
+
+Ending: TypeAlias = Literal["closed", "forked", "exited"]
+
+_WAIT_SLICE = 0.05
+"""How long a driver may block before Python gets a chance to notice Ctrl-C."""
+_EAGER_BATCHES = 16
+"""After a change of timeline, this many pieces of work get a mark each, so that others wait for no more."""
+
+
+class Engine:
+    def __init__(self, device: Device, driver: Driver) -> None:
+        self.device = device
+        self.driver = driver
+        self.target = device._target
+        self.lock = threading.RLock()
+        self.ended: Ending | None = None
+        self.lanes = Lanes(self)
+        self.ledger = Ledger()
+        self.batch: Batch | None = None
+        """Where work was last submitted. Only its timeline can have work that is not yet in the access maps."""
+        self.busy: dict[Timeline, None] = {}
+        """The timelines with unfinished work."""
+        self.unrun: set[weakref.ref[Unrun]] = set()
+        """The flows that made arrays and have not run."""
+        self.staged: list[tuple[Batch, int]] = []
+        """Uploads that hold a large private copy of their data, with its size."""
+        self._eager = 0
+
+    def check_open(self) -> None:
+        if self.ended is None:
+            return
+        if self.ended == "forked":
+            message = f"this object belongs to a context on {self.device} of the parent process"
+            raise ContextError(message, code="forked", hint="make it again in the child, or start the child with spawn")
+        cause = "is closed" if self.ended == "closed" else "was closed when the interpreter began to exit"
+        raise ContextError(f"this context on {self.device} {cause}", code="closed-context", hint="use a new ab.Context")
+
+    def end(self, ending: Ending) -> None:
+        """Refuse all further work."""
+        with self.lock:
+            self.ended = self.ended or ending
+            self.interrupt_batch()
+
+    def interrupt_batch(self) -> None:
+        """Send the next submission through `open_batch`."""
+        if self.batch is not None:
+            self.batch.room = 0
+
+    def open_batch(self, lane: Lane) -> Batch | None:
+        """Begin a batch for the lane, under the lock. None means that `make_room` must come first."""
+        if self.ended:
+            self.check_open()
+        timeline, previous = lane.timeline, self.batch
+        if timeline.unfinished:
+            timeline.seal(timeline.unfinished[-1])
+        if timeline.issued >= timeline.horizon:
+            return None
+        if previous is None or previous.timeline is not timeline:
+            self.interrupt_batch()
+            self.index()
+            self._eager = _EAGER_BATCHES
+        self.busy[timeline] = None
+        self.batch = lane.last = batch = timeline.begin(lane.id)
+        batch.careful = len(self.busy) > 1 or bool(self.unrun)
+        if self._eager:
+            self._eager -= 1
+            batch.room = 1
+        else:
+            batch.room = timeline.horizon - batch.first
+        return batch
+
+    def make_room(self, timeline: Timeline) -> None:
+        """Retire what has finished, and wait if the timeline is as deep as it may be. Called without the lock."""
+        self.poll(timeline)
+        with self.lock:
+            # Taking turns lets a stream that has gone quiet drop out, so that the others need no ordering.
+            other = next((other for other in self.busy if other is not timeline), None)
+            if other is not None:
+                self.busy[other] = self.busy.pop(other)
+        if other is not None:
+            self.poll(other, seal=True)
+        while True:
+            with self.lock:
+                oldest = timeline.unfinished[0] if timeline.unfinished else None
+                horizon = (timeline.issued // BATCH_SIZE + 1) * BATCH_SIZE
+                if oldest is None or horizon - oldest.first <= DEPTH:
+                    timeline.horizon = horizon
+                    return
+            self.wait(oldest)
+
+    def index(self) -> None:
+        """Bring the access maps up to date, under the lock."""
+        if self.batch is None:
+            return
+        behind = []
+        for batch in reversed(self.batch.timeline.unfinished):
+            if batch.indexed < len(batch.work):
+                behind.append(batch)
+            elif batch.work:
+                break
+        for batch in reversed(behind):
+            ordering.index(batch)
+
+    def seal(self, batch: Batch) -> Mark | None:
+        """The mark at the batch's end, or None if it is known to be done."""
+        if batch.mark is None:
+            with self.lock:
+                batch.timeline.seal(batch)
+        return batch.mark
+
+    def wait(self, batch: Batch, deadline: float | None = None) -> bool:
+        """Whether the batch is done by the deadline, on the monotonic clock. It raises no fault."""
+        mark = self.seal(batch)
+        if mark is not None:
+            if not wait_for_mark(mark, deadline):
+                return False
+            with self.lock:
+                self._retire(batch)
+        return True
+
+    def poll(self, timeline: Timeline, *, seal: bool = False) -> None:
+        """Retire the timeline's finished batches, the open one included if `seal`."""
+        with self.lock:
+            batches = [batch for batch in timeline.unfinished if seal or batch.mark is not None]
+        if batches and not self.wait(batches[-1], 0.0):
+            for batch in batches[:-1]:
+                if not self.wait(batch, 0.0):
+                    return
+
+    def drain(self) -> list[Batch]:
+        """Wait for all the work submitted so far."""
+        with self.lock:
+            batches = [timeline.unfinished[-1] for timeline in self.busy if timeline.unfinished]
+            for batch in batches:
+                batch.timeline.seal(batch)
+        for batch in batches:
+            self.wait(batch)
+        return batches
+
+    def raise_faults(self, batches: Iterable[Batch] | None, met: Sequence[Taint] = ()) -> None:
+        """Raise what a wait for these finished batches, or for everything, has to report."""
+        if self.ledger.uncollected or met:
+            with self.lock:
+                error = self.ledger.collect(batches, met)
+            if error is not None:
+                try:
+                    raise error
+                finally:
+                    del error  # Else the traceback and this frame form a cycle that holds the user's arrays.
+
+    def _retire(self, reached: Batch) -> None:
+        """Retire a finished batch, after all that came before it on its timeline and all that those waited for."""
+        goals = [reached]
+        while goals:
+            unfinished = goals[-1].timeline.unfinished
+            if not unfinished or unfinished[0].number > goals[-1].number:
+                goals.pop()
+                continue
+            batch = unfinished[0]
+            needed = [need for need in batch.needs if not need.done] if batch.needs else None
+            if needed:
+                goals += needed
+            else:
+                self._retire_oldest(batch)
+
+    def _retire_oldest(self, batch: Batch) -> None:
+        timeline, work = batch.timeline, batch.work
+        faulted = batch.checked and timeline.records.any_claimed(batch.first % DEPTH, len(work))
+        if faulted or batch.suspect or self.ledger.tainted:
+            for position in range(batch.reviewed, len(work)):
+                work[position][0].review(self.ledger, batch, position, work[position])
+                batch.reviewed = position + 1
+        for need in batch.needs:
+            if timeline.awaited.get(need.timeline) is need:
+                del timeline.awaited[need.timeline]
+        batch.done = True
+        del timeline.unfinished[0]
+        if not timeline.unfinished:
+            self.busy.pop(timeline, None)
+        batch.mark, batch.needs, batch.work = None, (), []
+
+
+def wait_for_mark(mark: Mark, deadline: float | None) -> bool:
+    """Whether the mark is reached by the deadline, on the monotonic clock. A deadline in the past only polls."""
+    if deadline is None:
+        while not mark.wait(_WAIT_SLICE):
+            pass
+        return True
+    while not mark.wait(min(max(deadline - time.monotonic(), 0.0), _WAIT_SLICE)):
+        if time.monotonic() >= deadline:
+            return False
+    return True

@@ -1,0 +1,204 @@
+"""Sharing memory with other libraries, with no copy: DLPack both ways, and NumPy's and CUDA's array interfaces."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch.errors import Error, UnsupportedError
+from anabranch.runtime import ambient, capsules, devices, layouts, transfers
+from anabranch.runtime.capsules import Described
+from anabranch.runtime.contexts import Context, resolve
+from anabranch.runtime.devices import DeviceLike
+from anabranch.runtime.engine import Engine
+from anabranch.runtime.layouts import Layout
+from anabranch.runtime.points import Point
+from anabranch.runtime.records import DLPACK_HOST, is_host_addressed
+from anabranch.runtime.storage import Lease, Storage
+from anabranch.runtime.submission import current_lane
+from anabranch.runtime.transfers import Host
+from anabranch.runtime.views import View, require_dtype
+from anabranch.spi import AddressedDriver, ExternalStreamDriver
+
+V = TypeVar("V", bound=View)
+
+DLPACK_CUDA = 2
+_HOST_MEMORY = {DLPACK_HOST, 3, 11}
+"""Besides plain host memory, that which CUDA or ROCm has pinned."""
+_NO_ORDERING, _LEGACY_STREAM = -1, 1
+_VERSION = (1, 0)
+
+
+def dlpack_device(context: Context) -> tuple[int, int]:
+    """Where an export lies. Memory that has no address is exported as a copy on the host."""
+    driver = context._engine.driver
+    return driver.dlpack_device if isinstance(driver, AddressedDriver) else (DLPACK_HOST, 0)
+
+
+def describe(view: View, lease: Lease) -> Described:
+    """The view's memory, which stays valid while the result lives."""
+    interface = {
+        "version": 3,
+        "data": (lease.context._pool.expose(lease) + view._byte_offset, view._storage.readonly),
+        "shape": view._shape,
+        "strides": tuple(stride * view._dtype.itemsize for stride in view._strides),
+        "typestr": view._dtype.str,
+    }
+    return Described(interface, lease)
+
+
+def export(
+    view: View, stream: Any, max_version: tuple[int, int] | None, dl_device: tuple[int, int] | None, copy: bool | None
+) -> object:
+    """`__dlpack__`."""
+    ambient.refuse_in_flow("handing an array to another library")
+    context = view._lease().context
+    here = dlpack_device(context)
+    wanted = here if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+    if wanted != here or not isinstance(context._engine.driver, AddressedDriver):
+        if wanted[0] != DLPACK_HOST or copy is False or (dl_device is None and not copy):
+            raise UnsupportedError.also(BufferError)(
+                f"an array on {context.device} cannot be shared with DLPack device {wanted}",
+                code="cannot-share",
+                hint="use .numpy() for a copy on the host",
+            )
+        return transfers.to_host(view).__dlpack__(max_version=max_version)
+    if copy:
+        view = transfers.compact(view)
+    lease = view._lease()
+    _order_consumer(lease.engine, view, stream)
+    try:
+        return capsules.produce(describe(view, lease), here, max_version)
+    except BufferError as error:
+        raise UnsupportedError.also(BufferError)(str(error), code="cannot-share") from None
+
+
+def _order_consumer(engine: Engine, view: View, stream: Any) -> None:
+    driver = engine.driver
+    if is_host_addressed(driver) or not isinstance(driver, ExternalStreamDriver):
+        transfers.settle(engine, (view,))
+    elif stream != _NO_ORDERING:
+        mark = engine.seal(transfers.fence(engine, (view,))[0])
+        if mark is not None:
+            consumer = driver.external_queue(_LEGACY_STREAM if stream is None else stream)
+            consumer.wait(mark)
+            consumer.close()
+
+
+def cuda_interface(view: View) -> dict[str, Any]:
+    """`__cuda_array_interface__`. The consumer must hold the array, and wait for the stream that this names."""
+    context = view._storage.context
+    if dlpack_device(context)[0] != DLPACK_CUDA:
+        raise AttributeError(f"an array on {context.device} has no __cuda_array_interface__")
+    lease = view._lease()
+    batch, readback = transfers.fence(lease.engine, (view,))
+    stream = _own_stream(lease.engine)
+    if stream is None:
+        Point(lease.engine, batch, readback=readback).synchronize()
+    interface = describe(view, lease).__array_interface__
+    address = interface["data"][0] if view._size else 0
+    return {**interface, "data": (address, view._storage.readonly), "stream": stream}
+
+
+def _own_stream(engine: Engine) -> int | None:
+    driver = engine.driver
+    return (
+        driver.stream_handle(current_lane(engine).timeline.queue) if isinstance(driver, ExternalStreamDriver) else None
+    )
+
+
+def _device_of(obj: Any) -> tuple[int, int]:
+    if not (hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__")):
+        hint = "use ab.asarray to copy other data"
+        raise Error.also(TypeError)(f"{type(obj).__name__} does not support DLPack", code="bad-data", hint=hint)
+    kind, number = obj.__dlpack_device__()
+    return int(kind), int(number)
+
+
+def _take(obj: Any, stream: int | None = None) -> Described:
+    options = {} if stream is None else {"stream": stream}
+    try:
+        try:
+            capsule = obj.__dlpack__(max_version=_VERSION, **options)
+        except TypeError:  # The producer is older than that argument.
+            capsule = obj.__dlpack__(**options)
+        return capsules.consume(capsule)
+    except (BufferError, RuntimeError, ValueError) as error:
+        if isinstance(error, Error):
+            raise
+        message = f"this {type(obj).__name__} cannot be shared through DLPack: {error}"
+        raise UnsupportedError.also(BufferError)(message, code="cannot-share") from error
+
+
+def host_array(obj: Any) -> Host | None:
+    """A NumPy array over the memory of a DLPack producer, or None if that is on a device."""
+    if isinstance(obj, np.ndarray):
+        return obj
+    return np.asarray(_take(obj)) if _device_of(obj)[0] in _HOST_MEMORY else None
+
+
+def borrow(context: Context, host: Host, kind: type[V] = View) -> V | None:  # type: ignore[assignment]
+    """A view of host memory in place, or None if the device cannot use it as it is."""
+    if not is_host_addressed(context._engine.driver):
+        return None
+    return _wrap(context, host.__array_interface__, host, kind)
+
+
+def import_from_device(obj: Any, device: DeviceLike, kind: type[V]) -> V:
+    """A view of a producer's device memory, after its pending work."""
+    ambient.refuse_in_flow("importing another library's array")
+    context = _context_for(_device_of(obj), device)
+    engine = context._engine
+    engine.check_open()
+    memory = _take(obj, _own_stream(engine))
+    view = _wrap(context, memory.__array_interface__, memory, kind)
+    if view is None:
+        raise UnsupportedError.also(BufferError)("this memory is not aligned to its elements", code="cannot-share")
+    # The producer has made only the current stream wait. This passes that on to whichever stream uses the array.
+    transfers.fence(engine, (view,))
+    return view
+
+
+def _context_for(where: tuple[int, int], device: DeviceLike) -> Context:
+    context = resolve(device)
+    if dlpack_device(context) == where:
+        return context
+    for candidate in devices.devices() if device is None else ():
+        if (
+            "dlpack" in candidate.capabilities
+            and candidate.index == where[1]
+            and dlpack_device(candidate.context) == where
+        ):
+            return candidate.context
+    message = f"memory on DLPack device {where} cannot be used on {context.device}"
+    raise UnsupportedError.also(BufferError)(message, code="cannot-share", hint="move it to the host first")
+
+
+def _wrap(context: Context, interface: dict[str, Any], owner: object, kind: type[V]) -> V | None:
+    given = np.dtype(interface["typestr"])
+    dtype = dtypes.resolve(given)
+    require_dtype(context, dtype)
+    (address, readonly), shape, size = interface["data"], interface["shape"], dtype.itemsize
+    if 0 in shape:
+        return kind._over(Storage(context._pool.lease(context, 0), readonly=readonly), dtype, layouts.contiguous(shape))
+    steps = interface["strides"]
+    if not given.isnative or address % size or (steps and any(step % size for step in steps)):
+        return None
+    strides = layouts.contiguous(shape).strides if steps is None else tuple(step // size for step in steps)
+    low, high = layouts.bounds(Layout(0, shape, strides))
+    start, stop = address + low * size, address + high * size
+    lease, base = context._pool.exposed_at(start, stop) or (_foreign_lease(context, start, stop, owner), start)
+    return kind._over(Storage(lease, readonly=readonly), dtype, Layout((address - base) // size, shape, strides))
+
+
+def _foreign_lease(context: Context, start: int, stop: int, owner: object) -> Lease:
+    engine = context._engine
+    assert isinstance(engine.driver, AddressedDriver)
+    engine.check_open()
+    lease = Lease(context, engine, stop - start)
+    lease.buffer, lease.foreign = engine.driver.borrow(start, stop - start), True
+    allocation = lease.allocation
+    allocation.accesses, allocation.base, allocation.owner = context._pool.foreign_accesses, start, owner
+    return lease

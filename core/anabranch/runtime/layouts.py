@@ -1,0 +1,182 @@
+"""The arithmetic of shapes and strides, counted in elements."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple, TypeAlias
+
+from anabranch.errors import Error
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_DIMENSIONS = 64
+"""As in NumPy, which must be able to hold every array."""
+
+
+class Layout(NamedTuple):
+    offset: int
+    shape: Shape
+    strides: Shape
+
+
+def _integers(shape: Any) -> Shape:
+    try:
+        extents = tuple(map(operator.index, (shape,) if _is_scalar(shape) else shape))
+    except TypeError:
+        raise Error.also(TypeError)(
+            f"a shape is an integer or a tuple of them, not {shape!r}", code="bad-shape"
+        ) from None
+    if len(extents) > MAX_DIMENSIONS:
+        raise Error.also(ValueError)(f"an array has at most {MAX_DIMENSIONS} dimensions", code="bad-shape")
+    return extents
+
+
+def _is_scalar(value: Any) -> bool:
+    return hasattr(value, "__index__") and not getattr(value, "ndim", 0)
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = _integers(shape)
+    if extents and min(extents) < 0:
+        raise Error.also(ValueError)(f"the shape {extents} has a negative extent", code="bad-shape")
+    return extents
+
+
+def contiguous(shape: Shape, offset: int = 0) -> Layout:
+    strides, step = [], 1
+    for extent in reversed(shape):
+        strides.append(step)
+        step *= extent or 1
+    return Layout(offset, shape, tuple(strides[::-1]))
+
+
+def is_contiguous(shape: Shape, strides: Shape) -> bool:
+    """Whether the elements lie side by side in row-major order."""
+    step = 1
+    for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if extent != 1 and stride != step:
+            return 0 in shape
+        step *= extent
+    return True
+
+
+def bounds(layout: Layout) -> tuple[int, int]:
+    """The first element, and one past the last. They are equal if there is none."""
+    low = high = layout.offset
+    for extent, stride in zip(layout.shape, layout.strides, strict=True):
+        if not extent:
+            return layout.offset, layout.offset
+        if stride < 0:
+            low += (extent - 1) * stride
+        else:
+            high += (extent - 1) * stride
+    return low, high + 1
+
+
+def index(layout: Layout, key: Any) -> Layout:
+    """Basic indexing, as in NumPy."""
+    offset, shape, strides, axis = layout.offset, [], [], 0
+    for part in _expand(key if isinstance(key, tuple) else (key,), len(layout.shape)):
+        if part is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        extent, stride = layout.shape[axis], layout.strides[axis]
+        if isinstance(part, slice):
+            chosen = _chosen(part, extent)
+            offset += chosen.start * stride
+            shape.append(len(chosen))
+            strides.append(stride * chosen.step if len(chosen) > 1 else stride)
+        else:
+            offset += _position(part, extent, axis) * stride
+        axis += 1
+    return Layout(layout.offset if 0 in shape else offset, _integers(shape), tuple(strides))
+
+
+def _expand(parts: tuple[Any, ...], ndim: int) -> list[Any]:
+    """The parts of an index, with whole slices for the axes that it leaves out."""
+    ellipses = [position for position, part in enumerate(parts) if part is Ellipsis]
+    used = sum(part is not None for part in parts) - len(ellipses)
+    if len(ellipses) > 1:
+        raise Error.also(IndexError)("an index can have only one ellipsis", code="bad-index")
+    if used > ndim:
+        raise Error.also(IndexError)(f"{used} indices are too many for an array of {ndim} dimensions", code="bad-index")
+    at = ellipses[0] if ellipses else len(parts)
+    return [*parts[:at], *[slice(None)] * (ndim - used), *parts[at + 1 :]]
+
+
+def _chosen(part: slice, extent: int) -> range:
+    try:
+        return range(extent)[part]
+    except (TypeError, ValueError) as error:
+        raise Error.also(type(error))(str(error), code="bad-index") from None
+
+
+def _position(part: Any, extent: int, axis: int) -> int:
+    if isinstance(part, bool) or not _is_scalar(part) or getattr(part, "dtype", None) == "bool":
+        raise Error.also(IndexError)(
+            f"an array is indexed by integers, slices, None and ..., not by {type(part).__name__}",
+            code="bad-index",
+            hint="select elements in a kernel, or index the result of .numpy()",
+        )
+    position = operator.index(part)
+    if not -extent <= position < extent:
+        raise Error.also(IndexError)(
+            f"index {position} is out of range for axis {axis} of size {extent}", code="bad-index"
+        )
+    return position % extent
+
+
+def reshape(layout: Layout, asked: Any) -> Layout:
+    """The same elements in row-major order, if strides can describe them."""
+    shape = _fill_in(_integers(asked), math.prod(layout.shape))
+    if is_contiguous(layout.shape, layout.strides):
+        return contiguous(shape, layout.offset)
+    runs = merge_axes(layout.shape, layout.strides)
+    strides: list[int] = []
+    left = stride = 1
+    for extent in reversed(shape):
+        if left == 1 and extent > 1:
+            left, stride = runs.pop()
+        if left % extent:
+            message = f"this view of shape {layout.shape} cannot take the shape {shape} without a copy"
+            raise Error.also(ValueError)(message, code="reshape-needs-copy", hint="use .copy().reshape(...)")
+        strides.append(stride)
+        left, stride = left // extent, stride * extent
+    return Layout(layout.offset, shape, tuple(strides[::-1]))
+
+
+def _fill_in(shape: Shape, size: int) -> Shape:
+    known = math.prod(extent for extent in shape if extent != -1)
+    whole = shape
+    if shape.count(-1) == 1 and known > 0:
+        whole = tuple(size // known if extent == -1 else extent for extent in shape)
+    if min(whole, default=0) < 0 or math.prod(whole) != size:
+        raise Error.also(ValueError)(f"an array of {size} elements cannot take the shape {shape}", code="bad-shape")
+    return whole
+
+
+def merge_axes(shape: Shape, *strides: Shape) -> list[Shape]:
+    """Each axis as its extent and its strides, less those of one element, and joined where all strides allow it."""
+    axes: list[Shape] = []
+    for extent, *steps in zip(shape, *strides, strict=True):
+        if extent == 1:
+            continue
+        if axes and all(outer == step * extent for outer, step in zip(axes[-1][1:], steps, strict=True)):
+            extent *= axes.pop()[0]
+        axes.append((extent, *steps))
+    return axes
+
+
+def broadcast(layout: Layout, shape: Shape) -> Layout:
+    """The layout stretched to a shape, as the source of an assignment is in NumPy."""
+    if layout.shape == shape:
+        return layout
+    axes = [(1, 0)] * (len(shape) - len(layout.shape)) + list(zip(layout.shape, layout.strides, strict=True))
+    padded = (1,) * (len(axes) - len(shape)) + shape
+    if any(extent not in (1, wanted) for (extent, _), wanted in zip(axes, padded, strict=True)):
+        message = f"data of shape {layout.shape} cannot be assigned to an array of shape {shape}"
+        raise Error.also(ValueError)(message, code="shape-mismatch")
+    strides = tuple(0 if extent == 1 else stride for extent, stride in axes)
+    return Layout(layout.offset, shape, strides[len(axes) - len(shape) :])

@@ -1,0 +1,102 @@
+"""How contexts end: closed, dropped, left behind by a fork, or at exit."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import weakref
+from collections import deque
+from typing import TYPE_CHECKING
+
+from anabranch.errors import DeviceLostError
+from anabranch.runtime import devices, watcher
+from anabranch.runtime.engine import Engine
+from anabranch.runtime.pool import Pool, pools
+
+if TYPE_CHECKING:
+    from anabranch.runtime.contexts import Context
+
+_dropped: deque[weakref.ref[Context]] = deque()
+_inherited: list[object] = []
+"""What a forked child got from its parent. Collecting any of it could free the parent's resources, or hang."""
+
+
+def register(context: Context) -> None:
+    pools[weakref.ref(context, _dropped.append)] = context._pool
+
+
+def close(pool: Pool) -> None:
+    """Finish the work, and give up everything but the memory that other libraries still hold. It may be repeated."""
+    engine = pool.engine
+    engine.end("closed")
+    engine.drain()
+    with engine.lock:
+        engine.lanes.close()
+    pool.close()
+
+
+def reap() -> None:
+    """Close the contexts that nobody holds any more, except those whose work is still running."""
+    for _ in range(len(_dropped)):
+        try:
+            key = _dropped.popleft()
+        except IndexError:  # Another thread is reaping too.
+            return
+        pool = pools.get(key)
+        if pool is None:
+            continue
+        with contextlib.suppress(DeviceLostError):
+            for timeline in list(pool.engine.busy):
+                pool.engine.poll(timeline, seal=True)
+            if any(timeline.unfinished for timeline in list(pool.engine.busy)):
+                _dropped.append(key)
+                continue
+            close(pool)
+        del pools[key]
+        _report_uncollected(pool.engine)
+
+
+def _report_uncollected(engine: Engine) -> None:
+    with engine.lock:
+        error = engine.ledger.collect(None)
+    if error is not None:
+        lines = [f"anabranch: a fault on {engine.device} was never collected", f"KernelError: {error}"]
+        print(*lines, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+
+
+def _finish() -> None:
+    """Let queued work and its callbacks end. Memory is left to the system, since NumPy may still look at it."""
+    watcher.finish()
+    lost = set()
+    for pool in list(pools.values()):
+        engine = pool.engine
+        engine.end("exited")
+        try:
+            engine.drain()
+            with engine.lock:
+                engine.lanes.close()
+        except DeviceLostError:
+            lost.add(engine.driver)
+        _report_uncollected(engine)
+    for device in devices.known_devices():
+        if device._driver is not None and device._driver not in lost:
+            device._driver.close()
+
+
+def _start_afresh() -> None:
+    for pool in pools.values():
+        pool.engine.lock = threading.RLock()
+        pool.engine.ended = "forked"
+        pool.engine.interrupt_batch()
+    _inherited.extend([*pools.values(), *devices.forget_drivers()])
+    pools.clear()
+    watcher.forget()
+
+
+# Registered on import, so that it runs after the exit handlers of the code that uses the library.
+atexit.register(_finish)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

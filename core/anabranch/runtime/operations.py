@@ -1,0 +1,132 @@
+"""The kinds of work that can be submitted: how each is queued, and what it means for faults once it is done."""
+
+from __future__ import annotations
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from anabranch import ir
+from anabranch.runtime.faults import Fault, Ledger, Taint, taints_on
+from anabranch.runtime.timelines import DEPTH, Batch, Work
+from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
+
+
+class Operation(ABC):
+    """Both methods are called under the engine's lock, with the work's position in its batch."""
+
+    __slots__ = ()
+
+    kind: str
+    name: str = ""
+
+    @abstractmethod
+    def issue(self, batch: Batch, position: int, args: Any) -> None:
+        """Put the work on the batch's queue."""
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        """Account for the finished work. Skipped while no launch has faulted."""
+        if ledger.tainted:
+            ledger.propagate(work[1], work[2])
+
+
+class Program(Operation):
+    """Loaded code. A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record."""
+
+    __slots__ = ("_record_fields", "abi", "driver", "handle", "name", "pack", "sites")
+
+    kind = "launch"
+
+    def __init__(self, driver: Driver, binary: Binary, abi: ir.Abi, sites: Sequence[ir.Site] = ()) -> None:
+        self.driver = driver
+        self.handle = driver.load(binary, abi)
+        self.abi = abi
+        self.name = abi.name
+        self.sites = tuple(sites)
+        split = len(abi.params_format.rstrip("x")) - 1 if sites else len(abi.params_format)
+        self.pack: Callable[..., bytes] = struct.Struct(abi.params_format[:split]).pack
+        self._record_fields = _record_fields(abi.params_format[split:]) if sites else ()
+
+    def issue(self, batch: Batch, position: int, args: tuple[tuple[int, ...], tuple[Buffer, ...], bytes]) -> None:
+        grid, buffers, params = args
+        timeline = batch.timeline
+        if self.sites:
+            buffers = (*buffers, (timeline._records or timeline.records).buffer)
+            params += self._record_fields[(batch.first + position) % DEPTH]
+            batch.checked = True
+        timeline.queue.launch(self.handle, grid, buffers, params)
+
+    def command(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
+        """The launch, frozen for a flow, with its fault record at that position in the flow's own buffer."""
+        grid, buffers, params = args
+        if self.sites:
+            last_field = "<" + self.abi.params_format[len(self.abi.params_format.rstrip("x")) - 1 :]
+            buffers, params = (*buffers, records), params + struct.pack(last_field, position * ir.FAULT_WORDS)
+        return LaunchCommand(self.handle, grid, buffers, params)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        record = batch.timeline.records.take((batch.first + position) % DEPTH) if batch.checked else None
+        if record is not None:
+            fault = Fault(self, record, work[3], batch)
+            ledger.add(fault)
+            ledger.propagate(work[1], work[2], fault)
+        elif ledger.tainted:
+            ledger.propagate(work[1], work[2])
+
+
+@cache
+def _record_fields(layout: str) -> tuple[bytes, ...]:
+    """The end of the parameter block, for each record of a timeline."""
+    return tuple(struct.pack("<" + layout, position * ir.FAULT_WORDS) for position in range(DEPTH))
+
+
+class _Copy(Operation):
+    kind = "copy"
+
+    def issue(self, batch: Batch, position: int, args: CopyCommand) -> None:
+        batch.timeline.queue.copy(*args)
+
+
+class _Upload(Operation):
+    kind = "upload"
+
+    def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview]) -> None:
+        batch.timeline.queue.write(*args)
+
+
+class Readback(Operation):
+    """Hands memory to the host: by a copy if it has arguments, and otherwise in place. It serves once."""
+
+    __slots__ = ("met",)
+
+    kind = "readback"
+
+    def __init__(self) -> None:
+        self.met: Sequence[Taint] = ()
+        """The faults that it turned out to depend on."""
+
+    def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview] | None) -> None:
+        if args is not None:
+            batch.timeline.queue.read(*args)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        self.met = taints_on(work[1])
+
+
+class _Signal(Operation):
+    """Marks or waits, through the function that is its argument. It changes no data."""
+
+    kind = "signal"
+
+    def issue(self, batch: Batch, position: int, args: Callable[[Batch], object]) -> None:
+        args(batch)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        pass
+
+
+COPY = _Copy()
+UPLOAD = _Upload()
+SIGNAL = _Signal()

@@ -1,0 +1,290 @@
+"""A context's memory: whole buffers, lent to arrays, and cached by size when they come back."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from bisect import bisect_right, insort
+from collections import deque
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from anabranch.errors import OutOfMemoryError, UnsupportedError
+from anabranch.runtime import ordering
+from anabranch.runtime.engine import Engine
+from anabranch.runtime.ordering import AccessMap
+from anabranch.runtime.storage import Lease
+from anabranch.runtime.submission import current_lane
+from anabranch.runtime.timelines import Timeline
+from anabranch.spi import AddressedDriver, Buffer, WatchingDriver
+
+if TYPE_CHECKING:
+    from anabranch.runtime.contexts import Context
+
+_GRANULE = 256
+_PLENTY = 256 << 20
+"""The cache may always hold this much, and otherwise as much as arrays have ever used at once."""
+_CANDIDATES = 8
+"""With this many blocks of a size still busy on other streams, it is better to queue behind one than to grow."""
+
+_ADDRESS = attrgetter("address")
+
+
+class MemoryUse(NamedTuple):
+    """Bytes: held by arrays, kept for reuse, and the most that arrays have held at once."""
+
+    in_use: int
+    cached: int
+    peak: int
+
+
+class Block:
+    """Something of the driver's that must be given up once its lease is gone and its work is done."""
+
+    __slots__ = ("accesses", "address", "buffer", "dispose", "lease", "nbytes", "reusable")
+
+    def __init__(self, nbytes: int, dispose: Callable[[Any], object], *, reusable: bool) -> None:
+        self.buffer: Buffer = None
+        self.nbytes = nbytes
+        self.dispose = dispose
+        self.reusable = reusable
+        self.accesses = AccessMap()
+        self.lease: weakref.ref[Lease] | None = None
+        self.address = 0
+        """Set while another library may hold the address."""
+
+
+class Pool:
+    """Guarded by the engine's lock, which it lets go of to allocate, free or wait."""
+
+    def __init__(self, engine: Engine, limit: int | None) -> None:
+        self.engine = engine
+        self.limit = limit
+        self.foreign_accesses = AccessMap()
+        self.exported: dict[bytes, Lease] = {}
+        """What other processes may have opened, by handle. It lives until the context closes."""
+        self.opened: weakref.WeakValueDictionary[bytes, Lease] = weakref.WeakValueDictionary()
+        self._in_use = self._cached = self._peak = 0
+        self._lent: dict[weakref.ref[Lease], Block] = {}
+        self._returned: deque[weakref.ref[Lease]] = deque()
+        self._bins: dict[int, list[Block]] = {}
+        self._leaving: dict[Block, None] = {}
+        self._addressed: list[Block] = []
+        self._watcher = engine.driver if isinstance(engine.driver, WatchingDriver) else None
+
+    def use(self) -> MemoryUse:
+        with self.engine.lock:
+            self._collect()
+            return MemoryUse(self._in_use, self._cached, self._peak)
+
+    def lease(self, context: Context, nbytes: int, allocate: Callable[[int], Buffer] | None = None) -> Lease:
+        """Uninitialised memory. If it needs an `allocate` of its own, it is neither taken from the cache nor kept."""
+        engine = self.engine
+        size = self._size_for(nbytes)
+        lease = Lease(context, engine, nbytes)
+        timeline = current_lane(engine).timeline
+        with engine.lock:
+            engine.check_open()
+            self._collect()
+            if allocate is None and self._reuse(lease, size, timeline):
+                return lease
+        block = Block(size, engine.driver.free, reusable=allocate is None)
+        for relieve in (self.shed, self._trim_for, self._trim_everything_for):
+            relieve(size)
+            refusal = self._grow(lease, block, allocate or engine.driver.allocate)
+            if refusal is None:
+                return lease
+        raise OutOfMemoryError(
+            f"{engine.device} has no room for {nbytes:,} more bytes",
+            code="out-of-memory",
+            note=f"arrays of this context hold {self._in_use:,} bytes, and {refusal}",
+            hint="release arrays that you no longer need, or work in smaller pieces",
+        )
+
+    def adopt(self, context: Context, handle: Any, dispose: Callable[[Any], object], nbytes: int = 0) -> Lease:
+        """A lease on something that the pool did not allocate, and does not count."""
+        self.shed()
+        lease, block = Lease(context, self.engine, nbytes), Block(0, dispose, reusable=False)
+        lease.buffer = block.buffer = handle
+        with self.engine.lock:
+            self._lend(block, lease)
+        return lease
+
+    def expose(self, lease: Lease) -> int:
+        """The buffer's address, for another library. It stays valid while the lease lives, even past `close`."""
+        assert isinstance(self.engine.driver, AddressedDriver)
+        address = self.engine.driver.address(lease.buffer)
+        with self.engine.lock:
+            block = self._lent.get(lease.allocation.lease)
+            if block is not None and not block.address:
+                block.address = address
+                insort(self._addressed, block, key=_ADDRESS)
+        return address
+
+    def exposed_at(self, start: int, stop: int) -> tuple[Lease, int] | None:
+        """The lease whose exposed buffer holds these addresses, and where that buffer begins."""
+        with self.engine.lock:
+            position = bisect_right(self._addressed, start, key=_ADDRESS)
+            block = self._addressed[position - 1] if position else None
+            lease = block.lease() if block is not None and block.lease is not None else None
+            if block is None or lease is None or stop > block.address + lease.nbytes:
+                return None
+            return lease, block.address
+
+    def shed(self, wanted: int = 0) -> None:
+        """Cut the cache to a sensible size, with room for `wanted` bytes under the limit. It waits for nothing."""
+        with self.engine.lock:
+            self._collect()
+            allowed = max(_PLENTY, self._peak)
+            if self.limit is not None:
+                allowed = min(allowed, self.limit - self._in_use - wanted)
+            if self._cached > allowed:
+                self._evict(self._cached - sum(block.nbytes for block in self._leaving) - allowed)
+        self._dispose_idle()
+
+    def trim(self) -> None:
+        """Wait for pending frees, and give the whole cache back to the driver."""
+        engine = self.engine
+        with engine.lock:
+            self._collect()
+            self._recount()
+            self._evict(self._cached)
+            engine.index()
+            pending = {batch for block in self._leaving for batch in block.accesses.unfinished()}
+        for batch in pending:
+            engine.wait(batch)
+        self._dispose_idle()
+
+    def close(self) -> bool:
+        """Give up all but what other libraries still hold, once the work is done. Returns whether nothing is left."""
+        with self.engine.lock:
+            self.exported.clear()
+            self._returned += [key for key, block in self._lent.items() if not block.address]
+        self.trim()
+        return not self._lent
+
+    def _size_for(self, nbytes: int) -> int:
+        """Eight sizes to each doubling, so that similar arrays share blocks. Under a limit, none is padded much."""
+        most = self.engine.target.limits.allocation_bytes
+        if nbytes > most:
+            raise UnsupportedError.also(OutOfMemoryError)(
+                f"an array of {nbytes:,} bytes is larger than the {most:,} that {self.engine.device} allows",
+                code="allocation-too-large",
+                hint="split it into several arrays",
+            )
+        step = _GRANULE if self.limit is not None else max(_GRANULE, 1 << max(nbytes.bit_length() - 4, 0))
+        return min(max(nbytes + -nbytes % step, _GRANULE), most)
+
+    def _reuse(self, lease: Lease, size: int, timeline: Timeline) -> bool:
+        """Lend a cached block, preferring one that will not make this timeline wait for another."""
+        blocks = self._bins.get(size)
+        if not blocks:
+            return False
+        self.engine.index()
+        for position in range(len(blocks) - 1, max(len(blocks) - _CANDIDATES, 0) - 1, -1):
+            if ordering.reuse_of_freed_memory(blocks[position].accesses).is_clear_for(timeline):
+                break
+        else:
+            if len(blocks) < _CANDIDATES and (len(blocks) - 1) * size < _PLENTY:
+                return False
+            position = 0
+        block = blocks.pop(position)
+        self._cached -= size
+        block.accesses = ordering.reuse_of_freed_memory(block.accesses)
+        lease.buffer = block.buffer
+        self._lend(block, lease)
+        if self._watcher is not None:
+            self._watcher.recycle(block.buffer)
+        return True
+
+    def _grow(self, lease: Lease, block: Block, allocate: Callable[[int], Buffer]) -> str | None:
+        """Get the block a buffer, or say why not. It counts from before the call, so racing threads keep the limit."""
+        with self.engine.lock:
+            self.engine.check_open()
+            if self.limit is not None and self._in_use + self._cached + block.nbytes > self.limit:
+                return f"its memory limit is {self.limit:,}"
+            peak = self._peak
+            key = self._lend(block, lease)
+        try:
+            lease.buffer = block.buffer = allocate(block.nbytes)
+        except BaseException as error:
+            with self.engine.lock:
+                if self._lent.pop(key, None) is not None:
+                    self._in_use -= block.nbytes
+                self._peak = max(peak, self._in_use)
+            if isinstance(error, OutOfMemoryError):
+                return f"the driver says: {error.message}"
+            raise
+        return None
+
+    def _trim_for(self, wanted: int) -> None:
+        self.trim()
+
+    def _trim_everything_for(self, wanted: int) -> None:
+        """The last resort: arrays in unreachable cycles, and the caches of the device's other contexts."""
+        gc.collect()
+        for pool in list(pools.values()):
+            if pool is self or (self.limit is None and pool.engine.driver is self.engine.driver):
+                pool.trim()
+
+    def _lend(self, block: Block, lease: Lease) -> weakref.ref[Lease]:
+        lease.allocation.accesses = block.accesses
+        block.lease = lease.allocation.lease = key = weakref.ref(lease, self._returned.append)
+        self._lent[key] = block
+        self._in_use += block.nbytes
+        self._peak = max(self._peak, self._in_use)
+        return key
+
+    def _collect(self) -> None:
+        """Take back the blocks whose leases are gone."""
+        while self._returned:
+            block = self._lent.pop(self._returned.popleft(), None)
+            if block is None:
+                continue
+            self._in_use -= block.nbytes
+            if block.address:
+                del self._addressed[bisect_right(self._addressed, block.address, key=_ADDRESS) - 1]
+                block.address = 0
+            if block.buffer is None:
+                continue
+            self._cached += block.nbytes
+            if block.reusable:
+                self._bins.setdefault(block.nbytes, []).append(block)
+            else:
+                self._leaving[block] = None
+
+    def _recount(self) -> None:
+        """Mend the totals, which Ctrl-C can catch halfway through a change."""
+        self._returned += [key for key in self._lent if key() is None]
+        self._collect()
+        self._in_use = sum(block.nbytes for block in self._lent.values())
+        binned = sum(size * len(blocks) for size, blocks in self._bins.items())
+        self._cached = binned + sum(block.nbytes for block in self._leaving)
+
+    def _evict(self, nbytes: int) -> None:
+        """Mark at least this much of the cache to be given up, from the sizes that were first cached."""
+        for size in list(self._bins):
+            blocks = self._bins[size]
+            while blocks and nbytes > 0:
+                self._leaving[blocks.pop()] = None
+                nbytes -= size
+            if not blocks:
+                del self._bins[size]
+
+    def _dispose_idle(self) -> None:
+        if not self._leaving:
+            return
+        with self.engine.lock:
+            self.engine.index()
+            idle = [block for block in self._leaving if not block.accesses.unfinished()]
+        for block in idle:
+            with self.engine.lock:
+                if self._leaving.pop(block, False) is False:
+                    continue
+                self._cached -= block.nbytes
+            block.dispose(block.buffer)
+
+
+pools: dict[weakref.ref[Context], Pool] = {}
+"""Every pool that holds anything. It outlives its context, because work may still be running."""

@@ -1,0 +1,89 @@
+"""Fault records: the device memory in which the first item of a launch to fault says why."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from typing import NamedTuple
+
+from anabranch import ir
+from anabranch.spi import AddressedDriver, Driver, PinningDriver, Queue
+
+RECORD_BYTES = 4 * ir.FAULT_WORDS
+DLPACK_HOST = 1
+
+_RECORD = struct.Struct(f"<I{4 * ir.FAULT_ITEM_WORD - 4}x{ir.FAULT_VALUE_WORD // 2 - 1}q{ir.FAULT_VALUES}q")
+
+
+class Record(NamedTuple):
+    site: int
+    item: tuple[int, ...]
+    values: tuple[int, ...]
+
+
+def is_host_addressed(driver: Driver) -> bool:
+    return isinstance(driver, AddressedDriver) and driver.dlpack_device[0] == DLPACK_HOST
+
+
+def decode(records: memoryview, position: int) -> Record | None:
+    """What one of several records, given as bytes, says. None if nothing faulted."""
+    claim, *numbers = _RECORD.unpack_from(records, position * RECORD_BYTES)
+    return Record(claim - 1, tuple(numbers[: -ir.FAULT_VALUES]), tuple(numbers[-ir.FAULT_VALUES :])) if claim else None
+
+
+def claims(records: memoryview) -> memoryview:
+    """The first word of each record, which is zero unless something faulted."""
+    return records.cast("I")[:: ir.FAULT_WORDS]
+
+
+def host_bytes(driver: Driver, nbytes: int) -> memoryview:
+    """Host memory that the driver can fill without blocking, if it has any."""
+    return driver.pinned(nbytes)[:nbytes] if isinstance(driver, PinningDriver) else memoryview(bytearray(nbytes))
+
+
+class Records:
+    """A ring of records that one queue uses. The host reads them in place if it can, and otherwise in a mirror."""
+
+    __slots__ = ("_bytes", "_claims", "_mirrored", "buffer", "used")
+
+    def __init__(self, driver: Driver, count: int, queue: Queue) -> None:
+        nbytes = count * RECORD_BYTES
+        self.buffer = driver.allocate(nbytes)
+        self.used: list[int] = []
+        """The records that have been read, and are not yet zero again."""
+        self._mirrored = not is_host_addressed(driver)
+        if isinstance(driver, AddressedDriver) and not self._mirrored:
+            self._bytes = memoryview((ctypes.c_ubyte * nbytes).from_address(driver.address(self.buffer))).cast("B")
+        else:
+            self._bytes = host_bytes(driver, nbytes)
+        self._claims = claims(self._bytes)
+        queue.write(self.buffer, 0, zeros(nbytes))
+
+    def fetch(self, queue: Queue, first: int, count: int) -> None:
+        """Make these records readable once the queue's next mark is reached."""
+        if self._mirrored:
+            at = first * RECORD_BYTES
+            queue.read(self.buffer, at, self._bytes[at : at + count * RECORD_BYTES])
+
+    def any_claimed(self, first: int, count: int) -> bool:
+        return any(self._claims[first : first + count])
+
+    def take(self, position: int) -> Record | None:
+        if not self._claims[position]:
+            return None
+        self.used.append(position)
+        return decode(self._bytes, position)
+
+    def wipe(self, queue: Queue) -> None:
+        """Zero the used records. They lie behind all unfinished work in the ring, so this is in time."""
+        for position in self.used:
+            queue.write(self.buffer, position * RECORD_BYTES, zeros(RECORD_BYTES))
+        self.used.clear()
+
+
+_zeros: dict[int, memoryview] = {}
+
+
+def zeros(nbytes: int) -> memoryview:
+    """Zero bytes that outlive any queued write. Only a few sizes are ever asked for."""
+    return _zeros.get(nbytes) or _zeros.setdefault(nbytes, memoryview(bytes(nbytes)))

@@ -1,0 +1,114 @@
+"""The one way in for all work: it is recorded by the open flow, or else ordered and queued in one atomic step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from anabranch.errors import CallSite, FlowError, Location
+from anabranch.runtime import ordering
+from anabranch.runtime.ambient import Frame, current
+from anabranch.runtime.engine import Engine
+from anabranch.runtime.lanes import Lane
+from anabranch.runtime.operations import Operation
+from anabranch.runtime.ordering import Spans
+from anabranch.runtime.timelines import Batch
+
+
+class Submission(NamedTuple):
+    """What an observer is told of one piece of work."""
+
+    kind: str
+    name: str
+    stream: int
+    site: CallSite | None
+    waits_for: tuple[int, ...]
+    """The streams that it was made to wait for."""
+
+
+observers: list[Callable[[Submission], object]] = []
+"""Each is called on the submitting thread, outside the lock, for all work that is queued."""
+
+
+def current_lane(engine: Engine) -> Lane:
+    """That of the innermost `with stream:` or open scope of the engine, or else what the policy gives."""
+    frame: Frame | None = current()
+    while frame is not None and (stream := frame.streams.get(engine)) is not None:
+        if not stream._retired or frame.owner is stream:
+            return stream._lane
+        frame = frame.parent
+    return engine.lanes.by_policy()
+
+
+def submit(
+    engine: Engine,
+    operation: Operation,
+    reads: Spans,
+    writes: Spans,
+    site: CallSite | None,
+    args: Any,
+    lane: Lane | None = None,
+) -> Batch | None:
+    """Queue work on the current stream and return its batch, or record it in the open flow and return None.
+
+    Work for a given `lane` is never recorded. The caller holds the lease of each span until this returns.
+    """
+    work = operation, reads, writes, site, args
+    if lane is None:
+        frame = current()
+        if frame.flow is not None and frame.flow.is_callers():
+            frame.flow.add(engine, work)
+            return None
+        lane = current_lane(engine) if frame.streams else engine.lanes.by_policy()
+    while True:
+        with engine.lock:
+            batch = engine.batch
+            if batch is None or batch.stream is not lane.id or len(batch.work) >= batch.room:
+                batch = engine.open_batch(lane)
+            if batch is not None:
+                needed = batch.needs
+                if batch.careful:
+                    _order(engine, batch, reads, writes)
+                # Logged first: if the driver fails or Ctrl-C strikes, work that may be queued is still accounted for.
+                position = len(batch.work)
+                batch.work.append(work)
+                operation.issue(batch, position, args)
+                if not observers:
+                    return batch
+                waits_for = tuple(need.stream for need in batch.needs[len(needed) :])
+                break
+        engine.make_room(lane.timeline)
+    for observer in tuple(observers):
+        observer(Submission(operation.kind, operation.name, lane.id, site, waits_for))
+    return batch
+
+
+def enqueue(
+    engine: Engine, operation: Operation, reads: Spans, writes: Spans, site: CallSite | None, args: Any, lane: Lane
+) -> Batch:
+    """`submit`, for work that no flow records."""
+    batch = submit(engine, operation, reads, writes, site, args, lane)
+    assert batch is not None
+    return batch
+
+
+def _order(engine: Engine, batch: Batch, reads: Spans, writes: Spans) -> None:
+    if engine.unrun:
+        _check_born(reads, writes)
+    timeline = batch.timeline
+    for other in ordering.conflicts(timeline, reads, writes):
+        timeline.wait_for(other, batch)
+
+
+def _check_born(reads: Spans, writes: Spans) -> None:
+    """An array made in a flow holds nothing until the flow runs, or something else writes it."""
+    for allocation, _, _ in reads:
+        if (flow := allocation.unborn) is not None:
+            raise FlowError(
+                "this array was made in a flow that has not run",
+                code="flow-not-run",
+                hint="call the flow's replay() first",
+                related=[("the flow was opened here", flow.site and Location.of(flow.site))],
+            )
+    for allocation, _, _ in writes:
+        allocation.unborn = None

@@ -1,0 +1,171 @@
+"""Moving data: into a view from the host or another view, and out to the host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anabranch.errors import Error, user_site
+from anabranch.runtime import ambient, layouts, strided
+from anabranch.runtime.engine import Engine
+from anabranch.runtime.operations import COPY, UPLOAD, Readback
+from anabranch.runtime.points import Point
+from anabranch.runtime.storage import Lease
+from anabranch.runtime.submission import current_lane, enqueue, submit
+from anabranch.runtime.timelines import Batch
+from anabranch.runtime.views import DType, View, common_engine, overlap
+from anabranch.spi import CopyCommand
+
+Host: TypeAlias = np.ndarray[Any, Any]
+
+_SMALL = 64 << 10
+"""Up to this size it is cheaper to copy host data than to wait until the device has read it."""
+_STAGING = 256 << 20
+"""How many bytes of such copies, beyond the small ones, may wait in a context's queues."""
+
+
+def to_host_array(data: Any, dtype: DType | None = None) -> Host:
+    """`np.asarray`, with its complaints as our errors."""
+    try:
+        return np.asarray(data, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        if isinstance(error, Error):
+            raise
+        builtin = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
+        raise Error.also(builtin)(f"this cannot be an array's data: {error}", code="bad-data") from None
+
+
+def assign(target: View, value: Any, *, borrow: bool = False) -> None:
+    """`target[...] = value`. Host data is read before this returns, unless it may be borrowed for the work."""
+    if isinstance(value, View):
+        copy(target, value)
+        return
+    lease = target._writable_lease()
+    host = to_host_array(value, target._dtype)
+    layouts.broadcast(layouts.contiguous(host.shape), target._shape)
+    if not target._size:
+        return
+    if host.size == target._size and target._contiguous and ambient.recording() is None:
+        _upload(target, lease, host, value, borrow)
+    elif host.size == 1:
+        strided.fill(target, host.item())
+    else:
+        # In a flow this upload happens now, so that each replay copies the values as they were recorded.
+        staged = View._allocate(lease.context, host.shape, target._dtype)
+        _upload(staged, staged._lease(), host, value, borrow and ambient.recording() is None)
+        copy(target, staged)
+
+
+def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) -> None:
+    """Queue a write to a contiguous view. `host` may or may not be the memory of `given`."""
+    engine, lane = lease.engine, current_lane(lease.engine)
+    large = host.nbytes > _SMALL
+    private = not host.flags.c_contiguous or (isinstance(given, np.ndarray) and given.dtype != host.dtype)
+    wait = not (private or borrow) and large and _would_start_now(engine, target)
+    staged = private or not (borrow or wait)
+    if staged and large:
+        _limit_staging(engine, host.nbytes)
+    data = np.ascontiguousarray(host) if private or not staged else host.copy()
+    batch = enqueue(
+        engine, UPLOAD, (), (target._span,), user_site(), (lease.buffer, target._byte_offset, _bytes(data)), lane
+    )
+    if wait:
+        engine.wait(batch)
+    elif staged and large:
+        engine.seal(batch)
+        engine.staged.append((batch, host.nbytes))
+
+
+def _would_start_now(engine: Engine, target: View) -> bool:
+    timeline = current_lane(engine).timeline
+    engine.poll(timeline, seal=True)
+    with engine.lock:
+        engine.index()
+        return not timeline.unfinished and not target._span[0].accesses.unfinished()
+
+
+def _limit_staging(engine: Engine, nbytes: int) -> None:
+    while True:
+        with engine.lock:
+            engine.staged = [(batch, size) for batch, size in engine.staged if not batch.done]
+            if not engine.staged or sum(size for _, size in engine.staged) + nbytes <= _STAGING:
+                return
+            oldest = engine.staged[0][0]
+        engine.wait(oldest)
+
+
+def _bytes(host: Host) -> memoryview:
+    return host.reshape(-1).view(np.uint8).data
+
+
+def copy(target: View, source: View) -> None:
+    """Copy within a context, broadcasting and converting. Views that overlap act as if the source were read first."""
+    common_engine((target, source))
+    lease, origin = target._writable_lease(), source._lease()
+    layout = layouts.broadcast(source._layout, target._shape)
+    same_dtype = target._dtype == source._dtype
+    if not target._size:
+        return
+    if overlap(target, source) or (lease is origin and not same_dtype):
+        copy(target, compact(source))
+    elif same_dtype and target._size == source._size and target._contiguous and source._contiguous:
+        nbytes = target._size * target._dtype.itemsize
+        command = CopyCommand(lease.buffer, target._byte_offset, origin.buffer, source._byte_offset, nbytes)
+        submit(lease.engine, COPY, (source._span,), (target._span,), user_site(), command)
+    else:
+        strided.copy(target, source, layout)
+
+
+def compact(source: View) -> View:
+    """A contiguous copy."""
+    result = View._allocate(source._lease().context, source._shape, source._dtype)
+    copy(result, source)
+    return result
+
+
+def can_receive(host: Host, source: View) -> bool:
+    """Whether the device can write the view's elements straight into this array."""
+    return host.flags.c_contiguous and host.dtype == source._dtype and host.shape == source._shape
+
+
+def begin_download(source: View, host: Host) -> Point:
+    """Queue a read into an array that `can_receive` the view."""
+    ambient.refuse_in_flow("reading an array back")
+    lease = source._lease()
+    packed = source if source._contiguous else compact(source)
+    origin, readback = packed._lease(), Readback()
+    args = (origin.buffer, packed._byte_offset, _bytes(host)) if source._size else None
+    reads = (source._span,) if packed is source else (source._span, packed._span)
+    batch = enqueue(lease.engine, readback, reads, (), user_site(), args, current_lane(lease.engine))
+    return Point(lease.engine, batch, readback=readback)
+
+
+def to_host(source: View) -> Host:
+    """A fresh copy. It waits, and raises faults."""
+    source._lease()
+    host = np.empty(source._shape, source._dtype)
+    begin_download(source, host).synchronize()
+    return host
+
+
+def download(source: View, host: Host) -> None:
+    """Fill a writable array of any strides and dtype. It waits, and raises faults."""
+    if can_receive(host, source):
+        begin_download(source, host).synchronize()
+    else:
+        np.copyto(host, to_host(source), casting="unsafe")
+
+
+def fence(engine: Engine, views: Iterable[View]) -> tuple[Batch, Readback]:
+    """Make the current stream wait for all pending work on the views, so that they can be handed over in place."""
+    ambient.refuse_in_flow("handing an array to another library")
+    spans, readback = tuple(view._span for view in views), Readback()
+    return enqueue(engine, readback, spans, spans, user_site(), None, current_lane(engine)), readback
+
+
+def settle(engine: Engine, views: Iterable[View]) -> None:
+    """Wait for the current stream and for all work on the views, and raise faults."""
+    batch, readback = fence(engine, views)
+    Point(engine, batch, readback=readback).synchronize()

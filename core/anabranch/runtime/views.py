@@ -1,0 +1,132 @@
+"""A view: storage, a dtype and a layout, with all that a launch needs worked out in advance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from anabranch import ir
+from anabranch.errors import ContextError, Error, Location
+from anabranch.runtime import ambient, handles, layouts
+from anabranch.runtime.contexts import Context
+from anabranch.runtime.engine import Engine
+from anabranch.runtime.layouts import Layout, Shape
+from anabranch.runtime.ordering import Span
+from anabranch.runtime.storage import Lease, Storage
+
+DType: TypeAlias = np.dtype[Any]
+
+
+class Kind(NamedTuple):
+    """All about a view that compiled code may depend on. Equal kinds are one object."""
+
+    dtype: DType
+    ndim: int
+    unit: bool
+    """Whether the last stride may be taken to be one element."""
+    wide: bool
+    readonly: bool
+    foreign: bool
+    """Whether it may overlap memory that has another lease."""
+
+
+_kinds: dict[tuple[Any, ...], Kind] = {}
+
+
+class View:
+    __slots__ = ("_dtype", "_kind", "_layout", "_offset", "_shape", "_size", "_span", "_storage", "_strides")
+
+    _storage: Storage
+    _dtype: DType
+    _layout: Layout
+    _offset: int
+    _shape: Shape
+    _strides: Shape
+    _size: int
+    _span: Span
+    _kind: Kind
+
+    @classmethod
+    def _over(cls, storage: Storage, dtype: DType, layout: Layout) -> Self:
+        lease = storage.usable_lease()
+        view = object.__new__(cls)
+        view._storage, view._dtype, view._layout = storage, dtype, layout
+        view._offset, view._shape, view._strides = _, shape, strides = layout
+        view._size = math.prod(shape)
+        start, stop = layouts.bounds(layout)
+        allocation = lease.allocation
+        view._span = allocation, allocation.base + start * dtype.itemsize, allocation.base + stop * dtype.itemsize
+        unit = not shape or strides[-1] == 1 or shape[-1] <= 1
+        wide = max((stop, view._size, *shape, *map(abs, strides))) > ir.NARROW_LIMIT
+        key = dtype, len(shape), unit, wide, storage.readonly, lease.foreign
+        view._kind = _kinds.get(key) or _kinds.setdefault(key, Kind(*key))
+        return view
+
+    @classmethod
+    def _allocate(cls, context: Context, shape: Shape, dtype: DType, *, interprocess: bool = False) -> Self:
+        """A new contiguous array, not initialised."""
+        require_dtype(context, dtype)
+        allocate = (
+            handles.interprocess_driver(context, "an interprocess array").allocate_shared if interprocess else None
+        )
+        lease = context._pool.lease(context, math.prod(shape) * dtype.itemsize, allocate)
+        lease.shared = interprocess
+        flow = ambient.recording()
+        if flow is not None and flow.engine is lease.engine:
+            flow.made(lease)
+        return cls._over(Storage(lease), dtype, layouts.contiguous(shape))
+
+    def _with_layout(self, layout: Layout) -> Self:
+        return self._over(self._storage, self._dtype, layout)
+
+    def _lease(self) -> Lease:
+        """Raises if the array is released or its context is closed. Hold the result while submitting work."""
+        return self._storage.usable_lease()
+
+    def _writable_lease(self) -> Lease:
+        if self._storage.readonly:
+            raise Error.also(ValueError)("this array is read-only", code="read-only-array", hint="write to its .copy()")
+        return self._storage.usable_lease()
+
+    @property
+    def _contiguous(self) -> bool:
+        return layouts.is_contiguous(self._shape, self._strides)
+
+    @property
+    def _byte_offset(self) -> int:
+        return self._offset * self._dtype.itemsize
+
+
+def require_dtype(context: Context, dtype: DType) -> None:
+    if dtype.itemsize == 8:
+        context.device._require("float64" if dtype.kind == "f" else "int64", f"an array of {dtype.type.__name__}")
+    elif dtype.itemsize < 4:
+        context.device._require("small-ints", f"an array of {dtype.type.__name__}")
+
+
+def overlap(a: View, b: View) -> bool:
+    """Whether the ranges that bound two views of one context share any memory."""
+    (first, a_start, a_stop), (second, b_start, b_stop) = a._span, b._span
+    return first.accesses is second.accesses and max(a_start, b_start) < min(a_stop, b_stop)
+
+
+def common_engine(views: Iterable[View]) -> Engine | None:
+    """The one engine of these usable arrays, or None if there are no arrays."""
+    first: View | None = None
+    for view in views:
+        context = view._lease().context
+        first = view if first is None else first
+        if context is not first._storage.context:
+            other = first._storage.context
+            where = "two contexts on " if other.device is context.device else f"{other.device} and "
+            places = (("one was made here", first._storage.made), ("and the other here", view._storage.made))
+            raise ContextError(
+                f"arrays of {where}{context.device} cannot be used together",
+                code="mixed-contexts",
+                related=[(caption, site and Location.of(site)) for caption, site in places],
+                hint="copy one across with a.to(b.context)",
+            )
+    return None if first is None else first._storage.context._engine
