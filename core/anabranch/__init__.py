@@ -17,6 +17,7 @@ from anabranch.errors import (
     ScopeError,
     UnsupportedError,
 )
+from anabranch.kernels import Kernel, kernel, kernel_from_source
 from anabranch.language import (
     Const,
     In,
@@ -62,6 +63,7 @@ from anabranch.runtime.devices import Device, backends, current_device, device, 
 from anabranch.runtime.events import Event
 from anabranch.runtime.flows import Flow, current_flow, flow
 from anabranch.runtime.lanes import set_stream_policy, stream_policy
+from anabranch.runtime.scopes import current_scope, scope, send
 from anabranch.runtime.streams import Stream, current_stream
 from anabranch.version import __version__
 
@@ -79,6 +81,7 @@ __all__ = [
     "Flow",
     "FlowError",
     "In",
+    "Kernel",
     "KernelError",
     "LaunchError",
     "ModuleError",
@@ -105,6 +108,7 @@ __all__ = [
     "copy",
     "current_device",
     "current_flow",
+    "current_scope",
     "current_stream",
     "device",
     "devices",
@@ -128,11 +132,15 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "kernel",
+    "kernel_from_source",
     "local_index",
     "ones",
     "ones_like",
     "pinned",
     "private",
+    "scope",
+    "send",
     "set_default_device",
     "set_stream_policy",
     "shared",

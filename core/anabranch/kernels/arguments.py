@@ -1,0 +1,198 @@
+"""Checks the arguments of a launch, and finds the types that its kernel is specialised for."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anabranch import dtypes, ir
+from anabranch.compiler import (
+    Annotation,
+    ArgumentType,
+    ArrayType,
+    Constant,
+    Path,
+    ScalarType,
+    Source,
+    TupleType,
+    constant_key,
+)
+from anabranch.errors import LaunchError
+from anabranch.kernels.binding import Values
+from anabranch.kernels.scalars import NUMBERS, scalar_type
+from anabranch.runtime import views
+from anabranch.runtime.views import Kind, View
+
+_UNANNOTATED = Annotation("any", None)
+_PYTHON_CONSTANTS: dict[object, tuple[type, ...]] = {
+    bool: (bool, np.bool_),
+    int: (int, np.integer),
+    float: (int, float, np.integer, np.floating),
+}
+_element_type = functools.cache(ir.Type.of)
+
+
+class Part(NamedTuple):
+    """An argument, or a member of a tuple in one."""
+
+    name: str
+    value: Any
+    type: ArgumentType
+
+
+class Arguments:
+    """The arguments of one launch. Arrays are `View`s; NumPy arrays may stand in for them if nothing will run."""
+
+    def __init__(self, source: Source, values: Values) -> None:
+        self.parts: dict[Path, Part] = {}
+        """Members come before their tuple."""
+        self.arrays: dict[Path, Kind] = {}
+        self.owners: dict[Path, int] = {}
+        """Equal for arrays in one buffer."""
+        self._source = source
+        self._slots: dict[tuple[int, ir.Type], int] = {}
+        self._aliased: set[int] = set()
+        self.types = self._describe_all(values)
+        self.foreign_overlaps = self._foreign_overlaps()
+        """Each pair of arrays that are in other people's memory and in different slots, and whether they overlap."""
+        self._aliased = self._overlapping_slots()
+        if self._aliased:
+            self.types = self._describe_all(values)
+
+    @property
+    def wide(self) -> bool:
+        return any(kind.wide for kind in self.arrays.values())
+
+    @property
+    def pattern(self) -> Hashable:
+        """All that a launcher assumes of these arguments beyond their `types`."""
+        spellings = tuple(
+            constant_key(part.value) if isinstance(part.type, Constant) else type(part.value)
+            for part in self.parts.values()
+        )
+        owners = list(self.owners.values())
+        return spellings, tuple(self.arrays.values()), tuple(map(owners.index, owners)), self.foreign_overlaps
+
+    def slot(self, path: Path) -> int:
+        found = self.parts[path].type
+        assert isinstance(found, ArrayType)
+        return found.slot
+
+    def _foreign_overlaps(self) -> tuple[tuple[Path, Path, bool], ...]:
+        foreign = [path for path, kind in self.arrays.items() if kind.foreign]
+        return tuple(
+            (first, second, _overlap(self.parts[first].value, self.parts[second].value))
+            for first, second in itertools.combinations(foreign, 2)
+            if self.slot(first) != self.slot(second)
+        )
+
+    def _overlapping_slots(self) -> set[int]:
+        owners = [owner for owner, _ in self._slots]
+        retyped = {slot for slot, owner in enumerate(owners) if owners.count(owner) > 1}
+        return retyped | {self.slot(path) for *pair, overlap in self.foreign_overlaps if overlap for path in pair}
+
+    def _describe_all(self, values: Values) -> tuple[ArgumentType, ...]:
+        types = []
+        for position, (parameter, value) in enumerate(
+            zip(self._source.signature.parameters.values(), values, strict=True)
+        ):
+            annotation = self._source.annotations[parameter.name]
+            if value is None and parameter.default is None:
+                annotation = Annotation("const", None)
+            if parameter.kind is parameter.VAR_POSITIONAL and annotation.kind != "const":
+                types.append(self._describe((position,), parameter.name, value, _UNANNOTATED, members=annotation))
+            else:
+                types.append(self._describe((position,), parameter.name, value, annotation))
+        return tuple(types)
+
+    def _describe(
+        self, path: Path, name: str, value: Any, annotation: Annotation, members: Annotation = _UNANNOTATED
+    ) -> ArgumentType:
+        found: ArgumentType
+        if annotation.kind == "const":
+            found = Constant(self._constant(name, value, annotation.type))
+        elif isinstance(value, View | np.ndarray):
+            found = self._array(path, name, value, annotation)
+        elif annotation.kind in ("array", "in"):
+            raise self._mismatch(name, value, "an array")
+        elif isinstance(value, NUMBERS):
+            found = self._scalar(value, annotation)
+        elif annotation.kind == "scalar":
+            raise self._mismatch(name, value, "a number")
+        elif isinstance(value, tuple):
+            found = self._tuple(path, name, value, members)
+        else:
+            hint = "make it an array with ab.asarray(...), or a tuple" if isinstance(value, list) else None
+            hint = hint or "to compile the value into the kernel, annotate the parameter with ab.Const"
+            raise self._mismatch(name, value, "an array, a number or a tuple", hint)
+        self.parts[path] = Part(name, value, found)
+        return found
+
+    def _array(self, path: Path, name: str, array: Any, annotation: Annotation) -> ArrayType:
+        kind = self.arrays[path] = array._kind if isinstance(array, View) else _host_kind(array)
+        if annotation.kind == "scalar":
+            if kind.ndim:
+                raise self._mismatch(name, array, "a number or a 0-d array")
+        elif annotation.type is not None and kind.dtype != np.dtype(annotation.type):
+            dtype = np.dtype(annotation.type)
+            raise self._mismatch(name, array, f"an array of {dtype}", f"convert it with ab.asarray(..., ab.{dtype})")
+        element = _element_type(kind.dtype)
+        owner = self.owners.setdefault(path, id(array._storage.lease if isinstance(array, View) else array))
+        slot = self._slots.setdefault((owner, element), len(self._slots))
+        return ArrayType(element, kind.ndim, slot, slot in self._aliased, kind.unit)
+
+    def _scalar(self, value: Any, annotation: Annotation) -> ScalarType:
+        given = scalar_type(type(value))
+        return scalar_type(annotation.type) if annotation.kind == "scalar" else given
+
+    def _tuple(self, path: Path, name: str, value: tuple[Any, ...], members: Annotation) -> TupleType:
+        fields = getattr(value, "_fields", None)
+        names = [f"{name}.{field}" for field in fields] if fields else [f"{name}[{at}]" for at in range(len(value))]
+        items = tuple(self._describe((*path, at), names[at], item, members) for at, item in enumerate(value))
+        return TupleType(items, type(value) if fields else tuple)
+
+    def _constant(self, name: str, value: Any, wanted: Any) -> Any:
+        if isinstance(value, View):
+            raise self._mismatch(name, value, "known when the kernel is compiled", "pass a Python or NumPy value")
+        if wanted in _PYTHON_CONSTANTS:
+            accepted = _PYTHON_CONSTANTS[wanted]
+        elif isinstance(wanted, type) and issubclass(wanted, np.generic):
+            accepted = _PYTHON_CONSTANTS[type(wanted().item())]
+        else:
+            return value
+        if not isinstance(value, accepted):
+            raise self._mismatch(name, value, f"a constant {wanted.__name__}")
+        try:
+            return wanted(value.item() if isinstance(value, np.generic) else value)
+        except OverflowError:
+            raise self._mismatch(name, value, f"in the range of {wanted.__name__}") from None
+
+    def _mismatch(self, name: str, value: Any, expected: str, hint: str | None = None) -> LaunchError:
+        if isinstance(value, View | np.ndarray):
+            kind = value._kind if isinstance(value, View) else _host_kind(value)
+            given = f"a {kind.ndim}-d array of {kind.dtype}"
+        else:
+            given = "None" if value is None else f"of type {type(value).__name__}"
+        return LaunchError(
+            f"the argument {name} of {self._source.name} must be {expected}, but it is {given}",
+            code="argument-type",
+            hint=hint,
+            related=[("the kernel is defined here", self._source.location)],
+        )
+
+
+def _host_kind(array: np.ndarray[Any, Any]) -> Kind:
+    unit = array.ndim == 0 or array.shape[-1] <= 1 or array.strides[-1] == array.itemsize
+    low, high = np.lib.array_utils.byte_bounds(array)
+    wide = max([(high - low) // array.itemsize, *array.shape]) > ir.NARROW_LIMIT
+    return Kind(dtypes.resolve(array.dtype), array.ndim, unit, wide, not array.flags.writeable, True, not array.size)
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    if isinstance(first, View) and isinstance(second, View):
+        return views.overlap(first, second)
+    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.may_share_memory(first, second)

@@ -1,0 +1,59 @@
+"""The grid of a launch, from what the user put in the brackets."""
+
+from __future__ import annotations
+
+import math
+import operator
+import reprlib
+from typing import Any, TypeAlias
+
+from anabranch.errors import LaunchError
+
+Grid: TypeAlias = tuple[int, ...]
+
+MOST_ITEMS = 1 << 60
+_HINT = "write kernel[n](...), kernel[h, w](...) or kernel[a.shape](...), with the number of items on each axis"
+
+
+def extents_of(spelling: Any) -> Grid:
+    """Plain ints from an integer or a sequence of them. Anything else is a `TypeError`."""
+    parts = spelling if isinstance(spelling, tuple | list) else (spelling,)
+    if bool in map(type, parts):
+        raise TypeError(spelling)
+    return tuple(map(operator.index, parts))
+
+
+def exact(spelling: object, group: Grid | None) -> Grid:
+    grid = _read(spelling, group)
+    if group and 0 not in grid and any(map(operator.mod, grid, group)):
+        raise LaunchError(
+            f"the grid {grid} is not whole groups of {group}",
+            code="partial-group",
+            hint=f"kernel.cover({', '.join(map(str, grid))})(...) rounds it up; the kernel must skip the extra items",
+        )
+    return grid
+
+
+def covering(spelling: object, group: Grid | None) -> Grid:
+    grid = _read(spelling, group)
+    return tuple(extent + -extent % size for extent, size in zip(grid, group, strict=True)) if group else grid
+
+
+def _read(spelling: object, group: Grid | None) -> Grid:
+    try:
+        grid = extents_of(spelling)
+    except TypeError:
+        raise _refusal(f"a grid is made of integers, not {reprlib.repr(spelling)}") from None
+    if not 1 <= len(grid) <= 3:
+        raise _refusal(f"a grid has 1 to 3 dimensions, and {grid} has {len(grid)}")
+    if min(grid) < 0:
+        raise _refusal(f"the grid {grid} has a negative extent")
+    if math.prod(grid) > MOST_ITEMS:
+        raise _refusal("the grid has more than 2**60 items")
+    if group and len(group) != len(grid):
+        raise _refusal(f"the grid {grid} and the kernel's group {group} differ in their number of dimensions")
+    return grid
+
+
+def _refusal(message: str) -> LaunchError:
+    return LaunchError(message, code="bad-grid", hint=_HINT)

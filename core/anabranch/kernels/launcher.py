@@ -1,0 +1,207 @@
+"""Writes the function that launches one specialisation: guards, one `Struct.pack`, and `submit`.
+
+A launch has about a microsecond to spend here, which leaves no time to loop over its arguments. For `saxpy(a, x, y)`:
+
+    def launch(grid, values, site, trusted=False):
+        v0, v1, v2, = values
+        if not (type(v0) is c0 and type(v1) is c1 and v1._kind is c2 and type(v2) is c1 and v2._kind is c2):
+            return False
+        lease0 = v1._storage.lease
+        lease1 = v2._storage.lease
+        engine = lease0.engine
+        ...
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Iterable
+from types import CodeType
+from typing import Any, Protocol
+
+from anabranch.compiler import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
+from anabranch.errors import CallSite
+from anabranch.kernels.arguments import Arguments
+from anabranch.kernels.binding import Values
+from anabranch.kernels.grids import Grid
+from anabranch.kernels.scalars import Conversion
+from anabranch.runtime import contexts, views
+from anabranch.runtime.operations import Program
+from anabranch.runtime.submission import submit
+from anabranch.spi import Driver
+
+_FEW_LEASES = 4
+"""Up to this many, comparing each pair is quicker than making a set."""
+
+
+class Launcher(Protocol):
+    def __call__(self, grid: Grid, values: Values, site: CallSite | None, trusted: bool = False) -> bool:
+        """Launch, or return False if these are not the launcher's kind of arguments.
+
+        `trusted` says that the values compiled into the kernel have just been checked.
+        """
+
+
+def make_launcher(
+    arguments: Arguments,
+    translation: Translation,
+    driver: Driver,
+    program: Program,
+    before: Callable[[], object] | None,
+) -> Launcher:
+    """A launcher for all arguments like these. It calls `before`, if given, once it has accepted them."""
+    writer = _Writer(arguments, translation)
+    writer.guard_types()
+    writer.guard_buffers(driver)
+    writer.guard_constants()
+    if before is not None:
+        writer.lines.append(f"{writer.constant(before)}()")
+    writer.launch(program)
+    exec(_compile(tuple(writer.lines)), writer.namespace)
+    launcher: Launcher = writer.namespace.pop("launch")
+    return launcher
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(lines: tuple[str, ...]) -> CodeType:
+    text = "\n    ".join(("def launch(grid, values, site, trusted=False):", *lines))
+    return compile(text, "<anabranch launcher>", "exec")
+
+
+def _variable(path: Path) -> str:
+    return "v" + "_".join(map(str, path))
+
+
+def _listed(items: Iterable[str]) -> str:
+    """The text of a tuple, which also serves as a target for unpacking."""
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+class _Writer:
+    def __init__(self, arguments: Arguments, translation: Translation) -> None:
+        self.arguments = arguments
+        self.translation = translation
+        self.lines: list[str] = []
+        self.namespace: dict[str, Any] = {"__name__": __name__, "MISSING": MISSING, "submit": submit}
+        self.leases: dict[Path, str] = {}
+
+    def constant(self, value: object) -> str:
+        name = f"c{len(self.namespace)}"
+        self.namespace[name] = value
+        return name
+
+    def require(self, conditions: Iterable[str]) -> None:
+        if joined := " and ".join(conditions):
+            self.lines.append(f"if not ({joined}): return False")
+
+    def guard_types(self, outer: Path = ()) -> None:
+        """Unpack the arguments, or the tuple among them at a path, and check the class of each member."""
+        members = {path: part for path, part in self.arguments.parts.items() if path[:-1] == outer}
+        self.lines.append(f"{_listed(map(_variable, members))} = {_variable(outer) if outer else 'values'}")
+        conditions = []
+        for path, part in members.items():
+            conditions.append(f"type({_variable(path)}) is {self.constant(type(part.value))}")
+            if path in self.arguments.arrays:
+                conditions.append(f"{_variable(path)}._kind is {self.constant(self.arguments.arrays[path])}")
+            elif isinstance(part.type, TupleType):
+                conditions.append(f"len({_variable(path)}) == {len(part.value)}")
+        self.require(conditions)
+        for path, part in members.items():
+            if isinstance(part.type, TupleType):
+                self.guard_types(path)
+
+    def guard_buffers(self, driver: Driver) -> None:
+        """Check that the arrays are alive, in one context on this device, and share memory in the same way."""
+        shared = []
+        names: dict[int, str] = {}
+        for path, owner in self.arguments.owners.items():
+            lease = f"{_variable(path)}._storage.lease"
+            if owner in names:
+                shared.append(f"{lease} is {names[owner]}")
+            else:
+                names[owner] = f"lease{len(names)}"
+                self.lines.append(f"{names[owner]} = {lease}")
+            self.leases[path] = names[owner]
+        leases = list(names.values())
+        self.lines.append("engine = " + ("lease0.engine" if leases else f"{self.constant(contexts.resolve)}()._engine"))
+        if len(leases) <= _FEW_LEASES:
+            distinct = [f"{first} is not {second}" for first, second in itertools.combinations(leases, 2)]
+        else:
+            distinct = [f"len({{{', '.join(leases)}}}) == {len(leases)}"]
+        overlaps = [
+            f"{'' if overlap else 'not '}{self.constant(views.overlap)}({_variable(first)}, {_variable(second)})"
+            for first, second, overlap in self.arguments.foreign_overlaps
+            if {first, second} & self.translation.writes
+        ]
+        together = [f"{lease}.engine is engine" for lease in leases[1:]]
+        on_device = ["engine is not None", f"engine.driver is {self.constant(driver)}"]
+        self.require([*on_device, *together, *shared, *distinct, *overlaps])
+
+    def guard_constants(self) -> None:
+        """Check the arguments and the globals whose values are compiled in."""
+        conditions = [
+            self.same_value(_variable(path), part.value)
+            for path, part in self.arguments.parts.items()
+            if isinstance(part.type, Constant)
+        ]
+        conditions += map(self.still_holds, self.translation.dependencies)
+        if conditions:
+            self.lines += [
+                "try:",
+                f"    if not ({' and '.join(conditions)} or trusted): return False",
+                "except ValueError:",  # A closure's variable was deleted.
+                "    if not trusted: return False",
+            ]
+
+    def same_value(self, variable: str, value: object) -> str:
+        if type(value) in (bool, int, str, type(None)):
+            return f"{variable} == {self.constant(value)}"
+        return f"{self.constant(constant_key)}({variable}) == {self.constant(constant_key(value))}"
+
+    def still_holds(self, dependency: Dependency) -> str:
+        thorough = f"{self.constant(dependency.holds)}()"
+        if dependency.kind == "contents":
+            return thorough
+        holder, key, value = map(self.constant, (dependency.holder, dependency.key, dependency.value))
+        if dependency.kind == "attribute":
+            return f"(getattr({holder}, {key}, MISSING) is {value} or {thorough})"
+        if dependency.value is MISSING:
+            return f"{key} not in {holder}"
+        return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
+
+    def launch(self, program: Program) -> None:
+        pack = self.constant(program.pack)
+        self.lines += [
+            "try:",
+            f"    params = {pack}{_listed(self.fields(careful=False))}",
+            f"except {self.constant((struct.error, OverflowError))}:",
+            f"    params = {pack}{_listed(self.fields(careful=True))}",
+        ]
+        reads, writes = (
+            _listed(f"{_variable(path)}._span" for path in sorted(paths))
+            for paths in (self.translation.reads, self.translation.writes)
+        )
+        by_slot = {self.arguments.slot(path): lease for path, lease in self.leases.items()}
+        buffers = _listed(f"{lease}.buffer" for lease in by_slot.values())
+        self.lines.append(
+            f"submit(engine, {self.constant(program)}, {reads}, {writes}, site, (grid, {buffers}, params))"
+        )
+        self.lines.append("return True")
+
+    def fields(self, careful: bool) -> list[str]:
+        """An expression for each field. Unless `careful`, numbers are left for `pack` to convert where it can."""
+        kernel = self.translation.kernel
+        expressions = [f"grid[{axis}]" for axis in range(kernel.ndim)]
+        for (path, part, axis), field in zip(self.translation.fields, kernel.fields[kernel.ndim :], strict=False):
+            name, value, declared = self.arguments.parts[path]
+            variable = _variable(path)
+            if isinstance(declared, ScalarType):
+                conversion = Conversion(name, declared.type, field.type)
+                direct = not careful and conversion.is_packing(type(value))
+                expressions.append(variable if direct else f"{self.constant(conversion.apply)}({variable})")
+            else:
+                attribute = {"offset": "_offset", "extent": f"_shape[{axis}]", "stride": f"_strides[{axis}]"}[part]
+                expressions.append(f"{variable}.{attribute}")
+        return expressions

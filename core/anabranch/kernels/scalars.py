@@ -1,0 +1,67 @@
+"""Numbers on their way into a launch's parameter block."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anabranch import dtypes, ir
+from anabranch.compiler import ScalarType
+from anabranch.errors import LaunchError
+
+NUMBERS = (bool, int, float, np.bool_, np.number)
+
+_PYTHON_TYPES = {
+    bool: ScalarType(ir.Type.BOOL),
+    int: ScalarType(ir.Type.I64, weak=True),
+    float: ScalarType(ir.Type.F64, weak=True),
+}
+
+
+def scalar_type(cls: type) -> ScalarType:
+    """The type in a kernel of one of the `NUMBERS`."""
+    if issubclass(cls, np.generic):
+        return ScalarType(ir.Type.of(dtypes.resolve(cls)))
+    return next(found for python_type, found in _PYTHON_TYPES.items() if issubclass(cls, python_type))
+
+
+class Conversion(NamedTuple):
+    """From an argument to the type that its parameter has, and on to the type of its field."""
+
+    name: str
+    declared: ir.Type
+    field: ir.Type
+
+    def is_packing(self, cls: type) -> bool:
+        """Whether packing a number of this class either does what `apply` does, or fails."""
+        given = scalar_type(cls).type
+        if self.declared.is_float:
+            return cls is int or given.is_float
+        if self.declared.is_integer and self.declared.bits >= 32:
+            return given.is_integer
+        return given is self.declared and cls is not np.bool_
+
+    def apply(self, value: Any) -> float:
+        if self.declared is ir.Type.BOOL:
+            return bool(value)
+        try:
+            if self.declared.is_float:
+                return self.field.coerce(float(value))
+            number = int(value)
+        except (OverflowError, ValueError):
+            raise self._refusal(value, self.declared) from None
+        for type in (self.declared, self.field):
+            if not type.lowest <= number <= type.highest:
+                raise self._refusal(value, type)
+        return number
+
+    def _refusal(self, value: Any, type: ir.Type) -> LaunchError:
+        huge = isinstance(value, int) and value.bit_length() > 128
+        shown = f"an integer of {value.bit_length()} bits" if huge else value
+        return LaunchError.also(OverflowError)(
+            f"the argument {self.name} is {shown}, which does not fit {type.dtype}",
+            code="argument-range",
+            note=None if type is self.declared else "this device has no 64-bit integers",
+            hint="pass a NumPy scalar that holds it, such as np.uint64(...), or annotate the parameter with its type",
+        )

@@ -1,0 +1,241 @@
+"""The `with` block of a scope: its stream, its children, and how it ends."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Coroutine
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
+
+from anabranch.errors import CallSite, Error, Location, ScopeError, fallback_site, user_site
+from anabranch.runtime import ambient, contexts, streams
+from anabranch.runtime.scopes import sending
+from anabranch.runtime.scopes.ownership import Owner, State, shared
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from anabranch.runtime.contexts import Context
+    from anabranch.runtime.devices import DeviceLike
+    from anabranch.runtime.scopes.tasks import Task
+    from anabranch.runtime.streams import Stream
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_FEW_STREAMS = 64
+
+
+def scope(device: DeviceLike = None) -> Scope:
+    """A block, for `with` or `async with`, that owns a stream, the arrays made inside it, and its child tasks."""
+    return Scope(contexts.resolve(device), user_site())
+
+
+def current_scope() -> Scope | None:
+    """The innermost scope that is still open, if there is one."""
+    innermost: Scope | None = ambient.current().scope
+    return innermost and innermost._nearest_open()
+
+
+class Scope(Owner):
+    """When its block ends, its children are joined, the device is done, faults are raised, and its arrays are released.
+
+    The scope of a spawned child does not wait for the device: it leaves its streams for its parent to wait for.
+    """
+
+    def __init__(self, context: Context, site: CallSite | None, spawner: Scope | None = None) -> None:
+        super().__init__(context, site)
+        self._stream = streams.shared_stream(context)
+        self._spawner = spawner
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._outer_site: CallSite | None = None
+        self._unfinished: dict[Task[Any], None] = {}
+        self._failed: list[Task[Any]] = []
+        self._child_streams: list[Stream] = []
+        self._prune_at = _FEW_STREAMS
+        self._cancelling = False
+        self._joined = False
+        self._own_fault: Error | None = None
+        self._child_faults: list[Error] = []
+
+    @property
+    def stream(self) -> Stream:
+        """The stream that is current inside the block."""
+        return self._stream
+
+    @property
+    def parent(self) -> Scope | None:
+        """The scope that this one was opened in, or spawned by."""
+        return self._parent
+
+    def keep(self, value: T) -> T:
+        """Send to the parent those arrays in `value` that this scope owns, and return the same structure."""
+        self._require(State.OPEN, "keep arrays from")
+        return sending.keep(value, self)
+
+    @overload
+    def spawn(self, function: Callable[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> Task[T]: ...
+
+    @overload
+    def spawn(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Task[T]: ...
+
+    def spawn(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Task[Any]:
+        """Call a function in a child scope, on a worker thread; or under `async with`, run a coroutine function."""
+        from anabranch.runtime.scopes import tasks
+
+        ambient.refuse_in_flow("spawning a task")
+        self._require(State.OPEN, "spawn in")
+        name = getattr(function, "__qualname__", type(function).__name__)
+        if not callable(function):
+            message = f"spawn takes a function and then its arguments, not a {type(function).__name__}"
+            raise ScopeError.also(TypeError)(message, code="bad-spawn")
+        loop = self._loop_for(name) if tasks.is_coroutine_function(function) else None
+        task: Task[Any] = tasks.Task(name, Scope(self._context, user_site(), spawner=self), self._note_finished)
+        call = functools.partial(function, *args, **kwargs)
+        self._forget_settled_children()
+        with shared.lock:
+            if self._joined:
+                raise ScopeError("cannot spawn in a scope that is ending", code="scope-state")
+            self._unfinished[task] = None
+        try:
+            if self._cancelling:
+                task._cancel()
+            elif loop is None:
+                task._start_thread(call)
+            else:
+                task._start_coroutine(call, loop)
+        except BaseException:
+            task._cancel()
+            raise
+        return task
+
+    def __enter__(self) -> Self:
+        ambient.refuse_in_flow("opening a scope")
+        self._context._engine.check_open()
+        self._begin(self._spawner or current_scope())
+        ambient.enter(self, place=self._context, stream=self._stream, scope=self)
+        self._outer_site = fallback_site.get()
+        fallback_site.set(self._site)
+        return self
+
+    async def __aenter__(self) -> Self:
+        import asyncio
+
+        self.__enter__()
+        self._loop = asyncio.get_running_loop()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            while task := self._next_to_join(cancel=error is not None):
+                task._wait()
+            for stream in self._streams_to_wait_for(error):
+                try:
+                    stream.synchronize()
+                except Error as fault:
+                    self._note_fault(stream, fault)
+        except BaseException as interruption:
+            self._close(interruption)
+            raise
+        self._close(error)
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        import asyncio
+
+        cancellation = None
+        try:
+            while task := self._next_to_join(cancel=error is not None or cancellation is not None):
+                try:
+                    await task._wait_async()
+                except asyncio.CancelledError as caught:  # No child outlives its scope, even now.
+                    cancellation = caught
+            for stream in self._streams_to_wait_for(error):
+                try:
+                    await stream
+                except Error as fault:
+                    self._note_fault(stream, fault)
+            if cancellation is not None:
+                raise cancellation
+        except BaseException as interruption:
+            self._close(interruption)
+            raise
+        self._close(error)
+
+    def __repr__(self) -> str:
+        place = f" at {Location.of(self._site)}" if self._site else ""
+        return f"<{self._state.name.lower()} scope on {self._context.device}{place}>"
+
+    def _loop_for(self, name: str) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            message = f"{name} is a coroutine function, and this scope has no event loop to run it on"
+            raise ScopeError(message, code="bad-spawn", hint="open the scope with `async with`")
+        return self._loop
+
+    def _note_finished(self, task: Task[Any]) -> None:
+        with shared.lock:
+            del self._unfinished[task]
+            if task._failure is not None:
+                self._failed.append(task)
+            self._child_streams += [task._scope._stream, *task._scope._child_streams]
+
+    def _forget_settled_children(self) -> None:
+        """Keep a long-lived scope small, at a constant cost for each spawn."""
+        if len(self._child_streams) + len(self._failed) > self._prune_at:
+            settled = {stream for stream in self._child_streams.copy() if stream._settled}
+            with shared.lock:
+                self._child_streams = [stream for stream in self._child_streams if stream not in settled]
+                self._failed = [task for task in self._failed if not task._collected]
+                self._prune_at = 2 * (len(self._child_streams) + len(self._failed)) + _FEW_STREAMS
+
+    def _cancel_children(self) -> None:
+        with shared.lock:
+            tasks = [] if self._cancelling else list(self._unfinished)
+            self._cancelling = True
+        for task in reversed(tasks):  # Those that are last in the queue first, before any thread comes free.
+            task._cancel()
+
+    def _next_to_join(self, cancel: bool) -> Task[Any] | None:
+        """An unfinished child. Once there is none, no more can be spawned."""
+        if self._state is not State.OPEN:  # This process was forked inside the block.
+            return None
+        if cancel:
+            self._cancel_children()
+        with shared.lock:
+            task = next(reversed(self._unfinished), None)
+            self._joined = task is None
+        return task
+
+    def _streams_to_wait_for(self, error: BaseException | None) -> list[Stream]:
+        if self._spawner is not None or self._state is not State.OPEN or isinstance(error, KeyboardInterrupt):
+            return []
+        return [self._stream, *self._child_streams]
+
+    def _note_fault(self, stream: Stream, fault: Error) -> None:
+        if stream is self._stream:
+            self._own_fault = fault
+        else:
+            self._child_faults.append(fault)
+
+    def _close(self, error: BaseException | None) -> None:
+        """End the block. Failures are raised, or added as notes to an error that is on its way out."""
+        if self._state is State.OPEN:
+            self._cancel_children()
+            self._end()
+        self._stream._retired = True
+        ambient.leave(self)
+        fallback_site.set(self._outer_site)
+        uncollected = [task._failure for task in self._failed if task._failure is not None and not task._collected]
+        failures = [*filter(None, [self._own_fault]), *uncollected, *self._child_faults]
+        if error is not None:
+            for failure in failures:
+                error.add_note(f"The scope also had this failure: {_summary(failure)}")
+        elif uncollected or self._child_faults:
+            raise BaseExceptionGroup("failures in a scope that nobody collected", failures)
+        elif self._own_fault is not None:
+            raise self._own_fault
+
+
+def _summary(failure: BaseException) -> str:
+    if isinstance(failure, BaseExceptionGroup):
+        return "; ".join(map(_summary, failure.exceptions))
+    return f"{type(failure).__name__}: {failure}"

@@ -1,0 +1,91 @@
+"""The threads that run spawned functions.
+
+Only so many run at once, but one that waits for a child does not count, so nested spawns cannot deadlock. A worker's
+own spawns go to the front of the queue, which keeps the waiting threads as few as the nesting is deep.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+
+MOST_RUNNING = 32
+IDLE_SECONDS = 1.0
+
+
+class _Role(threading.local):
+    is_worker = False
+    waits = 0
+    """More than one at a time if the worker runs an event loop."""
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._changed = threading.Condition()
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._running = 0
+        self._idle = 0
+        """Threads that will look at the queue before they do anything else."""
+        self._role = _Role()
+
+    def submit(self, job: Callable[[], None]) -> None:
+        """Run a job, which must not raise."""
+        with self._changed:
+            (self._jobs.appendleft if self._role.is_worker else self._jobs.append)(job)
+            self._staff()
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """If this thread is a worker, let another take its place for the length of the block."""
+        try:
+            self._count_wait(1)
+            yield
+        finally:
+            self._count_wait(-1)
+
+    def _count_wait(self, change: int) -> None:
+        role = self._role
+        if role.is_worker:
+            with self._changed:
+                self._running += bool(role.waits) - bool(role.waits + change)
+                role.waits += change
+                self._staff()
+
+    def _startable(self) -> int:
+        return max(min(len(self._jobs), MOST_RUNNING - self._running), 0)
+
+    def _staff(self) -> None:
+        if self._startable():
+            self._changed.notify()
+        while self._idle < self._startable():
+            threading.Thread(target=self._serve, name="anabranch-worker", daemon=True).start()
+            self._idle += 1
+
+    def _serve(self) -> None:
+        self._role.is_worker = True
+        while job := self._take():
+            job()
+            del job  # An idle thread must not keep a result alive.
+            with self._changed:
+                self._running -= 1
+                self._idle += 1
+
+    def _take(self) -> Callable[[], None] | None:
+        with self._changed:
+            found = self._changed.wait_for(self._startable, IDLE_SECONDS)
+            self._idle -= 1
+            if not found:
+                return None
+            self._running += 1
+            return self._jobs.popleft()
+
+
+pool = Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.reset)
