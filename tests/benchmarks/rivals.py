@@ -1,0 +1,67 @@
+"""The same work under Numba and in hand-vectorised C.
+
+Numba, on its OpenMP layer, runs the kernel's own body under prange, with float32 literals.
+"""
+
+import ast
+import ctypes
+import inspect
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from workloads import Workload
+
+os.environ.setdefault("NUMBA_THREADING_LAYER", "omp")
+
+
+class Float32Literals(ast.NodeTransformer):
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        if isinstance(node.value, float):
+            return ast.parse(f"np.float32({node.value!r})", mode="eval").body
+        return node
+
+
+def numba_version(work: Workload, fastmath: bool) -> Callable[..., None]:
+    import numba
+
+    scope = dict(work.body.__globals__, prange=numba.prange)
+
+    def build(function: Callable[..., Any], outermost: bool) -> Any:
+        tree: Any = ast.parse(inspect.getsource(function)).body[0]
+        for name in function.__code__.co_names:
+            if inspect.isfunction(scope.get(name)):
+                scope[name] = build(scope[name], outermost=False)
+        if outermost:
+            names = ast.unparse(tree.body[0].targets[0]).strip("()").split(", ")
+            tree.body = tree.body[1].body if work.border else tree.body[1:]
+            for axis in reversed(range(len(names))):
+                bounds = f"{work.border}, n{axis} - {work.border}" if work.border else f"n{axis}"
+                loop: Any = ast.parse(f"for {names[axis]} in {'range' if axis else 'prange'}({bounds}): pass").body[0]
+                loop.body = tree.body
+                tree.body = [loop]
+            tree.args.args += [ast.arg(f"n{axis}") for axis in range(len(names))]
+        if work.float32:
+            tree = Float32Literals().visit(tree)
+        exec(ast.unparse(ast.fix_missing_locations(tree)), scope)
+        return numba.njit(parallel=outermost, fastmath=fastmath, error_model="numpy")(scope[tree.name])
+
+    return build(work.body, outermost=True)
+
+
+def build_ceiling() -> ctypes.CDLL:
+    source = Path(__file__).with_name("ceiling.c")
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O3", "-march=native", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC", "-Wno-psabi"]
+        subprocess.run(["gcc", *flags, source, "-o", f"{folder}/ceiling.so"], check=True)
+        return ctypes.CDLL(f"{folder}/ceiling.so")
+
+
+def c_value(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return ctypes.c_void_p(value.ctypes.data)
+    return ctypes.c_float(value) if isinstance(value, np.float32) else ctypes.c_long(value)
