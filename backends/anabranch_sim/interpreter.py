@@ -1,0 +1,181 @@
+"""Runs a launch, as a generator that can be put down between any two of its events."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from anabranch.spi import ir
+from anabranch_sim.batch import Batch, Faulted
+from anabranch_sim.lanes import Lanes, Varying, pick
+from anabranch_sim.launch import Launch
+
+# Effort is counted, not timed, so that a seed gives the same order on any machine. A unit is one statement for a
+# few hundred lanes, and a turn takes some milliseconds.
+_LANES_PER_UNIT = 256
+_UNITS_PER_TURN = 2000
+
+
+class Stop(NamedTuple):
+    """One item has come to a breakpoint, or to the start of a line that a debugger may be stepping through."""
+
+    point: ir.Breakpoint
+    batch: Batch
+    lanes: Lanes
+
+
+class _Arrival(NamedTuple):
+    meeting: ir.Statement
+    lanes: Lanes
+
+
+Event: TypeAlias = Stop | str | None
+"""A stop for the debugger, text to print, or just the end of a turn."""
+
+_Running: TypeAlias = Generator[Event | _Arrival, None, Lanes | None]
+"""Returns the lanes that have not faulted."""
+
+_EFFECTS: dict[type[ir.Statement], Callable[[Batch, Any, Lanes], None]] = {
+    ir.Check: Batch.check,
+    ir.Load: Batch.load,
+    ir.Store: Batch.store,
+    ir.Atomic: Batch.atomic,
+}
+
+
+def run(launch: Launch) -> Iterator[Event]:
+    """Run batches of neighbouring groups, in a shuffled order."""
+    width = launch.program.batch_groups
+    if not launch.program.watched and any(slot.reads and slot.writes for slot in launch.program.kernel.abi.slots):
+        # In one batch, every load would come before every store, and that would hide a copy onto itself.
+        width = min(width, -(-launch.groups // 4))
+    batches = -(-launch.groups // width)
+    for turn, number in enumerate(_shuffled(batches, launch.random)):
+        if turn:
+            yield None
+        first = number * width
+        yield from _Interpreter(Batch(launch, first, min(width, launch.groups - first))).run()
+
+
+def _shuffled(count: int, random: np.random.Generator) -> Iterator[int]:
+    """The numbers below `count`, shuffled a block at a time, since there may be too many to hold."""
+    block = 1 << 16
+    if count == 1:
+        yield 0
+    elif count <= block:
+        yield from random.permutation(count).tolist()
+    else:
+        for outer in _shuffled(-(-count // block), random):
+            yield from (outer * block + inner for inner in _shuffled(min(block, count - outer * block), random))
+
+
+class _Interpreter:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._steps = batch.program.steps
+        self._random = batch.launch.random
+        self._effort = 0
+        self._printed: defaultdict[int, list[str]] = defaultdict(list)
+
+    def run(self) -> Iterator[Event]:
+        """Run the batch as one strand. For a debugger, each item is a strand that runs alone between barriers."""
+        batch = self._batch
+        ids = np.arange(batch.size, dtype=np.int64)
+        alone = batch.size == 1 or batch.program.has_breakpoint
+        strands = [self._region(batch.program.kernel.body, batch.lanes(own)) for own in (ids if alone else [ids])]
+        while strands:
+            arrivals: dict[int, _Arrival] = {}
+            for number in _shuffled(len(strands), self._random):
+                for event in strands[number]:
+                    if isinstance(event, _Arrival):
+                        arrivals[number] = event
+                        break
+                    yield from self._output()
+                    yield event
+                yield from self._output()
+            waiting = sorted(arrivals)
+            for meeting in dict.fromkeys(arrivals[number].meeting for number in waiting):
+                batch.meet(meeting, [arrivals[n].lanes for n in waiting if arrivals[n].meeting is meeting])
+            strands = [strands[number] for number in waiting]
+
+    def _output(self) -> Iterator[str]:
+        """What has been printed so far. Each item's text is kept together, as if the items had taken turns."""
+        if self._printed:
+            texts = ["".join(pieces) for pieces in self._printed.values()]
+            self._printed.clear()
+            yield "".join(texts[number] for number in _shuffled(len(texts), self._random))
+
+    def _region(self, region: ir.Region, entering: Lanes) -> _Running:
+        lanes, steps, batch = entering, self._steps[region], self._batch
+        self._effort += (len(steps) + 1) * (1 + lanes.count // _LANES_PER_UNIT)
+        if self._effort > _UNITS_PER_TURN:
+            self._effort = 0
+            yield None
+        for statement, evaluate in steps:
+            if evaluate is not None:
+                lanes[statement] = evaluate(lanes)
+                continue
+            if type(statement) in _EFFECTS:
+                left = self._effect(statement, lanes)
+            else:
+                yield from self._control(statement, lanes)
+                left = batch.survivors(lanes)
+            if left is None:
+                return None
+            lanes = left
+        return lanes
+
+    def _effect(self, statement: ir.Statement, lanes: Lanes) -> Lanes | None:
+        try:
+            _EFFECTS[type(statement)](self._batch, statement, lanes)
+        except Faulted:
+            left = self._batch.survivors(lanes)
+            return None if left is None else self._effect(statement, left)
+        return lanes
+
+    def _control(self, statement: ir.Statement, lanes: Lanes) -> Iterator[Event | _Arrival]:
+        match statement:
+            case ir.If():
+                return self._branch(statement, lanes)
+            case ir.While():
+                return self._loop(statement, lanes)
+            case ir.Print():
+                self._print(statement, lanes)
+                return iter(())
+            case ir.Breakpoint():
+                return iter([Stop(statement, self._batch, lanes)] if self._batch.program.has_breakpoint else ())
+        return iter([_Arrival(statement, lanes)])
+
+    def _branch(self, branch: ir.If, lanes: Lanes) -> Iterator[Event | _Arrival]:
+        condition = lanes[branch.condition]
+        parts = []
+        for region, taken in ((branch.then, condition), (branch.otherwise, ~condition)):
+            side = lanes.where(taken) if region.statements or region.yields else None
+            if side is not None and (left := (yield from self._region(region, side))) is not None:
+                parts.append((left.ids, [left[value] for value in region.yields]))
+        lanes.join(branch.results, parts)
+
+    def _loop(self, loop: ir.While, outer: Lanes) -> Iterator[Event | _Arrival]:
+        lanes, carried = outer, [outer[value] for value in loop.inits]
+        parts: list[tuple[Varying, list[Varying]]] = []
+        while True:
+            lanes.update(zip(loop.carried, carried, strict=True))
+            if (tested := (yield from self._region(loop.head, lanes))) is None:
+                break
+            staying = tested.where(tested[loop.condition])
+            if staying is not tested and (leaving := tested.where(~tested[loop.condition])) is not None:
+                parts.append((leaving.ids, [leaving[value] for value in loop.carried[: len(loop.results)]]))
+            if staying is None or (left := (yield from self._region(loop.body, staying))) is None:
+                break
+            carried = [left[value] for value in loop.body.yields]
+            if left is not lanes:
+                lanes = outer.having(left.ids)  # `left` itself would keep a chain of parents, one for each pass
+        outer.join(loop.results, parts)
+
+    def _print(self, statement: ir.Print, lanes: Lanes) -> None:
+        values = [lanes[value] for value in statement.args]
+        for lane, item in enumerate(np.atleast_1d(lanes.ids).tolist()):
+            self._printed[item].append(statement.template.format(*[pick(value, lane) for value in values]))

@@ -1,0 +1,162 @@
+"""Runs queued work only when somebody waits, on the waiter's own thread, in the least helpful order that is legal.
+
+A missing wait shows when later work runs before earlier work. So the scheduler mostly takes the newest work that can
+run, on whichever queue, and leaves older work alone for as long as nothing needs it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+import anabranch as ab
+from anabranch import spi
+from anabranch_sim.buffers import misuse
+from anabranch_sim.work import Work
+
+_MINGLING = 0.15  # The share of waits that interleave the queues at random, instead of taking the newest work.
+_DETOURS = 64  # The most turns that a wait gives to work that it does not need, which may be endless.
+_POLL_ODDS = 0.25  # A poll seldom does anything, or else work would not be late.
+_POLL_TURNS = 8
+_HANDOVER = 0.005  # Seconds for which a poll tries to get a turn from another thread.
+
+
+class Line:
+    """The unfinished work of one queue."""
+
+    def __init__(self) -> None:
+        self.pending: deque[Work] = deque()
+        self.clock = 0.0
+        """When a device that starts all work at once would have come this far. Timing marks read it."""
+
+    def blocker(self) -> Mark | None:
+        """The mark that the first work is waiting for, if any."""
+        first = self.pending[0]
+        return first.mark if isinstance(first, Wait) and first.mark.time is None else None
+
+
+class Mark(Work, spi.TimedMark):
+    def __init__(self, scheduler: Scheduler, line: Line) -> None:
+        super().__init__()
+        self.scheduler = scheduler
+        self.line = line
+        self.time: float | None = None
+        """Set when it is reached."""
+        self.mingles: bool | None = None
+        self.detours = _DETOURS
+
+    def step(self) -> bool:
+        self.time = self.line.clock
+        return True
+
+    def wait(self, timeout: float) -> bool:
+        return self.time is not None or self.scheduler.pursue(self, timeout)
+
+    def seconds_since(self, start: spi.TimedMark) -> float:
+        if not isinstance(start, Mark) or start.time is None or self.time is None:
+            raise misuse("the time was asked of a mark that is not reached")
+        return self.time - start.time
+
+
+class Wait(Work):
+    def __init__(self, line: Line, mark: Mark) -> None:
+        super().__init__()
+        self._line = line
+        self.mark = mark
+
+    def step(self) -> bool:
+        self._line.clock = max(self._line.clock, self.mark.time or 0.0)
+        return True
+
+
+class Scheduler:
+    """Queueing takes no lock, so it never waits for a kernel. Only the thread that holds `_turn` takes work off."""
+
+    def __init__(self, seed: int) -> None:
+        self.lines: dict[Line, None] = {}
+        self._order = random.Random(seed)
+        self._polls = random.Random(self._order.random())
+        self._numbers = itertools.count()
+        self._turn = threading.RLock()
+        self._pursuers: set[int] = set()
+
+    def submit(self, line: Line, work: Work) -> None:
+        work.number = next(self._numbers)
+        for buffer in work.buffers:
+            buffer.users.add(work)
+        line.pending.append(work)
+
+    def pursue(self, mark: Mark, timeout: float) -> bool:
+        """Run work until the mark is reached or the time is up."""
+        thread = threading.get_ident()
+        if thread in self._pursuers:
+            return _refuse_reentry(timeout)
+        if timeout <= 0 and self._polls.random() > _POLL_ODDS:
+            return False
+        deadline = time.monotonic() + timeout
+        try:
+            self._pursuers.add(thread)
+            for turn in itertools.count(1):
+                if not self._take_turn(mark, max(deadline - time.monotonic(), _HANDOVER)) or mark.time is not None:
+                    break
+                if time.monotonic() >= deadline if timeout > 0 else turn == _POLL_TURNS:
+                    break
+        finally:
+            self._pursuers.discard(thread)
+        return mark.time is not None
+
+    def _take_turn(self, mark: Mark, patience: float) -> bool:
+        finished = True
+        try:
+            if not self._turn.acquire(timeout=min(patience, threading.TIMEOUT_MAX)):
+                return False
+            if mark.time is None:
+                finished = _step(self._choose(mark))
+        finally:
+            # Ctrl-C can come just before or just after the lock is taken. Only the owner's release succeeds.
+            with suppress(RuntimeError):
+                self._turn.release()
+        if not finished and len(self._pursuers) > 1:
+            time.sleep(1e-4)  # Locks are not fair, and a long kernel must not shut other threads out.
+        return True
+
+    def _choose(self, mark: Mark) -> Line:
+        needed = mark.line
+        while (blocker := needed.blocker()) is not None:
+            needed = blocker.line
+        ready = [line for line in list(self.lines) if line.pending and line.blocker() is None]
+        if len(ready) == 1 or not mark.detours:
+            return needed
+        if mark.mingles is None:
+            mark.mingles = self._order.random() < _MINGLING
+        chosen = self._order.choice(ready) if mark.mingles else max(ready, key=lambda line: line.pending[0].number)
+        mark.detours -= chosen is not needed
+        return chosen
+
+
+def _step(line: Line) -> bool:
+    work = line.pending[0]
+    line.clock = max(line.clock, work.queued_at)
+    started = time.perf_counter()
+    finished = work.step()
+    if work.buffers:
+        line.clock += time.perf_counter() - started
+    if finished:
+        for buffer in work.buffers:
+            buffer.users.discard(work)
+        line.pending.popleft()
+    return finished
+
+
+def _refuse_reentry(timeout: float) -> bool:
+    if timeout <= 0:
+        return False
+    raise ab.Error.also(RuntimeError)(
+        "the simulator cannot be waited for while it is stopped inside a kernel",
+        code="sim-stopped",
+        hint="at a breakpoint, use the kernel's own variables: its arrays are NumPy views there",
+    )
