@@ -30,7 +30,10 @@ class DeviceInfo:
     kind: Literal["cpu", "gpu"]
     target: Target
     priority: int = 0
-    """The device "auto" is the highest: 100 is the native processor, 200 a real GPU, and 300 one on its own driver."""
+    """The device "auto" is the highest: 100 is the native processor, 200 a real GPU, and 300 one on its own driver.
+
+    A device below zero is used only when it is asked for by name.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
