@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -111,14 +111,14 @@ class Batch:
             stamps = self._stamps[lanes.ids] | self.program.access_numbers[access]
             rivals = memory.history.rivals(type(access), lanes.spread(cells), stamps, stored)
             if rivals is not None:
-                self._blame(access, lanes, rivals != 0, lambda *how: self._race(*how, rivals))
+                self._blame(access, lanes, rivals != 0, partial(self._race, rivals))
         if stored is None and self.program.watched:
             unset = memory.unset(cells)
             if some(unset):
                 self._blame(access, lanes, unset, lambda use, element, _: findings.unset_read(use, element))
         return memory, cells
 
-    def _race(self, use: findings.Use, element: findings.Element, lane: int, rivals: Varying) -> spi.Finding:
+    def _race(self, rivals: Varying, use: findings.Use, element: findings.Element, lane: int) -> spi.Finding:
         item, number = self.launch.stamps.unpack(int(pick(rivals, lane)))
         rival = self._use(item, self.program.accesses[number - 1])
         return findings.race(use, rival, element, grouped=self.program.kernel.group is not None)
