@@ -1,0 +1,137 @@
+"""Runs a kernel's source on the current device and on the oracle, and says where they disagree."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import anabranch as ab
+from anabranch_conformance import oracle
+from anabranch_conformance.samples import Buffer, View
+
+_MOST_SHOWN = 6
+_REWRITE = """
+def rewrite(a):
+    a[ab.index()] = a[ab.index()]
+"""
+
+
+class DisagreementError(AssertionError):
+    """The device and the oracle differ. `symptom` stays the same while a case is shrunk."""
+
+    def __init__(self, symptom: str, details: str) -> None:
+        super().__init__(f"{symptom}: {details}")
+        self.symptom = symptom
+
+
+@dataclass(frozen=True)
+class Case:
+    """One launch of the last function in `source`. An argument is a `View`, a NumPy array or a scalar."""
+
+    source: str
+    grid: tuple[int, ...]
+    arguments: Mapping[str, Any]
+    group: tuple[int, ...] | None = None
+
+    def build(self) -> dict[str, NDArray[Any]]:
+        """Fresh copies of the allocations, each under the name of its first argument."""
+        return {name: self._build(name) for name in dict.fromkeys(self._owners().values())}
+
+    def bind(self, allocations: Mapping[str, Any]) -> list[Any]:
+        """The arguments, with arrays taken from host or device copies of what `build` gave."""
+        arrays = {name: allocations[owner] for name, owner in self._owners().items()}
+        return [
+            value.of(arrays[name]) if isinstance(value, View) else arrays.get(name, value)
+            for name, value in self.arguments.items()
+        ]
+
+    def _build(self, name: str) -> NDArray[Any]:
+        value = self.arguments[name]
+        return value.buffer.build() if isinstance(value, View) else np.array(value, order="C")
+
+    def _owners(self) -> dict[str, str]:
+        first: dict[Buffer, str] = {}
+        return {
+            name: first.setdefault(value.buffer, name) if isinstance(value, View) else name
+            for name, value in self.arguments.items()
+            if isinstance(value, View | np.ndarray)
+        }
+
+
+def check(case: Case) -> None:
+    """Raises `DisagreementError` unless every byte of every allocation, and any fault, is as the oracle has it."""
+    expected = case.build()
+    faults = oracle.run(case.source, case.grid, case.bind(expected), case.group)
+    arrays = {name: ab.asarray(data) for name, data in case.build().items()}
+    reported = _launch(case, case.bind(arrays))
+    _check_fault(reported, faults)
+    for name, array in arrays.items():
+        found = read_after_fault(array) if reported else array.numpy()
+        if mismatch := describe_mismatch(found, expected[name]):
+            raise DisagreementError("wrong values", f"in the allocation of {name}, {mismatch}")
+
+
+@functools.lru_cache(maxsize=4)
+def _kernel(source: str, group: tuple[int, ...] | None) -> Any:
+    return ab.kernel_from_source(source, math="strict", group=group)
+
+
+def _launch(case: Case, arguments: list[Any]) -> ab.KernelError | None:
+    try:
+        _kernel(case.source, case.group)[case.grid](*arguments)
+        ab.synchronize()
+    except ab.KernelError as fault:
+        return fault
+    except Exception as error:
+        symptom = error.code if isinstance(error, ab.Error) else type(error).__name__
+        raise DisagreementError(f"the launch raised {symptom}", str(error)) from error
+    return None
+
+
+def _check_fault(reported: ab.KernelError | None, faults: Mapping[Any, oracle.Fault]) -> None:
+    """Any one of the items that fault may be the one reported."""
+    if reported is None:
+        if faults:
+            item, fault = next(iter(faults.items()))
+            raise DisagreementError("a fault was missed", f"item {item} has {fault}")
+        return
+    if reported.item not in faults:
+        raise DisagreementError("a false fault", f"item {reported.item} is sound, but got {reported}")
+    fault = faults[reported.item]
+    line = reported.location.lineno if reported.location else None
+    if line != fault.line or (fault.values and not set(fault.values) & set(reported.values)):
+        details = f"item {reported.item} has {fault}, but got the values {reported.values} in {reported}"
+        raise DisagreementError("a fault was misreported", details)
+
+
+@functools.cache
+def _rewrite() -> Any:
+    return ab.kernel_from_source(_REWRITE)
+
+
+def read_after_fault(array: ab.Array) -> NDArray[Any]:
+    """The contents of a contiguous array that a faulted launch wrote, which reading refuses until the next write."""
+    _rewrite()[array.size](array.reshape(array.size))
+    return np.asarray(array.numpy())
+
+
+def differs(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where the bits differ, except that one NaN is as good as another."""
+    unequal = np.asarray(found != expected)
+    if expected.dtype.kind != "f":
+        return unequal
+    unequal |= np.signbit(found) != np.signbit(expected)
+    return np.asarray(unequal & ~(np.isnan(found) & np.isnan(expected)))
+
+
+def describe_mismatch(found: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        return f"got {found.dtype}{list(found.shape)}, expected {expected.dtype}{list(expected.shape)}"
+    places = [tuple(place) for place in np.argwhere(differs(found, expected)).tolist()]
+    lines = [f"  {list(at)}: got {found[at]!s}, expected {expected[at]!s}" for at in places[:_MOST_SHOWN]]
+    return "\n".join([f"{len(places)} of {found.size} elements differ", *lines]) if places else None

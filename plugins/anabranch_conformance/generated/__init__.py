@@ -1,0 +1,8 @@
+"""Random kernels, aimed at the places where vectorisers and optimisers go wrong."""
+
+from anabranch_conformance.generated.groups import group_program
+from anabranch_conformance.generated.plain import plain_program
+from anabranch_conformance.generated.program import Program
+from anabranch_conformance.generated.verdict import report
+
+__all__ = ["Program", "group_program", "plain_program", "report"]

@@ -1,0 +1,31 @@
+"""Kernels without groups."""
+
+from __future__ import annotations
+
+from anabranch_conformance.generated.program import Draft, Program, Shape
+from anabranch_conformance.generated.scope import Dice
+from anabranch_conformance.generated.statements import statements
+
+
+def plain_program(seed: int, *, may_fault: bool) -> Program:
+    dice = Dice(2 * seed + may_fault)
+    grid = _grid(dice)
+    draft = Draft(dice, grid, may_fault=may_fault)
+    scope = draft.scope
+    scope.coordinates = draft.unpack("ab.index()", "i", [(0, length - 1) for length in grid], uniform=len(grid) - 1)
+    draft.unpack("ab.grid_size()", "size", [(1, length) for length in grid], uniform=len(grid))
+    draft.add_arguments()
+    draft.begin()
+    scope.results = ()
+    draft.lines += statements(scope, dice.choice((1, 2, 3, 4, 5, 6, 8)))
+    smaller = tuple(dice.randint(1, length) for length in grid)
+    return draft.finish([grid, (*[1] * (len(grid) - 1), grid[-1]), smaller])
+
+
+def _grid(dice: Dice) -> Shape:
+    """Rows from one item to several vectors of any width, mostly with a ragged end."""
+    whole_vectors = dice.choice((4, 8, 16, 32, 64, 128, 256)) + dice.choice((-1, 0, 0, 1))
+    width = dice.choice((dice.randint(1, 20), dice.randint(17, 140), dice.randint(65, 300), whole_vectors))
+    rows = max(360 // width, 2)
+    heights = dice.choice(((), (), (dice.randint(1, min(rows, 9)),), (2,), (2, dice.randint(1, min(rows // 2, 4)))))
+    return (*heights, width)

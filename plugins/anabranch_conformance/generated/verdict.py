@@ -1,0 +1,65 @@
+"""Checks a generated program on the current device, and turns a failure into a short script."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from dataclasses import replace
+
+import anabranch as ab
+from anabranch_conformance.comparing import Case, DisagreementError, check
+from anabranch_conformance.generated.program import Program
+from anabranch_conformance.generated.shrinking import shrink
+from anabranch_conformance.oracle import UnspecifiedError
+
+SECONDS_TO_SHRINK = 40.0
+_SCRIPT = '''\
+from math import inf, nan
+
+import numpy as np
+
+import anabranch as ab
+from anabranch_conformance.comparing import Case, check
+from anabranch_conformance.samples import Buffer, View
+
+SOURCE = """\\
+{source}"""
+ARGUMENTS = {{
+{arguments}}}
+with ab.device("{device}"):
+    check(Case(SOURCE, grid={grid}, arguments=ARGUMENTS, group={group}))
+'''
+
+
+def script(case: Case) -> str:
+    arguments = "".join(f'    "{name}": {value!r},\n' for name, value in case.arguments.items())
+    return _SCRIPT.format(
+        source=case.source, arguments=arguments, device=ab.current_device(), grid=case.grid, group=case.group
+    )
+
+
+def report(program: Program, seconds: float = SECONDS_TO_SHRINK) -> str | None:
+    """None if the device agrees with the oracle. Otherwise what differs, and a shrunk script that shows it."""
+    for launch, case in zip(program.launches, program.cases(), strict=True):
+        if failure := _disagreement(case):
+            still_fails = functools.partial(_fails_with, failure.symptom)
+            smallest = shrink(replace(program, launches=(launch,)), still_fails, seconds).cases()[0]
+            tidy = replace(smallest, source=ast.unparse(ast.parse(smallest.source)) + "\n")
+            return f"{_disagreement(tidy) or failure}\n\nThis script reproduces it:\n\n{script(tidy)}"
+    return None
+
+
+def _disagreement(case: Case) -> DisagreementError | None:
+    try:
+        check(case)
+    except DisagreementError as failure:
+        return failure
+    return None
+
+
+def _fails_with(symptom: str, program: Program) -> bool:
+    try:
+        failure = _disagreement(program.cases()[0])
+    except (NameError, SyntaxError, ValueError, UnspecifiedError):  # The cut took something that was needed.
+        return False
+    return failure is not None and failure.symptom == symptom

@@ -1,0 +1,123 @@
+"""Arrays as the oracle's kernels see them: indices are checked, and races and unset reads are refused."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch_conformance.oracle.numbers import FaultError, UnspecifiedError, cast
+
+READ, WRITE, ATOMIC = range(3)
+_CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
+_SEVERAL = -1
+
+
+@dataclass(slots=True)
+class Clock:
+    """Who is running. Without groups each item is a group of its own. A phase ends at a barrier or with its group."""
+
+    group: int = 0
+    phase: int = 0
+    item: int = 0
+
+
+class Storage:
+    """The elements of one allocation, and who has touched each. An element that was never set is None."""
+
+    def __init__(self, kind: type, cells: list[Any], clock: Clock) -> None:
+        self.kind = kind
+        self.cells = cells
+        self._clock = clock
+        self._touched: list[dict[int, tuple[int, int, int]]] = [{}, {}, {}]
+
+    def load(self, address: int, access: int = READ) -> Any:
+        self._note(address, access)
+        if self.cells[address] is None:
+            raise UnspecifiedError("a read of memory that was never written")
+        return self.cells[address]
+
+    def store(self, address: int, value: Any, access: int = WRITE) -> None:
+        self._note(address, access)
+        self.cells[address] = cast(self.kind, value)
+
+    def _note(self, address: int, access: int) -> None:
+        """Keeps the first group to make each kind of access, and who made it in the latest phase."""
+        now = self._clock
+        for other in _CONFLICTS[access]:
+            if address in self._touched[other]:
+                group, phase, item = self._touched[other][address]
+                if group != now.group or (phase == now.phase and item != now.item):
+                    raise UnspecifiedError("a race between items")
+        group, phase, item = self._touched[access].get(address, (now.group, now.phase, now.item))
+        alone = phase != now.phase or item == now.item
+        self._touched[access][address] = (group, now.phase, now.item if alone else _SEVERAL)
+
+
+class Memory:
+    """A strided view of a storage. The offset and the strides count elements."""
+
+    def __init__(self, storage: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+        self.storage = storage
+        self.offset = offset
+        self.shape = shape
+        self.strides = strides
+        self.ndim = len(shape)
+        self.size = math.prod(shape)
+
+    @classmethod
+    def unset(cls, shape: int | tuple[int, ...], dtype: Any, clock: Clock) -> Memory:
+        lengths = shape if isinstance(shape, tuple) else (shape,)
+        storage = Storage(np.dtype(dtype).type, [None] * math.prod(lengths), clock)
+        return cls(storage, 0, lengths, tuple(math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        used = len(index) if isinstance(index, tuple) else 1
+        if used < self.ndim:
+            return Memory(self.storage, self.address(index), self.shape[used:], self.strides[used:])
+        return self.storage.load(self.address(index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.storage.store(self.address(index), value)
+
+    def address(self, index: Any) -> int:
+        address = self.offset
+        outside = []
+        for axis, part in enumerate(index if isinstance(index, tuple) else (index,)):
+            position, length = operator.index(part), self.shape[axis]
+            if -length <= position < length:
+                address += position % length * self.strides[axis]
+            else:
+                outside.append(position)
+        if outside:
+            raise FaultError(*outside)
+        return address
+
+
+class HostMemory:
+    """Lends NumPy arrays to the oracle, so that views of one array share their elements."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lent: dict[int, tuple[NDArray[Any], Storage]] = {}
+
+    def lend(self, view: NDArray[Any]) -> Memory:
+        base = view.base if isinstance(view.base, np.ndarray) else view
+        if id(base) not in self._lent:
+            kind = base.dtype.type
+            cells = list(base.ravel("K")) if base.itemsize >= 4 else base.ravel("K").tolist()
+            self._lent[id(base)] = base, Storage(kind, cells, self._clock)
+        offset = (view.ctypes.data - base.ctypes.data) // view.itemsize
+        strides = tuple(stride // view.itemsize for stride in view.strides)
+        return Memory(self._lent[id(base)][1], offset, view.shape, strides)
+
+    def write_back(self) -> None:
+        for base, storage in self._lent.values():
+            base.ravel("K")[:] = np.array(storage.cells, base.dtype)

@@ -1,0 +1,70 @@
+"""Casts, stores and views of a scalar's bits."""
+
+import numpy as np
+import pytest
+
+import anabranch as ab
+from anabranch_conformance.capabilities import DTYPES, require_dtypes, supported_dtypes
+from anabranch_conformance.comparing import Case, check
+from anabranch_conformance.probing import ROW, check_expressions, check_values
+from anabranch_conformance.samples import edge_values
+
+pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.needs("int64", "float64", "ieee-specials")]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_casts_and_stores_from(device, dtype):
+    require_dtypes(device, dtype)
+    targets = supported_dtypes(device)
+    casts = ["int", "float", "bool", *(f"np.{np.dtype(target).type.__name__}" for target in targets)]
+    lines = [f"to_{target}[i] = a[i]" for target in targets]
+    lines += [f"ints[{row}, i], floats[{row}, i] = {cast}(a[i]), {cast}(a[i])" for row, cast in enumerate(casts)]
+    arguments = {
+        "a": np.resize(edge_values(dtype), ROW),
+        "ints": np.zeros((len(casts), ROW), np.int64),
+        "floats": np.zeros((len(casts), ROW)),
+        **{f"to_{target}": np.zeros(ROW, target) for target in targets},
+    }
+    source = "\n    ".join([f"def casts({', '.join(arguments)}):", "i = ab.index()", *lines]).replace(
+        "np.bool(", "np.bool_("
+    )
+    check(Case(source, (ROW,), arguments))
+
+
+def test_floats_truncate_and_saturate():
+    expected = {"np.int32(x)": -2, "np.uint32(x)": 0, "np.uint8(big)": 255, "np.int8(-big)": -128, "np.int32(nan)": 0}
+    expected |= {"np.int32(big)": 2**31 - 1, "np.uint32(big)": 2**32 - 1, "int(big)": 2**63 - 1, "int(-big)": -(2**63)}
+    expected |= {
+        "np.uint64(big)": 2**64 - 1,
+        "int(nan)": 0,
+        "np.uint64(nan)": 0,
+        "bool(nan)": True,
+        "bool(x + 2.5)": True,
+    }
+    check_values(expected, x=np.float32(-2.75), big=np.float32(1e30), nan=np.float32("nan"))
+
+
+def test_integers_wrap():
+    expected = {"np.uint8(a)": 44, "np.int8(a - 100)": -56, "np.uint16(-a)": 65236, "np.uint32(-a)": 2**32 - 300}
+    expected |= {"np.int32(int(a) << 23)": -1778384896, "np.uint64(-a)": 2**64 - 300, "bool(int(a) << 32)": True}
+    check_values(expected, a=np.int32(300))
+
+
+@pytest.mark.parametrize("dtypes", [("float32", "int32", "uint32"), ("float64", "int64", "uint64")], ids="-".join)
+def test_view_keeps_the_bits(dtypes):
+    columns = {f"a_{dtype}": np.resize(edge_values(dtype), ROW) for dtype in dtypes}
+    check_expressions([f"{name}.view(np.{dtype})" for name in columns for dtype in dtypes], **columns)
+
+
+@pytest.mark.needs("small-ints")
+def test_a_cast_to_an_arrays_own_dtype():
+    @ab.kernel
+    def convert(out, like, x):
+        i = ab.index()
+        out[i] = like.dtype.type(x[i])
+
+    x, out = np.array([-1.5, 300.7, 0.1]), np.zeros(3)
+    convert[3](out, np.zeros(1, np.uint8), x)
+    assert out.tolist() == [0, 255, 0]
+    convert[3](out, np.zeros(1, np.float32), x)
+    assert out.tolist() == x.astype(np.float32).tolist()
