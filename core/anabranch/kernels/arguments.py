@@ -143,7 +143,7 @@ class Arguments:
         element = _element_type(kind.dtype)
         owner = self.owners.setdefault(path, id(array._storage.lease if isinstance(array, View) else array))
         slot = self._slots.setdefault((owner, element), len(self._slots))
-        return ArrayType(element, kind.ndim, slot, slot in self._aliased, kind.unit)
+        return ArrayType(element, kind.ndim, slot, slot in self._aliased, kind.unit, kind.empty)
 
     def _scalar(self, value: Any, annotation: Annotation) -> ScalarType:
         given = scalar_type(type(value))

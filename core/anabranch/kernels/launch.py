@@ -79,7 +79,7 @@ class Launch:
     def compile(
         self, /, *args: Any, target: str | devices.Device | Context | None = None, **kwargs: Any
     ) -> CompiledKernel:
-        """Compile for these arguments, and run nothing. `target` is a device, or an architecture such as "cuda:sm_90"."""
+        """Compile for these arguments, and run nothing. `target` is a device, or an architecture: "cuda:sm_90"."""
         return CompiledKernel(self._dispatcher.compile(self._grid, self._dispatcher.binder.bind(args, kwargs), target))
 
     def __repr__(self) -> str:
