@@ -25,6 +25,8 @@ class ArrayType(NamedTuple):
     """Whether its buffer may overlap the buffer of another slot."""
     unit_stride: bool = False
     """Whether the last stride is one element."""
+    empty: bool = True
+    """Whether an extent may be 0. If not, the optimiser knows that index 0 is in range."""
 
 
 class ScalarType(NamedTuple):

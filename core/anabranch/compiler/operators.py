@@ -1,0 +1,100 @@
+"""Python's operators on things of every sort."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from anabranch import ir
+from anabranch.compiler import arithmetic, comparison, promotion, tuples
+from anabranch.compiler.arrays import as_number
+from anabranch.compiler.context import Context
+from anabranch.compiler.things import FALSE, NUMBER_CLASSES, TRUE, Scalar, Thing, View, describe
+
+_COMPARABLE = (str, type, np.dtype, np.ufunc, enum.Enum, FunctionType, ModuleType, type(None), type(len))
+
+
+def binary(cx: Context, symbol: str, a: Thing, b: Thing, literal: bool = False) -> Thing:
+    if type(a) not in NUMBER_CLASSES or type(b) not in NUMBER_CLASSES:
+        if isinstance(a, tuple) or isinstance(b, tuple):
+            return tuples.combine(cx, symbol, a, b)
+        a, b = as_number(cx, a, f"`{symbol}`"), as_number(cx, b, f"`{symbol}`")
+    return arithmetic.binary(cx, symbol, a, b, literal)
+
+
+def truth(cx: Context, thing: Thing) -> ir.Value:
+    if isinstance(thing, tuple):
+        return _known(len(thing) > 0)
+    if isinstance(thing, _COMPARABLE):
+        return _known(bool(thing))
+    return promotion.truth(cx, as_number(cx, thing, "a condition"))
+
+
+def compare(cx: Context, symbol: str, a: Thing, b: Thing) -> ir.Value:
+    """Any comparison, `is` and `in` included."""
+    if symbol in ("is not", "not in"):
+        return cx.not_(compare(cx, "is" if symbol == "is not" else "in", a, b))
+    if symbol == "is":
+        return _identical(cx, a, b)
+    if symbol == "in":
+        return _contains(cx, a, b)
+    if symbol in ("==", "!=") and not (_is_numeric(a) and _is_numeric(b)):
+        equal = _equal(cx, a, b)
+        return equal if symbol == "==" else cx.not_(equal)
+    return comparison.compare(cx, symbol, as_number(cx, a, f"`{symbol}`"), as_number(cx, b, f"`{symbol}`"))
+
+
+def _known(holds: object) -> ir.Value:
+    return TRUE if holds else FALSE
+
+
+def _is_numeric(thing: Thing) -> bool:
+    return type(thing) in NUMBER_CLASSES or isinstance(thing, View)
+
+
+def _combine(operation: Callable[[ir.Value, ir.Value], ir.Value], values: list[ir.Value], empty: bool) -> ir.Value:
+    """`all` or `any` of the values, which is a constant if any of them decides it."""
+    if any(isinstance(value, ir.Const) and value.value != empty for value in values):
+        return _known(not empty)
+    return functools.reduce(operation, values) if values else _known(empty)
+
+
+def _equal(cx: Context, a: Thing, b: Thing) -> ir.Value:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        if len(a) != len(b):
+            return FALSE
+        cx.step()
+        return _combine(cx.and_, [compare(cx, "==", x, y) for x, y in zip(a, b, strict=True)], empty=True)
+    if isinstance(a, _COMPARABLE) and isinstance(b, _COMPARABLE):
+        return _known(a == b)
+    if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE):
+        other = b if isinstance(a, _COMPARABLE) else a
+        if type(other) in NUMBER_CLASSES or isinstance(other, tuple):
+            return FALSE
+    raise cx.error(code="bad-operand", message=f"{describe(a)} cannot be compared with {describe(b)}")
+
+
+def _identical(cx: Context, a: Thing, b: Thing) -> ir.Value:
+    if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE) or (isinstance(a, bool) and isinstance(b, bool)):
+        return _known(a is b)
+    raise cx.error(
+        code="bad-operand",
+        message="`is` compares only compile-time objects, such as None, dtypes and functions",
+        hint="write `==`" if isinstance(a, Scalar) or isinstance(b, Scalar) else None,
+    )
+
+
+def _contains(cx: Context, item: Thing, container: Thing) -> ir.Value:
+    if isinstance(item, str) and isinstance(container, str):
+        return _known(item in container)
+    if not isinstance(container, tuple):
+        raise cx.error(
+            code="bad-operand",
+            message=f"`in` needs a tuple, not {describe(container)}",
+            hint="compare with the limits, as in `0 <= i < n`, or search in a loop",
+        )
+    return _combine(cx.or_, [compare(cx, "==", item, member) for member in container], empty=False)

@@ -1,0 +1,175 @@
+"""What an expression stands for while a kernel is compiled.
+
+A thing is a `Scalar`, a `View`, a tuple of things, or any other Python object, which is then a compile-time constant.
+Python's own bools, ints and floats are the constants of the number rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anabranch import ir
+from anabranch.compiler.signature import Path
+from anabranch.errors import CompileError
+
+Thing: TypeAlias = Any
+
+TRUE = ir.Const(True, ir.Type.BOOL)
+FALSE = ir.Const(False, ir.Type.BOOL)
+
+
+class Scalar:
+    """A number in the IR. If `weak`, it is a Python number; otherwise a NumPy scalar. Bools are always weak."""
+
+    __slots__ = ("provisional", "value", "weak")
+
+    def __init__(self, value: ir.Value, weak: bool, provisional: bool = False) -> None:
+        self.value = value
+        self.weak = weak
+        self.provisional = provisional
+        """An int that entered a loop as a constant: until the loop's types settle, it is promoted as one."""
+
+
+Number: TypeAlias = Scalar | int | float
+Integer: TypeAlias = Scalar | int
+NUMBER_CLASSES = frozenset({Scalar, bool, int, float})
+
+
+def scalar(value: ir.Value, weak: bool = True) -> Number:
+    """The number that an IR value stands for: a Python constant, where it is one."""
+    weak = weak or value.type is ir.Type.BOOL
+    return value.value if weak and isinstance(value, ir.Const) else Scalar(value, weak)
+
+
+class Origin:
+    """An array that views are taken of: an argument, a shared or private array, or a table."""
+
+    def __init__(self, name: str, memory: ir.Memory, element: ir.Type, path: Path | None = None) -> None:
+        self.name = name
+        self.memory = memory
+        self.element = element
+        """What the kernel sees. A table's memory may be of another type, which the device has."""
+        self.path = path
+        self.weak = False
+        """Whether its elements are Python numbers."""
+        self.read_only = memory.space is ir.Space.CONSTANT
+        self.number = 0
+        """Tells it from the kernel's other origins."""
+
+
+class View:
+    """An array, or a part of one. Where paths meet, which of several origins it views may be known only at run time.
+
+    `parts` holds its integers: the origin's number, the offset, the shape, the strides, and for a debug target the
+    indices that led to it.
+    """
+
+    __slots__ = ("ndim", "origins", "parts")
+
+    def __init__(self, origins: tuple[Origin, ...], ndim: int, parts: tuple[Integer, ...]) -> None:
+        self.origins = origins
+        self.ndim = ndim
+        self.parts = parts
+
+    @property
+    def element(self) -> ir.Type:
+        return self.origins[0].element
+
+    @property
+    def name(self) -> str:
+        return " or ".join(origin.name for origin in self.origins)
+
+    @property
+    def which(self) -> Integer:
+        return self.parts[0]
+
+    @property
+    def offset(self) -> Integer:
+        return self.parts[1]
+
+    @property
+    def shape(self) -> tuple[Integer, ...]:
+        return self.parts[2 : 2 + self.ndim]
+
+    @property
+    def strides(self) -> tuple[Integer, ...]:
+        return self.parts[2 + self.ndim : 2 + 2 * self.ndim]
+
+    @property
+    def indices(self) -> tuple[Integer, ...]:
+        return self.parts[2 + 2 * self.ndim :]
+
+
+class Unusable:
+    """A variable that paths left in states that cannot be reconciled. Only reading it is an error."""
+
+    def __init__(self, cause: CompileError | None = None) -> None:
+        self.cause = cause
+        """None if it is unassigned on some path."""
+
+
+class Keywords:
+    """A helper's `**` parameter, which can only be passed on."""
+
+    def __init__(self, items: dict[str, Thing]) -> None:
+        self.items = items
+
+
+def tuple_class(items: tuple[Thing, ...]) -> type:
+    """`tuple`, or the `NamedTuple` class."""
+    return type(items) if hasattr(items, "_fields") else tuple
+
+
+def make_tuple(kind: type, items: Iterable[Thing]) -> tuple[Thing, ...]:
+    return tuple.__new__(kind, items)
+
+
+def map_values(thing: Thing, replace: Callable[[ir.Value], ir.Value]) -> Thing:
+    """The thing with each of its IR values replaced; the thing itself if none changes."""
+    if isinstance(thing, Scalar):
+        value = replace(thing.value)
+        return thing if value is thing.value else Scalar(value, thing.weak)
+    if isinstance(thing, View):
+        parts = map_values(thing.parts, replace)
+        return thing if parts is thing.parts else View(thing.origins, thing.ndim, parts)
+    if isinstance(thing, tuple):
+        items = [map_values(item, replace) for item in thing]
+        if any(new is not old for new, old in zip(items, thing, strict=True)):
+            return make_tuple(tuple_class(thing), items)
+    return thing
+
+
+def constant_integer(thing: Thing) -> int | None:
+    """The value of an integer that is known while compiling."""
+    if isinstance(thing, Scalar) and isinstance(thing.value, ir.Const):
+        thing = thing.value.value
+    return int(thing) if isinstance(thing, int) else None
+
+
+def describe(thing: Thing) -> str:
+    """A phrase for a message, such as "a 2-D float32 array"."""
+    if isinstance(thing, Scalar):
+        type_ = thing.value.type
+        python_name = "float" if type_.is_float else "int" if type_.is_integer else "bool"
+        return _one(python_name if thing.weak else type_.value)
+    if isinstance(thing, View):
+        return f"a {thing.ndim}-D {thing.element.value} array"
+    if isinstance(thing, tuple):
+        return f"{_one(tuple_class(thing).__name__)} of {len(thing)}"
+    if thing is None or thing is Ellipsis:
+        return repr(thing)
+    if isinstance(thing, np.dtype):
+        return f"the dtype {thing}"
+    if isinstance(thing, ModuleType):
+        return f"the module `{thing.__name__}`"
+    if callable(thing) and isinstance(name := getattr(thing, "__name__", None), str):
+        return f"`{name}`"
+    return _one(type(thing).__name__)
+
+
+def _one(noun: str) -> str:
+    return f"{'an' if noun[:1].lower() in 'aeio' else 'a'} {noun}"

@@ -1,0 +1,122 @@
+"""Operations on tuples. A tuple exists only while compiling, so one that is indexed at run time becomes a table."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anabranch import ir
+from anabranch.compiler import arrays, constants, limits
+from anabranch.compiler.comparison import compare
+from anabranch.compiler.context import Context
+from anabranch.compiler.junction import either
+from anabranch.compiler.promotion import Kind, coerce, join, kind_of
+from anabranch.compiler.things import NUMBER_CLASSES, Scalar, Thing, View, constant_integer, describe
+
+_LARGEST_ROW = 256
+
+
+class _Row(tuple[Thing, ...]):
+    """A row of a constant tuple, chosen at run time. `view` lets it be indexed at run time in its turn."""
+
+    view: View
+
+
+def subscript(cx: Context, items: tuple[Thing, ...], index: Thing, name: str) -> Thing:
+    if isinstance(index, slice):
+        return _slice(cx, items, index)
+    index = arrays.as_integer(cx, index, "the index of a tuple")
+    known = constant_integer(index)
+    if not items or (known is not None and not -len(items) <= known < len(items)):
+        raise cx.error(code="bad-index", message=f"the index is out of range for {describe(items)}")
+    if known is not None:
+        return items[known]
+    view = items.view if isinstance(items, _Row) else _as_table(cx, items, name)
+    if view is not None:
+        return _contents(cx, arrays.select(cx, view, index))
+    position = arrays.position(cx, index, len(items), f"`{name}`")
+    chosen = items[0]
+    for number, item in enumerate(items[1:], 1):
+        cx.step()
+        chosen = either(cx, compare(cx, "==", position, number), _giving(item), _giving(chosen))
+    return chosen
+
+
+def combine(cx: Context, symbol: str, a: Thing, b: Thing) -> tuple[Thing, ...]:
+    """`+` of two tuples, or `*` of a tuple and a constant."""
+    if symbol == "+" and isinstance(a, tuple) and isinstance(b, tuple):
+        return bounded(cx, [*a, *b])
+    items, times = (a, constant_integer(b)) if isinstance(a, tuple) else (b, constant_integer(a))
+    if symbol == "*" and times is not None:
+        return bounded(cx, items * max(0, min(times, limits.TUPLE_ITEMS // max(len(items), 1) + 1)))
+    raise cx.error(
+        code="bad-operand",
+        message=f"`{symbol}` does not apply to {describe(a)} and {describe(b)}",
+        hint="tuples are not vectors: work on each item, as in `(a[0] + b[0], a[1] + b[1])`",
+    )
+
+
+def bounded(cx: Context, items: Sequence[Thing]) -> tuple[Thing, ...]:
+    if len(items) > limits.TUPLE_ITEMS:
+        raise cx.error(code="kernel-too-large", message=f"a tuple may have at most {limits.TUPLE_ITEMS} items")
+    return tuple(items)
+
+
+def _giving(thing: Thing) -> Any:
+    return lambda: thing
+
+
+def _slice(cx: Context, items: tuple[Thing, ...], index: slice) -> tuple[Thing, ...]:
+    given = (index.start, index.stop, index.step)
+    known = [constant_integer(part) for part in given]
+    if known[2] == 0 or any(part is not None and value is None for part, value in zip(given, known, strict=True)):
+        raise cx.error(code="not-constant", message="a slice of a tuple needs constant limits and a step that is not 0")
+    return items[slice(*known)]
+
+
+def _contents(cx: Context, view: View) -> Thing:
+    if view.ndim == 0:
+        return arrays.load(cx, view)
+    shape = [constant_integer(extent) or 0 for extent in view.shape]
+    if math.prod(shape) > _LARGEST_ROW:
+        return view
+    row = _Row(_contents(cx, arrays.select(cx, view, index)) for index in range(shape[0]))
+    row.view = view
+    return row
+
+
+def _as_table(cx: Context, items: tuple[Thing, ...], name: str) -> View | None:
+    """The table of a tuple of constant numbers, or of equally long tuples of them."""
+    shape, leaves = [len(items)], list(items)
+    while all(type(leaf) is tuple and leaf and len(leaf) == len(leaves[0]) for leaf in leaves):
+        shape.append(len(leaves[0]))
+        leaves = list(bounded(cx, [item for leaf in leaves for item in leaf]))
+    if not all(_is_constant(leaf) for leaf in leaves):
+        return None
+    if len(shape) > 1 and len({kind_of(cx, leaf) for leaf in leaves}) > 1 and shape[1] <= _LARGEST_ROW:
+        return None  # rows such as (offset, weight) keep a type for each column
+    kind = _common_kind(cx, leaves)
+    values = [coerce(cx, leaf, kind.type) for leaf in leaves]
+    contents = np.array([value.value for value in values if isinstance(value, ir.Const)], kind.type.dtype)
+    return constants.table(cx, contents.reshape(shape), kind.type, name, kind.weak)
+
+
+def _is_constant(thing: Thing) -> bool:
+    return isinstance(thing.value, ir.Const) if isinstance(thing, Scalar) else type(thing) in NUMBER_CLASSES
+
+
+def _common_kind(cx: Context, numbers: Sequence[Thing]) -> Kind:
+    if all(type(number) is int and number >= 0 for number in numbers) and max(numbers) > cx.int_type.highest:
+        return Kind(ir.Type.U64 if cx.int_type is ir.Type.I64 else ir.Type.U32, False)  # hash constants, say
+
+    def widen(a: Thing, b: Thing) -> Scalar:
+        kind = join(cx, a, b)
+        return Scalar(ir.Variable(kind.type), kind.weak)
+
+    samples = {kind_of(cx, number): number for number in numbers}
+    strongest_first = [samples[kind] for kind in sorted(samples, key=lambda kind: kind.weak)]
+    return kind_of(cx, functools.reduce(widen, strongest_first))
