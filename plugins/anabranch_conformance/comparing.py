@@ -66,12 +66,14 @@ class Case:
 def check(case: Case) -> None:
     """Raises `DisagreementError` unless every byte of every allocation, and any fault, is as the oracle has it."""
     expected = case.build()
-    faults = oracle.run(case.source, case.grid, case.bind(expected), case.group)
+    outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group)
     arrays = {name: ab.asarray(data) for name, data in case.build().items()}
     reported = _launch(case, case.bind(arrays))
-    _check_fault(reported, faults)
+    _check_fault(reported, outcome.faults)
     for name, array in arrays.items():
         found = read_after_fault(array) if reported else array.numpy()
+        doubtful = outcome.doubtful(expected[name])
+        expected[name].put(doubtful, found.take(doubtful))
         if mismatch := describe_mismatch(found, expected[name]):
             raise DisagreementError("wrong values", f"in the allocation of {name}, {mismatch}")
 

@@ -39,7 +39,7 @@ def check_expressions(expressions: Iterable[str], prelude: str = "", **columns: 
     listed = list(expressions)
     source, count = _batch(listed, columns, prelude), len(next(iter(columns.values())))
     found, expected = _results(len(listed), count), _results(len(listed), count)
-    assert not oracle.run(source, (count,), [*expected, *(column.copy() for column in columns.values())])
+    assert not oracle.run(source, (count,), [*expected, *(column.copy() for column in columns.values())]).faults
     ab.kernel_from_source(source, math="strict")[count](*found, *columns.values())
     wrong = differs(found[0], expected[0]) | differs(found[1], expected[1])
     problems = []

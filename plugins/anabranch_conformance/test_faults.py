@@ -242,7 +242,10 @@ def test_a_fault_in_a_group_does_not_hang_its_barriers():
     out = ab.zeros(48, ab.int32)
     fault = fault_of(rotate, 48, out, ab.asarray(divisors))
     assert (fault.item, "12 //" in faulting_line(fault)) == (21, True)
-    assert read_after_fault(out).tolist() == [{21: 3, 22: 36}.get(i, 13) for i in range(48)]
+    found = read_after_fault(out)
+    assert set(found[:16]) | set(found[32:]) == {13}
+    assert found[21] == 3
+    assert found[16:32].min() >= 3  # The rest of its group may stop at their next barrier.
 
 
 def test_a_fault_in_a_group_does_not_hang_a_loop_that_the_group_steers():

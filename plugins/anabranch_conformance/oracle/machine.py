@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anabranch_conformance.oracle.library import BUILTINS, MATH, NUMPY
 from anabranch_conformance.oracle.memory import ATOMIC, Clock, HostMemory, Memory
@@ -33,8 +34,15 @@ class Fault:
     values: tuple[int, ...]
 
 
-def run(source: str, grid: Point, arguments: Sequence[Any], group: Point | None = None) -> dict[Index, Fault]:
-    """Runs the last function of `source`, updates the NumPy arrays in place, and gives the items that faulted."""
+@dataclass(frozen=True)
+class Outcome:
+    faults: dict[Index, Fault]
+    doubtful: Callable[[NDArray[Any]], list[int]]
+    """The flat positions in an allocation that a group wrote after a fault and then a barrier. It need not have."""
+
+
+def run(source: str, grid: Point, arguments: Sequence[Any], group: Point | None = None) -> Outcome:
+    """Runs the last function of `source`, and updates the NumPy arrays in place."""
     clock = Clock()
     host = HostMemory(clock)
     intrinsics = _Intrinsics(grid, group or (1,) * len(grid), clock)
@@ -46,7 +54,7 @@ def run(source: str, grid: Point, arguments: Sequence[Any], group: Point | None 
     with np.errstate(all="ignore"):
         faults = _Launch(lambda: names[name](*values), intrinsics, clock).run()
     host.write_back()
-    return faults
+    return Outcome(faults, host.doubtful)
 
 
 def _as_argument(argument: Any, host: HostMemory) -> Any:
@@ -136,6 +144,7 @@ class _Launch:
         groups = tuple(total // size for total, size in zip(self._ab.grid, self._ab.group, strict=True))
         for self._clock.group, self._ab.group_at in enumerate(_points(groups)):
             self._clock.phase += 1
+            self._clock.may_have_stopped = False
             self._ab.shared_arrays.clear()
             self._run_group()
         return self._faults
@@ -165,10 +174,11 @@ class _Launch:
     def _meet(self, meetings: list[Meeting]) -> list[Any]:
         """What each item gets back."""
         name = meetings[0][0]
+        self._clock.may_have_stopped = len(meetings) < len(self._locals)
         if name == "barrier":
             self._clock.phase += 1
             return [None] * len(meetings)
-        if len(meetings) < len(self._locals):
+        if self._clock.may_have_stopped:
             raise UnspecifiedError("a group operation after a fault")
         combine = {"group_min": BUILTINS["min"], "group_max": BUILTINS["max"]}.get(name, OPERATORS["Add"])
         running = list(itertools.accumulate((meeting[2] for meeting in meetings), combine))

@@ -24,6 +24,8 @@ class Clock:
     group: int = 0
     phase: int = 0
     item: int = 0
+    may_have_stopped: bool = False
+    """After a fault in a group, its other items may stop at their next barrier, or go on."""
 
 
 class Storage:
@@ -32,6 +34,7 @@ class Storage:
     def __init__(self, kind: type, cells: list[Any], clock: Clock) -> None:
         self.kind = kind
         self.cells = cells
+        self.doubtful: set[int] = set()
         self._clock = clock
         self._touched: list[dict[int, tuple[int, int, int]]] = [{}, {}, {}]
 
@@ -44,6 +47,8 @@ class Storage:
     def store(self, address: int, value: Any, access: int = WRITE) -> None:
         self._note(address, access)
         self.cells[address] = cast(self.kind, value)
+        if self._clock.may_have_stopped:
+            self.doubtful.add(address)
 
     def _note(self, address: int, access: int) -> None:
         """Keeps the first group to make each kind of access, and who made it in the latest phase."""
@@ -117,6 +122,9 @@ class HostMemory:
         offset = (view.ctypes.data - base.ctypes.data) // view.itemsize
         strides = tuple(stride // view.itemsize for stride in view.strides)
         return Memory(self._lent[id(base)][1], offset, view.shape, strides)
+
+    def doubtful(self, allocation: NDArray[Any]) -> list[int]:
+        return sorted(self._lent[id(allocation)][1].doubtful)
 
     def write_back(self) -> None:
         for base, storage in self._lent.values():

@@ -14,7 +14,7 @@ GENERATORS = [plain_program, group_program]
 
 
 def faults_in(case):
-    return oracle.run(case.source, case.grid, case.bind(case.build()), case.group)
+    return oracle.run(case.source, case.grid, case.bind(case.build()), case.group).faults
 
 
 @pytest.mark.parametrize("generate", GENERATORS)

@@ -82,9 +82,14 @@ def test_casts(kind, value, expected):
 
 def test_a_faulted_item_keeps_its_earlier_stores_and_names_its_line():
     a = np.zeros(3, np.int32)
-    faults = run("a[i] = 1\nc = 1 // i\nc = b[i]\na[i] = 2", 3, a, np.zeros(2))
-    assert faults == {0: oracle.Fault(4, ()), 2: oracle.Fault(5, (2,))}
+    outcome = run("a[i] = 1\nc = 1 // i\nc = b[i]\na[i] = 2", 3, a, np.zeros(2))
+    assert outcome.faults == {0: oracle.Fault(4, ()), 2: oracle.Fault(5, (2,))}
     assert a.tolist() == [1, 2, 1]
+
+
+def test_what_a_group_stores_after_a_fault_and_a_barrier_is_doubtful():
+    a = np.zeros(6, np.int32)
+    assert run("a[i] = 1 // (i - 4)\nab.barrier()\na[i] = 2", 6, a, group=3).doubtful(a) == [3, 5]
 
 
 def test_views_share_their_elements():
