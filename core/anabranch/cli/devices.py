@@ -1,0 +1,65 @@
+"""`anabranch devices`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any
+
+import click
+from rich.table import Column
+
+import anabranch as ab
+from anabranch.cli import output
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for other programs to read.")
+def devices(as_json: bool) -> None:
+    """List the devices, and say why any backend is unavailable."""
+    survey = _survey()
+    if as_json:
+        click.echo(json.dumps(survey, indent=2))
+    else:
+        _show(survey)
+
+
+def _survey() -> dict[str, Any]:
+    default: str | None
+    problem: str | None = None
+    try:
+        default = str(ab.current_device())
+    except ab.Error as error:
+        default, problem = None, error.message
+    return {
+        "default": default,
+        "default_problem": problem,
+        "devices": [
+            {
+                "device": str(device),
+                "backend": device.backend,
+                "index": device.index,
+                "name": device.name,
+                "kind": device.kind,
+                "capabilities": sorted(device.capabilities),
+                "limits": dataclasses.asdict(device.limits),
+            }
+            for device in ab.devices()
+        ],
+        "backends": [
+            {"name": backend.name, "available": backend.available, "reason": backend.reason}
+            for backend in ab.backends()
+        ],
+    }
+
+
+def _show(survey: dict[str, Any]) -> None:
+    table = output.table(Column("Device", no_wrap=True), "Kind", "Name", "Capabilities")
+    for device in survey["devices"]:
+        table.add_row(device["device"], device["kind"], device["name"], " ".join(device["capabilities"]))
+    output.console().print(table)
+    click.echo()
+    click.echo(f"Default: {survey['default'] or 'none, because ' + survey['default_problem']}")
+    for backend in survey["backends"]:
+        if not backend["available"]:
+            click.echo(f"{backend['name']} is unavailable: {backend['reason']}")
