@@ -38,6 +38,8 @@ class Batch:
         self._first = first_group * program.group_size
         self.alive: Any = None
         """Once an item has faulted: for each item, whether it has not."""
+        self.followed = -1
+        """The item that last stopped in the debugger."""
         self.memories = dict(launch.memories)
         for memory in program.kernel.memories:
             if memory.space in (ir.Space.SHARED, ir.Space.PRIVATE):

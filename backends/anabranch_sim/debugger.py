@@ -7,6 +7,7 @@ the interpreter runs with tracing off, so all that a debugger sees is the frame 
 from __future__ import annotations
 
 import ast
+import bdb
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -51,7 +52,7 @@ class Debugger:
         sys.settrace(None)
         # The code is the fixed text of `_stand_in` with line numbers: nothing in a binary can add to it.
         exec(code, names, self._variables)
-        sys.settrace(self.tracer)
+        _hand_back(self.tracer)
 
     def advance(self) -> bool:
         """Run to the next stop that the frame should show, and say whether there is one."""
@@ -64,8 +65,9 @@ class Debugger:
             if stop.point.stops and not same_file:
                 break
             self._take()
-            if stop.point.stops or (same_file and stop.lanes.ids == focus.lanes.ids):
+            if same_file:
                 self._focus = stop
+                stop.batch.followed = int(stop.lanes.ids)
                 self._variables.clear()
                 self._variables.update({name: _show(shape, stop) for name, shape in stop.point.names.items()})
                 return True
@@ -73,6 +75,16 @@ class Debugger:
 
     def at(self, lineno: int, stops: bool) -> bool:
         return _branch(self._focus.point) == (lineno, stops)
+
+
+def _hand_back(tracer: Any) -> None:
+    """Resume tracing, but not stepping, which would lead into the simulator."""
+    owner = getattr(tracer, "__self__", None)
+    if isinstance(owner, bdb.Bdb):
+        owner.set_continue()
+        if not owner.breaks:
+            return
+    sys.settrace(tracer)
 
 
 def _place(point: ir.Breakpoint) -> spi.Location:

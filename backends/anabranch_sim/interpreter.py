@@ -20,7 +20,7 @@ _UNITS_PER_TURN = 2000
 
 
 class Stop(NamedTuple):
-    """One item has come to a breakpoint, or to the start of a line that a debugger may be stepping through."""
+    """One item has come to a breakpoint, or to the start of a line while a debugger follows it."""
 
     point: ir.Breakpoint
     batch: Batch
@@ -53,9 +53,7 @@ def run(launch: Launch) -> Iterator[Event]:
         # In one batch, every load would come before every store, and that would hide a copy onto itself.
         width = min(width, -(-launch.groups // 4))
     batches = -(-launch.groups // width)
-    for turn, number in enumerate(_shuffled(batches, launch.random)):
-        if turn:
-            yield None
+    for number in _shuffled(batches, launch.random):
         first = number * width
         yield from _Interpreter(Batch(launch, first, min(width, launch.groups - first))).run()
 
@@ -77,7 +75,6 @@ class _Interpreter:
         self._batch = batch
         self._steps = batch.program.steps
         self._random = batch.launch.random
-        self._effort = 0
         self._printed: defaultdict[int, list[str]] = defaultdict(list)
 
     def run(self) -> Iterator[Event]:
@@ -110,9 +107,9 @@ class _Interpreter:
 
     def _region(self, region: ir.Region, entering: Lanes) -> _Running:
         lanes, steps, batch = entering, self._steps[region], self._batch
-        self._effort += (len(steps) + 1) * (1 + lanes.count // _LANES_PER_UNIT)
-        if self._effort > _UNITS_PER_TURN:
-            self._effort = 0
+        batch.launch.effort += (len(steps) + 1) * (1 + lanes.count // _LANES_PER_UNIT)
+        if batch.launch.effort > _UNITS_PER_TURN:
+            batch.launch.effort = 0
             yield None
         for statement, evaluate in steps:
             if evaluate is not None:
@@ -146,7 +143,8 @@ class _Interpreter:
                 self._print(statement, lanes)
                 return iter(())
             case ir.Breakpoint():
-                return iter([Stop(statement, self._batch, lanes)] if self._batch.program.has_breakpoint else ())
+                followed = lanes.count == 1 and lanes.ids == self._batch.followed
+                return iter([Stop(statement, self._batch, lanes)] if statement.stops or followed else ())
         return iter([_Arrival(statement, lanes)])
 
     def _branch(self, branch: ir.If, lanes: Lanes) -> Iterator[Event | _Arrival]:

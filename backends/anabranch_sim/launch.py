@@ -32,6 +32,8 @@ class Launch:
     ) -> None:
         self.program = program
         self.random = random
+        self.effort = 0
+        """How much the interpreter has done in its present turn."""
         self._kernel = kernel = program.kernel
         self._ticket = ticket
         self._group_shape = kernel.group or (1,) * kernel.ndim
