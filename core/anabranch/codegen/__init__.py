@@ -1,27 +1,46 @@
 """Passes over the IR that backends share."""
 
+from typing import TYPE_CHECKING, Any
+
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.hoisting import hoist_from_loops
 from anabranch.codegen.lowering import lower_operations
 from anabranch.codegen.narrowing import narrow_integers
-from anabranch.codegen.pipeline import prepare
+from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.simplifier import Simplifier, simplify
 from anabranch.codegen.target import CAPABILITIES, Limits, Target
 from anabranch.codegen.uniformity import Uniformity, synchronises
 
+if TYPE_CHECKING:
+    from anabranch.codegen.c import CDialect, entry_name, print_c
+
 __all__ = [
     "CAPABILITIES",
+    "CDialect",
     "Limits",
     "Rewriter",
     "Simplifier",
     "Target",
     "Uniformity",
+    "entry_name",
     "hoist_from_loops",
     "lower_operations",
     "narrow_integers",
     "prepare",
+    "print_c",
     "remove_dead_code",
+    "shared_bytes_reserved",
     "simplify",
     "synchronises",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The printer is imported when a backend first asks for it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from anabranch.codegen import c
+
+        return getattr(c, name)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from anabranch import ir
+from anabranch.codegen.checks import lower_checks
+from anabranch.codegen.collectives import lower_collectives
 from anabranch.codegen.lowering import lower_operations
 from anabranch.codegen.simplifier import simplify
 from anabranch.codegen.target import Target
@@ -15,8 +17,22 @@ def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     # Before any optimisation, so that every device refuses the same kernels.
     refuse_divergent_barriers(kernel)
     if target.debug:
-        return lower_operations(kernel, target)
+        return _lower(kernel, target)
     # The first round removes checks, which leaves branches that the second can flatten.
     kernel = simplify(simplify(kernel))
-    lowered = lower_operations(kernel, target)
+    lowered = _lower(kernel, target)
     return kernel if lowered is kernel else simplify(lowered)
+
+
+def shared_bytes_reserved(group_size: int) -> int:
+    """The most shared memory that lowering checks and collectives adds. A backend takes it off the limit it reports."""
+    return 8 * group_size + 8
+
+
+def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    # Collectives first, so that a group can learn of a fault at a barrier that it has anyway.
+    if "collective" not in target.operations:
+        kernel = lower_collectives(kernel)
+    if "check" not in target.operations:
+        kernel = lower_checks(kernel)
+    return lower_operations(kernel, target)

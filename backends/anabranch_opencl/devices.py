@@ -1,0 +1,134 @@
+"""Finds the devices of every platform, and reads what each can do."""
+
+from __future__ import annotations
+
+import re
+import threading
+
+import pyopencl as cl
+
+import anabranch as ab
+from anabranch.spi import DeviceInfo, Limits, Target, codegen, ir
+from anabranch_opencl.failures import translated
+
+_INSTALL = "install the OpenCL driver of your GPU's maker, or pip install 'anabranch[pocl]' to run on the CPU"
+_LARGEST_GROUP = 1024
+"""CPU drivers allow more, but keep every item's variables on one thread's stack."""
+_SHARED_PADDING = 512
+"""Drivers align each shared array, and keep a few bytes for themselves."""
+_EXTENSIONS = ("cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
+"""Those that generated code uses."""
+
+
+class Device:
+    """One device, and the OpenCL context in which code is built and run for it."""
+
+    def __init__(self, handle: cl.Device) -> None:
+        self.handle = handle
+        self.is_cpu = bool(handle.type & cl.device_type.CPU)
+        self.info = DeviceInfo(
+            name=f"{handle.name.strip()} ({handle.platform.name.strip()})",
+            kind="cpu" if self.is_cpu else "gpu",
+            target=_target(handle),
+            priority=_priority(handle),
+        )
+        self._lock = threading.Lock()
+        self._context: cl.Context | None = None
+
+    @property
+    def context(self) -> cl.Context:
+        with self._lock, translated("open the device"):
+            self._context = self._context or cl.Context([self.handle])
+            return self._context
+
+
+def find_devices() -> list[Device]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    if not platforms:
+        raise ab.BackendUnavailableError("no OpenCL driver (ICD) is installed", code="no-opencl-driver", hint=_INSTALL)
+    devices, problems = [], []
+    for platform in platforms:
+        try:
+            handles = platform.get_devices()
+            devices += [Device(handle) for handle in handles if not _flaw(handle)]
+            problems += [f"{handle.name} {_flaw(handle)}" for handle in handles] or [f"{platform.name} has none"]
+        except cl.Error as error:  # One broken driver must not hide the others.
+            problems.append(f"{platform.name}: {error}")
+    if not devices:
+        raise ab.BackendUnavailableError(
+            "the installed OpenCL drivers have no usable device",
+            code="no-opencl-device",
+            note="; ".join(problems),
+            hint=_INSTALL,
+        )
+    return devices
+
+
+def _flaw(handle: cl.Device) -> str | None:
+    """Why the device cannot be used."""
+    if not handle.available:
+        return "is not available"
+    if not handle.compiler_available:
+        return "has no compiler"
+    if not handle.endian_little:
+        return "is big-endian"
+    # Such a PoCL lists the device, and then fails every build with "unknown target CPU 'generic'".
+    if re.search(r"pocl HSTR: \S*x86_64\S*-generic$", handle.version, re.IGNORECASE):
+        return f"is newer than PoCL {handle.driver_version} can compile for, and needs a later one (conda-forge's pocl)"
+    version = re.match(r"OpenCL C (\d+)\.(\d+)", handle.opencl_c_version)
+    if version is None or (int(version[1]), int(version[2])) < (1, 2):
+        return f"has only {handle.opencl_c_version.strip()}, and 1.2 is needed"
+    return None
+
+
+def _priority(handle: cl.Device) -> int:
+    # A simulator such as Oclgrind claims to be every type of device at once.
+    if handle.type & cl.device_type.CPU or not handle.type & cl.device_type.GPU:
+        return 50
+    return 200 if handle.host_unified_memory else 210
+
+
+def _target(handle: cl.Device) -> Target:
+    extensions = set(handle.extensions.split())
+    group_size = min(handle.max_work_group_size, _LARGEST_GROUP)
+    return Target(
+        backend="opencl",
+        arch=handle.name.strip(),
+        toolchain=f"{handle.platform.version}, {handle.version}, driver {handle.driver_version}",
+        capabilities=_capabilities(handle, extensions),
+        limits=Limits(
+            group_size=group_size,
+            shared_bytes=max(handle.local_mem_size - codegen.shared_bytes_reserved(group_size) - _SHARED_PADDING, 0),
+            allocation_bytes=handle.max_mem_alloc_size,
+        ),
+        features=tuple(name for name in _EXTENSIONS if name in extensions),
+        operations=_operations(handle),
+    )
+
+
+def _capabilities(handle: cl.Device, extensions: set[str]) -> frozenset[str]:
+    config = cl.device_fp_config
+    specials = config.INF_NAN | config.DENORM | config.ROUND_TO_NEAREST
+    strict = specials | config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    has_int64 = handle.profile == "FULL_PROFILE" or "cles_khr_int64" in extensions
+    held = {
+        "atomics64": has_int64 and "cl_khr_int64_base_atomics" in extensions,
+        "float64": has_int64 and "cl_khr_fp64" in extensions,
+        "ieee-specials": handle.single_fp_config & specials == specials,
+        "int64": has_int64,
+        "small-ints": True,
+        "strict-math": handle.single_fp_config & strict == strict,
+        "timing": True,
+    }
+    return frozenset(name for name, holds in held.items() if holds)
+
+
+def _operations(handle: cl.Device) -> frozenset[str]:
+    operations = {ir.Opcode.POPCOUNT, ir.Opcode.COPYSIGN, ir.Opcode.MULADD}
+    if handle.single_fp_config & cl.device_fp_config.FMA:
+        operations.add(ir.Opcode.FMA)
+    # The embedded profile allows the maths functions more error than we do.
+    return frozenset(operations | ir.MATHS if handle.profile == "FULL_PROFILE" else operations)

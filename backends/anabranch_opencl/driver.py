@@ -1,0 +1,50 @@
+"""An open OpenCL device."""
+
+from __future__ import annotations
+
+import threading
+
+import pyopencl as cl
+
+import anabranch as ab
+from anabranch.spi import Binary, Driver, QueueOptions, ir
+from anabranch_opencl.devices import Device
+from anabranch_opencl.failures import translated
+from anabranch_opencl.programs import Program
+from anabranch_opencl.queues import OpenClQueue
+
+
+class OpenClDriver(Driver):
+    """OpenCL finds memory for a buffer at its first use. This counts and places buffers, to run out in `allocate`."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._lock = threading.Lock()
+        self._room = device.handle.global_mem_size
+        with translated("open the device"):
+            self._placing = None if device.is_cpu else cl.CommandQueue(device.context, device.handle)
+
+    def allocate(self, nbytes: int) -> cl.Buffer:
+        with self._lock, translated(f"allocate {nbytes:,} bytes"):
+            if nbytes > self._room:
+                message = f"the OpenCL device has {self._room:,} bytes left, and {nbytes:,} are needed"
+                raise ab.OutOfMemoryError(message, code="opencl-memory")
+            buffer = cl.Buffer(self._device.context, cl.mem_flags.READ_WRITE, nbytes)
+            if self._placing is not None:
+                cl.enqueue_migrate_mem_objects(self._placing, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED).wait()
+            self._room -= nbytes
+            return buffer
+
+    def free(self, buffer: cl.Buffer) -> None:
+        with self._lock, translated("free memory"):
+            self._room += buffer.size
+            buffer.release()
+
+    def load(self, binary: Binary, abi: ir.Abi) -> Program:
+        return Program(self._device, binary, abi)
+
+    def queue(self, options: QueueOptions) -> OpenClQueue:
+        return OpenClQueue(self._device)
+
+    def close(self) -> None:
+        self._placing = None

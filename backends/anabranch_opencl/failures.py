@@ -1,0 +1,37 @@
+"""PyOpenCL's errors, as our own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyopencl as cl
+
+import anabranch as ab
+
+_status = cl.status_code
+_EXHAUSTED = (_status.MEM_OBJECT_ALLOCATION_FAILURE, _status.OUT_OF_HOST_MEMORY, _status.INVALID_BUFFER_SIZE)
+_TOO_LARGE = (_status.INVALID_WORK_GROUP_SIZE, _status.INVALID_WORK_ITEM_SIZE, _status.INVALID_GLOBAL_WORK_SIZE)
+
+
+def our_error(error: cl.Error, action: str) -> ab.Error:
+    """The error for a call that the driver refused. `action` completes "OpenCL could not ..."."""
+    message, note = f"OpenCL could not {action}", str(error)
+    if error.code in (*_EXHAUSTED, _status.OUT_OF_RESOURCES):
+        return ab.OutOfMemoryError(f"{message}: out of memory or resources", code="opencl-memory", note=note)
+    if error.code in _TOO_LARGE:
+        return ab.UnsupportedError(
+            f"{message}: the group or the grid is too large for the device",
+            code="opencl-launch-size",
+            note=note,
+            hint="use a smaller group, with most of its items along the last axis",
+        )
+    return ab.DeviceLostError(message, code="opencl-failed", note=note)
+
+
+@contextmanager
+def translated(action: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise our_error(error, action) from None

@@ -1,0 +1,129 @@
+"""Command queues, and the marks in them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+
+import pyopencl as cl
+
+import anabranch as ab
+from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
+from anabranch_opencl.devices import Device
+from anabranch_opencl.failures import our_error, translated
+from anabranch_opencl.programs import Program
+
+_SPIN_SECONDS = 50e-6
+_LONGEST_NAP = 1e-3
+_NAP_SHARE = 1 / 32
+"""A wait sleeps for this share of the time that it has taken so far, which bounds how late it can be."""
+
+
+class HostCopies:
+    """The unfinished copies to and from the host. Dropping the event of one would wait for it, holding the GIL."""
+
+    def __init__(self) -> None:
+        self._events: deque[cl.Event] = deque()
+        self._lock = threading.Lock()
+        self.count = 0
+        """How many there have ever been."""
+
+    def add(self, event: cl.Event) -> None:
+        with self._lock:
+            self._events.append(event)
+            self.count += 1
+
+    def release(self, count: int) -> None:
+        """Let go of the first so many, which are done, and so of their host memory."""
+        with self._lock:
+            done = [self._events.popleft() for _ in range(len(self._events) - (self.count - count))]
+        del done  # outside the lock, since the memory's owner may have a finaliser
+
+
+class OpenClMark(TimedMark):
+    """OpenCL has no wait with a timeout, and its callbacks cost a thread each, so this polls."""
+
+    __slots__ = ("_copies", "_copies_before", "_made", "_may_spin", "event")
+
+    def __init__(self, event: cl.Event, copies: HostCopies, may_spin: bool) -> None:
+        self.event = event
+        self._copies = copies
+        self._copies_before = copies.count
+        self._may_spin = may_spin
+        self._made = time.monotonic()
+
+    def wait(self, timeout: float) -> bool:
+        start = time.monotonic()
+        while not self._is_reached():
+            now = time.monotonic()
+            if now - start >= timeout:
+                return False
+            if not self._may_spin or now - start > _SPIN_SECONDS:
+                time.sleep(min((now - self._made) * _NAP_SHARE, _LONGEST_NAP, start + timeout - now))
+        self._copies.release(self._copies_before)
+        return True
+
+    def _is_reached(self) -> bool:
+        try:
+            status = self.event.command_execution_status
+        except cl.Error as error:
+            status = error.code
+        if status < 0:
+            name = cl.status_code.to_string(status, "%d")
+            raise ab.DeviceLostError(f"queued work failed on the OpenCL device, with {name}", code="opencl-failed")
+        return status == cl.command_execution_status.COMPLETE
+
+    def seconds_since(self, start: TimedMark) -> float:
+        assert isinstance(start, OpenClMark)
+        with translated("read an event's time"):
+            return (self.event.profile.end - start.event.profile.end) * 1e-9
+
+
+class OpenClQueue(Queue):
+    __slots__ = ("_copies", "_queue")
+
+    def __init__(self, device: Device) -> None:
+        with translated("make a queue"):
+            self._queue = cl.CommandQueue(device.context, device.handle, cl.command_queue_properties.PROFILING_ENABLE)
+        self._copies = HostCopies()
+
+    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[cl.Buffer], params: bytes) -> None:
+        kernel = program.kernel
+        global_size, local_size = program.sizes[grid]
+        try:
+            with program.lock:
+                for position, buffer in enumerate(buffers):
+                    kernel.set_arg(position, buffer)
+                kernel._set_arg_buf(len(buffers), params)
+                cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, local_size)
+        except cl.Error as error:
+            raise our_error(error, "launch the kernel") from None
+
+    def copy(self, dst: cl.Buffer, dst_at: int, src: cl.Buffer, src_at: int, nbytes: int) -> None:
+        with translated("copy on the device"):
+            cl.enqueue_copy(self._queue, dst, src, byte_count=nbytes, src_offset=src_at, dst_offset=dst_at)
+
+    def write(self, dst: cl.Buffer, at: int, data: memoryview) -> None:
+        with translated("copy to the device"):
+            self._copies.add(cl.enqueue_copy(self._queue, dst, data, dst_offset=at, is_blocking=False))
+
+    def read(self, src: cl.Buffer, at: int, into: memoryview) -> None:
+        with translated("copy from the device"):
+            self._copies.add(cl.enqueue_copy(self._queue, into, src, src_offset=at, is_blocking=False))
+
+    def mark(self, options: MarkOptions) -> OpenClMark:
+        with translated("mark a queue"):
+            event = cl.enqueue_marker(self._queue)
+            self._queue.flush()  # Else the work need never start, for one who polls or for another queue.
+        return OpenClMark(event, self._copies, not options.blocking)
+
+    def wait(self, mark: Mark) -> None:
+        assert isinstance(mark, OpenClMark)
+        with translated("order two queues"):
+            cl.enqueue_barrier(self._queue, wait_for=[mark.event])
+
+    def close(self) -> None:
+        self._copies.release(self._copies.count)
+        del self._queue

@@ -1,0 +1,173 @@
+"""All that differs between C-like languages. The defaults are C99's."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from anabranch import ir
+from anabranch.codegen.c.templates import fill
+from anabranch.codegen.target import Target
+from anabranch.ir import Opcode, Space, Type
+from anabranch.ir.opcodes import SIGNATURES
+
+_BITS_OF = {Type.F32: Type.U32, Type.F64: Type.U64}
+_PREFIXES = {Space.GLOBAL: "buffer", Space.SHARED: "shared", Space.PRIVATE: "own", Space.CONSTANT: "table"}
+_TABLE_ROW = 8
+_INFIX = "add + sub - mul * div / quot / rem % and & or | xor ^ shl << shr >> eq == ne != lt < le <=".split()  # noqa: SIM905
+_NAMED = ir.MATHS | set(map(Opcode, ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma", "min", "max")))
+
+
+def entry_name(abi: ir.Abi) -> str:
+    """The name of the kernel's function: safe in any language, and yet recognisable in a profiler."""
+    return "_".join(["ab", *re.findall(r"[A-Za-z0-9]+", abi.name[:40]), "kernel"])
+
+
+class CDialect(ABC):
+    """The spellings for one kernel.
+
+    In a template, `{0}`, `{1}` and `{2}` are operands, which get parentheses where they need them, and `{type}` is the
+    type of the result. Write a space on each side of a binary operator.
+    """
+
+    types: ClassVar[Mapping[Type, str]]
+    suffixes: ClassVar[Mapping[Type, str]] = {Type.U32: "u", Type.I64: "LL", Type.U64: "ULL", Type.F32: "f"}
+    """Of literals."""
+    operations: ClassVar[Mapping[Opcode | tuple[Opcode, Type], str]] = {
+        **{Opcode(name): f"{{0}} {symbol} {{1}}" for name, symbol in zip(_INFIX[::2], _INFIX[1::2], strict=True)},
+        **{opcode: f"{opcode}({', '.join(['{0}', '{1}', '{2}'][: SIGNATURES[opcode][0]])})" for opcode in _NAMED},
+        Opcode.NEG: "-{0}",
+        Opcode.NOT: "~{0}",
+        Opcode.ABS: "fabs({0})",
+        Opcode.SELECT: "{0} ? {1} : {2}",
+        Opcode.CONVERT: "({type}){0}",
+        (Opcode.AND, Type.BOOL): "{0} && {1}",
+        (Opcode.OR, Type.BOOL): "{0} || {1}",
+        (Opcode.XOR, Type.BOOL): "{0} != {1}",
+        (Opcode.NOT, Type.BOOL): "!{0}",
+    }
+    """A template for an opcode and the type of its last operand, or else for the opcode. C has none for BITCAST."""
+    atomics: ClassVar[Mapping[tuple[ir.AtomicKind, Type], str]]
+    """`{0}` is the element, and `{space}` its qualifier. What is missing becomes a loop over "cas"."""
+    spaces: ClassVar[Mapping[Space, str]]
+    """The qualifier of each kind of memory."""
+    barrier: ClassVar[str]
+    """The statement that waits for the group, and orders both shared and global memory."""
+    restrict: ClassVar[str] = "restrict"
+    constant: ClassVar[str] = "const {type} {name} = {value};"
+    variable: ClassVar[str] = "{type} {name} = {value};"
+    discard: ClassVar[str] = "(void){0};"
+    unlikely: ClassVar[str] = "__builtin_expect({0}, 0)"
+
+    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
+        self.kernel = kernel
+        self.target = target
+        self.helpers: dict[str, None] = {}
+        """Text to go above the kernel, once each and in order. Any hook may add to it."""
+
+    @abstractmethod
+    def coordinate(self, coordinate: ir.Coordinate) -> str:
+        """An expression of any integer type. Without groups, "item" may lie outside the grid, below 2**31 if narrow."""
+
+    @abstractmethod
+    def heading(self) -> Sequence[str]:
+        """The lines that declare the kernel's function, up to its opening brace."""
+
+    def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
+        """The whole text, given the body's lines and the memories other than buffers that it uses."""
+        heading = self.heading()
+        tables = [self.table(memory) for memory in memories if memory.space is Space.CONSTANT]
+        arrays = [f"    {self.array(memory)};" for memory in memories if memory.space is not Space.CONSTANT]
+        above = [line for text in (*self.helpers, self.params_type(), *tables) for line in (text, "")]
+        return [*above, *heading, "{", *arrays, *body, "}"]
+
+    def params_type(self) -> str:
+        """The definition of `Params`, which has the size and the layout of the parameter block."""
+        fields = self.kernel.fields
+        members = [f"    {self.types[field.type]} f{position};" for position, field in enumerate(fields)]
+        if self.kernel.abi.params_format.endswith("x"):
+            members.append(f"    {self.types[Type.I32]} padding;")
+        return "\n".join(["typedef struct {", *members, "} Params;"])
+
+    def parameters(self) -> list[str]:
+        """The function's parameters: a pointer for each buffer, and then the parameter block by value."""
+        pointers = []
+        for memory, slot in zip(self.kernel.buffers, self.kernel.abi.slots, strict=True):
+            pointer = f"{'const ' * (not slot.writes)}{self.types[self.stored(memory)]} *"
+            name = self.name(memory) if memory.may_alias else f"{self.restrict} {self.name(memory)}"
+            pointers.append(f"{self.spaces[Space.GLOBAL]} {pointer}{name}".lstrip())
+        return [*pointers, "const Params p"]
+
+    def field(self, position: int) -> str:
+        return f"p.f{position}"
+
+    def name(self, memory: ir.Memory) -> str:
+        peers = [other for other in self.kernel.memories if other.space is memory.space]
+        return f"{_PREFIXES[memory.space]}{peers.index(memory)}"
+
+    def stored(self, memory: ir.Memory) -> Type:
+        """The type of the elements as they are declared. A table holds bits, since NaN has no portable literal."""
+        element = Type.U8 if memory.element is Type.BOOL else memory.element
+        return _BITS_OF.get(element, element) if memory.space is Space.CONSTANT else element
+
+    def array(self, memory: ir.Memory) -> str:
+        declaration = f"{self.types[self.stored(memory)]} {self.name(memory)}[{max(memory.size, 1)}]"
+        return f"{self.spaces[memory.space]} {declaration}".lstrip()
+
+    def table(self, memory: ir.Memory) -> str:
+        stored = self.stored(memory)
+        numbers = np.frombuffer(memory.data, stored.dtype.newbyteorder("<")).tolist() or [0]
+        literals = [self.literal(number, stored.loaded) for number in numbers]
+        rows = [f"    {', '.join(literals[at : at + _TABLE_ROW])}," for at in range(0, len(literals), _TABLE_ROW)]
+        return "\n".join([f"{self.array(memory)} = {{", *rows, "};"])
+
+    def literal(self, number: float, type: Type) -> str:
+        if type is Type.BOOL:
+            return "true" if number else "false"
+        suffix = self.suffixes.get(type, "")
+        if type.is_integer:
+            # The lowest number has no literal: the minus sign is an operator, and its operand would be too large.
+            return f"{number + 1}{suffix} - 1" if type.is_signed and number == type.lowest else f"{number}{suffix}"
+        scalar, limits = type.dtype.type(number), np.finfo(type.dtype)
+        if number != 0 and not limits.smallest_normal <= abs(scalar) < limits.max:
+            bits = _BITS_OF[type]
+            return self.spell(Opcode.BITCAST, bits, type, self.literal(int(scalar.view(bits.dtype)), bits))
+        shortest = float(np.format_float_scientific(scalar, unique=True))
+        return f"{shortest if type.coerce(shortest) == number else number!r}{suffix}"
+
+    def spell(self, opcode: Opcode, operand_type: Type, type: Type, *operands: str) -> str:
+        template = self.operations.get((opcode, operand_type)) or self.operations[opcode]
+        return fill(template, *operands, type=self.types[type])
+
+    def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
+        """The compiler must fuse and rearrange nothing itself: a multiply-add that may be fused arrives as MULADD."""
+        return self.spell(op.opcode, op.args[-1].type, op.type, *operands)
+
+    def load(self, memory: ir.Memory, index: str) -> str:
+        element, stored = f"{self.name(memory)}[{index}]", self.stored(memory)
+        if memory.element is Type.BOOL:
+            return f"{element} != 0"
+        if stored is not memory.element:
+            return self.spell(Opcode.BITCAST, stored, memory.element, element)
+        return element
+
+    def store(self, memory: ir.Memory, index: str, value: str) -> str:
+        if self.stored(memory) is not memory.element.loaded:
+            value = self.spell(Opcode.CONVERT, memory.element.loaded, self.stored(memory), value)
+        return f"{self.name(memory)}[{index}] = {value};"
+
+    def has_atomic(self, atomic: ir.Atomic) -> bool:
+        return (atomic.kind, atomic.type) in self.atomics
+
+    def atomic(self, atomic: ir.Atomic, index: str, operands: Sequence[str]) -> str:
+        memory, template = atomic.memory, self.atomics[atomic.kind, atomic.type]
+        element = f"{self.name(memory)}[{index}]"
+        return fill(template, element, *operands, type=self.types[atomic.type], space=self.spaces[memory.space])
+
+    def collective(self, collective: ir.Collective, operand: str) -> str:
+        """An expression that all items of the group evaluate together. Needed if the target lists "collective"."""
+        raise NotImplementedError

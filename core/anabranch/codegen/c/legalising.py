@@ -1,0 +1,119 @@
+"""The last passes before printing. Afterwards the plain C spelling of each operation is defined, and means the same."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable
+
+from anabranch import ir
+from anabranch.codegen.dead_code import remove_dead_code
+from anabranch.codegen.intervals import fits, result_bounds
+from anabranch.codegen.narrowing import narrow_integers
+from anabranch.codegen.rewriter import Rewriter
+from anabranch.codegen.simplifier import Simplifier, simplify
+from anabranch.ir import Opcode, Type
+
+_WRAPPING = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.NEG, Opcode.SHL})
+_UNSIGNED = {32: Type.U32, 64: Type.U64}
+
+
+def legalise(kernel: ir.Kernel, *, fuse: bool, has_atomic: Callable[[ir.Atomic], bool]) -> ir.Kernel:
+    """Guard the grid, narrow the integers, `fuse` multiply-adds, and leave nothing that C leaves undefined."""
+    kernel = narrow_integers(simplify(_Completion(kernel, fuse, has_atomic).run()))
+    kernel = _Defining(kernel).run()
+    remove_dead_code(kernel.body)
+    return kernel
+
+
+def use_counts(region: ir.Region) -> Counter[ir.Value]:
+    return Counter(value for statement in region.walk() for value in statement.uses())
+
+
+class _Completion(Rewriter):
+    """Spells out what a C-like language would otherwise do differently from one compiler to the next, or not at all."""
+
+    def __init__(self, kernel: ir.Kernel, fuse: bool, has_atomic: Callable[[ir.Atomic], bool]) -> None:
+        super().__init__(kernel)
+        self.fuse = fuse
+        self.has_atomic = has_atomic
+        self.uses = use_counts(kernel.body)
+        self.read = {s.memory for s in kernel.body.walk() if isinstance(s, ir.Load | ir.Atomic)}
+
+    def run(self) -> ir.Kernel:
+        kernel = self.kernel
+        if kernel.group is not None:
+            return super().run()
+        # A launch is rounded up to whole groups of the driver's choosing.
+        inside = functools.reduce(self.and_, map(self.lt, kernel.index, kernel.grid))
+        self.if_(inside, lambda: self.splice(kernel.body))
+        return dataclasses.replace(kernel, body=self.current)
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        if self.fuse and old.opcode in (Opcode.ADD, Opcode.SUB) and old.type.is_float and not old.exact:
+            first, second = old.args
+            negated = self.neg if old.opcode is Opcode.SUB else lambda value: value
+            if factors := self._factors(first):
+                return self.op(Opcode.MULADD, *factors, negated(self.get(second)))
+            if factors := self._factors(second):
+                return self.op(Opcode.MULADD, negated(factors[0]), factors[1], self.get(first))
+        return super().rewrite_op(old)
+
+    def _factors(self, old: ir.Value) -> tuple[ir.Value, ...]:
+        """The operands of a product that may be fused into its one use."""
+        if isinstance(old, ir.Op) and old.opcode is Opcode.MUL and not old.exact and self.uses[old] == 1:
+            return self.get_all(old.args)
+        return ()
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        if isinstance(old, ir.Atomic) and not self.has_atomic(old):
+            self.new[old] = self._by_compare_exchange(old)
+        # Compilers warn of an array that is written and never read.
+        elif not isinstance(old, ir.Store) or old.memory.space is ir.Space.GLOBAL or old.memory in self.read:
+            super().rewrite_effect(old)
+
+    def _by_compare_exchange(self, old: ir.Atomic) -> ir.Value:
+        index, operand = self.get_all(old.args)
+        bits = _UNSIGNED[old.type.bits]
+
+        def attempt(expected: ir.Value, _: ir.Value) -> list[ir.Value]:
+            found = self.atomic("cas", old.memory, index, expected, self._updated(old.kind, expected, operand))
+            return [found, self.ne(self.bitcast(found, bits), self.bitcast(expected, bits))]
+
+        # The first attempt guesses zero, since a plain load would race with the other items' atomics.
+        return self.while_(lambda _, failed: failed, attempt, [ir.Const(0, old.type), ir.Const(True, Type.BOOL)])[0]
+
+    def _updated(self, kind: ir.AtomicKind, element: ir.Value, operand: ir.Value) -> ir.Value:
+        if kind in ("min", "max"):
+            wins = self.lt(operand, element) if kind == "min" else self.gt(operand, element)
+            return self.select(wins, operand, element)
+        return operand if kind == "exchange" else self.op(Opcode(kind), element, operand)
+
+
+class _Defining(Simplifier):
+    """Guards each integer operation that is undefined in C for some operands, unless their ranges rule those out."""
+
+    def operation(self, opcode: Opcode, args: tuple[ir.Value, ...], type: Type) -> ir.Value:
+        if not type.is_integer:
+            return super().operation(opcode, args, type)
+        if opcode in (Opcode.QUOT, Opcode.REM):
+            args = (args[0], self._safe_divisor(*args))
+        elif opcode in (Opcode.SHL, Opcode.SHR):
+            args = (args[0], self.and_(args[1], type.bits - 1))
+        elif opcode is Opcode.ABS:
+            return self.max(args[0], self.neg(args[0])) if type.is_signed else args[0]
+        if opcode in _WRAPPING and type.is_signed and self._may_overflow(opcode, args, type):
+            return self.convert(self.op(opcode, *[self.convert(arg, _UNSIGNED[type.bits]) for arg in args]), type)
+        return super().operation(opcode, args, type)
+
+    def _safe_divisor(self, dividend: ir.Value, divisor: ir.Value) -> ir.Value:
+        traps = self.eq(divisor, 0)
+        if divisor.type.is_signed:
+            traps = self.or_(traps, self.and_(self.eq(divisor, -1), self.eq(dividend, dividend.type.lowest)))
+        return self.select(traps, 1, divisor)
+
+    def _may_overflow(self, opcode: Opcode, args: tuple[ir.Value, ...], type: Type) -> bool:
+        operands = [self.facts.bounds(arg) for arg in args]
+        bounds = result_bounds(opcode, operands, type)
+        return bounds is None or not fits(bounds, type) or (opcode is Opcode.SHL and operands[0][0] < 0)
