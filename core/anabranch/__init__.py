@@ -1,5 +1,7 @@
 """Write a kernel once in Python, choose the device at run time, and get the same answer everywhere, fast."""
 
+import typing as _typing
+
 from anabranch.dtypes import bool_, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
 from anabranch.errors import (
     BackendUnavailableError,
@@ -67,6 +69,23 @@ from anabranch.runtime.scopes import current_scope, scope, send
 from anabranch.runtime.streams import Stream, current_stream
 from anabranch.version import __version__
 
+_LAZY_MODULES = ("algorithms", "random")
+
+if _typing.TYPE_CHECKING:
+    from anabranch import algorithms, random
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import the modules that few programs need when they are first named."""
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        __import__(f"{__name__}.{name}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_MODULES})
+
+
 __all__ = [
     "Array",
     "BackendUnavailableError",
@@ -92,6 +111,7 @@ __all__ = [
     "Stream",
     "UnsupportedError",
     "__version__",
+    "algorithms",
     "arange",
     "asarray",
     "atomic_add",
@@ -139,6 +159,7 @@ __all__ = [
     "ones_like",
     "pinned",
     "private",
+    "random",
     "scope",
     "send",
     "set_default_device",

@@ -1,0 +1,119 @@
+"""What every algorithm does with its arguments and its result."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch.errors import Error
+from anabranch.runtime import ambient, contexts, creation, interchange, transfers, views
+from anabranch.runtime.arrays import Array
+from anabranch.runtime.layouts import Shape
+from anabranch.runtime.views import DType
+
+
+class Call:
+    """One call of an algorithm, as a `with` block whose end puts the result into `out`.
+
+    Scratch arrays need no care: the pool takes each back when its last reference goes, or a flow keeps it.
+    """
+
+    def __init__(self, name: str, *arguments: object, out: object) -> None:
+        self.name = name
+        self.out = None if out is None else self.destination(out, "out")
+        arrays = [each for each in (*arguments, out) if isinstance(each, Array)]
+        views.common_engine(arrays)
+        self.context = arrays[0].context if arrays else contexts.resolve(None)
+        self.device = self.context.device
+        self._inputs: list[Array] = []
+        self._borrowed: list[Array] = []
+        self._stand_in: Array | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_details: object) -> None:
+        if failure is None and self.out is not None and self._stand_in is not None:
+            self.out[...] = self._stand_in
+        if self._borrowed:  # Its owner may change it as soon as we return.
+            transfers.settle(self.context._engine, self._borrowed)
+
+    def input(self, data: Any) -> Array:
+        """The data as an array in the call's context."""
+        array = data if isinstance(data, Array) else self._import(data)
+        self._inputs.append(array)
+        return array
+
+    def destination(self, array: object, parameter: str) -> Array:
+        if not isinstance(array, Array):
+            message = f"the {parameter} of {self.name} must be an ab.Array, not {type(array).__name__}"
+            raise Error.also(TypeError)(message, code="bad-out", hint="make one with ab.empty(shape, dtype)")
+        array._writable_lease()
+        return array
+
+    def out_or_new(self, shape: Shape, dtype: DType) -> Array:
+        """The array that the call returns. If it is `out`, it may have any dtype and strides, and overlap the inputs."""
+        if self.out is None:
+            return self.empty(shape, dtype)
+        if self.out.shape != shape:
+            message = f"the result of {self.name} has the shape {shape}, and out has {self.out.shape}"
+            raise Error.also(ValueError)(message, code="bad-out")
+        return self.out
+
+    def result(self, shape: Shape, dtype: DType, *, partly_written: bool = False) -> Array:
+        """Where to write the result: contiguous, of this dtype, and apart from the inputs. It is `out` if it can be."""
+        out = self.out_or_new(shape, dtype)
+        if out.dtype == dtype and out._contiguous and not any(views.overlap(out, each) for each in self._inputs):
+            return out
+        self._stand_in = out._converted(dtype) if partly_written else self.empty(shape, dtype)
+        return self._stand_in
+
+    def returned(self, result: Array) -> Array:
+        return result if self.out is None else self.out
+
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        return Array._allocate(self.context, shape, dtype)
+
+    def widest(self, kind: str) -> DType:
+        """The device's widest dtype of the kind "i", "u" or "f". NumPy's defaults give way to these."""
+        wide = ("float64" if kind == "f" else "int64") in self.device.capabilities
+        return np.dtype(f"{kind}{8 if wide else 4}")
+
+    def working_dtype(self, dtype: DType) -> DType:
+        """The dtype to compute in. As in NumPy, an `out` that holds more makes the arithmetic wider."""
+        if self.out is not None and self.out.dtype.kind == "f" and dtype.kind != "f":
+            return self.widest("f")
+        return self.out.dtype if self.out is not None and np.can_cast(dtype, self.out.dtype) else dtype
+
+    def sum_dtype(self, array: Array, asked: Any) -> DType:
+        if asked is not None:
+            return dtypes.resolve(asked)
+        kind = array.dtype.kind
+        return self.working_dtype(array.dtype if kind == "f" else self.widest("u" if kind == "u" else "i"))
+
+    def require_room(self, array: Array | None, parameter: str, largest: int) -> None:
+        """Refuse a destination for positions or counts that could not hold them all."""
+        if array is None:
+            return
+        if array.dtype.kind not in "iu" or np.iinfo(array.dtype).max < largest:
+            message = f"the {parameter} of {self.name} must hold integers up to {largest}, but it is of {array.dtype}"
+            raise Error.also(TypeError)(message, code="bad-out")
+
+    def _import(self, data: Any) -> Array:
+        if isinstance(data, np.ndarray):
+            ambient.refuse_in_flow(f"passing a NumPy array to {self.name}")
+            if type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray):
+                message = f"{self.name} cannot honour the mask of a masked array"
+                raise Error.also(TypeError)(message, code="bad-data", hint="pass its .compressed() or its .filled()")
+            # Waiting for the kernels is quicker than copying their input, but `out` promises no wait.
+            if self.out is None and (borrowed := interchange.borrow(self.context, np.asarray(data), Array)) is not None:
+                self._borrowed.append(borrowed)
+                return borrowed
+        return creation.asarray(data, device=self.context)
+
+
+def position_dtype(largest: int) -> DType:
+    """The dtype of positions and counts in scratch memory."""
+    return np.dtype(np.int32 if largest < 2**31 else np.int64)

@@ -1,0 +1,190 @@
+"""A stable sort of rows in place, which can carry a second array along.
+
+Short rows are ranked by comparing every pair. Long ones are sorted a digit at a time from the lowest: count each digit
+in each chunk, scan the counts, and move each chunk's elements to the places that this gives.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anabranch import language as ab
+from anabranch.algorithms import shapes
+from anabranch.algorithms.calls import Call, position_dtype
+from anabranch.algorithms.folding import Fold
+from anabranch.algorithms.scanning import running_totals
+from anabranch.algorithms.shapes import RUN, Plan, compiled
+from anabranch.runtime.arrays import Array
+
+Rows: TypeAlias = tuple[Array, ...]
+"""The keys, and then what moves with them, if anything. All are contiguous and of one 2-D shape."""
+
+_RANKED = 256
+_SERIAL_CHUNK = 1 << 18
+_NARROW_BITS, _WIDE_BITS = 4, 8
+_BYTES_FOR_WIDE_DIGITS = 4096
+"""A smaller row would be outweighed by its counts."""
+
+
+def sort_rows(call: Call, rows: Rows, bits: int | None = None) -> None:
+    """`bits` says that the keys are whole numbers below `2**bits`."""
+    keys = rows[0]
+    spare = tuple(call.empty(each.shape, each.dtype) for each in rows)
+    if keys.shape[1] <= _RANKED:
+        compiled(_move_by_rank)[keys.shape](rows, spare)
+        source = spare
+    else:
+        plan = shapes.plan_along(call.device, _SERIAL_CHUNK)
+        wide = plan.style == "serial" and keys[0].nbytes >= _BYTES_FOR_WIDE_DIGITS
+        digit_bits = _WIDE_BITS if wide else _NARROW_BITS
+        source, target = rows, spare
+        for shift in range(0, bits or (1 if keys.dtype.kind == "b" else 8 * keys.dtype.itemsize), digit_bits):
+            _sort_by_digit(call, source, target, shift, 1 << digit_bits, plan)
+            source, target = target, source
+    if source is spare:
+        for original, finished in zip(rows, spare, strict=True):
+            original[...] = finished
+
+
+def _sort_by_digit(call: Call, source: Rows, target: Rows, shift: int, radix: int, plan: Plan) -> None:
+    height, length = source[0].shape
+    chunks = plan.chunks(length)
+    serial, grid = plan.style == "serial", (height, chunks * plan.group)
+    counts = call.empty((height, radix, chunks), position_dtype(length))
+    compiled(_count_serially if serial else _count_tiles, 1, plan.group)[grid](source[0], counts, shift)
+    ends = running_totals(call, counts.reshape(1, height, -1), Fold(operator.add, counts.dtype))[0]
+    compiled(_move_serially if serial else _move_tiles, 1, plan.group)[grid](source, target, counts, ends, shift)
+
+
+def _ordinal(element: Any, dtype: Any) -> Any:
+    """An unsigned integer that is ordered as NumPy sorts: the two zeros are equal, and so are all NaNs, which come last."""
+    unsigned, signed = (np.uint64, np.int64) if dtype.itemsize == 8 else (np.uint32, np.int32)
+    top = 8 * dtype.itemsize - 1
+    if dtype.kind != "f":
+        return unsigned(element) ^ (unsigned(1) << top) if dtype.kind == "i" else unsigned(element)
+    # Only the bits are used, since some devices treat tiny floats as zero, or assume that there is no NaN.
+    bits = element.view(signed)
+    beyond_infinity = dtype.type(np.inf).view(signed) + 1
+    size, sign = bits & np.iinfo(signed).max, bits >> top
+    number = beyond_infinity if size >= beyond_infinity else (size ^ sign) - sign
+    return unsigned(number) ^ (unsigned(1) << top)
+
+
+def _digit(element: Any, dtype: Any, shift: int, radix: int) -> int:
+    return int(np.uint32(_ordinal(element, dtype) >> shift) & 0xFF) & (radix - 1)
+
+
+def _move_by_rank(source: Any, target: Any) -> None:
+    row, at = ab.index()
+    keys = source[0][row]
+    mine, rank = _ordinal(keys[at], keys.dtype), 0
+    for other in range(len(keys)):
+        theirs = _ordinal(keys[other], keys.dtype)
+        rank += (theirs < mine) | ((theirs == mine) & (other < at))
+    target[0][row, rank] = keys[at]
+    _carry(source, target, row, at, rank)
+
+
+def _carry(source: Any, target: Any, row: int, old: int, new: int) -> None:
+    if len(source) > 1:
+        target[1][row, new] = source[1][row, old]
+
+
+def _first_place(counts: Any, ends: Any, row: int, digit: int, chunk: int) -> Any:
+    return ends[row, digit * counts.shape[2] + chunk] - counts[row, digit, chunk]
+
+
+def _count_serially(keys: Any, counts: Any, shift: int) -> None:
+    row, chunk = ab.index()
+    radix, start = counts.shape[1], chunk * _SERIAL_CHUNK
+    seen = ab.private(1 << _WIDE_BITS, np.int32)
+    for digit in range(radix):
+        seen[digit] = 0
+    for at in range(start, min(start + _SERIAL_CHUNK, keys.shape[1])):
+        seen[_digit(keys[row, at], keys.dtype, shift, radix)] += 1
+    for digit in range(radix):
+        counts[row, digit, chunk] = seen[digit]
+
+
+def _move_serially(source: Any, target: Any, counts: Any, ends: Any, shift: int) -> None:
+    row, chunk = ab.index()
+    keys, radix, start = source[0][row], counts.shape[1], chunk * _SERIAL_CHUNK
+    places = ab.private(1 << _WIDE_BITS, counts.dtype)
+    for digit in range(radix):
+        places[digit] = _first_place(counts, ends, row, digit, chunk)
+    for at in range(start, min(start + _SERIAL_CHUNK, len(keys))):
+        key = keys[at]
+        digit = _digit(key, keys.dtype, shift, radix)
+        place = places[digit]
+        places[digit] = place + 1
+        target[0][row, place] = key
+        _carry(source, target, row, at, place)
+
+
+def _own_tile(length: int) -> tuple[int, int]:
+    """Where the group's tile starts, and its length."""
+    size = ab.group_size()[1] * RUN
+    start = ab.group_index()[1] * size
+    return start, min(length - start, size)
+
+
+def _count_tiles(keys: Any, counts: Any, shift: int) -> None:
+    (row, chunk), item, group = ab.group_index(), ab.local_index()[1], ab.group_size()[1]
+    (start, size), radix = _own_tile(keys.shape[1]), 1 << _NARROW_BITS
+    seen = ab.shared(radix, np.int32)
+    for digit in range(item, radix, group):
+        seen[digit] = 0
+    ab.barrier()
+    for at in range(item, size, group):
+        ab.atomic_add(seen, _digit(keys[row, start + at], keys.dtype, shift, radix), 1)
+    ab.barrier()
+    for digit in range(item, radix, group):
+        counts[row, digit, chunk] = seen[digit]
+
+
+def _move_tiles(source: Any, target: Any, counts: Any, ends: Any, shift: int) -> None:
+    """The tile is sorted in shared memory first, so that neighbouring items store to neighbouring places."""
+    (row, chunk), item, group = ab.group_index(), ab.local_index()[1], ab.group_size()[1]
+    keys, radix = source[0][row], 1 << _NARROW_BITS
+    start, size = _own_tile(len(keys))
+    digits = ab.shared(group * RUN, np.int32)
+    for at in range(item, size, group):
+        digits[at] = _digit(keys[start + at], keys.dtype, shift, radix)
+    ab.barrier()
+    order, ranks = _order_tile(digits, size, radix)
+    for rank in range(item, size, group):
+        at = order[rank]
+        digit = digits[at]
+        within = rank - ranks[digit * group - 1] if digit else rank
+        place = _first_place(counts, ends, row, digit, chunk) + within
+        target[0][row, place] = keys[start + at]
+        _carry(source, target, row, start + at, place)
+
+
+def _order_tile(digits: Any, size: int, radix: int) -> Any:
+    """The tile's positions in stable order, and for each digit and item the rank that follows the item's last."""
+    item, group = ab.local_index()[1], ab.group_size()[1]
+    first, stop = item * RUN, min(item * RUN + RUN, size)
+    ranks = ab.shared(radix * group, np.int32)
+    order = ab.shared(group * RUN, np.int32)
+    for digit in range(radix):
+        ranks[digit * group + item] = 0
+    for at in range(first, stop):
+        ranks[digits[at] * group + item] += 1
+    ab.barrier()
+    total = np.int32(0)
+    for step in range(radix):
+        total += ranks[item * radix + step]
+    before = ab.group_cumsum(total) - total
+    for step in range(radix):
+        ranks[item * radix + step], before = before, before + ranks[item * radix + step]
+    ab.barrier()
+    for at in range(first, stop):
+        counter = digits[at] * group + item
+        order[ranks[counter]] = at
+        ranks[counter] += 1
+    ab.barrier()
+    return order, ranks

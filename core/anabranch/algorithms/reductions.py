@@ -1,0 +1,176 @@
+"""`sum`, `min`, `max`, `argmin`, `argmax` and `reduce`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch import language as ab
+from anabranch.algorithms import lines
+from anabranch.algorithms.calls import Call
+from anabranch.algorithms.folding import Fold, fold_lines
+from anabranch.algorithms.lines import Axes
+from anabranch.algorithms.shapes import compiled
+from anabranch.errors import Error
+from anabranch.runtime import creation, transfers
+from anabranch.runtime.arrays import Array
+from anabranch.runtime.layouts import Shape
+
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def sum(a: Any, axis: Axis = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The sum of the elements, as `np.sum`. Floats are added in a tree, so the error hardly grows with their number."""
+    with Call("sum", a, out=out) as call:
+        array = call.input(a)
+        axes = lines.several_axes(axis, array.ndim)
+        fold = Fold(operator.add, call.sum_dtype(array, dtype), _from_zero, commutative=True)
+        result = call.result(_shape_without(array, axes, keepdims), fold.dtype)
+        if array.size:
+            fold_lines(call, lines.lines_along(array, axes, in_order=False), fold, result)
+        else:
+            result[...] = 0
+        return call.returned(result)
+
+
+def min(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The least element, or NaN if there is one, as `np.min`. -0.0 counts as less than 0.0."""
+    return _extreme("min", _lesser, a, axis, out, keepdims)
+
+
+def max(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The greatest element, or NaN if there is one, as `np.max`. 0.0 counts as greater than -0.0."""
+    return _extreme("max", _greater, a, axis, out, keepdims)
+
+
+def argmin(a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    """The position of the first least element, or of the first NaN, as `np.argmin`."""
+    return _extreme("argmin", _first_least, a, axis, out, keepdims, indexed=True)
+
+
+def argmax(a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    """The position of the first greatest element, or of the first NaN, as `np.argmax`."""
+    return _extreme("argmax", _first_greatest, a, axis, out, keepdims, indexed=True)
+
+
+def reduce(
+    fn: Callable[[Any, Any], Any],
+    a: Any,
+    initial: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    *,
+    keepdims: bool = False,
+) -> Array:
+    """`fn(...fn(fn(initial, a[0]), a[1])..., a[-1])`, for an associative `fn` in the kernel language.
+
+    `initial` is a number or a 0-d array, and need not be an identity. The dtype is what NumPy promotes it and `a` to.
+    """
+    with Call("reduce", a, initial, out=out) as call:
+        require_function(call, fn)
+        array = call.input(a)
+        axes = lines.several_axes(axis, array.ndim)
+        first = _initial(call, array, initial)
+        fold = Fold(fn, call.working_dtype(np.result_type(array.dtype, first.dtype)))
+        result = call.result(_shape_without(array, axes, keepdims), fold.dtype)
+        if array.size:
+            fold_lines(call, lines.lines_along(array, axes), fold, result)
+            compiled(_put_first)[result.size](first, result.reshape(-1), fold)
+        else:
+            result[...] = first
+        return call.returned(result)
+
+
+def require_function(call: Call, fn: object) -> None:
+    if not callable(fn):
+        message = f"{call.name} takes a function of two numbers first, not {type(fn).__name__}"
+        raise Error.also(TypeError)(message, code="bad-argument", hint="write, say, `lambda a, b: a + b`")
+
+
+def _initial(call: Call, array: Array, initial: Any) -> Array:
+    """A 0-d array. A Python number is weak, as it is in NumPy's arithmetic."""
+    if isinstance(initial, Array):
+        first = call.input(initial)
+    else:
+        host = transfers.to_host_array(initial)
+        dtype = dtypes.resolve(host.dtype)
+        if type(initial) in (bool, int, float):
+            dtype = np.result_type(array.dtype, initial)
+            dtype = call.widest(dtype.kind) if dtype.itemsize == 8 else dtype
+        first = creation.full(host.shape, initial, dtype, device=call.context)
+    if first.ndim:
+        message = f"the initial of reduce is a number or a 0-d array, not of the shape {first.shape}"
+        raise Error.also(ValueError)(message, code="bad-argument")
+    return first
+
+
+def _extreme(
+    name: str, combine: Callable[..., Any], a: Any, axis: Axis, out: Array | None, keepdims: bool, indexed: bool = False
+) -> Array:
+    with Call(name, a, out=out) as call:
+        array = call.input(a)
+        if indexed and isinstance(axis, tuple):
+            lines.one_axis(axis, array.ndim)
+        axes = lines.several_axes(axis, array.ndim)
+        length = math.prod(array.shape[each] for each in axes)
+        if not length:
+            hint = "check the size first, or use reduce, which has an initial value"
+            raise Error.also(ValueError)(f"there is no {name} of no elements", code="empty-reduction", hint=hint)
+        if indexed:
+            call.require_room(out, "out", length - 1)
+        result = call.result(_shape_without(array, axes, keepdims), call.widest("i") if indexed else array.dtype)
+        if result.size:
+            fold = Fold(combine, array.dtype, commutative=True, indexed=indexed)
+            fold_lines(call, lines.lines_along(array, axes, in_order=indexed), fold, result)
+        return call.returned(result)
+
+
+def _shape_without(array: Array, axes: Axes, keepdims: bool) -> Shape:
+    return tuple(
+        1 if axis in axes else extent for axis, extent in enumerate(array.shape) if keepdims or axis not in axes
+    )
+
+
+def _put_first(initial: Any, totals: Any, fold: ab.Const[Fold]) -> None:
+    at = ab.index()
+    totals[at] = fold.join(fold.value(initial), totals[at])
+
+
+def _from_zero(element: Any) -> Any:
+    """NumPy's sums start from zero, so they never give -0.0."""
+    return element + 0.0 if element.dtype.kind == "f" else element
+
+
+def _is_negative(number: Any) -> Any:
+    """Whether a float has its sign bit set. An integer has only one zero, so for it the answer is never needed."""
+    return number.dtype.kind == "f" and math.copysign(1.0, number) < 0
+
+
+# These use `|` and `&`, since a branch costs more than a comparison.
+
+
+def _lesser(a: Any, b: Any) -> Any:
+    return b if (b < a) | (b != b) | ((b == a) & _is_negative(b)) else a
+
+
+def _greater(a: Any, b: Any) -> Any:
+    return b if (b > a) | (b != b) | ((b == a) & _is_negative(a)) else a
+
+
+def _first_least(a: Any, b: Any) -> Any:
+    return _first_best(a, b, a[0] < b[0], b[0] < a[0])
+
+
+def _first_greatest(a: Any, b: Any) -> Any:
+    return _first_best(a, b, a[0] > b[0], b[0] > a[0])
+
+
+def _first_best(a: Any, b: Any, a_is_beyond: bool, b_is_beyond: bool) -> Any:
+    a_wins = a_is_beyond | ((a[0] != a[0]) & (b[0] == b[0]))
+    b_wins = b_is_beyond | ((b[0] != b[0]) & (a[0] == a[0]))
+    return b if b_wins | ((not a_wins) & (b[1] < a[1])) else a

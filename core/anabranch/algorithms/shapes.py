@@ -1,0 +1,66 @@
+"""The ways in which items are laid over lines, and which of them suits a device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from anabranch.kernels import Kernel, kernel
+from anabranch.runtime.arrays import Array
+from anabranch.runtime.devices import Device
+
+RUN = 7
+"""The consecutive elements of a tile that one item takes. It is odd, so that neighbours use different banks."""
+
+_SHARED_BYTES_PER_ITEM = 160
+_LARGEST_GROUP = 256
+_ENOUGH_COLUMNS = 16
+_SHORT = 32
+_COLUMN_CHUNK = 64
+_SERIAL_CHUNK = 4096
+
+
+class Plan(NamedTuple):
+    """How lines are cut into chunks, each of which is worked through in order.
+
+    - "columns": an item has a chunk, and its neighbours have the same chunk of the neighbouring lines.
+    - "serial": an item has a chunk, and is a group on its own. On a CPU that is a plain loop on one core.
+    - "tiles": a group has a chunk, which it moves through shared memory so that its accesses are coalesced.
+    """
+
+    style: Literal["columns", "serial", "tiles"]
+    chunk: int
+    group: int = 1
+
+    def chunks(self, length: int) -> int:
+        return -(-length // self.chunk)
+
+
+def plan_for(lines: Array) -> Plan:
+    _, inner, length = lines.shape
+    _, across, along = map(abs, lines._strides)
+    side_by_side = inner >= _ENOUGH_COLUMNS and (across < along or length <= 2 * _SHORT)
+    if side_by_side or length <= _SHORT:
+        return Plan("columns", _COLUMN_CHUNK)
+    return plan_along(lines.device, _SERIAL_CHUNK)
+
+
+def plan_along(device: Device, serial_chunk: int) -> Plan:
+    """The plan for long lines whose elements lie side by side. It never depends on the number of cores."""
+    if device.kind == "cpu":
+        return Plan("serial", serial_chunk)
+    limits = device.limits
+    group = power_of_two(min(_LARGEST_GROUP, limits.group_size, limits.shared_bytes // _SHARED_BYTES_PER_ITEM))
+    return Plan("tiles", group * RUN, group)
+
+
+def power_of_two(limit: int) -> int:
+    """The largest that is within the limit, or 1."""
+    return 1 << max(limit.bit_length() - 1, 0)
+
+
+@functools.cache
+def compiled(body: Callable[..., None], *group: int) -> Kernel:
+    """The kernel of a function, for groups of this shape if one is given."""
+    return kernel(body, group=group or None)
