@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,7 @@ class Frame:
 
 _frame = ContextVar("anabranch.frame", default=Frame())  # noqa: B039 (frames are immutable)
 current = _frame.get
+_running_loop: Callable[[], object] | None = None
 
 
 def enter(
@@ -70,14 +72,13 @@ def leave(owner: object) -> None:
 
 def running_task() -> Task[Any] | None:
     """The caller's asyncio task. A program that never imported asyncio has none, and does not pay for the import."""
-    asyncio = sys.modules.get("asyncio")
-    if asyncio is None:
-        return None
-    try:
-        loop = asyncio._get_running_loop()
-    except AttributeError:  # Another thread is still importing it.
-        return None
-    return None if loop is None else asyncio.current_task(loop)
+    global _running_loop
+    if _running_loop is None:
+        _running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+        if _running_loop is None:
+            return None
+    loop = _running_loop()
+    return None if loop is None else sys.modules["asyncio.tasks"].current_task(loop)
 
 
 def recording() -> Recording | None:

@@ -61,13 +61,17 @@ class Context:
         """Wait for the work of every stream, and raise any fault that nobody has collected."""
         ambient.refuse_in_flow("waiting")
         engine = self._engine
-        engine.check_open()
-        engine.drain()
-        engine.raise_faults(None)
+        engine.check_open(waiting=True)
+        if engine.busy:
+            engine.drain()
+        if engine.ledger.uncollected:
+            engine.raise_faults(None)
 
     def close(self) -> None:
         """Finish the work, give up the memory and queues, and raise any fault that nobody has collected."""
         ambient.refuse_in_flow("closing a context")
+        if self._engine.ended is None:
+            self._engine.check_open()
         if self._engine.ended in (None, "closed"):
             lifecycle.close(self._pool)
             self._engine.raise_faults(None)

@@ -24,7 +24,7 @@ from anabranch.spi import PinningDriver
 def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
     """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
     wanted = None if dtype is None else dtypes.resolve(dtype)
-    if not isinstance(data, Array | np.ndarray) and hasattr(data, "__dlpack_device__"):
+    if not isinstance(data, (Array, np.ndarray)) and hasattr(data, "__dlpack_device__"):
         host = interchange.host_array(data)
         data = from_dlpack(data, device=device) if host is None else host
     if isinstance(data, Array):
@@ -47,6 +47,7 @@ def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
         array = Array._from_host(context, host) if borrowed is None else borrowed
     # Finished work holds what it borrowed until it is retired, and a loop of imports must not pile that up.
     engine = array.context._engine
+    engine.check_open()
     engine.poll(current_lane(engine).timeline, seal=True)
     return array
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
 
 DeviceLike: TypeAlias = "str | Device | Context | None"
+
+_VARIABLE = "ANABRANCH_DEVICE"
+# To notice a change, look in the dict behind `os.environ`: asking it properly costs as much as a launch.
+_raw_environment: Mapping[Any, object] = getattr(os.environ, "_data", os.environ)
+_RAW_VARIABLE = _VARIABLE if _raw_environment is os.environ else os.environ.encodekey(_VARIABLE)
 
 
 class BackendStatus(NamedTuple):
@@ -91,7 +97,7 @@ class _State:
         self.found: dict[Backend, tuple[Device, ...] | str] = {}
         """Each backend that has been asked: its devices, or why it has none."""
         self.chosen: Device | Context | None = None
-        self.fallback: tuple[str, Device] | None = None
+        self.fallback: tuple[object, Device] | None = None
         """The value of the environment variable, and the device that it gave."""
 
 
@@ -156,14 +162,14 @@ def find_backend(name: str) -> Backend:
 
 
 def _from_environment() -> Device:
-    spec = os.environ.get("ANABRANCH_DEVICE", "").strip() or "auto"
-    fallback = _state.fallback
-    if fallback is None or fallback[0] != spec:
+    raw, fallback = _raw_environment.get(_RAW_VARIABLE), _state.fallback
+    if fallback is None or fallback[0] != raw:
+        spec = os.environ.get(_VARIABLE, "").strip() or "auto"
         try:
-            fallback = _state.fallback = spec, _parse(spec)
+            fallback = _state.fallback = raw, _parse(spec)
         except BackendUnavailableError as error:
             if spec != "auto":
-                error.note = f"ANABRANCH_DEVICE is {spec!r}"
+                error.note = f"{_VARIABLE} is {spec!r}"
             raise
     return fallback[1]
 
@@ -182,9 +188,9 @@ def _parse(spec: str) -> Device:
 
 
 def _best() -> Device:
-    best = max(devices(), key=lambda each: each._priority, default=None)
+    best = max((each for each in devices() if each._priority >= 0), key=lambda each: each._priority, default=None)
     if best is None:
-        reasons = "; ".join(f"{status.name}: {status.reason}" for status in backends())
+        reasons = "; ".join(f"{status.name}: {status.reason}" for status in backends() if status.reason)
         raise BackendUnavailableError("no device is available", code="backend-unavailable", note=reasons or None)
     return best
 

@@ -1,8 +1,8 @@
 """The inside of a context: it opens batches, waits for them, and retires them.
 
-One lock guards all of a context's bookkeeping, and is never held during a wait. It is re-entrant because garbage
-collection can run a user's finaliser anywhere. The library's own clean-up never runs there: weak references only
-append to a list, which is dealt with later.
+One lock guards all of a context's bookkeeping, and is never held during a wait. Garbage collection and signal
+handlers can run under it, so the library has no finalisers: weak references append to a list that is dealt with later.
+A user's code that calls in from there is refused, since neither the bookkeeping nor a driver can be re-entered.
 """
 
 from __future__ import annotations
@@ -10,14 +10,14 @@ from __future__ import annotations
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from anabranch.errors import ContextError
 from anabranch.runtime import ordering
 from anabranch.runtime.faults import Ledger, Taint
 from anabranch.runtime.lanes import Lane, Lanes
-from anabranch.runtime.timelines import BATCH_SIZE, DEPTH, Batch, Timeline
+from anabranch.runtime.timelines import BATCH_SIZE, DEPTH, Batch, Timeline, Work
 from anabranch.spi import Driver, Mark
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Engine:
         self.device = device
         self.driver = driver
         self.target = device._target
-        self.lock = threading.RLock()
+        self.renew_lock()
         self.ended: Ending | None = None
         self.lanes = Lanes(self)
         self.ledger = Ledger()
@@ -51,9 +51,26 @@ class Engine:
         """Uploads that hold a large private copy of their data, with its size."""
         self._eager = 0
 
-    def check_open(self) -> None:
+    def renew_lock(self) -> None:
+        self.lock = threading.RLock()  # Only because this kind knows its owner.
+        self.is_reentered: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
+
+    def check_open(self, *, waiting: bool = False) -> None:
+        """Raise unless the caller may use the engine. During exit all work is done, so waiting is still allowed."""
+        if self.is_reentered():
+            raise ContextError(
+                f"a finaliser or signal handler used a context on {self.device} in the middle of another call to it",
+                code="reentrant-call",
+                hint="clean up in a `with` block or a close() method; only array.release() is safe at any moment",
+            )
+        if self.ended and not (waiting and self.ended == "exited"):
+            self.check_not_ended()
+
+    def check_not_ended(self) -> None:
         if self.ended is None:
             return
+        if self.ended == "exited" and threading.current_thread() is not threading.main_thread():
+            raise SystemExit  # A daemon thread, which this stops without a word.
         if self.ended == "forked":
             message = f"this object belongs to a context on {self.device} of the parent process"
             raise ContextError(message, code="forked", hint="make it again in the child, or start the child with spawn")
@@ -74,7 +91,7 @@ class Engine:
     def open_batch(self, lane: Lane) -> Batch | None:
         """Begin a batch for the lane, under the lock. None means that `make_room` must come first."""
         if self.ended:
-            self.check_open()
+            self.check_not_ended()
         timeline, previous = lane.timeline, self.batch
         if timeline.unfinished:
             timeline.seal(timeline.unfinished[-1])
@@ -128,19 +145,20 @@ class Engine:
 
     def seal(self, batch: Batch) -> Mark | None:
         """The mark at the batch's end, or None if it is known to be done."""
-        if batch.mark is None:
+        if batch.mark is None and not batch.done:
             with self.lock:
                 batch.timeline.seal(batch)
         return batch.mark
 
     def wait(self, batch: Batch, deadline: float | None = None) -> bool:
         """Whether the batch is done by the deadline, on the monotonic clock. It raises no fault."""
-        mark = self.seal(batch)
+        mark = batch.mark or self.seal(batch)
         if mark is not None:
             if not wait_for_mark(mark, deadline):
                 return False
+            finished: list[list[Work]] = []  # Dropped after the lock, since that can run other libraries' deleters.
             with self.lock:
-                self._retire(batch)
+                self._retire(batch, finished)
         return True
 
     def poll(self, timeline: Timeline, *, seal: bool = False) -> None:
@@ -152,15 +170,16 @@ class Engine:
                 if not self.wait(batch, 0.0):
                     return
 
-    def drain(self) -> list[Batch]:
+    def drain(self) -> None:
         """Wait for all the work submitted so far."""
+        batches = []
         with self.lock:
-            batches = [timeline.unfinished[-1] for timeline in self.busy if timeline.unfinished]
-            for batch in batches:
-                batch.timeline.seal(batch)
+            for timeline in tuple(self.busy):
+                if timeline.unfinished:
+                    batches.append(timeline.unfinished[-1])
+                    timeline.seal(batches[-1])
         for batch in batches:
             self.wait(batch)
-        return batches
 
     def raise_faults(self, batches: Iterable[Batch] | None, met: Sequence[Taint] = ()) -> None:
         """Raise what a wait for these finished batches, or for everything, has to report."""
@@ -173,8 +192,12 @@ class Engine:
                 finally:
                     del error  # Else the traceback and this frame form a cycle that holds the user's arrays.
 
-    def _retire(self, reached: Batch) -> None:
+    def _retire(self, reached: Batch, finished: list[list[Work]]) -> None:
         """Retire a finished batch, after all that came before it on its timeline and all that those waited for."""
+        unfinished = reached.timeline.unfinished
+        if unfinished and unfinished[0] is reached and not reached.needs:
+            finished.append(self._retire_oldest(reached))
+            return
         goals = [reached]
         while goals:
             unfinished = goals[-1].timeline.unfinished
@@ -186,9 +209,9 @@ class Engine:
             if needed:
                 goals += needed
             else:
-                self._retire_oldest(batch)
+                finished.append(self._retire_oldest(batch))
 
-    def _retire_oldest(self, batch: Batch) -> None:
+    def _retire_oldest(self, batch: Batch) -> list[Work]:
         timeline, work = batch.timeline, batch.work
         faulted = batch.checked and timeline.records.any_claimed(batch.first % DEPTH, len(work))
         if faulted or batch.suspect or self.ledger.tainted:
@@ -203,6 +226,7 @@ class Engine:
         if not timeline.unfinished:
             self.busy.pop(timeline, None)
         batch.mark, batch.needs, batch.work = None, (), []
+        return work
 
 
 def wait_for_mark(mark: Mark, deadline: float | None) -> bool:

@@ -11,6 +11,7 @@ from anabranch.errors import ContextError, Error
 from anabranch.runtime import ambient, handles, watcher
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import Device, DeviceLike
+from anabranch.runtime.ordering import Spans
 from anabranch.runtime.points import Point
 from anabranch.runtime.storage import Lease
 from anabranch.runtime.streams import Stream, current_stream
@@ -78,10 +79,10 @@ class Event:
         """Mark the present end of the stream, by default the current one of the event's context."""
         ambient.refuse_in_flow("recording an event")
         stream = self._checked(stream)
-        engine, options, shared = stream._engine, self._options, self._shared
-        if shared is not None:
-            holds = ((shared.allocation, 0, 1),)
-            batch = stream._signal(lambda batch: shared.buffer.record(batch.timeline.queue), holds)
+        engine, options = stream._engine, self._options
+        if self._shared is not None:
+            shared = self._shared.buffer
+            batch = stream._signal(lambda batch: shared.record(batch.timeline.queue), _holding(self._shared))
             self._latest = Point(engine, batch)
         elif options is not None:
             marks: list[Mark] = []
@@ -148,8 +149,12 @@ class Event:
     def _point(self, action: str) -> Point:
         ambient.refuse_in_flow(action)
         engine = self._context._engine
-        engine.check_open()
-        return self._latest if self._shared is None else Point(engine, mark=self._shared.buffer.latest())
+        engine.check_open(waiting=self._shared is None)
+        if self._shared is None:
+            return self._latest
+        point = Point(engine, mark=self._shared.buffer.latest())
+        point.holds = _holding(self._shared)
+        return point
 
     def _raise_own_faults(self) -> None:
         """The latest record of a shared event may be another process's, which knows nothing of our batches."""
@@ -167,3 +172,8 @@ class Event:
             raise Error.also(ValueError)("this event has never been recorded", code="untimed-event", hint=hint)
         point.reach()
         return point.mark
+
+
+def _holding(lease: Lease) -> Spans:
+    """Work that reads this keeps the pool from closing a shared event."""
+    return ((lease.allocation, 0, 1),)

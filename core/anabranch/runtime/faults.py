@@ -51,14 +51,17 @@ class Fault:
         program, record = self.program, self.record
         site = program.sites[record.site]
         item = record.item[0] if program.abi.ndim == 1 else record.item[: program.abi.ndim]
-        launch = (f"in item {item} of {program.name!r}, launched here", self.launch and Location.of(self.launch))
+        launched = self.launch and Location.of(self.launch)
+        launch = (f"in item {item} of {program.name!r}, launched here", launched)
         if site.kind == "finding":
             assert isinstance(program.driver, WatchingDriver)
             details = program.driver.finding(record.values[0])._asdict()
             return KernelError(**{**details, "related": [*details["related"], launch]}, item=item)
         values = tuple(type.coerce(value) for type, value in zip(site.value_types, record.values, strict=False))
         message = site.message.format(*values)
-        return _CLASSES[site.kind](message=message, location=site.location, item=item, values=values, related=[launch])
+        # A kernel of the library's own has no line to show, so its fault points at the user's call.
+        location, related = (launched, []) if site.location is None else (site.location, [launch])
+        return _CLASSES[site.kind](message=message, location=location, item=item, values=values, related=related)
 
 
 class Taint(NamedTuple):

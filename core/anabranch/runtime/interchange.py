@@ -14,7 +14,6 @@ from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import DeviceLike
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.layouts import Layout
-from anabranch.runtime.points import Point
 from anabranch.runtime.records import DLPACK_HOST, is_host_addressed
 from anabranch.runtime.storage import Lease, Storage
 from anabranch.runtime.submission import current_lane
@@ -78,10 +77,10 @@ def export(
 def _order_consumer(engine: Engine, view: View, stream: Any) -> None:
     driver = engine.driver
     if is_host_addressed(driver) or not isinstance(driver, ExternalStreamDriver):
-        transfers.settle(engine, (view,))
+        transfers.fence(engine, view).synchronize()
     elif stream != _NO_ORDERING:
-        mark = engine.seal(transfers.fence(engine, (view,))[0])
-        if mark is not None:
+        batch = transfers.fence(engine, view).batch
+        if batch is not None and (mark := batch.mark) is not None:
             consumer = driver.external_queue(_LEGACY_STREAM if stream is None else stream)
             consumer.wait(mark)
             consumer.close()
@@ -93,10 +92,10 @@ def cuda_interface(view: View) -> dict[str, Any]:
     if dlpack_device(context)[0] != DLPACK_CUDA:
         raise AttributeError(f"an array on {context.device} has no __cuda_array_interface__")
     lease = view._lease()
-    batch, readback = transfers.fence(lease.engine, (view,))
+    point = transfers.fence(lease.engine, view)
     stream = _own_stream(lease.engine)
     if stream is None:
-        Point(lease.engine, batch, readback=readback).synchronize()
+        point.synchronize()
     interface = describe(view, lease).__array_interface__
     address = interface["data"][0] if view._size else 0
     return {**interface, "data": (address, view._storage.readonly), "stream": stream}
@@ -157,7 +156,7 @@ def import_from_device(obj: Any, device: DeviceLike, kind: type[V]) -> V:
     if view is None:
         raise UnsupportedError.also(BufferError)("this memory is not aligned to its elements", code="cannot-share")
     # The producer has made only the current stream wait. This passes that on to whichever stream uses the array.
-    transfers.fence(engine, (view,))
+    transfers.fence(engine, view)
     return view
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import threading
 import weakref
 from collections import deque
@@ -71,17 +72,22 @@ class Lanes:
         self._single: Lane | None = None
 
     def by_policy(self) -> Lane:
-        if _policy == "single":
-            with self._engine.lock:
-                self._single = self._single or self.shared()
-                return self._single
-        if _policy == "per-task" and (task := running_task()) is not None:
-            return self._of_task.get(task) or self._new_for_task(task)
+        if _policy == "per-task":
+            if "asyncio" in sys.modules and (task := running_task()) is not None:
+                return self._of_task.get(task) or self._new_for_task(task)
+        elif _policy == "single":
+            return self._single or self._new_single()
         try:
             lane: Lane = self._of_thread.lane
         except AttributeError:
             lane = self._of_thread.lane = self.shared()
         return lane
+
+    def _new_single(self) -> Lane:
+        lane = self.shared()
+        with self._engine.lock:
+            self._single = self._single or lane
+            return self._single
 
     def _new_for_task(self, task: Task[Any]) -> Lane:
         lane = self._of_task[task] = self.shared()
@@ -91,12 +97,13 @@ class Lanes:
     def shared(self) -> Lane:
         """A new lane on the least used of a bounded set of queues."""
         engine = self._engine
+        engine.check_open()
         if len(self._shared) < SHARED_QUEUES:
             # The work of a thread or task that has ended need not hold its queue, unless it is still running.
             for timeline in [timeline for timeline in self._shared if not timeline.users]:
                 engine.poll(timeline, seal=True)
         with engine.lock:
-            engine.check_open()
+            engine.check_not_ended()
             if len(self._shared) < SHARED_QUEUES and all(any(_load(timeline)) for timeline in self._shared):
                 self._shared.append(Timeline(engine.driver, engine.driver.queue(QueueOptions())))
             lane = Lane(min(self._shared, key=_load))
@@ -105,9 +112,10 @@ class Lanes:
 
     def dedicated(self, open_queue: Callable[[], Queue], owner: object = None) -> Lane:
         """A new lane with a queue of its own. `owner` is kept alive as long as the queue."""
+        self._engine.check_open()
         self.reclaim()
         with self._engine.lock:
-            self._engine.check_open()
+            self._engine.check_not_ended()
             lane = Lane(Timeline(self._engine.driver, open_queue()))
             self._dedicated[weakref.ref(lane, self._dropped.append)] = lane.timeline, owner
             return lane

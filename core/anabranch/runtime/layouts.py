@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from anabranch.errors import Error
 
@@ -22,18 +26,22 @@ class Layout(NamedTuple):
 
 def _integers(shape: Any) -> Shape:
     try:
-        extents = tuple(map(operator.index, (shape,) if _is_scalar(shape) else shape))
+        extents = tuple(map(operator.index, (shape,) if _is_integer(shape) else shape))
     except TypeError:
         raise Error.also(TypeError)(
             f"a shape is an integer or a tuple of them, not {shape!r}", code="bad-shape"
         ) from None
     if len(extents) > MAX_DIMENSIONS:
         raise Error.also(ValueError)(f"an array has at most {MAX_DIMENSIONS} dimensions", code="bad-shape")
+    if 0 in extents and abs(math.prod(filter(None, extents))) > sys.maxsize // 8:  # The pool refuses any other.
+        raise Error.also(ValueError)(f"the shape {extents} is too large", code="bad-shape")
     return extents
 
 
-def _is_scalar(value: Any) -> bool:
-    return hasattr(value, "__index__") and not getattr(value, "ndim", 0)
+def _is_integer(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 0 and value.dtype.kind in "iu"
+    return hasattr(value, "__index__") and not isinstance(value, np.bool_) and not getattr(value, "ndim", 0)
 
 
 def as_shape(shape: Any) -> Shape:
@@ -43,6 +51,7 @@ def as_shape(shape: Any) -> Shape:
     return extents
 
 
+@lru_cache(maxsize=256)
 def contiguous(shape: Shape, offset: int = 0) -> Layout:
     strides, step = [], 1
     for extent in reversed(shape):
@@ -114,7 +123,7 @@ def _chosen(part: slice, extent: int) -> range:
 
 
 def _position(part: Any, extent: int, axis: int) -> int:
-    if isinstance(part, bool) or not _is_scalar(part) or getattr(part, "dtype", None) == "bool":
+    if isinstance(part, bool) or not _is_integer(part):
         raise Error.also(IndexError)(
             f"an array is indexed by integers, slices, None and ..., not by {type(part).__name__}",
             code="bad-index",

@@ -6,7 +6,6 @@ import atexit
 import contextlib
 import os
 import sys
-import threading
 import weakref
 from collections import deque
 from typing import TYPE_CHECKING
@@ -88,7 +87,7 @@ def _finish() -> None:
 
 def _start_afresh() -> None:
     for pool in pools.values():
-        pool.engine.lock = threading.RLock()
+        pool.engine.renew_lock()
         pool.engine.ended = "forked"
         pool.engine.interrupt_batch()
     _inherited.extend([*pools.values(), *devices.forget_drivers()])

@@ -8,6 +8,7 @@ import time
 from anabranch.errors import Error
 from anabranch.runtime.engine import Engine, wait_for_mark
 from anabranch.runtime.operations import Readback
+from anabranch.runtime.ordering import Spans
 from anabranch.runtime.timelines import Batch
 from anabranch.spi import Mark
 
@@ -15,7 +16,7 @@ from anabranch.spi import Mark
 class Point:
     """It is reached once both its mark and its batch are. With neither, it is reached already."""
 
-    __slots__ = ("batch", "engine", "mark", "readback")
+    __slots__ = ("batch", "engine", "holds", "mark", "readback")
 
     def __init__(
         self, engine: Engine, batch: Batch | None = None, mark: Mark | None = None, readback: Readback | None = None
@@ -25,6 +26,8 @@ class Point:
         self.mark = mark
         """One that is timed, or blocking, or another process's."""
         self.readback = readback
+        self.holds: Spans = ()
+        """What a queue that waits for the mark must keep alive."""
         if batch is not None:
             engine.seal(batch)
 

@@ -81,11 +81,12 @@ class Pool:
     def lease(self, context: Context, nbytes: int, allocate: Callable[[int], Buffer] | None = None) -> Lease:
         """Uninitialised memory. If it needs an `allocate` of its own, it is neither taken from the cache nor kept."""
         engine = self.engine
+        engine.check_open()
         size = self._size_for(nbytes)
         lease = Lease(context, engine, nbytes)
         timeline = current_lane(engine).timeline
         with engine.lock:
-            engine.check_open()
+            engine.check_not_ended()
             self._collect()
             if allocate is None and self._reuse(lease, size, timeline):
                 return lease
@@ -156,13 +157,12 @@ class Pool:
             engine.wait(batch)
         self._dispose_idle()
 
-    def close(self) -> bool:
-        """Give up all but what other libraries still hold, once the work is done. Returns whether nothing is left."""
+    def close(self) -> None:
+        """Give up all but what other libraries still hold. The work is done."""
         with self.engine.lock:
             self.exported.clear()
             self._returned += [key for key, block in self._lent.items() if not block.address]
         self.trim()
-        return not self._lent
 
     def _size_for(self, nbytes: int) -> int:
         """Eight sizes to each doubling, so that similar arrays share blocks. Under a limit, none is padded much."""
@@ -177,18 +177,11 @@ class Pool:
         return min(max(nbytes + -nbytes % step, _GRANULE), most)
 
     def _reuse(self, lease: Lease, size: int, timeline: Timeline) -> bool:
-        """Lend a cached block, preferring one that will not make this timeline wait for another."""
-        blocks = self._bins.get(size)
-        if not blocks:
+        """Lend a cached block, if one suits."""
+        blocks = self._bins.get(size, [])
+        position = self._choose(blocks, timeline) if blocks else None
+        if position is None:
             return False
-        self.engine.index()
-        for position in range(len(blocks) - 1, max(len(blocks) - _CANDIDATES, 0) - 1, -1):
-            if ordering.reuse_of_freed_memory(blocks[position].accesses).is_clear_for(timeline):
-                break
-        else:
-            if len(blocks) < _CANDIDATES and (len(blocks) - 1) * size < _PLENTY:
-                return False
-            position = 0
         block = blocks.pop(position)
         self._cached -= size
         block.accesses = ordering.reuse_of_freed_memory(block.accesses)
@@ -198,10 +191,21 @@ class Pool:
             self._watcher.recycle(block.buffer)
         return True
 
+    def _choose(self, blocks: list[Block], timeline: Timeline) -> int | None:
+        """The newest block that will not make this timeline wait for another; or else the oldest, if many are busy."""
+        newest = len(blocks) - 1
+        if len(self.engine.busy) <= (timeline in self.engine.busy):
+            return newest
+        self.engine.index()
+        for position in range(newest, max(newest - _CANDIDATES, -1), -1):
+            if ordering.reuse_of_freed_memory(blocks[position].accesses).is_clear_for(timeline):
+                return position
+        return 0 if len(blocks) >= _CANDIDATES or newest * blocks[0].nbytes >= _PLENTY else None
+
     def _grow(self, lease: Lease, block: Block, allocate: Callable[[int], Buffer]) -> str | None:
         """Get the block a buffer, or say why not. It counts from before the call, so racing threads keep the limit."""
         with self.engine.lock:
-            self.engine.check_open()
+            self.engine.check_not_ended()
             if self.limit is not None and self._in_use + self._cached + block.nbytes > self.limit:
                 return f"its memory limit is {self.limit:,}"
             peak = self._peak
@@ -225,7 +229,8 @@ class Pool:
         """The last resort: arrays in unreachable cycles, and the caches of the device's other contexts."""
         gc.collect()
         for pool in list(pools.values()):
-            if pool is self or (self.limit is None and pool.engine.driver is self.engine.driver):
+            is_rival = self.limit is None and pool.engine.driver is self.engine.driver
+            if pool is self or (is_rival and not pool.engine.is_reentered()):
                 pool.trim()
 
     def _lend(self, block: Block, lease: Lease) -> weakref.ref[Lease]:

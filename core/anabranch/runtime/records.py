@@ -46,7 +46,7 @@ class Records:
 
     __slots__ = ("_bytes", "_claims", "_mirrored", "buffer", "used")
 
-    def __init__(self, driver: Driver, count: int, queue: Queue) -> None:
+    def __init__(self, driver: Driver, count: int) -> None:
         nbytes = count * RECORD_BYTES
         self.buffer = driver.allocate(nbytes)
         self.used: list[int] = []
@@ -57,7 +57,6 @@ class Records:
         else:
             self._bytes = host_bytes(driver, nbytes)
         self._claims = claims(self._bytes)
-        queue.write(self.buffer, 0, zeros(nbytes))
 
     def fetch(self, queue: Queue, first: int, count: int) -> None:
         """Make these records readable once the queue's next mark is reached."""
@@ -66,7 +65,7 @@ class Records:
             queue.read(self.buffer, at, self._bytes[at : at + count * RECORD_BYTES])
 
     def any_claimed(self, first: int, count: int) -> bool:
-        return any(self._claims[first : first + count])
+        return self._claims[first] != 0 if count == 1 else any(self._claims[first : first + count])
 
     def take(self, position: int) -> Record | None:
         if not self._claims[position]:

@@ -104,5 +104,5 @@ class Storage:
                 hint="to use an array after its scope ends, pass it to the scope's keep()",
             )
         if lease.engine.ended:
-            lease.engine.check_open()
+            lease.engine.check_not_ended()
         return lease

@@ -18,7 +18,7 @@ from anabranch.runtime.ordering import Spans
 from anabranch.runtime.points import Point
 from anabranch.runtime.submission import current_lane, enqueue
 from anabranch.runtime.timelines import Batch
-from anabranch.spi import ExternalStreamDriver, Mark, QueueOptions
+from anabranch.spi import ExternalStreamDriver, QueueOptions
 
 if TYPE_CHECKING:
     from anabranch.runtime.events import Event
@@ -98,7 +98,7 @@ class Stream:
         elif batch is not None and point.engine is self._engine:
             self._signal(lambda waiter: waiter.timeline.wait_for(batch, waiter))
         elif (mark := point.mark if batch is None else batch.mark) is not None:
-            self._signal(partial(_wait_for_mark, mark, event_or_stream if batch is None else None))
+            self._signal(lambda waiter: waiter.timeline.queue.wait(mark), point.holds)
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for the work submitted so far, and raise any fault of this stream that nobody has collected."""
@@ -140,8 +140,8 @@ class Stream:
     def _point(self, action: str) -> Point:
         """The present end of the stream."""
         ambient.refuse_in_flow(action)
-        self._engine.check_open()
-        if self._lane.exposed:  # No batch covers what another library has queued.
+        self._engine.check_open(waiting=True)
+        if self._lane.exposed and not self._engine.ended:  # No batch covers another library's work.
             return Point(self._engine, self._signal(lambda batch: None))
         return Point(self._engine, self._lane.last)
 
@@ -153,11 +153,8 @@ class Stream:
     def _drain(self) -> None:
         """Wait for the work submitted so far, and raise nothing."""
         if self._lane.last is not None and self._engine.ended is None:
+            self._engine.check_open()
             self._engine.wait(self._lane.last)
-
-
-def _wait_for_mark(mark: Mark, _keep_alive: object, batch: Batch) -> None:
-    batch.timeline.queue.wait(mark)
 
 
 def _stream_on(context: Context, lane: Lane) -> Stream:

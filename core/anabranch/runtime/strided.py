@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from anabranch import ir
@@ -12,7 +13,7 @@ from anabranch.runtime.engine import Engine
 from anabranch.runtime.layouts import Layout, Shape
 from anabranch.runtime.operations import Program
 from anabranch.runtime.submission import submit
-from anabranch.runtime.views import View
+from anabranch.runtime.views import Kind, View
 from anabranch.spi import Driver
 
 _TILE = 16
@@ -40,7 +41,7 @@ _TYPES = {type.dtype: type for type in ir.Type}
 def fill(target: View, value: Any) -> None:
     """Set each element to a Python number of the view's dtype."""
     lease = target._writable_lease()
-    variant, grid, fields = _plan(target, [target._layout], None, same_buffer=False)
+    variant, grid, fields = _plan((target._layout,), target._kind, None, False)
     program = _program(lease.engine, variant)
     args = grid, (lease.buffer,), program.pack(*grid, *fields, value)
     submit(lease.engine, program, (), (target._span,), user_site(), args)
@@ -50,7 +51,7 @@ def copy(target: View, source: View, layout: Layout) -> None:
     """Copy and convert, reading the source by a layout of the target's shape. The two do not overlap."""
     lease, origin = target._writable_lease(), source._lease()
     same_buffer = lease is origin and target._dtype == source._dtype
-    variant, grid, fields = _plan(target, [target._layout, layout], source, same_buffer)
+    variant, grid, fields = _plan((target._layout, layout), target._kind, source._kind, same_buffer)
     program = _program(lease.engine, variant)
     buffers = (lease.buffer,) if same_buffer else (lease.buffer, origin.buffer)
     submit(
@@ -63,9 +64,10 @@ def copy(target: View, source: View, layout: Layout) -> None:
     )
 
 
+@lru_cache(maxsize=256)
 def _plan(
-    target: View, sides: list[Layout], source: View | None, same_buffer: bool
-) -> tuple[_Variant, Shape, list[int]]:
+    sides: tuple[Layout, ...], target: Kind, source: Kind | None, same_buffer: bool
+) -> tuple[_Variant, Shape, Shape]:
     """The kernel, its grid, and its fields: the extent and the strides of each axis, and then the offsets."""
     offsets, axes = _simplify(sides)
     axes, looped = _arrange(axes)
@@ -73,18 +75,18 @@ def _plan(
     grid = [math.prod(axis[0] for axis in outer)] if outer else []
     grid += [-(-axes[-2][0] // _TILE)] if looped else []
     variant = _Variant(
-        _TYPES[target._dtype],
-        None if source is None else _TYPES[source._dtype],
+        _TYPES[target.dtype],
+        None if source is None else _TYPES[source.dtype],
         len(outer),
         looped,
         tuple(stride == 1 for stride in axes[-1][1:]),
         same_buffer,
-        target._kind.wide or (source is not None and source._kind.wide),
+        target.wide or (source is not None and source.wide),
     )
-    return variant, (*grid, axes[-1][0]), [*(number for axis in axes for number in axis), *offsets]
+    return variant, (*grid, axes[-1][0]), (*(number for axis in axes for number in axis), *offsets)
 
 
-def _simplify(sides: list[Layout]) -> tuple[list[int], list[Shape]]:
+def _simplify(sides: tuple[Layout, ...]) -> tuple[list[int], list[Shape]]:
     """As few axes as can be, each an extent and a stride for each side, that run forwards through the target."""
     offsets = [side.offset for side in sides]
     axes = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from anabranch.errors import CallSite, FlowError, Location
@@ -53,6 +53,8 @@ def submit(
 
     Work for a given `lane` is never recorded. The caller holds the lease of each span until this returns.
     """
+    if engine.is_reentered():
+        engine.check_open()
     work = operation, reads, writes, site, args
     if lane is None:
         frame = current()
@@ -66,20 +68,17 @@ def submit(
             if batch is None or batch.stream is not lane.id or len(batch.work) >= batch.room:
                 batch = engine.open_batch(lane)
             if batch is not None:
-                needed = batch.needs
-                if batch.careful:
-                    _order(engine, batch, reads, writes)
+                awaited = _order(engine, batch, reads, writes) if batch.careful else ()
                 # Logged first: if the driver fails or Ctrl-C strikes, work that may be queued is still accounted for.
                 position = len(batch.work)
                 batch.work.append(work)
                 operation.issue(batch, position, args)
                 if not observers:
                     return batch
-                waits_for = tuple(need.stream for need in batch.needs[len(needed) :])
                 break
         engine.make_room(lane.timeline)
     for observer in tuple(observers):
-        observer(Submission(operation.kind, operation.name, lane.id, site, waits_for))
+        observer(Submission(operation.kind, operation.name, lane.id, site, tuple(other.stream for other in awaited)))
     return batch
 
 
@@ -92,12 +91,13 @@ def enqueue(
     return batch
 
 
-def _order(engine: Engine, batch: Batch, reads: Spans, writes: Spans) -> None:
+def _order(engine: Engine, batch: Batch, reads: Spans, writes: Spans) -> Iterable[Batch]:
     if engine.unrun:
         _check_born(reads, writes)
-    timeline = batch.timeline
-    for other in ordering.conflicts(timeline, reads, writes):
-        timeline.wait_for(other, batch)
+    awaited = ordering.conflicts(batch.timeline, reads, writes)
+    for other in awaited:
+        batch.timeline.wait_for(other, batch)
+    return awaited
 
 
 def _check_born(reads: Spans, writes: Spans) -> None:

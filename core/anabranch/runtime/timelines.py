@@ -6,7 +6,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from anabranch.errors import CallSite
-from anabranch.runtime.records import Records
+from anabranch.runtime.records import RECORD_BYTES, Records, zeros
 from anabranch.spi import Driver, Mark, MarkOptions, Queue
 
 if TYPE_CHECKING:
@@ -71,11 +71,13 @@ class Batch:
 class Timeline:
     """All but `users` is guarded by the engine's lock."""
 
-    __slots__ = ("_driver", "_records", "awaited", "horizon", "last", "queue", "unfinished", "users")
+    __slots__ = ("_allocated", "_driver", "_records", "awaited", "horizon", "last", "queue", "unfinished", "users")
 
     def __init__(self, driver: Driver, queue: Queue) -> None:
         self._driver = driver
+        self._allocated: Records | None = None
         self._records: Records | None = None
+        """The same, once they are sure to be zero."""
         self.queue = queue
         self.unfinished: deque[Batch] = deque()
         self.last: Batch | None = None
@@ -89,7 +91,9 @@ class Timeline:
     @property
     def records(self) -> Records:
         if self._records is None:
-            self._records = Records(self._driver, DEPTH, self.queue)
+            records = self._allocated = self._allocated or Records(self._driver, DEPTH)
+            self.queue.write(records.buffer, 0, zeros(DEPTH * RECORD_BYTES))
+            self._records = records
         return self._records
 
     @property
@@ -137,5 +141,5 @@ class Timeline:
         """Give up the queue, whose work is done."""
         self.last = None
         self.queue.close()
-        if self._records is not None:
-            self._driver.free(self._records.buffer)
+        if self._allocated is not None:
+            self._driver.free(self._allocated.buffer)

@@ -11,10 +11,10 @@ from anabranch.errors import Error, user_site
 from anabranch.runtime import ambient, layouts, strided
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.operations import COPY, UPLOAD, Readback
+from anabranch.runtime.ordering import Spans
 from anabranch.runtime.points import Point
 from anabranch.runtime.storage import Lease
 from anabranch.runtime.submission import current_lane, enqueue, submit
-from anabranch.runtime.timelines import Batch
 from anabranch.runtime.views import DType, View, common_engine, overlap
 from anabranch.spi import CopyCommand
 
@@ -44,7 +44,8 @@ def assign(target: View, value: Any, *, borrow: bool = False) -> None:
         return
     lease = target._writable_lease()
     host = to_host_array(value, target._dtype)
-    layouts.broadcast(layouts.contiguous(host.shape), target._shape)
+    if host.shape and host.shape != target._shape:
+        layouts.broadcast(layouts.contiguous(host.shape), target._shape)
     if not target._size:
         return
     if host.size == target._size and target._contiguous and ambient.recording() is None:
@@ -80,6 +81,7 @@ def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) ->
 
 def _would_start_now(engine: Engine, target: View) -> bool:
     timeline = current_lane(engine).timeline
+    engine.check_open()
     engine.poll(timeline, seal=True)
     with engine.lock:
         engine.index()
@@ -87,6 +89,7 @@ def _would_start_now(engine: Engine, target: View) -> bool:
 
 
 def _limit_staging(engine: Engine, nbytes: int) -> None:
+    engine.check_open()
     while True:
         with engine.lock:
             engine.staged = [(batch, size) for batch, size in engine.staged if not batch.done]
@@ -158,14 +161,18 @@ def download(source: View, host: Host) -> None:
         np.copyto(host, to_host(source), casting="unsafe")
 
 
-def fence(engine: Engine, views: Iterable[View]) -> tuple[Batch, Readback]:
-    """Make the current stream wait for all pending work on the views, so that they can be handed over in place."""
-    ambient.refuse_in_flow("handing an array to another library")
-    spans, readback = tuple(view._span for view in views), Readback()
-    return enqueue(engine, readback, spans, spans, user_site(), None, current_lane(engine)), readback
+def fence(engine: Engine, view: View) -> Point:
+    """Make the current stream wait for all pending work on the view, which another library may then read or write."""
+    return _hand_over(engine, (view._span,), (view._span,))
 
 
 def settle(engine: Engine, views: Iterable[View]) -> None:
-    """Wait for the current stream and for all work on the views, and raise faults."""
-    batch, readback = fence(engine, views)
-    Point(engine, batch, readback=readback).synchronize()
+    """Wait for the current stream, and raise its faults and those that the views depend on."""
+    _hand_over(engine, tuple(view._span for view in views), ()).synchronize()
+
+
+def _hand_over(engine: Engine, reads: Spans, writes: Spans) -> Point:
+    ambient.refuse_in_flow("handing an array to another library")
+    readback = Readback()
+    batch = enqueue(engine, readback, reads, writes, user_site(), None, current_lane(engine))
+    return Point(engine, batch, readback=readback)

@@ -49,7 +49,10 @@ class ExternalStreamDriver(Driver):
 
     @abstractmethod
     def external_queue(self, handle: int) -> Queue:
-        """A queue over someone else's stream, which closing it leaves alone. DLPack's special values are allowed."""
+        """A queue over someone else's stream, given as DLPack spells it.
+
+        It may be closed at any time, which leaves the stream and its work alone.
+        """
 
 
 class PinningDriver(Driver):
