@@ -51,7 +51,8 @@ def _perform(kind: str, target: Any, source: Any, value: int) -> None:
     elif kind == "upload":
         target[...] = np.arange(len(target), dtype=np.int32) + value
     elif kind == "copy":
-        target[...] = source
+        # NumPy itself gets an overlap wrong between one-dimensional views of different strides.
+        target[...] = source.copy() if isinstance(source, np.ndarray) else source
     elif isinstance(target, np.ndarray):
         target[...] = 3 * target + source + value
     else:

@@ -245,7 +245,7 @@ def test_a_fault_in_a_group_does_not_hang_its_barriers():
     found = read_after_fault(out)
     assert set(found[:16]) | set(found[32:]) == {13}
     assert found[21] == 3
-    assert found[16:32].min() >= 3  # The rest of its group may stop at their next barrier.
+    assert found[16:32].min() >= 3  # The rest of its group may stop early.
 
 
 def test_a_fault_in_a_group_does_not_hang_a_loop_that_the_group_steers():

@@ -84,7 +84,7 @@ class _GroupWriter:
 
     def _steps(self, scope: Scope, count: int) -> list[Node]:
         """Statements that all items of a group reach together."""
-        nests = 1 / (1 + scope.depth) if scope.depth < 3 else 0
+        nests = scope.room_to_nest(3)
         productions: dict[Callable[[Scope], list[Node]], float] = {
             self.item_work: 4,
             self.exchange: 5,

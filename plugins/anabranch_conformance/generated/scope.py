@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from anabranch_conformance.generated.tree import Node
 
 Production = TypeVar("Production", bound=Callable[..., Any])
+_MOST_PICKS = 300
 
 
 class Dice(random.Random):
@@ -130,6 +131,10 @@ class Scope:
             uniform=list(self.uniform),
             sources=[source for source in self.sources if not source.is_shared],
         )
+
+    def room_to_nest(self, deepest: int) -> float:
+        """A weight for compound statements. It ends at zero, as a huge kernel costs more to compile than it finds."""
+        return 1 / (1 + self.depth) if self.depth < deepest and self.dice.used.total() < _MOST_PICKS else 0
 
     def risks(self) -> bool:
         return self.dice.chance(self.risk)

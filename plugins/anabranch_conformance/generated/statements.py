@@ -210,7 +210,7 @@ def weighted_sum(scope: Scope) -> Node:
 
 
 def _available(scope: Scope) -> dict[Callable[[Scope], Node], float]:
-    nests = 1 / (1 + scope.depth) if scope.depth < DEEPEST else 0
+    nests = scope.room_to_nest(DEEPEST)
     repeats = nests if scope.trips >= 2 else 0
     return {
         declaration: 2,

@@ -38,7 +38,7 @@ class Fault:
 class Outcome:
     faults: dict[Index, Fault]
     doubtful: Callable[[NDArray[Any]], list[int]]
-    """The flat positions in an allocation that a group wrote after a fault and then a barrier. It need not have."""
+    """The flat positions in an allocation whose stores a device may drop, as a fault may stop a whole group."""
 
 
 def run(source: str, grid: Point, arguments: Sequence[Any], group: Point | None = None) -> Outcome:
@@ -144,9 +144,13 @@ class _Launch:
         groups = tuple(total // size for total, size in zip(self._ab.grid, self._ab.group, strict=True))
         for self._clock.group, self._ab.group_at in enumerate(_points(groups)):
             self._clock.phase += 1
-            self._clock.may_have_stopped = False
+            self._clock.unconfirmed.clear()
             self._ab.shared_arrays.clear()
+            faults_before = len(self._faults)
             self._run_group()
+            if len(self._faults) > faults_before and len(self._locals) > 1:
+                for storage, address in self._clock.unconfirmed:
+                    storage.doubtful.add(address)
         return self._faults
 
     def _item(self) -> Generator[Meeting, Any, None]:
@@ -174,11 +178,13 @@ class _Launch:
     def _meet(self, meetings: list[Meeting]) -> list[Any]:
         """What each item gets back."""
         name = meetings[0][0]
-        self._clock.may_have_stopped = len(meetings) < len(self._locals)
+        all_alive = len(meetings) == len(self._locals)
+        if all_alive:
+            self._clock.unconfirmed.clear()
         if name == "barrier":
             self._clock.phase += 1
             return [None] * len(meetings)
-        if self._clock.may_have_stopped:
+        if not all_alive:
             raise UnspecifiedError("a group operation after a fault")
         combine = {"group_min": BUILTINS["min"], "group_max": BUILTINS["max"]}.get(name, OPERATORS["Add"])
         running = list(itertools.accumulate((meeting[2] for meeting in meetings), combine))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,8 @@ class Clock:
     group: int = 0
     phase: int = 0
     item: int = 0
-    may_have_stopped: bool = False
-    """After a fault in a group, its other items may stop at their next barrier, or go on."""
+    unconfirmed: list[tuple[Storage, int]] = field(default_factory=list)
+    """The group's stores since it last met with all its items alive. A device may drop them if one faults."""
 
 
 class Storage:
@@ -47,8 +47,7 @@ class Storage:
     def store(self, address: int, value: Any, access: int = WRITE) -> None:
         self._note(address, access)
         self.cells[address] = cast(self.kind, value)
-        if self._clock.may_have_stopped:
-            self.doubtful.add(address)
+        self._clock.unconfirmed.append((self, address))
 
     def _note(self, address: int, access: int) -> None:
         """Keeps the first group to make each kind of access, and who made it in the latest phase."""

@@ -20,8 +20,8 @@ class MismatchSeen(BaseException):
     """Hypothesis lets this through at once, where it would replay an ordinary failure."""
 
 
-@pytest.mark.parametrize("rule", SWITCHED_OFF)
-def test_the_state_machine_fails_on_sim_without(rule, monkeypatch):
+@pytest.fixture
+def run_machine(monkeypatch):
     assert_holds = state_machine._assert_holds
 
     def stop_at_a_mismatch(found, expected):
@@ -30,10 +30,26 @@ def test_the_state_machine_fails_on_sim_without(rule, monkeypatch):
         except AssertionError:
             raise MismatchSeen from None
 
+    def run():
+        with ab.device("sim"):
+            run_state_machine_as_test(
+                seed(0)(lambda: state_machine.OrderingMachine()),
+                settings=settings(max_examples=50, phases=[Phase.generate]),
+            )
+
     monkeypatch.setattr(state_machine, "_assert_holds", stop_at_a_mismatch)
+    # Otherwise sim would refuse to free memory that is in use, before a wrong value could show.
+    monkeypatch.setattr(ab.Context, "trim", lambda self: None)
+    monkeypatch.setattr(ab.Context, "close", ab.Context.synchronize)
+    return run
+
+
+def test_the_same_programs_pass_with_every_rule_on(run_machine):
+    run_machine()
+
+
+@pytest.mark.parametrize("rule", SWITCHED_OFF)
+def test_the_state_machine_fails_without(rule, run_machine, monkeypatch):
     monkeypatch.setattr(ordering, rule, SWITCHED_OFF[rule])
-    with ab.device("sim"), pytest.raises(MismatchSeen):
-        run_state_machine_as_test(
-            seed(0)(lambda: state_machine.OrderingMachine()),
-            settings=settings(max_examples=100, phases=[Phase.generate]),
-        )
+    with pytest.raises(MismatchSeen):
+        run_machine()

@@ -87,9 +87,9 @@ def test_a_faulted_item_keeps_its_earlier_stores_and_names_its_line():
     assert a.tolist() == [1, 2, 1]
 
 
-def test_what_a_group_stores_after_a_fault_and_a_barrier_is_doubtful():
+def test_what_a_faulted_group_stores_after_its_last_full_barrier_is_doubtful():
     a = np.zeros(6, np.int32)
-    assert run("a[i] = 1 // (i - 4)\nab.barrier()\na[i] = 2", 6, a, group=3).doubtful(a) == [3, 5]
+    assert run("a[i] = 2\nab.barrier()\na[i] = 1 // (i - 4)", 6, a, group=3).doubtful(a) == [3, 5]
 
 
 def test_views_share_their_elements():
