@@ -82,8 +82,7 @@ def logarithm_fits(width):
     return {
         "LOG": direct,
         "LOG_FINE": direct._replace(counts={32: 8}),
-        "LOG_RATIO": atanh_fit("log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2)", 2, 1, reach, {64: 6}),
-        "LOG_RATIO_FINE": atanh_fit("log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2)", 2, 1, reach, {64: 7}),
+        "LOG_RATIO": atanh_fit("log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2)", 2, 1, reach, {64: 7}),
         "LOG2_RATIO": atanh_fit(
             "log2((1 + s) / (1 - s)) = 2 s / log(2) + s^3 P(s^2)", 2 / mp.ln2, 1, reach, {32: 3, 64: 7}
         ),
@@ -109,7 +108,7 @@ def trigonometric_fits(width):
     return {
         "SIN": odd_fit("sin", mp.sin, mp.pi / 2 * overshoot, {32: 4, 64: 8}),
         "ASIN": odd_fit("asin", mp.asin, 0.5, {32: 5, 64: 12}),
-        "ATAN": odd_fit("atan", mp.atan, 1, {32: 8, 64: 20}),
+        "ATAN": odd_fit("atan", mp.atan, 1, {32: 8, 64: 19}),
     }
 
 
@@ -118,26 +117,28 @@ def error_function_fits(width):
         return mp.erfc(x) ** mpf("0.125")
 
     def ratio(u):
-        return 2 * u / (1 - u)
+        return 3 * (1 + u) / (1 - u)
 
     def reciprocal(x):
         return mp.exp(-x * x) / mp.erfc(x)
 
+    floor = 1.2 * 2 ** (-PRECISION[width] / 8)
     last = {32: mpf("10.1"), 64: mpf("27.3")}[width]
     return {
         "ERF": Fit(
             "erfc(x) = (1 - (x + x P(x)) / 8)^8",
             lambda x: 8 * (1 - root(x)) / x - 1,
-            lambda x: x * root(x) ** 7 / mp.erf(x),
+            # Where erf rounds to 1, the slope of the eighth power says too little of what a larger error would do.
+            lambda x: x * max(root(x), floor) ** 7 / mp.erf(x),
             (0, {32: 4, 64: 6}[width]),
-            {32: 8, 64: 22},
+            {32: 8, 64: 24},
         ),
         "ERFC": Fit(
-            "erfc(x) = exp(-x^2) / (1 + x + x P(u)), where u = x / (x + 2)",
+            "erfc(x) = exp(-x^2) / (1 + x + x P(u)), where u = (x - 3) / (x + 3)",
             lambda u: (reciprocal(ratio(u)) - 1) / ratio(u) - 1,
             lambda u: ratio(u) / reciprocal(ratio(u)),
-            (0, last / (last + 2)),
-            {32: 9, 64: 22},
+            (-1, (last - 3) / (last + 3)),
+            {32: 10, 64: 25},
         ),
     }
 

@@ -1,5 +1,6 @@
 """Minimax polynomials by Remez's exchange on a fixed grid, with coefficients that a float can hold."""
 
+from functools import reduce
 from itertools import groupby
 
 import mpmath
@@ -15,7 +16,7 @@ def rounded(number, bits, rounding="n"):
 
 
 def fit(function, weight, start, stop, count, bits):
-    """`count` coefficients, lowest first, that minimise the largest `weight * |polynomial - function|`; and that error."""
+    """`count` coefficients, lowest first, with the least peak of `weight * |polynomial - function|`; and the peak."""
     angles = [mp.pi * (index + mpf(0.5)) / POINTS for index in range(POINTS)]
     grid = [(start + stop) / mpf(2) - (stop - start) / mpf(2) * mp.cos(angle) for angle in angles]
     samples = [(x, function(x), abs(weight(x))) for x in grid]
@@ -23,8 +24,12 @@ def fit(function, weight, start, stop, count, bits):
     return coefficients, max(map(abs, _errors(coefficients, samples)))
 
 
+def _value(coefficients, x):
+    return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
+
+
 def _errors(coefficients, samples):
-    return [weight * (mp.polyval(coefficients[::-1], x) - y) for x, y, weight in samples]
+    return [weight * (_value(coefficients, x) - y) for x, y, weight in samples]
 
 
 def _exchange(samples, count):

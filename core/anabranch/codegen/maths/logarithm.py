@@ -7,7 +7,7 @@ import math
 from anabranch.codegen.maths import coefficients
 from anabranch.codegen.maths.arithmetic import polynomial
 from anabranch.codegen.maths.exponential import LN2, LOG2_E
-from anabranch.codegen.maths.terms import Term, muladd, select, unless_rare
+from anabranch.codegen.maths.terms import Coefficients, Term, muladd, select, unless_rare
 from anabranch.ir import Type
 
 _LOWEST_MANTISSA = math.sqrt(0.5)
@@ -54,20 +54,19 @@ def _reduce(x: Term) -> tuple[Term, Term]:
     return exponent, mantissa - 1.0
 
 
-def _small_log1p(f: Term, *, fine: bool = True) -> Term:
-    """`log(1 + f)` for a reduced argument. Float64 needs so many terms that a division pays for itself."""
+def _small_log1p(f: Term, direct: Coefficients = coefficients.LOG_FINE) -> Term:
+    """`log(1 + f)` for a reduced argument. Float64 would need so many `direct` terms that a division pays for itself."""
     if f.format.type is Type.F32:
-        return muladd(f * f, polynomial(f, coefficients.LOG_FINE if fine else coefficients.LOG), f)
+        return muladd(f * f, polynomial(f, direct), f)
     s = f / (f + 2.0)
     square = s * s
-    series = polynomial(square, coefficients.LOG_RATIO_FINE if fine else coefficients.LOG_RATIO)
     # The leading term 2 s is written as f - s f, which shrinks the rounding error of s.
-    return muladd(s, muladd(square, series, -f), f)
+    return muladd(s, muladd(square, polynomial(square, coefficients.LOG_RATIO), -f), f)
 
 
 def log(x: Term) -> Term:
     exponent, f = _reduce(x)
-    return muladd(exponent, LN2, _small_log1p(f, fine=False))
+    return muladd(exponent, LN2, _small_log1p(f, coefficients.LOG))
 
 
 def log2(x: Term) -> Term:
