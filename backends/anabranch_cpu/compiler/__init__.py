@@ -9,6 +9,7 @@ from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.module import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.plan.program import plan
+from anabranch_cpu.compiler.plan.tiles import tile_row_walks
 from anabranch_cpu.compiler.schedule import Steps, lane_uniformity
 from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
@@ -20,7 +21,9 @@ OPERATIONS = frozenset({*ir.Opcode, "check", "collective"}) - {ir.Opcode.FMA}
 def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     processor = Processor.of(target)
     program = plan(kernel, processor)
-    module = emit_module(_finish(program.kernel, target), program.begin, program.end, processor)
+    module = emit_module(
+        tile_row_walks(_finish(program.kernel, target), processor), program.begin, program.end, processor
+    )
     object_code = llvm.build_object(module.text, processor, _add_passes)
     return Binary(
         code=Image(object_code, program.granule, program.cost, module.scratch_bytes).pack(), source=module.text

@@ -1,4 +1,4 @@
-"""The marks that the planner puts on loops, and that the emitter obeys."""
+"""The marks that the planner adds to the IR, and that the emitter obeys."""
 
 from __future__ import annotations
 
@@ -27,6 +27,23 @@ class Groups(NamedTuple):
     """A loop over groups. After a fault, the next barrier ends the group."""
 
     shape: tuple[int, ...]
+
+
+class Transfer(ir.Statement):
+    """Copies `count` elements, from `first` on, of the memory of a load or a store, to or from a private `tile`."""
+
+    def __init__(self, access: ir.Access, tile: ir.Memory, first: ir.Value, count: ir.Value) -> None:
+        self.memory = access.memory
+        self.is_load = isinstance(access, ir.Load)
+        self.tile = tile
+        self.args = (first, count)
+
+
+def passes(loop: ir.Statement) -> int | None:
+    """How often a loop runs its body, if that is known."""
+    if isinstance(loop, ir.For) and isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const):
+        return max(int(loop.stop.value - loop.start.value), 0)
+    return None
 
 
 def lane_uniformity(loop: ir.For) -> codegen.Uniformity:

@@ -28,7 +28,11 @@ def simpler(builder: Builder, facts: Facts, opcode: Opcode, args: Args, type: Ty
     if opcode in COMPARISONS:
         outcome = facts.compare(opcode, *args)
         return None if outcome is None else Const(outcome, Type.BOOL)
-    return _by_range(facts, opcode, args) or _by_constant(builder, opcode, args)
+    return (
+        _by_range(facts, opcode, args)
+        or _by_constant(builder, opcode, args)
+        or _recombined(builder, facts, opcode, args)
+    )
 
 
 def operands_of(value: Value, opcode: Opcode) -> Args:
@@ -134,4 +138,39 @@ def _by_constant(builder: Builder, opcode: Opcode, args: Args) -> Value | None:
             return builder.shr(a, constant.bit_length() - 1)
         if opcode is Opcode.MOD:
             return builder.and_(a, constant - 1)
+    return None
+
+
+def _recombined(builder: Builder, facts: Facts, opcode: Opcode, args: Args) -> Value | None:
+    """`c * (n // c) + n % c` is `n`, wherever in a sum the two stand."""
+    if opcode is not Opcode.ADD:
+        return None
+    total = facts.sum(args[0]).plus(facts.sum(args[1]))
+    if any(term.type is not args[0].type for term in total.terms):
+        return None
+    quotients = {_divided(term, Opcode.FLOORDIV): term for term in total.terms}
+    for remainder, factor in total.terms.items():
+        division = _divided(remainder, Opcode.MOD)
+        if division and division in quotients and total.terms[quotients[division]] == factor * division[1]:
+            others = {
+                term: weight for term, weight in total.terms.items() if term not in (remainder, quotients[division])
+            }
+            result: Value = Const(total.constant, args[0].type)
+            for term, weight in [*others.items(), (division[0], factor)]:
+                result = builder.add(result, builder.mul(term, weight))
+            return result
+    return None
+
+
+def _divided(value: Value, opcode: Opcode) -> tuple[Value, int] | None:
+    """The dividend and the positive constant divisor, if the value is that floored division in any spelling."""
+    if not isinstance(value, Op) or not isinstance(value.args[-1], Const):
+        return None
+    constant = int(value.args[-1].value)
+    if value.opcode is opcode and constant > 0:
+        return value.args[0], constant
+    if (value.opcode, opcode) == (Opcode.SHR, Opcode.FLOORDIV) and 0 <= constant < value.type.bits:
+        return value.args[0], 1 << constant
+    if (value.opcode, opcode) == (Opcode.AND, Opcode.MOD) and constant > 0 and constant & (constant + 1) == 0:
+        return value.args[0], constant + 1
     return None

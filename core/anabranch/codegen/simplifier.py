@@ -70,6 +70,8 @@ class Simplifier(Rewriter):
 
     def _canonical(self, value: ir.Value) -> ir.Value:
         """One object for equal constants, so that identity compares them. NaNs may differ unseen."""
+        if isinstance(value, ir.Field) and value.bounds and value.bounds[0] == value.bounds[1]:
+            value = ir.Const(value.bounds[0], value.type)
         if isinstance(value, ir.Const) and value.value == value.value:
             return self._constants.setdefault((value.type, repr(value.value)), value)
         return value
@@ -148,7 +150,7 @@ class Simplifier(Rewriter):
             return region, [self.facts.bounds(value) for value in region.yields]
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
-        start, stop, *inits = self.get_all(old.args)
+        start, stop, *inits = map(self._canonical, self.get_all(old.args))
         if self.facts.compare(Opcode.LT, start, stop) is False:
             return inits
         fewest, most = self.facts.sum_bounds(self.facts.difference(stop, start))

@@ -1,4 +1,4 @@
-"""Notes the first fault of a call on the stack, and reports it when the call ends.
+"""Notes the first fault of a call in scratch memory, and reports it when the call ends.
 
 A call at the place of the fault would cost the hot code around it its vector registers.
 """
@@ -10,7 +10,9 @@ from anabranch_cpu.compiler.emit.lanes import scalar_type
 from anabranch_cpu.compiler.emit.values import Values
 
 _ENTRIES = ir.FAULT_WORDS // 2
-_RECORD = f"[{_ENTRIES} x i64]"
+_RECORD_BYTES = 8 * _ENTRIES
+SCRATCH_BYTES = 3 * _RECORD_BYTES
+"""The start of the scratch memory: the first fault's record, one for later faults, and a pointer to the one in use."""
 
 
 class Faults:
@@ -18,15 +20,15 @@ class Faults:
         self._values = values
         self._ndim = ndim
         f = values.f
-        # Later faults go to the second record, which nobody reads.
-        self._records = f.slot(f"[2 x {_RECORD}]")
-        f.store(f"<{_ENTRIES} x i64>", "zeroinitializer", self._records, align=8)
+        self._first, self._later, self._in_use = (f.offset("i8", "%scratch", at * _RECORD_BYTES) for at in range(3))
+        f.store(f"<{_ENTRIES} x i64>", "zeroinitializer", self._first, align=8)
+        f.store("ptr", self._first, self._in_use)
         self.group_failed = f.slot("i1", "false")
 
     def note(self, check: ir.Check, lane: str) -> None:
         values, f = self._values, self._values.f
-        is_later = f.value(f"icmp ne i64 {f.load('i64', self._records)}, 0")
-        record = f.offset(_RECORD, self._records, f.value(f"zext i1 {is_later} to i64"))
+        record = f.load("ptr", self._in_use)
+        f.store("ptr", self._later, self._in_use)
         f.store("i64", str(check.site + 1), record)
         f.store("i1", "true", self.group_failed)
         operands, item = check.values[: -self._ndim], check.values[-self._ndim :]
@@ -40,10 +42,10 @@ class Faults:
 
     def report(self, buffer: str, offset: ir.Value) -> None:
         f = self._values.f
-        site = f.load("i32", self._records)
+        site = f.load("i32", self._first)
         with f.when(f.value(f"icmp ne i32 {site}, 0"), likely=False):
             record = f.offset("i32", buffer, self._values.scalar(offset))
             outcome = f.value(f"cmpxchg ptr {record}, i32 0, i32 {site} monotonic monotonic")
             with f.when(f.value(f"extractvalue {{i32, i1}} {outcome}, 1")):
                 rest = f"<{_ENTRIES - 1} x i64>"
-                f.store(rest, f.load(rest, f.offset("i64", self._records, 1), 8), f.offset("i64", record, 1), align=4)
+                f.store(rest, f.load(rest, f.offset("i64", self._first, 1), 8), f.offset("i64", record, 1), align=4)

@@ -81,6 +81,16 @@ class Function:
         self.place(following)
 
     @contextmanager
+    def counting(self, count: int) -> Iterator[str]:
+        """Run the block for each i64 from 0 up to `count`, which is positive."""
+        slot, top = self.slot("i64", "0"), self.label("count")
+        self.enter(top)
+        number = self.load("i64", slot)
+        yield number
+        self.store("i64", self.value(f"add i64 {number}, 1"), slot)
+        self.leave_unless("true" if count == 1 else self.value(f"icmp eq i64 {number}, {count - 1}"), top)
+
+    @contextmanager
     def when(self, condition: str, likely: bool | None = None) -> Iterator[str]:
         """Run the block only if the condition holds. It gives the label of what follows."""
         end = self.label("end")

@@ -90,6 +90,11 @@ class Lanes:
         numbers = range(part * self.count, (part + 1) * self.count)
         return "<" + ", ".join(f"i{bits} {_signed(stride * number, bits)}" for number in numbers) + ">"
 
+    def below(self, count: str, type: str, part: int = 0) -> str:
+        """A predicate for the lanes of one part whose numbers are under `count`, which fits in 32 bits."""
+        limit = self.broadcast("i32", count if type == "i32" else self.f.value(f"trunc {type} {count} to i32"))
+        return self.f.value(f"icmp slt {self.of('i32')} {self.ramp(32, 1, part)}, {limit}")
+
     def shuffle(self, vector: str, one: str, other: str, order: list[int]) -> str:
         indices = ", ".join(f"i32 {position}" for position in order)
         return self.f.value(f"shufflevector {vector} {one}, {vector} {other}, {self.of('i32')} <{indices}>")
@@ -158,13 +163,14 @@ class Lanes:
     def in_turn(self, mask: Vector | None) -> Iterator[str]:
         """Run the block once for each lane that is on, lowest first, given its number. Some lane must be on."""
         f = self.f
-        state, top = f.slot("i64", "0" if mask is None else self.bits(mask)), f.label("lane")
-        f.enter(top)
-        current = f.load("i64", state)
-        yield current if mask is None else self.first(current)
         if mask is None:
-            following = f.value(f"add i64 {current}, 1")
-        else:
-            following = f.value(f"and i64 {current}, {f.value(f'sub i64 {current}, 1')}")
-        f.store("i64", following, state)
-        f.leave_unless(f.value(f"icmp eq i64 {following}, {self.count * self.parts if mask is None else 0}"), top)
+            with f.counting(self.count * self.parts) as lane:
+                yield lane
+            return
+        slot, top = f.slot("i64", self.bits(mask)), f.label("lane")
+        f.enter(top)
+        waiting = f.load("i64", slot)
+        yield self.first(waiting)
+        rest = f.value(f"and i64 {waiting}, {f.value(f'sub i64 {waiting}, 1')}")
+        f.store("i64", rest, slot)
+        f.leave_unless(f.value(f"icmp eq i64 {rest}, 0"), top)

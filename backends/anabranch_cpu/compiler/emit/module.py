@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.faults import Faults
+from anabranch_cpu.compiler.emit.faults import SCRATCH_BYTES, Faults
 from anabranch_cpu.compiler.emit.function import METADATA, Function
 from anabranch_cpu.compiler.emit.lanes import scalar_type
 from anabranch_cpu.compiler.emit.statements import Statements
@@ -30,7 +30,7 @@ def emit_module(kernel: ir.Kernel, begin: ir.Value, end: ir.Value, processor: Pr
     for field, offset in zip(kernel.fields, kernel.field_offsets, strict=True):
         values.define(field, [f.load(scalar_type(field.type), f.offset("i8", "%params", offset))])
     bases, tables, scratch_bytes = _place_memories(f, kernel)
-    faults = Faults(values, kernel.ndim)
+    faults = Faults(values, kernel.abi.ndim)
     Statements(values, kernel, bases, faults).region(kernel.body)
     if kernel.faults and kernel.fault_offset:
         faults.report(bases[kernel.faults], kernel.fault_offset)
@@ -45,7 +45,7 @@ def _place_memories(f: Function, kernel: ir.Kernel) -> tuple[dict[ir.Memory, str
     schedules = [getattr(statement, "schedule", None) for statement in kernel.body.walk()]
     items = max((steps.items for steps in schedules if isinstance(steps, Steps)), default=1)
     tables: list[str] = []
-    scratch_bytes = 0
+    scratch_bytes = SCRATCH_BYTES
     for memory in kernel.memories:
         if memory.space is ir.Space.CONSTANT:
             bases[memory] = f"@table{len(tables)}"

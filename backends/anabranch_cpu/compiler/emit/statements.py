@@ -11,8 +11,9 @@ from anabranch_cpu.compiler.emit.faults import Faults
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, scalar_type
 from anabranch_cpu.compiler.emit.memory import Accessor
 from anabranch_cpu.compiler.emit.operations import emit_operation
+from anabranch_cpu.compiler.emit.transfers import emit_transfer
 from anabranch_cpu.compiler.emit.values import Cell, Values
-from anabranch_cpu.compiler.schedule import Groups, Steps, lane_uniformity
+from anabranch_cpu.compiler.schedule import Groups, Steps, Transfer, lane_uniformity
 
 
 class Statements:
@@ -43,6 +44,8 @@ class Statements:
                 Accessor(values, statement, self.bases[statement.memory]).store(statement.value)
             case ir.Atomic():
                 emit_atomic(values, statement, self.bases[statement.memory])
+            case Transfer():
+                emit_transfer(values, statement, self.bases)
             case ir.Check():
                 self.check(statement)
             case ir.Barrier():
@@ -88,9 +91,7 @@ class Statements:
     def lanes_before(self, first: str, stop: str, steps: Steps) -> Vector:
         f, lanes = self.f, self.values.lanes
         left = f.call("i64", "llvm.smin.i64", ("i64", f.value(f"sub i64 {stop}, {first}")), ("i64", str(steps.items)))
-        limit = lanes.broadcast("i32", f.value(f"trunc i64 {left} to i32"))
-        ramps = (lanes.ramp(32, 1, part) for part in range(steps.parts))
-        return [lanes.flags(f.value(f"icmp slt {lanes.of('i32')} {ramp}, {limit}")) for ramp in ramps]
+        return [lanes.flags(lanes.below(left, "i64", part)) for part in range(steps.parts)]
 
     def check(self, check: ir.Check) -> None:
         values, f, lanes = self.values, self.f, self.values.lanes

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.compiler.plan.tiles import row_walks
+from anabranch_cpu.compiler.schedule import Steps, passes
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 
 _ASSUMED_PASSES = 16
+_IDLE_LANES = 1.7
+"""A vector goes round a divergent loop about this much more often than its average item."""
 _PICOSECONDS_PER_CYCLE = 300
 _OPERATION_CYCLES = {
     **dict.fromkeys(ir.MATHS, 12.0),
@@ -18,46 +22,54 @@ _OPERATION_CYCLES = {
 }
 
 
-def passes(loop: ir.Statement) -> int | None:
-    """How often a loop runs its body, if that is known."""
-    if isinstance(loop, ir.For) and isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const):
-        return max(int(loop.stop.value - loop.start.value), 0)
-    return None
-
-
-def _weighted(region: ir.Region, weight: float = 1) -> Iterator[tuple[ir.Statement, float]]:
+def _weighted(
+    region: ir.Region, waste: Callable[[ir.Loop], float] = lambda _: 1, weight: float = 1
+) -> Iterator[tuple[ir.Statement, float]]:
     """Each statement, and about how often one item runs it."""
     for statement in region.statements:
         yield statement, weight
-        times = 1 if isinstance(statement, ir.If) else passes(statement) or _ASSUMED_PASSES
+        times = (passes(statement) or _ASSUMED_PASSES) * waste(statement) if isinstance(statement, ir.Loop) else 1
         for inner in statement.regions:
-            yield from _weighted(inner, weight * times)
+            yield from _weighted(inner, waste, weight * times)
 
 
-def step_cycles(body: ir.Region, lane: ir.Value, lanes: int) -> float:
+def _cycles(statement: ir.Statement, usual: float) -> float:
+    if isinstance(statement, ir.Atomic):
+        return 20 if statement.memory.space is ir.Space.GLOBAL else 2
+    return _OPERATION_CYCLES.get(statement.opcode, usual) if isinstance(statement, ir.Op) else usual
+
+
+def scalar_cycles(body: ir.Region) -> float:
+    """The cost of running one item by itself."""
+    return 1 + sum(weight * _cycles(statement, 0.3) for statement, weight in _weighted(body))
+
+
+def vector_cycles(body: ir.Region, lane: ir.Value, lanes: int, processor: Processor) -> float:
     """The cost of running one vector of items."""
-    uniformity = codegen.Uniformity(body, {lane: 1} if lanes > 1 else {})
-    total = 0.0
-    for statement, weight in _weighted(body):
-        cycles = 0.5
-        if isinstance(statement, ir.Op):
-            cycles = _OPERATION_CYCLES.get(statement.opcode, 0.25 if uniformity.is_uniform(statement) else 0.5)
-        elif isinstance(statement, ir.Atomic):
-            cycles = lanes * (20 if statement.memory.space is ir.Space.GLOBAL else 2)
-        elif isinstance(statement, ir.Access) and uniformity.stride(statement.index) is None:
-            cycles = lanes * 2.5
+    uniformity = codegen.Uniformity(body, {lane: 1})
+    tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
+    total = 1.0
+    for statement, weight in _weighted(body, lambda loop: _IDLE_LANES if uniformity.diverges(loop) else 1):
+        cycles = _cycles(statement, 0.3 if all(map(uniformity.is_uniform, statement.args)) else 0.5)
+        if isinstance(statement, ir.Atomic):
+            cycles *= lanes
+        elif statement in tiled:
+            cycles = 4
+        elif isinstance(statement, ir.Access) and uniformity.stride(statement.index) not in range(-1, 5):
+            cycles = lanes * (2 if isinstance(statement, ir.Load) else 3)
         total += cycles * weight
     return total
 
 
-def item_picoseconds(body: ir.Region, lane: ir.Value) -> int:
-    """A generous time for one item, as if no lanes helped it much."""
+def item_picoseconds(body: ir.Region) -> int:
+    """A generous time for one item, as if lanes helped it little."""
     if any(isinstance(statement, ir.Loop) and passes(statement) is None for statement in body.walk()):
         return UNBOUNDED
-    return min(int(step_cycles(body, lane, 1) * _PICOSECONDS_PER_CYCLE / 4) + 1, 1 << 50)
+    atomics = sum(weight for statement, weight in _weighted(body) if isinstance(statement, ir.Atomic))
+    return min(int((scalar_cycles(body) / 4 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
 
 
-def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor) -> Steps:
+def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor, width: int) -> Steps:
     """Lanes that fill a register with the main type, and enough vectors at once to hide the latency of loops."""
     uniformity = codegen.Uniformity(body, {lane: 1})
     work = {4: 0.0, 8: 0.0}
@@ -71,8 +83,10 @@ def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor) -> Steps
         elif isinstance(statement, ir.Loop) and (passes(statement) or _ASSUMED_PASSES) >= 8:
             most_carried = max(most_carried, sum(not uniformity.is_uniform(value) for value in statement.results))
     lanes = processor.vector_bytes // (8 if work[8] > work[4] else 4)
-    if size > 600:
-        return Steps(lanes, 1)
     # Each vector needs a register for what it carries, and as many again to work in.
     roomy = most_carried and 4 * 2 * most_carried <= processor.vector_registers and size <= 100
-    return Steps(lanes, 4 if roomy else 2)
+    parts = 1 if size > 600 else 4 if roomy else 2
+    if width:
+        lanes = min(lanes, 1 << (width - 1).bit_length())
+        parts = math.gcd(parts, width // lanes) if width % lanes == 0 else 1
+    return Steps(lanes, parts)

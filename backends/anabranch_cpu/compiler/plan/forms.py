@@ -79,6 +79,11 @@ class Algebra:
         form = self.tamed(form)
         return self.b.add(self.b.mul(self.conditions.anchor, form.slope), form.high if form.slope > 0 else form.low)
 
+    def over_span(self, form: Form) -> Form:
+        """Limits that hold for all the items that are left, and so have no slope."""
+        items = Form(0, self.conditions.anchor, self.b.sub(self.conditions.end, 1))
+        return self.add(self.scale(items, form.slope), form._replace(slope=0))
+
     def settle_ordered(self, lesser: Form, greater: Form, gap: int) -> ir.Value:
         """Whether `lesser + gap <= greater`. The span is cut down to where that does not change."""
         b, slack = self.b, self.tamed(self.add(self.subtract(greater, lesser), exactly(-gap)))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan import costs
 from anabranch_cpu.compiler.plan.fission import Fission, Sweep
 from anabranch_cpu.compiler.plan.rows import Row
-from anabranch_cpu.compiler.schedule import Groups, Steps
+from anabranch_cpu.compiler.schedule import Groups
 from anabranch_cpu.processors import Processor
 
 
@@ -46,18 +45,10 @@ class GroupBuilder(codegen.Simplifier):
         local, size = self.kernel.local_index[axis], self.shape[axis]
         zero, stop = ir.Const(0, ir.Type.I64), ir.Const(size, ir.Type.I64)
         if axis == self.kernel.ndim - 1:
-            Row(self, body, local, self._steps(body, local, size)).build(zero, stop)
+            Row(self, body, local, self.processor, size).build(zero, stop)
             return
         counter = ir.Variable(ir.Type.I64, (0, size - 1))
         with self.inside() as rows:
             self.new[local] = counter
             self._sweep(body, axis + 1)
         self.emit(ir.For(counter, zero, stop, (), (), rows))
-
-    def _steps(self, body: ir.Region, lane: ir.Value, width: int) -> Steps:
-        steps = costs.choose_steps(body, lane, self.processor)
-        lanes = min(steps.lanes, 1 << (width - 1).bit_length())
-        parts = steps.parts
-        while parts > 1 and width % (lanes * parts):
-            parts //= 2
-        return Steps(lanes, parts)

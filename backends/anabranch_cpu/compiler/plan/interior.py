@@ -293,9 +293,11 @@ class Interior:
                 return Form(
                     0, b.op(Opcode.FLOORDIV, dividend.low, period), b.op(Opcode.FLOORDIV, dividend.high, period)
                 )
-            return exactly(b.op(Opcode.MOD, dividend.low, period)) if dividend.is_exact else None
+            if dividend.is_exact:
+                return exactly(b.op(Opcode.MOD, dividend.low, period))
+            return Form(0, ir.Const(0, ir.Type.I64), b.sub(period, 1)) if _is_small(divisor) else None
         if _is_small(divisor):
-            return None
+            return self._divide(op, algebra.over_span(dividend), divisor, algebra)
         quotient, multiple = algebra.settle_quotient(dividend, divisor)
         if is_quotient:
             self.changes.known[op] = b.convert(quotient, op.type)

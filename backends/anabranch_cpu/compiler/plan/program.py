@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import costs
+from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
 from anabranch_cpu.compiler.plan.groups import GroupBuilder
 from anabranch_cpu.compiler.plan.rows import Row
 from anabranch_cpu.processors import Processor
@@ -25,14 +26,14 @@ class Program(NamedTuple):
 
 
 def plan(kernel: ir.Kernel, processor: Processor) -> Program:
-    kernel = _WithItems(kernel).run()
+    kernel, merged = flatten_short_rows(_WithItems(kernel).run())
     begin, end = (ir.Variable(ir.Type.I64, (0, ir.Type.I64.highest)) for _ in range(2))
-    cost = costs.item_picoseconds(kernel.body, kernel.index[-1])
+    cost = costs.item_picoseconds(kernel.body)
     if kernel.group is None:
         builder = codegen.Simplifier(kernel)
-        steps = costs.choose_steps(kernel.body, kernel.index[-1], processor)
-        _build_rows(builder, Row(builder, kernel.body, kernel.index[-1], steps), begin, end)
-        granule = steps.items
+        row = Row(builder, kernel.body, kernel.index[-1], processor)
+        _build_rows(builder, row, builder.mul(kernel.grid[-1], merged), begin, end)
+        granule = row.steps.items
     else:
         builder = GroupBuilder(kernel, processor)
         builder.build(begin, end)
@@ -48,9 +49,8 @@ class _WithItems(codegen.Rewriter):
         self.clone(old, self.get_all(old.args) + item)
 
 
-def _build_rows(b: codegen.Simplifier, row: Row, begin: ir.Value, end: ir.Value) -> None:
+def _build_rows(b: codegen.Simplifier, row: Row, width: ir.Value, begin: ir.Value, end: ir.Value) -> None:
     kernel = b.kernel
-    width = kernel.grid[-1]
     if kernel.ndim == 1:
         row.build(b.min(begin, width), b.min(end, width))
         return

@@ -10,6 +10,7 @@ from anabranch_cpu.compiler.plan.interior import Interior
 from anabranch_cpu.compiler.plan.span import Conditions, Span
 from anabranch_cpu.compiler.plan.specialise import specialise
 from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.processors import Processor
 
 _UNROLLED_STATEMENTS = 800
 
@@ -17,16 +18,33 @@ _UNROLLED_STATEMENTS = 800
 class Row:
     """Builds the code that runs `body` for each `begin <= lane < end`."""
 
-    def __init__(self, builder: codegen.Simplifier, body: ir.Region, lane: ir.Value, steps: Steps) -> None:
+    def __init__(
+        self, builder: codegen.Simplifier, body: ir.Region, lane: ir.Value, processor: Processor, width: int = 0
+    ) -> None:
+        """`width` is the length of the row, if it is known."""
         self.b = builder
         self.body = body
         self.lane = lane
-        self.steps = steps
+        self.processor = processor
+        self.steps = costs.choose_steps(body, lane, processor, width)
+        if self._lanes_lose(body):
+            # The fast path may have far fewer gathers, so it has the last word.
+            with builder.inside():
+                fast, _ = self._interior(ir.Variable(ir.Type.I64, lane.bounds), ir.Variable(ir.Type.I64, lane.bounds))
+            if self._lanes_lose(fast):
+                self.steps = Steps()
+
+    def _lanes_lose(self, body: ir.Region) -> bool:
+        return self._worth_alone(body) > 1.15 * self.steps.lanes
+
+    def _worth_alone(self, body: ir.Region) -> float:
+        """How many items run one by one in the time of one vector."""
+        return costs.vector_cycles(body, self.lane, self.steps.lanes, self.processor) / costs.scalar_cycles(body)
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
         b = self.b
-        if self.steps.items == 1:
-            self._loop(self.body, begin, end, self.steps, unroll=True)
+        if b.facts.bounds(end)[1] == 1:
+            self._loop(self.body, begin, end, Steps(), unroll=True)
             return
         if isinstance(begin, ir.Const) and isinstance(end, ir.Const) and self._as_one_span(begin, end):
             return
@@ -74,7 +92,7 @@ class Row:
 
     def _run_inside(self, fast: ir.Region, anchor: ir.Value, room: ir.Value, end: ir.Value) -> Sequence[ir.Value]:
         b = self.b
-        overlaps = _may_run_twice(self.body)
+        overlaps = self.steps.items > 1 and _may_run_twice(self.body)
         if not overlaps:
             room = b.and_(room, -self.steps.items)
         stop = b.min(b.add(anchor, room), end)
@@ -97,28 +115,24 @@ class Row:
             self._loop(self.body, anchor, stop, Steps())
             return [stop]
 
-        few = int(costs.step_cycles(self.body, self.lane, lanes) / costs.step_cycles(self.body, self.lane, 1))
-        if few < 3:
+        if lanes == 1:
+            return one_by_one()
+        few = int(self._worth_alone(self.body))
+        if few < 4:
             return in_vectors()
         # A clamp at the edge makes every load a gather, which costs more than the few items there do alone.
         is_edge = b.and_(b.le(count, few), b.or_(b.eq(anchor, begin), b.eq(stop, end)))
         return b.if_(is_edge, one_by_one, in_vectors)
 
     def _loop(self, body: ir.Region, start: ir.Value, stop: ir.Value, steps: Steps, *, unroll: bool = False) -> None:
-        self.b.unroll = _UNROLLED_STATEMENTS if unroll else 0
-        item_loop(self.b, body, self.lane, start, stop, steps)
-        self.b.unroll = 0
-
-
-def item_loop(
-    builder: codegen.Simplifier, body: ir.Region, lane: ir.Value, start: ir.Value, stop: ir.Value, steps: Steps
-) -> None:
-    """One loop that runs `body` for each `start <= lane < stop`, in the given steps."""
-    counter = ir.Variable(ir.Type.I64, (max(builder.facts.bounds(start)[0], 0), builder.facts.bounds(stop)[1] - 1))
-    with builder.inside() as region:
-        builder.new[lane] = counter
-        builder.splice(body)
-    builder.emit(ir.For(counter, start, stop, (), (), region, schedule=steps))
+        b = self.b
+        counter = ir.Variable(ir.Type.I64, (max(b.facts.bounds(start)[0], 0), b.facts.bounds(stop)[1] - 1))
+        b.unroll = _UNROLLED_STATEMENTS if unroll else 0
+        with b.inside() as region:
+            b.new[self.lane] = counter
+            b.splice(body)
+        b.unroll = 0
+        b.emit(ir.For(counter, start, stop, (), (), region, schedule=steps))
 
 
 def _may_run_twice(body: ir.Region) -> bool:

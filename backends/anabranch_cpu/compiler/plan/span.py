@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
@@ -17,6 +18,12 @@ class Span(NamedTuple):
     limit: ir.Value
 
 
+class _Inequality(NamedTuple):
+    slope: int
+    rest: ir.Value
+    path: ir.Value
+
+
 class Conditions:
     """Each condition comes with a `path`, a bool that is false if no item of the span gets to where it matters."""
 
@@ -24,41 +31,44 @@ class Conditions:
         self.builder = builder
         self.anchor = anchor
         """The first item that is still to run. Where there is a choice, the span is made to suit it."""
-        self._end = end
+        self.end = end
         self._flags: dict[ir.Value, None] = {}
-        self._starts: dict[ir.Value, None] = {}
-        self._limits: dict[ir.Value, None] = {}
+        self._tightest: dict[Hashable, tuple[int, _Inequality]] = {}
 
     def require(self, holds: ir.Value, path: ir.Value) -> None:
         self._flags[self.builder.or_(self.builder.not_(path), holds)] = None
 
     def require_not_negative(self, slope: int, rest: ir.Value, path: ir.Value) -> None:
         """Keep to the items for which `slope * j + rest >= 0`."""
-        b = self.builder
-        if slope == 0:
-            self.require(b.ge(rest, 0), path)
-            return
-        crossing = b.op(ir.Opcode.FLOORDIV, rest, abs(slope))
-        if slope > 0:
-            self._starts[b.select(path, b.neg(crossing), 0)] = None
-        else:
-            self._limits[b.select(path, b.add(crossing, 1), ir.Type.I64.highest)] = None
+        terms, constant = self.builder.facts.sum(rest)
+        key = slope, frozenset(terms.items()), path
+        if key not in self._tightest or constant < self._tightest[key][0]:
+            self._tightest[key] = constant, _Inequality(slope, rest, path)
 
     def span(self) -> Span:
-        b = self.builder
+        b, starts, limits = self.builder, [], []
+        for _, (slope, rest, path) in self._tightest.values():
+            if slope == 0:
+                self.require(b.ge(rest, 0), path)
+                continue
+            crossing = b.op(ir.Opcode.FLOORDIV, rest, abs(slope))
+            if slope > 0:
+                starts.append(b.select(path, b.neg(crossing), 0))
+            else:
+                limits.append(b.select(path, b.add(crossing, 1), self.end))
         # What does not depend on the anchor is combined first, so that it can be hoisted out of the row.
         moving: set[ir.Value] = {self.anchor}
         for statement in b.current.statements:
             if isinstance(statement, ir.Op) and not moving.isdisjoint(statement.args):
                 moving.add(statement)
 
-        def combined(opcode: ir.Opcode, values: dict[ir.Value, None], total: ir.Value) -> ir.Value:
+        def combined(opcode: ir.Opcode, values: Iterable[ir.Value], total: ir.Value) -> ir.Value:
             for value in sorted(values, key=moving.__contains__):
                 total = b.op(opcode, total, value)
             return total
 
         return Span(
             combined(ir.Opcode.AND, self._flags, TRUE),
-            combined(ir.Opcode.MAX, self._starts, ir.Const(0, ir.Type.I64)),
-            b.min(combined(ir.Opcode.MIN, self._limits, ir.Const(ir.Type.I64.highest, ir.Type.I64)), self._end),
+            combined(ir.Opcode.MAX, starts, ir.Const(0, ir.Type.I64)),
+            combined(ir.Opcode.MIN, limits, self.end),
         )

@@ -1,0 +1,116 @@
+"""Speeds up loops in which each item walks along a row of its own, as in `a[i, k]`.
+
+Taken as they come, such accesses are gathers. Instead, a run of each lane's row is moved whole, and transposed to or
+from private memory, where the loop finds it as plain vectors. No operation changes its order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.schedule import Steps, Transfer, lane_uniformity, passes
+from anabranch_cpu.processors import Processor
+
+_FEWEST_PASSES = 3
+
+
+def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
+    walks: dict[ir.For, tuple[int, list[ir.Access]]] = {}
+    for items in kernel.body.walk():
+        if isinstance(items, ir.For) and isinstance(items.schedule, Steps) and items.schedule.lanes > 1:
+            loops = [inner for inner in items.body.walk() if isinstance(inner, ir.For)]
+            lanes = lane_uniformity(items) if loops else None
+            for loop in loops:
+                if lanes and (accesses := row_walks(loop, lanes, processor)):
+                    walks[loop] = items.schedule.lanes, accesses
+    if not walks:
+        return kernel
+    tiled = _Tiler(kernel, walks).run()
+    codegen.remove_dead_code(tiled.body)
+    return tiled
+
+
+def row_walks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
+    """The gathers and scatters that every pass makes, each at the element after the last pass's."""
+    inside = list(loop.body.walk())
+    # Only if nothing can end the loop early is every element of the run sure to be in range.
+    if loop.proceed or lanes.diverges(loop) or any(isinstance(s, ir.Check) for s in inside):
+        return []
+    if (passes(loop) or _FEWEST_PASSES) < _FEWEST_PASSES:
+        return []
+    unknown = {value: None for s in (loop, *inside) if not isinstance(s, ir.Op) for value in s.defines()}
+    operations = ir.Region([s for s in loop.body.statements if isinstance(s, ir.Op)])
+    progress = codegen.Uniformity(operations, {**unknown, loop.counter: 1})
+    accesses = [s for s in inside if isinstance(s, ir.Access)]
+    return [
+        access
+        for access in loop.body.statements
+        if isinstance(access, ir.Load | ir.Store)
+        and access.memory.space is not ir.Space.PRIVATE
+        and (processor.has_mask_registers or (processor.has_masked_memory and access.memory.element.bits >= 32))
+        and lanes.stride(access.index) is None
+        and progress.stride(access.index) == 1
+        and not any(_conflict(access, other, loop) for other in accesses)
+    ]
+
+
+def _conflict(access: ir.Access, other: ir.Access, loop: ir.For) -> bool:
+    """Whether moving `access` to the start or the end of its run could change what `other` sees or does."""
+    overlaps = other.memory is access.memory or (other.memory.may_alias and access.memory.may_alias)
+    if other is access or not overlaps or (isinstance(access, ir.Load) and isinstance(other, ir.Load)):
+        return False
+    load, store = (access, other) if isinstance(access, ir.Load) else (other, access)
+    order = [s for s in loop.body.statements if s is load or s is store]
+    is_update = isinstance(load, ir.Load) and isinstance(store, ir.Store) and order == [load, store]
+    return not (is_update and load.memory is store.memory and load.index is store.index)
+
+
+class _Tiler(codegen.Rewriter):
+    def __init__(self, kernel: ir.Kernel, walks: dict[ir.For, tuple[int, list[ir.Access]]]) -> None:
+        super().__init__(kernel)
+        self.walks = walks
+        self.places: dict[ir.Statement, tuple[ir.Memory, ir.Value]] = {}
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        if old not in self.places:
+            super().rewrite_effect(old)
+        elif isinstance(old, ir.Load):
+            self.new[old] = self.load(*self.places[old])
+        else:
+            self.store(*self.places[old], self.get(old.args[1]))
+
+    def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
+        if old not in self.walks:
+            return super().rewrite_for(old)
+        size, accesses = self.walks[old]
+        tiles = [self.allocate(ir.Space.PRIVATE, access.memory.element, size, "tile") for access in accesses]
+        start, stop, *inits = self.get_all(old.args)
+
+        def run_tile(first: ir.Value, *carried: ir.Value) -> Sequence[ir.Value]:
+            left = self.convert(self.sub(stop, first), ir.Type.U64 if stop.type.bits == 64 else ir.Type.U32)
+            count = self.convert(self.min(left, size), first.type)
+            self.new[old.counter] = first
+            self.splice(ir.Region(_index_arithmetic(old, accesses)))
+            moves = [Transfer(a, tile, self.get(a.index), count) for a, tile in zip(accesses, tiles, strict=True)]
+
+            def run_pass(place: ir.Value, *carried: ir.Value) -> Sequence[ir.Value]:
+                self.bind([old.counter, *old.carried], [self.add(first, place), *carried])
+                self.places.update((access, (tile, place)) for access, tile in zip(accesses, tiles, strict=True))
+                return self.splice(old.body)
+
+            self.current.statements += [move for move in moves if move.is_load]
+            results = self.for_(0, count, run_pass, carried)
+            self.current.statements += [move for move in moves if not move.is_load]
+            return [self.add(first, count), *results]
+
+        return self.while_(lambda first, *_: self.lt(first, stop), run_tile, [start, *inits])[1:]
+
+
+def _index_arithmetic(loop: ir.For, accesses: list[ir.Access]) -> list[ir.Statement]:
+    """The operations of the loop's body that the indices of the accesses need."""
+    needed = {access.index for access in accesses}
+    for statement in reversed(loop.body.statements):
+        if isinstance(statement, ir.Op) and statement in needed:
+            needed.update(statement.args)
+    return [statement for statement in loop.body.statements if isinstance(statement, ir.Op) and statement in needed]
