@@ -81,13 +81,13 @@ def select(cx: Context, view: View, index: Thing) -> View:
     count = len(indices)
     if count > view.ndim:
         raise cx.error(
-            code="bad-index",
+            code="bad-subscript",
             message=f"`{view.name}` is {describe(view)} here, but has {count} {'index' if count == 1 else 'indices'}",
             hint="write `a[()]` for the element of a 0-d array" if view.ndim == 0 else None,
         )
-    offset, positions = view.offset, []
+    offset, positions, ndim = view.offset, [], view.origins[0].ndim
     for axis, (item, extent, stride) in enumerate(zip(indices, view.shape, view.strides, strict=False)):
-        subject = f"`{view.name}`" if view.ndim == 1 else f"axis {axis} of `{view.name}`"
+        subject = f"`{view.name}`" if ndim == 1 else f"axis {ndim - view.ndim + axis} of `{view.name}`"
         positions.append(position(cx, _as_index(cx, item), extent, subject))
         offset = _add(cx, offset, multiply(cx, positions[-1], stride))
     shown = (*view.indices, *positions) if cx.target.debug else ()
@@ -99,13 +99,13 @@ def select(cx: Context, view: View, index: Thing) -> View:
 def _as_index(cx: Context, thing: Thing) -> Integer:
     if isinstance(thing, slice) or thing is None or thing is Ellipsis:
         raise cx.error(
-            code="bad-index",
+            code="bad-subscript",
             message="an array in a kernel is indexed by integers only",
             hint="loop over a range of indices, or take the view before the launch",
         )
     number = as_number(cx, thing, "an index")
     if type_of(cx, number) is Type.BOOL:
-        raise cx.error(code="bad-index", message="to NumPy, a bool index is a mask", hint="write int(x) for 0 or 1")
+        raise cx.error(code="bad-subscript", message="to NumPy, a bool index is a mask", hint="write int(x) for 0 or 1")
     return as_integer(cx, number, "an index")
 
 
@@ -114,7 +114,7 @@ def element(cx: Context, view: View, index: Thing) -> View:
     found = select(cx, view, index)
     if found.ndim:
         raise cx.error(
-            code="bad-index",
+            code="bad-subscript",
             message=f"`{view.name}` needs {view.ndim} {'index' if view.ndim == 1 else 'indices'} to name an element",
             hint="write one element at a time, in a loop",
         )
@@ -189,7 +189,7 @@ def _note_use(cx: Context, origin: Origin, reads: bool, writes: bool) -> None:
         is_table = origin.path is None
         reason = "a constant table" if is_table else "annotated ab.In"
         raise cx.error(
-            code="read-only-array",
+            code="read-only-write",
             message=f"`{origin.name}` is {reason}, so it cannot be written",
             hint="pass it as an argument" if is_table else "annotate it ab.Array instead",
         )

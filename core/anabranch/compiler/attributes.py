@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -16,9 +16,13 @@ from anabranch.compiler.things import NUMBER_CLASSES, Thing, View, describe
 _STABLE_PACKAGES = ("anabranch", "builtins", "math", "numpy", "operator")
 
 
-def is_stable(module_name: object) -> bool:
+def _is_stable(module_name: object) -> bool:
     """Whether a module's names are taken never to change, so that launches need not check them."""
     return str(module_name).partition(".")[0] in _STABLE_PACKAGES
+
+
+def is_library(function: FunctionType) -> bool:
+    return _is_stable(function.__globals__.get("__name__"))
 
 
 def attribute(cx: Context, owner: Thing, name: str, spelling: str) -> Thing:
@@ -29,7 +33,7 @@ def attribute(cx: Context, owner: Thing, name: str, spelling: str) -> Thing:
         if name == "dtype":
             return promotion.type_of(cx, owner).dtype
         raise _missing(cx, owner, name, "a number has `.dtype`, `.view(dtype)` and `.astype(dtype)`")
-    if isinstance(owner, tuple):
+    if isinstance(owner, tuple) and not hasattr(owner, "n_fields"):
         fields = getattr(owner, "_fields", ())
         if name in fields:
             return owner[fields.index(name)]
@@ -44,7 +48,7 @@ def _of_array(cx: Context, view: View, name: str) -> Thing:
         case "ndim":
             return view.ndim
         case "size":
-            return functools.reduce(functools.partial(arrays.multiply, cx), view.shape, 1)
+            return functools.reduce(functools.partial(arrays.multiply, cx), view.shape or (1,))
         case "dtype":
             return view.element.dtype
     raise _missing(cx, view, name, "in a kernel, an array has `.shape`, `.size`, `.ndim` and `.dtype`; loop over it")
@@ -52,7 +56,7 @@ def _of_array(cx: Context, view: View, name: str) -> Thing:
 
 def _of_object(cx: Context, owner: object, name: str, spelling: str) -> object:
     stable = isinstance(owner, np.dtype | np.finfo | np.iinfo) or (
-        isinstance(owner, ModuleType) and is_stable(owner.__name__)
+        isinstance(owner, ModuleType) and _is_stable(owner.__name__)
     )
     try:
         value = getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import functools
 import inspect
 from collections.abc import Callable
@@ -13,12 +14,12 @@ import numpy as np
 
 from anabranch.compiler import debugging, functions, intrinsics, limits, maths, refusals
 from anabranch.compiler.arrays import as_number
-from anabranch.compiler.attributes import is_stable
+from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
 from anabranch.compiler.definition import definition_of
 from anabranch.compiler.flow import Variables
-from anabranch.compiler.things import NUMBER_CLASSES, Keywords, Thing, View, describe, make_tuple
+from anabranch.compiler.things import NUMBER_CLASSES, Keywords, Thing, Unusable, View, describe, make_tuple
 from anabranch.errors import Error
 
 if TYPE_CHECKING:
@@ -62,9 +63,10 @@ def finish_call(frame: Evaluator, node: ast.Call, callee: Thing, owner: list[Thi
 
 def method_of(owner: Thing, name: str) -> FunctionType | None:
     """A method that the user wrote on a `NamedTuple`."""
-    if isinstance(owner, tuple) and isinstance(found := inspect.getattr_static(type(owner), name, None), FunctionType):
-        return found
-    return None
+    if not isinstance(owner, tuple) or type(owner) is tuple:
+        return None
+    found = inspect.getattr_static(type(owner), name, None)
+    return found if isinstance(found, FunctionType) and found.__globals__ is not vars(collections) else None
 
 
 def _keywords(frame: Evaluator, node: ast.Call) -> Named:
@@ -95,7 +97,7 @@ def apply(frame: Evaluator, node: ast.expr, callee: Any, args: list[Thing], name
     if handler := _ON_NUMBERS.get(id(callee)):
         return _handle(cx, callee, handler, *_as_numbers(cx, callee, args, named))
     if space := _SPACES.get(id(callee)):
-        name = frame.naming[1] if frame.naming and frame.naming[0] is node else f"{space} array"
+        name = frame.destinations.get(node, f"{space} array")
         return _handle(cx, callee, intrinsics.allocate, [space, node, name, *args], named)
     if callee is _replace or any(callee is method for method in functions.METHODS.values()):
         return _handle(cx, callee, callee, args, named)
@@ -200,7 +202,7 @@ def bind(cx: Context, function: FunctionType, args: list[Thing], named: Named, s
 
 
 def _depend_on(cx: Context, function: FunctionType, attribute: str) -> None:
-    if not is_stable(function.__globals__.get("__name__")):
+    if not is_library(function):
         cx.dependencies.read(function.__name__, "attribute", function, attribute)
 
 
@@ -208,15 +210,24 @@ def inline(frame: Evaluator, node: ast.AST, function: FunctionType, args: list[T
     cx, where = frame.cx, frame.cx.where
     _check_inlining(cx, function)
     _depend_on(cx, function, "__code__")  # a notebook's autoreload replaces it
-    definition = definition_of(function, where)
+    definition = definition_of(function, cx.culprit)
     callee = type(frame)(cx, function, definition, bind(cx, function, args, named))
     trail, cx.trail = cx.trail, (*cx.trail, node)
     cx.callers.append((function, where))
     try:
-        return callee.run()
+        result = callee.run()
+        if isinstance(result, Unusable) and result.cause and node is not frame.unused:
+            raise _mixed_results(cx, function, result.cause)
+        return result
     finally:
         cx.callers.pop()
         cx.trail, cx.where = trail, where
+
+
+def _mixed_results(cx: Context, function: FunctionType, cause: Error) -> Error:
+    cx.where = cause.location
+    hint = "end every path with `return` and a value" if "gives None" in cause.message else cause.hint
+    return cx.error(cause.code, f"`{function.__name__}` has no single result type: {cause.message}", hint)
 
 
 def _check_inlining(cx: Context, function: FunctionType) -> None:

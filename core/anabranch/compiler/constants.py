@@ -26,7 +26,7 @@ def lift(cx: Context, value: Any, name: str) -> Thing:
         return value.item() if small else scalar(ir.Const(value.item(), type_), weak=False)
     if isinstance(value, int | float):  # a subclass, such as an IntEnum
         return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, tuple | np.ndarray):
+    if isinstance(value, tuple | np.ndarray) and not hasattr(value, "n_fields"):  # such as `sys.float_info`
         key = ("lifted", id(value))
         if key not in cx.memo:  # the value is kept too, so that its id stays its own
             cx.memo[key] = (value, _tuple(cx, value, name) if isinstance(value, tuple) else _array(cx, value, name))
@@ -43,7 +43,7 @@ def table(cx: Context, contents: np.ndarray[Any, Any], element: Type, name: str,
         data = contents.astype(storage.dtype.newbyteorder("<")).tobytes() or bytes(storage.nbytes)
     key = ("table", storage, data)
     memory = cx.memo.setdefault(key, ir.Memory(ir.Space.CONSTANT, storage, name, len(data) // storage.nbytes, data))
-    origin = cx.adopt(Origin(name, memory, element))
+    origin = cx.adopt(Origin(name, memory, element, contents.ndim))
     origin.weak = weak
     return arrays.whole(origin, contents.shape)
 

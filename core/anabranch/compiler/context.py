@@ -38,6 +38,8 @@ class Context(ir.KernelBuilder):
         self.writes: set[Path] = set()
         self.callers: list[tuple[object, Location | None]] = []
         """The functions being inlined, outermost first, each with the place of its call."""
+        self.library_file: str | None = None
+        """The file of the kernel, if it is one of the library's own."""
         self.trail: tuple[Hashable, ...] = ()
         """The calls and unrolled passes that led here. With a node, it names one copy of that node's code."""
         self.memo: dict[Hashable, Any] = {}
@@ -56,14 +58,23 @@ class Context(ir.KernelBuilder):
                 return folded
         return self.emit(ir.Op(opcode, args, type, self.exact))
 
+    @property
+    def culprit(self) -> Location | None:
+        """The place to blame. Inside one of the library's own kernels there is none, which means the user's call."""
+        return self.where if self._is_users(self.where) else None
+
+    def _is_users(self, place: Location | None) -> bool:
+        return place is not None and place.filename != self.library_file
+
     def error(self, code: str, message: str, hint: str | None = None, note: str | None = None) -> CompileError:
-        return CompileError(message, code=code, location=self.where, hint=hint, note=note, related=self.calls())
+        return CompileError(message, code=code, location=self.culprit, hint=hint, note=note, related=self.calls())
 
     def unsupported(self, code: str, message: str, hint: str | None = None) -> UnsupportedError:
-        return UnsupportedError(message, code=code, location=self.where, hint=hint, related=self.calls())
+        return UnsupportedError(message, code=code, location=self.culprit, hint=hint, related=self.calls())
 
     def calls(self) -> list[tuple[str, Location | None]]:
-        return [("called from", place) for _, place in reversed(self.callers) if place != self.where]
+        places = dict.fromkeys(place for _, place in reversed(self.callers))
+        return [("called from", place) for place in places if place != self.where and self._is_users(place)]
 
     def supports(self, type: ir.Type) -> bool:
         """Whether the device has memory of this type."""
@@ -86,7 +97,7 @@ class Context(ir.KernelBuilder):
         values: Sequence[ir.Value] = (),
     ) -> None:
         if not (isinstance(condition, ir.Const) and condition.value):
-            self.check(condition, ir.Site(kind, template, self.where), values)
+            self.check(condition, ir.Site(kind, template, self.culprit), values)
 
     def adopt(self, origin: Origin) -> Origin:
         origin.number = len(self.origins)

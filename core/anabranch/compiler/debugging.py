@@ -30,7 +30,8 @@ class _Template:
             return "".join(map(self.of, node.values))
         if isinstance(node, ast.FormattedValue):
             spec = self.constant_text(node.format_spec) if node.format_spec else ""
-            return self.show(self.frame.evaluate(node.value), node.value, spec)
+            conversion = "" if node.conversion < 0 else "!s"
+            return self.show(self.frame.evaluate(node.value), node.value, conversion, spec)
         return self.show(self.frame.evaluate(node), node)
 
     def constant_text(self, node: ast.expr) -> str:
@@ -40,14 +41,17 @@ class _Template:
             raise self.frame.at(node).error(code="not-constant", message="this must be known while compiling")
         return template.format()
 
-    def show(self, thing: Thing, node: ast.expr, spec: str = "") -> str:
+    def show(self, thing: Thing, node: ast.expr, conversion: str = "!s", spec: str = "") -> str:
         cx = self.frame.at(node)
+        if isinstance(thing, View) and thing.ndim == 0:
+            thing = arrays.load(cx, thing)
         if isinstance(thing, View):
-            return escape(f"<{describe(thing)}>") if thing.ndim else self.show(arrays.load(cx, thing), node, spec)
+            return escape(f"<{describe(thing)}>")
         if isinstance(thing, tuple):
             return self._tuple(thing, node)
+        sample = thing.value.type.dtype.type(0) if isinstance(thing, Scalar) else thing
         try:
-            text = format(thing.value.type.dtype.type(0) if isinstance(thing, Scalar) else thing, spec)
+            text = format(str(sample) if conversion else sample, spec)
         except (TypeError, ValueError) as error:
             raise cx.error(code="bad-call", message=f"this cannot be formatted: {error}") from None
         if not isinstance(thing, Scalar):
@@ -55,7 +59,7 @@ class _Template:
         if not self.accepts(thing.value) or "{" in spec or "}" in spec:
             return escape(f"{{{self.frame.spelling(node)}}}")
         self.values.append(thing.value)
-        return f"{{:{spec}}}" if spec else "{!s}"
+        return f"{{{conversion}:{spec}}}"
 
     def _tuple(self, items: Any, node: ast.expr) -> str:
         self.frame.cx.step()

@@ -57,8 +57,10 @@ class Evaluator(Scope):
     def __init__(self, cx: Context, function: FunctionType, definition: Definition, variables: Variables) -> None:
         super().__init__(cx, function, definition, variables)
         self._literals: set[ast.expr] = set()
-        self.naming: tuple[ast.expr, str] | None = None
-        """The value being assigned and its variable, from which a new array takes its name."""
+        self.destinations: dict[ast.expr, str] = {}
+        """The variable that a call is assigned to, from which a new array takes its name."""
+        self.unused: ast.expr | None = None
+        """The latest expression that is a statement of its own."""
 
     def run(self) -> Thing:
         """Translate the function's body, and give its result."""
@@ -86,7 +88,7 @@ class Evaluator(Scope):
 
     def items(self, nodes: Iterable[ast.expr]) -> list[Thing]:
         """The values of a list of expressions, some of which may be starred."""
-        things = []
+        things: list[Thing] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 things += self.unpack(self.evaluate(node.value), node)

@@ -24,7 +24,7 @@ def _group(cx: Context, name: str) -> tuple[int, ...]:
         raise LaunchError(
             f"ab.{name}() needs groups, and this kernel has none",
             code="group-required",
-            location=cx.where,
+            location=cx.culprit,
             hint="give their size, as in @ab.kernel(group=64)",
             related=cx.calls(),
         )
@@ -63,9 +63,9 @@ def allocate(cx: Context, space: ir.Space, site: object, name: str, /, shape: Th
     extents = _constant_shape(cx, shape)
     element = cx.require(promotion.element_type(cx, dtype), f"`{name}`")
     size = max(math.prod(extents), 1)
-    key = (site, cx.trail, element, size)
+    key = (site, cx.trail, element, *extents)
     if key not in cx.memo:
-        cx.memo[key] = cx.adopt(Origin(name, ir.Memory(space, element, name, size), element))
+        cx.memo[key] = cx.adopt(Origin(name, ir.Memory(space, element, name, size), element, len(extents)))
     origin: Origin = cx.memo[key]
     if origin.memory not in cx.memories:
         cx.memories.append(origin.memory)

@@ -11,6 +11,9 @@ RESULT = "<result>"
 RESULT_MASK = 1
 EVERYTHING = -1
 
+# These are errors if they are reached, so what they assign must not count.
+_REFUSED_BINDERS = (ast.NamedExpr, ast.comprehension)
+
 
 class LoopFacts(NamedTuple):
     head: int
@@ -157,7 +160,7 @@ def _names_in(root: ast.AST) -> Iterator[ast.Name]:
     for node in pending:
         if type(node) is ast.Name:
             yield node
-        elif isinstance(node, ast.AST):
+        elif isinstance(node, ast.AST) and not isinstance(node, _REFUSED_BINDERS):
             pending += [getattr(node, field, None) for field in node._fields]
         elif isinstance(node, list):
             pending += node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from anabranch import ir
@@ -50,7 +50,7 @@ def while_(frame: Frame, node: ast.While) -> Outcome:
         guarded.where = loop.cause
         head = ir.Region(yields=(loop.running,)) if _is_constant(condition, True) else _region_of(guarded)
     frame.at(node.test)
-    loop.emit(ir.While(loop.carried, loop.inits, head, loop.body))
+    loop.emit(ir.While(loop.carried, loop.inits, head, loop.body), [condition])
     return outcome()
 
 
@@ -80,7 +80,8 @@ def _counted(frame: Frame, node: ast.For, arguments: list[Thing]) -> Outcome:
     loop = _Loop(frame, node, translate_body, counter)
     outcome = loop.leave(ends=True, runs=counting.passes is not None)
     frame.at(node.iter)
-    loop.emit(ir.For(counter, counting.start, counting.stop, loop.carried, loop.inits, loop.body, loop.proceed))
+    limits = (counting.start, counting.stop)
+    loop.emit(ir.For(counter, *limits, loop.carried, loop.inits, loop.body, loop.proceed), limits)
     return outcome()
 
 
@@ -160,7 +161,7 @@ class _Loop:
 
         What is returned gives the outcome, and must be called once the loop has been emitted.
         """
-        exits = {way: exit._replace(variables=self._export(exit)) for way, exit in self.jumps.items()}
+        exits: Outcome = {way: exit._replace(variables=self._export(exit)) for way, exit in self.jumps.items()}
         broke = self._lead_out(exits[Way.BREAK].flag) if len(exits) == 2 else None
         if not exits or (ends and (self.again or not runs)):
             variables = self._export(self.again, self.final) if runs and self.again else self.final
@@ -177,6 +178,23 @@ class _Loop:
             flags |= {Way.BREAK: cx.and_(jumped, broke), Way.RETURN: cx.and_(jumped, cx.not_(broke))}
         return {way: exit._replace(flag=flags[way]) for way, exit in exits.items()}
 
-    def emit(self, loop: ir.Loop) -> None:
+    def emit(self, loop: ir.Loop, controls: Sequence[ir.Value]) -> None:
+        """`controls` are its limits or its condition. If they cannot part the items of a group, only a jump can."""
         self.body.yields = tuple(self.yields)
         self.cx.emit(loop).results = tuple(self.results)
+        if self.jumps and self.cx.group and not self._may_vary(controls):
+            loop.where = self.cause
+
+    def _may_vary(self, values: Sequence[ir.Value]) -> bool:
+        """A cheap guess at what the uniformity check will find, good enough to choose which condition it quotes."""
+        sources: dict[ir.Value, list[ir.Value]] = {
+            carried: pair for carried, *pair in zip(self.carried, self.inits, self.yields, strict=True)
+        }
+        pending, seen = list(values), set(values)
+        for value in pending:
+            if isinstance(value, ir.Atomic) or (isinstance(value, ir.Coordinate) and value.kind != "group"):
+                return True
+            fresh = {*sources.get(value, ()), *(value.args if isinstance(value, ir.Op | ir.Load) else ())} - seen
+            seen |= fresh
+            pending += fresh
+        return False

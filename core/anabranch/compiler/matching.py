@@ -10,9 +10,11 @@ import __future__
 import ast
 import copy
 import dis
+import itertools
+import sys
 import threading
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import TypeAlias
 
@@ -21,9 +23,8 @@ from anabranch.compiler.texts import Lines
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _SILENCING = threading.Lock()
-# How a method is called depends on whether its owner was imported, which the function's own text does not show.
-_CALL_PLUMBING = frozenset({"PUSH_NULL", "EXTENDED_ARG"})
 _NAMING = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree})
+_NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.arg: "arg", ast.Attribute: "attr"}
 _OPERATORS = ("BINARY_", "COMPARE_", "UNARY_", "IS_OP", "CONTAINS_OP")
 
 
@@ -33,7 +34,8 @@ def find(function: FunctionType, lines: Lines) -> FunctionNode | None:
         return None
     with _SILENCING, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python has already shown the warnings about this text
-        return next((node for node in _nodes(code, lines) if _compiles_to(node, function)), None)
+        nodes = (_mangled(node, code) for node in _nodes(code, lines))
+        return next((node for node in nodes if _compiles_to(node, function)), None)
 
 
 def _nodes(code: CodeType, lines: Lines) -> Iterator[FunctionNode]:
@@ -73,28 +75,50 @@ def _parse(text: str) -> list[ast.stmt]:
         return []
 
 
+def _mangled(node: FunctionNode, code: CodeType) -> FunctionNode:
+    """The node with each `__name` spelled `_Class__name`, as Python does anywhere inside a class."""
+    path = code.co_qualname.split(".")
+    classes = [outer for outer, inner in itertools.pairwise(path) if "<locals>" not in (outer, inner)]
+    if not classes or not classes[-1].strip("_"):
+        return node
+    for inner in ast.walk(node):
+        field = _NAME_FIELDS.get(type(inner))
+        if field and (name := getattr(inner, field)).startswith("__") and not name.endswith("__"):
+            setattr(inner, field, f"_{classes[-1].lstrip('_')}{name}")
+    return node
+
+
 def _compiles_to(node: FunctionNode, function: FunctionType) -> bool:
     code = function.__code__
+    modules = [name for name in code.co_names if isinstance(function.__globals__.get(name), ModuleType)]
     try:
-        again = _compile(node, function)
+        if _essence(_compile(node, code, modules)) == _essence(code):
+            return True
+        again = _compile(node, code, _maybe_imported(code))
     except SyntaxError:
         return False
-    if _parameters(again) != _parameters(code):
-        return False
-    if _essence(again) == _essence(code):
-        return True
-    if any(name.startswith("@py") for name in (*code.co_names, *code.co_varnames)):  # pytest rewrote the asserts
-        asserts = [inner for inner in ast.walk(node) if isinstance(inner, ast.Assert)]
-        skipped = {line for inner in asserts for line in range(inner.lineno, (inner.end_lineno or 0) + 1)}
-        return _operands(again, skipped) == _operands(code, skipped)
-    return _steps(again) == _steps(code)
+    if not any(name.startswith("@py") for name in (*code.co_names, *code.co_varnames)):
+        return _essence(again) == _essence(code)
+    # pytest has rewritten the asserts, so only the other lines can be compared.
+    asserts = [inner for inner in ast.walk(node) if isinstance(inner, ast.Assert)]
+    skipped = {line for inner in asserts for line in range(inner.lineno, (inner.end_lineno or 0) + 1)}
+    return _parameters(again) == _parameters(code) and _operands(again, skipped) == _operands(code, skipped)
 
 
-def _compile(node: FunctionNode, function: FunctionType) -> CodeType:
+def _maybe_imported(code: CodeType) -> set[str]:
+    """Python compiles `name.f()` as a method call unless the module imports `name`, so the code shows which it did."""
+    names = {*code.co_names, *code.co_varnames, *code.co_freevars}
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG" or step.is_jump_target]
+    for owner, step in itertools.pairwise(steps):
+        flagged = sys.version_info >= (3, 12) and step.opname == "LOAD_ATTR" and (step.arg or 0) & 1
+        if (flagged or step.opname == "LOAD_METHOD") and not step.is_jump_target and owner.opname != "LOAD_ATTR":
+            names.difference_update(_names(owner)[-1:])
+    return names
+
+
+def _compile(node: FunctionNode, code: CodeType, imported: Iterable[str]) -> CodeType:
     """Compile the node inside a function that binds its free variables, in a module that has its imports."""
-    code = function.__code__
-    modules = [name for name in code.co_names if isinstance(function.__globals__.get(name), ModuleType)]
-    imports = "".join(f"import {name}\n" for name in modules if name.isidentifier())
+    imports = "".join(f"import {name}\n" for name in imported if name.isidentifier())
     own_name = "" if code.co_name in (*code.co_freevars, "<lambda>") else f"global {code.co_name}"
     module = ast.parse(f"{imports}def outer({', '.join(code.co_freevars)}):\n {own_name or 'pass'}")
     outer = module.body[-1]
@@ -119,11 +143,12 @@ def _last_code(code: CodeType) -> CodeType:
 
 def _parameters(code: CodeType) -> Hashable:
     named = code.co_argcount + code.co_kwonlyargcount
-    return code.co_argcount, code.co_posonlyargcount, tuple(map(_unmangled, code.co_varnames[:named]))
+    return code.co_argcount, code.co_posonlyargcount, code.co_varnames[:named]
 
 
 def _essence(code: CodeType) -> Hashable:
-    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, tuple(map(_constant, code.co_consts))
+    names = (_parameters(code), code.co_names, code.co_varnames, code.co_freevars)
+    return code.co_code, names, tuple(map(_constant, code.co_consts))
 
 
 def _constant(value: object) -> Hashable:
@@ -132,28 +157,10 @@ def _constant(value: object) -> Hashable:
     return value if isinstance(value, frozenset) else repr(value)
 
 
-def _unmangled(name: object) -> object:
-    """`__x` for `_Class__x`, which is what Python calls it inside a class."""
-    return name[name.index("__") :] if isinstance(name, str) and name.startswith("_") and "__" in name else name
-
-
-def _operand(instruction: dis.Instruction) -> Hashable:
-    if instruction.opcode in _NAMING:
-        return _unmangled(instruction.argval)
-    if instruction.opcode in dis.hasconst:
-        return _constant(instruction.argval)
-    return None if instruction.opcode in dis.hasjrel else instruction.arg
-
-
-def _steps(code: CodeType) -> list[Hashable]:
-    """The instructions, less what depends on the code around the function. Positions stand in for jump targets."""
-    return [
-        (step.opname, _operand(step), None if "CALL" in step.opname else step.positions)
-        if step.opname not in ("LOAD_METHOD", "LOAD_ATTR", "KW_NAMES")
-        else _operand(step)
-        for step in dis.get_instructions(code)
-        if step.opname not in _CALL_PLUMBING and step.positions and step.positions.end_col_offset != 0
-    ]
+def _names(step: dis.Instruction) -> tuple[str, ...]:
+    if step.opcode not in _NAMING:
+        return ()
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
 def _operands(code: CodeType, skipped: set[int]) -> set[Hashable]:
@@ -166,8 +173,7 @@ def _operands(code: CodeType, skipped: set[int]) -> set[Hashable]:
         if step.opname.startswith(_OPERATORS):
             found.add((step.opname, step.argrepr, place))
         elif step.opcode in _NAMING:
-            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-            found.update((_unmangled(name), place.lineno) for name in names)
+            found.update((name, place.lineno) for name in _names(step))
         elif step.opcode in dis.hasconst and step.argval is not None:
             found.add((_constant(step.argval), place))
     return found

@@ -38,8 +38,9 @@ _BINARY = "atan2 hypot copysign fmod pow"
 
 def _apply(cx: Context, opcode: Opcode, *numbers: Number) -> Number:
     """A function of real numbers. On Python numbers it gives a Python float."""
-    if not any(isinstance(number, Scalar) for number in numbers):
-        return _on_host(opcode.value, [to_float(cx, number) for number in numbers])  # type: ignore[arg-type]
+    constants = [to_float(cx, number) for number in numbers if not isinstance(number, Scalar)]
+    if len(constants) == len(numbers):
+        return _on_host(opcode.value, constants)
     kind = float_kind(cx, *numbers)
     return scalar(cx.op(opcode, *[coerce(cx, number, kind.type) for number in numbers]), kind.weak)
 

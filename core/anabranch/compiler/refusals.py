@@ -96,7 +96,7 @@ def subscript(cx: Context, container: Thing) -> CompileError:
         hint = "pass it to the kernel as an argument"
     elif callable(container):
         hint = "a kernel cannot launch another: put the shared code in a plain function, and call that"
-    return cx.error(code="bad-index", message=f"{describe(container)} cannot be indexed in a kernel", hint=hint)
+    return cx.error(code="bad-subscript", message=f"{describe(container)} cannot be indexed in a kernel", hint=hint)
 
 
 def iteration(cx: Context, thing: Thing) -> CompileError:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from types import FunctionType
 
-from anabranch.compiler.attributes import is_stable
+from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
 from anabranch.compiler.definition import Definition
@@ -22,8 +23,7 @@ class Scope:
         self.definition = definition
         self.liveness = definition.liveness
         self.variables = variables
-        module = str(function.__globals__.get("__name__"))
-        self.is_library = is_stable(module)
+        self.is_library = is_library(function)
         self.blamed: Location | None = cx.where if self.is_library and cx.callers else None
         """For one of the library's own helpers, the call that stands for all of its code."""
 
@@ -51,7 +51,7 @@ class Scope:
             names = function.__globals__
             value = names.get(name, MISSING) if self.is_library else read(name, "item", names, name)
             if value is MISSING:
-                value = function.__builtins__.get(name, MISSING)
+                value = vars(builtins).get(name, MISSING)
         if value is MISSING:
             import difflib  # only an error needs it
 

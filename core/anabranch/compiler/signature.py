@@ -68,7 +68,7 @@ ArgumentType: TypeAlias = ArrayType | ScalarType | TupleType | Constant
 def constant_key(value: object) -> Hashable:
     """Equal for values that compile alike. Unlike `==`, it tells 1 from 1.0 and 0.0 from -0.0, and matches NaN."""
     if isinstance(value, np.ndarray | np.generic):
-        return type(value), value.dtype, value.shape, value.tobytes()
+        return type(value).__name__, value.dtype, value.shape, value.tobytes()
     if isinstance(value, float):
         return float, struct.pack("d", value)
     if isinstance(value, tuple):

@@ -9,6 +9,7 @@ import textwrap
 import typing
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from types import FrameType, FunctionType
 from typing import Any, Literal, NamedTuple
 
@@ -27,7 +28,8 @@ class Annotation(NamedTuple):
     type: Any = None
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Source:
     """A kernel's function, as it was when the kernel was defined."""
 
     function: FunctionType

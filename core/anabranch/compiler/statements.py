@@ -13,7 +13,7 @@ from anabranch.compiler import arrays, debugging, flow, loops, refusals
 from anabranch.compiler.expressions import Evaluator
 from anabranch.compiler.flow import Exit, Outcome, Side, Way
 from anabranch.compiler.liveness import EVERYTHING, RESULT, RESULT_MASK, clauses
-from anabranch.compiler.things import Thing, Unusable, View, describe
+from anabranch.compiler.things import Thing, View, describe
 
 _NESTING_BY_CHOICE = 20
 """Past this depth, guards and `elif`s are chained by flags instead of being nested."""
@@ -40,12 +40,7 @@ class Frame(Evaluator):
 
     def run(self) -> Thing:
         outcome = self.execute(Block(self.definition.body, 0, Way.RETURN))
-        result = outcome[Way.RETURN].variables[RESULT]
-        if isinstance(result, Unusable) and (cause := result.cause):
-            message = f"`{self.function.__name__}` has no single result type: {cause.message}"
-            self.cx.where = cause.location
-            raise self.cx.error(cause.code, message, f"end every path with `return`, and {cause.hint}")
-        return result
+        return outcome[Way.RETURN].variables[RESULT]
 
     def execute(self, block: Block) -> Outcome:
         return self._finish(self._run_to_jump(block), block)
@@ -151,11 +146,17 @@ class Frame(Evaluator):
         if node.value is None:
             return
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        if isinstance(targets[0], ast.Name):
-            self.naming = (node.value, targets[0].id)
+        self._note_destinations(targets[0], node.value)
         thing = self.evaluate(node.value)
         for target in targets:
             self.assign(target, thing)
+
+    def _note_destinations(self, target: ast.expr, value: ast.expr) -> None:
+        if isinstance(target, ast.Name) and isinstance(value, ast.Call):
+            self.destinations[value] = target.id
+        elif isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            for part, item in zip(target.elts, value.elts, strict=False):
+                self._note_destinations(part, item)
 
     def _augmented(self, node: ast.AugAssign, block: Block) -> None:
         if isinstance(node.target, ast.Name):
@@ -167,6 +168,7 @@ class Frame(Evaluator):
         arrays.store(self.at(node.target), place, new)
 
     def _expression(self, node: ast.Expr, block: Block) -> None:
+        self.unused = node.value
         self.evaluate(node.value)
 
     def _assert(self, node: ast.Assert, block: Block) -> None:

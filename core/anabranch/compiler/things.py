@@ -6,6 +6,7 @@ Python's own bools, ints and floats are the constants of the number rules.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -48,11 +49,12 @@ def scalar(value: ir.Value, weak: bool = True) -> Number:
 class Origin:
     """An array that views are taken of: an argument, a shared or private array, or a table."""
 
-    def __init__(self, name: str, memory: ir.Memory, element: ir.Type, path: Path | None = None) -> None:
+    def __init__(self, name: str, memory: ir.Memory, element: ir.Type, ndim: int, path: Path | None = None) -> None:
         self.name = name
         self.memory = memory
         self.element = element
         """What the kernel sees. A table's memory may be of another type, which the device has."""
+        self.ndim = ndim
         self.path = path
         self.weak = False
         """Whether its elements are Python numbers."""
@@ -130,17 +132,22 @@ def make_tuple(kind: type, items: Iterable[Thing]) -> tuple[Thing, ...]:
 
 def map_values(thing: Thing, replace: Callable[[ir.Value], ir.Value]) -> Thing:
     """The thing with each of its IR values replaced; the thing itself if none changes."""
-    if isinstance(thing, Scalar):
-        value = replace(thing.value)
-        return thing if value is thing.value else Scalar(value, thing.weak)
-    if isinstance(thing, View):
-        parts = map_values(thing.parts, replace)
-        return thing if parts is thing.parts else View(thing.origins, thing.ndim, parts)
-    if isinstance(thing, tuple):
-        items = [map_values(item, replace) for item in thing]
-        if any(new is not old for new, old in zip(items, thing, strict=True)):
-            return make_tuple(tuple_class(thing), items)
-    return thing
+    done: dict[int, Thing] = {}  # one tuple may occur in another very many times
+
+    def visit(part: Thing) -> Thing:
+        if isinstance(part, Scalar):
+            value = replace(part.value)
+            return part if value is part.value else Scalar(value, part.weak)
+        if isinstance(part, View):
+            parts = visit(part.parts)
+            return part if parts is part.parts else View(part.origins, part.ndim, parts)
+        if isinstance(part, tuple) and id(part) not in done:
+            items = [visit(item) for item in part]
+            same = all(map(operator.is_, items, part))
+            done[id(part)] = part if same else make_tuple(tuple_class(part), items)
+        return done.get(id(part), part)
+
+    return visit(thing)
 
 
 def constant_integer(thing: Thing) -> int | None:

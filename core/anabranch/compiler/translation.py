@@ -9,6 +9,7 @@ from typing import Literal
 from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.compiler import calls, functions, limits
+from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
 from anabranch.compiler.signature import (
@@ -32,6 +33,8 @@ def translate(
     """`arguments` has a type for each of the source's parameters, and `ndim` is the grid's."""
     cx = Context(source.name, ndim, options, target)
     cx.where = source.location
+    if is_library(source.function):
+        cx.library_file = source.location.filename
     _check_group(cx)
     if target.debug:
         cx.watch()
@@ -67,7 +70,8 @@ class _Parameters:
 
     def declare(self, source: Source, arguments: Sequence[ArgumentType]) -> tuple[list[Thing], dict[str, Thing]]:
         """The positional and keyword arguments with which to call the kernel's function."""
-        args, named = [], {}
+        args: list[Thing] = []
+        named = {}
         for position, (parameter, type) in enumerate(zip(source.signature.parameters.values(), arguments, strict=True)):
             thing = self._argument(type, (position,), parameter.name)
             thing = self._annotated(thing, source.annotations[parameter.name])
@@ -135,5 +139,5 @@ class _Parameters:
         offset = part("offset", 0, 0)
         shape = [part("extent", axis, 0 if array.empty else 1) for axis in range(array.ndim)]
         strides = [part("stride", axis, -limit) for axis in range(array.ndim - len(unit))]
-        origin = cx.adopt(Origin(name, self.buffers[array.slot], array.element, path))
+        origin = cx.adopt(Origin(name, self.buffers[array.slot], array.element, array.ndim, path))
         return View((origin,), array.ndim, (origin.number, offset, *shape, *strides, *unit))

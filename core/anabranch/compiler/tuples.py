@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +14,16 @@ from anabranch.compiler.comparison import compare
 from anabranch.compiler.context import Context
 from anabranch.compiler.junction import either
 from anabranch.compiler.promotion import Kind, coerce, join, kind_of
-from anabranch.compiler.things import NUMBER_CLASSES, Scalar, Thing, View, constant_integer, describe
+from anabranch.compiler.things import (
+    NUMBER_CLASSES,
+    Scalar,
+    Thing,
+    View,
+    constant_integer,
+    describe,
+    make_tuple,
+    tuple_class,
+)
 
 _LARGEST_ROW = 256
 
@@ -32,12 +40,15 @@ def subscript(cx: Context, items: tuple[Thing, ...], index: Thing, name: str) ->
     index = arrays.as_integer(cx, index, "the index of a tuple")
     known = constant_integer(index)
     if not items or (known is not None and not -len(items) <= known < len(items)):
-        raise cx.error(code="bad-index", message=f"the index is out of range for {describe(items)}")
+        raise cx.error(code="bad-subscript", message=f"the index is out of range for {describe(items)}")
     if known is not None:
         return items[known]
     view = items.view if isinstance(items, _Row) else _as_table(cx, items, name)
     if view is not None:
         return _contents(cx, arrays.select(cx, view, index))
+    if _is_rectangular(items) and len({tuple_class(item) for item in items}) == 1:
+        columns = zip(*items, strict=True)  # each keeps a type of its own, as in rows of (offset, weight)
+        return make_tuple(tuple_class(items[0]), [subscript(cx, column, index, name) for column in columns])
     position = arrays.position(cx, index, len(items), f"`{name}`")
     chosen = items[0]
     for number, item in enumerate(items[1:], 1):
@@ -66,7 +77,7 @@ def bounded(cx: Context, items: Sequence[Thing]) -> tuple[Thing, ...]:
     return tuple(items)
 
 
-def _giving(thing: Thing) -> Any:
+def _giving(thing: Thing) -> Callable[[], Thing]:
     return lambda: thing
 
 
@@ -92,17 +103,21 @@ def _contents(cx: Context, view: View) -> Thing:
 def _as_table(cx: Context, items: tuple[Thing, ...], name: str) -> View | None:
     """The table of a tuple of constant numbers, or of equally long tuples of them."""
     shape, leaves = [len(items)], list(items)
-    while all(type(leaf) is tuple and leaf and len(leaf) == len(leaves[0]) for leaf in leaves):
+    while _is_rectangular(leaves) and all(type(leaf) is tuple for leaf in leaves):
         shape.append(len(leaves[0]))
         leaves = list(bounded(cx, [item for leaf in leaves for item in leaf]))
     if not all(_is_constant(leaf) for leaf in leaves):
         return None
     if len(shape) > 1 and len({kind_of(cx, leaf) for leaf in leaves}) > 1 and shape[1] <= _LARGEST_ROW:
-        return None  # rows such as (offset, weight) keep a type for each column
+        return None
     kind = _common_kind(cx, leaves)
     values = [coerce(cx, leaf, kind.type) for leaf in leaves]
     contents = np.array([value.value for value in values if isinstance(value, ir.Const)], kind.type.dtype)
     return constants.table(cx, contents.reshape(shape), kind.type, name, kind.weak)
+
+
+def _is_rectangular(rows: Sequence[Thing]) -> bool:
+    return all(isinstance(row, tuple) and row and len(row) == len(rows[0]) for row in rows)
 
 
 def _is_constant(thing: Thing) -> bool:
