@@ -41,7 +41,8 @@ def blur(image: Any, out: Any) -> None:
 
 def blur_in_numpy(image: Floats) -> Floats:
     rows = image[:-2] + image[1:-1] + image[2:]
-    return (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / np.float32(9)
+    mean: Floats = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
+    return mean
 
 
 @ab.kernel

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +67,7 @@ class Arguments:
         return any(kind.wide for kind in self.arrays.values())
 
     @property
-    def pattern(self) -> Hashable:
+    def pattern(self) -> tuple[object, ...]:
         """All that a launcher assumes of these arguments beyond their `types`."""
         spellings = tuple(
             constant_key(part.value) if isinstance(part.type, Constant) else type(part.value)

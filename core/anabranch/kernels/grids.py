@@ -44,12 +44,12 @@ def _read(spelling: object, group: Grid | None) -> Grid:
         grid = extents_of(spelling)
     except TypeError:
         raise _refusal(f"a grid is made of integers, not {reprlib.repr(spelling)}") from None
+    if math.prod(abs(extent) or 1 for extent in grid) > MOST_ITEMS:
+        raise _refusal("the grid has more than 2**60 items")
     if not 1 <= len(grid) <= 3:
         raise _refusal(f"a grid has 1 to 3 dimensions, and {grid} has {len(grid)}")
     if min(grid) < 0:
         raise _refusal(f"the grid {grid} has a negative extent")
-    if math.prod(grid) > MOST_ITEMS:
-        raise _refusal("the grid has more than 2**60 items")
     if group and len(group) != len(grid):
         raise _refusal(f"the grid {grid} and the kernel's group {group} differ in their number of dimensions")
     return grid

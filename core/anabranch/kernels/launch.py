@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from sys import _getframe
+from types import CodeType
 from typing import Any
 
 from anabranch.compiler import Path, Source
@@ -22,9 +23,6 @@ from anabranch.spi import Backend, OfflineBackend, Target
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""
-
-_user_modules: set[object] = set()
-"""The names of the modules whose frames are known to be the user's own."""
 
 
 class CompiledKernel:
@@ -60,21 +58,21 @@ class Launch:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """Queue the kernel on the current stream. With an array that is not ours among the arguments, wait for it."""
+        dispatcher = self._dispatcher
         if kwargs or len(args) != self._arity:
-            args = self._dispatcher.binder.bind(args, kwargs)
+            args = dispatcher.binder.bind(args, kwargs)
         site: CallSite | None
         try:
             caller = _getframe(1)
         except ValueError:  # A thread was started with this as its only function.
             site = user_site()
         else:
-            site = (caller.f_code, caller.f_lasti)
-            if caller.f_globals.get("__name__") not in _user_modules:
-                site = _confirm(site, caller.f_globals.get("__name__"))
+            code = caller.f_code
+            site = (code, caller.f_lasti) if code is dispatcher.users_code else dispatcher.find_site(code)
         for launcher in self._recent:
             if launcher(self._grid, args, site):
                 return
-        self._dispatcher.launch(self._grid, args, site, self._recent)
+        dispatcher.launch(self._grid, args, site, self._recent)
 
     def compile(
         self, /, *args: Any, target: str | devices.Device | Context | None = None, **kwargs: Any
@@ -86,25 +84,26 @@ class Launch:
         return f"<launch of {self._dispatcher.source.name} over {self._grid}>"
 
 
-def _confirm(site: CallSite, module: object) -> CallSite | None:
-    found = user_site()
-    if found == site:
-        _user_modules.add(module)
-    return found
-
-
 class Dispatcher:
     """All that the launches of one kernel share."""
 
     def __init__(self, source: Source, options: KernelOptions) -> None:
         self.source = source
         self.binder = Binder(source)
+        self.users_code: CodeType | None = None
+        """The last caller that was found to be the user's own, so that its next launch need not search the stack."""
         self._before = flows.current_flow if options.flow_only else None
         self._specialisations = Specialisations(source, options)
         self._recent: dict[tuple[int, bool], list[Launcher]] = {}
 
     def over(self, grid: Grid) -> Launch:
         return Launch(self, grid, [] if 0 in grid else self._recent.setdefault((len(grid), is_wide(grid)), []))
+
+    def find_site(self, caller: CodeType) -> CallSite | None:
+        site = user_site()
+        if site is not None and site[0] is caller:
+            self.users_code = caller
+        return site
 
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         """Launch what no recent launcher took as it came."""

@@ -18,7 +18,7 @@ import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterable
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, Protocol
 
 from anabranch.compiler import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
@@ -59,15 +59,15 @@ def make_launcher(
     if before is not None:
         writer.lines.append(f"{writer.constant(before)}()")
     writer.launch(program)
-    exec(_compile(tuple(writer.lines)), writer.namespace)
-    launcher: Launcher = writer.namespace.pop("launch")
-    return launcher
+    # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
+    return FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
 
 
 @functools.lru_cache(maxsize=256)
 def _compile(lines: tuple[str, ...]) -> CodeType:
-    text = "\n    ".join(("def launch(grid, values, site, trusted=False):", *lines))
-    return compile(text, "<anabranch launcher>", "exec")
+    text = "\n    ".join(("def launch(grid, values, site, trusted):", *lines))
+    module = compile(text, "<anabranch launcher>", "exec")
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
 def _variable(path: Path) -> str:

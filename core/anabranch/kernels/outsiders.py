@@ -92,7 +92,7 @@ class Outsiders:
                 self._host[path] = _plain(host)
 
     def _admit_host(self, context: Context) -> None:
-        borrowed = {path: interchange.borrow(context, array) for path, array in self._host.items()}
+        borrowed = {path: interchange.borrow(context, array, View) for path, array in self._host.items()}
         self._stand_ins |= {path: view for path, view in borrowed.items() if view is not None}
         if None not in borrowed.values():
             return

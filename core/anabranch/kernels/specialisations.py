@@ -78,6 +78,12 @@ class Specialisations:
         return remember(self._known, key, made)
 
     def _translate(self, ndim: int, wide: bool, arguments: Arguments, target: Target) -> Translation:
+        if self._source.is_stub:
+            raise UnsupportedError(
+                f"the kernel {self._source.name} has no code for {target.backend}, since its body is `...`",
+                code="no-body",
+                hint="write the body in Python; one that does nothing is `pass`",
+            )
         if wide and "int64" not in target.capabilities:
             raise UnsupportedError(
                 f"without 64-bit integers, no grid or array may reach past {ir.NARROW_LIMIT} elements",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -18,7 +18,7 @@ from anabranch.runtime.views import View
 
 Group: TypeAlias = dict[Path, Host]
 
-_EFFORT = 100_000
+_EFFORT: Any = 100_000
 """The most candidates that NumPy tries in deciding whether two arrays share an element."""
 
 
@@ -26,7 +26,8 @@ def sharing_groups(arrays: Group) -> list[Group]:
     """The arrays, divided so that no two groups share a byte."""
     groups: list[Group] = []
     for path, array in arrays.items():
-        joined, apart = {}, []
+        joined: Group = {}
+        apart = []
         for group in groups:
             if any(_share(array, other) for other in group.values()):
                 joined |= group

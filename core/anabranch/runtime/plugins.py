@@ -80,7 +80,7 @@ def load(entry_points: Iterable[EntryPoint]) -> Loaded:
     for entry_point in entry_points:
         try:
             plugin = _register(entry_point)
-            backends = plugin.collect("anabranch_backends", Backend)
+            backends = plugin.collect("anabranch_backends", Backend)  # type: ignore[type-abstract]
             _check(backends, taken=set(sound))
         except (Exception, SystemExit) as error:
             broken.append(FoundBackend(entry_point.name, None, _describe(error)))

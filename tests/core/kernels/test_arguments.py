@@ -229,6 +229,12 @@ def test_a_wrong_launch_is_an_error_at_the_users_line_and_changes_nothing(name):
     assert out.numpy().tolist() == [2, 0, 0, 0]
 
 
+def test_a_grid_too_long_to_print_is_refused():
+    for grid in (-(10**5000), (0, 10**5000)):
+        with pytest.raises(ab.LaunchError):
+            fill[grid]
+
+
 def test_a_released_array_is_refused_whatever_the_grid():
     fill[4](ab.zeros(4), 1.0)
     for grid in (4, 0):

@@ -106,6 +106,12 @@ def test_kernel_from_source_takes_the_last_function():
     assert result(decorated) == float(np.float32(0.1))
 
 
+def test_a_body_of_dots_is_not_mistaken_for_one_that_does_nothing():
+    with pytest.raises(ab.UnsupportedError, match="no code for cpu"):
+        ab.kernel_from_source("def later(): ...")[1]()
+    ab.kernel_from_source("def nothing(): pass")[1]()
+
+
 def test_flow_only_kernels_run_only_in_flows():
     only, out = fill.with_options(flow_only=True), ab.zeros(1)
     for value in (1.0, 2.0):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Coroutine
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, final, overload
 
 from anabranch.errors import CallSite, Error, Location, ScopeError, fallback_site, user_site
 from anabranch.runtime import ambient, contexts, streams
@@ -37,6 +37,7 @@ def current_scope() -> Scope | None:
     return innermost and innermost._nearest_open()
 
 
+@final
 class Scope(Owner):
     """When its block ends, its children are joined, the device is done, faults are raised, and its arrays are released.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
-import contextlib
 import contextvars
 import functools
 import inspect
@@ -12,6 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from anabranch.errors import Location, ScopeError
 from anabranch.runtime import ambient
+from anabranch.runtime.engine import wait_for_mark
+from anabranch.runtime.points import _deadline
+from anabranch.runtime.scopes.latch import Latch
 from anabranch.runtime.scopes.ownership import shared
 from anabranch.runtime.scopes.workers import pool
 
@@ -43,17 +44,16 @@ class Task(Generic[T]):
         self._cancelled = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._coroutine: asyncio.Task[None] | None = None
-        self._finished: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._finished.set_running_or_notify_cancel()  # So that cancelling one waiter disturbs no other.
+        self._finished = Latch()
 
     def result(self, timeout: float | None = None) -> T:
         """Wait for the child, though not for the device. Returns its value, whose arrays the scope now owns."""
         ambient.refuse_in_flow("waiting for a task")
         caller = ambient.running_task()
-        if caller is not None and caller.get_loop() is self._loop and not self._finished.done():
+        if caller is not None and caller.get_loop() is self._loop and not self._finished.is_open:
             message = f"waiting for {self._name} here would block the event loop that runs it"
             raise self._error(ScopeError, message, code="blocking-wait", hint="write `await task`")
-        if not self._wait(timeout):
+        if not self._wait(None if timeout is None else _deadline(timeout)):
             message = f"{self._name} did not finish in {timeout} s"
             raise self._error(ScopeError.also(TimeoutError), message, code="task-timeout")
         return self._collect()
@@ -64,28 +64,25 @@ class Task(Generic[T]):
         return self._collect()
 
     def __repr__(self) -> str:
-        return f"<{'finished' if self._finished.done() else 'unfinished'} task {self._name}>"
+        return f"<{'finished' if self._finished.is_open else 'unfinished'} task {self._name}>"
 
-    def _wait(self, timeout: float | None = None) -> bool:
-        if not self._finished.done():
-            with pool.waiting(), contextlib.suppress(TimeoutError):
-                self._finished.result(None if timeout == float("inf") else timeout)
-        return self._finished.done()
+    def _wait(self, deadline: float | None = None) -> bool:
+        if self._finished.is_open:
+            return True
+        with pool.waiting():
+            return wait_for_mark(self._finished, deadline)
 
     async def _wait_async(self) -> None:
-        import asyncio
-
-        if not self._finished.done():
+        if not self._finished.is_open:
             with pool.waiting():
-                await asyncio.wrap_future(self._finished)
+                await self._finished.opened()
 
     def _collect(self) -> T:
         self._collected = True
         if self._failure is not None:
             raise self._failure
         if not hasattr(self, "_value"):
-            kind = ScopeError.also(concurrent.futures.CancelledError)
-            raise self._error(kind, f"{self._name} was cancelled", code="task-cancelled")
+            raise self._error(ScopeError, f"{self._name} was cancelled", code="task-cancelled")
         return self._value
 
     def _error(self, kind: type[ScopeError], message: str, *, code: str, hint: str | None = None) -> ScopeError:
@@ -118,7 +115,7 @@ class Task(Generic[T]):
 
     def _finish(self) -> None:
         self._on_finish(self)
-        self._finished.set_result(None)
+        self._finished.open()
 
     def _run(self, call: Callable[[], T]) -> None:
         if not self._claim():
