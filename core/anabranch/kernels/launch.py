@@ -156,12 +156,13 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def _showing_launch(self) -> Iterator[None]:
-        """Make an error in compiling point into the kernel, and show the launch beside it."""
+        """Make an error in compiling point into the user's kernel, and show the launch beside it."""
         try:
             yield
         except Error as error:
             launch = user_location()
-            if error.location == launch and not isinstance(error, LaunchError):
+            ours = str(self.source.function.__module__).partition(".")[0] == "anabranch"
+            if error.location == launch and not (ours or isinstance(error, LaunchError)):
                 error.location = self.source.location
             if launch is not None and error.location != launch:
                 error.related.append(("launched here", launch))
