@@ -29,7 +29,13 @@ class Context(ir.KernelBuilder):
         self.float_type = options.float_type if "float64" in target.capabilities else ir.Type.F32
         """The type of a Python float, and of any float64 that nothing asked for."""
         super().__init__(
-            name, ndim, group=options.group, math=options.math, wide=options.wide, index_type=self.int_type
+            name,
+            ndim,
+            group=options.group,
+            math=options.math,
+            wide=options.wide,
+            short_row=options.short_row,
+            index_type=self.int_type,
         )
         self.target = target
         self.checked = options.checked

@@ -27,6 +27,8 @@ class ArrayType(NamedTuple):
     """Whether the last stride is one element."""
     empty: bool = True
     """Whether an extent may be 0. If not, the optimiser knows that index 0 is in range."""
+    short_row: int = 0
+    """If not 0, the last extent and also the stride before the last."""
 
 
 class ScalarType(NamedTuple):
@@ -84,6 +86,8 @@ class Options(NamedTuple):
     float_type: ir.Type = ir.Type.F64
     checked: bool = True
     wide: bool = False
+    short_row: int = 0
+    """If not 0, the grid's last extent. The last two extents then multiply to at most `ir.NARROW_LIMIT`."""
 
 
 Path: TypeAlias = tuple[int, ...]

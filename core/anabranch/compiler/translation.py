@@ -133,7 +133,9 @@ class _Parameters:
 
         def part(what: Literal["offset", "extent", "stride"], axis: int, lowest: int) -> Scalar:
             label = f"{name}.{what}" if what == "offset" else f"{name}.{what}{axis}"
-            return Scalar(self._field(FieldSource(path, what, axis), label, cx.index_type, (lowest, limit)), True)
+            is_row = array.short_row and (what, array.ndim - axis) in (("extent", 1), ("stride", 2))
+            bounds = (array.short_row, array.short_row) if is_row else (lowest, limit)
+            return Scalar(self._field(FieldSource(path, what, axis), label, cx.index_type, bounds), True)
 
         unit = [1] if array.unit_stride and array.ndim else []
         offset = part("offset", 0, 0)

@@ -24,8 +24,10 @@ class KernelBuilder(Builder):
         group: tuple[int, ...] | None = None,
         math: MathMode = "default",
         wide: bool = False,
+        short_row: int = 0,
         index_type: Type = Type.I64,
     ) -> None:
+        """`short_row`, if given, is the grid's last extent, and the last two multiply to at most `NARROW_LIMIT`."""
         super().__init__(index_type=index_type)
         self.name = name
         self.group = group
@@ -35,8 +37,13 @@ class KernelBuilder(Builder):
         """No extent, stride or element index is larger."""
         self.fields: list[Field] = []
         self.sites: list[Site] = []
-        self.grid = tuple(self.field(f"grid{axis}", index_type, (1, self.limit)) for axis in range(ndim))
-        self.index = tuple(Coordinate("item", axis, index_type, (0, self.limit - 1)) for axis in range(ndim))
+        extents = [(1, self.limit)] * ndim
+        if short_row:
+            extents[-2:] = (1, NARROW_LIMIT // short_row), (short_row, short_row)
+        self.grid = tuple(self.field(f"grid{axis}", index_type, bounds) for axis, bounds in enumerate(extents))
+        self.index = tuple(
+            Coordinate("item", axis, index_type, (0, most - 1)) for axis, (_, most) in enumerate(extents)
+        )
         sizes = list(enumerate(group or ()))
         self.local_index = tuple(Coordinate("local", axis, index_type, (0, size - 1)) for axis, size in sizes)
         self.group_index = tuple(Coordinate("group", axis, index_type, (0, self.limit // size)) for axis, size in sizes)

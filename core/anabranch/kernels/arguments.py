@@ -23,7 +23,7 @@ from anabranch.compiler import (
 from anabranch.errors import LaunchError
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, scalar_type
-from anabranch.runtime import views
+from anabranch.runtime import layouts, views
 from anabranch.runtime.views import Kind, View
 
 _UNANNOTATED = Annotation("any", None)
@@ -142,7 +142,7 @@ class Arguments:
         element = _element_type(kind.dtype)
         owner = self.owners.setdefault(path, id(array._storage.lease if isinstance(array, View) else array))
         slot = self._slots.setdefault((owner, element), len(self._slots))
-        return ArrayType(element, kind.ndim, slot, slot in self._aliased, kind.unit, kind.empty)
+        return ArrayType(element, kind.ndim, slot, slot in self._aliased, kind.unit, kind.empty, kind.short_row)
 
     def _scalar(self, value: Any, annotation: Annotation) -> ScalarType:
         given = scalar_type(type(value))
@@ -188,7 +188,8 @@ def _host_kind(array: np.ndarray[Any, Any]) -> Kind:
     unit = array.ndim == 0 or array.shape[-1] <= 1 or array.strides[-1] == array.itemsize
     low, high = np.lib.array_utils.byte_bounds(array)
     wide = max([(high - low) // array.itemsize, *array.shape]) > ir.NARROW_LIMIT
-    return Kind(dtypes.resolve(array.dtype), array.ndim, unit, wide, not array.flags.writeable, True, not array.size)
+    readonly, short_row = not array.flags.writeable, layouts.short_row(array.shape, array.strides, array.itemsize)
+    return Kind(dtypes.resolve(array.dtype), array.ndim, unit, wide, readonly, True, not array.size, short_row)
 
 
 def _overlap(first: Any, second: Any) -> bool:

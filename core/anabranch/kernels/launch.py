@@ -16,7 +16,7 @@ from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher, make_launcher
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.outsiders import Outsiders
-from anabranch.kernels.specialisations import Specialisation, Specialisations, is_wide, remember
+from anabranch.kernels.specialisations import Specialisation, Specialisations, grid_kind, remember
 from anabranch.runtime import devices, flows
 from anabranch.runtime.contexts import Context
 from anabranch.spi import Backend, OfflineBackend, Target
@@ -94,10 +94,10 @@ class Dispatcher:
         """The last caller that was found to be the user's own, so that its next launch need not search the stack."""
         self._before = flows.current_flow if options.flow_only else None
         self._specialisations = Specialisations(source, options)
-        self._recent: dict[tuple[int, bool], list[Launcher]] = {}
+        self._recent: dict[tuple[int, bool, int], list[Launcher]] = {}
 
     def over(self, grid: Grid) -> Launch:
-        return Launch(self, grid, [] if 0 in grid else self._recent.setdefault((len(grid), is_wide(grid)), []))
+        return Launch(self, grid, [] if 0 in grid else self._recent.setdefault(grid_kind(grid), []))
 
     def find_site(self, caller: CodeType) -> CallSite | None:
         site = user_site()

@@ -14,6 +14,7 @@ from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher
 from anabranch.kernels.options import KernelOptions
+from anabranch.runtime import layouts
 from anabranch.runtime.operations import Program
 from anabranch.runtime.programs import compile_kernel
 from anabranch.spi import Backend, Binary, Driver, Target
@@ -32,8 +33,12 @@ def remember(cache: dict[K, V], key: K, value: V) -> V:
     return cache.setdefault(key, value)
 
 
-def is_wide(grid: Grid) -> bool:
-    return max(grid) > ir.NARROW_LIMIT
+def grid_kind(grid: Grid) -> tuple[int, bool, int]:
+    """All about a grid that compiled code may depend on: its dimensions, whether it is wide, and its short row."""
+    short_row = layouts.short_row(grid)
+    if short_row and short_row * grid[-2] > ir.NARROW_LIMIT:
+        short_row = 0
+    return len(grid), max(grid) > ir.NARROW_LIMIT, short_row
 
 
 class Specialisation:
@@ -63,8 +68,9 @@ class Specialisations:
 
     def get(self, grid: Grid, arguments: Arguments, backend: Backend, target: Target) -> Specialisation:
         """The one that fits, compiled against the present values of the kernel's globals."""
-        wide = arguments.wide or is_wide(grid)
-        key = (backend, target, len(grid), wide, arguments.types)
+        ndim, wide, short_row = grid_kind(grid)
+        wide = wide or arguments.wide
+        key = (backend, target, ndim, wide, short_row, arguments.types)
         recompiles: Counter[str] = Counter()
         if known := self._known.get(key):
             changed = known.translation.changed()
@@ -72,12 +78,12 @@ class Specialisations:
                 return known
             recompiles = known.recompiles + Counter([changed])
             self._warn_if_frequent(changed, recompiles[changed])
-        translation = self._translate(len(grid), wide, arguments, target)
+        translation = self._translate(ndim, wide, short_row, arguments, target)
         made = Specialisation(translation, compile_kernel(translation.kernel, backend, target), recompiles)
         self._known.pop(key, None)
         return remember(self._known, key, made)
 
-    def _translate(self, ndim: int, wide: bool, arguments: Arguments, target: Target) -> Translation:
+    def _translate(self, ndim: int, wide: bool, short_row: int, arguments: Arguments, target: Target) -> Translation:
         if self._source.is_stub:
             raise UnsupportedError(
                 f"the kernel {self._source.name} has no code for {target.backend}, since its body is `...`",
@@ -91,7 +97,7 @@ class Specialisations:
                 hint="split the work into several launches",
             )
         chosen = self._options
-        options = compiler.Options(chosen.group, chosen.math, chosen.float_type, chosen.checked, wide)
+        options = compiler.Options(chosen.group, chosen.math, chosen.float_type, chosen.checked, wide, short_row)
         return compiler.translate(self._source, arguments.types, ndim, options, target)
 
     def _warn_if_frequent(self, name: str, count: int) -> None:

@@ -32,6 +32,7 @@ class Kind(NamedTuple):
     foreign: bool
     """Whether it may overlap memory that has another lease."""
     empty: bool
+    short_row: int
 
 
 _kinds: dict[tuple[Any, ...], Kind] = {}
@@ -62,7 +63,8 @@ class View:
         view._span = allocation, allocation.base + start * dtype.itemsize, allocation.base + stop * dtype.itemsize
         unit = not shape or strides[-1] == 1 or shape[-1] <= 1
         wide = max((stop, view._size, *shape, *map(abs, strides))) > ir.NARROW_LIMIT
-        key = dtype, len(shape), unit, wide, storage.readonly, lease.foreign, not view._size
+        short_row = layouts.short_row(shape, strides)
+        key = dtype, len(shape), unit, wide, storage.readonly, lease.foreign, not view._size, short_row
         view._kind = _kinds.get(key) or _kinds.setdefault(key, Kind(*key))
         return view
 
