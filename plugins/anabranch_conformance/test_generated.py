@@ -6,10 +6,13 @@ import pytest
 from hypothesis import Phase, given, reject, settings
 from hypothesis import strategies as st
 
-from anabranch_conformance.generated import group_program, plain_program, report
+from anabranch_conformance.generated import group_program, plain_program, report, stencil_program
 from anabranch_conformance.oracle import UnspecifiedError
 
-pytestmark = pytest.mark.needs("int64", "float64", "small-ints", "strict-math", "ieee-specials", "atomics64")
+pytestmark = [
+    pytest.mark.needs("int64", "float64", "small-ints", "strict-math", "ieee-specials", "atomics64"),
+    pytest.mark.parametrize("may_fault", [False, True], ids=["sound", "faulting"]),
+]
 
 
 def check_programs(generate):
@@ -29,11 +32,13 @@ def check_programs(generate):
     check_program()
 
 
-@pytest.mark.parametrize("may_fault", [False, True], ids=["sound", "faulting"])
+def test_generated_stencils(device, may_fault):
+    check_programs(functools.partial(stencil_program, may_fault=may_fault))
+
+
 def test_generated_kernels(device, may_fault):
     check_programs(functools.partial(plain_program, may_fault=may_fault))
 
 
-@pytest.mark.parametrize("may_fault", [False, True], ids=["sound", "faulting"])
 def test_generated_group_kernels(device, may_fault):
     check_programs(functools.partial(group_program, may_fault=may_fault, largest_group=device.limits.group_size))

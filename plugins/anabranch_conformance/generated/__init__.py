@@ -3,6 +3,7 @@
 from anabranch_conformance.generated.groups import group_program
 from anabranch_conformance.generated.plain import plain_program
 from anabranch_conformance.generated.program import Program
+from anabranch_conformance.generated.stencils import stencil_program
 from anabranch_conformance.generated.verdict import report
 
-__all__ = ["Program", "group_program", "plain_program", "report"]
+__all__ = ["Program", "group_program", "plain_program", "report", "stencil_program"]

@@ -60,7 +60,7 @@ class Arguments:
 
         self.scalars[str(value)] = draw
 
-    def add_source(self) -> None:
+    def add_source(self, fill: str | None = None) -> None:
         dice = self._dice
         if dice.chance(0.75):
             stretch, halo = dice.choice((1, 1, 1, 1, 2, 3)), dice.choice((0, 0, 0, 1, 2, 9, -1))
@@ -69,7 +69,7 @@ class Arguments:
         else:
             shape = tuple(dice.choice((1, 2, 5, 16, 37)) for _ in range(dice.choice((1, 1, 2))))
         dtype = self.some_dtype()
-        self.scope.sources.append(Source(self._add_array("a", dtype, shape), dtype, shape))
+        self.scope.sources.append(Source(self._add_array("a", dtype, shape, fill), dtype, shape))
 
     def add_tally(self) -> None:
         dice = self._dice

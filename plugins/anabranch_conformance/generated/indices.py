@@ -51,7 +51,7 @@ def positive(scope: Scope) -> Node:
     known = [value for value in scope.fixed if value.bounds[0] > 0]
     if known and scope.dice.chance(0.6):
         return scope.dice.choice(known)
-    return number(scope.dice.choice((1, 2, 2, 3, 4, 5, 8, 10, 16, 17, 32, 64, 100)))
+    return number(scope.dice.choice((1, 2, 2, 3, 4, 5, 8, 10, 16, 17, 32, 64, 100, 128, 150)))
 
 
 def shifted(scope: Scope, value: Node) -> Node:
@@ -89,7 +89,7 @@ def periodic(scope: Scope, value: Node) -> Node:
 
 
 def masked(scope: Scope, value: Node) -> Node:
-    mask = scope.dice.choice((1, 3, 7, 15, 31, 63, 255, 2**32 - 1))
+    mask = scope.dice.choice((1, 3, 7, 15, 31, 63, 127, 255, 2**32 - 1))
     return Node(int, f"({{0}} & {mask})", (value,), (0, mask))
 
 

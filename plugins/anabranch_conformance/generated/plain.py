@@ -12,8 +12,7 @@ def plain_program(seed: int, *, may_fault: bool) -> Program:
     grid = _grid(dice)
     draft = Draft(dice, grid, may_fault=may_fault)
     scope = draft.scope
-    scope.coordinates = draft.unpack("ab.index()", "i", [(0, length - 1) for length in grid], uniform=len(grid) - 1)
-    draft.unpack("ab.grid_size()", "size", [(1, length) for length in grid], uniform=len(grid))
+    draft.name_position()
     draft.add_arguments()
     draft.begin()
     scope.results = ()

@@ -75,6 +75,12 @@ class Draft:
         self.lines.append(statement(f"{', '.join(map(str, names))} = {call}"))
         return names
 
+    def name_position(self) -> None:
+        """For a kernel without groups, where all but the last coordinate are the same along a row."""
+        grid = self.grid
+        self.scope.coordinates = self.unpack("ab.index()", "i", [(0, size - 1) for size in grid], len(grid) - 1)
+        self.unpack("ab.grid_size()", "size", [(1, size) for size in grid], len(grid))
+
     def add_arguments(self) -> None:
         dice, arguments, scope = self.dice, self.arguments, self.scope
         arguments.add_int(-3, 3)
