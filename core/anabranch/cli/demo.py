@@ -16,9 +16,9 @@ from anabranch.cli import output
 if TYPE_CHECKING:
     from anabranch.cli.samples import Sample
 
-SIDES = (16, 32, 64, 128, 256, 512, 1024)
-SLOW_SECONDS = 0.08
-"""Once a launch takes this long, no larger one is tried: the next would take four times as long."""
+SIDES = (16, 64, 256, 1024)
+SLOW_SECONDS = 0.03
+"""Once a launch takes this long, no larger one is tried: the next would take sixteen times as long."""
 TOLERANCE = 1e-3
 
 
@@ -80,8 +80,7 @@ def _race(sample: Sample, device: ab.Device) -> Outcome:
     for side in SIDES:
         inputs = sample.inputs(side)
         launch, out = _prepare(sample, device, inputs, side)
-        if side == SIDES[0]:
-            launch()  # The first launch compiles.
+        launch()  # Not timed, since it compiles: on some drivers, again for each shape of grid.
         seconds = _best_time(launch)
         if seconds > SLOW_SECONDS:
             break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Coroutine
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, final, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from anabranch.errors import CallSite, Error, Location, ScopeError, fallback_site, user_site
 from anabranch.runtime import ambient, contexts, streams
@@ -37,7 +37,6 @@ def current_scope() -> Scope | None:
     return innermost and innermost._nearest_open()
 
 
-@final
 class Scope(Owner):
     """When its block ends, its children are joined, the device is done, faults are raised, and its arrays are released.
 
@@ -110,7 +109,7 @@ class Scope(Owner):
             raise
         return task
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Scope:
         ambient.refuse_in_flow("opening a scope")
         self._context._engine.check_open()
         self._begin(self._spawner or current_scope())
@@ -119,7 +118,7 @@ class Scope(Owner):
         fallback_site.set(self._site)
         return self
 
-    async def __aenter__(self) -> Self:
+    async def __aenter__(self) -> Scope:
         import asyncio
 
         self.__enter__()
