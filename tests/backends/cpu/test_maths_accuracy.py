@@ -81,7 +81,8 @@ def test_log10_of_a_power_of_ten_is_whole(dtype):
 
 @both_widths
 def test_whole_powers_and_roots_are_exact(dtype):
-    pairs = [(base, k) for base in range(-100, 101) for k in range(40) if abs(base) ** k <= 2 / np.finfo(dtype).eps]
+    largest = 2 << np.finfo(dtype).nmant
+    pairs = [(base, k) for base in range(-100, 101) for k in range(40) if abs(base) ** k <= largest]
     np.testing.assert_array_equal(apply("pow", dtype, *np.transpose(pairs)), [base**k for base, k in pairs])
     whole = np.arange(-255, 256)
     np.testing.assert_array_equal(apply("cbrt", dtype, whole**3), whole)

@@ -55,7 +55,7 @@ def _reduce(x: Term) -> tuple[Term, Term]:
 
 
 def _small_log1p(f: Term, direct: Coefficients = coefficients.LOG_FINE) -> Term:
-    """`log(1 + f)` for a reduced argument. Float64 would need so many `direct` terms that a division pays for itself."""
+    """`log(1 + f)` for a reduced argument. Float64 would need so many `direct` terms that it pays to divide."""
     if f.format.type is Type.F32:
         return muladd(f * f, polynomial(f, direct), f)
     s = f / (f + 2.0)
