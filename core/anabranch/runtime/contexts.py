@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Self
 
-from anabranch.errors import Error
 from anabranch.runtime import ambient, devices, lifecycle
+from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.pool import MemoryUse, Pool
@@ -103,10 +102,4 @@ def _checked_limit(limit: int | None) -> int | None:
     if limit is None:
         return None
     message = f"a memory limit is a whole number of bytes, zero or more, or None; not {limit!r}"
-    try:
-        nbytes = operator.index(limit)
-    except TypeError:
-        raise Error.also(TypeError)(message, code="bad-memory-limit") from None
-    if nbytes < 0:
-        raise Error.also(ValueError)(message, code="bad-memory-limit")
-    return nbytes
+    return as_count(limit, lambda kind: kind(message, code="bad-memory-limit"))

@@ -30,6 +30,8 @@ _WAIT_SLICE = 0.05
 """How long a driver may block before Python gets a chance to notice Ctrl-C."""
 _EAGER_BATCHES = 16
 """After a change of timeline, this many pieces of work get a mark each, so that others wait for no more."""
+_WORTH_A_POLL = 16
+"""Before indexing more work than this, it pays to ask the driver whether that work has finished."""
 
 
 class Engine:
@@ -98,6 +100,8 @@ class Engine:
         if timeline.issued >= timeline.horizon:
             return None
         if previous is None or previous.timeline is not timeline:
+            if previous is not None and previous.mark is None and len(previous.work) - previous.indexed > _WORTH_A_POLL:
+                return None
             self.interrupt_batch()
             self.index()
             self._eager = _EAGER_BATCHES
@@ -117,7 +121,9 @@ class Engine:
         with self.lock:
             # Taking turns lets a stream that has gone quiet drop out, so that the others need no ordering.
             other = next((other for other in self.busy if other is not timeline), None)
-            if other is not None:
+            if self.batch is not None and self.batch.timeline is not timeline:
+                other = self.batch.timeline
+            elif other is not None:
                 self.busy[other] = self.busy.pop(other)
         if other is not None:
             self.poll(other, seal=True)

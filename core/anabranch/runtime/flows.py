@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Self
 
 from anabranch.errors import (
     CallSite,
-    Error,
     FlowError,
     Location,
     NestedFlowError,
@@ -17,6 +15,7 @@ from anabranch.errors import (
 )
 from anabranch.runtime import ambient
 from anabranch.runtime.contexts import Context, resolve
+from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.recordings import Recording, Replay
 from anabranch.runtime.records import host_bytes
@@ -123,10 +122,4 @@ def current_flow() -> Flow:
 
 def _checked_times(times: int) -> int:
     message = f"a flow is replayed a whole number of times, zero or more; not {times!r}"
-    try:
-        count = operator.index(times)
-    except TypeError:
-        raise Error.also(TypeError)(message, code="bad-replay-count") from None
-    if count < 0:
-        raise Error.also(ValueError)(message, code="bad-replay-count")
-    return count
+    return as_count(times, lambda kind: kind(message, code="bad-replay-count"))

@@ -42,13 +42,13 @@ class Point:
             self.engine.raise_faults((self.batch,), () if self.readback is None else self.readback.met)
 
     def synchronize(self, timeout: float | None = None) -> None:
-        if not self.reach(None if timeout is None else _deadline(timeout)):
+        if not self.reach(None if timeout is None else deadline_after(timeout)):
             message = f"the work did not finish within {timeout} seconds"
             raise Error.also(TimeoutError)(message, code="timeout", note="it is still queued, and can be waited for")
         self.raise_faults()
 
 
-def _deadline(timeout: object) -> float:
+def deadline_after(timeout: object) -> float:
     message = f"a timeout is a number of seconds, zero or more, or None; not {timeout!r}"
     if not isinstance(timeout, numbers.Real):
         raise Error.also(TypeError)(message, code="bad-timeout")

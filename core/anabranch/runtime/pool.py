@@ -142,20 +142,14 @@ class Pool:
                 allowed = min(allowed, self.limit - self._in_use - wanted)
             if self._cached > allowed:
                 self._evict(self._cached - sum(block.nbytes for block in self._leaving) - allowed)
-        self._dispose_idle()
+        self._dispose(deadline=0.0)
 
     def trim(self) -> None:
         """Wait for pending frees, and give the whole cache back to the driver."""
-        engine = self.engine
-        with engine.lock:
-            self._collect()
+        with self.engine.lock:
             self._recount()
             self._evict(self._cached)
-            engine.index()
-            pending = {batch for block in self._leaving for batch in block.accesses.unfinished()}
-        for batch in pending:
-            engine.wait(batch)
-        self._dispose_idle()
+        self._dispose(deadline=None)
 
     def close(self) -> None:
         """Give up all but what other libraries still hold. The work is done."""
@@ -277,13 +271,16 @@ class Pool:
             if not blocks:
                 del self._bins[size]
 
-    def _dispose_idle(self) -> None:
+    def _dispose(self, deadline: float | None) -> None:
+        """Give up the blocks that are leaving, if their work is done by the deadline."""
         if not self._leaving:
             return
         with self.engine.lock:
             self.engine.index()
-            idle = [block for block in self._leaving if not block.accesses.unfinished()]
-        for block in idle:
+            users = {block: block.accesses.unfinished() for block in self._leaving}
+        for batch in {batch for batches in users.values() for batch in batches}:
+            self.engine.wait(batch, deadline)
+        for block in [block for block, batches in users.items() if all(batch.done for batch in batches)]:
             with self.engine.lock:
                 if self._leaving.pop(block, False) is False:
                     continue

@@ -28,8 +28,8 @@ class _Variant(NamedTuple):
     """How many axes there are besides the looped and the fastest. They share the grid's first dimension."""
     looped: bool
     """Whether each item runs over a tile of the last axis but one."""
-    units: tuple[bool, ...]
-    """For the target and the source, whether the fastest axis has a stride of one."""
+    steps: tuple[int | None, ...]
+    """For the target and the source, the stride of the fastest axis if it is one that needs no gather."""
     same_buffer: bool
     wide: bool
 
@@ -79,7 +79,7 @@ def _plan(
         None if source is None else _TYPES[source.dtype],
         len(outer),
         looped,
-        tuple(stride == 1 for stride in axes[-1][1:]),
+        tuple(stride if -1 <= stride <= 1 else None for stride in axes[-1][1:]),
         same_buffer,
         target.wide or (source is not None and source.wide),
     )
@@ -129,11 +129,15 @@ def _program(engine: Engine, variant: _Variant) -> Program:
 def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
     ndim = 1 + variant.looped + bool(variant.outer)
     b = ir.KernelBuilder("fill" if variant.source is None else "copy", ndim, wide=variant.wide, index_type=index_type)
-    sides = range(len(variant.units))
-    extents, strides = [], []
+    sides = range(len(variant.steps))
+    extents: list[ir.Value] = []
+    strides: list[list[ir.Value]] = []
     for axis in range(variant.outer + variant.looped + 1):
         extents.append(b.field(f"extent{axis}", index_type, (1, b.limit)))
         strides.append([b.field(f"stride{axis}_{side}", index_type, (-b.limit, b.limit)) for side in sides])
+    for side, known in enumerate(variant.steps):
+        if known is not None:
+            strides[-1][side] = ir.Const(known, index_type)
     places: list[ir.Value] = [b.field(f"offset{side}", index_type, (0, b.limit)) for side in sides]
     target = b.buffer("target", variant.target)
     source = None if variant.source is None else target if variant.same_buffer else b.buffer("source", variant.source)
@@ -143,8 +147,7 @@ def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
         return [b.add(place, b.mul(position, stride)) for place, stride in zip(places, strides[axis], strict=True)]
 
     def move(places: list[ir.Value]) -> None:
-        item = b.index[-1]
-        at = [b.add(places[side], item if variant.units[side] else b.mul(item, strides[-1][side])) for side in sides]
+        at = step(places, b.index[-1], -1)
         element = b.load(source, at[1]) if source is not None else value
         assert element is not None
         b.store(target, at[0], _convert(b, element, variant.target))

@@ -139,7 +139,7 @@ async def reach(point: Point) -> None:
         import asyncio
 
         future = asyncio.get_running_loop().create_future()
-        watch = _Watch(point, partial(_wake, future))
+        watch = _Watch(point, partial(wake, future))
         _running().watches.put(watch)
         try:
             await future
@@ -148,7 +148,7 @@ async def reach(point: Point) -> None:
     point.synchronize()
 
 
-def _wake(future: Future[None]) -> None:
+def wake(future: Future[None]) -> None:
     with contextlib.suppress(RuntimeError):  # The loop has closed.
         future.get_loop().call_soon_threadsafe(_resolve, future)
 

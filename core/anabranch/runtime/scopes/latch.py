@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
-from anabranch.runtime.watcher import _wake
+from anabranch.runtime.watcher import wake
 from anabranch.spi import Mark
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Latch(Mark):
         self.is_open = True
         self._gate.release()
         for future in self._futures.copy():
-            _wake(future)
+            wake(future)
 
     def wait(self, timeout: float) -> bool:
         if not self.is_open and self._gate.acquire(timeout=timeout):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from anabranch.errors import Location, ScopeError
 from anabranch.runtime import ambient
 from anabranch.runtime.engine import wait_for_mark
-from anabranch.runtime.points import _deadline
+from anabranch.runtime.points import deadline_after
 from anabranch.runtime.scopes.latch import Latch
 from anabranch.runtime.scopes.ownership import shared
 from anabranch.runtime.scopes.workers import pool
@@ -53,7 +53,7 @@ class Task(Generic[T]):
         if caller is not None and caller.get_loop() is self._loop and not self._finished.is_open:
             message = f"waiting for {self._name} here would block the event loop that runs it"
             raise self._error(ScopeError, message, code="blocking-wait", hint="write `await task`")
-        if not self._wait(None if timeout is None else _deadline(timeout)):
+        if not self._wait(None if timeout is None else deadline_after(timeout)):
             message = f"{self._name} did not finish in {timeout} s"
             raise self._error(ScopeError.also(TimeoutError), message, code="task-timeout")
         return self._collect()
