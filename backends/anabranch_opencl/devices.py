@@ -25,7 +25,7 @@ class Device:
 
     def __init__(self, handle: cl.Device) -> None:
         self.handle = handle
-        self.is_cpu = bool(handle.type & cl.device_type.CPU)
+        self.is_cpu = _is_cpu(handle)
         self.info = DeviceInfo(
             name=f"{handle.name.strip()} ({handle.platform.name.strip()})",
             kind="cpu" if self.is_cpu else "gpu",
@@ -84,9 +84,13 @@ def _flaw(handle: cl.Device) -> str | None:
     return None
 
 
+def _is_cpu(handle: cl.Device) -> bool:
+    """True too for a simulator such as Oclgrind, which claims to be every type of device at once."""
+    return bool(handle.type & cl.device_type.CPU)
+
+
 def _priority(handle: cl.Device) -> int:
-    # A simulator such as Oclgrind claims to be every type of device at once.
-    if handle.type & cl.device_type.CPU or not handle.type & cl.device_type.GPU:
+    if _is_cpu(handle) or not handle.type & cl.device_type.GPU:
         return 50
     return 200 if handle.host_unified_memory else 210
 
@@ -104,7 +108,7 @@ def _target(handle: cl.Device) -> Target:
             shared_bytes=max(handle.local_mem_size - codegen.shared_bytes_reserved(group_size) - _SHARED_PADDING, 0),
             allocation_bytes=handle.max_mem_alloc_size,
         ),
-        features=tuple(name for name in _EXTENSIONS if name in extensions),
+        features=(*(name for name in _EXTENSIONS if name in extensions), *["cpu"] * _is_cpu(handle)),
         operations=_operations(handle),
     )
 

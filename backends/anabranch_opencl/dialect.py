@@ -6,7 +6,7 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from anabranch.spi import codegen, ir
+from anabranch.spi import Target, codegen, ir
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
 
@@ -70,6 +70,10 @@ class OpenClC(codegen.CDialect):
     spaces: ClassVar = {Space.GLOBAL: "global", Space.SHARED: "local", Space.PRIVATE: "", Space.CONSTANT: "constant"}
     barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
+    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
+        super().__init__(kernel, target)
+        self.loops_over_items = "cpu" in target.features
+
     def coordinate(self, coordinate: ir.Coordinate) -> str:
         return f"{_IDS[coordinate.kind]}({self.kernel.ndim - 1 - coordinate.axis})"
 
@@ -84,7 +88,7 @@ class OpenClC(codegen.CDialect):
         return lines
 
     def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
-        extensions = [f"#pragma OPENCL EXTENSION {name} : enable" for name in self.target.features]
+        extensions = [f"#pragma OPENCL EXTENSION {name} : enable" for name in self.target.features if name != "cpu"]
         return [*extensions, "#pragma OPENCL FP_CONTRACT OFF", "", *super().frame(memories, body)]
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:

@@ -2,26 +2,56 @@
 
 from __future__ import annotations
 
+import math
+
+import anabranch as ab
 from anabranch.spi import ir
 from anabranch_opencl.devices import Device
 
 Shape = tuple[int, ...]
 
 _REMEMBERED = 256
+_GPU_SIZES = (256, 64)
+_CPU_SIZES = (512, 32, 1)
+"""Few, because a CPU's driver compiles the kernel again for each shape of group."""
+_GPU_ROW = 32
+"""A GPU's group covers several rows where it can, since neighbouring rows tend to read the same memory."""
 
 
 class Sizes(dict[Shape, tuple[Shape, Shape]]):
     """For a grid, OpenCL's global and local sizes, in which the fastest axis comes first."""
 
     def __init__(self, device: Device, abi: ir.Abi, most_items: int) -> None:
-        self._group = abi.group
-        self._most_items = min(most_items, 256)
+        """`most_items` is the largest group that the driver allows this kernel."""
+        self._group = abi.group and abi.group[::-1]
+        self._is_cpu = device.is_cpu
+        self._choices = [min(size, most_items) for size in (_CPU_SIZES if device.is_cpu else _GPU_SIZES)]
+        self._fewest_groups = 2 * device.handle.max_compute_units
+        self._longest = device.handle.max_work_item_sizes
+        if self._group and any(size > longest for size, longest in zip(self._group, self._longest, strict=False)):
+            raise ab.UnsupportedError(
+                f"the group {abi.group} of {abi.name!r} is too long on one axis for this device",
+                code="opencl-launch-size",
+                note=f"the longest are {tuple(self._longest[: abi.ndim][::-1])}",
+            )
 
     def __missing__(self, grid: Shape) -> tuple[Shape, Shape]:
         extents = grid[::-1]
-        local = self._group[::-1] if self._group else (self._most_items, 1, 1)[: len(grid)]
+        local = self._group or self._chosen(extents)
         sizes = tuple(extent + -extent % size for extent, size in zip(extents, local, strict=True)), local
         if len(self) >= _REMEMBERED:
             self.clear()
         self[grid] = sizes
         return sizes
+
+    def _chosen(self, extents: Shape) -> Shape:
+        """The largest group that leaves work for every compute unit, with no axis much longer than the grid's."""
+        most = math.prod(extents) // self._fewest_groups
+        room = next((size for size in self._choices if size <= most), self._choices[-1])
+        local: list[int] = []
+        for extent, longest in zip(extents, self._longest, strict=False):
+            if not local and not self._is_cpu and math.prod(extents[1:]) >= room // _GPU_ROW > 0:
+                longest = min(longest, _GPU_ROW)
+            local.append(min(room, longest, 1 << (extent - 1).bit_length()))
+            room //= local[-1]
+        return tuple(local)

@@ -7,6 +7,7 @@ from anabranch.codegen.hoisting import hoist_from_loops
 from anabranch.codegen.lowering import lower_operations
 from anabranch.codegen.narrowing import narrow_integers
 from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
+from anabranch.codegen.remarks import Remark, checks_left
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.simplifier import Simplifier, simplify
 from anabranch.codegen.target import CAPABILITIES, Limits, Target
@@ -19,10 +20,12 @@ __all__ = [
     "CAPABILITIES",
     "CDialect",
     "Limits",
+    "Remark",
     "Rewriter",
     "Simplifier",
     "Target",
     "Uniformity",
+    "checks_left",
     "entry_name",
     "hoist_from_loops",
     "lower_operations",

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from anabranch import ir
-from anabranch.codegen.checks import lower_checks
-from anabranch.codegen.collectives import lower_collectives
 from anabranch.codegen.lowering import lower_operations
 from anabranch.codegen.simplifier import simplify
 from anabranch.codegen.target import Target
@@ -26,13 +24,19 @@ def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 
 def shared_bytes_reserved(group_size: int) -> int:
     """The most shared memory that lowering checks and collectives adds. A backend takes it off the limit it reports."""
-    return 8 * group_size + 8
+    return 8 * group_size + 16
 
 
 def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    # Collectives first, so that a group can learn of a fault at a barrier that it has anyway.
+    # The first two passes serve only GPUs, so they are imported when they are needed.
     if "collective" not in target.operations:
-        kernel = lower_collectives(kernel)
+        from anabranch.codegen.collectives import lower_collectives
+
+        # Ahead of the checks, so that a group can learn of a fault at a barrier that it has anyway.
+        lowered = lower_collectives(kernel)
+        kernel = lowered if lowered is kernel or target.debug else simplify(lowered)
     if "check" not in target.operations:
-        kernel = lower_checks(kernel)
+        from anabranch.codegen.versioning import lower_checks_once_tested
+
+        kernel = lower_checks_once_tested(kernel)
     return lower_operations(kernel, target)

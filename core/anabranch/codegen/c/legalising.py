@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 from collections import Counter
-from collections.abc import Callable
 
 from anabranch import ir
+from anabranch.codegen.c.dialect import CDialect
+from anabranch.codegen.c.grid import guard_grid
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.intervals import fits, result_bounds
 from anabranch.codegen.narrowing import narrow_integers
@@ -19,10 +18,10 @@ _WRAPPING = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.NEG, Opcode.SH
 _UNSIGNED = {32: Type.U32, 64: Type.U64}
 
 
-def legalise(kernel: ir.Kernel, *, fuse: bool, has_atomic: Callable[[ir.Atomic], bool]) -> ir.Kernel:
-    """Guard the grid, narrow the integers, `fuse` multiply-adds, and leave nothing that C leaves undefined."""
-    kernel = narrow_integers(simplify(_Completion(kernel, fuse, has_atomic).run()))
-    kernel = _Defining(kernel).run()
+def legalise(dialect: CDialect) -> ir.Kernel:
+    """Guard the grid, fuse multiply-adds, narrow the integers, and leave nothing that C leaves undefined."""
+    kernel = guard_grid(_Completion(dialect).run(), dialect.loops_over_items)
+    kernel = _Defining(narrow_integers(simplify(kernel))).run()
     remove_dead_code(kernel.body)
     return kernel
 
@@ -34,21 +33,13 @@ def use_counts(region: ir.Region) -> Counter[ir.Value]:
 class _Completion(Rewriter):
     """Spells out what a C-like language would otherwise do differently from one compiler to the next, or not at all."""
 
-    def __init__(self, kernel: ir.Kernel, fuse: bool, has_atomic: Callable[[ir.Atomic], bool]) -> None:
+    def __init__(self, dialect: CDialect) -> None:
+        kernel = dialect.kernel
         super().__init__(kernel)
-        self.fuse = fuse
-        self.has_atomic = has_atomic
+        self.fuse = kernel.math != "strict" and Opcode.MULADD in dialect.target.operations
+        self.has_atomic = dialect.has_atomic
         self.uses = use_counts(kernel.body)
         self.read = {s.memory for s in kernel.body.walk() if isinstance(s, ir.Load | ir.Atomic)}
-
-    def run(self) -> ir.Kernel:
-        kernel = self.kernel
-        if kernel.group is not None:
-            return super().run()
-        # A launch is rounded up to whole groups of the driver's choosing.
-        inside = functools.reduce(self.and_, map(self.lt, kernel.index, kernel.grid))
-        self.if_(inside, lambda: self.splice(kernel.body))
-        return dataclasses.replace(kernel, body=self.current)
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         if self.fuse and old.opcode in (Opcode.ADD, Opcode.SUB) and old.type.is_float and not old.exact:

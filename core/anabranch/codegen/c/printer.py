@@ -17,8 +17,7 @@ _LONGEST_INLINED = 60
 
 def print_c(dialect: CDialect) -> str:
     """The source of the dialect's kernel, which is as `Backend.compile` gets it, for a target that lacks "check"."""
-    fuse = dialect.kernel.math != "strict" and Opcode.MULADD in dialect.target.operations
-    return _Printer(legalise(dialect.kernel, fuse=fuse, has_atomic=dialect.has_atomic), dialect).source()
+    return _Printer(legalise(dialect), dialect).source()
 
 
 class _Printer:

@@ -1,0 +1,46 @@
+"""Stops the items that a launch gains when it is rounded up to whole groups of the driver's choosing."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+from anabranch import ir
+from anabranch.codegen.uniformity import Uniformity
+
+_MOST_PRIVATE_BYTES = 256
+"""In a kernel with a barrier, a loop over items may keep the private memory of all of them on its stack."""
+
+
+def guard_grid(kernel: ir.Kernel, loops_over_items: bool) -> ir.Kernel:
+    """The result is for printing only: it may have a barrier, though the kernel has no groups."""
+    if kernel.group is not None:
+        return kernel
+    b = ir.Builder()
+
+    def guarded(region: ir.Region) -> None:
+        b.emit(ir.If(functools.reduce(b.and_, map(b.lt, kernel.index, kernel.grid)), region, ir.Region()))
+
+    def guarded_apart(region: ir.Region) -> None:
+        b.emit(ir.Barrier())
+        guarded(region)
+
+    choice = _choice_of_body(kernel) if loops_over_items else None
+    if choice is None:
+        guarded(kernel.body)
+    else:
+        # The barrier gives the rare body a loop of its own, where its atomics cannot stop the other's vectorising.
+        b.current.statements += kernel.body.statements[:-1]
+        b.if_(choice.condition, lambda: guarded_apart(choice.then), lambda: guarded(choice.otherwise), unlikely=True)
+    return dataclasses.replace(kernel, body=b.current)
+
+
+def _choice_of_body(kernel: ir.Kernel) -> ir.If | None:
+    """The branch that the whole kernel is, if all items go the same way, and the usual way could be vectorised."""
+    *before, last = kernel.body.statements or [None]
+    if not isinstance(last, ir.If) or not last.unlikely or not all(isinstance(s, ir.Op) for s in before):
+        return None
+    private = sum(m.size * m.element.nbytes for m in kernel.memories if m.space is ir.Space.PRIVATE)
+    is_plain = not any(isinstance(s, ir.Atomic | ir.While) for s in last.otherwise.walk())
+    is_uniform = Uniformity(kernel.body, dict.fromkeys(kernel.index)).is_uniform(last.condition)
+    return last if is_uniform and is_plain and private <= _MOST_PRIVATE_BYTES else None

@@ -1,0 +1,163 @@
+"""Time generated, checked kernels beside hand-written OpenCL C, and a launch beside PyOpenCL's own.
+
+    python tests/benchmarks/opencl_race.py [--device opencl:N] [NAME...]
+
+The hand-written kernel gets the best of several work-group sizes. Outputs are compared before anything is timed.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+from timing import Bars, geometric_mean, medians
+from wider_workloads import integers, lookup
+from workloads import WORKLOADS, F, M, Workload, saxpy, uniform
+
+import anabranch as ab
+
+TILE = 16
+BURST = 2_000
+
+
+def tiled_matmul(a, b, out):
+    i, j = ab.index()
+    y, x = ab.local_index()
+    left = ab.shared((TILE, TILE), F)
+    right = ab.shared((TILE, TILE), F)
+    total = 0.0
+    for tile in range(a.shape[1] // TILE):
+        left[y, x] = a[i, tile * TILE + x]
+        right[y, x] = b[tile * TILE + y, j]
+        ab.barrier()
+        for k in range(TILE):
+            total += left[y, k] * right[k, x]
+        ab.barrier()
+    out[i, j] = total
+
+
+def group_sums(x, out):
+    total = ab.group_sum(x[ab.index()])
+    if ab.local_index() == 0:
+        out[ab.group_index()] = total
+
+
+SQUARE = (512, 512)
+GROUPS = {tiled_matmul: (TILE, TILE), group_sums: (256,)}
+RACES = WORKLOADS | {
+    "tiled_matmul": lambda: Workload(tiled_matmul, SQUARE, (uniform(SQUARE), uniform(SQUARE, seed=1), uniform(SQUARE))),
+    "group_sums": lambda: Workload(group_sums, (4 * M,), (uniform(4 * M), np.zeros(4 * M // 256, F))),
+    "lookup": lambda: Workload(lookup, (4 * M,), (uniform(4096), integers(4 * M, 4096, np.int32), np.zeros(4 * M, F))),
+}
+
+
+class ByHand:
+    """Plain PyOpenCL, on the same device."""
+
+    def __init__(self, device):
+        found = [each for platform in cl.get_platforms() for each in platform.get_devices()]
+        self.context = cl.Context([next(each for each in found if device.name.startswith(each.name.strip()))])
+        self.queue = cl.CommandQueue(self.context)
+        self.program = cl.Program(self.context, Path(__file__).with_name("by_hand.cl").read_text()).build()
+
+    def bind(self, name, args):
+        """The kernel, typed for these arguments, and their values for it."""
+        kernel = cl.Kernel(self.program, name)
+        kinds = [None if isinstance(a, np.ndarray) else np.int32 if isinstance(a, int) else F for a in args]
+        kernel.set_scalar_arg_dtypes(kinds)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return kernel, [
+            a if kind else cl.Buffer(self.context, flags, hostbuf=a) for a, kind in zip(args, kinds, strict=True)
+        ]
+
+    def runs(self, work):
+        """One run for each size of work-group, and a function that gives their output."""
+        kernel, values = self.bind(work.body.__name__, (*work.args, *work.grid))
+
+        def run(local):
+            padded = (
+                work.grid[::-1]
+                if local is None
+                else [n + -n % size for n, size in zip(work.grid[::-1], local, strict=True)]
+            )
+            return lambda: kernel(self.queue, tuple(padded), local, *values).wait()
+
+        def output():
+            host = np.empty_like(work.args[-1])
+            cl.enqueue_copy(self.queue, host, values[len(work.args) - 1])
+            return host
+
+        choices = [None, (256,)] if len(work.grid) == 1 else [None, (256, 1), (16, 16)]
+        return {
+            f"by hand {local}": run(local) for local in ([GROUPS[work.body]] if work.body in GROUPS else choices)
+        }, output
+
+
+def race(work, by_hand):
+    """Our seconds, and the hand-written kernel's."""
+    held = [ab.asarray(a) if isinstance(a, np.ndarray) else a for a in work.args]
+    launch = ab.kernel(math=work.math, group=GROUPS.get(work.body))(work.body)[work.grid]
+    runs, output = by_hand.runs(work)
+    next(iter(runs.values()))()
+    launch(*held)
+    wrong = 1 - np.isclose(held[-1].numpy(), output(), rtol=work.tolerance, atol=work.tolerance).mean()
+    if wrong > work.outliers:
+        raise SystemExit(f"{work.body.__name__}: the two differ in {wrong:.2%} of their outputs")
+    for run in runs.values():
+        run()
+    seconds = medians({**runs, "ours": lambda: (launch(*held), ab.synchronize())}, rounds=3)
+    return seconds.pop("ours"), min(seconds.values())
+
+
+def launch_costs(by_hand):
+    """The seconds for one of a run of tiny launches that ends by waiting for the device: ours, and PyOpenCL's."""
+    items = 16
+    kernel, x, y = ab.kernel(saxpy), ab.ones(items, F), ab.zeros(items, F)
+    theirs, (_, their_x, their_y, _) = by_hand.bind("saxpy", (1.0, x.numpy(), y.numpy(), items))
+
+    def our_burst():
+        for _ in range(BURST):
+            kernel[items](1.0, x, y)
+        ab.synchronize()
+
+    def their_burst():
+        queue = by_hand.queue
+        for _ in range(BURST):
+            theirs(queue, (items,), None, 1.0, their_x, their_y, items)
+        queue.finish()
+
+    our_burst()
+    their_burst()
+    if (y.numpy() != BURST).any():
+        raise SystemExit("some launches did not run")
+    seconds = medians({"ours": our_burst, "theirs": their_burst})
+    return seconds["ours"] / BURST, seconds["theirs"] / BURST
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*RACES, "launch"]))
+    parser.add_argument("--device", default="opencl")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {*RACES, "launch"}:
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    ratios, bars = {}, Bars()
+    with ab.device(options.device) as device:
+        print(device.name)
+        by_hand = ByHand(device)
+        for name in options.names or [*RACES, "launch"]:
+            ours, theirs = launch_costs(by_hand) if name == "launch" else race(RACES[name](), by_hand)
+            ratios[name] = ours / theirs
+            print(
+                f"{name:15} ours {ours * 1e3:9.4f} ms  by hand {theirs * 1e3:9.4f} ms  {ours / theirs:5.2f}x",
+                flush=True,
+            )
+    if "launch" in ratios:
+        bars.at_most("a launch over PyOpenCL's", ratios.pop("launch"), 2)
+    if ratios.keys() == RACES.keys():
+        bars.at_most("time over the hand-written, geometric mean", geometric_mean(ratios.values()), 1.25)
+    bars.exit()
+
+
+if __name__ == "__main__":
+    main()
