@@ -15,6 +15,7 @@ from anabranch.compiler.signature import Options, Path
 from anabranch.compiler.things import Origin
 from anabranch.errors import CompileError, Location, UnsupportedError
 
+_SHOWN_CALLS = 5
 _CAPABILITIES = {
     ir.Type.F64: "float64",
     **dict.fromkeys((ir.Type.I64, ir.Type.U64), "int64"),
@@ -80,7 +81,8 @@ class Context(ir.KernelBuilder):
 
     def calls(self) -> list[tuple[str, Location | None]]:
         places = dict.fromkeys(place for _, place in reversed(self.callers))
-        return [("called from", place) for place in places if place != self.where and self._is_users(place)]
+        calls = [("called from", place) for place in places if place != self.where and self._is_users(place)]
+        return calls[:_SHOWN_CALLS] + calls[_SHOWN_CALLS:][-1:]  # the kernel's own line is always shown
 
     def supports(self, type: ir.Type) -> bool:
         """Whether the device has memory of this type."""

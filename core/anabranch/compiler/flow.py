@@ -62,9 +62,18 @@ def without(outcome: Outcome, way: Way) -> Outcome:
 
 
 def meet(
-    cx: Context, liveness: Liveness, condition: ir.Value, sides: tuple[Side, Side], changed: int = EVERYTHING
+    cx: Context,
+    liveness: Liveness,
+    condition: ir.Value,
+    sides: tuple[Side, Side],
+    differing: int = EVERYTHING,
+    assigned: int = EVERYTHING,
 ) -> Outcome:
-    """Emit an `If`, and merge the outcomes of its sides. Only the `changed` variables may differ between them."""
+    """Emit an `If`, and merge the outcomes of its sides.
+
+    The masks keep long kernels linear: only the `differing` variables may differ between the sides, and only the
+    `assigned` ones may hold values that were made inside them.
+    """
     junction = Junction(cx, condition, sides[0].region, sides[1].region)
     outcomes = (sides[0].outcome, sides[1].outcome)
     ways = sorted({*outcomes[0], *outcomes[1]})
@@ -73,7 +82,7 @@ def meet(
         a, b = outcomes[0].get(way), outcomes[1].get(way)
         exit = a or b
         assert exit is not None
-        names = liveness.names(exit.live & (changed | RESULT_MASK))
+        names = liveness.names(exit.live & (RESULT_MASK | (differing if a and b else assigned)))
         if a and b:
             updates.append({name: _merge(junction, a.variables, b.variables, name) for name in names})
         else:

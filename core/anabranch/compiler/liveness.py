@@ -104,6 +104,7 @@ class Liveness:
                 here = kept = inside | target | self._assignments(node.orelse)[0]
             else:
                 here = kept = self._scan(node)[1]
+            self.assigned[node] = here
             assigned, onward = assigned | here, onward | kept
         leaves = block and isinstance(block[-1], ast.Break | ast.Return) and not _may_continue(block)
         return assigned, 0 if leaves else onward

@@ -37,6 +37,8 @@ class Frame(Evaluator):
 
     loop: ast.stmt | None = None
     """The innermost loop around the current statement."""
+    assigned = 0
+    """The variables that have been assigned since the innermost `resume` began."""
 
     def run(self) -> Thing:
         outcome = self.execute(Block(self.definition.body, 0, Way.RETURN))
@@ -62,8 +64,11 @@ class Frame(Evaluator):
             return action()
         jumped = flow.without(outcome, Way.NEXT)
         self.cx.where = next((exit.cause for exit in jumped.values() if exit.cause), self.cx.where)
+        earlier, self.assigned = self.assigned, 0
         sides = (flow.side(self.cx, action), Side(ir.Region(), jumped))
-        return flow.meet(self.cx, self.liveness, onward.flag, sides)
+        merged = flow.meet(self.cx, self.liveness, onward.flag, sides, assigned=self.assigned)
+        self.assigned |= earlier
+        return merged
 
     def rejoin(self, outcome: Outcome, way: Way, others: Callable[[Outcome], Outcome] = lambda rest: rest) -> Outcome:
         """Let the items that left by `way` fall through, once the rest have done what `others` says."""
@@ -89,6 +94,7 @@ class Frame(Evaluator):
             node = block.pending.popleft()
             cx = self.at(node)
             cx.step()
+            self.assigned |= self.liveness.assigned[node]
             handler = self._STATEMENTS.get(type(node))
             if handler is None:
                 raise refusals.syntax(cx, node)
@@ -209,7 +215,7 @@ class Frame(Evaluator):
             with cx.inside(region):
                 sides[onward[0]] = Side(region, self._finish(outcome, block))
             changed = EVERYTHING
-        return flow.meet(cx, self.liveness, condition, (sides[0], sides[1]), changed)
+        return flow.meet(cx, self.liveness, condition, (sides[0], sides[1]), changed, changed)
 
     def _both(self, then: Block, otherwise: Block) -> list[Side]:
         before, sides = self.variables, []

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch.compiler import statements
 
 INPUTS = [(a, b) for a in range(-2, 7) for b in range(-1, 4)]
 KERNEL = """
@@ -90,9 +91,21 @@ def test_random_jumps(device, seed):
     assert_like_python(Writer(seed).function())
 
 
+@pytest.mark.parametrize("seed", range(25, 40))
+def test_random_jumps_chained_by_flags(device, seed, monkeypatch):
+    monkeypatch.setattr(statements, "_NESTING_BY_CHOICE", 0)
+    assert_like_python(Writer(seed).function())
+
+
 def test_more_guards_than_can_be_nested(device):
     guards = "".join(f"    b += a\n    if (a * 5 + b) % 97 == {k}: return b + {k}\n" for k in range(60))
     assert_like_python(f"def function(a, b):\n{guards}    return -b\n")
+
+
+def test_variables_made_between_guards_outlive_them(device):
+    guards = "".join(f"v{k} = a * {k} + b\nif v{k} == 40: break\nb += v{k} % 2\n" for k in range(30))
+    body = textwrap.indent(f"{guards}a = ({' + '.join(f'v{k}' for k in range(30))}) % 7", " " * 8)
+    assert_like_python(f"def function(a, b):\n    for k in range(2):\n{body}\n    return a + 9 * b\n")
 
 
 def test_more_elifs_than_can_be_nested(device):

@@ -82,8 +82,9 @@ def python(*arguments, stdin=None):
         "class Outer:\n    def make(self, __k):\n        def fill(__out):\n            __out[0] = __k\n"
         "        return fill\nfill = Outer().make(7)",
         "def same(f): return f\n@same\n\n@(\nsame)\ndef fill(out):\n    out[0] = 7",
-        "from numpy import dtype\nD = dtype('f4')\nfrom math import pi as D\nD = dtype('f4')\n"
-        "def fill(out):\n    out[0] = D.type(7)",
+        "from numpy import dtype\nfrom math import pi as D\nD = dtype('f4')\ndef fill(out):\n    out[0] = D.type(7)",
+        "from numpy import float32\nimport numpy\nnp = numpy\n"
+        "def fill(out):\n    out[0] = np.clip(numpy.sqrt(float32(49)), a_min=0, a_max=9)",
         "one, six = lambda: 1, lambda: 6\ndef fill(out):\n    out[0] = one() + six()",
         "add = lambda a: lambda b: a + b\nplus = add(3)\ndef fill(out):\n    out[0] = plus(4)",
         "fs = (lambda a, b: a - b, lambda b, a: a - b)\ndef fill(out):\n    out[0] = fs[1](2, 9)",
