@@ -6,13 +6,24 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import anabranch as ab
-from anabranch.spi import CAPABILITIES, Binary, DeviceInfo, Driver, Limits, OfflineBackend, Target, ir
+from anabranch.spi import (
+    CAPABILITIES,
+    Binary,
+    DeviceInfo,
+    Driver,
+    ExplainingBackend,
+    Limits,
+    OfflineBackend,
+    Target,
+    codegen,
+    ir,
+)
 
 if TYPE_CHECKING:
     from anabranch_cpu.processors import Processor
 
 
-class CpuBackend(OfflineBackend):
+class CpuBackend(OfflineBackend, ExplainingBackend):
     name = "cpu"
     spi_version = 1
     survives_fork = True
@@ -37,6 +48,11 @@ class CpuBackend(OfflineBackend):
         from anabranch_cpu.compiler import compile_kernel
 
         return compile_kernel(kernel, target)
+
+    def explain(self, kernel: ir.Kernel, target: Target) -> Sequence[codegen.Remark]:
+        from anabranch_cpu.compiler import explain_kernel
+
+        return explain_kernel(kernel, target)
 
     def open(self, index: int) -> Driver:
         from anabranch_cpu.driver import CpuDriver

@@ -99,6 +99,15 @@ class Processor(NamedTuple):
         return _describe(self.triple, "x86-64" if self.family == "x86_64" else "generic", "")
 
     @property
+    def converts_int64(self) -> bool:
+        """Whether it converts vectors between 64-bit integers and floats."""
+        return self.has_mask_registers or self.family == "aarch64"
+
+    def masks_memory(self, bits: int) -> bool:
+        """Whether it has masked loads and stores for elements of this size."""
+        return self.has_mask_registers or (self.has_masked_memory and bits >= 32)
+
+    @property
     def spin_hint(self) -> str:
         """An LLVM instruction that eases a busy-wait loop, where the family has one."""
         mnemonic = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}.get(self.family)

@@ -8,8 +8,9 @@ from anabranch.spi import Binary, Target, codegen, ir
 from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.module import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
-from anabranch_cpu.compiler.plan.program import plan
+from anabranch_cpu.compiler.plan.program import Program, plan
 from anabranch_cpu.compiler.plan.tiles import tile_row_walks
+from anabranch_cpu.compiler.remarks import remarks
 from anabranch_cpu.compiler.schedule import Steps, lane_uniformity
 from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
@@ -17,17 +18,25 @@ from anabranch_cpu.processors import Processor
 OPERATIONS = frozenset({*ir.Opcode, "check", "collective"}) - {ir.Opcode.FMA}
 """Everything is taken whole, and lowered only after planning, which sees further through the higher operations."""
 
+_LONGEST_OPTIMISED = 2_000_000
+"""LLVM's register allocator takes more than linear time, so longer text than this gets its quick one."""
+
 
 def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
+    program, processor = _vectorised(kernel, target), Processor.of(target)
+    text, scratch_bytes = emit_module(program.kernel, program.begin, program.end, processor)
+    object_code = llvm.build_object(text, processor, _add_passes, quick=len(text) > _LONGEST_OPTIMISED)
+    return Binary(code=Image(object_code, program.granule, program.cost, scratch_bytes).pack(), source=text)
+
+
+def explain_kernel(kernel: ir.Kernel, target: Target) -> list[codegen.Remark]:
+    return list(remarks(_vectorised(kernel, target).kernel))
+
+
+def _vectorised(kernel: ir.Kernel, target: Target) -> Program:
     processor = Processor.of(target)
     program = plan(kernel, processor)
-    module = emit_module(
-        tile_row_walks(_finish(program.kernel, target), processor), program.begin, program.end, processor
-    )
-    object_code = llvm.build_object(module.text, processor, _add_passes)
-    return Binary(
-        code=Image(object_code, program.granule, program.cost, module.scratch_bytes).pack(), source=module.text
-    )
+    return program._replace(kernel=tile_row_walks(_finish(program.kernel, target), processor))
 
 
 def _finish(kernel: ir.Kernel, target: Target) -> ir.Kernel:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 
+_WIDEST_INTERLEAVE = 4
+
 
 class Steps(NamedTuple):
     """A loop over items, which runs `parts` vectors of `lanes` items at each step.
@@ -17,6 +19,8 @@ class Steps(NamedTuple):
     parts: int = 1
     masked: bool = False
     overlaps: bool = False
+    is_main: bool = True
+    """Whether the bulk of the items is meant to run here, and not just the edges."""
 
     @property
     def items(self) -> int:
@@ -36,7 +40,16 @@ class Transfer(ir.Statement):
         self.memory = access.memory
         self.is_load = isinstance(access, ir.Load)
         self.tile = tile
+        self.where = access.where
         self.args = (first, count)
+
+
+def is_run(access: ir.Access, stride: int | None) -> bool:
+    """Whether the lanes' elements are close enough together to be moved as whole vectors."""
+    if access.memory.space is ir.Space.PRIVATE:
+        return stride == 0
+    # A 32-bit index might wrap between lanes.
+    return stride == 0 or (stride in range(-1, _WIDEST_INTERLEAVE + 1) and access.index.type is ir.Type.I64)
 
 
 def passes(loop: ir.Statement) -> int | None:

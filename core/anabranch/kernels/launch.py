@@ -8,6 +8,8 @@ from sys import _getframe
 from types import CodeType
 from typing import Any
 
+from anabranch import codegen
+from anabranch.codegen import remarks
 from anabranch.compiler import Path, Source
 from anabranch.errors import CallSite, Error, LaunchError, UnsupportedError, user_location, user_site
 from anabranch.kernels.arguments import Arguments
@@ -19,7 +21,7 @@ from anabranch.kernels.outsiders import Outsiders
 from anabranch.kernels.specialisations import Specialisation, Specialisations, grid_kind, remember
 from anabranch.runtime import devices, flows
 from anabranch.runtime.contexts import Context
-from anabranch.spi import Backend, OfflineBackend, Target
+from anabranch.spi import Backend, ExplainingBackend, OfflineBackend, Target
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""
@@ -28,8 +30,10 @@ _RECENT = 8
 class CompiledKernel:
     """What `kernel[grid].compile(...)` returns."""
 
-    def __init__(self, specialisation: Specialisation) -> None:
+    def __init__(self, specialisation: Specialisation, backend: Backend, target: Target) -> None:
         self._specialisation = specialisation
+        self._backend = backend
+        self._target = target
 
     @property
     def source(self) -> str:
@@ -40,6 +44,17 @@ class CompiledKernel:
     def binary(self) -> bytes:
         """The code that the backend loads."""
         return self._specialisation.binary.code
+
+    def explain(self) -> str:
+        """By source line: which accesses became gathers, which checks are left, and where float64 crept in."""
+        kernel = codegen.prepare(self._specialisation.translation.kernel, self._target)
+        if isinstance(self._backend, ExplainingBackend):
+            found = list(self._backend.explain(kernel, self._target))
+        else:
+            checked = codegen.simplify(codegen.simplify(self._specialisation.translation.kernel))
+            found = list(remarks.checks_left(checked, checked.body))
+        heading = remarks.Remark(None, f"{kernel.name} on {self._target.backend}:{self._target.arch}")
+        return remarks.render([heading, *found, *remarks.unasked_float64(kernel)])
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self._specialisation.translation.kernel.name}, {len(self.binary)} bytes>"
@@ -78,7 +93,7 @@ class Launch:
         self, /, *args: Any, target: str | devices.Device | Context | None = None, **kwargs: Any
     ) -> CompiledKernel:
         """Compile for these arguments, and run nothing. `target` is a device, or an architecture: "cuda:sm_90"."""
-        return CompiledKernel(self._dispatcher.compile(self._grid, self._dispatcher.binder.bind(args, kwargs), target))
+        return self._dispatcher.compile(self._grid, self._dispatcher.binder.bind(args, kwargs), target)
 
     def __repr__(self) -> str:
         return f"<launch of {self._dispatcher.source.name} over {self._grid}>"
@@ -125,12 +140,12 @@ class Dispatcher:
             outsiders.check_usable()  # Only a release by another thread can have made the launcher refuse.
         outsiders.finish(writes)
 
-    def compile(self, grid: Grid, values: Values, target: str | devices.Device | Context | None) -> Specialisation:
+    def compile(self, grid: Grid, values: Values, target: str | devices.Device | Context | None) -> CompiledKernel:
         outsiders = Outsiders(self.source, values)
         arguments = Arguments(self.source, outsiders.sketch())
         backend, chosen = _resolve_target(outsiders.context if target is None else target)
         with self._showing_launch():
-            return self._specialisations.get(grid, arguments, backend, chosen)
+            return CompiledKernel(self._specialisations.get(grid, arguments, backend, chosen), backend, chosen)
 
     def _launcher(self, grid: Grid, arguments: Arguments, context: Context) -> tuple[Specialisation, Launcher]:
         engine = context._engine

@@ -19,6 +19,7 @@ from anabranch.spi.driver import (
 from anabranch.spi.extensions import (
     AddressedDriver,
     CopyCommand,
+    ExplainingBackend,
     ExternalStreamDriver,
     Finding,
     Graph,
@@ -43,6 +44,7 @@ __all__ = [
     "CopyCommand",
     "DeviceInfo",
     "Driver",
+    "ExplainingBackend",
     "ExternalStreamDriver",
     "Finding",
     "Graph",

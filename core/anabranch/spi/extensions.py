@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from anabranch.codegen import Target
+from anabranch import ir
+from anabranch.codegen import Remark, Target
 from anabranch.errors import Location
 from anabranch.spi.driver import Backend, Buffer, Driver, Mark, Program, Queue
 
@@ -20,6 +21,14 @@ class OfflineBackend(Backend):
     @abstractmethod
     def target(self, arch: str) -> Target:
         """The target that `"backend:arch"` names. Raises `UnsupportedError`, listing the choices, if there is none."""
+
+
+class ExplainingBackend(Backend):
+    """Tells a user who is tuning a kernel what became of it."""
+
+    @abstractmethod
+    def explain(self, kernel: ir.Kernel, target: Target) -> Sequence[Remark]:
+        """Remarks on the code that `compile` makes of the kernel, including which checks are left in its loops."""
 
 
 class AddressedDriver(Driver):

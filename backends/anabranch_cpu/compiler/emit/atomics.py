@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.function import Function
 from anabranch_cpu.compiler.emit.lanes import scalar_type
-from anabranch_cpu.compiler.emit.memory import Accessor
 from anabranch_cpu.compiler.emit.values import Values
 
 
 def emit_atomic(values: Values, atomic: ir.Atomic, base: str) -> None:
     f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
-    accessor = Accessor(values, atomic, base)
+    at = Addresses(values, atomic, base)
     if not values.varies(atomic):
         operands = [values.scalar(operand) for operand in atomic.operands]
-        values.define(atomic, [_update(f, atomic, accessor.first_address(), operands)])
+        values.define(atomic, [_update(f, atomic, at.first(), operands)])
         return
-    indices, results = accessor.spilled_indices(), lanes.spill(element)
+    indices, results = at.spilled(), lanes.spill(element)
     spilled = [lanes.spill(element, values.vector(operand)) for operand in atomic.operands]
     with lanes.in_turn(values.mask) as lane:
         operands = [lanes.pick(element, array, lane) for array in spilled]
-        old = _update(f, atomic, accessor.address_in_lane(indices, lane), operands)
+        old = _update(f, atomic, at.in_lane(indices, lane), operands)
         f.store(element, old, f.offset(element, results, lane))
     values.define(atomic, [f.value(f"freeze {lanes.of(element)} {part}") for part in lanes.unspill(element, results)])
 

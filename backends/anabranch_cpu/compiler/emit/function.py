@@ -74,6 +74,11 @@ class Function:
     def branch(self, condition: str, if_true: str, if_false: str, likely: bool | None = None) -> None:
         self.do(f"br i1 {condition}, label %{if_true}, label %{if_false}{_WEIGHTS[likely]}")
 
+    def leave(self, label: str) -> None:
+        """Jump, and begin a block that nothing reaches, for whatever the caller writes next."""
+        self.jump(label)
+        self.place(self.label("unreached"))
+
     def leave_unless(self, condition: str, label: str, likely: bool | None = None) -> None:
         """Go on in a new block if the condition holds, and otherwise jump to `label`."""
         following = self.label("then")

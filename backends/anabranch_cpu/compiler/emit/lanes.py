@@ -95,7 +95,9 @@ class Lanes:
         limit = self.broadcast("i32", count if type == "i32" else self.f.value(f"trunc {type} {count} to i32"))
         return self.f.value(f"icmp slt {self.of('i32')} {self.ramp(32, 1, part)}, {limit}")
 
-    def shuffle(self, vector: str, one: str, other: str, order: list[int]) -> str:
+    def shuffle(self, vector: str, one: str, order: list[int], other: str = "zeroinitializer") -> str:
+        if order == list(range(self.count)):
+            return one
         indices = ", ".join(f"i32 {position}" for position in order)
         return self.f.value(f"shufflevector {vector} {one}, {vector} {other}, {self.of('i32')} <{indices}>")
 
@@ -108,6 +110,19 @@ class Lanes:
     def predicate(self, flags: str) -> str:
         """One part of a mask as LLVM's own instructions want it."""
         return flags if self._flag == "i1" else self.f.value(f"icmp slt {self.mask_type} {flags}, zeroinitializer")
+
+    def predicates(self, mask: Vector | None) -> Vector:
+        return ["splat (i1 true)"] * self.parts if mask is None else [self.predicate(flags) for flags in mask]
+
+    def masked_load(self, kind: ir.Type, address: str, predicate: str) -> str:
+        vector = self.of(stored_type(kind))
+        args = ("ptr", address), ("i32", "1"), (self.predicate_type, predicate), (vector, "zeroinitializer")
+        return self.f.call(vector, f"llvm.masked.load.{mangled(vector)}.p0", *args)
+
+    def masked_store(self, kind: ir.Type, value: str, address: str, predicate: str) -> None:
+        vector = self.of(stored_type(kind))
+        args = (vector, value), ("ptr", address), ("i32", "1"), (self.predicate_type, predicate)
+        self.f.call("void", f"llvm.masked.store.{mangled(vector)}.p0", *args)
 
     def both(self, mask: Vector | None, other: Vector) -> Vector:
         """A mask of None has every lane on."""
@@ -148,9 +163,12 @@ class Lanes:
     def spill(self, element: str, vector: Vector | None = None) -> str:
         """Memory with an element for each lane, so that lanes can be picked at run time."""
         array = self.f.slot(f"[{self.parts} x {self.of(element)}]")
-        for part, value in enumerate(vector or ()):
-            self.f.store(self.of(element), value, self.f.offset(self.of(element), array, part))
+        self.fill(element, array, vector or [])
         return array
+
+    def fill(self, element: str, array: str, vector: Vector) -> None:
+        for part, value in enumerate(vector):
+            self.f.store(self.of(element), value, self.f.offset(self.of(element), array, part))
 
     def unspill(self, element: str, array: str) -> Vector:
         vector = self.of(element)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.lanes import mangled, scalar_type
+from anabranch_cpu.compiler.emit.function import Function
+from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
+from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
 from anabranch_cpu.compiler.emit.values import Values
 
 Opcode = ir.Opcode
@@ -52,20 +54,22 @@ NATIVE = frozenset({Opcode.POPCOUNT, Opcode.COPYSIGN, Opcode.MULADD})
 
 
 def emit_operation(values: Values, op: ir.Op, math: ir.MathMode) -> None:
-    speller = _Speller(values, op, "" if op.exact else _FLAGS[math])
+    flags = "" if op.exact else _FLAGS[math]
     if not values.varies(op):
-        values.define(op, [speller.spell([values.scalar(arg) for arg in op.args])])
-        return
-    operands = [values.vector(arg) for arg in op.args]
-    values.define(op, [speller.spell(list(part)) for part in zip(*operands, strict=True)])
+        values.define(op, [_Speller(values.f, None, op, flags).spell([values.scalar(arg) for arg in op.args])])
+    elif lacks_instruction(values, op):
+        emit_long(values, op, _Speller(values.f, None, op, flags).spell)
+    else:
+        speller, operands = _Speller(values.f, values.lanes, op, flags), [values.vector(arg) for arg in op.args]
+        values.define(op, [speller.spell(list(part)) for part in zip(*operands, strict=True)])
 
 
 class _Speller:
     """Spells one operation for a scalar, or for one part of a vector."""
 
-    def __init__(self, values: Values, op: ir.Op, flags: str) -> None:
-        self.f = values.f
-        self.lanes = values.lanes if values.varies(op) else None
+    def __init__(self, function: Function, lanes: Lanes | None, op: ir.Op, flags: str) -> None:
+        self.f = function
+        self.lanes = lanes
         self.op = op
         self.flags = flags
         self.source = op.args[-1].type
@@ -128,8 +132,8 @@ class _Speller:
 
     def divide(self, dividend: str, divisor: str) -> str:
         f, type, source = self.f, self.type, self.source
-        if self.lanes and source.bits == 32:
-            # No processor divides integer vectors, but a float64 quotient of such operands truncates to the right one.
+        if self.lanes:
+            # No processor divides integer vectors, but a float64 quotient of 32-bit ones truncates to the right one.
             one, other = (self.convert(operand, source, ir.Type.F64) for operand in (dividend, divisor))
             quotient = self.convert(f.value(f"fdiv {self.typed(ir.Type.F64)} {one}, {other}"), ir.Type.F64, source)
         else:

@@ -5,27 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type, stored_type
+from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type, stored_type
 from anabranch_cpu.compiler.emit.values import Values
 from anabranch_cpu.compiler.schedule import Transfer
 
 
 def emit_transfer(values: Values, transfer: Transfer, bases: Mapping[ir.Memory, str]) -> None:
-    f, lanes, (first, count) = values.f, values.lanes, transfer.args
-    element, index_type = stored_type(transfer.memory.element), scalar_type(first.type)
-    vector, align = lanes.of(element), ("i32", str(transfer.memory.element.nbytes))
-    starts = lanes.spill(index_type, values.vector(first))
+    f, lanes, kind, (first, count) = values.f, values.lanes, transfer.memory.element, transfer.args
+    element, index_type = stored_type(kind), scalar_type(first.type)
+    vector, starts = lanes.of(element), lanes.spill(index_type, values.vector(first))
     run = lanes.below(values.scalar(count), scalar_type(count.type))
     active = None if values.mask is None else lanes.bits(values.mask)
 
-    def row(lane: str) -> tuple[tuple[str, str], tuple[str, str]]:
+    def row(lane: str) -> tuple[str, str]:
         """Where a lane's run begins, and which of its elements exist."""
         address = f.offset(element, bases[transfer.memory], lanes.pick(index_type, starts, lane), index_type)
-        exists = run
-        if active is not None:
-            is_on = f.value(f"trunc i64 {f.value(f'lshr i64 {active}, {lane}')} to i1")
-            exists = f.value(f"and {lanes.predicate_type} {run}, {lanes.broadcast('i1', is_on)}")
-        return ("ptr", address), (lanes.predicate_type, exists)
+        if active is None:
+            return address, run
+        is_on = f.value(f"trunc i64 {f.value(f'lshr i64 {active}, {lane}')} to i1")
+        return address, f.value(f"and {lanes.predicate_type} {run}, {lanes.broadcast('i1', is_on)}")
 
     # The parts take turns in a loop, since the code for one is long already.
     with f.counting(lanes.parts) as part:
@@ -33,14 +31,13 @@ def emit_transfer(values: Values, transfer: Transfer, bases: Mapping[ir.Memory, 
         rows = [row(f.value(f"add i64 {first_lane}, {lane}")) for lane in range(lanes.count)]
         columns = [f.offset(vector, tile, place * lanes.parts) for place in range(lanes.count)]
         if transfer.is_load:
-            name = f"llvm.masked.load.{mangled(vector)}.p0"
-            loaded = [f.call(vector, name, at, align, on, (vector, "zeroinitializer")) for at, on in rows]
-            for value, address in zip(_transposed(lanes, vector, loaded), columns, strict=True):
+            loaded = _transposed(lanes, vector, [lanes.masked_load(kind, *where) for where in rows])
+            for value, address in zip(loaded, columns, strict=True):
                 f.store(vector, value, address)
         else:
             stored = _transposed(lanes, vector, [f.load(vector, address) for address in columns])
-            for value, (at, on) in zip(stored, rows, strict=True):
-                f.call("void", f"llvm.masked.store.{mangled(vector)}.p0", (vector, value), at, align, on)
+            for value, (address, exists) in zip(stored, rows, strict=True):
+                lanes.masked_store(kind, value, address, exists)
 
 
 def _transposed(lanes: Lanes, vector: str, rows: list[str]) -> list[str]:
@@ -50,7 +47,7 @@ def _transposed(lanes: Lanes, vector: str, rows: list[str]) -> list[str]:
         upper = [size + at - block if at & block else at for at in range(size)]
         lower = [size + at if at & block else at + block for at in range(size)]
         for row in (row for row in range(size) if not row & block):
-            pair = rows[row], rows[row + block]
-            rows[row], rows[row + block] = lanes.shuffle(vector, *pair, upper), lanes.shuffle(vector, *pair, lower)
+            one, other = rows[row], rows[row + block]
+            rows[row], rows[row + block] = (lanes.shuffle(vector, one, order, other) for order in (upper, lower))
         block *= 2
     return rows

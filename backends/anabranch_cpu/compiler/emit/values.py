@@ -27,6 +27,9 @@ class Values:
     def varies(self, value: ir.Value) -> bool:
         return self.uniformity.stride(value) is None
 
+    def full_mask(self) -> Vector:
+        return self.mask or [self.lanes.all_on] * self.lanes.parts
+
     def define(self, value: ir.Value, names: Vector) -> None:
         self._held[value] = names
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.tiles import row_walks
-from anabranch_cpu.compiler.schedule import Steps, passes
+from anabranch_cpu.compiler.schedule import Steps, is_run, passes
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 
@@ -55,7 +55,7 @@ def vector_cycles(body: ir.Region, lane: ir.Value, lanes: int, processor: Proces
             cycles *= lanes
         elif statement in tiled:
             cycles = 4
-        elif isinstance(statement, ir.Access) and uniformity.stride(statement.index) not in range(-1, 5):
+        elif isinstance(statement, ir.Access) and not is_run(statement, uniformity.stride(statement.index)):
             cycles = lanes * (2 if isinstance(statement, ir.Load) else 3)
         total += cycles * weight
     return total

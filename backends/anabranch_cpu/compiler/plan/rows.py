@@ -13,6 +13,10 @@ from anabranch_cpu.compiler.schedule import Steps
 from anabranch_cpu.processors import Processor
 
 _UNROLLED_STATEMENTS = 800
+# Each path is another copy of the kernel to compile, so one with more statements than these does without.
+_LARGEST_WITH_SCALAR_EDGES = 300
+_LARGEST_WITH_FAST_PATH = 1500
+_LARGEST_WITH_LANES = 8000
 
 
 class Row:
@@ -26,8 +30,11 @@ class Row:
         self.body = body
         self.lane = lane
         self.processor = processor
+        self.size = sum(1 for _ in body.walk())
         self.steps = costs.choose_steps(body, lane, processor, width)
-        if self._lanes_lose(body):
+        if self.size > _LARGEST_WITH_LANES:
+            self.steps = Steps()
+        elif self._lanes_lose(body):
             # The fast path may have far fewer gathers, so it has the last word.
             with builder.inside():
                 fast, _ = self._interior(ir.Variable(ir.Type.I64, lane.bounds), ir.Variable(ir.Type.I64, lane.bounds))
@@ -45,6 +52,9 @@ class Row:
         b = self.b
         if b.facts.bounds(end)[1] == 1:
             self._loop(self.body, begin, end, Steps(), unroll=True)
+            return
+        if self.size > _LARGEST_WITH_FAST_PATH:
+            self._loop(self.body, begin, end, Steps(self.steps.lanes, masked=self.steps.lanes > 1))
             return
         if isinstance(begin, ir.Const) and isinstance(end, ir.Const) and self._as_one_span(begin, end):
             return
@@ -68,7 +78,7 @@ class Row:
         b.if_(
             is_inside,
             lambda: self._loop(fast, begin, end, self.steps, unroll=True),
-            lambda: self._loop(self.body, begin, end, Steps(self.steps.lanes)),
+            lambda: self._loop(self.body, begin, end, Steps(self.steps.lanes, is_main=False)),
         )
         return True
 
@@ -108,17 +118,17 @@ class Row:
 
         def in_vectors() -> Sequence[ir.Value]:
             rounded = b.min(b.add(anchor, b.and_(b.add(count, lanes - 1), -lanes)), end)
-            self._loop(self.body, anchor, rounded, Steps(lanes, masked=True))
+            self._loop(self.body, anchor, rounded, Steps(lanes, masked=True, is_main=False))
             return [rounded]
 
         def one_by_one() -> Sequence[ir.Value]:
-            self._loop(self.body, anchor, stop, Steps())
+            self._loop(self.body, anchor, stop, Steps(is_main=False))
             return [stop]
 
         if lanes == 1:
             return one_by_one()
         few = int(self._worth_alone(self.body))
-        if few < 4:
+        if few < 4 or self.size > _LARGEST_WITH_SCALAR_EDGES:
             return in_vectors()
         # A clamp at the edge makes every load a gather, which costs more than the few items there do alone.
         is_edge = b.and_(b.le(count, few), b.or_(b.eq(anchor, begin), b.eq(stop, end)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Steps, Transfer, lane_uniformity, passes
+from anabranch_cpu.compiler.schedule import Steps, Transfer, is_run, lane_uniformity, passes
 from anabranch_cpu.processors import Processor
 
 _FEWEST_PASSES = 3
@@ -48,8 +48,8 @@ def row_walks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> 
         for access in loop.body.statements
         if isinstance(access, ir.Load | ir.Store)
         and access.memory.space is not ir.Space.PRIVATE
-        and (processor.has_mask_registers or (processor.has_masked_memory and access.memory.element.bits >= 32))
-        and lanes.stride(access.index) is None
+        and processor.masks_memory(access.memory.element.bits)
+        and not is_run(access, lanes.stride(access.index))
         and progress.stride(access.index) == 1
         and not any(_conflict(access, other, loop) for other in accesses)
     ]

@@ -1,0 +1,50 @@
+"""Where the lanes' elements are, for one access."""
+
+from __future__ import annotations
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type, stored_type
+from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.schedule import is_run
+
+
+class Addresses:
+    """Private memory is interleaved: element `k` of every lane, then element `k + 1`."""
+
+    def __init__(self, values: Values, access: ir.Access, base: str) -> None:
+        self.values = values
+        self.f = values.f
+        self.lanes = values.lanes
+        self.base = base
+        self.kind = access.memory.element
+        self.element = stored_type(self.kind)
+        self.vector = self.lanes.of(self.element)
+        self.index_type = scalar_type(access.index.type)
+        self.is_private = access.memory.space is ir.Space.PRIVATE
+        self._index = access.index
+        self._spacing = self.lanes.count * self.lanes.parts if self.is_private else 1
+        stride = values.uniformity.stride(access.index)
+        self.stride = None if not is_run(access, stride) else 1 if self._spacing > 1 else stride
+        """The elements from one lane's to the next's, or None if they are scattered."""
+
+    def first(self) -> str:
+        """The first lane's address, given a stride."""
+        index = self.values.scalar(self._index)
+        if self._spacing > 1:
+            index = self.f.value(f"mul {self.index_type} {index}, {self._spacing}")
+        return self.f.offset(self.element, self.base, index, self.index_type)
+
+    def indices(self) -> Vector:
+        indices, type = self.values.vector(self._index), self.lanes.of(self.index_type)
+        if self._spacing == 1:
+            return indices
+        scaled = (self.f.value(f"mul {type} {part}, splat ({self.index_type} {self._spacing})") for part in indices)
+        bits = self._index.type.bits
+        return [self.f.value(f"add {type} {part}, {self.lanes.ramp(bits, 1, at)}") for at, part in enumerate(scaled)]
+
+    def spilled(self) -> str:
+        """The indices in memory, for `in_lane`."""
+        return self.lanes.spill(self.index_type, self.indices())
+
+    def in_lane(self, spilled: str, lane: str) -> str:
+        return self.f.offset(self.element, self.base, self.lanes.pick(self.index_type, spilled, lane), self.index_type)

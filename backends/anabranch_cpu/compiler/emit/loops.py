@@ -1,0 +1,129 @@
+"""The kernel's own loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type
+from anabranch_cpu.compiler.emit.values import Cell
+from anabranch_cpu.compiler.schedule import Groups
+
+if TYPE_CHECKING:
+    from anabranch_cpu.compiler.emit.statements import Statements
+
+
+class LoopEmitter:
+    """In a loop that lanes leave at different times, `results` keep what each lane had when it was last on.
+
+    So the carried values need no blending, and those that the remaining lanes agree on stay scalars.
+    """
+
+    def __init__(
+        self, statements: Statements, loop: ir.Loop, results: Sequence[Cell], diverges: bool, loses_lanes: bool
+    ) -> None:
+        self.statements = statements
+        self.values = values = statements.values
+        self.f = values.f
+        self.loop = loop
+        self.loses_lanes = loses_lanes
+        self.results = results
+        self.carried = [Cell.like(values, variable) for variable in loop.carried] if diverges else results
+        self.running = Cell(values, ir.Type.BOOL, varies=True) if diverges else None
+        self.top, self.end = self.f.label("loop"), self.f.label("done")
+
+    def emit(self) -> None:
+        for cell, init in zip(self.carried, self.loop.inits, strict=True):
+            cell.assign(init)
+        with self.statements.masked(self.values.mask, self.end if self.running else self.statements.exit):
+            if isinstance(self.loop, ir.For):
+                self.emit_for(self.loop)
+            elif isinstance(self.loop, ir.While):
+                self.emit_while(self.loop)
+        self.f.place(self.end)
+
+    def emit_while(self, loop: ir.While) -> None:
+        self.go_round()
+        self.begin_pass()
+        self.statements.region(loop.head)
+        self.keep_results(loop.carried, self.values.mask)
+        self.leave_unless(loop.condition)
+        self.statements.region(loop.body)
+        self.carry()
+        self.go_round()
+
+    def emit_for(self, loop: ir.For) -> None:
+        values, counter = self.values, Cell.like(self.values, loop.counter)
+        counter.assign(loop.start)
+        self.keep_results(loop.inits, None)
+        self.leave_unless_below(counter.read(), loop)
+        self.go_round()
+        self.begin_pass()
+        values.define(loop.counter, counter.read())
+        self.run_body(loop)
+        self.keep_results(loop.body.yields, values.mask)
+        self.carry()
+        if loop.proceed is not None:
+            self.leave_unless(loop.proceed)
+        element = scalar_type(loop.counter.type)
+        step = f"{values.lanes.of(element)} splat ({element} 1)" if values.varies(loop.counter) else f"{element} 1"
+        following = [self.f.value(f"add {step}, {name}") for name in counter.read()]
+        counter.write(following)
+        self.leave_unless_below(following, loop)
+        self.go_round()
+
+    def run_body(self, loop: ir.For) -> None:
+        if not isinstance(loop.schedule, Groups):
+            self.statements.region(loop.body)
+            return
+        following = self.f.label("next_group")
+        self.f.store("i1", "false", self.statements.faults.group_failed)
+        with self.statements.masked(None, following):
+            self.statements.region(loop.body)
+        self.f.enter(following)
+
+    def go_round(self) -> None:
+        if self.running:
+            self.running.write(self.values.full_mask())
+        self.f.jump(self.top)
+
+    def begin_pass(self) -> None:
+        self.f.place(self.top)
+        if self.running:
+            self.values.mask = self.running.read()
+        elif self.loses_lanes:
+            self.statements.drop_faulted_lanes()
+        for variable, cell in zip(self.loop.carried, self.carried, strict=True):
+            self.values.define(variable, cell.read())
+
+    def carry(self) -> None:
+        for cell, value in zip(self.carried, self.loop.body.yields, strict=True):
+            cell.assign(value)
+
+    def keep_results(self, latest: Sequence[ir.Value], mask: Vector | None) -> None:
+        if self.running:
+            for result, cell, value in zip(self.loop.results, self.results, latest, strict=True):
+                if result in self.statements.used:
+                    cell.assign(value, mask)
+
+    def leave_unless(self, condition: ir.Value) -> None:
+        if self.values.varies(condition):
+            self.narrow_to(self.values.vector(condition))
+        else:
+            self.f.leave_unless(self.values.scalar(condition), self.end)
+
+    def leave_unless_below(self, counter: Vector, loop: ir.For) -> None:
+        values, lanes, type = self.values, self.values.lanes, loop.counter.type
+        stride = values.uniformity.stride(loop.counter)
+        if stride == 0 and values.uniformity.is_uniform(loop.stop):
+            below = self.f.value(f"icmp slt {scalar_type(type)} {counter[0]}, {values.scalar(loop.stop)}")
+            self.f.leave_unless(below, self.end)
+            return
+        counters = counter if stride is None else lanes.spread(type, counter[0], stride)
+        pairs = zip(counters, values.vector(loop.stop), strict=True)
+        self.narrow_to([lanes.flags(self.f.value(f"icmp slt {lanes.type(type)} {a}, {b}")) for a, b in pairs])
+
+    def narrow_to(self, staying: Vector) -> None:
+        self.values.mask = self.values.lanes.both(self.values.mask, staying)
+        self.f.leave_unless(self.values.lanes.any(self.values.mask), self.end)

@@ -1,0 +1,51 @@
+"""What a user who is tuning a kernel would want to know about it, by source line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from anabranch import ir
+from anabranch.errors import Location
+
+
+class Remark(NamedTuple):
+    """`where` is None for a remark on the whole kernel."""
+
+    where: Location | None
+    text: str
+
+
+def checks_left(kernel: ir.Kernel, region: ir.Region, in_loop: bool = False) -> Iterator[Remark]:
+    """The checks that an item still makes in a region."""
+    for statement in region.statements:
+        if isinstance(statement, ir.Check):
+            often = "on every pass of the loop" if in_loop else "once for each item"
+            yield Remark(statement.where, f"{kernel.sites[statement.site].kind} check made {often}")
+        for inner in statement.regions:
+            yield from checks_left(kernel, inner, in_loop or isinstance(statement, ir.Loop))
+
+
+def unasked_float64(kernel: ir.Kernel) -> Iterator[Remark]:
+    """Where float64 arithmetic begins in a kernel that has no float64 array."""
+    if any(memory.element is ir.Type.F64 for memory in kernel.buffers):
+        return
+    for op in kernel.body.walk():
+        if isinstance(op, ir.Op) and op.opcode is ir.Opcode.CONVERT and op.type is ir.Type.F64:
+            cure = "cast with np.float32(...), or set float_type=ab.float32"
+            yield Remark(op.where, f"{op.args[0].type.value} becomes float64 here; if that is not meant, {cure}")
+
+
+def render(remarks: Iterable[Remark]) -> str:
+    """The general remarks, and then each source line that has any."""
+    unique = dict.fromkeys(remarks)
+    lines = [text for where, text in unique if where is None]
+    heading = None
+    for where, text in sorted(
+        ((w, text) for w, text in unique if w), key=lambda pair: (*pair[0][:2], pair[0].column or 0)
+    ):
+        if str(where) != heading:
+            heading = str(where)
+            lines.append(f"{heading}: {where._replace(column=None, end_column=None).text}")
+        lines.append(f"    {where.text}: {text}")
+    return "\n".join(lines)
