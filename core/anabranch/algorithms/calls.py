@@ -54,7 +54,7 @@ class Call:
         return array
 
     def out_or_new(self, shape: Shape, dtype: DType) -> Array:
-        """The array that the call returns. If it is `out`, it may have any dtype and strides, and overlap the inputs."""
+        """The array that the call returns. An `out` may have any dtype and strides, and overlap the inputs."""
         if self.out is None:
             return self.empty(shape, dtype)
         if self.out.shape != shape:

@@ -11,7 +11,7 @@ from anabranch import language as ab
 from anabranch.algorithms import lines, radix, reductions, shapes
 from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.folding import Fold, fold_lines
-from anabranch.algorithms.shapes import compiled
+from anabranch.algorithms.shapes import chunk_bounds, compiled
 from anabranch.errors import Error
 from anabranch.runtime import ambient
 from anabranch.runtime.arrays import Array
@@ -129,7 +129,8 @@ def _check_all(values: Any, bins: int) -> None:
 def _count_serially(inputs: Any, own: Any, chunk: int) -> None:
     number = ab.index()
     values, bins = inputs[0], own[number]
-    for at in range(number * chunk, min(number * chunk + chunk, len(values))):
+    start, stop = chunk_bounds(number, chunk, len(values))
+    for at in range(start, stop):
         bins[_bin(values[at], len(bins))] += bins.dtype.type(inputs[1][at] if len(inputs) > 1 else 1)
 
 

@@ -5,37 +5,38 @@ No kernel here or in `scanning` needs an identity, so a function only ever sees 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from anabranch import language as ab
 from anabranch.algorithms import shapes
-from anabranch.algorithms.calls import Call, position_dtype
+from anabranch.algorithms.calls import Call
 from anabranch.algorithms.lines import transposed
-from anabranch.algorithms.shapes import RUN, Plan, compiled
+from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.runtime.arrays import Array
 from anabranch.runtime.views import DType
 
 _WIDEST_BRAID = 64
 _LEAST_STRAND = 8
-_LONGEST_STRAND = 64
-"""Each level of a float sum then adds an error of less than 64 half-units in the last place."""
+_STRAND = 64
+"""Short enough that a float sum stays accurate, and that a GPU has items to spare."""
+_LONG_STRAND = 512
 
 
-def _unchanged(value: Any) -> Any:
+def unchanged(value: Any) -> Any:
     return value
 
 
 class Fold(NamedTuple):
-    """What is computed. A state is a tuple: a value and, if `indexed`, its position in the line."""
+    """What is computed. A commutative fold may override the last four methods, to carry a state of its own."""
 
-    combine: Callable[..., Any]
-    """Associative. It takes two values, or if `indexed` two states."""
+    combine: Callable[[Any, Any], Any]
+    """It must be associative."""
     dtype: DType
-    enter: Callable[[Any], Any] = _unchanged
-    """Applied to each element of the input, before the conversion to `dtype`."""
+    enter: Callable[[Any], Any] = unchanged
+    """Applied to each element, before the conversion to `dtype`."""
     commutative: bool = False
-    indexed: bool = False
 
     def value(self, element: Any) -> Any:
         return self.dtype.type(self.enter(element))
@@ -44,43 +45,37 @@ class Fold(NamedTuple):
         """Rounded or wrapped at every step, as it is between chunks."""
         return self.dtype.type(self.combine(left, right))
 
-    def merge(self, left: Any, right: Any) -> Any:
-        return self.combine(left, right) if self.indexed else (self.join(left[0], right[0]),)
-
     def read(self, source: Any, target: Any, place: Any, position: int) -> Any:
-        """The state of an element of the input, or one that an earlier pass left."""
-        value = self.value(source[0][place])
-        if not self.indexed:
-            return (value,)
-        return value, source[1][place] if len(source) > 1 else target[1].dtype.type(position)
+        """The state of an element of the input, or one that an earlier pass wrote."""
+        return self.value(source[0][place])
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.join(left, right)
 
     def write(self, target: Any, place: Any, state: Any) -> None:
-        target[0][place] = state[0]
-        if self.indexed:
-            target[1][place] = state[1]
+        target[0][place] = state
 
-    @property
-    def of_partials(self) -> Fold:
-        return self._replace(enter=_unchanged)
+    def stored_as(self, length: int) -> tuple[DType, ...]:
+        """The arrays that hold states between passes. The last pass has only the first, which is the result."""
+        return (self.dtype,)
 
 
 def fold_lines(call: Call, lines: Array, fold: Fold, result: Array) -> None:
-    """Write each line's value, or if `indexed` its position, to a contiguous array. No line is empty."""
+    """Write what each line comes to into a contiguous array. No line is empty."""
     source: tuple[Array, ...] = (lines,)
-    outer, inner, _ = lines.shape
-    last = result.reshape(outer, inner, 1)
-    dtypes = (fold.dtype, position_dtype(lines.shape[2])) if fold.indexed else (fold.dtype,)
+    outer, inner, length = lines.shape
+    dtypes = fold.stored_as(length)
     while True:
-        plan, length = shapes.plan_for(source[0]), source[0].shape[2]
+        plan = shapes.plan_for(source[0])
         if fold.commutative and plan.style != "columns":
-            target = _fold_braided(call, source, fold, dtypes)
-        elif length > plan.chunk:
+            source = _fold_braided(call, source, fold, dtypes)
+        elif source[0].shape[2] > plan.chunk:
             target = tuple(partials(call, source[0], plan, dtype) for dtype in dtypes)
             fold_chunks(source, target, fold, plan)
+            source = target
         else:
-            fold_chunks(source, (call.empty(last.shape, fold.dtype), last) if fold.indexed else (last,), fold, plan)
+            fold_chunks(source, (result.reshape(outer, inner, 1),), fold, plan)
             return
-        source, fold = target, fold.of_partials
 
 
 def partials(call: Call, lines: Array, plan: Plan, dtype: DType) -> Array:
@@ -111,21 +106,27 @@ def _fold_braided(call: Call, source: tuple[Array, ...], fold: Fold, dtypes: tup
     """Give neighbouring elements to neighbouring items, which suits both vectors and GPUs, but loses their order."""
     outer, inner, length = source[0].shape
     width = min(shapes.power_of_two(length // _LEAST_STRAND), _WIDEST_BRAID)
-    braids = -(-(length // width) // _LONGEST_STRAND)
+    is_rounded = fold.dtype.kind == "f" and fold.combine is operator.add
+    depth = _LONG_STRAND if call.device.kind == "cpu" and not is_rounded else _STRAND
+    braids = -(-(length // width) // depth)
     target = tuple(call.empty((outer, inner, braids * width), dtype) for dtype in dtypes)
-    compiled(_fold_strands)[outer * inner, braids, width](source, target, fold)
+    # Its indices depend on extents alone, and it runs no function of the user's.
+    compiled(_fold_strands, checked=False)[outer * inner, braids, width](source, target, depth, fold)
     return target
 
 
-def _fold_strands(source: Any, target: Any, fold: ab.Const[Fold]) -> None:
+def _fold_strands(source: Any, target: Any, depth: int, fold: ab.Const[Fold]) -> None:
     line, braid, strand = ab.index()
     _, braids, width = ab.grid_size()
     _, inners, length = source[0].shape
     outer, inner = divmod(line, inners)
-    rows, first = length // width, braid * _LONGEST_STRAND
+    rows = length // width
+    first, stop = chunk_bounds(braid, depth, rows)
+    # The minimums change nothing, and show the compiler that no index overflows.
+    first, width = min(first, rows), min(width, _WIDEST_BRAID)
     at = first * width + strand
     state = fold.read(source, target, (outer, inner, at), at)
-    for row in range(first + 1, min(first + _LONGEST_STRAND, rows)):
+    for row in range(first + 1, stop):
         at = row * width + strand
         state = fold.merge(state, fold.read(source, target, (outer, inner, at), at))
     at = rows * width + strand
@@ -136,18 +137,19 @@ def _fold_strands(source: Any, target: Any, fold: ab.Const[Fold]) -> None:
 
 def _fold_columns(source: Any, target: Any, chunk: int, fold: ab.Const[Fold]) -> None:
     outer, number, inner = ab.index()
-    start = number * chunk
+    start, stop = chunk_bounds(number, chunk, source[0].shape[1])
     state = fold.read(source, target, (outer, start, inner), start)
-    for at in range(start + 1, min(start + chunk, source[0].shape[1])):
+    for at in range(start + 1, stop):
         state = fold.merge(state, fold.read(source, target, (outer, at, inner), at))
     fold.write(target, (outer, number, inner), state)
 
 
 def _fold_serially(source: Any, target: Any, chunk: int, fold: ab.Const[Fold]) -> None:
     outer, inner, number = ab.index()
-    line, start = source[outer][inner], number * chunk
+    line = source[outer][inner]
+    start, stop = chunk_bounds(number, chunk, len(line))
     total = fold.value(line[start])
-    for at in range(start + 1, min(start + chunk, len(line))):
+    for at in range(start + 1, stop):
         total = fold.join(total, fold.value(line[at]))
     target[outer, inner, number] = total
 

@@ -15,6 +15,7 @@ from anabranch import language as ab
 from anabranch.algorithms import shapes
 from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.folding import Fold
+from anabranch.algorithms.ordering import ordinal
 from anabranch.algorithms.scanning import running_totals
 from anabranch.algorithms.shapes import RUN, Plan, compiled
 from anabranch.runtime.arrays import Array
@@ -59,30 +60,16 @@ def _sort_by_digit(call: Call, source: Rows, target: Rows, shift: int, radix: in
     compiled(_move_serially if serial else _move_tiles, 1, plan.group)[grid](source, target, counts, ends, shift)
 
 
-def _ordinal(element: Any, dtype: Any) -> Any:
-    """An unsigned integer that is ordered as NumPy sorts: the two zeros are equal, and so are all NaNs, which come last."""
-    unsigned, signed = (np.uint64, np.int64) if dtype.itemsize == 8 else (np.uint32, np.int32)
-    top = 8 * dtype.itemsize - 1
-    if dtype.kind != "f":
-        return unsigned(element) ^ (unsigned(1) << top) if dtype.kind == "i" else unsigned(element)
-    # Only the bits are used, since some devices treat tiny floats as zero, or assume that there is no NaN.
-    bits = element.view(signed)
-    beyond_infinity = dtype.type(np.inf).view(signed) + 1
-    size, sign = bits & np.iinfo(signed).max, bits >> top
-    number = beyond_infinity if size >= beyond_infinity else (size ^ sign) - sign
-    return unsigned(number) ^ (unsigned(1) << top)
-
-
 def _digit(element: Any, dtype: Any, shift: int, radix: int) -> int:
-    return int(np.uint32(_ordinal(element, dtype) >> shift) & 0xFF) & (radix - 1)
+    return int(np.uint32(ordinal(element, dtype) >> (shift & 8 * dtype.itemsize - 1)) & (radix - 1))
 
 
 def _move_by_rank(source: Any, target: Any) -> None:
     row, at = ab.index()
     keys = source[0][row]
-    mine, rank = _ordinal(keys[at], keys.dtype), 0
+    mine, rank = ordinal(keys[at], keys.dtype), 0
     for other in range(len(keys)):
-        theirs = _ordinal(keys[other], keys.dtype)
+        theirs = ordinal(keys[other], keys.dtype)
         rank += (theirs < mine) | ((theirs == mine) & (other < at))
     target[0][row, rank] = keys[at]
     _carry(source, target, row, at, rank)
@@ -118,7 +105,7 @@ def _move_serially(source: Any, target: Any, counts: Any, ends: Any, shift: int)
     for at in range(start, min(start + _SERIAL_CHUNK, len(keys))):
         key = keys[at]
         digit = _digit(key, keys.dtype, shift, radix)
-        place = places[digit]
+        place = max(places[digit], 0)
         places[digit] = place + 1
         target[0][row, place] = key
         _carry(source, target, row, at, place)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import operator
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call
 from anabranch.algorithms.folding import Fold, fold_lines
 from anabranch.algorithms.lines import Axes
+from anabranch.algorithms.ordering import FloatExtreme, Position
 from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
 from anabranch.runtime import creation, transfers
@@ -40,22 +42,22 @@ def sum(a: Any, axis: Axis = None, dtype: Any = None, out: Array | None = None, 
 
 def min(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The least element, or NaN if there is one, as `np.min`. -0.0 counts as less than 0.0."""
-    return _extreme("min", _lesser, a, axis, out, keepdims)
+    return _extreme("min", builtins.min, a, axis, out, keepdims)
 
 
 def max(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest element, or NaN if there is one, as `np.max`. 0.0 counts as greater than -0.0."""
-    return _extreme("max", _greater, a, axis, out, keepdims)
+    return _extreme("max", builtins.max, a, axis, out, keepdims)
 
 
 def argmin(a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first least element, or of the first NaN, as `np.argmin`."""
-    return _extreme("argmin", _first_least, a, axis, out, keepdims, indexed=True)
+    return _extreme("argmin", builtins.min, a, axis, out, keepdims, indexed=True)
 
 
 def argmax(a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first greatest element, or of the first NaN, as `np.argmax`."""
-    return _extreme("argmax", _first_greatest, a, axis, out, keepdims, indexed=True)
+    return _extreme("argmax", builtins.max, a, axis, out, keepdims, indexed=True)
 
 
 def reduce(
@@ -125,7 +127,8 @@ def _extreme(
             call.require_room(out, "out", length - 1)
         result = call.result(_shape_without(array, axes, keepdims), call.widest("i") if indexed else array.dtype)
         if result.size:
-            fold = Fold(combine, array.dtype, commutative=True, indexed=indexed)
+            kind = Position if indexed else FloatExtreme if array.dtype.kind == "f" else Fold
+            fold = kind(combine, array.dtype, commutative=True)
             fold_lines(call, lines.lines_along(array, axes, in_order=indexed), fold, result)
         return call.returned(result)
 
@@ -144,33 +147,3 @@ def _put_first(initial: Any, totals: Any, fold: ab.Const[Fold]) -> None:
 def _from_zero(element: Any) -> Any:
     """NumPy's sums start from zero, so they never give -0.0."""
     return element + 0.0 if element.dtype.kind == "f" else element
-
-
-def _is_negative(number: Any) -> Any:
-    """Whether a float has its sign bit set. An integer has only one zero, so for it the answer is never needed."""
-    return number.dtype.kind == "f" and math.copysign(1.0, number) < 0
-
-
-# These use `|` and `&`, since a branch costs more than a comparison.
-
-
-def _lesser(a: Any, b: Any) -> Any:
-    return b if (b < a) | (b != b) | ((b == a) & _is_negative(b)) else a
-
-
-def _greater(a: Any, b: Any) -> Any:
-    return b if (b > a) | (b != b) | ((b == a) & _is_negative(a)) else a
-
-
-def _first_least(a: Any, b: Any) -> Any:
-    return _first_best(a, b, a[0] < b[0], b[0] < a[0])
-
-
-def _first_greatest(a: Any, b: Any) -> Any:
-    return _first_best(a, b, a[0] > b[0], b[0] > a[0])
-
-
-def _first_best(a: Any, b: Any, a_is_beyond: bool, b_is_beyond: bool) -> Any:
-    a_wins = a_is_beyond | ((a[0] != a[0]) & (b[0] == b[0]))
-    b_wins = b_is_beyond | ((b[0] != b[0]) & (a[0] == a[0]))
-    return b if b_wins | ((not a_wins) & (b[1] < a[1])) else a

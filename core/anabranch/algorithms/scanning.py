@@ -11,7 +11,7 @@ from anabranch.algorithms import folding, lines, shapes
 from anabranch.algorithms.calls import Call
 from anabranch.algorithms.folding import Fold, as_columns, scan_tile
 from anabranch.algorithms.reductions import require_function
-from anabranch.algorithms.shapes import RUN, Plan, compiled
+from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.runtime.arrays import Array
 
 
@@ -46,7 +46,7 @@ def running_totals(call: Call, totals: Array, fold: Fold) -> Array:
         # They are few. In one chunk, each is exactly the last result of its own, so a sum of positives never falls.
         plan = plan._replace(chunk=length)
     scanned = folding.partials(call, totals, plan._replace(chunk=1), fold.dtype)
-    _scan_lines(call, totals, scanned, fold.of_partials, plan)
+    _scan_lines(call, totals, scanned, fold._replace(enter=folding.unchanged), plan)
     return scanned
 
 
@@ -82,8 +82,7 @@ def _scan_serially(source: Any, ends: Any, target: Any, chunk: int, fold: ab.Con
 
 def _scan_chunk(source: Any, ends: Any, target: Any, across: Any, number: int, chunk: int, fold: Any) -> None:
     """Scan along the first axis, at the indices `across` of the others."""
-    start = number * chunk
-    stop = min(start + chunk, len(source))
+    start, stop = chunk_bounds(number, chunk, len(source))
     total = fold.value(source[start, *across])
     if number == 0:
         target[start, *across] = total

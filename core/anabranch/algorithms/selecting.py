@@ -1,4 +1,4 @@
-"""`compress`: count what each chunk of the condition keeps, list the kept positions, and gather them."""
+"""`compress`: count what each chunk of the condition keeps, and then pack the elements, or positions to gather from."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from anabranch.algorithms import lines, shapes
 from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.folding import Fold
 from anabranch.algorithms.scanning import chunk_ends
-from anabranch.algorithms.shapes import RUN, Plan, compiled
+from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.errors import Error
 from anabranch.runtime import ambient, creation
 from anabranch.runtime.arrays import Array
@@ -32,15 +32,24 @@ def compress(
     with Call("compress", condition, a, count, out=out) as call:
         flags = _condition(call, condition)
         array, along = lines.with_axis(call.input(a), axis)
+        length, plan = array.shape[along], shapes.plan_along(call.device, _SERIAL_CHUNK)
         if count is not None:
-            _check_count(call, count, min(flags.size, array.shape[along]))
-        plan = shapes.plan_along(call.device, _SERIAL_CHUNK)
+            _check_count(call, count, min(flags.size, length))
+        if out is None:
+            ambient.refuse_in_flow("compress without out=")
+        flags, beyond = flags[:length], flags[length:]
         ends = _kept_by_chunk(call, flags, plan)
-        room = _wait_for_number(call, flags, ends, array.shape[along], plan) if out is None else _room(out, along)
+        room = int(ends[-1]) if out is None else _room(out, along)
         shape = (*array.shape[:along], room, *array.shape[along + 1 :])
         result = call.result(shape, array.dtype if out is None else out.dtype, partly_written=True)
-        positions = _kept_positions(call, flags, ends, room, plan)
-        _gather(array, along, positions, ends[-1], result)
+        if beyond.size:
+            _require_none(call, _kept_by_chunk(call, beyond, plan)[-1], length)
+        if flags.size and array.ndim == 1:
+            _pack(flags, ends, array, result, plan)
+        elif flags.size:
+            positions = call.empty((min(room, flags.size),), ends.dtype)
+            _pack(flags, ends, None, positions, plan)
+            _gather(array, along, positions, ends[-1], result)
     if count is not None:  # Only now, since it may be a part of `out`.
         count[...] = ends[-1]
     return call.returned(result)
@@ -71,12 +80,12 @@ def _kept_by_chunk(call: Call, flags: Array, plan: Plan) -> Array:
     return chunk_ends(call, flags[None, None], Fold(operator.add, dtype, bool), plan)[0, 0]
 
 
-def _wait_for_number(call: Call, flags: Array, ends: Array, length: int, plan: Plan) -> int:
-    ambient.refuse_in_flow("compress without out=")
-    if flags.size > length and _kept_by_chunk(call, flags[length:], plan)[-1]:
+def _require_none(call: Call, kept_beyond: Array, length: int) -> None:
+    if call.out is not None:
+        compiled(_check_none)[1](kept_beyond, length)
+    elif kept_beyond:
         message = f"the condition of compress is true beyond the end of an axis of size {length}"
         raise Error.also(IndexError)(message, code="bad-argument")
-    return int(ends[-1])
 
 
 def _room(out: Array, axis: int) -> int:
@@ -84,13 +93,10 @@ def _room(out: Array, axis: int) -> int:
     return out.shape[axis] if axis < out.ndim else 0
 
 
-def _kept_positions(call: Call, flags: Array, ends: Array, room: int, plan: Plan) -> Array:
-    """The first of them, as far as there is room."""
-    positions = call.empty((min(room, flags.size),), ends.dtype)
-    if positions.size:
-        body = _list_serially if plan.style == "serial" else _list_tiles
-        compiled(body, plan.group)[ends.size * plan.group](flags, ends, positions)
-    return positions
+def _pack(flags: Array, ends: Array, source: Array | None, target: Array, plan: Plan) -> None:
+    """Put the kept elements of a 1-D source, or else their positions, at the front of the target."""
+    body = _pack_serially if plan.style == "serial" else _pack_tiles
+    compiled(body, plan.group)[ends.size * plan.group](flags, ends, target, source)
 
 
 def _gather(array: Array, axis: int, positions: Array, kept: Array, result: Array) -> None:
@@ -98,41 +104,45 @@ def _gather(array: Array, axis: int, positions: Array, kept: Array, result: Arra
     is_last = math.prod(array.shape[axis + 1 :]) == 1
     groups = [before, after, [axis]] if is_last else [before, [axis], after]
     source, target = lines.merged(array, groups), lines.merged(result, groups)
-    # Even with nothing to move, one item must see whether everything fits.
-    grid = [max(extent, 1) for extent in target.shape]
-    compiled(_take)[grid](source, positions, kept, target, 2 if is_last else 1)
+    compiled(_take)[target.shape](source, positions, kept, target, 2 if is_last else 1)
 
 
-def _list_serially(flags: Any, ends: Any, positions: Any) -> None:
+def _check_none(kept_beyond: int, length: int) -> None:
+    assert kept_beyond == 0, f"the condition of compress is true beyond the end of an axis of size {length}"
+
+
+def _check_room(ends: Any, target: Any) -> None:
+    if ab.index() == 0:
+        assert ends[-1] <= len(target), f"compress keeps {ends[-1]}, but out has room for {len(target)}"
+
+
+def _pack_serially(flags: Any, ends: Any, target: Any, source: Any = None) -> None:
     chunk = ab.index()
-    at = chunk * _SERIAL_CHUNK
-    place = int(ends[chunk - 1]) if chunk else 0
-    stop = min(ends[chunk], len(positions))
-    # Every position is stored, and the next overwrites it unless it is kept: a branch here could not be predicted.
-    while place < stop:
-        positions[place] = at
+    start, stop = chunk_bounds(chunk, _SERIAL_CHUNK, len(flags))
+    place, end = int(ends[chunk - 1]) if chunk else 0, min(ends[chunk], len(target))
+    # Each element is stored, and the next overwrites it unless it is kept: a branch on that could not be predicted.
+    for at in range(start, stop):
+        if place < end:
+            target[max(place, 0)] = at if source is None else source[at]
         place += bool(flags[at])
-        at += 1
+    _check_room(ends, target)
 
 
-def _list_tiles(flags: Any, ends: Any, positions: Any) -> None:
+def _pack_tiles(flags: Any, ends: Any, target: Any, source: Any = None) -> None:
     chunk, group = ab.group_index(), ab.group_size()
+    start, stop = chunk_bounds(chunk, group * RUN, len(flags))
     before = ends[chunk - 1] if chunk else 0
-    for start in range(chunk * group * RUN, min((chunk + 1) * group * RUN, len(flags)), group):
-        at = start + ab.local_index()
-        is_kept = np.int32(at < len(flags) and bool(flags[at]))
+    for first in range(start, stop, group):
+        at = first + ab.local_index()
+        is_kept = np.int32(at < stop and bool(flags[at]))
         place = before + ab.group_cumsum(is_kept) - 1
-        if is_kept and place < len(positions):
-            positions[place] = at
+        if is_kept and place < len(target):
+            target[place] = at if source is None else source[at]
         before += ab.group_sum(is_kept)
+    _check_room(ends, target)
 
 
-def _take(source: Any, positions: Any, number: Any, target: Any, axis: ab.Const[int]) -> None:
-    place, kept = ab.index(), number[()]
-    room, length = target.shape[axis], source.shape[axis]
-    assert kept <= room, f"compress keeps {kept}, but out has room for {room}"
+def _take(source: Any, positions: Any, kept: int, target: Any, axis: ab.Const[int]) -> None:
+    place = ab.index()
     if place[axis] < kept:
-        at = positions[place[axis]]
-        assert at < length, f"the condition of compress is true at {at}, beyond an axis of size {length}"
-        if target.size:
-            target[place] = source[*place[:axis], at, *place[axis + 1 :]]
+        target[place] = source[*place[:axis], positions[place[axis]], *place[axis + 1 :]]

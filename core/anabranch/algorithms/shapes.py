@@ -60,7 +60,13 @@ def power_of_two(limit: int) -> int:
     return 1 << max(limit.bit_length() - 1, 0)
 
 
+def chunk_bounds(number: int, chunk: int, length: int) -> tuple[int, int]:
+    """In a kernel, where a chunk starts and stops. Told that neither is negative, the compiler drops index checks."""
+    start = max(number * chunk, 0)
+    return start, min(start + chunk, length)
+
+
 @functools.cache
-def compiled(body: Callable[..., None], *group: int) -> Kernel:
+def compiled(body: Callable[..., None], *group: int, checked: bool = True) -> Kernel:
     """The kernel of a function, for groups of this shape if one is given."""
-    return kernel(body, group=group or None)
+    return kernel(body, group=group or None, checked=checked)

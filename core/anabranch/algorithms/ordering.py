@@ -1,0 +1,79 @@
+"""Numbers as integers that compare alike, and the folds that find extremes with them.
+
+Only a float's bits are used. That is quicker, and some devices treat tiny floats as zero or assume there is no NaN.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anabranch.algorithms.calls import position_dtype
+from anabranch.algorithms.folding import Fold
+from anabranch.runtime.views import DType
+
+
+def _integers_for(dtype: Any) -> Any:
+    """The signed and the unsigned type in which a kernel can hold the bits of an element."""
+    return (np.int64, np.uint64) if dtype.itemsize == 8 else (np.int32, np.uint32)
+
+
+def ordinal(element: Any, dtype: Any) -> Any:
+    """An unsigned integer in NumPy's order: the two zeros are equal, and so are all NaNs, which come last."""
+    (signed, unsigned), top = _integers_for(dtype), 8 * dtype.itemsize - 1
+    if dtype.kind != "f":
+        return unsigned(element) + (unsigned(1) << top) if dtype.kind == "i" else unsigned(element)
+    bits = element.view(signed)
+    beyond_infinity = dtype.type(np.inf).view(signed) + 1
+    size, sign = bits & np.iinfo(signed).max, bits >> top
+    number = beyond_infinity if size >= beyond_infinity else (size ^ sign) - sign
+    return unsigned(number) ^ (unsigned(1) << top)
+
+
+def _mirror_negatives(bits: Any) -> Any:
+    """From a float's sign and size to an integer in the same order, and back."""
+    return bits ^ ((bits >> (8 * bits.dtype.itemsize - 1)) & np.iinfo(bits.dtype).max)
+
+
+class FloatExtreme(Fold):
+    """The least or greatest float, as `combine` is `min` or `max`. A state is an integer from which it can be had."""
+
+    def read(self, source: Any, target: Any, place: Any, position: int) -> Any:
+        return _mirror_negatives(source[0][place].view(_integers_for(self.dtype)[0])) + self._turn()
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.combine(left, right)
+
+    def write(self, target: Any, place: Any, state: Any) -> None:
+        target[0][place] = _mirror_negatives(state - self._turn()).view(self.dtype)
+
+    def _turn(self) -> int:
+        """NaNs lie at both ends of the order. Adding this wraps them all round to the end that wins."""
+        nans = (1 << int(np.finfo(self.dtype).nmant)) - 1
+        return nans if self.combine is min else -nans
+
+
+class Position(Fold):
+    """Where the first least or greatest element is. A state is an ordinal (the greatest wins) and its place."""
+
+    def read(self, source: Any, target: Any, place: Any, position: int) -> Any:
+        if len(source) > 1:
+            return source[1][place], source[0][place]
+        element = source[0][place]
+        if self.combine is max:
+            rank = ordinal(element, self.dtype)
+        else:
+            rank = ordinal(-element, self.dtype) if self.dtype.kind == "f" else ~ordinal(element, self.dtype)
+        return rank, target[0].dtype.type(position)
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return right if (right[0] > left[0]) | ((right[0] == left[0]) & (right[1] < left[1])) else left
+
+    def write(self, target: Any, place: Any, state: Any) -> None:
+        target[0][place] = state[1]
+        if len(target) > 1:
+            target[1][place] = state[0]
+
+    def stored_as(self, length: int) -> tuple[DType, ...]:
+        return position_dtype(length), np.dtype(_integers_for(self.dtype)[1])
