@@ -43,7 +43,6 @@ class Frame:
 
 _frame = ContextVar("anabranch.frame", default=Frame())  # noqa: B039 (frames are immutable)
 current = _frame.get
-_running_loop: Callable[[], object] | None = None
 
 
 def enter(
@@ -70,14 +69,22 @@ def leave(owner: object) -> None:
         frame = frame.parent
 
 
+def _find_running_loop() -> object:
+    """A program that never imported asyncio has no loop, and does not pay for the import."""
+    global running_loop
+    found = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    if found is None:
+        return None
+    running_loop = found
+    return found()
+
+
+running_loop: Callable[[], object] = _find_running_loop
+"""The thread's event loop, or None. Every launch asks, so this becomes asyncio's own function once that exists."""
+
+
 def running_task() -> Task[Any] | None:
-    """The caller's asyncio task. A program that never imported asyncio has none, and does not pay for the import."""
-    global _running_loop
-    if _running_loop is None:
-        _running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-        if _running_loop is None:
-            return None
-    loop = _running_loop()
+    loop = running_loop()
     return None if loop is None else sys.modules["asyncio.tasks"].current_task(loop)
 
 

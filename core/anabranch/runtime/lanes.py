@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from sys import modules
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from anabranch.errors import Error
-from anabranch.runtime.ambient import running_task
+from anabranch.runtime import ambient
 from anabranch.runtime.timelines import Batch, Timeline
 from anabranch.spi import Queue, QueueOptions
 
@@ -73,7 +73,7 @@ class Lanes:
 
     def by_policy(self) -> Lane:
         if _policy == "per-task":
-            if "asyncio" in sys.modules and (task := running_task()) is not None:
+            if "asyncio" in modules and ambient.running_loop() and (task := ambient.running_task()):
                 return self._of_task.get(task) or self._new_for_task(task)
         elif _policy == "single":
             return self._single or self._new_single()

@@ -53,7 +53,7 @@ class Program(Operation):
         grid, buffers, params = args
         timeline = batch.timeline
         if self.sites:
-            buffers = (*buffers, (timeline._records or timeline.records).buffer)
+            buffers += (timeline._records or timeline.records).slot
             params += self._record_fields[(batch.first + position) % DEPTH]
             batch.checked = True
         timeline.queue.launch(self.handle, grid, buffers, params)

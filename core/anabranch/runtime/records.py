@@ -44,11 +44,13 @@ def host_bytes(driver: Driver, nbytes: int) -> memoryview:
 class Records:
     """A ring of records that one queue uses. The host reads them in place if it can, and otherwise in a mirror."""
 
-    __slots__ = ("_bytes", "_claims", "_mirrored", "buffer", "used")
+    __slots__ = ("_bytes", "_claims", "_mirrored", "buffer", "slot", "used")
 
     def __init__(self, driver: Driver, count: int) -> None:
         nbytes = count * RECORD_BYTES
         self.buffer = driver.allocate(nbytes)
+        self.slot = (self.buffer,)
+        """The end of a launch's buffers."""
         self.used: list[int] = []
         """The records that have been read, and are not yet zero again."""
         self._mirrored = not is_host_addressed(driver)
