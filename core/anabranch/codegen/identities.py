@@ -69,6 +69,9 @@ def _select(builder: Builder, facts: Facts, condition: Value, if_true: Value, if
 def _convert(builder: Builder, facts: Facts, value: Value, type: Type) -> Value | None:
     if value.type is type:
         return value
+    choice = operands_of(value, Opcode.SELECT)
+    if choice and all(isinstance(side, Const) for side in choice[1:]):
+        return builder.select(choice[0], builder.convert(choice[1], type), builder.convert(choice[2], type))
     for source in operands_of(value, Opcode.CONVERT):
         if source.type is Type.BOOL or (source.type is Type.F32 and value.type is Type.F64):
             return builder.convert(source, type)

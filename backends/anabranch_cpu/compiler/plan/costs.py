@@ -41,7 +41,13 @@ def _cycles(statement: ir.Statement, usual: float) -> float:
 
 def scalar_cycles(body: ir.Region) -> float:
     """The cost of running one item by itself."""
-    return 1 + sum(weight * _cycles(statement, 0.3) for statement, weight in _weighted(body))
+    total = 1.0
+    for statement, weight in _weighted(body):
+        if isinstance(statement, ir.While):
+            total += weight * _ASSUMED_PASSES * 3  # one pass waits on the last, with no other item to fill the time
+        is_light = isinstance(statement, ir.Check) or (isinstance(statement, ir.Op) and not statement.type.is_float)
+        total += weight * _cycles(statement, 0.17 if is_light else 0.5)
+    return total
 
 
 def vector_cycles(body: ir.Region, lane: ir.Value, lanes: int, processor: Processor) -> float:
@@ -66,7 +72,7 @@ def item_picoseconds(body: ir.Region) -> int:
     if any(isinstance(statement, ir.Loop) and passes(statement) is None for statement in body.walk()):
         return UNBOUNDED
     atomics = sum(weight for statement, weight in _weighted(body) if isinstance(statement, ir.Atomic))
-    return min(int((scalar_cycles(body) / 4 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
+    return min(int((scalar_cycles(body) / 3 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
 
 
 def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor, width: int) -> Steps:

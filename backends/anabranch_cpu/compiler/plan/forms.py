@@ -81,7 +81,7 @@ class Algebra:
 
     def over_span(self, form: Form) -> Form:
         """Limits that hold for all the items that are left, and so have no slope."""
-        items = Form(0, self.conditions.anchor, self.b.sub(self.conditions.end, 1))
+        items = Form(0, self.conditions.begin, self.b.sub(self.conditions.end, 1))
         return self.add(self.scale(items, form.slope), form._replace(slope=0))
 
     def settle_ordered(self, lesser: Form, greater: Form, gap: int) -> ir.Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -32,7 +33,7 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Program:
     if kernel.group is None:
         builder = codegen.Simplifier(kernel)
         row = Row(builder, kernel.body, kernel.index[-1], processor)
-        _build_rows(builder, row, builder.mul(kernel.grid[-1], merged), begin, end)
+        _walk(row, [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)], begin, end)
         granule = row.steps.items
     else:
         builder = GroupBuilder(kernel, processor)
@@ -49,23 +50,18 @@ class _WithItems(codegen.Rewriter):
         self.clone(old, self.get_all(old.args) + item)
 
 
-def _build_rows(b: codegen.Simplifier, row: Row, width: ir.Value, begin: ir.Value, end: ir.Value) -> None:
-    kernel = b.kernel
-    if kernel.ndim == 1:
-        row.build(b.min(begin, width), b.min(end, width))
+def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value) -> None:
+    """Run the items `begin <= n < end` of a block that has these last extents of the grid."""
+    b = row.b
+    if len(extents) == 1:
+        row.build(*(b.min(b.max(limit, 0), extents[0]) for limit in (begin, end)))
         return
-
-    def run_row(number: ir.Value) -> Sequence[ir.Value]:
-        outer = [number]
-        if kernel.ndim == 3:
-            outer = [b.op(opcode, number, kernel.grid[1]) for opcode in (ir.Opcode.FLOORDIV, ir.Opcode.MOD)]
-        # The clamps change nothing, and tell the range analysis what it cannot see.
-        b.bind(kernel.index[:-1], [b.min(at, b.sub(extent, 1)) for at, extent in zip(outer, kernel.grid, strict=False)])
-        before = b.mul(number, width)
-        row.build(*(b.min(b.max(b.sub(limit, before), 0), width) for limit in (begin, end)))
-        return ()
-
-    first = b.op(ir.Opcode.FLOORDIV, begin, width)
-    last = b.op(ir.Opcode.FLOORDIV, b.sub(end, 1), width)
-    counter = ir.Variable(ir.Type.I64, (0, ir.Type.I64.highest))
-    b.emit(ir.For(counter, first, b.add(last, 1), (), (), b.region(run_row, counter)))
+    size = b.max(functools.reduce(b.mul, extents[1:]), 1)
+    first = b.op(ir.Opcode.FLOORDIV, b.max(begin, 0), size)
+    stop = b.min(b.add(b.op(ir.Opcode.FLOORDIV, b.max(b.sub(end, 1), 0), size), 1), extents[0])
+    counter = ir.Variable(ir.Type.I64, (0, b.facts.bounds(stop)[1] - 1))
+    with b.inside() as body:
+        b.new[b.kernel.index[-len(extents)]] = counter
+        before = b.mul(counter, size)
+        _walk(row, extents[1:], b.sub(begin, before), b.sub(end, before))
+    b.emit(ir.For(counter, first, stop, (), (), body))

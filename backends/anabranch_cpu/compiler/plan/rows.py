@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
@@ -37,7 +38,7 @@ class Row:
         elif self._lanes_lose(body):
             # The fast path may have far fewer gathers, so it has the last word.
             with builder.inside():
-                fast, _ = self._interior(ir.Variable(ir.Type.I64, lane.bounds), ir.Variable(ir.Type.I64, lane.bounds))
+                fast, _ = self._interior(*(ir.Variable(ir.Type.I64, lane.bounds) for _ in range(3)))
             if self._lanes_lose(fast):
                 self.steps = Steps()
 
@@ -58,20 +59,20 @@ class Row:
             return
         if isinstance(begin, ir.Const) and isinstance(end, ir.Const) and self._as_one_span(begin, end):
             return
-        anchor = ir.Variable(ir.Type.I64, (0, b.facts.bounds(end)[1]))
+        position = ir.Variable(ir.Type.I64, (0, b.facts.bounds(end)[1]))
         with b.inside() as head:
-            head.yields = (b.lt(anchor, end),)
+            head.yields = (b.lt(position, end),)
             with b.inside() as spans:
                 b.facts.assume(head.yields[0], True)
-                spans.yields = (self._next_span(anchor, begin, end),)
-        b.emit(ir.While([anchor], [begin], head, spans))
+                spans.yields = (self._next_span(position, end),)
+        b.emit(ir.While([position], [begin], head, spans))
 
     def _as_one_span(self, begin: ir.Const, end: ir.Const) -> bool:
         """Build a row of known length with no loop over spans, if splitting it could gain nothing."""
         b, (steps, ragged) = self.b, divmod(end.value - begin.value, self.steps.items)
         if ragged:
             return False
-        fast, span = self._interior(begin, end)
+        fast, span = self._interior(begin, begin, end)
         is_inside = b.and_(b.and_(span.possible, b.le(span.start, begin)), b.ge(span.limit, end))
         if steps > 1 and b.facts.truth(is_inside) is not True:
             return False
@@ -82,57 +83,65 @@ class Row:
         )
         return True
 
-    def _interior(self, anchor: ir.Value, end: ir.Value) -> tuple[ir.Region, Span]:
-        conditions = Conditions(self.b, anchor, end)
+    def _interior(self, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> tuple[ir.Region, Span]:
+        conditions = Conditions(self.b, begin, anchor, end)
         changes = Interior(conditions, self.body, self.lane).changes
         return specialise(self.b.kernel, self.body, self.lane, changes), conditions.span()
 
-    def _next_span(self, anchor: ir.Value, begin: ir.Value, end: ir.Value) -> ir.Value:
-        """Run some items from `anchor` on, and give the first that is left."""
+    def _next_span(self, position: ir.Value, end: ir.Value) -> ir.Value:
+        """Run some items from `position` on, and give the first that is left."""
         b = self.b
-        fast, span = self._interior(anchor, end)
-        room = b.sub(b.max(span.limit, 0), anchor)
-        is_inside = b.and_(b.and_(span.possible, b.le(span.start, anchor)), b.ge(room, self.steps.items))
-        (following,) = b.if_(
-            is_inside,
-            lambda: self._run_inside(fast, anchor, room, end),
-            lambda: self._run_outside(span, anchor, begin, end),
-        )
+        has_room = b.ge(b.sub(end, position), self.steps.items)
+        edge_end, following = b.if_(has_room, lambda: self._run_interior(position, end), lambda: [end, end])
+        self._run_edge(position, b.min(b.max(edge_end, 0), end))
         return following
 
-    def _run_inside(self, fast: ir.Region, anchor: ir.Value, room: ir.Value, end: ir.Value) -> Sequence[ir.Value]:
-        b = self.b
-        overlaps = self.steps.items > 1 and _may_run_twice(self.body)
-        if not overlaps:
-            room = b.and_(room, -self.steps.items)
-        stop = b.min(b.add(anchor, room), end)
-        self._loop(fast, anchor, stop, self.steps._replace(overlaps=overlaps), unroll=True)
-        return [stop]
+    def _run_interior(self, position: ir.Value, end: ir.Value) -> Sequence[ir.Value]:
+        """Run the next span if it is long enough. Give where it begins, which is where the edge ends, and its end."""
+        b, items = self.b, self.steps.items
+        # Looking a little ahead finds the interior behind an edge at the first attempt.
+        fast, span = self._interior(position, b.add(position, items // 2), end)
+        limit = b.max(span.limit, position)
+        start = self._edge_end(position, b.min(span.start, end))
+        room = b.sub(limit, start)
 
-    def _run_outside(self, span: Span, anchor: ir.Value, begin: ir.Value, end: ir.Value) -> Sequence[ir.Value]:
+        def inside() -> Sequence[ir.Value]:
+            overlaps = items > 1 and _may_run_twice(self.body)
+            stop = limit if overlaps else b.min(b.add(start, b.and_(room, -items)), end)
+            self._loop(fast, start, stop, self.steps._replace(overlaps=overlaps), unroll=True)
+            return [start, stop]
+
+        def outside() -> Sequence[ir.Value]:
+            stop = b.min(self._edge_end(position, b.max(limit, b.add(position, items))), end)
+            return [stop, stop]
+
+        return b.if_(b.and_(span.possible, b.ge(room, items)), inside, outside)
+
+    def _edge_end(self, position: ir.Value, least: ir.Value) -> ir.Value:
+        """An edge in vectors might as well fill them, which also keeps the interior aligned."""
         b, lanes = self.b, self.steps.lanes
-        # Go on to where the conditions next change. If they never will, look again after each step's worth.
-        stop = b.select(b.gt(span.limit, anchor), span.limit, b.add(anchor, self.steps.items))
-        stop = b.min(b.select(b.and_(span.possible, b.gt(span.start, anchor)), b.min(stop, span.start), stop), end)
-        count = b.sub(stop, anchor)
+        count = b.sub(least, position)
+        return b.add(position, b.select(b.le(count, self._few), count, b.and_(b.add(count, lanes - 1), -lanes)))
 
-        def in_vectors() -> Sequence[ir.Value]:
-            rounded = b.min(b.add(anchor, b.and_(b.add(count, lanes - 1), -lanes)), end)
-            self._loop(self.body, anchor, rounded, Steps(lanes, masked=True, is_main=False))
-            return [rounded]
+    def _run_edge(self, start: ir.Value, stop: ir.Value) -> None:
+        def in_vectors() -> None:
+            self._loop(self.body, start, stop, Steps(self.steps.lanes, masked=True, is_main=False))
 
-        def one_by_one() -> Sequence[ir.Value]:
-            self._loop(self.body, anchor, stop, Steps(is_main=False))
-            return [stop]
+        def one_by_one() -> None:
+            self._loop(self.body, start, stop, Steps(is_main=False))
 
-        if lanes == 1:
-            return one_by_one()
+        if self.steps.items == 1:
+            one_by_one()
+        elif self._few:
+            self.b.if_(self.b.le(self.b.sub(stop, start), self._few), one_by_one, in_vectors)
+        else:
+            in_vectors()
+
+    @functools.cached_property
+    def _few(self) -> int:
+        """The longest edge that is run in scalar code, as pays when a clamp there makes every load a gather."""
         few = int(self._worth_alone(self.body))
-        if few < 4 or self.size > _LARGEST_WITH_SCALAR_EDGES:
-            return in_vectors()
-        # A clamp at the edge makes every load a gather, which costs more than the few items there do alone.
-        is_edge = b.and_(b.le(count, few), b.or_(b.eq(anchor, begin), b.eq(stop, end)))
-        return b.if_(is_edge, one_by_one, in_vectors)
+        return min(few, self.steps.lanes - 1) if few >= 4 and self.size <= _LARGEST_WITH_SCALAR_EDGES else 0
 
     def _loop(self, body: ir.Region, start: ir.Value, stop: ir.Value, steps: Steps, *, unroll: bool = False) -> None:
         b = self.b

@@ -27,10 +27,11 @@ class _Inequality(NamedTuple):
 class Conditions:
     """Each condition comes with a `path`, a bool that is false if no item of the span gets to where it matters."""
 
-    def __init__(self, builder: codegen.Simplifier, anchor: ir.Value, end: ir.Value) -> None:
+    def __init__(self, builder: codegen.Simplifier, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> None:
         self.builder = builder
+        self.begin = begin
         self.anchor = anchor
-        """The first item that is still to run. Where there is a choice, the span is made to suit it."""
+        """One of the items from `begin` to `end`. Where there is a choice, the span is made to hold it."""
         self.end = end
         self._flags: dict[ir.Value, None] = {}
         self._tightest: dict[Hashable, tuple[int, _Inequality]] = {}
@@ -57,7 +58,7 @@ class Conditions:
             else:
                 limits.append(b.select(path, b.add(crossing, 1), self.end))
         # What does not depend on the anchor is combined first, so that it can be hoisted out of the row.
-        moving: set[ir.Value] = {self.anchor}
+        moving: set[ir.Value] = {self.begin, self.anchor}
         for statement in b.current.statements:
             if isinstance(statement, ir.Op) and not moving.isdisjoint(statement.args):
                 moving.add(statement)
@@ -69,6 +70,6 @@ class Conditions:
 
         return Span(
             combined(ir.Opcode.AND, self._flags, TRUE),
-            combined(ir.Opcode.MAX, starts, ir.Const(0, ir.Type.I64)),
+            b.max(combined(ir.Opcode.MAX, starts, ir.Const(0, ir.Type.I64)), self.begin),
             combined(ir.Opcode.MIN, limits, self.end),
         )
