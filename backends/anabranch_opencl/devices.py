@@ -18,6 +18,8 @@ _SHARED_PADDING = 512
 """Drivers align each shared array, and keep a few bytes for themselves."""
 _EXTENSIONS = ("cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
 """Those that generated code uses."""
+_UNTRUSTED = frozenset({ir.Opcode.TANH, ir.Opcode.LOG1P})
+"""PoCL has these wrong at infinity and beside zero, so the core builds them."""
 
 
 class Device:
@@ -135,4 +137,4 @@ def _operations(handle: cl.Device) -> frozenset[str]:
     if handle.single_fp_config & cl.device_fp_config.FMA:
         operations.add(ir.Opcode.FMA)
     # The embedded profile allows the maths functions more error than we do.
-    return frozenset(operations | ir.MATHS if handle.profile == "FULL_PROFILE" else operations)
+    return frozenset(operations | (ir.MATHS - _UNTRUSTED) if handle.profile == "FULL_PROFILE" else operations)

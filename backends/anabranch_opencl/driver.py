@@ -10,7 +10,7 @@ import anabranch as ab
 from anabranch.spi import Binary, Driver, QueueOptions, ir
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import translated
-from anabranch_opencl.programs import Program
+from anabranch_opencl.programs import Allocation, Program
 from anabranch_opencl.queues import OpenClQueue
 
 
@@ -24,7 +24,7 @@ class OpenClDriver(Driver):
         with translated("open the device"):
             self._placing = None if device.is_cpu else cl.CommandQueue(device.context, device.handle)
 
-    def allocate(self, nbytes: int) -> cl.Buffer:
+    def allocate(self, nbytes: int) -> Allocation:
         with self._lock, translated(f"allocate {nbytes:,} bytes"):
             if nbytes > self._room:
                 message = f"the OpenCL device has {self._room:,} bytes left, and {nbytes:,} are needed"
@@ -33,12 +33,12 @@ class OpenClDriver(Driver):
             if self._placing is not None:
                 cl.enqueue_migrate_mem_objects(self._placing, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED).wait()
             self._room -= nbytes
-            return buffer
+            return Allocation(buffer)
 
-    def free(self, buffer: cl.Buffer) -> None:
+    def free(self, buffer: Allocation) -> None:
         with self._lock, translated("free memory"):
-            self._room += buffer.size
-            buffer.release()
+            self._room += buffer.memory.size
+            buffer.memory.release()
 
     def load(self, binary: Binary, abi: ir.Abi) -> Program:
         return Program(self._device, binary, abi)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import threading
+from collections.abc import Sequence
 
 import pyopencl as cl
 
@@ -13,12 +15,28 @@ from anabranch_opencl.dialect import OpenClC
 from anabranch_opencl.failures import translated
 from anabranch_opencl.groups import Sizes
 
+_CPU_PRIVATE_BYTES = 1 << 20
+
 
 def compile_kernel(kernel: ir.Kernel, device: Device) -> Binary:
+    if device.is_cpu:
+        _check_stack(kernel)
     source = codegen.print_c(OpenClC(kernel, device.info.target))
     program = build(device, kernel.name, source)
     with translated("read the compiled program"):
         return Binary(code=bytes(program.get_info(cl.program_info.BINARIES)[0]), source=source)
+
+
+def _check_stack(kernel: ir.Kernel) -> None:
+    """A CPU's driver keeps a whole group's private arrays on one thread's stack, and crashes if they do not fit."""
+    each = sum(memory.size * memory.element.nbytes for memory in kernel.memories if memory.space is ir.Space.PRIVATE)
+    total = each * math.prod(kernel.group or ())
+    if total > _CPU_PRIVATE_BYTES:
+        raise ab.UnsupportedError(
+            f"a group of {kernel.name!r} has {total:,} bytes of private arrays, and may have {_CPU_PRIVATE_BYTES:,}",
+            code="opencl-launch-size",
+            hint="use a smaller group, or smaller arrays",
+        )
 
 
 def build(device: Device, name: str, code: str | bytes, diagnostics: str = "-w") -> cl._Program:
@@ -43,10 +61,19 @@ def _refusal(name: str, log: str) -> ab.CompileError:
     return ab.CompileError(f"the OpenCL driver could not build {name!r}", code="opencl-refused", note=log)
 
 
+class Allocation:
+    """A buffer that equals only itself. PyOpenCL's compare by a handle, which the driver reuses after a release."""
+
+    __slots__ = ("memory",)
+
+    def __init__(self, memory: cl.Buffer) -> None:
+        self.memory = memory
+
+
 class Program:
     """A kernel object holds its arguments, so `lock` is held from setting them until the launch is queued."""
 
-    __slots__ = ("kernel", "lock", "sizes")
+    __slots__ = ("bound", "kernel", "lock", "sizes")
 
     def __init__(self, device: Device, binary: Binary, abi: ir.Abi) -> None:
         try:
@@ -55,4 +82,11 @@ class Program:
         except cl.Error as error:
             raise _refusal(abi.name, str(error)) from None
         self.lock = threading.Lock()
+        self.bound: Sequence[Allocation] = ()
         self.sizes = Sizes(device, abi, most_items)
+
+    def bind(self, buffers: Sequence[Allocation]) -> None:
+        self.bound = ()  # in case this is interrupted
+        for position, buffer in enumerate(buffers):
+            self.kernel.set_arg(position, buffer.memory)
+        self.bound = tuple(buffers)

@@ -13,7 +13,7 @@ import anabranch as ab
 from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import our_error, translated
-from anabranch_opencl.programs import Program
+from anabranch_opencl.programs import Allocation, Program
 
 _SPIN_SECONDS = 50e-6
 _LONGEST_NAP = 1e-3
@@ -89,29 +89,31 @@ class OpenClQueue(Queue):
             self._queue = cl.CommandQueue(device.context, device.handle, cl.command_queue_properties.PROFILING_ENABLE)
         self._copies = HostCopies()
 
-    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[cl.Buffer], params: bytes) -> None:
+    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[Allocation], params: bytes) -> None:
         kernel = program.kernel
         global_size, local_size = program.sizes[grid]
         try:
             with program.lock:
-                for position, buffer in enumerate(buffers):
-                    kernel.set_arg(position, buffer)
-                kernel._set_arg_buf(len(buffers), params)
+                if buffers != program.bound:
+                    program.bind(buffers)
+                kernel._set_arg_buf(len(buffers), params)  # set_arg takes 70 times as long to recognise bytes
                 cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise our_error(error, "launch the kernel") from None
 
-    def copy(self, dst: cl.Buffer, dst_at: int, src: cl.Buffer, src_at: int, nbytes: int) -> None:
+    def copy(self, dst: Allocation, dst_at: int, src: Allocation, src_at: int, nbytes: int) -> None:
         with translated("copy on the device"):
-            cl.enqueue_copy(self._queue, dst, src, byte_count=nbytes, src_offset=src_at, dst_offset=dst_at)
+            cl.enqueue_copy(
+                self._queue, dst.memory, src.memory, byte_count=nbytes, src_offset=src_at, dst_offset=dst_at
+            )
 
-    def write(self, dst: cl.Buffer, at: int, data: memoryview) -> None:
+    def write(self, dst: Allocation, at: int, data: memoryview) -> None:
         with translated("copy to the device"):
-            self._copies.add(cl.enqueue_copy(self._queue, dst, data, dst_offset=at, is_blocking=False))
+            self._copies.add(cl.enqueue_copy(self._queue, dst.memory, data, dst_offset=at, is_blocking=False))
 
-    def read(self, src: cl.Buffer, at: int, into: memoryview) -> None:
+    def read(self, src: Allocation, at: int, into: memoryview) -> None:
         with translated("copy from the device"):
-            self._copies.add(cl.enqueue_copy(self._queue, into, src, src_offset=at, is_blocking=False))
+            self._copies.add(cl.enqueue_copy(self._queue, into, src.memory, src_offset=at, is_blocking=False))
 
     def mark(self, options: MarkOptions) -> OpenClMark:
         with translated("mark a queue"):

@@ -156,6 +156,7 @@ def main():
         bars.at_most("a launch over PyOpenCL's", ratios.pop("launch"), 2)
     if ratios.keys() == RACES.keys():
         bars.at_most("time over the hand-written, geometric mean", geometric_mean(ratios.values()), 1.25)
+        bars.at_most("the same, for the headline kernels alone", geometric_mean(map(ratios.get, WORKLOADS)), 1.25)
     bars.exit()
 
 

@@ -12,6 +12,7 @@ import functools
 
 from anabranch import ir
 from anabranch.codegen.checks import lower_checks
+from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.identities import operands_of
 from anabranch.codegen.launch_ranges import LaunchRanges, Needs
 from anabranch.codegen.rewriter import Rewriter
@@ -34,9 +35,9 @@ def lower_checks_once_tested(kernel: ir.Kernel) -> ir.Kernel:
     if not survey.needs:
         return quick
     checked = lower_checks(dataclasses.replace(kernel, memories=quick.memories))
-    b = survey.builder
-    b.emit(ir.If(b.not_(functools.reduce(b.and_, survey.needs)), checked.body, quick.body, unlikely=True))
-    return dataclasses.replace(checked, body=b.current)
+    test = survey.test()
+    choice = ir.If(test.yields[0], checked.body, quick.body, unlikely=True)
+    return dataclasses.replace(checked, body=ir.Region([*test.statements, choice]))
 
 
 class _Survey:
@@ -77,6 +78,19 @@ class _Survey:
             needs = self.ranges.ensuring(is_negative, False)
             if needs is not None:
                 self.ranges.settled[op] = index, needs
+
+    def test(self) -> ir.Region:
+        """Code that yields whether any need fails. It leaves out those that later ones imply."""
+        b, tested = self.builder, []
+        with b.facts.scope():
+            for need in reversed(self.needs):
+                sides = operands_of(need, Opcode.LT)
+                if not (sides and sides[0].type.is_integer and b.facts.compare(Opcode.LT, *sides)):
+                    tested.append(need)
+                    b.facts.assume(need, True)
+        b.current.yields = (b.not_(functools.reduce(b.and_, tested, ir.Const(True, ir.Type.BOOL))),)
+        remove_dead_code(b.current)
+        return b.current
 
     def ensures(self, needs: Needs) -> bool:
         return all(need in self.needs for need in needs)

@@ -21,17 +21,16 @@ def guard_grid(kernel: ir.Kernel, loops_over_items: bool) -> ir.Kernel:
     def guarded(region: ir.Region) -> None:
         b.emit(ir.If(functools.reduce(b.and_, map(b.lt, kernel.index, kernel.grid)), region, ir.Region()))
 
-    def guarded_apart(region: ir.Region) -> None:
-        b.emit(ir.Barrier())
-        guarded(region)
-
     choice = _choice_of_body(kernel) if loops_over_items else None
     if choice is None:
         guarded(kernel.body)
     else:
         # The barrier gives the rare body a loop of its own, where its atomics cannot stop the other's vectorising.
+        # It is outside both branches, since PoCL miscompiles barriers under a condition.
         b.current.statements += kernel.body.statements[:-1]
-        b.if_(choice.condition, lambda: guarded_apart(choice.then), lambda: guarded(choice.otherwise), unlikely=True)
+        b.if_(b.not_(choice.condition), lambda: guarded(choice.otherwise))
+        b.emit(ir.Barrier())
+        b.if_(choice.condition, lambda: guarded(choice.then), unlikely=True)
     return dataclasses.replace(kernel, body=b.current)
 
 
