@@ -192,7 +192,7 @@ def test_dtype_and_a_wider_out_choose_the_arithmetic():
 
 def compose(first, second):
     """Of the maps x -> scale * x + shift modulo 251, each packed in one number. It is not commutative."""
-    assert first >> 8 and second >> 8, "only values made from the data may be combined"
+    assert min(first, second) >> 8, "only values made from the data may be combined"
     scale = second >> 8
     return ((first >> 8) * scale % 251) << 8 | ((first & 255) * scale + (second & 255)) % 251
 
@@ -400,7 +400,7 @@ def test_a_fault_in_the_function_points_into_it():
     ab.algorithms.scan(compose, numbers(256, 0))
     with pytest.raises(ab.KernelError) as caught:
         ab.synchronize()
-    assert "assert first >> 8" in caught.value.location.render()
+    assert "assert min(first, second)" in caught.value.location.render()
     assert sys._getframe().f_code.co_firstlineno + 1 in [place.lineno for _, place in caught.value.related]
 
 

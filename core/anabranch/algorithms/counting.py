@@ -92,7 +92,7 @@ def _count_in_chunks(call: Call, inputs: tuple[Array, ...], result: Array) -> No
 def _count_atomically(call: Call, values: Array, result: Array) -> None:
     counts = call.empty(result.shape, position_dtype(values.size))
     counts[...] = 0
-    if result.size <= min(_SHARED_BINS, call.device.limits.shared_bytes // 4):
+    if result.size <= _SHARED_BINS <= call.device.limits.shared_bytes // 4:
         group = shapes.plan_along(call.device, _SERIAL_CHUNK).group
         compiled(_count_in_groups, group).cover(-(-values.size // _ELEMENTS_PER_ITEM))(values, counts)
     else:

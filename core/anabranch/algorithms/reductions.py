@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anabranch import dtypes
 from anabranch import language as ab
 from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call
@@ -19,7 +18,7 @@ from anabranch.algorithms.lines import Axes
 from anabranch.algorithms.ordering import FloatExtreme, Position
 from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
-from anabranch.runtime import creation, transfers
+from anabranch.runtime import creation
 from anabranch.runtime.arrays import Array
 from anabranch.runtime.layouts import Shape
 
@@ -98,13 +97,13 @@ def _initial(call: Call, array: Array, initial: Any) -> Array:
     """A 0-d array. A Python number is weak, as it is in NumPy's arithmetic."""
     if isinstance(initial, Array):
         first = call.input(initial)
+    elif type(initial) in (bool, int, float):
+        dtype = np.result_type(array.dtype, initial)
+        first = creation.full(
+            (), initial, call.widest(dtype.kind) if dtype.itemsize == 8 else dtype, device=call.context
+        )
     else:
-        host = transfers.to_host_array(initial)
-        dtype = dtypes.resolve(host.dtype)
-        if type(initial) in (bool, int, float):
-            dtype = np.result_type(array.dtype, initial)
-            dtype = call.widest(dtype.kind) if dtype.itemsize == 8 else dtype
-        first = creation.full(host.shape, initial, dtype, device=call.context)
+        first = creation.asarray(initial, device=call.context)
     if first.ndim:
         message = f"the initial of reduce is a number or a 0-d array, not of the shape {first.shape}"
         raise Error.also(ValueError)(message, code="bad-argument")

@@ -37,6 +37,22 @@ def test_weights_in_several_chunks():
     np.testing.assert_array_equal(got.numpy(), np.bincount(labels, weights), strict=True)
 
 
+def test_the_shapes_for_a_gpu_at_sizes_that_sim_is_too_slow_for(monkeypatch):
+    monkeypatch.setattr(ab.device("cpu"), "kind", "gpu")
+    host = np.random.default_rng(0).integers(0, 70_000, 3_300_001, np.int32)
+    array, skewed = ab.asarray(host, device="cpu"), np.minimum(host, 5000)
+    for got, want in [
+        (ab.algorithms.cumsum(array), np.cumsum(host)),
+        (ab.algorithms.argmax(array), np.argmax(host)),
+        (ab.algorithms.reduce(operator.xor, array, 0), np.bitwise_xor.reduce(host)),
+        (ab.algorithms.argsort(array), np.argsort(host, stable=True)),
+        (ab.algorithms.bincount(array), np.bincount(host)),
+        (ab.algorithms.bincount(skewed, array), np.bincount(skewed, host)),
+        (ab.algorithms.compress(host % 3, array), np.compress(host % 3, host)),
+    ]:
+        np.testing.assert_array_equal(got.numpy(), want, strict=True)
+
+
 def rows_of(length):
     return lambda x: x[: x.size - x.size % length].reshape(-1, length)
 
@@ -63,6 +79,7 @@ FLAT_CALLS = {
     "compress": lambda x: ab.algorithms.compress(x, x),
     "compress rows": lambda x: ab.algorithms.compress(x, x[:, None], 0),
 }
+TWO_INPUTS = ("weights", "compress", "compress rows")
 CASES = [(call, layout) for call in CALLS for layout in LAYOUTS] + [(call, "flat") for call in FLAT_CALLS]
 
 
@@ -71,14 +88,12 @@ CASES = [(call, layout) for call in CALLS for layout in LAYOUTS] + [(call, "flat
 )
 @pytest.mark.parametrize(("call", "layout"), CASES)
 def test_scratch_is_at_most_twice_the_input_and_output_and_is_released(spec, dtype, size, call, layout):
-    if spec == "sim" and layout not in ("flat", "rows of 4097"):
-        size //= 8  # Each short row has a whole group, which is slow to interpret.
     context = ab.Context(spec)
     x = LAYOUTS[layout](ab.asarray(np.arange(size) % 101, dtype, device=context))
     before = context.memory().in_use
     result = (CALLS | FLAT_CALLS)[call](x)
     context.synchronize()
-    memory, given = context.memory(), x.nbytes * (2 if call == "weights" else 1)
+    memory, given = context.memory(), x.nbytes * (2 if call in TWO_INPUTS else 1)
     assert memory.peak - memory.in_use <= 2 * (given + result.nbytes)
     result.release()
     assert context.memory().in_use == before
