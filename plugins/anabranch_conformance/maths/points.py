@@ -23,9 +23,9 @@ _NEAR_QUARTER_TURNS = {
 def special(name: str, dtype: str) -> list[Floats]:
     """Zeros, infinities, NaN, the ends of the type and small exact numbers, in every combination."""
     info = np.finfo(dtype)
-    sizes = [0, math.inf, info.smallest_subnormal, info.tiny, info.max, 1 - info.epsneg, 1 + info.eps]
-    sizes += [0.5, 1, 1.5, 2, 3, 1 / info.eps + 1, 2 / info.eps]
-    values = [math.nan, *map(float, sizes), *(-float(size) for size in sizes)]
+    ends = [info.smallest_subnormal, info.tiny, info.max, 1 - info.epsneg, 1 + info.eps, 1 / info.eps + 1, 2 / info.eps]
+    sizes = np.array([0, math.inf, 0.5, 1, 1.5, 2, 3, *ends], dtype)
+    values = [math.nan, *sizes, *-sizes]
     rows = itertools.product(values, repeat=2 if name in BINARY else 1)
     return [np.array(column, dtype) for column in zip(*rows, strict=True)]
 
@@ -53,7 +53,8 @@ def _mixture(random: np.random.Generator, dtype: str, count: int) -> Floats:
         1 + np.exp2(random.uniform(-info.nmant, 0, each)) * random.choice([-1, 1], each),
         *(random.uniform(0, reach, each) for reach in (1, 2, 7, 30, 1.2 * info.maxexp)),
     ]
-    return np.concatenate(parts) * random.choice([-1, 1, 1], 10 * each)
+    mixture: Floats = np.concatenate(parts) * random.choice([-1, 1, 1], 10 * each)
+    return mixture
 
 
 def _powers(random: np.random.Generator, dtype: str, count: int) -> tuple[Floats, Floats]:

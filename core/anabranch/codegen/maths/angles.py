@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Sequence
 
 from anabranch.codegen.maths import coefficients
 from anabranch.codegen.maths.arithmetic import Whole, exact_product, nearest
@@ -32,14 +33,30 @@ def reduce(x: Term, *, halvings: int = 0, centred: bool = False) -> tuple[Term, 
     size, scale = abs(x), 2**halvings
     x = size if centred else x
     n = _nearest_half(x, scale / math.pi) if centred else nearest(x, scale / math.pi)
-    r = x
-    for piece in x.pick(coefficients.PI if has_fma else coefficients.PI_NARROW):
-        r = muladd(n.number, -piece / scale, r)
+    pieces = [-piece / scale for piece in x.pick(coefficients.PI if has_fma else coefficients.PI_NARROW)]
+    # Narrow pieces round `r` more often, and tan, which alone halves, magnifies that.
+    r = (_add_compensated if halvings and not has_fma else _add_multiples)(x, n.number, pieces)
     if x.setting.fast:
         return n.bits, r
     huge = size > (_FUSED_LIMIT if has_fma else _UNFUSED_LIMIT)[width]
     parity, r = unless_rare(huge, (n.bits, r), lambda: _reduce_huge(x, halvings, centred))
     return parity, r
+
+
+def _add_multiples(x: Term, n: Term, pieces: Sequence[float]) -> Term:
+    for piece in pieces:
+        x = muladd(n, piece, x)
+    return x
+
+
+def _add_compensated(x: Term, n: Term, pieces: Sequence[float]) -> Term:
+    """`_add_multiples` with one rounding in all, for pieces whose multiples are exact."""
+    x, excess = muladd(n, pieces[0], x), x.constant(0.0)
+    for piece in pieces[1:]:
+        part = n * piece
+        total = x + part
+        x, excess = total, excess + ((total - x) - part)
+    return x - excess
 
 
 def _nearest_half(x: Term, factor: float) -> Whole:
