@@ -65,7 +65,8 @@ class Debugger:
             if stop.point.stops and not same_file:
                 break
             self._take()
-            if same_file:
+            same_line = _place(stop.point).lineno == _place(focus.point).lineno
+            if stop.point.stops or (same_file and not same_line):
                 self._focus = stop
                 stop.batch.followed = int(stop.lanes.ids)
                 self._variables.clear()

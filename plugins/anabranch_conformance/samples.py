@@ -68,7 +68,7 @@ class Buffer:
     def _wide(self, random: np.random.Generator, count: int) -> NDArray[Any]:
         if np.dtype(self.dtype).kind == "f":
             return random.standard_normal(count) * 10.0 ** random.integers(-3, 11, count)
-        return random.integers(-(2**63), 2**63, count) >> random.choice([0, 0, 30, 32, 63], count)
+        return np.asarray(random.integers(-(2**63), 2**63, count) >> random.choice([0, 0, 30, 32, 63], count))
 
 
 @dataclass(frozen=True)

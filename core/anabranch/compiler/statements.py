@@ -48,11 +48,16 @@ class Frame(Evaluator):
         return self._finish(self._run_to_jump(block), block)
 
     def run_loop_body(self, node: ast.For | ast.While) -> Outcome:
+        self._mark_step(node)  # as in Python, a debugger steps onto the loop's own line between passes
         outer, self.loop = self.loop, node
         try:
             return self.execute(Block(node.body, self.liveness.loops[node].head, Way.CONTINUE))
         finally:
             self.loop = outer
+
+    def _mark_step(self, node: ast.stmt) -> None:
+        if self.cx.target.debug and self.liveness.is_debugged:
+            debugging.breakpoint_(self, node, stops=False)
 
     def resume(self, outcome: Outcome, action: Callable[[], Outcome]) -> Outcome:
         """Go on with the items that fell through."""
@@ -98,8 +103,7 @@ class Frame(Evaluator):
             handler = self._STATEMENTS.get(type(node))
             if handler is None:
                 raise refusals.syntax(cx, node)
-            if cx.target.debug and self.liveness.is_debugged:
-                debugging.breakpoint_(self, node, stops=False)
+            self._mark_step(node)
             outcome: Outcome | None = handler(self, node, block)
             if outcome is not None:
                 if outcome.keys() != {Way.NEXT}:

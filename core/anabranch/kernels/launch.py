@@ -25,6 +25,7 @@ from anabranch.spi import Backend, ExplainingBackend, OfflineBackend, Target
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""
+_LATE_HITS = 100
 
 
 class CompiledKernel:
@@ -84,9 +85,13 @@ class Launch:
         else:
             code = caller.f_code
             site = (code, caller.f_lasti) if code is dispatcher.users_code else dispatcher.find_site(code)
+        late = False
         for launcher in self._recent:
             if launcher(self._grid, args, site):
+                if late:
+                    dispatcher.note_late(launcher, self._recent)
                 return
+            late = True
         dispatcher.launch(self._grid, args, site, self._recent)
 
     def compile(
@@ -107,6 +112,7 @@ class Dispatcher:
         self.binder = Binder(source)
         self.users_code: CodeType | None = None
         """The last caller that was found to be the user's own, so that its next launch need not search the stack."""
+        self._late_hits = 0
         self._before = flows.current_flow if options.flow_only else None
         self._specialisations = Specialisations(source, options)
         self._recent: dict[tuple[int, bool, int], list[Launcher]] = {}
@@ -119,6 +125,12 @@ class Dispatcher:
         if site is not None and site[0] is caller:
             self.users_code = caller
         return site
+
+    def note_late(self, launcher: Launcher, recent: list[Launcher]) -> None:
+        """Bring a busy launcher to the front, but seldom: doing it each time is worst for signatures that alternate."""
+        self._late_hits += 1
+        if not self._late_hits % _LATE_HITS:
+            _put_first(launcher, recent)
 
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         """Launch what no recent launcher took as it came."""
@@ -135,7 +147,7 @@ class Dispatcher:
         self._refuse_read_only(arguments, writes, outsiders)
         if 0 in grid:
             return
-        recent[:] = [launcher, *(other for other in recent if other is not launcher)][:_RECENT]
+        _put_first(launcher, recent)
         if not launcher(grid, values, site, trusted=True):
             outsiders.check_usable()  # Only a release by another thread can have made the launcher refuse.
         outsiders.finish(writes)
@@ -182,6 +194,10 @@ class Dispatcher:
             if launch is not None and error.location != launch:
                 error.related.append(("launched here", launch))
             raise
+
+
+def _put_first(launcher: Launcher, recent: list[Launcher]) -> None:
+    recent[:] = [launcher, *(other for other in recent if other is not launcher)][:_RECENT]
 
 
 def _resolve_target(target: str | devices.Device | Context) -> tuple[Backend, Target]:

@@ -8,13 +8,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-import pluggy
-
 from anabranch.errors import hide_package
-from anabranch.spi import SPI_VERSION, Backend, hooks
+from anabranch.spi import SPI_VERSION, Backend
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
+
+    import pluggy
 
 GROUP = "anabranch"
 
@@ -116,6 +116,10 @@ def _entry_points() -> list[EntryPoint]:
 
 
 def _register(entry_point: EntryPoint) -> Plugin:
+    import pluggy
+
+    from anabranch.spi import hooks
+
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(hooks)
     manager.register(entry_point.load(), name=entry_point.name)

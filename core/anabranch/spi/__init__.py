@@ -1,5 +1,7 @@
 """All that a backend or a plugin may use besides `anabranch` itself."""
 
+from typing import TYPE_CHECKING
+
 from anabranch import codegen, ir
 from anabranch.codegen import CAPABILITIES, Limits, Target
 from anabranch.errors import Location
@@ -32,7 +34,19 @@ from anabranch.spi.extensions import (
     TimedMark,
     WatchingDriver,
 )
-from anabranch.spi.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from anabranch.spi.hooks import hookimpl
+else:
+
+    def __getattr__(name: str) -> object:
+        """`hookimpl` brings in pluggy, which `import anabranch` should not wait for."""
+        if name != "hookimpl":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from anabranch.spi.hooks import hookimpl
+
+        return hookimpl
+
 
 __all__ = [
     "CAPABILITIES",

@@ -6,15 +6,19 @@ a large kernel, and common in these.
 
 from __future__ import annotations
 
+import numpy as np
+
 from anabranch_conformance.generated import indices
-from anabranch_conformance.generated.expressions import guarded_load, loaded
+from anabranch_conformance.generated.expressions import guarded_load, loaded, own_cell
 from anabranch_conformance.generated.loops import constant_range, sliding_range, uniform_range
 from anabranch_conformance.generated.program import Draft, Program
 from anabranch_conformance.generated.scope import Dice, Scope
 from anabranch_conformance.generated.statements import named_index, store_into
-from anabranch_conformance.generated.tree import Node, block, node, statement
+from anabranch_conformance.generated.tree import ANY_INT, Node, block, converted, node, number, statement
 
-_LAUNCHES = 6
+_LAUNCHES = 8
+_TESTS_AFTER_OVERFLOW = ("({0} < 0)", "({0} >= {1})", "({0} > 5)")
+_VALUES_AFTER_OVERFLOW = ("{0}", "min({0}, {1})", "max({0}, 1000)", "abs({0})", "{0} >> 20", "{0} % 1000", "{0} // 100")
 
 
 def stencil_program(seed: int, *, may_fault: bool) -> Program:
@@ -27,16 +31,17 @@ def stencil_program(seed: int, *, may_fault: bool) -> Program:
     arguments.add_int(-3, 3)
     arguments.add_int(1, dice.choice((3, 400)))
     arguments.add_int(-width, width)
-    if dice.chance(0.4):
-        arguments.add_huge_int()
+    arguments.add_huge_int()
     for _ in range(dice.randint(1, 2)):
         arguments.add_source(fill="shuffled")
     scope.risk *= 3
     scope.trips = 9
     draft.lines.append(statement(f"{scope.declare(int)} = {scope.coordinates[-1]}"))
-    if dice.chance(0.25):
-        scope.cells.append(arguments.add_cells(arguments.some_dtype(), readable=dice.chance(0.5)))
-    draft.lines += _steps(scope, dice.choice((1, 1, 2, 3)))
+    scope.cells.append(arguments.add_cells(arguments.some_dtype(), readable=dice.chance(0.4)))
+    draft.lines += _steps(scope, dice.choice((0, 1, 1, 2)))
+    draft.lines.append(dice.choice((neighbour, tap, window, window, index_branch))(scope))
+    if scope.cells[0].readable:  # An item that ran twice would show here.
+        draft.lines.append(own_cell(scope, scope.cells[0]).followed_by(" += ", scope.variables[0]))
     narrower = [(*grid[:-1], dice.choice((width, dice.randint(64, width)))) for _ in range(_LAUNCHES - 1)]
     return draft.finish([grid, *narrower])
 
@@ -44,13 +49,15 @@ def stencil_program(seed: int, *, may_fault: bool) -> Program:
 def _steps(scope: Scope, count: int) -> list[Node]:
     nests = scope.room_to_nest(3)
     productions = {
-        tap: 5,
+        neighbour: 4,
+        tap: 4,
+        overflow: 3,
         guarded_tap: 1.5,
         index_value: 3,
         named_index: 1,
         index_branch: 4 * nests,
         window: 4 * nests * (scope.trips >= 3),
-        partial_result: 2 * len(scope.cells),
+        partial_result: 0.7,
         index_assertion: 3 * scope.risk,
     }
     return [scope.dice.pick(productions)(scope) for _ in range(count)]
@@ -63,6 +70,36 @@ def _mix_in(scope: Scope, value: Node) -> Node:
 
 def tap(scope: Scope) -> Node:
     return _mix_in(scope, loaded(scope, int, 0))
+
+
+def _along_a_row(scope: Scope, at: Node) -> Node:
+    source = scope.dice.choice(scope.sources)
+    last = len(source.shape) - 1
+    index = indices.confine(scope, at, indices.length_of(scope, source, last))
+    return node(int, f"int({source.name}[{'-1, ' * last}{{0}}])", index)
+
+
+def neighbour(scope: Scope) -> Node:
+    """The plainest access of all, which leaves its array for an item or two at an end of the row."""
+    nearby = [value for value in scope.fixed if value.bounds == (-3, 3)]
+    step = scope.dice.choice((number(-1), number(-1), number(1), *scope.counters, *nearby * 2))
+    return _mix_in(scope, _along_a_row(scope, indices.combine("({0} + {1})", scope.coordinates[-1], step)))
+
+
+def overflow(scope: Scope) -> Node:
+    """A sum that may wrap in the middle of the row, as a Python int or in 32 bits, and then decides something."""
+    dice = scope.dice
+    base = next(value for value in scope.fixed if value.bounds == ANY_INT)
+    if dice.chance(0.5):
+        base = converted(dice.choice((np.int32, np.int32, np.uint32)), base)
+    wrapping = node(
+        base.kind, dice.choice(("({0} + {1})", "({0} - {1})", "({0} + 2 * {1})")), base, scope.coordinates[-1]
+    )
+    if dice.chance(0.4):
+        test = node(bool, dice.choice(_TESTS_AFTER_OVERFLOW), wrapping, base)
+        return statement("if {0}:\n{1}", test, block([neighbour(scope.inner())]))
+    value = node(int, f"int({dice.choice(_VALUES_AFTER_OVERFLOW)})", wrapping, base)
+    return _mix_in(scope, _along_a_row(scope, value) if dice.chance(0.6) else value)
 
 
 def guarded_tap(scope: Scope) -> Node:
@@ -92,7 +129,9 @@ def index_assertion(scope: Scope) -> Node:
 
 
 def _nested(scope: Scope) -> Node:
-    return block([*_steps(scope, scope.dice.choice((0, 1, 1))), scope.dice.choice((tap, tap, index_value))(scope)])
+    return block(
+        [*_steps(scope, scope.dice.choice((0, 1, 1))), scope.dice.choice((neighbour, tap, tap, index_value))(scope)]
+    )
 
 
 def index_branch(scope: Scope) -> Node:
@@ -104,7 +143,7 @@ def index_branch(scope: Scope) -> Node:
 
 def window(scope: Scope) -> Node:
     trips = scope.dice.randint(2, min(scope.trips, 5))
-    header, inside = scope.dice.choice((constant_range, uniform_range, sliding_range))(scope, trips)
+    header, inside = scope.dice.choice((constant_range, uniform_range, uniform_range, sliding_range))(scope, trips)
     if scope.dice.chance(0.5):
         inside.coordinates[-1] = indices.combine("({0} + {1})", scope.coordinates[-1], inside.fixed[-1])
     return header.followed_by("\n", _nested(inside))

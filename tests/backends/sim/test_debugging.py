@@ -107,21 +107,22 @@ def test_the_hook_sees_the_kernels_frame_on_the_waiting_thread(monkeypatch):
 def test_stepping_follows_the_items_lines_and_variables(debug, command):
     x = ab.zeros(3, ab.int64)
     doubling[3](x)
-    screen = debug(*[command, "p f'<{total}>'"] * 4, "continue")
+    screen = debug(*[command, "p f'<{total}>'"] * 5, "continue")
     assert re.findall(r"^-> (.*)", screen, re.MULTILINE) == [
         "breakpoint()",
         "for _ in range(2):",
         "total *= 2",
+        "for _ in range(2):",
         "total *= 2",
         "x[i] = total + i",
     ]
-    assert re.findall(r"<(\d)>", screen) == ["1", "1", "2", "4"]
+    assert re.findall(r"<(\d)>", screen) == ["1", "1", "2", "2", "4"]
     assert x.numpy().tolist() == [4, 5, 6]
 
 
 def test_stepping_past_the_end_shows_nothing_of_the_simulator(debug):
     doubling[3](ab.zeros(3, ab.int64))
-    assert "anabranch_sim" not in debug(*["step"] * 5)
+    assert "anabranch_sim" not in debug(*["step"] * 6)
 
 
 def test_a_write_at_the_prompt_reaches_the_device_and_a_wait_is_refused(debug):

@@ -155,6 +155,18 @@ def test_each_signature_compiles_once_however_they_alternate(compiles, monkeypat
     assert len(compiles) == 4
 
 
+def test_a_busy_signature_comes_to_be_tried_first():
+    kernel, out = fill.with_options(), ab.zeros(4)
+    kernel[4](out, 1)
+    (busy,) = recent = kernel[4]._recent
+    kernel[4](out, 2.0)
+    assert recent.index(busy) == 1
+    for value in range(launch._LATE_HITS):
+        kernel[4](out, value)
+    assert recent.index(busy) == 0
+    assert out.numpy().tolist() == [value] * 4
+
+
 def test_six_racing_first_launches_compile_once(compiles):
     kernel, start = fill.with_options(), threading.Barrier(6)
 
