@@ -21,10 +21,11 @@ _definitions: dict[int, Definition] = {}
 class Definition:
     """What every function made from one code object shares."""
 
-    def __init__(self, node: matching.FunctionNode, filename: str, lines: texts.Lines) -> None:
+    def __init__(self, node: matching.FunctionNode, filename: str, lines: texts.Lines, first_line: int = 1) -> None:
         self.node = node
         self.filename = filename
-        self.lines = lines
+        self._lines = lines
+        self._first_line = first_line
         self.is_lambda = isinstance(node, ast.Lambda)
         self.body: list[ast.stmt] = (
             [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else node.body
@@ -35,11 +36,17 @@ class Definition:
     def liveness(self) -> Liveness:
         return Liveness(self.node.args, self.body)
 
+    @property
+    def own_lines(self) -> texts.Lines:
+        """The whole lines that the function lies on, without those of its decorators."""
+        last = self.node.end_lineno or self.node.lineno
+        return self._lines[self.node.lineno - self._first_line : last - self._first_line + 1]
+
     def locate(self, node: ast.stmt | ast.expr | ast.arg) -> Location:
         """The node's span, or the part of it that is on its first line."""
         location = self._locations.get(node)
         if location is None:
-            line = self.lines[node.lineno - 1].rstrip().removeprefix("\ufeff")
+            line = self._lines[node.lineno - self._first_line].rstrip().removeprefix("\ufeff")
             end = node.end_col_offset if node.end_lineno == node.lineno else None
             make = Location if line.isascii() else Location.from_bytes
             location = self._locations[node] = make(self.filename, node.lineno, node.col_offset, end, line)
@@ -60,8 +67,7 @@ def definition_of(function: FunctionType, used_at: Location | None = None) -> De
         )
     for lines in texts.candidates(function):
         if node := matching.find(function, lines):
-            weakref.finalize(code, _definitions.pop, id(code), None)
-            return _definitions.setdefault(id(code), Definition(node, code.co_filename, lines))
+            return attach(function, Definition(node, code.co_filename, lines))
     raise CompileError(
         f"the source of `{function.__name__}` is not available",
         code="no-source",
@@ -69,3 +75,10 @@ def definition_of(function: FunctionType, used_at: Location | None = None) -> De
         note=f"{code.co_filename} cannot be read, or has changed since it was imported",
         hint="define the function in a file and import it afresh, or give its text to ab.kernel_from_source",
     )
+
+
+def attach(function: FunctionType, definition: Definition) -> Definition:
+    """Make this what the compiler reads for the function, for as long as its code object lives."""
+    code = function.__code__
+    weakref.finalize(code, _definitions.pop, id(code), None)
+    return _definitions.setdefault(id(code), definition)

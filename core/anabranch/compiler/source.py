@@ -9,9 +9,9 @@ import textwrap
 import typing
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType, FunctionType
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from anabranch.compiler import limits, texts
 from anabranch.compiler.definition import Definition, definition_of
 from anabranch.errors import CompileError, Error, Location
 from anabranch.language import Marker
+
+if TYPE_CHECKING:
+    from anabranch.spi import Binary
 
 
 class Annotation(NamedTuple):
@@ -40,6 +43,8 @@ class Source:
     annotations: dict[str, Annotation]
     is_stub: bool
     """Whether the body is `...`."""
+    shipped: Mapping[str, Binary] = field(default_factory=dict)
+    """Binaries that came with the kernel in a module file, under their keys."""
 
 
 def capture(function: object) -> Source:

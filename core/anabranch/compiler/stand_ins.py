@@ -1,0 +1,56 @@
+"""A kernel from a module file or a pickle holds stand-ins for the functions, classes and enums that it names.
+
+A launch may bring the real ones as arguments, so each stand-in knows the name of what it stands for.
+"""
+
+from __future__ import annotations
+
+import enum
+from types import FunctionType, ModuleType
+from typing import Any
+
+from anabranch.errors import CompileError
+
+_MARK = "<stands for>"
+
+
+def mark(stand_in: object, name: str) -> None:
+    setattr(stand_in, _MARK, name)
+
+
+def name_of(value: object) -> str:
+    """`module:qualified.name`, or nothing for an object that a kernel cannot compare."""
+    if (marked := _marked(value)) is not None:
+        return marked
+    if isinstance(value, enum.Enum):
+        return f"{name_of(type(value))}.{value.name}"
+    if isinstance(value, FunctionType | type):
+        return f"{value.__module__}:{value.__qualname__}"
+    return value.__name__ if isinstance(value, ModuleType) else ""
+
+
+def alike(a: object, b: object) -> bool:
+    """Whether one of the two is a stand-in for the other."""
+    if (_marked(a) is None) == (_marked(b) is None) or not name_of(a) or name_of(a) != name_of(b):
+        return False
+    if isinstance(a, FunctionType) and "<" in name_of(a):
+        raise CompileError(
+            f"a kernel that was loaded cannot tell whether the local function `{a.__name__}` is the one that it stored",
+            code="bad-operand",
+            hint="choose with a string or an enum, or define the function at the top of its file",
+        )
+    return True
+
+
+def common_tuple_class(a: Any, b: Any) -> type:
+    """The class of a tuple that is an `a` on one path and a `b` on another."""
+    if a is b:
+        return a  # type: ignore[no-any-return]
+    same = a.__name__ == b.__name__ and getattr(a, "_fields", None) == getattr(b, "_fields", ())
+    stand_ins = [kind for kind in (a, b) if _marked(kind) is not None]
+    return stand_ins[0] if same and stand_ins else tuple  # type: ignore[no-any-return]
+
+
+def _marked(value: object) -> str | None:
+    found: str | None = getattr(value, "__dict__", {}).get(_MARK)
+    return found
