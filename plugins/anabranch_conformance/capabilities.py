@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
-import pytest
 
 import anabranch as ab
 from anabranch.spi import codegen
@@ -22,6 +22,8 @@ def require(device: ab.Device, *capabilities: str) -> None:
         raise ValueError(f"there is no capability named {min(unknown)!r}")
     missing = sorted(set(capabilities) - set(device.capabilities))
     if missing:
+        import pytest  # The generated kernels use this module, and can run without it.
+
         pytest.skip(f"{device} lacks the capability {', '.join(missing)}")
 
 
@@ -40,4 +42,8 @@ def needed_for(dtype: Any) -> set[str]:
 
 def supported_dtypes(device: ab.Device) -> tuple[str, ...]:
     """The names of the dtypes that `device` has arrays of."""
-    return tuple(name for name in DTYPES if needed_for(name) <= set(device.capabilities))
+    return dtypes_with(device.capabilities)
+
+
+def dtypes_with(capabilities: Set[str]) -> tuple[str, ...]:
+    return tuple(name for name in DTYPES if needed_for(name) <= capabilities)

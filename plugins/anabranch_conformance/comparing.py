@@ -66,7 +66,7 @@ class Case:
 def check(case: Case) -> None:
     """Raises `DisagreementError` unless every byte of every allocation, and any fault, is as the oracle has it."""
     expected = case.build()
-    outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group)
+    outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
     arrays = {name: ab.asarray(data) for name, data in case.build().items()}
     reported = _launch(case, case.bind(arrays))
     _check_fault(reported, outcome.faults)
@@ -123,11 +123,12 @@ def read_after_fault(array: ab.Array) -> NDArray[Any]:
 
 
 def differs(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where the bits differ, except that one NaN is as good as another."""
+    """Where the bits differ, except that one NaN is as good as another, and without `ieee-specials` one zero."""
     unequal = np.asarray(found != expected)
     if expected.dtype.kind != "f":
         return unequal
-    unequal |= np.signbit(found) != np.signbit(expected)
+    if "ieee-specials" in ab.current_device().capabilities:
+        unequal |= np.signbit(found) != np.signbit(expected)
     return np.asarray(unequal & ~(np.isnan(found) & np.isnan(expected)))
 
 

@@ -29,7 +29,7 @@ def edge_values(dtype: Any) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An allocation. `fill` is "zeros", "ramp", "shuffled", "small", "runs", "wide" or "edges"."""
+    """An allocation. `fill` is "zeros", "ramp", "shuffled", "small", "runs", "wide", "edges" or "quarters"."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -50,6 +50,8 @@ class Buffer:
                 return random.permutation(count)
             case "small":
                 return self._small(random, count)
+            case "quarters":  # Their sums and products are exact.
+                return random.integers(-40, 41, count) / 4
             case "runs":  # Whole vectors then agree on a condition, and some do not.
                 return np.repeat(self._small(random, count), random.integers(1, 80, count))[:count]
             case "wide":

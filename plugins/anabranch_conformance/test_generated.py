@@ -3,42 +3,37 @@
 import functools
 
 import pytest
-from hypothesis import Phase, given, reject, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from anabranch_conformance.generated import group_program, plain_program, report, stencil_program
-from anabranch_conformance.oracle import UnspecifiedError
+from anabranch_conformance.generated import check_seed
 
 pytestmark = [
-    pytest.mark.needs("int64", "float64", "small-ints", "strict-math", "ieee-specials", "atomics64"),
+    pytest.mark.usefixtures("device"),
     pytest.mark.parametrize("may_fault", [False, True], ids=["sound", "faulting"]),
 ]
 
 
-def check_programs(generate):
+def check_family(family, may_fault):
     """Hypothesis picks the seeds. A program is shrunk as a tree, which takes far fewer compiles than its seed would."""
-    report_on = functools.cache(lambda seed: report(generate(seed)))
+    report_on = functools.cache(lambda seed: check_seed(family, seed, may_fault=may_fault, small=False))
 
     @settings(phases=[Phase.generate])
     @given(st.integers(0, 2**64 - 1))
     def check_program(seed):
-        try:
-            problem = report_on(seed)
-        except UnspecifiedError:
-            reject()
-        if problem:
+        if problem := report_on(seed):
             pytest.fail(problem, pytrace=False)
 
     check_program()
 
 
-def test_generated_stencils(device, may_fault):
-    check_programs(functools.partial(stencil_program, may_fault=may_fault))
+def test_generated_stencils(may_fault):
+    check_family("stencils", may_fault)
 
 
-def test_generated_kernels(device, may_fault):
-    check_programs(functools.partial(plain_program, may_fault=may_fault))
+def test_generated_kernels(may_fault):
+    check_family("kernels", may_fault)
 
 
-def test_generated_group_kernels(device, may_fault):
-    check_programs(functools.partial(group_program, may_fault=may_fault, largest_group=device.limits.group_size))
+def test_generated_group_kernels(may_fault):
+    check_family("group_kernels", may_fault)

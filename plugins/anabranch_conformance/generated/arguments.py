@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from anabranch_conformance.capabilities import DTYPES
+from anabranch_conformance.capabilities import INTEGERS
 from anabranch_conformance.generated import indices
 from anabranch_conformance.generated.scope import Cells, Scope, Source, Tally
-from anabranch_conformance.generated.tree import ANY_INT, Node, kind_of
+from anabranch_conformance.generated.tree import Node, kind_of
 from anabranch_conformance.samples import Buffer, View
 
 _FILLS = ("small", "small", "small", "runs", "ramp", "wide", "edges", "edges")
@@ -27,12 +27,30 @@ class Arguments:
         self.arrays: dict[str, View] = {}
         self.scalars: dict[str, Callable[[], Any]] = {}
         self._dice = scope.dice
-        self._dtypes = self._dice.sample(DTYPES, self._dice.choice((1, 2, 2, 3, 5)))
+        self._dtypes = self._dice.sample(
+            self._dice.dtypes, min(self._dice.choice((1, 2, 2, 3, 5)), len(self._dice.dtypes))
+        )
         self._strided = self._dice.choice((0, 0, 0.3, 0.8))
         self._scattered = self._dice.choice((0, 0.3, 0.8))
 
     def some_dtype(self) -> str:
         return self._dice.choice(self._dtypes)
+
+    def dtype_for(self, kind: type) -> str:
+        """A dtype of the device that holds every value of `kind`."""
+        numbers = self._dice.numbers
+        name = np.dtype({int: numbers.int_type, float: numbers.float_type}.get(kind, kind)).name
+        return name if name in self._dice.dtypes else "int32"
+
+    def has_atomics(self, dtype: str) -> bool:
+        return dtype.endswith("32") or (dtype.endswith("64") and "atomics64" in self._dice.numbers.capabilities)
+
+    def tame(self, dtype: str, fill: str) -> str:
+        """`fill`, unless it would give floats on which this device's results are open."""
+        numbers = self._dice.numbers
+        if "float" not in dtype or numbers.is_ieee or fill in ("ramp", "shuffled"):
+            return fill
+        return "quarters" if fill == "edges" or not numbers.rounds_exactly else fill
 
     def add_int(self, low: int, high: int) -> Node:
         value = self.scope.fix("n", (low, high), uniform=True)
@@ -43,7 +61,7 @@ class Arguments:
 
     def add_huge_int(self) -> None:
         """In some launches it is small, so one compiled kernel meets both sides of 32 bits."""
-        value = self.scope.fix("n", ANY_INT, uniform=True)
+        value = self.scope.fix("n", self._dice.any_int, uniform=True)
         self.scalars[str(value)] = lambda: indices.near_boundary(self.scope) if self._dice.chance(0.75) else 5
 
     def add_scalar(self) -> None:
@@ -55,7 +73,7 @@ class Arguments:
         self.scope.uniform.append(value)
 
         def draw() -> Any:
-            scalar = Buffer(dtype, (1,), "edges", dice.getrandbits(30)).build()[0]
+            scalar = Buffer(dtype, (1,), self.tame(dtype, "edges"), dice.getrandbits(30)).build()[0]
             return float(scalar) if weak else scalar
 
         self.scalars[str(value)] = draw
@@ -73,7 +91,7 @@ class Arguments:
 
     def add_tally(self) -> None:
         dice = self._dice
-        dtype = dice.choice(("int32", "int32", "uint32", "int64", "uint64", "float32", "float64"))
+        dtype = dice.choice([each for each in ("int32", *dice.dtypes) if self.has_atomics(each)])
         shape = dice.choice(((1,), (4,), (19,), (3, 5), self.grid[-1:]))
         name = self._add_array("tally", dtype, shape, "ramp")
         self.scope.tallies.append(Tally(Source(name, dtype, shape), self.some_atomic(dtype)))
@@ -109,7 +127,9 @@ class Arguments:
     def add_interleaved(self) -> Cells:
         """An input and an output that are the even and the odd columns of one allocation."""
         dtype = self.some_dtype()
-        buffer = Buffer(dtype, (*self.grid[:-1], 2 * self.grid[-1]), "small", self._dice.getrandbits(30))
+        buffer = Buffer(
+            dtype, (*self.grid[:-1], 2 * self.grid[-1]), self.tame(dtype, "small"), self._dice.getrandbits(30)
+        )
         source, output = self._dice.name("a"), self._dice.name("out")
         for start, name in enumerate((source, output)):
             self.arrays[name] = View(buffer, (*[slice(None)] * (len(self.grid) - 1), slice(start, None, 2)))
@@ -118,7 +138,7 @@ class Arguments:
 
     def add_permutation(self, length: int) -> str:
         name = self._dice.name("order")
-        dtype = self._dice.choice(("int16", "int32", "uint32", "int64", "uint64"))
+        dtype = self._dice.choice([each for each in self._dice.dtypes if each in INTEGERS and "8" not in each])
         self.arrays[name] = View(Buffer(dtype, (length,), "shuffled", self._dice.getrandbits(30)))
         return name
 
@@ -136,7 +156,7 @@ class Arguments:
             ends = (before, before + extent) if step > 0 else (before + extent - 1, before - 1 if before else None)
             slices.append(slice(*ends, step))
         name = dice.name(prefix)
-        buffer = Buffer(dtype, tuple(lengths), fill or dice.choice(_FILLS), dice.getrandbits(30))
+        buffer = Buffer(dtype, tuple(lengths), self.tame(dtype, fill or dice.choice(_FILLS)), dice.getrandbits(30))
         self.arrays[name] = View(buffer, tuple(slices), transposed)
         return name
 
@@ -173,8 +193,3 @@ def permuted(arguments: Arguments, lane: str, width: int) -> Spread:
 
 
 _SPREADS = {backwards: 2.0, offset: 2.0, interleaved: 2.0, rotated: 1.5, permuted: 2.0}
-
-
-def dtype_for(kind: type) -> str:
-    """The dtype that holds every value of `kind`."""
-    return np.dtype(kind).name

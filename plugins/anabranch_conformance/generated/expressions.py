@@ -21,7 +21,7 @@ from anabranch_conformance.generated.tree import (
     number,
     spelling,
 )
-from anabranch_conformance.oracle.numbers import LIMITS, STORAGE_TYPES, UnspecifiedError, promote
+from anabranch_conformance.oracle.numbers import STORAGE_TYPES, Numbers, UnspecifiedError
 
 Production = Callable[[Scope, type, int], Node]
 _FLOAT_LITERALS = (
@@ -38,10 +38,11 @@ _FLOAT_LITERALS = (
     "1e10",
     "2147483648.0",
 )
+_SHORT_LITERALS = ("0.0", "0.5", "1.0", "(-1.0)", "2.0", "3.0", "(-7.25)", "16.0")
 
 
 def expression(scope: Scope, kind: type, depth: int) -> Node:
-    if depth <= 0:
+    if depth <= 0 or (scope.dice.small and scope.dice.is_spent()):
         return scope.dice.pick({named: 5, loaded: 3, repeated: 1})(scope, kind, 0)
     table = _BOOL if kind is bool else _FLOAT if kind in FLOAT_KINDS else _INTEGER
     result = scope.dice.pick(table)(scope, kind, depth - 1)
@@ -52,6 +53,7 @@ def expression(scope: Scope, kind: type, depth: int) -> Node:
 
 def some_kind(scope: Scope, among: tuple[type, ...] = KINDS) -> type:
     """Mostly a type that the kernel already has, so that not every kernel mixes all widths."""
+    among = tuple(kind for kind in among if kind in scope.dice.kinds)
     present = [kind for kind in (int, *(value.kind for value in scope.values)) if kind in among]
     return scope.dice.choice(present if present and scope.dice.chance(0.85) else among)
 
@@ -66,8 +68,8 @@ def literal(scope: Scope, kind: type) -> Node:
     """A Python constant that fits `kind`."""
     dice = scope.dice
     if kind in FLOAT_KINDS:
-        return node(float, dice.choice(_FLOAT_LITERALS))
-    low, high = LIMITS.get(kind, (0, 1))
+        return node(float, dice.choice(_FLOAT_LITERALS if dice.numbers.rounds_exactly else _SHORT_LITERALS))
+    low, high = scope.dice.numbers.limits.get(kind, (0, 1))
     value = (
         indices.near_boundary(scope) if dice.chance(0.12) else dice.choice((0, 1, 1, 2, 3, -1, -4, 5, 31, 255, 1000))
     )
@@ -156,11 +158,11 @@ def own_cell(scope: Scope, cells: Cells) -> Node:
 
 
 @functools.cache
-def _operand_kinds(kind: type) -> list[tuple[type, type]]:
+def _operand_kinds(numbers: Numbers, kinds: tuple[type, ...], kind: type) -> list[tuple[type, type]]:
     pairs = []
-    for left, right in itertools.product(KINDS, KINDS):
+    for left, right in itertools.product(kinds, kinds):
         try:
-            if promote(left, right) is kind and (left, right) != (bool, bool):
+            if numbers.promote(left, right) is kind and (left, right) != (bool, bool):
                 pairs.append((left, right))
         except UnspecifiedError:
             continue
@@ -172,7 +174,7 @@ def _operands(scope: Scope, kind: type, depth: int) -> list[Node]:
     dice = scope.dice
     if dice.chance(0.3):
         return dice.sample([expression(scope, kind, depth), literal(scope, kind)], 2)
-    left, right = dice.choice(_operand_kinds(kind)) if dice.chance(0.3) else (kind, kind)
+    left, right = dice.choice(_operand_kinds(dice.numbers, dice.kinds, kind)) if dice.chance(0.3) else (kind, kind)
     return [expression(scope, left, depth), expression(scope, right, dice.randint(0, depth))]
 
 
@@ -190,7 +192,7 @@ def divisor(scope: Scope, kind: type, depth: int) -> Node:
         return expression(scope, kind, depth)
     if scope.dice.chance(0.4):
         return node(kind, "({0} | 1)", expression(scope, kind, depth))
-    if LIMITS[kind][0] < 0 and scope.dice.chance(0.25):
+    if scope.dice.numbers.limits[kind][0] < 0 and scope.dice.chance(0.25):
         return number(scope.dice.choice((-1, -2, -3, -8, -(2**31))))
     return indices.positive(scope)
 
@@ -260,6 +262,8 @@ def reinterpreted(scope: Scope, kind: type, depth: int) -> Node:
     if not issubclass(kind, np.generic):
         return named(scope, kind, depth)
     other = scope.dice.choice((np.int32, np.uint32) if np.dtype(kind).itemsize == 4 else (np.int64, np.uint64))
+    if other not in scope.dice.kinds:
+        return named(scope, kind, depth)
     value = expression(scope, other, depth)
     # A signalling NaN makes fmin and fmax differ between C libraries, so the quiet bit is always set.
     quiet = f" | {1 << (np.finfo(kind).nmant - 1)}" if issubclass(kind, np.floating) else ""
@@ -277,7 +281,7 @@ def called(scope: Scope, kind: type, depth: int) -> Node:
 
 
 def float_division(scope: Scope, kind: type, depth: int) -> Node:
-    if kind is not np.float32 and scope.dice.chance(0.2):
+    if kind in (float, scope.dice.numbers.float_type) and scope.dice.chance(0.2):
         whole = int if kind is float else some_kind(scope, INTEGER_KINDS[1:])
         return node(kind, "({0} / {1})", expression(scope, whole, depth), expression(scope, whole, 0))
     return node(kind, "({0} / {1})", *_operands(scope, kind, depth))
@@ -294,6 +298,7 @@ def float_function(scope: Scope, kind: type, depth: int) -> Node:
     if kind is not float:
         templates += [f"np.{name}({{0}})" for name in ("sqrt", "floor", "ceil", "trunc", "rint")]
         templates += ["np.copysign({0}, -1.0)"]
+    templates = [each for each in templates if scope.dice.numbers.rounds_exactly or "sqrt" not in each]
     return node(kind, scope.dice.choice(templates), expression(scope, kind, depth))
 
 
@@ -322,6 +327,7 @@ def classification(scope: Scope, kind: type, depth: int) -> Node:
     return node(bool, function + "({0})", expression(scope, some_kind(scope, FLOAT_KINDS), depth))
 
 
+INEXACT = (float_division, float_remainder)
 _NUMBER: dict[Production, float] = {
     arithmetic: 10,
     loaded: 5,

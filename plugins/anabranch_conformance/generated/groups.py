@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
-from anabranch_conformance.generated.arguments import dtype_for
 from anabranch_conformance.generated.expressions import expression, loaded, some_kind
 from anabranch_conformance.generated.loops import constant_range, enter, uniform_range
 from anabranch_conformance.generated.program import Draft, Program, Shape
 from anabranch_conformance.generated.scope import Cells, Dice, Scope, Source, Tally
 from anabranch_conformance.generated.statements import atomic, body, exact_addend, merge, statements, store
 from anabranch_conformance.generated.tree import KINDS, Node, block, kind_of, node, spelling, statement
+from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
 
 _GROUPS: tuple[Shape, ...] = (
     *((size,) for size in (1, 3, 4, 7, 8, 16, 20, 32, 33, 48, 64, 65, 100, 128, 256)),
@@ -21,8 +21,15 @@ _GROUPS: tuple[Shape, ...] = (
 _BARRIER = statement("ab.barrier()")
 
 
-def group_program(seed: int, *, may_fault: bool, largest_group: int = 256) -> Program:
-    dice = Dice(2 * seed + may_fault)
+def group_program(
+    seed: int,
+    *,
+    may_fault: bool,
+    capabilities: Set[str] = NUMERIC_CAPABILITIES,
+    small: bool = False,
+    largest_group: int = 256,
+) -> Program:
+    dice = Dice(2 * seed + may_fault, capabilities, small)
     group = dice.choice([shape for shape in _GROUPS if math.prod(shape) <= largest_group])
     counts = [1] * len(group)
     for _ in range(dice.choice((1, 2)) if math.prod(group) > 64 else dice.randint(1, 4)):
@@ -51,15 +58,15 @@ class _GroupWriter:
         draft, scope = self._draft, self._draft.scope
         draft.add_arguments()
         # A faulted item would leave its shared cells unset, so they are filled before anything can fault.
-        for _ in range(self._dice.choice((1, 1, 2))):
+        for _ in range(self._dice.some(1, 1, 2)):
             self._add_shared_array(scope.inner(risk=0.0, cells=[]))
         draft.lines.append(_BARRIER)
         draft.begin()
         scope.sources += [source for source, _ in self._shared] * 2
-        draft.lines += self._steps(scope, self._dice.randint(2, 5))
+        draft.lines += self._steps(scope, 1 if self._dice.small else self._dice.randint(2, 5))
         scope.results = ()
-        draft.lines += statements(scope, self._dice.randint(0, 1))
-        return draft.finish([draft.grid, self._group], self._group)
+        draft.lines += statements(scope, self._dice.some(0, 1))
+        return draft.finish([draft.grid] if self._dice.small else [draft.grid, self._group], self._group)
 
     def _add_shared_array(self, scope: Scope) -> None:
         dice, size, rank = self._dice, self._size, self._rank
@@ -99,7 +106,7 @@ class _GroupWriter:
 
     def _nested(self, scope: Scope) -> Node:
         outer = list(scope.variables)
-        lines = self._steps(scope, self._dice.randint(1, 3))
+        lines = self._steps(scope, self._dice.some(1, 2, 3))
         return block([*lines, *(merge(self._dice.choice(outer), inner) for inner in scope.variables[len(outer) :])])
 
     def _apart(self, scope: Scope, source: Source | None = None) -> Scope:
@@ -130,7 +137,7 @@ class _GroupWriter:
     def shared_atomics(self, scope: Scope) -> list[Node]:
         """Floats are left out, as their cells may hold anything and sums of those depend on the order."""
         source, _ = self._dice.choice(self._shared)
-        if source.dtype not in ("int32", "uint32", "int64", "uint64"):
+        if "int" not in source.dtype or not self._draft.arguments.has_atomics(source.dtype):
             return self.exchange(scope)
         apart = self._apart(scope, source)
         apart.tallies = [Tally(source, self._draft.arguments.some_atomic(source.dtype))]
@@ -142,7 +149,7 @@ class _GroupWriter:
         if scope.risk:
             return self.exchange(scope)
         lines = (
-            f"{name} = ab.shared({size}, np.{dtype_for(kind)})",
+            f"{name} = ab.shared({size}, np.{self._draft.arguments.dtype_for(kind)})",
             "ab.barrier()",
             f"{name}[{rank}] = {{0}}",
             "ab.barrier()",

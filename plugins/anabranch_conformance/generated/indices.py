@@ -6,8 +6,10 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from anabranch_conformance.generated.scope import Scope, Source
-from anabranch_conformance.generated.tree import ANY_INT, Node, node, number
+from anabranch_conformance.generated.tree import Node, node, number
 
 COMPARISONS = ("<", "<=", ">", ">=", "<", ">=", "==", "!=")
 BOUNDARIES = (2**31, -(2**31), 2**32, 2**31, 2**63, -(2**63), 2**62, 2**24, 2**16, 2**53)
@@ -23,16 +25,17 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def combine(template: str, left: Node, right: Node) -> Node:
+def combine(scope: Scope, template: str, left: Node, right: Node) -> Node:
     corners = [_MONOTONIC[template](a, b) for a in left.bounds for b in right.bounds]
-    wraps = min(corners) < ANY_INT[0] or max(corners) > ANY_INT[1]
-    return Node(int, template, (left, right), ANY_INT if wraps else (min(corners), max(corners)))
+    wraps = min(corners) < scope.dice.any_int[0] or max(corners) > scope.dice.any_int[1]
+    return Node(int, template, (left, right), scope.dice.any_int if wraps else (min(corners), max(corners)))
 
 
 def near_boundary(scope: Scope) -> int:
     """A number from which a row of items crosses a power of two."""
     distance = scope.dice.choice((0, 1, 2, scope.dice.randint(-20, 70), scope.dice.randint(-100, 200)))
-    return min(max(scope.dice.choice(BOUNDARIES) - distance, ANY_INT[0]), ANY_INT[1])
+    low, high = scope.dice.any_int
+    return min(max(scope.dice.choice([each for each in BOUNDARIES if low <= each <= high + 1]) - distance, low), high)
 
 
 def _modest(scope: Scope) -> Node:
@@ -55,30 +58,30 @@ def positive(scope: Scope) -> Node:
 
 
 def shifted(scope: Scope, value: Node) -> Node:
-    return combine(scope.dice.choice(("({0} + {1})", "({0} - {1})")), value, _modest(scope))
+    return combine(scope, scope.dice.choice(("({0} + {1})", "({0} - {1})")), value, _modest(scope))
 
 
 def scaled(scope: Scope, value: Node) -> Node:
     if scope.dice.chance(0.15):
-        return combine("({0} << {1})", value, number(scope.dice.randint(1, 3)))
+        return combine(scope, "({0} << {1})", value, number(scope.dice.randint(1, 3)))
     factor = _modest(scope) if scope.dice.chance(0.3) else number(scope.dice.choice((2, 2, 3, 4, -1, -2, -3, 0, 5)))
-    return combine("({0} * {1})", value, factor)
+    return combine(scope, "({0} * {1})", value, factor)
 
 
 def mirrored(scope: Scope, value: Node) -> Node:
     top = number(value.bounds[1]) if abs(value.bounds[1]) < 1000 and scope.dice.chance(0.6) else _modest(scope)
-    return combine("({0} - {1})", top, value)
+    return combine(scope, "({0} - {1})", top, value)
 
 
 def divided(scope: Scope, value: Node) -> Node:
     if scope.dice.chance(0.2):
-        return combine("({0} >> {1})", value, number(scope.dice.choice((1, 2, 5, 31, 32))))
+        return combine(scope, "({0} >> {1})", value, number(scope.dice.choice((1, 2, 5, 31, 32))))
     divisor = positive(scope)
-    return combine("({0} // {1})", value, negated(divisor) if scope.dice.chance(0.15) else divisor)
+    return combine(scope, "({0} // {1})", value, negated(scope, divisor) if scope.dice.chance(0.15) else divisor)
 
 
-def negated(value: Node) -> Node:
-    return combine("({0} - {1})", number(0), value)
+def negated(scope: Scope, value: Node) -> Node:
+    return combine(scope, "({0} - {1})", number(0), value)
 
 
 def periodic(scope: Scope, value: Node) -> Node:
@@ -89,17 +92,17 @@ def periodic(scope: Scope, value: Node) -> Node:
 
 
 def masked(scope: Scope, value: Node) -> Node:
-    mask = scope.dice.choice((1, 3, 7, 15, 31, 63, 127, 255, 2**32 - 1))
+    mask = scope.dice.choice((1, 3, 7, 15, 31, 63, 127, 255, min(2**32 - 1, scope.dice.any_int[1])))
     return Node(int, f"({{0}} & {mask})", (value,), (0, mask))
 
 
 def limited(scope: Scope, value: Node) -> Node:
-    return combine(scope.dice.choice(("min({0}, {1})", "max({0}, {1})")), value, threshold(scope, value))
+    return combine(scope, scope.dice.choice(("min({0}, {1})", "max({0}, {1})")), value, threshold(scope, value))
 
 
 def folded(scope: Scope, value: Node) -> Node:
-    distance = combine("({0} - {1})", value, threshold(scope, value))
-    bounds = ANY_INT if distance.bounds[0] == ANY_INT[0] else (0, max(map(abs, distance.bounds)))
+    distance = combine(scope, "({0} - {1})", value, threshold(scope, value))
+    bounds = scope.dice.any_int if distance.bounds[0] == scope.dice.any_int[0] else (0, max(map(abs, distance.bounds)))
     return Node(int, "abs({0})", (distance,), bounds)
 
 
@@ -109,12 +112,12 @@ def _huge(scope: Scope) -> Node:
 
 
 def moved_far(scope: Scope, value: Node) -> Node:
-    return combine(scope.dice.choice(("({0} + {1})", "({0} + {1})", "({0} - {1})")), value, _huge(scope))
+    return combine(scope, scope.dice.choice(("({0} + {1})", "({0} + {1})", "({0} - {1})")), value, _huge(scope))
 
 
 def scaled_far(scope: Scope, value: Node) -> Node:
     stride = near_boundary(scope) // scope.dice.choice((1, 3, 16, 40, 100))
-    return combine("({0} * {1})", value, _huge(scope) if scope.dice.chance(0.3) else number(stride))
+    return combine(scope, "({0} * {1})", value, _huge(scope) if scope.dice.chance(0.3) else number(stride))
 
 
 def there_and_back(scope: Scope, value: Node) -> Node:
@@ -123,7 +126,7 @@ def there_and_back(scope: Scope, value: Node) -> Node:
 
 def wrapped_to_32_bits(scope: Scope, value: Node) -> Node:
     name, bounds = scope.dice.choice((("int32", (-(2**31), 2**31 - 1)), ("uint32", (0, 2**32 - 1))))
-    if bounds[0] <= value.bounds[0] and value.bounds[1] <= bounds[1]:
+    if scope.dice.numbers.int_type is np.int32 or (bounds[0] <= value.bounds[0] and value.bounds[1] <= bounds[1]):
         bounds = value.bounds
     return Node(int, f"int(np.{name}({{0}}))", (value,), bounds)
 
@@ -214,7 +217,7 @@ def clamped(scope: Scope, value: Node, length: Node) -> Node:
         templates += ("min({0}, {1} - 1)", "({0} if {0} < {1} else -1)") * 2
     if high < length.bounds[1]:
         templates += ("max({0}, 0)",) * 4
-    if low > ANY_INT[0]:
+    if low > scope.dice.any_int[0]:
         templates += ("min(abs({0}), {1} - 1)",)
     return node(int, scope.dice.choice(templates), value, length)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from anabranch_conformance.generated import indices
 from anabranch_conformance.generated.expressions import condition, expression
 from anabranch_conformance.generated.scope import Scope
-from anabranch_conformance.generated.tree import ANY_INT, Node, node, number, statement
+from anabranch_conformance.generated.tree import Node, node, number, statement
 
 Header = tuple[Node, Scope]
 
@@ -75,7 +75,7 @@ def sliding_range(scope: Scope, trips: int) -> Header:
         template = "({0} % 5 - 2)" if scope.risks() else "({0} % 2 * 3 - 1)"
         step = Node(int, template, (expression(scope, int, 0),), (-2, 2))
     low, high = start.bounds[0] - 2 * trips, start.bounds[1] + 2 * trips
-    counter, inside = enter(scope, trips, (max(low, ANY_INT[0]), min(high, ANY_INT[1])), uniform=False)
+    counter, inside = enter(scope, trips, (max(low, dice.any_int[0]), min(high, dice.any_int[1])), uniform=False)
     return statement(f"for {counter} in range({{0}}, {{0}} + {trips} * {{1}}, {{1}}):", start, step), inside
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 from anabranch_conformance.comparing import Case
 from anabranch_conformance.generated import indices
-from anabranch_conformance.generated.arguments import Arguments, dtype_for
-from anabranch_conformance.generated.expressions import expression, holes, some_kind
+from anabranch_conformance.generated.arguments import Arguments
+from anabranch_conformance.generated.expressions import INEXACT, expression, holes, reinterpreted, some_kind
 from anabranch_conformance.generated.scope import Cells, Dice, Helper, Scope, Source
 from anabranch_conformance.generated.statements import declaration, merge, statements, store_into
-from anabranch_conformance.generated.tree import ANY_INT, Node, block, kind_of, node, spelling, statement
+from anabranch_conformance.generated.tree import Node, block, kind_of, node, spelling, statement
 from anabranch_conformance.samples import Buffer
 
 Shape = tuple[int, ...]
@@ -62,6 +62,8 @@ class Draft:
         risk = dice.choice((0.03, 0.1, 0.25)) if may_fault else 0.0
         if dice.chance(0.5):  # Such kernels look like real ones, whose indices stay near the item's own.
             dice.avoid(*indices.FAR_STEPS)
+        if not dice.numbers.is_ieee:
+            dice.avoid(*INEXACT if not dice.numbers.rounds_exactly else (), reinterpreted)
         self.dice = dice
         self.grid = grid
         self.scope = Scope(dice, trips=min(max(_WORK // math.prod(grid), 6), 40), risk=risk)
@@ -107,7 +109,7 @@ class Draft:
         dice = self.dice
         name, length = dice.name("TABLE"), dice.choice((2, 5, 16, 40))
         dtype = self.arguments.some_dtype()
-        values = Buffer(dtype, (length,), "small", dice.getrandbits(30)).build().tolist()
+        values = Buffer(dtype, (length,), self.arguments.tame(dtype, "small"), dice.getrandbits(30)).build().tolist()
         text = f"np.array({values}, np.{'bool_' if dtype == 'bool' else dtype})"
         self.definitions.append(statement(f"{name} = {tuple(values) if kind_of(dtype) is int else text}"))
         self.scope.sources.append(Source(name, dtype, (length,), is_table=True))
@@ -117,7 +119,7 @@ class Draft:
         dice, outer = self.dice, self.scope
         results = tuple(some_kind(outer) for _ in range(dice.choice((0, 1, 1, 1, 2))))
         scope = outer.inner(results=results, trips=min(outer.trips, 5), depth=2)
-        parameters = [scope.declare(some_kind(scope)), scope.fix("p", ANY_INT)]
+        parameters = [scope.declare(some_kind(scope)), scope.fix("p", dice.any_int)]
         lines = statements(scope, dice.randint(1, 3))
         values = [_blend(scope, kind) for kind in results]
         known = [*map(str, outer.fixed), *self.arguments.arrays, *self.arguments.scalars]
@@ -145,10 +147,10 @@ class Draft:
 
     def begin(self) -> None:
         dice = self.dice
-        for _ in range(dice.choice((0, 0, 0, 1, 2))):
+        for _ in range(dice.some(0, 0, 0, 1, 2)):
             self.add_helper()
-        self.lines += [declaration(self.scope) for _ in range(dice.randint(1, 3))]
-        if dice.chance(0.15):
+        self.lines += [declaration(self.scope) for _ in range(dice.some(1, 2, 3))]
+        if dice.chance(0.03 if dice.small else 0.15):
             self.add_private_array()
 
     def finish(self, grids: Iterable[Shape], group: Shape | None = None) -> Program:
@@ -156,7 +158,7 @@ class Draft:
         kept, folded = self.scope.variables[-4:], self.scope.variables[:-4]
         self.lines += [merge(self.dice.choice(kept), variable) for variable in folded]
         for variable in kept:
-            cells = self.arguments.add_cells(dtype_for(variable.kind), readable=False)
+            cells = self.arguments.add_cells(self.arguments.dtype_for(variable.kind), readable=False)
             self.lines.append(store_into(self.scope, cells, variable))
         tree = block([*self.definitions, statement(f"def kernel({_PARAMETERS}):\n{{0}}", block(self.lines))])
         launches = [

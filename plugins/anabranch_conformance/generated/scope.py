@@ -4,27 +4,45 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from anabranch_conformance.generated.tree import Node
+import numpy as np
+
+from anabranch_conformance.capabilities import dtypes_with
+from anabranch_conformance.generated.tree import KINDS, Node
+from anabranch_conformance.oracle.numbers import numbers_for
 
 Production = TypeVar("Production", bound=Callable[..., Any])
-_MOST_PICKS = 300
+_MOST_PICKS, _MOST_PICKS_IF_SMALL = 300, 10
 
 
 class Dice(random.Random):
     """Each kernel has its own taste: it leaves some productions out, and favours others.
 
     A kernel with a little of everything would hardly ever qualify for a backend's fast paths.
+    The dice also know what the device has, and whether the kernel is to be a small one.
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, capabilities: Set[str], small: bool) -> None:
         super().__init__(seed)
+        self.numbers = numbers_for(capabilities)
+        self.any_int = self.numbers.limits[int]
+        self.dtypes = dtypes_with(capabilities)
+        self.kinds = tuple(kind for kind in KINDS if not issubclass(kind, np.generic) or kind.__name__ in self.dtypes)
+        self.small = small
         self.used: Counter[str] = Counter()
         self._taste: dict[Callable[..., Any], float] = {}
         self._names: Counter[str] = Counter()
+
+    def is_spent(self) -> bool:
+        """Whether the kernel is large enough. A huge one costs more to compile than it finds."""
+        return self.used.total() >= (_MOST_PICKS_IF_SMALL if self.small else _MOST_PICKS)
+
+    def some(self, *counts: int) -> int:
+        """One of the counts, and in a small kernel the least."""
+        return min(counts) if self.small else self.choice(counts)
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
@@ -133,8 +151,8 @@ class Scope:
         )
 
     def room_to_nest(self, deepest: int) -> float:
-        """A weight for compound statements. It ends at zero, as a huge kernel costs more to compile than it finds."""
-        return 1 / (1 + self.depth) if self.depth < deepest and self.dice.used.total() < _MOST_PICKS else 0
+        """A weight for compound statements."""
+        return 1 / (1 + self.depth) if self.depth < deepest and not self.dice.is_spent() else 0
 
     def risks(self) -> bool:
         return self.dice.chance(self.risk)

@@ -41,7 +41,7 @@ def statements(scope: Scope, count: int) -> list[Node]:
 def body(scope: Scope) -> Node:
     """A nested block. What it declares flows into an outer variable, so that it is not dead code."""
     outer = list(scope.variables)
-    lines = statements(scope, scope.dice.choice((1, 1, 2, 2, 3) if scope.depth > 1 else (1, 2, 3, 4)))
+    lines = statements(scope, scope.dice.some(*(1, 1, 2, 2, 3) if scope.depth > 1 else (1, 2, 3, 4)))
     lines += [merge(scope.dice.choice(outer), inner) for inner in scope.variables[len(outer) :]]
     return block(lines)
 
@@ -71,7 +71,8 @@ def assignment(scope: Scope) -> Node:
 
 def _update(scope: Scope, target: Node) -> Node:
     kind = target.kind
-    symbol = scope.dice.choice("&|^" if kind is bool else "+++-*/" if kind in FLOAT_KINDS else "++++--*^|%")
+    on_floats = "+++-*/" if scope.dice.numbers.rounds_exactly else "+++-*"
+    symbol = scope.dice.choice("&|^" if kind is bool else on_floats if kind in FLOAT_KINDS else "++++--*^|%")
     if symbol == "%":
         value = divisor(scope, kind, 1)
     else:

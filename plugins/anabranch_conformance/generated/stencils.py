@@ -6,6 +6,8 @@ a large kernel, and common in these.
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 import numpy as np
 
 from anabranch_conformance.generated import indices
@@ -14,15 +16,18 @@ from anabranch_conformance.generated.loops import constant_range, sliding_range,
 from anabranch_conformance.generated.program import Draft, Program
 from anabranch_conformance.generated.scope import Dice, Scope
 from anabranch_conformance.generated.statements import named_index, store_into
-from anabranch_conformance.generated.tree import ANY_INT, Node, block, converted, node, number, statement
+from anabranch_conformance.generated.tree import Node, block, converted, node, number, statement
+from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
 
 _LAUNCHES = 8
 _TESTS_AFTER_OVERFLOW = ("({0} < 0)", "({0} >= {1})", "({0} > 5)")
 _VALUES_AFTER_OVERFLOW = ("{0}", "min({0}, {1})", "max({0}, 1000)", "abs({0})", "{0} >> 20", "{0} % 1000", "{0} // 100")
 
 
-def stencil_program(seed: int, *, may_fault: bool) -> Program:
-    dice = Dice(2 * seed + may_fault)
+def stencil_program(
+    seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
+) -> Program:
+    dice = Dice(2 * seed + may_fault, capabilities, small)
     width = dice.randint(130, 330)
     grid = dice.choice(((width,), (width,), (width,), (2, width)))
     draft = Draft(dice, grid, may_fault=may_fault)
@@ -38,11 +43,13 @@ def stencil_program(seed: int, *, may_fault: bool) -> Program:
     scope.trips = 9
     draft.lines.append(statement(f"{scope.declare(int)} = {scope.coordinates[-1]}"))
     scope.cells.append(arguments.add_cells(arguments.some_dtype(), readable=dice.chance(0.4)))
-    draft.lines += _steps(scope, dice.choice((0, 1, 1, 2)))
-    draft.lines.append(dice.choice((neighbour, tap, window, window, index_branch))(scope))
+    draft.lines += _steps(scope, dice.some(0, 1, 1, 2))
+    draft.lines.append(dice.choice((neighbour, tap, window, overflow if small else window, index_branch))(scope))
     if scope.cells[0].readable:  # An item that ran twice would show here.
         draft.lines.append(own_cell(scope, scope.cells[0]).followed_by(" += ", scope.variables[0]))
-    narrower = [(*grid[:-1], dice.choice((width, dice.randint(64, width)))) for _ in range(_LAUNCHES - 1)]
+    narrower = [
+        (*grid[:-1], dice.choice((width, dice.randint(64, width)))) for _ in range(1 if small else _LAUNCHES - 1)
+    ]
     return draft.finish([grid, *narrower])
 
 
@@ -83,13 +90,13 @@ def neighbour(scope: Scope) -> Node:
     """The plainest access of all, which leaves its array for an item or two at an end of the row."""
     nearby = [value for value in scope.fixed if value.bounds == (-3, 3)]
     step = scope.dice.choice((number(-1), number(-1), number(1), *scope.counters, *nearby * 2))
-    return _mix_in(scope, _along_a_row(scope, indices.combine("({0} + {1})", scope.coordinates[-1], step)))
+    return _mix_in(scope, _along_a_row(scope, indices.combine(scope, "({0} + {1})", scope.coordinates[-1], step)))
 
 
 def overflow(scope: Scope) -> Node:
     """A sum that may wrap in the middle of the row, as a Python int or in 32 bits, and then decides something."""
     dice = scope.dice
-    base = next(value for value in scope.fixed if value.bounds == ANY_INT)
+    base = next(value for value in scope.fixed if value.bounds == dice.any_int)
     if dice.chance(0.5):
         base = converted(dice.choice((np.int32, np.int32, np.uint32)), base)
     wrapping = node(
@@ -130,7 +137,7 @@ def index_assertion(scope: Scope) -> Node:
 
 def _nested(scope: Scope) -> Node:
     return block(
-        [*_steps(scope, scope.dice.choice((0, 1, 1))), scope.dice.choice((neighbour, tap, tap, index_value))(scope)]
+        [*_steps(scope, scope.dice.some(0, 1, 1)), scope.dice.choice((neighbour, tap, tap, index_value))(scope)]
     )
 
 
@@ -145,5 +152,5 @@ def window(scope: Scope) -> Node:
     trips = scope.dice.randint(2, min(scope.trips, 5))
     header, inside = scope.dice.choice((constant_range, uniform_range, uniform_range, sliding_range))(scope, trips)
     if scope.dice.chance(0.5):
-        inside.coordinates[-1] = indices.combine("({0} + {1})", scope.coordinates[-1], inside.fixed[-1])
+        inside.coordinates[-1] = indices.combine(scope, "({0} + {1})", scope.coordinates[-1], inside.fixed[-1])
     return header.followed_by("\n", _nested(inside))

@@ -10,38 +10,76 @@ from typing import Any
 
 import numpy as np
 
-from anabranch_conformance.oracle.numbers import (
-    FLOAT_TYPES,
-    LIMITS,
-    OPERATORS,
-    FaultError,
-    absolute,
-    cast,
-    join,
-    promote,
-)
+from anabranch_conformance.oracle.numbers import FLOAT_TYPES, FaultError, Numbers, UnspecifiedError
+from anabranch_conformance.oracle.operators import operators
+
+_PREDICATES = ("isnan", "isinf", "isfinite")
+_EXACT_UFUNCS = ("sqrt", "floor", "ceil", "trunc", "rint", "fmod", "copysign", "sign", "bitwise_count", "abs")
+_SELECTING_UFUNCS = ("clip", "minimum", "maximum", "fmin", "fmax")
 
 
 class Cast:
     """Stands for a NumPy scalar type: it casts when called, and NumPy takes it as a dtype."""
 
-    def __init__(self, kind: type) -> None:
+    def __init__(self, numbers: Numbers, kind: type) -> None:
         self.dtype: np.dtype[Any] = np.dtype(kind)
+        self._numbers = numbers
 
     def __call__(self, value: Any) -> Any:
-        return cast(self.dtype.type, value)
+        return self._numbers.cast(self.dtype.type, value)
 
 
-def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
+@functools.cache
+def library(numbers: Numbers) -> dict[str, Any]:
+    """The global names of a kernel, with the operators, but without `ab`."""
+    operations = operators(numbers)
+    kinds = [kind for kind in (*numbers.limits, *FLOAT_TYPES) if issubclass(kind, np.generic)]
+    return {
+        **operations,
+        "bool": functools.partial(numbers.cast, bool),
+        "divmod": lambda left, right: (operations["FloorDiv"](left, right), operations["Mod"](left, right)),
+        "float": functools.partial(numbers.cast, float),
+        "int": _to_int(numbers, np.trunc),
+        "len": len,
+        "max": _extreme(numbers, max),
+        "min": _extreme(numbers, min),
+        "pow": operations["Pow"],
+        "range": _range,
+        "round": _to_int(numbers, np.rint),
+        "UnspecifiedError": UnspecifiedError,
+        "math": SimpleNamespace(
+            inf=math.inf,
+            nan=math.nan,
+            **{name: _as_in_numpy(numbers, getattr(np, name)) for name in _PREDICATES},
+            **{name: _to_int(numbers, getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+            **{name: _as_in_math(numbers, getattr(np, name)) for name in ("sqrt", "fmod", "copysign", "fabs")},
+        ),
+        "np": SimpleNamespace(
+            bool_=Cast(numbers, np.bool_),
+            **{kind.__name__: Cast(numbers, kind) for kind in kinds},
+            **{
+                name: _as_in_numpy(numbers, getattr(np, name))
+                for name in (*_PREDICATES, *_EXACT_UFUNCS, *_SELECTING_UFUNCS)
+            },
+        ),
+    }
+
+
+def _extreme(numbers: Numbers, choose: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*values: Any) -> Any:
-        kind = functools.reduce(join, map(type, values))
-        return choose(cast(kind, value) for value in values)
+        if all(value.__class__ is int for value in values):
+            return choose(values)
+        kind = functools.reduce(numbers.join, map(type, values))
+        return choose(numbers.cast(kind, value) for value in values)
 
     return apply
 
 
-def _to_int(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: cast(int, rounding(value) if isinstance(value, FLOAT_TYPES) else value)
+def _to_int(numbers: Numbers, rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(value: Any) -> Any:
+        return numbers.cast(int, rounding(numbers.real(type(value), value)) if type(value) in FLOAT_TYPES else value)
+
+    return apply
 
 
 def _range(*bounds: Any) -> range:
@@ -50,54 +88,30 @@ def _range(*bounds: Any) -> range:
     return range(*bounds)
 
 
-def _as_in_math(ufunc: Callable[..., Any]) -> Callable[..., Any]:
+def _call(numbers: Numbers, ufunc: Callable[..., Any], operands: list[Any]) -> Any:
+    numbers.refuse_rounded(ufunc not in (np.sqrt, np.fmod))
+    if ufunc is np.copysign and operands[1] == 0 and not numbers.has_specials:
+        raise UnspecifiedError("the sign of zero, without ieee-specials")
+    return ufunc(*operands)
+
+
+def _as_in_math(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
     """A function of `math` gives a Python float, except that float32 stays float32."""
 
     def apply(*values: Any) -> Any:
-        if functools.reduce(promote, map(type, values)) is np.float32:
-            return ufunc(*map(np.float32, values))
-        return float(ufunc(*map(float, values)))
+        kind = np.float32 if functools.reduce(numbers.promote, map(type, values)) is np.float32 else float
+        return numbers.cast(kind, _call(numbers, ufunc, [numbers.real(kind, value) for value in values]))
 
     return apply
 
 
-def _as_in_numpy(ufunc: Callable[..., Any]) -> Callable[..., Any]:
+def _as_in_numpy(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
+    unasked = {np.int64: numbers.int_type, np.float64: numbers.float_type}
+
     def apply(*values: Any) -> Any:
-        kind = functools.reduce(promote, map(type, values))
-        result = ufunc(*(cast(kind, value) for value in values))
-        return cast(np.dtype(result.dtype.name).type, result)
+        kind = functools.reduce(numbers.promote, map(type, values))
+        result = _call(numbers, ufunc, [numbers.cast(kind, value) for value in values])
+        kind = np.dtype(result.dtype.name).type
+        return numbers.cast(unasked.get(kind, kind), result)
 
     return apply
-
-
-BUILTINS: dict[str, Any] = {
-    "abs": absolute,
-    "bool": bool,
-    "divmod": lambda left, right: (OPERATORS["FloorDiv"](left, right), OPERATORS["Mod"](left, right)),
-    "float": float,
-    "int": _to_int(np.trunc),
-    "len": len,
-    "max": _extreme(max),
-    "min": _extreme(min),
-    "pow": OPERATORS["Pow"],
-    "range": _range,
-    "round": _to_int(np.rint),
-}
-
-_PREDICATES = ("isnan", "isinf", "isfinite")
-_EXACT_UFUNCS = ("sqrt", "floor", "ceil", "trunc", "rint", "fmod", "copysign", "sign", "bitwise_count", "abs")
-_SELECTING_UFUNCS = ("clip", "minimum", "maximum", "fmin", "fmax")
-
-MATH = SimpleNamespace(
-    inf=math.inf,
-    nan=math.nan,
-    **{name: getattr(math, name) for name in _PREDICATES},
-    **{name: _to_int(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
-    **{name: _as_in_math(getattr(np, name)) for name in ("sqrt", "fmod", "copysign", "fabs")},
-)
-
-NUMPY = SimpleNamespace(
-    bool_=Cast(np.bool_),
-    **{kind.__name__: Cast(kind) for kind in (*LIMITS, *FLOAT_TYPES) if issubclass(kind, np.generic)},
-    **{name: _as_in_numpy(getattr(np, name)) for name in (*_PREDICATES, *_EXACT_UFUNCS, *_SELECTING_UFUNCS)},
-)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import traceback
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence, Set
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -13,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch_conformance.oracle.library import BUILTINS, MATH, NUMPY
+from anabranch_conformance.oracle.library import library
 from anabranch_conformance.oracle.memory import ATOMIC, Clock, HostMemory, Memory
-from anabranch_conformance.oracle.numbers import OPERATORS, FaultError, UnspecifiedError, cast
+from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, FaultError, UnspecifiedError, numbers_for
 from anabranch_conformance.oracle.rewrite import FILENAME, translate
 
 Point = tuple[int, ...]
@@ -41,24 +42,29 @@ class Outcome:
     """The flat positions in an allocation whose stores a device may drop, as a fault may stop a whole group."""
 
 
-def run(source: str, grid: Point, arguments: Sequence[Any], group: Point | None = None) -> Outcome:
-    """Runs the last function of `source`, and updates the NumPy arrays in place."""
-    clock = Clock()
+def run(
+    source: str,
+    grid: Point,
+    arguments: Sequence[Any],
+    group: Point | None = None,
+    capabilities: Set[str] = NUMERIC_CAPABILITIES,
+) -> Outcome:
+    """Runs the last function of `source` as such a device must, and updates the NumPy arrays in place."""
+    numbers = numbers_for(capabilities)
+    clock = Clock(numbers)
     host = HostMemory(clock)
     intrinsics = _Intrinsics(grid, group or (1,) * len(grid), clock)
     code, name = translate(source)
-    numpy = SimpleNamespace(**vars(NUMPY), array=lambda *spec: host.lend(np.array(*spec)))
-    names = {**BUILTINS, **OPERATORS, "ab": intrinsics, "np": numpy, "math": MATH, "count_trip": _trip_counter()}
+    numpy = SimpleNamespace(**vars(library(numbers)["np"]), array=lambda *spec: host.lend(np.array(*spec)))
+    names = {**library(numbers), "ab": intrinsics, "np": numpy, "count_trip": _trip_counter()}
     exec(code, names)
-    values = [_as_argument(argument, host) for argument in arguments]
     with np.errstate(all="ignore"):
+        values = [
+            host.lend(each) if isinstance(each, np.ndarray) else numbers.cast(type(each), each) for each in arguments
+        ]
         faults = _Launch(lambda: names[name](*values), intrinsics, clock).run()
     host.write_back()
     return Outcome(faults, host.doubtful)
-
-
-def _as_argument(argument: Any, host: HostMemory) -> Any:
-    return host.lend(argument) if isinstance(argument, np.ndarray) else cast(type(argument), argument)
 
 
 def _trip_counter() -> Callable[[], None]:
@@ -79,25 +85,8 @@ def _as_index(point: Point) -> Index:
     return point[0] if len(point) == 1 else point
 
 
-def _atomic(combine: Callable[[Any, Any], Any]) -> Any:
-    """It returns nothing, as the old value depends on the order of the items."""
-
-    def update(array: Memory, index: Any, value: Any) -> None:
-        storage, address = array.storage, array.address(index)
-        storage.store(address, combine(storage.load(address, ATOMIC), cast(storage.kind, value)), ATOMIC)
-
-    return staticmethod(update)
-
-
 class _Intrinsics:
     """What a kernel knows as `ab`."""
-
-    atomic_add = _atomic(OPERATORS["Add"])
-    atomic_and = _atomic(OPERATORS["BitAnd"])
-    atomic_or = _atomic(OPERATORS["BitOr"])
-    atomic_xor = _atomic(OPERATORS["BitXor"])
-    atomic_min = _atomic(min)
-    atomic_max = _atomic(max)
 
     def __init__(self, grid: Point, group: Point, clock: Clock) -> None:
         self.grid = grid
@@ -106,6 +95,19 @@ class _Intrinsics:
         self.local_at: Point = ()
         self.shared_arrays: dict[str, Memory] = {}
         self._clock = clock
+
+    def _atomic(self, operation: str, array: Memory, index: Any, value: Any) -> None:
+        """It returns nothing, as the old value depends on the order of the items."""
+        numbers, storage, address = self._clock.numbers, array.storage, array.address(index)
+        combined = library(numbers)[operation](storage.load(address, ATOMIC), numbers.cast(storage.kind, value))
+        storage.store(address, combined, ATOMIC)
+
+    atomic_add = functools.partialmethod(_atomic, "Add")
+    atomic_and = functools.partialmethod(_atomic, "BitAnd")
+    atomic_or = functools.partialmethod(_atomic, "BitOr")
+    atomic_xor = functools.partialmethod(_atomic, "BitXor")
+    atomic_min = functools.partialmethod(_atomic, "min")
+    atomic_max = functools.partialmethod(_atomic, "max")
 
     def index(self) -> Index:
         axes = zip(self.group_at, self.group, self.local_at, strict=True)
@@ -186,7 +188,7 @@ class _Launch:
             return [None] * len(meetings)
         if not all_alive:
             raise UnspecifiedError("a group operation after a fault")
-        combine = {"group_min": BUILTINS["min"], "group_max": BUILTINS["max"]}.get(name, OPERATORS["Add"])
+        combine = library(self._clock.numbers)[{"group_min": "min", "group_max": "max"}.get(name, "Add")]
         running = list(itertools.accumulate((meeting[2] for meeting in meetings), combine))
         return running if name == "group_cumsum" else running[-1:] * len(running)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch_conformance.oracle.numbers import FaultError, UnspecifiedError, cast
+from anabranch_conformance.oracle.numbers import FLOAT_TYPES, FaultError, Numbers, UnspecifiedError
 
 READ, WRITE, ATOMIC = range(3)
 _CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
@@ -21,6 +21,7 @@ _SEVERAL = -1
 class Clock:
     """Who is running. Without groups each item is a group of its own. A phase ends at a barrier or with its group."""
 
+    numbers: Numbers
     group: int = 0
     phase: int = 0
     item: int = 0
@@ -36,17 +37,19 @@ class Storage:
         self.cells = cells
         self.doubtful: set[int] = set()
         self._clock = clock
+        self._is_plain = clock.numbers.is_ieee or kind not in FLOAT_TYPES
         self._touched: list[dict[int, tuple[int, int, int]]] = [{}, {}, {}]
 
     def load(self, address: int, access: int = READ) -> Any:
         self._note(address, access)
-        if self.cells[address] is None:
+        value = self.cells[address]
+        if value is None:
             raise UnspecifiedError("a read of memory that was never written")
-        return self.cells[address]
+        return value if self._is_plain else self._clock.numbers.cast(self.kind, value)
 
     def store(self, address: int, value: Any, access: int = WRITE) -> None:
         self._note(address, access)
-        self.cells[address] = cast(self.kind, value)
+        self.cells[address] = self._clock.numbers.cast(self.kind, value)
         self._clock.unconfirmed.append((self, address))
 
     def _note(self, address: int, access: int) -> None:
@@ -83,6 +86,8 @@ class Memory:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
+        if index.__class__ is int and self.ndim == 1 and 0 <= index < self.size:  # The commonest access by far.
+            return self.storage.load(self.offset + index * self.strides[0])
         used = len(index) if isinstance(index, tuple) else 1
         if used < self.ndim:
             return Memory(self.storage, self.address(index), self.shape[used:], self.strides[used:])

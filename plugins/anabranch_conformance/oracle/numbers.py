@@ -1,24 +1,21 @@
-"""Operators and casts. NumPy gives the result types and does the float arithmetic; Python does the integers."""
+"""Types and casts, on a device with given capabilities. NumPy gives the result types."""
 
 from __future__ import annotations
 
 import functools
 import math
-import operator
-from collections.abc import Callable
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 
-Binary = Callable[[Any, Any], Any]
-
 FLOAT_TYPES = (float, np.float32, np.float64)
 STORAGE_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
-LIMITS: dict[type, tuple[int, int]] = {
+NUMERIC_CAPABILITIES = frozenset({"int64", "float64", "small-ints", "atomics64", "strict-math", "ieee-specials"})
+_LIMITS: dict[type, tuple[int, int]] = {
     kind: (int(np.iinfo(kind).min), int(np.iinfo(kind).max))
     for kind in (*STORAGE_TYPES, np.int32, np.uint32, np.int64, np.uint64)
 }
-LIMITS[int] = LIMITS[np.int64]
 
 
 class FaultError(Exception):
@@ -29,134 +26,84 @@ class UnspecifiedError(Exception):
     """The contract gives this program no single result, or the oracle cannot tell which."""
 
 
-def wrap(kind: type, value: int) -> int:
-    low, high = LIMITS[kind]
-    return value if low <= value <= high else (value - low) % (high - low + 1) + low
+class Numbers:
+    """What numbers are on one kind of device. Get one from `numbers_for`.
 
+    Without `int64` or `float64`, Python's ints or floats have 32 bits. Without `strict-math` a result that needs
+    rounding is unspecified, and without `ieee-specials` so are infinities, NaN and the sign of zero. Subnormal
+    numbers need both.
+    """
 
-def saturate(kind: type, value: float) -> int:
-    low, high = LIMITS[kind]
-    return 0 if math.isnan(value) else int(min(max(value, low), high))
+    def __init__(self, capabilities: frozenset[str]) -> None:
+        self.capabilities = capabilities
+        self.rounds_exactly = "strict-math" in capabilities
+        self.has_specials = "ieee-specials" in capabilities
+        self.is_ieee = self.rounds_exactly and self.has_specials
+        self.int_type: type = np.int64 if "int64" in capabilities else np.int32
+        self.float_type: type = np.float64 if "float64" in capabilities else np.float32
+        self.limits = {**_LIMITS, int: _LIMITS[self.int_type]}
+        self.promote = functools.cache(self._promote)
 
+    def wrap(self, kind: type, value: int) -> int:
+        low, high = self.limits[kind]
+        return value if low <= value <= high else (value - low) % (high - low + 1) + low
 
-def cast(kind: type, value: Any) -> Any:
-    """What a kernel has after it casts to `kind`, or stores into such an array and reads back."""
-    if kind in (bool, np.bool_):
-        return bool(value)
-    if kind in FLOAT_TYPES:
-        return kind(value)
-    whole = saturate(kind, float(value)) if isinstance(value, FLOAT_TYPES) else wrap(kind, int(value))
-    return whole if kind in STORAGE_TYPES else kind(whole)
-
-
-@functools.cache
-def promote(left: type, right: type) -> type:
-    """The type of `left + right`."""
-    result = type((1 if left is bool else left(1)) + (1 if right is bool else right(1)))
-    if result is np.float64 and left in LIMITS and right in LIMITS:
-        raise UnspecifiedError("arithmetic between uint64 and a signed NumPy integer")
-    return result
-
-
-def join(left: type, right: type) -> type:
-    """The type that two run-time values take where paths meet, and in `min` and `max`."""
-    if left is right:
-        return left
-    kinds = {left, right}
-    if np.uint64 in kinds and int in kinds:
-        raise UnspecifiedError("no type holds both uint64 and a Python int")
-    return int if int in kinds and not kinds.intersection(FLOAT_TYPES) else promote(left, right)
-
-
-def _on_floats(kind: type, function: Binary, left: Any, right: Any) -> Any:
-    # Python's own floats would raise where NumPy's give inf or NaN.
-    carrier = np.float64 if kind is float else kind
-    return kind(function(carrier(left), carrier(right)))
-
-
-def _arithmetic(on_integers: Binary, on_floats: Binary | None = None) -> Binary:
-    def apply(left: Any, right: Any) -> Any:
-        kind = promote(left.__class__, right.__class__)
-        if kind in LIMITS:
-            return kind(wrap(kind, on_integers(wrap(kind, int(left)), wrap(kind, int(right)))))
-        if on_floats is None:
-            raise UnspecifiedError("the operator has no exact result on floats")
-        return _on_floats(kind, on_floats, left, right)
-
-    return apply
-
-
-def _bitwise(function: Binary) -> Binary:
-    on_integers = _arithmetic(function)
-    return lambda left, right: (function if type(left) is type(right) is bool else on_integers)(left, right)
-
-
-def _dividing(function: Binary) -> Binary:
-    def on_integers(left: int, right: int) -> Any:
-        if right == 0:
-            raise FaultError
-        return function(left, right)
-
-    return _arithmetic(on_integers, function)
-
-
-def _power(base: int, exponent: int) -> int:
-    if exponent < 0:
-        raise FaultError(exponent)
-    return pow(base, exponent, 2**64)
-
-
-def _shift_count(count: int) -> int:
-    return count if 0 <= count < 64 else 64
-
-
-def divide(left: Any, right: Any) -> Any:
-    kind = promote(left.__class__, right.__class__)
-    if kind in LIMITS:
-        kind = float if kind is int else np.float64
-    return _on_floats(kind, operator.truediv, left, right)
-
-
-def compare(function: Binary, left: Any, right: Any) -> bool:
-    if isinstance(left, FLOAT_TYPES) or isinstance(right, FLOAT_TYPES):
-        kind = promote(left.__class__, right.__class__)
-        return bool(function(kind(left), kind(right)))
-    return bool(function(int(left), int(right)))
-
-
-def _unary(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def apply(value: Any) -> Any:
+    def cast(self, kind: type, value: Any) -> Any:
+        """What a kernel has after it casts to `kind`, or stores into such an array and reads back."""
+        if kind in FLOAT_TYPES:
+            return kind(self.real(kind, value))
         if isinstance(value, FLOAT_TYPES):
-            return function(value)
-        return cast(int if type(value) is bool else type(value), function(int(value)))
+            value = float(self.real(type(value), value))
+            if kind in self.limits:
+                low, high = self.limits[kind]
+                value = 0 if math.isnan(value) else min(max(value, low), high)
+        if kind in (bool, np.bool_):
+            return bool(value)
+        whole = self.wrap(kind, int(value))
+        return whole if kind in STORAGE_TYPES else kind(whole)
 
-    return apply
+    def real(self, kind: type, value: Any) -> Any:
+        """`value` as the NumPy scalar that carries a float of type `kind`. Python's floats raise where those do not."""
+        result = (self.float_type if kind is float else kind)(value)
+        if not self.is_ieee:
+            self._refuse_special(value if isinstance(value, np.floating) else result)
+            self._refuse_special(result)
+            # A Python float may be a literal, which the compiler rounds.
+            if not self.rounds_exactly and type(value) is not float and np.isfinite(result):
+                self.refuse_rounded(float(result) == (value.item() if isinstance(value, np.generic) else value))
+        return result
+
+    def refuse_rounded(self, is_exact: bool) -> None:
+        if not (is_exact or self.rounds_exactly):
+            raise UnspecifiedError("a rounded result, without strict-math")
+
+    def _refuse_special(self, value: Any) -> None:
+        if not (self.has_specials or math.isfinite(value)):
+            raise UnspecifiedError("an infinity or NaN, without ieee-specials")
+        if 0 < abs(value) < np.finfo(value).smallest_normal:
+            raise UnspecifiedError("a subnormal number, which the device may flush to zero")
+
+    def _promote(self, left: type, right: type) -> type:
+        """The type of `left + right`."""
+        result = type((1 if left is bool else left(1)) + (1 if right is bool else right(1)))
+        if result is np.float64 and left in self.limits and right in self.limits:
+            raise UnspecifiedError("arithmetic between uint64 and a signed NumPy integer")
+        if result is np.int64 and self.int_type is np.int32:
+            raise UnspecifiedError("arithmetic between int32 and uint32, without int64")
+        return self.float_type if result is np.float64 else result
+
+    def join(self, left: type, right: type) -> type:
+        """The type that two run-time values take where paths meet, and in `min` and `max`."""
+        if left is right:
+            return left
+        kinds = {left, right}
+        if int in kinds and (np.uint64 if self.int_type is np.int64 else np.uint32) in kinds:
+            raise UnspecifiedError("no type holds both the widest unsigned integer and a Python int")
+        return int if int in kinds and not kinds.intersection(FLOAT_TYPES) else self.promote(left, right)
 
 
-absolute = _unary(abs)
+_shared = functools.cache(Numbers)
 
-OPERATORS: dict[str, Callable[..., Any]] = {
-    "Add": _arithmetic(operator.add, operator.add),
-    "Sub": _arithmetic(operator.sub, operator.sub),
-    "Mult": _arithmetic(operator.mul, operator.mul),
-    "Div": divide,
-    "FloorDiv": _dividing(operator.floordiv),
-    "Mod": _dividing(operator.mod),
-    "Pow": _arithmetic(_power),
-    "LShift": _arithmetic(lambda value, count: value << _shift_count(count)),
-    "RShift": _arithmetic(lambda value, count: value >> _shift_count(count)),
-    "BitAnd": _bitwise(operator.and_),
-    "BitOr": _bitwise(operator.or_),
-    "BitXor": _bitwise(operator.xor),
-    "USub": _unary(operator.neg),
-    "UAdd": _unary(operator.pos),
-    "Invert": _unary(operator.invert),
-    "Not": operator.not_,
-    "Eq": functools.partial(compare, operator.eq),
-    "NotEq": functools.partial(compare, operator.ne),
-    "Lt": functools.partial(compare, operator.lt),
-    "LtE": functools.partial(compare, operator.le),
-    "Gt": functools.partial(compare, operator.gt),
-    "GtE": functools.partial(compare, operator.ge),
-}
-"""By the names of their classes in `ast`."""
+
+def numbers_for(capabilities: Set[str]) -> Numbers:
+    return _shared(NUMERIC_CAPABILITIES & frozenset(capabilities))

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 from types import CodeType
 
 FILENAME = "<oracle>"
 MEETINGS = frozenset({"barrier", "group_sum", "group_min", "group_max", "group_cumsum"})
 
 
+@functools.lru_cache(maxsize=4)
 def translate(source: str) -> tuple[CodeType, str]:
     """The code of the whole text, and the name of its last function."""
     module = ast.parse(source)

@@ -9,9 +9,11 @@ import pytest
 
 from anabranch_conformance import oracle
 from anabranch_conformance.comparing import describe_mismatch
-from anabranch_conformance.oracle.numbers import OPERATORS, cast
+from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, numbers_for
+from anabranch_conformance.oracle.operators import operators
 from anabranch_conformance.samples import edge_values
 
+OPERATORS, cast = operators(numbers_for(NUMERIC_CAPABILITIES)), numbers_for(NUMERIC_CAPABILITIES).cast
 NUMPY_OPERATORS = {
     "Add": operator.add,
     "Sub": operator.sub,

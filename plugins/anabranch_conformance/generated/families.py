@@ -1,0 +1,41 @@
+"""The families of generated kernels, fitted to the current device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import anabranch as ab
+from anabranch_conformance.generated.groups import group_program
+from anabranch_conformance.generated.plain import plain_program
+from anabranch_conformance.generated.program import Program
+from anabranch_conformance.generated.stencils import stencil_program
+from anabranch_conformance.generated.verdict import report
+from anabranch_conformance.oracle import UnspecifiedError
+
+FAMILIES = ("stencils", "kernels", "group_kernels")
+_TRIES = 200
+
+
+def generate(family: str, seed: int, *, may_fault: bool, small: bool) -> Program:
+    device = ab.current_device()
+    generators: dict[str, Callable[..., Program]] = {
+        "stencils": stencil_program,
+        "kernels": plain_program,
+        "group_kernels": functools.partial(group_program, largest_group=device.limits.group_size),
+    }
+    return generators[family](seed, may_fault=may_fault, capabilities=device.capabilities, small=small)
+
+
+def check_seed(
+    family: str, seed: int, *, may_fault: bool, small: bool, announce: Callable[[Program], None] = lambda program: None
+) -> str | None:
+    """Checks one kernel, as `report` does. One whose result the contract leaves open is replaced by another."""
+    for attempt in range(_TRIES):
+        program = generate(family, seed * _TRIES + attempt, may_fault=may_fault, small=small)
+        announce(program)
+        try:
+            return report(program)
+        except UnspecifiedError:
+            continue
+    raise RuntimeError(f"the oracle refused {_TRIES} generated kernels in a row")

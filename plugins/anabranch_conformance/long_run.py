@@ -1,0 +1,103 @@
+"""`python -m anabranch_conformance.long_run`: checks thousands of generated kernels. It can stop and go on."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import random
+import re
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+import anabranch as ab
+from anabranch_conformance.generated import FAMILIES, Program, check_seed
+from anabranch_conformance.generated.verdict import script
+
+SHARE_OF_LARGE = 0.1
+"""A large kernel costs as much as six small ones, and most faults of a compiler show in small ones."""
+_WEIGHTS = (3, 6, 1)
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Log:
+    """A text file that holds the progress of any number of runs, each known by its device and seed."""
+
+    def __init__(self, path: Path, device: ab.Device, seed: int) -> None:
+        self._path = path
+        self._title = f"{device} seed {seed}"
+        text = path.read_text(encoding="utf-8") if path.exists() else ""
+        lines = re.findall(rf"^{re.escape(self._title)}: (\d+) checked, (\d+) disagree", text, re.MULTILINE)
+        self.checked, self.disagreements = map(int, lines[-1] if lines else (0, 0))
+
+    def add(self, problem: str | None) -> None:
+        self.checked += 1
+        if problem:
+            self.disagreements += 1
+            self._append(f"\n=== {self._title}, kernel {self.checked}: {problem}")
+            self.save()
+
+    def save(self) -> None:
+        self._append(f"{self._title}: {self.checked} checked, {self.disagreements} disagree")
+
+    def _append(self, text: str) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(text + "\n")
+        click.echo(text)
+
+
+def _check(seed: int, number: int, latest: Path) -> str | None:
+    def keep_script(program: Program) -> None:
+        """If the process dies, this is what is left to go on."""
+        latest.write_text("\n".join(map(script, program.cases())), encoding="utf-8")
+
+    dice = random.Random(f"{seed} {number}")
+    (family,) = dice.choices(FAMILIES, _WEIGHTS)
+    small, may_fault = dice.random() >= SHARE_OF_LARGE, dice.random() < 0.4
+    return check_seed(family, dice.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
+
+
+def _run(log: Log, seed: int, count: int, latest: Path) -> None:
+    saved = time.monotonic()
+    try:
+        while log.checked < count:
+            log.add(_check(seed, log.checked, latest))
+            if time.monotonic() > saved + _SECONDS_BETWEEN_LINES:
+                log.save()
+                saved = time.monotonic()
+    finally:
+        log.save()
+    latest.unlink(missing_ok=True)
+
+
+@click.command()
+@click.option("--device", "spec", required=True, metavar="NAME", help="The device to test.")
+@click.option("--count", type=click.IntRange(1), default=2000, show_default=True, help="How many kernels, in all.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Another seed gives other kernels.")
+@click.option(
+    "--log",
+    "path",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    required=True,
+    help="Gets the count and any reproducers. A run goes on from the count that it finds there.",
+)
+def main(spec: str, count: int, seed: int, path: Path) -> None:
+    """Check generated kernels against the oracle. The status is 0 only if all agree."""
+    faulthandler.enable()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="anabranch-conformance-") as cache:
+        os.environ["ANABRANCH_CACHE_DIR"] = cache
+        try:
+            with ab.device(spec) as device:
+                log = Log(path, device, seed)
+                _run(log, seed, count, path.with_name(f"{path.name}.latest.py"))
+        except (ab.BackendUnavailableError, OSError) as error:
+            raise click.ClickException(getattr(error, "message", str(error))) from error
+    raise SystemExit(1 if log.disagreements else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""Operators. NumPy does the float arithmetic, and Python does the integers."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from anabranch_conformance.oracle.numbers import FLOAT_TYPES, FaultError, Numbers, UnspecifiedError
+
+Binary = Callable[[Any, Any], Any]
+_EXACT_IF_THEY_FIT = (operator.add, operator.sub, operator.mul)
+
+
+@functools.cache
+def operators(numbers: Numbers) -> dict[str, Callable[..., Any]]:
+    """By the names of their classes in `ast`, and `abs`."""
+    arithmetic, bitwise, dividing, comparing, unary = (
+        functools.partial(make, numbers) for make in (_arithmetic, _bitwise, _dividing, _comparing, _unary)
+    )
+    return {
+        "Add": arithmetic(operator.add, operator.add),
+        "Sub": arithmetic(operator.sub, operator.sub),
+        "Mult": arithmetic(operator.mul, operator.mul),
+        "Div": functools.partial(_divide, numbers),
+        "FloorDiv": dividing(operator.floordiv),
+        "Mod": dividing(operator.mod),
+        "Pow": arithmetic(_power),
+        "LShift": arithmetic(lambda value, count: value << _shift_count(count)),
+        "RShift": arithmetic(lambda value, count: value >> _shift_count(count)),
+        "BitAnd": bitwise(operator.and_),
+        "BitOr": bitwise(operator.or_),
+        "BitXor": bitwise(operator.xor),
+        "USub": unary(operator.neg),
+        "UAdd": unary(operator.pos),
+        "Invert": unary(operator.invert),
+        "abs": unary(abs),
+        "Not": lambda value: not numbers.cast(bool, value),
+        "Eq": comparing(operator.eq),
+        "NotEq": comparing(operator.ne),
+        "Lt": comparing(operator.lt),
+        "LtE": comparing(operator.le),
+        "Gt": comparing(operator.gt),
+        "GtE": comparing(operator.ge),
+    }
+
+
+def _on_floats(numbers: Numbers, kind: type, function: Binary, left: Any, right: Any) -> Any:
+    left, right = numbers.real(kind, left), numbers.real(kind, right)
+    result = function(left, right)
+    if not numbers.rounds_exactly:
+        # A device may fuse a sum with a product, and may only approximate a quotient, even one that is exact.
+        numbers.refuse_rounded(function in _EXACT_IF_THEY_FIT and _is_exact(function, left, right, result))
+    return numbers.cast(kind, result)
+
+
+def _is_exact(function: Binary, *operands_and_result: Any) -> bool:
+    left, right, result = map(float, operands_and_result)
+    if not (math.isfinite(left) and math.isfinite(right)):
+        return True
+    return bool(function(Fraction(left), Fraction(right)) == result)
+
+
+def _arithmetic(numbers: Numbers, on_integers: Binary, on_floats: Binary | None = None) -> Binary:
+    wrap, (low, high) = numbers.wrap, numbers.limits[int]
+
+    def apply(left: Any, right: Any) -> Any:
+        if left.__class__ is right.__class__ is int:  # Most of the oracle's time goes on indices.
+            result = on_integers(left, right)
+            return result if low <= result <= high else wrap(int, result)
+        kind = numbers.promote(left.__class__, right.__class__)
+        if kind in numbers.limits:
+            return kind(wrap(kind, on_integers(wrap(kind, int(left)), wrap(kind, int(right)))))
+        if on_floats is None:
+            raise UnspecifiedError("the operator has no exact result on floats")
+        return _on_floats(numbers, kind, on_floats, left, right)
+
+    return apply
+
+
+def _bitwise(numbers: Numbers, function: Binary) -> Binary:
+    on_integers = _arithmetic(numbers, function)
+    return lambda left, right: (function if type(left) is type(right) is bool else on_integers)(left, right)
+
+
+def _dividing(numbers: Numbers, function: Binary) -> Binary:
+    def on_integers(left: int, right: int) -> Any:
+        if right == 0:
+            raise FaultError
+        return function(left, right)
+
+    return _arithmetic(numbers, on_integers, function)
+
+
+def _power(base: int, exponent: int) -> int:
+    if exponent < 0:
+        raise FaultError(exponent)
+    return pow(base, exponent, 2**64)
+
+
+def _shift_count(count: int) -> int:
+    return count if 0 <= count < 64 else 64
+
+
+def _divide(numbers: Numbers, left: Any, right: Any) -> Any:
+    kind = numbers.promote(left.__class__, right.__class__)
+    if kind in numbers.limits:
+        kind = float if kind is int else numbers.float_type
+    return _on_floats(numbers, kind, operator.truediv, left, right)
+
+
+def _comparing(numbers: Numbers, function: Binary) -> Binary:
+    def apply(left: Any, right: Any) -> Any:
+        if left.__class__ is right.__class__ is int:
+            return function(left, right)
+        if isinstance(left, FLOAT_TYPES) or isinstance(right, FLOAT_TYPES):
+            kind = numbers.promote(left.__class__, right.__class__)
+            return bool(function(numbers.real(kind, left), numbers.real(kind, right)))
+        return function(int(left), int(right))
+
+    return apply
+
+
+def _unary(numbers: Numbers, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(value: Any) -> Any:
+        if isinstance(value, FLOAT_TYPES):
+            return function(value)
+        return numbers.cast(int if type(value) is bool else type(value), function(int(value)))
+
+    return apply
