@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from anabranch.runtime import ambient, devices, lifecycle
+from anabranch.runtime import ambient, devices, lifecycle, reporting
 from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.engine import Engine
@@ -61,7 +61,10 @@ class Context:
         ambient.refuse_in_flow("waiting")
         engine = self._engine
         engine.check_open(waiting=True)
-        if engine.busy:
+        if reporting.active:
+            with reporting.Waiting(engine, "synchronize"):
+                engine.drain()
+        elif engine.busy:
             engine.drain()
         if engine.ledger.uncollected:
             engine.raise_faults(None)
@@ -101,5 +104,4 @@ def synchronize(device: DeviceLike = None) -> None:
 def _checked_limit(limit: int | None) -> int | None:
     if limit is None:
         return None
-    message = f"a memory limit is a whole number of bytes, zero or more, or None; not {limit!r}"
-    return as_count(limit, lambda kind: kind(message, code="bad-memory-limit"))
+    return as_count(limit, "a memory limit is a whole number of bytes, zero or more, or None", "bad-memory-limit")

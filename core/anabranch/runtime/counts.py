@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 
 from anabranch.errors import Error
 
 
-def as_count(value: int, refusal: Callable[[type[Error]], Error]) -> int:
-    """The value as an int, zero or more. Otherwise it raises what `refusal` makes of the fitting error class."""
+def as_count(value: int, rule: str, code: str) -> int:
+    """The value as an int, zero or more. Otherwise it raises an error that states the rule."""
     try:
         count = operator.index(value)
     except TypeError:
-        raise refusal(Error.also(TypeError)) from None
+        raise Error.also(TypeError)(f"{rule}; not {value!r}", code=code) from None
     if count < 0:
-        raise refusal(Error.also(ValueError))
+        raise Error.also(ValueError)(f"{rule}; not {value!r}", code=code)
     return count

@@ -7,6 +7,7 @@ A user's code that calls in from there is refused, since neither the bookkeeping
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 import weakref
@@ -14,9 +15,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from anabranch.errors import ContextError
-from anabranch.runtime import ordering
+from anabranch.runtime import ordering, reporting
 from anabranch.runtime.faults import Ledger, Taint
 from anabranch.runtime.lanes import Lane, Lanes
+from anabranch.runtime.stopwatch import Stopwatch
 from anabranch.runtime.timelines import BATCH_SIZE, DEPTH, Batch, Timeline, Work
 from anabranch.spi import Driver, Mark
 
@@ -33,9 +35,12 @@ _EAGER_BATCHES = 16
 _WORTH_A_POLL = 16
 """Before indexing more work than this, it pays to ask the driver whether that work has finished."""
 
+_numbers = itertools.count(1)
+
 
 class Engine:
     def __init__(self, device: Device, driver: Driver) -> None:
+        self.number = next(_numbers)
         self.device = device
         self.driver = driver
         self.target = device._target
@@ -43,6 +48,9 @@ class Engine:
         self.ended: Ending | None = None
         self.lanes = Lanes(self)
         self.ledger = Ledger()
+        self.stopwatch = Stopwatch(self)
+        self.look_at_memory: Callable[[], object] = bool
+        """The pool's way of noticing frees, for the observers' sake."""
         self.batch: Batch | None = None
         """Where work was last submitted. Only its timeline can have work that is not yet in the access maps."""
         self.busy: dict[Timeline, None] = {}
@@ -107,7 +115,7 @@ class Engine:
             self._eager = _EAGER_BATCHES
         self.busy[timeline] = None
         self.batch = lane.last = batch = timeline.begin(lane.id)
-        batch.careful = len(self.busy) > 1 or bool(self.unrun)
+        batch.careful = len(self.busy) > 1 or bool(self.unrun or reporting.active)
         if self._eager:
             self._eager -= 1
             batch.room = 1
@@ -134,7 +142,8 @@ class Engine:
                 if oldest is None or horizon - oldest.first <= DEPTH:
                     timeline.horizon = horizon
                     return
-            self.wait(oldest)
+            with reporting.Waiting(self, "queue depth"):
+                self.wait(oldest)
 
     def index(self) -> None:
         """Bring the access maps up to date, under the lock."""
@@ -165,6 +174,8 @@ class Engine:
             finished: list[list[Work]] = []  # Dropped after the lock, since that can run other libraries' deleters.
             with self.lock:
                 self._retire(batch, finished)
+            if reporting.posted:
+                reporting.deliver()
         return True
 
     def poll(self, timeline: Timeline, *, seal: bool = False) -> None:
@@ -224,6 +235,8 @@ class Engine:
             for position in range(batch.reviewed, len(work)):
                 work[position][0].review(self.ledger, batch, position, work[position])
                 batch.reviewed = position + 1
+        if batch.laps:
+            self.stopwatch.finish(batch)
         for need in batch.needs:
             if timeline.awaited.get(need.timeline) is need:
                 del timeline.awaited[need.timeline]

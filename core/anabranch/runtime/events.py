@@ -170,7 +170,7 @@ class Event:
         if not isinstance(point.mark, TimedMark):
             hint = "call record() on both events first"
             raise Error.also(ValueError)("this event has never been recorded", code="untimed-event", hint=hint)
-        point.reach()
+        point.block("synchronize")
         return point.mark
 
 

@@ -18,7 +18,6 @@ from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.recordings import Recording, Replay
-from anabranch.runtime.records import host_bytes
 from anabranch.runtime.submission import current_lane, enqueue
 
 
@@ -78,7 +77,7 @@ class Flow:
 
     def replay(self, times: int = 1) -> None:
         """Do what the block did, that many times, on the current stream. It does not wait."""
-        times = _checked_times(times)
+        times = as_count(times, "a flow is replayed a whole number of times, zero or more", "bad-replay-count")
         ambient.refuse_in_flow("replaying a flow")
         recording, replay, engine = self._recording, self._replay, self._context._engine
         if recording is None or not self._complete:
@@ -91,8 +90,7 @@ class Flow:
         site, lane = user_site(), current_lane(engine)
         while replay is not None and times:
             now = min(times, replay.most_times)
-            fetched = host_bytes(engine.driver, replay.record_bytes) if replay.record_bytes else None
-            enqueue(engine, replay, replay.reads, replay.writes, site, (now, fetched), lane)
+            enqueue(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), lane)
             times -= now
         for event in recording.events:
             event.record()
@@ -118,8 +116,3 @@ def current_flow() -> Flow:
         assert frame.parent is not None
         frame = frame.parent
     return frame.owner
-
-
-def _checked_times(times: int) -> int:
-    message = f"a flow is replayed a whole number of times, zero or more; not {times!r}"
-    return as_count(times, lambda kind: kind(message, code="bad-replay-count"))

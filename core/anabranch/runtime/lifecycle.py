@@ -11,7 +11,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from anabranch.errors import DeviceLostError
-from anabranch.runtime import devices, watcher
+from anabranch.runtime import devices, reporting, watcher
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.pool import Pool, pools
 
@@ -31,7 +31,9 @@ def close(pool: Pool) -> None:
     """Finish the work, and give up everything but the memory that other libraries still hold. It may be repeated."""
     engine = pool.engine
     engine.end("closed")
-    engine.drain()
+    if engine.busy:
+        with reporting.Waiting(engine, "close"):
+            engine.drain()
     with engine.lock:
         engine.lanes.close()
     pool.close()

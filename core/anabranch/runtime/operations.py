@@ -6,16 +6,19 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from anabranch import ir
 from anabranch.runtime.faults import Fault, Ledger, Taint, taints_on
 from anabranch.runtime.timelines import DEPTH, Batch, Work
 from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
 
+StepIssuer: TypeAlias = Callable[[Work, Callable[[], None]], None]
+"""Takes one step of a larger piece of work, and the function that queues it."""
+
 
 class Operation(ABC):
-    """Both methods are called under the engine's lock, with the work's position in its batch."""
+    """Its methods are called under the engine's lock, with the work's position in its batch."""
 
     __slots__ = ()
 
@@ -31,17 +34,37 @@ class Operation(ABC):
         if ledger.tainted:
             ledger.propagate(work[1], work[2])
 
+    def kind_of(self, args: Any) -> str:
+        """What observers are told that it is."""
+        return self.kind
+
+    def measures(self, args: Any) -> dict[str, Any]:
+        """The optional fields of its report."""
+        return {}
+
+    def issue_in_steps(self, batch: Batch, position: int, args: Any, issue_step: StepIssuer) -> None:
+        """As `issue`, but any steps that it has go through `issue_step`, so that observers see each."""
+        self.issue(batch, position, args)
+
 
 class Program(Operation):
     """Loaded code. A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record."""
 
-    __slots__ = ("_record_fields", "abi", "driver", "handle", "name", "pack", "sites")
+    __slots__ = ("_record_fields", "abi", "driver", "handle", "kind", "name", "pack", "sites")
 
-    kind = "launch"
-
-    def __init__(self, driver: Driver, binary: Binary, abi: ir.Abi, sites: Sequence[ir.Site] = ()) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        binary: Binary,
+        abi: ir.Abi,
+        sites: Sequence[ir.Site] = (),
+        *,
+        handle: Any = None,
+        kind: str = "launch",
+    ) -> None:
         self.driver = driver
-        self.handle = driver.load(binary, abi)
+        self.handle = driver.load(binary, abi) if handle is None else handle
+        self.kind = kind
         self.abi = abi
         self.name = abi.name
         self.sites = tuple(sites)
@@ -57,6 +80,9 @@ class Program(Operation):
             params += self._record_fields[(batch.first + position) % DEPTH]
             batch.checked = True
         timeline.queue.launch(self.handle, grid, buffers, params)
+
+    def measures(self, args: Any) -> dict[str, Any]:
+        return {"grid": args[0]} if self.kind == "launch" else {}
 
     def command(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
         """The launch, frozen for a flow, with its fault record at that position in the flow's own buffer."""
@@ -88,6 +114,9 @@ class _Copy(Operation):
     def issue(self, batch: Batch, position: int, args: CopyCommand) -> None:
         batch.timeline.queue.copy(*args)
 
+    def measures(self, args: CopyCommand) -> dict[str, Any]:
+        return {"nbytes": args.nbytes}
+
 
 class _Upload(Operation):
     kind = "upload"
@@ -95,13 +124,16 @@ class _Upload(Operation):
     def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview]) -> None:
         batch.timeline.queue.write(*args)
 
+    def measures(self, args: tuple[Buffer, int, memoryview]) -> dict[str, Any]:
+        return {"nbytes": args[2].nbytes}
+
 
 class Readback(Operation):
     """Hands memory to the host: by a copy if it has arguments, and otherwise in place. It serves once."""
 
     __slots__ = ("met",)
 
-    kind = "readback"
+    kind = "download"
 
     def __init__(self) -> None:
         self.met: Sequence[Taint] = ()
@@ -114,11 +146,17 @@ class Readback(Operation):
     def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
         self.met = taints_on(work[1])
 
+    def kind_of(self, args: tuple[Buffer, int, memoryview] | None) -> str:
+        return "fence" if args is None else self.kind
+
+    def measures(self, args: tuple[Buffer, int, memoryview] | None) -> dict[str, Any]:
+        return {} if args is None else {"nbytes": args[2].nbytes}
+
 
 class _Signal(Operation):
     """Marks or waits, through the function that is its argument. It changes no data."""
 
-    kind = "signal"
+    kind = "fence"
 
     def issue(self, batch: Batch, position: int, args: Callable[[Batch], object]) -> None:
         args(batch)

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from anabranch.errors import hide_package
+from anabranch.runtime.observers import Reporter
 from anabranch.spi import SPI_VERSION, Backend
+from anabranch.spi.observers import Observer
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -51,6 +53,7 @@ class Plugin(NamedTuple):
 class Loaded(NamedTuple):
     plugins: tuple[Plugin, ...]
     backends: tuple[FoundBackend, ...]
+    observers: tuple[Observer, ...]
 
 
 _loaded: Loaded | None = None
@@ -77,17 +80,19 @@ def load(entry_points: Iterable[EntryPoint]) -> Loaded:
     plugins = []
     sound: dict[str, FoundBackend] = {}
     broken = []
+    observers = []
     for entry_point in entry_points:
         try:
             plugin = _register(entry_point)
             backends = plugin.collect("anabranch_backends", Backend)  # type: ignore[type-abstract]
             _check(backends, taken=set(sound))
+            observers += plugin.collect("anabranch_observers", Observer)  # type: ignore[type-abstract]
         except (Exception, SystemExit) as error:
             broken.append(FoundBackend(entry_point.name, None, _describe(error)))
             continue
         plugins.append(plugin)
         sound |= {backend.name: FoundBackend(backend.name, backend) for backend in backends}
-    return Loaded(tuple(plugins), _with_distinct_names([*sound.values(), *broken]))
+    return Loaded(tuple(plugins), _with_distinct_names([*sound.values(), *broken]), tuple(observers))
 
 
 def _installed() -> Loaded:
@@ -102,6 +107,7 @@ def _installed() -> Loaded:
             finally:
                 _loading = False
             _hide_packages(_loaded.backends)
+            Reporter(_loaded.observers).install()
         return _loaded
 
 

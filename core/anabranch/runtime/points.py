@@ -6,6 +6,7 @@ import numbers
 import time
 
 from anabranch.errors import Error
+from anabranch.runtime import reporting
 from anabranch.runtime.engine import Engine, wait_for_mark
 from anabranch.runtime.operations import Readback
 from anabranch.runtime.ordering import Spans
@@ -41,8 +42,16 @@ class Point:
         if self.batch is not None:
             self.engine.raise_faults((self.batch,), () if self.readback is None else self.readback.met)
 
+    def block(self, reason: str, deadline: float | None = None) -> bool:
+        """`reach`, as a wait that observers hear of."""
+        if not reporting.active:
+            return self.reach(deadline)
+        with reporting.Waiting(self.engine, reason):
+            return self.reach(deadline)
+
     def synchronize(self, timeout: float | None = None) -> None:
-        if not self.reach(None if timeout is None else deadline_after(timeout)):
+        reason = "synchronize" if self.readback is None else "download"
+        if not self.block(reason, None if timeout is None else deadline_after(timeout)):
             message = f"the work did not finish within {timeout} seconds"
             raise Error.also(TimeoutError)(message, code="timeout", note="it is still queued, and can be waited for")
         self.raise_faults()

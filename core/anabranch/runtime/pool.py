@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import gc
+import time
 import weakref
 from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anabranch.errors import OutOfMemoryError, UnsupportedError
-from anabranch.runtime import ordering
+from anabranch.runtime import ordering, reporting
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.ordering import AccessMap
 from anabranch.runtime.storage import Lease
 from anabranch.runtime.submission import current_lane
 from anabranch.runtime.timelines import Timeline
 from anabranch.spi import AddressedDriver, Buffer, WatchingDriver
+from anabranch.spi.observers import MemoryChanged
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
@@ -28,6 +31,7 @@ _PLENTY = 256 << 20
 _CANDIDATES = 8
 """With this many blocks of a size still busy on other streams, it is better to queue behind one than to grow."""
 
+_CACHE_IN_THE_WAY = "its cache is full"
 _ADDRESS = attrgetter("address")
 
 
@@ -72,6 +76,7 @@ class Pool:
         self._leaving: dict[Block, None] = {}
         self._addressed: list[Block] = []
         self._watcher = engine.driver if isinstance(engine.driver, WatchingDriver) else None
+        engine.look_at_memory = self.use
 
     def use(self) -> MemoryUse:
         with self.engine.lock:
@@ -88,16 +93,25 @@ class Pool:
         with engine.lock:
             engine.check_not_ended()
             self._collect()
-            if allocate is None and self._reuse(lease, size, timeline):
-                return lease
-        block = Block(size, engine.driver.free, reusable=allocate is None)
-        for relieve in (self.shed, self._trim_for, self._trim_everything_for):
-            relieve(size)
-            refusal = self._grow(lease, block, allocate or engine.driver.allocate)
+            reused = allocate is None and self._reuse(lease, size, timeline)
+        if not reused:
+            self._provide(lease, Block(size, engine.driver.free, reusable=allocate is None), allocate)
+        if reporting.posted:
+            reporting.deliver()
+        return lease
+
+    def _provide(self, lease: Lease, block: Block, allocate: Callable[[int], Buffer] | None) -> None:
+        """Get new memory, with more and more effort."""
+        allocate = allocate or self.engine.driver.allocate
+        for relieve in (partial(self.shed, block.nbytes), self.trim, self._trim_everything):
+            relieve()
+            # Other threads may fill the cache as fast as it is trimmed, and that is no reason to fail.
+            while (refusal := self._grow(lease, block, allocate)) is _CACHE_IN_THE_WAY:
+                self.trim()
             if refusal is None:
-                return lease
+                return
         raise OutOfMemoryError(
-            f"{engine.device} has no room for {nbytes:,} more bytes",
+            f"{self.engine.device} has no room for {lease.nbytes:,} more bytes",
             code="out-of-memory",
             note=f"arrays of this context hold {self._in_use:,} bytes, and {refusal}",
             hint="release arrays that you no longer need, or work in smaller pieces",
@@ -142,14 +156,16 @@ class Pool:
                 allowed = min(allowed, self.limit - self._in_use - wanted)
             if self._cached > allowed:
                 self._evict(self._cached - sum(block.nbytes for block in self._leaving) - allowed)
-        self._dispose(deadline=0.0)
+        self._dispose(wait=False)
 
     def trim(self) -> None:
         """Wait for pending frees, and give the whole cache back to the driver."""
         with self.engine.lock:
             self._recount()
             self._evict(self._cached)
-        self._dispose(deadline=None)
+        self._dispose(wait=True)
+        if reporting.posted:
+            reporting.deliver()
 
     def close(self) -> None:
         """Give up all but what other libraries still hold. The work is done."""
@@ -200,8 +216,10 @@ class Pool:
         """Get the block a buffer, or say why not. It counts from before the call, so racing threads keep the limit."""
         with self.engine.lock:
             self.engine.check_not_ended()
+            self._collect()
             if self.limit is not None and self._in_use + self._cached + block.nbytes > self.limit:
-                return f"its memory limit is {self.limit:,}"
+                fits = self._in_use + block.nbytes <= self.limit
+                return _CACHE_IN_THE_WAY if fits else f"its memory limit is {self.limit:,}"
             peak = self._peak
             key = self._lend(block, lease)
         try:
@@ -211,15 +229,13 @@ class Pool:
                 if self._lent.pop(key, None) is not None:
                     self._in_use -= block.nbytes
                 self._peak = max(peak, self._in_use)
+                self._report()
             if isinstance(error, OutOfMemoryError):
                 return f"the driver says: {error.message}"
             raise
         return None
 
-    def _trim_for(self, wanted: int) -> None:
-        self.trim()
-
-    def _trim_everything_for(self, wanted: int) -> None:
+    def _trim_everything(self) -> None:
         """The last resort: arrays in unreachable cycles, and the caches of the device's other contexts."""
         gc.collect()
         for pool in list(pools.values()):
@@ -233,7 +249,15 @@ class Pool:
         self._lent[key] = block
         self._in_use += block.nbytes
         self._peak = max(self._peak, self._in_use)
+        if reporting.active:
+            self._report()
         return key
+
+    def _report(self) -> None:
+        if reporting.is_wanted():
+            engine = self.engine
+            change = MemoryChanged(str(engine.device), engine.number, self._in_use, self._cached, time.perf_counter())
+            reporting.posted.append(change)
 
     def _collect(self) -> None:
         """Take back the blocks whose leases are gone."""
@@ -252,6 +276,8 @@ class Pool:
                 self._bins.setdefault(block.nbytes, []).append(block)
             else:
                 self._leaving[block] = None
+            if reporting.active and not self._returned:
+                self._report()
 
     def _recount(self) -> None:
         """Mend the totals, which Ctrl-C can catch halfway through a change."""
@@ -271,20 +297,23 @@ class Pool:
             if not blocks:
                 del self._bins[size]
 
-    def _dispose(self, deadline: float | None) -> None:
-        """Give up the blocks that are leaving, if their work is done by the deadline."""
+    def _dispose(self, *, wait: bool) -> None:
+        """Give up the blocks that are leaving, if their work is done or may be waited for."""
         if not self._leaving:
             return
         with self.engine.lock:
             self.engine.index()
             users = {block: block.accesses.unfinished() for block in self._leaving}
         for batch in {batch for batches in users.values() for batch in batches}:
-            self.engine.wait(batch, deadline)
+            if not self.engine.wait(batch, 0.0) and wait:
+                with reporting.Waiting(self.engine, "memory"):
+                    self.engine.wait(batch)
         for block in [block for block, batches in users.items() if all(batch.done for batch in batches)]:
             with self.engine.lock:
                 if self._leaving.pop(block, False) is False:
                     continue
                 self._cached -= block.nbytes
+                self._report()
             block.dispose(block.buffer)
 
 

@@ -10,11 +10,14 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from anabranch import codegen, ir
 from anabranch.codegen import Target
+from anabranch.errors import user_site
+from anabranch.runtime import reporting
 from anabranch.spi import Backend, Binary
+from anabranch.spi.observers import Compiled
 from anabranch.version import __version__
 
 _IMPORTED_NS = time.time_ns()
@@ -34,22 +37,36 @@ _builds_lock = threading.Lock()
 
 
 def compile_kernel(kernel: ir.Kernel, backend: Backend, target: Target) -> Binary:
-    """The binary for a kernel that no pass has touched yet. Threads that ask for it at once share one compile."""
+    """The binary for a kernel that no pass has touched yet."""
+    text = ir.to_text(kernel, debug=target.debug)
+    return compile_cached(
+        text, backend, target, lambda: backend.compile(codegen.prepare(kernel, target), target), name=kernel.name
+    )
+
+
+def compile_cached(
+    text: str, backend: Backend, target: Target, build: Callable[[], Binary], *, name: str = "native source"
+) -> Binary:
+    """What `build` makes of all that `text` describes. Threads that ask for it at once share one compile."""
     from anabranch.runtime import disk_cache
 
-    text = ir.to_text(kernel, debug=target.debug)
+    start, cached = time.perf_counter(), True
     key = disk_cache.key_of(text, _describe(target), backend.name, _fingerprint(type(backend)))
     with _builds_lock:
-        build = _builds.setdefault(key, _Build())
-    with build.lock:
-        if build.binary is None:
+        shared = _builds.setdefault(key, _Build())
+    with shared.lock:
+        if shared.binary is None:
             stored = disk_cache.load(key)
             if stored is None:
-                build.binary = backend.compile(codegen.prepare(kernel, target), target)
-                disk_cache.store(key, _pack(build.binary))
+                shared.binary, cached = build(), False
+                disk_cache.store(key, _pack(shared.binary))
             else:
-                build.binary = _unpack(stored)
-        return build.binary
+                shared.binary = _unpack(stored)
+    if reporting.is_wanted():
+        origin = reporting.origin(user_site())
+        reporting.posted.append(Compiled(name, backend.name, cached, start, time.perf_counter(), origin))
+        reporting.deliver()
+    return shared.binary
 
 
 def _pack(binary: Binary) -> bytes:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from anabranch.errors import CallSite, ContextError, Location
 from anabranch.runtime import ambient, records
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.faults import Fault, Ledger
-from anabranch.runtime.operations import Operation, Program
+from anabranch.runtime.operations import Operation, Program, StepIssuer
 from anabranch.runtime.ordering import Span, Spans
 from anabranch.runtime.records import RECORD_BYTES
 from anabranch.runtime.storage import Allocation, Lease, Unrun
@@ -20,6 +21,12 @@ from anabranch.spi import Buffer, CopyCommand, GraphDriver, LaunchCommand, Queue
 
 if TYPE_CHECKING:
     from anabranch.runtime.events import Event
+
+ReplayArgs: TypeAlias = tuple[int, memoryview]
+"""How many times to run, and host bytes for the fault records of those runs."""
+
+MOST_REPORTED_STEPS = 4096
+"""A replay of more steps in all is reported only as a whole, so that an observer does not slow it a hundredfold."""
 
 
 def _caller() -> object:
@@ -76,10 +83,9 @@ class Recording:
 
 
 class Replay(Operation):
-    """Recorded work, frozen. Its arguments are how many times to run, and host bytes for that run's fault records."""
+    """Recorded work, frozen."""
 
     kind = "replay"
-    name = "flow"
 
     def __init__(self, context: Context, recording: Recording) -> None:
         self._work = work = recording.work
@@ -102,7 +108,7 @@ class Replay(Operation):
             else args
             for step, (operation, _, _, _, args) in enumerate(work)
         ]
-        driver = context._engine.driver
+        self._driver = driver = context._engine.driver
         self._graph = (driver, driver.graph(self._commands)) if isinstance(driver, GraphDriver) else None
 
     @property
@@ -110,26 +116,35 @@ class Replay(Operation):
         """How many runs may be one submission. In a loop of the core's, each command deepens the queue."""
         return 1 << 30 if self._graph is not None else 1
 
-    def issue(self, batch: Batch, position: int, args: tuple[int, memoryview]) -> None:
+    def issue(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer | None = None) -> None:
         times, fetched = args
         queue = batch.timeline.queue
         if self.record_bytes:
             batch.suspect = True
             queue.write(self._records, 0, self._zeros)
-        if self._graph is None:
-            self._loop(queue)
+        if issue_step is not None:
+            for step, command in list(zip(self._work, self._commands, strict=True)) * times:
+                issue_step(step, partial(_issue, queue, command))
+        elif self._graph is None:
+            for command in self._commands:
+                _issue(queue, command)
         else:
             driver, graph = self._graph
             driver.replay(queue, graph, times)
         if self.record_bytes:
             queue.read(self._records, 0, fetched)
 
-    def _loop(self, queue: Queue) -> None:
-        for command in self._commands:
-            if isinstance(command, LaunchCommand):
-                queue.launch(*command)
-            else:
-                queue.copy(*command)
+    def issue_in_steps(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer) -> None:
+        self.issue(batch, position, args, issue_step if args[0] * len(self._work) <= MOST_REPORTED_STEPS else None)
+
+    def measures(self, args: ReplayArgs) -> dict[str, Any]:
+        return {"runs": args[0]}
+
+    def arguments(self, times: int) -> ReplayArgs:
+        fetched = records.host_bytes(self._driver, self.record_bytes) if self.record_bytes else self._zeros
+        if self.record_bytes:
+            fetched[:] = self._zeros  # If the driver fails before it fills them, they must not look like faults.
+        return times, fetched
 
     def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
         times, fetched = work[4]
@@ -145,6 +160,13 @@ class Replay(Operation):
         for _ in range(min(times, 2)):
             for step, (_, reads, writes, _, _) in enumerate(self._work):
                 ledger.propagate(reads, writes, faults.get(step))
+
+
+def _issue(queue: Queue, command: LaunchCommand | CopyCommand) -> None:
+    if isinstance(command, LaunchCommand):
+        queue.launch(*command)
+    else:
+        queue.copy(*command)
 
 
 def _merge(spans: Iterable[Span]) -> Spans:

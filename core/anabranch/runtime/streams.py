@@ -94,7 +94,7 @@ class Stream:
         point = event_or_stream._point("making a stream wait")
         batch = point.batch
         if point.engine.driver is not self._engine.driver:
-            point.reach()
+            point.block("other device")
         elif batch is not None and point.engine is self._engine:
             self._signal(lambda waiter: waiter.timeline.wait_for(batch, waiter))
         elif (mark := point.mark if batch is None else batch.mark) is not None:

@@ -122,7 +122,8 @@ def _program(engine: Engine, variant: _Variant) -> Program:
     if program is None:
         kernel = _build(variant, ir.Type.I64 if "int64" in engine.target.capabilities else ir.Type.I32)
         binary = programs.compile_kernel(kernel, engine.device._backend, engine.target)
-        program = _programs.setdefault((engine.driver, variant), Program(engine.driver, binary, kernel.abi))
+        made = Program(engine.driver, binary, kernel.abi, kind=kernel.name)
+        program = _programs.setdefault((engine.driver, variant), made)
     return program
 
 

@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from anabranch.errors import CallSite, FlowError, Location
-from anabranch.runtime import ordering
+from anabranch.runtime import ordering, reporting
 from anabranch.runtime.ambient import Frame, current
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.lanes import Lane
 from anabranch.runtime.operations import Operation
 from anabranch.runtime.ordering import Spans
-from anabranch.runtime.timelines import Batch
-
-
-class Submission(NamedTuple):
-    """What an observer is told of one piece of work."""
-
-    kind: str
-    name: str
-    stream: int
-    site: CallSite | None
-    waits_for: tuple[int, ...]
-    """The streams that it was made to wait for."""
-
-
-observers: list[Callable[[Submission], object]] = []
-"""Each is called on the submitting thread, outside the lock, for all work that is queued."""
+from anabranch.runtime.timelines import Batch, Work
 
 
 def current_lane(engine: Engine) -> Lane:
@@ -68,17 +52,17 @@ def submit(
             if batch is None or batch.stream is not lane.id or len(batch.work) >= batch.room:
                 batch = engine.open_batch(lane)
             if batch is not None:
-                awaited = _order(engine, batch, reads, writes) if batch.careful else ()
+                if batch.careful:
+                    _issue_carefully(engine, batch, work)
+                    break
                 # Logged first: if the driver fails or Ctrl-C strikes, work that may be queued is still accounted for.
                 position = len(batch.work)
                 batch.work.append(work)
                 operation.issue(batch, position, args)
-                if not observers:
-                    return batch
-                break
+                return batch
         engine.make_room(lane.timeline)
-    for observer in tuple(observers):
-        observer(Submission(operation.kind, operation.name, lane.id, site, tuple(other.stream for other in awaited)))
+    if reporting.posted:
+        engine.stopwatch.keep_up(batch, work)
     return batch
 
 
@@ -91,13 +75,20 @@ def enqueue(
     return batch
 
 
-def _order(engine: Engine, batch: Batch, reads: Spans, writes: Spans) -> Iterable[Batch]:
+def _issue_carefully(engine: Engine, batch: Batch, work: Work) -> None:
+    """For work that may have to wait for another timeline, be refused, or be reported."""
+    operation, reads, writes, _, args = work
     if engine.unrun:
         _check_born(reads, writes)
     awaited = ordering.conflicts(batch.timeline, reads, writes)
     for other in awaited:
         batch.timeline.wait_for(other, batch)
-    return awaited
+    position = len(batch.work)
+    batch.work.append(work)
+    if reporting.active and reporting.is_wanted():
+        engine.stopwatch.issue(batch, position, work, awaited)
+    else:
+        operation.issue(batch, position, args)
 
 
 def _check_born(reads: Spans, writes: Spans) -> None:

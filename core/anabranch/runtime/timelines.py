@@ -12,6 +12,7 @@ from anabranch.spi import Driver, Mark, MarkOptions, Queue
 if TYPE_CHECKING:
     from anabranch.runtime.operations import Operation
     from anabranch.runtime.ordering import Spans
+    from anabranch.runtime.stopwatch import Lap
 
 BATCH_SIZE = 128
 """A batch ends at each multiple of this many pieces of work, which is when the core looks for what has finished."""
@@ -34,6 +35,7 @@ class Batch:
         "end",
         "first",
         "indexed",
+        "laps",
         "mark",
         "needs",
         "number",
@@ -62,6 +64,8 @@ class Batch:
         """Whether any of its work has fault records of its own."""
         self.needs: tuple[Batch, ...] = ()
         """The batches of other timelines that it waits for."""
+        self.laps: list[Lap] | None = None
+        """Those of its pieces of work that observers were told of."""
         self.mark: Mark | None = None
         self.done = False
         self.indexed = self.reviewed = 0
@@ -140,6 +144,8 @@ class Timeline:
     def close(self) -> None:
         """Give up the queue, whose work is done."""
         self.last = None
-        self.queue.close()
-        if self._allocated is not None:
-            self._driver.free(self._allocated.buffer)
+        try:
+            self.queue.close()
+        finally:
+            if self._allocated is not None:
+                self._driver.free(self._allocated.buffer)

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch.errors import Error, user_site
-from anabranch.runtime import ambient, layouts, strided
+from anabranch.runtime import ambient, layouts, reporting, strided
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.operations import COPY, UPLOAD, Readback
 from anabranch.runtime.ordering import Spans
 from anabranch.runtime.points import Point
 from anabranch.runtime.storage import Lease
 from anabranch.runtime.submission import current_lane, enqueue, submit
-from anabranch.runtime.views import DType, View, common_engine, overlap
+from anabranch.runtime.views import DType, View, common_engine, overlap, supports_dtype
 from anabranch.spi import CopyCommand
 
 Host: TypeAlias = np.ndarray[Any, Any]
@@ -39,10 +39,13 @@ def to_host_array(data: Any, dtype: DType | None = None) -> Host:
 
 def assign(target: View, value: Any, *, borrow: bool = False) -> None:
     """`target[...] = value`. Host data is read before this returns, unless it may be borrowed for the work."""
+    lease = target._writable_lease()
     if isinstance(value, View):
+        if value._lease().context is not lease.context and ambient.recording() is None:
+            layouts.broadcast(value._layout, target._shape)
+            value = _carry(value, target)
         copy(target, value)
         return
-    lease = target._writable_lease()
     host = to_host_array(value, target._dtype)
     if host.shape and host.shape != target._shape:
         layouts.broadcast(layouts.contiguous(host.shape), target._shape)
@@ -59,6 +62,15 @@ def assign(target: View, value: Any, *, borrow: bool = False) -> None:
         copy(target, staged)
 
 
+def _carry(source: View, target: View) -> View:
+    """A copy in the target's context, made through the host. It is converted where a device has both dtypes."""
+    if source._dtype != target._dtype and supports_dtype(source._lease().context, target._dtype):
+        source = compact(source, target._dtype)
+    carried = View._allocate(target._lease().context, source._shape, source._dtype)
+    assign(carried, to_host(source), borrow=True)
+    return carried
+
+
 def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) -> None:
     """Queue a write to a contiguous view. `host` may or may not be the memory of `given`."""
     engine, lane = lease.engine, current_lane(lease.engine)
@@ -73,7 +85,8 @@ def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) ->
         engine, UPLOAD, (), (target._span,), user_site(), (lease.buffer, target._byte_offset, _bytes(data)), lane
     )
     if wait:
-        engine.wait(batch)
+        with reporting.Waiting(engine, "upload"):
+            engine.wait(batch)
     elif staged and large:
         engine.seal(batch)
         engine.staged.append((batch, host.nbytes))
@@ -96,7 +109,8 @@ def _limit_staging(engine: Engine, nbytes: int) -> None:
             if not engine.staged or sum(size for _, size in engine.staged) + nbytes <= _STAGING:
                 return
             oldest = engine.staged[0][0]
-        engine.wait(oldest)
+        with reporting.Waiting(engine, "upload"):
+            engine.wait(oldest)
 
 
 def _bytes(host: Host) -> memoryview:
@@ -121,9 +135,9 @@ def copy(target: View, source: View) -> None:
         strided.copy(target, source, layout)
 
 
-def compact(source: View) -> View:
+def compact(source: View, dtype: DType | None = None) -> View:
     """A contiguous copy."""
-    result = View._allocate(source._lease().context, source._shape, source._dtype)
+    result = View._allocate(source._lease().context, source._shape, source._dtype if dtype is None else dtype)
     copy(result, source)
     return result
 

@@ -103,11 +103,17 @@ class View:
         return self._offset * self._dtype.itemsize
 
 
+def supports_dtype(context: Context, dtype: DType) -> bool:
+    return dtype.itemsize == 4 or _capability_for(dtype) in context._engine.target.capabilities
+
+
 def require_dtype(context: Context, dtype: DType) -> None:
-    if dtype.itemsize == 8:
-        context.device._require("float64" if dtype.kind == "f" else "int64", f"an array of {dtype.type.__name__}")
-    elif dtype.itemsize < 4:
-        context.device._require("small-ints", f"an array of {dtype.type.__name__}")
+    if not supports_dtype(context, dtype):
+        context.device._require(_capability_for(dtype), f"an array of {dtype.type.__name__}")
+
+
+def _capability_for(dtype: DType) -> str:
+    return "small-ints" if dtype.itemsize < 4 else "float64" if dtype.kind == "f" else "int64"
 
 
 def overlap(a: View, b: View) -> bool:

@@ -145,7 +145,8 @@ async def reach(point: Point) -> None:
             await future
         finally:
             watch.action = None
-    point.synchronize()
+        point.reach()  # It has been reached, or this raises why it cannot be.
+    point.raise_faults()
 
 
 def wake(future: Future[None]) -> None:

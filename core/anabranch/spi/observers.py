@@ -1,0 +1,144 @@
+"""Observers, and the reports that they get.
+
+Times are seconds on the clock of `time.perf_counter`. Later versions may add kinds of report, kinds of work and
+fields, so read fields by name, and pass over what you do not know.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol, TypeAlias
+
+from anabranch.errors import Location
+
+__all__ = ["Compiled", "HostWaited", "MemoryChanged", "Observer", "Origin", "Report", "WorkDone", "WorkQueued"]
+
+
+class Origin(NamedTuple):
+    """Who asked for something."""
+
+    thread: int
+    """The system's number for the thread."""
+    thread_name: str
+    location: Location | None
+    """The user's line, if one is on the stack."""
+
+
+class WorkQueued(NamedTuple):
+    """Work was put on a stream. What a flow records is reported when it is replayed."""
+
+    id: int
+    """Unique in the process."""
+    kind: str
+    """One of "launch", "fill", "copy", "upload", "download", "replay" and "fence", which only waits."""
+    name: str
+    """A launch has the name of its kernel, and other work that of its kind."""
+    device: str
+    context: int
+    """A number that no other context of the process has had."""
+    stream: int
+    time: float
+    origin: Origin
+    waits_for: tuple[int, ...] = ()
+    """The work of other streams that automatic ordering made this wait for."""
+    part_of: int | None = None
+    """The replay that this is a step of. Steps are reported before their replay, unless there are very many."""
+    grid: tuple[int, ...] | None = None
+    """That of a launch."""
+    nbytes: int | None = None
+    """The size of a contiguous copy, upload or download."""
+    runs: int | None = None
+    """How many times a replay runs its flow."""
+
+
+class WorkDone(NamedTuple):
+    """Work was found to have finished. This comes after the same report of all that it waited for."""
+
+    work: WorkQueued
+    start: float
+    end: float
+    timed: bool
+    """Whether these are the device's times. If not, they are those of the call that gave it to the driver."""
+
+
+class Compiled(NamedTuple):
+    """Code was generated for a kernel, or found in the disk cache."""
+
+    name: str
+    backend: str
+    cached: bool
+    start: float
+    end: float
+    origin: Origin
+
+
+class HostWaited(NamedTuple):
+    """A thread waited for a device. Polls and `await` hold up no thread, so they are not reported."""
+
+    reason: str
+    """One of "synchronize", "download", "upload", "memory", "queue depth", "other device" and "close"."""
+    device: str
+    context: int
+    start: float
+    end: float
+    origin: Origin
+
+
+class MemoryChanged(NamedTuple):
+    """The numbers of `context.memory()` changed. A free is noticed at the context's next allocation, work or wait."""
+
+    device: str
+    context: int
+    in_use: int
+    cached: int
+    time: float
+
+
+Report: TypeAlias = WorkQueued | WorkDone | Compiled | HostWaited | MemoryChanged
+
+
+class Reporter(Protocol):
+    """The core, as an observer knows it."""
+
+    def refresh(self) -> None: ...
+
+    def catch_up(self, wait: bool) -> None: ...
+
+
+class Observer(ABC):
+    """Is told what the whole process does, once the hook `anabranch_observers` has returned it.
+
+    While no observer is active, nothing is measured and work costs what it always does.
+    """
+
+    active: bool = True
+    """Whether it gets reports. A subclass may begin with False; from then on, use `start` and `stop`."""
+    timing: bool = False
+    """Whether it wants the device's times, which cost two marks for each piece of work. Set it before `start`."""
+
+    _reporter: Reporter | None = None
+
+    @abstractmethod
+    def observe(self, report: Report) -> None:
+        """Take one report. They come in order and one at a time, on any thread, outside every context's lock.
+
+        It may use the library, which is then not reported, but must not wait for another thread that does. If it
+        raises, that is logged and the observer is stopped.
+        """
+
+    def start(self) -> None:
+        """Get reports from now on."""
+        self.active = True
+        if self._reporter is not None:
+            self._reporter.refresh()
+
+    def stop(self) -> None:
+        """Get no more reports, not even of the end of work that is still running."""
+        self.active = False
+        if self._reporter is not None:
+            self._reporter.refresh()
+
+    def catch_up(self, *, wait: bool = True) -> None:
+        """Get every report that is due, after waiting for all reported work if `wait`. It raises no fault."""
+        if self._reporter is not None:
+            self._reporter.catch_up(wait)

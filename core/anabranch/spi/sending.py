@@ -1,0 +1,18 @@
+"""How an object of your own takes part in `ab.send` and `scope.keep`."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, Self, runtime_checkable
+
+__all__ = ["Sendable"]
+
+
+@runtime_checkable
+class Sendable(Protocol):
+    """Holds arrays, and knows how to move them to another scope."""
+
+    def __anabranch_send__(self, scope: Any) -> Self | None:
+        """Pass each array through `ab.send(array, scope)`, and return an object that holds the results.
+
+        `scope` is a scope, or None for no scope. Returning None means that the object changed in place.
+        """
