@@ -79,6 +79,10 @@ class CDialect(ABC):
     def heading(self) -> Sequence[str]:
         """The lines that declare the kernel's function, up to its opening brace."""
 
+    def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
+        """A pass of the dialect's own, after all others. It gets every loop that will be printed."""
+        return kernel
+
     def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
         """The whole text, given the body's lines and the memories other than buffers that it uses."""
         heading = self.heading()

@@ -23,7 +23,7 @@ def legalise(dialect: CDialect) -> ir.Kernel:
     kernel = guard_grid(_Completion(dialect).run(), dialect.loops_over_items)
     kernel = _Defining(narrow_integers(simplify(kernel))).run()
     remove_dead_code(kernel.body)
-    return kernel
+    return dialect.adapt(kernel)
 
 
 def use_counts(region: ir.Region) -> Counter[ir.Value]:
