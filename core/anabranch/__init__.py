@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from anabranch import modules as _modules  # noqa: F401  (It teaches pickle about kernels.)
 from anabranch.dtypes import bool_, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
 from anabranch.errors import (
     BackendUnavailableError,
@@ -19,7 +20,7 @@ from anabranch.errors import (
     ScopeError,
     UnsupportedError,
 )
-from anabranch.kernels import Kernel, kernel, kernel_from_source
+from anabranch.kernels import Kernel, Native, kernel, kernel_from_source
 from anabranch.language import (
     Const,
     In,
@@ -70,20 +71,27 @@ from anabranch.runtime.streams import Stream, current_stream
 from anabranch.version import __version__
 
 _LAZY_MODULES = ("algorithms", "random")
+_LAZY_NAMES = {"Module": "registry", "load_module": "loading", "system_library": "system"}
 
 if _typing.TYPE_CHECKING:
     from anabranch import algorithms, random
+    from anabranch.modules.loading import load_module
+    from anabranch.modules.registry import Module
+    from anabranch.modules.system import system_library
 else:
 
     def __getattr__(name: str) -> object:
         """Import the modules that few programs need when they are first named."""
-        if name not in _LAZY_MODULES:
+        if name in _LAZY_MODULES:
+            __import__(f"{__name__}.{name}")
+        elif name in _LAZY_NAMES:
+            globals()[name] = getattr(__import__(f"{__name__}.modules.{_LAZY_NAMES[name]}", fromlist=[name]), name)
+        else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        __import__(f"{__name__}.{name}")
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY_MODULES})
+        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})
 
 
 __all__ = [
@@ -103,7 +111,9 @@ __all__ = [
     "Kernel",
     "KernelError",
     "LaunchError",
+    "Module",
     "ModuleError",
+    "Native",
     "NestedFlowError",
     "OutOfMemoryError",
     "OutsideFlowError",
@@ -154,6 +164,7 @@ __all__ = [
     "int64",
     "kernel",
     "kernel_from_source",
+    "load_module",
     "local_index",
     "ones",
     "ones_like",
@@ -167,6 +178,7 @@ __all__ = [
     "shared",
     "stream_policy",
     "synchronize",
+    "system_library",
     "uint8",
     "uint16",
     "uint32",

@@ -8,6 +8,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import copy
 import dis
 import itertools
@@ -32,10 +33,17 @@ def find(function: FunctionType, lines: Lines) -> FunctionNode | None:
     code = function.__code__
     if code.co_firstlineno > len(lines):
         return None
-    with _SILENCING, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python has already shown the warnings about this text
-        nodes = (_mangled(node, code) for node in _nodes(code, lines))
+    with silenced():
+        nodes = (mangled(node, code.co_qualname) for node in _nodes(code, lines))
         return next((node for node in nodes if _compiles_to(node, function)), None)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For parsing text again: Python has already shown the warnings about it."""
+    with _SILENCING, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def _nodes(code: CodeType, lines: Lines) -> Iterator[FunctionNode]:
@@ -75,9 +83,9 @@ def _parse(text: str) -> list[ast.stmt]:
         return []
 
 
-def _mangled(node: FunctionNode, code: CodeType) -> FunctionNode:
+def mangled(node: FunctionNode, qualname: str) -> FunctionNode:
     """The node with each `__name` spelled `_Class__name`, as Python does anywhere inside a class."""
-    path = code.co_qualname.split(".")
+    path = qualname.split(".")
     classes = [outer for outer, inner in itertools.pairwise(path) if "<locals>" not in (outer, inner)]
     if not classes or not classes[-1].strip("_"):
         return node

@@ -14,6 +14,7 @@ from anabranch.compiler.arrays import as_number
 from anabranch.compiler.context import Context
 from anabranch.compiler.promotion import Kind, coerce, join, kind_of
 from anabranch.compiler.signature import constant_key
+from anabranch.compiler.stand_ins import common_tuple_class
 from anabranch.compiler.things import (
     NUMBER_CLASSES,
     Origin,
@@ -46,7 +47,7 @@ def common(cx: Context, a: Thing, b: Thing) -> Layout:
         return None
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         cx.step()
-        form = tuple_class(a) if tuple_class(a) is tuple_class(b) else tuple
+        form = common_tuple_class(tuple_class(a), tuple_class(b))
         return Group(form, tuple([common(cx, x, y) for x, y in zip(a, b, strict=True)]))
     if isinstance(a, View) and isinstance(b, View) and _array_type(a) == _array_type(b):
         origins = tuple(sorted({*a.origins, *b.origins}, key=lambda origin: origin.number))

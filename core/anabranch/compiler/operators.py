@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from anabranch import ir
-from anabranch.compiler import arithmetic, comparison, promotion, tuples
+from anabranch.compiler import arithmetic, comparison, promotion, stand_ins, tuples
 from anabranch.compiler.arrays import as_number
 from anabranch.compiler.context import Context
 from anabranch.compiler.things import FALSE, NUMBER_CLASSES, TRUE, Scalar, Thing, View, describe
@@ -70,7 +70,7 @@ def _equal(cx: Context, a: Thing, b: Thing) -> ir.Value:
         cx.step()
         return _combine(cx.and_, [compare(cx, "==", x, y) for x, y in zip(a, b, strict=True)], empty=True)
     if isinstance(a, _COMPARABLE) and isinstance(b, _COMPARABLE):
-        return _known(a == b)
+        return _known(a == b or stand_ins.alike(a, b))
     if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE):
         other = b if isinstance(a, _COMPARABLE) else a
         if type(other) in NUMBER_CLASSES or isinstance(other, tuple):
@@ -80,7 +80,7 @@ def _equal(cx: Context, a: Thing, b: Thing) -> ir.Value:
 
 def _identical(cx: Context, a: Thing, b: Thing) -> ir.Value:
     if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE) or (isinstance(a, bool) and isinstance(b, bool)):
-        return _known(a is b)
+        return _known(a is b or stand_ins.alike(a, b))
     raise cx.error(
         code="bad-operand",
         message="`is` compares only compile-time objects, such as None, dtypes and functions",

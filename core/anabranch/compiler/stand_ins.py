@@ -7,21 +7,27 @@ from __future__ import annotations
 
 import enum
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from anabranch.errors import CompileError
 
 _MARK = "<stands for>"
 
 
-def mark(stand_in: object, name: str) -> None:
-    setattr(stand_in, _MARK, name)
+class _Mark(NamedTuple):
+    name: str
+    family: object
+    """Shared by the stand-ins that were loaded together. Those are alike only if they are one object."""
+
+
+def mark(stand_in: object, name: str, family: object) -> None:
+    setattr(stand_in, _MARK, _Mark(name, family))
 
 
 def name_of(value: object) -> str:
     """`module:qualified.name`, or nothing for an object that a kernel cannot compare."""
     if (marked := _marked(value)) is not None:
-        return marked
+        return marked.name
     if isinstance(value, enum.Enum):
         return f"{name_of(type(value))}.{value.name}"
     if isinstance(value, FunctionType | type):
@@ -30,8 +36,9 @@ def name_of(value: object) -> str:
 
 
 def alike(a: object, b: object) -> bool:
-    """Whether one of the two is a stand-in for the other."""
-    if (_marked(a) is None) == (_marked(b) is None) or not name_of(a) or name_of(a) != name_of(b):
+    """Whether one of the two stands for the other, or both for the same."""
+    first, second = (marked and marked.family for marked in map(_marked, (a, b)))
+    if first is second or not name_of(a) or name_of(a) != name_of(b):
         return False
     if isinstance(a, FunctionType) and "<" in name_of(a):
         raise CompileError(
@@ -51,6 +58,6 @@ def common_tuple_class(a: Any, b: Any) -> type:
     return stand_ins[0] if same and stand_ins else tuple  # type: ignore[no-any-return]
 
 
-def _marked(value: object) -> str | None:
-    found: str | None = getattr(value, "__dict__", {}).get(_MARK)
+def _marked(value: object) -> _Mark | None:
+    found: _Mark | None = getattr(value, "__dict__", {}).get(_MARK)
     return found

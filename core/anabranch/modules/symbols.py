@@ -1,0 +1,71 @@
+"""All that a module file may name outside itself: the functions and types that are part of the kernel language."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+import re
+
+import numpy as np
+
+from anabranch import language, random
+from anabranch.compiler import functions, intrinsics, maths
+
+_LANGUAGE = (
+    *functions.FUNCTIONS,
+    *functions.ABOUT_DTYPES,
+    *intrinsics.FUNCTIONS,
+    *intrinsics.SPACES,
+    *maths.FUNCTIONS,
+    *(getattr(random, name) for name in random.__all__),
+    *(value for value in vars(np).values() if isinstance(value, type) and issubclass(value, np.generic)),
+    *(breakpoint, print, range),
+)
+_HOMES = {
+    "builtins": builtins,
+    "math": math,
+    "operator": operator,
+    "numpy": np,
+    "anabranch": language,
+    "anabranch.random": random,
+}
+_IDS = frozenset(map(id, _LANGUAGE))
+
+BY_NAME: dict[str, object] = {
+    f"{home}.{name}": value
+    for home, module in _HOMES.items()
+    for name, value in vars(module).items()
+    if id(value) in _IDS and not name.startswith("_")
+}
+# Of an object's several names, its own comes last and so is kept: `int64`, and not `intp`.
+_NAMES = {
+    id(value): name
+    for name, value in sorted(
+        BY_NAME.items(), key=lambda entry: entry[0].rpartition(".")[2] == getattr(entry[1], "__name__", None)
+    )
+}
+
+_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
+OPERATOR_METHODS = tuple(
+    f"__{name}__"
+    for name in (
+        *(prefix + name for name in _BINARY for prefix in ("", "r")),
+        *("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "invert", "getitem"),
+    )
+)
+"""What a kernel calls for an operator on a `NamedTuple`."""
+
+TUPLE_MEMBERS = frozenset({"_asdict", "_field_defaults", "_fields", "_make", "_replace"})
+"""What every `NamedTuple` class has by itself."""
+
+NUMERIC_DTYPE = re.compile(r"[<>|][biufc][0-9]{1,2}")
+
+
+def name_of(value: object) -> str | None:
+    return _NAMES.get(id(value))
+
+
+def is_special(name: str) -> bool:
+    """Whether a name is like `__globals__` or `_value_`. Through those a file could reach beyond the list above."""
+    return len(name) > 2 and name[0] == name[-1] == "_" and name not in OPERATOR_METHODS

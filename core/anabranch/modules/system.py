@@ -1,0 +1,76 @@
+"""`ab.system_library`: the process's own module, which also finds the algorithms and what plugins offer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from anabranch.modules.registry import Function, Module
+from anabranch.runtime import plugins
+from anabranch.spi import FunctionSource
+
+
+class _Algorithms(FunctionSource):
+    def get_function(self, name: str) -> Function | None:
+        from anabranch import algorithms
+
+        return getattr(algorithms, name) if name in algorithms.__all__ else None
+
+    def names(self) -> Iterable[str]:
+        from anabranch import algorithms
+
+        return algorithms.__all__
+
+
+class _Offered(FunctionSource):
+    """A plugin's source. Where it fails, the names of other plugins are still found."""
+
+    def __init__(self, plugin: str, source: FunctionSource, failures: dict[str, str]) -> None:
+        self._plugin = plugin
+        self._source = source
+        self._failures = failures
+
+    def get_function(self, name: str) -> Function | None:
+        try:
+            return self._source.get_function(name)
+        except Exception as error:
+            self._note(error)
+            return None
+
+    def names(self) -> Iterable[str]:
+        try:
+            yield from self._source.names()
+        except Exception as error:
+            self._note(error)
+
+    def _note(self, error: Exception) -> None:
+        self._failures[self._plugin] = f"the plugin is broken: {type(error).__name__}: {error}"
+
+
+class SystemLibrary(Module):
+    def __init__(self) -> None:
+        super().__init__("system")
+        self._failures: dict[str, str] = {}
+
+    def __reduce__(self) -> str:
+        """Each process has its own."""
+        return "system_library"
+
+    @cached_property
+    def _offered(self) -> Sequence[FunctionSource]:
+        found: list[FunctionSource] = [_Algorithms()]
+        offers = plugins.contributions("anabranch_function_sources", FunctionSource)  # type: ignore[type-abstract]
+        for plugin, sources, problem in offers:
+            found += [_Offered(plugin, source, self._failures) for source in sources]
+            if problem:
+                self._failures[plugin] = problem
+        return found
+
+    def _sources(self) -> Sequence[FunctionSource]:
+        return self._offered
+
+    def _problems(self) -> str | None:
+        return "; ".join(f"{plugin}: {problem}" for plugin, problem in self._failures.copy().items()) or None
+
+
+system_library: Module = SystemLibrary()

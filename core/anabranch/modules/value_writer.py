@@ -1,0 +1,224 @@
+"""Turns what kernels refer to into plain data: numbers, tables, tuples, helpers, and the parts of objects in use.
+
+A module, class or instance is stored with only the attributes that the source may take of it. Where the source spells
+the way, as in `config.gain`, that is exact. An object that is passed around gets every attribute that is taken of
+some unknown object.
+"""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import enum
+import functools
+import inspect
+import math
+import struct
+from collections.abc import Callable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anabranch.compiler import MISSING, limits, refusals, stand_ins, texts
+from anabranch.compiler.definition import definition_of
+from anabranch.errors import CompileError, ModuleError
+from anabranch.modules import stored_functions, symbols
+from anabranch.modules.mentions import mentions_of
+
+Record: TypeAlias = dict[str, Any]
+
+_CACHED_FUNCTION = type(functools.cache(len))
+_DEEPEST_GUESS = 12
+"""Properties may make new objects for ever, as `path.parent` does."""
+_MOST_GUESSES = 100_000
+
+
+class ValueWriter:
+    def __init__(self) -> None:
+        self.objects: list[Record] = []
+        self.blobs: dict[bytes, int] = {}
+        self.obstacles: dict[int, str] = {}
+        """By id, why a function or an array is stored only as a name."""
+        self._known: dict[int, tuple[object, int]] = {}
+        self._attributes: dict[tuple[int, str], object] = {}
+        self._loose: dict[str, None] = {}
+        self._passed: dict[int, tuple[object, int]] = {}
+        self._guesses = 0
+        self._pending: collections.deque[Callable[[], object]] = collections.deque()
+
+    def value(self, value: object, depth: int = 0) -> Any:
+        """The form of a value that a kernel may do anything with. Call `finish` before the objects are used."""
+        form = self._form(value)
+        owner = _unwrapped(value)
+        if "attributes" in self.record_of(owner) and id(owner) not in self._passed and depth < _DEEPEST_GUESS:
+            self._passed[id(owner)] = (owner, depth)
+            self._pending += [functools.partial(self._guess, owner, name, depth) for name in self._loose]
+        return form
+
+    def blob(self, content: bytes) -> int:
+        return self.blobs.setdefault(content, len(self.blobs))
+
+    def finish(self) -> None:
+        while self._pending:
+            self._pending.popleft()()
+
+    def record_of(self, value: object) -> Record:
+        """What was stored for a value. It is empty for one that is written in place, such as a number."""
+        known = self._known.get(id(_unwrapped(value)))
+        return {} if known is None else self.objects[known[1]]
+
+    def follow(self, function: FunctionType, path: tuple[str, ...]) -> tuple[object, tuple[str, ...]]:
+        """Store the way along a path. Gives where it ends, or the tuple or array that it meets, and what is left."""
+        value = _outer_value(function, path[0])
+        if value is MISSING:
+            return vars(builtins).get(path[0], MISSING), path[1:]
+        self.record_of(function)["names"][path[0]] = self._form(value)
+        for at, name in enumerate(path[1:], 1):
+            if value is MISSING or "attributes" not in self.record_of(value):
+                return value, path[at:]
+            value = self._attribute(_unwrapped(value), name)
+        return value, ()
+
+    def _form(self, value: Any) -> Any:
+        value = _unwrapped(value)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str) and not isinstance(value, enum.Enum):
+            return str.__str__(value)
+        if not isinstance(value, np.generic):
+            if isinstance(value, float):
+                return float(value) if math.isfinite(value) else {"float": struct.pack(">d", value).hex()}
+            if isinstance(value, int):
+                return int(value) if value.bit_length() < 54 else {"int": hex(value)}
+        if name := symbols.name_of(value):
+            return {"symbol": name}
+        if id(value) not in self._known:
+            record = self._composite(value) or self._named(value)
+            self._known[id(value)] = (value, len(self.objects))  # The value is kept, so that its id stays its own.
+            self.objects.append(record)
+        return {"object": self._known[id(value)][1]}
+
+    def _composite(self, value: Any) -> Record | None:
+        """The record of a value that is no more than its parts."""
+        if value is Ellipsis:
+            return {"kind": "ellipsis"}
+        if isinstance(value, tuple) and not hasattr(value, "n_fields"):  # `sys.float_info` counts as an object.
+            kind = self.value(type(value)) if hasattr(value, "_fields") else None
+            return {"kind": "tuple", "type": kind, "items": [self.value(item) for item in tuple.__iter__(value)]}
+        if isinstance(value, slice | range):
+            parts = [self.value(part) for part in (value.start, value.stop, value.step)]
+            return {"kind": type(value).__name__, "items": parts}
+        if isinstance(value, np.dtype) and symbols.NUMERIC_DTYPE.fullmatch(value.str):
+            return {"kind": "dtype", "dtype": value.str}
+        if isinstance(value, np.generic | np.ndarray) and symbols.NUMERIC_DTYPE.fullmatch(value.dtype.str):
+            if isinstance(value, np.generic):
+                return {"kind": "scalar", "dtype": value.dtype.str, "bytes": value.tobytes().hex()}
+            if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+                self.obstacles[id(value)] = "is a masked array, and a table has no mask"
+            elif value.nbytes > limits.TABLE_BYTES:
+                self.obstacles[id(value)] = f"has {value.nbytes} bytes, and a constant table may have 64 KiB"
+            else:
+                data = self.blob(value.tobytes())
+                return {"kind": "table", "dtype": value.dtype.str, "shape": list(value.shape), "blob": data}
+        if isinstance(value, functools.partial):
+            items = [self.value(item) for item in (value.func, *value.args)]
+            return {"kind": "partial", "items": items, "keywords": self._values(value.keywords)}
+        if isinstance(value, MethodType):
+            return {"kind": "method", "items": [self.value(value.__func__), self.value(value.__self__)]}
+        if isinstance(value, property):
+            return {"kind": "property", "items": [self.value(value.fget)]}
+        return None
+
+    def _named(self, value: Any) -> Record:
+        """The record of something with an identity. What it refers to is added later, and may refer back to it."""
+        record: Record = {"kind": "object", "name": type(value).__name__, "identity": stand_ins.name_of(value)}
+        if isinstance(value, FunctionType) and self._has_source(value):
+            record |= {"kind": "function", "name": value.__name__, "names": {}, **stored_functions.describe(value)}
+            self._pending.append(lambda: self._link_function(value, record))
+        elif isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
+            record |= {"kind": "namedtuple", "name": value.__name__, "fields": list(value._fields)}
+            self._pending.append(lambda: self._link_tuple_class(value, record))
+        elif isinstance(value, type | ModuleType):
+            record |= {"kind": "class" if isinstance(value, type) else "module", "name": value.__name__}
+        elif isinstance(value, enum.Enum):
+            text = str.__str__(value) if isinstance(value, str) else None
+            record |= {"kind": "enum", "member": str(value.name), "truth": bool(value), "text": text}
+        elif callable(value):
+            name = getattr(value, "__name__", None)
+            record |= {"kind": "callable", "name": name if isinstance(name, str) else record["name"]}
+        record["attributes"] = {}
+        return record
+
+    def _has_source(self, function: FunctionType) -> bool:
+        if refusals.is_host_only(function):
+            return False
+        try:
+            special = mentions_of(definition_of(function)).special
+        except CompileError as error:
+            self.obstacles[id(function)] = f"cannot be read: {error.message}"
+            return False
+        if special:
+            self.obstacles[id(function)] = f"uses the special name `{special}`"
+        return not special
+
+    def _link_function(self, function: FunctionType, record: Record) -> None:
+        record["defaults"] = [self.value(value) for value in function.__defaults__ or ()]
+        record["keyword_defaults"] = self._values(function.__kwdefaults__ or {})
+        outer, loose = mentions_of(definition_of(function))
+        for path in dict.fromkeys(mention.path for mention in outer):
+            end, rest = self.follow(function, path)
+            loose += rest
+            if self.record_of(end):
+                self.value(end)
+        for name in loose:
+            if name not in self._loose:
+                self._loose[name] = None
+                self._pending += [functools.partial(self._guess, owner, name, n) for owner, n in self._passed.values()]
+
+    def _link_tuple_class(self, kind: Any, record: Record) -> None:
+        is_plain = "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base)))
+        record["defaults"] = [self.value(value) for value in kind.__new__.__defaults__ or ()] if is_plain else None
+        for name in symbols.OPERATOR_METHODS:
+            if isinstance(inspect.getattr_static(kind, name, None), FunctionType):
+                self._attribute(kind, name)
+
+    def _guess(self, owner: object, name: str, depth: int) -> None:
+        value = self._attribute(owner, name)
+        if self.record_of(value):
+            self._guesses += 1
+            if self._guesses > _MOST_GUESSES:
+                message = f"the kernels reach more than {_MOST_GUESSES} objects, through attributes such as `.{name}`"
+                raise ModuleError(message, code="cannot-export", hint="copy the values that they need into globals")
+            self.value(value, depth + 1)
+
+    def _attribute(self, owner: Any, name: str) -> object:
+        if (id(owner), name) not in self._attributes:
+            try:
+                value = getattr(owner, name)
+            except Exception:  # A property may raise anything. If a kernel needs it, the compiler reports it missing.
+                value = MISSING
+            self._attributes[id(owner), name] = value
+            record = self.record_of(owner)
+            built_in = record["kind"] == "namedtuple" and name in (*record["fields"], *symbols.TUPLE_MEMBERS)
+            if value is not MISSING and not built_in:
+                record["attributes"][name] = self._form(value)
+        return self._attributes[id(owner), name]
+
+    def _values(self, named: dict[str, object]) -> dict[str, Any]:
+        return {name: self.value(value) for name, value in named.items()}
+
+
+def _outer_value(function: FunctionType, name: str) -> object:
+    names = texts.closure_of(function) if name in function.__code__.co_freevars else function.__globals__
+    return names.get(name, MISSING)
+
+
+def _unwrapped(value: Any) -> Any:
+    """The function that the compiler takes in place of a cached one, or of one that Numba compiled."""
+    while isinstance(value, _CACHED_FUNCTION | staticmethod):
+        value = value.__wrapped__
+    if callable(value) and not isinstance(value, FunctionType | type):
+        plain = getattr(value, "py_func", None)
+        return plain if isinstance(plain, FunctionType) else value
+    return value
