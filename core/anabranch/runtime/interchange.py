@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import Error, UnsupportedError
-from anabranch.runtime import ambient, capsules, devices, layouts, transfers
+from anabranch.errors import Error, UnsupportedError, user_site
+from anabranch.runtime import ambient, capsules, cuda_arrays, devices, layouts, transfers
 from anabranch.runtime.capsules import Described
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import DeviceLike
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.layouts import Layout
+from anabranch.runtime.operations import SIGNAL
 from anabranch.runtime.records import DLPACK_HOST, is_host_addressed
 from anabranch.runtime.storage import Lease, Storage
-from anabranch.runtime.submission import current_lane
+from anabranch.runtime.submission import current_lane, enqueue
 from anabranch.runtime.transfers import Host
 from anabranch.runtime.views import View, require_dtype
-from anabranch.spi import AddressedDriver, ExternalStreamDriver
+from anabranch.spi import AddressedDriver, ExternalStreamDriver, MarkOptions
 
 V = TypeVar("V", bound=View)
 
@@ -108,6 +110,16 @@ def _own_stream(engine: Engine) -> int | None:
     )
 
 
+def is_offered(obj: Any) -> bool:
+    """Whether an object offers its memory through DLPack or CUDA's array interface."""
+    return hasattr(type(obj), "__dlpack__") or hasattr(obj, "__dlpack_device__") or _has_only_cuda_interface(obj)
+
+
+def _has_only_cuda_interface(obj: Any) -> bool:
+    name = "__cuda_array_interface__"
+    return not hasattr(obj, "__dlpack__") and (hasattr(type(obj), name) or hasattr(obj, name))
+
+
 def _device_of(obj: Any) -> tuple[int, int]:
     if not (hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__")):
         hint = "use ab.asarray to copy other data"
@@ -132,9 +144,11 @@ def _take(obj: Any, stream: int | None = None) -> Described:
 
 
 def host_array(obj: Any) -> Host | None:
-    """A NumPy array over the memory of a DLPack producer, or None if that is on a device."""
+    """A NumPy array over the memory that an object offers, or None if that is on a device."""
     if isinstance(obj, np.ndarray):
         return obj
+    if _has_only_cuda_interface(obj):
+        return None
     return np.asarray(_take(obj)) if _device_of(obj)[0] in _HOST_MEMORY else None
 
 
@@ -148,16 +162,65 @@ def borrow(context: Context, host: Host, kind: type[V] = View) -> V | None:  # t
 def import_from_device(obj: Any, device: DeviceLike, kind: type[V]) -> V:
     """A view of a producer's device memory, after its pending work."""
     ambient.refuse_in_flow("importing another library's array")
-    context = _context_for(_device_of(obj), device)
-    engine = context._engine
-    engine.check_open()
-    memory = _take(obj, _own_stream(engine))
-    view = _wrap(context, memory.__array_interface__, memory, kind)
-    if view is None:
-        raise UnsupportedError.also(BufferError)("this memory is not aligned to its elements", code="cannot-share")
-    # The producer has made only the current stream wait. This passes that on to whichever stream uses the array.
-    transfers.fence(engine, view)
+    if _has_only_cuda_interface(obj):
+        view = _import_cuda_interface(obj, device, kind)
+    else:
+        context = _context_for(_device_of(obj), device)
+        context._engine.check_open()
+        memory = _take(obj, _own_stream(context._engine))
+        view = _aligned(_wrap(context, memory.__array_interface__, memory, kind))
+    # Only the current stream waits for the producer. This passes that on to whichever stream uses the array.
+    transfers.fence(view._lease().engine, view)
     return view
+
+
+def _aligned(view: V | None) -> V:
+    if view is None:
+        message = "this memory is not aligned to its elements, or not in this machine's byte order"
+        raise UnsupportedError.also(BufferError)(message, code="cannot-share")
+    return view
+
+
+def _import_cuda_interface(obj: Any, device: DeviceLike, kind: type[V]) -> V:
+    """The interface does not say which GPU the memory is on, but only the right one's driver will borrow it."""
+    interface, stream = cuda_arrays.read(obj)
+    refusal: Error = UnsupportedError.also(BufferError)(
+        f"this {type(obj).__name__} is in CUDA memory, which {resolve(device).device} cannot use",
+        code="cannot-share",
+        hint="move it to the host first",
+    )
+    for context in _cuda_contexts(device):
+        try:
+            view = _aligned(_wrap(context, interface, obj, kind))
+        except BufferError as error:
+            refusal = error if isinstance(error, Error) else refusal
+            continue
+        if stream is not None:
+            _follow(context._engine, stream)
+        return view
+    raise refusal
+
+
+def _cuda_contexts(device: DeviceLike) -> Iterator[Context]:
+    """The one that is named or current and then, unless one is named, those of the other GPUs."""
+    first = resolve(device)
+    if dlpack_device(first)[0] == DLPACK_CUDA:
+        yield first
+    for other in devices.devices() if device is None else ():
+        is_candidate = other is not first.device and "dlpack" in other.capabilities and other._priority >= 0
+        if is_candidate and dlpack_device(other.context)[0] == DLPACK_CUDA:
+            yield other.context
+
+
+def _follow(engine: Engine, stream: int) -> None:
+    """Make the current stream wait for the work now on another library's."""
+    assert isinstance(engine.driver, ExternalStreamDriver)
+    producer = engine.driver.external_queue(stream)
+    try:
+        mark = producer.mark(MarkOptions())
+    finally:
+        producer.close()
+    enqueue(engine, SIGNAL, (), (), user_site(), lambda batch: batch.timeline.queue.wait(mark), current_lane(engine))
 
 
 def _context_for(where: tuple[int, int], device: DeviceLike) -> Context:

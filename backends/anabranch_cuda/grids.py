@@ -1,0 +1,109 @@
+"""Cuts a grid of items into blocks, and into as many launches as CUDA's limits require."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+import anabranch as ab
+from anabranch.spi import ir
+
+Shape: TypeAlias = tuple[int, ...]
+Piece: TypeAlias = tuple[Shape, Shape]
+"""One launch: where its first block lies on x, y and z; and its three counts of blocks, then of threads."""
+
+BLOCK_SIZE = 256
+"""The most threads in a block that the driver chooses."""
+_SMALLER_BLOCKS = (128, 64, 32)
+_ROW = 64
+"""A block covers several rows where it can, since neighbouring rows tend to read the same memory."""
+_MOST_BLOCKS = ((1 << 31) - 1, 65535, 65535)
+_MOST_THREADS = (1024, 1024, 64)
+_REMEMBERED = 256
+
+
+class Pieces(dict[Shape, Iterable[Piece]]):
+    """For a grid, the launches of a generated kernel that cover it."""
+
+    def __init__(self, abi: ir.Abi, processors: int, items_per_thread: int = 1) -> None:
+        self._abi = abi
+        self._fewest_blocks = 2 * processors
+        self._items_per_thread = items_per_thread
+        self._largest = BLOCK_SIZE
+
+    def __missing__(self, grid: Shape) -> Iterable[Piece]:
+        extents = _xyz(grid)
+        covered, threads = self._block(extents)
+        blocks = tuple(-(-extent // size) for extent, size in zip(extents, covered, strict=True))
+        if any(count > most for count, most in zip(blocks, _MOST_BLOCKS, strict=True)):
+            return self._split(blocks, threads)
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        self[grid] = whole = (((0, 0, 0), (*blocks, *threads)),)
+        return whole
+
+    def _block(self, extents: Shape) -> tuple[Shape, Shape]:
+        """The items that a block covers on each axis, and its threads."""
+        if self._abi.group is not None:
+            return _xyz(self._abi.group), (math.prod(self._abi.group), 1, 1)
+        items = self._items_per_thread
+        if items > 1 and self._abi.ndim == 1:
+            return (BLOCK_SIZE * items, 1, 1), (BLOCK_SIZE, 1, 1)
+        x, y, z = self._chosen((extents[0], -(-extents[1] // items), extents[2]))
+        return (x, y * items, z), (x, y, z)
+
+    def _chosen(self, extents: Shape) -> Shape:
+        """The largest block that leaves work for every processor, with no axis longer than the grid's."""
+        sizes = [min(size, self._largest) for size in (BLOCK_SIZE, *_SMALLER_BLOCKS)]
+        room = next((size for size in sizes if size * self._fewest_blocks <= math.prod(extents)), sizes[-1])
+        x = min(extents[0], room, max(_ROW, _power_of_two_within(room // (extents[1] * extents[2]))))
+        y = min(extents[1], room // x)
+        return x, y, min(extents[2], room // (x * y), _MOST_THREADS[2])
+
+    def _split(self, blocks: Shape, threads: Shape) -> Iterator[Piece]:
+        (x, y, z), (most_x, most_y, most_z) = blocks, _MOST_BLOCKS
+        for at_z in range(0, z, most_z):
+            for at_y in range(0, y, most_y):
+                for at_x in range(0, x, most_x):
+                    counts = min(x - at_x, most_x), min(y - at_y, most_y), min(z - at_z, most_z)
+                    yield (at_x, at_y, at_z), (*counts, *threads)
+
+
+class NativePieces(Pieces):
+    """Hand-written code reads CUDA's own coordinates, so a block is its group, and a grid is one launch."""
+
+    def __init__(self, abi: ir.Abi, processors: int, most_threads: int) -> None:
+        super().__init__(abi, processors)
+        self._largest = min(most_threads, BLOCK_SIZE)
+        group = _xyz(abi.group or ())
+        if math.prod(group) > most_threads or group[2] > _MOST_THREADS[2]:
+            raise ab.UnsupportedError(
+                f"the group {abi.group} is too large for the native source of {abi.name!r}",
+                code="cuda-launch-size",
+                note=f"its registers and launch bounds allow {most_threads} items, and CUDA allows 64 on z",
+                hint="use a smaller group, or declare the kernel with __launch_bounds__",
+            )
+
+    def _block(self, extents: Shape) -> tuple[Shape, Shape]:
+        if self._abi.group is not None:
+            return _xyz(self._abi.group), _xyz(self._abi.group)
+        # Whole warps, which such code tends to assume.
+        threads = self._chosen((extents[0] + -extents[0] % 32, *extents[1:]))
+        return threads, threads
+
+    def _split(self, blocks: Shape, threads: Shape) -> Iterator[Piece]:
+        raise ab.UnsupportedError(
+            f"{blocks} blocks on x, y and z are too many for the native source of {self._abi.name!r}",
+            code="cuda-launch-size",
+            note=f"CUDA allows {_MOST_BLOCKS}",
+            hint="put the long axis last, or use larger groups",
+        )
+
+
+def _xyz(shape: Shape) -> Shape:
+    return (*shape[::-1], 1, 1, 1)[:3]
+
+
+def _power_of_two_within(number: int) -> int:
+    return 1 << max(number.bit_length() - 1, 0)

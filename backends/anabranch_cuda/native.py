@@ -1,0 +1,96 @@
+"""Compiles hand-written CUDA C++, and reads its entry point's signature out of the compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+from anabranch.spi import Binary, DeclaredParameter, NativeKernel, Target, ir
+from anabranch_cuda.compiling import build
+from anabranch_cuda.dialect import CudaC
+from anabranch_cuda.images import Image
+
+_TYPES = (*CudaC.types.items(), (ir.Type.I8, "char"))
+_POINTER, _KIND = 100_000_000, 1_000_000
+"""A parameter's code is the first if it is a pointer, plus the second times its place in `_TYPES`, plus its size."""
+_PROBE = "\n".join(
+    [
+        '\n#line 1 "anabranch-signature"',
+        "namespace ab_probe {",
+        "template <typename T> struct kind { static const int value = 0; };",
+        *(
+            f"template <> struct kind<{name}> {{ static const int value = {place}; }};"
+            for place, (_, name) in enumerate(_TYPES, 1)
+        ),
+        "template <> struct kind<long> : kind<long long> {};",
+        "template <> struct kind<unsigned long> : kind<unsigned long long> {};",
+        *(
+            f"template <typename T> struct kind<{cv} T> : kind<T> {{}};"
+            for cv in ("const", "volatile", "const volatile")
+        ),
+        f"template <typename T> struct code {{ static const int value = {_KIND} * kind<T>::value + sizeof(T); }};",
+        f"template <typename T> struct code<T *> {{ static const int value = {_POINTER} + {_KIND}*kind<T>::value; }};",
+        "template <typename T> struct code<T *__restrict__> : code<T *> {};",
+        "template <int... Codes> struct codes {};",
+        "template <typename F> struct signature;",
+        "template <typename... A> struct signature<void(A...)> { typedef codes<code<A>::value...> type; };",
+        "template <typename T> __global__ void named() {}",
+        "}",
+    ]
+)
+"""An instance of `named` has a signature's codes in its linker name, which NVRTC will tell."""
+
+_STDINT = "#pragma once\n" + "".join(
+    f"typedef {name} {type.value}_t;\n" for type, name in CudaC.types.items() if type.is_integer
+)
+_MATH = "#pragma once\n#define INFINITY __int_as_float(0x7f800000)\n#define NAN __int_as_float(0x7fc00000)\n"
+_MATH += "#define M_PI 3.14159265358979323846\n"
+_HEADERS = {b"stdint.h": _STDINT.encode(), b"math.h": _MATH.encode()}
+"""NVRTC has no C library. The maths functions themselves are built in."""
+_MATH_OPTIONS = {"default": (), "strict": ("--fmad=false",), "fast": ("--use_fast_math",)}
+
+
+def compile_native(kernel: NativeKernel, target: Target) -> Binary:
+    probe = f"ab_probe::named<ab_probe::signature<decltype({kernel.entry})>::type>"
+    # NVRTC warns of an option that is given twice, or refuses it.
+    given = {option.lstrip("-").partition("=")[0] for option in kernel.options}
+    defaults = [option for option in _MATH_OPTIONS[kernel.math] if option[2:].partition("=")[0] not in given]
+    options = [*defaults, *kernel.options, *_toolkit_includes(kernel.text)]
+    built = build(kernel.text + _PROBE, target, options, [kernel.entry, probe], _HEADERS)
+    if built.code is None:
+        alone = build(kernel.text, target, options, headers=_HEADERS)
+        if alone.code is None:
+            raise kernel.build_error(alone.log)
+        found = re.findall(r"__global__[^;{]*?(?<!\w)(?!__)(\w+)\s*\(", kernel.text)
+        raise kernel.missing_entry(
+            found, "name one __global__ function, not overloaded, with ab.Native(..., entry=...)"
+        )
+    symbol, codes = built.symbols
+    declared = [_declared(int(code)) for code in re.findall(r"Li(\d+)E", codes)]
+    kernel.check_signature(declared)
+    return Binary(code=Image(built.code, symbol=symbol).pack(), source=kernel.text)
+
+
+def _declared(code: int) -> DeclaredParameter:
+    is_pointer, (place, nbytes) = code >= _POINTER, divmod(code % _POINTER, _KIND)
+    if place:
+        type, name = _TYPES[place - 1]
+        return DeclaredParameter(name + " *" * is_pointer, type, is_pointer)
+    if is_pointer:
+        return DeclaredParameter("a pointer", None, True)
+    # An enum or a small struct may take an integer of its size. A larger one would run on into the next parameter.
+    integer = next((type for type, _ in _TYPES if type.is_integer and type.nbytes == nbytes), None)
+    return DeclaredParameter(f"a type of {nbytes} bytes", integer or ir.Type.I8, False)
+
+
+def _toolkit_includes(text: str) -> list[str]:
+    """The folders of headers such as cuda_fp16.h, if they are installed and may be wanted."""
+    folders = []
+    if re.search(r"#\s*include\s*<", text):
+        with contextlib.suppress(ImportError):
+            from cuda.pathfinder import find_nvidia_header_directory
+
+            for library in ("cudart", "cccl"):
+                with contextlib.suppress(RuntimeError, ValueError):
+                    folders.append(find_nvidia_header_directory(library))
+    return [f"--include-path={folder}" for folder in folders if folder]
