@@ -7,15 +7,27 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import anabranch as ab
-from anabranch.spi import Backend, Binary, DeviceInfo, Driver, Target, ir
+from anabranch.spi import Binary, DeviceInfo, Driver, NativeBackend, NativeKernel, Target, ir
 
 if TYPE_CHECKING:
     from anabranch_opencl.devices import Device
 
 
-class OpenClBackend(Backend):
+class OpenClBackend(NativeBackend):
     name = "opencl"
     spi_version = 1
+    native_prelude = """
+#define KERNEL kernel
+#define DEVICE
+#define GLOBAL global
+#define SHARED local
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define GLOBAL_ID(d) get_global_id(d)
+#define LOCAL_ID(d) get_local_id(d)
+#define LOCAL_SIZE(d) get_local_size(d)
+#define SCRATCH_PARAMETER(type, name) , local type *name
+#define SCRATCH(type, name)
+"""
 
     def devices(self) -> Sequence[DeviceInfo]:
         return [device.info for device in self._found]
@@ -23,13 +35,26 @@ class OpenClBackend(Backend):
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
         from anabranch_opencl.programs import compile_kernel
 
-        # Only a device's own driver can compile for it, and any device of an equal target will do.
-        return compile_kernel(kernel, next(device for device in self._found if device.info.target == target))
+        return compile_kernel(kernel, self._compiler_for(target))
+
+    def native_type(self, type: ir.Type) -> str:
+        from anabranch_opencl.native import type_name
+
+        return type_name(type)
+
+    def compile_native(self, kernel: NativeKernel, target: Target) -> Binary:
+        from anabranch_opencl.native import compile_native
+
+        return compile_native(kernel, self._compiler_for(target))
 
     def open(self, index: int) -> Driver:
         from anabranch_opencl.driver import OpenClDriver
 
         return OpenClDriver(self._found[index])
+
+    def _compiler_for(self, target: Target) -> Device:
+        """Only a device's own driver can compile for it, and any device of an equal target will do."""
+        return next(device for device in self._found if device.info.target == target)
 
     @functools.cached_property
     def _found(self) -> list[Device]:

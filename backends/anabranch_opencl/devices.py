@@ -125,6 +125,7 @@ def _capabilities(handle: cl.Device, extensions: set[str]) -> frozenset[str]:
         "float64": has_int64 and "cl_khr_fp64" in extensions,
         "ieee-specials": handle.single_fp_config & specials == specials,
         "int64": has_int64,
+        "native-source": has_int64,
         "small-ints": True,
         "strict-math": handle.single_fp_config & strict == strict,
         "timing": True,

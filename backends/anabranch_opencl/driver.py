@@ -7,14 +7,14 @@ import threading
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import Binary, Driver, QueueOptions, ir
+from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, codegen, ir
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import translated
-from anabranch_opencl.programs import Allocation, Program
+from anabranch_opencl.programs import Allocation, Program, build
 from anabranch_opencl.queues import OpenClQueue
 
 
-class OpenClDriver(Driver):
+class OpenClDriver(NativeDriver):
     """OpenCL finds memory for a buffer at its first use. This counts and places buffers, to run out in `allocate`."""
 
     def __init__(self, device: Device) -> None:
@@ -41,7 +41,12 @@ class OpenClDriver(Driver):
             buffer.memory.release()
 
     def load(self, binary: Binary, abi: ir.Abi) -> Program:
-        return Program(self._device, binary, abi)
+        return Program(self._device, build(self._device, abi.name, binary.code), codegen.entry_name(abi), abi)
+
+    def load_native(self, binary: Binary, kernel: NativeKernel) -> Program:
+        from anabranch_opencl.native import load_native
+
+        return load_native(self._device, binary, kernel)
 
     def queue(self, options: QueueOptions) -> OpenClQueue:
         return OpenClQueue(self._device)

@@ -39,12 +39,12 @@ def _check_stack(kernel: ir.Kernel) -> None:
         )
 
 
-def build(device: Device, name: str, code: str | bytes, diagnostics: str = "-w") -> cl._Program:
+def build(device: Device, name: str, code: str | bytes, chosen: Sequence[str] = ("-w",)) -> cl._Program:
     """Build source text or a binary.
 
     PyOpenCL's own `Program` would keep a second cache, and warn whenever a driver's log is not empty.
     """
-    options = ["-cl-std=CL1.2", diagnostics]
+    options = [*chosen] if any(each.startswith("-cl-std") for each in chosen) else ["-cl-std=CL1.2", *chosen]
     if device.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     context, program = device.context, None
@@ -75,9 +75,9 @@ class Program:
 
     __slots__ = ("bound", "kernel", "lock", "sizes")
 
-    def __init__(self, device: Device, binary: Binary, abi: ir.Abi) -> None:
+    def __init__(self, device: Device, built: cl._Program, entry: str, abi: ir.Abi) -> None:
         try:
-            self.kernel = cl.Kernel(build(device, abi.name, binary.code), codegen.entry_name(abi))
+            self.kernel = cl.Kernel(built, entry)
             most_items = self.kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
         except cl.Error as error:
             raise _refusal(abi.name, str(error)) from None

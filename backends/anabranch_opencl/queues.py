@@ -10,11 +10,12 @@ from collections.abc import Sequence
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
+from anabranch.spi import NATIVE_CELL_BYTES, Mark, MarkOptions, Queue, TimedMark
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import our_error, translated
 from anabranch_opencl.programs import Allocation, Program
 
+_EMPTY_BLOCK = bytes(NATIVE_CELL_BYTES)
 _SPIN_SECONDS = 50e-6
 _LONGEST_NAP = 1e-3
 _NAP_SHARE = 1 / 32
@@ -96,7 +97,8 @@ class OpenClQueue(Queue):
             with program.lock:
                 if buffers != program.bound:
                     program.bind(buffers)
-                kernel._set_arg_buf(len(buffers), params)  # set_arg takes 70 times as long to recognise bytes
+                # set_arg takes 70 times as long to recognise bytes.
+                kernel._set_arg_buf(len(buffers), params or _EMPTY_BLOCK)
                 cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise our_error(error, "launch the kernel") from None

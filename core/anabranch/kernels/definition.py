@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, overload
 
 import numpy as np
@@ -16,13 +16,17 @@ from anabranch.kernels import grids
 from anabranch.kernels.options import KernelOptions
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from numpy.typing import DTypeLike
 
     from anabranch.compiler import Source
-    from anabranch.kernels.launch import Launch
+    from anabranch.kernels.launch import BaseDispatcher, Launch
+    from anabranch.kernels.native.variants import Native
 
 Extents: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Body: TypeAlias = Callable[..., object]
+NativeSources: TypeAlias = "Mapping[str, str | PathLike[str] | Native]"
 
 _KEPT_GRIDS = 64
 _all_ints = frozenset({int}).issuperset
@@ -36,29 +40,31 @@ class Kernel:
     __iter__ = None  # Otherwise Python would iterate by subscripting, for ever.
 
     def __init__(self, source: Source, options: KernelOptions) -> None:
-        from anabranch.kernels.launch import Dispatcher  # It brings in the compiler, which `import anabranch` must not.
-
         functools.update_wrapper(self, source.function, updated=())
         self._source = source
         self._options = options
-        self._dispatcher = Dispatcher(source, options)
+        self._dispatcher = _dispatcher_for(source, options)
         self._launches: dict[object, Launch] = {}
+        self._covers: dict[object, Launch] = {}
 
     def __getitem__(self, grid: Extents) -> Launch:
         """The launch of exactly this many items, on 1 to 3 axes. Call it with the kernel's arguments."""
         # Only plain ints are looked up, since 4.0 and True would pass for the ints that they equal.
         if type(grid) is not int and not (type(grid) is tuple and _all_ints(map(type, grid))):
-            grid = grids.exact(grid, self._options.group)
-        launch = self._launches.get(grid)
-        if launch is None:
-            if len(self._launches) >= _KEPT_GRIDS:
-                self._launches.clear()
-            launch = self._launches[grid] = self._dispatcher.over(grids.exact(grid, self._options.group))
-        return launch
+            grid = grids.read(grid)
+        return self._launches.get(grid) or _keep(self._launches, grid, self._dispatcher.over(grids.read(grid)))
 
     def cover(self, *grid: Extents) -> Launch:
         """The launch of the fewest whole groups that cover this grid."""
-        return self[grids.covering(grid[0] if len(grid) == 1 else grid, self._options.group)]
+        given: Any = grid[0] if len(grid) == 1 else grid
+        if type(given) is not int and not (type(given) is tuple and _all_ints(map(type, given))):
+            given = grids.read(given)
+        return self._covers.get(given) or _keep(self._covers, given, self._dispatcher.cover(grids.read(given)))
+
+    @property
+    def native_backends(self) -> tuple[str, ...]:
+        """The names of the backends for which it has native source."""
+        return tuple(name for name, _ in self._options.native)
 
     def with_options(self, **options: Any) -> Kernel:
         """A copy with some of the options of `ab.kernel` changed."""
@@ -71,12 +77,32 @@ class Kernel:
             hint=f"write {self.__name__}[n](...), where n is the number of items",
         )
 
-    def __reduce__(self) -> str:
-        """A kernel is pickled by name, as a function is."""
-        return self.__qualname__
+    def __copy__(self) -> Kernel:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Kernel:
+        return self
 
     def __repr__(self) -> str:
         return f"<kernel {self.__qualname__} at {self._source.location}>"
+
+
+def _dispatcher_for(source: Source, options: KernelOptions) -> BaseDispatcher:
+    """These bring in the compiler, which `import anabranch` must not."""
+    if options.tune:
+        from anabranch.kernels.tuning.tuner import Tuner
+
+        return Tuner(source, options)
+    from anabranch.kernels.launch import Dispatcher
+
+    return Dispatcher(source, options)
+
+
+def _keep(launches: dict[object, Launch], grid: object, launch: Launch) -> Launch:
+    if len(launches) >= _KEPT_GRIDS:
+        launches.clear()
+    launches[grid] = launch
+    return launch
 
 
 @overload
@@ -89,6 +115,8 @@ def kernel(
     float_type: DTypeLike = np.float64,
     checked: bool = True,
     flow_only: bool = False,
+    native: NativeSources | None = None,
+    tune: Iterable[Mapping[str, Any]] | None = None,
 ) -> Kernel: ...
 
 
@@ -100,6 +128,8 @@ def kernel(
     float_type: DTypeLike = np.float64,
     checked: bool = True,
     flow_only: bool = False,
+    native: NativeSources | None = None,
+    tune: Iterable[Mapping[str, Any]] | None = None,
 ) -> Callable[[Body], Kernel]: ...
 
 
@@ -112,6 +142,8 @@ def kernel(
     float_type: DTypeLike = np.float64,
     checked: bool = True,
     flow_only: bool = False,
+    native: NativeSources | None = None,
+    tune: Iterable[Mapping[str, Any]] | None = None,
 ) -> Kernel | Callable[[Body], Kernel]:
     """Make a kernel of a function. Use it as `@ab.kernel` or `@ab.kernel(...)`.
 
@@ -121,10 +153,11 @@ def kernel(
         float_type: The type of the floats that no cast, annotation or argument gives a type.
         checked: Whether a bad index, a division by zero and the like raise `KernelError`.
         flow_only: Whether a launch outside a flow is an error.
+        native: Hand-written code, by the name of its backend. The Python body serves the others.
+        tune: Configurations of `group` and `Const` parameters. The first launch times them, and keeps the fastest.
     """
-    options = KernelOptions().changed(
-        {"group": group, "math": math, "float_type": float_type, "checked": checked, "flow_only": flow_only}
-    )
+    plain = {"group": group, "math": math, "float_type": float_type, "checked": checked, "flow_only": flow_only}
+    options = KernelOptions().changed({**plain, "native": native, "tune": tune})
 
     def define(function: Body) -> Kernel:
         from anabranch import compiler

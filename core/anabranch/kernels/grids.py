@@ -23,23 +23,35 @@ def extents_of(spelling: Any) -> Grid:
     return tuple(map(operator.index, parts))
 
 
-def exact(spelling: object, group: Grid | None) -> Grid:
-    grid = _read(spelling, group)
-    if group and 0 not in grid and any(map(operator.mod, grid, group)):
+def read_group(spelling: object) -> Grid | None:
+    """Raises `TypeError` or `ValueError` if it is not a group."""
+    if spelling is None:
+        return None
+    group = extents_of(spelling)
+    if not 1 <= len(group) <= 3 or min(group) < 1:
+        raise ValueError(spelling)
+    return group
+
+
+def is_whole(grid: Grid, group: Grid | None) -> bool:
+    return not group or 0 in grid or not any(map(operator.mod, grid, group))
+
+
+def require_whole(grid: Grid, group: Grid | None) -> None:
+    if not is_whole(grid, group):
         raise LaunchError(
             f"the grid {grid} is not whole groups of {group}",
             code="partial-group",
             hint=f"kernel.cover({', '.join(map(str, grid))})(...) rounds it up; the kernel must skip the extra items",
         )
-    return grid
 
 
 def covering(spelling: object, group: Grid | None) -> Grid:
-    grid = _read(spelling, group)
+    grid = read(spelling, group)
     return tuple(extent + -extent % size for extent, size in zip(grid, group, strict=True)) if group else grid
 
 
-def _read(spelling: object, group: Grid | None) -> Grid:
+def read(spelling: object, group: Grid | None = None) -> Grid:
     try:
         grid = extents_of(spelling)
     except TypeError:

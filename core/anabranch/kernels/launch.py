@@ -3,62 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
 from sys import _getframe
 from types import CodeType
 from typing import Any
 
-from anabranch import codegen
-from anabranch.codegen import remarks
-from anabranch.compiler import Path, Source
-from anabranch.errors import CallSite, Error, LaunchError, UnsupportedError, user_location, user_site
+from anabranch.compiler import Source
+from anabranch.errors import CallSite, Error, LaunchError, user_location, user_site
+from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
+from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher, make_launcher
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.outsiders import Outsiders
-from anabranch.kernels.specialisations import Specialisation, Specialisations, grid_kind, remember
-from anabranch.runtime import devices, flows
+from anabranch.kernels.specialisation import Specialisation, remember
+from anabranch.kernels.specialisations import Specialisations, grid_kind
+from anabranch.runtime import flows
 from anabranch.runtime.contexts import Context
-from anabranch.spi import Backend, ExplainingBackend, OfflineBackend, Target
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""
 _LATE_HITS = 100
-
-
-class CompiledKernel:
-    """What `kernel[grid].compile(...)` returns."""
-
-    def __init__(self, specialisation: Specialisation, backend: Backend, target: Target) -> None:
-        self._specialisation = specialisation
-        self._backend = backend
-        self._target = target
-
-    @property
-    def source(self) -> str:
-        """The text that the backend generated."""
-        return self._specialisation.binary.source
-
-    @property
-    def binary(self) -> bytes:
-        """The code that the backend loads."""
-        return self._specialisation.binary.code
-
-    def explain(self) -> str:
-        """By source line: which accesses became gathers, which checks are left, and where float64 crept in."""
-        kernel = codegen.prepare(self._specialisation.translation.kernel, self._target)
-        if isinstance(self._backend, ExplainingBackend):
-            found = list(self._backend.explain(kernel, self._target))
-        else:
-            checked = codegen.simplify(codegen.simplify(self._specialisation.translation.kernel))
-            found = list(remarks.checks_left(checked, checked.body))
-        heading = remarks.Remark(None, f"{kernel.name} on {self._target.backend}:{self._target.arch}")
-        return remarks.render([heading, *found, *remarks.unasked_float64(kernel)])
-
-    def __repr__(self) -> str:
-        return f"<compiled kernel {self._specialisation.translation.kernel.name}, {len(self.binary)} bytes>"
 
 
 class Launch:
@@ -66,7 +34,7 @@ class Launch:
 
     __slots__ = ("_arity", "_dispatcher", "_grid", "_recent")
 
-    def __init__(self, dispatcher: Dispatcher, grid: Grid, recent: list[Launcher]) -> None:
+    def __init__(self, dispatcher: BaseDispatcher, grid: Grid, recent: list[Launcher]) -> None:
         self._dispatcher = dispatcher
         self._arity = dispatcher.binder.arity
         self._grid = grid
@@ -94,9 +62,7 @@ class Launch:
             late = True
         dispatcher.launch(self._grid, args, site, self._recent)
 
-    def compile(
-        self, /, *args: Any, target: str | devices.Device | Context | None = None, **kwargs: Any
-    ) -> CompiledKernel:
+    def compile(self, /, *args: Any, target: TargetLike = None, **kwargs: Any) -> CompiledKernel:
         """Compile for these arguments, and run nothing. `target` is a device, or an architecture: "cuda:sm_90"."""
         return self._dispatcher.compile(self._grid, self._dispatcher.binder.bind(args, kwargs), target)
 
@@ -104,21 +70,28 @@ class Launch:
         return f"<launch of {self._dispatcher.source.name} over {self._grid}>"
 
 
-class Dispatcher:
+class BaseDispatcher(ABC):
     """All that the launches of one kernel share."""
 
-    def __init__(self, source: Source, options: KernelOptions) -> None:
+    def __init__(self, source: Source, binder: Binder) -> None:
         self.source = source
-        self.binder = Binder(source)
+        self.binder = binder
         self.users_code: CodeType | None = None
         """The last caller that was found to be the user's own, so that its next launch need not search the stack."""
         self._late_hits = 0
-        self._before = flows.current_flow if options.flow_only else None
-        self._specialisations = Specialisations(source, options)
-        self._recent: dict[tuple[int, bool, int], list[Launcher]] = {}
 
-    def over(self, grid: Grid) -> Launch:
-        return Launch(self, grid, [] if 0 in grid else self._recent.setdefault(grid_kind(grid), []))
+    @abstractmethod
+    def over(self, grid: Grid) -> Launch: ...
+
+    @abstractmethod
+    def cover(self, grid: Grid) -> Launch: ...
+
+    @abstractmethod
+    def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
+        """Launch what no recent launcher took as it came."""
+
+    @abstractmethod
+    def compile(self, grid: Grid, values: Values, target: TargetLike) -> CompiledKernel: ...
 
     def find_site(self, caller: CodeType) -> CallSite | None:
         site = user_site()
@@ -130,59 +103,89 @@ class Dispatcher:
         """Bring a busy launcher to the front, but seldom: doing it each time is worst for signatures that alternate."""
         self._late_hits += 1
         if not self._late_hits % _LATE_HITS:
-            _put_first(launcher, recent)
+            put_first(launcher, recent)
+
+
+class Dispatcher(BaseDispatcher):
+    """That of a kernel with one configuration."""
+
+    def __init__(self, source: Source, options: KernelOptions) -> None:
+        super().__init__(source, Binder(source))
+        self.group = options.group
+        self.specialise = Specialisations(source, options).get
+        self._has_native = bool(options.native)
+        self._before = flows.current_flow if options.flow_only else None
+        self._recent: dict[Hashable, list[Launcher]] = {}
+
+    def checked(self, grid: Grid) -> Grid:
+        """Native source takes a grid that is not whole groups, so for a kernel that has some, the device decides."""
+        if self.group:
+            grids.read(grid, self.group)
+            if not self._has_native:
+                grids.require_whole(grid, self.group)
+        return grid
+
+    def over(self, grid: Grid) -> Launch:
+        kind = grid_kind(self.checked(grid)), grids.is_whole(grid, self.group)
+        return Launch(self, grid, [] if 0 in grid else self._recent.setdefault(kind, []))
+
+    def cover(self, grid: Grid) -> Launch:
+        return self.over(grids.covering(grid, self.group))
 
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
-        """Launch what no recent launcher took as it came."""
         if self._before is not None:
             self._before()
         outsiders = Outsiders(self.source, values)
         values = outsiders.admit()
         if outsiders.in_place and any(launcher(grid, values, site) for launcher in recent):
             outsiders.finish(writes=())
-            return
+        else:
+            self.launch_admitted(grid, values, site, recent, outsiders)
+
+    def launch_admitted(
+        self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], outsiders: Outsiders
+    ) -> None:
         arguments = Arguments(self.source, values)
         specialisation, launcher = self._launcher(grid, arguments, outsiders.context)
-        writes = specialisation.translation.writes
-        self._refuse_read_only(arguments, writes, outsiders)
+        self.refuse_read_only(arguments, specialisation, outsiders)
         if 0 in grid:
             return
-        _put_first(launcher, recent)
+        put_first(launcher, recent)
         if not launcher(grid, values, site, trusted=True):
             outsiders.check_usable()  # Only a release by another thread can have made the launcher refuse.
-        outsiders.finish(writes)
+        outsiders.finish(specialisation.writes)
 
-    def compile(self, grid: Grid, values: Values, target: str | devices.Device | Context | None) -> CompiledKernel:
+    def compile(self, grid: Grid, values: Values, target: TargetLike) -> CompiledKernel:
         outsiders = Outsiders(self.source, values)
         arguments = Arguments(self.source, outsiders.sketch())
-        backend, chosen = _resolve_target(outsiders.context if target is None else target)
-        with self._showing_launch():
-            return CompiledKernel(self._specialisations.get(grid, arguments, backend, chosen), backend, chosen)
+        backend, chosen, _ = resolve_target(outsiders.context if target is None else target)
+        with self.showing_launch():
+            return CompiledKernel(self.specialise(grid, arguments, backend, chosen))
 
     def _launcher(self, grid: Grid, arguments: Arguments, context: Context) -> tuple[Specialisation, Launcher]:
         engine = context._engine
-        with self._showing_launch():
-            found = self._specialisations.get(grid, arguments, context.device._backend, engine.target)
+        with self.showing_launch():
+            found = self.specialise(grid, arguments, context.device._backend, engine.target)
             key = (engine.driver, arguments.pattern)
             launcher = found.launchers.get(key)
             if launcher is None:
                 program = found.program(engine.driver)
-                made = make_launcher(arguments, found.translation, engine.driver, program, self._before)
+                made = make_launcher(found.writer(arguments), engine.driver, program, program.pack, self._before)
                 launcher = remember(found.launchers, key, made)
         return found, launcher
 
-    def _refuse_read_only(self, arguments: Arguments, writes: frozenset[Path], outsiders: Outsiders) -> None:
-        for path in sorted(writes):
+    def refuse_read_only(self, arguments: Arguments, specialisation: Specialisation, outsiders: Outsiders) -> None:
+        for path in sorted(specialisation.writes):
             problem = "is read-only" if arguments.arrays[path].readonly else outsiders.unwritable.get(path)
             if problem:
                 raise LaunchError(
                     f"the kernel {self.source.name} writes to {arguments.parts[path].name}, which {problem}",
                     code="read-only-argument",
-                    hint="pass a copy",
+                    hint="pass a copy" + "; or, if native source only reads it, annotate it ab.In" * self._has_native,
                 )
 
     @contextlib.contextmanager
-    def _showing_launch(self) -> Iterator[None]:
+    def showing_launch(self) -> Iterator[None]:
         """Make an error in compiling point into the user's kernel, and show the launch beside it."""
         try:
             yield
@@ -196,20 +199,5 @@ class Dispatcher:
             raise
 
 
-def _put_first(launcher: Launcher, recent: list[Launcher]) -> None:
+def put_first(launcher: Launcher, recent: list[Launcher]) -> None:
     recent[:] = [launcher, *(other for other in recent if other is not launcher)][:_RECENT]
-
-
-def _resolve_target(target: str | devices.Device | Context) -> tuple[Backend, Target]:
-    name, _, arch = target.strip().lower().partition(":") if isinstance(target, str) else ("", "", "")
-    if not arch or arch.isdigit():
-        device = target.device if isinstance(target, Context) else devices.device(target)
-        return device._backend, device._target
-    backend = devices.find_backend(name)
-    if not isinstance(backend, OfflineBackend):
-        raise UnsupportedError(
-            f"the backend {name} compiles only for devices that are present, so not for {arch!r}",
-            code="no-offline-target",
-            hint=f"name a device, such as {name + ':0'!r}",
-        )
-    return backend, backend.target(arch)

@@ -17,10 +17,12 @@ from __future__ import annotations
 import functools
 import itertools
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import Any, Protocol
 
+from anabranch import ir
 from anabranch.compiler import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
 from anabranch.errors import CallSite
 from anabranch.kernels.arguments import Arguments
@@ -28,7 +30,7 @@ from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.scalars import Conversion
 from anabranch.runtime import contexts, views
-from anabranch.runtime.operations import Program
+from anabranch.runtime.operations import Operation
 from anabranch.runtime.submission import submit
 from anabranch.spi import Driver
 
@@ -45,20 +47,20 @@ class Launcher(Protocol):
 
 
 def make_launcher(
-    arguments: Arguments,
-    translation: Translation,
+    writer: Writer,
     driver: Driver,
-    program: Program,
+    operation: Operation,
+    pack: Callable[..., bytes],
     before: Callable[[], object] | None,
 ) -> Launcher:
-    """A launcher for all arguments like these. It calls `before`, if given, once it has accepted them."""
-    writer = _Writer(arguments, translation)
+    """A launcher for all arguments like the writer's. It calls `before`, if given, once it has accepted them."""
     writer.guard_types()
+    writer.guard_layouts()
     writer.guard_buffers(driver)
     writer.guard_constants()
     if before is not None:
         writer.lines.append(f"{writer.constant(before)}()")
-    writer.launch(program)
+    writer.launch(operation, pack)
     # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
     return FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
 
@@ -70,7 +72,7 @@ def _compile(lines: tuple[str, ...]) -> CodeType:
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
-def _variable(path: Path) -> str:
+def variable_of(path: Path) -> str:
     return "v" + "_".join(map(str, path))
 
 
@@ -79,10 +81,18 @@ def _listed(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-class _Writer:
-    def __init__(self, arguments: Arguments, translation: Translation) -> None:
+class Writer(ABC):
+    def __init__(
+        self,
+        arguments: Arguments,
+        reads: frozenset[Path],
+        writes: frozenset[Path],
+        dependencies: tuple[Dependency, ...],
+    ) -> None:
         self.arguments = arguments
-        self.translation = translation
+        self.reads = reads
+        self.writes = writes
+        self.dependencies = dependencies
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISSING": MISSING, "submit": submit}
         self.leases: dict[Path, str] = {}
@@ -99,14 +109,14 @@ class _Writer:
     def guard_types(self, outer: Path = ()) -> None:
         """Unpack the arguments, or the tuple among them at a path, and check the class of each member."""
         members = {path: part for path, part in self.arguments.parts.items() if path[:-1] == outer}
-        self.lines.append(f"{_listed(map(_variable, members))} = {_variable(outer) if outer else 'values'}")
+        self.lines.append(f"{_listed(map(variable_of, members))} = {variable_of(outer) if outer else 'values'}")
         conditions = []
         for path, part in members.items():
-            conditions.append(f"type({_variable(path)}) is {self.constant(type(part.value))}")
+            conditions.append(f"type({variable_of(path)}) is {self.constant(type(part.value))}")
             if path in self.arguments.arrays:
-                conditions.append(f"{_variable(path)}._kind is {self.constant(self.arguments.arrays[path])}")
+                conditions.append(f"{variable_of(path)}._kind is {self.constant(self.arguments.arrays[path])}")
             elif isinstance(part.type, TupleType):
-                conditions.append(f"len({_variable(path)}) == {len(part.value)}")
+                conditions.append(f"len({variable_of(path)}) == {len(part.value)}")
         self.require(conditions)
         for path, part in members.items():
             if isinstance(part.type, TupleType):
@@ -117,7 +127,7 @@ class _Writer:
         shared = []
         names: dict[int, str] = {}
         for path, owner in self.arguments.owners.items():
-            lease = f"{_variable(path)}._storage.lease"
+            lease = f"{variable_of(path)}._storage.lease"
             if owner in names:
                 shared.append(f"{lease} is {names[owner]}")
             else:
@@ -131,9 +141,9 @@ class _Writer:
         else:
             distinct = [f"len({{{', '.join(leases)}}}) == {len(leases)}"]
         overlaps = [
-            f"{'' if overlap else 'not '}{self.constant(views.overlap)}({_variable(first)}, {_variable(second)})"
+            f"{'' if overlap else 'not '}{self.constant(views.overlap)}({variable_of(first)}, {variable_of(second)})"
             for first, second, overlap in self.arguments.foreign_overlaps
-            if {first, second} & self.translation.writes
+            if {first, second} & self.writes
         ]
         together = [f"{lease}.engine is engine" for lease in leases[1:]]
         on_device = ["engine is not None", f"engine.driver is {self.constant(driver)}"]
@@ -142,11 +152,11 @@ class _Writer:
     def guard_constants(self) -> None:
         """Check the arguments and the globals whose values are compiled in."""
         conditions = [
-            self.same_value(_variable(path), part.value)
+            self.same_value(variable_of(path), part.value)
             for path, part in self.arguments.parts.items()
             if isinstance(part.type, Constant)
         ]
-        conditions += map(self.still_holds, self.translation.dependencies)
+        conditions += map(self.still_holds, self.dependencies)
         if conditions:
             self.lines += [
                 "try:",
@@ -171,8 +181,8 @@ class _Writer:
             return f"{key} not in {holder}"
         return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
 
-    def launch(self, program: Program) -> None:
-        pack = self.constant(program.pack)
+    def launch(self, operation: Operation, packer: Callable[..., bytes]) -> None:
+        pack = self.constant(packer)
         self.lines += [
             "try:",
             f"    params = {pack}{_listed(self.fields(careful=False))}",
@@ -180,28 +190,52 @@ class _Writer:
             f"    params = {pack}{_listed(self.fields(careful=True))}",
         ]
         reads, writes = (
-            _listed(f"{_variable(path)}._span" for path in sorted(paths))
-            for paths in (self.translation.reads, self.translation.writes)
+            _listed(f"{variable_of(path)}._span" for path in sorted(paths)) for paths in (self.reads, self.writes)
         )
-        by_slot = {self.arguments.slot(path): lease for path, lease in self.leases.items()}
-        buffers = _listed(f"{lease}.buffer" for lease in by_slot.values())
+        buffers = _listed(f"{lease}.buffer" for lease in self.buffers())
         self.lines.append(
-            f"submit(engine, {self.constant(program)}, {reads}, {writes}, site, (grid, {buffers}, params))"
+            f"submit(engine, {self.constant(operation)}, {reads}, {writes}, site, (grid, {buffers}, params))"
         )
         self.lines.append("return True")
 
+    def number(self, path: Path, field: ir.Type, careful: bool) -> str:
+        name, value, declared = self.arguments.parts[path]
+        assert isinstance(declared, ScalarType)
+        conversion = Conversion(name, declared.type, field)
+        direct = not careful and conversion.is_packing(type(value))
+        return variable_of(path) if direct else f"{self.constant(conversion.apply)}({variable_of(path)})"
+
+    @abstractmethod
+    def guard_layouts(self) -> None:
+        """Check what the code assumes of the arrays' strides, beyond what their kinds say."""
+
+    @abstractmethod
+    def buffers(self) -> list[str]:
+        """The lease of each slot."""
+
+    @abstractmethod
     def fields(self, careful: bool) -> list[str]:
         """An expression for each field. Unless `careful`, numbers are left for `pack` to convert where it can."""
+
+
+class TranslationWriter(Writer):
+    def __init__(self, arguments: Arguments, translation: Translation) -> None:
+        super().__init__(arguments, translation.reads, translation.writes, translation.dependencies)
+        self.translation = translation
+
+    def guard_layouts(self) -> None:
+        pass
+
+    def buffers(self) -> list[str]:
+        return list({self.arguments.slot(path): lease for path, lease in self.leases.items()}.values())
+
+    def fields(self, careful: bool) -> list[str]:
         kernel = self.translation.kernel
         expressions = [f"grid[{axis}]" for axis in range(kernel.ndim)]
         for (path, part, axis), field in zip(self.translation.fields, kernel.fields[kernel.ndim :], strict=False):
-            name, value, declared = self.arguments.parts[path]
-            variable = _variable(path)
-            if isinstance(declared, ScalarType):
-                conversion = Conversion(name, declared.type, field.type)
-                direct = not careful and conversion.is_packing(type(value))
-                expressions.append(variable if direct else f"{self.constant(conversion.apply)}({variable})")
+            if part == "value":
+                expressions.append(self.number(path, field.type, careful))
             else:
                 attribute = {"offset": "_offset", "extent": f"_shape[{axis}]", "stride": f"_strides[{axis}]"}[part]
-                expressions.append(f"{variable}.{attribute}")
+                expressions.append(f"{variable_of(path)}.{attribute}")
         return expressions

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import reprlib
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from anabranch import ir
-from anabranch.errors import CompileError
-from anabranch.kernels.grids import extents_of
+from anabranch.errors import CompileError, Error
+from anabranch.kernels.grids import read_group
+from anabranch.kernels.native.variants import Variants, read_variants
+from anabranch.kernels.tuning.configurations import Configuration, read_configurations
 
 
 class KernelOptions(NamedTuple):
@@ -17,6 +20,8 @@ class KernelOptions(NamedTuple):
     float_type: ir.Type = ir.Type.F64
     checked: bool = True
     flow_only: bool = False
+    native: Variants = ()
+    tune: tuple[Configuration, ...] = ()
 
     def changed(self, changes: dict[str, Any]) -> KernelOptions:
         """These options with changes as the user spells them."""
@@ -28,19 +33,12 @@ class KernelOptions(NamedTuple):
             reader, expected = _READERS[name]
             try:
                 read[name] = reader(value)
+            except Error:
+                raise
             except (TypeError, ValueError):
-                message = f"{name} must be {expected}, not {value!r}"
+                message = f"{name} must be {expected}, not {reprlib.repr(value)}"
                 raise CompileError.also(ValueError)(message, code="bad-option") from None
         return self._replace(**read)
-
-
-def _group(value: object) -> tuple[int, ...] | None:
-    if value is None:
-        return None
-    group = extents_of(value)
-    if not 1 <= len(group) <= 3 or min(group) < 1:
-        raise ValueError(value)
-    return group
 
 
 def _math(value: object) -> object:
@@ -62,9 +60,11 @@ def _flag(value: object) -> bool:
 
 
 _READERS: dict[str, tuple[Any, str]] = {
-    "group": (_group, "None, or one to three positive integers"),
+    "group": (read_group, "None, or one to three positive integers"),
     "math": (_math, "'default', 'strict' or 'fast'"),
     "float_type": (_float_type, "ab.float32 or ab.float64"),
     "checked": (_flag, "True or False"),
     "flow_only": (_flag, "True or False"),
+    "native": (read_variants, "None, or a dict from names of backends to text, a Path or an ab.Native"),
+    "tune": (read_configurations, "None, or a list of one or more dicts, such as {'group': 64, 'TILE': 8}"),
 }

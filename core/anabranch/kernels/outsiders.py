@@ -53,7 +53,7 @@ class Outsiders:
 
     def sketch(self) -> Values:
         """The arguments as `Arguments` can describe them, with nothing copied."""
-        return _replaced(self._values, {**self._imported, **self._host})
+        return replaced(self._values, {**self._imported, **self._host})
 
     def admit(self) -> Values:
         """The arguments, with a view on the device in place of each outsider."""
@@ -61,7 +61,7 @@ class Outsiders:
         if self._host:
             ambient.refuse_in_flow("passing a NumPy array to a kernel")
             self._admit_host(self.context)
-        return _replaced(self._values, self._stand_ins)
+        return replaced(self._values, self._stand_ins)
 
     def finish(self, writes: Iterable[Path]) -> None:
         """Wait for the launch, since the outsiders' owners know nothing of our streams, and bring back its results."""
@@ -115,7 +115,7 @@ def _plain(array: Host) -> Host:
     return np.asarray(array)
 
 
-def _replaced(values: Values, replacements: Mapping[Path, object]) -> Values:
+def replaced(values: Values, replacements: Mapping[Path, object]) -> Values:
     for path, replacement in replacements.items():
         values = _with(values, path, replacement)
     return values

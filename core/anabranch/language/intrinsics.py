@@ -63,61 +63,61 @@ def barrier() -> None:
     raise _outside("barrier")
 
 
-def group_sum(value: Number) -> Number:
-    """The sum of `value` over the group. Every item of the group must reach it."""
+def group_sum(v: Number) -> Number:
+    """The sum of `v` over the group. Every item of the group must reach it."""
     raise _outside("group_sum")
 
 
-def group_min(value: Number) -> Number:
-    """The least `value` in the group, or NaN if there is one. Every item of the group must reach it."""
+def group_min(v: Number) -> Number:
+    """The least `v` in the group, or NaN if there is one. Every item of the group must reach it."""
     raise _outside("group_min")
 
 
-def group_max(value: Number) -> Number:
-    """The greatest `value` in the group, or NaN if there is one. Every item of the group must reach it."""
+def group_max(v: Number) -> Number:
+    """The greatest `v` in the group, or NaN if there is one. Every item of the group must reach it."""
     raise _outside("group_max")
 
 
-def group_cumsum(value: Number) -> Number:
-    """The sum of `value` over this item and those before it in the group. Every item of the group must reach it."""
+def group_cumsum(v: Number) -> Number:
+    """The sum of `v` over this item and those before it in the group. Every item of the group must reach it."""
     raise _outside("group_cumsum")
 
 
-def atomic_add(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Add `value` to `array[index]` in one step, and return the old element."""
+def atomic_add(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Add `v` to `a[index]` in one step, and return the old element."""
     raise _outside("atomic_add")
 
 
-def atomic_min(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Store `value` if it is less than `array[index]`, in one step, and return the old element."""
+def atomic_min(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Store `v` if it is less than `a[index]`, in one step, and return the old element."""
     raise _outside("atomic_min")
 
 
-def atomic_max(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Store `value` if it is greater than `array[index]`, in one step, and return the old element."""
+def atomic_max(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Store `v` if it is greater than `a[index]`, in one step, and return the old element."""
     raise _outside("atomic_max")
 
 
-def atomic_and(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Do `array[index] &= value` in one step, and return the old element."""
+def atomic_and(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Do `a[index] &= v` in one step, and return the old element."""
     raise _outside("atomic_and")
 
 
-def atomic_or(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Do `array[index] |= value` in one step, and return the old element."""
+def atomic_or(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Do `a[index] |= v` in one step, and return the old element."""
     raise _outside("atomic_or")
 
 
-def atomic_xor(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Do `array[index] ^= value` in one step, and return the old element."""
+def atomic_xor(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Do `a[index] ^= v` in one step, and return the old element."""
     raise _outside("atomic_xor")
 
 
-def atomic_exchange(array: KernelArray[Any], index: Any, value: Any) -> Any:
-    """Store `value` in `array[index]` in one step, and return the old element."""
+def atomic_exchange(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Store `v` in `a[index]` in one step, and return the old element."""
     raise _outside("atomic_exchange")
 
 
-def atomic_cas(array: KernelArray[Any], index: Any, expected: Any, value: Any) -> Any:
-    """Store `value` if `array[index]` has the bits of `expected`, in one step, and return the old element."""
+def atomic_cas(a: KernelArray[Any], index: Any, expected: Any, v: Any) -> Any:
+    """Store `v` if `a[index]` has the bits of `expected`, in one step, and return the old element."""
     raise _outside("atomic_cas")

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from anabranch import ir
+from anabranch.codegen import Target, listings
 from anabranch.errors import CompileError, Location
 from anabranch.spi.driver import Backend, Binary, Driver, Program
-
-if TYPE_CHECKING:
-    from anabranch.codegen import Target
 
 __all__ = ["NATIVE_CELL_BYTES", "DeclaredParameter", "NativeBackend", "NativeDriver", "NativeKernel", "NativeParameter"]
 
@@ -54,10 +52,12 @@ class NativeKernel(NamedTuple):
     """Shared memory to give each group at launch, beyond what the source declares."""
     math: ir.MathMode
 
+    def bare_text(self) -> str:
+        """The text with a space for each character of a comment, for searching."""
+        return listings.without_comments(self.text)
+
     def build_error(self, log: str) -> CompileError:
         """The error for a failed build, at the first line of the user's source that the log blames."""
-        from anabranch.kernels.native import listings
-
         place, complaint = listings.first_error(self.text, log)
         message = f"the native source of {self.abi.name} does not build{': ' * bool(complaint)}{complaint}"
         return CompileError(message, code="native-build", location=place, note=log.strip() or None)
@@ -92,8 +92,6 @@ class NativeKernel(NamedTuple):
 
     def entry_location(self) -> Location | None:
         """Where the source seems to declare the entry point."""
-        from anabranch.kernels.native import listings
-
         return listings.declaration(self.text, self.entry)
 
 

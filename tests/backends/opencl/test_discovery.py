@@ -78,7 +78,7 @@ def test_every_usable_device_of_every_platform_is_listed_and_real_gpus_beat_the_
 def test_capabilities_and_limits_are_the_devices_own(backend_with):
     rich = gpu(extensions="cl_khr_fp64 cl_khr_int64_base_atomics", single_fp_config=0xBF)
     least, most, embedded = (each.target for each in backend_with([gpu(), rich, gpu(profile="EMBEDDED")]).devices())
-    assert least.capabilities == {"int64", "small-ints", "timing"}
+    assert least.capabilities == {"int64", "native-source", "small-ints", "timing"}
     assert most.capabilities - least.capabilities == {"float64", "atomics64", "ieee-specials", "strict-math"}
     assert embedded.capabilities == {"small-ints", "timing"}
     assert embedded.operations.isdisjoint(ir.MATHS)

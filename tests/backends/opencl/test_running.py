@@ -137,10 +137,10 @@ def test_generated_code_has_no_warnings(found):
 
     arrays = [ab.empty(6, dtype) for dtype in (bool, np.int8, np.float32, np.uint64)]
     source = varied[3, 2].compile(*arrays).source
-    program = programs.build(found, "varied", source, diagnostics="-Werror")
+    program = programs.build(found, "varied", source, ["-Werror"])
     assert "warning" not in program.get_build_info(found.handle, cl.program_build_info.LOG)
     with pytest.raises(ab.CompileError, match="shift count"):
-        programs.build(found, "warned", source + "int warned(void) { return 1 << 99; }", diagnostics="-Werror")
+        programs.build(found, "warned", source + "int warned(void) { return 1 << 99; }", ["-Werror"])
 
 
 @pytest.mark.parametrize("group", [None, 4])

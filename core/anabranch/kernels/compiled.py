@@ -1,0 +1,56 @@
+"""What `kernel[grid].compile(...)` returns, and what its `target` means."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from anabranch.errors import UnsupportedError
+from anabranch.kernels.specialisation import Specialisation
+from anabranch.runtime import devices
+from anabranch.runtime.contexts import Context
+from anabranch.spi import Backend, OfflineBackend, Target
+
+TargetLike: TypeAlias = "str | devices.Device | Context | None"
+
+
+class CompiledKernel:
+    """A kernel's code for one target and one set of argument types."""
+
+    def __init__(self, specialisation: Specialisation) -> None:
+        self._specialisation = specialisation
+        self._source = specialisation.source
+        self._backend = specialisation.backend
+        self._target = specialisation.target
+        self._binary = specialisation.binary
+
+    @property
+    def source(self) -> str:
+        """The text that the backend generated."""
+        return self._binary.source
+
+    @property
+    def binary(self) -> bytes:
+        """The code that the backend loads."""
+        return self._binary.code
+
+    def explain(self) -> str:
+        """By source line: which accesses became gathers, which checks are left, and where float64 crept in."""
+        return self._specialisation.explain()
+
+    def __repr__(self) -> str:
+        return f"<compiled kernel {self._source.name}, {len(self.binary)} bytes>"
+
+
+def resolve_target(target: str | devices.Device | Context) -> tuple[Backend, Target, devices.Device | None]:
+    name, _, arch = target.strip().lower().partition(":") if isinstance(target, str) else ("", "", "")
+    if not arch or arch.isdigit():
+        device = target.device if isinstance(target, Context) else devices.device(target)
+        return device._backend, device._target, device
+    backend = devices.find_backend(name)
+    if not isinstance(backend, OfflineBackend):
+        raise UnsupportedError(
+            f"the backend {name} compiles only for devices that are present, so not for {arch!r}",
+            code="no-offline-target",
+            hint=f"name a device, such as {name + ':0'!r}",
+        )
+    return backend, backend.target(arch), None

@@ -1,0 +1,1 @@
+"""Hand-written variants of a kernel."""

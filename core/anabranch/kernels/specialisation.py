@@ -1,0 +1,119 @@
+"""One form of a kernel, for one target and one set of argument types. It is compiled when its code is first needed."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Hashable
+from typing import TypeVar
+
+from anabranch import codegen, ir
+from anabranch.codegen import remarks
+from anabranch.compiler import Dependency, Path, Source, Translation
+from anabranch.kernels import shipped
+from anabranch.kernels.arguments import Arguments
+from anabranch.kernels.launcher import Launcher, TranslationWriter, Writer
+from anabranch.runtime.operations import Program
+from anabranch.runtime.programs import compile_kernel
+from anabranch.spi import Backend, Binary, Driver, ExplainingBackend, Target
+
+_KEPT = 256
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def remember(cache: dict[K, V], key: K, value: V) -> V:
+    """Keep a value, or return the one that a racing thread kept. A full cache starts again, from the disk's."""
+    if len(cache) >= _KEPT:
+        cache.clear()
+    return cache.setdefault(key, value)
+
+
+class Specialisation(ABC):
+    def __init__(
+        self,
+        source: Source,
+        backend: Backend,
+        target: Target,
+        reads: frozenset[Path],
+        writes: frozenset[Path],
+        dependencies: tuple[Dependency, ...],
+    ) -> None:
+        self.source = source
+        self.backend = backend
+        self.target = target
+        self.reads = reads
+        self.writes = writes
+        self.dependencies = dependencies
+        self.recompiles: Counter[str] = Counter()
+        """How often each global's change has made a new one of these."""
+        self.launchers: dict[Hashable, Launcher] = {}
+        self._binary: Binary | None = None
+        self._programs: dict[Driver, Program] = {}
+
+    @property
+    def binary(self) -> Binary:
+        if self._binary is None:
+            self._binary = shipped.find(self.source, self.recipe, self.backend, self.target) or self._compile()
+        return self._binary
+
+    def program(self, driver: Driver) -> Program:
+        return self._programs.get(driver) or remember(self._programs, driver, self._load(driver))
+
+    def changed(self) -> str | None:
+        """The name of something compiled in that no longer has the same value, if there is one."""
+        return next((dependency.name for dependency in self.dependencies if not dependency.holds()), None)
+
+    @abstractmethod
+    def recipe(self) -> str:
+        """All that the code is made from, besides the backend and the target."""
+
+    @abstractmethod
+    def check(self, arguments: Arguments) -> None:
+        """Raise if arguments of the right types still cannot be taken."""
+
+    @abstractmethod
+    def explain(self) -> str: ...
+
+    @abstractmethod
+    def writer(self, arguments: Arguments) -> Writer: ...
+
+    @abstractmethod
+    def _compile(self) -> Binary: ...
+
+    @abstractmethod
+    def _load(self, driver: Driver) -> Program: ...
+
+
+class PythonSpecialisation(Specialisation):
+    """Made from the kernel's body."""
+
+    def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
+        super().__init__(source, backend, target, translation.reads, translation.writes, translation.dependencies)
+        self.translation = translation
+
+    def recipe(self) -> str:
+        return ir.to_text(self.translation.kernel, debug=self.target.debug)
+
+    def check(self, arguments: Arguments) -> None:
+        pass
+
+    def explain(self) -> str:
+        kernel = codegen.prepare(self.translation.kernel, self.target)
+        if isinstance(self.backend, ExplainingBackend):
+            found = list(self.backend.explain(kernel, self.target))
+        else:
+            checked = codegen.simplify(codegen.simplify(self.translation.kernel))
+            found = list(remarks.checks_left(checked, checked.body))
+        heading = remarks.Remark(None, f"{kernel.name} on {self.target.backend}:{self.target.arch}")
+        return remarks.render([heading, *found, *remarks.unasked_float64(kernel)])
+
+    def writer(self, arguments: Arguments) -> Writer:
+        return TranslationWriter(arguments, self.translation)
+
+    def _compile(self) -> Binary:
+        return compile_kernel(self.translation.kernel, self.backend, self.target)
+
+    def _load(self, driver: Driver) -> Program:
+        return Program(driver, self.binary, self.translation.kernel.abi, self.translation.kernel.sites)

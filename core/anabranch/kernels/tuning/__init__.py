@@ -1,0 +1,1 @@
+"""Choosing the fastest of the configurations of a kernel."""

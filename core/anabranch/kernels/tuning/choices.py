@@ -1,0 +1,74 @@
+"""Which configuration a launch gets: one that is remembered, or else the winner of trials."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+
+from anabranch.errors import OutOfMemoryError, UnsupportedError
+from anabranch.kernels.grids import Grid
+from anabranch.kernels.tuning import trials
+from anabranch.kernels.tuning.trials import Candidate
+from anabranch.runtime import ambient, disk_cache
+from anabranch.runtime.contexts import Context
+from anabranch.runtime.devices import Device
+from anabranch.version import __version__
+
+_locks: dict[tuple[int, str], threading.Lock] = {}
+"""By process too, since a fork may leave one held."""
+
+
+def size_class(grid: Grid) -> tuple[int, ...]:
+    """Grids whose extents round up to the same powers of two share a winner."""
+    return tuple((extent - 1).bit_length() for extent in grid)
+
+
+def remembered(candidates: Sequence[Candidate], grid: Grid, device: Device) -> Candidate | None:
+    return _stored(_key(candidates, grid, device), candidates)
+
+
+def choose(candidates: Sequence[Candidate], grid: Grid, context: Context) -> tuple[Candidate, bool]:
+    """The candidate to launch, and whether the choice is final."""
+    if len(candidates) == 1 or context._engine.target.debug:  # A debugger's time means nothing, and it may print.
+        return first_that_builds(candidates, context), True
+    key = _key(candidates, grid, context.device)
+    if winner := _stored(key, candidates):
+        return winner, True
+    if ambient.recording() is not None:  # The arrays do not yet hold what the launch will find in them.
+        return first_that_builds(candidates, context), False
+    with _locks.setdefault((os.getpid(), key), threading.Lock()):
+        if winner := _stored(key, candidates):
+            return winner, True
+        try:
+            winner = trials.fastest(candidates, context)
+        except OutOfMemoryError:  # The launch itself needs no scratch copy, so it may well succeed.
+            return first_that_builds(candidates, context), True
+        if winner is None:
+            return first_that_builds(candidates, context), False
+        disk_cache.store(key, b"%d" % winner.number)
+        return winner, True
+
+
+def first_that_builds(candidates: Sequence[Candidate], context: Context) -> Candidate:
+    for candidate in candidates[:-1]:
+        try:
+            with candidate.dispatcher.showing_launch():
+                candidate.specialisation.program(context._engine.driver)
+        except UnsupportedError:
+            continue
+        return candidate
+    return candidates[-1]
+
+
+def _stored(key: str, candidates: Sequence[Candidate]) -> Candidate | None:
+    stored = disk_cache.load(key)
+    return next((candidate for candidate in candidates if stored == b"%d" % candidate.number), None)
+
+
+def _key(candidates: Sequence[Candidate], grid: Grid, device: Device) -> str:
+    """It changes with the code of any candidate, so an edit to a helper or a header brings new trials."""
+    target = device._target
+    machine = device.name, target.backend, target.arch, target.toolchain
+    texts = (f"{each.number} {each.dispatcher.group} {each.specialisation.recipe()}" for each in candidates)
+    return disk_cache.key_of("tuning", __version__, repr((machine, size_class(grid))), *texts)

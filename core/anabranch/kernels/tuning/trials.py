@@ -1,0 +1,145 @@
+"""Times configurations against each other, with no effect that the program could see."""
+
+from __future__ import annotations
+
+import contextvars
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from anabranch.errors import UnsupportedError, user_site
+from anabranch.kernels.arguments import Arguments
+from anabranch.kernels.binding import Values
+from anabranch.kernels.grids import Grid
+from anabranch.kernels.launch import Dispatcher
+from anabranch.kernels.launcher import make_launcher
+from anabranch.kernels.outsiders import replaced
+from anabranch.kernels.specialisation import Specialisation
+from anabranch.kernels.tuning.progress import Display
+from anabranch.kernels.tuning.scratch import Scratch
+from anabranch.runtime.contexts import Context
+from anabranch.runtime.events import Event
+from anabranch.runtime.faults import Ledger
+from anabranch.runtime.operations import Operation, Program
+from anabranch.runtime.streams import Stream
+from anabranch.runtime.timelines import Batch, Work
+
+_FEWEST_ROUNDS = 3
+_MOST_ROUNDS = 200
+_SECONDS = 0.25
+"""How long the rounds go on, between those two counts."""
+_HOPELESS = 1.5
+"""After the fewest rounds, a configuration whose best time is this many times the leader's drops out."""
+
+
+class Candidate(NamedTuple):
+    """A configuration that seems to fit, and the launch that it would make."""
+
+    number: int
+    dispatcher: Dispatcher
+    grid: Grid
+    values: Values
+    arguments: Arguments
+    specialisation: Specialisation
+
+
+def fastest(candidates: Sequence[Candidate], context: Context) -> Candidate | None:
+    """None if each one faults. Raises `UnsupportedError` if the device refuses them all."""
+    title = f"tuning {candidates[0].dispatcher.source.name} on {context.device}"
+    with Display(title, len(candidates) * (1 + _FEWEST_ROUNDS) + 1) as display:
+        # With nothing ambient, no scope adopts the scratch arrays.
+        return contextvars.Context().run(_race, candidates, context, display)
+
+
+def _race(candidates: Sequence[Candidate], context: Context, display: Display) -> Candidate | None:
+    with Stream(context) as stream:
+        scratch = Scratch(candidates[0].arguments, {path for each in candidates for path in each.specialisation.writes})
+        runners, refusals = [], []
+        for candidate in candidates:
+            try:
+                runners.append(_Runner(candidate, scratch, stream))
+            except UnsupportedError as refusal:
+                refusals.append(refusal)
+            display.advance()
+        if not runners:
+            raise refusals[0]
+        deadline = time.perf_counter() + _SECONDS
+        # They take turns, so that a busy spell on the machine costs each alike.
+        for rounds in range(1, _MOST_ROUNDS + 1):
+            runners = [runner for runner in runners if not runner.faulted]
+            if len(runners) < 2:
+                break
+            for runner in runners:
+                runner.times.append(runner.run())
+                display.advance()
+            if rounds >= _FEWEST_ROUNDS:
+                lead = min(min(runner.times) for runner in runners)
+                runners = [runner for runner in runners if min(runner.times) <= _HOPELESS * max(lead, 1e-5)]
+                if time.perf_counter() > deadline:
+                    break
+    sound = [runner for runner in runners if not runner.faulted]
+    return min(sound, key=_Runner.score).candidate if sound else None
+
+
+class _Runner:
+    def __init__(self, candidate: Candidate, scratch: Scratch, stream: Stream) -> None:
+        """Compiles, and runs once, since a driver may leave part of its compiling until then."""
+        self.candidate = candidate
+        self.times: list[float] = []
+        self._scratch = scratch
+        self._stream = stream
+        self._values = replaced(candidate.values, scratch.views)
+        dispatcher, driver = candidate.dispatcher, stream._engine.driver
+        arguments = Arguments(dispatcher.source, self._values)
+        with dispatcher.showing_launch():
+            found = dispatcher.specialise(candidate.grid, arguments, stream.device._backend, stream._engine.target)
+            self._trial = _Trial(found.program(driver))
+        self._launcher = make_launcher(found.writer(arguments), driver, self._trial, self._trial.program.pack, None)
+        self.run()
+
+    @property
+    def faulted(self) -> bool:
+        return bool(self._trial.ledger.uncollected)
+
+    def run(self) -> float:
+        stream = self._stream
+        self._scratch.refresh()
+        if "timing" in stream.device.capabilities:
+            start, end = Event(stream.context, timing=True), Event(stream.context, timing=True)
+            start.record(stream)
+            self._launch()
+            return end.record(stream).elapsed_since(start)
+        stream._drain()
+        began = time.perf_counter()
+        self._launch()
+        stream._drain()
+        return time.perf_counter() - began
+
+    def score(self) -> float:
+        """The lower quartile: noise mostly adds time, and yet one lucky run should not decide."""
+        return sorted(self.times)[len(self.times) // 4] if self.times else 0.0
+
+    def _launch(self) -> None:
+        self._launcher(self.candidate.grid, self._values, user_site(), trusted=True)
+
+
+class _Trial(Operation):
+    """A launch whose faults go to a ledger of its own, where no wait of the user's can find them."""
+
+    __slots__ = ("ledger", "name", "program")
+
+    kind = "launch"
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.name = f"{program.name} (tuning)"
+        self.ledger = Ledger()
+
+    def measures(self, args: Any) -> dict[str, Any]:
+        return self.program.measures(args)
+
+    def issue(self, batch: Batch, position: int, args: Any) -> None:
+        self.program.issue(batch, position, args)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        self.program.review(self.ledger, batch, position, work)
