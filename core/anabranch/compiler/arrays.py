@@ -186,12 +186,11 @@ def access(
 
 def _note_use(cx: Context, origin: Origin, reads: bool, writes: bool) -> None:
     if writes and origin.read_only:
-        is_table = origin.path is None
-        reason = "a constant table" if is_table else "annotated ab.In"
+        reason = "a constant table" if origin.is_table else "annotated ab.In"
         raise cx.error(
             code="read-only-write",
             message=f"`{origin.name}` is {reason}, so it cannot be written",
-            hint="pass it as an argument" if is_table else "annotate it ab.Array instead",
+            hint="pass it as an argument" if origin.is_table else "annotate it ab.Array instead",
         )
     if origin.path is not None:
         if reads:

@@ -32,7 +32,7 @@ def attribute(cx: Context, owner: Thing, name: str, spelling: str) -> Thing:
     if type(owner) in NUMBER_CLASSES:
         if name == "dtype":
             return promotion.type_of(cx, owner).dtype
-        raise _missing(cx, owner, name, "a number has `.dtype`, `.view(dtype)` and `.astype(dtype)`")
+        raise _missing(cx, owner, name, "a number has `.dtype`, `.item()`, `.view(dtype)` and `.astype(dtype)`")
     if isinstance(owner, tuple) and not hasattr(owner, "n_fields"):
         fields = getattr(owner, "_fields", ())
         if name in fields:

@@ -57,6 +57,9 @@ def _tuple(cx: Context, value: tuple[Any, ...], name: str) -> Thing:
 def _array(cx: Context, value: np.ndarray[Any, Any], name: str) -> View:
     if value.nbytes > limits.TABLE_BYTES:
         raise _too_large(cx, f"`{name}` has {value.nbytes} bytes, and a constant table may have 64 KiB")
+    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+        message = f"`{name}` is a masked array, and a table has no mask"
+        raise cx.error(code="unsupported-type", message=message, hint="use its .filled()")
     element = _constant_type(cx, value, name)
     shape, dtype, data = cx.dependencies.read(name, "contents", value)
     return table(cx, np.frombuffer(data, dtype).reshape(shape), element, name)

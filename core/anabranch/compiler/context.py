@@ -114,7 +114,11 @@ class Context(ir.KernelBuilder):
 
     def step(self, count: int = 1) -> None:
         self.steps += count
-        if self.steps > limits.STEPS:
+        self.expect_steps(0)
+
+    def expect_steps(self, count: int) -> None:
+        """Refuse a kernel now if that many more steps would pass the limit, rather than after taking them."""
+        if self.steps + count > limits.STEPS:
             raise self.error(
                 code="kernel-too-large",
                 message=f"the kernel has more than {limits.STEPS} statements and calls",

@@ -98,9 +98,10 @@ class Evaluator(Scope):
         return things
 
     def unpack(self, thing: Thing, node: ast.expr) -> tuple[Thing, ...]:
-        if not isinstance(thing, tuple):
-            raise refusals.iteration(self.at(node), thing)
-        return thing
+        items = tuples.of_table(self.at(node), thing)
+        if not isinstance(items, tuple):
+            raise refusals.iteration(self.cx, thing)
+        return items
 
     def operate(self, node: ast.BinOp | ast.AugAssign, a: Thing, b: Thing, literal: bool = False) -> Thing:
         symbol, name = _BINARY[type(node.op)]

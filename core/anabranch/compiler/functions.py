@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 
 import numpy as np
 
-from anabranch.compiler import arithmetic, comparison, operators, promotion
+from anabranch.compiler import arithmetic, comparison, operators, promotion, tuples
 from anabranch.compiler.arrays import as_number
 from anabranch.compiler.context import Context
 from anabranch.compiler.maths import Handler
@@ -59,7 +59,18 @@ def view(cx: Context, number: Number, /, dtype: Thing) -> Number:
     return scalar(cx.bitcast(value, cx.require(type)), weak=False)
 
 
-METHODS: dict[str, Handler] = {"view": view, "astype": lambda cx, number, /, dtype: cast(cx, dtype, number)}
+def item(cx: Context, number: Number, /) -> Number:
+    if promotion.kind_of(cx, number).weak:
+        return number
+    is_float = promotion.type_of(cx, number).is_float
+    return promotion.to_python_float(cx, number) if is_float else promotion.to_python_int(cx, number)
+
+
+METHODS: dict[str, Handler] = {
+    "view": view,
+    "astype": lambda cx, number, /, dtype: cast(cx, dtype, number),
+    "item": item,
+}
 """What a number has."""
 
 
@@ -68,12 +79,15 @@ def _len(cx: Context, thing: Thing, /) -> Thing:
         return len(thing)
     if isinstance(thing, View) and thing.ndim:
         return thing.shape[0]
+    if isinstance(thing, Sized):
+        hint = "make it a tuple or a NumPy array, which a kernel can use as a constant table"
+        raise cx.error(code="bad-operand", message=f"{describe(thing)} cannot be used in a kernel", hint=hint)
     raise cx.error(code="bad-operand", message=f"{describe(thing)} has no length")
 
 
 def _extreme(name: str, symbol: str) -> Handler:
     def extreme(cx: Context, first: Thing, /, *rest: Thing) -> Number:
-        things = (first, *rest) if rest else first
+        things = (first, *rest) if rest else tuples.of_table(cx, first)
         if not isinstance(things, tuple) or not things:
             raise cx.error(
                 code="bad-operand",

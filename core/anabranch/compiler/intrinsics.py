@@ -47,9 +47,9 @@ def _barrier(cx: Context) -> None:
 
 
 def _collective(kind: ir.CollectiveKind) -> Handler:
-    def collective(cx: Context, value: Thing) -> Scalar:
+    def collective(cx: Context, v: Thing) -> Scalar:
         _group(cx, f"group_{kind}")
-        number = positive(cx, arrays.as_number(cx, value, f"ab.group_{kind}"))
+        number = positive(cx, arrays.as_number(cx, v, f"ab.group_{kind}"))
         result = cx.emit(ir.Collective(kind, promotion.value_of(cx, number)))
         return Scalar(result, promotion.kind_of(cx, number).weak)
 
@@ -132,7 +132,7 @@ def _atomic(cx: Context, kind: ir.AtomicKind, array: Thing, index: Thing, *opera
 
 
 def _update(kind: ir.AtomicKind) -> Handler:
-    return lambda cx, array, index, value: _atomic(cx, kind, array, index, value)
+    return lambda cx, a, index, v: _atomic(cx, kind, a, index, v)
 
 
 SPACES: dict[object, ir.Space] = {language.shared: ir.Space.SHARED, language.private: ir.Space.PRIVATE}
@@ -154,5 +154,5 @@ FUNCTIONS: dict[object, Handler] = {
     language.atomic_or: _update("or"),
     language.atomic_xor: _update("xor"),
     language.atomic_exchange: _update("exchange"),
-    language.atomic_cas: lambda cx, array, index, expected, value: _atomic(cx, "cas", array, index, expected, value),
+    language.atomic_cas: lambda cx, a, index, expected, v: _atomic(cx, "cas", a, index, expected, v),
 }

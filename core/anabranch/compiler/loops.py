@@ -16,6 +16,9 @@ from anabranch.compiler.things import FALSE, TRUE, Scalar, Thing, Unusable, map_
 if TYPE_CHECKING:
     from anabranch.compiler.statements import Frame
 
+_PASSES_TO_JUDGE_BY = 16
+"""After this many passes over a tuple, the rest are taken to cost no less than the cheapest so far, if all run."""
+
 
 def for_(frame: Frame, node: ast.For) -> Outcome:
     source = node.iter
@@ -86,7 +89,7 @@ def _counted(frame: Frame, node: ast.For, arguments: list[Thing]) -> Outcome:
 
 
 def _unrolled(frame: Frame, node: ast.For, items: tuple[Thing, ...]) -> Outcome:
-    cx, trail = frame.cx, frame.cx.trail
+    cx, trail = frame.at(node.iter), frame.cx.trail
 
     def one_pass(number: int) -> Outcome:
         cx.trail = (*trail, node, number)
@@ -95,9 +98,13 @@ def _unrolled(frame: Frame, node: ast.For, items: tuple[Thing, ...]) -> Outcome:
         cx.trail = trail
         return {Way.NEXT if way is Way.CONTINUE else way: exit for way, exit in outcome.items()}
 
-    outcome = _skipped(frame, node, Way.NEXT)
+    outcome, cheapest = _skipped(frame, node, Way.NEXT), 0
     for number in range(len(items)):
+        before = cx.steps
         outcome = frame.resume(outcome, functools.partial(one_pass, number))
+        cheapest = cx.steps - before if number == 0 else min(cheapest, cx.steps - before)
+        if number == _PASSES_TO_JUDGE_BY and not any(isinstance(n, ast.Break | ast.Return) for n in ast.walk(node)):
+            frame.at(node.iter).expect_steps(cheapest * (len(items) - 1 - number))
     return outcome
 
 

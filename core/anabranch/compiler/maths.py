@@ -140,7 +140,19 @@ def _extreme(is_least: bool, keeps_nan: bool) -> Handler:
 _minimum, _maximum = _extreme(is_least=True, keeps_nan=True), _extreme(is_least=False, keeps_nan=True)
 
 
-def _clip(cx: Context, a: Number, a_min: Number | None = None, a_max: Number | None = None) -> Number:
+def _clip(
+    cx: Context,
+    a: Number,
+    a_min: Number | None = None,
+    a_max: Number | None = None,
+    *,
+    min: Number | None = None,
+    max: Number | None = None,
+) -> Number:
+    if min is not None or max is not None:
+        if a_min is not None or a_max is not None:
+            raise cx.error(code="bad-call", message="`clip` takes `a_min` and `a_max`, or `min` and `max`, not both")
+        a_min, a_max = min, max
     limits = [limit for limit in (a_min, a_max) if limit is not None]
     for limit in sorted(limits, key=lambda limit: kind_of(cx, limit).weak):  # the three are promoted together
         kind = promote(cx, a, limit)

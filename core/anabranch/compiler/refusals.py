@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import sys
 from types import FunctionType
 
 from anabranch.compiler.context import Context
@@ -46,7 +47,7 @@ _CALLS: dict[object, str] = {
         "sum any all map filter sorted": _LOOP,
         "enumerate zip iter next": "loop over `range(len(a))`, and index",
         "reversed": "loop over `range(n - 1, -1, -1)`",
-        "range": "a range can only follow `for ... in` directly",
+        "range": "a range can only follow `for ... in` directly, and takes no keywords",
         "list dict set tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
         "isinstance type": "test `x.dtype`, which is known while compiling",
         "complex": "keep the real and imaginary parts in a tuple",
@@ -69,7 +70,10 @@ def is_host_only(function: FunctionType) -> bool:
     """Whether a function is the host's side of this library, of NumPy or of Python, and so not worth looking into."""
     package, _, rest = str(function.__globals__.get("__name__")).partition(".")
     if package == "anabranch":
-        return rest.partition(".")[0] in ("kernels", "modules", "runtime")
+        layer = rest.partition(".")[0]
+        if layer == "algorithms":  # its public functions launch kernels, and the rest are those kernels' helpers
+            return getattr(sys.modules.get("anabranch.algorithms"), function.__name__, None) is function
+        return layer in ("kernels", "modules", "runtime")
     return package == "numpy" or (package in ("random", "time", "logging", "warnings") and not rest)
 
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from anabranch import ir
-from anabranch.compiler import arrays, debugging, flow, loops, refusals
+from anabranch.compiler import arrays, debugging, flow, loops, refusals, tuples
 from anabranch.compiler.expressions import Evaluator
 from anabranch.compiler.flow import Exit, Outcome, Side, Way
 from anabranch.compiler.liveness import EVERYTHING, RESULT, RESULT_MASK, clauses
-from anabranch.compiler.things import Thing, View, describe
+from anabranch.compiler.things import Thing, View, constant_integer, describe
 
 _NESTING_BY_CHOICE = 20
 """Past this depth, guards and `elif`s are chained by flags instead of being nested."""
@@ -41,6 +41,7 @@ class Frame(Evaluator):
     """The variables that have been assigned since the innermost `resume` began."""
 
     def run(self) -> Thing:
+        self.cx.expect_steps(len(self.definition.body))
         outcome = self.execute(Block(self.definition.body, 0, Way.RETURN))
         return outcome[Way.RETURN].variables[RESULT]
 
@@ -125,17 +126,25 @@ class Frame(Evaluator):
 
     def _spread(self, target: ast.Tuple | ast.List, thing: Thing) -> tuple[Thing, ...]:
         """One thing for each part of the target."""
+        star = next((at for at, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
+        count, thing = len(target.elts), tuples.of_table(self.at(target), thing)
+        if (
+            isinstance(thing, View)
+            and thing.ndim
+            and star is None
+            and constant_integer(thing.shape[0]) in (None, count)
+        ):
+            return tuples.of_array(self.cx, thing, count)
         if not isinstance(thing, tuple):
             raise self.at(target).error(
                 code="bad-operand",
-                message=f"{describe(thing)} cannot be unpacked into {len(target.elts)} variables",
+                message=f"{describe(thing)} cannot be unpacked into {count} variables",
                 hint="index each element" if isinstance(thing, View) else "ab.index() has one part for each grid axis",
             )
-        star = next((at for at, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
-        spare = len(thing) - len(target.elts)
+        spare = len(thing) - count
         if spare != 0 if star is None else spare < -1:
             raise self.at(target).error(
-                code="bad-operand", message=f"{describe(thing)} cannot be unpacked into {len(target.elts)} variables"
+                code="bad-operand", message=f"{describe(thing)} cannot be unpacked into {count} variables"
             )
         items = tuple(thing)
         return items if star is None else (*items[:star], items[star : star + spare + 1], *items[star + spare + 1 :])

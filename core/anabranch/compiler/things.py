@@ -58,9 +58,13 @@ class Origin:
         self.path = path
         self.weak = False
         """Whether its elements are Python numbers."""
-        self.read_only = memory.space is ir.Space.CONSTANT
+        self.read_only = self.is_table
         self.number = 0
         """Tells it from the kernel's other origins."""
+
+    @property
+    def is_table(self) -> bool:
+        return self.memory.space is ir.Space.CONSTANT
 
 
 class View:

@@ -11,7 +11,7 @@ import numpy as np
 from anabranch import ir
 from anabranch.compiler import arrays, constants, limits
 from anabranch.compiler.comparison import compare
-from anabranch.compiler.context import Context
+from anabranch.compiler.context import Context, escape
 from anabranch.compiler.junction import either
 from anabranch.compiler.promotion import Kind, coerce, join, kind_of
 from anabranch.compiler.things import (
@@ -55,6 +55,25 @@ def subscript(cx: Context, items: tuple[Thing, ...], index: Thing, name: str) ->
         cx.step()
         chosen = either(cx, compare(cx, "==", position, number), _giving(item), _giving(chosen))
     return chosen
+
+
+def of_table(cx: Context, thing: Thing) -> Thing:
+    """The rows of a short NumPy table as a tuple, since they cannot change. Anything else stays as it is."""
+    if isinstance(thing, View) and thing.ndim and all(origin.is_table for origin in thing.origins):
+        length = constant_integer(thing.shape[0])
+        if length is not None and length <= _LARGEST_ROW:
+            return of_array(cx, thing, length)
+    return thing
+
+
+def of_array(cx: Context, view: View, count: int) -> tuple[Thing, ...]:
+    """The elements or rows of an array that is unpacked into `count` variables. Any other length is a fault."""
+    if constant_integer(view.shape[0]) is None and (cx.checked or cx.target.debug):
+        length = coerce(cx, view.shape[0], cx.index_type)
+        template = f"{{}} items of `{escape(view.name)}` cannot be unpacked into {count} variables"
+        cx.fault_unless(cx.eq(length, count), "index", template, [length])
+    places = [arrays.select(cx, view, index) for index in range(count)]
+    return tuple([place if place.ndim else arrays.load(cx, place) for place in places])
 
 
 def combine(cx: Context, symbol: str, a: Thing, b: Thing) -> tuple[Thing, ...]:

@@ -89,12 +89,13 @@ OTHERS = words("x m n t T W () (i,1) None ... 'f4' np.uint8 np.float64 x.dtype P
 FORMS = [
     *(f"(@ {symbol} @)" for symbol in words("+ - * / // % ** << >> & | ^ < == != and or in is")),
     *words("(-@) (~@) (@,@) (*@,) @[@] @[@,@] @[@:@] T[@] W[@] x[@] (@,@)[@] helper(@) helper(@,b=@) Point(@,@) @(@)"),
-    *(f"(@).{name}" for name in words("shape size dtype x view(@) astype(@) _replace(x=@) type(@)")),
+    *(f"(@).{name}" for name in words("shape size dtype x item() view(@) astype(@) _replace(x=@) type(@)")),
     *["(not @)", "(@ if @ else @)", "print(@, f'{(@)}')"],
     *["?(@)", "?(@)", "?(@, @)", "?(@, @, @)", "?()"] * 4,
 ]
 STATEMENTS = [
     *["v = @", "w = @", "t = @", "v += @", "v, w = @, @", "x[@] = @", "n[i] -= @", "assert @, @"] * 2,
+    *["v, w = @", "v, *t = @"],
     *["if @:#", "if @:#\nelse:#", "while @:#", "for v in range(@, @, @):#", "for w in @:#\nelse:#"],
     *["for k in range(3):#\n    if @: break", "if @: return"],
 ]
@@ -114,7 +115,7 @@ def junk_statement(rng, budget):
             return "".join(f"\n    {line}" for _ in range(2) for line in junk_statement(rng, budget - 1).split("\n"))
         return junk_expression(rng, 2) if character == "@" else character
 
-    return "".join(map(part, rng.choice(STATEMENTS if budget else STATEMENTS[:16])))
+    return "".join(map(part, rng.choice(STATEMENTS if budget else STATEMENTS[:18])))
 
 
 @pytest.mark.parametrize("seed", range(4))

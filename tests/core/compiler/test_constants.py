@@ -85,6 +85,9 @@ NAMES = {
         "mix(i) + mix(1, i, 3) + mix(1, *(i, 2.5), dtype=int, scale=3)",
         "fold(max, (i, 1)) + fold(operator.add, (i, 1, 2)) + fold(np.maximum, (i, 1.5)) + cached(minus, (i, 9))",
         "thrice(i)",
+        "max(GRID[i]) + min(GRID[1]) + mix(1, *GRID[i])",
+        "np.clip(i, min=1) + np.clip(i, max=1) + np.clip(i, min=0.5, max=1.5)",
+        "np.int32(i + 1).item() * 2**40 + np.float32(0.1).item() * i",
         "1 if Mode.CLAMP is Mode.WRAP else 2 if out.dtype.kind in 'iu' else 3 if out.ndim == 1 else [4]",
         "np.iinfo(np.int8).max + np.finfo(out.dtype).eps + sys.float_info.dig",
         "np.uint64(i + 1) * 0x9E3779B97F4A7C15 & (1 << 64) - 1 >> 40",
@@ -96,6 +99,36 @@ def test_compile_time_values_mean_what_they_do_in_python(device, expression):
     ab.kernel_from_source(f"def k(out):\n    i = ab.index()\n    out[i] = {expression}", NAMES)[3](out)
     with np.errstate(over="ignore"):
         assert out.tolist() == [float(eval(expression, NAMES, {"i": i, "out": out})) for i in range(3)]
+
+
+def test_tables_are_looped_over_and_arrays_are_unpacked(device):
+    def walk(points, out):
+        i = ab.index()
+        x, y = points[i]
+        first, second = points
+        for dx, dy in moves:
+            out[i] += dx * x + dy * y + first[0] * second[1]
+        dx, *rest = moves[i]
+        out[i] += 100 * dx + rest[0]
+
+    moves, out = np.array([[1, 2], [3, 5], [0, -1]]), np.zeros(2, np.int32)
+    ab.kernel(walk)[2](np.int32([[1, 2], [3, 4]]), out)
+    assert out.tolist() == [4 + 12 + 12 + 102, 12 + 24 + 12 + 305]
+
+
+def test_a_masked_array_is_no_table():
+    with pytest.raises(ab.CompileError, match="masked"):
+        translate("x[i] = M[i]", names={"M": np.ma.array([1.0, 2.0], mask=[0, 1])})
+
+
+def test_intrinsics_take_their_documented_keywords(device):
+    @ab.kernel(group=4)
+    def count(out):
+        ab.atomic_add(a=out, index=0, v=ab.group_sum(v=1))
+        ab.atomic_cas(a=out, index=1, expected=0, v=9)
+
+    count[4](out := np.zeros(2, np.int32))
+    assert out.tolist() == [16, 9]
 
 
 def test_a_known_variable_wraps_as_an_unknown_one_does(device):

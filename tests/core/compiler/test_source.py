@@ -1,5 +1,6 @@
 """A kernel's source is found wherever people keep it, and is never some other text."""
 
+import doctest
 import functools
 import importlib
 import itertools
@@ -73,6 +74,8 @@ def python(*arguments, stdin=None):
         "\ufeff" + FILL + HEAD,
         f"# coding: latin-1\n{HEAD}def fill(out):\n    größe = 7  # é\n    out[0] = größe".encode("latin-1"),
         f"{HEAD}\f\ndef fill(out):\n    '\u2028'\n    out[0] = 7",
+        "# coding: shift_jis\r\ndef fill(out):\r\n\t表 = 7  # ソ\r\n\tout[0] = 表".encode("shift_jis"),
+        "def fill(out):\n    \ufb01ve = 5\n    out[0] = five + 2",
         "def fill(out): out[0] = 7",
         "def fill(\n    out,\n):\n    '''Doc\nstring'''\n# comment\n    out[0] = (\n3 +\n4)\n    return\n    '''\nx'''",
         "def fill(out):\n    out[0] = 3 + \\\n4\n    if 0:\n        pass\n",
@@ -165,6 +168,32 @@ def test_in_a_notebook_cell(monkeypatch):
     names = {"ab": ab}
     exec(compile(FILL, "<ipython-input-1-abc>", "exec"), names)
     assert result(names["fill"]) == 7
+
+
+def test_in_ipython(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = [
+        HEAD + "import asyncio\ndef seven(): return 6",
+        "%pwd\nawait asyncio.sleep(0)\ndef fill(out):\n    out[0] = seven()\nkernel = ab.kernel(fill)",
+        RUN,
+        "def seven(): return 7",
+        "kernel[1](out)\nprint(out[0])",
+        "%%capture\ndef fill(out):\n    out[0] = 8",
+        RUN,
+    ]
+    script = f"import IPython\nfor cell in {cells!r}:\n    IPython.InteractiveShell.instance().run_cell(cell, True)"
+    assert python("-c", script).split() == ["6.0", "7.0", "8.0"]
+
+
+def test_in_a_doctest():
+    examples = ">>> def fill(out):\n...     out[0] = 7\n>>> float(result(fill))\n7.0"
+    test = doctest.DocTestParser().get_doctest(examples, {"result": result}, "page", "page.md", 0)
+    assert doctest.DocTestRunner(verbose=False).run(test) == (0, 2)
+
+
+def test_a_failed_assert_is_a_fault_under_python_o(tmp_path):
+    (script := tmp_path / "größe.py").write_text(f"{HEAD}{FILL}    assert out[0] == 8, 'acht'\n{RUN}")
+    assert "assertion failed: acht" in python("-O", str(script))
 
 
 def test_on_the_command_line_and_with_asserts_stripped():
