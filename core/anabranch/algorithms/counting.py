@@ -15,6 +15,7 @@ from anabranch.algorithms.shapes import chunk_bounds, compiled
 from anabranch.errors import Error
 from anabranch.runtime import ambient
 from anabranch.runtime.arrays import Array
+from anabranch.runtime.views import DType
 
 _SERIAL_CHUNK = 1 << 16
 _MOST_CHUNKS = 256
@@ -27,7 +28,7 @@ _FAN_IN = 32
 def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Array | None = None) -> Array:
     """How often each whole number occurs in `x`, or the sum of its weights, as `np.bincount`.
 
-    Without `out` it waits, to learn the greatest. With it, a number that is not one of its indices is a fault.
+    Without `out` it waits, to learn the greatest. With it, a number or a count that does not fit is a fault.
     """
     with Call("bincount", x, weights, out=out) as call:
         values = call.input(np.zeros(0, np.int32) if isinstance(x, list | tuple) and not x else x)
@@ -45,7 +46,13 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Array | No
             _count_atomically(call, values, result)
         else:
             _weigh_by_sorting(call, *inputs, result=result)
+        if out is not None and weights is None and out.dtype.kind != "f" and values.size > (most := _most(out.dtype)):
+            compiled(_check_counts)[result.size](result, most)
         return call.returned(result)
+
+
+def _most(dtype: DType) -> int:
+    return 1 if dtype.kind == "b" else int(np.iinfo(dtype).max)
 
 
 def _check_inputs(inputs: tuple[Array, ...]) -> None:
@@ -124,6 +131,11 @@ def _bin(value: Any, bins: int) -> int:
 
 def _check_all(values: Any, bins: int) -> None:
     _bin(values[ab.index()], bins)
+
+
+def _check_counts(counts: Any, most: int) -> None:
+    number = ab.index()
+    assert counts[number] <= most, f"bincount met {number} {counts[number]} times, but out holds at most {most}"
 
 
 def _count_serially(inputs: Any, own: Any, chunk: int) -> None:

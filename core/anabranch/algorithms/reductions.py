@@ -15,6 +15,7 @@ from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call
 from anabranch.algorithms.folding import Fold, fold_lines
 from anabranch.algorithms.lines import Axes
+from anabranch.algorithms.operators import operator_of
 from anabranch.algorithms.ordering import FloatExtreme, Position
 from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
@@ -73,7 +74,7 @@ def reduce(
     `initial` is a number or a 0-d array, and need not be an identity. The dtype is what NumPy promotes it and `a` to.
     """
     with Call("reduce", a, initial, out=out) as call:
-        require_function(call, fn)
+        fn = operator_of(call, fn)
         array = call.input(a)
         axes = lines.several_axes(axis, array.ndim)
         first = _initial(call, array, initial)
@@ -85,12 +86,6 @@ def reduce(
         else:
             result[...] = first
         return call.returned(result)
-
-
-def require_function(call: Call, fn: object) -> None:
-    if not callable(fn):
-        message = f"{call.name} takes a function of two numbers first, not {type(fn).__name__}"
-        raise Error.also(TypeError)(message, code="bad-argument", hint="write, say, `lambda a, b: a + b`")
 
 
 def _initial(call: Call, array: Array, initial: Any) -> Array:

@@ -10,7 +10,7 @@ from anabranch import language as ab
 from anabranch.algorithms import folding, lines, shapes
 from anabranch.algorithms.calls import Call
 from anabranch.algorithms.folding import Fold, as_columns, scan_tile
-from anabranch.algorithms.reductions import require_function
+from anabranch.algorithms.operators import operator_of
 from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.runtime.arrays import Array
 
@@ -25,7 +25,7 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Array | None
 def scan(fn: Callable[[Any, Any], Any], a: Any, axis: int | None = None, out: Array | None = None) -> Array:
     """`a[0]`, `fn(a[0], a[1])` and so on, in the dtype of `a`, for an associative `fn` in the kernel language."""
     with Call("scan", a, out=out) as call:
-        require_function(call, fn)
+        fn = operator_of(call, fn)
         array = call.input(a)
         return _scan(call, array, axis, Fold(fn, call.working_dtype(array.dtype)))
 

@@ -1,0 +1,46 @@
+"""The user's function in `reduce` and `scan`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from types import CellType, FunctionType
+from typing import Any
+
+from anabranch.algorithms.calls import Call
+from anabranch.errors import Error
+from anabranch.kernels.specialisations import remember
+
+Operator = Callable[[Any, Any], Any]
+
+_seen: dict[Hashable, FunctionType] = {}
+
+
+def operator_of(call: Call, fn: Operator) -> Operator:
+    """The function, or an earlier one that means the same.
+
+    A lambda in a call is a new object each time, and would otherwise be translated each time.
+    """
+    if not callable(fn):
+        message = f"{call.name} takes a function of two numbers first, not {type(fn).__name__}"
+        raise Error.also(TypeError)(message, code="bad-argument", hint="write, say, `lambda a, b: a + b`")
+    if not isinstance(fn, FunctionType) or vars(fn):
+        return fn
+    meaning = _meaning(fn)
+    if (earlier := _seen.get(meaning)) is not None and not vars(earlier) and _meaning(earlier) == meaning:
+        return earlier
+    _seen.pop(meaning, None)
+    return remember(_seen, meaning, fn)
+
+
+def _meaning(fn: FunctionType) -> Hashable:
+    """Made of identities, which stay valid since `_seen` holds the function, and are checked again on each use."""
+    cells = tuple(map(_contents, fn.__closure__ or ()))
+    return id(fn.__code__), id(fn.__globals__), id(fn.__defaults__), id(fn.__kwdefaults__), cells
+
+
+def _contents(cell: CellType) -> Hashable:
+    try:
+        value = cell.cell_contents
+    except ValueError:  # not yet assigned
+        return None
+    return repr(value) if type(value) in (int, float) else id(value)
