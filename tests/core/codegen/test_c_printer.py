@@ -1,8 +1,10 @@
 """The printer, through a dialect of plain C that the host's compiler builds with every warning and UB check on."""
 
 import ctypes
+import dataclasses
 import itertools
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -92,6 +94,23 @@ def rows(inputs, result, makers, **options):
     for row, make in enumerate(makers):
         b.store(out, b.add(b.mul(b.grid[0], row), i), make(b, *elements))
     return b.finish()
+
+
+def test_spare_items_do_nothing_though_the_length_of_a_row_is_compiled_in():
+    b = ir.KernelBuilder("short rows", 2, short_row=3)
+    b.store(b.buffer("out", Type.I32), b.index[1], 1)
+    assert re.search(r"item1\)? < 3\b", source_of(b.finish()))
+
+
+def test_checks_that_a_target_keeps_are_lowered_into_one_body():
+    b = ir.KernelBuilder("checked", 1)
+    b.check(b.lt(b.index[0], b.field("length", Type.I64, (0, 99))), ir.Site("index", "", None))
+    b.store(b.buffer("out", Type.I32), b.index[0], 77)
+    kernel, keeping = b.finish(), dataclasses.replace(TARGET, operations=frozenset({"check"}))
+    assert source_of(kernel).count("= 77;") == 2
+    text = codegen.print_c(HostC(codegen.prepare(kernel, keeping), keeping))
+    assert text.count("= 77;") == 1
+    assert "compare_and_swap" in text
 
 
 def edge_pairs(type):

@@ -17,9 +17,10 @@ def guard_grid(kernel: ir.Kernel, loops_over_items: bool) -> ir.Kernel:
     if kernel.group is not None:
         return kernel
     b = ir.Builder()
+    places = list(map(_unproven, kernel.index, kernel.grid))
 
     def guarded(region: ir.Region) -> None:
-        b.emit(ir.If(functools.reduce(b.and_, map(b.lt, kernel.index, kernel.grid)), region, ir.Region()))
+        b.emit(ir.If(functools.reduce(b.and_, map(b.lt, places, kernel.grid)), region, ir.Region()))
 
     choice = _choice_of_body(kernel) if loops_over_items else None
     if choice is None:
@@ -32,6 +33,13 @@ def guard_grid(kernel: ir.Kernel, loops_over_items: bool) -> ir.Kernel:
         b.emit(ir.Barrier())
         b.if_(choice.condition, lambda: guarded(choice.then), unlikely=True)
     return dataclasses.replace(kernel, body=b.current)
+
+
+def _unproven(place: ir.Coordinate, extent: ir.Field) -> ir.Coordinate:
+    """The place, without bounds that would prove the guard needless. They hold only for the items that pass it."""
+    if place.bounds and extent.bounds and place.bounds[1] < extent.bounds[0]:
+        return ir.Coordinate(place.kind, place.axis, place.type, (0, ir.Type.I32.highest))
+    return place
 
 
 def _choice_of_body(kernel: ir.Kernel) -> ir.If | None:

@@ -7,6 +7,7 @@ from collections import Counter
 from anabranch import ir
 from anabranch.codegen.c.dialect import CDialect
 from anabranch.codegen.c.grid import guard_grid
+from anabranch.codegen.checks import lower_checks
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.intervals import fits, result_bounds
 from anabranch.codegen.narrowing import narrow_integers
@@ -20,6 +21,7 @@ _UNSIGNED = {32: Type.U32, 64: Type.U64}
 
 def legalise(dialect: CDialect) -> ir.Kernel:
     """Guard the grid, fuse multiply-adds, narrow the integers, and leave nothing that C leaves undefined."""
+    dialect.kernel = lower_checks(dialect.kernel)
     kernel = guard_grid(_Completion(dialect).run(), dialect.loops_over_items)
     kernel = _Defining(narrow_integers(simplify(kernel))).run()
     remove_dead_code(kernel.body)

@@ -16,7 +16,10 @@ _LONGEST_INLINED = 60
 
 
 def print_c(dialect: CDialect) -> str:
-    """The source of the dialect's kernel, which is as `Backend.compile` gets it, for a target that lacks "check"."""
+    """The source of the dialect's kernel, which is as `Backend.compile` gets it.
+
+    If the target lists "check", the checks are lowered here, without the second body that saves most of their cost.
+    """
     return _Printer(legalise(dialect), dialect).source()
 
 
@@ -33,11 +36,11 @@ class _Printer:
 
     def source(self) -> str:
         kernel, dialect = self.kernel, self.dialect
-        for coordinate in (*kernel.index, *kernel.local_index, *kernel.group_index):
-            if self.uses[coordinate]:
-                value = dialect.spell(Opcode.CONVERT, Type.U32, coordinate.type, dialect.coordinate(coordinate))
-                self.texts[coordinate] = name = f"{coordinate.kind}{coordinate.axis}"
-                self.line(dialect.constant.format(type=dialect.types[coordinate.type], name=name, value=value))
+        names = {value: f"{value.kind}{value.axis}" for value in self.uses if isinstance(value, ir.Coordinate)}
+        self.texts.update(names.items())
+        for name, coordinate in sorted({name: coordinate for coordinate, name in names.items()}.items()):
+            value = dialect.spell(Opcode.CONVERT, Type.U32, coordinate.type, dialect.coordinate(coordinate))
+            self.line(dialect.constant.format(type=dialect.types[coordinate.type], name=name, value=value))
         self.statements(kernel.body)
         used = {statement.memory for statement in kernel.body.walk() if isinstance(statement, ir.Access)}
         memories = [memory for memory in kernel.memories if memory in used and memory.space is not ir.Space.GLOBAL]
