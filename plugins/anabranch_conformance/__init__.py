@@ -1,4 +1,21 @@
-"""The conformance suite: the rules that every backend must keep, written as tests.
+"""The conformance suite, which holds backends to the library's rules, and `assert_same`, for your own kernels.
 
-Run it with `pytest --pyargs anabranch_conformance --device NAME`.
+Run the suite with `anabranch conformance --device NAME`.
 """
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from anabranch_conformance.sameness import assert_same
+else:
+
+    def __getattr__(name: str) -> object:
+        """This package is imported with every plugin, and by pytest in every project, so it loads nothing unasked."""
+        if name != "assert_same":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from anabranch_conformance.sameness import assert_same
+
+        return assert_same
+
+
+__all__ = ["assert_same"]

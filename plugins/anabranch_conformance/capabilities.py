@@ -14,6 +14,9 @@ DTYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"
 INTEGERS = tuple(name for name in DTYPES if "int" in name)
 FLOATS = ("float32", "float64")
 
+relied_on: set[str] = set()
+"""The capabilities that the running rule has asked for and got. The report says which claims were tested."""
+
 
 def require(device: ab.Device, *capabilities: str) -> None:
     """Skips the running test unless `device` has all the capabilities."""
@@ -25,6 +28,7 @@ def require(device: ab.Device, *capabilities: str) -> None:
         import pytest  # The generated kernels use this module, and can run without it.
 
         pytest.skip(f"{device} lacks the capability {', '.join(missing)}")
+    relied_on.update(capabilities)
 
 
 def require_dtypes(device: ab.Device, *dtypes: Any) -> None:

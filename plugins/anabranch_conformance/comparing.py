@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import anabranch as ab
 from anabranch_conformance import oracle
+from anabranch_conformance.running import heartbeat
 from anabranch_conformance.samples import Buffer, View
 
 _MOST_SHOWN = 6
@@ -65,6 +66,7 @@ class Case:
 
 def check(case: Case) -> None:
     """Raises `DisagreementError` unless every byte of every allocation, and any fault, is as the oracle has it."""
+    heartbeat.beat()
     expected = case.build()
     outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
     arrays = {name: ab.asarray(data) for name, data in case.build().items()}

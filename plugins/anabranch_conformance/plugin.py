@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import hypothesis
@@ -11,40 +14,67 @@ import hypothesis.configuration
 import pytest
 
 import anabranch as ab
-from anabranch_conformance.capabilities import require
+from anabranch_conformance import capabilities, defaults
+from anabranch_conformance.bare_driver import BareDriver
+from anabranch_conformance.running import known, worker
+from anabranch_conformance.running.ledger import Ledger
+from anabranch_conformance.running.rules import DEVICE_PARAMETER
+from anabranch_conformance.running.supervisor import Supervisor
 
-DEFAULT_EXAMPLES = 25
 _SPECS = pytest.StashKey[list[str]]()
+_DEVICE = pytest.StashKey[ab.Device]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("anabranch conformance")
-    group.addoption(
-        "--device",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a device to test; may be repeated (default: every available device)",
-    )
-    group.addoption("--seed", type=int, default=0, metavar="N", help="the seed of generated tests (default: 0)")
-    group.addoption(
-        "--examples",
-        type=int,
-        default=DEFAULT_EXAMPLES,
-        metavar="N",
-        help=f"how many examples each generated test tries (default: {DEFAULT_EXAMPLES})",
+    add = parser.getgroup("anabranch conformance").addoption
+    add("--device", action="append", default=[], metavar="NAME", help="may be repeated (default: every device)")
+    add("--seed", type=int, default=0, metavar="N", help="the seed of generated tests (default: 0)")
+    add("--examples", type=int, default=defaults.EXAMPLES, metavar="N", help="the cases for each generated test")
+    add("--known-failures", type=Path, metavar="FILE", help="a list of rules that may fail, one a line")
+    add("--rule-workers", type=int, metavar="N", help="how many processes run rules; 0 runs them in pytest's own")
+    add(
+        "--rule-timeout",
+        type=float,
+        default=defaults.TIMEOUT_SECONDS,
+        metavar="SECONDS",
+        help="a rule that makes no progress for this long has hung",
     )
 
 
 @pytest.hookimpl(tryfirst=True)  # Hypothesis's own plugin reads the seed when it is configured.
 def pytest_configure(config: pytest.Config) -> None:
+    option = config.option
+    if option.examples < 1:
+        raise pytest.UsageError("--examples must be at least 1")
+    if not 0 < option.rule_timeout <= 1e6:
+        raise pytest.UsageError("the timeout must be more than 0 seconds, and at most a million")
     config.addinivalue_line("markers", "needs(*capabilities): skip on a device that lacks one of these capabilities")
-    _use_scratch_folders(config)
+    is_worker = config.pluginmanager.has_plugin(worker.PLUGIN_NAME)
+    _use_scratch_folders(config, own_cache=not is_worker)
     _configure_hypothesis(config)
+    if not is_worker:
+        ledger = Ledger(known.read(option.known_failures) if option.known_failures else [])
+        config.pluginmanager.register(ledger)
+        if workers := _worker_count(config):
+            config.pluginmanager.register(Supervisor(config, ledger, workers, option.rule_timeout))
 
 
-def _use_scratch_folders(config: pytest.Config) -> None:
+def _worker_count(config: pytest.Config) -> int:
+    """There are none under a debugger or xdist, and by default none unless the installed suite was asked for."""
+    option = config.option
+    if hasattr(config, "workerinput") or any(getattr(option, name, 0) for name in ("numprocesses", "usepdb", "trace")):
+        return 0
+    if option.rule_workers is not None:
+        return max(int(option.rule_workers), 0)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, defaults.MOST_WORKERS) if option.pyargs else 0
+
+
+def _use_scratch_folders(config: pytest.Config, own_cache: bool) -> None:
     """A run neither trusts nor fills the user's cache of compiled kernels, and leaves no files behind."""
+    if not own_cache:  # A worker may be killed, so it leaves the tidying to its supervisor.
+        hypothesis.configuration.set_hypothesis_home_dir(Path(config.option.basetemp).with_name("hypothesis"))
+        return
     scratch = tempfile.TemporaryDirectory(prefix="anabranch-conformance-", ignore_cleanup_errors=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("ANABRANCH_CACHE_DIR", str(Path(scratch.name, "cache")))
@@ -54,8 +84,6 @@ def _use_scratch_folders(config: pytest.Config) -> None:
 
 
 def _configure_hypothesis(config: pytest.Config) -> None:
-    if config.option.examples < 1:
-        raise pytest.UsageError("--examples must be at least 1")
     hypothesis.settings.register_profile(
         "anabranch",
         max_examples=config.option.examples,
@@ -77,23 +105,52 @@ def pytest_report_header(config: pytest.Config) -> str:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "_device_spec" in metafunc.fixturenames:
-        metafunc.parametrize("_device_spec", _device_specs(metafunc.config))
+    if DEVICE_PARAMETER in metafunc.fixturenames:
+        metafunc.parametrize(DEVICE_PARAMETER, _device_specs(metafunc.config))
 
 
 def _device_specs(config: pytest.Config) -> list[str]:
-    """With no device at all, "auto" makes every rule fail with the reason, where an empty list would skip them."""
+    """With no device at all, "auto" makes the rules fail with the reason, where an empty list would skip them."""
     if _SPECS not in config.stash:
-        config.stash[_SPECS] = config.option.device or [str(found) for found in ab.devices()] or ["auto"]
+        named = dict.fromkeys(spec.strip().lower() for spec in config.option.device)
+        config.stash[_SPECS] = list(named) or [str(found) for found in ab.devices()] or ["auto"]
     return config.stash[_SPECS]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Adds what the ledger needs, in a form that can pass between processes."""
+    report = yield
+    if report.when == "teardown" and (chosen := item.stash.get(_DEVICE, None)):
+        vars(report)["ab_capabilities"] = sorted(capabilities.relied_on)
+        vars(report)["ab_device"] = {
+            "device": str(chosen),
+            "backend": chosen.backend,
+            "name": chosen.name,
+            "kind": chosen.kind,
+            "capabilities": sorted(chosen.capabilities),
+            "limits": dataclasses.asdict(chosen.limits),
+        }
+    return report
 
 
 @pytest.fixture
 def device(request: pytest.FixtureRequest, _device_spec: str) -> Iterator[ab.Device]:
     """Each device under test in turn, made current. A fault that the test leaves uncollected is an error."""
-    chosen = ab.device(_device_spec)
-    for marker in request.node.iter_markers("needs"):
-        require(chosen, *marker.args)
+    try:
+        chosen = request.node.stash[_DEVICE] = ab.device(_device_spec)
+    except ab.BackendUnavailableError as error:
+        reason = "; ".join(filter(None, [error.message, error.note, error.hint]))
+        raise pytest.fail.Exception(f"BackendUnavailableError: {reason}", pytrace=False) from None
+    capabilities.relied_on.clear()
+    capabilities.require(chosen, *(name for marker in request.node.iter_markers("needs") for name in marker.args))
     with chosen:
         yield chosen
         ab.synchronize(chosen)
+
+
+@pytest.fixture
+def bare(device: ab.Device) -> Iterator[BareDriver]:
+    """The device's driver, with no core in between."""
+    with contextlib.closing(BareDriver(device)) as driver:
+        yield driver

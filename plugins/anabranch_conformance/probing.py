@@ -15,33 +15,61 @@ from numpy.typing import NDArray
 import anabranch as ab
 from anabranch_conformance import oracle
 from anabranch_conformance.comparing import differs
+from anabranch_conformance.oracle.numbers import numbers_for
 
 ROW = 150
 """Enough items for two steps of the widest vectors, and a ragged end."""
 
 
-def _batch(expressions: list[str], operands: Iterable[str], prelude: str) -> str:
-    """Each result is stored both as an int and as a float, which between them tell any two values apart."""
+def _batch(expressions: list[str], operands: Iterable[str], prelude: str, for_oracle: bool = False) -> str:
+    """Each result is stored both as an int and as a float, which between them tell any two values apart.
+
+    The oracle's version also marks, in `fixed`, the results that the contract fixes on this device.
+    """
     names = list(operands)
     lines = ["i = ab.index()", *(f"{name} = {name}_column[i]" for name in names), textwrap.dedent(prelude).strip()]
     for row, expression in enumerate(expressions):
-        lines += [f"result = {expression}", f"ints[{row}, i] = result", f"floats[{row}, i] = result"]
-    parameters = ", ".join(["ints", "floats", *(f"{name}_column" for name in names)])
+        steps = [f"result = {expression}", f"ints[{row}, i] = result", f"floats[{row}, i] = result"]
+        if for_oracle:
+            steps[2:] = [f"fixed[0, {row}, i] = 1", steps[2], f"fixed[1, {row}, i] = 1"]
+            steps = [f"try: {'; '.join(steps)}", "except UnspecifiedError: pass"]
+        lines += steps
+    parameters = ", ".join([*["fixed"] * for_oracle, "ints", "floats", *(f"{name}_column" for name in names)])
     return f"def batch({parameters}):\n" + textwrap.indent("\n".join(lines), "    ") + "\n"
 
 
-def _results(rows: int, count: int) -> list[NDArray[Any]]:
-    return [np.zeros((rows, count), np.int64), np.zeros((rows, count), np.float64)]
+def result_arrays(rows: int, count: int) -> list[NDArray[Any]]:
+    """Of the device's widest int and float."""
+    numbers = numbers_for(ab.current_device().capabilities)
+    return [np.zeros((rows, count), kind) for kind in (numbers.int_type, numbers.float_type)]
+
+
+def usable(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where the current device is bound to treat these operands as NumPy does."""
+    numbers = numbers_for(ab.current_device().capabilities)
+    if values.dtype.kind != "f" or numbers.is_ieee:
+        return np.ones(values.shape, bool)
+    subnormal = (values != 0) & (abs(values) < np.finfo(values.dtype).smallest_normal)
+    return np.asarray(~subnormal & (np.isfinite(values) | numbers.has_specials))
 
 
 def check_expressions(expressions: Iterable[str], prelude: str = "", **columns: NDArray[Any]) -> None:
-    """Each expression must give what the oracle does, for the operands in every row of the columns."""
-    listed = list(expressions)
-    source, count = _batch(listed, columns, prelude), len(next(iter(columns.values())))
-    found, expected = _results(len(listed), count), _results(len(listed), count)
-    assert not oracle.run(source, (count,), [*expected, *(column.copy() for column in columns.values())]).faults
-    ab.kernel_from_source(source, math="strict")[count](*found, *columns.values())
-    wrong = differs(found[0], expected[0]) | differs(found[1], expected[1])
+    """Each expression must give what the oracle does, for the operands in every row of the columns.
+
+    Operands and results are left out where the device's capabilities leave them open.
+    """
+    kept = np.all([usable(column) for column in columns.values()], axis=0)
+    columns = {name: column[kept] for name, column in columns.items()}
+    listed, count, capabilities = list(expressions), int(kept.sum()), ab.current_device().capabilities
+    found, expected = result_arrays(len(listed), count), result_arrays(len(listed), count)
+    fixed = np.ones((2, len(listed), count), bool)
+    arguments = [*expected, *(column.copy() for column in columns.values())]
+    if is_partial := not capabilities >= {"strict-math", "ieee-specials", "int64"}:
+        arguments.insert(0, fixed := np.zeros_like(fixed))
+    assert not oracle.run(_batch(listed, columns, prelude, is_partial), (count,), arguments, None, capabilities).faults
+    assert fixed.any(), "the rule checks nothing on this device"
+    ab.kernel_from_source(_batch(listed, columns, prelude), math="strict")[count](*found, *columns.values())
+    wrong = (differs(found[0], expected[0]) & fixed[0]) | (differs(found[1], expected[1]) & fixed[1])
     problems = []
     for row in np.flatnonzero(wrong.any(axis=1)):
         at = int(wrong[row].argmax())
@@ -56,14 +84,16 @@ def check_values(
 ) -> None:
     """Each expression must have the given value, in every item. The operands are NumPy scalars, read from arrays."""
     kernel = ab.kernel_from_source(_batch(list(expected), operands, prelude), **{"math": "strict", **(options or {})})
-    ints, floats = _results(len(expected), ROW)
+    ints, floats = result_arrays(len(expected), ROW)
     kernel[ROW](ints, floats, *(np.full(ROW, operand) for operand in operands.values()))
+    rounds_exactly = "strict-math" in ab.current_device().capabilities
     problems = []
     for row, (expression, value) in enumerate(expected.items()):
-        found = (floats if isinstance(value, float | np.floating) else ints)[row]
-        wrong = differs(found, np.full(ROW, value).astype(found.dtype)) | differs(
-            floats[row], np.full(ROW, float(value))
-        )
+        as_float = np.full(ROW, value, floats.dtype)
+        wrong = differs(floats[row], as_float)
+        if not isinstance(value, float | np.floating):
+            wrong &= rounds_exactly or float(as_float[0]) == value
+            wrong |= differs(ints[row], np.full(ROW, value).astype(ints.dtype))
         if wrong.any():
             at = wrong.argmax()
             problems.append(f"{expression}: got {ints[row, at]} or {floats[row, at]}, expected {value!r}")

@@ -16,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from numpy.typing import NDArray
 
 import anabranch as ab
+from anabranch_conformance.running import heartbeat
 
 T = TypeVar("T")
 Action = Callable[[], None]
@@ -83,6 +84,7 @@ class OrderingMachine(RuleBasedStateMachine):
 
     def __init__(self) -> None:
         super().__init__()
+        heartbeat.beat()
         self._exits = contextlib.ExitStack()
         self._context = self._exits.enter_context(contextlib.closing(ab.Context()))
         self._exits.enter_context(self._context)

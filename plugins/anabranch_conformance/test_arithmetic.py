@@ -5,15 +5,14 @@ import itertools
 import numpy as np
 import pytest
 
-from anabranch_conformance.capabilities import DTYPES, FLOATS, INTEGERS, require, require_dtypes
-from anabranch_conformance.probing import check_expressions, check_values
+from anabranch_conformance.capabilities import FLOATS, INTEGERS, require_dtypes, supported_dtypes
+from anabranch_conformance.probing import check_expressions, check_values, result_arrays, usable
 from anabranch_conformance.samples import edge_values
 
-pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.needs("int64", "float64")]
+pytestmark = pytest.mark.usefixtures("device")
 
 COMPARISONS = [f"a {symbol} b" for symbol in ("<", "<=", ">", ">=", "==", "!=")]
 CHOICES = ["min(a, b)", "max(a, b)", "a and b", "a or b", "a if a < b else b", "not a", "bool(a)"]
-EXACT_FLOATS = ("strict-math", "ieee-specials")
 
 
 def every_pair(dtype):
@@ -34,8 +33,9 @@ def test_integer_operators(device, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
-def test_integer_operators_with_a_constant(dtype):
+def test_integer_operators_with_a_constant(device, dtype):
     """Compilers turn these into shifts, masks and multiplications."""
+    require_dtypes(device, dtype)
     limits = np.iinfo(dtype)
     divisors = [1, 2, 3, 7, 8, 1000, limits.max // 4 + 1, min(limits.max, 2**63 - 1)]
     divisors += [-1, -2, -7, -8, limits.min] * (limits.min < 0)
@@ -47,7 +47,7 @@ def test_integer_operators_with_a_constant(dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_float_operators(device, dtype):
-    require(device, *EXACT_FLOATS)
+    require_dtypes(device, dtype)
     binary = [f"a {symbol} b" for symbol in ("+", "-", "*", "/", "//", "%")]
     others = ["-a", "+a", "abs(a)", "divmod(a, b)[0]", "divmod(a, b)[1]", "a * b + a", "a - b * b"]
     check_expressions([*binary, *others, *COMPARISONS, *CHOICES], **every_pair(dtype))
@@ -56,7 +56,7 @@ def test_float_operators(device, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_float_operators_with_a_constant(device, dtype):
     """What holds for real numbers does not hold for NaN, infinities and zeros."""
-    require(device, *EXACT_FLOATS)
+    require_dtypes(device, dtype)
     expressions = ["a + 0.0", "a - 0.0", "0.0 - a", "a * 0.0", "a * 1.0", "a * -1.0", "a - a", "a / a", "a == a"]
     expressions += ["a / 3.0", "a / 2.0", "a / 0.0", "a + 0.1 + 0.2", "a * 0.1 * 10.0", "not a < 1.0", "-(a - 1.0)"]
     expressions += ["a % 1.0", "a % -2.5", "a // 0.1", "a + 0", "min(a, 0.0 * a)"]
@@ -65,7 +65,7 @@ def test_float_operators_with_a_constant(device, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_exact_float_functions(device, dtype):
-    require(device, *EXACT_FLOATS)
+    require_dtypes(device, dtype)
     unary = [f"np.{name}(a)" for name in ("sqrt", "floor", "ceil", "trunc", "rint", "sign", "abs")]
     unary += [f"math.{name}(a)" for name in ("sqrt", "floor", "ceil", "trunc", "fabs")] + ["round(a)", "int(a)"]
     tests = [f"{module}.{name}(a)" for module in ("np", "math") for name in ("isnan", "isinf", "isfinite")]
@@ -82,10 +82,10 @@ def test_bool_operators():
     check_expressions([*binary, "-a", "abs(a)", "a + a + a", *COMPARISONS, *CHOICES], **columns)
 
 
-def mixed_expressions(left, right, name):
+def mixed_expressions(left, right, name, widest):
     kinds = {np.dtype(left).kind, np.dtype(right).kind}
     expressions = [f"a {symbol} {name}" for symbol in ("<", ">=", "==")]
-    if "uint64" in (left, right) and {left, right} & {"int32", "int64"}:
+    if f"u{widest}" in (left, right) and {left, right} & {"int32", "int64"}:
         return expressions
     expressions += [f"a {symbol} {name}" for symbol in "+*/"] + [f"{name} - a"]
     if "f" not in kinds:
@@ -93,18 +93,20 @@ def mixed_expressions(left, right, name):
     return expressions
 
 
-@pytest.mark.needs("small-ints", *EXACT_FLOATS)
 @pytest.mark.parametrize("left", ["bool", "int8", "int32", "uint32", "int64", "uint64", "float32", "float64"])
-def test_operands_of_two_dtypes(left):
-    random = np.random.default_rng(0)
-    rights = [right for right in DTYPES if right not in (left, "int8", "uint8", "uint16")]
-    columns = {f"b_{right}": random.choice(edge_values(right), 200) for right in rights}
-    expressions = [text for right in rights for text in mixed_expressions(left, right, f"b_{right}")]
+def test_operands_of_two_dtypes(device, left):
+    def some(dtype):
+        values = edge_values(dtype)
+        return random.choice(values[usable(values)], 200)
+
+    require_dtypes(device, left)
+    random, (whole, real) = np.random.default_rng(0), (array.dtype.name for array in result_arrays(0, 0))
+    rights = [right for right in supported_dtypes(device) if right not in (left, "int8", "uint8", "uint16")]
+    columns = {f"b_{right}": some(right) for right in rights}
+    expressions = [text for right in rights for text in mixed_expressions(left, right, f"b_{right}", whole)]
     expressions += [f"a {symbol} {weak}" for symbol in ("+", "*", "/", "<", "==") for weak in ("whole", "real")]
-    columns |= {"whole": random.choice(edge_values("int64"), 200), "real": random.choice(edge_values("float64"), 200)}
-    check_expressions(
-        expressions, "whole, real = int(whole), float(real)", a=random.choice(edge_values(left), 200), **columns
-    )
+    columns |= {"whole": some(whole), "real": some(real)}
+    check_expressions(expressions, "whole, real = int(whole), float(real)", a=some(left), **columns)
 
 
 def test_division_floors_where_c_would_truncate():
@@ -113,7 +115,7 @@ def test_division_floors_where_c_would_truncate():
 
 
 def test_round_gives_an_int_with_ties_to_even():
-    expected = {"round(x)": 2, "round(x + 1)": 4, "round(-x)": -2, "round(x - 2)": 0, "round(x) << 40": 2 << 40}
+    expected = {"round(x)": 2, "round(x + 1)": 4, "round(-x)": -2, "round(x - 2)": 0, "round(x) << 20": 2 << 20}
     check_values(expected, x=np.float32(2.5))
 
 

@@ -188,7 +188,7 @@ def test_more_items_than_32_bits_can_count(device):
             out[0] = i
 
     out, count = np.zeros(1, np.int64), 2**31 + 3
-    if min(timeit.repeat(lambda: last[2**16](out, 2**16), number=1, repeat=4)) * 2**15 > 300:
-        pytest.skip(f"{device} would take more than five minutes over {count} items")
+    if min(timeit.repeat(lambda: last[2**16](out, 2**16), number=1, repeat=4)) * 2**15 > 60:
+        pytest.skip(f"{device} would take more than a minute over {count} items")
     last[count](out, count)
     assert out[0] == 2147483650

@@ -1,0 +1,82 @@
+"""Copies of a launch's arguments, in which arrays that overlapped still do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import anabranch as ab
+from anabranch_conformance.internals import place_of
+
+_ALIGNMENT = 16
+
+
+class _Original(NamedTuple):
+    """An array's values, and the bytes from `start` to `stop` that it spans in some memory."""
+
+    values: NDArray[Any]
+    memory: object
+    first: int
+    strides: tuple[int, ...]
+    start: int
+    stop: int
+
+
+class Snapshot:
+    """Its copies are NumPy arrays, which a launch on any device takes and updates."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self._args, self._kwargs = args, kwargs
+        self._originals: dict[str, _Original] = {}
+        self._rebuild(self._keep)
+
+    def restore(self) -> tuple[list[Any], dict[str, Any], dict[str, NDArray[Any]]]:
+        """Fresh arguments, and the arrays among them under names such as "argument 2"."""
+        arrays: dict[str, NDArray[Any]] = {}
+        for names in self._overlapping():
+            start = min(self._originals[name].start for name in names) // _ALIGNMENT * _ALIGNMENT
+            memory = np.zeros(max(self._originals[name].stop for name in names) - start, np.uint8)
+            for name in names:
+                values, _, first, strides, *_ = self._originals[name]
+                arrays[name] = np.ndarray(values.shape, values.dtype, memory, first - start, strides)
+                arrays[name][...] = values
+                arrays[name].flags.writeable = values.flags.writeable
+        args, kwargs = self._rebuild(lambda name, array: arrays[name])
+        return args, kwargs, {name: arrays[name] for name in self._originals}
+
+    def _keep(self, name: str, array: Any) -> None:
+        if isinstance(array, ab.Array):
+            values, (memory, first) = array.numpy(), place_of(array)
+        else:
+            values, memory, first = array, "host", array.ctypes.data
+        reaches = [stride * (length - 1) for stride, length in zip(array.strides, array.shape, strict=True)]
+        reaches = reaches if values.size else []
+        start = first + sum(reach for reach in reaches if reach < 0)
+        stop = first + sum(reach for reach in reaches if reach > 0) + values.itemsize
+        self._originals[name] = _Original(values, memory, first, tuple(array.strides), start, stop)
+
+    def _overlapping(self) -> list[list[str]]:
+        groups: list[list[str]] = []
+        open_groups: dict[object, tuple[list[str], int]] = {}
+        for name, original in sorted(self._originals.items(), key=lambda entry: entry[1].start):
+            names, stop = open_groups.get(original.memory, ([], original.start))
+            if original.start >= stop:
+                groups.append(names := [])
+            names.append(name)
+            open_groups[original.memory] = names, max(stop, original.stop)
+        return groups
+
+    def _rebuild(self, replace: Callable[[str, Any], Any]) -> tuple[list[Any], dict[str, Any]]:
+        def visit(name: str, value: Any) -> Any:
+            if isinstance(value, ab.Array | np.ndarray):
+                return replace(name, value)
+            if not isinstance(value, tuple):
+                return value
+            parts = [visit(f"{name}[{position}]", part) for position, part in enumerate(value)]
+            return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+
+        args = [visit(f"argument {position}", value) for position, value in enumerate(self._args, 1)]
+        return args, {name: visit(f"argument {name}", value) for name, value in self._kwargs.items()}
