@@ -1,4 +1,4 @@
-"""A JSON file that grows event by event, and is valid after every write, so that a killed program leaves a trace too."""
+"""A JSON file that grows event by event, and is valid after every write, so that even a killed program leaves one."""
 
 from __future__ import annotations
 

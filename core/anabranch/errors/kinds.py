@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self, cast
 
 from anabranch.errors.location import Location, user_location
+
+_HARMFUL = (range(0x09), range(0x0B, 0x20), range(0x7F, 0xA0), range(0x202A, 0x202F), range(0x2066, 0x206A))
+"""Control characters but for tab and newline, and those that reorder text."""
+_REPLACEMENTS = dict.fromkeys(itertools.chain(*_HARMFUL, range(0xD800, 0xE000)), "\ufffd")
+
+
+def printable(text: str) -> str:
+    """Text that no terminal acts on. It has as many characters as before, so that underlines stay in place."""
+    return text.translate(_REPLACEMENTS)
 
 
 class Error(Exception):
@@ -50,7 +60,10 @@ class Error(Exception):
             lines.append(f"note: {self.note}")
         if self.hint:
             lines.append(f"help: {self.hint}")
-        return "\n".join(lines)
+        return printable("\n".join(lines))
+
+    def add_note(self, note: str) -> None:
+        super().add_note(printable(note) if isinstance(note, str) else note)
 
     def __reduce__(self) -> tuple[Any, ...]:
         kind, builtin = self._variant_of or (type(self), Exception)
@@ -69,7 +82,10 @@ def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
 
 def _restore(kind: type[Error], builtin: type[Exception], args: tuple[Any, ...]) -> Error:
     variant = kind.also(builtin)
-    error = variant.__new__(variant)
+    layout: Any = variant
+    while layout.__module__ != "builtins":  # Python lets only the builtin whose layout a class has make one.
+        layout = layout.__base__
+    error: Error = layout.__new__(variant)
     error.args = args
     return error
 

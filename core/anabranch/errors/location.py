@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import linecache
 import sys
@@ -16,7 +17,9 @@ fallback_site: ContextVar[CallSite | None] = ContextVar("anabranch.fallback_site
 """Where the active flow or scope opened, for errors raised with no frame of the user's on the stack."""
 
 # Besides our own, these are the packages that call into the library on the user's behalf.
-_library_packages = {"anabranch", "asyncio", "concurrent", "contextlib", "functools", "numpy", "runpy", "threading"}
+_library_packages = {"anabranch", "numpy"}
+_library_packages |= {"asyncio", "concurrent", "contextlib", "copy", "functools", "multiprocessing", "pickle"}
+_library_packages |= {"runpy", "threading"}
 
 
 class Location(NamedTuple):
@@ -70,12 +73,18 @@ class Location(NamedTuple):
 def hide_package(name: str) -> None:
     """Count a top-level package, such as a backend's, as the library's, so that errors never point into it."""
     _library_packages.add(name)
+    _is_library.cache_clear()
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in _library_packages
 
 
 def user_site() -> CallSite | None:
     """The innermost call that the user's own code made, or else the place where the active flow or scope opened."""
     frame = sys._getframe(1)
-    while str(frame.f_globals.get("__name__")).partition(".")[0] in _library_packages:
+    while type(module := frame.f_globals.get("__name__")) is str and _is_library(module):
         if frame.f_back is None:
             return fallback_site.get()
         frame = frame.f_back

@@ -184,6 +184,15 @@ class Array(View, Generic[Scalar]):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return interchange.cuda_interface(self)
 
+    def __eq__(self, other: object) -> bool:
+        """Arrays compare by identity. With a number that would make `a[0] == 0` false in silence, so it raises."""
+        if isinstance(other, int | float | np.number | np.bool_):
+            hint = "compare its .item() or its .numpy()"
+            raise Error.also(TypeError)("an Array cannot be compared with a number", code="bad-data", hint=hint)
+        return True if other is self else NotImplemented
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
         return bool(self.item())
 

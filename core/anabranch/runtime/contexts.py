@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Self
 
 from anabranch.runtime import ambient, devices, lifecycle, reporting
+from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.pool import MemoryUse, Pool
 
 
-class Context:
+class Context(ProcessBound):
     """A separate pool and set of streams. `with` makes it current and nothing more."""
 
     __slots__ = ("__weakref__", "_engine", "_pool")

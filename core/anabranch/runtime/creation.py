@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import Error
-from anabranch.runtime import ambient, interchange, layouts, transfers
+from anabranch.errors import Error, OutOfMemoryError
+from anabranch.runtime import ambient, borrowing, interchange, layouts, transfers
 from anabranch.runtime.arrays import Array
 from anabranch.runtime.contexts import resolve
 from anabranch.runtime.devices import DeviceLike
@@ -24,7 +25,7 @@ from anabranch.spi import PinningDriver
 def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
     """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
     wanted = None if dtype is None else dtypes.resolve(dtype)
-    if not isinstance(data, (Array, np.ndarray)) and hasattr(data, "__dlpack_device__"):
+    if not isinstance(data, (Array, np.ndarray)) and interchange.is_offered(data):
         host = interchange.host_array(data)
         data = from_dlpack(data, device=device) if host is None else host
     if isinstance(data, Array):
@@ -121,14 +122,19 @@ def pinned(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) ->
     engine = resolve(device)._engine
     engine.check_open()
     nbytes = math.prod(extents) * element.itemsize
-    if not nbytes or not isinstance(engine.driver, PinningDriver):
+    if 0 < nbytes <= sys.maxsize and isinstance(engine.driver, PinningDriver):
+        return np.frombuffer(host_bytes(engine.driver, nbytes), element).reshape(extents)
+    try:
         return np.empty(extents, element)
-    return np.frombuffer(host_bytes(engine.driver, nbytes), element).reshape(extents)
+    except (MemoryError, ValueError):
+        raise OutOfMemoryError(f"the host has no room for {nbytes:,} more bytes", code="out-of-memory") from None
 
 
 def copy(dst: Array | Host, src: Array | Host) -> Event:
     """Queue `dst[...] = src` on the current stream. A host array is borrowed until the returned event is done."""
     if isinstance(dst, Array):
+        if isinstance(src, np.ndarray):  # A driver may read it at once, so no wait on the device would do.
+            borrowing.await_turn(src, dst._lease(), writing=False)
         transfers.assign(dst, src, borrow=True)
         event = Event(dst.context)
         flow = ambient.recording()
@@ -144,7 +150,9 @@ def copy(dst: Array | Host, src: Array | Host) -> Event:
     layouts.broadcast(src._layout, dst.shape)
     event = Event(src.context)
     if transfers.can_receive(dst, src):
-        event._latest = transfers.begin_download(src, dst)
+        event._latest = transfers.begin_download(src, dst, borrow=True)
     else:
+        ambient.refuse_in_flow("reading an array back")
+        borrowing.await_turn(dst, src._lease(), writing=True)
         transfers.download(src, dst)
     return event

@@ -75,8 +75,10 @@ def store(key: str, payload: bytes) -> None:
         with open(partial, "xb") as file:
             file.write(_checksum(key, payload) + payload)
         os.replace(partial, path)
-    except OSError:
+    except BaseException as error:
         _remove(partial)
+        if not isinstance(error, OSError):
+            raise
 
 
 def entries() -> list[Entry]:

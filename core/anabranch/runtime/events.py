@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from anabranch.errors import ContextError, Error
 from anabranch.runtime import ambient, handles, watcher
+from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.ordering import Spans
@@ -18,7 +19,7 @@ from anabranch.runtime.streams import Stream, current_stream
 from anabranch.spi import Mark, MarkOptions, SharedEvent, TimedMark
 
 
-class Event:
+class Event(ProcessBound):
     """A wait sees the latest record made before it, and an event that was never recorded counts as done.
 
     `timing` allows `elapsed_since`. Waiting for a `blocking` event sleeps, and never spins. An `interprocess` event

@@ -14,14 +14,15 @@ from anabranch.errors import (
     user_site,
 )
 from anabranch.runtime import ambient
+from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.recordings import Recording, Replay
-from anabranch.runtime.submission import current_lane, enqueue
+from anabranch.runtime.submission import current_lane, submit
 
 
-class Flow:
+class Flow(ProcessBound):
     """Records the launches, copies and fills of its `with` block. Get one from `ab.flow`."""
 
     def __init__(self, context: Context, run: bool) -> None:
@@ -89,8 +90,8 @@ class Flow:
         recording.about_to_run()
         site, lane = user_site(), current_lane(engine)
         while replay is not None and times:
-            now = min(times, replay.most_times)
-            enqueue(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), lane)
+            now = times if times < replay.most_times else replay.most_times
+            submit(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), lane)
             times -= now
         for event in recording.events:
             event.record()

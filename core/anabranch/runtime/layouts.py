@@ -33,6 +33,10 @@ def _integers(shape: Any) -> Shape:
         raise Error.also(TypeError)(
             f"a shape is an integer or a tuple of them, not {shape!r}", code="bad-shape"
         ) from None
+    return _within_limits(extents)
+
+
+def _within_limits(extents: Shape) -> Shape:
     if len(extents) > MAX_DIMENSIONS:
         raise Error.also(ValueError)(f"an array has at most {MAX_DIMENSIONS} dimensions", code="bad-shape")
     if 0 in extents and abs(math.prod(filter(None, extents))) > sys.maxsize // 8:  # The pool refuses any other.
@@ -47,6 +51,8 @@ def _is_integer(value: Any) -> bool:
 
 
 def as_shape(shape: Any) -> Shape:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     extents = _integers(shape)
     if extents and min(extents) < 0:
         raise Error.also(ValueError)(f"the shape {extents} has a negative extent", code="bad-shape")
@@ -87,6 +93,12 @@ def bounds(layout: Layout) -> tuple[int, int]:
 
 def index(layout: Layout, key: Any) -> Layout:
     """Basic indexing, as in NumPy."""
+    if layout.shape and type(key) is int:
+        return Layout(
+            layout.offset + _position(key, layout.shape[0], 0) * layout.strides[0] * (0 not in layout.shape),
+            layout.shape[1:],
+            layout.strides[1:],
+        )
     offset, shape, strides, axis = layout.offset, [], [], 0
     for part in _expand(key if isinstance(key, tuple) else (key,), len(layout.shape)):
         if part is None:
@@ -102,11 +114,13 @@ def index(layout: Layout, key: Any) -> Layout:
         else:
             offset += _position(part, extent, axis) * stride
         axis += 1
-    return Layout(layout.offset if 0 in shape else offset, _integers(shape), tuple(strides))
+    return Layout(layout.offset if 0 in shape else offset, _within_limits(tuple(shape)), tuple(strides))
 
 
 def _expand(parts: tuple[Any, ...], ndim: int) -> list[Any]:
     """The parts of an index, with whole slices for the axes that it leaves out."""
+    if len(parts) == ndim == 1 and type(parts[0]) is slice:
+        return [*parts]
     ellipses = [position for position, part in enumerate(parts) if part is Ellipsis]
     used = sum(part is not None for part in parts) - len(ellipses)
     if len(ellipses) > 1:
@@ -125,7 +139,7 @@ def _chosen(part: slice, extent: int) -> range:
 
 
 def _position(part: Any, extent: int, axis: int) -> int:
-    if isinstance(part, bool) or not _is_integer(part):
+    if type(part) is not int and (isinstance(part, bool) or not _is_integer(part)):
         raise Error.also(IndexError)(
             f"an array is indexed by integers, slices, None and ..., not by {type(part).__name__}",
             code="bad-index",

@@ -7,7 +7,8 @@ another timeline or the pool first needs them, and work that has finished by the
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -30,6 +31,10 @@ class Segment(NamedTuple):
     writer: Batch | None
     readers: tuple[Batch, ...]
     """Since the write; at most one for each timeline."""
+
+
+_segment: Callable[[tuple[int, int, Batch | None, tuple[Batch, ...]]], Segment] = partial(tuple.__new__, Segment)
+"""It skips the class's own `__new__`, which is a Python function."""
 
 
 def read_after_write(segment: Segment) -> Iterable[Batch | None]:
@@ -64,28 +69,35 @@ class AccessMap:
         return [batch for batch in self._latest.values() if not batch.done]
 
     def is_clear_for(self, timeline: Timeline) -> bool:
-        return all(map(timeline.follows, self._latest.values()))
+        for batch in self._latest.values():
+            if batch.timeline is not timeline and not timeline.follows(batch):
+                return False
+        return True
 
     def overlapping(self, start: int, stop: int) -> list[Segment]:
         return self._segments[self._locate(start, stop)]
 
     def note_write(self, start: int, stop: int, batch: Batch) -> None:
         self._note(batch)
-        place = self._locate(start, stop)
-        self._replace(place, [Segment(start, stop, batch, ())])
+        segments, written = self._segments, _segment((start, stop, batch, ()))
+        if not segments or (start <= segments[0].start and segments[-1].stop <= stop):
+            self._segments = [written]
+        else:
+            self._replace(self._locate(start, stop), [written])
 
     def note_read(self, start: int, stop: int, batch: Batch) -> None:
         self._note(batch)
+        if len(self._segments) == 1 and (whole := self._segments[0]).start == start and whole.stop == stop:
+            self._segments = [_read(whole, start, stop, batch)]
+            return
         place = self._locate(start, stop)
         pieces: list[Segment] = []
         at = start
         for old in self._segments[place]:
             if at < old.start:
                 _extend(pieces, Segment(at, old.start, None, (batch,)))
-            writer = None if old.writer is None or old.writer.done else old.writer
-            others = [reader for reader in old.readers if not reader.done and reader.timeline is not batch.timeline]
             at = min(old.stop, stop)
-            _extend(pieces, Segment(max(old.start, start), at, writer, (*others, batch)))
+            _extend(pieces, _read(old, max(old.start, start), at, batch))
         if at < stop:
             _extend(pieces, Segment(at, stop, None, (batch,)))
         self._replace(place, pieces)
@@ -113,6 +125,15 @@ class AccessMap:
             self._prune_at = 2 * len(self._segments) + _FEW_SEGMENTS
 
 
+def _read(old: Segment, start: int, stop: int, batch: Batch) -> Segment:
+    """A part of a segment, once the batch has read it."""
+    readers: tuple[Batch, ...] = (batch,)
+    for reader in old.readers:
+        if reader.timeline is not batch.timeline and not reader.done:
+            readers += (reader,)
+    return _segment((start, stop, None if old.writer is None or old.writer.done else old.writer, readers))
+
+
 def _is_live(segment: Segment) -> bool:
     return any(batch is not None and not batch.done for batch in (segment.writer, *segment.readers))
 
@@ -127,12 +148,17 @@ def _extend(pieces: list[Segment], piece: Segment) -> None:
 def index(batch: Batch) -> None:
     """Enter in the maps whatever work of the batch is not yet there."""
     fresh = batch.work[batch.indexed :]
-    written = {span for work in fresh for span in work[2]}
-    read = {span for work in fresh for span in work[1]} - written
-    for spans, note in ((written, AccessMap.note_write), (read, AccessMap.note_read)):
-        for allocation, start, stop in spans:
-            if start < stop:
-                note(allocation.accesses, start, stop, batch)
+    read: set[Span] = set()
+    written: set[Span] = set()
+    for work in fresh:
+        read.update(work[1])
+        written.update(work[2])
+    for allocation, start, stop in read - written:
+        if start < stop:
+            allocation.accesses.note_read(start, stop, batch)
+    for allocation, start, stop in written:
+        if start < stop:
+            allocation.accesses.note_write(start, stop, batch)
     batch.indexed += len(fresh)
 
 

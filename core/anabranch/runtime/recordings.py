@@ -17,7 +17,7 @@ from anabranch.runtime.ordering import Span, Spans
 from anabranch.runtime.records import RECORD_BYTES
 from anabranch.runtime.storage import Allocation, Lease, Unrun
 from anabranch.runtime.timelines import Batch, Work
-from anabranch.spi import Buffer, CopyCommand, GraphDriver, LaunchCommand, Queue
+from anabranch.spi import Buffer, CopyCommand, GraphDriver, LaunchCommand, PinningDriver, Queue
 
 if TYPE_CHECKING:
     from anabranch.runtime.events import Event
@@ -77,9 +77,10 @@ class Recording:
         self._made.append(lease.allocation)
 
     def about_to_run(self) -> None:
-        for allocation in self._made:
-            allocation.unborn = None
-        self._made, self._unrun = [], None
+        if self._made:
+            for allocation in self._made:
+                allocation.unborn = None
+            self._made, self._unrun = [], None
 
 
 class Replay(Operation):
@@ -108,13 +109,11 @@ class Replay(Operation):
             else args
             for step, (operation, _, _, _, args) in enumerate(work)
         ]
-        self._driver = driver = context._engine.driver
+        driver = context._engine.driver
+        self._pinning = driver if isinstance(driver, PinningDriver) else None
         self._graph = (driver, driver.graph(self._commands)) if isinstance(driver, GraphDriver) else None
-
-    @property
-    def most_times(self) -> int:
+        self.most_times = 1 if self._graph is None else 1 << 30
         """How many runs may be one submission. In a loop of the core's, each command deepens the queue."""
-        return 1 << 30 if self._graph is not None else 1
 
     def issue(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer | None = None) -> None:
         times, fetched = args
@@ -141,9 +140,10 @@ class Replay(Operation):
         return {"runs": args[0]}
 
     def arguments(self, times: int) -> ReplayArgs:
-        fetched = records.host_bytes(self._driver, self.record_bytes) if self.record_bytes else self._zeros
-        if self.record_bytes:
-            fetched[:] = self._zeros  # If the driver fails before it fills them, they must not look like faults.
+        if self._pinning is None or not self.record_bytes:
+            return times, memoryview(bytearray(self.record_bytes))
+        fetched = records.host_bytes(self._pinning, self.record_bytes)
+        fetched[:] = self._zeros  # If the driver fails before it fills them, they must not look like faults.
         return times, fetched
 
     def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:

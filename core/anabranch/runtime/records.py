@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 from anabranch import ir
@@ -21,6 +22,7 @@ class Record(NamedTuple):
     values: tuple[int, ...]
 
 
+@lru_cache(maxsize=16)
 def is_host_addressed(driver: Driver) -> bool:
     return isinstance(driver, AddressedDriver) and driver.dlpack_device[0] == DLPACK_HOST
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from anabranch.errors import Error, UnsupportedError, user_site
 from anabranch.runtime import ambient, watcher
+from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import Device, DeviceLike
 from anabranch.runtime.lanes import Lane
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from anabranch.runtime.events import Event
 
 
-class Stream:
+class Stream(ProcessBound):
     """A stream with a driver queue of its own. Higher `priority` is a hint to run sooner. `with` makes it current."""
 
     __slots__ = ("__weakref__", "_context", "_engine", "_lane", "_retired")

@@ -49,14 +49,13 @@ def submit(
     while True:
         with engine.lock:
             batch = engine.batch
-            if batch is None or batch.stream is not lane.id or len(batch.work) >= batch.room:
-                batch = engine.open_batch(lane)
+            if batch is None or batch.stream is not lane.id or (position := len(batch.work)) >= batch.room:
+                batch, position = engine.open_batch(lane), 0
             if batch is not None:
                 if batch.careful:
                     _issue_carefully(engine, batch, work)
                     break
                 # Logged first: if the driver fails or Ctrl-C strikes, work that may be queued is still accounted for.
-                position = len(batch.work)
                 batch.work.append(work)
                 operation.issue(batch, position, args)
                 return batch

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch.errors import Error, user_site
-from anabranch.runtime import ambient, layouts, reporting, strided
+from anabranch.runtime import ambient, borrowing, layouts, reporting, strided
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.operations import COPY, UPLOAD, Readback
 from anabranch.runtime.ordering import Spans
@@ -81,9 +81,9 @@ def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) ->
     if staged and large:
         _limit_staging(engine, host.nbytes)
     data = np.ascontiguousarray(host) if private or not staged else host.copy()
-    batch = enqueue(
-        engine, UPLOAD, (), (target._span,), user_site(), (lease.buffer, target._byte_offset, _bytes(data)), lane
-    )
+    reads = (borrowing.span_of(data, lease),) if borrow and not private else ()
+    args = lease.buffer, target._byte_offset, _bytes(data)
+    batch = enqueue(engine, UPLOAD, reads, (target._span,), user_site(), args, lane)
     if wait:
         with reporting.Waiting(engine, "upload"):
             engine.wait(batch)
@@ -147,15 +147,16 @@ def can_receive(host: Host, source: View) -> bool:
     return host.flags.c_contiguous and host.dtype == source._dtype and host.shape == source._shape
 
 
-def begin_download(source: View, host: Host) -> Point:
-    """Queue a read into an array that `can_receive` the view."""
+def begin_download(source: View, host: Host, *, borrow: bool = False) -> Point:
+    """Queue a read into an array that `can_receive` the view. If it is borrowed, other work may be using it."""
     ambient.refuse_in_flow("reading an array back")
     lease = source._lease()
     packed = source if source._contiguous else compact(source)
     origin, readback = packed._lease(), Readback()
     args = (origin.buffer, packed._byte_offset, _bytes(host)) if source._size else None
     reads = (source._span,) if packed is source else (source._span, packed._span)
-    batch = enqueue(lease.engine, readback, reads, (), user_site(), args, current_lane(lease.engine))
+    writes = (borrowing.span_of(host, lease),) if borrow and source._size else ()
+    batch = enqueue(lease.engine, readback, reads, writes, user_site(), args, current_lane(lease.engine))
     return Point(lease.engine, batch, readback=readback)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -38,6 +39,17 @@ class Kind(NamedTuple):
 _kinds: dict[tuple[Any, ...], Kind] = {}
 
 
+@lru_cache(maxsize=1024)
+def _measure(dtype: DType, layout: Layout, readonly: bool, foreign: bool) -> tuple[int, int, int, Kind]:
+    """A view's size, the bytes that bound it, and its kind."""
+    _, shape, strides = layout
+    size, (start, stop) = math.prod(shape), layouts.bounds(layout)
+    unit = not shape or strides[-1] == 1 or shape[-1] <= 1
+    wide = max((stop, size, *shape, *map(abs, strides))) > ir.NARROW_LIMIT
+    key = dtype, len(shape), unit, wide, readonly, foreign, not size, layouts.short_row(shape, strides)
+    return size, start * dtype.itemsize, stop * dtype.itemsize, _kinds.get(key) or _kinds.setdefault(key, Kind(*key))
+
+
 class View:
     __slots__ = ("_dtype", "_kind", "_layout", "_offset", "_shape", "_size", "_span", "_storage", "_strides")
 
@@ -56,16 +68,10 @@ class View:
         lease = storage.usable_lease()
         view = object.__new__(cls)
         view._storage, view._dtype, view._layout = storage, dtype, layout
-        view._offset, view._shape, view._strides = _, shape, strides = layout
-        view._size = math.prod(shape)
-        start, stop = layouts.bounds(layout)
+        view._offset, view._shape, view._strides = layout
+        view._size, start, stop, view._kind = _measure(dtype, layout, storage.readonly, lease.foreign)
         allocation = lease.allocation
-        view._span = allocation, allocation.base + start * dtype.itemsize, allocation.base + stop * dtype.itemsize
-        unit = not shape or strides[-1] == 1 or shape[-1] <= 1
-        wide = max((stop, view._size, *shape, *map(abs, strides))) > ir.NARROW_LIMIT
-        short_row = layouts.short_row(shape, strides)
-        key = dtype, len(shape), unit, wide, storage.readonly, lease.foreign, not view._size, short_row
-        view._kind = _kinds.get(key) or _kinds.setdefault(key, Kind(*key))
+        view._span = allocation, allocation.base + start, allocation.base + stop
         return view
 
     @classmethod

@@ -16,6 +16,7 @@ import time
 from functools import partial
 
 import numpy as np
+import pytest
 
 import anabranch as ab
 from anabranch import spi
@@ -224,3 +225,13 @@ def make_device(driver, *, without=(), **limits):
     device = Device(find_backend("cpu"), 0, spi.DeviceInfo(name="rig", kind="gpu", target=target))
     device._driver = driver
     return device
+
+
+def require(spec):
+    """The device. A machine without it skips the test, but CI fails."""
+    try:
+        return ab.device(spec)
+    except ab.BackendUnavailableError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(error.message)

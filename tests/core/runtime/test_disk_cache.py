@@ -1,7 +1,9 @@
 import os
+import signal
 import stat
 
 import pytest
+from runtime_rig import python
 
 from anabranch.runtime import disk_cache
 
@@ -69,6 +71,84 @@ def test_a_failed_write_leaves_the_old_entry_and_nothing_else(folder, monkeypatc
     disk_cache.store(KEY, b"new")
     assert disk_cache.load(KEY) == b"old"
     assert only_file(folder).suffix == ".anabranch"
+
+
+def test_ctrl_c_during_a_write_leaves_nothing(folder, monkeypatch):
+    def interrupt(source, destination):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        disk_cache.store(KEY, b"code")
+    assert disk_cache.entries() == []
+
+
+LAUNCH = """
+from anabranch.runtime import disk_cache
+{trouble}
+kernel = ab.kernel_from_source("def scale(a):\\n    a[ab.index()] *= {factor}")
+a = np.arange(4)
+kernel[4](a)
+print(a.tolist())
+"""
+
+KILLED = """
+import io, signal
+class Dying(io.FileIO):
+    def write(self, data):
+        super().write(data[: len(data) * {} // 2])
+        os.kill(os.getpid(), signal.SIGKILL)
+disk_cache.open = Dying
+"""
+
+FULL = """
+import resource
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+"""
+
+# File modes would not stop root, so this refuses as a read-only file system does.
+READ_ONLY = """
+def refuse(event, args):
+    changes = event in ("os.mkdir", "os.rename", "os.remove", "os.utime") or (event == "open" and args[2] & os.O_CREAT)
+    if changes and str(args[0]).startswith(str(disk_cache.folder())):
+        raise OSError(30, "Read-only file system")
+sys.addaudithook(refuse)
+"""
+
+
+def launches_in_silence(trouble="", factor=3):
+    result = python(LAUNCH.format(trouble=trouble, factor=factor))
+    return (result.returncode, result.stdout.strip(), result.stderr) == (0, str([factor * i for i in range(4)]), "")
+
+
+def suffixes():
+    return sorted(os.path.splitext(entry.path)[1] for entry in disk_cache.entries())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_process_killed_while_it_writes_harms_no_later_one():
+    for halves in (1, 2):
+        assert python(LAUNCH.format(trouble=KILLED.format(halves), factor=3)).returncode == -signal.SIGKILL
+    assert suffixes() == [".part", ".part"]
+    assert launches_in_silence()
+    assert suffixes() == [".anabranch", ".part", ".part"]
+    assert len(disk_cache.clear()) == 3
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_full_disk_is_only_a_miss_and_keeps_no_scraps(folder):
+    assert launches_in_silence(FULL)
+    assert folder.is_dir()
+    assert suffixes() == []
+
+
+def test_a_read_only_cache_is_read_and_left_alone():
+    assert launches_in_silence()
+    before = disk_cache.entries()
+    assert launches_in_silence(READ_ONLY + "disk_cache.store = None  # A miss would call it.")
+    assert launches_in_silence(READ_ONLY, factor=5)
+    assert disk_cache.entries() == before
 
 
 def test_the_cache_stays_within_its_limit_and_keeps_what_is_in_use(monkeypatch):

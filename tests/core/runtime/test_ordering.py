@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from runtime_rig import PATIENCE, Gate, assign, increment, numbers
 
 import anabranch as ab
-from anabranch.runtime import ordering, submission
+from anabranch.runtime import ordering
 from anabranch.runtime.timelines import Batch
 
 
@@ -158,19 +158,46 @@ def test_a_numpy_argument_over_an_exported_array_comes_after_its_pending_work(ho
     assert host.tolist() == [5, 5, 6, 6, 6, 6, 5, 5]
 
 
-def test_an_observer_sees_work_and_the_waits_added_for_it(rig, monkeypatch):
-    (a,) = settled(numbers())
-    seen = []
-    monkeypatch.setattr(submission, "observers", [seen.append])
-    with ab.Stream() as first:
+@pytest.mark.parametrize("dtype", [np.int32, np.int64], ids=["borrowed", "converted"])
+def test_a_copy_from_host_memory_follows_a_copy_into_it(rig, dtype):
+    a, b = settled(numbers(), ab.zeros(8, dtype))
+    host = np.zeros(8, np.int32)
+    with ab.Stream():
+        ab.copy(host, a)
+    with ab.Stream():
+        ab.copy(b, host)
+        assert b.numpy().tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["borrowed", "rearranged"])
+def test_a_copy_into_host_memory_follows_a_copy_from_it(rig, step):
+    a, b = settled(numbers(), ab.zeros(8, ab.int32))
+    host = np.full(8, 5, np.int32)
+    with ab.Stream():
+        ab.copy(b, host)
+    with ab.Stream():
+        ab.copy(host[::step], a).synchronize()
+    assert b.numpy().tolist() == [5] * 8
+    assert host[::step].tolist() == list(range(8))
+
+
+def test_copies_through_disjoint_host_memory_do_not_wait(rig):
+    a, b = settled(numbers(), numbers())
+    host = np.zeros((2, 8), np.int32)
+    for row, array in enumerate((a, b)):
+        with ab.Stream():
+            ab.copy(host[row], array)
+    assert rig.calls["wait"] == 0
+
+
+def test_a_copy_from_an_exported_array_follows_its_pending_work(host_rig):
+    a, b = settled(numbers(), numbers())
+    shared = np.from_dlpack(a)
+    with ab.Stream():
         increment[8](a)
-    with ab.Stream() as second:
-        a.copy()
-    assert [(each.kind, each.name, each.stream, each.waits_for) for each in seen] == [
-        ("launch", "increment", first.id, ()),
-        ("copy", "", second.id, (first.id,)),
-    ]
-    assert seen[0].site[0].co_filename == __file__
+    with ab.Stream():
+        ab.copy(b, shared)
+        assert b.numpy().tolist() == list(range(1, 9))
 
 
 @given(

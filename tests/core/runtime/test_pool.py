@@ -70,6 +70,26 @@ def test_arrays_of_ever_new_sizes_do_not_grow_the_cache_without_bound(rig, monke
     assert sum(rig.buffers.values()) <= 2 * 40 * MIB
 
 
+def test_a_cache_that_others_keep_filling_is_no_reason_to_run_out(rig):
+    """After each trim an array is made and dropped, as by a busy thread."""
+    context = ab.Context(ab.current_device(), memory_limit=32 << 10)
+    held = [ab.empty(1024, ab.uint8, device=context) for _ in range(32)]
+    del held[-8:]
+    refills = iter(range(4))
+
+    def dispose_and_refill(wait, dispose=context._pool._dispose):
+        dispose(wait=wait)
+        if next(refills, None) is not None:
+            context._pool._dispose = dispose
+            ab.empty(2048, ab.uint8, device=context)
+            context._pool._dispose = dispose_and_refill
+
+    context._pool._dispose = dispose_and_refill
+    assert ab.empty(8192, ab.uint8, device=context).size == 8192
+    assert next(refills, None) is None
+    context.close()
+
+
 def test_many_odd_sizes_fit_under_a_limit(rig):
     ab.current_device().context.memory_limit = 10_010_000
     assert len([ab.empty(1_000_000, ab.uint8) for _ in range(10)]) == 10

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from anabranch.errors import CallSite, Error, Location, ScopeError, fallback_site, user_site
 from anabranch.runtime import ambient, contexts, streams
+from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.scopes import sending
 from anabranch.runtime.scopes.ownership import Owner, State, shared
 
@@ -37,7 +38,7 @@ def current_scope() -> Scope | None:
     return innermost and innermost._nearest_open()
 
 
-class Scope(Owner):
+class Scope(Owner, ProcessBound):
     """When its block ends, its children are joined, the device is done, faults are raised, and its arrays are released.
 
     The scope of a spawned child does not wait for the device: it leaves its streams for its parent to wait for.
@@ -93,11 +94,11 @@ class Scope(Owner):
         task: Task[Any] = tasks.Task(name, Scope(self._context, user_site(), spawner=self), self._note_finished)
         call = functools.partial(function, *args, **kwargs)
         self._forget_settled_children()
-        with shared.lock:
-            if self._joined:
-                raise ScopeError("cannot spawn in a scope that is ending", code="scope-state")
-            self._unfinished[task] = None
         try:
+            with shared.lock:
+                if self._joined:
+                    raise ScopeError("cannot spawn in a scope that is ending", code="scope-state")
+                self._unfinished[task] = None
             if self._cancelling:
                 task._cancel()
             elif loop is None:
@@ -173,7 +174,7 @@ class Scope(Owner):
 
     def _note_finished(self, task: Task[Any]) -> None:
         with shared.lock:
-            del self._unfinished[task]
+            self._unfinished.pop(task, None)
             if task._failure is not None:
                 self._failed.append(task)
             self._child_streams += [task._scope._stream, *task._scope._child_streams]

@@ -6,13 +6,24 @@ import enum
 import os
 import threading
 import weakref
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from anabranch.errors import CallSite, Location, ScopeError
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
     from anabranch.runtime.storage import Storage
+
+T = TypeVar("T")
+
+
+def _hold_weakly(members: set[weakref.ref[T]], member: T) -> None:
+    """A `WeakSet` would run Python code when a member dies, and a Ctrl-C that came there would be lost."""
+    members.add(weakref.ref(member, members.discard))
+
+
+def _living(members: set[weakref.ref[T]]) -> list[T]:
+    return [member for reference in list(members) if (member := reference()) is not None]
 
 
 class State(enum.Enum):
@@ -25,13 +36,13 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         """Guards every scope. Reentrant, since the garbage collector can end one by closing a generator."""
-        self.open_owners: weakref.WeakSet[Owner] = weakref.WeakSet()
+        self.open_owners: set[weakref.ref[Owner]] = set()
 
     def after_fork(self) -> None:
         """The threads, streams and memory of open scopes stay with the parent process."""
-        for owner in self.open_owners:
+        for owner in _living(self.open_owners):
             owner._state = State.ENDED
-        self.lock, self.open_owners = threading.RLock(), weakref.WeakSet()
+        self.lock, self.open_owners = threading.RLock(), set()
 
 
 shared = _Shared()
@@ -45,19 +56,19 @@ class Owner:
         self._site = site
         self._state = State.NEW
         self._parent: Self | None = None
-        self._storages: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._storages: set[weakref.ref[Storage]] = set()
 
     def _begin(self, parent: Self | None) -> None:
         with shared.lock:
             self._require(State.NEW, "enter")
             self._state, self._parent = State.OPEN, parent
-            shared.open_owners.add(self)
+            _hold_weakly(shared.open_owners, self)
 
     def _end(self) -> None:
         """Release all that is still owned. Queued work keeps alive the memory that it uses."""
         with shared.lock:
             self._state = State.ENDED
-            owned = list(self._storages)
+            owned = _living(self._storages)
             self._storages.clear()
         for storage in owned:
             storage.release(self._site)
@@ -85,7 +96,7 @@ def move(storage: Storage, owner: Owner | None) -> None:
     """Give storage to a scope, or to the nearest open one around it if it has ended."""
     with shared.lock:
         if storage.scope is not None:
-            storage.scope._storages.discard(storage)
+            storage.scope._storages.discard(weakref.ref(storage))
         storage.scope = owner = owner and owner._nearest_open()
         if owner is not None:
-            owner._storages.add(storage)
+            _hold_weakly(owner._storages, storage)

@@ -11,6 +11,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from queue import Empty, SimpleQueue
 
 MOST_RUNNING = 32
 IDLE_SECONDS = 1.0
@@ -27,7 +28,9 @@ class Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._wakes: SimpleQueue[None] = SimpleQueue()
+        """A condition would not do: Ctrl-C can strike inside its Python code, and leave it locked or deaf."""
         self._jobs: deque[Callable[[], None]] = deque()
         self._running = 0
         self._idle = 0
@@ -36,7 +39,7 @@ class Pool:
 
     def submit(self, job: Callable[[], None]) -> None:
         """Run a job, which must not raise."""
-        with self._changed:
+        with self._lock:
             (self._jobs.appendleft if self._role.is_worker else self._jobs.append)(job)
             self._staff()
 
@@ -52,7 +55,7 @@ class Pool:
     def _count_wait(self, change: int) -> None:
         role = self._role
         if role.is_worker:
-            with self._changed:
+            with self._lock:
                 self._running += bool(role.waits) - bool(role.waits + change)
                 role.waits += change
                 self._staff()
@@ -61,8 +64,8 @@ class Pool:
         return max(min(len(self._jobs), MOST_RUNNING - self._running), 0)
 
     def _staff(self) -> None:
-        if self._startable():
-            self._changed.notify()
+        while self._wakes.qsize() < min(self._startable(), self._idle):
+            self._wakes.put(None)
         while self._idle < self._startable():
             threading.Thread(target=self._serve, name="anabranch-worker", daemon=True).start()
             self._idle += 1
@@ -72,18 +75,26 @@ class Pool:
         while job := self._take():
             job()
             del job  # An idle thread must not keep a result alive.
-            with self._changed:
+            with self._lock:
                 self._running -= 1
                 self._idle += 1
 
     def _take(self) -> Callable[[], None] | None:
-        with self._changed:
-            found = self._changed.wait_for(self._startable, IDLE_SECONDS)
-            self._idle -= 1
-            if not found:
-                return None
-            self._running += 1
-            return self._jobs.popleft()
+        """The next job, or None if there has been none for a while."""
+        patient = True
+        while True:
+            with self._lock:
+                if self._startable():
+                    self._idle -= 1
+                    self._running += 1
+                    return self._jobs.popleft()
+                if not patient:
+                    self._idle -= 1
+                    return None
+            try:
+                self._wakes.get(timeout=IDLE_SECONDS)
+            except Empty:
+                patient = False
 
 
 pool = Pool()

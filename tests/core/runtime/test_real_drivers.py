@@ -1,0 +1,158 @@
+"""On the real drivers, a failure of any call or a Ctrl-C at any moment reaches the user, and harms nothing."""
+
+import contextlib
+import contextvars
+import gc
+import itertools
+import random
+import signal
+import sys
+import threading
+
+import numpy as np
+import pytest
+from runtime_rig import PATIENCE, assign, increment, numbers, require
+
+import anabranch as ab
+from anabranch import spi
+from anabranch.runtime.scopes import tasks, workers
+
+EXPECTED = [10, 9, 8, 7, 6, 5, 4, 3]
+
+
+class InjectedError(ab.Error):
+    pass
+
+
+@pytest.fixture(params=["cpu", "opencl", "sim"])
+def context(request):
+    with ab.Context(require(request.param)) as context:
+        yield context
+    gc.collect()
+    context.trim()
+    assert context.memory()[:2] == (0, 0)
+    context.close()
+
+
+def workload(source):
+    a, host = ab.zeros(8, ab.int32), np.zeros(8, np.int32)
+    with ab.Stream():
+        assign[8](a, source)
+        event = ab.Event(timing=True).record()
+    ab.current_stream().wait(event)
+    with ab.flow() as flow:
+        increment[8](a)
+    flow.replay()
+    with ab.scope() as scope:
+        a[...] = scope.spawn(a[::-1].copy).result(PATIENCE)
+    ab.copy(host, a).synchronize()
+    increment[8](host)
+    a.context.trim()
+    return host.tolist()
+
+
+def assert_unharmed(source):
+    """On another thread, which a lock that this one still held would stop."""
+    results = []
+
+    def check():
+        with source.context:
+            results.extend([source.numpy().tolist(), workload(source)])
+
+    thread = threading.Thread(target=check, daemon=True)
+    thread.start()
+    thread.join(PATIENCE)
+    assert results == [list(range(8)), EXPECTED]
+
+
+def driver_methods(context):
+    """Each method of the driver interface that this backend implements, as a class and a name."""
+    queue = ab.current_stream(context)._lane.timeline.queue
+    for instance in (context._engine.driver, queue, queue.mark(spi.MarkOptions())):
+        interfaces = [base for base in type(instance).__mro__ if base.__module__.startswith("anabranch.spi")]
+        for name in {name for base in interfaces for name in base.__abstractmethods__}:
+            yield type(instance), name
+
+
+@pytest.mark.parametrize("when", ["instead", "after"])
+def test_a_failure_of_each_call_in_turn(context, monkeypatch, when):
+    """A call fails instead of taking effect, or after it has."""
+    countdown, failed = iter(()), set()
+
+    def failing(method):
+        def call(*args):
+            if next(countdown, None) != 0:
+                return method(*args)
+            if when == "after" or method.__name__ in ("close", "free"):  # Nobody would ask again.
+                method(*args)
+            failed.add(method.__name__)
+            raise InjectedError(method.__qualname__)
+
+        return call
+
+    source = numbers()
+    assert workload(source) == EXPECTED
+    for owner, name in list(driver_methods(context)):
+        if when == "instead" or name not in ("allocate", "queue"):  # What they made would be the test's own leak.
+            monkeypatch.setattr(owner, name, failing(getattr(owner, name)))
+    for number in itertools.count():
+        countdown = itertools.count(number, -1)
+        with contextlib.suppress(InjectedError):
+            assert workload(source) == EXPECTED
+            assert next(countdown) >= 0, "the failure was swallowed"
+            break
+        countdown = iter(())
+        assert_unharmed(source)
+    countdown = iter(())
+    assert failed >= {"launch", "copy", "write", "read", "mark", "wait", "free", "close"}
+
+
+@pytest.mark.parametrize("step", ["compile", "load"])
+def test_a_failed_build_is_tried_again(context, monkeypatch, tmp_path, step):
+    def fail(*args):
+        raise InjectedError(step)
+
+    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
+    kernel, a = increment.with_options(), numbers()
+    with monkeypatch.context() as patch:
+        patch.setattr(context.device._backend if step == "compile" else context._engine.driver, step, fail)
+        with pytest.raises(InjectedError):
+            kernel[8](a)
+    kernel[8](a)
+    assert a.numpy().tolist() == list(range(1, 9))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+def test_ctrl_c_at_random_moments(context, monkeypatch):
+    """A real signal, so it also strikes inside backends, and in the standard library's code."""
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 2 * PATIENCE)  # A worker that misses its call must not recover.
+    monkeypatch.setattr(tasks, "pool", workers.Pool())
+    chance, source, lost = random.Random(1), numbers(), []
+    assert workload(source) == EXPECTED
+    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: lost.append(repr(unraisable.object)))
+
+    def work_until_interrupted():
+        before = len(lost)
+        signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 4e-3))
+        for _ in range(1000):
+            assert workload(source) == EXPECTED
+            if len(lost) > before:
+                return
+        pytest.fail("the interrupt was swallowed")
+
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(150):
+            with contextlib.suppress(KeyboardInterrupt):
+                # No `with` block can guard its own entry and exit, so the ambient state is the copy's to lose.
+                contextvars.copy_context().run(work_until_interrupted)
+            assert_unharmed(source)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+        monkeypatch.setattr(workers, "IDLE_SECONDS", 0)
+        for _ in range(workers.MOST_RUNNING):
+            tasks.pool._wakes.put(None)
+    # Python drops one that comes in a finaliser. The core has none, but the libraries beneath it do.
+    assert not [where for where in lost if "anabranch.runtime" in where]
+    assert len(lost) < 15
