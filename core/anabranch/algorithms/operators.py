@@ -8,10 +8,10 @@ from typing import Any
 
 from anabranch.algorithms.calls import Call
 from anabranch.errors import Error
-from anabranch.kernels.specialisations import remember
 
 Operator = Callable[[Any, Any], Any]
 
+_KEPT = 64
 _seen: dict[Hashable, FunctionType] = {}
 
 
@@ -28,8 +28,10 @@ def operator_of(call: Call, fn: Operator) -> Operator:
     meaning = _meaning(fn)
     if (earlier := _seen.get(meaning)) is not None and not vars(earlier) and _meaning(earlier) == meaning:
         return earlier
-    _seen.pop(meaning, None)
-    return remember(_seen, meaning, fn)
+    if len(_seen) >= _KEPT:
+        _seen.clear()
+    _seen[meaning] = fn
+    return fn
 
 
 def _meaning(fn: FunctionType) -> Hashable:

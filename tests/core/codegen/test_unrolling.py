@@ -75,7 +75,7 @@ def statements(rng, depth, counters):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_programs_match_plain_python(device, seed):
+def test_random_programs_match_plain_python(seed):
     body = "\n    ".join(line for part in range(2) for line in statements(random.Random(2 * seed + part), 0, []))
     text = f"""
 def bumped(f):
@@ -88,7 +88,8 @@ def program(out, fuel):
     for q in range(4): out[i, q] = f[q] + 1000 * g[q] + t
 """
     got, want, fuel = np.zeros((19, 4), np.int32), np.zeros((19, 4), np.int32), np.full(19, 9, np.int32)
-    ab.kernel_from_source(text, TABLES)[19](got, fuel.copy())
+    with ab.device("cpu"):
+        ab.kernel_from_source(text, TABLES)[19](got, fuel.copy())
     names = TABLES | {"np": np, "ab": types.SimpleNamespace(index=iter(range(19)).__next__, private=np.empty)}
     exec(text, names)
     for _ in range(19):
