@@ -9,8 +9,8 @@ from anabranch.errors import CompileError, Location
 
 STEPS = 50_000
 """Statements and calls in a kernel, after inlining helpers and unrolling loops over tuples."""
-NESTING = 80
-"""Branches and loops inside one another, those of helpers included."""
+NESTING = 56
+"""Branches and loops inside one another, those of helpers included. Later passes take 12 Python frames for each."""
 INLINING = 48
 """Helpers that call one another."""
 ARGUMENTS = 1024

@@ -62,12 +62,13 @@ def test_a_kernel_past_the_limit_is_refused_with_it(device, make, limit, step):
     "body",
     [
         "for a in (1,) * 60_000: x[i] += a",
-        "for a in (1,) * 300:\n    for b in (1,) * 200: x[i] += a",
-        "pass\n" * limits.STEPS,
+        "for a in (1,) * 300:\n    for b in (1,) * 20: x[i] += a",
+        "pass\n" * 5000,
     ],
     ids=["loop", "loops", "statements"],
 )
 def test_too_many_statements_are_refused_early(monkeypatch, body):
+    monkeypatch.setattr(limits, "STEPS", 5000)
     steps, step = [], Context.step
     monkeypatch.setattr(Context, "step", lambda *args: steps.append(1) or step(*args))
     with pytest.raises(ab.CompileError, match=str(limits.STEPS)):
