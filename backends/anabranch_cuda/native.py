@@ -13,32 +13,30 @@ from anabranch_cuda.images import Image
 _TYPES = (*CudaC.types.items(), (ir.Type.I8, "char"))
 _POINTER, _KIND = 100_000_000, 1_000_000
 """A parameter's code is the first if it is a pointer, plus the second times its place in `_TYPES`, plus its size."""
-_PROBE = "\n".join(
-    [
-        '\n#line 1 "anabranch-signature"',
-        "namespace ab_probe {",
-        "template <typename T> struct kind { static const int value = 0; };",
-        *(
-            f"template <> struct kind<{name}> {{ static const int value = {place}; }};"
-            for place, (_, name) in enumerate(_TYPES, 1)
-        ),
-        "template <> struct kind<long> : kind<long long> {};",
-        "template <> struct kind<unsigned long> : kind<unsigned long long> {};",
-        *(
-            f"template <typename T> struct kind<{cv} T> : kind<T> {{}};"
-            for cv in ("const", "volatile", "const volatile")
-        ),
-        f"template <typename T> struct code {{ static const int value = {_KIND} * kind<T>::value + sizeof(T); }};",
-        f"template <typename T> struct code<T *> {{ static const int value = {_POINTER} + {_KIND}*kind<T>::value; }};",
-        "template <typename T> struct code<T *__restrict__> : code<T *> {};",
-        "template <int... Codes> struct codes {};",
-        "template <typename F> struct signature;",
-        "template <typename... A> struct signature<void(A...)> { typedef codes<code<A>::value...> type; };",
-        "template <typename T> __global__ void named() {}",
-        "}",
-    ]
+_KINDS = "\n".join(
+    f"template <> struct ab_kind<{name}> {{ enum {{ ab_value = {place} * {_KIND} }}; }};"
+    for place, (_, name) in enumerate(_TYPES, 1)
 )
-"""An instance of `named` has a signature's codes in its linker name, which NVRTC will tell."""
+_PROBE = f"""
+#line 1 "anabranch-signature"
+template <typename ab_T> struct ab_kind {{ enum {{ ab_value = 0 }}; }};
+{_KINDS}
+template <> struct ab_kind<long> : ab_kind<long long> {{}};
+template <> struct ab_kind<unsigned long> : ab_kind<unsigned long long> {{}};
+template <typename ab_T> struct ab_kind<const ab_T> : ab_kind<ab_T> {{}};
+template <typename ab_T> struct ab_kind<volatile ab_T> : ab_kind<ab_T> {{}};
+template <typename ab_T> struct ab_kind<const volatile ab_T> : ab_kind<ab_T> {{}};
+template <typename ab_T> struct ab_code {{ enum {{ ab_value = ab_kind<ab_T>::ab_value + sizeof(ab_T) }}; }};
+template <typename ab_T> struct ab_code<ab_T *> {{ enum {{ ab_value = ab_kind<ab_T>::ab_value + {_POINTER} }}; }};
+template <typename ab_T> struct ab_code<ab_T *__restrict__> : ab_code<ab_T *> {{}};
+template <int... ab_N> struct ab_codes {{}};
+template <typename ab_T> struct ab_signature;
+template <typename... ab_T> struct ab_signature<void(ab_T...)> {{
+    typedef ab_codes<ab_code<ab_T>::ab_value...> ab_type;
+}};
+template <typename ab_T> __global__ void ab_probe() {{}}
+"""
+"""An instance of `ab_probe` has a signature's codes in its linker name. The prefix keeps the user's macros away."""
 
 _STDINT = "#pragma once\n" + "".join(
     f"typedef {name} {type.value}_t;\n" for type, name in CudaC.types.items() if type.is_integer
@@ -51,7 +49,7 @@ _MATH_OPTIONS = {"default": (), "strict": ("--fmad=false",), "fast": ("--use_fas
 
 
 def compile_native(kernel: NativeKernel, target: Target) -> Binary:
-    probe = f"ab_probe::named<ab_probe::signature<decltype({kernel.entry})>::type>"
+    probe = f"ab_probe<ab_signature<decltype({kernel.entry})>::ab_type>"
     # NVRTC warns of an option that is given twice, or refuses it.
     given = {option.lstrip("-").partition("=")[0] for option in kernel.options}
     defaults = [option for option in _MATH_OPTIONS[kernel.math] if option[2:].partition("=")[0] not in given]
@@ -61,14 +59,21 @@ def compile_native(kernel: NativeKernel, target: Target) -> Binary:
         alone = build(kernel.text, target, options, headers=_HEADERS)
         if alone.code is None:
             raise kernel.build_error(alone.log)
-        found = re.findall(r"__global__[^;{]*?(?<!\w)(?!__)(\w+)\s*\(", kernel.text)
-        raise kernel.missing_entry(
-            found, "name one __global__ function, not overloaded, with ab.Native(..., entry=...)"
-        )
+        hint = "name one __global__ function, which is not overloaded, with ab.Native(source, entry=...)"
+        raise kernel.missing_entry(_kernels_in(alone.code), hint)
     symbol, codes = built.symbols
     declared = [_declared(int(code)) for code in re.findall(r"Li(\d+)E", codes)]
     kernel.check_signature(declared)
     return Binary(code=Image(built.code, symbol=symbol).pack(), source=kernel.text)
+
+
+def _kernels_in(cubin: bytes) -> list[str]:
+    """Each kernel has a section of parameters. A name in a namespace is left mangled."""
+    names = []
+    for symbol in dict.fromkeys(re.findall(r"\.nv\.constant0\.(\w+)", cubin.decode("ascii", "replace"), re.ASCII)):
+        mangled = re.match(r"_Z(\d+)(.*)", symbol)
+        names.append(mangled[2][: int(mangled[1])] if mangled else symbol)
+    return names
 
 
 def _declared(code: int) -> DeclaredParameter:

@@ -1,0 +1,128 @@
+"""Just enough of CuPy's arrays, streams and RawKernel to try the scripts in tests/gpu. The backend uses none of it."""
+
+import ctypes
+import functools
+import importlib
+import threading
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+
+from cupy_stand_in import driver, memory, nvrtc, runtime, state
+
+_entered = threading.local()
+
+
+def _capsules():
+    """Not imported with the stand-in, since some rules look at what importing the library loads."""
+    return importlib.import_module("anabranch.runtime.capsules")
+
+
+def _stream():
+    return getattr(_entered, "stream", 0) or runtime.streamLegacy
+
+
+def _order(producer, consumer):
+    event = runtime.eventCreateWithFlags(runtime.eventDisableTiming)
+    runtime.eventRecord(event, producer)
+    runtime.streamWaitEvent(consumer, event)
+    runtime.eventDestroy(event)
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = device
+
+    def __enter__(self):
+        runtime.setDevice(self.id)
+
+    def __exit__(self, *exception):
+        pass
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
+        self.ptr = runtime.streamCreateWithPriority(int(non_blocking), 0)
+
+    @classmethod
+    def from_external(cls, obj):
+        stream = cls.__new__(cls)
+        stream.ptr, stream.owner = obj.__cuda_stream__()[1], obj
+        return stream
+
+    def __cuda_stream__(self):
+        return 0, self.ptr
+
+    def __enter__(self):
+        _entered.stream = self.ptr
+
+    def __exit__(self, *exception):
+        _entered.stream = 0
+
+
+class ndarray:
+    """Contiguous only."""
+
+    def __init__(self, interface, owner):
+        self._interface, self._owner = {**interface, "strides": None, "version": 3}, owner
+        self.data = SimpleNamespace(ptr=interface["data"][0])
+
+    @property
+    def __cuda_array_interface__(self):
+        return {**self._interface, "stream": _stream()}
+
+    def __dlpack_device__(self):
+        return 2, runtime.pointerGetAttributes(self.data.ptr).device
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        _order(_stream(), stream or runtime.streamLegacy)
+        capsules = _capsules()
+        return capsules.produce(capsules.Described(self._interface, self), self.__dlpack_device__(), max_version)
+
+
+def asarray(a):
+    if not isinstance(a, np.ndarray):
+        interface = a.__cuda_array_interface__
+        runtime.streamSynchronize(interface["stream"])
+        return ndarray(interface, a)
+    address = runtime.malloc(a.nbytes)
+    runtime.streamSynchronize(_stream())
+    runtime.memcpyAsync(address, a.ctypes.data, a.nbytes, runtime.memcpyDefault, _stream())
+    array = ndarray({"data": (address, False), "shape": a.shape, "typestr": a.dtype.str}, None)
+    # As in CuPy's pool, the memory may have a new owner at once.
+    block = state.look_up(memory.blocks, address, "allocation")
+    weakref.finalize(array, ctypes.memset, block.host, 0xA5, a.nbytes).atexit = False
+    return array
+
+
+def asnumpy(a):
+    host = np.empty(a._interface["shape"], a._interface["typestr"])
+    runtime.streamSynchronize(_stream())
+    runtime.memcpyAsync(host.ctypes.data, a.data.ptr, host.nbytes, runtime.memcpyDefault, _stream())
+    return host
+
+
+def from_dlpack(array):
+    taken = _capsules().consume(array.__dlpack__(stream=_stream(), max_version=(1, 0)))
+    return ndarray(taken.__array_interface__, taken)
+
+
+class RawKernel:
+    def __init__(self, code, name, options=()):
+        self._code, self._name, self._options = code, name, options
+
+    @functools.cached_property
+    def _function(self):
+        program = nvrtc.createProgram(self._code, "raw.cu", [], [])
+        nvrtc.compileProgram(program, [f"-arch=sm_{state.current().arch}", *self._options])
+        cubin = nvrtc.getCUBIN(program) + b"\0"
+        nvrtc.destroyProgram(program)
+        return driver.moduleGetFunction(driver.moduleLoadData(cubin), self._name)
+
+    def __call__(self, grid, block, args):
+        state.require(all(isinstance(arg, ndarray | np.generic) for arg in args), "a Python number packs as 64 bits")
+        values = [np.array(arg.data.ptr if isinstance(arg, ndarray) else arg) for arg in args]
+        table = np.array([value.ctypes.data for value in values])
+        sizes = *(*grid, 1, 1)[:3], *(*block, 1, 1)[:3]
+        driver.launchKernel(self._function, *sizes, 0, _stream(), table.ctypes.data, 0)

@@ -1,0 +1,201 @@
+"""What the backend does when the driver is busy, refuses or fails, which only the stand-in can arrange."""
+
+import gc
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from cupy.cuda import driver, nvrtc, runtime
+from cupy_stand_in import memory, state, streams
+
+import anabranch as ab
+
+pytestmark = pytest.mark.usefixtures("device")
+
+
+@ab.kernel
+def increment(a):
+    a[ab.index()] += 1
+
+
+def behind(stream):
+    return streams.streams[stream.__cuda_stream__()[1]]
+
+
+@pytest.fixture
+def held():
+    """A stream that runs nothing until the event is set."""
+    increment[1](ab.zeros(1, np.int32))  # Loading code waits for the device.
+    stream, gate = ab.Stream(), threading.Event()
+    with state.changed:
+        behind(stream).add(lambda: gate.wait() and None)
+    yield stream, gate
+    gate.set()
+
+
+def test_higher_priorities_are_cudas_lower_numbers():
+    assert [behind(ab.Stream(priority=each)).priority for each in (-3, 0, 2, 10**30)] == [0, 0, -2, -5]
+
+
+@pytest.mark.parametrize("make", [np.zeros, ab.pinned])
+def test_copies_do_not_wait_for_a_busy_stream(held, make):
+    (stream, gate), size = held, 1 << 18
+    source, target, a = make(size, np.int32), make(size, np.int32), ab.empty(size, np.int32)
+    source[:], target[:] = 4, 0
+    with stream:
+        ab.copy(a, source)
+        increment[size](a)
+        done = ab.copy(target, a)
+    with pytest.raises(TimeoutError):
+        done.synchronize(0.01)
+    assert not target.any()
+    gate.set()
+    done.synchronize()
+    assert set(target) == {5}
+
+
+@pytest.mark.parametrize("nbytes", [8, 65 << 20])
+def test_ctrl_c_ends_a_read_of_any_size(held, nbytes):
+    (stream, gate), a = held, ab.empty(nbytes, np.uint8)
+    with stream:
+        a[:1] = np.array([9], np.uint8)
+        timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            timer.start()
+            a.numpy()
+        gate.set()
+        assert a[0].item() == 9
+
+
+def test_a_flow_is_one_graph_launch_for_each_replay(monkeypatch):
+    a = ab.zeros(4, np.int32)
+    with ab.flow() as flow:
+        increment[4](a)
+        increment[2](a)
+    monkeypatch.delattr(driver, "launchKernel")
+    flow.replay(times=3)
+    assert a.numpy().tolist() == [8, 8, 4, 4]
+
+
+def test_a_flow_still_runs_if_another_library_spoils_its_capture(monkeypatch):
+    begin, spoiled = runtime.streamBeginCapture, []
+
+    def begin_and_spoil(*args):
+        begin(*args)
+        with pytest.raises(runtime.CUDARuntimeError) as caught:
+            runtime.deviceSynchronize()
+        spoiled.append(caught.value.status)
+
+    monkeypatch.setattr(runtime, "streamBeginCapture", begin_and_spoil)
+    a = ab.zeros(4, np.int32)
+    with ab.flow() as flow:
+        increment[4](a)
+    flow.replay(times=2)
+    assert (spoiled, a.numpy().tolist()) == ([900], [3] * 4)
+
+
+def test_nothing_is_left_in_the_driver():
+    def use(turn):
+        context = ab.Context()
+        with context, ab.Stream():
+            a = ab.empty(1000, np.int32, interprocess=True)
+            ab.Array.open(a.export())[...] = np.arange(1000)
+            with ab.flow():
+                ab.kernel_from_source("def clear(a):\n    a[ab.index()] = 0")[1000](a)
+            ab.Event.open(ab.Event(interprocess=True).record().export()).synchronize()
+            ab.Event(timing=True, blocking=True).fire()
+            assert not a.numpy().any()
+        context.close()
+
+    def census():
+        gc.collect()
+        ab.empty(1)
+        ab.current_device().context.trim()
+        tables = memory.blocks, streams.streams, streams.events, driver._modules, runtime._graphs, runtime._executables
+        return np.array([len(table) for table in tables])
+
+    counts = []
+    for turn in range(9):
+        use(turn)
+        counts.append(census())
+    # The pools of events and of pinned memory may reach their peak late, but not grow with each turn.
+    assert (counts[-1] - counts[2] <= [2, 0, 4, 0, 0, 0]).all(), counts
+
+
+def test_a_stream_of_another_gpu_or_no_stream_at_all_is_refused():
+    with pytest.raises(ab.ContextError, match="another GPU"):
+        ab.Stream.from_external(ab.Stream("cuda:1"))
+    with pytest.raises(TypeError, match="not-a-stream"):
+        ab.zeros(1).__dlpack__(stream="default")
+
+
+@pytest.mark.parametrize("handle", [0, 1, 2])
+def test_cudas_default_streams_can_be_adopted(handle):
+    class Default:
+        def __cuda_stream__(self):
+            return 0, handle
+
+    with ab.Stream.from_external(Default()) as stream:
+        assert (ab.ones(3).numpy().sum(), stream.__cuda_stream__()) == (3, (0, 1))
+
+
+def test_memory_of_another_gpu_is_refused():
+    class Offer:
+        owner = ab.zeros(4, device="cuda:1")
+        __cuda_array_interface__ = owner.__cuda_array_interface__
+
+    with pytest.raises(BufferError, match="it is on cuda:1"):
+        ab.asarray(Offer(), device="cuda:0")
+    with pytest.raises(BufferError, match="cpu:0 cannot use"):
+        ab.asarray(Offer(), device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "kind", "code"),
+    [
+        ("moduleLoadData", 222, ab.CompileError, "cuda-refused"),
+        ("moduleLoadData", 2, ab.OutOfMemoryError, "cuda-memory"),
+        ("launchKernel", 2, ab.OutOfMemoryError, "cuda-memory"),
+        ("launchKernel", 701, ab.UnsupportedError, "cuda-launch-size"),
+        ("launchKernel", 702, ab.DeviceLostError, "cuda-lost"),
+    ],
+)
+def test_a_refusal_is_our_error_at_the_users_line_with_the_drivers_words(monkeypatch, call, status, kind, code):
+    def refuse(*args):
+        raise driver.CUDADriverError(status)
+
+    kernel, a = ab.kernel_from_source("def clear(a):\n    a[ab.index()] = 0"), ab.ones(4, np.int32)
+    with monkeypatch.context() as patch:
+        patch.setattr(driver, call, refuse)
+        with pytest.raises(kind) as caught:
+            kernel[4](a)
+    assert (caught.value.code, caught.value.note) == (code, f"CUDA_ERROR {status}")
+    assert ("def clear(a)" if call == "moduleLoadData" else "kernel[4](a)") in str(caught.value)
+    kernel[2](a)
+    assert a.numpy().tolist() == [0, 0, 1, 1]
+
+
+def test_too_much_pinned_memory_is_our_error():
+    for nbytes in (1 << 40, 1 << 62):
+        with pytest.raises(ab.OutOfMemoryError):
+            ab.pinned(nbytes, np.uint8)
+
+
+def test_a_cubin_made_offline_runs_with_no_compiler(tmp_path, monkeypatch):
+    @ab.kernel
+    def triple(a):
+        a[ab.index()] *= 3
+
+    a, module = ab.ones(4, np.int32, device="cuda:1"), ab.Module("shipped")
+    module.add(triple)
+    module.export(tmp_path / "shipped", compiled=[triple[4].compile(a, target="cuda:sm_90")])
+    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path / "empty"))
+    monkeypatch.delattr(nvrtc, "compileProgram")
+    ab.load_module(tmp_path / "shipped")["triple"][4](a)
+    assert a.numpy().tolist() == [3] * 4
+
+
+def test_auto_takes_the_first_gpu():
+    assert str(ab.device("auto")) == "cuda:0"

@@ -1,0 +1,155 @@
+"""Time generated, checked kernels beside hand-written CUDA through CuPy, numba-cuda, and the card's copy bandwidth.
+
+    python tests/gpu/race.py [--device cuda:N] [--tiny] [NAME...]
+
+Each rival gets the best of several block shapes. Outputs are compared before anything is timed.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+from gpu_workloads import GROUPS, F, races
+from timing import Bars, geometric_mean, medians  # gpu_workloads has put its folder on the path
+
+import anabranch as ab
+
+SOURCE = Path(__file__).with_name("by_hand.cu").read_text()
+
+
+class Clock:
+    """Seconds for one of a burst of calls that ends by waiting for the device. With tiny inputs it only makes them."""
+
+    def __init__(self, is_tiny):
+        self.is_tiny = is_tiny
+
+    def times(self, calls, burst=20):
+        def timed(name, call):
+            def run():
+                for _ in range(1 if self.is_tiny else burst):
+                    call()
+                ab.synchronize() if name == "ours" else runtime.deviceSynchronize()
+
+            run()
+            return run
+
+        runs = {name: timed(name, call) for name, call in calls.items()}
+        if self.is_tiny:
+            return dict.fromkeys(runs, float("nan"))
+        return {name: seconds / burst for name, seconds in medians(runs, rounds=3).items()}
+
+
+def shapes(work):
+    """The counts of blocks and of threads to try."""
+    choices = [(128,), (256,), (512,)] if len(work.grid) == 1 else [(32, 8), (16, 16), (128, 2)]
+    for block in [GROUPS[work.body][::-1]] if work.body in GROUPS else choices:
+        yield tuple(-(-extent // size) for extent, size in zip(work.grid[::-1], block, strict=True)), block
+
+
+def placed(work, upload):
+    return [upload(arg) if isinstance(arg, np.ndarray) else arg for arg in work.args]
+
+
+def by_hand(work):
+    """A call for each shape of block, and a function that gives their output."""
+    kernel = cupy.RawKernel(SOURCE, work.body.__name__, options=("--use_fast_math",) * (work.math == "fast"))
+    held = placed(work, cupy.asarray)
+    args = tuple(np.int32(arg) if isinstance(arg, int) else arg for arg in (*held, *work.grid))
+    calls = {f"by hand {shape[1]}": lambda shape=shape: kernel(*shape, args) for shape in shapes(work)}
+    return calls, lambda: cupy.asnumpy(held[-1])
+
+
+def with_numba(work, index):
+    import with_numba as kernels
+    from numba import cuda
+
+    kernel = getattr(kernels, work.body.__name__, None)
+    if kernel is None:
+        return {}, None
+    cuda.select_device(index)
+    held = placed(work, cuda.to_device)
+    calls = {f"numba {shape[1]}": lambda launch=kernel[shape]: launch(*held) for shape in shapes(work)}
+    return calls, held[-1].copy_to_host
+
+
+def checked(work, expected, calls, output):
+    """The calls, once the first has given the expected output."""
+    for name, call in list(calls.items())[:1]:
+        call()
+        wrong = 1 - np.isclose(output(), expected, rtol=work.tolerance, atol=work.tolerance).mean()
+        if wrong > work.outliers:
+            raise SystemExit(f"{work.body.__name__}: ours and {name} differ in {wrong:.2%} of their outputs")
+    return calls
+
+
+def race(work, clock, index):
+    """Seconds by contender. "copy" moves as many bytes as the last argument has."""
+    held = placed(work, ab.asarray)
+    launch = ab.kernel(math=work.math, group=GROUPS.get(work.body))(work.body)[work.grid]
+    launch(*held)
+    expected = held[-1].numpy()
+    calls = {"ours": lambda: launch(*held), **checked(work, expected, *by_hand(work))}
+    try:
+        calls |= checked(work, expected, *with_numba(work, index))
+    except Exception as error:  # It has no bar, and is the part most likely to be missing.
+        print(f"(no numba-cuda: {type(error).__name__}: {str(error).strip().splitlines()[:1]})")
+    if work.body.__name__ == "saxpy":
+        pair = cupy.asarray(expected), cupy.asarray(expected)
+        copy = pair[0].data.ptr, pair[1].data.ptr, expected.nbytes, runtime.memcpyDefault, 0
+        calls["copy"] = lambda: runtime.memcpyAsync(*copy)
+    return best_of_each(clock.times(calls))
+
+
+def launch_costs(clock):
+    work = races(is_tiny=True)["saxpy"]()
+    kernel, x, y = ab.kernel(work.body), ab.ones(16, F), ab.zeros(16, F)
+    raw = cupy.RawKernel(SOURCE, "saxpy")
+    args = F(1), cupy.asarray(x.numpy()), cupy.asarray(y.numpy()), np.int32(16)
+    return clock.times({"ours": lambda: kernel[16](1.0, x, y), "by hand": lambda: raw((1,), (32,), args)}, burst=2000)
+
+
+def best_of_each(seconds):
+    kinds = {name: name.partition(" (")[0] for name in seconds}
+    return {kind: min(seconds[name] for name in kinds if kinds[name] == kind) for kind in kinds.values()}
+
+
+def main():
+    names = [*races(is_tiny=True), "launch"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--tiny", action="store_true", help="compare outputs on tiny inputs, and time nothing")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(names):
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    warnings.filterwarnings("ignore", ".*under-utilization")
+    results, clock, device = {}, Clock(options.tiny), ab.device(options.device)
+    print(device.name)
+    with device, cupy.cuda.Device(device.index):
+        for name in options.names or names:
+            results[name] = seconds = (
+                launch_costs(clock) if name == "launch" else race(races(options.tiny)[name](), clock, device.index)
+            )
+            print(f"{name:14}", *(f"{kind} {each * 1e6:9.2f} µs " for kind, each in seconds.items()), flush=True)
+    if not options.tiny:
+        judge(results).exit()
+
+
+def judge(results):
+    bars, ratios = Bars(), {name: seconds["ours"] / seconds["by hand"] for name, seconds in results.items()}
+    if "launch" in ratios:
+        bars.at_most("a launch over RawKernel's", ratios.pop("launch"), 1)
+    for name, ratio in ratios.items():
+        bars.at_most(f"{name} over the hand-written time", ratio, 1.1)
+    if ratios:
+        print(f"        their geometric mean: {geometric_mean(ratios.values()):.2f}")
+    if "saxpy" in results:  # It moves three arrays, and a copy moves two.
+        bars.at_least("saxpy's share of copy bandwidth", 1.5 * results["saxpy"]["copy"] / results["saxpy"]["ours"], 0.9)
+    return bars
+
+
+if __name__ == "__main__":
+    main()
