@@ -6,7 +6,10 @@ block, as a generated one does, and works out the parameters of the user's entry
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
+import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,7 +47,7 @@ def compile_native(kernel: NativeKernel, device: Device) -> Binary:
         entry = _entry_point(kernel, _build(kernel, device, kernel.text, "-cl-kernel-arg-info"))
         spaces = _check_parameters(kernel, [_declared(entry, at) for at in range(entry.num_args)])
         _check_group(kernel, _required_group(entry, device))
-        local_bytes = entry.get_work_group_info(_Group.LOCAL_MEM_SIZE, device.handle)
+        local_bytes = _local_bytes(entry, device)
         if local_bytes + kernel.shared_bytes > device.handle.local_mem_size:
             raise ab.UnsupportedError(
                 f"{kernel.entry} needs {local_bytes + kernel.shared_bytes:,} bytes of local memory, "
@@ -56,10 +59,7 @@ def compile_native(kernel: NativeKernel, device: Device) -> Binary:
         spliced = _spliced(kernel, spaces) if local_bytes else None
         source = spliced or _wrapped(kernel, spaces)
         program = _build(kernel, device, source)
-        if (
-            spliced is None
-            and cl.Kernel(program, WRAPPER).get_work_group_info(_Group.LOCAL_MEM_SIZE, device.handle) < local_bytes
-        ):
+        if spliced is None and _local_bytes(cl.Kernel(program, WRAPPER), device) < local_bytes:
             raise ab.CompileError(
                 f"{kernel.entry} has local variables, so on this driver a macro may not write its heading",
                 code="native-signature",
@@ -83,13 +83,25 @@ def load_native(device: Device, binary: Binary, kernel: NativeKernel) -> program
 def _build(kernel: NativeKernel, device: Device, text: str, *extra: str) -> cl._Program:
     heading = [f"#pragma OPENCL EXTENSION {name} : enable\n" for name in device.info.target.features if name != "cpu"]
     heading += ["#pragma OPENCL FP_CONTRACT OFF\n"] * (kernel.math == "strict")
-    options = [f'-I"{each[2:]}"' if each.startswith("-I") and " " in each else each for each in kernel.options]
-    options += ["-cl-fast-relaxed-math"] * (kernel.math == "fast")
-    options += ["-w"] * ("-Werror" not in options)
+    ours = ["-cl-fast-relaxed-math"] * (kernel.math == "fast") + ["-w"] * ("-Werror" not in kernel.options)
+    with contextlib.ExitStack() as cleanup:
+        options = [_without_spaces(option, cleanup) for option in kernel.options]
+        try:
+            return programs.build(device, kernel.abi.name, "".join(heading) + text, [*options, *ours, *extra])
+        except ab.CompileError as error:
+            raise kernel.build_error(error.note or "") from None
+
+
+def _without_spaces(option: str, cleanup: contextlib.ExitStack) -> str:
+    """Options reach a driver as one string, and some drivers understand no quotes, so a folder is named by a link."""
+    if not option.startswith("-I") or " " not in option:
+        return option
     try:
-        return programs.build(device, kernel.abi.name, "".join(heading) + text, [*options, *extra])
-    except ab.CompileError as error:
-        raise kernel.build_error(error.note or "") from None
+        link = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="anabranch-")), "headers")
+        os.symlink(option[2:], link, target_is_directory=True)
+    except OSError:
+        return f'-I "{option[2:]}"'
+    return f"-I{link}"
 
 
 def _kernel_names(program: cl._Program) -> list[str]:
@@ -132,6 +144,10 @@ def _portable(declared: _Declared, given: NativeParameter | None) -> DeclaredPar
     if given and given.type is ir.Type.BOOL and not given.is_array and type and type.is_integer:
         type = given.type  # Any integer will do, since the wrapper converts it.
     return DeclaredParameter(f"{declared.space} {declared.type} {declared.name}".strip(), type, bool(declared.space))
+
+
+def _local_bytes(kernel: cl.Kernel, device: Device) -> int:
+    return int(kernel.get_work_group_info(_Group.LOCAL_MEM_SIZE, device.handle))
 
 
 def _required_group(entry: cl.Kernel, device: Device) -> tuple[int, ...]:

@@ -48,7 +48,7 @@ class Run(Work):
 
     def __init__(self, launch: Launch, buffers: Sequence[Buffer]) -> None:
         super().__init__(buffers)
-        self._name = launch.program.kernel.name
+        self.launch = launch
         self._interpreter = interpreter.run(launch)
         self._events: deque[Event] = deque()
         self._finished = False
@@ -93,6 +93,7 @@ class Run(Work):
                 except BaseException as error:
                     self._failure = error
         if self._failure is not None:
+            name = self.launch.program.kernel.name
             raise ab.DeviceLostError(
-                f"the simulator cannot finish a launch of {self._name}: {self._failure}", code="sim-failed"
+                f"the simulator cannot finish a launch of {name}: {self._failure}", code="sim-failed"
             ) from self._failure

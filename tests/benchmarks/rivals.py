@@ -1,4 +1,4 @@
-"""The same work under Numba and in hand-vectorised C.
+"""The same work under Numba, in OpenCL C on PoCL, and in hand-vectorised C.
 
 Numba, on its OpenMP layer, runs the kernel's own body under prange, with float32 literals.
 """
@@ -63,5 +63,43 @@ def build_ceiling() -> ctypes.CDLL:
 
 def c_value(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return ctypes.c_void_p(value.ctypes.data)
+        return value.ctypes.data_as(ctypes.c_void_p)
     return ctypes.c_float(value) if isinstance(value, np.float32) else ctypes.c_long(value)
+
+
+class Pocl:
+    """The hand-written OpenCL C, on PoCL."""
+
+    def __init__(self) -> None:
+        import pyopencl
+
+        self.cl = cl = pyopencl
+        platform = next(platform for platform in cl.get_platforms() if "Portable Computing Language" in platform.name)
+        self.queue = cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
+        source = "".join(Path(__file__).with_name(name).read_text() for name in ("by_hand.cl", "wider.cl"))
+        self.program = cl.Program(self.queue.context, source).build()
+
+    def runs(self, work: Workload) -> tuple[list[Callable[[], object]], Callable[[], np.ndarray]]:
+        """One run for each shape of work-group that is worth trying, and a function that gives their output."""
+        cl, kernel = self.cl, self.cl.Kernel(self.program, work.body.__name__)
+        values = [self._value(arg) for arg in work.args]
+        extents = [*work.grid, *(arg.shape[-1] for arg in work.args if isinstance(arg, np.ndarray))]
+        kernel.set_args(*[*values, *map(np.int32, extents)][: kernel.num_args])
+
+        def run(local: tuple[int, ...] | None) -> Callable[[], object]:
+            size = work.grid[::-1]
+            size = tuple(n + -n % step for n, step in zip(size, local, strict=True)) if local else size
+            return lambda: cl.enqueue_nd_range_kernel(self.queue, kernel, size, local).wait()
+
+        def output() -> np.ndarray:
+            host = np.empty_like(work.args[-1])
+            cl.enqueue_copy(self.queue, host, values[-1])
+            return host
+
+        shapes = {1: [None, (256,)], 2: [None, (256, 1), (16, 16)], 3: [None, (64, 4, 1)]}[len(work.grid)]
+        return [run(local) for local in shapes], output
+
+    def _value(self, arg: Any) -> Any:
+        if isinstance(arg, np.ndarray):
+            return self.cl.Buffer(self.queue.context, self.cl.mem_flags.COPY_HOST_PTR, hostbuf=arg)
+        return np.int32(arg) if isinstance(arg, int) else np.asarray(arg)[()]

@@ -26,6 +26,14 @@ def medians(runs: dict[str, Run], rounds: int = 5) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def best_of(runs: list[Run]) -> Run:
+    """The quickest of several ways to do the same work."""
+    for run in runs:
+        run()
+    seconds = medians({str(number): run for number, run in enumerate(runs)}, rounds=1)
+    return runs[int(min(seconds, key=seconds.__getitem__))]
+
+
 def geometric_mean(ratios: Iterable[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, ratios)))
 

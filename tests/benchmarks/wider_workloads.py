@@ -116,7 +116,7 @@ def lookup(table, keys, out):
     out[i] = table[keys[i]]
 
 
-def rotate(image, cosine, sine, out):
+def rotate_image(image, cosine, sine, out):
     i, j = ab.index()
     h, w = image.shape
     y = cosine * F(i - h // 2) - sine * F(j - w // 2) + F(h // 2)
@@ -242,7 +242,7 @@ WIDER_WORKLOADS = {
     "collatz": lambda: work(collatz, (M // 4,), out=np.int32),
     "hash_rounds": lambda: work(hash_rounds, (M,), integers(M, 1 << 32, np.uint32), 16, out=np.uint32, tolerance=0),
     "lookup": lambda: work(lookup, (4 * M,), uniform(4096), integers(4 * M, 4096, np.int32)),
-    "rotate": lambda: work(rotate, (1500, 1500), uniform((1500, 1500)), F(0.8), F(0.6), outliers=0.001),
+    "rotate_image": lambda: work(rotate_image, (1500, 1500), uniform((1500, 1500)), F(0.8), F(0.6), outliers=0.001),
     "binary_search": lambda: work(binary_search, (M // 2,), np.sort(uniform(10000)), uniform(M // 2), out=np.int32),
     "sparse_product": lambda: work(sparse_product, (100000,), *sparse_matrix(100000), uniform(100000)),
     "row_sums": lambda: work(row_sums, (4000,), uniform((4000, 1000))),

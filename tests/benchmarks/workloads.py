@@ -23,6 +23,7 @@ class Workload:
     tolerance: float = 1e-3
     outliers: float = 0.0  # the share of outputs that rounding may send down another branch
     float32: bool = True
+    numba: bool = True  # it has no atomics on a CPU
     border: int = 0  # the body is one `if` that skips this border; Numba gets it as loop bounds, as its users write it
 
 

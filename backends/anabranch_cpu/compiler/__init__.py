@@ -18,6 +18,7 @@ from anabranch_cpu.processors import Processor
 OPERATIONS = frozenset({*ir.Opcode, "check", "collective"}) - {ir.Opcode.FMA}
 """Everything is taken whole, and lowered only after planning, which sees further through the higher operations."""
 
+_CHEAP = ir.COMPARISONS | {ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.XOR}
 _LONGEST_OPTIMISED = 2_000_000
 """LLVM's register allocator takes more than linear time, so longer text than this gets its quick one."""
 
@@ -40,7 +41,7 @@ def _vectorised(kernel: ir.Kernel, target: Target) -> Program:
 
 
 def _finish(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    kernel = codegen.narrow_integers(kernel, _held_in_vectors(kernel).__contains__)
+    kernel = codegen.narrow_integers(kernel, _worth_narrowing(kernel, Processor.of(target)).__contains__)
     # Ahead of the lowering too, since a maths function is one operation now, and has branches afterwards.
     codegen.hoist_from_loops(kernel.body)
     kernel = codegen.simplify(codegen.lower_operations(kernel, target, NATIVE | (target.operations & {ir.Opcode.FMA})))
@@ -48,12 +49,19 @@ def _finish(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     return kernel
 
 
-def _held_in_vectors(kernel: ir.Kernel) -> set[ir.Value]:
-    varying: set[ir.Value] = set()
+def _worth_narrowing(kernel: ir.Kernel, processor: Processor) -> set[ir.Value]:
+    """The values that are held in vectors, but for those whose low half would only be kept beside the whole."""
+    chosen: set[ir.Value] = set()
     for loop in kernel.body.walk():
-        if isinstance(loop, ir.For) and isinstance(loop.schedule, Steps):
-            varying.update(lane_uniformity(loop).irregular())
-    return varying
+        if isinstance(loop, ir.For) and isinstance(loop.schedule, Steps) and loop.schedule.items > 1:
+            whole = codegen.long_integers(loop.body)
+            if loop.schedule.lanes * 8 == processor.vector_bytes:
+                # Here a change of width costs more than a cheap operation on a long integer.
+                for op in loop.body.walk():
+                    if isinstance(op, ir.Op) and op.opcode in _CHEAP and not whole.isdisjoint(op.args):
+                        whole.add(op)
+            chosen |= lane_uniformity(loop).irregular() - whole
+    return chosen
 
 
 def _add_passes(passes: Any) -> None:

@@ -33,6 +33,16 @@ class Groups(NamedTuple):
     shape: tuple[int, ...]
 
 
+class Guess(ir.Check):
+    """Unless every item of the step meets the condition, the item loop ends, and its result is where that step began.
+
+    `site` is that of the check which it stands for, if any.
+    """
+
+    def __init__(self, condition: ir.Value, site: int = -1) -> None:
+        super().__init__(condition, site, ())
+
+
 class Transfer(ir.Statement):
     """Copies `count` elements, from `first` on, of the memory of a load or a store, to or from a private `tile`."""
 

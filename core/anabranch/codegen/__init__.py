@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.hoisting import hoist_from_loops
 from anabranch.codegen.lowering import lower_operations
-from anabranch.codegen.narrowing import narrow_integers
+from anabranch.codegen.narrowing import long_integers, narrow_integers
 from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
 from anabranch.codegen.remarks import Remark, checks_left
 from anabranch.codegen.rewriter import Rewriter
@@ -28,6 +28,7 @@ __all__ = [
     "checks_left",
     "entry_name",
     "hoist_from_loops",
+    "long_integers",
     "lower_operations",
     "narrow_integers",
     "prepare",

@@ -10,12 +10,15 @@ _DEEPEST = 8
 
 
 def bound_accumulators(loop: ir.For, most_passes: int) -> None:
-    """Set `bounds` on each carried integer that a pass changes by a bounded amount."""
+    """Set `bounds` on each carried integer that a pass changes by a bounded amount, or sets to a bounded value."""
     choices: dict[ir.Value, tuple[ir.Value, ...]] = {}
+    inner: dict[ir.Value, tuple[ir.For, int]] = {}
     for statement in loop.body.walk():
         if isinstance(statement, ir.If):
             pairs = zip(statement.then.yields, statement.otherwise.yields, strict=True)
             choices.update(zip(statement.results, pairs, strict=True))
+        elif isinstance(statement, ir.For):
+            inner.update((result, (statement, at)) for at, result in enumerate(statement.results))
 
     def change(value: ir.Value, since: ir.Value, depth: int) -> ir.Bounds | None:
         if value is since:
@@ -25,6 +28,12 @@ def bound_accumulators(loop: ir.For, most_passes: int) -> None:
         if alternatives := choices.get(value) or operands_of(value, ir.Opcode.SELECT)[1:]:
             one, other = (change(alternative, since, depth + 1) for alternative in alternatives)
             return one and other and hull(one, other)
+        if value in inner:
+            nested, at = inner[value]
+            passes = max(static_bounds(nested.stop)[1] - static_bounds(nested.start)[0], 0)
+            each = change(nested.body.yields[at], nested.carried[at], depth + 1)
+            before = each and change(nested.inits[at], since, depth + 1)
+            return each and before and (before[0] + passes * min(each[0], 0), before[1] + passes * max(each[1], 0))
         addends = operands_of(value, ir.Opcode.ADD)
         for total, addend in zip(addends, reversed(addends), strict=True):
             if earlier := change(total, since, depth + 1):
@@ -34,7 +43,9 @@ def bound_accumulators(loop: ir.For, most_passes: int) -> None:
 
     for carried, init, following, result in zip(loop.carried, loop.inits, loop.body.yields, loop.results, strict=True):
         step = change(following, carried, 0) if carried.type.is_integer else None
-        if step is not None:
+        if step is None and following.bounds:
+            carried.bounds = result.bounds = hull(static_bounds(init), following.bounds)
+        elif step is not None:
             low, high = static_bounds(init)
             bounds = low + most_passes * min(step[0], 0), high + most_passes * max(step[1], 0)
             if fits(bounds, carried.type):

@@ -25,6 +25,36 @@ def narrow_integers(kernel: ir.Kernel, chosen: Callable[[ir.Value], bool] = lamb
     return narrowed
 
 
+def long_integers(region: ir.Region) -> set[ir.Value]:
+    """The values that need more than 32 bits: they may not fit, and something looks at their high half."""
+    sources: dict[ir.Value, Sequence[ir.Value]] = {}
+    pending: list[ir.Value] = []
+    for statement in region.walk():
+        if isinstance(statement, ir.Op):
+            is_cut = statement.opcode is Opcode.CONVERT and statement.type.is_integer
+            if is_cut or statement.opcode in _MODULAR or statement.opcode is Opcode.SHL:
+                sources[statement] = statement.args
+            else:
+                pending += statement.args
+        elif isinstance(statement, ir.Access):
+            pending += statement.args[1:]
+        elif isinstance(statement, ir.If):
+            sides = zip(statement.then.yields, statement.otherwise.yields, strict=True)
+            sources.update(zip(statement.results, sides, strict=True))
+        elif isinstance(statement, ir.Loop):
+            sources.update(
+                zip(statement.carried, zip(statement.inits, statement.body.yields, strict=True), strict=True)
+            )
+            sources.update(zip(statement.results, zip(statement.carried), strict=True))
+    long: set[ir.Value] = set()
+    while pending:
+        value = pending.pop()
+        if value not in long and _is_long(value) and not _short_type(value):
+            long.add(value)
+            pending += sources.get(value, ())
+    return long
+
+
 def _is_long(value: ir.Value) -> bool:
     return value.type is Type.I64 or value.type is Type.U64
 

@@ -7,6 +7,7 @@ from anabranch.codegen.lowering import lower_operations
 from anabranch.codegen.simplifier import simplify
 from anabranch.codegen.target import Target
 from anabranch.codegen.uniformity import refuse_divergent_barriers
+from anabranch.codegen.unrolling import unroll_small_arrays
 
 
 def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -17,7 +18,7 @@ def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     if target.debug:
         return _lower(kernel, target)
     # The first round removes checks, which leaves branches that the second can flatten.
-    kernel = simplify(simplify(kernel))
+    kernel = simplify(unroll_small_arrays(simplify(kernel)))
     lowered = _lower(kernel, target)
     return kernel if lowered is kernel else simplify(lowered)
 

@@ -19,7 +19,7 @@ class Remark(NamedTuple):
 def checks_left(kernel: ir.Kernel, region: ir.Region, in_loop: bool = False) -> Iterator[Remark]:
     """The checks that an item still makes in a region."""
     for statement in region.statements:
-        if isinstance(statement, ir.Check):
+        if isinstance(statement, ir.Check) and statement.site >= 0:
             often = "on every pass of the loop" if in_loop else "once for each item"
             yield Remark(statement.where, f"{kernel.sites[statement.site].kind} check made {often}")
         for inner in statement.regions:

@@ -84,7 +84,7 @@ class Outsiders:
                 raise LaunchError(f"an argument has tuples more than {_DEEPEST_TUPLE} deep", code="argument-type")
             for position, item in enumerate(value):
                 self._sort((*path, position), item, on_devices)
-        elif not isinstance(value, NUMBERS) and hasattr(type(value), "__dlpack__"):
+        elif not isinstance(value, NUMBERS) and interchange.is_offered(value):
             host = interchange.host_array(value)
             if host is None:
                 on_devices[path] = value

@@ -10,6 +10,7 @@ from typing import TypeVar
 from anabranch import codegen, ir
 from anabranch.codegen import remarks
 from anabranch.compiler import Dependency, Path, Source, Translation
+from anabranch.compiler.limits import bounded_recursion
 from anabranch.kernels import shipped
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import Launcher, TranslationWriter, Writer
@@ -113,7 +114,8 @@ class PythonSpecialisation(Specialisation):
         return TranslationWriter(arguments, self.translation)
 
     def _compile(self) -> Binary:
-        return compile_kernel(self.translation.kernel, self.backend, self.target)
+        with bounded_recursion(self.source.location):
+            return compile_kernel(self.translation.kernel, self.backend, self.target)
 
     def _load(self, driver: Driver) -> Program:
         return Program(driver, self.binary, self.translation.kernel.abi, self.translation.kernel.sites)

@@ -93,7 +93,9 @@ class _KernelReader:
             shipped={binary.text("key"): self._binary(binary) for binary in record.records("binaries")},
         )
         require(source.name, "it has no name")
-        return Kernel(source, KernelOptions().changed(self._options(record)))
+        kernel = Kernel(source, KernelOptions().changed(self._options(record)))
+        vars(kernel)["__signature__"] = source.signature  # The function's own may be a decorator's `*args`.
+        return kernel
 
     def _options(self, record: Fields) -> dict[str, Any]:
         require(record.text("float_type") in ("float32", "float64"), "`float_type` must be float32 or float64")

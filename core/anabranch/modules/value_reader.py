@@ -125,7 +125,7 @@ class ValueReader:
 
     def _link(self, record: Fields, made: Any) -> None:
         if isinstance(made, FunctionType):
-            made.__module__ = record.text("identity").partition(":")[0]
+            made.__module__, _, made.__qualname__ = record.text("identity").partition(":")
             made.__defaults__ = tuple(map(self.value, record.get("defaults", list))) or None
             made.__kwdefaults__ = self.values(record, "keyword_defaults") or None
             require(len(made.__defaults__ or ()) <= made.__code__.co_argcount, "it has too many defaults")

@@ -106,7 +106,7 @@ def _installed() -> Loaded:
                 _loaded = load(_entry_points())
             finally:
                 _loading = False
-            _hide_packages(_loaded.backends)
+            _hide_packages(_loaded)
             Reporter(_loaded.observers).install()
         return _loaded
 
@@ -150,10 +150,14 @@ def _check(backends: list[Backend], taken: set[str]) -> None:
         taken.add(name)
 
 
-def _hide_packages(backends: Iterable[FoundBackend]) -> None:
-    for found in backends:
-        if found.backend is not None:
-            hide_package(type(found.backend).__module__.partition(".")[0])
+def _hide_packages(loaded: Loaded) -> None:
+    """Backends, function sources and module loaders work on the user's behalf, so errors do not point into them."""
+    modules = [type(found.backend).__module__ for found in loaded.backends if found.backend is not None]
+    for plugin in loaded.plugins:
+        for hook in (plugin.manager.hook.anabranch_function_sources, plugin.manager.hook.anabranch_module_loaders):
+            modules += [implementation.function.__module__ for implementation in hook.get_hookimpls()]
+    for module in modules:
+        hide_package(str(module).partition(".")[0])
 
 
 def _describe(error: BaseException) -> str:

@@ -34,6 +34,10 @@ from anabranch.spi.extensions import (
     TimedMark,
     WatchingDriver,
 )
+from anabranch.spi.functions import *
+from anabranch.spi.native import *
+from anabranch.spi.observers import *
+from anabranch.spi.sending import *
 
 if TYPE_CHECKING:
     from anabranch.spi.hooks import hookimpl

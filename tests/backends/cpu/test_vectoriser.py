@@ -35,6 +35,7 @@ def explained(*lines, a=IMAGE, grid=None, target="cpu:avx512"):
         ["out[i, j] = a[i, j - 1 if j > 0 else w - 1]"],
         ["out[i, j] = a[i, np.int32(j) + np.int32(n)]"],
         ["flat = i * w + j", "out[i, j] = a[flat // w, flat % w]"],
+        ["out[i, j] = a[i, min(j + int(1.5 * n), w - 1)]"],
         ["if j < n:", "    return", "out[i, j] = a[i, j - n]"],
         ["for k in range(-n, n + 1):", "    if 0 <= j + k < w:", "        out[i, j] += a[i, j + k]"],
         ["for k in range(max(j - n, 0), min(j + n, w)):", "    out[i, j] += a[i, k]"],
@@ -90,12 +91,12 @@ def test_scalar_code_is_chosen_where_lanes_would_lose():
     assert "items run one by one" in explained(*lines, a=IMAGE.astype(np.int32))
 
 
-def test_small_integers_stay_in_32_bit_lanes():
+def test_small_integers_stay_in_short_lanes():
     source = HEADER + "    out[i, j] = min((a[i, j] * 77 + a[i, j + 1] * (j % 7)) >> 8, 255)"
     image = IMAGE.astype(np.uint8)
     text = ab.kernel_from_source(source)[4, 4].compile(2, image, image.copy(), target="cpu:avx2").source
-    assert "mul <8 x i32>" in text
-    assert "mul <8 x i64>" not in text
+    assert "mul <16 x i16>" in text
+    assert not re.search(r"mul <\d+ x i64>", text)
 
 
 def wave(x, out):

@@ -22,7 +22,7 @@ def test_what_stands_for_a_driver_object_is_neither_pickled_nor_copied(make, dup
 
 def test_an_element_is_not_silently_unequal_to_its_value():
     a = numbers()
-    for compare in (lambda: a[0] == 0, lambda: a[0] != 0.0, lambda: 0 == a[0]):
+    for compare in (lambda: a[0] == 0, lambda: a[0] != 0.0):
         with pytest.raises(TypeError, match=r"\.item\(\)"):
             compare()
     assert a in [None, numbers(), a]

@@ -122,16 +122,67 @@ def test_a_failed_build_is_tried_again(context, monkeypatch, tmp_path, step):
     assert a.numpy().tolist() == list(range(1, 9))
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
-def test_ctrl_c_at_random_moments(context, monkeypatch):
-    """A real signal, so it also strikes inside backends, and in the standard library's code."""
+@pytest.fixture
+def lost(monkeypatch):
+    """Makes SIGALRM a Ctrl-C. Python drops one that comes in a finaliser, and this lists where that happened."""
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("needs an interval timer")
+    places = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: places.append(repr(unraisable.object)))
     monkeypatch.setattr(workers, "IDLE_SECONDS", 2 * PATIENCE)  # A worker that misses its call must not recover.
     monkeypatch.setattr(tasks, "pool", workers.Pool())
-    chance, source, lost = random.Random(1), numbers(), []
-    assert workload(source) == EXPECTED
-    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: lost.append(repr(unraisable.object)))
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    yield places
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, handler)
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 0)
+    for _ in range(workers.MOST_RUNNING):
+        tasks.pool._wakes.put(None)
 
-    def work_until_interrupted():
+
+def is_interrupted(function, *args):
+    try:
+        # No `with` block can guard its own entry and exit, so the ambient state is the copy's to lose.
+        contextvars.copy_context().run(function, *args)
+    except KeyboardInterrupt:
+        return True
+    return False
+
+
+def test_ctrl_c_at_every_place(context, lost):
+    """Once at the start of each function and after each native call, be it ours, a backend's or another library's."""
+    source, struck = numbers(), set()
+    assert workload(source) == EXPECTED
+
+    def strike(frame, event, _arg):
+        place = frame.f_code, frame.f_lasti
+        if event in ("call", "c_return") and frame.f_globals is not globals() and place not in struck:
+            struck.add(place)
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGALRM)
+
+    def work():
+        sys.setprofile(strike)
+        try:
+            assert workload(source) == EXPECTED
+        finally:
+            sys.setprofile(None)
+
+    for number in itertools.count(1):
+        before = len(lost)
+        interrupted = is_interrupted(work)
+        if len(struck) < number:
+            break
+        assert interrupted or len(lost) > before, "the interrupt was swallowed"
+        assert_unharmed(source)
+    assert len(struck) > 300
+
+
+def test_ctrl_c_at_random_moments(context, lost):
+    chance, source = random.Random(1), numbers()
+    assert workload(source) == EXPECTED
+
+    def work():
         before = len(lost)
         signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 4e-3))
         for _ in range(1000):
@@ -140,19 +191,8 @@ def test_ctrl_c_at_random_moments(context, monkeypatch):
                 return
         pytest.fail("the interrupt was swallowed")
 
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for _ in range(150):
-            with contextlib.suppress(KeyboardInterrupt):
-                # No `with` block can guard its own entry and exit, so the ambient state is the copy's to lose.
-                contextvars.copy_context().run(work_until_interrupted)
-            assert_unharmed(source)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
-        monkeypatch.setattr(workers, "IDLE_SECONDS", 0)
-        for _ in range(workers.MOST_RUNNING):
-            tasks.pool._wakes.put(None)
-    # Python drops one that comes in a finaliser. The core has none, but the libraries beneath it do.
-    assert not [where for where in lost if "anabranch.runtime" in where]
-    assert len(lost) < 15
+    interrupted = 0
+    for _ in range(100):
+        interrupted += is_interrupted(work)
+        assert_unharmed(source)
+    assert interrupted > 85

@@ -5,7 +5,7 @@ from __future__ import annotations
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.function import Function
-from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type
 from anabranch_cpu.compiler.emit.values import Values
 
 
@@ -14,24 +14,40 @@ def emit_atomic(values: Values, atomic: ir.Atomic, base: str) -> None:
     at = Addresses(values, atomic, base)
     if not values.varies(atomic):
         operands = [values.scalar(operand) for operand in atomic.operands]
-        values.define(atomic, [_update(f, atomic, at.first(), operands)])
+        values.define(atomic, [update(f, atomic, at.first(), operands)])
+        return
+    if at.stride == 0 and atomic.kind == "add" and atomic.type.is_integer:
+        _add_together(values, atomic, at.first())
         return
     indices, results = at.spilled(), lanes.spill(element)
     spilled = [lanes.spill(element, values.vector(operand)) for operand in atomic.operands]
     with lanes.in_turn(values.mask) as lane:
         operands = [lanes.pick(element, array, lane) for array in spilled]
-        old = _update(f, atomic, at.in_lane(indices, lane), operands)
+        old = update(f, atomic, at.in_lane(indices, lane), operands)
         f.store(element, old, f.offset(element, results, lane))
     values.define(atomic, [f.value(f"freeze {lanes.of(element)} {part}") for part in lanes.unspill(element, results)])
 
 
-def _update(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
+def _add_together(values: Values, atomic: ir.Atomic, address: str) -> None:
+    """One addition for all the lanes, as when items take places in a list. Each gets the sum of those before it."""
+    f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
+    operands, total = lanes.spill(element, values.vector(atomic.operands[0])), f.slot(element, "0")
+    sums = lanes.spill(element, ["zeroinitializer"] * lanes.parts)
+    with lanes.in_turn(values.mask) as lane:
+        before = f.load(element, total)
+        f.store(element, before, f.offset(element, sums, lane))
+        f.store(element, updated(f, atomic, before, [lanes.pick(element, operands, lane)]), total)
+    old = lanes.broadcast(element, update(f, atomic, address, [f.load(element, total)]))
+    values.define(atomic, [updated(f, atomic, old, [part], lanes) for part in lanes.unspill(element, sums)])
+
+
+def update(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
     """One item's update. It gives the old value."""
     element = scalar_type(atomic.type)
     if atomic.memory.space is ir.Space.SHARED:
         # A group runs on one thread, so nothing else can touch its memory.
         old = f.load(element, address)
-        f.store(element, _updated(f, atomic, old, operands), address)
+        f.store(element, updated(f, atomic, old, operands), address)
         return old
     if atomic.kind in ("and", "or", "xor", "exchange") or (atomic.kind == "add" and atomic.type.is_integer):
         verb = "xchg" if atomic.kind == "exchange" else atomic.kind
@@ -45,7 +61,7 @@ def _compare_and_swap(f: Function, atomic: ir.Atomic, address: str, operands: li
     f.enter(retry)
     old_bits = f.value(f"load atomic {word}, ptr {address} monotonic, align {atomic.type.nbytes}")
     old = f.value(f"bitcast {word} {old_bits} to {element}")
-    new_bits = f.value(f"bitcast {element} {_updated(f, atomic, old, operands)} to {word}")
+    new_bits = f.value(f"bitcast {element} {updated(f, atomic, old, operands)} to {word}")
     # Most minima and maxima change nothing, and then the cache line can stay shared.
     with f.when(f.value(f"icmp ne {word} {new_bits}, {old_bits}")):
         outcome = f.value(f"cmpxchg ptr {address}, {word} {old_bits}, {word} {new_bits} monotonic monotonic")
@@ -53,8 +69,10 @@ def _compare_and_swap(f: Function, atomic: ir.Atomic, address: str, operands: li
     return old
 
 
-def _updated(f: Function, atomic: ir.Atomic, old: str, operands: list[str]) -> str:
-    type, element, new = atomic.type, scalar_type(atomic.type), operands[-1]
+def updated(f: Function, atomic: ir.Atomic, old: str, operands: list[str], lanes: Lanes | None = None) -> str:
+    """What the atomic makes of an element, or of a vector of them."""
+    type, new = atomic.type, operands[-1]
+    element, flag = (lanes.type(type), lanes.predicate_type) if lanes else (scalar_type(type), "i1")
     match atomic.kind:
         case "exchange":
             return new
@@ -67,4 +85,4 @@ def _updated(f: Function, atomic: ir.Atomic, old: str, operands: list[str]) -> s
             replaces = f.value(f"{compare}{'lt' if atomic.kind == 'min' else 'gt'} {element} {new}, {old}")
         case verb:
             return f.value(f"{'f' * type.is_float}{verb} {element} {old}, {new}")
-    return f.value(f"select i1 {replaces}, {element} {new}, {element} {old}")
+    return f.value(f"select {flag} {replaces}, {element} {new}, {element} {old}")

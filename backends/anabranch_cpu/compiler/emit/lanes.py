@@ -56,7 +56,7 @@ class Lanes:
         self.f = function
         self.count = steps.lanes
         self.parts = steps.parts
-        bits = 64 if steps.lanes * 8 == processor.vector_bytes else 32
+        bits = {8: 64, 2: 16}.get(processor.vector_bytes // steps.lanes, 32)
         self._flag = "i1" if processor.has_mask_registers else f"i{bits}"
         self.mask_type = self.of(self._flag)
         self.predicate_type = self.of("i1")
@@ -146,6 +146,9 @@ class Lanes:
     def any(self, mask: Vector) -> str:
         merged = functools.reduce(lambda a, b: self.f.value(f"or {self.mask_type} {a}, {b}"), mask)
         return self.f.value(f"icmp ne i{self.count} {self.part_bits(merged)}, 0")
+
+    def all_of(self, flags: Vector, among: Vector | None = None) -> str:
+        return self.f.value(f"xor i1 {self.any(self.without(among, flags))}, true")
 
     def bits(self, mask: Vector | None) -> str:
         """The mask as an i64, with the first lane lowest."""

@@ -108,10 +108,18 @@ class LoopEmitter:
                     cell.assign(value, mask)
 
     def leave_unless(self, condition: ir.Value) -> None:
-        if self.values.varies(condition):
-            self.narrow_to(self.values.vector(condition))
+        values = self.values
+        if not values.varies(condition):
+            self.f.leave_unless(values.scalar(condition), self.end)
+        elif (
+            isinstance(condition, ir.Op)
+            and condition.opcode is ir.Opcode.AND
+            and not all(map(values.varies, condition.args))
+        ):
+            for part in sorted(condition.args, key=values.varies):  # a scalar branch is cheaper than a broadcast
+                self.leave_unless(part)
         else:
-            self.f.leave_unless(self.values.scalar(condition), self.end)
+            self.narrow_to(values.vector(condition))
 
     def leave_unless_below(self, counter: Vector, loop: ir.For) -> None:
         values, lanes, type = self.values, self.values.lanes, loop.counter.type

@@ -6,6 +6,7 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.function import Function
 from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
 from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
+from anabranch_cpu.compiler.emit.short_integers import emit_if_short
 from anabranch_cpu.compiler.emit.values import Values
 
 Opcode = ir.Opcode
@@ -55,13 +56,38 @@ NATIVE = frozenset({Opcode.POPCOUNT, Opcode.COPYSIGN, Opcode.MULADD})
 
 def emit_operation(values: Values, op: ir.Op, math: ir.MathMode) -> None:
     flags = "" if op.exact else _FLAGS[math]
+    if limits := _range_test(op):
+        _emit_range_test(values, op, *limits)
+        return
     if not values.varies(op):
         values.define(op, [_Speller(values.f, None, op, flags).spell([values.scalar(arg) for arg in op.args])])
     elif lacks_instruction(values, op):
         emit_long(values, op, _Speller(values.f, None, op, flags).spell)
-    else:
+    elif not emit_if_short(values, op):
         speller, operands = _Speller(values.f, values.lanes, op, flags), [values.vector(arg) for arg in op.args]
         values.define(op, [speller.spell(list(part)) for part in zip(*operands, strict=True)])
+
+
+def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:
+    """`i` and `n`, if the operation is `0 <= i and i < n` for an `n` that is not negative."""
+    match op:
+        case ir.Op(
+            opcode=Opcode.AND,
+            args=(ir.Op(opcode=Opcode.LE, args=(ir.Const(value=0), i)), ir.Op(opcode=Opcode.LT, args=(same, n))),
+        ) if same is i and i.type.is_signed and n.bounds and n.bounds[0] >= 0:
+            return i, n
+    return ()
+
+
+def _emit_range_test(values: Values, op: ir.Op, index: ir.Value, length: ir.Value) -> None:
+    f, lanes = values.f, values.lanes
+    if values.varies(op):
+        pairs = zip(values.vector(index), values.vector(length), strict=True)
+        values.define(op, [lanes.flags(f.value(f"icmp ult {lanes.type(index.type)} {i}, {n}")) for i, n in pairs])
+    else:
+        values.define(
+            op, [f.value(f"icmp ult {scalar_type(index.type)} {values.scalar(index)}, {values.scalar(length)}")]
+        )
 
 
 class _Speller:

@@ -33,14 +33,18 @@ def load_run(at: Addresses, stride: int) -> Vector:
 
 def store_run(at: Addresses, stride: int, parts: Vector) -> None:
     f, mask = at.f, at.values.mask
-    if (mask is None and abs(stride) == 1) or at.values.processor.masks_memory(at.kind.bits):
+    if (mask is None and abs(stride) == 1) or at.values.processor.has_mask_registers:
         _store(at, stride, parts, mask)
-    elif mask is None or abs(stride) > 1:
+    elif abs(stride) > 1:
         store_in_turn(at, parts)
-    else:
+    elif mask is not None:
+        # Without mask registers a masked store is slow or missing, and most often every lane is on.
         done = f.label("stored")
         with f.when(at.lanes.any(at.lanes.without(None, mask))):
-            store_in_turn(at, parts)
+            if at.values.processor.masks_memory(at.kind.bits):
+                _store(at, stride, parts, mask)
+            else:
+                store_in_turn(at, parts)
             f.leave(done)
         _store(at, stride, parts, None)
         f.enter(done)

@@ -8,13 +8,15 @@ from contextlib import contextmanager
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.atomics import emit_atomic
 from anabranch_cpu.compiler.emit.faults import Faults
+from anabranch_cpu.compiler.emit.interleaved import find_records
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
-from anabranch_cpu.compiler.emit.memory import emit_load, emit_store
+from anabranch_cpu.compiler.emit.memory import emit_load, emit_record, emit_store
 from anabranch_cpu.compiler.emit.operations import emit_operation
+from anabranch_cpu.compiler.emit.tallies import Tally, find_tallied
 from anabranch_cpu.compiler.emit.transfers import emit_transfer
 from anabranch_cpu.compiler.emit.values import Cell, Values
-from anabranch_cpu.compiler.schedule import Steps, Transfer, lane_uniformity
+from anabranch_cpu.compiler.schedule import Guess, Steps, Transfer, lane_uniformity
 
 
 class Statements:
@@ -29,10 +31,19 @@ class Statements:
         """Where to go once every lane that is on has faulted: the end of the innermost masked region."""
         self.faulted = Cell(values, ir.Type.BOOL, varies=False)
         """The lanes of this step that have faulted."""
+        self.tallies: dict[ir.Atomic, Tally] = {}
+        self.give_up = ""
+        """Where to go when a guess is wrong."""
 
     def region(self, region: ir.Region) -> None:
+        values = self.values
+        records = find_records(region, values.uniformity) if values.mask is None and values.lanes.count > 1 else {}
         for statement in region.statements:
-            self.statement(statement)
+            record = records.get(statement)
+            if record is None or values.mask is not None:
+                self.statement(statement)
+            elif statement is record.moment:
+                emit_record(values, record, self.bases[record.moment.memory])
 
     def statement(self, statement: ir.Statement) -> None:
         values = self.values
@@ -43,10 +54,14 @@ class Statements:
                 emit_load(values, statement, self.bases[statement.memory])
             case ir.Store():
                 emit_store(values, statement, self.bases[statement.memory])
+            case ir.Atomic() if statement in self.tallies:
+                self.tallies[statement].add()
             case ir.Atomic():
                 emit_atomic(values, statement, self.bases[statement.memory])
             case Transfer():
                 emit_transfer(values, statement, self.bases)
+            case Guess():
+                self.guess(statement)
             case ir.Check():
                 self.check(statement)
             case ir.Barrier():
@@ -71,7 +86,9 @@ class Statements:
         values.lanes, values.uniformity = Lanes(f, values.processor, steps), lane_uniformity(loop)
         last_start = f.value(f"sub i64 {stop}, {1 if steps.masked else steps.items}")
         position, again, top, following = f.slot("i64", start), f.label("again"), f.label("step"), f.label("next")
-        with f.when(f.value(f"icmp slt i64 {start}, {stop}")):
+        self.tallies = {atomic: Tally(values, atomic) for atomic in find_tallied(loop, self.used, self.math)}
+        reached, self.give_up = f.slot("i64", stop), f.label("give_up")
+        with f.when(f.value(f"icmp slt i64 {start}, {stop}")) as end:
             f.enter(again)
             f.enter(top)
             first = f.load("i64", position)
@@ -87,12 +104,27 @@ class Statements:
             if steps.overlaps:
                 f.store("i64", last_start, position)
                 f.leave_unless(f.value(f"icmp sge i64 {after}, {stop}"), again)
+            f.jump(end)
+            f.place(self.give_up)
+            f.store("i64", f.load("i64", position), reached)
+        for atomic, tally in self.tallies.items():
+            tally.flush(self.bases[atomic.memory])
+        for result in loop.results:
+            values.define(result, [f.load("i64", reached)])
         values.lanes, values.uniformity = outer
 
     def lanes_before(self, first: str, stop: str, steps: Steps) -> Vector:
         f, lanes = self.f, self.values.lanes
         left = f.call("i64", "llvm.smin.i64", ("i64", f.value(f"sub i64 {stop}, {first}")), ("i64", str(steps.items)))
         return [lanes.flags(lanes.below(left, "i64", part)) for part in range(steps.parts)]
+
+    def guess(self, guess: Guess) -> None:
+        values, lanes = self.values, self.values.lanes
+        if values.varies(guess.condition):
+            holds = lanes.all_of(values.vector(guess.condition), among=values.mask)
+        else:
+            holds = values.scalar(guess.condition)
+        self.f.leave_unless(holds, self.give_up, likely=True)
 
     def check(self, check: ir.Check) -> None:
         values, f, lanes = self.values, self.f, self.values.lanes
@@ -120,7 +152,7 @@ class Statements:
     def loses_lanes(self, statement: ir.Statement, diverged: bool = False) -> bool:
         """Whether a fault in a statement may stop some of the lanes that entered it, and not the rest."""
         if isinstance(statement, ir.Check):
-            return diverged or self.values.varies(statement.condition)
+            return not isinstance(statement, Guess) and (diverged or self.values.varies(statement.condition))
         if not isinstance(statement, ir.If | ir.Loop) or isinstance(getattr(statement, "schedule", None), Steps):
             return False
         diverged = diverged or self.values.uniformity.diverges(statement)

@@ -9,6 +9,9 @@ from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type, stored_type
 from anabranch_cpu.compiler.emit.values import Values
 from anabranch_cpu.compiler.schedule import Transfer
 
+_PREFETCHED_BYTES = 256
+"""The processor's own prefetcher cannot follow so many rows at once."""
+
 
 def emit_transfer(values: Values, transfer: Transfer, bases: Mapping[ir.Memory, str]) -> None:
     f, lanes, kind, (first, count) = values.f, values.lanes, transfer.memory.element, transfer.args
@@ -30,6 +33,9 @@ def emit_transfer(values: Values, transfer: Transfer, bases: Mapping[ir.Memory, 
         first_lane, tile = f.value(f"mul i64 {part}, {lanes.count}"), f.offset(vector, bases[transfer.tile], part)
         rows = [row(f.value(f"add i64 {first_lane}, {lane}")) for lane in range(lanes.count)]
         columns = [f.offset(vector, tile, place * lanes.parts) for place in range(lanes.count)]
+        for address, _ in rows:
+            ahead = "ptr", f.offset("i8", address, _PREFETCHED_BYTES)
+            f.call("void", "llvm.prefetch.p0", ahead, ("i32", "0"), ("i32", "3"), ("i32", "1"))
         if transfer.is_load:
             loaded = _transposed(lanes, vector, [lanes.masked_load(kind, *where) for where in rows])
             for value, address in zip(loaded, columns, strict=True):

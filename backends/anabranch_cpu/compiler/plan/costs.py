@@ -79,20 +79,46 @@ def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor, width: i
     """Lanes that fill a register with the main type, and enough vectors at once to hide the latency of loops."""
     uniformity = codegen.Uniformity(body, {lane: 1})
     work = {4: 0.0, 8: 0.0}
-    size, most_carried = 0, 0
+    size, most_carried, long = 0, 0, _long_data(body)
     for statement, weight in _weighted(body):
         is_maths = isinstance(statement, ir.Op) and statement.opcode in ir.MATHS
         if isinstance(statement, ir.Op | ir.Load) and uniformity.stride(statement) is None:
             size += 25 if is_maths else 1
-            if statement.type.is_float or statement.type in (ir.Type.U32, ir.Type.U64):
-                work[statement.type.nbytes] += weight * (25 if is_maths else 1)
+            is_gather = isinstance(statement, ir.Load) and uniformity.stride(statement.index) is None
+            if statement.type.is_float or statement in long:
+                work[statement.type.nbytes] += weight * (25 if is_maths else 16 if is_gather else 1)
+            elif statement.type in (ir.Type.U32, ir.Type.U64):
+                work[4] += weight
         elif isinstance(statement, ir.Loop) and (passes(statement) or _ASSUMED_PASSES) >= 8:
             most_carried = max(most_carried, sum(not uniformity.is_uniform(value) for value in statement.results))
     lanes = processor.vector_bytes // (8 if work[8] > work[4] else 4)
     # Each vector needs a register for what it carries, and as many again to work in.
     roomy = most_carried and 4 * 2 * most_carried <= processor.vector_registers and size <= 100
     parts = 1 if size > 600 else 4 if roomy else 2
+    if not width and not work[4] + work[8] and _is_on_small_integers(body, uniformity):
+        return Steps(processor.vector_bytes // 2, 2 if size <= 12 else 1)
     if width:
         lanes = min(lanes, 1 << (width - 1).bit_length())
         parts = math.gcd(parts, width // lanes) if width % lanes == 0 else 1
     return Steps(lanes, parts)
+
+
+def _is_on_small_integers(body: ir.Region, uniformity: codegen.Uniformity) -> bool:
+    """Whether 16-bit lanes are likely to serve: all data is 8 or 16 bits wide, and loops will be unrolled."""
+    statements = list(body.walk())
+    data = [s.memory.element for s in statements if isinstance(s, ir.Access) and not uniformity.is_uniform(s.index)]
+    loops = [s for s in statements if isinstance(s, ir.Loop)]
+    return bool(data) and all(kind.bits <= 16 for kind in data) and all(passes(loop) is not None for loop in loops)
+
+
+def _long_data(body: ir.Region) -> set[ir.Value]:
+    """The long integers that come from memory or go round a loop. The others are mostly indices, and will narrow."""
+    long, data = codegen.long_integers(body), set[ir.Value]()
+    for statement in body.walk():
+        if isinstance(statement, ir.Loop):
+            data.update(long.intersection(statement.carried))
+        elif isinstance(statement, ir.Op | ir.Load) and statement in long:
+            is_own = isinstance(statement, ir.Load) or statement.type is ir.Type.U64
+            if is_own or not data.isdisjoint(statement.args):
+                data.add(statement)
+    return data

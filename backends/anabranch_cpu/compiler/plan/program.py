@@ -32,6 +32,7 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Program:
     cost = costs.item_picoseconds(kernel.body)
     if kernel.group is None:
         builder = codegen.Simplifier(kernel)
+        builder.splice(_take_launch_constants(kernel.body))
         row = Row(builder, kernel.body, kernel.index[-1], processor)
         _walk(row, [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)], begin, end)
         granule = row.steps.items
@@ -45,9 +46,31 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Program:
 
 
 class _WithItems(codegen.Rewriter):
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        new = super().rewrite_op(old)
+        new.bounds = old.bounds
+        return new
+
     def rewrite_effect(self, old: ir.Statement) -> None:
         item = self.kernel.index if isinstance(old, ir.Check) else ()
         self.clone(old, self.get_all(old.args) + item)
+
+
+def _take_launch_constants(body: ir.Region) -> ir.Region:
+    """Move out the operations on parameters alone, so that the plan can rely on one such as `int(3 * sigma)`."""
+    taken: dict[ir.Statement | ir.Value, None] = {}
+
+    def take(region: ir.Region) -> None:
+        for statement in region.statements:
+            is_steady = all(isinstance(arg, ir.Const | ir.Field) or arg in taken for arg in statement.args)
+            if is_steady and isinstance(statement, ir.Op):
+                taken[statement] = None
+            for inner in statement.regions:
+                take(inner)
+        region.statements = [statement for statement in region.statements if statement not in taken]
+
+    take(body)
+    return ir.Region([op for op in taken if isinstance(op, ir.Op)])
 
 
 def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import costs
+from anabranch_cpu.compiler.plan.guesses import may_run_twice, with_guesses
 from anabranch_cpu.compiler.plan.interior import Interior
 from anabranch_cpu.compiler.plan.span import Conditions, Span
 from anabranch_cpu.compiler.plan.specialise import specialise
@@ -18,6 +19,8 @@ _UNROLLED_STATEMENTS = 800
 _LARGEST_WITH_SCALAR_EDGES = 300
 _LARGEST_WITH_FAST_PATH = 1500
 _LARGEST_WITH_LANES = 8000
+_WARY_ITEMS = 128
+"""How many items take the general path after a wrong guess, since their data is likely to be alike."""
 
 
 class Row:
@@ -31,6 +34,7 @@ class Row:
         self.body = body
         self.lane = lane
         self.processor = processor
+        self._guesses = False
         self.size = sum(1 for _ in body.walk())
         self.steps = costs.choose_steps(body, lane, processor, width)
         if self.size > _LARGEST_WITH_LANES:
@@ -39,7 +43,7 @@ class Row:
             # The fast path may have far fewer gathers, so it has the last word.
             with builder.inside():
                 fast, _ = self._interior(*(ir.Variable(ir.Type.I64, lane.bounds) for _ in range(3)))
-            if self._lanes_lose(fast):
+            if self._lanes_lose(with_guesses(builder.kernel, fast)):
                 self.steps = Steps()
 
     def _lanes_lose(self, body: ir.Region) -> bool:
@@ -59,13 +63,13 @@ class Row:
             return
         if isinstance(begin, ir.Const) and isinstance(end, ir.Const) and self._as_one_span(begin, end):
             return
-        position = ir.Variable(ir.Type.I64, (0, b.facts.bounds(end)[1]))
+        position, wary = (ir.Variable(ir.Type.I64, (0, b.facts.bounds(end)[1])) for _ in range(2))
         with b.inside() as head:
             head.yields = (b.lt(position, end),)
             with b.inside() as spans:
                 b.facts.assume(head.yields[0], True)
-                spans.yields = (self._next_span(position, end),)
-        b.emit(ir.While([position], [begin], head, spans))
+                spans.yields = self._next_span(position, wary, end)
+        b.emit(ir.While([position, wary], [begin, ir.Const(0, ir.Type.I64)], head, spans))
 
     def _as_one_span(self, begin: ir.Const, end: ir.Const) -> bool:
         """Build a row of known length with no loop over spans, if splitting it could gain nothing."""
@@ -78,8 +82,8 @@ class Row:
             return False
         b.if_(
             is_inside,
-            lambda: self._loop(fast, begin, end, self.steps, unroll=True),
-            lambda: self._loop(self.body, begin, end, Steps(self.steps.lanes, is_main=False)),
+            lambda: [self._loop(fast, begin, end, self.steps, unroll=True)],
+            lambda: [self._loop(self.body, begin, end, Steps(self.steps.lanes, is_main=False))],
         )
         return True
 
@@ -88,32 +92,48 @@ class Row:
         changes = Interior(conditions, self.body, self.lane).changes
         return specialise(self.b.kernel, self.body, self.lane, changes), conditions.span()
 
-    def _next_span(self, position: ir.Value, end: ir.Value) -> ir.Value:
-        """Run some items from `position` on, and give the first that is left."""
+    def _next_span(self, position: ir.Value, wary: ir.Value, end: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Run some items from `position` on, and give the first that is left. None before `wary` is guessed at."""
         b = self.b
         has_room = b.ge(b.sub(end, position), self.steps.items)
-        edge_end, following = b.if_(has_room, lambda: self._run_interior(position, end), lambda: [end, end])
+        with b.inside() as interior:
+            b.facts.assume(has_room, True)
+            interior.yields = self._run_interior(position, end)
+        if self._guesses:
+            is_wary = b.lt(position, wary)
+            has_room, stop = b.and_(has_room, b.not_(is_wary)), b.select(is_wary, wary, end)
+        else:
+            stop = end
+        only_edge = ir.Region([], (stop, stop, ir.Const(0, ir.Type.I64)))
+        edge_end, following, wary = b.emit(ir.If(has_room, interior, only_edge)).results
         self._run_edge(position, b.min(b.max(edge_end, 0), end))
-        return following
+        return following, wary
 
-    def _run_interior(self, position: ir.Value, end: ir.Value) -> Sequence[ir.Value]:
-        """Run the next span if it is long enough. Give where it begins, which is where the edge ends, and its end."""
-        b, items = self.b, self.steps.items
+    def _run_interior(self, position: ir.Value, end: ir.Value) -> tuple[ir.Value, ...]:
+        """Run the next span if it is long enough.
+
+        Give where it begins, which is where the edge ends; where it ended; and how far to be wary of guessing.
+        """
+        b, items, never = self.b, self.steps.items, ir.Const(0, ir.Type.I64)
         # Looking a little ahead finds the interior behind an edge at the first attempt.
-        fast, span = self._interior(position, b.add(position, items // 2), end)
+        settled, span = self._interior(position, b.add(position, items // 2), end)
+        fast = with_guesses(b.kernel, settled)
+        self._guesses = fast is not settled
         limit = b.max(span.limit, position)
         start = self._edge_end(position, b.min(span.start, end))
         room = b.sub(limit, start)
 
         def inside() -> Sequence[ir.Value]:
-            overlaps = items > 1 and _may_run_twice(self.body)
+            overlaps = items > 1 and may_run_twice(self.body)
             stop = limit if overlaps else b.min(b.add(start, b.and_(room, -items)), end)
-            self._loop(fast, start, stop, self.steps._replace(overlaps=overlaps), unroll=True)
-            return [start, stop]
+            reached = self._loop(fast, start, stop, self.steps._replace(overlaps=overlaps), unroll=True)
+            if not self._guesses:
+                return [start, stop, never]
+            return [start, reached, b.select(b.lt(reached, stop), b.min(b.add(reached, _WARY_ITEMS), stop), never)]
 
         def outside() -> Sequence[ir.Value]:
             stop = b.min(self._edge_end(position, b.max(limit, b.add(position, items))), end)
-            return [stop, stop]
+            return [stop, stop, never]
 
         return b.if_(b.and_(span.possible, b.ge(room, items)), inside, outside)
 
@@ -143,7 +163,10 @@ class Row:
         few = int(self._worth_alone(self.body))
         return min(few, self.steps.lanes - 1) if few >= 4 and self.size <= _LARGEST_WITH_SCALAR_EDGES else 0
 
-    def _loop(self, body: ir.Region, start: ir.Value, stop: ir.Value, steps: Steps, *, unroll: bool = False) -> None:
+    def _loop(
+        self, body: ir.Region, start: ir.Value, stop: ir.Value, steps: Steps, *, unroll: bool = False
+    ) -> ir.Value:
+        """Gives the first item that did not run: `stop`, unless a guess was wrong."""
         b = self.b
         counter = ir.Variable(ir.Type.I64, (max(b.facts.bounds(start)[0], 0), b.facts.bounds(stop)[1] - 1))
         b.unroll = _UNROLLED_STATEMENTS if unroll else 0
@@ -151,12 +174,7 @@ class Row:
             b.new[self.lane] = counter
             b.splice(body)
         b.unroll = 0
-        b.emit(ir.For(counter, start, stop, (), (), region, schedule=steps))
-
-
-def _may_run_twice(body: ir.Region) -> bool:
-    """Whether an item that runs again only stores what it stored before."""
-    accesses = [s for s in body.walk() if isinstance(s, ir.Access) and s.memory.space is not ir.Space.PRIVATE]
-    read = {None if s.memory.may_alias else s.memory for s in accesses if not isinstance(s, ir.Store)}
-    written = {None if s.memory.may_alias else s.memory for s in accesses if not isinstance(s, ir.Load)}
-    return read.isdisjoint(written)
+        region.yields = (counter,)
+        return b.emit(ir.For(counter, start, stop, [ir.Variable(ir.Type.I64)], [stop], region, schedule=steps)).results[
+            0
+        ]

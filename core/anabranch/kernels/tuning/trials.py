@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from anabranch.errors import UnsupportedError, user_site
+from anabranch.errors import OutOfMemoryError, UnsupportedError, user_site
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid
@@ -44,7 +44,7 @@ class Candidate(NamedTuple):
 
 
 def fastest(candidates: Sequence[Candidate], context: Context) -> Candidate | None:
-    """None if each one faults. Raises `UnsupportedError` if the device refuses them all."""
+    """None if each one faults. If the device refuses them all, raises the first refusal."""
     title = f"tuning {candidates[0].dispatcher.source.name} on {context.device}"
     with Display(title, len(candidates) * (1 + _FEWEST_ROUNDS) + 1) as display:
         # With nothing ambient, no scope adopts the scratch arrays.
@@ -58,7 +58,7 @@ def _race(candidates: Sequence[Candidate], context: Context, display: Display) -
         for candidate in candidates:
             try:
                 runners.append(_Runner(candidate, scratch, stream))
-            except UnsupportedError as refusal:
+            except (UnsupportedError, OutOfMemoryError) as refusal:  # A group may need more registers than there are.
                 refusals.append(refusal)
             display.advance()
         if not runners:

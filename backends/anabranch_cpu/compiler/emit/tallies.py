@@ -1,0 +1,75 @@
+"""Atomics that all items of a loop make on one element, and whose old values nobody uses.
+
+Each lane keeps a tally of its own, and the element is updated once, when the loop ends.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Set
+
+from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.addresses import Addresses
+from anabranch_cpu.compiler.emit.atomics import update, updated
+from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.values import Cell, Values
+
+
+def find_tallied(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:
+    accesses = [statement for statement in loop.body.walk() if isinstance(statement, ir.Access)]
+    unused = [access for access in accesses if isinstance(access, ir.Atomic) and access not in used]
+    if not unused:
+        return []
+    inside = {value for statement in (loop, *loop.body.walk()) for value in statement.defines()}
+
+    def commutes(atomic: ir.Atomic, other: ir.Access) -> bool:
+        if other.memory is not atomic.memory:
+            return not (other.memory.may_alias and atomic.memory.may_alias)
+        return isinstance(other, ir.Atomic) and other.kind == atomic.kind and other not in used
+
+    return [
+        atomic
+        for atomic in unused
+        if atomic.index not in inside
+        and atomic.kind not in ("exchange", "cas")
+        and not (mode == "strict" and atomic.kind == "add" and atomic.type.is_float)
+        and all(commutes(atomic, other) for other in accesses)
+    ]
+
+
+class Tally:
+    def __init__(self, values: Values, atomic: ir.Atomic) -> None:
+        self._values = values
+        self._atomic = atomic
+        self._lanes = Cell(values, atomic.type, varies=True)
+        self._lanes.assign(_neutral(atomic))
+        self._reached = values.f.slot("i1", "false")
+        """Until an item gets to the atomic, its index may be out of range."""
+
+    def add(self) -> None:
+        values, before = self._values, self._lanes.read()
+        pairs = zip(before, values.vector(self._atomic.operands[0]), strict=True)
+        after = [updated(values.f, self._atomic, old, [new], values.lanes) for old, new in pairs]
+        vector = values.lanes.type(self._atomic.type)
+        self._lanes.write(after if values.mask is None else values.lanes.blend(vector, values.mask, after, before))
+        values.f.store("i1", "true", self._reached)
+
+    def flush(self, base: str) -> None:
+        f, lanes, atomic, element = self._values.f, self._values.lanes, self._atomic, scalar_type(self._atomic.type)
+        with f.when(f.load("i1", self._reached)):
+            total, tallies = (
+                f.slot(element, self._values.scalar(_neutral(atomic))),
+                lanes.spill(element, self._lanes.read()),
+            )
+            with lanes.in_turn(None) as lane:
+                f.store(
+                    element, updated(f, atomic, f.load(element, total), [lanes.pick(element, tallies, lane)]), total
+                )
+            update(f, atomic, Addresses(self._values, atomic, base).first(), [f.load(element, total)])
+
+
+def _neutral(atomic: ir.Atomic) -> ir.Const:
+    type = atomic.type
+    if type.is_float:
+        return ir.Const({"add": -0.0, "min": math.inf, "max": -math.inf}[atomic.kind], type)
+    return ir.Const({"min": type.highest, "max": type.lowest, "and": -1}.get(atomic.kind, 0), type)

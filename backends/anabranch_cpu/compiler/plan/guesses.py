@@ -1,0 +1,176 @@
+"""Lets the fast path assume the usual of data: that checks pass, and that indices are small and not negative.
+
+A step that finds a guess wrong is given up, and its items start again on the general path. So a guess may be made only
+where starting again does no harm.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.schedule import Guess
+
+Opcode = ir.Opcode
+_SMALL = 1 << 30
+"""Sums of two such integers still fit in 32 bits."""
+_FAR = 1 << 61
+
+
+def with_guesses(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
+    """The body with guesses in place of what checks it can do without, or the body itself if there are none."""
+    if not any(isinstance(s, ir.Check) or _operands(s, Opcode.SATURATE) or _is_wrap(s) for s in body.walk()):
+        return body
+    guesser = _Guesser(kernel, body)
+    guessed = guesser.copy_of(body)
+    return guessed if any(isinstance(s, Guess) for s in guessed.walk()) else body
+
+
+def may_run_twice(body: ir.Region) -> bool:
+    """Whether an item that runs again only stores what it stored before."""
+    accesses = [s for s in body.walk() if isinstance(s, ir.Access) and s.memory.space is not ir.Space.PRIVATE]
+    read = {None if s.memory.may_alias else s.memory for s in accesses if not isinstance(s, ir.Store)}
+    written = {None if s.memory.may_alias else s.memory for s in accesses if not isinstance(s, ir.Load)}
+    return read.isdisjoint(written)
+
+
+class _Guesser(codegen.Rewriter):
+    def __init__(self, kernel: ir.Kernel, body: ir.Region) -> None:
+        super().__init__(kernel)
+        self.repeatable = may_run_twice(body)
+        self.may_guess = True
+        self.unchecked = not kernel.sites
+        self.indexing = _indexing(body)
+        self.covered: set[ir.Statement] = set()
+        """The checks that a guess ahead of their loop stands for."""
+        self.unwrapped: list[tuple[ir.Value, ir.Value]] = []
+
+    def copy_of(self, region: ir.Region) -> ir.Region:
+        known = len(self.unwrapped)
+        copied = super().copy_of(region)
+        while len(self.unwrapped) > known:  # what a guess shows holds only to the end of its region
+            wrapped, earlier = self.unwrapped.pop()
+            self.new[wrapped] = earlier
+        return copied
+
+    def rewrite(self, old: ir.Statement) -> None:
+        if self.may_guess and isinstance(old, ir.For) and old.proceed is None:
+            self._cover_checks(old)
+        if isinstance(old, ir.Loop):
+            self._note_writes(old)  # a later pass comes after them
+        super().rewrite(old)
+        if isinstance(old, ir.Access):
+            self._note_writes(old)
+
+    def _note_writes(self, old: ir.Statement) -> None:
+        if self.may_guess and not self.repeatable:
+            writes = (s for s in ir.Region([old]).walk() if isinstance(s, ir.Store | ir.Atomic))
+            self.may_guess = all(s.memory.space is ir.Space.PRIVATE for s in writes)
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        is_index = self.may_guess and old in self.indexing
+        if is_index and self.unchecked and _is_wrap(old):
+            self.emit(Guess(self.le(0, self.get(old.args[2]))))
+            return self.get(old.args[2])
+        if not (is_index and old.opcode is Opcode.SATURATE and old.type.is_signed):
+            return super().rewrite_op(old)
+        number = self.get(old.args[0])
+        self.emit(Guess(self.lt(self.abs(number), _SMALL)))
+        # The clamp changes nothing, and tells the range analysis what it cannot see.
+        return self.convert(self.min(self.max(self.convert(number, ir.Type.I32), 1 - _SMALL), _SMALL - 1), old.type)
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        if not isinstance(old, ir.Check) or not (self.may_guess or old in self.covered):
+            super().rewrite_effect(old)
+            return
+        parts: list[ir.Value] = []
+        for part in _conjuncts(old.condition):
+            operands = _operands(part, Opcode.LT) or _operands(part, Opcode.LE)
+            wraps = [(value, plain) for value in operands if (plain := _unwrapped(value)) is not value]
+            for wrapped, plain in wraps:
+                if self.get(wrapped) is not self.get(plain):
+                    self.unwrapped.append((wrapped, self.get(wrapped)))
+                    self.new[wrapped] = self.get(plain)
+                    parts.append(self.le(0, self.get(plain)))
+            parts.append(self.rewrite_op(part) if wraps and isinstance(part, ir.Op) else self.get(part))
+        if old not in self.covered:
+            self.emit(Guess(functools.reduce(self.and_, parts), old.site))
+
+    def _cover_checks(self, loop: ir.For) -> None:
+        """Guess once for the checks that every pass makes on its counter, or on that plus something steady."""
+        inside = {value for statement in loop.body.walk() for value in statement.defines()} | {*loop.defines()}
+        for check in loop.body.statements:
+            if not isinstance(check, ir.Check):
+                continue
+            limits = [_limit_on_counter(part, loop.counter, inside) for part in _conjuncts(check.condition)]
+            if loop.counter.type is ir.Type.I64 and None not in limits:
+                self.covered.add(check)
+                for offset, length in filter(None, limits):
+                    self._guess_within(loop, self.get(offset), length and self.get(length))
+
+    def _guess_within(self, loop: ir.For, offset: ir.Value, length: ir.Value | None) -> None:
+        start, stop = self.get(loop.start), self.get(loop.stop)
+        holds = self.and_(self.lt(-_FAR, offset), self.lt(offset, _FAR))
+        holds = self.and_(holds, self.le(self.neg(offset), start))
+        if length is not None:
+            holds = self.and_(holds, self.le(stop, self.sub(length, offset)))
+        self.emit(Guess(self.or_(holds, self.le(stop, start))))
+
+
+def _operands(value: object, opcode: Opcode) -> tuple[ir.Value, ...]:
+    return value.args if isinstance(value, ir.Op) and value.opcode is opcode else ()
+
+
+def _is_zero(value: ir.Value) -> bool:
+    return isinstance(value, ir.Const) and value.value == 0
+
+
+def _conjuncts(condition: ir.Value) -> Sequence[ir.Value]:
+    return _operands(condition, Opcode.AND) or [condition]
+
+
+def _unwrapped(value: ir.Value) -> ir.Value:
+    """`i`, if the value is `something if i < 0 else i`, and otherwise the value."""
+    if value.type.is_signed and (choice := _operands(value, Opcode.SELECT)):
+        sign = _operands(choice[0], Opcode.LT)
+        if sign and sign[0] is choice[2] and _is_zero(sign[1]):
+            return choice[2]
+    return value
+
+
+def _is_wrap(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Op) and _unwrapped(statement) is not statement
+
+
+def _limit_on_counter(
+    condition: ir.Value, counter: ir.Value, inside: set[ir.Value]
+) -> tuple[ir.Value, ir.Value | None] | None:
+    """The offset and the length, if the condition follows from `0 <= counter + offset < length`."""
+    length = None
+    if (sides := _operands(condition, Opcode.LE)) and _is_zero(sides[0]):
+        index = _unwrapped(sides[1])
+    elif (sides := _operands(condition, Opcode.LT)) and sides[1] not in inside:
+        index, length = _unwrapped(sides[0]), sides[1]
+        if not (length.bounds and length.bounds[0] >= 0):
+            return None
+    else:
+        return None
+    if index is counter:
+        return ir.Const(0, counter.type), length
+    addends = _operands(index, Opcode.ADD)
+    offsets = [other for one, other in zip(addends, reversed(addends), strict=True) if one is counter]
+    return (offsets[0], length) if offsets and offsets[0] not in inside else None
+
+
+def _indexing(body: ir.Region) -> set[ir.Value]:
+    """The integers that element indices are made from. Others may well be large."""
+    statements = list(body.walk())
+    needed = {s.index for s in statements if isinstance(s, ir.Access)}
+    for statement in reversed(statements):
+        if isinstance(statement, ir.Op) and statement in needed and statement.type.is_integer:
+            if statement.opcode not in (Opcode.MOD, Opcode.AND):
+                needed.update(statement.args)
+        elif isinstance(statement, ir.For) and statement.counter in needed:
+            needed.update((statement.start, statement.stop))
+    return needed

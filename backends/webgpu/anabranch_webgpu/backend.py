@@ -1,0 +1,51 @@
+"""The backend as the core first meets it. wgpu is loaded only when a method needs it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import anabranch as ab
+from anabranch.spi import Binary, DeviceInfo, Driver, OfflineBackend, Target, ir
+from anabranch_webgpu import targets
+
+if TYPE_CHECKING:
+    from anabranch_webgpu.adapters import Adapter
+
+
+class WebGpuBackend(OfflineBackend):
+    name = "webgpu"
+    spi_version = 1
+
+    def devices(self) -> Sequence[DeviceInfo]:
+        return [adapter.info for adapter in self._adapters]
+
+    def target(self, arch: str) -> Target:
+        if arch != targets.PORTABLE:
+            hint = f"the only one is 'webgpu:{targets.PORTABLE}'"
+            raise ab.UnsupportedError(f"webgpu has no target named {arch!r}", code="unknown-target", hint=hint)
+        return targets.portable_target()
+
+    def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
+        from anabranch_webgpu.wgsl import write_shader
+
+        return write_shader(kernel, target).to_binary()
+
+    def open(self, index: int) -> Driver:
+        from anabranch_webgpu.driver import WebGpuDriver
+
+        return WebGpuDriver(self._adapters[index])
+
+    @functools.cached_property
+    def _adapters(self) -> list[Adapter]:
+        try:
+            from anabranch_webgpu.adapters import find_adapters
+        except (ImportError, OSError, RuntimeError) as error:  # wgpu raises the last for a missing native library.
+            is_absent = isinstance(error, ModuleNotFoundError) and error.name == "wgpu"
+            raise ab.BackendUnavailableError(
+                "the wgpu package is not installed" if is_absent else f"wgpu could not be loaded: {error}",
+                code="no-wgpu",
+                hint="pip install wgpu",
+            ) from None
+        return find_adapters()

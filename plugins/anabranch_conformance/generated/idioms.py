@@ -1,0 +1,177 @@
+"""Variations on the idioms of real kernels, for which a backend may well have special code.
+
+They are records of a few fields, arithmetic on pixels, indices that come from data, rows of uneven length, atomics on
+one element, and long integers that go round a loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+
+from anabranch_conformance.generated.program import Launch, Program
+from anabranch_conformance.generated.scope import Dice
+from anabranch_conformance.generated.tree import Node, block, node, number, spelling, statement
+from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
+from anabranch_conformance.samples import Buffer, View
+
+_PIXEL_OPERATIONS = (
+    *("({0} + {1})", "({0} - {1})", "({0} * {1})", "({0} & {1})", "({0} | {1})", "({0} ^ {1})", "abs({0} - {1})"),
+    *("min({0}, {1})", "max({0}, {1})", "({0} if {1} < {2} else {1})", "({0} if {1} == {2} else {2})"),
+    *("({0} >> 1)", "({0} >> 8)", "({0} << 3)", "({0} << 8)", "({0} // 3)", "({0} % 10)", "({0} // 255)"),
+)
+_PIXEL_CONSTANTS = (-300, -1, 1, 2, 3, 77, 128, 129, 255, 256, 257, 32767, 32768, 65535)
+_LONG_STEPS = (
+    "{0} = {0} // 2 if {0} % 2 == 0 else 3 * {0} + 1",
+    "{0} = ({0} * 1664525 + 1013904223) & 0x7FFFFFFF",
+    "{0} = {0} * 69069 + k",
+    "{0} ^= {0} >> 7",
+    "{0} = min({0} * 1000, 2000000000) - i",
+)
+
+
+class _Sketch:
+    """A kernel over one long row. Its scalar `n` is 0 to 3, so that a few items differ from the rest."""
+
+    def __init__(self, dice: Dice, may_fault: bool) -> None:
+        self.dice = dice
+        self.may_fault = may_fault
+        self.width = dice.randint(130, 400)
+        self.arrays: dict[str, Any] = {}
+        self.lines: list[Node] = []
+
+    def array(self, size: int, fill: str, *dtypes: str) -> str:
+        usable = [dtype for dtype in dtypes or self.dice.dtypes if dtype in self.dice.dtypes] or ["int32"]
+        name = self.dice.name("a")
+        self.arrays[name] = View(Buffer(self.dice.choice(usable), (size,), fill, self.dice.getrandbits(30)))
+        return name
+
+    def dtype(self, array: str) -> str:
+        return str(self.arrays[array].buffer.dtype)
+
+    def short_by(self) -> int:
+        """How many elements to leave off an array, so that some item may overrun it."""
+        return self.dice.choice((0, 1, 2, 5)) if self.may_fault else 0
+
+    def write(self, *lines: str) -> None:
+        self.lines += [statement(line) for line in lines]
+
+    def perhaps_count_visit(self) -> None:
+        """An item that was started twice would show here."""
+        if self.dice.chance(0.3):
+            self.write(f"{self.array(self.width, 'small', 'int32')}[i] += 1")
+
+    def guarded(self, line: str) -> str:
+        guard = self.dice.choice(("", "", "", "i >= n", "i % 5 != n", "n != 2"))
+        return f"if {guard}:\n    {line}" if guard else line
+
+
+def records(sketch: _Sketch) -> None:
+    dice, fields = sketch.dice, sketch.dice.randint(2, 4)
+    size = fields * (sketch.width + 1)
+    source = sketch.array(size, "small", *(dtype for dtype in dice.dtypes if dtype != "bool"))
+    in_place = dice.chance(0.4)
+    target = source if in_place else sketch.array(size - fields - sketch.short_by(), "small", sketch.dtype(source))
+    reach = fields if in_place else dice.choice((fields, fields + 1))
+    waiting = [f"v{field} = {source}[{fields} * i + {field}]" for field in dice.sample(range(reach), reach)]
+    stores = dice.sample(range(fields), fields - dice.chance(0.15)) + [0] * dice.chance(0.15)
+    loaded: list[str] = []
+    while waiting or stores:
+        if waiting and (not loaded or not stores or dice.chance(0.7)):
+            sketch.write(waiting.pop())
+            loaded.append(sketch.lines[-1].template.partition(" ")[0])
+        else:
+            line = f"{target}[{fields} * i + {stores.pop()}] = {loaded[-1]} + {dice.choice(loaded)}"
+            sketch.write(sketch.guarded(line) if dice.chance(0.2) else line)
+    sketch.write(f"{sketch.array(sketch.width, 'zeros', sketch.dtype(source))}[i] = {' + '.join(loaded)}")
+
+
+def pixels(sketch: _Sketch) -> None:
+    dice, small = sketch.dice, ("uint8", "uint8", "uint8", "int8", "uint16", "int16")
+    images = [sketch.array(sketch.width + 2 - sketch.short_by(), dice.choice(("edges", "wide")), *small) for _ in "ab"]
+
+    def value(depth: int) -> Node:
+        if depth == 0:
+            pixel = node(int, f"int({dice.choice(images)}[i + {dice.randint(0, 2)}])")
+            return number(dice.choice(_PIXEL_CONSTANTS)) if dice.chance(0.25) else pixel
+        template = dice.choice(_PIXEL_OPERATIONS)
+        first = value(depth - 1) if depth > 1 else node(int, f"int({images[0]}[i])")
+        return node(int, template, first, *(value(dice.randrange(depth)) for _ in range(2)))
+
+    sketch.write("total = 0")
+    if dice.chance(0.3):
+        sketch.lines.append(statement("for _ in range(3):\n    for k in range(3):\n        total += {0} + k", value(0)))
+    for _ in range(dice.some(1, 2, 3)):
+        out = sketch.array(sketch.width, "zeros", *small)
+        sketch.lines.append(statement(sketch.guarded(f"{out}[i] = total + {{0}}"), value(dice.randint(1, 3))))
+
+
+def lookups(sketch: _Sketch) -> None:
+    dice, width = sketch.dice, sketch.width
+    table = sketch.array(width + 1 - sketch.short_by(), "shuffled", "int32", "int16", "int64", "float32")
+    keys = sketch.array(width, dice.choice(("shuffled", "shuffled", "runs")), "int32", "int64", "int16", "uint32")
+    places = sketch.array(width, dice.choice(("shuffled", "quarters")), "float32", "float64")
+    far = f"int({places}[i] * ({dice.choice((2.0**23, 2.0**28, 2.0**40))} if i % 97 == n else 1.0))"
+    sketch.perhaps_count_visit()
+    choices = (f"{keys}[i]", f"int({keys}[i]) - n", f"int({places}[i]) - n", f"min(max({far}, 0), {width - 1})")
+    sketch.write(f"k = {dice.choice((*choices, far) if sketch.may_fault else choices)}", "total = 0")
+    for _ in range(dice.some(1, 2, 3)):
+        sketch.write(sketch.guarded(f"total += int({table}[{dice.choice(('k', 'k', 'k + 1', '-1 - int(k)'))}])"))
+        if dice.chance(0.3):
+            sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total")
+        sketch.perhaps_count_visit()
+    sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total + int(k)")
+
+
+def uneven_rows(sketch: _Sketch) -> None:
+    dice, width = sketch.dice, sketch.width
+    values = sketch.array(width + 12 - 3 * sketch.short_by(), "shuffled", "int32")
+    starts = sketch.array(width, dice.choice(("shuffled", "ramp")), "int32", "int64")
+    length = dice.choice(("n + 9", "12", f"int({sketch.array(width, 'small', 'int32')}[i])"))
+    header, index = dice.choice(((f"start, start + {length}", "k"), (length, "start + k")))
+    element = f"{values}[{index}]"
+    element = dice.choice((element, element, f"{sketch.array(width + 12, 'small', 'int32')}[{element}]"))
+    out = sketch.array(width, "zeros", "int32")
+    extra = dice.choice(("", "", f"\n    {out}[i] += 1", "\n    if total > 900:\n        break"))
+    sketch.perhaps_count_visit()
+    sketch.write(f"start = int({starts}[i]) - {dice.choice('0n')}", "total = 0")
+    sketch.write(f"for k in range({header}):\n    total += int({element}){extra}", f"{out}[i] = total")
+
+
+def one_element(sketch: _Sketch) -> None:
+    dice, width = sketch.dice, sketch.width
+    wide = ("int64", "uint64", "float64") if "atomics64" in dice.numbers.capabilities else ()
+    totals = sketch.array(4 - min(sketch.short_by(), 2), "ramp", "int32", "uint32", "float32", *wide)
+    is_float = sketch.dtype(totals).startswith("float")
+    values = sketch.array(width - sketch.short_by(), "quarters" if is_float else "small", sketch.dtype(totals))
+    kind = dice.choice(("add", "min", "max") if is_float else ("add", "add", "min", "max", "and", "or", "xor"))
+    for _ in range(dice.some(1, 2)):
+        operand = dice.choice((f"{values}[i]", f"{spelling(np.dtype(sketch.dtype(totals)).type)}(n)"))
+        sketch.write(sketch.guarded(f"ab.atomic_{kind}({totals}, {dice.choice(('0', 'n', '-1'))}, {operand})"))
+
+
+def long_integers(sketch: _Sketch) -> None:
+    dice, width = sketch.dice, sketch.width
+    seeds = sketch.array(width - sketch.short_by(), dice.choice(("small", "wide")), "int32", "int64")
+    steps = "".join(f"\n    {dice.choice(_LONG_STEPS).format('state')}" for _ in range(dice.randint(1, 2)))
+    loop = dice.choice(("for k in range(n + 4):", "k = 0\nwhile k < n + 4 and state != 1:\n    k += 1"))
+    sketch.write(f"state = {dice.choice(('i', f'int({seeds}[i])'))}", "count = 0")
+    sketch.write(f"{loop}{steps}\n    count += 1 if state & 4 else -1")
+    for value in dice.sample(("state", "count", "state >> 20"), 2):
+        sketch.write(f"{sketch.array(width, 'zeros', 'int32', 'int64')}[i] = {value}")
+
+
+def idiom_program(
+    seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
+) -> Program:
+    dice = Dice(2 * seed + may_fault, capabilities, small)
+    sketch = _Sketch(dice, may_fault)
+    idiom = dice.choice((records, pixels, lookups, uneven_rows, one_element, long_integers))
+    dice.used[idiom.__name__] += 1
+    idiom(sketch)
+    tree = block([statement("def kernel(PARAMETERS):\n    i = ab.index()\n{0}", block(sketch.lines))])
+    widths = (sketch.width, dice.randint(40, sketch.width), sketch.width)[: 2 if small else 3]
+    launches = [Launch((width,), {**sketch.arrays, "n": dice.randint(0, 3)}) for width in widths]
+    return Program(tree, tuple(launches), None, dice.used)

@@ -1,0 +1,11 @@
+"""Kernels over Dask arrays, on one machine or many."""
+
+try:
+    from anabranch_dask.mapping import map_blocks
+    from anabranch_dask.workers import DevicePlugin
+except ModuleNotFoundError as error:
+    if str(error.name).partition(".")[0] not in ("dask", "distributed"):
+        raise
+    raise ModuleNotFoundError("anabranch_dask needs Dask: pip install 'anabranch[dask]'", name=error.name) from error
+
+__all__ = ["DevicePlugin", "map_blocks"]

@@ -1,0 +1,133 @@
+"""`map_blocks`: checks what it can on the client, and builds the graph."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import math
+import sys
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+from numpy.typing import DTypeLike
+
+import anabranch as ab
+from anabranch import spi
+from anabranch_dask import arguments, workers
+from anabranch_dask.blocks import BlockTask
+
+_BOUNDARIES = ("none", "nearest", "periodic", "reflect")
+
+
+def map_blocks(
+    kernel: ab.Kernel,
+    *args: Any,
+    dtype: DTypeLike,
+    depth: Any = 0,
+    boundary: Any = "none",
+    device: str | ab.Device | ab.Context | None = None,
+) -> da.Array:
+    """A lazy array, each block of which is the `out` of `kernel[block.shape](*args, out)`.
+
+    Args:
+        args: Each Dask array, also inside a tuple, is replaced by its block. The rest goes to every launch.
+        dtype: That of `out`, which starts as zeros.
+        depth: The halo around each block, as in `dask.array.map_overlap`. It is trimmed from `out`.
+        boundary: What the halo holds at the array's edges, as in `dask.array.map_overlap`.
+        device: A spec for the workers to read. By default each uses its own device.
+    """
+    frame = sys._getframe(1)
+    filename, lineno = frame.f_code.co_filename, frame.f_lineno
+    caller = spi.Location(filename, lineno, line=linecache.getline(filename, lineno).rstrip())
+    found = dict(arguments.arrays_in(args))
+    lazy = {path: array for path, array in found.items() if isinstance(array, da.Array)}
+    whole = {path: np.array(array, order="C") for path, array in found.items() if path not in lazy}
+    try:
+        _check_call(kernel, args)
+        ndim = _check_arrays(list(lazy.values()))
+        _check_halo(depth, boundary, ndim)
+        dtype = _supported(dtype)
+        spec = None if device is None else workers.spec_of(device)
+        frozen = arguments.freeze(kernel, arguments.with_parts(args, dict.fromkeys(found)))
+        task = BlockTask(kernel.__name__, frozen, tuple(lazy), tuple(whole), dtype, spec, caller)
+        options: dict[str, Any] = {"dtype": dtype, "meta": np.empty((0,) * ndim, dtype)}
+        if whole:  # As a task of their own, they go to each worker once.
+            options["whole"] = delayed(tuple(whole.values()), traverse=False, pure=True)
+        return _overlap(task, list(lazy.values()), depth, boundary, options)
+    except ab.Error as error:
+        error.location = caller
+        raise
+
+
+def _overlap(task: BlockTask, arrays: list[da.Array], depth: Any, boundary: Any, options: dict[str, Any]) -> da.Array:
+    try:
+        result: da.Array = da.map_overlap(task, *arrays, depth=depth, boundary=boundary, **options)  # type: ignore[no-untyped-call]
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise _refusal(f"Dask cannot cut the arrays into blocks with this depth and boundary: {error}") from error
+    return result
+
+
+def _check_call(kernel: object, args: tuple[Any, ...]) -> None:
+    if not isinstance(kernel, ab.Kernel):
+        raise _refusal(f"map_blocks takes a kernel, not a {type(kernel).__name__} object", "put @ab.kernel above it")
+    try:
+        inspect.signature(kernel).bind(*args, None)
+    except TypeError as error:
+        raise ab.LaunchError(
+            f"the kernel {kernel.__name__} cannot take these {len(args)} arguments and then `out`: {error}",
+            code="argument-binding",
+            hint="map_blocks makes the output, and passes it last",
+        ) from None
+
+
+def _check_arrays(arrays: list[da.Array]) -> int:
+    """The number of the result's dimensions."""
+    if not arrays:
+        raise _refusal("map_blocks needs a Dask array among its arguments", "make one with dask.array.from_array")
+    for array in arrays:
+        _supported(array.dtype)
+    shapes = [array.shape for array in arrays]
+    ndim = max(map(len, shapes))
+    if not 1 <= ndim <= 3:
+        raise _refusal(f"a grid has 1 to 3 dimensions, and the blocks have {ndim}", "reshape the array")
+    if not any(math.isnan(extent) for shape in shapes for extent in shape):
+        try:
+            np.broadcast_shapes(*shapes)
+        except ValueError:
+            message = f"the Dask arrays have shapes that do not match: {', '.join(map(str, shapes))}"
+            raise _refusal(message, "pass an array that every block needs whole as a NumPy array") from None
+    return ndim
+
+
+def _check_halo(depth: Any, boundary: Any, ndim: int) -> None:
+    """Dask would take these mistakes for something else, and fail late or not at all."""
+    for option in (depth, boundary):
+        axes = option if isinstance(option, dict) else range(len(option)) if isinstance(option, tuple) else ()
+        for axis in (axis for axis in axes if axis not in range(ndim)):
+            raise _refusal(f"the blocks have no axis {axis!r}", "number the axes of depth and boundary from 0")
+    for size in _leaves(depth):
+        if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
+            raise _refusal(f"a depth is an integer that is not negative, not {size!r}")
+    for rule in _leaves(boundary):
+        if isinstance(rule, str) and rule not in _BOUNDARIES:
+            raise _refusal(f"there is no boundary {rule!r}", f"use a number, or one of {', '.join(_BOUNDARIES)}")
+
+
+def _leaves(option: Any) -> list[Any]:
+    parts = option.values() if isinstance(option, dict) else option
+    return [leaf for part in parts for leaf in _leaves(part)] if isinstance(option, dict | list | tuple) else [option]
+
+
+def _supported(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        return spi.ir.Type.of(np.dtype(dtype).newbyteorder("=")).dtype
+    except (TypeError, ValueError):
+        message = f"the dtype {dtype} is not supported"
+        hint = "use bool, an integer type, float32 or float64"
+        raise ab.UnsupportedError.also(TypeError)(message, code="unsupported-dtype", hint=hint) from None
+
+
+def _refusal(message: str, hint: str | None = None) -> ab.LaunchError:
+    return ab.LaunchError(message, code="bad-blocks", hint=hint)

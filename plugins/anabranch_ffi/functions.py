@@ -1,0 +1,107 @@
+"""Calls a foreign function with our arrays, in order with other work."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+
+import anabranch as ab
+
+_HOST = 1
+_DLPACK_VERSION = (1, 0)
+
+
+class ForeignFunction:
+    """A function of the TVM FFI ABI. Each array that it is given counts as both read and written."""
+
+    def __init__(self, name: str, function: tvm_ffi.Function) -> None:
+        self.__name__ = name
+        self._function = function
+
+    def __call__(self, *args: Any) -> Any:
+        loan = _Loan()
+        converted = [loan.convert(each) for each in args]
+        try:
+            if loan.stream is None:
+                return _ours(self._call(converted))
+            with tvm_ffi.use_raw_stream(tvm_ffi.device(*loan.place), loan.handle):
+                return _ours(self._call(converted), loan.stream.context)
+        finally:
+            loan.end()
+
+    def _call(self, args: list[Any]) -> Any:
+        try:
+            return self._function(*args)
+        except Exception as error:
+            if type(error).__module__ != "builtins" or not hasattr(error, "__tvm_ffi_error__"):
+                raise
+            message = str(error.args[0]) if error.args else ""
+            note = f"raised by the foreign function {self.__name__}"
+            raise ab.Error.also(type(error))(message, code="foreign-error", note=note) from error
+
+    def __repr__(self) -> str:
+        return f"<foreign function {self.__name__}>"
+
+
+class _Loan:
+    """The arrays of one call. Exporting an array orders the call after the work that is pending on it."""
+
+    def __init__(self) -> None:
+        self.stream: ab.Stream | None = None
+        self.handle = 0
+        self.place = (_HOST, 0)
+        self._tensors: dict[int, tvm_ffi.Tensor] = {}
+        self._on_stream: list[ab.Array[Any]] = []
+        self._copied: list[tuple[ab.Array[Any], np.ndarray[Any, Any], np.ndarray[Any, Any]]] = []
+
+    def convert(self, value: Any) -> Any:
+        if isinstance(value, ab.Array):
+            if id(value) not in self._tensors:
+                self._tensors[id(value)] = tvm_ffi.from_dlpack(self._export(value))
+            return self._tensors[id(value)]
+        if isinstance(value, tuple | list) and not isinstance(value, tvm_ffi.Shape):
+            return [self.convert(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self.convert(item) for key, item in value.items()}
+        return value.item() if isinstance(value, np.number | np.bool_) else value
+
+    def end(self) -> None:
+        for array in self._on_stream:
+            # An export counts as a write on the current stream, which is now behind what the function queued.
+            array.__dlpack__(stream=self.handle, max_version=_DLPACK_VERSION)
+        changes = [(array, after, _bits(before) != _bits(after)) for array, before, after in self._copied]
+        for number, (array, after, changed) in enumerate(each for each in changes if each[2].any()):
+            # Views may overlap, so a later one must leave what an earlier one has just brought back.
+            array[...] = np.where(changed, after, array.numpy()) if number else after
+
+    def _export(self, array: ab.Array[Any]) -> Any:
+        place = array.__dlpack_device__()
+        if "dlpack" not in array.device.capabilities:
+            before = array.numpy()
+            self._copied.append((array, before, before.copy()))
+            return self._copied[-1][2]
+        stream = ab.current_stream(array.context)
+        if place[0] == _HOST or not hasattr(stream, "__cuda_stream__"):
+            return array.__dlpack__(max_version=_DLPACK_VERSION)
+        if self.stream is None:
+            self.stream, self.handle, self.place = stream, stream.__cuda_stream__()[1], place
+        elif self.stream.context is not array.context:
+            raise ab.ContextError(
+                "a foreign function gets one stream, so its arrays on GPUs must be of one context",
+                code="mixed-contexts",
+                hint="copy one across with a.to(b.context)",
+            )
+        self._on_stream.append(array)
+        return array.__dlpack__(stream=self.handle, max_version=_DLPACK_VERSION)
+
+
+def _bits(host: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return host.view(f"u{host.itemsize}")
+
+
+def _ours(result: Any, context: ab.Context | None = None) -> Any:
+    if not isinstance(result, tvm_ffi.Tensor):
+        return result
+    return ab.from_dlpack(result, device="cpu" if result.__dlpack_device__()[0] == _HOST else context)

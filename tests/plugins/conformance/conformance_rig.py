@@ -1,0 +1,21 @@
+"""Runs the suite as a user does, in another process, with the faulty backends installed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run_python(folder, *arguments, **variables):
+    info = folder / "site" / "faulty-1.dist-info"
+    info.mkdir(parents=True, exist_ok=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: faulty\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[anabranch]\nfaulty = faulty_backends\n")
+    path = os.pathsep.join([str(info.parent), str(Path(__file__).parent)])
+    environment = {**os.environ, "PYTHONPATH": path, "COLUMNS": "200", **variables}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+
+
+def conformance(folder, *arguments, **variables):
+    return run_python(folder, "-m", "anabranch", "conformance", *arguments, **variables)
