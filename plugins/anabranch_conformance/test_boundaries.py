@@ -1,4 +1,4 @@
-"""The ends of a row. A backend may run its interior on a faster path, and must not be off by one about where that is."""
+"""The ends of a row. A backend may run its interior on a faster path, and must not be off by one about where."""
 
 import itertools
 

@@ -34,10 +34,17 @@ from anabranch.spi.extensions import (
     TimedMark,
     WatchingDriver,
 )
-from anabranch.spi.functions import *
-from anabranch.spi.native import *
-from anabranch.spi.observers import *
-from anabranch.spi.sending import *
+from anabranch.spi.functions import FunctionSource, ModuleLoader
+from anabranch.spi.native import (
+    NATIVE_CELL_BYTES,
+    DeclaredParameter,
+    NativeBackend,
+    NativeDriver,
+    NativeKernel,
+    NativeParameter,
+)
+from anabranch.spi.observers import Compiled, HostWaited, MemoryChanged, Observer, Origin, Report, WorkDone, WorkQueued
+from anabranch.spi.sending import Sendable
 
 if TYPE_CHECKING:
     from anabranch.spi.hooks import hookimpl
@@ -54,34 +61,51 @@ else:
 
 __all__ = [
     "CAPABILITIES",
+    "NATIVE_CELL_BYTES",
     "SPI_VERSION",
     "AddressedDriver",
     "Backend",
     "Binary",
     "Buffer",
+    "Compiled",
     "CopyCommand",
+    "DeclaredParameter",
     "DeviceInfo",
     "Driver",
     "ExplainingBackend",
     "ExternalStreamDriver",
     "Finding",
+    "FunctionSource",
     "Graph",
     "GraphDriver",
+    "HostWaited",
     "InterprocessDriver",
     "LaunchCommand",
     "Limits",
     "Location",
     "Mark",
     "MarkOptions",
+    "MemoryChanged",
+    "ModuleLoader",
+    "NativeBackend",
+    "NativeDriver",
+    "NativeKernel",
+    "NativeParameter",
+    "Observer",
     "OfflineBackend",
+    "Origin",
     "PinningDriver",
     "Program",
     "Queue",
     "QueueOptions",
+    "Report",
+    "Sendable",
     "SharedEvent",
     "Target",
     "TimedMark",
     "WatchingDriver",
+    "WorkDone",
+    "WorkQueued",
     "codegen",
     "hookimpl",
     "ir",

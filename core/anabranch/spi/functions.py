@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pathlib import Path
 
-__all__ = ["FunctionSource", "ModuleLoader"]
-
 
 class FunctionSource(ABC):
     """Kernels or host callables, found by name. Making one is cheap, and its methods are thread-safe."""

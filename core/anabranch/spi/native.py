@@ -11,8 +11,6 @@ from anabranch.codegen import Target, listings
 from anabranch.errors import CompileError, Location
 from anabranch.spi.driver import Backend, Binary, Driver, Program
 
-__all__ = ["NATIVE_CELL_BYTES", "DeclaredParameter", "NativeBackend", "NativeDriver", "NativeKernel", "NativeParameter"]
-
 NATIVE_CELL_BYTES = 8
 
 

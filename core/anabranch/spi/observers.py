@@ -11,8 +11,6 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from anabranch.errors import Location
 
-__all__ = ["Compiled", "HostWaited", "MemoryChanged", "Observer", "Origin", "Report", "WorkDone", "WorkQueued"]
-
 
 class Origin(NamedTuple):
     """Who asked for something."""

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Protocol, Self, runtime_checkable
 
-__all__ = ["Sendable"]
-
 
 @runtime_checkable
 class Sendable(Protocol):

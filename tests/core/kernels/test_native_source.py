@@ -125,7 +125,11 @@ def test_only_a_change_of_contents_counts_as_an_edit(tmp_path):
 @pytest.mark.parametrize(
     ("log", "column", "complaint"),
     [
-        ('/a (b)/error.c(1): warning: hm\n/a (b)/error.c(2): error: "oops" is undefined\n', None, '"oops" is undefined'),
+        (
+            '/a (b)/error.c(1): warning: hm\n/a (b)/error.c(2): error: "oops" is undefined\n',
+            None,
+            '"oops" is undefined',
+        ),
         ("error: /a (b)/error.c:2:5: unknown name\n", 4, "unknown name"),
         ("/a (b)/error.c:1:1: note: here\n/a (b)/error.c:2:5: fatal error: no file\n", 4, "no file"),
         ('"/a (b)/error.c", line 2: error: bad\n', None, "bad"),

@@ -138,7 +138,9 @@ def test_no_python_in_a_file_is_run(tmp_path):
 
 def test_the_loader_has_no_way_to_run_text_or_import_by_name():
     for path in Path(container.__file__).parent.glob("*.py"):
-        names = {getattr(node, "id", None) or getattr(node, "name", None) for node in ast.walk(ast.parse(path.read_text()))}
+        names = {
+            getattr(node, "id", None) or getattr(node, "name", None) for node in ast.walk(ast.parse(path.read_text()))
+        }
         assert not names & {"eval", "exec", "__import__", "importlib", "pickle", "marshal"}, path
 
 

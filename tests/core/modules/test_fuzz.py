@@ -66,7 +66,9 @@ def use(module):
 
 
 @settings(max_examples=300)
-@given(st.lists(st.tuples(st.integers(0, len(GOOD)), st.integers(0, 40), st.binary(max_size=8)), min_size=1, max_size=3))
+@given(
+    st.lists(st.tuples(st.integers(0, len(GOOD)), st.integers(0, 40), st.binary(max_size=8)), min_size=1, max_size=3)
+)
 def test_spliced_bytes_never_load(tmp_path_factory, splices):
     content = bytearray(GOOD)
     for at, removed, inserted in splices:

@@ -87,7 +87,7 @@ def test_misuse_is_a_module_error_and_changes_nothing(misuse):
 
 
 def test_imports_are_searched_in_order_depth_first_and_stay_live():
-    top, left, right, deep = named("top", a=1 .__add__), named("left", a=min), named("right", b=max), ab.Module("deep")
+    top, left, right, deep = named("top", a=(1).__add__), named("left", a=min), named("right", b=max), ab.Module("deep")
     left.import_module(deep)
     right.import_module(deep)
     for other in (left, right, left):

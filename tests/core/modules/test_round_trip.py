@@ -311,7 +311,11 @@ def test_exports_are_reproducible_and_keep_their_binaries_when_exported_again(tm
 
 def test_what_is_wrong_with_compiled_is_named(tmp_path):
     kernel, other = (ab.kernel_from_source(f"def {name}(out): pass") for name in ("k", "other"))
-    for compiled, cause in [([other[1].compile(np.zeros(1))], "other, which is not in"), ([kernel], "Kernel"), (3, "int")]:
+    for compiled, cause in [
+        ([other[1].compile(np.zeros(1))], "other, which is not in"),
+        ([kernel], "Kernel"),
+        (3, "int"),
+    ]:
         with pytest.raises(ab.ModuleError, match=cause):
             shipped(tmp_path, kernel, compiled)
 
@@ -324,7 +328,10 @@ def test_tuning_is_kept(tmp_path):
     loaded, x = shipped(tmp_path, bump), np.arange(4.0)
     loaded[4](x)
     assert x.tolist() == [1, 2, 3, 4]
-    assert [(each.group, dict(each.constants)["KIND"]) for each in loaded._options.tune] == [((2,), F), (None, np.float64)]
+    assert [(each.group, dict(each.constants)["KIND"]) for each in loaded._options.tune] == [
+        ((2,), F),
+        (None, np.float64),
+    ]
 
 
 def test_native_files_and_their_headers_are_stored(tmp_path):

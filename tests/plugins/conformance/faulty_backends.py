@@ -27,7 +27,6 @@ class HangsOnReads(Queue):
         threading.Event().wait()
 
 
-
 OTHERS = {
     "sound": None,
     "modest": {"capabilities": frozenset()},

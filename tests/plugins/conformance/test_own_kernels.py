@@ -134,7 +134,9 @@ class Pair(NamedTuple):
 @pytest.mark.parametrize("make", [np.array, lambda data: ab.asarray(data, device="sim")], ids=["host", "device"])
 def test_copies_overlap_as_the_originals_do(make):
     whole, other = make(np.arange(12, dtype=np.int32)), make(np.arange(12, dtype=np.int32))
-    (pair, number, empty), keywords, _ = Snapshot((Pair(whole[2::3], whole[::-1]), 5, whole[:0]), {"z": other}).restore()
+    (pair, number, empty), keywords, _ = Snapshot(
+        (Pair(whole[2::3], whole[::-1]), 5, whole[:0]), {"z": other}
+    ).restore()
     pair.left[...] = -1
     assert pair.right.tolist() == [-1, 10, 9, -1, 7, 6, -1, 4, 3, -1, 1, 0]
     assert (number, empty.shape, keywords["z"].tolist()) == (5, (0,), list(range(12)))

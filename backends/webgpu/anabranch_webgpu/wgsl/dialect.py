@@ -11,7 +11,7 @@ from anabranch.spi import Target, codegen, ir
 from anabranch_webgpu import targets
 from anabranch_webgpu.shaders import FREE_GROUP_SIZE, HEADER_MEMBERS, LAUNCH_BINDING
 from anabranch_webgpu.wgsl import floats
-from anabranch_webgpu.wgsl.memory import MemoryPlan, bitcast, from_words
+from anabranch_webgpu.wgsl.memory import MemoryPlan, from_words
 from anabranch_webgpu.wgsl.passes import WIDEST_VECTOR
 from anabranch_webgpu.wgsl.pausing import Pauses, make_pausable
 from anabranch_webgpu.wgsl.saving import Saving
