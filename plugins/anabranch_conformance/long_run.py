@@ -19,7 +19,7 @@ from anabranch_conformance.generated.verdict import script
 
 SHARE_OF_LARGE = 0.1
 """A large kernel costs as much as six small ones, and most faults of a compiler show in small ones."""
-_WEIGHTS = (3, 6, 1)
+_WEIGHTS = (3, 5, 1, 3)
 _SECONDS_BETWEEN_LINES = 30
 
 

@@ -18,7 +18,7 @@ from anabranch_conformance import capabilities, defaults
 from anabranch_conformance.bare_driver import BareDriver
 from anabranch_conformance.running import known, worker
 from anabranch_conformance.running.ledger import Ledger
-from anabranch_conformance.running.rules import DEVICE_PARAMETER
+from anabranch_conformance.running.rules import DEVICE_PARAMETER, FOLDER
 from anabranch_conformance.running.supervisor import Supervisor
 
 _SPECS = pytest.StashKey[list[str]]()
@@ -102,6 +102,15 @@ def _configure_hypothesis(config: pytest.Config) -> None:
 def pytest_report_header(config: pytest.Config) -> str:
     devices = ", ".join(config.option.device) or "every available device"
     return f"anabranch {ab.__version__}: {devices}; --seed {config.option.seed} --examples {config.option.examples}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
+    """Left alone, pytest drops the file from the id of a test that is outside its root folder."""
+    if module_path.resolve().parent != FOLDER or module_path.is_relative_to(parent.config.rootpath):
+        return None
+    module: pytest.Module = pytest.Module.from_parent(parent, path=module_path, nodeid=module_path.name)
+    return module
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -37,3 +37,7 @@ def test_generated_kernels(may_fault):
 
 def test_generated_group_kernels(may_fault):
     check_family("group_kernels", may_fault)
+
+
+def test_generated_idioms(may_fault):
+    check_family("idioms", may_fault)

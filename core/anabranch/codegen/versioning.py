@@ -88,7 +88,8 @@ class _Survey:
                 if not (sides and sides[0].type.is_integer and b.facts.compare(Opcode.LT, *sides)):
                     tested.append(need)
                     b.facts.assume(need, True)
-        b.current.yields = (b.not_(functools.reduce(b.and_, tested, ir.Const(True, ir.Type.BOOL))),)
+        always: ir.Value = ir.Const(True, ir.Type.BOOL)
+        b.current.yields = (b.not_(functools.reduce(b.and_, tested, always)),)
         remove_dead_code(b.current)
         return b.current
 

@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 import anabranch as ab
 from anabranch_conformance.generated.groups import group_program
+from anabranch_conformance.generated.idioms import idiom_program
 from anabranch_conformance.generated.plain import plain_program
 from anabranch_conformance.generated.program import Program
 from anabranch_conformance.generated.stencils import stencil_program
 from anabranch_conformance.generated.verdict import report
 from anabranch_conformance.oracle import UnspecifiedError
 
-FAMILIES = ("stencils", "kernels", "group_kernels")
+FAMILIES = ("stencils", "kernels", "group_kernels", "idioms")
 _TRIES = 200
 
 
@@ -23,6 +24,7 @@ def generate(family: str, seed: int, *, may_fault: bool, small: bool) -> Program
         "stencils": stencil_program,
         "kernels": plain_program,
         "group_kernels": functools.partial(group_program, largest_group=device.limits.group_size),
+        "idioms": idiom_program,
     }
     return generators[family](seed, may_fault=may_fault, capabilities=device.capabilities, small=small)
 

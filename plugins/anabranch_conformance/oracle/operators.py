@@ -18,9 +18,8 @@ _EXACT_IF_THEY_FIT = (operator.add, operator.sub, operator.mul)
 @functools.cache
 def operators(numbers: Numbers) -> dict[str, Callable[..., Any]]:
     """By the names of their classes in `ast`, and `abs`."""
-    arithmetic, bitwise, dividing, comparing, unary = (
-        functools.partial(make, numbers) for make in (_arithmetic, _bitwise, _dividing, _comparing, _unary)
-    )
+    makers: list[Callable[..., Any]] = [_arithmetic, _bitwise, _dividing, _comparing, _unary]
+    arithmetic, bitwise, dividing, comparing, unary = (functools.partial(make, numbers) for make in makers)
     return {
         "Add": arithmetic(operator.add, operator.add),
         "Sub": arithmetic(operator.sub, operator.sub),

@@ -48,9 +48,6 @@ class Ledger:
         count = len(items)
         yield
         for item, rule in put_in_order(items).items():
-            # pytest leaves the file out of the id of a test that is outside its root folder.
-            if item.nodeid.startswith("::"):
-                item._nodeid = item.path.name + item.nodeid
             self.results[item.nodeid] = Result(rule)
         self.is_whole = len(items) == count and "anabranch_conformance" in config.args
 

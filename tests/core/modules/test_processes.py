@@ -93,7 +93,7 @@ def compiled(tmp_path, monkeypatch):
         ({"__version__": "0.0.0"}, False),
         ({"_code_generator": lambda kind: "edited"}, False),
     ],
-    ids=str,
+    ids=lambda value: "".join(value) if isinstance(value, dict) else None,
 )
 def test_a_binary_from_another_target_or_compiler_is_not_used(tmp_path, monkeypatch, compiled, change, fits):
     kernel, out = ab.kernel_from_source("def seven(out): out[0] = 7"), np.zeros(1)

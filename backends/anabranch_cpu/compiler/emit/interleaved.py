@@ -39,7 +39,7 @@ def find_records(region: ir.Region, lanes: codegen.Uniformity) -> dict[ir.Statem
             if stride > 1 and is_run(access, stride):
                 terms, offset = _as_sum(access.index)
                 places[access] = _Place((access.memory, terms), offset, stride)
-                families.setdefault((type(access), access.memory, terms), {}).setdefault(offset, access)
+                families.setdefault((isinstance(access, ir.Load), access.memory, terms), {}).setdefault(offset, access)
     records: dict[ir.Statement, Record] = {}
     for members in families.values():
         for offset in sorted(members):
@@ -114,7 +114,7 @@ def store_record(at: Addresses, record: Record, fields: list[Vector]) -> None:
     order = [field * count + lane for lane in range(count) for field in range(stride)]
     for address, parts in zip(_addresses(at, record), zip(*fields, strict=True), strict=True):
         four = [*parts, "poison", "poison"]
-        low, high = (_shuffled(at, at.vector, *four[first : first + 2], list(range(2 * count))) for first in (0, 2))
+        low, high = (_shuffled(at, at.vector, four[k], four[k + 1], list(range(2 * count))) for k in (0, 2))
         whole = _shuffled(at, f"<{2 * count} x {at.element}>", low, high, order)
         at.f.store(f"<{count * stride} x {at.element}>", whole, address, at.kind.nbytes)
 

@@ -40,7 +40,7 @@ def emit_record(values: Values, record: Record, base: str) -> None:
         store_record(at, record, [[_narrowed(at, part, is_vector=True) for part in values.vector(v)] for v in stored])
         return
     for load, parts in zip(record.fields, load_record(at, record), strict=True):
-        values.define(*load.defines(), [_widened(at, part, is_vector=True) for part in parts])
+        values.define(load.defines()[0], [_widened(at, part, is_vector=True) for part in parts])
 
 
 def _widened(at: Addresses, stored: str, *, is_vector: bool) -> str:

@@ -31,7 +31,9 @@ def emit_if_short(values: Values, op: ir.Op) -> bool:
     if values.lanes.count * 2 != values.processor.vector_bytes or op.args[-1].type not in (ir.Type.I32, ir.Type.U32):
         return False
     last = op.args[-1]
-    exact = [op] if op.opcode in _MODULAR else [value for value in (op, *op.args) if value.type.is_integer]
+    exact: list[ir.Value] = [op]
+    if op.opcode not in _MODULAR:
+        exact = [value for value in (op, *op.args) if value.type.is_integer]
     unsigned = not _all_within(exact, -(1 << 15), (1 << 15) - 1)
     if unsigned and not _all_within(exact, 0, (1 << 16) - 1):
         return False

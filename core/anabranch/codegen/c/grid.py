@@ -44,7 +44,9 @@ def _unproven(place: ir.Coordinate, extent: ir.Field) -> ir.Coordinate:
 
 def _choice_of_body(kernel: ir.Kernel) -> ir.If | None:
     """The branch that the whole kernel is, if all items go the same way, and the usual way could be vectorised."""
-    *before, last = kernel.body.statements or [None]
+    if not kernel.body.statements:
+        return None
+    *before, last = kernel.body.statements
     if not isinstance(last, ir.If) or not last.unlikely or not all(isinstance(s, ir.Op) for s in before):
         return None
     private = sum(m.size * m.element.nbytes for m in kernel.memories if m.space is ir.Space.PRIVATE)
