@@ -21,12 +21,13 @@ from anabranch_opencl import programs
 from anabranch_opencl.devices import Device
 from anabranch_opencl.dialect import OpenClC
 from anabranch_opencl.failures import translated
+from anabranch_opencl.internals import BareProgram
 
 WRAPPER = "ab_wrapper"
 
 _Space, _Group = cl.kernel_arg_address_qualifier, cl.kernel_work_group_info
-_SPACES = {_Space.GLOBAL: "global", _Space.CONSTANT: "constant", _Space.LOCAL: "local"}
-_TYPES = {name: type for type, name in OpenClC.types.items() if type is not ir.Type.BOOL}
+_SPACES: dict[object, str] = {_Space.GLOBAL: "global", _Space.CONSTANT: "constant", _Space.LOCAL: "local"}
+_TYPES: dict[str, ir.Type] = {name: type for type, name in OpenClC.types.items() if type is not ir.Type.BOOL}
 
 
 class _Declared(NamedTuple):
@@ -65,7 +66,7 @@ def compile_native(kernel: NativeKernel, device: Device) -> Binary:
                 code="native-signature",
                 hint=f"write `kernel void {kernel.entry}(...) {{` out, or take local memory through shared_bytes=",
             )
-        return Binary(code=bytes(program.get_info(cl.program_info.BINARIES)[0]), source=source)
+    return programs.binary_of(program, source)
 
 
 def load_native(device: Device, binary: Binary, kernel: NativeKernel) -> programs.Program:
@@ -76,11 +77,11 @@ def load_native(device: Device, binary: Binary, kernel: NativeKernel) -> program
         queued = WRAPPER if WRAPPER in _kernel_names(built) else kernel.entry
         program = programs.Program(device, built, queued, abi._replace(group=group))
         if kernel.shared_bytes:
-            program.kernel.set_arg(len(abi.slots) + 1, cl.LocalMemory(kernel.shared_bytes))
+            program.kernel.set_arg(len(abi.slots) + 1, cl.LocalMemory(kernel.shared_bytes))  # type: ignore[arg-type]
     return program
 
 
-def _build(kernel: NativeKernel, device: Device, text: str, *extra: str) -> cl._Program:
+def _build(kernel: NativeKernel, device: Device, text: str, *extra: str) -> BareProgram:
     heading = [f"#pragma OPENCL EXTENSION {name} : enable\n" for name in device.info.target.features if name != "cpu"]
     heading += ["#pragma OPENCL FP_CONTRACT OFF\n"] * (kernel.math == "strict")
     ours = ["-cl-fast-relaxed-math"] * (kernel.math == "fast") + ["-w"] * ("-Werror" not in kernel.options)
@@ -104,11 +105,11 @@ def _without_spaces(option: str, cleanup: contextlib.ExitStack) -> str:
     return f"-I{link}"
 
 
-def _kernel_names(program: cl._Program) -> list[str]:
+def _kernel_names(program: BareProgram) -> list[str]:
     return [name for name in str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";") if name]
 
 
-def _entry_point(kernel: NativeKernel, program: cl._Program) -> cl.Kernel:
+def _entry_point(kernel: NativeKernel, program: BareProgram) -> cl.Kernel:
     names = _kernel_names(program) if program.get_info(cl.program_info.NUM_KERNELS) else []
     if kernel.entry not in names:
         raise kernel.missing_entry(names, "declare it `kernel void`" if kernel.entry_location() else None)

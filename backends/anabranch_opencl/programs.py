@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Sequence
+from typing import cast
 
 import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import Binary, codegen, ir
+from anabranch_opencl import internals
 from anabranch_opencl.devices import Device
 from anabranch_opencl.dialect import OpenClC
 from anabranch_opencl.failures import translated
 from anabranch_opencl.groups import Sizes
+from anabranch_opencl.internals import BareProgram
 
 _CPU_PRIVATE_BYTES = 1 << 20
 
@@ -23,8 +26,13 @@ def compile_kernel(kernel: ir.Kernel, device: Device) -> Binary:
         _check_stack(kernel)
     source = codegen.print_c(OpenClC(kernel, device.info.target))
     program = build(device, kernel.name, source)
+    return binary_of(program, source)
+
+
+def binary_of(program: BareProgram, source: str) -> Binary:
     with translated("read the compiled program"):
-        return Binary(code=bytes(program.get_info(cl.program_info.BINARIES)[0]), source=source)
+        (code,) = cast("Sequence[bytes]", program.get_info(cl.program_info.BINARIES))
+    return Binary(code=bytes(code), source=source)
 
 
 def _check_stack(kernel: ir.Kernel) -> None:
@@ -39,18 +47,15 @@ def _check_stack(kernel: ir.Kernel) -> None:
         )
 
 
-def build(device: Device, name: str, code: str | bytes, chosen: Sequence[str] = ("-w",)) -> cl._Program:
-    """Build source text or a binary.
-
-    PyOpenCL's own `Program` would keep a second cache, and warn whenever a driver's log is not empty.
-    """
+def build(device: Device, name: str, code: str | bytes, chosen: Sequence[str] = ("-w",)) -> BareProgram:
+    """Build source text or a binary."""
     options = [*chosen] if any(each.startswith("-cl-std") for each in chosen) else ["-cl-std=CL1.2", *chosen]
     if device.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     context, program = device.context, None
     try:
-        program = cl._Program(context, code) if isinstance(code, str) else cl._Program(context, [device.handle], [code])
-        program._build(" ".join(options).encode(), [device.handle])
+        program = BareProgram(context, code) if isinstance(code, str) else BareProgram(context, [device.handle], [code])
+        internals.build(program, options, device.handle)
     except cl.Error as error:
         log = "" if program is None else str(program.get_build_info(device.handle, cl.program_build_info.LOG))
         raise _refusal(name, f"{error}\n{log}".strip()) from None
@@ -75,7 +80,7 @@ class Program:
 
     __slots__ = ("bound", "kernel", "lock", "sizes")
 
-    def __init__(self, device: Device, built: cl._Program, entry: str, abi: ir.Abi) -> None:
+    def __init__(self, device: Device, built: BareProgram, entry: str, abi: ir.Abi) -> None:
         try:
             self.kernel = cl.Kernel(built, entry)
             most_items = self.kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)

@@ -13,6 +13,7 @@ import anabranch as ab
 from anabranch.spi import NATIVE_CELL_BYTES, Mark, MarkOptions, Queue, TimedMark
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import our_error, translated
+from anabranch_opencl.internals import set_bytes_argument
 from anabranch_opencl.programs import Allocation, Program
 
 _EMPTY_BLOCK = bytes(NATIVE_CELL_BYTES)
@@ -68,11 +69,11 @@ class OpenClMark(TimedMark):
 
     def _is_reached(self) -> bool:
         try:
-            status = self.event.command_execution_status
+            status: int = self.event.command_execution_status
         except cl.Error as error:
             status = error.code
         if status < 0:
-            name = cl.status_code.to_string(status, "%d")
+            name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
             raise ab.DeviceLostError(f"queued work failed on the OpenCL device, with {name}", code="opencl-failed")
         return status == cl.command_execution_status.COMPLETE
 
@@ -97,8 +98,7 @@ class OpenClQueue(Queue):
             with program.lock:
                 if buffers != program.bound:
                     program.bind(buffers)
-                # set_arg takes 70 times as long to recognise bytes.
-                kernel._set_arg_buf(len(buffers), params or _EMPTY_BLOCK)
+                set_bytes_argument(kernel, len(buffers), params or _EMPTY_BLOCK)
                 cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise our_error(error, "launch the kernel") from None

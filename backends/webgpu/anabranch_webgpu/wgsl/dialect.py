@@ -84,7 +84,8 @@ class Wgsl(codegen.CDialect):
         above = ["struct Launch {", *(f"    {member}," for member in members), "}", ""]
         above += [f"@group(0) @binding({LAUNCH_BINDING}) var<uniform> launch: Launch;"]
         above += self.memory.global_declarations()
-        before, after = ["let zero = launch.zero;", *self.memory.private_declarations()], []
+        before = ["let zero = launch.zero;", *self.memory.private_declarations()]
+        after: list[str] = []
         if self.pauses is not None or self.memory.spilled_words:
             saving = Saving(self.memory, self.pauses, self.group_size)
             above.append(saving.declaration)

@@ -49,14 +49,14 @@ class Cells(NamedTuple):
     name: str
     type: ir.Type
     is_atomic: bool = False
-    count: int = 0
+    length: int = 0
     first: str = ""
     """Where the memory starts, if it shares the array with others."""
 
     @property
     def array(self) -> str:
         cell = f"atomic<{self.type}>" if self.is_atomic else str(self.type)
-        return f"array<{cell}, {self.count}>" if self.count else f"array<{cell}>"
+        return f"array<{cell}, {self.length}>" if self.length else f"array<{cell}>"
 
     def place(self, at: str) -> str:
         return f"{self.name}[{self.first} + {at}]" if self.first else f"{self.name}[{at}]"
@@ -91,7 +91,7 @@ class MemoryPlan:
             first, self.spilled_words = self.spilled_words, self.spilled_words + -(-count * element.nbytes // 4)
             return Cells("saved", Type.U32, first=f"mine + {first}u")
         if memory.space is Space.PRIVATE:
-            return Cells(f"own{position}", element.loaded, count=count)
+            return Cells(f"own{position}", element.loaded, length=count)
         if memory.space is Space.CONSTANT:
             # In a buffer, since a constant array is copied whole by each item that indexes it.
             first = len(self.tables) // 4
@@ -118,11 +118,11 @@ class MemoryPlan:
         ]
 
     def private_declarations(self) -> list[str]:
-        return [f"var {c.name}: {c.array};" for m, c in self.cells.items() if m.space is Space.PRIVATE and c.count]
+        return [f"var {c.name}: {c.array};" for m, c in self.cells.items() if m.space is Space.PRIVATE and c.length]
 
     def load(self, memory: ir.Memory, at: str) -> str:
         cells, element = self.cells[memory], memory.element
-        if memory.space is Space.PRIVATE and cells.count:
+        if memory.space is Space.PRIVATE and cells.length:
             return cells.read(at)
         if element.bits == cells.type.bits:
             return bitcast(cells.read(at), cells.type, element)
@@ -133,7 +133,7 @@ class MemoryPlan:
 
     def store(self, memory: ir.Memory, at: str, value: str) -> str:
         cells, element = self.cells[memory], memory.element
-        if memory.space is Space.PRIVATE and cells.count:
+        if memory.space is Space.PRIVATE and cells.length:
             return cells.write(at, value if element is element.loaded else _low_part(f"u32({value})", element))
         if element.bits == cells.type.bits:
             return cells.write(at, bitcast(value, element, cells.type))

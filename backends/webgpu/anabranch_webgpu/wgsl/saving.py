@@ -24,14 +24,14 @@ class Saving:
     declaration = f"@group(0) @binding({SAVED_BINDING}) var<storage, read_write> saved: array<u32>;"
 
     def __init__(self, plan: MemoryPlan, pauses: Pauses | None, group_size: int) -> None:
-        kept = {m: cells for m, cells in plan.cells.items() if pauses and cells.count and m not in pauses.unsaved}
+        kept = {m: cells for m, cells in plan.cells.items() if pauses and cells.length and m not in pauses.unsaved}
         self._at = pauses and kept[pauses.at].read("0")
-        own = [(c, str(at)) for m, c in kept.items() if m.space is Space.PRIVATE for at in range(c.count)]
+        own = [(c, str(at)) for m, c in kept.items() if m.space is Space.PRIVATE for at in range(c.length)]
         self._own = [(cells, at, half) for cells, at in own for half in range(_width(cells))]
         self._shared = [cells for memory, cells in kept.items() if memory.space is Space.SHARED]
         self._group_size = group_size
         self._spilled = plan.spilled_words
-        self._shared_words = sum(cells.count * _width(cells) for cells in self._shared)
+        self._shared_words = sum(cells.length * _width(cells) for cells in self._shared)
         self.group_bytes = 4 * (self._shared_words + group_size * (self._spilled + len(self._own)))
 
     def prologue(self) -> Iterator[str]:
@@ -74,9 +74,9 @@ class Saving:
         for cells in self._shared:
             width = _width(cells)
             step = move(cells, [f"saved[ours + {first + half}u + {width}u * k]" for half in range(width)])
-            count = f"select(0u, {cells.count}u, {condition})"
+            count = f"select(0u, {cells.length}u, {condition})"
             yield f"for (var k = rank; k < {count}; k += {self._group_size}u) {{ {step} }}"
-            first += cells.count * width
+            first += cells.length * width
 
 
 def _width(cells: Cells) -> int:

@@ -1,0 +1,19 @@
+"""The private parts of PyOpenCL that the backend uses, and why. PyOpenCL 2025.1 has them too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import pyopencl as cl
+from pyopencl._cl import _Program
+
+BareProgram: TypeAlias = _Program
+"""The public `Program` keeps a second cache, adds options from the environment, and warns of any build log."""
+
+set_bytes_argument: Callable[[cl.Kernel, int, bytes], None] = cl.Kernel._set_arg_buf  # type: ignore[attr-defined]
+"""The public `set_arg` tries other types first, and takes 70 times as long to recognise bytes."""
+
+
+def build(program: BareProgram, options: Sequence[str], device: cl.Device) -> None:
+    program._build(" ".join(options).encode(), [device])
