@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Steps, Transfer, is_run, lane_uniformity
+from anabranch_cpu.compiler.schedule import Headcount, Steps, Transfer, is_run, lane_uniformity
 
 
 def remarks(program: ir.Kernel) -> Iterator[codegen.Remark]:
@@ -23,7 +23,9 @@ def _on_lanes(loop: ir.For) -> Iterator[codegen.Remark]:
     lanes = lane_uniformity(loop)
     for statement in loop.body.walk():
         text = None
-        if isinstance(statement, ir.Atomic) and not lanes.is_uniform(statement):
+        if isinstance(statement, Headcount):
+            text = "when few items of a step take this branch, they wait and take it together"
+        elif isinstance(statement, ir.Atomic) and not lanes.is_uniform(statement):
             text = "atomic, done one lane at a time"
         elif isinstance(statement, ir.Access) and not is_run(statement, lanes.stride(statement.index)):
             verb = "gather" if isinstance(statement, ir.Load) else "scatter"
@@ -32,5 +34,5 @@ def _on_lanes(loop: ir.For) -> Iterator[codegen.Remark]:
             text = "each item walks a row, so the rows are transposed a tile at a time"
         elif isinstance(statement, ir.Loop) and lanes.diverges(statement):
             text = "lanes leave this loop at different times, and wait for the last"
-        if text:
+        if text and statement.where:
             yield codegen.Remark(statement.where, text)

@@ -43,6 +43,24 @@ class Guess(ir.Check):
         super().__init__(condition, site, ())
 
 
+class Headcount(ir.Collective):
+    """How many of the items that reach it in one step meet the condition."""
+
+    def __init__(self, condition: ir.Value) -> None:
+        super().__init__("sum", condition)
+        self.type, self.bounds = ir.Type.I64, None
+
+
+class Append(ir.Atomic):
+    """Each item that meets the condition adds its number to a list of int32, whose first element is its length.
+
+    The list needs room for a whole vector past its end.
+    """
+
+    def __init__(self, memory: ir.Memory, number: ir.Value, condition: ir.Value) -> None:
+        super().__init__("exchange", memory, ir.Const(0, ir.Type.I64), (number, condition))
+
+
 class Transfer(ir.Statement):
     """Copies `count` elements, from `first` on, of the memory of a load or a store, to or from a private `tile`."""
 

@@ -30,10 +30,23 @@ def unasked_float64(kernel: ir.Kernel) -> Iterator[Remark]:
     """Where float64 arithmetic begins in a kernel that has no float64 array."""
     if any(memory.element is ir.Type.F64 for memory in kernel.buffers):
         return
-    for op in kernel.body.walk():
-        if isinstance(op, ir.Op) and op.opcode is ir.Opcode.CONVERT and op.type is ir.Type.F64:
+    for op in _float64_of_items(kernel.body):
+        if op.opcode is ir.Opcode.CONVERT:
             cure = "cast with np.float32(...), or set float_type=ab.float32"
             yield Remark(op.where, f"{op.args[0].type.value} becomes float64 here; if that is not meant, {cure}")
+
+
+def _float64_of_items(body: ir.Region) -> list[ir.Op]:
+    """The float64 operations, but for those that begin and end among the parameters, as in `int(1.5 * n)`."""
+    statements, steady = list(body.walk()), set[ir.Statement | ir.Value]()
+    for op in statements:
+        if isinstance(op, ir.Op) and all(isinstance(arg, ir.Const | ir.Field) or arg in steady for arg in op.args):
+            steady.add(op)
+    felt: set[ir.Statement | ir.Value] = set()
+    for statement in reversed(statements):
+        if statement not in steady or statement in felt:
+            felt.update(value for value in statement.uses() if value.type is ir.Type.F64)
+    return [op for op in statements if isinstance(op, ir.Op) and op in felt]
 
 
 def render(remarks: Iterable[Remark]) -> str:

@@ -1,11 +1,12 @@
 """Variations on the idioms of real kernels, for which a backend may well have special code.
 
 They are records of a few fields, arithmetic on pixels, indices that come from data, rows of uneven length, atomics on
-one element, and long integers that go round a loop.
+one element, long integers that go round a loop, and costly branches that few items take.
 """
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Set
 from typing import Any
 
@@ -163,12 +164,31 @@ def long_integers(sketch: _Sketch) -> None:
         sketch.write(f"{sketch.array(width, 'zeros', 'int32', 'int64')}[i] = {value}")
 
 
+def rare_branches(sketch: _Sketch) -> None:
+    dice, width = sketch.dice, sketch.width
+    keys, out = sketch.array(width, "shuffled", "int32"), sketch.array(width - sketch.short_by(), "small", "int32")
+    table = sketch.array(width - sketch.short_by(), "shuffled", "int32")
+    rare = dice.choice((f"{keys}[i] % 29 == n", f"{keys}[i] < 40 * n", "i % 13 == n", f"i >= {width} - 2 - n"))
+    start = dice.choice((f"{keys}[i]", f"{table}[i]", f"{table}[{keys}[i]]", f"{out}[i]"))
+    loop = dice.choice(("for k in range(40):", "for k in range(36 + n):", f"for k in range(30 + {keys}[i] % 7):"))
+    costly = f"{loop}\n    total = (total * 5 + k) % 1009\n    total = (total ^ 77) % 503"
+    costly += dice.choice(("", "", f"\ntotal += int({table}[total % 64 + i // 2])", f"\n{out}[i] += 3"))
+    sketch.perhaps_count_visit()
+    sketch.write(f"total = int({start})", *[f"{sketch.array(width, 'zeros', 'int32')}[i] = 7"] * dice.chance(0.2))
+    forms = (f"if {rare}:\n{{0}}", f"if not {rare}:\n    total += 1\nelse:\n{{0}}")
+    branch = dice.choice(forms).format(textwrap.indent(costly, "    "))
+    branch = dice.choice((branch, branch, f"if not {rare}:\n    return\n{costly}"))
+    store = f"{out}[i] {dice.choice(('=', '=', '+='))} total{dice.choice(('', f' + int({table}[{keys}[i]])'))}"
+    lines = f"{branch}\n{store}"
+    sketch.write(f"if i >= n:\n{textwrap.indent(lines, '    ')}" if dice.chance(0.3) else lines)
+
+
 def idiom_program(
     seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
 ) -> Program:
     dice = Dice(2 * seed + may_fault, capabilities, small)
     sketch = _Sketch(dice, may_fault)
-    idiom = dice.choice((records, pixels, lookups, uneven_rows, one_element, long_integers))
+    idiom = dice.choice((records, pixels, lookups, uneven_rows, one_element, long_integers, rare_branches))
     dice.used[idiom.__name__] += 1
     idiom(sketch)
     tree = block([statement("def kernel(PARAMETERS):\n    i = ab.index()\n{0}", block(sketch.lines))])

@@ -9,7 +9,7 @@ import anabranch as ab
 from anabranch_conformance.generated import report
 from anabranch_conformance.generated.idioms import idiom_program
 from anabranch_cpu.compiler.emit import memory, short_integers, statements, tallies
-from anabranch_cpu.compiler.plan import guesses
+from anabranch_cpu.compiler.plan import deferral, guesses
 from anabranch_cpu.processors import Processor
 
 PATHS = {
@@ -19,6 +19,7 @@ PATHS = {
     "a stored record": (memory, "store_record"),
     "16-bit lanes": (short_integers, "_spell"),
     "a tally": (tallies.Tally, "add"),
+    "a waiting list": (deferral.WaitingList, "run"),
     "a tile": (statements, "emit_transfer"),
 }
 

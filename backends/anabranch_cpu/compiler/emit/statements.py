@@ -10,13 +10,14 @@ from anabranch_cpu.compiler.emit.atomics import emit_atomic
 from anabranch_cpu.compiler.emit.faults import Faults
 from anabranch_cpu.compiler.emit.interleaved import find_records
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
+from anabranch_cpu.compiler.emit.lists import emit_append
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
 from anabranch_cpu.compiler.emit.memory import emit_load, emit_record, emit_store
 from anabranch_cpu.compiler.emit.operations import emit_operation
 from anabranch_cpu.compiler.emit.tallies import Tally, find_tallied
 from anabranch_cpu.compiler.emit.transfers import emit_transfer
 from anabranch_cpu.compiler.emit.values import Cell, Values
-from anabranch_cpu.compiler.schedule import Guess, Steps, Transfer, lane_uniformity
+from anabranch_cpu.compiler.schedule import Append, Guess, Headcount, Steps, Transfer, lane_uniformity
 
 
 class Statements:
@@ -54,12 +55,17 @@ class Statements:
                 emit_load(values, statement, self.bases[statement.memory])
             case ir.Store():
                 emit_store(values, statement, self.bases[statement.memory])
+            case Append():
+                emit_append(values, statement, self.bases[statement.memory])
             case ir.Atomic() if statement in self.tallies:
                 self.tallies[statement].add()
             case ir.Atomic():
                 emit_atomic(values, statement, self.bases[statement.memory])
             case Transfer():
                 emit_transfer(values, statement, self.bases)
+            case Headcount(args=(condition,)):
+                bits = values.lanes.bits(values.lanes.both(values.mask, values.vector(condition)))
+                values.define(statement, [self.f.call("i64", "llvm.ctpop.i64", ("i64", bits))])
             case Guess():
                 self.guess(statement)
             case ir.Check():

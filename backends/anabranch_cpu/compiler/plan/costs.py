@@ -52,7 +52,11 @@ def scalar_cycles(body: ir.Region) -> float:
 
 def vector_cycles(body: ir.Region, lane: ir.Value, lanes: int, processor: Processor) -> float:
     """The cost of running one vector of items."""
-    uniformity = codegen.Uniformity(body, {lane: 1})
+    return lockstep_cycles(body, codegen.Uniformity(body, {lane: 1}), lanes, processor)
+
+
+def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> float:
+    """The same for any part of a kernel, given how its values vary."""
     tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
     total = 1.0
     for statement, weight in _weighted(body, lambda loop: _IDLE_LANES if uniformity.diverges(loop) else 1):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import costs
+from anabranch_cpu.compiler.plan.deferral import LONGEST_SPAN, CostlyBranch, WaitingList, find_costly_branch
 from anabranch_cpu.compiler.plan.guesses import may_run_twice, with_guesses
 from anabranch_cpu.compiler.plan.interior import Interior
 from anabranch_cpu.compiler.plan.span import Conditions, Span
@@ -17,6 +18,7 @@ from anabranch_cpu.processors import Processor
 _UNROLLED_STATEMENTS = 800
 # Each path is another copy of the kernel to compile, so one with more statements than these does without.
 _LARGEST_WITH_SCALAR_EDGES = 300
+_LARGEST_WITH_DEFERRAL = 500
 _LARGEST_WITH_FAST_PATH = 1500
 _LARGEST_WITH_LANES = 8000
 _WARY_ITEMS = 128
@@ -119,14 +121,21 @@ class Row:
         settled, span = self._interior(position, b.add(position, items // 2), end)
         fast = with_guesses(b.kernel, settled)
         self._guesses = fast is not settled
-        limit = b.max(span.limit, position)
+        costly, limit = self._costly_branch(fast), b.max(span.limit, position)
+        if costly:
+            limit = b.min(limit, b.add(position, LONGEST_SPAN))
         start = self._edge_end(position, b.min(span.start, end))
         room = b.sub(limit, start)
 
         def inside() -> Sequence[ir.Value]:
             overlaps = items > 1 and may_run_twice(self.body)
             stop = limit if overlaps else b.min(b.add(start, b.and_(room, -items)), end)
+            if costly:
+                waiting = WaitingList(b, start, self.steps)
+                waiting.divert(costly, self.lane)
             reached = self._loop(fast, start, stop, self.steps._replace(overlaps=overlaps), unroll=True)
+            if costly:
+                waiting.run(end, lambda item: self._item(self.body, item))
             if not self._guesses:
                 return [start, stop, never]
             return [start, reached, b.select(b.lt(reached, stop), b.min(b.add(reached, _WARY_ITEMS), stop), never)]
@@ -136,6 +145,11 @@ class Row:
             return [stop, stop, never]
 
         return b.if_(b.and_(span.possible, b.ge(room, items)), inside, outside)
+
+    def _costly_branch(self, fast: ir.Region) -> CostlyBranch | None:
+        if self.steps.lanes == 1 or self.b.kernel.group is not None or self.size > _LARGEST_WITH_DEFERRAL:
+            return None
+        return find_costly_branch(fast, self.body, self.lane, self.steps, self.processor)
 
     def _edge_end(self, position: ir.Value, least: ir.Value) -> ir.Value:
         """An edge in vectors might as well fill them, which also keeps the interior aligned."""
@@ -171,10 +185,12 @@ class Row:
         counter = ir.Variable(ir.Type.I64, (max(b.facts.bounds(start)[0], 0), b.facts.bounds(stop)[1] - 1))
         b.unroll = _UNROLLED_STATEMENTS if unroll else 0
         with b.inside() as region:
-            b.new[self.lane] = counter
-            b.splice(body)
+            self._item(body, counter)
         b.unroll = 0
         region.yields = (counter,)
-        return b.emit(ir.For(counter, start, stop, [ir.Variable(ir.Type.I64)], [stop], region, schedule=steps)).results[
-            0
-        ]
+        loop = ir.For(counter, start, stop, [ir.Variable(ir.Type.I64)], [stop], region, schedule=steps)
+        return b.emit(loop).results[0]
+
+    def _item(self, body: ir.Region, item: ir.Value) -> None:
+        self.b.new[self.lane] = item
+        self.b.splice(body)
