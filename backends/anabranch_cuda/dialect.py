@@ -24,6 +24,7 @@ _ULL = "unsigned long long"
 _TO_BITS = {Type.F32: "__float_as_uint({})", Type.F64: f"({_ULL})__double_as_longlong({{}})"}
 _FROM_BITS = {Type.F32: "__uint_as_float({})", Type.F64: "__longlong_as_double((long long){})"}
 _UNFUSABLE = {(Opcode.MUL, Type.F32): "__fmul_rn", (Opcode.MUL, Type.F64): "__dmul_rn"}
+_DIVISIONS = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.DIV, Type.F64): "__ddiv_rn"}
 _ROUNDED = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.SQRT, Type.F32): "__fsqrt_rn"}
 _APPROXIMATE = {
     (Opcode.DIV, Type.F32): "__fdividef",
@@ -158,7 +159,9 @@ class CudaC(codegen.CDialect):
         return super().spell(Opcode.CONVERT, operand_type, type, to_bits.format(*operands))
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
-        if self.kernel.math == "fast":
+        if op.opcode is Opcode.DIV and isinstance(op.args[1], ir.Const) and op.args[1].value == 0:
+            special = _DIVISIONS  # NVRTC warns of the operator, though infinity and NaN are what is wanted.
+        elif self.kernel.math == "fast":
             special = _ROUNDED if op.exact else _APPROXIMATE
         else:  # Strict source then means the same to someone who builds it with other options.
             special = _UNFUSABLE if self.kernel.math == "strict" else {}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, NativeBackend, NativeKernel, Target, ir
+from anabranch_opencl.importing import import_pyopencl
 
 if TYPE_CHECKING:
     from anabranch_opencl.devices import Device
@@ -59,7 +60,7 @@ class OpenClBackend(NativeBackend):
     @functools.cached_property
     def _found(self) -> list[Device]:
         try:
-            import pyopencl  # noqa: F401
+            import_pyopencl()
         except (ImportError, OSError) as error:
             is_absent = isinstance(error, ModuleNotFoundError) and error.name == "pyopencl"
             raise ab.BackendUnavailableError(

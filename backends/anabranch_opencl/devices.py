@@ -56,7 +56,7 @@ def find_devices() -> list[Device]:
         try:
             handles = platform.get_devices()
             devices += [Device(handle) for handle in handles if not _flaw(handle)]
-            problems += [f"{handle.name} {_flaw(handle)}" for handle in handles] or [f"{platform.name} has none"]
+            problems += [f"{handle.name} {_flaw(handle)}" for handle in handles] or [_why_none(platform)]
         except cl.Error as error:  # One broken driver must not hide the others.
             problems.append(f"{platform.name}: {error}")
     if not devices:
@@ -67,6 +67,11 @@ def find_devices() -> list[Device]:
             hint=_INSTALL,
         )
     return devices
+
+
+def _why_none(platform: cl.Platform) -> str:
+    is_pocl = platform.name == "Portable Computing Language"
+    return f"{platform.name} has none" + " (set POCL_CACHE_DIR if it cannot write to its cache folder)" * is_pocl
 
 
 def _flaw(handle: cl.Device) -> str | None:

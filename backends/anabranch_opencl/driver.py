@@ -8,9 +8,10 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, codegen, ir
+from anabranch_opencl import programs
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import translated
-from anabranch_opencl.programs import Allocation, Program, build
+from anabranch_opencl.programs import Allocation, Program
 from anabranch_opencl.queues import OpenClQueue
 
 
@@ -41,7 +42,8 @@ class OpenClDriver(NativeDriver):
             buffer.memory.release()
 
     def load(self, binary: Binary, abi: ir.Abi) -> Program:
-        return Program(self._device, build(self._device, abi.name, binary.code), codegen.entry_name(abi), abi)
+        built = programs.build(self._device, abi.name, binary.code)
+        return Program(self._device, built, codegen.entry_name(abi), abi)
 
     def load_native(self, binary: Binary, kernel: NativeKernel) -> Program:
         from anabranch_opencl.native import load_native

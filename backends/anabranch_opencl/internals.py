@@ -1,4 +1,4 @@
-"""The private parts of PyOpenCL that the backend uses, and why. PyOpenCL 2025.1 has them too."""
+"""The private parts of PyOpenCL that the backend uses, and why. The lowest version that we allow has them."""
 
 from __future__ import annotations
 

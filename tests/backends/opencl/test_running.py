@@ -1,6 +1,7 @@
 """The backend on a real OpenCL device, beyond what the conformance suite asks of every backend."""
 
 import gc
+import os
 import subprocess
 import sys
 import weakref
@@ -139,8 +140,8 @@ def test_generated_code_has_no_warnings(found):
     source = varied[3, 2].compile(*arrays).source
     program = programs.build(found, "varied", source, ["-Werror"])
     assert "warning" not in program.get_build_info(found.handle, cl.program_build_info.LOG)
-    with pytest.raises(ab.CompileError, match="shift count"):
-        programs.build(found, "warned", source + "int warned(void) { return 1 << 99; }", ["-Werror"])
+    with pytest.raises(ab.CompileError, match="division by zero"):
+        programs.build(found, "warned", source + "int warned(void) { return 1 / 0; }", ["-Werror"])
 
 
 @pytest.mark.parametrize("group", [None, 4])
@@ -168,6 +169,27 @@ def test_private_arrays_that_would_overflow_a_cpus_stack_are_refused():
 
     with pytest.raises(ab.UnsupportedError, match="private"):
         huge[1024](np.zeros(2, int), np.zeros(1024))
+
+
+def test_a_cache_folder_that_cannot_be_made_is_only_a_miss(tmp_path):
+    script = tmp_path / "adds.py"
+    script.write_text(
+        """
+import numpy as np, anabranch as ab
+
+@ab.kernel
+def add(x):
+    x[ab.index()] += 3
+
+with ab.device("opencl"):
+    x = np.zeros(2)
+    add[2](x)
+    print(x)
+"""
+    )
+    environment = os.environ | {"XDG_CACHE_HOME": str(script / "cache"), "POCL_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True, timeout=120)
+    assert (result.stdout, result.stderr) == ("[3. 3.]\n", "")
 
 
 def test_exit_is_silent_with_work_queued(tmp_path):

@@ -57,6 +57,7 @@ template <typename... A> void run(void (*f)(A...), void **at) { Indices<__intege
 #define __fmul_rn(a, b) (float(a) * float(b))
 #define __dmul_rn(a, b) (double(a) * double(b))
 #define __fdiv_rn(a, b) (float(a) / float(b))
+#define __ddiv_rn(a, b) (double(a) / double(b))
 #define __fdividef __fdiv_rn
 #define __fsqrt_rn sqrtf
 #define __expf expf
