@@ -1,0 +1,49 @@
+"""The Python blocks of each page run, in order, as one file. manual_pages.py says how to mark one that cannot."""
+
+import ast
+import os
+import runpy
+
+import pytest
+from manual_pages import DOCS, PAGES, blocks_of
+
+import anabranch as ab
+
+
+def examples_of(page):
+    return [block for block in blocks_of(page) if block.language == "python" and block.mark is None]
+
+
+def script_of(page):
+    """Each line keeps its number, so a traceback points into the page."""
+    script = ""
+    for block in examples_of(page):
+        script += "\n" * (block.line - 1 - script.count("\n")) + block.text
+    return script
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.stem)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ANABRANCH_DEVICE", "cpu")
+    script = tmp_path / f"{page.stem}_page.py"
+    script.write_text(script_of(page), encoding="utf-8")
+    try:
+        runpy.run_path(str(script))
+    except (ModuleNotFoundError, ab.BackendUnavailableError) as missing:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(missing))
+    ab.synchronize()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_block_is_well_formed(page):
+    for block in blocks_of(page):
+        place = f"{page.name}:{block.line}"
+        assert " " not in block.language, f"{place}: plain MkDocs takes only a language after a fence"
+        assert block.mark in (None, "not run", "listing"), place
+        if block.mark == "listing":
+            assert block.text == (DOCS / block.detail).read_text(encoding="utf-8"), place
+        elif block.language == "python":
+            ast.parse(block.text, place)
