@@ -66,18 +66,26 @@ from anabranch.runtime.devices import Device, backends, current_device, device, 
 from anabranch.runtime.events import Event
 from anabranch.runtime.flows import Flow, current_flow, flow
 from anabranch.runtime.lanes import set_stream_policy, stream_policy
-from anabranch.runtime.scopes import current_scope, scope, send
+from anabranch.runtime.scopes import Scope, current_scope, scope, send
 from anabranch.runtime.streams import Stream, current_stream
 from anabranch.version import __version__
 
 _LAZY_MODULES = ("algorithms", "random")
-_LAZY_NAMES = {"Module": "registry", "load_module": "loading", "system_library": "system"}
+_LAZY_NAMES = {
+    "CompiledKernel": "kernels.compiled",
+    "Module": "modules.registry",
+    "Task": "runtime.scopes.tasks",
+    "load_module": "modules.loading",
+    "system_library": "modules.system",
+}
 
 if _typing.TYPE_CHECKING:
     from anabranch import algorithms, random
+    from anabranch.kernels.compiled import CompiledKernel
     from anabranch.modules.loading import load_module
     from anabranch.modules.registry import Module
     from anabranch.modules.system import system_library
+    from anabranch.runtime.scopes.tasks import Task
 else:
 
     def __getattr__(name: str) -> object:
@@ -85,19 +93,21 @@ else:
         if name in _LAZY_MODULES:
             __import__(f"{__name__}.{name}")
         elif name in _LAZY_NAMES:
-            globals()[name] = getattr(__import__(f"{__name__}.modules.{_LAZY_NAMES[name]}", fromlist=[name]), name)
+            globals()[name] = getattr(__import__(f"{__name__}.{_LAZY_NAMES[name]}", fromlist=[name]), name)
         else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})
+        """The packages inside are private, but for `spi`, so completion does not offer them."""
+        return sorted({*__all__, "spi", *(name for name in globals() if name.startswith("__"))})
 
 
 __all__ = [
     "Array",
     "BackendUnavailableError",
     "CompileError",
+    "CompiledKernel",
     "Const",
     "Context",
     "ContextError",
@@ -117,8 +127,10 @@ __all__ = [
     "NestedFlowError",
     "OutOfMemoryError",
     "OutsideFlowError",
+    "Scope",
     "ScopeError",
     "Stream",
+    "Task",
     "UnsupportedError",
     "__version__",
     "algorithms",

@@ -77,7 +77,8 @@ def _kept_by_chunk(call: Call, flags: Array, plan: Plan) -> Array:
     dtype = position_dtype(flags.size)
     if not flags.size:
         return creation.zeros(1, dtype, device=call.context)
-    return chunk_ends(call, flags[None, None], Fold(operator.add, dtype, bool), plan)[0, 0]
+    ends: Array = chunk_ends(call, flags[None, None], Fold(operator.add, dtype, bool), plan)[0, 0]
+    return ends
 
 
 def _require_none(call: Call, kept_beyond: Array, length: int) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from anabranch.errors import CompileError
 
@@ -49,13 +49,13 @@ def alike(a: object, b: object) -> bool:
     return True
 
 
-def common_tuple_class(a: Any, b: Any) -> type:
+def common_tuple_class(a: type, b: type) -> type:
     """The class of a tuple that is an `a` on one path and a `b` on another."""
     if a is b:
-        return a  # type: ignore[no-any-return]
+        return a
     same = a.__name__ == b.__name__ and getattr(a, "_fields", None) == getattr(b, "_fields", ())
     stand_ins = [kind for kind in (a, b) if _marked(kind) is not None]
-    return stand_ins[0] if same and stand_ins else tuple  # type: ignore[no-any-return]
+    return stand_ins[0] if same and stand_ins else tuple
 
 
 def _marked(value: object) -> _Mark | None:

@@ -15,8 +15,9 @@ from anabranch.errors.kinds import (
     OutsideFlowError,
     ScopeError,
     UnsupportedError,
+    builtin_of,
 )
-from anabranch.errors.location import CallSite, Location, fallback_site, hide_package, user_location, user_site
+from anabranch.errors.location import CallSite, Location, fallback_site, hide_package, locate, user_location, user_site
 
 __all__ = [
     "BackendUnavailableError",
@@ -35,8 +36,10 @@ __all__ = [
     "OutsideFlowError",
     "ScopeError",
     "UnsupportedError",
+    "builtin_of",
     "fallback_site",
     "hide_package",
+    "locate",
     "user_location",
     "user_site",
 ]

@@ -24,6 +24,7 @@ class Error(Exception):
     `location` defaults to the user's innermost frame. `related` holds further places, each with a caption.
     """
 
+    __module__ = "anabranch"
     code: str = "error"
     _variant_of: ClassVar[tuple[type[Error], type[Exception]] | None] = None
 
@@ -44,6 +45,11 @@ class Error(Exception):
         self.note = note
         self.hint = hint
         self.related = [(caption, place) for caption, place in related if place is not None]
+
+    def __init_subclass__(cls) -> None:
+        """Tracebacks and pickles give our own errors their public names."""
+        if cls.__module__ == __name__:
+            cls.__module__ = Error.__module__
 
     @classmethod
     def also(cls, builtin: type[Exception]) -> type[Self]:
@@ -70,13 +76,18 @@ class Error(Exception):
         return _restore, (kind, builtin, self.args), self.__dict__
 
 
+def builtin_of(error: Exception) -> type[Exception]:
+    """The nearest builtin class of another library's error, for `Error.also`."""
+    return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+
+
 _variants: dict[tuple[type[Error], type[Exception]], type[Error]] = {}
 
 
 def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
     bases = (kind, builtin)
     if bases not in _variants:
-        _variants.setdefault(bases, type(kind.__name__, bases, {"__module__": "anabranch", "_variant_of": bases}))
+        _variants.setdefault(bases, type(kind.__name__, bases, {"__module__": kind.__module__, "_variant_of": bases}))
     return _variants[bases]
 
 

@@ -33,14 +33,6 @@ class Location(NamedTuple):
     """The line's text as it was captured. If None, it is read from the file when shown."""
 
     @classmethod
-    def of(cls, site: CallSite) -> Location:
-        code, offset = site
-        lineno, end_lineno, start, end = next(itertools.islice(code.co_positions(), max(offset, 0) // 2, None))
-        lineno = lineno or code.co_firstlineno
-        line = linecache.getline(code.co_filename, lineno).rstrip()
-        return cls.from_bytes(code.co_filename, lineno, start, end if end_lineno == lineno else None, line)
-
-    @classmethod
     def from_bytes(cls, filename: str, lineno: int, start: int | None, end: int | None, line: str) -> Location:
         """Make a location from UTF-8 offsets, which is how `ast` and code objects count columns."""
         encoded = line.encode(errors="replace")
@@ -91,6 +83,15 @@ def user_site() -> CallSite | None:
     return frame.f_code, frame.f_lasti
 
 
+def locate(site: CallSite | None) -> Location | None:
+    if site is None:
+        return None
+    code, offset = site
+    lineno, end_lineno, start, end = next(itertools.islice(code.co_positions(), max(offset, 0) // 2, None))
+    lineno = lineno or code.co_firstlineno
+    line = linecache.getline(code.co_filename, lineno).rstrip()
+    return Location.from_bytes(code.co_filename, lineno, start, end if end_lineno == lineno else None, line)
+
+
 def user_location() -> Location | None:
-    site = user_site()
-    return None if site is None else Location.of(site)
+    return locate(user_site())

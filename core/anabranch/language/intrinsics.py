@@ -48,12 +48,12 @@ def group_size() -> Any:
     raise _outside("group_size")
 
 
-def shared(shape: int | tuple[int, ...], dtype: DTypeLike) -> KernelArray[Any]:
+def shared(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
     """An array for each group, of constant shape. It is not initialised."""
     raise _outside("shared")
 
 
-def private(shape: int | tuple[int, ...], dtype: DTypeLike) -> KernelArray[Any]:
+def private(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
     """An array for each item, of constant shape. It is not initialised."""
     raise _outside("private")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from anabranch.errors import ModuleError
+from anabranch.errors import ModuleError, builtin_of
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
@@ -69,6 +69,5 @@ def _reporting(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
         message = f"{path} cannot be {verb}: {error.strerror or error}"
-        raise ModuleError.also(builtin)(message, code="module-file") from error
+        raise ModuleError.also(builtin_of(error))(message, code="module-file") from error

@@ -38,7 +38,7 @@ def _load_by_plugin(path: Path, head: bytes) -> Module:
             try:
                 accepted = loader.accepts(path, head)
             except Exception as error:
-                problem = f"the plugin is broken: {type(error).__name__}: {error}"
+                problem = plugins.describe_failure(error)
                 continue
             if accepted:
                 return _load(plugin, loader, path)

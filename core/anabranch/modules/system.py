@@ -44,7 +44,7 @@ class _Offered(FunctionSource):
             self._note(error)
 
     def _note(self, error: Exception) -> None:
-        self._failures[self._plugin] = f"the plugin is broken: {type(error).__name__}: {error}"
+        self._failures[self._plugin] = plugins.describe_failure(error)
 
 
 class SystemLibrary(Module):

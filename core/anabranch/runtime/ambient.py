@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from anabranch.errors import FlowError, Location
+from anabranch.errors import FlowError, locate
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -102,5 +102,5 @@ def refuse_in_flow(action: str) -> None:
             code="not-recordable",
             note="a flow records launches, copies and fills, and none of them runs until its block ends",
             hint="do this before or after the `with` block",
-            related=[("the flow was opened here", flow.site and Location.of(flow.site))],
+            related=[("the flow was opened here", locate(flow.site))],
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, overload
 
 import numpy as np
 
@@ -19,7 +19,11 @@ from anabranch.runtime.transfers import Host
 from anabranch.runtime.views import DType, View
 
 if TYPE_CHECKING:
+    from types import EllipsisType
+
     from typing_extensions import TypeVar
+
+    from anabranch.runtime.scopes import Scope
 
     Scalar = TypeVar("Scalar", bound=np.generic, default=Any)
 else:
@@ -74,9 +78,10 @@ class Array(View, Generic[Scalar]):
         return self._storage.context.device
 
     @property
-    def scope(self) -> Any:
+    def scope(self) -> Scope | None:
         """The scope that will release it, or None."""
-        return self._storage.scope
+        owner: Scope | None = self._storage.scope
+        return owner
 
     @property
     def T(self) -> Self:
@@ -86,7 +91,12 @@ class Array(View, Generic[Scalar]):
         """A view of another shape, in which one extent may be -1. It raises if that would need a copy."""
         return self._with_layout(layouts.reshape(self._layout, shape[0] if len(shape) == 1 else shape))
 
-    def __getitem__(self, key: Any) -> Self:
+    @overload
+    def __getitem__(self, key: slice | EllipsisType | None) -> Self: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex | tuple[object, ...]) -> Any: ...
+    def __getitem__(self, key: Any) -> Any:
+        """A view. Inside a kernel an integer or a tuple may give a number, so type checkers are told nothing of those."""
         return self._with_layout(layouts.index(self._layout, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:

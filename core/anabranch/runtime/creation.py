@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import Error, OutOfMemoryError
+from anabranch.errors import Error, OutOfMemoryError, builtin_of
 from anabranch.runtime import ambient, borrowing, interchange, layouts, transfers
 from anabranch.runtime.arrays import Array
 from anabranch.runtime.contexts import resolve
@@ -111,8 +111,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, de
     try:
         values = np.arange(start, stop, step, dtype=wanted)
     except (TypeError, ValueError, OverflowError, ZeroDivisionError, MemoryError) as error:
-        builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-        raise Error.also(builtin)(f"this range cannot be an array: {error}", code="bad-data") from None
+        raise Error.also(builtin_of(error))(f"this range cannot be an array: {error}", code="bad-data") from None
     return Array._from_host(context, values, borrow=True)
 
 

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from anabranch.errors import CallSite, KernelError, Location
+from anabranch.errors import CallSite, KernelError, locate
 from anabranch.runtime.records import Record
 from anabranch.runtime.timelines import Batch
 from anabranch.spi import WatchingDriver
@@ -51,7 +51,7 @@ class Fault:
         program, record = self.program, self.record
         site = program.sites[record.site]
         item = record.item[0] if program.abi.ndim == 1 else record.item[: program.abi.ndim]
-        launched = self.launch and Location.of(self.launch)
+        launched = locate(self.launch)
         launch = (f"in item {item} of {program.name!r}, launched here", launched)
         if site.kind == "finding":
             assert isinstance(program.driver, WatchingDriver)

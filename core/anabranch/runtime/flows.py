@@ -7,10 +7,10 @@ from typing import Self
 from anabranch.errors import (
     CallSite,
     FlowError,
-    Location,
     NestedFlowError,
     OutsideFlowError,
     fallback_site,
+    locate,
     user_site,
 )
 from anabranch.runtime import ambient
@@ -47,7 +47,7 @@ class Flow(ProcessBound):
             raise NestedFlowError(
                 "a flow cannot be opened inside another",
                 code="nested-flow",
-                related=[("the outer flow was opened here", outer.site and Location.of(outer.site))],
+                related=[("the outer flow was opened here", locate(outer.site))],
                 hint="submit the work directly, and the outer flow records it",
             )
         if self._recording is not None:

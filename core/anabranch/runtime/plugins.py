@@ -72,7 +72,7 @@ def contributions(hook: str, kind: type[T]) -> Iterator[tuple[str, list[T], str 
         try:
             yield plugin.name, plugin.collect(hook, kind), None
         except (Exception, SystemExit) as error:
-            yield plugin.name, [], _describe(error)
+            yield plugin.name, [], describe_failure(error)
 
 
 def load(entry_points: Iterable[EntryPoint]) -> Loaded:
@@ -88,7 +88,7 @@ def load(entry_points: Iterable[EntryPoint]) -> Loaded:
             _check(backends, taken=set(sound))
             observers += plugin.collect("anabranch_observers", Observer)  # type: ignore[type-abstract]
         except (Exception, SystemExit) as error:
-            broken.append(FoundBackend(entry_point.name, None, _describe(error)))
+            broken.append(FoundBackend(entry_point.name, None, describe_failure(error)))
             continue
         plugins.append(plugin)
         sound |= {backend.name: FoundBackend(backend.name, backend) for backend in backends}
@@ -160,7 +160,7 @@ def _hide_packages(loaded: Loaded) -> None:
         hide_package(str(module).partition(".")[0])
 
 
-def _describe(error: BaseException) -> str:
+def describe_failure(error: BaseException) -> str:
     return f"the plugin is broken: {type(error).__name__}: {error}"
 
 

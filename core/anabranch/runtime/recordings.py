@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from anabranch.errors import CallSite, ContextError, Location
+from anabranch.errors import CallSite, ContextError, locate
 from anabranch.runtime import ambient, records
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.faults import Fault, Ledger
@@ -59,7 +59,7 @@ class Recording:
             raise ContextError(
                 f"a flow of a context on {self.engine.device} cannot record work of another context",
                 code="mixed-contexts",
-                related=[("the flow was opened here", self.site and Location.of(self.site))],
+                related=[("the flow was opened here", locate(self.site))],
                 hint="open it with ab.flow(array.context)",
             )
         self.engine.check_open()

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from anabranch.errors import CallSite, Location, user_site
+from anabranch.errors import CallSite, Location, locate, user_site
 from anabranch.spi.observers import HostWaited, Observer, Origin, Report
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ active: list[Observer] = []
 """Test this before doing anything for an observer's sake."""
 posted: deque[Report] = deque()
 
-_locations: dict[tuple[int, int], tuple[CallSite, Location]] = {}
+_locations: dict[tuple[int, int], tuple[CallSite, Location | None]] = {}
 """By the identity of the code, since equal code may be in two files. The site keeps that identity from being reused."""
 _is_delivering: Callable[[], bool]
 
@@ -45,16 +45,16 @@ def is_wanted() -> bool:
 
 
 def origin(site: CallSite | None) -> Origin:
-    return Origin(threading.get_native_id(), threading.current_thread().name, site and _locate(site))
+    return Origin(threading.get_native_id(), threading.current_thread().name, site and _remembered_location(site))
 
 
-def _locate(site: CallSite) -> Location:
+def _remembered_location(site: CallSite) -> Location | None:
     key = id(site[0]), site[1]
     known = _locations.get(key)
     if known is None:
         if len(_locations) >= _KEPT_LOCATIONS:
             _locations.clear()
-        known = _locations[key] = site, Location.of(site)
+        known = _locations[key] = site, locate(site)
     return known[1]
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
-from anabranch.errors import CallSite, Location, ScopeError, user_site
+from anabranch.errors import CallSite, ScopeError, locate, user_site
 from anabranch.runtime import ambient
 from anabranch.runtime.ordering import AccessMap
 from anabranch.spi import Buffer
@@ -100,7 +100,7 @@ class Storage:
             raise ScopeError(
                 "this array has been released",
                 code="released-array",
-                related=[(caption, site and Location.of(site)) for caption, site in places],
+                related=[(caption, locate(site)) for caption, site in places],
                 hint="to use an array after its scope ends, pass it to the scope's keep()",
             )
         if lease.engine.ended:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from anabranch.errors import CallSite, FlowError, Location
+from anabranch.errors import CallSite, FlowError, locate
 from anabranch.runtime import ordering, reporting
 from anabranch.runtime.ambient import Frame, current
 from anabranch.runtime.engine import Engine
@@ -98,7 +98,7 @@ def _check_born(reads: Spans, writes: Spans) -> None:
                 "this array was made in a flow that has not run",
                 code="flow-not-run",
                 hint="call the flow's replay() first",
-                related=[("the flow was opened here", flow.site and Location.of(flow.site))],
+                related=[("the flow was opened here", locate(flow.site))],
             )
     for allocation, _, _ in writes:
         allocation.unborn = None

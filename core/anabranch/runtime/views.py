@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from anabranch import ir
-from anabranch.errors import ContextError, Error, Location
+from anabranch.errors import ContextError, Error, locate
 from anabranch.runtime import ambient, handles, layouts
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.engine import Engine
@@ -141,7 +141,7 @@ def common_engine(views: Iterable[View]) -> Engine | None:
             raise ContextError(
                 f"arrays of {where}{context.device} cannot be used together",
                 code="mixed-contexts",
-                related=[(caption, site and Location.of(site)) for caption, site in places],
+                related=[(caption, locate(site)) for caption, site in places],
                 hint="copy one across with a.to(b.context)",
             )
     return None if first is None else first._storage.context._engine

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from anabranch.errors import CallSite, Error, Location, ScopeError, fallback_site, user_site
+from anabranch.errors import CallSite, Error, ScopeError, fallback_site, locate, user_site
 from anabranch.runtime import ambient, contexts, streams
 from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.scopes import sending
@@ -163,7 +163,7 @@ class Scope(Owner, ProcessBound):
         self._close(error)
 
     def __repr__(self) -> str:
-        place = f" at {Location.of(self._site)}" if self._site else ""
+        place = f" at {locate(self._site)}" if self._site else ""
         return f"<{self._state.name.lower()} scope on {self._context.device}{place}>"
 
     def _loop_for(self, name: str) -> asyncio.AbstractEventLoop:

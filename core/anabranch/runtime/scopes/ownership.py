@@ -6,9 +6,9 @@ import enum
 import os
 import threading
 import weakref
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
-from anabranch.errors import CallSite, Location, ScopeError
+from anabranch.errors import CallSite, ScopeError, locate
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
@@ -62,7 +62,7 @@ class Owner:
         with shared.lock:
             self._require(State.NEW, "enter")
             self._state, self._parent = State.OPEN, parent
-            _hold_weakly(shared.open_owners, self)
+            _hold_weakly(shared.open_owners, cast(Owner, self))
 
     def _end(self) -> None:
         """Release all that is still owned. Queued work keeps alive the memory that it uses."""
@@ -88,7 +88,7 @@ class Owner:
                 f"cannot {action} a scope that {self._state.value}",
                 code="scope-state",
                 hint="a scope serves for one `with` block, and only during it",
-                related=[("the scope was made here", self._site and Location.of(self._site))],
+                related=[("the scope was made here", locate(self._site))],
             )
 
 

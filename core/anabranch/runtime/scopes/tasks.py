@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from anabranch.errors import Location, ScopeError
+from anabranch.errors import ScopeError, locate
 from anabranch.runtime import ambient
 from anabranch.runtime.engine import wait_for_mark
 from anabranch.runtime.points import deadline_after
@@ -87,7 +87,7 @@ class Task(Generic[T]):
 
     def _error(self, kind: type[ScopeError], message: str, *, code: str, hint: str | None = None) -> ScopeError:
         site = self._scope._site
-        return kind(message, code=code, hint=hint, related=[("it was spawned here", site and Location.of(site))])
+        return kind(message, code=code, hint=hint, related=[("it was spawned here", locate(site))])
 
     def _start_thread(self, call: Callable[[], T]) -> None:
         pool.submit(functools.partial(contextvars.copy_context().run, self._run, call))
