@@ -1,19 +1,13 @@
-"""The maths functions on Mesa's software adapter. As a script, it prints the table in docs/webgpu.md."""
+"""The maths functions on Mesa's software adapter, which the suite's rules skip since it lacks `ieee-specials`."""
 
-import sys
+import runpy
+from pathlib import Path
 
 import pytest
 
-import anabranch as ab
-from anabranch_conformance.maths import decimals, measuring, points
+from anabranch_conformance.maths import decimals
 
-
-def worst_error(name, dtype, count):
-    """In ULP, over the whole range and the special values."""
-    samples = (points.spread(name, dtype, count), points.special(name, dtype))
-    return max(
-        measuring.ulp_errors(measuring.run(name, args), *measuring.reference(name, args)).max() for args in samples
-    )
+worst_error = runpy.run_path(str(Path(__file__).parents[1] / "worst_errors.py"))["worst_error"]
 
 
 @pytest.mark.usefixtures("webgpu")
@@ -21,10 +15,3 @@ def worst_error(name, dtype, count):
 def test_each_function_is_within_4_ulp(name):
     assert worst_error(name, "float32", 20_000) <= 4
     assert worst_error(name, "float64", 100) <= 4
-
-
-if __name__ == "__main__":
-    count = int(sys.argv[1])
-    with ab.device("webgpu"):
-        for name in decimals.NAMES:
-            print(name, f"{worst_error(name, 'float32', count):.2f} {worst_error(name, 'float64', count // 100):.2f}")
