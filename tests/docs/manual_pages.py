@@ -4,6 +4,9 @@ A comment on the line above a fence says what the block is, if it is not an exam
 
     <!-- not run: needs a GPU -->
     <!-- listing: examples/tiny_backend/pyproject.toml -->
+    <!-- output: of the example above -->
+
+A listing is a copy of that file. The page's examples must print each line of an output, but for `...` and places.
 """
 
 import re

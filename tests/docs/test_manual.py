@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import runpy
 
 import pytest
@@ -22,8 +23,13 @@ def script_of(page):
     return script
 
 
+def lines_of(output):
+    """Without the names of files, the numbers of lines, and which item faulted first."""
+    return set(re.sub(r'File ".*"|line \d+|item \(.*\)', "", output).splitlines())
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.stem)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANABRANCH_DEVICE", "cpu")
     script = tmp_path / f"{page.stem}_page.py"
@@ -35,6 +41,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             raise
         pytest.skip(str(missing))
     ab.synchronize()
+    shown = "".join(block.text for block in blocks_of(page) if block.mark == "output")
+    assert lines_of(shown) - {"..."} <= lines_of(capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -42,7 +50,7 @@ def test_every_block_is_well_formed(page):
     for block in blocks_of(page):
         place = f"{page.name}:{block.line}"
         assert " " not in block.language, f"{place}: plain MkDocs takes only a language after a fence"
-        assert block.mark in (None, "not run", "listing"), place
+        assert block.mark in (None, "not run", "listing", "output"), place
         if block.mark == "listing":
             assert block.text == (DOCS / block.detail).read_text(encoding="utf-8"), place
         elif block.language == "python":

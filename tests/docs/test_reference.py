@@ -83,13 +83,13 @@ def test_the_interface_page_has_every_name_for_plugins(module):
 
 
 def codes_in_the_source():
-    """Each string given as `code=`, as an error class's own code, or in the place of a parameter named `code`."""
+    """Each string given as `code=`, as an error class's own code, or in the place of a parameter `code: str`."""
     nodes = [node for path in product_files() for node in ast.walk(ast.parse(path.read_bytes()))]
     places = {}
     for function in (node for node in nodes if isinstance(node, ast.FunctionDef)):
-        names = [argument.arg for argument in function.args.args if argument.arg != "self"]
-        if "code" in names:
-            places.setdefault(function.name, set()).add(names.index("code"))
+        parameters = [ast.unparse(each) for each in function.args.args if each.arg != "self"]
+        if "code: str" in parameters:
+            places.setdefault(function.name, set()).add(parameters.index("code: str"))
     given = []
     for node in nodes:
         match node:
