@@ -93,7 +93,8 @@ def race(work, clock, index):
     expected = held[-1].numpy()
     calls = {"ours": lambda: launch(*held), **checked(work, expected, *by_hand(work))}
     try:
-        calls |= checked(work, expected, *with_numba(work, index))
+        rivals = checked(work, expected, *with_numba(work, index))
+        calls |= {} if clock.is_tiny else rivals  # Tiny inputs may be on Numba's simulator, where once is enough.
     except Exception as error:  # It has no bar, and is the part most likely to be missing.
         print(f"(no numba-cuda: {type(error).__name__}: {str(error).strip().splitlines()[:1]})")
     if work.body.__name__ == "saxpy":

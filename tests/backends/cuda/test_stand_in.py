@@ -1,9 +1,22 @@
 """The backend, the scripts for a real GPU, and the stand-in's own rules, each run on the stand-in."""
 
+import os
 import re
 
 import pytest
 from cuda_rig import HERE, ROOT
+
+SHARES = {
+    "numbers": "test_arithmetic.py or test_casts.py or test_result_types.py or test_maths.py",
+    "algorithms": "test_algorithms.py or test_random.py or test_generated.py",
+}
+SHARES["the_rest"] = f"not ({' or '.join(SHARES.values())})"
+"""The conformance suite in parts, for several workers."""
+TOO_SLOW = "test_more_items_than_32_bits_can_count"
+"""It takes a host core up to a minute. inside/mishaps.py compiles such kernels."""
+DEAR = "test_integer_operators or of_two_dtypes or test_sorting_each_dtype or test_reduce_and_scan_of_each_dtype"
+"""Rules whose kernels NVRTC is slow to build. They run for two dtypes, unless CUPY_STAND_IN_ALL is set."""
+LEFT_OUT = f"{TOO_SLOW} or (({DEAR}) and not (-int64 or float32))"
 
 
 @pytest.mark.parametrize("name", ["rules", "signatures", "mishaps"])
@@ -21,3 +34,15 @@ def test_the_command_for_a_gpu(stand_in, tmp_path, step, evidence):
     output = stand_in.python(*arguments, NUMBA_ENABLE_CUDASIM="1", CUPY_STAND_IN_ALSO_FOR="sm_90")
     assert re.search(evidence, output), output
     assert f"{step}: passed" in (tmp_path / "summary.txt").read_text()
+
+
+@pytest.mark.parametrize("share", SHARES)
+def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_warning(stand_in, tmp_path, share):
+    """The first GPU is an sm_75, and a warning is a violation."""
+    chosen = SHARES[share] if os.environ.get("CUPY_STAND_IN_ALL") else f"({SHARES[share]}) and not ({LEFT_OUT})"
+    options = f"--rule-workers 0 -k '{chosen}'"
+    arguments = ROOT / "tests/gpu/run.py", "--examples", "1", "--out", tmp_path, "conformance"
+    stand_in.python(*arguments, PYTEST_ADDOPTS=options, CUPY_STAND_IN_ALSO_FOR="sm_90")
+    skips = re.findall(r"^SKIPPED .*?: (.*)", (tmp_path / "conformance.log").read_text(), re.MULTILINE)
+    assert [each for each in skips if not re.search("copies host memory|would take more than a minute", each)] == []
+    assert len(stand_in.compiled) > 20

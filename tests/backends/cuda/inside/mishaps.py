@@ -2,11 +2,13 @@
 
 import gc
 import os
+import runpy
 import signal
 import threading
 
 import numpy as np
 import pytest
+from cuda_rig import ROOT
 from cupy.cuda import driver, nvrtc, runtime
 from cupy_stand_in import memory, state, streams
 
@@ -37,6 +39,27 @@ def held():
 
 def test_higher_priorities_are_cudas_lower_numbers():
     assert [behind(ab.Stream(priority=each)).priority for each in (-3, 0, 2, 10**30)] == [0, 0, -2, -5]
+
+
+def test_a_c_function_gets_the_current_stream_and_later_work_follows_it(held, tmp_path):
+    build = runpy.run_path(str(ROOT / "docs/examples/ffi/filters.py"))["build"]
+    stream_of = ab.load_module(build(ROOT / "tests/plugins/ffi/probes.c", tmp_path / "probes.so"))["stream_of"]
+    (stream, gate), a = held, ab.zeros(1, np.int32)
+    with stream:
+        assert stream_of(a) == stream.__cuda_stream__()[1]
+    with ab.Stream() as other:
+        increment[1](a)
+    with pytest.raises(TimeoutError):
+        other.synchronize(timeout=0.05)
+    gate.set()
+    assert a.item() == 1
+
+
+@pytest.mark.parametrize("group", [None, 64])
+def test_code_for_more_items_than_32_bits_can_count_draws_no_warning(group):
+    """The stand-in raises if NVRTC warns."""
+    compiled = increment.with_options(group=group)[2**31 + 64].compile(ab.zeros(1, np.int32))
+    assert "first_x + blockIdx.x" in compiled.source
 
 
 @pytest.mark.parametrize("make", [np.zeros, ab.pinned])
