@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +42,8 @@ class Buffer:
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.users: set[object] = set()
-        """The queued work that uses it."""
+        self.users: dict[object, Container[object]] = {}
+        """The work that uses it, and the queue of each. Ctrl-C may have kept one from ever getting there."""
         self._contents: Bytes | None = Bytes.unset(nbytes)
 
     @property
@@ -63,6 +64,6 @@ class Buffer:
     def free(self) -> None:
         if self._contents is None:
             raise misuse("a buffer was freed twice")
-        if self.users:
+        if any(work in queued for work, queued in list(self.users.items())):
             raise misuse("a buffer was freed while queued work still uses it")
         self._contents = None

@@ -11,7 +11,6 @@ import random
 import threading
 import time
 from collections import deque
-from contextlib import suppress
 
 import anabranch as ab
 from anabranch import spi
@@ -87,7 +86,7 @@ class Scheduler:
     def submit(self, line: Line, work: Work) -> None:
         work.number = next(self._numbers)
         for buffer in work.buffers:
-            buffer.users.add(work)
+            buffer.users[work] = line.pending
         line.pending.append(work)
 
     def pursue(self, mark: Mark, timeout: float) -> bool:
@@ -118,8 +117,10 @@ class Scheduler:
                 finished = _step(self._choose(mark))
         finally:
             # Ctrl-C can come just before or just after the lock is taken. Only the owner's release succeeds.
-            with suppress(RuntimeError):
+            try:  # noqa: SIM105  (`suppress` is Python code, so Ctrl-C could come there too.)
                 self._turn.release()
+            except RuntimeError:
+                pass
         if not finished and len(self._pursuers) > 1:
             time.sleep(1e-4)  # Locks are not fair, and a long kernel must not shut other threads out.
         return True
@@ -147,7 +148,7 @@ def _step(line: Line) -> bool:
         line.clock += time.perf_counter() - started
     if finished:
         for buffer in work.buffers:
-            buffer.users.discard(work)
+            buffer.users.pop(work, None)
         line.pending.popleft()
     return finished
 

@@ -81,6 +81,11 @@ class Call:
         wide = ("float64" if kind == "f" else "int64") in self.device.capabilities
         return np.dtype(f"{kind}{8 if wide else 4}")
 
+    def promoted(self, *operands: Any) -> DType:
+        """What NumPy promotes them to, or the nearest that the device has."""
+        dtype = np.result_type(*operands)
+        return self.widest(dtype.kind) if dtype.itemsize == 8 else dtype
+
     def working_dtype(self, dtype: DType) -> DType:
         """The dtype to compute in. As in NumPy, an `out` that holds more makes the arithmetic wider."""
         if self.out is not None and self.out.dtype.kind == "f" and dtype.kind != "f":

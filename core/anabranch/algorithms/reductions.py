@@ -8,8 +8,6 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from anabranch import language as ab
 from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call
@@ -78,7 +76,7 @@ def reduce(
         array = call.input(a)
         axes = lines.several_axes(axis, array.ndim)
         first = _initial(call, array, initial)
-        fold = Fold(fn, call.working_dtype(np.result_type(array.dtype, first.dtype)))
+        fold = Fold(fn, call.working_dtype(call.promoted(array.dtype, first.dtype)))
         result = call.result(_shape_without(array, axes, keepdims), fold.dtype)
         if array.size:
             fold_lines(call, lines.lines_along(array, axes), fold, result)
@@ -93,10 +91,7 @@ def _initial(call: Call, array: Array, initial: Any) -> Array:
     if isinstance(initial, Array):
         first = call.input(initial)
     elif type(initial) in (bool, int, float):
-        dtype = np.result_type(array.dtype, initial)
-        first = creation.full(
-            (), initial, call.widest(dtype.kind) if dtype.itemsize == 8 else dtype, device=call.context
-        )
+        first = creation.full((), initial, call.promoted(array.dtype, initial), device=call.context)
     else:
         first = creation.asarray(initial, device=call.context)
     if first.ndim:

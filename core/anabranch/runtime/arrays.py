@@ -96,7 +96,7 @@ class Array(View, Generic[Scalar]):
     @overload
     def __getitem__(self, key: SupportsIndex | tuple[object, ...]) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
-        """A view. Inside a kernel an integer or a tuple may give a number, so type checkers are told nothing of those."""
+        """A view. In a kernel an integer or a tuple may give a number, so those give `Any` to a type checker."""
         return self._with_layout(layouts.index(self._layout, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -10,7 +10,7 @@ import weakref
 from collections import deque
 from typing import TYPE_CHECKING
 
-from anabranch.errors import DeviceLostError
+from anabranch.errors import DeviceLostError, Error
 from anabranch.runtime import devices, reporting, watcher
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.pool import Pool, pools
@@ -84,7 +84,9 @@ def _finish() -> None:
         _report_uncollected(engine)
     for device in devices.known_devices():
         if device._driver is not None and device._driver not in lost:
-            device._driver.close()
+            # A Ctrl-C may have lost us a queue as it was made. Whatever a driver cannot give up, the system takes.
+            with contextlib.suppress(Error):
+                device._driver.close()
 
 
 def _start_afresh() -> None:

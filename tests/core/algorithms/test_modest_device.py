@@ -42,9 +42,12 @@ def test_results_take_the_widest_types_that_there_are(call, dtype):
     np.testing.assert_array_equal(call(ab.algorithms).numpy(), call(np).astype(dtype), strict=True)
 
 
-def test_a_python_float_as_the_initial_value():
-    total = ab.algorithms.reduce(operator.add, HOST, 0.5)
-    assert (total.dtype, total.item()) == (np.float32, HOST.sum() + 0.5)
+@pytest.mark.parametrize(
+    ("initial", "dtype"), [(0.5, np.float32), (np.float32(0.5), np.float32), (np.uint32(3), np.int32)]
+)
+def test_an_initial_value_that_numpy_would_promote_to_64_bits(initial, dtype):
+    total = ab.algorithms.reduce(operator.add, HOST, initial)
+    assert (total.dtype, total.item()) == (dtype, HOST.sum() + initial)
 
 
 def test_random_numbers_are_the_same_without_64_bit_products():

@@ -69,36 +69,37 @@ NAMES = {
 }
 
 
-@pytest.mark.parametrize(
-    "expression",
-    [
-        "STEPS[i][1] * 10 + STEPS[-1 - i][i % 2]",
-        "minus(*STEPS[i])",
-        "(7, 8, 9)[TAPS[i][0]] * TAPS[i][1]",
-        "POINTS[i].y + POINTS[i].x",
-        "WIDE[i][i * 100 + 7]",
-        "KEYS[i] >> 60",
-        "GRID[i + 1, i] + GRID[3][2] + GRID.shape[0]",
-        "(i, 2.5, i * i)[i]",
-        "len((0,) * (SIZE * 2) + (1,))",
-        "(Vector(i, 1) + 2 * Vector(3, i)).dot(Vector(1, 10)) + Vector(i, 5)._replace(y=2).total",
-        "mix(i) + mix(1, i, 3) + mix(1, *(i, 2.5), dtype=int, scale=3)",
-        "fold(max, (i, 1)) + fold(operator.add, (i, 1, 2)) + fold(np.maximum, (i, 1.5)) + cached(minus, (i, 9))",
-        "thrice(i)",
-        "max(GRID[i]) + min(GRID[1]) + mix(1, *GRID[i])",
-        "np.clip(i, min=1) + np.clip(i, max=1) + np.clip(i, min=0.5, max=1.5)",
-        "np.int32(i + 1).item() * 2**40 + np.float32(0.1).item() * i",
-        "1 if Mode.CLAMP is Mode.WRAP else 2 if out.dtype.kind in 'iu' else 3 if out.ndim == 1 else [4]",
-        "np.iinfo(np.int8).max + np.finfo(out.dtype).eps + sys.float_info.dig",
-        "np.uint64(i + 1) * 0x9E3779B97F4A7C15 & (1 << 64) - 1 >> 40",
-        "(i in (0, 2)) + 2 * ((i, 1) == (1, 1)) + 4 * (i is None)",
-    ],
-)
-def test_compile_time_values_mean_what_they_do_in_python(device, expression):
-    out = np.zeros(3)
-    ab.kernel_from_source(f"def k(out):\n    i = ab.index()\n    out[i] = {expression}", NAMES)[3](out)
+EXPRESSIONS = [
+    "STEPS[i][1] * 10 + STEPS[-1 - i][i % 2]",
+    "minus(*STEPS[i])",
+    "(7, 8, 9)[TAPS[i][0]] * TAPS[i][1]",
+    "POINTS[i].y + POINTS[i].x",
+    "WIDE[i][i * 100 + 7]",
+    "KEYS[i] >> 60",
+    "GRID[i + 1, i] + GRID[3][2] + GRID.shape[0]",
+    "(i, 2.5, i * i)[i]",
+    "len((0,) * (SIZE * 2) + (1,))",
+    "(Vector(i, 1) + 2 * Vector(3, i)).dot(Vector(1, 10)) + Vector(i, 5)._replace(y=2).total",
+    "mix(i) + mix(1, i, 3) + mix(1, *(i, 2.5), dtype=int, scale=3)",
+    "fold(max, (i, 1)) + fold(operator.add, (i, 1, 2)) + fold(np.maximum, (i, 1.5)) + cached(minus, (i, 9))",
+    "thrice(i)",
+    "max(GRID[i]) + min(GRID[1]) + mix(1, *GRID[i])",
+    "np.clip(i, min=1) + np.clip(i, max=1) + np.clip(i, min=0.5, max=1.5)",
+    "np.int32(i + 1).item() * 2**40 + np.float32(0.1).item() * i",
+    "1 if Mode.CLAMP is Mode.WRAP else 2 if out.dtype.kind in 'iu' else 3 if out.ndim == 2 else [4]",
+    "np.iinfo(np.int8).max + np.finfo(out.dtype).eps + sys.float_info.dig",
+    "np.uint64(i + 1) * 0x9E3779B97F4A7C15 & (1 << 64) - 1 >> 40",
+    "(i in (0, 2)) + 2 * ((i, 1) == (1, 1)) + 4 * (i is None)",
+]
+
+
+def test_compile_time_values_mean_what_they_do_in_python(device):
+    out = np.zeros((len(EXPRESSIONS), 3))
+    stores = "".join(f"\n    out[{row}, i] = {expression}" for row, expression in enumerate(EXPRESSIONS))
+    ab.kernel_from_source(f"def k(out):\n    i = ab.index(){stores}", NAMES)[3](out)
     with np.errstate(over="ignore"):
-        assert out.tolist() == [float(eval(expression, NAMES, {"i": i, "out": out})) for i in range(3)]
+        expected = {text: [float(eval(text, NAMES, {"i": i, "out": out})) for i in range(3)] for text in EXPRESSIONS}
+    assert dict(zip(EXPRESSIONS, out.tolist(), strict=True)) == expected
 
 
 def test_tables_are_looped_over_and_arrays_are_unpacked(device):

@@ -7,23 +7,34 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch import compiler
 from anabranch.compiler import statements
 
 INPUTS = [(a, b) for a in range(-2, 7) for b in range(-1, 4)]
-KERNEL = """
-def kernel(out, first, second):
-    i = ab.index()
-    out[i] = function(int(first[i]), int(second[i]))
-"""
 
 
-def assert_like_python(text):
-    names = {}
-    exec(text, names)
-    first, second = np.array(INPUTS).T
-    out = np.zeros(len(INPUTS), np.int64)
-    ab.kernel_from_source(text + KERNEL)[len(out)](out, first, second)
-    assert out.tolist() == [names["function"](a, b) for a, b in INPUTS], text
+def assert_like_python(*texts):
+    """Each text defines `function(a, b)`. One kernel calls them all."""
+    functions = tuple(compiler.define(text, {}) for text in texts)
+
+    @ab.kernel
+    def call_each(out, first, second):
+        i, row = ab.index(), 0
+        for function in functions:
+            out[row, i] = function(int(first[i]), int(second[i]))
+            row += 1  # noqa: SIM113
+
+    out = np.zeros((len(texts), len(INPUTS)), np.int64)
+    call_each[len(INPUTS)](out, *np.array(INPUTS).T)
+    for text, function, row in zip(texts, functions, out, strict=True):
+        assert row.tolist() == [function(a, b) for a, b in INPUTS], text
+
+
+def assert_seeds_like_python(device, seeds):
+    """A build by a driver has a high fixed cost, whereas cpu takes its fast path only in a short kernel."""
+    texts = [Writer(seed).function() for seed in seeds]
+    for together in zip(texts) if device.backend == "cpu" else [texts]:
+        assert_like_python(*together)
 
 
 class Writer:
@@ -86,15 +97,15 @@ class Writer:
         return f"def function(a, b):\n{textwrap.indent(body, '    ')}\n    {result}\n"
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(0, 25, 5))
 def test_random_jumps(device, seed):
-    assert_like_python(Writer(seed).function())
+    assert_seeds_like_python(device, range(seed, seed + 5))
 
 
-@pytest.mark.parametrize("seed", range(25, 40))
+@pytest.mark.parametrize("seed", range(25, 40, 5))
 def test_random_jumps_chained_by_flags(device, seed, monkeypatch):
     monkeypatch.setattr(statements, "_NESTING_BY_CHOICE", 0)
-    assert_like_python(Writer(seed).function())
+    assert_seeds_like_python(device, range(seed, seed + 5))
 
 
 def test_more_guards_than_can_be_nested(device):

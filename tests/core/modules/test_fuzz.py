@@ -13,6 +13,7 @@ import anabranch as ab
 from anabranch.modules import container, symbols
 from anabranch.modules.manifest_reader import read_module
 
+EXAMPLES = settings().max_examples  # pytest's --examples makes a longer run.
 GOOD = VERSION_1.read_bytes()
 MANIFEST, DATA = take_apart(GOOD)
 
@@ -65,7 +66,7 @@ def use(module):
             module[name][4].compile(*args, target="sim")
 
 
-@settings(max_examples=300)
+@settings(max_examples=8 * EXAMPLES)
 @given(
     st.lists(st.tuples(st.integers(0, len(GOOD)), st.integers(0, 40), st.binary(max_size=8)), min_size=1, max_size=3)
 )
@@ -83,7 +84,7 @@ def test_spliced_bytes_never_load(tmp_path_factory, splices):
         assert content == GOOD
 
 
-@settings(max_examples=1200)
+@settings(max_examples=16 * EXAMPLES)
 @given(st.data())
 def test_a_changed_manifest_with_good_checksums(data):
     manifest = json.loads(json.dumps(MANIFEST))
@@ -108,7 +109,7 @@ PIECES += ["return ", "break;", "nonlocal q;", "global i;", "async ", "if i: ", 
 FUNCTIONS = [number for number, record in enumerate(MANIFEST["objects"]) if record["kind"] == "function"]
 
 
-@settings(max_examples=400)
+@settings(max_examples=8 * EXAMPLES)
 @given(st.sampled_from(FUNCTIONS), st.integers(0, 99), st.integers(0, 99), st.integers(0, 5), st.sampled_from(PIECES))
 def test_changed_source_with_good_checksums(number, line, column, removed, piece):
     manifest = json.loads(json.dumps(MANIFEST))

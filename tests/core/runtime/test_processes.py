@@ -99,6 +99,15 @@ def test_exit_finishes_queued_work_and_prints_nothing(spec):
     assert quietly(script, env={"ANABRANCH_DEVICE": spec}) == ["True"]
 
 
+def test_exit_is_quiet_although_a_driver_refuses_to_close():
+    """Ctrl-C can come between the making of a queue and the core's note of it, and sim then objects."""
+    script = """
+        lost = ab.device("sim").context._engine.driver.queue(ab.spi.QueueOptions())
+        print("made")
+    """
+    assert quietly(script) == ["made"]
+
+
 def test_exit_reports_only_the_faults_that_nobody_collected():
     result = python(
         KERNELS

@@ -1,0 +1,11 @@
+import signal
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_raises():
+    """A shell starts a background job with SIGINT ignored, and the tests that send it would then wait for nothing."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
