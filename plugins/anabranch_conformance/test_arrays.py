@@ -245,7 +245,6 @@ def test_copy_to_and_from_the_host_gives_events():
         (lambda a: a.__setitem__(..., a.T), ValueError),
         (lambda a: a.__setitem__(..., "text"), ValueError),
         (lambda a: a.__setitem__(..., 2**40), OverflowError),
-        (lambda a: a.__setitem__(..., a.to(ab.Context())), RuntimeError),
         (lambda a: ab.asarray([[1], [1, 2]]), ValueError),
         (lambda a: ab.empty(-1, ab.int32), ValueError),
         (lambda a: ab.empty((2.0, 3), ab.int32), TypeError),

@@ -75,6 +75,12 @@ def test_a_limit_is_a_number_of_bytes(limit):
         ab.Context(memory_limit=limit)
 
 
+def test_an_assignment_brings_values_from_another_context():
+    target, source = ab.zeros(4, ab.int32), ab.arange(2, dtype=ab.int32, device=ab.Context())
+    target[::-2] = source
+    assert target.numpy().tolist() == [0, 1, 0, 0]
+
+
 def test_closing_finishes_the_work_and_refuses_more():
     result = np.ones(256, np.int32)
     with ab.Context() as context:

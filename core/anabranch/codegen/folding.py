@@ -54,6 +54,8 @@ def evaluate(opcode: Opcode, args: Sequence[Const], type: Type) -> Const | None:
     try:
         if opcode in _FUNCTIONS:
             result = _FUNCTIONS[opcode](*operands)
+        elif opcode is Opcode.POPCOUNT:
+            result = (int(first) % (1 << type.bits)).bit_count()
         elif opcode is Opcode.BITCAST:
             result = args[0].type.dtype.type(first).view(type.dtype).item()
         elif opcode is Opcode.SATURATE:

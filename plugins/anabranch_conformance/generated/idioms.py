@@ -1,7 +1,7 @@
 """Variations on the idioms of real kernels, for which a backend may well have special code.
 
-They are records of a few fields, arithmetic on pixels, indices that come from data, rows of uneven length, atomics on
-one element, long integers that go round a loop, and costly branches that few items take.
+They are records of a few fields, arithmetic on pixels, indices that come from data, a row for each item, rows of uneven
+length, atomics on one element, long integers that go round a loop, and costly branches that few items take.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ class _Sketch:
 
     def guarded(self, line: str) -> str:
         guard = self.dice.choice(("", "", "", "i >= n", "i % 5 != n", "n != 2"))
-        return f"if {guard}:\n    {line}" if guard else line
+        return f"if {guard}:\n{textwrap.indent(line, '    ')}" if guard else line
 
 
 def records(sketch: _Sketch) -> None:
@@ -124,6 +124,20 @@ def lookups(sketch: _Sketch) -> None:
             sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total")
         sketch.perhaps_count_visit()
     sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total + int(k)")
+
+
+def own_rows(sketch: _Sketch) -> None:
+    dice, width, length = sketch.dice, sketch.width, sketch.dice.choice((5, 9, 16, 19, 35))
+    rows = sketch.array(width * length - sketch.short_by(), "small", "int32", "float32", "int64", "float64", "int16")
+    others = sketch.array(width * length, "small", sketch.dtype(rows))
+    here = f"[{length} * i + k]"
+    passes = (f"total += int({rows}{here}) * k", f"{others}{here} = {rows}{here}", f"{rows}{here} += {others}{here}")
+    sketch.write("total = 0")
+    for _ in range(dice.some(1, 2)):
+        header = dice.choice((f"{length}", f"n, {length}", f"{length} - n"))
+        body = "".join(f"\n    {line}" for line in dice.sample(passes, dice.randint(1, 2)))
+        sketch.write(sketch.guarded(f"for k in range({header}):{body}"))
+    sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total + int({rows}[{length} * i])")
 
 
 def uneven_rows(sketch: _Sketch) -> None:
@@ -188,7 +202,7 @@ def idiom_program(
 ) -> Program:
     dice = Dice(2 * seed + may_fault, capabilities, small)
     sketch = _Sketch(dice, may_fault)
-    idiom = dice.choice((records, pixels, lookups, uneven_rows, one_element, long_integers, rare_branches))
+    idiom = dice.choice((records, pixels, lookups, own_rows, uneven_rows, one_element, long_integers, rare_branches))
     dice.used[idiom.__name__] += 1
     idiom(sketch)
     tree = block([statement("def kernel(PARAMETERS):\n    i = ab.index()\n{0}", block(sketch.lines))])

@@ -83,5 +83,7 @@ def _has_lost_its_device(item: pytest.Item) -> bool:
 
 if __name__ == "__main__":
     faulthandler.enable()
-    status = pytest.main([*sys.argv[1:], "--capture=sys"], plugins=[Server()])
+    # Running this module has imported the package, which pytest would warn of.
+    options = ["--capture=sys", "-Wignore::pytest.PytestAssertRewriteWarning"]
+    status = pytest.main([*sys.argv[1:], *options], plugins=[Server()])
     sys.exit(0 if status == pytest.ExitCode.TESTS_FAILED else status)

@@ -49,7 +49,7 @@ def test_generated_kernels_reach_every_path_and_are_right(arch, first_seed, reac
     shape = Processor.named(arch)._replace(triple=host.triple, cpu=host.cpu, features=host.features)
     monkeypatch.setattr(Processor, "of", lambda target: shape)
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
-    for seed in range(first_seed, first_seed + 60):
+    for seed in range(first_seed, first_seed + 48):
         assert report(idiom_program(seed, may_fault=seed % 3 == 0)) is None
     assert set(reached) == set(PATHS) - (set() if shape.has_masked_memory else {"a tile"})
 

@@ -55,7 +55,7 @@ class RaisesItsOwnError(Driver):
             raise RuntimeError("status -4") from None
 
 
-@fault("queue-out-of-order", "test_queues::test_a_queue_runs_its_work_in_order")
+@fault("queue-out-of-order", "test_queues::test_a_queue_runs_its_work_in_order[0]")
 class LetsWritesOvertake(Queue):
     def write(self, dst, at, data):
         super().write(dst, at, data)
@@ -87,7 +87,7 @@ class MarksItsLastWork(Queue):
         return mark
 
 
-@fault("mark-too-early", "test_queues::test_a_mark_is_not_reached_before_its_work_is_done")
+@fault("mark-too-early", "test_queues::test_a_mark_is_not_reached_before_its_work_is_done[False]")
 class MarksAheadOfABacklog(Queue):
     def mark(self, options):
         mark = super().mark(options)

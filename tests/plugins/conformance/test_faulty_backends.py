@@ -21,7 +21,8 @@ def test_each_fault_is_caught_by_its_rule_which_a_sound_backend_passes(tmp_path)
     lines = re.findall(r"^(PASSED|FAILED) \S*::\w+\[(.*?)\]", output, re.MULTILINE)
     passed, failed = ([case for outcome, case in lines if outcome == each] for each in ("PASSED", "FAILED"))
     assert [name for name in EXPECTED if not any(f"-{name}-" in f"-{case}-" for case in failed)] == [], output
-    assert sum("sound" in case for case in passed) == len(set(EXPECTED.values())), output
+    not_claimed = len(re.findall(r"^SKIPPED .*sound:0 lacks the capability", output, re.MULTILINE))
+    assert sum("sound" in case for case in passed) + not_claimed == len(set(EXPECTED.values())), output
 
 
 if os.environ.get("ANABRANCH_FAULTY_RULES") == "all":

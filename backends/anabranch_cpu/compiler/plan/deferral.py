@@ -48,10 +48,9 @@ def find_costly_branch(
                 alone = cycles(general, codegen.Uniformity(general, {lane: None})) / steps.lanes + _CYCLES_TO_LIST
                 few = min(int(spared * steps.parts / alone / 1.5), steps.items // 2)
                 return CostlyBranch(region, statement, taken_if, few) if few >= 2 else None
-        elif isinstance(statement, ir.If) and not pending and not statement.otherwise.statements:
-            if not statement.unlikely:  # a guard that the plan has settled
-                region, pending = statement.then, list(statement.then.statements)
-                continue
+        elif isinstance(statement, ir.If) and not (pending or statement.otherwise.statements or statement.unlikely):
+            region, pending = statement.then, list(statement.then.statements)  # a guard that the plan has settled
+            continue
         if _writes(statement) and not may_restart():
             return None
     return None
