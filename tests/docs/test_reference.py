@@ -105,7 +105,9 @@ def codes_in_the_source():
 
 
 def test_the_errors_page_has_each_code_once():
-    assert sorted(first_cells("errors.md")) == sorted(codes_in_the_source())
+    listed = first_cells("errors.md")
+    assert set(listed) == codes_in_the_source()
+    assert len(listed) == len(set(listed))
 
 
 def test_the_limits_page_has_every_environment_variable():
