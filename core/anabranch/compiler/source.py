@@ -52,7 +52,7 @@ def capture(function: object) -> Source:
         function = function.__func__
     if not isinstance(function, FunctionType):
         raise CompileError.also(TypeError)(
-            f"a kernel is made from a Python function, not from a {type(function).__name__} object",
+            f"a kernel is made from a Python function, not from an object of type {type(function).__name__}",
             code="not-a-function",
             hint="put @ab.kernel directly above a `def`, and give it options by keyword",
         )

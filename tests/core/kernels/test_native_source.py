@@ -106,6 +106,19 @@ def test_headers_in_the_users_folders_are_watched(tmp_path, monkeypatch, spellin
     assert flattened(native) != before
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "utf-8"), ("", "cp1252"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")],
+)
+def test_files_as_people_save_them(tmp_path, mark, encoding, newline):
+    texts = {"größe.c": '#include "two.h"\n// Größe\nTWO __LINE__', "two.h": "#define TWO \\\n\t2 /* é */"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(mark + text, encoding, newline=newline)
+    (tmp_path / "flat.c").write_text(flattened(ab.Native(tmp_path / "größe.c")), "utf-8")
+    assert preprocessed(tmp_path / "flat.c") == ["2", "3"]
+
+
 def test_only_a_change_of_contents_counts_as_an_edit(tmp_path):
     path = tmp_path / "late.h"
     missing = files.Snapshot(str(path))

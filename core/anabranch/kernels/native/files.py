@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 import time
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from typing import TypeAlias
 
 _Stamp: TypeAlias = tuple[int, int, int, int]
@@ -39,8 +41,10 @@ class Snapshot:
         began = time.time_ns()
         try:
             status = os.stat(self.path)
-            with open(self.path, encoding="utf-8-sig", errors="replace") as file:
-                text = file.read()
+            with open(self.path, "rb") as file:
+                encoding = "utf-16" if file.peek(2)[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
+                with io.TextIOWrapper(file, encoding, errors="replace") as decoded:
+                    text = decoded.read()
         except (OSError, ValueError) as error:
             self.problem = getattr(error, "strerror", None) or str(error)
             return None

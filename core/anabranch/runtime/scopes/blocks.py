@@ -88,7 +88,7 @@ class Scope(Owner, ProcessBound):
         self._require(State.OPEN, "spawn in")
         name = getattr(function, "__qualname__", type(function).__name__)
         if not callable(function):
-            message = f"spawn takes a function and then its arguments, not a {type(function).__name__}"
+            message = f"spawn takes a function and then its arguments, not {type(function).__name__}"
             raise ScopeError.also(TypeError)(message, code="bad-spawn")
         loop = self._loop_for(name) if tasks.is_coroutine_function(function) else None
         task: Task[Any] = tasks.Task(name, Scope(self._context, user_site(), spawner=self), self._note_finished)

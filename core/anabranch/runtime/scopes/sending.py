@@ -27,7 +27,7 @@ def send(value: T, scope: Owner | None) -> T:
     """
     ambient.refuse_in_flow("sending arrays to a scope")
     if not isinstance(scope, Owner | None):
-        message = f"arrays are sent to a scope or to None, not to a {type(scope).__name__}"
+        message = f"arrays are sent to a scope or to None, not to {type(scope).__name__}"
         raise ScopeError.also(TypeError)(message, code="not-a-scope", hint="array.to(device) copies to a device")
     if scope is not None and _keeping.get() is None:
         scope._require(State.OPEN, "send to")
