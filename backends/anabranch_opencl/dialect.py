@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from anabranch.spi import Target, codegen, ir
+from anabranch_opencl.branches import SEAL, seal_branches
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
 
@@ -73,6 +74,15 @@ class OpenClC(codegen.CDialect):
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         super().__init__(kernel, target)
         self.loops_over_items = "cpu" in target.features
+
+    def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
+        return seal_branches(kernel) if self.loops_over_items else kernel
+
+    def name(self, memory: ir.Memory) -> str:
+        return memory.name if memory is SEAL else super().name(memory)
+
+    def array(self, memory: ir.Memory) -> str:
+        return "volatile " * (memory is SEAL) + super().array(memory)
 
     def coordinate(self, coordinate: ir.Coordinate) -> str:
         return f"{_IDS[coordinate.kind]}({self.kernel.ndim - 1 - coordinate.axis})"

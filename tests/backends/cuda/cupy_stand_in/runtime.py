@@ -141,7 +141,8 @@ def streamCreateWithPriority(flags, priority):
 @_call
 def streamDestroy(stream):
     _require(stream > 2 and _streams.stream(stream).capture is None, "a default or capturing stream was destroyed")
-    del _streams.streams[stream]
+    _streams.streams.pop(stream).is_destroyed = True
+    _state.changed.notify_all()
 
 
 @_call

@@ -19,7 +19,7 @@ class Stream:
         self.gpu, self.priority = gpu, priority
         self.work = deque()
         self.issued = self.finished = 0
-        self.has_thread = False
+        self.has_thread = self.is_destroyed = False
         self.capture = None
         """The work recorded so far, while it is being captured."""
         self.is_spoiled = False
@@ -59,7 +59,8 @@ class Stream:
     def _run(self):
         while True:
             with changed:
-                if not changed.wait_for(lambda: self.work, _IDLE_SECONDS):
+                changed.wait_for(lambda: self.work or self.is_destroyed, _IDLE_SECONDS)
+                if not self.work:
                     self.has_thread = False
                     self.gpu.streams.remove(self)
                     return
