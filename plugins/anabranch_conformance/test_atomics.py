@@ -109,7 +109,7 @@ def test_each_atomic_returns_the_old_value():
 
     old = np.zeros((70, 9), np.int32)
     chain[70](np.full(70, 10, np.int32), old)
-    assert old.tolist() == [[10, 15, 7, 14, 6, 7, 14, 14, 2]] * 70
+    np.testing.assert_array_equal(old, [[10, 15, 7, 14, 6, 7, 14, 14, 2]] * 70)
 
 
 def test_only_the_items_that_reach_an_atomic_count():

@@ -32,7 +32,7 @@ def test_a_launch_runs_every_item_up_to_its_tail_and_no_more():
     x = ab.asarray(np.arange(1100, dtype=np.int32))
     for count in (1, 2, 63, 64, 65, 257, 1000):
         offset_copy[count](out := zeros(1100), x, 1)
-        assert out.numpy().tolist() == [*range(1, count + 1), *[0] * (1100 - count)]
+        np.testing.assert_array_equal(out.numpy(), [*range(1, count + 1), *[0] * (1100 - count)])
 
 
 def test_each_queued_launch_keeps_its_own_scalars():

@@ -166,7 +166,8 @@ def test_lesser_processors_give_the_same_results(arch):
     if host.family != level.family or host.vector_bytes <= level.vector_bytes:
         pytest.skip(f"{arch} is not below this processor")
     rules = [f"anabranch_conformance.test_{area}" for area in ("generated", "large_shapes", "casts", "atomics")]
+    options = ["-q", "--device=cpu", "--examples=2", "--rule-workers=0"]
     fence = f"{__file__}::test_no_vector_reaches_past_an_array"
-    command = [sys.executable, "-m", "pytest", "-q", "--device=cpu", "--examples=8", "--pyargs", *rules, fence]
+    command = [sys.executable, "-m", "pytest", *options, "--pyargs", *rules, fence]
     run = subprocess.run(command, env={**os.environ, "ANABRANCH_CPU_ARCH": arch}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

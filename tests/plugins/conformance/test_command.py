@@ -102,7 +102,7 @@ def test_ctrl_c_gives_the_report_so_far_and_no_verdict(tmp_path):
     ) as child:
         assert "the device" in child.stdout.readline()
         child.send_signal(signal.SIGINT)
-        assert "the run was stopped with 6 to go" in child.stdout.read()
+        assert "the run was stopped with 8 to go" in child.stdout.read()
     assert child.returncode == 2
 
 
