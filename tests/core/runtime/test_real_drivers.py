@@ -70,18 +70,21 @@ def driver_methods(context):
     queue = ab.current_stream(context)._lane.timeline.queue
     for instance in (context._engine.driver, queue, queue.mark(spi.MarkOptions())):
         interfaces = [base for base in type(instance).__mro__ if base.__module__.startswith("anabranch.spi")]
-        for name in {name for base in interfaces for name in base.__abstractmethods__}:
+        for name in sorted({name for base in interfaces for name in base.__abstractmethods__}):
             yield type(instance), name
 
 
 @pytest.mark.parametrize("when", ["instead", "after"])
 def test_a_failure_of_each_call_in_turn(context, monkeypatch, when):
-    """A call fails instead of taking effect, or after it has."""
-    countdown, failed = iter(()), set()
+    """A call fails instead of taking effect, or after it has.
+
+    The calls of each method are counted apart, since the number of polls differs from run to run.
+    """
+    countdowns, failed = {}, set()
 
     def failing(method):
         def call(*args):
-            if next(countdown, None) != 0:
+            if method not in countdowns or next(countdowns[method]) != 0:
                 return method(*args)
             if when == "after" or method.__name__ in ("close", "free"):  # Nobody would ask again.
                 method(*args)
@@ -90,20 +93,21 @@ def test_a_failure_of_each_call_in_turn(context, monkeypatch, when):
 
         return call
 
-    source = numbers()
+    source, methods = numbers(), []
     assert workload(source) == EXPECTED
     for owner, name in list(driver_methods(context)):
         if when == "instead" or name not in ("allocate", "queue"):  # What they made would be the test's own leak.
-            monkeypatch.setattr(owner, name, failing(getattr(owner, name)))
-    for number in itertools.count():
-        countdown = itertools.count(number, -1)
-        with contextlib.suppress(InjectedError):
-            assert workload(source) == EXPECTED
-            assert next(countdown) >= 0, "the failure was swallowed"
-            break
-        countdown = iter(())
-        assert_unharmed(source)
-    countdown = iter(())
+            methods.append(getattr(owner, name))
+            monkeypatch.setattr(owner, name, failing(methods[-1]))
+    for method in methods:
+        for number in itertools.count():
+            countdowns[method] = itertools.count(number, -1)
+            with contextlib.suppress(InjectedError):
+                assert workload(source) == EXPECTED
+                assert next(countdowns.pop(method)) >= 0, "the failure was swallowed"
+                break
+            countdowns.clear()
+            assert_unharmed(source)
     assert failed >= {"launch", "copy", "write", "read", "mark", "wait", "free", "close"}
 
 
@@ -124,15 +128,13 @@ def test_a_failed_build_is_tried_again(context, monkeypatch, tmp_path, step):
 
 @pytest.fixture
 def lost(monkeypatch):
-    """Makes SIGALRM a Ctrl-C. Python drops one that comes in a finaliser, and this lists where that happened."""
+    """Makes SIGALRM a Ctrl-C. Python drops one that comes in a finaliser, and this is the list for those."""
     if not hasattr(signal, "setitimer"):
         pytest.skip("needs an interval timer")
-    places = []
-    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: places.append(repr(unraisable.object)))
     monkeypatch.setattr(workers, "IDLE_SECONDS", 2 * PATIENCE)  # A worker that misses its call must not recover.
     monkeypatch.setattr(tasks, "pool", workers.Pool())
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    yield places
+    yield []
     signal.setitimer(signal.ITIMER_REAL, 0)
     signal.signal(signal.SIGALRM, handler)
     monkeypatch.setattr(workers, "IDLE_SECONDS", 0)
@@ -140,12 +142,16 @@ def lost(monkeypatch):
         tasks.pool._wakes.put(None)
 
 
-def is_interrupted(function, *args):
+def is_interrupted(function, lost):
+    # Some versions of pytest put their own hook in place after the fixtures have run.
+    hook, sys.unraisablehook = sys.unraisablehook, lambda unraisable: lost.append(repr(unraisable.object))
     try:
         # No `with` block can guard its own entry and exit, so the ambient state is the copy's to lose.
-        contextvars.copy_context().run(function, *args)
+        contextvars.copy_context().run(function)
     except KeyboardInterrupt:
         return True
+    finally:
+        sys.unraisablehook = hook
     return False
 
 
@@ -170,7 +176,7 @@ def test_ctrl_c_at_every_place(context, lost):
 
     for number in itertools.count(1):
         before = len(lost)
-        interrupted = is_interrupted(work)
+        interrupted = is_interrupted(work, lost)
         if len(struck) < number:
             break
         assert interrupted or len(lost) > before, "the interrupt was swallowed"
@@ -193,6 +199,6 @@ def test_ctrl_c_at_random_moments(context, lost):
 
     interrupted = 0
     for _ in range(100):
-        interrupted += is_interrupted(work)
+        interrupted += is_interrupted(work, lost)
         assert_unharmed(source)
     assert interrupted > 85
