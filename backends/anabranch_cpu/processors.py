@@ -103,6 +103,10 @@ class Processor(NamedTuple):
         """Whether it converts vectors between 64-bit integers and floats."""
         return self.has_mask_registers or self.family == "aarch64"
 
+    def compresses(self, lanes: int) -> bool:
+        """Whether one instruction packs the chosen ones of so many int32. LLVM's own stand-in for it is faulty."""
+        return self.has_mask_registers and "avx512vl" in _enabled(self.features) and 4 <= lanes <= 16
+
     def masks_memory(self, bits: int) -> bool:
         """Whether it has masked loads and stores for elements of this size."""
         return self.has_mask_registers or (self.has_masked_memory and bits >= 32)

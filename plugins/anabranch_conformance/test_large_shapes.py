@@ -113,3 +113,26 @@ def test_a_kernel_that_met_short_rows_still_takes_other_shapes():
     for shape in [(11000, 3), (11000, 4), (50, 3), (50, 20), (11000, 3)]:
         a = numbers(shape, np.int32)
         np.testing.assert_array_equal(launched(double_rows, len(a), a)[0], 2 * a + np.arange(shape[1]))
+
+
+@ab.kernel
+def stir_some(values, out, count):
+    i = ab.index()
+    if values[i] == 7:
+        total = i % 100
+        for k in range(40):
+            total = (total * 5 + k) % 1009 % 503
+        out[i] = total % 100
+        ab.atomic_add(count, 0, 1)
+
+
+@pytest.mark.parametrize("dtype", [pytest.param(np.uint8, marks=pytest.mark.needs("small-ints")), np.int32])
+def test_a_costly_branch_that_few_items_take_and_then_many(dtype):
+    values = np.random.default_rng(0).integers(0, 60, 20_011).astype(dtype)
+    values[9_000:9_500] = values[-3:] = 7
+    out, count, total = np.zeros_like(values), np.zeros(1, np.int32), np.arange(values.size) % 100
+    stir_some[values.size](values, out, count)
+    for k in range(40):
+        total = (total * 5 + k) % 1009 % 503
+    np.testing.assert_array_equal(out, np.where(values == 7, total % 100, 0))
+    assert count[0] == np.count_nonzero(values == 7)

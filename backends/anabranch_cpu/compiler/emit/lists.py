@@ -10,7 +10,7 @@ from anabranch_cpu.compiler.schedule import Append
 def emit_append(values: Values, append: Append, base: str) -> None:
     f, lanes, (number, condition) = values.f, values.lanes, append.operands
     chosen, entries = lanes.both(values.mask, values.vector(condition)), f.offset("i32", base, 1)
-    if not values.processor.has_mask_registers:
+    if not values.processor.compresses(lanes.count):
         with f.when(lanes.any(chosen)), lanes.in_turn(chosen) as lane:
             length = f.load("i32", base)
             f.store("i32", values.in_lane(number, lane), f.offset("i32", entries, length, "i32"))

@@ -71,6 +71,11 @@ def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int,
     return total
 
 
+def atomic_cycles(body: ir.Region) -> float:
+    """What one item's atomics cost. A lane that is off pays none of it."""
+    return sum(weight * _cycles(s, 0) for s, weight in _weighted(body) if isinstance(s, ir.Atomic))
+
+
 def item_picoseconds(body: ir.Region) -> int:
     """A generous time for one item, as if lanes helped it little."""
     if any(isinstance(statement, ir.Loop) and passes(statement) is None for statement in body.walk()):

@@ -37,7 +37,7 @@ def find_costly_branch(
     lanes, region, may_restart = codegen.Uniformity(fast, {lane: 1}), fast, functools.cache(lambda: may_run_twice(fast))
 
     def cycles(part: ir.Region, uniformity: codegen.Uniformity = lanes) -> float:
-        return costs.lockstep_cycles(part, uniformity, steps.lanes, processor)
+        return costs.lockstep_cycles(part, uniformity, steps.lanes, processor) - steps.lanes * costs.atomic_cycles(part)
 
     pending = list(fast.statements)
     while pending:
