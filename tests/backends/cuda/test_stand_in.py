@@ -14,7 +14,7 @@ SHARES["the_rest"] = f"not ({' or '.join(SHARES.values())})"
 """The conformance suite in parts, for several workers."""
 TOO_SLOW = "test_more_items_than_32_bits_can_count"
 """It takes a host core up to a minute. inside/mishaps.py compiles such kernels."""
-DEAR = "test_integer_operators or of_two_dtypes or test_sorting_each_dtype or test_reduce_and_scan_of_each_dtype"
+DEAR = "test_integer_operators or of_two_dtypes or (test_algorithms.py and each_dtype)"
 """Rules whose kernels NVRTC is slow to build. They run for two dtypes, unless CUPY_STAND_IN_ALL is set."""
 LEFT_OUT = f"{TOO_SLOW} or (({DEAR}) and not (-int64 or float32))"
 
