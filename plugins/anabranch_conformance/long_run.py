@@ -14,11 +14,9 @@ from pathlib import Path
 import click
 
 import anabranch as ab
-from anabranch_conformance.generated import FAMILIES, Program, check_seed
+from anabranch_conformance.generated import FAMILIES, SHARE_OF_LARGE, Program, check_seed
 from anabranch_conformance.generated.verdict import script
 
-SHARE_OF_LARGE = 0.1
-"""A large kernel costs as much as six small ones, and most faults of a compiler show in small ones."""
 _WEIGHTS = (3, 5, 1, 3)
 _SECONDS_BETWEEN_LINES = 30
 
@@ -49,22 +47,22 @@ class Log:
         click.echo(text)
 
 
-def _check(seed: int, number: int, latest: Path) -> str | None:
+def _check(seed: int, number: int, large: float, latest: Path) -> str | None:
     def keep_script(program: Program) -> None:
         """If the process dies, this is what is left to go on."""
         latest.write_text("\n".join(map(script, program.cases())), encoding="utf-8")
 
     dice = random.Random(f"{seed} {number}")
     (family,) = dice.choices(FAMILIES, _WEIGHTS)
-    small, may_fault = dice.random() >= SHARE_OF_LARGE, dice.random() < 0.4
+    small, may_fault = dice.random() >= large, dice.random() < 0.4
     return check_seed(family, dice.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
 
 
-def _run(log: Log, seed: int, count: int, latest: Path) -> None:
+def _run(log: Log, seed: int, count: int, large: float, latest: Path) -> None:
     saved = time.monotonic()
     try:
         while log.checked < count:
-            log.add(_check(seed, log.checked, latest))
+            log.add(_check(seed, log.checked, large, latest))
             if time.monotonic() > saved + _SECONDS_BETWEEN_LINES:
                 log.save()
                 saved = time.monotonic()
@@ -78,13 +76,20 @@ def _run(log: Log, seed: int, count: int, latest: Path) -> None:
 @click.option("--count", type=click.IntRange(1), default=2000, show_default=True, help="How many kernels, in all.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Another seed gives other kernels.")
 @click.option(
+    "--large",
+    type=click.FloatRange(0, 1),
+    default=SHARE_OF_LARGE,
+    show_default=True,
+    help="The share of kernels that are large. Some compilers take minutes over one.",
+)
+@click.option(
     "--log",
     "path",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     required=True,
     help="Gets the count and any reproducers. A run goes on from the count that it finds there.",
 )
-def main(spec: str, count: int, seed: int, path: Path) -> None:
+def main(spec: str, count: int, seed: int, large: float, path: Path) -> None:
     """Check generated kernels against the oracle. The status is 0 only if all agree."""
     faulthandler.enable()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -93,7 +98,7 @@ def main(spec: str, count: int, seed: int, path: Path) -> None:
         try:
             with ab.device(spec) as device:
                 log = Log(path, device, seed)
-                _run(log, seed, count, path.with_name(f"{path.name}.latest.py"))
+                _run(log, seed, count, large, path.with_name(f"{path.name}.latest.py"))
         except (ab.BackendUnavailableError, OSError) as error:
             raise click.ClickException(getattr(error, "message", str(error))) from error
     raise SystemExit(1 if log.disagreements else 0)

@@ -1,12 +1,13 @@
 """Generated kernels must compute, bit for bit, what the oracle does."""
 
 import functools
+import random
 
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from anabranch_conformance.generated import check_seed
+from anabranch_conformance.generated import SHARE_OF_LARGE, check_seed
 
 pytestmark = [
     pytest.mark.usefixtures("device"),
@@ -14,9 +15,12 @@ pytestmark = [
 ]
 
 
-def check_family(family, may_fault):
+def check_family(family, may_fault, large=SHARE_OF_LARGE):
     """Hypothesis picks the seeds. A program is shrunk as a tree, which takes far fewer compiles than its seed would."""
-    report_on = functools.cache(lambda seed: check_seed(family, seed, may_fault=may_fault, small=False))
+
+    @functools.cache
+    def report_on(seed):
+        return check_seed(family, seed, may_fault=may_fault, small=random.Random(seed).random() >= large)
 
     @settings(phases=[Phase.generate])
     @given(st.integers(0, 2**64 - 1))
@@ -36,7 +40,8 @@ def test_generated_kernels(may_fault):
 
 
 def test_generated_group_kernels(may_fault):
-    check_family("group_kernels", may_fault)
+    """Large ones are left to the long run: with many barriers in branches, PoCL needs minutes for one."""
+    check_family("group_kernels", may_fault, large=0)
 
 
 def test_generated_idioms(may_fault):

@@ -15,6 +15,8 @@ from anabranch_conformance.generated.verdict import report
 from anabranch_conformance.oracle import UnspecifiedError
 
 FAMILIES = ("stencils", "kernels", "group_kernels", "idioms")
+SHARE_OF_LARGE = 0.1
+"""A large kernel costs as much as six small ones, and most faults of a compiler show in small ones."""
 _TRIES = 200
 
 
