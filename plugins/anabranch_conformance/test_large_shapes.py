@@ -136,3 +136,17 @@ def test_a_costly_branch_that_few_items_take_and_then_many(dtype):
         total = (total * 5 + k) % 1009 % 503
     np.testing.assert_array_equal(out, np.where(values == 7, total % 100, 0))
     assert count[0] == np.count_nonzero(values == 7)
+
+
+@ab.kernel
+def add_turned(a, b, out):
+    plane, i, j = ab.index()
+    out[plane, i, j] += a[plane, j, i] - b[i, j]
+
+
+@pytest.mark.parametrize("shape", [(2, 131, 203), (3, 1, 9001), (1, 700, 17), (1, 5, 65)])
+def test_items_that_go_down_columns_each_run_once(shape):
+    planes, h, w = shape
+    a, b, before = numbers((planes, w, h), np.int32), numbers((w, h), np.int32, 1), numbers(shape, np.int32, 2)
+    *_, out = launched(add_turned, shape, a, ab.asarray(b).T, before)
+    np.testing.assert_array_equal(out, before + a.transpose(0, 2, 1) - b.T)

@@ -123,7 +123,7 @@ def main():
     for name, value in seconds.items():
         print(f"{name:32} {value / BURST * 1e6:7.3f} µs")
     bars = Bars()
-    bars.at_most("launch over Numba", seconds["launch"] / seconds["Numba"], 1.5)
+    bars.at_most("launch over Numba", seconds["launch"] / seconds["Numba"], 1)
     bars.at_most("replayed launch over Numba", seconds["replayed launch"] / seconds["Numba"], 0.1)
     for name, base in flat:
         bars.at_most(f"{name} over {base}", seconds[name] / seconds[base], FLAT)

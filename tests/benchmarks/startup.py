@@ -72,7 +72,7 @@ def main(names):
         hits.append(hit)
         print(f"{name:15} Numba {theirs * 1e3:6.1f} ms  ours {ours * 1e3:6.1f} ms  from the cache {hit * 1e3:5.2f} ms")
     bars = Bars()
-    bars.at_most("compile time over Numba's, at worst", max(ratios), 0.25)
+    bars.at_most("compile time over Numba's, at worst", max(ratios), 0.15)
     bars.at_most("ms for a hit in the disk cache, at worst", max(hits) * 1e3, 10)
     bars.at_most("ms that the import adds to NumPy's", import_seconds() * 1e3, 50)
     bars.exit()

@@ -3,12 +3,11 @@
 import ast
 import os
 import re
-import runpy
+import subprocess
+import sys
 
 import pytest
 from manual_pages import DOCS, PAGES, blocks_of
-
-import anabranch as ab
 
 
 def examples_of(page):
@@ -29,20 +28,19 @@ def lines_of(output):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.stem)
-def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ANABRANCH_DEVICE", "cpu")
+def test_the_examples_run(page, tmp_path):
+    """In a process of its own, since what `sim` reports depends on the work that it has had."""
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(script_of(page), encoding="utf-8")
-    try:
-        runpy.run_path(str(script))
-    except (ModuleNotFoundError, ab.BackendUnavailableError) as missing:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(missing))
-    ab.synchronize()
+    runner = "import runpy, sys, anabranch; runpy.run_path(sys.argv[1]); anabranch.synchronize()"
+    environment = {**os.environ, "ANABRANCH_DEVICE": "cpu"}
+    command = [sys.executable, "-c", runner, script]
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+    if not os.environ.get("CI") and (missing := re.search("(ModuleNotFound|BackendUnavailable)Error: .*", run.stderr)):
+        pytest.skip(missing[0])
+    assert run.returncode == 0, run.stderr
     shown = "".join(block.text for block in blocks_of(page) if block.mark == "output")
-    assert lines_of(shown) - {"..."} <= lines_of(capsys.readouterr().out)
+    assert lines_of(shown) - {"..."} <= lines_of(run.stdout)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

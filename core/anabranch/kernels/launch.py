@@ -135,7 +135,7 @@ class Dispatcher(BaseDispatcher):
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         if self._before is not None:
             self._before()
-        outsiders = Outsiders(self.source, values)
+        outsiders = Outsiders(self.source, values, site)
         values = outsiders.admit()
         if outsiders.in_place and any(launcher(grid, values, site) for launcher in recent):
             outsiders.finish(writes=())

@@ -9,7 +9,7 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.compiler import Path, Source
-from anabranch.errors import LaunchError
+from anabranch.errors import CallSite, LaunchError
 from anabranch.kernels import staging
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS
@@ -24,10 +24,11 @@ _DEEPEST_TUPLE = 32
 class Outsiders:
     """The arrays of one launch, sorted by whose they are."""
 
-    def __init__(self, source: Source, values: Values) -> None:
+    def __init__(self, source: Source, values: Values, site: CallSite | None = None) -> None:
         self.unwritable: dict[Path, str] = {}
         """Why a write to the copy of a host array could not reach the original."""
         self._values = values
+        self._site = site
         self._ours: list[View] = []
         self._host: dict[Path, Host] = {}
         self._imported: dict[Path, View] = {}
@@ -66,7 +67,7 @@ class Outsiders:
     def finish(self, writes: Iterable[Path]) -> None:
         """Wait for the launch, since the outsiders' owners know nothing of our streams, and bring back its results."""
         if self._stand_ins:
-            transfers.settle(self.context._engine, list(self._stand_ins.values()))
+            transfers.settle(self.context._engine, self._stand_ins.values(), self._site)
         for stage in self._stages:
             stage.write_back(writes)
 
@@ -92,7 +93,7 @@ class Outsiders:
                 self._host[path] = _plain(host)
 
     def _admit_host(self, context: Context) -> None:
-        borrowed = {path: interchange.borrow(context, array, View) for path, array in self._host.items()}
+        borrowed = {path: interchange.borrow(context, array, View, self._site) for path, array in self._host.items()}
         self._stand_ins |= {path: view for path, view in borrowed.items() if view is not None}
         if None not in borrowed.values():
             return

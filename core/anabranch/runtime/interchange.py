@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import Error, UnsupportedError, user_site
+from anabranch.errors import CallSite, Error, UnsupportedError, user_site
 from anabranch.runtime import ambient, capsules, cuda_arrays, devices, layouts, transfers
 from anabranch.runtime.capsules import Described
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import DeviceLike
 from anabranch.runtime.engine import Engine
-from anabranch.runtime.layouts import Layout
+from anabranch.runtime.layouts import Layout, Shape
 from anabranch.runtime.operations import SIGNAL
 from anabranch.runtime.records import DLPACK_HOST, is_host_addressed
 from anabranch.runtime.storage import Lease, Storage
 from anabranch.runtime.submission import current_lane, enqueue
 from anabranch.runtime.transfers import Host
-from anabranch.runtime.views import View, require_dtype
+from anabranch.runtime.views import DType, View, require_dtype
 from anabranch.spi import AddressedDriver, ExternalStreamDriver, MarkOptions
 
 V = TypeVar("V", bound=View)
@@ -152,11 +153,11 @@ def host_array(obj: Any) -> Host | None:
     return np.asarray(_take(obj)) if _device_of(obj)[0] in _HOST_MEMORY else None
 
 
-def borrow(context: Context, host: Host, kind: type[V] = View) -> V | None:  # type: ignore[assignment]
+def borrow(context: Context, host: Host, kind: type[V], site: CallSite | None = None) -> V | None:
     """A view of host memory in place, or None if the device cannot use it as it is."""
     if not is_host_addressed(context._engine.driver):
         return None
-    return _wrap(context, host.__array_interface__, host, kind)
+    return _wrap(context, host.__array_interface__, host, kind, site)
 
 
 def import_from_device(obj: Any, device: DeviceLike, kind: type[V]) -> V:
@@ -238,21 +239,33 @@ def _context_for(where: tuple[int, int], device: DeviceLike) -> Context:
     raise UnsupportedError.also(BufferError)(message, code="cannot-share", hint="move it to the host first")
 
 
-def _wrap(context: Context, interface: dict[str, Any], owner: object, kind: type[V]) -> V | None:
-    given = np.dtype(interface["typestr"])
+@functools.lru_cache(maxsize=1024)
+def _geometry(typestr: str, shape: Shape, steps: Shape | None) -> tuple[DType, Shape | None, int, int]:
+    """The dtype; the strides, unless no view can have them; and the bounds, in bytes from the first element."""
+    given = np.dtype(typestr)
     dtype = dtypes.resolve(given)
-    require_dtype(context, dtype)
-    (address, readonly), shape, size = interface["data"], interface["shape"], dtype.itemsize
-    if 0 in shape:
-        return kind._over(Storage(context._pool.lease(context, 0), readonly=readonly), dtype, layouts.contiguous(shape))
-    steps = interface["strides"]
-    if not given.isnative or address % size or (steps and any(step % size for step in steps)):
-        return None
+    size = dtype.itemsize
+    if not given.isnative or (steps and any(step % size for step in steps)):
+        return dtype, None, 0, 0
     strides = layouts.contiguous(shape).strides if steps is None else tuple(step // size for step in steps)
     low, high = layouts.bounds(Layout(0, shape, strides))
-    start, stop = address + low * size, address + high * size
+    return dtype, strides, low * size, high * size
+
+
+def _wrap(
+    context: Context, interface: dict[str, Any], owner: object, kind: type[V], site: CallSite | None = None
+) -> V | None:
+    (address, readonly), shape = interface["data"], interface["shape"]
+    dtype, strides, low, high = _geometry(interface["typestr"], shape, interface["strides"])
+    require_dtype(context, dtype)
+    if 0 in shape:
+        return kind._over(Storage(context._pool.lease(context, 0), readonly=readonly), dtype, layouts.contiguous(shape))
+    if strides is None or address % dtype.itemsize:
+        return None
+    start, stop = address + low, address + high
     lease, base = context._pool.exposed_at(start, stop) or (_foreign_lease(context, start, stop, owner), start)
-    return kind._over(Storage(lease, readonly=readonly), dtype, Layout((address - base) // size, shape, strides))
+    layout = Layout((address - base) // dtype.itemsize, shape, strides)
+    return kind._over(Storage(lease, readonly=readonly, made=site), dtype, layout)
 
 
 def _foreign_lease(context: Context, start: int, stop: int, owner: object) -> Lease:

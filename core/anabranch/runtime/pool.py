@@ -139,6 +139,8 @@ class Pool:
 
     def exposed_at(self, start: int, stop: int) -> tuple[Lease, int] | None:
         """The lease whose exposed buffer holds these addresses, and where that buffer begins."""
+        if not self._addressed:
+            return None
         with self.engine.lock:
             position = bisect_right(self._addressed, start, key=_ADDRESS)
             block = self._addressed[position - 1] if position else None

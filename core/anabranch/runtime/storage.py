@@ -72,11 +72,11 @@ class Storage:
 
     __slots__ = ("__weakref__", "_released_at", "context", "lease", "made", "readonly", "scope")
 
-    def __init__(self, lease: Lease, *, readonly: bool = False) -> None:
+    def __init__(self, lease: Lease, *, readonly: bool = False, made: CallSite | None = None) -> None:
         self.lease = lease
         self.context = lease.context
         self.readonly = readonly
-        self.made = user_site()
+        self.made = made or user_site()
         self._released_at: CallSite | None = None
         self.scope: Any = None
         scope = ambient.current().scope

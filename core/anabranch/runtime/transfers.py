@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anabranch.errors import Error, user_site
+from anabranch.errors import CallSite, Error, user_site
 from anabranch.runtime import ambient, borrowing, layouts, reporting, strided
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.operations import COPY, UPLOAD, Readback
@@ -181,13 +181,13 @@ def fence(engine: Engine, view: View) -> Point:
     return _hand_over(engine, (view._span,), (view._span,))
 
 
-def settle(engine: Engine, views: Iterable[View]) -> None:
+def settle(engine: Engine, views: Iterable[View], site: CallSite | None = None) -> None:
     """Wait for the current stream, and raise its faults and those that the views depend on."""
-    _hand_over(engine, tuple(view._span for view in views), ()).synchronize()
+    _hand_over(engine, tuple([view._span for view in views]), (), site).synchronize()
 
 
-def _hand_over(engine: Engine, reads: Spans, writes: Spans) -> Point:
+def _hand_over(engine: Engine, reads: Spans, writes: Spans, site: CallSite | None = None) -> Point:
     ambient.refuse_in_flow("handing an array to another library")
     readback = Readback()
-    batch = enqueue(engine, readback, reads, writes, user_site(), None, current_lane(engine))
+    batch = enqueue(engine, readback, reads, writes, site or user_site(), None, current_lane(engine))
     return Point(engine, batch, readback=readback)

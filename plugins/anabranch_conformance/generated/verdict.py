@@ -42,11 +42,18 @@ def report(program: Program, seconds: float = SECONDS_TO_SHRINK) -> str | None:
     """None if the device agrees with the oracle. Otherwise what differs, and a shrunk script that shows it."""
     for launch, case in zip(program.launches, program.cases(), strict=True):
         if failure := _disagreement(case):
+            if isinstance(failure.__cause__, ab.DeviceLostError):  # Any smaller program would now fail too.
+                return _with_script(failure, case)
             still_fails = functools.partial(_fails_with, failure.symptom)
             smallest = shrink(replace(program, launches=(launch,)), still_fails, seconds).cases()[0]
             tidy = replace(smallest, source=ast.unparse(ast.parse(smallest.source)) + "\n")
-            return f"{_disagreement(tidy) or failure}\n\nThis script reproduces it:\n\n{script(tidy)}"
+            again = _disagreement(tidy)
+            return _with_script(again if again and again.symptom == failure.symptom else failure, tidy)
     return None
+
+
+def _with_script(failure: DisagreementError, case: Case) -> str:
+    return f"{failure}\n\nThis script reproduces it:\n\n{script(case)}"
 
 
 def _disagreement(case: Case) -> DisagreementError | None:

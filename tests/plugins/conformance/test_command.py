@@ -74,14 +74,17 @@ def test_known_failures_are_excused_and_others_are_not(tmp_path):
     assert conformance(tmp_path, *options, "test_arithmetic::test_integer_operators", "-k", "int32").returncode == 1
 
 
-def test_a_generated_failure_prints_a_script_that_reproduces_it(tmp_path):
-    rule = "test_generated::test_generated_stencils"
+@pytest.mark.parametrize(("family", "symptom"), [("kernels", "wrong values"), ("stencils", "raised sim-failed")])
+def test_a_generated_failure_prints_a_script_that_reproduces_it(tmp_path, family, symptom):
+    """The second loses the device, after which nothing can be shrunk."""
+    rule = f"test_generated::test_generated_{family}"
     run = conformance(tmp_path, "--device=c-rounding", "--json=report.json", rule, "-k", "sound")
     (failure,) = reported(tmp_path)[1].values()
     script = failure["message"].partition("This script reproduces it:")[2]
     assert script.strip() in run.stdout
-    assert script.split('"""')[1].count("\n") <= 10
-    assert "DisagreementError" in run_python(tmp_path, "-c", script).stderr
+    assert symptom in failure["message"]
+    assert symptom != "wrong values" or script.split('"""')[1].count("\n") <= 10
+    assert symptom in run_python(tmp_path, "-c", script).stderr
 
 
 def test_a_missing_device_is_one_failure_that_gives_the_reason(tmp_path):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan import costs
+from anabranch_cpu.compiler.plan import blocks, costs
 from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
 from anabranch_cpu.compiler.plan.groups import GroupBuilder
 from anabranch_cpu.compiler.plan.rows import Row
@@ -34,7 +35,8 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Program:
         builder = codegen.Simplifier(kernel)
         builder.splice(_take_launch_constants(kernel.body))
         row = Row(builder, kernel.body, kernel.index[-1], processor)
-        _walk(row, [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)], begin, end)
+        extents = [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)]
+        _walk(row, extents, begin, end, blocks.block_columns(builder, kernel, extents[-1]))
         granule = row.steps.items
     else:
         builder = GroupBuilder(kernel, processor)
@@ -73,8 +75,8 @@ def _take_launch_constants(body: ir.Region) -> ir.Region:
     return ir.Region([op for op in taken if isinstance(op, ir.Op)])
 
 
-def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value) -> None:
-    """Run the items `begin <= n < end` of a block that has these last extents of the grid."""
+def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value, columns: ir.Value | None) -> None:
+    """Run the items `begin <= n < end` of a slab that has these last extents of the grid."""
     b = row.b
     if len(extents) == 1:
         row.build(*(b.min(b.max(limit, 0), extents[0]) for limit in (begin, end)))
@@ -82,9 +84,41 @@ def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value)
     size = b.max(functools.reduce(b.mul, extents[1:]), 1)
     first = b.op(ir.Opcode.FLOORDIV, b.max(begin, 0), size)
     stop = b.min(b.add(b.op(ir.Opcode.FLOORDIV, b.max(b.sub(end, 1), 0), size), 1), extents[0])
-    counter = ir.Variable(ir.Type.I64, (0, b.facts.bounds(stop)[1] - 1))
-    with b.inside() as body:
-        b.new[b.kernel.index[-len(extents)]] = counter
+    if len(extents) > 2 or columns is None:
+        with _counting(b, first, stop) as counter:
+            b.new[b.kernel.index[-len(extents)]] = counter
+            before = b.mul(counter, size)
+            _walk(row, extents[1:], b.sub(begin, before), b.sub(end, before), columns)
+        return
+    # A range within one row has no business with the rest of that row, which may be very long.
+    is_one_row, before = b.eq(b.sub(stop, first), 1), b.mul(first, size)
+    leftmost = b.select(is_one_row, b.max(b.sub(begin, before), 0), 0)
+    rightmost = b.select(is_one_row, b.min(b.sub(end, before), extents[1]), extents[1])
+    with (
+        _stretches(b, first, stop, ir.Const(blocks.BLOCK_ROWS, ir.Type.I64)) as (top, bottom),
+        _stretches(b, leftmost, rightmost, columns) as (left, right),
+        _counting(b, top, bottom) as counter,
+    ):
+        b.new[b.kernel.index[-2]] = counter
         before = b.mul(counter, size)
-        _walk(row, extents[1:], b.sub(begin, before), b.sub(end, before))
-    b.emit(ir.For(counter, first, stop, (), (), body))
+        _walk(row, extents[1:], b.max(b.sub(begin, before), left), b.min(b.sub(end, before), right), columns)
+
+
+@contextmanager
+def _counting(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
+    """A loop from a start that is not negative."""
+    counter = ir.Variable(ir.Type.I64, (0, max(b.facts.bounds(stop)[1] - 1, 0)))
+    with b.inside() as body:
+        yield counter
+    b.emit(ir.For(counter, start, stop, (), (), body))
+
+
+@contextmanager
+def _stretches(
+    b: codegen.Simplifier, start: ir.Value, stop: ir.Value, length: ir.Value
+) -> Iterator[tuple[ir.Value, ...]]:
+    """A loop over the stretches of a range. It gives the limits of each."""
+    count = b.op(ir.Opcode.FLOORDIV, b.add(b.sub(stop, start), b.sub(length, 1)), length)
+    with _counting(b, ir.Const(0, ir.Type.I64), count) as number:
+        low = b.add(start, b.mul(number, length))
+        yield low, b.min(b.add(low, length), stop)

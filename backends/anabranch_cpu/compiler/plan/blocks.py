@@ -1,0 +1,49 @@
+"""Finds kernels that go down a column as their items go along a row: `a[j, i]`, or `a[i, j]` of a transposed `a`.
+
+Each item of a row then touches another cache line, which the next rows will want again. So the grid is walked in blocks
+that are small enough for those lines to stay in the nearest cache.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from anabranch.spi import codegen, ir
+
+BLOCK_ROWS = 64
+_BLOCK_COLUMNS = 64
+_LINE_BYTES = 64
+
+
+def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value | None:
+    """How wide a block is in this launch, or None if whole rows are always best."""
+    if len(kernel.index) < 2:
+        return None
+    along, down = (codegen.Uniformity(kernel.body, {coordinate: 1}) for coordinate in kernel.index[:-3:-1])
+    leaps = {
+        (stride, access.memory.element.nbytes): None
+        for access in kernel.body.walk()
+        if isinstance(access, ir.Access) and not down.is_uniform(access.index)
+        for stride in _lane_strides(access.index, along)
+    }
+    if not leaps:
+        return None
+    leaves_its_line = functools.reduce(b.or_, (b.gt(b.abs(stride), _LINE_BYTES // size) for stride, size in leaps))
+    return b.select(leaves_its_line, _BLOCK_COLUMNS, b.max(width, 1))
+
+
+def _lane_strides(index: ir.Value, along: codegen.Uniformity) -> Iterator[ir.Value]:
+    """The parameters by which a term of the index grows from each item to the next."""
+    pending, seen = [index], set[ir.Value]()
+    while pending:
+        term = pending.pop()
+        if not isinstance(term, ir.Op) or term in seen or along.stride(term) is not None:
+            continue
+        seen.add(term)
+        if term.opcode is ir.Opcode.ADD:
+            pending += term.args
+        elif term.opcode is ir.Opcode.MUL:
+            for factor, other in zip(term.args, reversed(term.args), strict=True):
+                if isinstance(factor, ir.Field) and along.stride(other):
+                    yield factor
