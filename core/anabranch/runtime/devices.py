@@ -99,6 +99,8 @@ class _State:
         self.chosen: Device | Context | None = None
         self.fallback: tuple[object, Device] | None = None
         """The value of the environment variable, and the device that it gave."""
+        self.named: dict[str, tuple[object, Device]] = {}
+        """For each spec: the backends that were installed when it was read, and the device that it named."""
 
 
 _state = _State()
@@ -141,7 +143,10 @@ def place(spec: DeviceLike) -> Device | Context:
     if spec is None:
         return ambient.current().place or _state.chosen or _from_environment()
     if isinstance(spec, str):
-        return _parse(spec)
+        installed, known = plugins.discover(), _state.named.get(spec)
+        if known is None or known[0] is not installed:
+            known = _state.named[spec] = installed, _parse(spec)
+        return known[1]
     if isinstance(spec, Device) or getattr(spec, "_is_context", False) is True:
         return spec
     message = f"a device is a spec such as 'cpu', a Device or a Context, not {type(spec).__name__}"
@@ -232,6 +237,7 @@ def forget_drivers() -> list[Driver]:
     """In a forked child: start afresh where a backend can, and return the parent's drivers."""
     _state.lock = threading.RLock()
     _state.fallback = None
+    _state.named.clear()
     inherited = []
     for each in known_devices():
         if each._driver is not None:

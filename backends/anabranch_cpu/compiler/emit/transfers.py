@@ -9,7 +9,7 @@ from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type, stored_type
 from anabranch_cpu.compiler.emit.values import Values
 from anabranch_cpu.compiler.schedule import Transfer
 
-_PREFETCHED_BYTES = 256
+_PREFETCHED_BYTES = 192
 """The processor's own prefetcher cannot follow so many rows at once."""
 
 

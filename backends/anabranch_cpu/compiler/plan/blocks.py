@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from anabranch.spi import codegen, ir
 
 BLOCK_ROWS = 64
-_BLOCK_COLUMNS = 64
+_BLOCK_COLUMNS = 256
 _LINE_BYTES = 64
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.tiles import row_walks
+from anabranch_cpu.compiler.plan.tiles import row_walks, row_walks_but_for_checks
 from anabranch_cpu.compiler.schedule import Steps, is_run, passes
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
@@ -14,6 +14,8 @@ from anabranch_cpu.processors import Processor
 _ASSUMED_PASSES = 16
 _IDLE_LANES = 1.7
 """A vector goes round a divergent loop about this much more often than its average item."""
+_MOST_ROWS_AT_ONCE = 32
+"""With more rows than this under way, the processor fetches each of them later."""
 _PICOSECONDS_PER_CYCLE = 300
 _OPERATION_CYCLES = {
     **dict.fromkeys(ir.MATHS, 12.0),
@@ -104,6 +106,9 @@ def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor, width: i
     # Each vector needs a register for what it carries, and as many again to work in.
     roomy = most_carried and 4 * 2 * most_carried <= processor.vector_registers and size <= 100
     parts = 1 if size > 600 else 4 if roomy else 2
+    loops = (statement for statement in body.walk() if isinstance(statement, ir.For))
+    if lanes * parts > _MOST_ROWS_AT_ONCE and any(row_walks_but_for_checks(s, uniformity, processor) for s in loops):
+        parts = _MOST_ROWS_AT_ONCE // lanes
     if not width and not work[4] + work[8] and _is_on_small_integers(body, uniformity):
         return Steps(processor.vector_bytes // 2, 2 if size <= 12 else 1)
     if width:

@@ -33,12 +33,15 @@ def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
 
 def row_walks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
     """The gathers and scatters that every pass makes, each at the element after the last pass's."""
-    inside = list(loop.body.walk())
     # Only if nothing can end the loop early is every element of the run sure to be in range.
-    if loop.proceed or lanes.diverges(loop) or any(isinstance(s, ir.Check) for s in inside):
+    is_checked = any(isinstance(s, ir.Check) for s in loop.body.walk())
+    return [] if is_checked else row_walks_but_for_checks(loop, lanes, processor)
+
+
+def row_walks_but_for_checks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
+    if loop.proceed or lanes.diverges(loop) or (passes(loop) or _FEWEST_PASSES) < _FEWEST_PASSES:
         return []
-    if (passes(loop) or _FEWEST_PASSES) < _FEWEST_PASSES:
-        return []
+    inside = list(loop.body.walk())
     unknown = {value: None for s in (loop, *inside) if not isinstance(s, ir.Op) for value in s.defines()}
     operations = ir.Region([s for s in loop.body.statements if isinstance(s, ir.Op)])
     progress = codegen.Uniformity(operations, {**unknown, loop.counter: 1})
