@@ -34,9 +34,9 @@ class OpenClBackend(NativeBackend):
         return [device.info for device in self._found]
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        from anabranch_opencl.programs import compile_kernel
+        from anabranch_opencl.versions import compile_versions
 
-        return compile_kernel(kernel, self._compiler_for(target))
+        return compile_versions(kernel, self._compiler_for(target))
 
     def native_type(self, type: ir.Type) -> str:
         from anabranch_opencl.native import type_name

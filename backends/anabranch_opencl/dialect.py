@@ -73,10 +73,10 @@ class OpenClC(codegen.CDialect):
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         super().__init__(kernel, target)
-        self.loops_over_items = "cpu" in target.features
+        self._is_cpu = "cpu" in target.features
 
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
-        return seal_branches(kernel) if self.loops_over_items else kernel
+        return seal_branches(kernel) if self._is_cpu else kernel
 
     def name(self, memory: ir.Memory) -> str:
         return memory.name if memory is SEAL else super().name(memory)

@@ -7,8 +7,8 @@ import threading
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, codegen, ir
-from anabranch_opencl import programs
+from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, ir
+from anabranch_opencl import versions
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import translated
 from anabranch_opencl.programs import Allocation, Program
@@ -41,9 +41,8 @@ class OpenClDriver(NativeDriver):
             self._room += buffer.memory.size
             buffer.memory.release()
 
-    def load(self, binary: Binary, abi: ir.Abi) -> Program:
-        built = programs.build(self._device, abi.name, binary.code)
-        return Program(self._device, built, codegen.entry_name(abi), abi)
+    def load(self, binary: Binary, abi: ir.Abi) -> Program | versions.TwoPrograms:
+        return versions.load(self._device, binary, abi)
 
     def load_native(self, binary: Binary, kernel: NativeKernel) -> Program:
         from anabranch_opencl.native import load_native

@@ -22,11 +22,14 @@ _CPU_PRIVATE_BYTES = 1 << 20
 
 
 def compile_kernel(kernel: ir.Kernel, device: Device) -> Binary:
+    source = source_of(kernel, device)
+    return binary_of(build(device, kernel.name, source), source)
+
+
+def source_of(kernel: ir.Kernel, device: Device) -> str:
     if device.is_cpu:
         _check_stack(kernel)
-    source = codegen.print_c(OpenClC(kernel, device.info.target))
-    program = build(device, kernel.name, source)
-    return binary_of(program, source)
+    return codegen.print_c(OpenClC(kernel, device.info.target))
 
 
 def binary_of(program: BareProgram, source: str) -> Binary:

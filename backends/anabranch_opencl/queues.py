@@ -15,6 +15,7 @@ from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import our_error, translated
 from anabranch_opencl.internals import set_bytes_argument
 from anabranch_opencl.programs import Allocation, Program
+from anabranch_opencl.versions import TwoPrograms
 
 _EMPTY_BLOCK = bytes(NATIVE_CELL_BYTES)
 _SPIN_SECONDS = 50e-6
@@ -91,7 +92,11 @@ class OpenClQueue(Queue):
             self._queue = cl.CommandQueue(device.context, device.handle, cl.command_queue_properties.PROFILING_ENABLE)
         self._copies = HostCopies()
 
-    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[Allocation], params: bytes) -> None:
+    def launch(
+        self, program: Program | TwoPrograms, grid: tuple[int, ...], buffers: Sequence[Allocation], params: bytes
+    ) -> None:
+        if isinstance(program, TwoPrograms):
+            program = program.choose(params)
         kernel = program.kernel
         global_size, local_size = program.sizes[grid]
         try:

@@ -15,16 +15,19 @@ from anabranch.codegen.uniformity import Uniformity, synchronises
 
 if TYPE_CHECKING:
     from anabranch.codegen.c import CDialect, entry_name, print_c
+    from anabranch.codegen.splitting import LaunchTest, Versions, split_versions
 
 __all__ = [
     "CAPABILITIES",
     "CDialect",
+    "LaunchTest",
     "Limits",
     "Remark",
     "Rewriter",
     "Simplifier",
     "Target",
     "Uniformity",
+    "Versions",
     "checks_left",
     "entry_name",
     "hoist_from_loops",
@@ -36,15 +39,16 @@ __all__ = [
     "remove_dead_code",
     "shared_bytes_reserved",
     "simplify",
+    "split_versions",
     "synchronises",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """The printer is imported when a backend first asks for it."""
+        """What only some backends need is imported when one first asks for it."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from anabranch.codegen import c
+        from anabranch.codegen import c, splitting
 
-        return getattr(c, name)
+        return getattr(c if hasattr(c, name) else splitting, name)

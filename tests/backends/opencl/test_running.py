@@ -1,6 +1,8 @@
 """The backend on a real OpenCL device, beyond what the conformance suite asks of every backend."""
 
+import contextlib
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -12,6 +14,8 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
+from anabranch.spi import codegen
+from anabranch_conformance import oracle
 from anabranch_opencl import programs
 from anabranch_opencl.dialect import OpenClC
 
@@ -212,3 +216,18 @@ with stream:
     )
     result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("element", ["x[a + b * i]", "x[min(max(i + a, 0), b)]", "x[a] + x[b - i]"])
+def test_the_host_never_chooses_the_quick_program_for_a_launch_that_faults(found, monkeypatch, element):
+    verdicts, passes = [], codegen.LaunchTest.passes
+    monkeypatch.setattr(codegen.LaunchTest, "passes", lambda *args: verdicts.append(passes(*args)) or verdicts[-1])
+    source = f"def probe(a, b, x, out):\n    i = ab.index()\n    out[i] = {element}\n"
+    kernel = ab.kernel_from_source(source)
+    for a, b, length in itertools.product([-9, -1, 0, 2, 2**31, 2**63 - 1], [-1, 0, 1, 3, 2**32 + 1], [2, 6]):
+        x, out, expected = np.arange(1.0, length + 1), np.zeros(4), np.zeros(4)
+        faults = oracle.run(source, (4,), [a, b, x, expected]).faults
+        with pytest.raises(ab.KernelError) if faults else contextlib.nullcontext():
+            kernel[4](a, b, x, out)
+        assert faults or out.tolist() == expected.tolist(), (a, b, length)
+    assert set(verdicts) == {False, True}

@@ -62,8 +62,6 @@ class CDialect(ABC):
     variable: ClassVar[str] = "{type} {name} = {value};"
     discard: ClassVar[str] = "(void){0};"
     unlikely: ClassVar[str] = "__builtin_expect({0}, 0)"
-    loops_over_items = False
-    """Whether the compiler makes a loop over a group's items for each stretch between barriers, as a CPU's does."""
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         self.kernel = kernel

@@ -22,7 +22,7 @@ _UNSIGNED = {32: Type.U32, 64: Type.U64}
 def legalise(dialect: CDialect) -> ir.Kernel:
     """Guard the grid, fuse multiply-adds, narrow the integers, and leave nothing that C leaves undefined."""
     dialect.kernel = lower_checks(dialect.kernel)
-    kernel = guard_grid(_Completion(dialect).run(), dialect.loops_over_items)
+    kernel = guard_grid(_Completion(dialect).run())
     kernel = _Defining(narrow_integers(simplify(kernel))).run()
     remove_dead_code(kernel.body)
     return dialect.adapt(kernel)

@@ -1,0 +1,92 @@
+"""Takes the two bodies that `versioning` gave a kernel apart, so that the host can choose between them.
+
+A compiler that makes a loop of a group's items, as a CPU's does, will not vectorise the quick body beside the other.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import struct
+from typing import NamedTuple
+
+from anabranch import ir
+from anabranch.codegen.dead_code import remove_dead_code
+from anabranch.codegen.folding import evaluate
+from anabranch.codegen.rewriter import Rewriter
+
+_REMEMBERED = 256
+
+
+class LaunchTest:
+    """Integer arithmetic on a launch's parameters. `text` can be stored, and gives the same test again."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        kernel = ir.from_json(text)
+        self._operations = [statement for statement in kernel.body.statements if isinstance(statement, ir.Op)]
+        (self._condition,) = kernel.body.statements[-1].args
+        used = {value for statement in kernel.body.statements for value in statement.args}
+        self._fields = [field for field in kernel.fields if field in used]
+        fields = iter(kernel.fields)
+        codes = (
+            c if c in "<x" or next(fields) in used else f"{struct.calcsize('<' + c)}x" for c in kernel.abi.params_format
+        )
+        self._unpack = struct.Struct("".join(codes)).unpack
+        """It skips the fields that the test does not use."""
+        self._verdicts: dict[tuple[int, ...], bool] = {}
+
+    def passes(self, params: bytes) -> bool:
+        """Whether a launch with this parameter block may run the quick kernel."""
+        numbers = self._unpack(params)
+        verdict = self._verdicts.get(numbers)
+        if verdict is None:
+            if len(self._verdicts) >= _REMEMBERED:
+                self._verdicts.clear()
+            verdict = self._verdicts[numbers] = self._compute(numbers)
+        return verdict
+
+    def _compute(self, numbers: tuple[int, ...]) -> bool:
+        known: dict[ir.Value, ir.Const] = {f: ir.Const(n, f.type) for f, n in zip(self._fields, numbers, strict=True)}
+        for op in self._operations:
+            args = [arg if isinstance(arg, ir.Const) else known[arg] for arg in op.args]
+            is_select = op.opcode is ir.Opcode.SELECT
+            result = args[1 if args[0].value else 2] if is_select else evaluate(op.opcode, args, op.type)
+            if result is None:
+                return False
+            known[op] = result
+        return not known[self._condition].value
+
+
+class Versions(NamedTuple):
+    """Both kernels have the original's `Abi`. `checked` is right for any launch."""
+
+    test: LaunchTest
+    quick: ir.Kernel
+    checked: ir.Kernel
+
+
+def split_versions(kernel: ir.Kernel) -> Versions | None:
+    """The two kernels that a prepared one chooses between by its parameters alone, if it does."""
+    statements = kernel.body.statements
+    if not statements or not isinstance(choice := statements[-1], ir.If) or not choice.unlikely:
+        return None
+    before = statements[:-1]
+    if not all(isinstance(statement, ir.Op) for statement in before) or not isinstance(choice.condition, ir.Op):
+        return None
+    needed: set[ir.Statement | ir.Value] = {choice.condition}
+    for statement in reversed(before):
+        if statement in needed:
+            needed.update(statement.args)
+    # A device may round floats otherwise than the host does.
+    if not all(isinstance(each, ir.Op | ir.Const | ir.Field) and not each.type.is_float for each in needed):
+        return None
+    deciding = [*filter(needed.__contains__, before), ir.If(choice.condition, ir.Region(), ir.Region())]
+    test = LaunchTest(ir.to_json(dataclasses.replace(kernel, body=ir.Region(deciding))))
+    quick, checked = (_with_body(kernel, [*before, *side.statements]) for side in (choice.otherwise, choice.then))
+    return Versions(test, quick, checked)
+
+
+def _with_body(kernel: ir.Kernel, statements: list[ir.Statement]) -> ir.Kernel:
+    copy = Rewriter(dataclasses.replace(kernel, body=ir.Region(statements))).run()
+    remove_dead_code(copy.body)
+    return copy
