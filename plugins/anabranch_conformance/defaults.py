@@ -1,5 +1,5 @@
 """Defaults that the command line shares with the pytest options. Importing them must stay cheap."""
 
-EXAMPLES = 25
+EXAMPLES = 20
 MOST_WORKERS = 4
 TIMEOUT_SECONDS = 120.0

@@ -257,3 +257,17 @@ def test_threads_that_launch_one_kernel_keep_their_arguments_apart(device):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [{0}, {1}, {2}, {3}]
+
+
+def test_an_index_may_come_from_scalars_by_way_of_a_branch_that_is_not_taken():
+    @ab.kernel
+    def pick(n, s, x, out):
+        i = ab.index()
+        k = max(n << s if s >= 0 else n >> -s, 0)
+        if i < len(out):
+            out[i] = x[k]
+
+    x, out = np.arange(4, dtype=np.int32), np.zeros(4, np.int32)
+    for n, s, k in [(2, -1, 1), (1, 1, 2), (3, 0, 3)]:
+        pick[4](n, s, x, out)
+        assert out.tolist() == [k] * 4

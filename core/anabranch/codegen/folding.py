@@ -43,6 +43,8 @@ _FUNCTIONS: dict[Opcode, Callable[..., Any]] = {
     Opcode.LT: operator.lt,
     Opcode.LE: operator.le,
 }
+TOTAL_ON_INTEGERS = frozenset({*_FUNCTIONS, Opcode.POPCOUNT, Opcode.BITCAST, Opcode.CONVERT})
+"""On integers, `evaluate` gives None for one of these only where the IR leaves the result unspecified."""
 
 
 def evaluate(opcode: Opcode, args: Sequence[Const], type: Type) -> Const | None:

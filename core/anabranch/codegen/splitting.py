@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.folding import evaluate
+from anabranch.codegen.folding import TOTAL_ON_INTEGERS, evaluate
 from anabranch.codegen.rewriter import Rewriter
 
 _REMEMBERED = 256
@@ -51,14 +51,12 @@ class LaunchTest:
             args = [arg if isinstance(arg, ir.Const) else known[arg] for arg in op.args]
             is_select = op.opcode is ir.Opcode.SELECT
             result = args[1 if args[0].value else 2] if is_select else evaluate(op.opcode, args, op.type)
-            if result is None:
-                return False
-            known[op] = result
+            known[op] = ir.Const(0, op.type) if result is None else result  # unspecified, so never selected
         return not known[self._condition].value
 
 
 class Versions(NamedTuple):
-    """Both kernels have the original's `Abi`. `checked` is right for any launch."""
+    """Both kernels have the original's `Abi`. Each may assume that the test chose it."""
 
     test: LaunchTest
     quick: ir.Kernel
@@ -77,13 +75,19 @@ def split_versions(kernel: ir.Kernel) -> Versions | None:
     for statement in reversed(before):
         if statement in needed:
             needed.update(statement.args)
-    # A device may round floats otherwise than the host does.
-    if not all(isinstance(each, ir.Op | ir.Const | ir.Field) and not each.type.is_float for each in needed):
+    if not all(map(_is_known_to_the_host, needed)):
         return None
     deciding = [*filter(needed.__contains__, before), ir.If(choice.condition, ir.Region(), ir.Region())]
     test = LaunchTest(ir.to_json(dataclasses.replace(kernel, body=ir.Region(deciding))))
     quick, checked = (_with_body(kernel, [*before, *side.statements]) for side in (choice.otherwise, choice.then))
     return Versions(test, quick, checked)
+
+
+def _is_known_to_the_host(value: object) -> bool:
+    """Floats are not, since a device may round them otherwise."""
+    if isinstance(value, ir.Op) and not (value.opcode in TOTAL_ON_INTEGERS or value.opcode is ir.Opcode.SELECT):
+        return False
+    return isinstance(value, ir.Op | ir.Const | ir.Field) and not value.type.is_float
 
 
 def _with_body(kernel: ir.Kernel, statements: list[ir.Statement]) -> ir.Kernel:
