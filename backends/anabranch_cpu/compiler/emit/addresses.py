@@ -8,6 +8,15 @@ from anabranch_cpu.compiler.emit.values import Values
 from anabranch_cpu.compiler.schedule import is_run
 
 
+def split_offset(index: ir.Value) -> tuple[ir.Field, ir.Value] | None:
+    """A parameter, such as a view's offset, and the rest, if the index is their sum."""
+    if isinstance(index, ir.Op) and index.opcode is ir.Opcode.ADD and index.type is ir.Type.I64:
+        for one, other in zip(index.args, reversed(index.args), strict=True):
+            if isinstance(one, ir.Field):
+                return one, other
+    return None
+
+
 class Addresses:
     """Private memory is interleaved: element `k` of every lane, then element `k + 1`."""
 
@@ -21,7 +30,7 @@ class Addresses:
         self.vector = self.lanes.of(self.element)
         self.index_type = scalar_type(access.index.type)
         self.is_private = access.memory.space is ir.Space.PRIVATE
-        self._index = access.index
+        self._index, self._memory = access.index, access.memory
         self._spacing = self.lanes.count * self.lanes.parts if self.is_private else 1
         stride = values.uniformity.stride(access.index)
         self.stride = None if not is_run(access, stride) else 1 if self._spacing > 1 else stride
@@ -29,6 +38,8 @@ class Addresses:
 
     def first(self) -> str:
         """The first lane's address, given a stride."""
+        if (parts := split_offset(self._index)) and (origin := self.values.origins.get((self._memory, parts[0]))):
+            return self.f.offset(self.element, origin, self.values.scalar(parts[1]))
         index = self.values.scalar(self._index)
         if self._spacing > 1:
             index = self.f.value(f"mul {self.index_type} {index}, {self._spacing}")

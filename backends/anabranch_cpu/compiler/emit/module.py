@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.addresses import split_offset
 from anabranch_cpu.compiler.emit.faults import SCRATCH_BYTES, Faults
 from anabranch_cpu.compiler.emit.function import METADATA, Function
-from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.lanes import scalar_type, stored_type
 from anabranch_cpu.compiler.emit.statements import Statements
 from anabranch_cpu.compiler.emit.values import Values
 from anabranch_cpu.compiler.schedule import Steps
@@ -30,6 +31,12 @@ def emit_module(kernel: ir.Kernel, begin: ir.Value, end: ir.Value, processor: Pr
     for field, offset in zip(kernel.fields, kernel.field_offsets, strict=True):
         values.define(field, [f.load(scalar_type(field.type), f.offset("i8", "%params", offset))])
     bases, tables, scratch_bytes = _place_memories(f, kernel)
+    for access in kernel.body.walk():
+        if isinstance(access, ir.Access) and access.memory.space is ir.Space.GLOBAL:
+            parts = split_offset(access.index)
+            if parts and (access.memory, parts[0]) not in values.origins:
+                element, offset = stored_type(access.memory.element), values.scalar(parts[0])
+                values.origins[access.memory, parts[0]] = f.offset(element, bases[access.memory], offset)
     faults = Faults(values, kernel.abi.ndim)
     Statements(values, kernel, bases, faults).region(kernel.body)
     if kernel.faults and kernel.fault_offset:

@@ -22,6 +22,8 @@ class Values:
         self.uniformity = codegen.Uniformity(ir.Region(), {})
         self.mask: Vector | None = None
         """The lanes that are on, or None if all are."""
+        self.origins: dict[tuple[ir.Memory, ir.Field], str] = {}
+        """Addresses that are worked out once for a call, which spares each loop an addition and a register."""
         self._held: dict[ir.Value, Vector] = {}
 
     def varies(self, value: ir.Value) -> bool:
