@@ -35,8 +35,8 @@ def emit_module(kernel: ir.Kernel, begin: ir.Value, end: ir.Value, processor: Pr
         if isinstance(access, ir.Access) and access.memory.space is ir.Space.GLOBAL:
             parts = split_offset(access.index)
             if parts and (access.memory, parts[0]) not in values.origins:
-                element, offset = stored_type(access.memory.element), values.scalar(parts[0])
-                values.origins[access.memory, parts[0]] = f.offset(element, bases[access.memory], offset)
+                element, first = stored_type(access.memory.element), values.scalar(parts[0])
+                values.origins[access.memory, parts[0]] = f.offset(element, bases[access.memory], first)
     faults = Faults(values, kernel.abi.ndim)
     Statements(values, kernel, bases, faults).region(kernel.body)
     if kernel.faults and kernel.fault_offset:
