@@ -74,11 +74,19 @@ def test_known_failures_are_excused_and_others_are_not(tmp_path):
     assert conformance(tmp_path, *options, "test_arithmetic::test_integer_operators", "-k", "int32").returncode == 1
 
 
-@pytest.mark.parametrize(("family", "symptom"), [("kernels", "wrong values"), ("stencils", "raised sim-failed")])
-def test_a_generated_failure_prints_a_script_that_reproduces_it(tmp_path, family, symptom):
-    """The second loses the device, after which nothing can be shrunk."""
-    rule = f"test_generated::test_generated_{family}"
-    run = conformance(tmp_path, "--device=c-rounding", "--json=report.json", rule, "-k", "sound")
+@pytest.mark.parametrize(
+    ("device", "rules", "symptom"),
+    [
+        ("barrier-does-nothing", "group_kernels and faulting", "wrong values"),
+        ("c-rounding", "stencils and sound", "raised sim-failed"),
+    ],
+    ids=["shrunk", "device-lost"],
+)
+def test_a_generated_failure_prints_a_script_that_reproduces_it(tmp_path, device, rules, symptom):
+    """Only the first example is the same in every version of Hypothesis. On a lost device nothing can be shrunk."""
+    run = conformance(
+        tmp_path, f"--device={device}", "--examples=1", "--json=report.json", "test_generated", "-k", rules
+    )
     (failure,) = reported(tmp_path)[1].values()
     script = failure["message"].partition("This script reproduces it:")[2]
     assert script.strip() in run.stdout
