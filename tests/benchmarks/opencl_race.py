@@ -10,40 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+from group_workloads import GROUPS, group_sums, tiled_matmul
 from timing import Bars, geometric_mean, medians
 from wider_workloads import integers, lookup
 from workloads import WORKLOADS, F, M, Workload, saxpy, uniform
 
 import anabranch as ab
 
-TILE = 16
 BURST = 2_000
 
 
-def tiled_matmul(a, b, out):
-    i, j = ab.index()
-    y, x = ab.local_index()
-    left = ab.shared((TILE, TILE), F)
-    right = ab.shared((TILE, TILE), F)
-    total = 0.0
-    for tile in range(a.shape[1] // TILE):
-        left[y, x] = a[i, tile * TILE + x]
-        right[y, x] = b[tile * TILE + y, j]
-        ab.barrier()
-        for k in range(TILE):
-            total += left[y, k] * right[k, x]
-        ab.barrier()
-    out[i, j] = total
-
-
-def group_sums(x, out):
-    total = ab.group_sum(x[ab.index()])
-    if ab.local_index() == 0:
-        out[ab.group_index()] = total
-
-
 SQUARE = (512, 512)
-GROUPS = {tiled_matmul: (TILE, TILE), group_sums: (256,)}
 RACES = WORKLOADS | {
     "tiled_matmul": lambda: Workload(tiled_matmul, SQUARE, (uniform(SQUARE), uniform(SQUARE, seed=1), uniform(SQUARE))),
     "group_sums": lambda: Workload(group_sums, (4 * M,), (uniform(4 * M), np.zeros(4 * M // 256, F))),

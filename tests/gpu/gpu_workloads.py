@@ -5,38 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-import anabranch as ab
-
 sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
 import workloads as w
+from group_workloads import group_sums, tiled_matmul
 from workloads import F, Workload
-
-TILE = 16
-
-
-def tiled_matmul(a, b, out):
-    i, j = ab.index()
-    y, x = ab.local_index()
-    left = ab.shared((TILE, TILE), F)
-    right = ab.shared((TILE, TILE), F)
-    total = 0.0
-    for tile in range(a.shape[1] // TILE):
-        left[y, x] = a[i, tile * TILE + x]
-        right[y, x] = b[tile * TILE + y, j]
-        ab.barrier()
-        for k in range(TILE):
-            total += left[y, k] * right[k, x]
-        ab.barrier()
-    out[i, j] = total
-
-
-def group_sums(x, out):
-    total = ab.group_sum(x[ab.index()])
-    if ab.local_index() == 0:
-        out[ab.group_index()] = total
-
-
-GROUPS = {tiled_matmul: (TILE, TILE), group_sums: (256,)}
 
 
 def races(is_tiny):

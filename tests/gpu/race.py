@@ -12,8 +12,9 @@ from pathlib import Path
 import cupy
 import numpy as np
 from cupy.cuda import runtime
-from gpu_workloads import GROUPS, F, races
-from timing import Bars, geometric_mean, medians  # gpu_workloads has put its folder on the path
+from gpu_workloads import F, races
+from group_workloads import GROUPS  # gpu_workloads has put this folder on the path
+from timing import Bars, geometric_mean, medians
 
 import anabranch as ab
 

@@ -7,28 +7,11 @@ from anabranch_cpu.compiler.emit.function import Function
 from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
 from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
 from anabranch_cpu.compiler.emit.short_integers import emit_if_short
+from anabranch_cpu.compiler.emit.spellings import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.values import Values
 
 Opcode = ir.Opcode
 
-# Where two spellings are given, the first is for signed integers and the second for unsigned ones.
-_INSTRUCTIONS = {
-    Opcode.ADD: ("add", "add"),
-    Opcode.SUB: ("sub", "sub"),
-    Opcode.MUL: ("mul", "mul"),
-    Opcode.AND: ("and", "and"),
-    Opcode.OR: ("or", "or"),
-    Opcode.XOR: ("xor", "xor"),
-    Opcode.SHL: ("shl", "shl"),
-    Opcode.SHR: ("ashr", "lshr"),
-    Opcode.QUOT: ("sdiv", "udiv"),
-    Opcode.REM: ("srem", "urem"),
-    Opcode.EQ: ("icmp eq", "icmp eq"),
-    Opcode.NE: ("icmp ne", "icmp ne"),
-    Opcode.LT: ("icmp slt", "icmp ult"),
-    Opcode.LE: ("icmp sle", "icmp ule"),
-}
-_INTRINSICS = {Opcode.MIN: ("smin", "umin"), Opcode.MAX: ("smax", "umax"), Opcode.POPCOUNT: ("ctpop", "ctpop")}
 _FLOAT_INSTRUCTIONS = {
     Opcode.ADD: "fadd",
     Opcode.SUB: "fsub",
@@ -148,11 +131,11 @@ class _Speller:
             return self.f.value(f"xor {self.type} {args[0]}, {self.constant(-1)}")
         if opcode is Opcode.ABS:
             return args[0] if unsigned else self.intrinsic("abs", args, ("i1", "false"))
-        if opcode in _INTRINSICS:
-            return self.intrinsic(_INTRINSICS[opcode][unsigned], args)
+        if opcode in INTRINSICS:
+            return self.intrinsic(INTRINSICS[opcode][unsigned], args)
         if opcode in (Opcode.QUOT, Opcode.REM) and not (isinstance(last, ir.Const) and last.value not in (0, -1)):
             return self.divide(*args)
-        result = self.f.value(f"{_INSTRUCTIONS[opcode][unsigned]} {self.type} {args[0]}, {args[1]}")
+        result = self.f.value(f"{INSTRUCTIONS[opcode][unsigned]} {self.type} {args[0]}, {args[1]}")
         is_safe = isinstance(last, ir.Const) and 0 <= last.value < self.source.bits
         return self.frozen(self.type, result) if opcode in (Opcode.SHL, Opcode.SHR) and not is_safe else result
 
@@ -166,7 +149,7 @@ class _Speller:
             # Zero traps, and so can -1.
             shifted = f.value(f"add {type} {divisor}, {self.constant(int(source.is_signed))}")
             is_safe = f.value(f"icmp ugt {type} {shifted}, {self.constant(int(source.is_signed))}")
-            instruction = _INSTRUCTIONS[Opcode.QUOT][not source.is_signed]
+            instruction = INSTRUCTIONS[Opcode.QUOT][not source.is_signed]
             quotient = f.value(f"{instruction} {type} {dividend}, {self.select(is_safe, divisor, self.constant(1))}")
             quotient = self.select(is_safe, quotient, f.value(f"sub {type} zeroinitializer, {dividend}"))
         if self.op.opcode is Opcode.QUOT:

@@ -4,24 +4,16 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import mangled
+from anabranch_cpu.compiler.emit.spellings import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.values import Values
 
 Opcode = ir.Opcode
 _MODULAR = {Opcode(name): name for name in ("add", "sub", "mul", "and", "or", "xor", "select")}
 # The first spelling is for signed lanes, and the second for unsigned ones.
-_BY_CONSTANT = {
-    Opcode.SHL: ("shl", "shl"),
-    Opcode.SHR: ("ashr", "lshr"),
-    Opcode.QUOT: ("sdiv", "udiv"),
-    Opcode.REM: ("srem", "urem"),
-}
+_BY_CONSTANT = {opcode: INSTRUCTIONS[opcode] for opcode in (Opcode.SHL, Opcode.SHR, Opcode.QUOT, Opcode.REM)}
 _ORDERED = {
-    Opcode.EQ: ("icmp eq", "icmp eq"),
-    Opcode.NE: ("icmp ne", "icmp ne"),
-    Opcode.LT: ("icmp slt", "icmp ult"),
-    Opcode.LE: ("icmp sle", "icmp ule"),
-    Opcode.MIN: ("smin", "umin"),
-    Opcode.MAX: ("smax", "umax"),
+    **{opcode: INSTRUCTIONS[opcode] for opcode in (Opcode.EQ, Opcode.NE, Opcode.LT, Opcode.LE)},
+    **{opcode: INTRINSICS[opcode] for opcode in (Opcode.MIN, Opcode.MAX)},
     Opcode.ABS: ("abs", ""),
 }
 

@@ -5,13 +5,12 @@ Such an item stops ahead of the branch and joins a list. When the span ends, the
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import costs
-from anabranch_cpu.compiler.plan.guesses import may_run_twice
+from anabranch_cpu.compiler.plan.guesses import may_run_twice, writes_outside_item
 from anabranch_cpu.compiler.schedule import Append, Headcount, Steps
 from anabranch_cpu.processors import Processor
 
@@ -34,7 +33,7 @@ class CostlyBranch(NamedTuple):
 def find_costly_branch(
     fast: ir.Region, general: ir.Region, lane: ir.Value, steps: Steps, processor: Processor
 ) -> CostlyBranch | None:
-    lanes, region, may_restart = codegen.Uniformity(fast, {lane: 1}), fast, functools.cache(lambda: may_run_twice(fast))
+    lanes, region, may_restart = codegen.Uniformity(fast, {lane: 1}), fast, may_run_twice(fast)
 
     def cycles(part: ir.Region, uniformity: codegen.Uniformity = lanes) -> float:
         return costs.lockstep_cycles(part, uniformity, steps.lanes, processor) - steps.lanes * costs.atomic_cycles(part)
@@ -51,14 +50,9 @@ def find_costly_branch(
         elif isinstance(statement, ir.If) and not (pending or statement.otherwise.statements or statement.unlikely):
             region, pending = statement.then, list(statement.then.statements)  # a guard that the plan has settled
             continue
-        if _writes(statement) and not may_restart():
+        if not may_restart and writes_outside_item(statement):
             return None
     return None
-
-
-def _writes(statement: ir.Statement) -> bool:
-    writes = (s for s in ir.Region([statement]).walk() if isinstance(s, ir.Store | ir.Atomic))
-    return any(write.memory.space is not ir.Space.PRIVATE for write in writes)
 
 
 class WaitingList:

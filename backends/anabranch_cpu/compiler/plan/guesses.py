@@ -35,6 +35,11 @@ def may_run_twice(body: ir.Region) -> bool:
     return read.isdisjoint(written)
 
 
+def writes_outside_item(statement: ir.Statement) -> bool:
+    writes = (s for s in ir.Region([statement]).walk() if isinstance(s, ir.Store | ir.Atomic))
+    return any(write.memory.space is not ir.Space.PRIVATE for write in writes)
+
+
 class _Guesser(codegen.Rewriter):
     def __init__(self, kernel: ir.Kernel, body: ir.Region) -> None:
         super().__init__(kernel)
@@ -65,8 +70,7 @@ class _Guesser(codegen.Rewriter):
 
     def _note_writes(self, old: ir.Statement) -> None:
         if self.may_guess and not self.repeatable:
-            writes = (s for s in ir.Region([old]).walk() if isinstance(s, ir.Store | ir.Atomic))
-            self.may_guess = all(s.memory.space is ir.Space.PRIVATE for s in writes)
+            self.may_guess = not writes_outside_item(old)
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         is_index = self.may_guess and old in self.indexing
