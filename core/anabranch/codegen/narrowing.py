@@ -74,8 +74,9 @@ class _Narrowing(Rewriter):
         """The low 32 bits of an old integer."""
         if isinstance(old, ir.Const):
             return ir.Const(old.value, type)
-        half = self.convert(self.halves.get(old) or self.get(old), type)
-        if half.bounds is None and old.bounds and fits(old.bounds, type):
+        source = self.halves.get(old) or self.get(old)
+        half = self.convert(source, type)
+        if half is not source and old.bounds and fits(old.bounds, type):
             half.bounds = old.bounds
         return half
 

@@ -49,7 +49,8 @@ def find_records(region: ir.Region, lanes: codegen.Uniformity) -> dict[ir.Statem
                 continue
             positions = [region.statements.index(field) for field in fields]
             between = region.statements[min(positions) : max(positions) + 1]
-            if _may_gather(fields, between, places):
+            # An access that has joined a record is no longer where it stands.
+            if _may_gather(fields, between, places) and not _may_cross(fields, between, records):
                 moment = between[0 if isinstance(fields[0], ir.Load) else -1]
                 assert isinstance(moment, ir.Access)
                 records.update(dict.fromkeys(fields, Record(fields, moment)))
@@ -91,6 +92,16 @@ def _may_gather(fields: list[ir.Access], between: list[ir.Statement], places: di
             if overlaps and not all(_apart(places[field], places.get(other)) for field in passing):
                 return False
     return True
+
+
+def _may_cross(fields: list[ir.Access], between: list[ir.Statement], records: dict[ir.Statement, Record]) -> bool:
+    memory = fields[0].memory
+    moved = (records[statement].moment for statement in between if statement in records)
+    return any(
+        not (isinstance(other, ir.Load) and isinstance(fields[0], ir.Load))
+        and (other.memory is memory or (other.memory.may_alias and memory.may_alias))
+        for other in moved
+    )
 
 
 def _apart(one: _Place, other: _Place | None) -> bool:
