@@ -20,8 +20,8 @@ def list_lengths(head, following, out):
 
 
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
-def test_a_walk_along_a_list_ends_at_its_sentinel(dtype):
-    require_dtypes(dtype)
+def test_a_walk_along_a_list_ends_at_its_sentinel(device, dtype):
+    require_dtypes(device, dtype)
     nodes = np.arange(300, dtype=dtype)
     following, out = np.where(nodes % 7 == 6, -1, nodes + 1).astype(dtype), np.zeros(295, np.int32)
     list_lengths[295](nodes[:295] - 1, following, out)
