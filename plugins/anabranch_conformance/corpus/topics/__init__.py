@@ -1,0 +1,43 @@
+"""The algorithms, a module for each topic. Importing a module adds its kernels to the corpus.
+
+A kernel is written as a user would write it, after the helpers and constants that it uses. Its inputs are valid, and
+no two of its items race.
+"""
+
+from anabranch_conformance.corpus.topics import (
+    dynamic,
+    graphs,
+    groups,
+    hashing,
+    heaps,
+    images,
+    integers,
+    lists,
+    records,
+    searching,
+    sorting,
+    spatial,
+    strings,
+    tallies,
+    trees,
+    union_find,
+)
+
+__all__ = [
+    "dynamic",
+    "graphs",
+    "groups",
+    "hashing",
+    "heaps",
+    "images",
+    "integers",
+    "lists",
+    "records",
+    "searching",
+    "sorting",
+    "spatial",
+    "strings",
+    "tallies",
+    "trees",
+    "union_find",
+]
