@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from anabranch import ir
 from anabranch.codegen import Target
@@ -14,6 +14,9 @@ from anabranch.compiler.dependencies import Dependencies
 from anabranch.compiler.signature import Options, Path
 from anabranch.compiler.things import Origin
 from anabranch.errors import CompileError, Location, UnsupportedError
+
+if TYPE_CHECKING:
+    from anabranch.compiler.statements import Frame
 
 _SHOWN_CALLS = 5
 _CAPABILITIES = {
@@ -45,6 +48,8 @@ class Context(ir.KernelBuilder):
         self.writes: set[Path] = set()
         self.callers: list[tuple[object, Location | None]] = []
         """The functions being inlined, outermost first, each with the place of its call."""
+        self.frames: list[Frame] = []
+        """The bodies that are being run, outermost first."""
         self.library_file: str | None = None
         """The file of the kernel, if it is one of the library's own."""
         self.trail: tuple[Hashable, ...] = ()
@@ -52,6 +57,8 @@ class Context(ir.KernelBuilder):
         self.memo: dict[Hashable, Any] = {}
         """What is kept when a loop is translated again: tables, allocations and the types of inner loops."""
         self.origins: list[Origin] = []
+        self.shared_choices: dict[ir.Statement, tuple[ir.Value, CompileError]] = {}
+        """By its barrier, each run-time choice of a shared array's memory, and the error if items may disagree."""
         self.depth = 0
         self.steps = 0
         self.adaptations = 0

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from anabranch import ir, language
-from anabranch.compiler import arrays, limits, promotion
+from anabranch.compiler import allocation, arrays, promotion
 from anabranch.compiler.arithmetic import positive
 from anabranch.compiler.context import Context
 from anabranch.compiler.maths import Handler
-from anabranch.compiler.things import Origin, Scalar, Thing, View, constant_integer, describe
+from anabranch.compiler.things import Scalar, Thing, View, constant_integer, describe
 from anabranch.errors import LaunchError
 
 
@@ -57,20 +56,12 @@ def _collective(kind: ir.CollectiveKind) -> Handler:
 
 
 def allocate(cx: Context, space: ir.Space, site: object, name: str, /, shape: Thing, dtype: Thing) -> View:
-    """A shared or private array. `site` names the call, which keeps its array when a loop is translated again."""
+    """A new shared or private array. `site` names the call."""
     if space is ir.Space.SHARED:
         _group(cx, "shared")
     extents = _constant_shape(cx, shape)
     element = cx.require(promotion.element_type(cx, dtype), f"`{name}`")
-    size = max(math.prod(extents), 1)
-    key = (site, cx.trail, element, *extents)
-    if key not in cx.memo:
-        cx.memo[key] = cx.adopt(Origin(name, ir.Memory(space, element, name, size), element, len(extents)))
-    origin: Origin = cx.memo[key]
-    if origin.memory not in cx.memories:
-        cx.memories.append(origin.memory)
-    _check_room(cx, space)
-    return arrays.whole(origin, extents)
+    return allocation.new_array(cx, space, site, name, element, extents)
 
 
 def _constant_shape(cx: Context, shape: Thing) -> list[int]:
@@ -83,22 +74,6 @@ def _constant_shape(cx: Context, shape: Thing) -> list[int]:
             hint="use literals, globals, ab.group_size(), or a parameter annotated ab.Const[int]",
         )
     return known
-
-
-def _check_room(cx: Context, space: ir.Space) -> None:
-    used = sum(memory.size * memory.element.nbytes for memory in cx.memories if memory.space is space)
-    if space is ir.Space.SHARED and used > cx.target.limits.shared_bytes:
-        raise cx.unsupported(
-            code="shared-limit",
-            message=f"the shared arrays take {used} bytes, and the device's limit is {cx.target.limits.shared_bytes}",
-            hint="use smaller tiles, or a narrower dtype",
-        )
-    if space is ir.Space.PRIVATE and used > limits.PRIVATE_BYTES:
-        raise cx.unsupported(
-            code="private-limit",
-            message=f"the private arrays take {used} bytes for each item, and the limit is {limits.PRIVATE_BYTES}",
-            hint="pass a scratch array with a row for each item",
-        )
 
 
 def _atomic(cx: Context, kind: ir.AtomicKind, array: Thing, index: Thing, *operands: Thing) -> Scalar:

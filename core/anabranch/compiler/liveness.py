@@ -47,6 +47,7 @@ class Liveness:
         self._exposed: dict[ast.stmt, int] = {}
         self._onward: dict[ast.stmt, int] = {}
         self.assigned: dict[ast.stmt, int] = {}
+        self.before: dict[ast.stmt, int] = {}
         self.after: dict[ast.stmt, int] = {}
         self.loops: dict[ast.stmt, LoopFacts] = {}
         declared = [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]
@@ -132,6 +133,8 @@ class Liveness:
                 if isinstance(node, ast.AnnAssign) and node.value is None:
                     writes = 0
                 live = (reads if isinstance(node, ast.Return) else live & ~writes | reads) | self._always
+            if record:
+                self.before[node] = live
         return live
 
     def _live_before_branch(self, node: ast.If, after: int, targets: _Targets, record: bool) -> int:
@@ -139,8 +142,9 @@ class Liveness:
         live = self._live(chain[-1].orelse, after, targets, record)
         for clause in chain:
             live |= self._scan(clause.test)[0] | self._live(clause.body, after, targets, record)
-            if record:
-                self.after[clause] = after
+        if record:
+            self.before.update(dict.fromkeys(chain, live))
+            self.after.update(dict.fromkeys(chain, after))
         return live
 
     def _live_before_loop(self, node: ast.For | ast.While, after: int, targets: _Targets, record: bool) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from anabranch import ir
-from anabranch.compiler import merging
+from anabranch.compiler import loop_arrays, merging
 from anabranch.compiler.context import Context
 from anabranch.compiler.flow import Outcome, Variables, Way
 from anabranch.compiler.merging import Layout
@@ -48,6 +48,9 @@ def settle(frame: Frame, node: ast.stmt, translate_body: Callable[[], Outcome]) 
         frame.variables = dict(head)
         with cx.inside() as body:
             outcome = translate_body()
+            if again := outcome.get(Way.CONTINUE):
+                cx.where = where
+                loop_arrays.copy_back(frame, [name for name in guess if is_usable(head, name)], entry, head, again)
         better = _correct(cx, guess, entry, head if accumulating else None, outcome)
         stable = _settled(better) == _settled(guess)
         if stable and (cx.adaptations == mark[3] or guess == _settled(guess)):

@@ -99,12 +99,14 @@ def _unrolled(frame: Frame, node: ast.For, items: tuple[Thing, ...]) -> Outcome:
         return {Way.NEXT if way is Way.CONTINUE else way: exit for way, exit in outcome.items()}
 
     outcome, cheapest = _skipped(frame, node, Way.NEXT), 0
+    outer, frame.borrowed = frame.borrowed, (*frame.borrowed, items)
     for number in range(len(items)):
         before = cx.steps
         outcome = frame.resume(outcome, functools.partial(one_pass, number))
         cheapest = cx.steps - before if number == 0 else min(cheapest, cx.steps - before)
         if number == _PASSES_TO_JUDGE_BY and not any(isinstance(n, ast.Break | ast.Return) for n in ast.walk(node)):
             frame.at(node.iter).expect_steps(cheapest * (len(items) - 1 - number))
+    frame.borrowed = outer
     return outcome
 
 

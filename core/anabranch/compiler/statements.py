@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from anabranch import ir
 from anabranch.compiler import arrays, debugging, flow, loops, refusals, tuples
 from anabranch.compiler.expressions import Evaluator
-from anabranch.compiler.flow import Exit, Outcome, Side, Way
+from anabranch.compiler.flow import Exit, Outcome, Side, Variables, Way
 from anabranch.compiler.liveness import EVERYTHING, RESULT, RESULT_MASK, clauses
 from anabranch.compiler.things import Thing, View, constant_integer, describe
 
@@ -39,11 +39,24 @@ class Frame(Evaluator):
     """The innermost loop around the current statement."""
     assigned = 0
     """The variables that have been assigned since the innermost `resume` began."""
+    live = 0
+    """The variables that the current statement, or one after it, may read."""
+    borrowed: tuple[Thing, ...] = ()
+    """What is held by more than a variable: the arguments, and the items of the loops that are being unrolled."""
 
     def run(self) -> Thing:
         self.cx.expect_steps(len(self.definition.body))
-        outcome = self.execute(Block(self.definition.body, 0, Way.RETURN))
+        self.borrowed = tuple(self.variables.values())
+        self.cx.frames.append(self)
+        try:
+            outcome = self.execute(Block(self.definition.body, 0, Way.RETURN))
+        finally:
+            self.cx.frames.pop()
         return outcome[Way.RETURN].variables[RESULT]
+
+    def held(self, live: int, variables: Variables) -> list[Thing]:
+        """All that this frame may still use, where these variables are live."""
+        return [*self.borrowed, *map(variables.get, self.liveness.names(live))]
 
     def execute(self, block: Block) -> Outcome:
         return self._finish(self._run_to_jump(block), block)
@@ -101,6 +114,7 @@ class Frame(Evaluator):
             cx = self.at(node)
             cx.step()
             self.assigned |= self.liveness.assigned[node]
+            self.live = self.liveness.before[node]
             handler = self._STATEMENTS.get(type(node))
             if handler is None:
                 raise refusals.syntax(cx, node)

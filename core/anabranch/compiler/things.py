@@ -7,7 +7,7 @@ Python's own bools, ints and floats are the constants of the number rules.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -87,7 +87,7 @@ class View:
 
     @property
     def name(self) -> str:
-        return " or ".join(origin.name for origin in self.origins)
+        return " or ".join(dict.fromkeys(origin.name for origin in self.origins))
 
     @property
     def which(self) -> Integer:
@@ -152,6 +152,17 @@ def map_values(thing: Thing, replace: Callable[[ir.Value], ir.Value]) -> Thing:
         return done.get(id(part), part)
 
     return visit(thing)
+
+
+def views_in(things: Iterable[Thing]) -> Iterator[View]:
+    """The arrays among the things, at any depth."""
+    pending, seen = list(things), set()
+    for thing in pending:
+        if isinstance(thing, View):
+            yield thing
+        elif isinstance(thing, tuple | Keywords) and id(thing) not in seen:
+            seen.add(id(thing))
+            pending += thing.items.values() if isinstance(thing, Keywords) else thing
 
 
 def constant_integer(thing: Thing) -> int | None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from anabranch import ir
 from anabranch.codegen import Target
-from anabranch.compiler import calls, functions, limits
+from anabranch.compiler import allocation, calls, functions, limits
 from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
@@ -45,8 +45,10 @@ def translate(
         frame = Frame(cx, function, source.definition, calls.bind(cx, function, args, named))
         cx.callers.append((function, None))
         frame.run()
+    kernel = cx.finish()
+    allocation.check_shared_choices(cx, kernel)
     dependencies = tuple(cx.dependencies.found.values())
-    return Translation(cx.finish(), tuple(parameters.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
+    return Translation(kernel, tuple(parameters.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
 
 
 def _check_group(cx: Context) -> None:
