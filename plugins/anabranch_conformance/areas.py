@@ -35,6 +35,7 @@ AREAS = (
     Area("tuning", ("tuning",)),
     Area("algorithms", ("algorithms", "random")),
     Area("leaks", ("leaks",)),
+    Area("real algorithms", ("corpus",)),
     Area("generated kernels", ("generated",)),
     Area("state machine", ("state_machine",)),
     Area("other", ()),

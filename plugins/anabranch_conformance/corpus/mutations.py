@@ -341,7 +341,7 @@ def respell_comparison(m: Mutant) -> None:
 
 @_mutation(2)
 def respell_arithmetic(m: Mutant) -> None:
-    options = []
+    options: list[tuple[ast.expr, str]] = []
     for node in filter(m.is_pure, filter(m.is_integer, _read(m))):
         match node:
             case ast.BinOp(left, operator, right):

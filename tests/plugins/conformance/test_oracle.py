@@ -100,6 +100,12 @@ def test_views_share_their_elements():
     assert a.tolist() == [20, 1, 24, 3, 28, 5]
 
 
+def test_a_row_can_be_unpacked():
+    a = np.arange(4).reshape(2, 2)
+    run("x, y = a[i]\na[i, 0], a[i, 1] = y, x", 2, a)
+    assert a.tolist() == [[1, 0], [3, 2]]
+
+
 def test_an_index_with_an_effect_is_evaluated_once():
     source = "def bump(a):\n    a[0] += 1\n    return a[0]\ndef kernel(a):\n    a[bump(a)] += 0 < bump(a) < 9"
     a = np.zeros(3, np.int32)
