@@ -1,5 +1,7 @@
 """Real algorithms must compute, bit for bit, what they do as plain Python."""
 
+import random
+
 import pytest
 
 from anabranch_conformance.capabilities import require
@@ -16,7 +18,7 @@ def test_an_algorithm_computes_what_python_does(device, pytestconfig, name):
     algorithm, examples, seed = ALGORITHMS[name], pytestconfig.option.examples, pytestconfig.option.seed
     require(device, *algorithm.needed_by(algorithm.case("int32", seed)))
     dtypes = [dtype for dtype in algorithm.dtypes if corpus_case(name, dtype, seed, device.capabilities)]
-    first = [*ALGORITHMS].index(name) + len(device.backend) + seed
+    first = random.Random(f"{name} {device.backend} {seed}").randrange(len(dtypes))
     for example in range(examples):
         dtype = dtypes[(first + example // EXAMPLES_FOR_A_DTYPE) % len(dtypes)]
         case = algorithm.case(dtype, seed * examples + example)

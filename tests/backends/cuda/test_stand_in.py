@@ -8,7 +8,7 @@ from cuda_rig import HERE, ROOT
 
 SHARES = {
     "numbers": "test_arithmetic.py or test_casts.py or test_result_types.py or test_maths.py",
-    "algorithms": "test_algorithms.py or test_random.py or test_generated.py",
+    "algorithms": "test_algorithms.py or test_random.py or test_generated.py or test_corpus.py",
 }
 SHARES["the_rest"] = f"not ({' or '.join(SHARES.values())})"
 """The conformance suite in parts, for several workers."""
@@ -16,7 +16,9 @@ TOO_SLOW = "test_more_items_than_32_bits_can_count"
 """It takes a host core up to a minute. inside/mishaps.py compiles such kernels."""
 DEAR = "test_integer_operators or of_two_dtypes or (test_algorithms.py and each_dtype)"
 """Rules whose kernels NVRTC is slow to build. They run for two dtypes, unless CUPY_STAND_IN_ALL is set."""
-LEFT_OUT = f"{TOO_SLOW} or (({DEAR}) and not (-int64 or float32))"
+CORPUS = "list_length or bvh_nearest_hit or reduce_and_look_up or stamp_and_count or bitonic_sort"
+"""Of the corpus only these run, unless CUPY_STAND_IN_ALL is set."""
+LEFT_OUT = f"{TOO_SLOW} or (({DEAR}) and not (-int64 or float32)) or (test_corpus.py and not ({CORPUS}))"
 
 
 @pytest.mark.parametrize("name", ["rules", "signatures", "mishaps"])
