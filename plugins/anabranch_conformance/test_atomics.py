@@ -112,6 +112,43 @@ def test_each_atomic_returns_the_old_value():
     np.testing.assert_array_equal(old, [[10, 15, 7, 14, 6, 7, 14, 14, 2]] * 70)
 
 
+@pytest.mark.needs("ieee-specials")
+@pytest.mark.parametrize("dtype", ["float32", "float64"], indirect=True)
+def test_a_minimum_or_maximum_never_stores_a_nan_and_never_replaces_one(dtype):
+    def extremes(cells, value):
+        for at in range(3):
+            ab.atomic_min(cells, (0, at), value if at < 2 else np.nan)
+            ab.atomic_max(cells, (1, at), value if at < 2 else -np.nan)
+
+    @ab.kernel
+    def alone(cells, values):
+        extremes(cells, values[ab.index()])
+
+    @ab.kernel(group=ITEMS // 10)
+    def grouped(start, out, old, values):
+        lane, cells = ab.local_index(), ab.shared((2, 3), start.dtype)
+        if lane < 6:
+            cells[lane // 3, lane % 3] = start[lane // 3, lane % 3]
+        ab.barrier()
+        extremes(cells, values[lane])
+        old[0, lane], old[1, lane] = ab.atomic_min(cells, (0, 1), lane), ab.atomic_max(cells, (1, 2), values[0])
+        ab.barrier()
+        if lane < 6:
+            out[lane // 3, lane % 3] = cells[lane // 3, lane % 3]
+
+    def expected(values):
+        return [[np.nanmin(values), np.nan, 5], [np.nanmax(values), np.nan, 5]]
+
+    values, start = operands(dtype), np.array([[0, np.nan, 5], [0, -np.nan, 5]], dtype)
+    values[::3], values[1::7] = np.nan, -np.nan
+    alone[ITEMS](cells := start.copy(), values)
+    np.testing.assert_array_equal(cells, expected(values))
+    old = np.zeros((2, ITEMS // 10), dtype)
+    grouped[ITEMS // 10](start, cells, old, values)
+    np.testing.assert_array_equal(cells, expected(values[: ITEMS // 10]))
+    np.testing.assert_array_equal(old.T, [[np.nan, 5]] * (ITEMS // 10))
+
+
 def test_only_the_items_that_reach_an_atomic_count():
     @ab.kernel
     def compact(kept, count, x):
