@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from types import FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
-from anabranch.compiler import arrays, promotion
+from anabranch.compiler import arrays, classes, promotion
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
 from anabranch.compiler.dependencies import MISSING
-from anabranch.compiler.things import NUMBER_CLASSES, Thing, View, describe
+from anabranch.compiler.things import NUMBER_CLASSES, Record, Subclassed, Thing, View, describe, tuple_class
 
 _STABLE_PACKAGES = ("anabranch", "builtins", "math", "numpy", "operator")
+_FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 
 
 def _is_stable(module_name: object) -> bool:
@@ -29,16 +32,56 @@ def attribute(cx: Context, owner: Thing, name: str, spelling: str) -> Thing:
     """`owner.name`, which the user spelled as `spelling`."""
     if isinstance(owner, View):
         return _of_array(cx, owner, name)
-    if type(owner) in NUMBER_CLASSES:
+    if isinstance(owner, Subclassed) and (name != "dtype" or classes.own(cx, owner, name) is not MISSING):
+        owner = owner.original
+    elif type(owner) in NUMBER_CLASSES:
         if name == "dtype":
             return promotion.type_of(cx, owner).dtype
+        if name == "value" and classes.class_of(owner) is int:
+            raise _missing(
+                cx, owner, name, "an IntEnum that is passed or chosen at run time is its value: write int(x)"
+            )
         raise _missing(cx, owner, name, "a number has `.dtype`, `.item()`, `.view(dtype)` and `.astype(dtype)`")
-    if isinstance(owner, tuple) and not hasattr(owner, "n_fields"):
-        fields = getattr(owner, "_fields", ())
-        if name in fields:
-            return owner[fields.index(name)]
-        raise _missing(cx, owner, name, f"its fields are {', '.join(fields)}" if fields else None)
+    elif isinstance(owner, tuple) and not hasattr(owner, "n_fields"):
+        return _of_tuple(cx, owner, name, spelling)
     return lift(cx, _of_object(cx, owner, name, spelling), spelling)
+
+
+def member_of(cx: Context, owner: Thing, name: str) -> Any:
+    """What the class of a tuple has for `owner.name`, or `MISSING`."""
+    if not isinstance(owner, Record):
+        return MISSING
+    if classes.own(cx, owner, "__getattribute__") is not MISSING:
+        raise cx.error(
+            code="bad-attribute",
+            message=f"{describe(owner)} has its own `__getattribute__`, which a kernel cannot run",
+            hint="write properties instead",
+        )
+    return classes.own(cx, owner, name)
+
+
+def is_method(member: object) -> bool:
+    return classes.is_descriptor(member) and not isinstance(member, _FIELD | property)
+
+
+def _of_tuple(cx: Context, owner: tuple[Thing, ...], name: str, spelling: str) -> Thing:
+    kind, member = tuple_class(owner), member_of(cx, owner, name)
+    if isinstance(member, _FIELD):
+        return member.__get__(owner)
+    if isinstance(member, property) and not classes.first_defined(type(member), ["__get__"]):
+        return cx.frames[-1].invoke(member.fget, [owner])
+    if classes.is_descriptor(member):
+        hint = "call it at once" if callable(member) else "write it as a plain method or property"
+        raise _missing(cx, owner, name, hint)
+    if kind.__dictoffset__ and (member is not MISSING or classes.own(cx, owner, "__getattr__") is not MISSING):
+        hint = f"a kernel cannot see what an instance holds besides its items: give {kind.__name__} `__slots__ = ()`"
+        raise _missing(cx, owner, name, hint)
+    if member is not MISSING:
+        return lift(cx, member, spelling)
+    if not hasattr(kind, name) and (found := classes.call(cx, owner, "__getattr__", name)) is not MISSING:
+        return found
+    fields = getattr(kind, "_fields", ())
+    raise _missing(cx, owner, name, f"its fields are {', '.join(fields)}" if fields else None)
 
 
 def _of_array(cx: Context, view: View, name: str) -> Thing:

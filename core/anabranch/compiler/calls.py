@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import collections
 import functools
 import inspect
 from collections.abc import Callable
@@ -12,14 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from anabranch.compiler import debugging, functions, intrinsics, limits, maths, refusals
+from anabranch.compiler import classes, debugging, functions, intrinsics, limits, maths, refusals, tuples
 from anabranch.compiler.arrays import as_number
-from anabranch.compiler.attributes import is_library
+from anabranch.compiler.attributes import is_library, is_method, member_of
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
 from anabranch.compiler.definition import definition_of
+from anabranch.compiler.dependencies import MISSING
 from anabranch.compiler.flow import Variables
-from anabranch.compiler.things import NUMBER_CLASSES, Keywords, Thing, Unusable, View, describe, make_tuple
+from anabranch.compiler.things import NUMBER_CLASSES, Keywords, Record, Thing, Unusable, View, describe, make_tuple
 from anabranch.errors import Error
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ Named: TypeAlias = dict[str, Thing]
 # Keyed by identity, because a callee need not be hashable.
 _ON_THINGS = {id(callee): handler for callee, handler in (functions.FUNCTIONS | intrinsics.FUNCTIONS).items()}
 _ON_NUMBERS = {id(callee): handler for callee, handler in maths.FUNCTIONS.items()}
+_SPECIAL_METHODS = {id(callee): name for callee, name in functions.SPECIAL_METHODS.items()}
 _SPACES = {id(callee): space for callee, space in intrinsics.SPACES.items()}
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -43,30 +44,26 @@ def callee_of(frame: Evaluator, node: ast.Call) -> tuple[Thing, list[Thing]]:
     if not isinstance(node.func, ast.Attribute):
         return frame.evaluate(node.func), []
     owner, name = frame.evaluate(node.func.value), node.func.attr
-    if name in functions.METHODS and (type(owner) in NUMBER_CLASSES or (isinstance(owner, View) and not owner.ndim)):
-        return functions.METHODS[name], [as_number(frame.at(node), owner)]
-    if name == "_replace" and hasattr(owner, "_fields") and isinstance(owner, tuple):
+    cx = frame.at(node)
+    is_number = type(owner) in NUMBER_CLASSES or (isinstance(owner, View) and not owner.ndim)
+    if is_number and name in functions.METHODS and classes.own(cx, owner, name) is MISSING:
+        return functions.METHODS[name], [as_number(cx, owner)]
+    member = member_of(frame.at(node.func), owner, name)
+    if is_method(member):
+        return classes.bound(cx, owner, name, member)
+    if name == "_replace" and member is MISSING and isinstance(owner, Record) and hasattr(owner.kind, "_fields"):
         return _replace, [owner]
-    if method := method_of(owner, name):
-        return method, [owner]
     return frame.member(owner, node.func), []
 
 
 def finish_call(frame: Evaluator, node: ast.Call, callee: Thing, owner: list[Thing]) -> Thing:
     if callee is print:
         return debugging.print_(frame, node)
-    if not callable(callee) or refusals.has_advice(callee):  # before its arguments, which may be refused less helpfully
+    # Before its arguments, which may be refused less helpfully.
+    if not (callable(callee) or isinstance(callee, Record)) or refusals.advice(callee):
         raise refusals.call(frame.at(node), callee)
     args, named = owner + frame.items(node.args), _keywords(frame, node)
     return apply(frame, node, callee, args, named)
-
-
-def method_of(owner: Thing, name: str) -> FunctionType | None:
-    """A method that the user wrote on a `NamedTuple`."""
-    if not isinstance(owner, tuple) or type(owner) is tuple:
-        return None
-    found = inspect.getattr_static(type(owner), name, None)
-    return found if isinstance(found, FunctionType) and found.__globals__ is not vars(collections) else None
 
 
 def _keywords(frame: Evaluator, node: ast.Call) -> Named:
@@ -90,8 +87,11 @@ def _keywords(frame: Evaluator, node: ast.Call) -> Named:
     return named
 
 
-def apply(frame: Evaluator, node: ast.expr, callee: Any, args: list[Thing], named: Named) -> Thing:
+def apply(frame: Evaluator, node: ast.expr | ast.stmt, callee: Any, args: list[Thing], named: Named) -> Thing:
     cx = frame.at(node)
+    special = _SPECIAL_METHODS.get(id(callee))
+    if special and args and (result := classes.call(cx, args[0], special, *args[1:], *named.values())) is not MISSING:
+        return result
     if handler := _ON_THINGS.get(id(callee)):
         return _handle(cx, callee, handler, args, named)
     if handler := _ON_NUMBERS.get(id(callee)):
@@ -106,6 +106,8 @@ def apply(frame: Evaluator, node: ast.expr, callee: Any, args: list[Thing], name
     if any(callee is function for function in functions.ABOUT_DTYPES):
         return _ask_about_dtypes(cx, callee, args, named)
     if isinstance(callee, type) and issubclass(callee, np.generic):
+        if classes.first_defined(callee, ("__new__", *classes.NUMBER_METHODS)):
+            raise refusals.call(cx, callee)
         return _handle(cx, callee, functions.cast, [callee, *args], named)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
         return _construct(cx, callee, args, named)
@@ -114,18 +116,23 @@ def apply(frame: Evaluator, node: ast.expr, callee: Any, args: list[Thing], name
     return _apply_wrapper(frame, node, callee, args, named)
 
 
-def _apply_wrapper(frame: Evaluator, node: ast.expr, callee: Any, args: list[Thing], named: Named) -> Thing:
+def _apply_wrapper(frame: Evaluator, node: ast.expr | ast.stmt, callee: Any, args: list[Thing], named: Named) -> Thing:
     """Call an object that only stands for a function."""
     cx = frame.cx
-    if isinstance(callee, functools.partial):
-        fixed = {name: lift(cx, value, name) for name, value in callee.keywords.items()}
+    if (method := classes.own(cx, callee, "__call__")) is not MISSING:
+        function, first = classes.bound(cx, callee, "__call__", method)
+        return apply(frame, node, function, first + args, named)
+    has_own_call = classes.first_defined(type(callee), ["__call__"])
+    if isinstance(callee, functools.partial) and not has_own_call:
+        keywords = cx.dependencies.entries("a partial's keywords", callee.keywords)
+        fixed = {name: lift(cx, value, name) for name, value in keywords.items()}
         return apply(frame, node, callee.func, [*lift(cx, callee.args, "partial"), *args], fixed | named)
     if isinstance(callee, MethodType):
         return apply(frame, node, callee.__func__, [lift(cx, callee.__self__, "self"), *args], named)
-    if isinstance(callee, _CACHED_FUNCTION | staticmethod):
+    if isinstance(callee, _CACHED_FUNCTION | staticmethod) and not has_own_call:
         return apply(frame, node, callee.__wrapped__, args, named)
-    if isinstance(plain := getattr(callee, "py_func", None), FunctionType):  # compiled by Numba
-        return inline(frame, node, plain, args, named)
+    if isinstance(getattr(callee, "py_func", None), FunctionType):  # compiled by Numba
+        return inline(frame, node, cx.dependencies.read("py_func", "attribute", callee, "py_func"), args, named)
     raise refusals.call(cx, callee)
 
 
@@ -165,20 +172,36 @@ def _ask_about_dtypes(cx: Context, callee: Any, args: list[Thing], named: Named)
 
 
 def _construct(cx: Context, kind: Any, args: list[Thing], named: Named) -> Thing:
-    if "_fields" not in vars(next(base for base in kind.__mro__ if "__new__" in vars(base))):
-        raise cx.error(
-            code="unsupported-call",
-            message=f"{describe(kind)} has a `__new__` of its own, which a kernel cannot run",
-            hint="build it in a plain function",
-        )
-    _, *fields = bind(cx, kind.__new__, [kind, *args], named, shown=kind).values()
-    return make_tuple(kind, fields)
+    new = cx.dependencies.read(f"{kind.__name__}.__new__", "attribute", kind, "__new__")
+    is_plain = "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base)))
+    if not is_plain or not str(getattr(new, "__module__", "")).startswith("namedtuple_"):
+        raise _unbuildable(cx, kind, "a `__new__` of its own")
+    if classes.first_defined(type(kind), ["__call__"]):
+        raise _unbuildable(cx, kind, "a metaclass with a `__call__`")
+    _, *fields = bind(cx, new, [kind, *args], named, shown=kind).values()
+    record = make_tuple(kind, fields)
+    if (initialiser := classes.own(cx, record, "__init__")) is not MISSING:
+        cx.frames[-1].invoke(initialiser, [record, *args], named)
+    return record
 
 
-def _replace(cx: Context, record: Any, /, **changes: Thing) -> Thing:
-    if unknown := changes.keys() - set(record._fields):
+def _unbuildable(cx: Context, kind: type, obstacle: str) -> Error:
+    return cx.error(
+        code="unsupported-call",
+        message=f"{describe(kind)} has {obstacle}, which a kernel cannot run",
+        hint="take it out of the class, and do its work in a plain function that returns the tuple",
+    )
+
+
+def _replace(cx: Context, record: Record, /, **changes: Thing) -> Thing:
+    fields, items = record.kind._fields, tuples.iterated(cx, record)
+    if unknown := changes.keys() - set(fields):
         raise cx.error(code="bad-call", message=f"{describe(record)} has no field `{min(unknown)}`")
-    return make_tuple(type(record), [changes.get(name, old) for name, old in zip(record._fields, record, strict=True)])
+    changed = [changes.get(name, old) for name, old in zip(fields, items, strict=True)]
+    make = getattr(classes.own(cx, record, "_make"), "__func__", None)
+    if make is None or make.__module__ == "collections":
+        return make_tuple(record.kind, changed)
+    return cx.frames[-1].invoke(make, [record.kind, tuple(changed)])
 
 
 def bind(cx: Context, function: FunctionType, args: list[Thing], named: Named, shown: object = None) -> Variables:
@@ -187,7 +210,10 @@ def bind(cx: Context, function: FunctionType, args: list[Thing], named: Named, s
     simple = not (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount)
     if simple and not named and len(args) == code.co_argcount:
         return dict(zip(code.co_varnames, args, strict=False))
-    signature = inspect.signature(function, follow_wrapped=False)
+    # A bare copy has no `__signature__` or `__wrapped__`, which a call ignores.
+    bare = FunctionType(code, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    signature = inspect.signature(bare)
     given = _bind(cx, shown or function, signature, args, named)
     variables = {}
     for name, parameter in signature.parameters.items():
@@ -196,20 +222,31 @@ def bind(cx: Context, function: FunctionType, args: list[Thing], named: Named, s
         elif name in given or parameter.kind is parameter.VAR_POSITIONAL:
             variables[name] = given.get(name, ())
         else:
-            _depend_on(cx, function, "__kwdefaults__" if parameter.kind is parameter.KEYWORD_ONLY else "__defaults__")
+            depend_on_default(cx, function, parameter)
             variables[name] = lift(cx, parameter.default, name)
     return variables
 
 
-def _depend_on(cx: Context, function: FunctionType, attribute: str) -> None:
+def depend_on_default(cx: Context, function: FunctionType, parameter: inspect.Parameter) -> None:
+    if is_library(function):
+        return
+    read, name = cx.dependencies.read, function.__name__
+    if parameter.kind is not parameter.KEYWORD_ONLY:
+        read(name, "attribute", function, "__defaults__")
+    elif defaults := read(name, "attribute", function, "__kwdefaults__"):
+        read(name, "item", defaults, parameter.name)
+
+
+def depend_on_code(cx: Context, function: FunctionType) -> None:
+    """A notebook's autoreload replaces it."""
     if not is_library(function):
-        cx.dependencies.read(function.__name__, "attribute", function, attribute)
+        cx.dependencies.read(function.__name__, "attribute", function, "__code__")
 
 
 def inline(frame: Evaluator, node: ast.AST, function: FunctionType, args: list[Thing], named: Named) -> Thing:
     cx, where = frame.cx, frame.cx.where
     _check_inlining(cx, function)
-    _depend_on(cx, function, "__code__")  # a notebook's autoreload replaces it
+    depend_on_code(cx, function)
     definition = definition_of(function, cx.culprit)
     callee = type(frame)(cx, function, definition, bind(cx, function, args, named))
     trail, cx.trail = cx.trail, (*cx.trail, node)

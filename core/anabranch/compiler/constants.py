@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from anabranch import ir
-from anabranch.compiler import arrays, limits
+from anabranch.compiler import arrays, classes, limits
 from anabranch.compiler.context import Context
 from anabranch.compiler.promotion import element_type
-from anabranch.compiler.things import NUMBER_CLASSES, Origin, Thing, View, make_tuple, scalar, tuple_class
+from anabranch.compiler.things import NUMBER_CLASSES, Origin, Subclassed, Thing, View, make_tuple, scalar
 from anabranch.ir import Type
 
 _NARROWER = {Type.I64: Type.I32, Type.U64: Type.U32}
@@ -21,12 +22,13 @@ def lift(cx: Context, value: Any, name: str) -> Thing:
     if type(value) in NUMBER_CLASSES:
         return value
     if isinstance(value, np.generic) and not isinstance(value, str):
+        _refuse_overrides(cx, value, name, classes.NUMBER_METHODS, f"np.{value.dtype.name}(x)")
         type_ = _constant_type(cx, np.asarray(value), name)
         small = type_.loaded is not type_
         return value.item() if small else scalar(ir.Const(value.item(), type_), weak=False)
-    if isinstance(value, int | float):  # a subclass, such as an IntEnum
-        return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, tuple | np.ndarray) and not hasattr(value, "n_fields"):  # such as `sys.float_info`
+    if isinstance(value, int | float):
+        return Subclassed.of(value)
+    if isinstance(value, tuple | np.ndarray) and not hasattr(type(value), "n_fields"):  # such as `sys.float_info`
         key = ("lifted", id(value))
         if key not in cx.memo:  # the value is kept too, so that its id stays its own
             cx.memo[key] = (value, _tuple(cx, value, name) if isinstance(value, tuple) else _array(cx, value, name))
@@ -49,9 +51,10 @@ def table(cx: Context, contents: np.ndarray[Any, Any], element: Type, name: str,
 
 
 def _tuple(cx: Context, value: tuple[Any, ...], name: str) -> Thing:
-    if len(value) > limits.TUPLE_ITEMS:
-        raise _too_large(cx, f"`{name}` has {len(value)} items, and a tuple may have {limits.TUPLE_ITEMS}")
-    return make_tuple(tuple_class(value), [lift(cx, item, name) for item in value])
+    items = tuple(tuple.__iter__(value))
+    if len(items) > limits.TUPLE_ITEMS:
+        raise _too_large(cx, f"`{name}` has {len(items)} items, and a tuple may have {limits.TUPLE_ITEMS}")
+    return make_tuple(type(value), [lift(cx, item, name) for item in items])
 
 
 def _array(cx: Context, value: np.ndarray[Any, Any], name: str) -> View:
@@ -60,9 +63,22 @@ def _array(cx: Context, value: np.ndarray[Any, Any], name: str) -> View:
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         message = f"`{name}` is a masked array, and a table has no mask"
         raise cx.error(code="unsupported-type", message=message, hint="use its .filled()")
+    if type(value) not in (np.ndarray, np.memmap, np.matrix):
+        _refuse_overrides(cx, value, name, ("__getitem__", "__iter__", "__len__"), "np.asarray(x)")
     element = _constant_type(cx, value, name)
     shape, dtype, data = cx.dependencies.read(name, "contents", value)
-    return table(cx, np.frombuffer(data, dtype).reshape(shape), element, name)
+    view = table(cx, np.frombuffer(data, dtype).reshape(shape), element, name)
+    view.origins[0].has_rows = not isinstance(value, np.matrix)
+    return view
+
+
+def _refuse_overrides(cx: Context, value: object, name: str, methods: Iterable[str], conversion: str) -> None:
+    if method := classes.first_defined(type(value), methods):
+        raise cx.error(
+            code="unsupported-type",
+            message=f"`{name}` is of the class {type(value).__name__}, whose own `{method}` a kernel cannot run",
+            hint=f"convert it outside the kernel, with {conversion}",
+        )
 
 
 def _too_large(cx: Context, message: str) -> Exception:

@@ -59,6 +59,7 @@ class Context(ir.KernelBuilder):
         self.origins: list[Origin] = []
         self.shared_choices: dict[ir.Statement, tuple[ir.Value, CompileError]] = {}
         """By its barrier, each run-time choice of a shared array's memory, and the error if items may disagree."""
+        self.warnings: dict[tuple[str, Location], None] = {}
         self.depth = 0
         self.steps = 0
         self.adaptations = 0
@@ -85,6 +86,11 @@ class Context(ir.KernelBuilder):
 
     def unsupported(self, code: str, message: str, hint: str | None = None) -> UnsupportedError:
         return UnsupportedError(message, code=code, location=self.culprit, hint=hint, related=self.calls())
+
+    def warn(self, message: str) -> None:
+        """Note a warning at the current line. It is given once, if the kernel compiles."""
+        if self.culprit is not None:
+            self.warnings[message, self.culprit] = None
 
     def calls(self) -> list[tuple[str, Location | None]]:
         places = dict.fromkeys(place for _, place in reversed(self.callers))

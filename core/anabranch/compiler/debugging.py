@@ -6,13 +6,15 @@ import ast
 from typing import TYPE_CHECKING, Any
 
 from anabranch import ir
-from anabranch.compiler import arrays
+from anabranch.compiler import arrays, classes
 from anabranch.compiler.context import Context, escape
 from anabranch.compiler.promotion import coerce, type_of, value_of
-from anabranch.compiler.things import NUMBER_CLASSES, Scalar, Thing, View, describe, tuple_class
+from anabranch.compiler.things import NUMBER_CLASSES, Scalar, Thing, View, describe, original_of, plain, tuple_class
 
 if TYPE_CHECKING:
     from anabranch.compiler.expressions import Evaluator
+
+_UNCHANGING = (bool, int, float, str, type(None), type)
 
 
 class _Template:
@@ -49,9 +51,15 @@ class _Template:
             return escape(f"<{describe(thing)}>")
         if isinstance(thing, tuple):
             return self._tuple(thing, node)
-        sample = thing.value.type.dtype.type(0) if isinstance(thing, Scalar) else thing
+        sample = thing.value.type.dtype.type(0) if isinstance(thing, Scalar) else original_of(thing)
+
+        def formatted() -> str:
+            return format(str(sample) if conversion else sample, spec)
+
         try:
-            text = format(str(sample) if conversion else sample, spec)
+            text = formatted()
+            if not isinstance(thing, Scalar) and type(sample) not in _UNCHANGING:
+                text = cx.dependencies.computed(self.frame.spelling(node), formatted)
         except (TypeError, ValueError) as error:
             raise cx.error(code="bad-call", message=f"this cannot be formatted: {error}") from None
         if not isinstance(thing, Scalar):
@@ -62,12 +70,15 @@ class _Template:
         return f"{{{conversion}:{spec}}}"
 
     def _tuple(self, items: Any, node: ast.expr) -> str:
-        self.frame.cx.step()
+        cx, kind = self.frame.at(node), tuple_class(items)
+        cx.step()
+        if method := classes.first_defined(kind, ("__format__", "__str__", "__repr__")):
+            cx.warn(f"a kernel cannot run `{kind.__name__}.{method}`, so it shows the items; name them one by one")
         shown = [self.show(item, node) for item in items]
-        if tuple_class(items) is tuple:
+        if not hasattr(kind, "_fields"):
             return f"({', '.join(shown)}{',' * (len(shown) == 1)})"
-        fields = [f"{name}={text}" for name, text in zip(items._fields, shown, strict=True)]
-        return f"{type(items).__name__}({', '.join(fields)})"
+        fields = [f"{name}={text}" for name, text in zip(kind._fields, shown, strict=True)]
+        return f"{kind.__name__}({', '.join(fields)})"
 
 
 class _FaultTemplate(_Template):
@@ -138,7 +149,7 @@ def breakpoint_(frame: Evaluator, node: ast.expr | ast.stmt, stops: bool) -> Non
 
 
 def _has_value(cx: Context, number: Thing) -> bool:
-    return type(number) is not int or type_of(cx, number).lowest <= number <= type_of(cx, number).highest
+    return type(plain(number)) is not int or type_of(cx, number).lowest <= number <= type_of(cx, number).highest
 
 
 def _require_debug(cx: Context, name: str) -> Context:

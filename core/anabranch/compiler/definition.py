@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
 import weakref
 from functools import cached_property
 from types import FunctionType
 
-from anabranch.compiler import matching, texts
+from anabranch.compiler import matching, notebooks, texts
 from anabranch.compiler.liveness import Liveness
 from anabranch.errors import CompileError, Location
 
@@ -65,9 +66,12 @@ def definition_of(function: FunctionType, used_at: Location | None = None) -> De
             location=used_at,
             hint="write a plain function, with no `yield` or `async`",
         )
-    for lines in texts.candidates(function):
+    for lines in itertools.chain(texts.candidates(function), notebooks.texts_of_magics(code)):
         if node := matching.find(function, lines):
             return attach(function, Definition(node, code.co_filename, lines))
+    for filename, lines in notebooks.files_of_patch(function):
+        if node := matching.find_reprinted(function, lines):
+            return attach(function, Definition(node, filename, lines))
     raise CompileError(
         f"the source of `{function.__name__}` is not available",
         code="no-source",

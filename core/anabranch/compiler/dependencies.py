@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from anabranch.compiler.signature import constant_key
@@ -46,14 +47,41 @@ def fetch(kind: Kind, holder: Any, key: Any) -> Any:
         return MISSING
 
 
+class _Computed:
+    """Holds, as an attribute, a value that is worked out each time."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        self.function = function
+
+    @property
+    def value(self) -> object:
+        return self.function()
+
+
 class Dependencies:
     """Reads values for the compiler, each only once, and remembers them."""
 
     def __init__(self) -> None:
         self.found: dict[tuple[Kind, int, Any], Dependency] = {}
+        self._namespaces: dict[type, Mapping[str, Any]] = {}
 
     def read(self, name: str, kind: Kind, holder: Any, key: Any = None) -> Any:
         place = (kind, id(holder), key)
         if place not in self.found:
             self.found[place] = Dependency(name, kind, holder, key, fetch(kind, holder, key))
         return self.found[place].value
+
+    def computed(self, name: str, function: Callable[[], object]) -> Any:
+        """What a function returns. Each launch calls it again."""
+        return self.read(name, "attribute", _Computed(function), "value")
+
+    def member(self, kind: type, key: str) -> Any:
+        """What a class itself holds under a name, whatever its bases do, or `MISSING`."""
+        return self.read(f"{kind.__name__}.{key}", "item", self._namespaces.setdefault(kind, vars(kind)), key)
+
+    def entries(self, name: str, mapping: Mapping[str, Any]) -> dict[str, Any]:
+        """All of a dictionary."""
+        if ("attribute", id(mapping), len) not in self.found:
+            size = _Computed(mapping.__len__)
+            self.found["attribute", id(mapping), len] = Dependency(name, "attribute", size, "value", size.value)
+        return {key: self.read(name, "item", mapping, key) for key in mapping}

@@ -9,47 +9,47 @@ from types import FunctionType
 from typing import Any, ClassVar
 
 from anabranch import ir
-from anabranch.compiler import arithmetic, arrays, calls, operators, refusals, tuples
+from anabranch.compiler import arithmetic, arrays, calls, classes, operators, refusals, tuples
 from anabranch.compiler.attributes import attribute
 from anabranch.compiler.context import Context
 from anabranch.compiler.definition import Definition
+from anabranch.compiler.dependencies import MISSING
 from anabranch.compiler.flow import Variables
 from anabranch.compiler.junction import either, short_circuit
 from anabranch.compiler.scope import Scope
 from anabranch.compiler.things import Thing, View, describe, scalar
 
-# Each operator's symbol, and the name of the method by which a NamedTuple may define it.
-_BINARY: dict[type, tuple[str, str]] = {
-    ast.Add: ("+", "add"),
-    ast.Sub: ("-", "sub"),
-    ast.Mult: ("*", "mul"),
-    ast.Div: ("/", "truediv"),
-    ast.FloorDiv: ("//", "floordiv"),
-    ast.Mod: ("%", "mod"),
-    ast.Pow: ("**", "pow"),
-    ast.LShift: ("<<", "lshift"),
-    ast.RShift: (">>", "rshift"),
-    ast.BitAnd: ("&", "and"),
-    ast.BitOr: ("|", "or"),
-    ast.BitXor: ("^", "xor"),
-    ast.MatMult: ("@", "matmul"),
+_BINARY: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.MatMult: "@",
 }
-_COMPARISONS: dict[type, tuple[str, str]] = {
-    ast.Eq: ("==", "eq"),
-    ast.NotEq: ("!=", "ne"),
-    ast.Lt: ("<", "lt"),
-    ast.LtE: ("<=", "le"),
-    ast.Gt: (">", "gt"),
-    ast.GtE: (">=", "ge"),
-    ast.Is: ("is", "is"),
-    ast.IsNot: ("is not", "is"),
-    ast.In: ("in", "in"),
-    ast.NotIn: ("not in", "in"),
+_COMPARISONS: dict[type, str] = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+    ast.In: "in",
+    ast.NotIn: "not in",
 }
 _UNARY = {
-    ast.USub: (arithmetic.negative, "neg"),
-    ast.UAdd: (arithmetic.positive, "pos"),
-    ast.Invert: (arithmetic.invert, "invert"),
+    ast.USub: (arithmetic.negative, "__neg__"),
+    ast.UAdd: (arithmetic.positive, "__pos__"),
+    ast.Invert: (arithmetic.invert, "__invert__"),
 }
 
 
@@ -57,7 +57,7 @@ class Evaluator(Scope):
     def __init__(self, cx: Context, function: FunctionType, definition: Definition, variables: Variables) -> None:
         super().__init__(cx, function, definition, variables)
         self._literals: set[ast.expr] = set()
-        self.destinations: dict[ast.expr, str] = {}
+        self.destinations: dict[ast.AST, str] = {}
         """The variable that a call is assigned to, from which a new array takes its name."""
         self.unused: ast.expr | None = None
         """The latest expression that is a statement of its own."""
@@ -98,21 +98,17 @@ class Evaluator(Scope):
         return things
 
     def unpack(self, thing: Thing, node: ast.expr) -> tuple[Thing, ...]:
-        items = tuples.of_table(self.at(node), thing)
+        items = tuples.iterated(self.at(node), thing)
         if not isinstance(items, tuple):
             raise refusals.iteration(self.cx, thing)
         return items
 
     def operate(self, node: ast.BinOp | ast.AugAssign, a: Thing, b: Thing, literal: bool = False) -> Thing:
-        symbol, name = _BINARY[type(node.op)]
-        cx = self.at(node)
-        if method := calls.method_of(a, f"__{name}__"):
-            return calls.inline(self, node, method, [a, b], {})
-        if method := calls.method_of(b, f"__r{name}__"):
-            return calls.inline(self, node, method, [b, a], {})
-        if symbol == "@":
-            raise refusals.syntax(cx, node.op)
-        return operators.binary(cx, symbol, a, b, literal)
+        return operators.binary(self.at(node), _BINARY[type(node.op)], a, b, literal, isinstance(node, ast.AugAssign))
+
+    def invoke(self, callee: Thing, args: list[Thing], named: calls.Named | None = None) -> Thing:
+        """Make a call that the current node implies, such as that of a property or an operator's method."""
+        return calls.apply(self, self.node, callee, args, named or {})
 
     def _constant(self, node: ast.Constant) -> Thing:
         if isinstance(node.value, complex | bytes):
@@ -159,8 +155,8 @@ class Evaluator(Scope):
         operation, name = _UNARY[type(node.op)]
         operand = self.evaluate(node.operand)
         cx = self.at(node)
-        if method := calls.method_of(operand, f"__{name}__"):
-            return calls.inline(self, node, method, [operand], {})
+        if (result := classes.call(cx, operand, name)) is not MISSING:
+            return result
         return operation(cx, arrays.as_number(cx, operand, "this operator"), self._note_literal(node, node.operand))
 
     def _boolean(self, node: ast.BoolOp) -> Thing:
@@ -183,30 +179,23 @@ class Evaluator(Scope):
     def _comparison(self, node: ast.Compare) -> Thing:
         operands = [self.evaluate(node.left)]
 
-        def link(operator: ast.cmpop, right: ast.expr) -> ir.Value:
-            operands.append(self.evaluate(right))
-            symbol, name = _COMPARISONS[type(operator)]
-            cx = self.at(node)
-            if method := calls.method_of(operands[-2], f"__{name}__"):
-                return operators.truth(cx, calls.inline(self, node, method, operands[-2:], {}))
-            return operators.compare(cx, symbol, *operands[-2:])
+        def link(number: int) -> Thing:
+            operands.append(self.evaluate(node.comparators[number]))
+            return operators.compare(self.at(node), _COMPARISONS[type(node.ops[number])], *operands[-2:])
 
         def links_from(start: int) -> ir.Value:
-            first = link(node.ops[start], node.comparators[start])
+            first = operators.truth(self.cx, link(start))
             if start + 1 == len(node.ops):
                 return first
             return short_circuit(self.cx, ir.Opcode.AND, first, lambda: links_from(start + 1))
 
-        return scalar(links_from(0))
+        return link(0) if len(node.ops) == 1 else scalar(links_from(0))
 
     def _attribute(self, node: ast.Attribute) -> Thing:
         return self.member(self.evaluate(node.value), node)
 
     def member(self, owner: Thing, node: ast.Attribute) -> Thing:
-        cx = self.at(node)
-        if isinstance(owner, tuple) and isinstance(found := getattr(type(owner), node.attr, None), property):
-            return calls.apply(self, node, found.fget, [owner], {})
-        return attribute(cx, owner, node.attr, self.spelling(node))
+        return attribute(self.at(node), owner, node.attr, self.spelling(node))
 
     def spelling(self, node: ast.expr) -> str:
         return self.definition.locate(node).text
@@ -215,10 +204,9 @@ class Evaluator(Scope):
         container, index = self.evaluate(node.value), self.evaluate(node.slice)
         cx = self.at(node)
         if isinstance(container, View):
-            place = arrays.select(cx, container, index)
-            return place if place.ndim else arrays.load(cx, place)
-        if method := calls.method_of(container, "__getitem__"):
-            return calls.inline(self, node, method, [container, index], {})
+            return tuples.element_or_row(cx, arrays.select(cx, container, index))
+        if (result := classes.call(cx, container, "__getitem__", index)) is not MISSING:
+            return result
         if isinstance(container, tuple):
             return tuples.subscript(cx, container, index, self.spelling(node.value))
         raise refusals.subscript(cx, container)

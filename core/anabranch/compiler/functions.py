@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sized
 
 import numpy as np
 
-from anabranch.compiler import arithmetic, comparison, operators, promotion, tuples
+from anabranch.compiler import arithmetic, classes, comparison, operators, promotion, tuples
 from anabranch.compiler.arrays import as_number
 from anabranch.compiler.context import Context
+from anabranch.compiler.dependencies import MISSING
 from anabranch.compiler.maths import Handler
-from anabranch.compiler.things import Number, Scalar, Thing, View, describe, scalar
+from anabranch.compiler.things import Number, Scalar, Thing, View, describe, plain, scalar
 
 _ARITHMETIC = {
     "+": (operator.add, np.add),
@@ -87,7 +89,7 @@ def _len(cx: Context, thing: Thing, /) -> Thing:
 
 def _extreme(name: str, symbol: str) -> Handler:
     def extreme(cx: Context, first: Thing, /, *rest: Thing) -> Number:
-        things = (first, *rest) if rest else tuples.of_table(cx, first)
+        things = (first, *rest) if rest else tuples.iterated(cx, first)
         if not isinstance(things, tuple) or not things:
             raise cx.error(
                 code="bad-operand",
@@ -95,14 +97,23 @@ def _extreme(name: str, symbol: str) -> Handler:
                 hint=f"loop over the elements, or call ab.algorithms.{name} outside the kernel",
             )
         numbers = [as_number(cx, thing, f"`{name}`") for thing in things]
+        for number in numbers:
+            classes.require_plain(cx, number)
         return functools.reduce(functools.partial(comparison.extreme, cx, symbol), numbers)
 
     return extreme
 
 
-def _divmod(cx: Context, a: Thing, b: Thing, /) -> tuple[Thing, Thing]:
+def _divmod(cx: Context, a: Thing, b: Thing, /) -> Thing:
+    if (result := classes.operate(cx, "divmod", a, b)) is not MISSING:
+        return result
     a, b = as_number(cx, a, "`divmod`"), as_number(cx, b, "`divmod`")
     return arithmetic.binary(cx, "//", a, b), arithmetic.binary(cx, "%", a, b)
+
+
+def _numpy_divmod(cx: Context, a: Thing, b: Thing, /) -> tuple[Number, ...]:
+    a, b = (plain(as_number(cx, thing, "`divmod`")) for thing in (a, b))
+    return tuple([promotion.to_numpy(cx, part) for part in _divmod(cx, a, b)])
 
 
 def _float(cx: Context, x: Thing = 0.0, /) -> Number:
@@ -119,7 +130,7 @@ def _as_numpy(handler: Handler) -> Handler:
 
     @functools.wraps(handler)
     def ufunc(cx: Context, *things: Thing) -> Thing:
-        numbers = [as_number(cx, thing, "a NumPy function") for thing in things]
+        numbers = [plain(as_number(cx, thing, "a NumPy function")) for thing in things]
         result = handler(cx, *numbers)
         return result if isinstance(result, Scalar) and not result.weak else promotion.to_numpy(cx, result)
 
@@ -131,7 +142,7 @@ def _binary(symbol: str) -> Handler:
 
 
 def _comparison(symbol: str) -> Handler:
-    return lambda cx, a, b, /: scalar(operators.compare(cx, symbol, a, b))
+    return lambda cx, a, b, /: operators.compare(cx, symbol, a, b)
 
 
 def _unary(operation: Callable[[Context, Number], Number]) -> Handler:
@@ -159,11 +170,22 @@ FUNCTIONS: dict[object, Handler] = {
     max: _extreme("max", ">"),
     pow: lambda cx, base, exp: operators.binary(cx, "**", base, exp),
     divmod: _divmod,
-    np.divmod: lambda cx, a, b, /: tuple([promotion.to_numpy(cx, part) for part in _divmod(cx, a, b)]),
+    np.divmod: _numpy_divmod,
     int: lambda cx, x=0, /: promotion.to_python_int(cx, as_number(cx, x, "`int`")),
     float: _float,
     bool: lambda cx, x=False, /: scalar(operators.truth(cx, x)),
 }
+
+SPECIAL_METHODS: dict[object, str] = {
+    function: f"__{function.__name__}__"
+    for functions in (
+        (abs, len, int, float, round),
+        (math.floor, math.ceil, math.trunc),
+        (operator.abs, operator.neg, operator.pos, operator.invert),
+    )
+    for function in functions
+}
+"""The method to which a function leaves the work, if its first argument has one of its own."""
 
 ABOUT_DTYPES = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, np.promote_types)
 """Functions that are called while compiling."""

@@ -38,6 +38,18 @@ def find(function: FunctionType, lines: Lines) -> FunctionNode | None:
         return next((node for node in nodes if _compiles_to(node, function)), None)
 
 
+def find_reprinted(function: FunctionType, lines: Lines) -> FunctionNode | None:
+    """For code that was compiled from `ast.unparse` of the function alone, and so has lost its lines and its class."""
+    code = function.__code__
+    with silenced():
+        for node in (inner for statement in _parse("".join(lines)) for inner in ast.walk(statement)):
+            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+                reprinted = ast.parse(ast.unparse(mangled(node, code.co_qualname))).body[0]
+                if isinstance(reprinted, ast.FunctionDef) and _compiles_to(reprinted, function):
+                    return node
+    return None
+
+
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """For parsing text again: Python has already shown the warnings about it."""

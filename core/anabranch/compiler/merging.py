@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from anabranch import ir
+from anabranch.compiler import classes
 from anabranch.compiler.arrays import as_number
 from anabranch.compiler.context import Context
 from anabranch.compiler.promotion import Kind, coerce, join, kind_of
 from anabranch.compiler.signature import constant_key
-from anabranch.compiler.stand_ins import common_tuple_class
 from anabranch.compiler.things import (
     NUMBER_CLASSES,
     Origin,
@@ -24,6 +24,8 @@ from anabranch.compiler.things import (
     View,
     describe,
     make_tuple,
+    original_of,
+    plain,
     tuple_class,
 )
 from anabranch.errors import CompileError
@@ -47,12 +49,14 @@ def common(cx: Context, a: Thing, b: Thing) -> Layout:
         return None
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         cx.step()
-        form = common_tuple_class(tuple_class(a), tuple_class(b))
+        form = classes.common_class(cx, tuple_class(a), tuple_class(b))
         return Group(form, tuple([common(cx, x, y) for x, y in zip(a, b, strict=True)]))
     if isinstance(a, View) and isinstance(b, View) and _array_type(a) == _array_type(b):
         origins = tuple(sorted({*a.origins, *b.origins}, key=lambda origin: origin.number))
         return Group(origins, tuple([common(cx, x, y) for x, y in zip(a.parts, b.parts, strict=False)]))
     if _is_number(a) and _is_number(b):
+        classes.require_plain(cx, a)
+        classes.require_plain(cx, b)
         with cx.inside():  # only the type of a 0-d array's element is wanted here, and not the load
             return join(cx, as_number(cx, a), as_number(cx, b))
     raise cx.error(
@@ -75,7 +79,7 @@ def attempt(merge: Callable[[], T]) -> T | Unusable:
 def loosest(cx: Context, thing: Thing) -> Layout:
     """The first guess for a variable that a loop assigns: its numbers change, and keep their types."""
     if type(thing) in NUMBER_CLASSES:
-        provisional = type(thing) is int or (isinstance(thing, Scalar) and thing.provisional)
+        provisional = type(plain(thing)) is int or (isinstance(thing, Scalar) and thing.provisional)
         return kind_of(cx, thing)._replace(provisional=provisional)
     if isinstance(thing, tuple):
         cx.step()
@@ -135,4 +139,5 @@ def _same(a: Thing, b: Thing) -> bool:
         return True
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         return a.value is b.value and a.weak == b.weak
+    a, b = original_of(a), original_of(b)
     return type(a) is type(b) and not isinstance(a, tuple | View) and constant_key(a) == constant_key(b)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import enum
 import functools
 from collections.abc import Callable
@@ -10,15 +11,20 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from anabranch import ir
-from anabranch.compiler import arithmetic, comparison, promotion, stand_ins, tuples
+from anabranch.compiler import arithmetic, classes, comparison, promotion, refusals, stand_ins, tuples
 from anabranch.compiler.arrays import as_number
 from anabranch.compiler.context import Context
-from anabranch.compiler.things import FALSE, NUMBER_CLASSES, TRUE, Scalar, Thing, View, describe
+from anabranch.compiler.dependencies import MISSING
+from anabranch.compiler.things import FALSE, NUMBER_CLASSES, TRUE, Scalar, Subclassed, Thing, View, describe, scalar
 
 _COMPARABLE = (str, type, np.dtype, np.ufunc, enum.Enum, FunctionType, ModuleType, type(None), type(len))
 
 
-def binary(cx: Context, symbol: str, a: Thing, b: Thing, literal: bool = False) -> Thing:
+def binary(cx: Context, symbol: str, a: Thing, b: Thing, literal: bool = False, in_place: bool = False) -> Thing:
+    if (result := classes.operate(cx, symbol, a, b, in_place)) is not MISSING:
+        return result
+    if symbol == "@":
+        raise refusals.syntax(cx, ast.MatMult())
     if type(a) not in NUMBER_CLASSES or type(b) not in NUMBER_CLASSES:
         if isinstance(a, tuple) or isinstance(b, tuple):
             return tuples.combine(cx, symbol, a, b)
@@ -27,6 +33,9 @@ def binary(cx: Context, symbol: str, a: Thing, b: Thing, literal: bool = False) 
 
 
 def truth(cx: Context, thing: Thing) -> ir.Value:
+    for name in ("__bool__", "__len__") if isinstance(thing, tuple) else ("__bool__",):
+        if (result := classes.call(cx, thing, name)) is not MISSING:
+            return promotion.truth(cx, as_number(cx, result, f"the result of `{name}`"))
     if isinstance(thing, tuple):
         return _known(len(thing) > 0)
     if isinstance(thing, _COMPARABLE):
@@ -34,10 +43,19 @@ def truth(cx: Context, thing: Thing) -> ir.Value:
     return promotion.truth(cx, as_number(cx, thing, "a condition"))
 
 
-def compare(cx: Context, symbol: str, a: Thing, b: Thing) -> ir.Value:
-    """Any comparison, `is` and `in` included."""
+def compare(cx: Context, symbol: str, a: Thing, b: Thing) -> Thing:
+    """Any comparison, `is` and `in` included. It gives a bool, unless an operand's own method gives something else."""
+    result = classes.operate(cx, symbol, a, b) if symbol in classes.COMPARISONS else MISSING
+    return scalar(_compare(cx, symbol, a, b)) if result is MISSING else result
+
+
+def _equal_items(cx: Context, a: Thing, b: Thing) -> ir.Value:
+    return truth(cx, compare(cx, "==", a, b))
+
+
+def _compare(cx: Context, symbol: str, a: Thing, b: Thing) -> ir.Value:
     if symbol in ("is not", "not in"):
-        return cx.not_(compare(cx, "is" if symbol == "is not" else "in", a, b))
+        return cx.not_(_compare(cx, "is" if symbol == "is not" else "in", a, b))
     if symbol == "is":
         return _identical(cx, a, b)
     if symbol == "in":
@@ -68,17 +86,20 @@ def _equal(cx: Context, a: Thing, b: Thing) -> ir.Value:
         if len(a) != len(b):
             return FALSE
         cx.step()
-        return _combine(cx.and_, [compare(cx, "==", x, y) for x, y in zip(a, b, strict=True)], empty=True)
+        return _combine(cx.and_, [_equal_items(cx, x, y) for x, y in zip(a, b, strict=True)], empty=True)
     if isinstance(a, _COMPARABLE) and isinstance(b, _COMPARABLE):
         return _known(a == b or stand_ins.alike(a, b))
     if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE):
-        other = b if isinstance(a, _COMPARABLE) else a
-        if type(other) in NUMBER_CLASSES or isinstance(other, tuple):
+        known, other = (a, b) if isinstance(a, _COMPARABLE) else (b, a)
+        is_data = type(other) in NUMBER_CLASSES or isinstance(other, tuple)
+        if is_data and not classes.first_defined(type(known), ["__eq__"]):
             return FALSE
     raise cx.error(code="bad-operand", message=f"{describe(a)} cannot be compared with {describe(b)}")
 
 
 def _identical(cx: Context, a: Thing, b: Thing) -> ir.Value:
+    if isinstance(a, Subclassed) and isinstance(b, Subclassed):  # a plain int may have been any member of an IntEnum
+        a, b = a.original, b.original
     if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE) or (isinstance(a, bool) and isinstance(b, bool)):
         return _known(a is b or stand_ins.alike(a, b))
     raise cx.error(
@@ -89,6 +110,8 @@ def _identical(cx: Context, a: Thing, b: Thing) -> ir.Value:
 
 
 def _contains(cx: Context, item: Thing, container: Thing) -> ir.Value:
+    if (result := classes.call(cx, container, "__contains__", item)) is not MISSING:
+        return truth(cx, result)
     if isinstance(item, str) and isinstance(container, str):
         return _known(item in container)
     if not isinstance(container, tuple):
@@ -97,4 +120,4 @@ def _contains(cx: Context, item: Thing, container: Thing) -> ir.Value:
             message=f"`in` needs a tuple, not {describe(container)}",
             hint="compare with the limits, as in `0 <= i < n`, or search in a loop",
         )
-    return _combine(cx.or_, [compare(cx, "==", item, member) for member in container], empty=False)
+    return _combine(cx.or_, [_equal_items(cx, member, item) for member in container], empty=False)

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import ast
 import builtins
+import enum
 import sys
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 
+from anabranch import ir
 from anabranch.compiler.context import Context
-from anabranch.compiler.things import Thing, View, describe
+from anabranch.compiler.things import Thing, View, describe, views_in
 from anabranch.errors import CompileError
 
 _LOOP = "write a `for` loop over a range"
 _HELPER = "define the function outside the kernel, and call it"
 _FAULT = "use `assert condition, message`, which raises ab.KernelError on the host"
 _RESULTS = "a kernel cannot change Python's variables: store results in an array argument"
+
+_ATOMIC_UPDATES: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "add",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+}
 
 _SYNTAX: dict[str, tuple[str, str]] = {
     name: advice
@@ -48,11 +58,33 @@ _CALLS: dict[object, str] = {
         "enumerate zip iter next": "loop over `range(len(a))`, and index",
         "reversed": "loop over `range(n - 1, -1, -1)`",
         "range": "a range can only follow `for ... in` directly, and takes no keywords",
-        "list dict set tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
+        "list dict set frozenset tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
         "isinstance type": "test `x.dtype`, which is known while compiling",
         "complex": "keep the real and imaginary parts in a tuple",
+        "slice": "loop over a range of indices",
+        "super": "name the base class, as in `Base.method(self)`",
     }.items()
     for name in names.split()
+}
+
+_NESTED = "write one `for` loop inside another"
+_RANDOM = (
+    "use ab.random, which has no state: `ab.random.uniform(seed, i)` is in [0, 1), `ab.random.normal(seed, i)` is "
+    "standard normal, and `ab.random.bits(seed, i) % n` is an integer below n; each draw needs counters of its own"
+)
+# By module and name, since these modules need not be installed. An empty name stands for all the rest.
+_FOREIGN_CALLS: dict[tuple[str, str], str] = {
+    ("numba", "prange"): "write `range`; to run its passes in parallel, make them the kernel's items: `i = ab.index()`",
+    ("numba", "pndindex"): f"{_NESTED}, with a `range` for each axis",
+    ("numpy", "ndindex"): f"{_NESTED}, with a `range` for each axis",
+    ("numpy", "ndenumerate"): f"{_NESTED}, with `range(a.shape[k])` for each axis, and index",
+    ("numpy", "nditer"): f"{_NESTED}, with `range(a.shape[k])` for each axis, and index",
+    ("itertools", "product"): f"{_NESTED}, one for each range or tuple",
+    ("itertools", "count"): "count in a variable, in a `while True` loop",
+    ("itertools", ""): "write it out as `for` loops over ranges or tuples",
+    ("collections", "deque"): "keep the items in ab.private(shape, dtype), and its ends in two variables",
+    ("numpy.random", ""): _RANDOM,
+    ("random", ""): _RANDOM,
 }
 
 
@@ -62,8 +94,18 @@ def syntax(cx: Context, node: ast.AST) -> CompileError:
     return cx.error(code="unsupported-syntax", message=f"{what} cannot be used in a kernel", hint=hint)
 
 
-def has_advice(callee: object) -> bool:
-    return any(callee is function for function in _CALLS)
+def advice(callee: object) -> str | None:
+    """What to write in place of a call that is known to be outside the language."""
+    if found := next((hint for function, hint in _CALLS.items() if function is callee), None):
+        return found
+    module = _module_of(callee)
+    home = "numpy.random" if module.startswith("numpy.random") else module.partition(".")[0]
+    return _FOREIGN_CALLS.get((home, str(getattr(callee, "__name__", "")))) or _FOREIGN_CALLS.get((home, ""))
+
+
+def _module_of(callee: object) -> str:
+    """A built-in method has no module of its own."""
+    return str(getattr(callee, "__module__", None) or type(getattr(callee, "__self__", None)).__module__)
 
 
 def is_host_only(function: FunctionType) -> bool:
@@ -80,16 +122,50 @@ def is_host_only(function: FunctionType) -> bool:
 def call(cx: Context, callee: Thing) -> CompileError:
     if not callable(callee):
         return cx.error(code="unsupported-call", message=f"{describe(callee)} cannot be called")
-    hint = next((advice for function, advice in _CALLS.items() if function is callee), None)
-    if hint is None and isinstance(callee, type):
-        hint = "group values in a NamedTuple"
-    if hint is None and str(getattr(callee, "__module__", "")).startswith(("numpy", "anabranch")):
+    hint = advice(callee) or (_instead_of_class(callee) if isinstance(callee, type) else None)
+    if hint is None and _module_of(callee).startswith(("numpy", "anabranch")):
         hint = "a kernel works on one element at a time: loop over a range, and use ab.private for scratch arrays"
     return cx.error(
         code="unsupported-call",
         message=f"{describe(callee)} cannot be called in a kernel",
         hint=hint or "write it as a plain Python function on numbers, or compute it before the launch",
     )
+
+
+def _instead_of_class(kind: type) -> str | None:
+    if issubclass(kind, enum.Enum):
+        return "name its members instead; an integer can be compared with those of an IntEnum"
+    if issubclass(kind, int | float) or hasattr(kind, "__float__"):
+        return None
+    is_foreign = kind.__module__.partition(".")[0] in (*sys.stdlib_module_names, "numpy", "anabranch")
+    holds_values = issubclass(kind, tuple) or not hasattr(kind, "__iter__")
+    return "group values in a NamedTuple" if kind is SimpleNamespace or (holds_values and not is_foreign) else None
+
+
+def assignment(cx: Context, target: ast.expr, container: Thing) -> CompileError:
+    hint = (
+        "only variables and the elements of array arguments, ab.shared and ab.private can be assigned; "
+        "a NamedTuple has `_replace`"
+    )
+    if isinstance(container, tuple) and any(view.ndim == 0 for view in views_in([container])):
+        hint += f"; if this is a 0-d array, its element is `{ast.unparse(target)}[()]`"
+    return cx.error(code="bad-assignment", message=f"a kernel cannot change {describe(container)}", hint=hint)
+
+
+def lost_update(node: ast.AugAssign, array: View) -> str:
+    """The warning for `t += dt` on a 0-d array, which NumPy would change in place."""
+    name, written = ast.unparse(node.target), ast.unparse(node)
+    local = ast.unparse(ast.BinOp(node.target, node.op, node.value))
+    message = (
+        f"`{written}` changes only the variable, and not the 0-d array `{array.name}`. "
+        f"Write `{name}[()]{written.removeprefix(name)}` to change the array, or `{name} = {local}` to leave it alone"
+    )
+    atomic = _ATOMIC_UPDATES.get(type(node.op))
+    is_private = any(origin.memory.space is ir.Space.PRIVATE for origin in array.origins)
+    if atomic is None or is_private or array.element.bits < 32:
+        return message
+    value = ast.unparse(ast.UnaryOp(ast.USub(), node.value) if isinstance(node.op, ast.Sub) else node.value)
+    return f"{message}. If several items change it, write `ab.atomic_{atomic}({name}, (), {value})`"
 
 
 def subscript(cx: Context, container: Thing) -> CompileError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from types import FunctionType
+from typing import Any
 
 from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
@@ -23,12 +24,15 @@ class Scope:
         self.definition = definition
         self.liveness = definition.liveness
         self.variables = variables
+        self.node: Any = definition.node
+        """The source of what is emitted or raised next."""
         self.is_library = is_library(function)
         self.blamed: Location | None = cx.where if self.is_library and cx.callers else None
         """For one of the library's own helpers, the call that stands for all of its code."""
 
     def at(self, node: ast.stmt | ast.expr | ast.arg) -> Context:
         """Make the node the source of what is emitted or raised next."""
+        self.node = node
         self.cx.where = self.blamed or self.definition.locate(node)
         return self.cx
 
@@ -52,6 +56,8 @@ class Scope:
             value = names.get(name, MISSING) if self.is_library else read(name, "item", names, name)
             if value is MISSING:
                 value = vars(builtins).get(name, MISSING)
+                if getattr(value, "__module__", None) != "builtins":  # not Python's own, so it may change
+                    value = read(name, "item", vars(builtins), name)
         if value is MISSING:
             import difflib  # only an error needs it
 

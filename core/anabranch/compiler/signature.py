@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
+import functools
 import struct
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -69,13 +72,27 @@ ArgumentType: TypeAlias = ArrayType | ScalarType | TupleType | Constant
 
 def constant_key(value: object) -> Hashable:
     """Equal for values that compile alike. Unlike `==`, it tells 1 from 1.0 and 0.0 from -0.0, and matches NaN."""
-    if isinstance(value, np.ndarray | np.generic):
-        return type(value).__name__, value.dtype, value.shape, value.tobytes()
-    if isinstance(value, float):
+    kind: Any = type(value)
+    if kind is float:
         return float, struct.pack("d", value)
+    if isinstance(value, np.ndarray | np.generic):
+        return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple):
-        return type(value), *map(constant_key, value)
-    return type(value), value if isinstance(value, Hashable) else id(value)
+        return kind, *map(constant_key, tuple.__iter__(value))
+    if isinstance(value, int | float) and kind is not int and kind is not bool and not isinstance(value, enum.Enum):
+        number = int.__int__(value) if isinstance(value, int) else float.__float__(value)
+        return kind, constant_key((number, *getattr(value, "__dict__", {}).items()))
+    if kind.__hash__ is None:
+        return kind, id(value)
+    if hasattr(kind, "__dataclass_fields__") and kind.__hash__ is not object.__hash__:
+        # Its own `==` takes 1 for 1.0, and may leave fields out.
+        return kind, *[constant_key(getattr(value, name, None)) for name in _fields_of(kind)]
+    return kind, value
+
+
+@functools.lru_cache(256)
+def _fields_of(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
 
 
 class Options(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import operator
 import sys
 import textwrap
 import typing
@@ -31,6 +32,28 @@ class Annotation(NamedTuple):
     type: Any = None
 
 
+class Revision:
+    """The parts of a kernel's function that can be edited in place, as they were when it was captured."""
+
+    successor: Source | None = None
+    """The source that has taken its place."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.function = _declaring(function)
+        self.code = self.function.__code__
+        self.defaults = self.function.__defaults__
+        self.keyword_defaults = dict(self.function.__kwdefaults__ or {})
+        self._wrapper, self._wrapper_code = function, function.__code__
+
+    def is_edited(self) -> bool:
+        function, old = self.function, self.keyword_defaults
+        if function.__code__ is not self.code or self._wrapper.__code__ is not self._wrapper_code:
+            return True
+        new = function.__kwdefaults__ or {}
+        same = new.keys() == old.keys() and all(map(operator.is_, map(new.get, old), old.values()))
+        return not same or function.__defaults__ is not self.defaults
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """A kernel's function, as it was when the kernel was defined."""
@@ -45,9 +68,22 @@ class Source:
     """Whether the body is `...`."""
     shipped: Mapping[str, Binary] = field(default_factory=dict)
     """Binaries that came with the kernel in a module file, under their keys."""
+    revision: Revision = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "revision", Revision(self.function))
+
+    def current(self) -> Source:
+        """Itself, unless the function has been edited or the kernel defined anew, as by a notebook's autoreload."""
+        source = self
+        while source.revision.successor or source.revision.is_edited():
+            revision = source.revision
+            source = revision.successor = revision.successor or capture(source.function, earlier=source)
+        return source
 
 
-def capture(function: object) -> Source:
+def capture(function: object, earlier: Source | None = None) -> Source:
+    """`earlier` lends its annotations, whose names may have gone out of scope since."""
     if isinstance(function, staticmethod):
         function = function.__func__
     if not isinstance(function, FunctionType):
@@ -59,6 +95,13 @@ def capture(function: object) -> Source:
     declaring = _declaring(function)
     with limits.bounded_recursion():
         outermost, definition = definition_of(function), definition_of(declaring)
+    if definition.filename != declaring.__code__.co_filename:
+        # It would miss later edits to the globals. Faced with this error, autoreload reloads the whole module.
+        raise CompileError(
+            f"`{declaring.__name__}` was added by %autoreload, which gave it a copy of its module's globals",
+            code="no-source",
+            hint="reload the module with importlib.reload",
+        )
     texts.remember_helpers(function)
     location = definition.locate(definition.node)
     signature = inspect.signature(declaring, follow_wrapped=False)
@@ -69,10 +112,13 @@ def capture(function: object) -> Source:
             location=definition.locate(definition.node.args.kwarg),
             hint="name each parameter, or pass a NamedTuple",
         )
-    annotations = {
-        name: _interpret(_evaluate(parameter.annotation, declaring, location))
-        for name, parameter in signature.parameters.items()
-    }
+    annotations = {}
+    for name, parameter in signature.parameters.items():
+        before = earlier and earlier.signature.parameters.get(name)
+        if earlier and before and before.annotation is parameter.annotation:
+            annotations[name] = earlier.annotations[name]
+        else:
+            annotations[name] = _interpret(_evaluate(parameter.annotation, declaring, location))
     return Source(function, outermost, function.__name__, location, signature, annotations, _is_stub(definition))
 
 

@@ -49,13 +49,13 @@ def alike(a: object, b: object) -> bool:
     return True
 
 
-def common_tuple_class(a: type, b: type) -> type:
-    """The class of a tuple that is an `a` on one path and a `b` on another."""
+def common_tuple_class(a: type, b: type) -> type | None:
+    """The class that serves for both, if they are the same or one stands for the other."""
     if a is b:
         return a
     same = a.__name__ == b.__name__ and getattr(a, "_fields", None) == getattr(b, "_fields", ())
     stand_ins = [kind for kind in (a, b) if _marked(kind) is not None]
-    return stand_ins[0] if same and stand_ins else tuple
+    return stand_ins[0] if same and stand_ins else None
 
 
 def _marked(value: object) -> _Mark | None:

@@ -141,7 +141,7 @@ class Frame(Evaluator):
     def _spread(self, target: ast.Tuple | ast.List, thing: Thing) -> tuple[Thing, ...]:
         """One thing for each part of the target."""
         star = next((at for at, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
-        count, thing = len(target.elts), tuples.of_table(self.at(target), thing)
+        count, thing = len(target.elts), tuples.iterated(self.at(target), thing)
         if (
             isinstance(thing, View)
             and thing.ndim
@@ -166,12 +166,7 @@ class Frame(Evaluator):
     def _place(self, target: ast.expr) -> View:
         container = self.evaluate(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else None
         if not isinstance(target, ast.Subscript) or not isinstance(container, View):
-            raise self.at(target).error(
-                code="bad-assignment",
-                message=f"a kernel cannot change {describe(container)}",
-                hint="only variables and the elements of array arguments, ab.shared and ab.private can be assigned; "
-                "a NamedTuple has `_replace`",
-            )
+            raise refusals.assignment(self.at(target), target, container)
         index = self.evaluate(target.slice)
         return arrays.element(self.at(target), container, index)
 
@@ -195,6 +190,8 @@ class Frame(Evaluator):
         if isinstance(node.target, ast.Name):
             old = self.look_up(node.target)
             self.variables[node.target.id] = self.operate(node, old, self.evaluate(node.value))
+            if isinstance(old, View) and not old.ndim and not any(origin.read_only for origin in old.origins):
+                self.at(node).warn(refusals.lost_update(node, old))
             return
         place = self._place(node.target)
         new = self.operate(node, arrays.load(self.cx, place), self.evaluate(node.value))

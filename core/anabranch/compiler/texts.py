@@ -7,7 +7,7 @@ import linecache
 import sys
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Lines: TypeAlias = list[str]
 
@@ -18,13 +18,21 @@ _versions: dict[str, tuple[Lines, ...]] = {}
 def candidates(function: FunctionType) -> Iterator[Lines]:
     """Each text that the function may have been compiled from, newest first."""
     code = function.__code__
-    _remember_file(function)
-    yield from _versions.get(code.co_filename, ())
+    yield from versions(code.co_filename, function.__globals__)
     if typed_at_prompt := getattr(linecache, "_getlines_from_code", None):  # Python 3.13 files these by code object
         yield typed_at_prompt(code)
     if code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
         for argument in sys.orig_argv[1:]:
             yield split(argument.removeprefix("-c"))
+
+
+def versions(filename: str, names: dict[str, Any]) -> tuple[Lines, ...]:
+    """The texts that a file has been seen to have, newest first. `names` are its globals, which may name a loader."""
+    if filename in linecache.cache:
+        _keep(filename, linecache.getlines(filename, names))
+        linecache.checkcache(filename)
+    _keep(filename, linecache.getlines(filename, names))
+    return _versions.get(filename, ())
 
 
 def split(text: str) -> Lines:
@@ -46,7 +54,7 @@ def remember_helpers(function: FunctionType) -> None:
                 seen.add(helper)
                 pending.append(helper)
     for helper in {helper.__code__.co_filename: helper for helper in seen}.values():
-        _remember_file(helper)
+        versions(helper.__code__.co_filename, helper.__globals__)
 
 
 def _mentioned(function: FunctionType) -> Iterator[FunctionType]:
@@ -70,14 +78,6 @@ def closure_of(function: FunctionType) -> dict[str, object]:
         with contextlib.suppress(ValueError):
             values[name] = cell.cell_contents
     return values
-
-
-def _remember_file(function: FunctionType) -> None:
-    filename = function.__code__.co_filename
-    if filename in linecache.cache:
-        _keep(filename, linecache.getlines(filename, function.__globals__))
-        linecache.checkcache(filename)
-    _keep(filename, linecache.getlines(filename, function.__globals__))
 
 
 def _keep(filename: str, lines: Lines) -> None:

@@ -35,9 +35,41 @@ class Scalar:
         """An int that entered a loop as a constant: until the loop's types settle, it is promoted as one."""
 
 
+class Subclassed:
+    """A constant of a subclass of int or float, such as an `IntEnum`: a plain number that knows its `original`."""
+
+    original: Any
+
+    @staticmethod
+    def of(value: Thing) -> Thing:
+        """The thing for a number of a subclass. Anything else stays as it is."""
+        if type(value) in NUMBER_CLASSES or not isinstance(value, int | float):
+            return value
+        number = _Int(int.__int__(value)) if isinstance(value, int) else _Float(float.__float__(value))
+        number.original = value
+        return number
+
+
+class _Int(Subclassed, int):
+    pass
+
+
+class _Float(Subclassed, float):
+    pass
+
+
+def original_of(thing: Thing) -> Thing:
+    return thing.original if isinstance(thing, Subclassed) else thing
+
+
+def plain(thing: Thing) -> Thing:
+    """A number without its subclass. Anything else stays as it is."""
+    return float(thing) if type(thing) is _Float else int(thing) if type(thing) is _Int else thing
+
+
 Number: TypeAlias = Scalar | int | float
 Integer: TypeAlias = Scalar | int
-NUMBER_CLASSES = frozenset({Scalar, bool, int, float})
+NUMBER_CLASSES = frozenset({Scalar, bool, int, float, _Int, _Float})
 
 
 def scalar(value: ir.Value, weak: bool = True) -> Number:
@@ -59,6 +91,8 @@ class Origin:
         self.weak = False
         """Whether its elements are Python numbers."""
         self.read_only = self.is_table
+        self.has_rows = True
+        """False for an `np.matrix`, whose rows are not what those of an array are."""
         self.number = 0
         """Tells it from the kernel's other origins."""
 
@@ -125,13 +159,23 @@ class Keywords:
         self.items = items
 
 
+class Record(tuple[Thing, ...]):
+    """A tuple of a subclass, such as a `NamedTuple`. It is no real `kind`, whose methods must not run on things."""
+
+    kind: Any
+
+
 def tuple_class(items: tuple[Thing, ...]) -> type:
-    """`tuple`, or the `NamedTuple` class."""
-    return type(items) if hasattr(items, "_fields") else tuple
+    """`tuple`, or the subclass that it has in Python."""
+    return items.kind if isinstance(items, Record) else tuple
 
 
 def make_tuple(kind: type, items: Iterable[Thing]) -> tuple[Thing, ...]:
-    return tuple.__new__(kind, items)
+    if kind is tuple:
+        return tuple(items)
+    record = Record(items)
+    record.kind = kind
+    return record
 
 
 def map_values(thing: Thing, replace: Callable[[ir.Value], ir.Value]) -> Thing:
@@ -190,7 +234,7 @@ def describe(thing: Thing) -> str:
         return f"the module `{thing.__name__}`"
     if callable(thing) and isinstance(name := getattr(thing, "__name__", None), str):
         return f"`{name}`"
-    return _one(type(thing).__name__)
+    return _one(type(original_of(thing)).__name__)
 
 
 def _one(noun: str) -> str:

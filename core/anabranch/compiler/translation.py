@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Literal
 
 from anabranch import ir
 from anabranch.codegen import Target
-from anabranch.compiler import allocation, calls, functions, limits
+from anabranch.compiler import allocation, calls, classes, functions, limits
 from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
@@ -21,16 +22,19 @@ from anabranch.compiler.signature import (
     Path,
     ScalarType,
     Translation,
+    constant_key,
 )
 from anabranch.compiler.source import Annotation, Source
 from anabranch.compiler.statements import Frame
 from anabranch.compiler.things import Origin, Scalar, Thing, View, make_tuple
+from anabranch.errors import LaunchError
 
 
 def translate(
     source: Source, arguments: Sequence[ArgumentType], ndim: int, options: Options, target: Target
 ) -> Translation:
     """`arguments` has a type for each of the source's parameters, and `ndim` is the grid's."""
+    source = _current(source)
     cx = Context(source.name, ndim, options, target)
     cx.where = source.location
     if is_library(source.function):
@@ -45,10 +49,39 @@ def translate(
         frame = Frame(cx, function, source.definition, calls.bind(cx, function, args, named))
         cx.callers.append((function, None))
         frame.run()
+    if cx.library_file is None:
+        _depend_on_source(cx, source)
     kernel = cx.finish()
     allocation.check_shared_choices(cx, kernel)
+    for message, place in cx.warnings:
+        warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
     dependencies = tuple(cx.dependencies.found.values())
     return Translation(kernel, tuple(parameters.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
+
+
+def _current(source: Source) -> Source:
+    """A launch that was kept while its kernel changed can take the new body, but binds its arguments as it did."""
+
+    def parameters(of: Source) -> list[object]:
+        declared = of.signature.parameters.values()
+        return [(each.name, each.kind, constant_key(each.default), of.annotations[each.name]) for each in declared]
+
+    current = source.current()
+    if current is not source and parameters(current) != parameters(source):
+        raise LaunchError(
+            f"the parameters of the kernel {source.name}, or their defaults, have changed since it was given this grid",
+            code="argument-binding",
+            hint=f"write {source.name}[grid] again, in place of the launch that you kept",
+        )
+    return current
+
+
+def _depend_on_source(cx: Context, source: Source) -> None:
+    calls.depend_on_code(cx, source.function)
+    cx.dependencies.read(source.name, "item", vars(source.revision), "successor")
+    for parameter in source.signature.parameters.values():
+        if parameter.default is not parameter.empty:
+            calls.depend_on_default(cx, source.revision.function, parameter)
 
 
 def _check_group(cx: Context) -> None:
@@ -96,6 +129,12 @@ class _Parameters:
         if isinstance(type, Constant):
             return lift(self.cx, type.value, name)
         if not isinstance(type, ArrayType | ScalarType):
+            if classes.first_defined(type.kind, ["__iter__"]):  # a launch would take its items in that method's order
+                raise self.cx.error(
+                    code="unsupported-type",
+                    message=f"`{name}` is of the class {type.kind.__name__}, whose own `__iter__` a kernel cannot run",
+                    hint="rename the method, or pass the fields in a plain tuple",
+                )
             labels = [f".{field}" for field in getattr(type.kind, "_fields", ())]
             labels = labels or [f"[{number}]" for number in range(len(type.items))]
             parts = enumerate(zip(type.items, labels, strict=True))

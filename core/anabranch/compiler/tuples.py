@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from anabranch import ir
-from anabranch.compiler import arrays, constants, limits
+from anabranch.compiler import arrays, classes, constants, limits
 from anabranch.compiler.comparison import compare
 from anabranch.compiler.context import Context, escape
+from anabranch.compiler.dependencies import MISSING
 from anabranch.compiler.junction import either
 from anabranch.compiler.promotion import Kind, coerce, join, kind_of
 from anabranch.compiler.things import (
@@ -22,6 +23,7 @@ from anabranch.compiler.things import (
     constant_integer,
     describe,
     make_tuple,
+    plain,
     tuple_class,
 )
 
@@ -57,8 +59,14 @@ def subscript(cx: Context, items: tuple[Thing, ...], index: Thing, name: str) ->
     return chosen
 
 
-def of_table(cx: Context, thing: Thing) -> Thing:
-    """The rows of a short NumPy table as a tuple, since they cannot change. Anything else stays as it is."""
+def iterated(cx: Context, thing: Thing) -> Thing:
+    """A thing as it is looped over or unpacked. A short NumPy table cannot change, so it becomes a tuple of rows."""
+    if isinstance(thing, tuple) and classes.own(cx, thing, "__iter__") is not MISSING:
+        raise cx.error(
+            code="bad-operand",
+            message=f"{describe(thing)} has its own `__iter__`, which a kernel cannot run",
+            hint="name its fields, or write a method that returns a tuple",
+        )
     if isinstance(thing, View) and thing.ndim and all(origin.is_table for origin in thing.origins):
         length = constant_integer(thing.shape[0])
         if length is not None and length <= _LARGEST_ROW:
@@ -73,7 +81,19 @@ def of_array(cx: Context, view: View, count: int) -> tuple[Thing, ...]:
         template = f"{{}} items of `{escape(view.name)}` cannot be unpacked into {count} variables"
         cx.fault_unless(cx.eq(length, count), "index", template, [length])
     places = [arrays.select(cx, view, index) for index in range(count)]
-    return tuple([place if place.ndim else arrays.load(cx, place) for place in places])
+    return tuple([element_or_row(cx, place) for place in places])
+
+
+def element_or_row(cx: Context, place: View) -> Thing:
+    if not place.ndim:
+        return arrays.load(cx, place)
+    if place.ndim == 1 and not all(origin.has_rows for origin in place.origins):
+        raise cx.error(
+            code="bad-subscript",
+            message=f"`{place.name}` is an np.matrix, whose rows have two axes",
+            hint="give both indices at once, as in `a[i, j]`, or convert it outside the kernel with np.asarray",
+        )
+    return place
 
 
 def combine(cx: Context, symbol: str, a: Thing, b: Thing) -> tuple[Thing, ...]:
@@ -127,6 +147,8 @@ def _as_table(cx: Context, items: tuple[Thing, ...], name: str) -> View | None:
         leaves = list(bounded(cx, [item for leaf in leaves for item in leaf]))
     if not all(_is_constant(leaf) for leaf in leaves):
         return None
+    for leaf in leaves:
+        classes.require_plain(cx, leaf)
     if len(shape) > 1 and len({kind_of(cx, leaf) for leaf in leaves}) > 1 and shape[1] <= _LARGEST_ROW:
         return None
     kind = _common_kind(cx, leaves)
@@ -144,7 +166,7 @@ def _is_constant(thing: Thing) -> bool:
 
 
 def _common_kind(cx: Context, numbers: Sequence[Thing]) -> Kind:
-    if all(type(number) is int and number >= 0 for number in numbers) and max(numbers) > cx.int_type.highest:
+    if all(type(plain(number)) is int and number >= 0 for number in numbers) and max(numbers) > cx.int_type.highest:
         return Kind(ir.Type.U64 if cx.int_type is ir.Type.I64 else ir.Type.U32, False)  # hash constants, say
 
     def widen(a: Thing, b: Thing) -> Scalar:

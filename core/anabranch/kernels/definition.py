@@ -40,15 +40,33 @@ class Kernel:
     __iter__ = None  # Otherwise Python would iterate by subscripting, for ever.
 
     def __init__(self, source: Source, options: KernelOptions) -> None:
-        functools.update_wrapper(self, source.function, updated=())
-        self._source = source
-        self._options = options
+        self._become(source, options)
+        _join_autoreload()
+
+    def _become(self, source: Source, options: KernelOptions) -> None:
         self._dispatcher = _dispatcher_for(source, options)
+        functools.update_wrapper(self, source.function, updated=())
+        self._options = options
         self._launches: dict[object, Launch] = {}
         self._covers: dict[object, Launch] = {}
+        self._revision = source.revision
+
+    def _follow_edits(self) -> None:
+        captured = self._dispatcher.source
+        if (current := captured.current()) is not captured:
+            self._become(current, self._options)
+
+    @property
+    def _source(self) -> Source:
+        self._follow_edits()
+        return self._dispatcher.source
 
     def __getitem__(self, grid: Extents) -> Launch:
         """The launch of exactly this many items, on 1 to 3 axes. Call it with the kernel's arguments."""
+        was = self._revision
+        now = was.function  # The test is written out, here and in `cover`, since a call would cost as much again.
+        if now.__code__ is not was.code or now.__defaults__ is not was.defaults or now.__kwdefaults__ or was.successor:
+            self._follow_edits()
         # Only plain ints are looked up, since 4.0 and True would pass for the ints that they equal.
         if type(grid) is not int and not (type(grid) is tuple and _all_ints(map(type, grid))):
             grid = grids.read(grid)
@@ -56,6 +74,10 @@ class Kernel:
 
     def cover(self, *grid: Extents) -> Launch:
         """The launch of the fewest whole groups that cover this grid."""
+        was = self._revision
+        now = was.function
+        if now.__code__ is not was.code or now.__defaults__ is not was.defaults or now.__kwdefaults__ or was.successor:
+            self._follow_edits()
         given: Any = grid[0] if len(grid) == 1 else grid
         if type(given) is not int and not (type(given) is tuple and _all_ints(map(type, given))):
             given = grids.read(given)
@@ -84,7 +106,7 @@ class Kernel:
         return self
 
     def __repr__(self) -> str:
-        return f"<kernel {self.__qualname__} at {self._source.location}>"
+        return f"<kernel {self.__qualname__} at {self._dispatcher.source.location}>"
 
 
 def _dispatcher_for(source: Source, options: KernelOptions) -> BaseDispatcher:
@@ -96,6 +118,24 @@ def _dispatcher_for(source: Source, options: KernelOptions) -> BaseDispatcher:
     from anabranch.kernels.launch import Dispatcher
 
     return Dispatcher(source, options)
+
+
+def _join_autoreload() -> None:
+    """IPython's autoreload updates the old functions and classes of a module in place. Teach it to update kernels."""
+    rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
+    if isinstance(rules, list) and (_are_kernels, _update) not in rules:
+        rules.append((_are_kernels, _update))
+
+
+def _are_kernels(old: object, new: object) -> bool:
+    return isinstance(old, Kernel) and isinstance(new, Kernel)
+
+
+def _update(old: Kernel, new: Kernel) -> None:
+    source = new._source
+    if old._revision is not source.revision:
+        old._revision.successor = source  # for its copies, and the launches that were kept
+    old._become(source, new._options)
 
 
 def _keep(launches: dict[object, Launch], grid: object, launch: Launch) -> Launch:
