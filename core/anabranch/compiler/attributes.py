@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 from types import FunctionType, ModuleType
 from typing import Any
@@ -16,7 +15,6 @@ from anabranch.compiler.dependencies import MISSING
 from anabranch.compiler.things import NUMBER_CLASSES, Record, Subclassed, Thing, View, describe, tuple_class
 
 _STABLE_PACKAGES = ("anabranch", "builtins", "math", "numpy", "operator")
-_FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 
 
 def _is_stable(module_name: object) -> bool:
@@ -61,12 +59,12 @@ def member_of(cx: Context, owner: Thing, name: str) -> Any:
 
 
 def is_method(member: object) -> bool:
-    return classes.is_descriptor(member) and not isinstance(member, _FIELD | property)
+    return classes.is_descriptor(member) and not isinstance(member, classes.FIELD | property)
 
 
 def _of_tuple(cx: Context, owner: tuple[Thing, ...], name: str, spelling: str) -> Thing:
     kind, member = tuple_class(owner), member_of(cx, owner, name)
-    if isinstance(member, _FIELD):
+    if isinstance(member, classes.FIELD):
         return member.__get__(owner)
     if isinstance(member, property) and not classes.first_defined(type(member), ["__get__"]):
         return cx.frames[-1].invoke(member.fget, [owner])

@@ -48,6 +48,9 @@ NUMBER_METHODS = (
     *("__round__", "__floor__", "__ceil__", "__trunc__"),
 )
 
+FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
+"""The class of what a `NamedTuple` class has for a field."""
+
 _IMMUTABLE_TYPE = 1 << 8
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -86,7 +89,7 @@ def defined(cx: Context, kind: type, name: str) -> Any:
     """What a class written in Python has under a name, or `MISSING` if it only has what its built-in base has."""
     if issubclass(kind, _Either):
         first, *rest = [defined(cx, choice, name) for choice in kind.choices]
-        if all(other is first for other in rest):
+        if all(other is first or _is_same_field(first, other) for other in rest):
             return first
         names = " or ".join(sorted(f"`{choice.__name__}`" for choice in kind.choices))
         raise cx.error(
@@ -105,6 +108,10 @@ def defined(cx: Context, kind: type, name: str) -> Any:
             is_borrowed = any(found is vars(root).get(name, MISSING) for root in (tuple, int, float))
             return MISSING if is_built_in or is_generated or is_borrowed else found
     return MISSING
+
+
+def _is_same_field(a: Any, b: Any) -> bool:
+    return isinstance(a, FIELD) and isinstance(b, FIELD) and a.__reduce__()[1][0] == b.__reduce__()[1][0]
 
 
 def own(cx: Context, thing: Thing, name: str) -> Any:

@@ -53,6 +53,11 @@ class Pair(NamedTuple):
     y: int
 
 
+class Other(NamedTuple):
+    x: int
+    z: int
+
+
 class Vector(Pair):
     __slots__ = ()
     AXES = 2
@@ -237,6 +242,7 @@ EXPRESSIONS = [
     "Sized(i, 2).x + Sized(i, 2)[i] + SIZED.y + (SIZED if i else Sized(3, 4)).y",
     "(BARE + (i,)) + BARE.total() + BARE[i % 2]",
     "abs(Vector(1, i) if i else Special(4, 5)) + (Vector(1, i) if i else Pair(4, 5)).y",
+    "(Pair(1, i) if i else Other(4, 5)).x",
     "Backwards(i, 7).x + Backwards(i, 7)[1] + MATRIX[i, 1]",
 ]
 
@@ -277,6 +283,7 @@ def test_tuples_of_different_classes_still_meet_as_tuples():
     [
         ("y = (Vector(i, 1) if i else (1, 2)) + Vector(1, 2)", "do not share `__add__`"),
         ("y = 1 if (Vector(i, 1) if i else Pair(1, 2)) else 0", "do not share `__bool__`"),
+        ("y = (Pair(i, 1) if i else Other(1, 2)).y", "do not share `y`"),
         ("y = Vector(i, 1) - Vector(1, 2)", "not implemented"),
         ("a, c = Backwards(i, 1)", "own `__iter__`"),
         ("y = max(*Backwards(i, 1))", "own `__iter__`"),
