@@ -67,7 +67,8 @@ def scatter_balls(count, seed=0):
     materials = np.r_[MATT, METAL, LAMP, random.choice([MATT, METAL, LAMP], count - 3, p=[0.65, 0.25, 0.1])]
     colours = np.r_[[[0.8, 0.2, 0.15], [0.9, 0.9, 0.9], [1, 0.85, 0.6]], random.uniform(0.1, 0.95, (count - 3, 3))]
     colours[materials == LAMP] *= 4
-    return Scene(np.float32(centres), np.float32(radii), np.float32(colours), np.int32(materials))
+    centres, radii, colours = (array.astype(np.float32) for array in (centres, radii, colours))
+    return Scene(centres, radii, colours, materials.astype(np.int32))
 
 
 def build_tree(scene):

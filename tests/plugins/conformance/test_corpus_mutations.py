@@ -47,6 +47,13 @@ def test_every_algorithm_can_be_mutated_and_its_casts_change_no_result():
         assert outcome_of(unmutated(case).finished()) == outcome_of(case), name
 
 
+def test_what_a_device_with_no_capability_can_run_can_be_mutated_for_it():
+    cases = [case for name in ALGORITHMS if (case := corpus_case(name, "int32", 0, set()))]
+    mutants = [Mutant(case, numbers_for(set()), random.Random(0), {}).finished() for case in cases]
+    assert len(mutants) >= 64
+    assert not any("int64" in mutant.source for mutant in mutants)
+
+
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.__name__)
 def test_a_mutation_changes_the_case_and_mostly_not_its_result(mutation):
     kept = 0

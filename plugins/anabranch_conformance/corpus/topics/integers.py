@@ -115,8 +115,8 @@ def count_set_bits(x, out):
     out[i] = count
 
 
-def spread(v):
-    v = np.uint32(v) & 0xFFFF
+def spread(word):
+    v = np.uint32(word) & 0xFFFF
     for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
         v = (v | v << shift) & mask
     return v
