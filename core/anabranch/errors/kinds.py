@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copyreg
+import functools
 import itertools
+import types
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 from anabranch.errors.location import Location, user_location
 
@@ -26,7 +29,6 @@ class Error(Exception):
 
     __module__ = "anabranch"
     code: str = "error"
-    _variant_of: ClassVar[tuple[type[Error], type[Exception]] | None] = None
 
     def __init__(
         self,
@@ -72,8 +74,9 @@ class Error(Exception):
         super().add_note(printable(note) if isinstance(note, str) else note)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kind, builtin = self._variant_of or (type(self), Exception)
-        return _restore, (kind, builtin, self.args), self.__dict__
+        kind = type(self)
+        bases = kind.__bases__ if _is_variant(kind) else (kind, Exception)
+        return _restore, (*bases, self.args), self.__dict__
 
 
 def builtin_of(error: Exception) -> type[Exception]:
@@ -87,11 +90,29 @@ _variants: dict[tuple[type[Error], type[Exception]], type[Error]] = {}
 def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
     bases = (kind, builtin)
     if bases not in _variants:
-        _variants.setdefault(bases, type(kind.__name__, bases, {"__module__": kind.__module__, "_variant_of": bases}))
+        metaclass = _picklable(types.prepare_class(kind.__name__, bases)[0])
+        _variants.setdefault(bases, metaclass(kind.__name__, bases, {"__module__": kind.__module__}))
     return _variants[bases]
 
 
+@functools.cache
+def _picklable(metaclass: type) -> type:
+    """A metaclass for variants. Pickle finds a class by its name, and a variant's name leads to its first base."""
+    made = type("Variant", (metaclass,), {"__module__": __name__})
+    copyreg.pickle(made, _reduce_class)
+    return made
+
+
+def _reduce_class(kind: Any) -> Any:
+    return (_variant, kind.__bases__) if _is_variant(kind) else kind.__qualname__
+
+
+def _is_variant(kind: Any) -> bool:
+    return _variants.get(kind.__bases__) is kind
+
+
 def _restore(kind: type[Error], builtin: type[Exception], args: tuple[Any, ...]) -> Error:
+    """Pickles name this function and `_variant`: keep them here."""
     variant = kind.also(builtin)
     layout: Any = variant
     while layout.__module__ != "builtins":  # Python lets only the builtin whose layout a class has make one.

@@ -6,6 +6,7 @@ The work itself is done by the cpu driver, one command at a time.
 import atexit
 import collections
 import dataclasses
+import importlib
 import os
 import subprocess
 import sys
@@ -235,3 +236,8 @@ def require(spec):
         if os.environ.get("CI"):
             raise
         pytest.skip(error.message)
+
+
+def library(name):
+    """The module. A machine without it skips the test, but CI fails."""
+    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
