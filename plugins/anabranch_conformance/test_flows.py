@@ -242,3 +242,30 @@ def test_times_is_a_count(times):
         pass
     with pytest.raises(ab.Error, match="whole number"):
         flow.replay(times)
+
+
+@ab.kernel
+def measure(out, model):
+    out[ab.index()] += model.shape[0]
+
+
+@pytest.mark.parametrize("length", [0, 1 << 16])
+def test_it_keeps_an_array_that_is_only_measured(length):
+    out, model = zeros(), zeros(length)
+    with ab.flow() as flow:
+        measure[4](out, model)
+    held = out.context.memory().in_use
+    del model
+    out.context.trim()
+    assert out.context.memory().in_use == held
+    flow.replay(times=2)
+    assert values(out) == {3 * length}
+
+
+def test_an_array_of_a_flow_that_has_not_run_may_be_measured():
+    out = zeros()
+    with ab.flow(run=False) as flow:
+        model = zeros(7)
+    measure[4](out, model)
+    flow.replay()
+    assert values(out) == {7}

@@ -81,6 +81,10 @@ def _listed(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
+def _spans(paths: Iterable[Path]) -> list[str]:
+    return [f"{variable_of(path)}._span" for path in sorted(paths)]
+
+
 class Writer(ABC):
     def __init__(
         self,
@@ -189,9 +193,10 @@ class Writer(ABC):
             f"except {self.constant((struct.error, OverflowError))}:",
             f"    params = {pack}{_listed(self.fields(careful=True))}",
         ]
-        reads, writes = (
-            _listed(f"{variable_of(path)}._span" for path in sorted(paths)) for paths in (self.reads, self.writes)
-        )
+        # The driver gets every buffer, so one that the kernel never touches must outlive the launch too.
+        touched = {self.leases[path] for path in self.reads | self.writes}
+        held = [f"({lease}.allocation, 0, 0)" for lease in dict.fromkeys(self.buffers()) if lease not in touched]
+        reads, writes = _listed([*_spans(self.reads), *held]), _listed(_spans(self.writes))
         buffers = _listed(f"{lease}.buffer" for lease in self.buffers())
         self.lines.append(
             f"submit(engine, {self.constant(operation)}, {reads}, {writes}, site, (grid, {buffers}, params))"

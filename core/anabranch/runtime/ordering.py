@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from anabranch.runtime.storage import Allocation
 
 Span: TypeAlias = "tuple[Allocation, int, int]"
-"""The bytes that bound a view: the first, and one past the last."""
+"""The bytes that bound a view: the first, and one past the last. An empty span only keeps its buffer alive."""
 Spans: TypeAlias = "tuple[Span, ...]"
 
 _START, _STOP = itemgetter(0), itemgetter(1)
@@ -79,6 +79,8 @@ class AccessMap:
 
     def note_write(self, start: int, stop: int, batch: Batch) -> None:
         self._note(batch)
+        if start == stop:
+            return
         segments, written = self._segments, _segment((start, stop, batch, ()))
         if not segments or (start <= segments[0].start and segments[-1].stop <= stop):
             self._segments = [written]
@@ -87,6 +89,8 @@ class AccessMap:
 
     def note_read(self, start: int, stop: int, batch: Batch) -> None:
         self._note(batch)
+        if start == stop:
+            return
         if len(self._segments) == 1 and (whole := self._segments[0]).start == start and whole.stop == stop:
             self._segments = [_read(whole, start, stop, batch)]
             return
@@ -154,11 +158,9 @@ def index(batch: Batch) -> None:
         read.update(work[1])
         written.update(work[2])
     for allocation, start, stop in read - written:
-        if start < stop:
-            allocation.accesses.note_read(start, stop, batch)
+        allocation.accesses.note_read(start, stop, batch)
     for allocation, start, stop in written:
-        if start < stop:
-            allocation.accesses.note_write(start, stop, batch)
+        allocation.accesses.note_write(start, stop, batch)
     batch.indexed += len(fresh)
 
 

@@ -92,8 +92,8 @@ def _issue_carefully(engine: Engine, batch: Batch, work: Work) -> None:
 
 def _check_born(reads: Spans, writes: Spans) -> None:
     """An array made in a flow holds nothing until the flow runs, or something else writes it."""
-    for allocation, _, _ in reads:
-        if (flow := allocation.unborn) is not None:
+    for allocation, start, stop in reads:
+        if (flow := allocation.unborn) is not None and start < stop:
             raise FlowError(
                 "this array was made in a flow that has not run",
                 code="flow-not-run",

@@ -121,3 +121,13 @@ def test_what_a_device_lacks_is_refused_by_name():
         ab.empty(257, ab.float32, device=device)
     assert ab.empty(256, ab.float32, device=device).nbytes == 1024
     device.context.close()
+
+
+@pytest.mark.parametrize("length", [0, 5000])
+def test_a_buffer_that_a_queued_launch_never_touches_is_not_freed_under_it(rig, length):
+    """The rig refuses to free a buffer that queued work was given."""
+    measure = ab.kernel_from_source("def measure(out, model):\n    out[0] = len(model)")
+    out = ab.ones(1, ab.int32)
+    measure[1](out, ab.empty(length, ab.int32))
+    out.context.trim()
+    assert out.item() == length
