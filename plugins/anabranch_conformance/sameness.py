@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import anabranch as ab
-from anabranch_conformance.snapshots import Snapshot
+from anabranch_conformance.snapshots import Snapshot, unrepeated
 
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
 _MOST_SHOWN = 6
@@ -87,12 +87,15 @@ def _launch(kernel: ab.Kernel, grid: Any, snapshot: Snapshot, device: ab.Device)
             args, kwargs, arrays = snapshot.restore()
             kernel[grid](*args, **kwargs)
             context.synchronize()
-            return arrays
-    finally:
+    except Exception:  # After Ctrl-C, closing would wait for a kernel that may never end.
         context.close()
+        raise
+    context.close()
+    return arrays
 
 
 def _difference(expected: NDArray[Any], found: NDArray[Any], rtol: float | None, atol: float | None) -> str | None:
+    expected, found = expected[unrepeated(expected)], found[unrepeated(found)]
     same = np.asarray(found == expected)
     if expected.dtype.kind == "f":
         rtol = _TOLERANCES[expected.dtype.name] if rtol is None else rtol

@@ -12,6 +12,8 @@ import anabranch as ab
 from anabranch_conformance.internals import place_of
 
 _ALIGNMENT = 16
+_HOST_MEMORY = (1, 3, 11)
+"""DLPack's device types for plain and pinned host memory."""
 
 
 class _Original(NamedTuple):
@@ -42,12 +44,14 @@ class Snapshot:
             for name in names:
                 values, _, first, strides, *_ = self._originals[name]
                 arrays[name] = np.ndarray(values.shape, values.dtype, memory, first - start, strides)
-                arrays[name][...] = values
+                arrays[name][unrepeated(values)] = values[unrepeated(values)]
                 arrays[name].flags.writeable = values.flags.writeable
         args, kwargs = self._rebuild(lambda name, array: arrays[name])
         return args, kwargs, {name: arrays[name] for name in self._originals}
 
     def _keep(self, name: str, array: Any) -> None:
+        if not isinstance(array, np.ndarray):
+            array = _imported(array)
         if isinstance(array, ab.Array):
             values, (memory, first) = array.numpy(), place_of(array)
         else:
@@ -71,7 +75,7 @@ class Snapshot:
 
     def _rebuild(self, replace: Callable[[str, Any], Any]) -> tuple[list[Any], dict[str, Any]]:
         def visit(name: str, value: Any) -> Any:
-            if isinstance(value, ab.Array | np.ndarray):
+            if _is_array(value):
                 return replace(name, value)
             if not isinstance(value, tuple):
                 return value
@@ -80,3 +84,25 @@ class Snapshot:
 
         args = [visit(f"argument {position}", value) for position, value in enumerate(self._args, 1)]
         return args, {name: visit(f"argument {name}", value) for name, value in self._kwargs.items()}
+
+
+def unrepeated(array: NDArray[Any]) -> tuple[Any, ...]:
+    """The index that cuts each broadcast axis to one element."""
+    return *(slice(None) if stride else slice(1) for stride in array.strides), ...
+
+
+def _is_array(value: object) -> bool:
+    """A masked array is left for the launch to refuse."""
+    is_offered = hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    return is_offered and not isinstance(value, type | np.ma.MaskedArray)
+
+
+def _imported(array: Any) -> ab.Array | NDArray[Any]:
+    """The memory as a launch sees it. That of the host is NumPy's, whoever owns it, so that overlaps are found."""
+    if not isinstance(array, ab.Array):
+        on_host = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _HOST_MEMORY
+        array = ab.from_dlpack(array, device="cpu" if on_host else None)
+    if "dlpack" in array.device.capabilities and array.__dlpack_device__()[0] in _HOST_MEMORY:
+        return np.from_dlpack(array)
+    ours: ab.Array = array
+    return ours

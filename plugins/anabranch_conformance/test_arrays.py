@@ -1,6 +1,7 @@
 """Arrays: making them, viewing them, and moving their data."""
 
 import copy
+import ctypes
 import gc
 import pickle
 import typing
@@ -22,6 +23,16 @@ shapes = hnp.array_shapes(min_dims=0, max_dims=5, min_side=0, max_side=5)
 
 def counting(*shape, dtype=np.int32):
     return np.arange(np.prod(shape, dtype=int)).astype(dtype).reshape(shape)
+
+
+READ_ONLY, IS_COPIED = 1, 2
+
+
+def flags_of(capsule):
+    """They follow the version and two pointers."""
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    start = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return ctypes.c_uint64.from_address(start + 8 + 2 * ctypes.sizeof(ctypes.c_void_p)).value
 
 
 def assert_holds(array, expected):
@@ -307,11 +318,99 @@ def test_an_export_shares_memory_that_outlives_the_array():
     assert shared.numpy().tolist() == [9, 3, 1]
 
 
-@pytest.mark.needs("dlpack")
-def test_read_only_memory_stays_read_only():
-    array = ab.from_dlpack(np.frombuffer(bytes(8), np.int32))
-    if array.__dlpack_device__()[0] != 1:
-        pytest.skip("the device copies host memory")
+@pytest.mark.parametrize("dtype", ["<i4", ">i4"])
+def test_read_only_memory_stays_read_only(dtype):
+    array = ab.from_dlpack(np.frombuffer(bytes(8), dtype))
     with pytest.raises(ValueError, match="read-only"):
         array[1:][...] = 1
-    assert not np.from_dlpack(array).flags.writeable
+    writable = array.copy()
+    writable[1:] = 1
+    assert (array.numpy().tolist(), writable.numpy().tolist()) == ([0, 0], [0, 1])
+
+
+@pytest.mark.needs("dlpack")
+def test_an_export_of_read_only_memory_is_read_only_or_a_copy():
+    array = ab.from_dlpack(np.frombuffer(bytes(8), np.int32))
+    assert flags_of(array.__dlpack__(max_version=(1, 0))) == READ_ONLY
+    array.__dlpack__()  # The older form has no flags.
+    with pytest.raises(BufferError):
+        array.__dlpack__(copy=False)
+
+
+def test_an_export_says_whether_it_is_a_copy(device):
+    array, shares = ab.asarray(counting(3)), "dlpack" in device.capabilities
+    assert flags_of(array.__dlpack__(max_version=(1, 0), copy=True)) == IS_COPIED
+    assert flags_of(array.__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=True)) == IS_COPIED
+    assert flags_of(array.__dlpack__(max_version=(1, 0))) == (0 if shares else IS_COPIED)
+
+
+def test_memory_that_cannot_be_shared_is_exported_as_a_copy_unless_that_is_forbidden(device):
+    if "dlpack" in device.capabilities:
+        pytest.skip("the device shares its memory")
+    array = ab.asarray(counting(2, 3))
+    assert np.from_dlpack(array.T).tolist() == counting(2, 3).T.tolist()
+    with pytest.raises(BufferError):
+        np.from_dlpack(array, copy=False)
+
+
+MASKED = np.ma.masked_equal(counting(3), 1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a: ab.asarray(MASKED),
+        lambda a: ab.asarray(MASKED, ab.float32),
+        lambda a: ab.asarray([[counting(3)], [MASKED]]),
+        lambda a: ab.from_dlpack(MASKED),
+        lambda a: ab.full(3, MASKED),
+        lambda a: a.__setitem__(..., MASKED),
+        lambda a: a.__setitem__(0, np.ma.masked),
+        lambda a: ab.copy(a, MASKED),
+        lambda a: ab.copy(MASKED, a),
+    ],
+)
+def test_a_mask_is_never_dropped(use):
+    array = ab.ones(3, ab.int32)
+    with pytest.raises(ab.Error, match=r"(?s)mask.*\.filled") as caught:
+        use(array)
+    assert caught.value.location.lineno == use.__code__.co_firstlineno
+    assert (array.numpy().tolist(), MASKED.data.tolist()) == ([1, 1, 1], [0, 1, 2])
+
+
+def test_a_masked_array_with_nothing_masked_is_its_data():
+    assert_holds(ab.asarray(np.ma.masked_equal(counting(3), 7)), counting(3))
+    assert ab.asarray(MASKED.filled(9)).numpy().tolist() == [0, 9, 2]
+    assert_holds(ab.zeros_like(MASKED), np.zeros(3, np.int32))
+
+
+def test_a_broadcast_source_is_assigned_as_in_numpy():
+    array, row = ab.zeros((4, 2, 3), ab.int32), counting(2, 1, dtype=np.int8)
+    for source in (np.broadcast_to(row, (4, 2, 3)), np.broadcast_to(row[1], (2, 3))):
+        array[...] = source
+        assert_holds(array, np.broadcast_to(source, array.shape).astype(np.int32))
+    with pytest.raises(ValueError, match=r"shape \(5, 2, 3\)"):
+        array[...] = np.broadcast_to(row, (5, 2, 3))
+
+
+SHIFTS = [(np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:]), (np.s_[:], np.s_[::-1]), (np.s_[::2], np.s_[:50_000])]
+
+
+@pytest.mark.needs("dlpack")
+@pytest.mark.parametrize(("to", "source"), SHIFTS)
+@pytest.mark.parametrize("owner", ["numpy", "array"])
+@pytest.mark.parametrize("way", ["assign", "upload", "download"])
+def test_host_memory_that_overlaps_an_array_is_read_first(owner, way, to, source):
+    array, expected = ab.asarray(counting(100_000)), counting(100_000)
+    if array.__dlpack_device__()[0] != 1:
+        pytest.skip("the host cannot reach the device's memory")
+    host = expected.copy() if owner == "numpy" else np.from_dlpack(array)
+    array = ab.from_dlpack(host) if owner == "numpy" else array
+    expected[to] = expected[source].copy()
+    if way == "assign":
+        array[to] = host[source]
+    elif way == "upload":
+        ab.copy(array[to], host[source])
+    else:
+        ab.copy(host[to], array[source])
+    assert_holds(array, expected)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import anabranch as ab
 
@@ -161,6 +161,43 @@ def test_a_host_array_may_overlap_itself():
     assert (host[0], seen[0]) == (3, 3)
 
 
+REPEATING = {
+    "broadcast": lambda line: np.broadcast_to(line[7], (9000, 9000)),
+    "rows": lambda line: np.broadcast_to(line[:9000], (9000, 9000)),
+    "columns": lambda line: np.broadcast_to(line[::-2, None], (9000, 9000)),
+    "windows": lambda line: sliding_window_view(line, 9000),
+    "reversed-windows": lambda line: sliding_window_view(line[::2], 4000)[::-1, ::-3],
+}
+
+
+@pytest.mark.parametrize("dtype", ["<i4", ">i4", [("tag", "u1"), ("number", "i4")]], ids=["plain", "swapped", "field"])
+@pytest.mark.parametrize("view", REPEATING)
+def test_a_host_array_that_repeats_its_elements_takes_only_their_room(device, view, dtype):
+    @ab.kernel
+    def corners(x, y, out):
+        out[0], out[1], out[2], out[3] = x[0, 1], x[2, -1], y[-1, 3], y[-2, -1]
+
+    line = np.zeros(18_000, dtype)
+    line = line["number"] if line.dtype.names else line
+    line[...] = np.arange(18_000)
+    x = REPEATING[view](line)
+    with ab.Context(device, memory_limit=1 << 20):
+        for pair in ((x, x), (x, REPEATING[view](line.copy())), (ab.from_dlpack(x),) * 2):
+            corners[1](*pair, out := np.zeros(4, np.int32))
+            assert out.tolist() == [x[0, 1], x[2, -1], x[-1, 3], x[-2, -1]]
+
+
+def test_a_write_to_a_repeated_element_comes_back_once(device):
+    @ab.kernel
+    def poke(x):
+        x[5, 1] = 3
+
+    host = np.zeros(3, np.int32)
+    with ab.Context(device, memory_limit=1 << 20):
+        poke[1](as_strided(host, (1 << 27, 2), (0, 8)))
+    assert host.tolist() == [0, 0, 3]
+
+
 def test_overlapping_host_arrays_that_are_both_written_lose_no_write():
     @ab.kernel
     def ends(first, second):
@@ -199,6 +236,18 @@ def test_host_memory_with_dlpack_is_updated_in_place():
     assert host.tolist() == [2, 1, 4, 3, 6, 5]
     add_one[6](ab.asarray(host), Exporter(host))
     assert host.tolist() == [3, 2, 5, 4, 7, 6]
+
+
+def test_a_copy_that_a_library_offers_in_place_of_its_array_may_only_be_read():
+    class Copier(Exporter):
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options, copy=True)
+
+    theirs, out = Copier(ab.ones(2, ab.int32)), np.zeros(2, np.int32)
+    add_one[2](theirs, out)
+    with pytest.raises(ab.LaunchError, match="a copy that its library made"):
+        add_one[2](out, theirs)
+    assert out.tolist() == [2, 2]
 
 
 @pytest.mark.needs("dlpack")

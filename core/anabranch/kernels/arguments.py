@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
+import numbers
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +26,7 @@ from anabranch.compiler import (
 from anabranch.errors import LaunchError
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, scalar_type
-from anabranch.runtime import layouts, views
+from anabranch.runtime import layouts, producers, views
 from anabranch.runtime.views import Kind, View
 
 _UNANNOTATED = Annotation("any", None)
@@ -32,6 +35,7 @@ _PYTHON_CONSTANTS: dict[object, tuple[type, ...]] = {
     int: (int, np.integer),
     float: (int, float, np.integer, np.floating),
 }
+_TO_ARRAY = "make it an array with ab.asarray(...)"
 _element_type = functools.cache(ir.Type.of)
 
 
@@ -117,7 +121,7 @@ class Arguments:
         elif isinstance(value, View | np.ndarray):
             found = self._array(path, name, value, annotation)
         elif annotation.kind in ("array", "in"):
-            raise self._mismatch(name, value, "an array")
+            raise self._mismatch(name, value, "an array", _TO_ARRAY if _is_array_like(value) else None)
         elif isinstance(value, NUMBERS):
             found = self._scalar(value, annotation)
         elif annotation.kind == "scalar":
@@ -125,9 +129,7 @@ class Arguments:
         elif isinstance(value, tuple):
             found = self._tuple(path, name, value, members)
         else:
-            hint = "make it an array with ab.asarray(...), or a tuple" if isinstance(value, list) else None
-            hint = hint or "to compile the value into the kernel, annotate the parameter with ab.Const"
-            raise self._mismatch(name, value, "an array, a number or a tuple", hint)
+            raise self._mismatch(name, value, "an array, a number or a tuple", _way_out(value, len(path) == 1))
         self.parts[path] = Part(name, value, found)
         return found
 
@@ -182,6 +184,31 @@ class Arguments:
             hint=hint,
             related=[("the kernel is defined here", self._source.location)],
         )
+
+
+def _is_array_like(value: object) -> bool:
+    return not isinstance(value, (*NUMBERS, bytes)) and (
+        isinstance(value, list | range) or producers.offers_numpy(value)
+    )
+
+
+def _way_out(value: object, is_parameter: bool) -> str:
+    """A hint for an argument, or a member of one, that is no array, number or tuple."""
+    if _is_array_like(value):
+        return _TO_ARRAY + ", or a tuple" * isinstance(value, list)
+    if isinstance(value, bytes):
+        return "make it an array with np.frombuffer(..., np.uint8)"
+    if isinstance(value, complex):
+        return "pass its .real and its .imag"
+    if isinstance(value, numbers.Number):
+        return "convert it with float(...) or int(...)"
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return "pass its values as a tuple, a NamedTuple or an array"
+    alone = "" if is_parameter else "pass it as an argument of its own, and "
+    compiled_in = f"to compile the value into the kernel, {alone}annotate the parameter with ab.Const"
+    if value is None or callable(value) or isinstance(value, str | np.dtype | enum.Enum):
+        return compiled_in
+    return f"pass its arrays and numbers in a NamedTuple; or, if it holds only constants, {compiled_in}"
 
 
 def _host_kind(array: np.ndarray[Any, Any]) -> Kind:

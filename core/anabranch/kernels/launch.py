@@ -16,7 +16,7 @@ from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
 from anabranch.kernels.grids import Grid
-from anabranch.kernels.launcher import Launcher, make_launcher
+from anabranch.kernels.launcher import Launcher, make_launcher, written_by
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.outsiders import Outsiders
 from anabranch.kernels.specialisation import Specialisation, remember
@@ -137,9 +137,7 @@ class Dispatcher(BaseDispatcher):
             self._before()
         outsiders = Outsiders(self.source, values, site)
         values = outsiders.admit()
-        if outsiders.in_place and any(launcher(grid, values, site) for launcher in recent):
-            outsiders.finish(writes=())
-        else:
+        if not launch_in_place(grid, values, site, recent, outsiders):
             self.launch_admitted(grid, values, site, recent, outsiders)
 
     def launch_admitted(
@@ -176,12 +174,12 @@ class Dispatcher(BaseDispatcher):
 
     def refuse_read_only(self, arguments: Arguments, specialisation: Specialisation, outsiders: Outsiders) -> None:
         for path in sorted(specialisation.writes):
-            problem = "is read-only" if arguments.arrays[path].readonly else outsiders.unwritable.get(path)
-            if problem:
+            if refusal := outsiders.refusal(path, arguments.arrays[path].readonly):
+                problem, hint = refusal
                 raise LaunchError(
                     f"the kernel {self.source.name} writes to {arguments.parts[path].name}, which {problem}",
                     code="read-only-argument",
-                    hint="pass a copy" + "; or, if native source only reads it, annotate it ab.In" * self._has_native,
+                    hint=hint + "; or, if native source only reads it, annotate it ab.In" * self._has_native,
                 )
 
     @contextlib.contextmanager
@@ -197,6 +195,17 @@ class Dispatcher(BaseDispatcher):
             if launch is not None and error.location != launch:
                 error.related.append(("launched here", launch))
             raise
+
+
+def launch_in_place(
+    grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], outsiders: Outsiders
+) -> bool:
+    """Whether a recent launcher took the admitted outsiders, none of them copied. If so, the launch has finished."""
+    for launcher in recent if outsiders.in_place else ():
+        if launcher(grid, values, site):
+            outsiders.finish(written_by(launcher))
+            return True
+    return False
 
 
 def put_first(launcher: Launcher, recent: list[Launcher]) -> None:

@@ -62,7 +62,15 @@ def make_launcher(
         writer.lines.append(f"{writer.constant(before)}()")
     writer.launch(operation, pack)
     # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
-    return FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
+    launcher = FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
+    vars(launcher)["writes"] = writer.writes
+    return launcher
+
+
+def written_by(launcher: Launcher) -> frozenset[Path]:
+    """The arrays that its kernel writes. A wrapper made with `functools.wraps` has them too."""
+    writes: frozenset[Path] = vars(launcher)["writes"]
+    return writes
 
 
 @functools.lru_cache(maxsize=256)
@@ -201,6 +209,9 @@ class Writer(ABC):
         self.lines.append(
             f"submit(engine, {self.constant(operation)}, {reads}, {writes}, site, (grid, {buffers}, params))"
         )
+        imported = [self.leases[path] for path in sorted(self.writes) if self.arguments.arrays[path].foreign]
+        for lease in dict.fromkeys(imported):
+            self.lines.append(f"if {lease}.allocation.on_write is not None: {lease}.allocation.on_write()")
         self.lines.append("return True")
 
     def number(self, path: Path, field: ir.Type, careful: bool) -> str:

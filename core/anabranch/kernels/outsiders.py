@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from anabranch.errors import CallSite, LaunchError
 from anabranch.kernels import staging
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS
-from anabranch.runtime import ambient, contexts, creation, interchange, transfers, views
+from anabranch.runtime import ambient, contexts, frameworks, host_data, interchange, producers, transfers, views
 from anabranch.runtime.contexts import Context
-from anabranch.runtime.transfers import Host
+from anabranch.runtime.host_data import Host
 from anabranch.runtime.views import View
 
 _DEEPEST_TUPLE = 32
@@ -25,23 +25,24 @@ class Outsiders:
     """The arrays of one launch, sorted by whose they are."""
 
     def __init__(self, source: Source, values: Values, site: CallSite | None = None) -> None:
-        self.unwritable: dict[Path, str] = {}
-        """Why a write to the copy of a host array could not reach the original."""
         self._values = values
         self._site = site
         self._ours: list[View] = []
         self._host: dict[Path, Host] = {}
+        self._offered: dict[Path, Any] = {}
+        """Those that came through DLPack or CUDA's array interface, as they were passed."""
         self._imported: dict[Path, View] = {}
         self._stand_ins: dict[Path, View] = {}
         self._stages: list[staging.Stage] = []
-        on_devices: dict[Path, Any] = {}
         for position, (name, value) in enumerate(zip(source.signature.parameters, values, strict=True)):
             if source.annotations[name].kind != "const":
-                self._sort((position,), value, on_devices)
+                self._sort((position,), value)
         self.check_usable()
-        for path, array in on_devices.items():
-            self._imported[path] = creation.from_dlpack(array, device=self.context if self._ours else None)
-            self._ours.append(self._imported[path])
+        for path, array in self._offered.items():
+            if path not in self._host:
+                device = self.context if self._ours else None
+                self._imported[path] = interchange.import_from_device(array, device, View, in_place=True)
+                self._ours.append(self._imported[path])
 
     @property
     def context(self) -> Context:
@@ -64,8 +65,26 @@ class Outsiders:
             self._admit_host(self.context)
         return replaced(self._values, self._stand_ins)
 
-    def finish(self, writes: Iterable[Path]) -> None:
+    def refusal(self, path: Path, readonly: bool) -> tuple[str, str] | None:
+        """Why an array cannot be written, as the end of a sentence about it, and what to pass instead."""
+        original = self._offered.get(path)
+        if not readonly:
+            if all(stage.keeps_overlaps or path not in stage.views for stage in self._stages):
+                return None
+            problem = "overlaps an argument whose elements do not line up with its own"
+        elif original is None:
+            problem = "is read-only"
+        else:
+            problem = frameworks.why_unwritable(original) or "is read-only, or is a copy that its library made"
+        if original is None:
+            return problem, "pass its .copy()"
+        return problem, "pass its .clone()" if frameworks.is_tensor(original) else "pass ab.asarray(...).copy()"
+
+    def finish(self, writes: frozenset[Path]) -> None:
         """Wait for the launch, since the outsiders' owners know nothing of our streams, and bring back its results."""
+        for path, original in self._offered.items():
+            if path in writes and (notify := frameworks.write_notifier(original)) is not None:
+                notify()
         if self._stand_ins:
             transfers.settle(self.context._engine, self._stand_ins.values(), self._site)
         for stage in self._stages:
@@ -75,7 +94,7 @@ class Outsiders:
         """Raise if one of our own arrays is released, or their contexts differ."""
         views.common_engine(self._ours)
 
-    def _sort(self, path: Path, value: Any, on_devices: dict[Path, Any]) -> None:
+    def _sort(self, path: Path, value: Any) -> None:
         if isinstance(value, View):
             self._ours.append(value)
         elif isinstance(value, np.ndarray):
@@ -84,12 +103,10 @@ class Outsiders:
             if len(path) > _DEEPEST_TUPLE:
                 raise LaunchError(f"an argument has tuples more than {_DEEPEST_TUPLE} deep", code="argument-type")
             for position, item in enumerate(value):
-                self._sort((*path, position), item, on_devices)
-        elif not isinstance(value, NUMBERS) and interchange.is_offered(value):
-            host = interchange.host_array(value)
-            if host is None:
-                on_devices[path] = value
-            else:
+                self._sort((*path, position), item)
+        elif not isinstance(value, NUMBERS) and producers.is_offered(value):
+            self._offered[path] = value
+            if (host := producers.host_array(value, in_place=True)) is not None:
                 self._host[path] = _plain(host)
 
     def _admit_host(self, context: Context) -> None:
@@ -102,12 +119,11 @@ class Outsiders:
                 stage = staging.Stage(context, group)
                 self._stages.append(stage)
                 self._stand_ins |= stage.views
-                self.unwritable |= stage.unwritable
 
 
 def _plain(array: Host) -> Host:
     dtypes.resolve(array.dtype)
-    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+    if type(array) is not np.ndarray and host_data.is_masked_array(array):
         raise LaunchError(
             "a kernel cannot honour the mask of a masked array",
             code="argument-type",

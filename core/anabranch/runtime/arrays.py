@@ -13,9 +13,9 @@ from anabranch.errors import Error
 from anabranch.runtime import handles, interchange, layouts, transfers
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import Device, DeviceLike
+from anabranch.runtime.host_data import Host
 from anabranch.runtime.layouts import Layout, Shape
 from anabranch.runtime.storage import Storage
-from anabranch.runtime.transfers import Host
 from anabranch.runtime.views import DType, View
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Host memory that queued copies have borrowed. It is ordered as arrays are, so that copies may pass through it."""
+"""Host memory that queued work uses in place. It is ordered as arrays are, and the host waits its turn to use it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from anabranch.runtime import reporting
-from anabranch.runtime.ordering import Span
+from anabranch.runtime.ordering import AccessMap, Span
+from anabranch.runtime.pool import Pool, pools
 from anabranch.runtime.storage import Allocation, Lease
 
 
@@ -20,19 +21,50 @@ def span_of(host: np.ndarray[Any, Any], partner: Lease) -> Span:
         lease, base = exposed
         return lease.allocation, start - base, stop - base
     allocation = Allocation(partner)
-    allocation.accesses = pool.foreign_accesses
+    allocation.accesses, pool.shares_memory = pool.foreign_accesses, True
     return allocation, start, stop
 
 
-def await_turn(host: np.ndarray[Any, Any], partner: Lease, *, writing: bool) -> None:
-    """Wait for the queued work that the host would conflict with, if it used the array now."""
-    engine = partner.engine
-    engine.check_open()
-    allocation, start, stop = span_of(host, partner)
+def overlaps(host: np.ndarray[Any, Any], span: Span, pool: Pool) -> bool:
+    """Whether the array's bounds meet a span of that pool, as they can once memory has been imported or exported."""
+    if not pool.shares_memory:
+        return False
+    accesses, start, stop = _locate(pool, *byte_bounds(host))
+    return accesses is span[0].accesses and max(start, span[1]) < min(stop, span[2])
+
+
+def busy_pools(apart_from: Pool | None = None) -> list[Pool]:
+    """Those whose queued work may be using memory that the host can reach."""
+    return [
+        pool
+        for pool in list(pools.values())
+        if pool.shares_memory and pool.engine.busy and pool is not apart_from and not pool.engine.ended
+    ]
+
+
+def await_turn(host: np.ndarray[Any, Any], *, writing: bool, apart_from: Pool | None = None) -> None:
+    """Wait for the queued work of any context that would conflict with a use of the array now."""
+    for pool in busy_pools(apart_from):
+        await_range(pool, *byte_bounds(host), writing=writing)
+
+
+def await_range(pool: Pool, start: int, stop: int, *, writing: bool) -> None:
+    """`await_turn`, for the work of one context and a range of addresses."""
+    engine = pool.engine
+    if start == stop or engine.is_reentered():  # A finaliser may use any context but the one that it interrupted.
+        return
+    accesses, start, stop = _locate(pool, start, stop)
     with engine.lock:
         engine.index()
-        segments = allocation.accesses.overlapping(start, stop)
+        segments = accesses.overlapping(start, stop)
     for batch in [batch for each in segments for batch in (each.writer, *(each.readers if writing else ()))]:
         if batch is not None and not batch.done:
             with reporting.Waiting(engine, "download" if writing else "upload"):
                 engine.wait(batch)
+
+
+def _locate(pool: Pool, start: int, stop: int) -> tuple[AccessMap, int, int]:
+    if exposed := pool.exposed_at(start, stop):
+        lease, base = exposed
+        return lease.allocation.accesses, start - base, stop - base
+    return pool.foreign_accesses, start, stop

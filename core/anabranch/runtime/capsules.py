@@ -14,9 +14,11 @@ import numpy as np
 
 from anabranch.runtime.records import DLPACK_HOST
 
+READ_ONLY, IS_COPIED = 1, 2
+
 _HOST = (DLPACK_HOST, 0)
 _DEVICE_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 16 + 2 * ctypes.sizeof(ctypes.c_void_p)}
-"""Where the tensor lies in each kind of capsule. Its device follows its data pointer."""
+"""Where the tensor lies in each kind of capsule. It begins with its data pointer and its device, after any flags."""
 
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -45,34 +47,54 @@ class _Offer:
         return _HOST
 
 
-def _device_field(capsule: object) -> ctypes.Array[ctypes.c_int32]:
+def _tensor_of(capsule: object) -> int:
     name = _name_of(capsule)
     if name not in _DEVICE_OFFSETS:
         raise BufferError("it is not an unused DLPack capsule")
-    tensor = _pointer_of(capsule, name) + _DEVICE_OFFSETS[name]
-    return (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
+    return int(_pointer_of(capsule, name)) + _DEVICE_OFFSETS[name]
 
 
-def produce(memory: Described, device: tuple[int, int], max_version: tuple[int, int] | None) -> object:
+def _device_field(capsule: object) -> ctypes.Array[ctypes.c_int32]:
+    return (ctypes.c_int32 * 2).from_address(_tensor_of(capsule) + ctypes.sizeof(ctypes.c_void_p))
+
+
+def _flags_field(capsule: object) -> ctypes.c_uint64 | None:
+    return None if _name_of(capsule) == b"dltensor" else ctypes.c_uint64.from_address(_tensor_of(capsule) - 8)
+
+
+def flags_of(capsule: object) -> int | None:
+    """None for a capsule of the older form, which has no flags."""
+    field = _flags_field(capsule)
+    return None if field is None else field.value
+
+
+def produce(
+    memory: Described | np.ndarray[Any, Any],
+    device: tuple[int, int],
+    max_version: tuple[int, int] | None,
+    *,
+    copied: bool = False,
+) -> object:
     capsule = np.asarray(memory).__dlpack__(max_version=max_version)
     _device_field(capsule)[:] = [*device]
+    if copied and (flags := _flags_field(capsule)) is not None:
+        flags.value |= IS_COPIED
     return capsule
 
 
 def consume(capsule: object) -> Described:
     """The capsule's memory, which the result owns."""
     field = _device_field(capsule)
-    versioned = _name_of(capsule) != b"dltensor"
+    has_data = bool(ctypes.c_void_p.from_address(_tensor_of(capsule)))
     device = field[0], field[1]
     field[:] = [*_HOST]
     try:
         owner = [np.from_dlpack(_Offer(capsule))]
     finally:
         field[:] = [*device]
-    interface = owner[0].__array_interface__
-    if not versioned:  # The older form cannot say that memory is read-only, so NumPy assumes that it is.
-        interface["data"] = interface["data"][0], False
-    return Described(interface, _Opaque(owner.pop()))
+    if owner[0].size and not has_data:  # NumPy has put uninitialised memory in its place.
+        raise BufferError("it has a shape but no memory")
+    return Described(owner[0].__array_interface__, _Opaque(owner.pop()))
 
 
 class _Opaque:

@@ -10,14 +10,14 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import Error, OutOfMemoryError, builtin_of
-from anabranch.runtime import ambient, borrowing, interchange, layouts, transfers
+from anabranch.runtime import ambient, frameworks, host_data, interchange, layouts, producers, repeats, transfers
 from anabranch.runtime.arrays import Array
-from anabranch.runtime.contexts import resolve
+from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import DeviceLike
 from anabranch.runtime.events import Event
+from anabranch.runtime.host_data import Host
 from anabranch.runtime.records import host_bytes
 from anabranch.runtime.submission import current_lane
-from anabranch.runtime.transfers import Host
 from anabranch.runtime.views import DType
 from anabranch.spi import PinningDriver
 
@@ -25,13 +25,13 @@ from anabranch.spi import PinningDriver
 def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
     """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
     wanted = None if dtype is None else dtypes.resolve(dtype)
-    if not isinstance(data, (Array, np.ndarray)) and interchange.is_offered(data):
-        host = interchange.host_array(data)
+    if not isinstance(data, (Array, np.ndarray)) and producers.is_offered(data):
+        host = producers.host_array(data)
         data = from_dlpack(data, device=device) if host is None else host
     if isinstance(data, Array):
         array = data.to(data.context if device is None else device)
         return array if wanted is None or wanted == array.dtype else array._converted(wanted)
-    host = data if type(data) is np.ndarray else transfers.to_host_array(data, wanted)
+    host = data if type(data) is np.ndarray else host_data.read(data, wanted)
     return Array._from_host(resolve(device), host, wanted)
 
 
@@ -39,18 +39,29 @@ def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
     """Use another library's memory in place. Host memory is copied if the device cannot reach it."""
     if isinstance(obj, Array):
         return asarray(obj, device=device)
-    host = interchange.host_array(obj)
+    host = producers.host_array(obj)
     if host is None:
         array = interchange.import_from_device(obj, device, Array)
     else:
+        host_data.refuse_masked(host)
         context = resolve(device)
         borrowed = interchange.borrow(context, host, Array)
-        array = Array._from_host(context, host) if borrowed is None else borrowed
+        array = mirror(context, host) if borrowed is None else borrowed
+    if array._kind.foreign:
+        array._lease().allocation.on_write = frameworks.write_notifier(obj)
     # Finished work holds what it borrowed until it is retired, and a loop of imports must not pile that up.
     engine = array.context._engine
     engine.check_open()
     engine.poll(current_lane(engine).timeline, seal=True)
     return array
+
+
+def mirror(context: Context, host: Host) -> Array:
+    """A copy that is read-only if the original is, and in which elements that share memory still do."""
+    elements, layout = repeats.condensed(host)
+    copied = Array._from_host(context, elements)
+    copied._storage.readonly = host.__array_interface__["data"][1]
+    return copied._with_layout(layout)
 
 
 def empty(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None, interprocess: bool = False) -> Array:
@@ -63,7 +74,7 @@ def empty(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None, int
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
     """An array of one value, whose dtype it takes unless given another."""
     if dtype is None:
-        dtype = (fill_value if isinstance(fill_value, Array) else transfers.to_host_array(fill_value)).dtype
+        dtype = (fill_value if isinstance(fill_value, Array) else host_data.read(fill_value)).dtype
     array = empty(shape, dtype, device=device)
     transfers.assign(array, fill_value)
     return array
@@ -82,7 +93,7 @@ def _like(model: Any, dtype: Any, device: DeviceLike) -> tuple[layouts.Shape, DT
     if isinstance(model, Array):
         device = model.context if device is None else device
     else:
-        model = transfers.to_host_array(model)
+        model = host_data.converted(model.detach() if frameworks.is_tensor(model) else model)
     return model.shape, model.dtype if dtype is None else dtype, device
 
 
@@ -132,8 +143,6 @@ def pinned(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) ->
 def copy(dst: Array | Host, src: Array | Host) -> Event:
     """Queue `dst[...] = src` on the current stream. A host array is borrowed until the returned event is done."""
     if isinstance(dst, Array):
-        if isinstance(src, np.ndarray):  # A driver may read it at once, so no wait on the device would do.
-            borrowing.await_turn(src, dst._lease(), writing=False)
         transfers.assign(dst, src, borrow=True)
         event = Event(dst.context)
         flow = ambient.recording()
@@ -146,12 +155,12 @@ def copy(dst: Array | Host, src: Array | Host) -> Event:
         raise Error.also(TypeError)(message, code="bad-data", hint="one side is an Array, and the other may be NumPy's")
     if not dst.flags.writeable:
         raise Error.also(ValueError)("the destination is read-only", code="read-only-array")
+    host_data.refuse_masked(dst)
     layouts.broadcast(src._layout, dst.shape)
     event = Event(src.context)
     if transfers.can_receive(dst, src):
         event._latest = transfers.begin_download(src, dst, borrow=True)
     else:
         ambient.refuse_in_flow("reading an array back")
-        borrowing.await_turn(dst, src._lease(), writing=True)
         transfers.download(src, dst)
     return event

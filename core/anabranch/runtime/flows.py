@@ -89,6 +89,8 @@ class Flow(ProcessBound):
             return
         recording.about_to_run()
         site, lane = user_site(), current_lane(engine)
+        for notify in () if replay is None else replay.on_write:
+            notify()
         while replay is not None and times:
             now = times if times < replay.most_times else replay.most_times
             submit(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), lane)

@@ -10,27 +10,24 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import CallSite, Error, UnsupportedError, user_site
-from anabranch.runtime import ambient, capsules, cuda_arrays, devices, layouts, transfers
+from anabranch.runtime import ambient, borrowing, capsules, cuda_arrays, devices, layouts, producers, transfers
 from anabranch.runtime.capsules import Described
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import DeviceLike
 from anabranch.runtime.engine import Engine
+from anabranch.runtime.host_data import Host
 from anabranch.runtime.layouts import Layout, Shape
 from anabranch.runtime.operations import SIGNAL
 from anabranch.runtime.records import DLPACK_HOST, is_host_addressed
 from anabranch.runtime.storage import Lease, Storage
 from anabranch.runtime.submission import current_lane, enqueue
-from anabranch.runtime.transfers import Host
 from anabranch.runtime.views import DType, View, require_dtype
 from anabranch.spi import AddressedDriver, ExternalStreamDriver, MarkOptions
 
 V = TypeVar("V", bound=View)
 
 DLPACK_CUDA = 2
-_HOST_MEMORY = {DLPACK_HOST, 3, 11}
-"""Besides plain host memory, that which CUDA or ROCm has pinned."""
 _NO_ORDERING, _LEGACY_STREAM = -1, 1
-_VERSION = (1, 0)
 
 
 def dlpack_device(context: Context) -> tuple[int, int]:
@@ -60,19 +57,21 @@ def export(
     here = dlpack_device(context)
     wanted = here if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     if wanted != here or not isinstance(context._engine.driver, AddressedDriver):
-        if wanted[0] != DLPACK_HOST or copy is False or (dl_device is None and not copy):
+        if wanted[0] != DLPACK_HOST or copy is False:
             raise UnsupportedError.also(BufferError)(
                 f"an array on {context.device} cannot be shared with DLPack device {wanted}",
                 code="cannot-share",
                 hint="use .numpy() for a copy on the host",
             )
-        return transfers.to_host(view).__dlpack__(max_version=max_version)
+        return capsules.produce(transfers.to_host(view), (DLPACK_HOST, 0), max_version, copied=True)
+    if copy is None:  # A capsule of the older form could not say that it is read-only.
+        copy = view._storage.readonly and (max_version is None or max_version[0] < 1)
     if copy:
         view = transfers.compact(view)
     lease = view._lease()
     _order_consumer(lease.engine, view, stream)
     try:
-        return capsules.produce(describe(view, lease), here, max_version)
+        return capsules.produce(describe(view, lease), here, max_version, copied=copy)
     except BufferError as error:
         raise UnsupportedError.also(BufferError)(str(error), code="cannot-share") from None
 
@@ -111,64 +110,24 @@ def _own_stream(engine: Engine) -> int | None:
     )
 
 
-def is_offered(obj: Any) -> bool:
-    """Whether an object offers its memory through DLPack or CUDA's array interface."""
-    return hasattr(type(obj), "__dlpack__") or hasattr(obj, "__dlpack_device__") or _has_only_cuda_interface(obj)
-
-
-def _has_only_cuda_interface(obj: Any) -> bool:
-    name = "__cuda_array_interface__"
-    return not hasattr(obj, "__dlpack__") and (hasattr(type(obj), name) or hasattr(obj, name))
-
-
-def _device_of(obj: Any) -> tuple[int, int]:
-    if not (hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__")):
-        hint = "use ab.asarray to copy other data"
-        raise Error.also(TypeError)(f"{type(obj).__name__} does not support DLPack", code="bad-data", hint=hint)
-    kind, number = obj.__dlpack_device__()
-    return int(kind), int(number)
-
-
-def _take(obj: Any, stream: int | None = None) -> Described:
-    options = {} if stream is None else {"stream": stream}
-    try:
-        try:
-            capsule = obj.__dlpack__(max_version=_VERSION, **options)
-        except TypeError:  # The producer is older than that argument.
-            capsule = obj.__dlpack__(**options)
-        return capsules.consume(capsule)
-    except (BufferError, RuntimeError, ValueError) as error:
-        if isinstance(error, Error):
-            raise
-        message = f"this {type(obj).__name__} cannot be shared through DLPack: {error}"
-        raise UnsupportedError.also(BufferError)(message, code="cannot-share") from error
-
-
-def host_array(obj: Any) -> Host | None:
-    """A NumPy array over the memory that an object offers, or None if that is on a device."""
-    if isinstance(obj, np.ndarray):
-        return obj
-    if _has_only_cuda_interface(obj):
-        return None
-    return np.asarray(_take(obj)) if _device_of(obj)[0] in _HOST_MEMORY else None
-
-
 def borrow(context: Context, host: Host, kind: type[V], site: CallSite | None = None) -> V | None:
     """A view of host memory in place, or None if the device cannot use it as it is."""
     if not is_host_addressed(context._engine.driver):
         return None
-    return _wrap(context, host.__array_interface__, host, kind, site)
+    interface = host.__array_interface__
+    borrowing.await_turn(host, writing=not interface["data"][1], apart_from=context._pool)
+    return _wrap(context, interface, host, kind, site)
 
 
-def import_from_device(obj: Any, device: DeviceLike, kind: type[V]) -> V:
-    """A view of a producer's device memory, after its pending work."""
+def import_from_device(obj: Any, device: DeviceLike, kind: type[V], *, in_place: bool = False) -> V:
+    """A view of the device memory that `producers.take` gives, after its producer's pending work."""
     ambient.refuse_in_flow("importing another library's array")
-    if _has_only_cuda_interface(obj):
+    if producers.has_only_cuda_interface(obj):
         view = _import_cuda_interface(obj, device, kind)
     else:
-        context = _context_for(_device_of(obj), device)
+        context = _context_for(producers.device_of(obj), device)
         context._engine.check_open()
-        memory = _take(obj, _own_stream(context._engine))
+        memory = producers.take(obj, _own_stream(context._engine), in_place=in_place)
         view = _aligned(_wrap(context, memory.__array_interface__, memory, kind))
     # Only the current stream waits for the producer. This passes that on to whichever stream uses the array.
     transfers.fence(view._lease().engine, view)
@@ -274,6 +233,6 @@ def _foreign_lease(context: Context, start: int, stop: int, owner: object) -> Le
     engine.check_open()
     lease = Lease(context, engine, stop - start)
     lease.buffer, lease.foreign = engine.driver.borrow(start, stop - start), True
-    allocation = lease.allocation
+    allocation, context._pool.shares_memory = lease.allocation, True
     allocation.accesses, allocation.base, allocation.owner = context._pool.foreign_accesses, start, owner
     return lease

@@ -66,6 +66,8 @@ class Pool:
         self.engine = engine
         self.limit = limit
         self.foreign_accesses = AccessMap()
+        self.shares_memory = False
+        """Whether it has ever used another's memory in place, or let another use its own."""
         self.exported: dict[bytes, Lease] = {}
         """What other processes may have opened, by handle. It lives until the context closes."""
         self.opened: weakref.WeakValueDictionary[bytes, Lease] = weakref.WeakValueDictionary()
@@ -133,7 +135,7 @@ class Pool:
         with self.engine.lock:
             block = self._lent.get(lease.allocation.lease)
             if block is not None and not block.address:
-                block.address = address
+                block.address, self.shares_memory = address, True
                 insort(self._addressed, block, key=_ADDRESS)
         return address
 

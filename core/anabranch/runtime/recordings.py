@@ -97,6 +97,7 @@ class Replay(Operation):
         self._records: Buffer = None
         self.reads = _merge(span for each in work for span in each[1])
         self.writes = _merge(span for each in work for span in each[2])
+        self.on_write = [hook for allocation, _, _ in self.writes if (hook := allocation.on_write) is not None]
         if checked:
             # As the flow writes its records, its replays follow one another, even on different streams.
             lease = context._pool.lease(context, self.record_bytes)

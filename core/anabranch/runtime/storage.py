@@ -7,6 +7,7 @@ outside, and an `Allocation` until that work is done.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from anabranch.errors import CallSite, ScopeError, locate, user_site
@@ -32,7 +33,7 @@ class Unrun:
 class Allocation:
     """What queued work knows of the memory that it uses."""
 
-    __slots__ = ("__weakref__", "accesses", "base", "lease", "owner", "taints", "unborn")
+    __slots__ = ("__weakref__", "accesses", "base", "lease", "on_write", "owner", "taints", "unborn")
 
     accesses: AccessMap
 
@@ -42,6 +43,8 @@ class Allocation:
         """Where the buffer begins in `accesses`. Foreign memory may overlap, so it all shares one map, by address."""
         self.owner: object = None
         """What keeps foreign memory alive."""
+        self.on_write: Callable[[], object] | None = None
+        """Tells the owner of foreign memory that a write has been submitted."""
         self.taints: tuple[Taint, ...] = ()
         self.unborn: Unrun | None = None
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from anabranch.errors import CallSite, Error, user_site
-from anabranch.runtime import ambient, borrowing, layouts, reporting, strided
+from anabranch.errors import CallSite, user_site
+from anabranch.runtime import ambient, borrowing, host_data, layouts, repeats, reporting, strided
 from anabranch.runtime.engine import Engine
+from anabranch.runtime.host_data import Host
 from anabranch.runtime.operations import COPY, UPLOAD, Readback
 from anabranch.runtime.ordering import Spans
 from anabranch.runtime.points import Point
@@ -18,23 +19,10 @@ from anabranch.runtime.submission import current_lane, enqueue, submit
 from anabranch.runtime.views import DType, View, common_engine, overlap, supports_dtype
 from anabranch.spi import CopyCommand
 
-Host: TypeAlias = np.ndarray[Any, Any]
-
 _SMALL = 64 << 10
 """Up to this size it is cheaper to copy host data than to wait until the device has read it."""
 _STAGING = 256 << 20
 """How many bytes of such copies, beyond the small ones, may wait in a context's queues."""
-
-
-def to_host_array(data: Any, dtype: DType | None = None) -> Host:
-    """`np.asarray`, with its complaints as our errors."""
-    try:
-        return np.asarray(data, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        if isinstance(error, Error):
-            raise
-        builtin = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
-        raise Error.also(builtin)(f"this cannot be an array's data: {error}", code="bad-data") from None
 
 
 def assign(target: View, value: Any, *, borrow: bool = False) -> None:
@@ -45,8 +33,17 @@ def assign(target: View, value: Any, *, borrow: bool = False) -> None:
             layouts.broadcast(value._layout, target._shape)
             value = _carry(value, target)
         copy(target, value)
-        return
-    host = to_host_array(value, target._dtype)
+    else:
+        _assign_from_host(target, lease, value, borrow)
+    if lease.allocation.on_write is not None:
+        lease.allocation.on_write()
+
+
+def _assign_from_host(target: View, lease: Lease, value: Any, borrow: bool) -> None:
+    if type(value) is np.ndarray and 0 in value.strides:
+        layouts.broadcast(layouts.contiguous(value.shape), target._shape)
+        value = value[repeats.unrepeated(value)]
+    host = host_data.read(value, target._dtype)
     if host.shape and host.shape != target._shape:
         layouts.broadcast(layouts.contiguous(host.shape), target._shape)
     if not target._size:
@@ -76,12 +73,13 @@ def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) ->
     engine, lane = lease.engine, current_lane(lease.engine)
     large = host.nbytes > _SMALL
     private = not host.flags.c_contiguous or (isinstance(given, np.ndarray) and given.dtype != host.dtype)
-    wait = not (private or borrow) and large and _would_start_now(engine, target)
-    staged = private or not (borrow or wait)
+    in_place = not private and (borrow or large) and not borrowing.overlaps(host, target._span, lease.context._pool)
+    wait = in_place and not borrow and _would_start_now(engine, target)
+    staged = not (in_place and (borrow or wait))
     if staged and large:
         _limit_staging(engine, host.nbytes)
     data = np.ascontiguousarray(host) if private or not staged else host.copy()
-    reads = (borrowing.span_of(data, lease),) if borrow and not private else ()
+    reads = (borrowing.span_of(data, lease),) if borrow and not staged else ()
     args = lease.buffer, target._byte_offset, _bytes(data)
     batch = enqueue(engine, UPLOAD, reads, (target._span,), user_site(), args, lane)
     if wait:
@@ -151,7 +149,11 @@ def begin_download(source: View, host: Host, *, borrow: bool = False) -> Point:
     """Queue a read into an array that `can_receive` the view. If it is borrowed, other work may be using it."""
     ambient.refuse_in_flow("reading an array back")
     lease = source._lease()
-    packed = source if source._contiguous else compact(source)
+    pool = lease.context._pool
+    if borrow:
+        borrowing.await_turn(host, writing=True, apart_from=pool)
+    direct = source._contiguous and not (borrow and borrowing.overlaps(host, source._span, pool))
+    packed = source if direct else compact(source)
     origin, readback = packed._lease(), Readback()
     args = (origin.buffer, packed._byte_offset, _bytes(host)) if source._size else None
     reads = (source._span,) if packed is source else (source._span, packed._span)
@@ -170,6 +172,7 @@ def to_host(source: View) -> Host:
 
 def download(source: View, host: Host) -> None:
     """Fill a writable array of any strides and dtype. It waits, and raises faults."""
+    borrowing.await_turn(host, writing=True)
     if can_receive(host, source):
         begin_download(source, host).synchronize()
     else:

@@ -130,3 +130,15 @@ def test_an_older_host_producer_gives_writable_memory(cpu):
     ab.from_dlpack(Older(host, (1, 0)))[...] = 2
     ab.synchronize()
     assert host.tolist() == [2, 2, 2]
+
+
+def test_an_older_producer_is_believed_where_it_says_that_its_memory_is_read_only(cuda_rig):
+    class Immutable(Older):
+        @property
+        def __cuda_array_interface__(self):
+            return {"data": (self.host.ctypes.data, True)}
+
+    host = np.zeros(3, np.int32)
+    with pytest.raises(ab.LaunchError, match="read-only"):
+        increment[3](Immutable(host))
+    assert not host.any()

@@ -15,7 +15,7 @@ from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
 from anabranch.kernels.grids import Grid
-from anabranch.kernels.launch import BaseDispatcher, Dispatcher, Launch, put_first
+from anabranch.kernels.launch import BaseDispatcher, Dispatcher, Launch, launch_in_place, put_first
 from anabranch.kernels.launcher import Launcher
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.outsiders import Outsiders
@@ -50,6 +50,7 @@ class _Entrant:
         """A launcher of the dispatcher, made to take what the user passes."""
         constants, reorder, cover = self._constants, self._reorder, self.cover
 
+        @functools.wraps(launcher)
         def launch(grid: Grid, values: Values, site: CallSite | None, trusted: bool = False) -> bool:
             values += constants
             return launcher(cover(grid) if covers else grid, values if reorder is None else reorder(values), site)
@@ -86,8 +87,7 @@ class Tuner(BaseDispatcher):
         outsiders = Outsiders(self.source, self._entrants[0].complete(values))
         complete = outsiders.admit()
         values = tuple(complete[at] for at in self._positions)
-        if outsiders.in_place and any(launcher(grid, values, site) for launcher in recent):
-            outsiders.finish(writes=())
+        if launch_in_place(grid, values, site, recent, outsiders):
             return
         context = outsiders.context
         key = context.device, self._kind(grid), Arguments(self.source, complete).types

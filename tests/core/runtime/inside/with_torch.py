@@ -1,0 +1,258 @@
+"""Kernels on PyTorch's tensors. test_frameworks.py runs this."""
+
+import multiprocessing
+
+import numpy as np
+import pytest
+import torch
+from runtime_rig import PATIENCE, HostDriver, assign, increment, make_device
+
+import anabranch as ab
+from anabranch_conformance import assert_same
+
+
+@pytest.fixture(params=["cpu", "sim"])
+def device(request):
+    """One that uses a tensor's memory in place, and one that copies it."""
+    with ab.device(request.param) as chosen:
+        yield chosen
+
+
+@ab.kernel(tune=[{"group": 1}, {"group": 2}])
+def tuned_increment(a):
+    a[ab.index()] += 1
+
+
+def negated():
+    return torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+
+
+UNWRITABLE = {
+    "expanded": lambda: torch.full((1,), -2.0).expand(2),
+    "negated": negated,
+    "zero": lambda: torch._efficientzerotensor(2),
+}
+
+
+def launched(tensor):
+    out = ab.empty(2, ab.float32)
+    assign[2](out, tensor)
+    return out
+
+
+def assigned(tensor):
+    out = ab.empty(2, ab.float32)
+    out[...] = tensor
+    return out
+
+
+READERS = [launched, assigned, ab.asarray, ab.from_dlpack, ab.algorithms.sort, lambda tensor: ab.full(2, tensor)]
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("kind", UNWRITABLE)
+def test_a_tensor_is_read_as_pytorch_shows_it(device, kind, read):
+    tensor = UNWRITABLE[kind]()
+    assert sorted(read(tensor).numpy().tolist()) == sorted(tensor.clone().tolist())
+
+
+def test_a_lazy_sign_is_applied_after_the_work_that_is_pending():
+    numbers = torch.tensor([1 + 2j, 3 + 4j])
+    with make_device(HostDriver()):  # It runs nothing until it is waited for.
+        increment[2](ab.from_dlpack(numbers.imag))
+        assert launched(numbers.conj().imag).numpy().tolist() == [-3, -5]
+
+
+@pytest.mark.parametrize("kind", UNWRITABLE)
+def test_a_tensor_that_cannot_be_written_is_refused_and_its_clone_is_not(device, kind):
+    tensor = UNWRITABLE[kind]()
+    before = tensor.clone()
+    increment[2](torch.zeros(2))
+    with pytest.raises(ab.LaunchError, match=r"(?s)writes to a, which is .*tensor.*pass its \.clone\(\)"):
+        increment[2](tensor)
+    with pytest.raises(ValueError, match="read-only"):
+        ab.from_dlpack(tensor)[...] = 0
+    assert torch.equal(tensor, before)
+    increment[2](clone := tensor.clone())
+    assert torch.equal(clone, before + 1)
+
+
+def test_an_axis_of_one_element_is_not_expanded(device):
+    tensor = torch.zeros(2).as_strided((1, 2), (0, 1))
+    increment[1, 2](tensor)
+    assert tensor.tolist() == [[1, 1]]
+
+
+def saved():
+    """A loss, and a tensor that its gradient needs."""
+    weights, factor = torch.ones(2, requires_grad=True), torch.full((2,), 3.0)
+    return (weights * factor).sum(), factor
+
+
+def replayed(tensor):
+    """It is recorded before autograd saves anything."""
+    array = ab.from_dlpack(tensor)
+    with ab.flow(run=False) as flow:
+        increment[2](array)
+    return flow.replay
+
+
+@pytest.mark.parametrize("kernel", [increment, tuned_increment])
+def test_autograd_learns_of_a_write_at_every_launch(device, kernel):
+    for _ in range(3):
+        loss, factor = saved()
+        kernel[2](factor.detach()[:])
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+def test_autograd_learns_of_a_write_by_a_launch_that_faults(device):
+    loss, factor = saved()
+    with pytest.raises(ab.KernelError):
+        increment[3](factor)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_autograd_learns_of_a_write_to_memory_that_we_exported():
+    with ab.device("cpu"):
+        tensor = torch.from_dlpack(ab.ones(2, ab.float32))
+        increment[2](tensor)
+    assert tensor._version == 1
+
+
+def test_autograd_learns_of_each_write_to_an_imported_tensor():
+    with ab.device("cpu"):
+        tensor = torch.zeros(2)
+        array, replay = ab.from_dlpack(tensor), replayed(tensor)
+        writes = [
+            lambda: increment[2](array),
+            lambda: array[1:].__setitem__(..., 5),
+            lambda: ab.copy(array, ab.ones(2, ab.float32)),
+            lambda: ab.algorithms.sort(array, out=array),
+            replay,
+        ]
+        for write in writes * 2:
+            version = tensor._version
+            launched(array).numpy()
+            assert tensor._version == version
+            write()
+            assert tensor._version > version
+
+
+def test_reading_a_saved_tensor_is_no_write(device):
+    loss, factor = saved()
+    for read in READERS * 2:
+        assert read(factor).numpy().tolist() == [3, 3]
+    assert factor._version == 0
+    loss.backward()
+
+
+def test_a_tensor_of_inference_mode_can_be_written(device):
+    with torch.inference_mode():
+        increment[2](tensor := torch.zeros(2))
+    assert tensor.tolist() == [1, 1]
+
+
+@ab.kernel
+def multiply(out, a, b):
+    i = ab.index()
+    out[i] = a[i] * b[i]
+
+
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        multiply[len(x)](out := torch.empty_like(x), x, x)
+        return out
+
+    @staticmethod
+    def backward(ctx, slope):
+        (x,) = ctx.saved_tensors
+        multiply[len(x)](out := torch.empty_like(x), 2 * x, slope)
+        return out
+
+
+def test_a_function_of_autograd_may_launch_on_its_tensors(device):
+    x = torch.tensor([1.0, 3.0], requires_grad=True)
+    Square.apply(x).sum().backward()
+    assert x.grad.tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_tensor_that_requires_a_gradient_needs_grad_mode_off(device, read):
+    weights = torch.nn.Parameter(torch.ones(2))
+    with pytest.raises(BufferError, match=r"\.detach\(\).*torch\.no_grad\(\)") as caught:
+        read(weights)
+    assert caught.value.location.filename == __file__
+    assert read(weights.detach()).numpy().tolist() == [1, 1]
+    with torch.no_grad():
+        increment[2](weights)
+        assert read(weights).numpy().tolist() == [2, 2]
+    assert (weights._version, ab.zeros_like(weights).shape) == (1, (2,))
+
+
+def without_storage():
+    tensor = torch.ones(4)
+    view = tensor[2:]
+    tensor.untyped_storage().resize_(0)
+    return view
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize(
+    "make", [lambda: torch.ones(2, device="meta"), lambda: torch.ones(2).to_sparse(), without_storage]
+)
+def test_a_tensor_with_no_plain_memory_is_refused(device, make, read):
+    with pytest.raises(ab.UnsupportedError, match="cannot-share"):
+        read(make())
+
+
+def test_assert_same_compares_tensors_and_leaves_them_alone():
+    @ab.kernel(float_type=ab.float32)
+    def accumulate(pair):
+        x, total = pair
+        ab.atomic_add(total, 0, x[ab.index()])
+
+    @ab.kernel
+    def last_wins(out):
+        ab.atomic_exchange(out, 0, ab.index())
+
+    x, total = torch.ones(64), torch.zeros(1)
+    assert_same(accumulate, 64, (x, total), devices=["cpu", "sim"])
+    out = torch.zeros(1, dtype=torch.int32)
+    with pytest.raises(AssertionError, match="argument 1 differs"):  # noqa: PT012
+        for items in range(60, 64):  # sim's order is random, and may end as cpu's does.
+            assert_same(last_wins, items, out, devices=["cpu", "sim"])
+    assert (total.item(), out.item(), out._version) == (0, 0, 0)
+
+
+def test_assert_same_keeps_the_overlap_of_a_tensor_and_an_array():
+    @ab.kernel
+    def echo(first, second):
+        first[0] = 7
+        assert second[0] == 7
+
+    tensor = torch.zeros(2)
+    for other in (tensor.numpy(), ab.from_dlpack(tensor, device="cpu")):
+        assert_same(echo, 1, tensor, other, devices=["cpu", "sim"])
+    assert tensor.tolist() == [0, 0]
+
+
+class Faulty(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, position):
+        with ab.device("cpu"):
+            increment[2](np.zeros(1))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="the system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_data_loader_raises_the_fault_of_its_worker():
+    loader = torch.utils.data.DataLoader(Faulty(), num_workers=1, timeout=PATIENCE, multiprocessing_context="fork")
+    with pytest.raises(IndexError, match="out of range") as caught:
+        list(loader)
+    assert isinstance(caught.value, ab.KernelError)
