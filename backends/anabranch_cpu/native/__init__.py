@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from anabranch_cpu import llvm, system
-from anabranch_cpu.native import records
+from anabranch_cpu.native import float_mode, records
 from anabranch_cpu.processors import Processor
 
 FOREVER = 1 << 62
@@ -110,7 +110,7 @@ def source(processor: Processor) -> str:
 
     for line in text.splitlines():
         lines.append(_FIELD.sub(field_address, line) if "->" in line else line)
-    return "\n".join([*lines, system.NATIVE_CALLS])
+    return "\n".join([*lines, system.NATIVE_CALLS, float_mode.functions(processor.family)])
 
 
 def _offset(record: str, path: str) -> int:

@@ -22,7 +22,7 @@ entry:
   %failed = icmp eq ptr %command, null
   br i1 %failed, label %refuse, label %submit
 submit:
-  %submitted = call i1 @submit(ptr %queue, ptr %command)
+  %submitted = call i1 @submit_in_default_mode(ptr %queue, ptr %command)
   %flag = zext i1 %submitted to i64
   %answer = call ptr @PyBool_FromLong(i64 %flag)
   ret ptr %answer

@@ -12,6 +12,22 @@ define i1 @is_idle(ptr %queue) {
   ret i1 %idle
 }
 
+; The submitting thread may run the command, and the result must not depend on how it flushes or rounds.
+define i1 @submit_in_default_mode(ptr %queue, ptr %command) {
+entry:
+  %mode = call i64 @float_mode()
+  %default = call i1 @is_default_float_mode(i64 %mode)
+  br i1 %default, label %plain, label %switch
+plain:
+  %submitted = call i1 @submit(ptr %queue, ptr %command)
+  ret i1 %submitted
+switch:
+  call void @set_float_mode(i64 0)
+  %submitted.switched = call i1 @submit(ptr %queue, ptr %command)
+  call void @set_float_mode(i64 %mode)
+  ret i1 %submitted.switched
+}
+
 ; Run the command now if it is sure to be brief and nothing is ahead of it, and otherwise append it.
 ; Takes the command over. Fails only if the queue's runner cannot be started.
 define i1 @submit(ptr %queue, ptr %command) {

@@ -131,6 +131,7 @@ done:
 ; A thread's whole life: call `step` until it finds nothing to do, then wait for the doorbell, until dismissed.
 define void @serve(ptr %thread, ptr %step, ptr %argument) {
 entry:
+  call void @set_float_mode(i64 0)  ; a new thread may have its creator's
   %id = call i64 @PyThread_get_thread_native_id()
   store i64 %id, ptr %thread->id
   br label %look

@@ -23,6 +23,7 @@ from anabranch.kernels.specialisation import Specialisation, remember
 from anabranch.kernels.specialisations import Specialisations, grid_kind
 from anabranch.runtime import flows
 from anabranch.runtime.contexts import Context
+from anabranch.runtime.float_mode import in_default_mode
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""
@@ -62,6 +63,7 @@ class Launch:
             late = True
         dispatcher.launch(self._grid, args, site, self._recent)
 
+    @in_default_mode
     def compile(self, /, *args: Any, target: TargetLike = None, **kwargs: Any) -> CompiledKernel:
         """Compile for these arguments, and run nothing. `target` is a device, or an architecture: "cuda:sm_90"."""
         return self._dispatcher.compile(self._grid, self._dispatcher.binder.bind(args, kwargs), target)
@@ -140,6 +142,7 @@ class Dispatcher(BaseDispatcher):
         if not launch_in_place(grid, values, site, recent, outsiders):
             self.launch_admitted(grid, values, site, recent, outsiders)
 
+    @in_default_mode
     def launch_admitted(
         self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], outsiders: Outsiders
     ) -> None:

@@ -29,7 +29,8 @@ from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.scalars import Conversion
-from anabranch.runtime import contexts, views
+from anabranch.runtime import contexts, float_mode, views
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.operations import Operation
 from anabranch.runtime.submission import submit
 from anabranch.spi import Driver
@@ -108,6 +109,8 @@ class Writer(ABC):
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISSING": MISSING, "submit": submit}
         self.leases: dict[Path, str] = {}
+        self.rounds = False
+        """Whether packing its numbers depends on the thread's floating-point mode."""
 
     def constant(self, value: object) -> str:
         name = f"c{len(self.namespace)}"
@@ -194,12 +197,16 @@ class Writer(ABC):
         return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
 
     def launch(self, operation: Operation, packer: Callable[..., bytes]) -> None:
-        pack = self.constant(packer)
+        quick = f"{self.constant(packer)}{_listed(self.fields(careful=False))}"
+        careful = f"{self.constant(in_default_mode(packer))}{_listed(self.fields(careful=True))}"
+        if self.rounds:
+            self.namespace |= float_mode.PROBES
+            quick = f"{quick} if {float_mode.IS_DEFAULT} else {careful}"
         self.lines += [
             "try:",
-            f"    params = {pack}{_listed(self.fields(careful=False))}",
+            f"    params = {quick}",
             f"except {self.constant((struct.error, OverflowError))}:",
-            f"    params = {pack}{_listed(self.fields(careful=True))}",
+            f"    params = {careful}",
         ]
         # The driver gets every buffer, so one that the kernel never touches must outlive the launch too.
         touched = {self.leases[path] for path in self.reads | self.writes}
@@ -218,7 +225,10 @@ class Writer(ABC):
         name, value, declared = self.arguments.parts[path]
         assert isinstance(declared, ScalarType)
         conversion = Conversion(name, declared.type, field)
-        direct = not careful and conversion.is_packing(type(value))
+        self.rounds |= conversion.rounds(type(value))
+        if careful:
+            return f"{self.constant(in_default_mode(conversion.apply))}({variable_of(path)})"
+        direct = conversion.is_packing(type(value))
         return variable_of(path) if direct else f"{self.constant(conversion.apply)}({variable_of(path)})"
 
     @abstractmethod

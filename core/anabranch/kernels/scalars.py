@@ -42,6 +42,11 @@ class Conversion(NamedTuple):
             return given.is_integer
         return given is self.declared and cls is not np.bool_
 
+    def rounds(self, cls: type) -> bool:
+        """Whether the processor converts a number of this class to or from a float on the way."""
+        given = scalar_type(cls).type
+        return (given.is_float or self.field.is_float) and not given is self.field is ir.Type.F64
+
     def apply(self, value: Any) -> float:
         if self.declared is ir.Type.BOOL:
             return bool(value)

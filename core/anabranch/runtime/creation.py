@@ -15,6 +15,7 @@ from anabranch.runtime.arrays import Array
 from anabranch.runtime.contexts import Context, resolve
 from anabranch.runtime.devices import DeviceLike
 from anabranch.runtime.events import Event
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.host_data import Host
 from anabranch.runtime.records import host_bytes
 from anabranch.runtime.submission import current_lane
@@ -22,6 +23,7 @@ from anabranch.runtime.views import DType
 from anabranch.spi import PinningDriver
 
 
+@in_default_mode
 def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
     """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
     wanted = None if dtype is None else dtypes.resolve(dtype)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
 from anabranch.runtime import ambient, plugins
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Backend, DeviceInfo, Driver, Limits
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Device:
                 context = self._primary
         return context
 
+    @in_default_mode
     def _open(self) -> Driver:
         with _state.lock:
             if self._driver is None:
@@ -219,6 +221,7 @@ def _enumerate(backend: Backend) -> tuple[Device, ...] | str:
     return _state.found[backend]
 
 
+@in_default_mode
 def _ask(backend: Backend) -> tuple[Device, ...] | str:
     try:
         return tuple(Device(backend, index, info) for index, info in enumerate(backend.devices())) or "it has no device"

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from anabranch.errors import ContextError
 from anabranch.runtime import ordering, reporting
 from anabranch.runtime.faults import Ledger, Taint
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.lanes import Lane, Lanes
 from anabranch.runtime.stopwatch import Stopwatch
 from anabranch.runtime.timelines import BATCH_SIZE, DEPTH, Batch, Timeline, Work
@@ -248,6 +249,7 @@ class Engine:
         return work
 
 
+@in_default_mode  # A driver may run work on the thread that waits for it.
 def wait_for_mark(mark: Mark, deadline: float | None) -> bool:
     """Whether the mark is reached by the deadline, on the monotonic clock. A deadline in the past only polls."""
     if deadline is None:

@@ -10,6 +10,7 @@ import numpy as np
 from anabranch.errors import CallSite, user_site
 from anabranch.runtime import ambient, borrowing, host_data, layouts, repeats, reporting, strided
 from anabranch.runtime.engine import Engine
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.host_data import Host
 from anabranch.runtime.operations import COPY, UPLOAD, Readback
 from anabranch.runtime.ordering import Spans
@@ -39,6 +40,7 @@ def assign(target: View, value: Any, *, borrow: bool = False) -> None:
         lease.allocation.on_write()
 
 
+@in_default_mode
 def _assign_from_host(target: View, lease: Lease, value: Any, borrow: bool) -> None:
     if type(value) is np.ndarray and 0 in value.strides:
         layouts.broadcast(layouts.contiguous(value.shape), target._shape)

@@ -25,6 +25,7 @@ from anabranch.kernels.tuning import choices
 from anabranch.kernels.tuning.configurations import Configuration
 from anabranch.kernels.tuning.trials import Candidate
 from anabranch.runtime import flows
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Backend, Target
 
 
@@ -81,6 +82,7 @@ class Tuner(BaseDispatcher):
     def cover(self, grid: Grid) -> Launch:
         return self._covering.over(grid)
 
+    @in_default_mode
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         if self._flow_only:
             flows.current_flow()

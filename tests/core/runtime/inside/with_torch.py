@@ -256,3 +256,13 @@ def test_a_data_loader_raises_the_fault_of_its_worker():
     with pytest.raises(IndexError, match="out of range") as caught:
         list(loader)
     assert isinstance(caught.value, ab.KernelError)
+
+
+def test_flushing_subnormals_in_pytorch_changes_no_kernel(device):
+    small, halves, out = torch.full((2,), 2.0**-140), torch.full((2,), 0.5), torch.empty(2)
+    torch.set_flush_denormal(True)
+    try:
+        multiply.with_options(math="strict")[2](out, small, halves)
+    finally:
+        torch.set_flush_denormal(False)
+    assert out.tolist() == [2.0**-141] * 2
