@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeAlias
@@ -149,9 +148,3 @@ def _machine(triple: str, cpu: str, features: str, quick: bool) -> tuple[Any, st
 def _initialise() -> None:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-
-
-if hasattr(os, "register_at_fork"):
-    # A fork while another thread is inside LLVM would leave the child a lock that nobody releases.
-    _gate = binding.ffi.lib._lock._lock
-    os.register_at_fork(before=_gate.acquire, after_in_parent=_gate.release, after_in_child=_gate.release)

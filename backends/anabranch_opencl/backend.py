@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, NativeBackend, NativeKernel, Target, ir
+from anabranch_opencl import priorities
 from anabranch_opencl.importing import import_pyopencl
 
 if TYPE_CHECKING:
@@ -29,6 +30,9 @@ class OpenClBackend(NativeBackend):
 #define SCRATCH_PARAMETER(type, name) , local type *name
 #define SCRATCH(type, name)
 """
+
+    def priority_ceiling(self, has_gpu: bool) -> int:
+        return priorities.ceiling(has_gpu)
 
     def devices(self) -> Sequence[DeviceInfo]:
         return [device.info for device in self._found]

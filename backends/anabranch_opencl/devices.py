@@ -9,6 +9,7 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import DeviceInfo, Limits, Target, codegen, ir
+from anabranch_opencl import priorities
 from anabranch_opencl.failures import translated
 
 _INSTALL = "install the OpenCL driver of your GPU's maker, or pip install 'anabranch[pocl]' to run on the CPU"
@@ -98,8 +99,8 @@ def _is_cpu(handle: cl.Device) -> bool:
 
 def _priority(handle: cl.Device) -> int:
     if _is_cpu(handle) or not handle.type & cl.device_type.GPU:
-        return 50
-    return 200 if handle.host_unified_memory else 210
+        return priorities.OTHER
+    return priorities.INTEGRATED_GPU if handle.host_unified_memory else priorities.DISCRETE_GPU
 
 
 def _target(handle: cl.Device) -> Target:

@@ -45,6 +45,7 @@ from anabranch.language import (
     private,
     shared,
 )
+from anabranch.runtime import dynamo as _dynamo
 from anabranch.runtime.arrays import Array
 from anabranch.runtime.contexts import Context, synchronize
 from anabranch.runtime.creation import (
@@ -69,6 +70,8 @@ from anabranch.runtime.lanes import set_stream_policy, stream_policy
 from anabranch.runtime.scopes import Scope, current_scope, scope, send
 from anabranch.runtime.streams import Stream, current_stream
 from anabranch.version import __version__
+
+_dynamo.hide_library()
 
 _LAZY_MODULES = ("algorithms", "random")
 _LAZY_NAMES = {

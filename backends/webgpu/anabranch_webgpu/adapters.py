@@ -13,13 +13,10 @@ from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 import anabranch as ab
 from anabranch.spi import DeviceInfo
-from anabranch_webgpu import targets
+from anabranch_webgpu import priorities, targets
 
 _APIS = ("Vulkan", "Metal", "D3D12")
 """Not OpenGL, whose compute shaders lack too much."""
-_GPU_PRIORITIES = {"DiscreteGPU": 160, "IntegratedGPU": 150}
-"""Above the processor, and below a backend that promises exact floats on the same GPU."""
-_BY_NAME_ONLY = -1
 
 
 class Adapter(NamedTuple):
@@ -60,7 +57,7 @@ def describe(handle: wgpu.GPUAdapter) -> DeviceInfo:
         name=f"{name} ({handle.info['backend_type']})",
         kind="cpu" if kind == "CPU" else "gpu",
         target=target,
-        priority=_GPU_PRIORITIES.get(kind, _BY_NAME_ONLY),
+        priority=priorities.OF_GPUS.get(kind, priorities.BY_NAME_ONLY),
     )
 
 

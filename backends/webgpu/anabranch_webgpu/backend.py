@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, OfflineBackend, Target, ir
-from anabranch_webgpu import targets
+from anabranch_webgpu import priorities, targets
 
 if TYPE_CHECKING:
     from anabranch_webgpu.adapters import Adapter
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 class WebGpuBackend(OfflineBackend):
     name = "webgpu"
     spi_version = 1
+
+    def priority_ceiling(self, has_gpu: bool) -> int:
+        return max(priorities.OF_GPUS.values()) if has_gpu else priorities.BY_NAME_ONLY
 
     def devices(self) -> Sequence[DeviceInfo]:
         return [adapter.info for adapter in self._adapters]

@@ -21,7 +21,7 @@ from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.outsiders import Outsiders
 from anabranch.kernels.specialisation import Specialisation, remember
 from anabranch.kernels.specialisations import Specialisations, grid_kind
-from anabranch.runtime import flows
+from anabranch.runtime import dynamo, flows
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.float_mode import in_default_mode
 
@@ -213,3 +213,6 @@ def launch_in_place(
 
 def put_first(launcher: Launcher, recent: list[Launcher]) -> None:
     recent[:] = [launcher, *(other for other in recent if other is not launcher)][:_RECENT]
+
+
+dynamo.hide_callees(__name__)  # This module is loaded with the first kernel, which may be after Dynamo.

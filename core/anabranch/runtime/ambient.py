@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+import threading
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from anabranch.errors import FlowError, locate
+from anabranch.errors import CallSite, FlowError, fallback_site, locate
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -18,11 +22,13 @@ if TYPE_CHECKING:
     from anabranch.runtime.recordings import Recording
     from anabranch.runtime.streams import Stream
 
+F = TypeVar("F", bound=Callable[..., None])
+
 
 class Frame:
-    """One `with` block, and all that holds inside it. Frames never change, so threads and tasks can share them."""
+    """One `with` block, and all that holds inside it. That never changes, so threads and tasks can share it."""
 
-    __slots__ = ("flow", "owner", "parent", "place", "scope", "streams")
+    __slots__ = ("alarm", "flow", "owner", "parent", "place", "scope", "site", "streams")
 
     def __init__(
         self,
@@ -32,6 +38,7 @@ class Frame:
         streams: dict[Engine, Stream] | None = None,
         scope: Any = None,
         flow: Recording | None = None,
+        site: CallSite | None = None,
     ) -> None:
         self.owner = owner
         self.parent = parent
@@ -39,6 +46,10 @@ class Frame:
         self.streams = streams or {}
         self.scope = scope
         self.flow = flow
+        self.site = site
+        """Where the innermost flow or scope was opened."""
+        self.alarm: object = None
+        """Ends the block if its `with` statement is left while it is still open."""
 
 
 _frame = ContextVar("anabranch.frame", default=Frame())  # noqa: B039 (frames are immutable)
@@ -52,21 +63,90 @@ def enter(
     stream: Stream | None = None,
     scope: Any = None,
     flow: Recording | None = None,
+    site: CallSite | None = None,
 ) -> None:
-    """Begin the `with` block of `owner`. What is not given is inherited."""
+    """Begin the `with` block of `owner`, as the last step of its `__enter__`. What is not given is inherited."""
     outer = current()
     streams = outer.streams if stream is None else {**outer.streams, stream._engine: stream}
-    _frame.set(Frame(owner, outer, place, streams, outer.scope if scope is None else scope, flow or outer.flow))
+    scope = outer.scope if scope is None else scope
+    frame = Frame(owner, outer, place, streams, scope, flow or outer.flow, site or outer.site)
+    frame.alarm = _latest.claim(owner)
+    _frame.set(frame)
+    if site is not None:
+        fallback_site.set(site)
 
 
 def leave(owner: object) -> None:
     """Restore what held before the innermost block of `owner`, even if a suspended generator left others open."""
-    frame = current()
+    frame = innermost = current()
     while frame.parent is not None:
         if frame.owner is owner:
+            if innermost.site is not frame.parent.site:
+                fallback_site.set(frame.parent.site)
             _frame.set(frame.parent)
+            frame.alarm = None
             return
         frame = frame.parent
+
+
+class _Latest(threading.local):
+    """The `__exit__` that this thread last looked up, as a `with` statement does just before it enters."""
+
+    lookup: tuple[int, weakref.ref[Any]] | None = None
+    """The identity of its object, and a weak reference to it."""
+
+    def claim(self, owner: object) -> object:
+        """An alarm that goes off when that `__exit__` is dropped, if it is this object's."""
+        lookup, self.lookup = self.lookup, None
+        try:
+            # No variable holds the method, since a traceback would then keep it alive.
+            return weakref.ref(lookup[1](), _end_unended) if lookup and lookup[0] == id(owner) else None
+        except TypeError:  # It is gone already, so no `with` statement looked it up.
+            return None
+
+
+_latest = _Latest()
+
+
+class _GuardedExit:
+    """A method that binds to an object whose life is that of the `with` statement which looked it up."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.__wrapped__ = function
+
+    def __get__(self, owner: object, kind: object = None) -> Callable[..., None]:
+        if owner is None:
+            return self.__wrapped__
+        bound_exit = functools.partial(self.__wrapped__, owner)
+        _latest.lookup = id(owner), weakref.ref(bound_exit)
+        return bound_exit
+
+    # To tools that read a class's members, it is the function that it wraps.
+    __class__ = property(lambda self: FunctionType)
+
+    def __call__(self, *args: object) -> None:
+        self.__wrapped__(*args)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+
+def guarded(exit_method: F) -> F:
+    """Decorates the `__exit__` of a block, so that Ctrl-C cannot leave the block current.
+
+    Python may raise `KeyboardInterrupt` before a method's first line, where no `try` can catch it. But the `with`
+    statement then drops the bound method, and that is noticed. `__exit__` is called again if it had not got as far as
+    `leave`, so its steps before that must bear repeating.
+    """
+    return cast(F, _GuardedExit(exit_method))
+
+
+def _end_unended(alarm: object) -> None:
+    frame: Any = current()
+    while frame is not None and frame.alarm is not alarm:
+        frame = frame.parent
+    if frame is not None:
+        type(frame.owner).__exit__(frame.owner, KeyboardInterrupt, KeyboardInterrupt(), None)
 
 
 def _find_running_loop() -> object:

@@ -21,7 +21,7 @@ def span_of(host: np.ndarray[Any, Any], partner: Lease) -> Span:
         lease, base = exposed
         return lease.allocation, start - base, stop - base
     allocation = Allocation(partner)
-    allocation.accesses, pool.shares_memory = pool.foreign_accesses, True
+    pool.admit(allocation)
     return allocation, start, stop
 
 
@@ -38,7 +38,7 @@ def busy_pools(apart_from: Pool | None = None) -> list[Pool]:
     return [
         pool
         for pool in list(pools.values())
-        if pool.shares_memory and pool.engine.busy and pool is not apart_from and not pool.engine.ended
+        if pool is not apart_from and pool.engine.busy and pool.shares_memory and not pool.engine.ended
     ]
 
 

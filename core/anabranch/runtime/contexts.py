@@ -84,6 +84,7 @@ class Context(ProcessBound):
         ambient.enter(self, place=self)
         return self
 
+    @ambient.guarded
     def __exit__(self, *exception: object) -> None:
         ambient.leave(self)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
-from anabranch.runtime import ambient, plugins
+from anabranch.runtime import ambient, gpus, plugins
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Backend, DeviceInfo, Driver, Limits
 
@@ -80,6 +81,7 @@ class Device:
         ambient.enter(self, place=self)
         return self
 
+    @ambient.guarded
     def __exit__(self, *exception: object) -> None:
         ambient.leave(self)
 
@@ -98,6 +100,8 @@ class _State:
         self.lock = threading.RLock()
         self.found: dict[Backend, tuple[Device, ...] | str] = {}
         """Each backend that has been asked: its devices, or why it has none."""
+        self.started: set[Backend] = set()
+        """Those whose driver may be running: they have devices, or are being asked for them."""
         self.chosen: Device | Context | None = None
         self.fallback: tuple[object, Device] | None = None
         """The value of the environment variable, and the device that it gave."""
@@ -120,8 +124,18 @@ def backends() -> list[BackendStatus]:
 
 def devices() -> list[Device]:
     """Every device that can be used."""
-    outcomes = [_enumerate(found.backend) for found in plugins.discover() if found.backend is not None]
-    return [each for outcome in outcomes if not isinstance(outcome, str) for each in outcome]
+    return list(each_device())
+
+
+def each_device() -> Iterator[Device]:
+    """`devices`, with no backend asked before its turn."""
+    for backend in _sound_backends():
+        outcome = _enumerate(backend)
+        yield from () if isinstance(outcome, str) else outcome
+
+
+def _sound_backends() -> list[Backend]:
+    return [found.backend for found in plugins.discover() if found.backend is not None]
 
 
 def device(spec: DeviceLike = None) -> Device:
@@ -195,11 +209,28 @@ def _parse(spec: str) -> Device:
 
 
 def _best() -> Device:
-    best = max((each for each in devices() if each._priority >= 0), key=lambda each: each._priority, default=None)
+    """It asks no backend that cannot win: starting a driver takes time and memory, and most do not survive a fork."""
+    has_gpu = gpus.may_be_present()
+    ceilings = {backend: _ceiling(backend, has_gpu) for backend in _sound_backends()}
+    candidates: dict[Backend, tuple[Device, ...]] = dict.fromkeys(ceilings, ())
+    highest = 0
+    for backend in sorted(ceilings, key=lambda backend: -ceilings[backend]):
+        if ceilings[backend] >= highest and not isinstance(outcome := _enumerate(backend), str):
+            candidates[backend] = outcome
+            highest = max(highest, *(each._priority for each in outcome))
+    best = next((each for found in candidates.values() for each in found if each._priority == highest), None)
     if best is None:
         reasons = "; ".join(f"{status.name}: {status.reason}" for status in backends() if status.reason)
         raise BackendUnavailableError("no device is available", code="backend-unavailable", note=reasons or None)
     return best
+
+
+def _ceiling(backend: Backend, has_gpu: bool) -> float:
+    """No device of the backend has a higher priority. One that does not say, or fails to, may have any."""
+    try:
+        return float(backend.priority_ceiling(has_gpu))  # type: ignore[attr-defined]
+    except Exception:
+        return math.inf
 
 
 def _devices_of(backend: Backend) -> tuple[Device, ...]:
@@ -217,7 +248,10 @@ def _enumerate(backend: Backend) -> tuple[Device, ...] | str:
     if backend not in _state.found:
         with _state.lock:
             if backend not in _state.found:
-                _state.found[backend] = _ask(backend)
+                _state.started.add(backend)
+                _state.found[backend] = outcome = _ask(backend)
+                if isinstance(outcome, str):
+                    _state.started.discard(backend)
     return _state.found[backend]
 
 
@@ -246,7 +280,8 @@ def forget_drivers() -> list[Driver]:
         if each._driver is not None:
             inherited.append(each._driver)
         each._driver = None
-        if not each._backend.survives_fork:
+    for backend in _state.started:
+        if not backend.survives_fork:
             reason = "its driver was used before this process was forked; start processes with the 'spawn' method"
-            _state.found[each._backend] = reason
+            _state.found[backend] = reason
     return inherited

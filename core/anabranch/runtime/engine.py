@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from anabranch.errors import ContextError
-from anabranch.runtime import ordering, reporting
+from anabranch.runtime import interrupts, ordering, reporting
 from anabranch.runtime.faults import Ledger, Taint
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.lanes import Lane, Lanes
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from anabranch.runtime.devices import Device
     from anabranch.runtime.storage import Unrun
 
-Ending: TypeAlias = Literal["closed", "forked", "exited"]
+Ending: TypeAlias = Literal["closed", "forked", "exited", "interrupted"]
+"""The last two come at exit: with all work done, or after Ctrl-C with some left running."""
 
 _WAIT_SLICE = 0.05
 """How long a driver may block before Python gets a chance to notice Ctrl-C."""
@@ -60,7 +61,10 @@ class Engine:
         """The flows that made arrays and have not run."""
         self.staged: list[tuple[Batch, int]] = []
         """Uploads that hold a large private copy of their data, with its size."""
+        self.overdue: list[Batch] = []
+        """The last work of each timeline that was unfinished at the latest Ctrl-C."""
         self._eager = 0
+        interrupts.watch(self)
 
     def renew_lock(self) -> None:
         self.lock = threading.RLock()  # Only because this kind knows its owner.
@@ -80,7 +84,7 @@ class Engine:
     def check_not_ended(self) -> None:
         if self.ended is None:
             return
-        if self.ended == "exited" and threading.current_thread() is not threading.main_thread():
+        if self.ended in ("exited", "interrupted") and threading.current_thread() is not threading.main_thread():
             raise SystemExit  # A daemon thread, which this stops without a word.
         if self.ended == "forked":
             message = f"this object belongs to a context on {self.device} of the parent process"
@@ -252,11 +256,15 @@ class Engine:
 @in_default_mode  # A driver may run work on the thread that waits for it.
 def wait_for_mark(mark: Mark, deadline: float | None) -> bool:
     """Whether the mark is reached by the deadline, on the monotonic clock. A deadline in the past only polls."""
-    if deadline is None:
-        while not mark.wait(_WAIT_SLICE):
-            pass
+    try:
+        if deadline is None:
+            while not mark.wait(_WAIT_SLICE):
+                pass
+            return True
+        while not mark.wait(min(max(deadline - time.monotonic(), 0.0), _WAIT_SLICE)):
+            if time.monotonic() >= deadline:
+                return False
         return True
-    while not mark.wait(min(max(deadline - time.monotonic(), 0.0), _WAIT_SLICE)):
-        if time.monotonic() >= deadline:
-            return False
-    return True
+    except KeyboardInterrupt:
+        interrupts.note()
+        raise

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from anabranch.errors import (
-    CallSite,
-    FlowError,
-    NestedFlowError,
-    OutsideFlowError,
-    fallback_site,
-    locate,
-    user_site,
-)
+from anabranch.errors import FlowError, NestedFlowError, OutsideFlowError, locate, user_site
 from anabranch.runtime import ambient
 from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.contexts import Context, resolve
@@ -31,7 +23,6 @@ class Flow(ProcessBound):
         self._recording: Recording | None = None
         self._replay: Replay | None = None
         self._complete = False
-        self._outer_site: CallSite | None = None
 
     @property
     def context(self) -> Context:
@@ -56,17 +47,15 @@ class Flow(ProcessBound):
             )
         self._context._engine.check_open()
         self._recording = Recording(self._context, user_site())
-        self._outer_site = fallback_site.get()
-        fallback_site.set(self._recording.site)
-        ambient.enter(self, place=self._context, flow=self._recording)
+        ambient.enter(self, place=self._context, flow=self._recording, site=self._recording.site)
         return self
 
+    @ambient.guarded
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         recording = self._recording
         assert recording is not None
         recording.stop()
         ambient.leave(self)
-        fallback_site.set(self._outer_site)
         if kind is not None:
             recording.work.clear()
             recording.leases.clear()

@@ -166,7 +166,7 @@ def _cuda_contexts(device: DeviceLike) -> Iterator[Context]:
     first = resolve(device)
     if dlpack_device(first)[0] == DLPACK_CUDA:
         yield first
-    for other in devices.devices() if device is None else ():
+    for other in devices.each_device() if device is None else ():
         is_candidate = other is not first.device and "dlpack" in other.capabilities and other._priority >= 0
         if is_candidate and dlpack_device(other.context)[0] == DLPACK_CUDA:
             yield other.context
@@ -187,7 +187,7 @@ def _context_for(where: tuple[int, int], device: DeviceLike) -> Context:
     context = resolve(device)
     if dlpack_device(context) == where:
         return context
-    for candidate in devices.devices() if device is None else ():
+    for candidate in devices.each_device() if device is None else ():
         if (
             "dlpack" in candidate.capabilities
             and candidate.index == where[1]
@@ -233,6 +233,6 @@ def _foreign_lease(context: Context, start: int, stop: int, owner: object) -> Le
     engine.check_open()
     lease = Lease(context, engine, stop - start)
     lease.buffer, lease.foreign = engine.driver.borrow(start, stop - start), True
-    allocation, context._pool.shares_memory = lease.allocation, True
-    allocation.accesses, allocation.base, allocation.owner = context._pool.foreign_accesses, start, owner
+    lease.allocation.base, lease.allocation.owner = start, owner
+    context._pool.admit(lease.allocation)
     return lease

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import ctypes
 import os
 import sys
+import time
 import weakref
 from collections import deque
 from typing import TYPE_CHECKING
 
 from anabranch.errors import DeviceLostError, Error
-from anabranch.runtime import devices, reporting, watcher
+from anabranch.runtime import devices, interrupts, reporting, unfinished_imports, watcher
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.pool import Pool, pools
 
@@ -68,6 +70,40 @@ def _report_uncollected(engine: Engine) -> None:
         print(*lines, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
 
 
+def _at_exit() -> None:
+    try:
+        if interrupts.ended_the_program():
+            interrupts.note()
+        if _overdue_work_ends():
+            _finish()
+            return
+    except KeyboardInterrupt:
+        pass
+    _abandon()
+
+
+def _overdue_work_ends() -> bool:
+    """Whether the work that a Ctrl-C gave up on is done, or is within moments."""
+    deadline = time.monotonic() + interrupts.GRACE_SECONDS
+    for pool in list(pools.values()):
+        with contextlib.suppress(DeviceLostError):
+            if not all(pool.engine.wait(batch, deadline) for batch in pool.engine.overdue):
+                return False
+    return True
+
+
+def _abandon() -> None:
+    """Leave the work running until the process ends. Nothing that it uses may be freed, nor its driver closed."""
+    left = list(pools.values())
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(left))
+    for engine in (pool.engine for pool in left):
+        engine.end("interrupted")
+        if engine.busy:
+            engine.ended = "interrupted"
+            print(f"anabranch: interrupted, with work on {engine.device} unfinished", file=sys.stderr)
+        _report_uncollected(engine)
+
+
 def _finish() -> None:
     """Let queued work and its callbacks end. Memory is left to the system, since NumPy may still look at it."""
     watcher.finish()
@@ -90,6 +126,7 @@ def _finish() -> None:
 
 
 def _start_afresh() -> None:
+    unfinished_imports.recover()
     for pool in pools.values():
         pool.engine.renew_lock()
         pool.engine.ended = "forked"
@@ -100,6 +137,6 @@ def _start_afresh() -> None:
 
 
 # Registered on import, so that it runs after the exit handlers of the code that uses the library.
-atexit.register(_finish)
+atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)

@@ -16,7 +16,7 @@ from anabranch.errors import OutOfMemoryError, UnsupportedError
 from anabranch.runtime import ordering, reporting
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.ordering import AccessMap
-from anabranch.runtime.storage import Lease
+from anabranch.runtime.storage import Allocation, Lease
 from anabranch.runtime.submission import current_lane
 from anabranch.runtime.timelines import Timeline
 from anabranch.spi import AddressedDriver, Buffer, WatchingDriver
@@ -66,8 +66,6 @@ class Pool:
         self.engine = engine
         self.limit = limit
         self.foreign_accesses = AccessMap()
-        self.shares_memory = False
-        """Whether it has ever used another's memory in place, or let another use its own."""
         self.exported: dict[bytes, Lease] = {}
         """What other processes may have opened, by handle. It lives until the context closes."""
         self.opened: weakref.WeakValueDictionary[bytes, Lease] = weakref.WeakValueDictionary()
@@ -77,6 +75,7 @@ class Pool:
         self._bins: dict[int, list[Block]] = {}
         self._leaving: dict[Block, None] = {}
         self._addressed: list[Block] = []
+        self._foreign: set[weakref.ref[Allocation]] = set()
         self._watcher = engine.driver if isinstance(engine.driver, WatchingDriver) else None
         engine.look_at_memory = self.use
 
@@ -128,6 +127,16 @@ class Pool:
             self._lend(block, lease)
         return lease
 
+    @property
+    def shares_memory(self) -> bool:
+        """Whether its arrays or its work hold another's memory in place, or another may hold its own."""
+        return bool(self._foreign or self._addressed)
+
+    def admit(self, allocation: Allocation) -> None:
+        """Order the uses of another's memory by address, with all other such memory."""
+        allocation.accesses = self.foreign_accesses
+        self._foreign.add(weakref.ref(allocation, self._foreign.discard))
+
     def expose(self, lease: Lease) -> int:
         """The buffer's address, for another library. It stays valid while the lease lives, even past `close`."""
         assert isinstance(self.engine.driver, AddressedDriver)
@@ -135,7 +144,7 @@ class Pool:
         with self.engine.lock:
             block = self._lent.get(lease.allocation.lease)
             if block is not None and not block.address:
-                block.address, self.shares_memory = address, True
+                block.address = address
                 insort(self._addressed, block, key=_ADDRESS)
         return address
 

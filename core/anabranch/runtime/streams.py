@@ -115,6 +115,7 @@ class Stream(ProcessBound):
         ambient.enter(self, place=self._context, stream=self)
         return self
 
+    @ambient.guarded
     def __exit__(self, *exception: object) -> None:
         ambient.leave(self)
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
+from anabranch.runtime import interrupts
 from anabranch.runtime.points import Point
 
 if TYPE_CHECKING:
@@ -143,6 +144,10 @@ async def reach(point: Point) -> None:
         _running().watches.put(watch)
         try:
             await future
+        except asyncio.CancelledError as cancellation:
+            if interrupts.is_ctrl_c(cancellation):
+                interrupts.note()
+            raise
         finally:
             watch.action = None
         point.reach()  # It has been reached, or this raises why it cannot be.

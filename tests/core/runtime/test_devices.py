@@ -8,7 +8,7 @@ from runtime_rig import python
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime import devices, plugins
+from anabranch.runtime import devices, gpus, plugins
 
 
 class Listed(spi.Backend):
@@ -66,6 +66,37 @@ def test_auto_takes_the_highest_priority_but_never_a_negative_one(install):
     install(Listed("toy", -1))
     with pytest.raises(ab.BackendUnavailableError, match="no import"):
         ab.device("auto")
+
+
+class Bounded(Listed):
+    def priority_ceiling(self, has_gpu):
+        return 200 if has_gpu else 50
+
+
+@pytest.mark.parametrize(
+    ("has_gpu", "rival", "chosen", "asked"),
+    [(True, 100, "card:0", 1), (True, 200, "card:0", 1), (True, 300, "rival:0", 0), (False, 100, "rival:0", 0)],
+)
+def test_auto_asks_no_backend_that_cannot_win(install, monkeypatch, has_gpu, rival, chosen, asked):
+    monkeypatch.setattr(gpus, "may_be_present", lambda: has_gpu)
+    install(card := Bounded("card", 200 if has_gpu else 50), Listed("rival", rival))
+    assert (str(ab.device("auto")), card.asked) == (chosen, asked)
+
+
+def test_auto_falls_back_on_a_lesser_backend_and_survives_a_broken_ceiling(install, monkeypatch):
+    monkeypatch.setattr(gpus, "may_be_present", lambda: False)
+    broken = Listed("host")
+    broken.priority_ceiling = lambda has_gpu: 1 / 0
+    install(broken, Bounded("card", 50))
+    assert (str(ab.device("auto")), broken.asked) == ("card:0", 1)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("dri", True), ("nvidia0", True), ("dxg", True), ("null", False)])
+def test_a_gpu_shows_among_linuxs_device_files(monkeypatch, name, expected):
+    with monkeypatch.context() as patch:
+        patch.setattr(gpus.sys, "platform", "linux")
+        patch.setattr(gpus.os, "listdir", lambda folder: ["zero", name])
+        assert gpus.may_be_present() is expected
 
 
 def test_naming_one_backend_asks_no_other(install):

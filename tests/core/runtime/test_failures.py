@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import contextvars
 import gc
 import itertools
 import sys
@@ -100,8 +99,7 @@ def test_ctrl_c_at_any_point(cpu):
     for number in range(0, count_calls(source), 2):
         try:
             with at_call(number, interrupt):
-                # No `with` block can guard its own entry and exit, so the ambient state is the copy's to lose.
-                contextvars.copy_context().run(workload, source)
+                workload(source)
         except KeyboardInterrupt:
             interrupted += 1
         assert_unharmed(source)

@@ -9,15 +9,23 @@ from pathlib import Path
 import pytest
 from runtime_rig import PATIENCE, python
 
+INSIDE = Path(__file__).with_name("inside")
 
-@pytest.mark.parametrize("name", ["torch", "jax"])
-def test_with(name):
-    if importlib.util.find_spec(name) is None and not os.environ.get("CI"):
-        pytest.skip(f"{name} is not installed")
-    tests = Path(__file__).with_name("inside") / f"with_{name}.py"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=10 * PATIENCE)
+
+def run_with(library, *arguments):
+    if importlib.util.find_spec(library) is None and not os.environ.get("CI"):
+        pytest.skip(f"{library} is not installed")
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=10 * PATIENCE)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_with(library):
+    run_with(library, "-m", "pytest", "-q", "-p", "no:cacheprovider", INSIDE / f"with_{library}.py")
+
+
+def test_with_pytorchs_compiler_loaded_first():
+    run_with("torch", INSIDE / "with_dynamo_first.py")
 
 
 def test_neither_is_imported_for_other_arrays():

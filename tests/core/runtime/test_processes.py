@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from runtime_rig import PATIENCE, python
+from runtime_rig import PATIENCE, python, require
 
 KERNELS = """
         @ab.kernel
@@ -71,6 +71,90 @@ def test_a_driver_that_cannot_survive_a_fork_says_to_use_spawn():
         os.wait()
     """
     assert quietly(script) == ["[True]", "1.0"]
+
+
+@needs_fork
+@pytest.mark.parametrize(
+    ("event", "module", "function"),
+    [
+        ("call", "anabranch.compiler", "<module>"),
+        ("return", "anabranch.kernels.launcher", "<module>"),
+        ("call", "pluggy", "<module>"),
+        ("call", "anabranch.algorithms.sorting", "<module>"),
+        ("return", "llvmlite.binding.ffi", "__enter__"),
+        ("call", "__main__", "lazy"),
+    ],
+)
+def test_a_child_works_whatever_another_thread_was_starting(event, module, function):
+    result = python(f"""
+        import faulthandler, functools, threading
+
+        class Lazy:
+            @functools.cached_property
+            def lazy(self):
+                return 1
+
+        ab.errors.Lazy = Lazy
+
+        def work():
+            increment = ab.kernel_from_source("def increment(a):\\n    a[ab.index()] += 1")
+            increment[1](a := np.zeros(1))
+            return ab.algorithms.sum(a).item() + Lazy().lazy
+
+        def pause(frame, event, _arg):
+            if (event, frame.f_globals.get("__name__"), frame.f_code.co_name) == {(event, module, function)}:
+                sys.setprofile(None)
+                paused.set()
+                forked.wait(0.5 if frame.f_code.co_name == "__enter__" else None)  # A fork waits to enter LLVM.
+
+        paused, forked = threading.Event(), threading.Event()
+        threading.Thread(target=lambda: (sys.setprofile(pause), work())).start()
+        assert paused.wait({PATIENCE})
+        if os.fork() == 0:
+            faulthandler.dump_traceback_later({PATIENCE * 0.75}, exit=True)
+            print(work(), flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """)
+    assert (result.stdout, result.stderr) == ("2.0\n", "")
+
+
+@needs_fork
+def test_a_driver_that_another_thread_was_starting_is_not_started_again():
+    script = """
+        import threading
+        from anabranch.runtime.devices import find_backend
+
+        backend, asking, forked = find_backend("opencl"), threading.Event(), threading.Event()
+        backend.devices = lambda: (asking.set(), forked.wait(), [])[2]
+        threading.Thread(target=ab.backends).start()
+        asking.wait()
+        if os.fork() == 0:
+            forked.set()
+            print(["spawn" in each.reason for each in ab.backends() if each.name == "opencl"], flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """
+    assert quietly(script) == ["[True]"]
+
+
+@needs_fork
+def test_with_no_gpu_auto_starts_no_driver_and_a_child_may(monkeypatch):
+    require("opencl")
+    for name in ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    script = """
+        from anabranch.runtime import gpus
+        gpus.may_be_present = lambda: False
+        print(ab.ones(1).device.backend in ("cpu", "cuda"), {"pyopencl", "wgpu"} & set(sys.modules), flush=True)
+        if os.fork() == 0:
+            print(ab.asarray(np.ones(1, np.int32), device="opencl").item())
+            sys.exit()
+        os.wait()
+    """
+    assert quietly(script, env={"ANABRANCH_DEVICE": "auto"}) == ["True", "set()", "1"]
 
 
 @pytest.mark.parametrize("spec", ["cpu", "sim"])
@@ -153,3 +237,77 @@ def test_ctrl_c_interrupts_a_wait_while_the_kernel_still_runs(wait):
             assert child.communicate(timeout=PATIENCE)[0] == "2.0 True\n"
         finally:
             child.kill()
+
+
+ENDLESS = """
+        import asyncio, atexit, signal, threading, time
+        from anabranch.runtime import engine, interrupts
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupts.GRACE_SECONDS = 0.05
+
+        @ab.kernel
+        def forever(a):
+            while a[0] >= 0:
+                a[1] = (a[1] * 3 + 1) & 1023
+                a[0] = a[a[1] & 1] & 1023
+
+        def ctrl_c():
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        def strike_the_next_wait():
+            def profile(frame, event, _arg):
+                if frame.f_back and frame.f_back.f_code is engine.wait_for_mark.__wrapped__.__code__:
+                    sys.setprofile(None)
+                    ctrl_c()
+            sys.setprofile(profile)
+
+        async def waits():
+            async with ab.scope() as scope:
+                scope.spawn(a.numpy)
+                asyncio.get_running_loop().call_soon(ctrl_c)
+                await running
+
+        a, host = ab.asarray(np.ones(1 << 18, np.int32)), np.ones(2, np.int32)
+        forever[1](a)
+        running = ab.Event().record()
+        log = open(sys.stdout.fileno(), "w", closefd=False)
+        log.write("flushed")
+"""
+
+ENDINGS = {
+    "waiting": ("strike_the_next_wait(); a.numpy()", -signal.SIGINT),
+    "elsewhere": ("ab.copy(host, a[:2]).add_done_callback(print); ctrl_c(); time.sleep(60)", -signal.SIGINT),
+    "at-exit": ("atexit.register(strike_the_next_wait)", 0),
+    "caught": ("try: strike_the_next_wait(); ab.synchronize()\n        except KeyboardInterrupt: sys.exit(3)", 3),
+    "in-a-scope": ("with ab.scope() as s: s.spawn(a.numpy); ctrl_c(); time.sleep(60)", -signal.SIGINT),
+    "in-a-task": ("asyncio.run(waits())", -signal.SIGINT),
+}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
+@pytest.mark.parametrize(
+    ("spec", "ending"),
+    [*(("cpu", ending) for ending in ENDINGS), *((spec, "elsewhere") for spec in ("sim", "opencl", "webgpu"))],
+)
+def test_one_ctrl_c_ends_a_process_whose_kernel_never_does(spec, ending):
+    code, status = ENDINGS[ending]
+    result = python(f"{ENDLESS}        {code}", env={"ANABRANCH_DEVICE": str(require(spec))})
+    assert (result.returncode, result.stdout) == (status, "flushed"), result.stderr
+    assert result.stderr.endswith(f"anabranch: interrupted, with work on {require(spec)} unfinished\n")
+
+
+def test_after_a_ctrl_c_whose_work_has_ended_exit_finishes_later_work():
+    script = """
+        from anabranch.runtime import interrupts
+        interrupts.GRACE_SECONDS = 0
+        a = ab.zeros(4, ab.int64)
+        try:
+            with ab.scope():
+                spin[4](a, 1000)
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            ab.synchronize()
+        spin[4](a, 30_000_000)
+        ab.Event().record().add_done_callback(lambda event: print(a.numpy().all()))
+    """
+    assert quietly(script) == ["True"]

@@ -1,7 +1,6 @@
 """On the real drivers, a failure of any call or a Ctrl-C at any moment reaches the user, and harms nothing."""
 
 import contextlib
-import contextvars
 import gc
 import itertools
 import random
@@ -15,6 +14,7 @@ from runtime_rig import PATIENCE, assign, increment, numbers, require
 
 import anabranch as ab
 from anabranch import spi
+from anabranch.runtime import ambient
 from anabranch.runtime.scopes import tasks, workers
 
 EXPECTED = [10, 9, 8, 7, 6, 5, 4, 3]
@@ -143,12 +143,13 @@ def lost(monkeypatch):
 
 
 def is_interrupted(function, lost):
+    before = ambient.current()
     # Some versions of pytest put their own hook in place after the fixtures have run.
     hook, sys.unraisablehook = sys.unraisablehook, lambda unraisable: lost.append(repr(unraisable.object))
     try:
-        # No `with` block can guard its own entry and exit, so the ambient state is the copy's to lose.
-        contextvars.copy_context().run(function)
+        function()
     except KeyboardInterrupt:
+        assert ambient.current() is before
         return True
     finally:
         sys.unraisablehook = hook

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Coroutine
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from anabranch.errors import CallSite, Error, ScopeError, fallback_site, locate, user_site
-from anabranch.runtime import ambient, contexts, streams
+from anabranch.errors import CallSite, Error, ScopeError, locate, user_site
+from anabranch.runtime import ambient, contexts, interrupts, streams
 from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.scopes import sending
 from anabranch.runtime.scopes.ownership import Owner, State, shared
@@ -49,7 +50,6 @@ class Scope(Owner, ProcessBound):
         self._stream = streams.shared_stream(context)
         self._spawner = spawner
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._outer_site: CallSite | None = None
         self._unfinished: dict[Task[Any], None] = {}
         self._failed: list[Task[Any]] = []
         self._child_streams: list[Stream] = []
@@ -114,9 +114,7 @@ class Scope(Owner, ProcessBound):
         ambient.refuse_in_flow("opening a scope")
         self._context._engine.check_open()
         self._begin(self._spawner or current_scope())
-        ambient.enter(self, place=self._context, stream=self._stream, scope=self)
-        self._outer_site = fallback_site.get()
-        fallback_site.set(self._site)
+        ambient.enter(self, place=self._context, stream=self._stream, scope=self, site=self._site)
         return self
 
     async def __aenter__(self) -> Scope:
@@ -126,10 +124,12 @@ class Scope(Owner, ProcessBound):
         self._loop = asyncio.get_running_loop()
         return self
 
+    @ambient.guarded
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
-            while task := self._next_to_join(cancel=error is not None):
-                task._wait()
+            deadline = time.monotonic() + interrupts.GRACE_SECONDS if interrupts.is_ctrl_c(error) else None
+            while (task := self._next_to_join(cancel=error is not None)) and task._wait(deadline):
+                pass
             for stream in self._streams_to_wait_for(error):
                 try:
                     stream.synchronize()
@@ -146,11 +146,15 @@ class Scope(Owner, ProcessBound):
         cancellation = None
         try:
             while task := self._next_to_join(cancel=error is not None or cancellation is not None):
+                hurried = interrupts.is_ctrl_c(cancellation or error)
                 try:
-                    await task._wait_async()
+                    async with asyncio.timeout(interrupts.GRACE_SECONDS if hurried else None):
+                        await task._wait_async()
+                except TimeoutError:
+                    break
                 except asyncio.CancelledError as caught:  # No child outlives its scope, even now.
                     cancellation = caught
-            for stream in self._streams_to_wait_for(error):
+            for stream in self._streams_to_wait_for(cancellation or error):
                 try:
                     await stream
                 except Error as fault:
@@ -207,7 +211,7 @@ class Scope(Owner, ProcessBound):
         return task
 
     def _streams_to_wait_for(self, error: BaseException | None) -> list[Stream]:
-        if self._spawner is not None or self._state is not State.OPEN or isinstance(error, KeyboardInterrupt):
+        if self._spawner is not None or self._state is not State.OPEN or interrupts.is_ctrl_c(error):
             return []
         return [self._stream, *self._child_streams]
 
@@ -219,12 +223,13 @@ class Scope(Owner, ProcessBound):
 
     def _close(self, error: BaseException | None) -> None:
         """End the block. Failures are raised, or added as notes to an error that is on its way out."""
+        if interrupts.is_ctrl_c(error):
+            interrupts.note()
         if self._state is State.OPEN:
             self._cancel_children()
             self._end()
         self._stream._retired = True
         ambient.leave(self)
-        fallback_site.set(self._outer_site)
         uncollected = [task._failure for task in self._failed if task._failure is not None and not task._collected]
         failures = [*filter(None, [self._own_fault]), *uncollected, *self._child_faults]
         if error is not None:

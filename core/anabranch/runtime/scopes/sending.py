@@ -39,11 +39,12 @@ def send(value: T, scope: Owner | None) -> T:
 
 
 def keep(value: T, owner: Owner) -> T:
-    token = _keeping.set(owner)
+    outer = _keeping.get()
     try:
+        _keeping.set(owner)
         return send(value, owner._parent and owner._parent._nearest_open())
     finally:
-        _keeping.reset(token)
+        _keeping.set(outer)
 
 
 class _Journey:

@@ -266,3 +266,65 @@ def test_flushing_subnormals_in_pytorch_changes_no_kernel(device):
     finally:
         torch.set_flush_denormal(False)
     assert out.tolist() == [2.0**-141] * 2
+
+
+def launches(x):
+    y = x + 1
+    increment[len(y)](y)
+    return y * 2
+
+
+def defines_and_launches(x):
+    y = x + 1
+    ab.kernel_from_source("def add(a):\n    a[ab.index()] += 1")[len(y)](a=y)
+    return y * 2
+
+
+def uses_arrays(x):
+    ours = ab.asarray(x + 1)
+    with ab.scope(), ab.Stream():
+        increment[ours.size](ours)
+        ours[...] = ab.algorithms.sort(ours)
+    return torch.from_dlpack(ours) * 2
+
+
+def launches_in_a_loop(x):
+    y = x.clone()
+    for _ in range(2):
+        tuned_increment[len(y)](y)
+    return y * 2
+
+
+@pytest.mark.parametrize("function", [launches, defines_and_launches, uses_arrays, launches_in_a_loop])
+def test_torch_compile_breaks_its_graph_and_traces_none_of_the_library(device, function):
+    from torch._dynamo import convert_frame
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="eager")
+    for size in (2, 2, 4):
+        x = torch.arange(float(size))
+        assert torch.equal(compiled(x), (x + 2) * 2)
+    offered, rewritten = (
+        {code.co_filename for reference in codes.seen if (code := reference())}
+        for codes in (convert_frame.input_codes, convert_frame.output_codes)
+    )
+    assert "<anabranch launcher>" not in offered
+    assert rewritten <= {__file__}
+
+
+def test_torch_compile_keeps_the_work_around_a_launch(device):
+    graphs = []
+    torch.compiler.reset()
+    torch.compile(launches, backend=lambda graph, _inputs: graphs.append(graph) or graph)(torch.ones(2))
+    assert [[node.name for node in graph.graph.nodes if node.op == "call_function"] for graph in graphs] == [
+        ["y"],
+        ["mul"],
+    ]
+
+
+# Dynamo itself provokes both warnings.
+@pytest.mark.filterwarnings("ignore:.*should not be instantiated", "ignore:The .grad attribute")
+def test_a_function_of_autograd_has_its_gradient_under_torch_compile(device):
+    x = torch.tensor([1.0, 3.0], requires_grad=True)
+    torch.compile(lambda x: Square.apply(x * 1).sum(), backend="eager")(x).backward()
+    assert x.grad.tolist() == [2, 6]

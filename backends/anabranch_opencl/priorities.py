@@ -1,0 +1,28 @@
+"""How "auto" ranks OpenCL devices, and the best that it can hope for with no driver started."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+DISCRETE_GPU, INTEGRATED_GPU, OTHER = 210, 200, 50
+
+_VENDORS = Path("/etc/OpenCL/vendors")
+_LOADER_SETTINGS = ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH")
+
+
+def ceiling(has_gpu: bool) -> int:
+    if any(name in os.environ for name in _LOADER_SETTINGS):  # A driver of the user's choice may be anything.
+        return DISCRETE_GPU
+    return DISCRETE_GPU if has_gpu and not _has_only_pips_driver() else OTHER
+
+
+def _has_only_pips_driver() -> bool:
+    """The loader in PyOpenCL's Linux wheel looks in the system's folder and its own, where pip puts PoCL for CPUs."""
+    spec = importlib.util.find_spec("pyopencl")
+    if sys.platform != "linux" or spec is None or spec.origin is None or any(_VENDORS.glob("*.icd")):
+        return False
+    folder = Path(spec.origin).with_name(".libs")
+    return any(folder.glob("libOpenCL*")) and all(each.name == "pocl.icd" for each in folder.glob("*.icd"))

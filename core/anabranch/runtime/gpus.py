@@ -1,0 +1,18 @@
+"""Whether the machine may have a GPU, as far as can be told with no driver started."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_DEVICE_FILES = ("dri", "dxg", "galcore", "kfd", "kgsl", "mali", "nvgpu", "nvhost", "nvidia", "pvr")
+"""How the names begin of the files through which Linux's GPU drivers reach their hardware."""
+
+
+def may_be_present() -> bool:
+    if sys.platform != "linux":
+        return True
+    try:
+        return any(name.startswith(_DEVICE_FILES) for name in os.listdir("/dev"))
+    except OSError:
+        return True
