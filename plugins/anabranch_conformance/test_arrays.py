@@ -344,13 +344,14 @@ def test_an_export_says_whether_it_is_a_copy(device):
     assert flags_of(array.__dlpack__(max_version=(1, 0))) == (0 if shares else IS_COPIED)
 
 
-def test_memory_that_cannot_be_shared_is_exported_as_a_copy_unless_that_is_forbidden(device):
-    if "dlpack" in device.capabilities:
-        pytest.skip("the device shares its memory")
+def test_numpy_gets_a_copy_of_memory_that_it_cannot_share_unless_it_forbids_one(device):
     array = ab.asarray(counting(2, 3))
-    assert np.from_dlpack(array.T).tolist() == counting(2, 3).T.tolist()
-    with pytest.raises(BufferError):
-        np.from_dlpack(array, copy=False)
+    on_host = array.__dlpack_device__()[0] == 1
+    options = {} if on_host else {"device": "cpu"}
+    assert np.from_dlpack(array.T, **options).tolist() == counting(2, 3).T.tolist()
+    if not (on_host and "dlpack" in device.capabilities):
+        with pytest.raises(BufferError):
+            np.from_dlpack(array, copy=False, **options)
 
 
 MASKED = np.ma.masked_equal(counting(3), 1)
@@ -403,7 +404,7 @@ SHIFTS = [(np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:]), (np.s_[:], np.s_[::-
 def test_host_memory_that_overlaps_an_array_is_read_first(owner, way, to, source):
     array, expected = ab.asarray(counting(100_000)), counting(100_000)
     if array.__dlpack_device__()[0] != 1:
-        pytest.skip("the host cannot reach the device's memory")
+        pytest.skip("the device copies host memory")
     host = expected.copy() if owner == "numpy" else np.from_dlpack(array)
     array = ab.from_dlpack(host) if owner == "numpy" else array
     expected[to] = expected[source].copy()
