@@ -83,4 +83,5 @@ def _target(processor: Processor) -> Target:
         limits=Limits(group_size=1024, shared_bytes=1 << 20, allocation_bytes=system.memory_capacity()),
         features=processor.target_features,
         operations=OPERATIONS | {"fma"} if processor.has_fma else OPERATIONS,
+        ir_version=2,
     )

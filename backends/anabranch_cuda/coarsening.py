@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from anabranch.spi import codegen, ir
+from anabranch.spi import Target, codegen, ir
 from anabranch_cuda.grids import BLOCK_SIZE
 
 ITEMS_PER_THREAD = 4
@@ -17,17 +17,17 @@ _MOST_STATEMENTS = 48
 """A longer body waits for its arithmetic, and gains more from many threads."""
 
 
-def coarsened(kernel: ir.Kernel) -> ir.Kernel | None:
-    """The kernel for a thread whose items lie a block's length apart on `coarse_axis`. None if that would not help.
+def _coarsened(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    """The kernel for a thread whose items lie a block's length apart on `coarse_axis`, if that would help.
 
     Its one `local_index` stands for that length, which a launch of several dimensions chooses.
     """
     if kernel.group is not None:
-        return None
+        return kernel
     test, must_check, checked, quick = _bodies(kernel)
     statements = list(quick.walk())
     if len(statements) > _MOST_STATEMENTS or not all(map(_is_streaming, statements)):
-        return None
+        return kernel
     axis = coarse_axis(kernel.ndim)
     first, extent = kernel.index[axis], kernel.grid[axis]
     length = ir.Coordinate("local", axis, first.type, (1, BLOCK_SIZE))
@@ -58,6 +58,21 @@ def coarsened(kernel: ir.Kernel) -> ir.Kernel | None:
     return dataclasses.replace(kernel, body=b.current, local_index=(length,))
 
 
+class _Threads(codegen.Interpreter):
+    """Runs the items that would be threads: those of the first block of each `ITEMS_PER_THREAD`."""
+
+    def run_items(self) -> None:
+        (length,) = self.kernel.local_index
+        rows = BLOCK_SIZE if self.kernel.ndim == 1 else 2
+        self.define(length, length.type.dtype.type(rows))
+        self.mask = self.get(self.kernel.index[length.axis]) // rows % ITEMS_PER_THREAD == 0
+        if self.mask.any():
+            super().run_items()
+
+
+COARSEN = codegen.Pass("coarsen", _coarsened, optional=True, interpreter=_Threads)
+
+
 def coarse_axis(ndim: int) -> int:
     """Rows, where there are any, so that a warp still reads neighbouring elements however short they are."""
     return max(ndim - 2, 0)
@@ -67,13 +82,9 @@ def _bodies(kernel: ir.Kernel) -> tuple[list[ir.Statement], ir.Value, ir.Region,
     """A test of the launch's parameters and its result, a body that is always right, and one for when it is false."""
     statements = kernel.body.statements
     test, last = statements[:-1], statements[-1] if statements else None
-    if isinstance(last, ir.If) and last.unlikely and all(_is_uniform(each, kernel) for each in test):
+    if isinstance(last, ir.If) and last.chooses_version:
         return test, last.condition, ir.Region([last]), last.otherwise
     return [], ir.Const(False, ir.Type.BOOL), kernel.body, kernel.body
-
-
-def _is_uniform(statement: ir.Statement, kernel: ir.Kernel) -> bool:
-    return isinstance(statement, ir.Op) and not any(item in statement.args for item in kernel.index)
 
 
 def _is_streaming(statement: ir.Statement) -> bool:

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from anabranch.spi import Target, codegen, ir
 from anabranch_cuda import helpers
-from anabranch_cuda.coarsening import ITEMS_PER_THREAD, coarse_axis, coarsened
+from anabranch_cuda.coarsening import COARSEN, ITEMS_PER_THREAD, coarse_axis
 from anabranch_cuda.grids import BLOCK_SIZE
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
@@ -93,9 +93,8 @@ class CudaC(codegen.CDialect):
     restrict = "__restrict__"
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
-        coarse = coarsened(kernel)
-        super().__init__(coarse or kernel, target)
-        self.items_per_thread = ITEMS_PER_THREAD if coarse else 1
+        super().__init__(codegen.run_passes(kernel, target, [COARSEN]), target)
+        self.items_per_thread = 1 if self.kernel is kernel else ITEMS_PER_THREAD
         self.dynamic_shared_bytes = 0
         """Known once the kernel is printed."""
         self._dynamic_offsets: dict[ir.Memory, int] = {}

@@ -76,7 +76,8 @@ class OpenClC(codegen.CDialect):
         self._is_cpu = "cpu" in target.features
 
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
-        return seal_branches(kernel) if self._is_cpu else kernel
+        sealing = codegen.Pass("seal-branches", lambda kernel, _: seal_branches(kernel))
+        return codegen.run_passes(kernel, self.target, [sealing] * self._is_cpu)
 
     def name(self, memory: ir.Memory) -> str:
         return memory.name if memory is SEAL else super().name(memory)

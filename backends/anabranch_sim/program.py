@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from anabranch.spi import ir
-from anabranch_sim import operations
 from anabranch_sim.lanes import Lanes, Varying
 
 Step: TypeAlias = tuple[Any, Callable[[Lanes], Varying] | None]
@@ -72,7 +71,7 @@ class Program:
 
 
 def _evaluator(op: ir.Op) -> Callable[[Lanes], Varying]:
-    function = operations.function(op)
+    function = ir.evaluator(op)
     match op.args:
         case (a,):
             return lambda lanes: function(lanes[a])

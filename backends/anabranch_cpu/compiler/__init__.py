@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from anabranch.spi import Binary, Target, codegen, ir
 from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.module import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
-from anabranch_cpu.compiler.plan.program import Program, plan
+from anabranch_cpu.compiler.interpreter import PlanInterpreter
+from anabranch_cpu.compiler.plan.interleaving import gather_records
+from anabranch_cpu.compiler.plan.program import plan
 from anabranch_cpu.compiler.plan.tiles import tile_row_walks
 from anabranch_cpu.compiler.remarks import remarks
-from anabranch_cpu.compiler.schedule import Steps, lane_uniformity
+from anabranch_cpu.compiler.schedule import Plan, Steps, lane_uniformity
 from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
 
@@ -19,34 +22,47 @@ OPERATIONS = frozenset({*ir.Opcode, "check", "collective"}) - {ir.Opcode.FMA}
 """Everything is taken whole, and lowered only after planning, which sees further through the higher operations."""
 
 _CHEAP = ir.COMPARISONS | {ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.XOR}
-_LONGEST_OPTIMISED = 2_000_000
+_LONGEST_OPTIMISED = 2_000_000, 150_000
 """LLVM's register allocator takes more than linear time, so longer text than this gets its quick one."""
 
 
+def _narrow(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    return codegen.narrow_integers(kernel, _worth_narrowing(kernel, Processor.of(target)).__contains__)
+
+
+def _hoist(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    codegen.hoist_from_loops(kernel.body)
+    return dataclasses.replace(kernel)
+
+
+def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    return codegen.lower_operations(kernel, target, NATIVE | (target.operations & {ir.Opcode.FMA}))
+
+
+PASSES = (
+    codegen.Pass("plan", lambda kernel, target: plan(kernel, Processor.of(target)), interpreter=PlanInterpreter),
+    codegen.Pass("narrow-integers", _narrow, optional=True),
+    # Ahead of the lowering too, since a maths function is one operation now, and has branches afterwards.
+    codegen.Pass("hoist", _hoist, optional=True),
+    codegen.Pass("lower-operations", _lower),
+    codegen.Pass("simplify", lambda kernel, _: codegen.simplify(kernel), optional=True),
+    codegen.Pass("hoist", _hoist, optional=True),
+    codegen.Pass("tile-row-walks", lambda kernel, target: tile_row_walks(kernel, Processor.of(target)), optional=True),
+    codegen.Pass("gather-records", lambda kernel, _: gather_records(kernel), optional=True),
+)
+
+
 def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
-    program, processor = _vectorised(kernel, target), Processor.of(target)
-    text, scratch_bytes = emit_module(program.kernel, program.begin, program.end, processor)
-    object_code = llvm.build_object(text, processor, _add_passes, quick=len(text) > _LONGEST_OPTIMISED)
-    return Binary(code=Image(object_code, program.granule, program.cost, scratch_bytes).pack(), source=text)
+    planned, processor = codegen.run_passes(kernel, target, PASSES), Processor.of(target)
+    assert isinstance(planned, Plan)
+    text, scratch_bytes = emit_module(planned, processor)
+    quick = len(text) > kernel.threshold(*_LONGEST_OPTIMISED)
+    object_code = llvm.build_object(text, processor, _add_passes, quick=quick)
+    return Binary(code=Image(object_code, planned.granule, planned.cost, scratch_bytes).pack(), source=text)
 
 
 def explain_kernel(kernel: ir.Kernel, target: Target) -> list[codegen.Remark]:
-    return list(remarks(_vectorised(kernel, target).kernel))
-
-
-def _vectorised(kernel: ir.Kernel, target: Target) -> Program:
-    processor = Processor.of(target)
-    program = plan(kernel, processor)
-    return program._replace(kernel=tile_row_walks(_finish(program.kernel, target), processor))
-
-
-def _finish(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    kernel = codegen.narrow_integers(kernel, _worth_narrowing(kernel, Processor.of(target)).__contains__)
-    # Ahead of the lowering too, since a maths function is one operation now, and has branches afterwards.
-    codegen.hoist_from_loops(kernel.body)
-    kernel = codegen.simplify(codegen.lower_operations(kernel, target, NATIVE | (target.operations & {ir.Opcode.FMA})))
-    codegen.hoist_from_loops(kernel.body)
-    return kernel
+    return list(remarks(codegen.run_passes(kernel, target, PASSES)))
 
 
 def _worth_narrowing(kernel: ir.Kernel, processor: Processor) -> set[ir.Value]:

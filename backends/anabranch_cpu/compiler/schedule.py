@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 
 _WIDEST_INTERLEAVE = 4
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Plan(ir.Kernel):
+    """A kernel as the program of one thread. It uses no coordinate, and has two more fields: `begin` and `end`.
+
+    It runs the units `begin <= n < end`, which are groups if it has any, and otherwise items.
+    """
+
+    granule: int
+    cost: int
 
 
 class Steps(NamedTuple):
@@ -33,6 +46,22 @@ class Groups(NamedTuple):
     shape: tuple[int, ...]
 
 
+class ItemCheck(ir.Check):
+    """A check that carries the item's index, since a plan has no coordinates to give it."""
+
+    def __init__(self, check: ir.Check, item: Sequence[ir.Value]) -> None:
+        super().__init__(check.condition, check.site, (*check.values, *item))
+        self.ndim = len(item)
+
+    @property
+    def operands(self) -> tuple[ir.Value, ...]:
+        return self.values[: -self.ndim]
+
+    @property
+    def item(self) -> tuple[ir.Value, ...]:
+        return self.values[-self.ndim :]
+
+
 class Guess(ir.Check):
     """Unless every item of the step meets the condition, the item loop ends, and its result is where that step began.
 
@@ -46,9 +75,11 @@ class Guess(ir.Check):
 class Headcount(ir.Collective):
     """How many of the items that reach it in one step meet the condition."""
 
+    effects = ir.Effects()
+
     def __init__(self, condition: ir.Value) -> None:
         super().__init__("sum", condition)
-        self.type, self.bounds = ir.Type.I64, None
+        self.type = ir.Type.I64
 
 
 class Append(ir.Atomic):
@@ -70,6 +101,17 @@ class Transfer(ir.Statement):
         self.tile = tile
         self.where = access.where
         self.args = (first, count)
+        source, target = (self.memory, tile) if self.is_load else (tile, self.memory)
+        self.effects = ir.Effects((source,), (target,))
+
+
+class Record(ir.Statement):
+    """Says that the next `fields` statements load, or store, each element of one record for each lane, in order."""
+
+    effects = ir.Effects()
+
+    def __init__(self, fields: int) -> None:
+        self.fields = fields
 
 
 def is_run(access: ir.Access, stride: int | None) -> bool:

@@ -1,11 +1,13 @@
 """Passes over the IR that backends share."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.hoisting import hoist_from_loops
 from anabranch.codegen.lowering import lower_operations
 from anabranch.codegen.narrowing import long_integers, narrow_integers
+from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
 from anabranch.codegen.remarks import Remark, checks_left
 from anabranch.codegen.rewriter import Rewriter
@@ -15,16 +17,22 @@ from anabranch.codegen.uniformity import Uniformity, synchronises
 
 if TYPE_CHECKING:
     from anabranch.codegen.c import CDialect, entry_name, print_c
+    from anabranch.codegen.checking.interpreter import Interpreter
     from anabranch.codegen.splitting import LaunchTest, Versions, split_versions
+    from anabranch.codegen.symbolic_bounds import Affine, SymbolicBounds
 
 __all__ = [
     "CAPABILITIES",
+    "Affine",
     "CDialect",
+    "Interpreter",
     "LaunchTest",
     "Limits",
+    "Pass",
     "Remark",
     "Rewriter",
     "Simplifier",
+    "SymbolicBounds",
     "Target",
     "Uniformity",
     "Versions",
@@ -37,18 +45,24 @@ __all__ = [
     "prepare",
     "print_c",
     "remove_dead_code",
+    "run_passes",
     "shared_bytes_reserved",
     "simplify",
     "split_versions",
     "synchronises",
 ]
 
+_LATER = {
+    **dict.fromkeys(("CDialect", "entry_name", "print_c"), "c"),
+    **dict.fromkeys(("LaunchTest", "Versions", "split_versions"), "splitting"),
+    **dict.fromkeys(("Affine", "SymbolicBounds"), "symbolic_bounds"),
+    "Interpreter": "checking.interpreter",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """What only some backends need is imported when one first asks for it."""
-        if name not in __all__:
+        if name not in _LATER:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from anabranch.codegen import c, splitting
-
-        return getattr(c if hasattr(c, name) else splitting, name)
+        return getattr(importlib.import_module(f"{__name__}.{_LATER[name]}"), name)

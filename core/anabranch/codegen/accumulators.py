@@ -9,8 +9,8 @@ from anabranch.codegen.intervals import fits, hull, static_bounds
 _DEEPEST = 8
 
 
-def bound_accumulators(loop: ir.For, most_passes: int) -> None:
-    """Set `bounds` on each carried integer that a pass changes by a bounded amount, or sets to a bounded value."""
+def accumulator_bounds(loop: ir.For, most_passes: int) -> list[ir.Bounds | None]:
+    """Bounds for each carried integer that a pass changes by a bounded amount, or sets to a bounded value."""
     choices: dict[ir.Value, tuple[ir.Value, ...]] = {}
     inner: dict[ir.Value, tuple[ir.For, int]] = {}
     for statement in loop.body.walk():
@@ -41,12 +41,12 @@ def bound_accumulators(loop: ir.For, most_passes: int) -> None:
                 return earlier[0] + low, earlier[1] + high
         return None
 
-    for carried, init, following, result in zip(loop.carried, loop.inits, loop.body.yields, loop.results, strict=True):
+    def bounds(carried: ir.Value, init: ir.Value, following: ir.Value) -> ir.Bounds | None:
         step = change(following, carried, 0) if carried.type.is_integer else None
-        if step is None and following.bounds:
-            carried.bounds = result.bounds = hull(static_bounds(init), following.bounds)
-        elif step is not None:
-            low, high = static_bounds(init)
-            bounds = low + most_passes * min(step[0], 0), high + most_passes * max(step[1], 0)
-            if fits(bounds, carried.type):
-                carried.bounds = result.bounds = bounds
+        if step is None:
+            return following.bounds and hull(static_bounds(init), following.bounds)
+        low, high = static_bounds(init)
+        reach = low + most_passes * min(step[0], 0), high + most_passes * max(step[1], 0)
+        return reach if fits(reach, carried.type) else None
+
+    return list(map(bounds, loop.carried, loop.inits, loop.body.yields))

@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from anabranch import ir
 from anabranch.codegen.collectives import rank_in_group
 from anabranch.codegen.fault_record import FaultNote
-from anabranch.codegen.rewriter import Rewriter
+from anabranch.codegen.rewriter import Rewriter, copied_if
 from anabranch.codegen.stretches import Stretch, stretches, uses_within
 from anabranch.ir import Type
 
@@ -25,15 +25,21 @@ _TRUE = ir.Const(True, Type.BOOL)
 
 def lower_checks(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel without `Check`s. If it has barriers or collectives, it gains at most 8 bytes of shared memory."""
+    test, last = kernel.body.statements[:-1], kernel.body.statements[-1] if kernel.body.statements else None
+    if isinstance(last, ir.If) and last.chooses_version:  # Each body pays only for its own checks.
+        quick = lower_checks(dataclasses.replace(kernel, body=last.otherwise))
+        checked = lower_checks(dataclasses.replace(quick, body=last.then))
+        choice = copied_if(last, last.condition, checked.body, quick.body)
+        return dataclasses.replace(checked, body=ir.Region([*test, choice]))
     checks = [statement for statement in kernel.body.walk() if isinstance(statement, ir.Check)]
     return _Lowering(kernel, checks).run() if checks else kernel
 
 
-def _holding(region: ir.Region, kinds: tuple[type[ir.Statement], ...]) -> set[ir.Statement]:
-    """The statements at any depth that are of these kinds, or have one inside."""
+def _holding(region: ir.Region, wanted: Callable[[ir.Statement], bool]) -> set[ir.Statement]:
+    """The statements at any depth that are wanted, or have one inside."""
     found: set[ir.Statement] = set()
     for statement in reversed(list(region.walk())):
-        if isinstance(statement, kinds) or any(not found.isdisjoint(inner.statements) for inner in statement.regions):
+        if wanted(statement) or any(not found.isdisjoint(inner.statements) for inner in statement.regions):
             found.add(statement)
     return found
 
@@ -41,8 +47,8 @@ def _holding(region: ir.Region, kinds: tuple[type[ir.Statement], ...]) -> set[ir
 class _Lowering(Rewriter):
     def __init__(self, kernel: ir.Kernel, checks: Sequence[ir.Check]) -> None:
         super().__init__(kernel)
-        self.faulting = _holding(kernel.body, (ir.Check,))
-        self.meeting = _holding(kernel.body, (ir.Barrier, ir.Collective))
+        self.faulting = _holding(kernel.body, lambda statement: isinstance(statement, ir.Check))
+        self.meeting = _holding(kernel.body, lambda statement: statement.effects.synchronises)
         self.note = FaultNote(self, kernel, checks)
         self.alive_cell = self.allocate(ir.Space.PRIVATE, Type.BOOL, 1, "alive")
         self.alive: ir.Value = _TRUE

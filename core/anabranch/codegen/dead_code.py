@@ -27,7 +27,8 @@ def remove_dead_code(region: ir.Region) -> None:
 
 def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]], effects: list[Node]) -> None:
     for statement in region.statements:
-        if not isinstance(statement, ir.Op | ir.Load | ir.If | ir.For):
+        _, writes, synchronises, stops = statement.effects
+        if writes != () or synchronises or stops or isinstance(statement, ir.While):
             effects.append(statement)
         if isinstance(statement, ir.Loop):
             needs[statement] = [*parent, *_loop_control(statement)]
@@ -36,8 +37,11 @@ def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]
             ):
                 needs[carried] = [statement, init, following]
                 needs[result] = [carried]
-        else:
+        elif isinstance(statement, ir.Op | ir.If):
             needs[statement] = [*parent, *statement.args]
+        else:
+            needs.update({value: [statement] for value in statement.defines()})
+            needs[statement] = [*parent, *statement.uses()]
         if isinstance(statement, ir.If):
             for result, *sides in zip(
                 statement.results, statement.then.yields, statement.otherwise.yields, strict=True

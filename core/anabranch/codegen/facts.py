@@ -36,6 +36,8 @@ class Sum(NamedTuple):
 
 
 class Facts:
+    """What holds at the place that a builder has reached. It never changes a value."""
+
     def __init__(self) -> None:
         self._sums: dict[Value, Sum] = {}
         self._bounds: ScopedDict[Value, Bounds] = ScopedDict()
@@ -99,14 +101,11 @@ class Facts:
             if self.truth(condition) is not None:
                 continue
             self._truths.set(condition, holds)
-            if not isinstance(condition, Op):
-                continue
-            if condition.opcode is Opcode.NOT:
-                pending.append((condition.args[0], not holds))
-            elif condition.opcode is (Opcode.AND if holds else Opcode.OR):
-                pending += [(part, holds) for part in reversed(condition.args)]
-            elif condition.opcode in COMPARISONS and condition.args[0].type.is_integer:
-                self._assume_comparison(condition, holds)
+            pending += _parts(condition, holds)
+            if order := ordering(condition, holds):
+                self.assume_ordered(*order)
+            elif isinstance(condition, Op) and condition.opcode in COMPARISONS and condition.args[0].type.is_integer:
+                self._assume_equal(condition.args[0], condition.args[1], (condition.opcode is Opcode.EQ) == holds)
 
     def assume_ordered(self, a: Value, b: Value, gap: int = 0) -> None:
         """Learn that `a + gap <= b`."""
@@ -126,34 +125,31 @@ class Facts:
             limits = (max(low, -(-floor // factor)), high) if factor > 0 else (low, min(high, floor // factor))
             self._bounds.set(value, limits)
 
-    def _assume_comparison(self, comparison: Op, holds: bool) -> None:
-        a, b = comparison.args
-        if comparison.opcode in (Opcode.LT, Opcode.LE):
-            strict = (comparison.opcode is Opcode.LT) == holds
-            self.assume_ordered(*((a, b) if holds else (b, a)), gap=int(strict))
-            return
-        equal = (comparison.opcode is Opcode.EQ) == holds
+    def _assume_equal(self, a: Value, b: Value, equal: bool) -> None:
         for lesser, greater in ((a, b), (b, a)):
             if equal or self.compare(Opcode.LE, lesser, greater):
                 self.assume_ordered(lesser, greater, gap=int(not equal))
 
-    def define(self, op: Op) -> None:
-        """Learn what a new integer operation implies, and note its bounds on it."""
+    def define(self, op: Op) -> Bounds | None:
+        """Learn what a new integer operation implies. Give the bounds that it has where it stands, if it has any."""
         if op.opcode is Opcode.SELECT:
             condition, if_true, if_false = op.args
-            op.bounds = hull(self._bounds_if(condition, True, if_true), self._bounds_if(condition, False, if_false))
-            return
+            return hull(self._bounds_if(condition, True, if_true), self._bounds_if(condition, False, if_false))
         if op.args[0].type.is_float:
-            return
+            return None
         bounds = result_bounds(op.opcode, [self.bounds(arg) for arg in op.args], op.type)
         total = self._as_sum(op)
         if bounds is not None and total is not None:
             low, high = self.sum_bounds(total)
             bounds = max(low, bounds[0]), min(high, bounds[1])
-        if bounds is not None and fits(bounds, op.type):
-            op.bounds = bounds
-            if total is not None and len(total.terms) <= _MOST_TERMS:
-                self._sums[op] = total
+        if bounds is None or not fits(bounds, op.type):
+            return None
+        if total is not None and len(total.terms) <= _MOST_TERMS:
+            self._sums[op] = total
+        return bounds
+
+    def relate(self, op: Op) -> None:
+        """Learn how a new integer operation compares with its operands."""
         if op.opcode is Opcode.MIN or op.opcode is Opcode.MAX:
             for arg in op.args:
                 self.assume_ordered(*((op, arg) if op.opcode is Opcode.MIN else (arg, op)))
@@ -184,3 +180,32 @@ class Facts:
             case Opcode.CONVERT if first.type is not Type.BOOL:
                 return self.sum(first)
         return None
+
+
+def conjuncts(condition: Value, holds: bool) -> Iterator[tuple[Value, bool]]:
+    """The simple conditions, each with an outcome, that together mean that `condition` comes out as `holds`."""
+    pending, seen = [(condition, holds)], set()
+    while pending:
+        conjunct = pending.pop()
+        if conjunct not in seen:
+            seen.add(conjunct)
+            pending += (parts := _parts(*conjunct))
+            if not parts:
+                yield conjunct
+
+
+def _parts(condition: Value, holds: bool) -> list[tuple[Value, bool]]:
+    """What the outcome says of the condition's operands, last first."""
+    if isinstance(condition, Op) and condition.opcode is Opcode.NOT:
+        return [(condition.args[0], not holds)]
+    if isinstance(condition, Op) and condition.opcode is (Opcode.AND if holds else Opcode.OR):
+        return [(part, holds) for part in reversed(condition.args)]
+    return []
+
+
+def ordering(condition: Value, holds: bool) -> tuple[Value, Value, int] | None:
+    """The lesser, the greater and the least gap between them, if the condition compares the order of integers."""
+    if isinstance(condition, Op) and condition.opcode in (Opcode.LT, Opcode.LE) and condition.args[0].type.is_integer:
+        lesser, greater = condition.args if holds else condition.args[::-1]
+        return lesser, greater, int((condition.opcode is Opcode.LT) == holds)
+    return None

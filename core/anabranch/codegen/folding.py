@@ -30,6 +30,7 @@ _FUNCTIONS: dict[Opcode, Callable[..., Any]] = {
     Opcode.REM: lambda a, b: a - b * _quotient(a, b),
     Opcode.FLOORDIV: operator.floordiv,
     Opcode.MOD: operator.mod,
+    Opcode.WRAP: lambda index, length: index + length if index < 0 else index,
     Opcode.MIN: min,
     Opcode.MAX: max,
     Opcode.AND: operator.and_,

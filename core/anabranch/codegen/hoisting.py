@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from anabranch import ir
+from anabranch.codegen.intervals import bounds_anywhere
 
 
 def hoist_from_loops(region: ir.Region) -> None:
@@ -12,23 +13,26 @@ def hoist_from_loops(region: ir.Region) -> None:
         for inner in statement.regions:
             hoist_from_loops(inner)
         if isinstance(statement, ir.Loop):
-            varying = set(statement.defines())
-            hoisted: list[ir.Statement] = []
+            varying, loads = set(statement.defines()), _invariant_loads(statement)
+            hoisted = ir.Builder()
             for inner in statement.regions:
-                _take(inner, varying, hoisted, _steady_loads(statement))
-            if isinstance(statement, ir.For) and any(isinstance(moved, ir.Load) for moved in hoisted):
-                statements += _if_entered(statement, hoisted)
+                _take(inner, varying, hoisted, loads)
+            if isinstance(statement, ir.For) and not loads.isdisjoint(hoisted.current.statements):
+                statements += _if_entered(statement, hoisted.current.statements)
                 continue
-            statements += hoisted
+            statements += hoisted.current.statements
         statements.append(statement)
     region.statements = statements
 
 
-def _take(region: ir.Region, varying: set[ir.Value], hoisted: list[ir.Statement], loads: set[ir.Statement]) -> None:
+def _take(region: ir.Region, varying: set[ir.Value], hoisted: ir.Builder, loads: set[ir.Statement]) -> None:
     kept: list[ir.Statement] = []
     for statement in region.statements:
         if (isinstance(statement, ir.Op) or statement in loads) and varying.isdisjoint(statement.args):
-            hoisted.append(statement)
+            hoisted.current.statements.append(statement)
+            if isinstance(statement, ir.Op) and statement.bounds:
+                # It leaves behind the guards and checks that its bounds may have come from.
+                hoisted.claim(statement, bounds_anywhere(statement))
             continue
         kept.append(statement)
         varying.update(statement.defines())
@@ -37,19 +41,16 @@ def _take(region: ir.Region, varying: set[ir.Value], hoisted: list[ir.Statement]
     region.statements = kept
 
 
-def _steady_loads(loop: ir.Loop) -> set[ir.Statement]:
+def _invariant_loads(loop: ir.Loop) -> set[ir.Statement]:
     """The loads that the first pass is sure to make, from memory that the loop leaves alone."""
-    inside = list(loop.body.walk())
-    if not isinstance(loop, ir.For) or any(isinstance(s, ir.Barrier | ir.Collective) for s in inside):
-        return set()
-    written = {s.memory for s in inside if isinstance(s, ir.Store | ir.Atomic)}
-    if any(memory.may_alias for memory in written):
-        written |= {s.memory for s in inside if isinstance(s, ir.Load) and s.memory.may_alias}
     loads: set[ir.Statement] = set()
+    if not isinstance(loop, ir.For):
+        return loads
+    effects = loop.body.effects()
     for statement in loop.body.statements:
-        if any(isinstance(s, ir.Check) for s in ir.Region([statement]).walk()):
+        if effects.stops and (ir.Region([statement]).effects() if statement.regions else statement.effects).stops:
             break
-        if isinstance(statement, ir.Load) and statement.memory not in written:
+        if isinstance(statement, ir.Load) and not effects.may_change(statement.memory):
             loads.add(statement)
     return loads
 

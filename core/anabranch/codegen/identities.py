@@ -28,6 +28,9 @@ def simpler(builder: Builder, facts: Facts, opcode: Opcode, args: Args, type: Ty
     if opcode in COMPARISONS:
         outcome = facts.compare(opcode, *args)
         return None if outcome is None else Const(outcome, Type.BOOL)
+    if opcode is Opcode.WRAP:
+        low, high = facts.bounds(args[0])
+        return args[0] if low >= 0 else builder.add(*args) if high < 0 else None
     return (
         _by_range(facts, opcode, args)
         or _by_constant(builder, opcode, args)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from anabranch.ir import Bounds, Opcode, Type, Value
+from anabranch.ir import Bounds, Op, Opcode, Type, Value
 
 
 def static_bounds(value: Value) -> Bounds:
@@ -13,6 +13,14 @@ def static_bounds(value: Value) -> Bounds:
 
 def fits(bounds: Bounds, type: Type) -> bool:
     return type.lowest <= bounds[0] and bounds[1] <= type.highest
+
+
+def bounds_anywhere(op: Op) -> Bounds | None:
+    """What follows for an integer operation from the bounds of its operands alone, and so holds wherever it stands."""
+    if op.opcode is Opcode.SELECT:
+        return hull(static_bounds(op.args[1]), static_bounds(op.args[2]))
+    bounds = result_bounds(op.opcode, [static_bounds(arg) for arg in op.args], op.type)
+    return bounds if bounds is not None and fits(bounds, op.type) and not op.args[0].type.is_float else None
 
 
 def hull(a: Bounds, b: Bounds) -> Bounds:
@@ -49,6 +57,9 @@ def result_bounds(opcode: Opcode, operands: Sequence[Bounds], type: Type) -> Bou
             return _extremes([a >> b for a in (low, high) for b in (other_low, other_high)])
         case Opcode.FLOORDIV | Opcode.QUOT | Opcode.MOD | Opcode.REM:
             return _division(opcode, operands[0], operands[1])
+        case Opcode.WRAP:
+            from_end = low + other_low, min(high, -1) + other_high
+            return (low, high) if low >= 0 else from_end if high < 0 else hull(from_end, (0, high))
         case Opcode.POPCOUNT:
             return 0, type.bits
     return None

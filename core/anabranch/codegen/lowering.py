@@ -9,11 +9,13 @@ from anabranch.codegen.intervals import static_bounds
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.target import Target
 from anabranch.ir import Opcode, Type
+from anabranch.ir.opcodes import SINCE_VERSION
 
 
 def lower_operations(kernel: ir.Kernel, target: Target, keep: Set[str] | None = None) -> ir.Kernel:
     """Leave only basic operations and those in `keep`, which defaults to all that the target lists."""
-    keep = ir.BASIC | (target.operations if keep is None else keep)
+    too_new = {opcode for opcode, version in SINCE_VERSION.items() if version > target.ir_version}
+    keep = ir.BASIC | (target.operations if keep is None else keep) - too_new
     if all(op.opcode in keep for op in kernel.body.walk() if isinstance(op, ir.Op)):
         return kernel
     return _Lowering(kernel, target, keep).run()
@@ -26,9 +28,7 @@ class _Lowering(Rewriter):
         self.keep = keep
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        new = super().rewrite_op(old)
-        new.bounds = new.bounds or old.bounds
-        return new
+        return self.claim(super().rewrite_op(old), old.bounds)
 
     def operation(self, opcode: Opcode, args: tuple[ir.Value, ...], type: Type) -> ir.Value:
         if opcode in self.keep:
@@ -42,6 +42,8 @@ class _Lowering(Rewriter):
                 return self._population(args[0])
             case Opcode.COPYSIGN:
                 return self._with_sign(*args)
+            case Opcode.WRAP:
+                return self.select(self.lt(args[0], 0), self.add(*args), args[0])
             case Opcode.MULADD:
                 return self.add(self.mul(args[0], args[1]), args[2])
         return self._maths(opcode, args)
@@ -87,7 +89,7 @@ class _Lowering(Rewriter):
         return self.select(too_high, type.highest, self.select(too_low, type.lowest, converted))
 
     def _population(self, value: ir.Value) -> ir.Value:
-        unsigned = Type.U32 if value.type.bits == 32 else Type.U64
+        unsigned = Type.U32 if value.type.bits == Type.U32.bits else Type.U64
         ones = unsigned.highest
         bits = self.convert(value, unsigned)
         pairs = self.sub(bits, self.and_(self.shr(bits, 1), ones // 3))

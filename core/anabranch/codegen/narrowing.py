@@ -20,6 +20,8 @@ _ORDERED = ir.COMPARISONS | set(map(Opcode, ("min", "max", "abs", "quot", "rem",
 
 def narrow_integers(kernel: ir.Kernel, chosen: Callable[[ir.Value], bool] = lambda _: True) -> ir.Kernel:
     """Narrow the values that `chosen` accepts, and the element indices among them. It relies on `bounds`."""
+    if not kernel.optimise:
+        return kernel
     narrowed = _Narrowing(kernel, chosen).run()
     remove_dead_code(narrowed.body)
     return narrowed
@@ -74,11 +76,11 @@ class _Narrowing(Rewriter):
         """The low 32 bits of an old integer."""
         if isinstance(old, ir.Const):
             return ir.Const(old.value, type)
-        source = self.halves.get(old) or self.get(old)
-        half = self.convert(source, type)
-        if half is not source and old.bounds and fits(old.bounds, type):
-            half.bounds = old.bounds
-        return half
+        return self._as_bounded(self.convert(self.halves.get(old) or self.get(old), type), old)
+
+    def _as_bounded(self, new: ir.Value, old: ir.Value) -> ir.Value:
+        """A form of an old integer has its bounds, if its type holds them."""
+        return self.claim(new, bounds) if (bounds := _bounds_in(new.type, old)) else new
 
     def paired(self, old: ir.Value, whole: ir.Value, half: ir.Value) -> ir.Value:
         """Note a value's low half, and give its cheapest whole form."""
@@ -87,13 +89,13 @@ class _Narrowing(Rewriter):
         return self.convert(self.convert(half, short), old.type) if short else whole
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        whole = super().rewrite_op(old)
-        whole.bounds = old.bounds
+        whole = self.claim(super().rewrite_op(old), old.bounds)
         if not self.chosen(old):
             return whole
         short = self._in_32_bits(old)
         if short is None or not _is_long(old):
             return short or whole
+        self._as_bounded(short, old)
         if old.opcode in _ORDERED or old.opcode is Opcode.SHR:
             whole = self.convert(short, old.type)
         return self.paired(old, whole, short)
@@ -111,7 +113,7 @@ class _Narrowing(Rewriter):
         if old.opcode in (Opcode.SHL, Opcode.SHR):
             low, high = static_bounds(last)
             type = Type.I32 if old.opcode is Opcode.SHL else _short_type(first)
-            if low < 0 or high >= 32:
+            if low < 0 or high >= Type.I32.bits:
                 return None
         elif old.opcode in _ORDERED:
             type = _short_type(*old.args, *([old] if old.opcode is Opcode.ABS else []))
@@ -126,7 +128,7 @@ class _Narrowing(Rewriter):
         if source.type.is_float:
             return None
         if type.is_integer:
-            return self.half(source, type if type.bits == 32 else Type.I32)
+            return self.half(source, type if type in (Type.I32, Type.U32) else Type.I32)
         short = _short_type(source) if _is_long(source) else None
         return short and self.convert(self.half(source, short), type)
 
@@ -142,6 +144,8 @@ class _Narrowing(Rewriter):
 
     def _bind_pairs(self, olds: Sequence[ir.Variable], doubled: list[int], news: Sequence[ir.Value]) -> list[ir.Value]:
         wholes = list(news[: len(olds)])
+        for old, new in zip(_repeating(olds, doubled), news, strict=True):
+            self._as_bounded(new, old)
         for position, half in zip(doubled, news[len(olds) :], strict=True):
             wholes[position] = self.paired(olds[position], wholes[position], half)
         self.bind(olds, wholes)
@@ -167,7 +171,8 @@ class _Narrowing(Rewriter):
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
         doubled = self._doubled(old.results)
         inits = self._with_halves(old.inits, doubled)
-        carried = [ir.Variable(init.type) for init in inits]
+        pairs = zip(inits, _repeating(old.carried, doubled), strict=True)
+        carried = [ir.Variable(init.type, _bounds_in(init.type, variable)) for init, variable in pairs]
         limits = self.get_all(old.args[:2])
         counts_short = self.chosen(old.counter) and _short_type(old.start, old.stop) is Type.I32
         if counts_short:
@@ -198,6 +203,14 @@ class _Narrowing(Rewriter):
         wholes = self._bind_pairs(old.carried, doubled, carried)
         for variable, whole, new in zip(old.carried, wholes, carried, strict=False):
             self.new[variable] = whole if self.chosen(variable) else new
+
+
+def _repeating(olds: Sequence[ir.Value], doubled: list[int]) -> list[ir.Value]:
+    return [*olds, *[olds[position] for position in doubled]]
+
+
+def _bounds_in(type: Type, value: ir.Value) -> ir.Bounds | None:
+    return value.bounds if value.bounds and fits(value.bounds, type) else None
 
 
 def _may_overflow(dividend: ir.Value, divisor: ir.Value) -> bool:

@@ -1,13 +1,58 @@
-"""The passes that every kernel goes through between the compiler and a backend."""
+"""The passes that every kernel goes through between the compiler and a backend, which then adds its own."""
 
 from __future__ import annotations
 
 from anabranch import ir
 from anabranch.codegen.lowering import lower_operations
+from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.simplifier import simplify
 from anabranch.codegen.target import Target
 from anabranch.codegen.uniformity import refuse_divergent_barriers
-from anabranch.codegen.unrolling import unroll_small_arrays
+from anabranch.codegen.unrolling import promote_private_arrays, unroll_table_loops
+
+# The next three serve only GPUs, so they import their code when it is needed.
+
+
+def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    if "collective" in target.operations:
+        return kernel
+    from anabranch.codegen.collectives import lower_collectives
+
+    return lower_collectives(kernel)
+
+
+def _add_quick_version(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    if "check" in target.operations:
+        return kernel
+    from anabranch.codegen.versioning import add_quick_version
+
+    return add_quick_version(kernel)
+
+
+def _lower_checks(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    if "check" in target.operations:
+        return kernel
+    from anabranch.codegen.checks import lower_checks
+
+    return lower_checks(kernel)
+
+
+SIMPLIFY = Pass("simplify", lambda kernel, _: simplify(kernel), optional=True)
+
+PASSES = (
+    SIMPLIFY,
+    Pass("unroll-table-loops", lambda kernel, _: unroll_table_loops(kernel), optional=True),
+    Pass("promote-private-arrays", lambda kernel, _: promote_private_arrays(kernel), optional=True),
+    # The first round removed checks, which left branches that this one can flatten.
+    SIMPLIFY,
+    # Ahead of the checks, so that a group can learn of a fault at a barrier that it has anyway.
+    Pass("lower-collectives", _lower_collectives),
+    SIMPLIFY._replace(tidies=True),
+    Pass("add-quick-version", _add_quick_version, optional=True),
+    Pass("lower-checks", _lower_checks),
+    Pass("lower-operations", lower_operations),
+    SIMPLIFY._replace(tidies=True),
+)
 
 
 def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -15,29 +60,9 @@ def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     ir.verify(kernel)
     # Before any optimisation, so that every device refuses the same kernels.
     refuse_divergent_barriers(kernel)
-    if target.debug:
-        return _lower(kernel, target)
-    # The first round removes checks, which leaves branches that the second can flatten.
-    kernel = simplify(unroll_small_arrays(simplify(kernel)))
-    lowered = _lower(kernel, target)
-    return kernel if lowered is kernel else simplify(lowered)
+    return run_passes(kernel, target, PASSES)
 
 
 def shared_bytes_reserved(group_size: int) -> int:
     """The most shared memory that lowering checks and collectives adds. A backend takes it off the limit it reports."""
     return 8 * group_size + 16
-
-
-def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    # The first two passes serve only GPUs, so they are imported when they are needed.
-    if "collective" not in target.operations:
-        from anabranch.codegen.collectives import lower_collectives
-
-        # Ahead of the checks, so that a group can learn of a fault at a barrier that it has anyway.
-        lowered = lower_collectives(kernel)
-        kernel = lowered if lowered is kernel or target.debug else simplify(lowered)
-    if "check" not in target.operations:
-        from anabranch.codegen.versioning import lower_checks_once_tested
-
-        kernel = lower_checks_once_tested(kernel)
-    return lower_operations(kernel, target)

@@ -59,12 +59,16 @@ class Rewriter(ir.Builder):
         return self.operation(old.opcode, self.get_all(old.args), old.type)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
-        """Any statement that is not an operation and has no regions."""
+        """Any statement that is not an operation, a branch or a loop."""
         self.clone(old, self.get_all(old.args))
 
     def clone(self, old: ir.Statement, args: tuple[ir.Value, ...]) -> None:
         new = self.emit(copy.copy(old))
         new.args = args
+        if old.regions:  # A backend's own statement may hold its regions under other names too.
+            new.regions = tuple(map(self.copy_of, old.regions))
+            copies = dict(zip(map(id, old.regions), new.regions, strict=True))
+            vars(new).update({name: copies[id(held)] for name, held in vars(old).items() if id(held) in copies})
         if isinstance(new, ir.Access) and new.subscript:
             new.subscript = new.subscript._replace(indices=self.get_all(new.subscript.indices))
         if isinstance(old, ir.Value) and isinstance(new, ir.Value):
@@ -72,7 +76,7 @@ class Rewriter(ir.Builder):
 
     def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
         then, otherwise = (self.copy_of(region) for region in old.regions)
-        return self.keep_bounds(old, ir.If(self.get(old.condition), then, otherwise, old.unlikely))
+        return self.keep_bounds(old, copied_if(old, self.get(old.condition), then, otherwise))
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
         counter, *carried = self.fresh([old.counter, *old.carried])
@@ -94,7 +98,12 @@ class Rewriter(ir.Builder):
 
     def keep_bounds(self, old: ir.If | ir.Loop, new: ir.If | ir.Loop) -> Sequence[ir.Value]:
         """Emit `new` in place of `old`, and give its results."""
-        for old_result, result in zip(old.results, new.results, strict=True):
-            result.bounds = old_result.bounds
         self.emit(new)
-        return new.results
+        return [self.claim(result, was.bounds) for was, result in zip(old.results, new.results, strict=True)]
+
+
+def copied_if(old: ir.If, condition: ir.Value, then: ir.Region, otherwise: ir.Region) -> ir.If:
+    """A new branch with the marks of an old one."""
+    new = ir.If(condition, then, otherwise, old.unlikely)
+    new.chooses_version = old.chooses_version
+    return new

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from anabranch import ir
-from anabranch.codegen.accumulators import bound_accumulators
+from anabranch.codegen.accumulators import accumulator_bounds
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.facts import Facts
 from anabranch.codegen.folding import evaluate
 from anabranch.codegen.identities import simpler
 from anabranch.codegen.intervals import hull
-from anabranch.codegen.rewriter import Rewriter
+from anabranch.codegen.rewriter import Rewriter, copied_if
 from anabranch.codegen.scoped import ScopedDict
 from anabranch.ir import Opcode
 
@@ -24,13 +24,18 @@ _MOST_SPECULATED = 12
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
     """A simpler kernel, whose integers carry `bounds`."""
+    if not kernel.optimise:
+        return kernel
     simplified = Simplifier(kernel).run()
     remove_dead_code(simplified.body)
     return simplified
 
 
 class Simplifier(Rewriter):
-    """Also serves as a builder whose operations are simplified as they are made."""
+    """Also serves as a builder whose operations are simplified as they are made.
+
+    With the optimiser off it only copies, and folds constants.
+    """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
@@ -40,6 +45,7 @@ class Simplifier(Rewriter):
         self._constants: dict[tuple[ir.Type, str], ir.Value] = {}
         self._computed: ScopedDict[Hashable, ir.Value] = ScopedDict()
         self._writes: Counter[ir.Memory | None] = Counter()
+        """How often each memory has been written. None stands for all that may alias."""
 
     @contextmanager
     def inside(self, region: ir.Region | None = None) -> Iterator[ir.Region]:
@@ -53,6 +59,8 @@ class Simplifier(Rewriter):
         constants = [arg for arg in args if isinstance(arg, ir.Const)]
         if len(constants) == len(args) and (folded := evaluate(opcode, constants, type)):
             return folded
+        if not self.kernel.optimise:
+            return super().operation(opcode, args, type)
         if opcode in _COMMUTATIVE and isinstance(args[0], ir.Const):
             args = args[::-1]
         if replacement := simpler(self, self.facts, opcode, args, type):
@@ -60,11 +68,12 @@ class Simplifier(Rewriter):
         key = (opcode, type, self.exact and type.is_float, args)
         result = self._computed.get(key)
         if result is None:
-            result = self.emit(ir.Op(opcode, args, type, self.exact))
+            result = op = self.emit(ir.Op(opcode, args, type, self.exact))
             if type.is_integer:
-                self.facts.define(result)
-                if result.bounds and result.bounds[0] == result.bounds[1]:
-                    result = ir.Const(result.bounds[0], type)
+                bounds = self.claim(op, self.facts.define(op)).bounds
+                self.facts.relate(op)
+                if bounds and bounds[0] == bounds[1]:
+                    result = ir.Const(bounds[0], type)
             self._computed.set(key, result)
         return self._decided(result) if type is ir.Type.BOOL else result
 
@@ -95,15 +104,19 @@ class Simplifier(Rewriter):
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         args = tuple([self._canonical(arg) for arg in self.get_all(old.args)])
-        if isinstance(old, ir.Load):
+        if not self.kernel.optimise:
+            self.clone(old, args)
+        elif isinstance(old, ir.Load):
             self._load(old, args[0])
         elif isinstance(old, ir.Check):
             if self.facts.truth(args[0]) is not True:
                 self.clone(old, args)
                 self.facts.assume(args[0], True)
         else:
+            if old.regions:  # They may run any number of times.
+                self._forget(ir.Region([old]).effects())
             self.clone(old, args)
-            self._note_write(old)
+            self._forget(old.effects)
             if isinstance(old, ir.Store) and old.memory.element is args[1].type:
                 self._computed.set(self._element(old.memory, args[0]), args[1])
 
@@ -118,13 +131,14 @@ class Simplifier(Rewriter):
         """A key for an element's present contents: it changes whenever they may have."""
         return memory, index, self._writes[None if memory.may_alias else memory]
 
-    def _note_write(self, statement: ir.Statement) -> None:
-        if isinstance(statement, ir.Store | ir.Atomic):
-            self._writes[None if statement.memory.may_alias else statement.memory] += 1
-        elif isinstance(statement, ir.Barrier | ir.Collective):
-            self._writes.update([None, *self.memories])
+    def _forget(self, effects: ir.Effects) -> None:
+        """Stop trusting what was loaded or stored, if these effects may have changed it."""
+        changed = self.memories if effects.synchronises or effects.writes is None else effects.writes
+        self._writes.update([None if memory.may_alias else memory for memory in changed])
 
     def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
+        if not self.kernel.optimise:
+            return super().rewrite_if(old)
         condition = self.get(old.condition)
         truth = self.facts.truth(condition)
         if truth is not None:
@@ -134,13 +148,13 @@ class Simplifier(Rewriter):
             return [self.select(condition, if_true, if_false) for if_true, if_false in pairs]
         then, then_bounds = self._branch(old.then, condition, True)
         otherwise, otherwise_bounds = self._branch(old.otherwise, condition, False)
-        results: list[ir.Value] = list(self.emit(ir.If(condition, then, otherwise, old.unlikely)).results)
+        results: list[ir.Value] = list(self.emit(copied_if(old, condition, then, otherwise)).results)
+        for result, *sides in zip(results, then_bounds, otherwise_bounds, strict=True):
+            self.claim(result, hull(*sides) if result.type.is_integer else None)
         for position, (if_true, if_false) in enumerate(zip(then.yields, otherwise.yields, strict=True)):
             are_constants = isinstance(if_true, ir.Const) and isinstance(if_false, ir.Const)
             if if_true is if_false or are_constants:
                 results[position] = self.select(condition, if_true, if_false)
-            elif if_true.type.is_integer:
-                results[position].bounds = hull(then_bounds[position], otherwise_bounds[position])
         return results
 
     def _branch(self, old: ir.Region, condition: ir.Value, holds: bool) -> tuple[ir.Region, list[ir.Bounds]]:
@@ -150,6 +164,8 @@ class Simplifier(Rewriter):
             return region, [self.facts.bounds(value) for value in region.yields]
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
+        if not self.kernel.optimise:
+            return super().rewrite_for(old)
         start, stop, *inits = map(self._canonical, self.get_all(old.args))
         if self.facts.compare(Opcode.LT, start, stop) is False:
             return inits
@@ -157,8 +173,8 @@ class Simplifier(Rewriter):
         is_plain = old.proceed is None and old.schedule is None
         if is_plain and fewest == most and (most == 1 or most * self._size(old.body) <= self.unroll):
             return self._unrolled(old, start, most, inits)
-        counter, *carried = self._enter_loop(old, [old.counter])
-        counter.bounds = self.facts.bounds(start)[0], self.facts.bounds(stop)[1] - 1
+        counter = ir.Variable(start.type, (self.facts.bounds(start)[0], self.facts.bounds(stop)[1] - 1))
+        self.new[old.counter], carried = counter, self._enter_loop(old)
         with self.inside() as body:
             self.facts.assume_ordered(start, counter)
             self.facts.assume_ordered(counter, stop, gap=1)
@@ -167,7 +183,9 @@ class Simplifier(Rewriter):
         if isinstance(proceed, ir.Const) and proceed.value:
             proceed = None
         loop = self.emit(ir.For(counter, start, stop, carried, inits, body, proceed, old.schedule))
-        bound_accumulators(loop, most)
+        for variable, result, bounds in zip(carried, loop.results, accumulator_bounds(loop, most), strict=True):
+            self.claim(variable, bounds)
+            self.claim(result, bounds)
         return loop.results
 
     def _unrolled(self, old: ir.For, start: ir.Value, passes: int, values: Sequence[ir.Value]) -> Sequence[ir.Value]:
@@ -190,7 +208,7 @@ class Simplifier(Rewriter):
 
     def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
         inits = self.get_all(old.inits)
-        carried = self._enter_loop(old, [])
+        carried = self._enter_loop(old)
         with self.inside() as head:
             head.yields = self.splice(old.head)
             with self.inside() as body:
@@ -198,11 +216,9 @@ class Simplifier(Rewriter):
                 body.yields = self.splice(old.body)
         return self.keep_bounds(old, ir.While(carried, inits, head, body))
 
-    def _enter_loop(self, old: ir.Loop, counters: list[ir.Variable]) -> list[ir.Variable]:
-        for region in old.regions:
-            for statement in region.walk():
-                self._note_write(statement)
-        return self.fresh([*counters, *old.carried])
+    def _enter_loop(self, old: ir.Loop) -> list[ir.Variable]:
+        self._forget(ir.Region([old]).effects())
+        return self.fresh(old.carried)
 
 
 def _is_cheap(branch: ir.If) -> bool:

@@ -12,9 +12,11 @@ from typing import NamedTuple
 from anabranch import ir
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.folding import TOTAL_ON_INTEGERS, evaluate
+from anabranch.codegen.passes import Pass, history
 from anabranch.codegen.rewriter import Rewriter
 
 _REMEMBERED = 256
+_SPLIT = Pass("split-versions", lambda kernel, _: kernel)
 
 
 class LaunchTest:
@@ -66,11 +68,9 @@ class Versions(NamedTuple):
 def split_versions(kernel: ir.Kernel) -> Versions | None:
     """The two kernels that a prepared one chooses between by its parameters alone, if it does."""
     statements = kernel.body.statements
-    if not statements or not isinstance(choice := statements[-1], ir.If) or not choice.unlikely:
+    if not statements or not isinstance(choice := statements[-1], ir.If) or not choice.chooses_version:
         return None
     before = statements[:-1]
-    if not all(isinstance(statement, ir.Op) for statement in before) or not isinstance(choice.condition, ir.Op):
-        return None
     needed: set[ir.Statement | ir.Value] = {choice.condition}
     for statement in reversed(before):
         if statement in needed:
@@ -80,6 +80,9 @@ def split_versions(kernel: ir.Kernel) -> Versions | None:
     deciding = [*filter(needed.__contains__, before), ir.If(choice.condition, ir.Region(), ir.Region())]
     test = LaunchTest(ir.to_json(dataclasses.replace(kernel, body=ir.Region(deciding))))
     quick, checked = (_with_body(kernel, [*before, *side.statements]) for side in (choice.otherwise, choice.then))
+    if kept := history.get():
+        kept.add(_SPLIT, kernel, quick, runs=test.passes)
+        kept.add(_SPLIT, kernel, checked, runs=lambda params: not test.passes(params))
     return Versions(test, quick, checked)
 
 

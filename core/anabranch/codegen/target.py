@@ -46,3 +46,5 @@ class Target:
     """What the backend implements beyond the basic IR: opcodes, "check" and "collective". The rest is lowered."""
     debug: bool = False
     """Asks for IR that is not optimised, names its accesses, and may print and stop at breakpoints."""
+    ir_version: int = 1
+    """The `ir.VERSION` that the backend was written for. Later operations are lowered even if it lists them."""

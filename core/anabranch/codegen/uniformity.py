@@ -59,8 +59,6 @@ class Uniformity:
             elif isinstance(statement, ir.Load):
                 is_shared = statement.memory.space is not ir.Space.PRIVATE
                 strides[statement] = 0 if is_shared and self.is_uniform(statement.index) else None
-            elif isinstance(statement, ir.Atomic):
-                strides[statement] = None
             elif isinstance(statement, ir.Collective):
                 strides[statement] = None if statement.kind == "cumsum" else 0
             elif isinstance(statement, ir.If):
@@ -72,6 +70,10 @@ class Uniformity:
                     strides[result] = self._of_choice(statement.condition, *sides)
             elif isinstance(statement, ir.Loop):
                 self._sweep_loop(statement)
+            elif not isinstance(statement, ir.Store | ir.Check):
+                strides.update(dict.fromkeys(statement.defines()))
+                for inner in statement.regions:
+                    self._sweep(inner)
 
     def _sweep_loop(self, loop: ir.Loop) -> None:
         strides = self._strides
@@ -116,12 +118,12 @@ class Uniformity:
             case _:
                 return None
         # Strides wrap as values do, and are kept signed.
-        return int((ir.Type.I32 if op.type.bits == 32 else ir.Type.I64).coerce(stride))
+        return int((ir.Type.I32 if op.type.bits == ir.Type.I32.bits else ir.Type.I64).coerce(stride))
 
 
 def synchronises(statement: ir.Statement) -> ir.Statement | None:
-    """The first barrier or collective at or inside a statement."""
-    return next((s for s in ir.Region([statement]).walk() if isinstance(s, ir.Barrier | ir.Collective)), None)
+    """The first statement, at or inside this one, that may wait for the group: a barrier or a collective, as a rule."""
+    return next((s for s in ir.Region([statement]).walk() if s.effects.synchronises), None)
 
 
 def refuse_divergent_barriers(kernel: ir.Kernel) -> None:

@@ -18,31 +18,41 @@ from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.simplifier import Simplifier
 
 _MOST_PASSES = 32
-_BUDGET = 3000
+_BUDGET = 3000, 200
 """The statements that unrolling may add to a kernel, before they are simplified."""
-_MOST_VARIABLES = 64
+_MOST_VARIABLES = 64, 12
 """The elements of private arrays that may become variables. More would only be spilled from registers."""
 _SMALL = (ir.Space.CONSTANT, ir.Space.PRIVATE)
 
 Element: TypeAlias = tuple[ir.Memory, int]
 
 
-def unroll_small_arrays(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel itself, if it has no table and no private array."""
+def unroll_table_loops(kernel: ir.Kernel) -> ir.Kernel:
+    """Unroll the short loops whose counters index a table or a private array, and read tables while compiling."""
     if not any(memory.space in _SMALL for memory in kernel.memories):
         return kernel
     kernel = _Unroller(kernel).run()
     remove_dead_code(kernel.body)
-    if arrays := _arrays_of_variables(kernel):
-        kernel = _Promoter(kernel, arrays).run()
-    used = {statement.memory for statement in kernel.body.walk() if isinstance(statement, ir.Access)}
-    return dataclasses.replace(kernel, memories=tuple(m for m in kernel.memories if m.space not in _SMALL or m in used))
+    return _without_unused_arrays(kernel)
+
+
+def promote_private_arrays(kernel: ir.Kernel) -> ir.Kernel:
+    """Make variables of the elements of small private arrays whose every index is a constant."""
+    has_private = any(memory.space is ir.Space.PRIVATE for memory in kernel.memories)
+    arrays = _arrays_of_variables(kernel) if has_private else None
+    return _without_unused_arrays(_Promoter(kernel, arrays).run()) if arrays else kernel
+
+
+def _without_unused_arrays(kernel: ir.Kernel) -> ir.Kernel:
+    effects = kernel.body.effects()
+    used = (m for m in kernel.memories if m.space not in _SMALL or effects.may_read(m) or m in (effects.writes or ()))
+    return dataclasses.replace(kernel, memories=tuple(used))
 
 
 class _Unroller(Simplifier):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
-        self._budget = _BUDGET
+        self._budget = kernel.threshold(*_BUDGET)
         self._is_paid_for = False
         """Whether an enclosing loop's cost included the loops inside it."""
         self._wanted = _indexing_counters(kernel.body)
@@ -79,7 +89,7 @@ def _passes(loop: ir.For) -> int:
     if not isinstance(loop.start, ir.Const) or not isinstance(loop.stop, ir.Const) or loop.proceed is not None:
         return 0
     passes = int(loop.stop.value - loop.start.value)
-    if not 0 < passes <= _MOST_PASSES or any(isinstance(s, ir.Barrier | ir.Collective) for s in loop.body.walk()):
+    if not 0 < passes <= _MOST_PASSES or loop.body.effects().synchronises:
         return 0
     return passes
 
@@ -114,7 +124,9 @@ def _arrays_of_variables(kernel: ir.Kernel) -> set[ir.Memory]:
                 refused.add(statement.memory)
         elif isinstance(statement, ir.While):  # What its condition stores could not be carried out of it.
             refused.update(each.memory for each in statement.head.walk() if isinstance(each, ir.Store))
-    chosen, room = set(), _MOST_VARIABLES
+        else:
+            refused.update(*(kernel.memories if used is None else used for used in statement.effects[:2]))
+    chosen, room = set(), kernel.threshold(*_MOST_VARIABLES)
     for memory in kernel.memories:
         is_plain = memory.space is ir.Space.PRIVATE and memory.element.loaded is memory.element
         if is_plain and memory not in refused and memory.size <= room:

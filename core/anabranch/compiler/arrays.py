@@ -66,7 +66,7 @@ def position(cx: Context, index: Integer, extent: Integer, subject: str) -> Inte
     else:
         i = k = coerce(cx, index, cx.index_type)
         if known is None:
-            k = cx.select(cx.lt(i, 0), cx.add(i, n), i)
+            k = cx.op(ir.Opcode.WRAP, i, n)
         elif known < 0:
             k = cx.add(i, n)
     if cx.checked or cx.target.debug:  # a debug target cannot itself see an index that lands in the next row

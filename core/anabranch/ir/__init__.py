@@ -1,6 +1,8 @@
 """The intermediate form that the compiler makes and backends consume: small, typed, structured and verified."""
 
 from anabranch.ir.builder import Builder, Operand, Yields, as_value
+from anabranch.ir.effects import Effects
+from anabranch.ir.evaluation import evaluator
 from anabranch.ir.kernel import (
     FAULT_ITEM_WORD,
     FAULT_VALUE_WORD,
@@ -67,6 +69,7 @@ __all__ = [
     "CollectiveKind",
     "Const",
     "Coordinate",
+    "Effects",
     "Field",
     "For",
     "If",
@@ -94,6 +97,7 @@ __all__ = [
     "While",
     "Yields",
     "as_value",
+    "evaluator",
     "from_json",
     "to_json",
     "to_text",

@@ -10,7 +10,7 @@ from anabranch.errors import Location
 from anabranch.ir.opcodes import COMPARISONS, Opcode
 from anabranch.ir.statements import Atomic, AtomicKind, For, If, Load, Op, Region, Statement, Store, While
 from anabranch.ir.types import Type
-from anabranch.ir.values import Const, Memory, Space, Value, Variable
+from anabranch.ir.values import Bounds, Const, Memory, Space, Value, Variable
 
 Operand: TypeAlias = Value | float
 Yields: TypeAlias = Sequence[Value] | None
@@ -43,6 +43,13 @@ class Builder:
         statement.where = self.where
         self.current.statements.append(statement)
         return statement
+
+    def claim(self, value: Value, bounds: Bounds | None) -> Value:
+        """Record the bounds that hold here, if the last statement defined the value. Elsewhere they may be false."""
+        statements = self.current.statements
+        if statements and value in statements[-1].defines():
+            value.bounds = bounds
+        return value
 
     @contextmanager
     def inside(self, region: Region | None = None) -> Iterator[Region]:

@@ -11,7 +11,7 @@ from anabranch.ir.statements import Access, Load, Region, Store
 from anabranch.ir.types import Type
 from anabranch.ir.values import Coordinate, Field, Memory, Space
 
-VERSION = 1
+VERSION = 2
 """Rises when the IR gains something. Older backends get the new parts lowered."""
 
 NARROW_LIMIT = 1 << 30
@@ -86,6 +86,14 @@ class Kernel:
     faults: Memory | None = None
     """If there are sites: the last buffer, whose words from `fault_offset`, the last field, are the fault record."""
     fault_offset: Field | None = None
+    optimise: bool = True
+    """If not, passes only lower it."""
+    low_thresholds: bool = False
+    """Asks that whatever switches on or off by size does so at the sizes of tests."""
+
+    def threshold(self, usual: int, low: int) -> int:
+        """The size at which a pass changes its treatment of this kernel."""
+        return low if self.low_thresholds else usual
 
     @property
     def ndim(self) -> int:

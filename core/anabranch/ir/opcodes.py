@@ -49,6 +49,7 @@ class Opcode(enum.StrEnum):
     SATURATE = "saturate"  # float to an integer type: truncates, clamps to the type's range, and gives 0 for NaN
     POPCOUNT = "popcount"  # the set bits of an integer's two's complement form
     COPYSIGN = "copysign"
+    WRAP = "wrap"  # signed integers (i, n): i + n if i < 0, and otherwise i; since version 2
     MULADD = "muladd"  # a * b + c, rounded once or twice as suits the device
     FMA = "fma"  # a * b + c, rounded once; it has no lowering, and appears only if the target lists it
 
@@ -90,6 +91,8 @@ BASIC = _span(Opcode.ADD, Opcode.RINT)
 MATHS = _span(Opcode.FMOD, Opcode.ERFC)
 COMPARISONS = _span(Opcode.EQ, Opcode.LE)
 CASTS = frozenset({Opcode.CONVERT, Opcode.BITCAST, Opcode.SATURATE})
+SINCE_VERSION = {Opcode.WRAP: 2}
+"""The operations that the first version of the IR did not have."""
 
 INTEGERS = frozenset({Type.I32, Type.I64, Type.U32, Type.U64})
 FLOATS = frozenset({Type.F32, Type.F64})
@@ -106,6 +109,7 @@ SIGNATURES: dict[Opcode, tuple[int, frozenset[Type]]] = {
         ("add sub mul lt le", 2, NUMBERS),
         ("popcount", 1, INTEGERS),
         ("quot rem min max shl shr floordiv mod", 2, INTEGERS),
+        ("wrap", 2, frozenset({Type.I32, Type.I64})),
         ("not", 1, INTEGERS | {Type.BOOL}),
         ("and or xor", 2, INTEGERS | {Type.BOOL}),
         ("convert", 1, VALUE_TYPES),

@@ -58,6 +58,8 @@ class _Writer:
             "group": kernel.group,
             "math": kernel.math,
             "wide": kernel.wide,
+            "optimise": kernel.optimise,
+            "low_thresholds": kernel.low_thresholds,
             "slots": [[slot.element.value, slot.reads, slot.writes] for slot in kernel.abi.slots],
             "memories": [
                 [m.space, m.element.value, m.name, m.size, m.data.hex(), m.may_alias] for m in kernel.memories
@@ -121,7 +123,7 @@ class _Writer:
             case nodes.Collective():
                 return {"kind": statement.kind}
             case nodes.If():
-                return {"unlikely": statement.unlikely}
+                return {"unlikely": statement.unlikely, "chooses_version": statement.chooses_version}
             case nodes.For():
                 return {"variables": self.defines([statement.counter, *statement.carried])}
             case nodes.While():
@@ -172,6 +174,8 @@ class _Reader:
             group=group,
             math=_one_of(MathMode, document["math"]),
             wide=document["wide"],
+            optimise=document.get("optimise", True),
+            low_thresholds=document.get("low_thresholds", False),
             sites=sites,
             faults=None if document["faults"] is None else self.memories[document["faults"]],
             fault_offset=None if document["fault_offset"] is None else fields[document["fault_offset"]],
@@ -243,7 +247,9 @@ class _Reader:
         variables = [self.define(Variable(Type(variable[1])), variable) for variable in entry.get("variables", ())]
         match entry["do"], [self.region(*region) for region in entry["regions"]]:
             case "If", [then, otherwise]:
-                return nodes.If(args[0], then, otherwise, entry["unlikely"])
+                branch = nodes.If(args[0], then, otherwise, entry["unlikely"])
+                branch.chooses_version = entry.get("chooses_version", False)
+                return branch
             case "While", [head, body]:
                 return nodes.While(variables, args, head, body)
             case "For", [body]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from anabranch.errors import Location
+from anabranch.ir.effects import ALL, PURE, Effects, combined
 from anabranch.ir.opcodes import Opcode
 from anabranch.ir.types import Type
 from anabranch.ir.values import Memory, Value, Variable
@@ -24,6 +25,8 @@ class Statement:
     args: tuple[Value, ...] = ()
     regions: tuple[Region, ...] = ()
     where: Location | None = None
+    effects: Effects = ALL
+    """Its own, without those inside its regions. A statement that declares none has them all."""
 
     def uses(self) -> tuple[Value, ...]:
         """All that it reads, what its regions yield included."""
@@ -50,9 +53,15 @@ class Region:
             for region in reversed(statement.regions):
                 pending += reversed(region.statements)
 
+    def effects(self) -> Effects:
+        """Those of all its statements, at any depth."""
+        return combined([statement.effects for statement in self.walk()])
+
 
 class Op(Statement, Value):
     """A pure operation, and its result. If `exact`, the kernel's math mode may not fuse or rearrange it."""
+
+    effects = PURE
 
     def __init__(self, opcode: Opcode, args: tuple[Value, ...], type: Type, exact: bool = False) -> None:
         Value.__init__(self, type)
@@ -77,6 +86,11 @@ class Access(Statement):
     @property
     def index(self) -> Value:
         return self.args[0]
+
+    @property
+    def effects(self) -> Effects:  # type: ignore[override]
+        memory = (self.memory,)
+        return Effects(() if isinstance(self, Store) else memory, () if isinstance(self, Load) else memory)
 
 
 class Load(Access, Value):
@@ -124,6 +138,8 @@ class Check(Statement):
     `Kernel.sites`, and `values` (integers) go into the record.
     """
 
+    effects = Effects(stops=True)
+
     def __init__(self, condition: Value, site: int, values: Sequence[Value]) -> None:
         self.site = site
         self.args = (condition, *values)
@@ -140,12 +156,16 @@ class Check(Statement):
 class Barrier(Statement):
     """Waits for the whole group, and makes its earlier stores, shared and global, visible within it."""
 
+    effects = Effects(synchronises=True)
+
 
 class Collective(Statement, Value):
     """Combines a number from each item of the group. All must reach it, and it orders memory as a barrier does.
 
     "cumsum" is inclusive, in row-major order. "min" and "max" give NaN if any operand is NaN.
     """
+
+    effects = Barrier.effects
 
     def __init__(self, kind: CollectiveKind, operand: Value) -> None:
         Value.__init__(self, operand.type)
@@ -155,6 +175,10 @@ class Collective(Statement, Value):
 
 class If(Statement):
     """Runs one region, whose yields become `results`. `unlikely` says that few items take `then`."""
+
+    effects = PURE
+    chooses_version = False
+    """Whether the parameters here choose between two whole bodies: `then` has every check, and `otherwise` fewer."""
 
     def __init__(self, condition: Value, then: Region, otherwise: Region, unlikely: bool = False) -> None:
         self.args = (condition,)
@@ -175,6 +199,7 @@ class If(Statement):
 class Loop(Statement):
     """`carried` start as `inits`, and take the body's yields after each pass. `results` are their last values."""
 
+    effects = PURE
     carried: tuple[Variable, ...]
     body: Region
     results: tuple[Variable, ...]
@@ -248,6 +273,8 @@ class While(Loop):
 class Print(Statement):
     """Writes `template.format(*args)` to standard output, adding no newline. Only a debug target meets it."""
 
+    effects = Effects(writes=None)
+
     def __init__(self, template: str, values: Sequence[Value]) -> None:
         self.template = template
         self.args = tuple(values)
@@ -261,6 +288,8 @@ class Breakpoint(Statement):
     `{"memory": position in Kernel.memories, "offset": 0, "shape": [1], "strides": [2]}`, counted in elements.
     One that `stops` nothing marks the start of a source statement, for a debugger that is stepping.
     """
+
+    effects = Effects(None, None, stops=True)
 
     def __init__(self, names: Mapping[str, Any], values: Sequence[Value], stops: bool = True) -> None:
         self.stops = stops

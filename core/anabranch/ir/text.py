@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from anabranch.ir import statements as nodes
 from anabranch.ir.kernel import VERSION, Kernel
-from anabranch.ir.values import Const, Value
+from anabranch.ir.values import Const, Memory, Value
 
 
 def to_text(kernel: Kernel, *, debug: bool = False) -> str:
@@ -30,6 +30,8 @@ class _Printer:
         self.lines.append(
             f"kernel {kernel.name!r} version={VERSION} ndim={kernel.ndim} group={kernel.group} math={kernel.math}"
             f" wide={kernel.wide} faults={kernel.faults is not None}"
+            + " unoptimised" * (not kernel.optimise)
+            + " low_thresholds" * kernel.low_thresholds
         )
         for memory, name in self.memories.items():
             self.lines.append(
@@ -58,7 +60,7 @@ class _Printer:
 
     def region(self, region: nodes.Region, indent: str) -> None:
         for statement in region.statements:
-            results = (statement,) if isinstance(statement, Value) else getattr(statement, "results", ())
+            results = statement.results if isinstance(statement, nodes.Loop) else statement.defines()
             line = indent + f"{self.defines(results)} = " * bool(results) + self.heading(statement)
             self.lines.append(f"{line}  # {statement.where!r}" if self.debug else line)
             for number, inner in enumerate(statement.regions):
@@ -73,6 +75,8 @@ class _Printer:
     def heading(self, statement: nodes.Statement) -> str:
         args = self.uses(statement.args)
         match statement:
+            case _ if type(statement).__module__ != nodes.__name__:
+                return f"{self.foreign(statement)} {args}"
             case nodes.Op():
                 return f"{statement.opcode}{'.exact' * statement.exact} {args}"
             case nodes.Access():
@@ -86,7 +90,7 @@ class _Printer:
             case nodes.Collective():
                 return f"group.{statement.kind} {args}"
             case nodes.If():
-                return f"if{'.unlikely' * statement.unlikely} {args}"
+                return f"if{'.unlikely' * statement.unlikely}{'.versions' * statement.chooses_version} {args}"
             case nodes.Loop():
                 heading = "while"
                 if isinstance(statement, nodes.For):
@@ -97,3 +101,20 @@ class _Printer:
             case nodes.Breakpoint():
                 return f"{'breakpoint' if statement.stops else 'step'} {statement.names!r}, {args}"
         return "barrier"
+
+    def foreign(self, statement: nodes.Statement) -> str:
+        """A backend's own kind of statement, with all that it holds."""
+        held = {name: self.attribute(value) for name, value in sorted(vars(statement).items()) if name != "where"}
+        return f"{type(statement).__module__}.{type(statement).__qualname__} {held}"
+
+    def attribute(self, value: object) -> object:
+        match value:
+            case Value():
+                return self.name(value)
+            case Memory():
+                return self.memories[value]
+            case nodes.Region():
+                return "region"
+            case tuple() | list():
+                return [self.attribute(each) for each in value]
+        return value

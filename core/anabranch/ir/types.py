@@ -43,7 +43,7 @@ class Type(enum.Enum):
     @property
     def loaded(self) -> Type:
         """The type of the value that a load from such an element gives, and that a store to it takes."""
-        return Type.I32 if self.is_integer and self.bits < 32 else self
+        return Type.I32 if self.is_integer and self.nbytes < 4 else self
 
     def coerce(self, number: float) -> bool | int | float:
         """The Python number of this type nearest to `number`: integers wrap, and floats round."""

@@ -8,7 +8,7 @@ from anabranch.ir import statements as nodes
 from anabranch.ir.kernel import FAULT_VALUES, Kernel
 from anabranch.ir.opcodes import CASTS, COMPARISONS, INTEGERS, NUMBERS, SIGNATURES, VALUE_TYPES, Opcode
 from anabranch.ir.types import Type
-from anabranch.ir.values import Const, Space, Value
+from anabranch.ir.values import Const, Coordinate, Space, Value
 
 
 class MalformedKernelError(ValueError):
@@ -24,11 +24,15 @@ def _types(values: Iterable[Value]) -> tuple[Type, ...]:
     return tuple([value.type for value in values])
 
 
+def _same_axis(one: Coordinate, other: Coordinate) -> bool:
+    return (one.kind, one.axis, one.type) == (other.kind, other.axis, other.type)
+
+
 class _Verifier:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        inputs = (*kernel.fields, *kernel.index, *kernel.local_index, *kernel.group_index)
-        self.visible: dict[Value, None] = dict.fromkeys(inputs)
+        self.inputs = (*kernel.fields, *kernel.index, *kernel.local_index, *kernel.group_index)
+        self.visible: dict[Value, None] = dict.fromkeys(self.inputs)
         self.statement: nodes.Statement | None = None
 
     def require(self, holds: object, rule: str) -> None:
@@ -37,9 +41,14 @@ class _Verifier:
             place = self.statement.where if self.statement else None
             raise MalformedKernelError(f"in {self.kernel.name!r}, {culprit} from {place}: {rule}")
 
+    def is_visible(self, value: Value) -> bool:
+        if isinstance(value, Coordinate):  # A pass may name the same coordinate again, with other bounds.
+            return any(isinstance(each, Coordinate) and _same_axis(each, value) for each in self.inputs)
+        return isinstance(value, Const) or value in self.visible
+
     def use(self, values: Iterable[Value]) -> None:
         for value in values:
-            self.require(isinstance(value, Const) or value in self.visible, "it uses a value that is not in scope")
+            self.require(self.is_visible(value), "it uses a value that is not in scope")
             self.require(value.type in VALUE_TYPES, "no value may have a storage type")
 
     def define(self, values: Iterable[Value]) -> None:
@@ -73,6 +82,11 @@ class _Verifier:
         self.statement = statement
         self.use(statement.args)
         match statement:
+            case _ if type(statement).__module__ != nodes.__name__ and not isinstance(statement, nodes.If | nodes.Loop):
+                # Of a backend's own kind of statement, only the scope of its values is known.
+                for region in statement.regions:
+                    self.regions([region], [_types(region.yields)], [])
+                self.define(() if isinstance(statement, Value) else statement.defines())
             case nodes.Op():
                 self.operation(statement)
             case nodes.Access():

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Hashable
 
 from anabranch import compiler, ir
+from anabranch.codegen import settings
 from anabranch.compiler import Source, Translation
 from anabranch.errors import UnsupportedError, user_location
 from anabranch.kernels import grids
@@ -19,14 +21,19 @@ from anabranch.runtime import layouts
 from anabranch.spi import Backend, Target
 
 RECOMPILES_BEFORE_WARNING = 4
+_LOW_NARROW_LIMIT = 300
+"""With low thresholds, a grid of more items than this gets the code for one that is past `ir.NARROW_LIMIT`."""
 
 
-def grid_kind(grid: Grid) -> tuple[int, bool, int]:
-    """All about a grid that compiled code may depend on: its dimensions, whether it is wide, and its short row."""
-    short_row = layouts.short_row(grid)
-    if short_row and short_row * grid[-2] > ir.NARROW_LIMIT:
-        short_row = 0
-    return len(grid), max(grid) > ir.NARROW_LIMIT, short_row
+def grid_kind(grid: Grid) -> tuple[int, bool, int, int]:
+    """All about a grid that compiled code may depend on.
+
+    That is its dimensions, whether it is wide, and its short row: with the usual thresholds, and with low ones.
+    """
+    usual, low = (layouts.short_row(grid, low_threshold=is_low) for is_low in (False, True))
+    if low and low * grid[-2] > ir.NARROW_LIMIT:
+        usual = low = 0
+    return len(grid), max(grid) > ir.NARROW_LIMIT, usual, low
 
 
 class Specialisations:
@@ -51,9 +58,12 @@ class Specialisations:
                 hint="write the body in Python; one that does nothing is `pass`",
             )
         grids.require_whole(grid, self._options.group)
-        ndim, wide, short_row = grid_kind(grid)
-        wide = wide or arguments.wide
-        key = (backend, target, ndim, wide, short_row, arguments.types)
+        chosen = settings.current()
+        ndim, wide, *short_rows = grid_kind(grid)
+        wide, short_row = wide or arguments.wide, short_rows[chosen.low_thresholds]
+        if chosen.low_thresholds and "int64" in target.capabilities:
+            wide = wide or math.prod(grid) > _LOW_NARROW_LIMIT
+        key = (backend, target, ndim, wide, short_row, arguments.types, chosen)
         recompiles: Counter[str] = Counter()
         if known := self._known.get(key):
             changed = known.changed()
@@ -62,7 +72,13 @@ class Specialisations:
             recompiles = known.recompiles + Counter([changed])
             self._warn_if_frequent(changed, recompiles[changed])
         translation = self._translate(ndim, wide, short_row, arguments, target)
-        made = PythonSpecialisation(self._source, translation, backend, target)
+        translation.kernel.optimise, translation.kernel.low_thresholds = chosen.optimise, chosen.low_thresholds
+        kind = PythonSpecialisation
+        if chosen.check and not target.debug:
+            from anabranch.kernels.checking import CheckedSpecialisation
+
+            kind = CheckedSpecialisation
+        made = kind(self._source, translation, backend, target)
         made.recompiles = recompiles
         self._known.pop(key, None)
         return remember(self._known, key, made)

@@ -15,7 +15,7 @@ from anabranch.errors import Error
 Shape: TypeAlias = tuple[int, ...]
 
 _LONGEST_SHORT_ROW = 16
-_FEWEST_WORTH_COMPILING = 1 << 15
+_FEWEST_WORTH_COMPILING = 1 << 15, 32
 MAX_DIMENSIONS = 64
 """As in NumPy, which must be able to hold every array."""
 
@@ -207,11 +207,11 @@ def broadcast(layout: Layout, shape: Shape) -> Layout:
     return Layout(layout.offset, shape, strides[len(axes) - len(shape) :])
 
 
-def short_row(shape: Shape, strides: Shape | None = None, itemsize: int = 1) -> int:
+def short_row(shape: Shape, strides: Shape | None = None, itemsize: int = 1, *, low_threshold: bool = False) -> int:
     """The last extent of a large array or grid of short packed rows, such as points or pixels, and otherwise 0.
 
     Compiling it in unrolls loops over a row, and keeps lanes busy. Only large ones are worth another compilation.
     """
-    if len(shape) < 2 or shape[-1] > _LONGEST_SHORT_ROW or math.prod(shape) < _FEWEST_WORTH_COMPILING:
+    if len(shape) < 2 or shape[-1] > _LONGEST_SHORT_ROW or math.prod(shape) < _FEWEST_WORTH_COMPILING[low_threshold]:
         return 0
     return shape[-1] if strides is None or strides[-2] == shape[-1] * itemsize else 0

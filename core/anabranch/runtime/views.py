@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from anabranch import ir
+from anabranch.codegen import settings
 from anabranch.errors import ContextError, Error, locate
 from anabranch.runtime import ambient, handles, layouts
 from anabranch.runtime.contexts import Context
@@ -40,13 +41,22 @@ _kinds: dict[tuple[Any, ...], Kind] = {}
 
 
 @lru_cache(maxsize=1024)
-def _measure(dtype: DType, layout: Layout, readonly: bool, foreign: bool) -> tuple[int, int, int, Kind]:
+def _measure(dtype: DType, layout: Layout, readonly: bool, foreign: bool, low: bool) -> tuple[int, int, int, Kind]:
     """A view's size, the bytes that bound it, and its kind."""
     _, shape, strides = layout
     size, (start, stop) = math.prod(shape), layouts.bounds(layout)
     unit = not shape or strides[-1] == 1 or shape[-1] <= 1
     wide = max((stop, size, *shape, *map(abs, strides))) > ir.NARROW_LIMIT
-    key = dtype, len(shape), unit, wide, readonly, foreign, not size, layouts.short_row(shape, strides)
+    key = (
+        dtype,
+        len(shape),
+        unit,
+        wide,
+        readonly,
+        foreign,
+        not size,
+        layouts.short_row(shape, strides, low_threshold=low),
+    )
     return size, start * dtype.itemsize, stop * dtype.itemsize, _kinds.get(key) or _kinds.setdefault(key, Kind(*key))
 
 
@@ -69,7 +79,8 @@ class View:
         view = object.__new__(cls)
         view._storage, view._dtype, view._layout = storage, dtype, layout
         view._offset, view._shape, view._strides = layout
-        view._size, start, stop, view._kind = _measure(dtype, layout, storage.readonly, lease.foreign)
+        low = len(layout.shape) > 1 and settings.current().low_thresholds
+        view._size, start, stop, view._kind = _measure(dtype, layout, storage.readonly, lease.foreign, low)
         allocation = lease.allocation
         view._span = allocation, allocation.base + start, allocation.base + stop
         return view

@@ -9,13 +9,13 @@ from compiler_rig import translate
 
 import anabranch as ab
 from anabranch import codegen, ir
-from anabranch.codegen.unrolling import unroll_small_arrays
+from anabranch.codegen.unrolling import promote_private_arrays, unroll_table_loops
 
 TABLES = {"T": (2, 0, 3, 1), "PAIRS": ((0, 1), (1, -1), (-1, 0)), "W": np.float32([0.5, 0.25, 2, 4])}
 
 
 def unrolled(body):
-    kernel = unroll_small_arrays(codegen.simplify(translate(body, names=TABLES).kernel))
+    kernel = promote_private_arrays(unroll_table_loops(codegen.simplify(translate(body, names=TABLES).kernel)))
     ir.verify(kernel)
     loops = [statement for statement in kernel.body.walk() if isinstance(statement, ir.Loop)]
     return len(loops), [memory.space for memory in kernel.memories if memory.space is not ir.Space.GLOBAL]

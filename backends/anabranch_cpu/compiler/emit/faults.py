@@ -8,6 +8,7 @@ from __future__ import annotations
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import scalar_type
 from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.schedule import ItemCheck
 
 _ENTRIES = ir.FAULT_WORDS // 2
 _RECORD_BYTES = 8 * _ENTRIES
@@ -16,23 +17,21 @@ SCRATCH_BYTES = 3 * _RECORD_BYTES
 
 
 class Faults:
-    def __init__(self, values: Values, ndim: int) -> None:
+    def __init__(self, values: Values) -> None:
         self._values = values
-        self._ndim = ndim
         f = values.f
         self._first, self._later, self._in_use = (f.offset("i8", "%scratch", at * _RECORD_BYTES) for at in range(3))
         f.store(f"<{_ENTRIES} x i64>", "zeroinitializer", self._first, align=8)
         f.store("ptr", self._first, self._in_use)
         self.group_failed = f.slot("i1", "false")
 
-    def note(self, check: ir.Check, lane: str) -> None:
+    def note(self, check: ItemCheck, lane: str) -> None:
         values, f = self._values, self._values.f
         record = f.load("ptr", self._in_use)
         f.store("ptr", self._later, self._in_use)
         f.store("i64", str(check.site + 1), record)
         f.store("i1", "true", self.group_failed)
-        operands, item = check.values[: -self._ndim], check.values[-self._ndim :]
-        for first_word, numbers in ((ir.FAULT_ITEM_WORD, item), (ir.FAULT_VALUE_WORD, operands)):
+        for first_word, numbers in ((ir.FAULT_ITEM_WORD, check.item), (ir.FAULT_VALUE_WORD, check.operands)):
             for entry, number in enumerate(numbers, first_word // 2):
                 value = values.in_lane(number, lane)
                 if number.type.bits < 64:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.interleaved import Record, load_record, store_record
+from anabranch_cpu.compiler.emit.records import load_record, store_record
 from anabranch_cpu.compiler.emit.runs import load_run, store_run
 from anabranch_cpu.compiler.emit.scattered import gather, scatter, store_in_turn
 from anabranch_cpu.compiler.emit.values import Values
@@ -33,13 +35,13 @@ def emit_store(values: Values, store: ir.Store, base: str) -> None:
         store_in_turn(at, parts)
 
 
-def emit_record(values: Values, record: Record, base: str) -> None:
-    at = Addresses(values, record.moment, base)
-    stored = [field.value for field in record.fields if isinstance(field, ir.Store)]
+def emit_record(values: Values, fields: Sequence[ir.Access], base: str) -> None:
+    at = Addresses(values, fields[0], base)
+    stored = [field.value for field in fields if isinstance(field, ir.Store)]
     if stored:
-        store_record(at, record, [[_narrowed(at, part, is_vector=True) for part in values.vector(v)] for v in stored])
+        store_record(at, [[_narrowed(at, part, is_vector=True) for part in values.vector(v)] for v in stored])
         return
-    for load, parts in zip(record.fields, load_record(at, record), strict=True):
+    for load, parts in zip(fields, load_record(at, len(fields)), strict=True):
         values.define(load.defines()[0], [_widened(at, part, is_vector=True) for part in parts])
 
 

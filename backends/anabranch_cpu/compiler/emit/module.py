@@ -11,7 +11,7 @@ from anabranch_cpu.compiler.emit.function import METADATA, Function
 from anabranch_cpu.compiler.emit.lanes import scalar_type, stored_type
 from anabranch_cpu.compiler.emit.statements import Statements
 from anabranch_cpu.compiler.emit.values import Values
-from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.compiler.schedule import Plan, Steps
 from anabranch_cpu.image import ENTRY
 from anabranch_cpu.processors import Processor
 
@@ -23,12 +23,13 @@ class Module(NamedTuple):
     scratch_bytes: int
 
 
-def emit_module(kernel: ir.Kernel, begin: ir.Value, end: ir.Value, processor: Processor) -> Module:
+def emit_module(kernel: Plan, processor: Processor) -> Module:
     f = Function()
     values = Values(f, processor)
+    *parameters, begin, end = kernel.fields
     values.define(begin, ["%begin"])
     values.define(end, ["%end"])
-    for field, offset in zip(kernel.fields, kernel.field_offsets, strict=True):
+    for field, offset in zip(parameters, kernel.field_offsets, strict=False):
         values.define(field, [f.load(scalar_type(field.type), f.offset("i8", "%params", offset))])
     bases, tables, scratch_bytes = _place_memories(f, kernel)
     for access in kernel.body.walk():
@@ -37,7 +38,7 @@ def emit_module(kernel: ir.Kernel, begin: ir.Value, end: ir.Value, processor: Pr
             if parts and (access.memory, parts[0]) not in values.origins:
                 element, first = stored_type(access.memory.element), values.scalar(parts[0])
                 values.origins[access.memory, parts[0]] = f.offset(element, bases[access.memory], first)
-    faults = Faults(values, kernel.abi.ndim)
+    faults = Faults(values)
     Statements(values, kernel, bases, faults).region(kernel.body)
     if kernel.faults and kernel.fault_offset:
         faults.report(bases[kernel.faults], kernel.fault_offset)

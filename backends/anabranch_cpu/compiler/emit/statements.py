@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.atomics import emit_atomic
 from anabranch_cpu.compiler.emit.faults import Faults
-from anabranch_cpu.compiler.emit.interleaved import find_records
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
 from anabranch_cpu.compiler.emit.lists import emit_append
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
@@ -17,7 +18,16 @@ from anabranch_cpu.compiler.emit.operations import emit_operation
 from anabranch_cpu.compiler.emit.tallies import Tally, find_tallied
 from anabranch_cpu.compiler.emit.transfers import emit_transfer
 from anabranch_cpu.compiler.emit.values import Cell, Values
-from anabranch_cpu.compiler.schedule import Append, Guess, Headcount, Steps, Transfer, lane_uniformity
+from anabranch_cpu.compiler.schedule import (
+    Append,
+    Guess,
+    Headcount,
+    ItemCheck,
+    Record,
+    Steps,
+    Transfer,
+    lane_uniformity,
+)
 
 
 class Statements:
@@ -37,14 +47,13 @@ class Statements:
         """Where to go when a guess is wrong."""
 
     def region(self, region: ir.Region) -> None:
-        values = self.values
-        records = find_records(region, values.uniformity) if values.mask is None and values.lanes.count > 1 else {}
-        for statement in region.statements:
-            record = records.get(statement)
-            if record is None or values.mask is not None:
+        statements = iter(region.statements)
+        for statement in statements:
+            if isinstance(statement, Record) and self.values.mask is None:
+                fields = cast("list[ir.Access]", list(itertools.islice(statements, statement.fields)))
+                emit_record(self.values, fields, self.bases[fields[0].memory])
+            else:
                 self.statement(statement)
-            elif statement is record.moment:
-                emit_record(values, record, self.bases[record.moment.memory])
 
     def statement(self, statement: ir.Statement) -> None:
         values = self.values
@@ -68,7 +77,7 @@ class Statements:
                 values.define(statement, [self.f.call("i64", "llvm.ctpop.i64", ("i64", bits))])
             case Guess():
                 self.guess(statement)
-            case ir.Check():
+            case ItemCheck():
                 self.check(statement)
             case ir.Barrier():
                 failed = self.f.load("i1", self.faults.group_failed)
@@ -132,7 +141,7 @@ class Statements:
             holds = values.scalar(guess.condition)
         self.f.leave_unless(holds, self.give_up, likely=True)
 
-    def check(self, check: ir.Check) -> None:
+    def check(self, check: ItemCheck) -> None:
         values, f, lanes = self.values, self.f, self.values.lanes
         if not values.varies(check.condition):
             with f.when(f.value(f"xor i1 {values.scalar(check.condition)}, true"), likely=False):
@@ -149,7 +158,7 @@ class Statements:
             f.leave_unless(lanes.any(left), self.exit)
         values.mask = survivors.read()
 
-    def fault(self, check: ir.Check, failing: Vector | None) -> None:
+    def fault(self, check: ItemCheck, failing: Vector | None) -> None:
         lanes = self.values.lanes
         self.faults.note(check, "0" if failing is None else lanes.first(lanes.bits(failing)))
         if failing is not None:

@@ -16,16 +16,16 @@ from anabranch_cpu.compiler.emit.values import Cell, Values
 
 
 def find_tallied(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:
-    accesses = [statement for statement in loop.body.walk() if isinstance(statement, ir.Access)]
-    unused = [access for access in accesses if isinstance(access, ir.Atomic) and access not in used]
+    statements = list(loop.body.walk())
+    unused = [atomic for atomic in statements if isinstance(atomic, ir.Atomic) and atomic not in used]
     if not unused:
         return []
-    inside = {value for statement in (loop, *loop.body.walk()) for value in statement.defines()}
+    inside = {value for statement in (loop, *statements) for value in statement.defines()}
 
-    def commutes(atomic: ir.Atomic, other: ir.Access) -> bool:
-        if other.memory is not atomic.memory:
-            return not (other.memory.may_alias and atomic.memory.may_alias)
-        return isinstance(other, ir.Atomic) and other.kind == atomic.kind and other not in used
+    def commutes(atomic: ir.Atomic, other: ir.Statement) -> bool:
+        if other in unused and isinstance(other, ir.Atomic) and other.memory is atomic.memory:
+            return other.kind == atomic.kind
+        return not (other.effects.may_read(atomic.memory) or other.effects.may_change(atomic.memory))
 
     return [
         atomic
@@ -33,7 +33,7 @@ def find_tallied(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[i
         if atomic.index not in inside
         and atomic.kind not in ("exchange", "cas")
         and not (mode == "strict" and atomic.kind == "add" and atomic.type.is_float)
-        and all(commutes(atomic, other) for other in accesses)
+        and all(commutes(atomic, other) for other in statements)
     ]
 
 

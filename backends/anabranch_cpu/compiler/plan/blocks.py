@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 from anabranch.spi import codegen, ir
 
-BLOCK_ROWS = 64
-_BLOCK_COLUMNS = 256
-_LINE_BYTES = 64
+BLOCK_ROWS = 64, 3
+_BLOCK_COLUMNS = 256, 40
+_LINE_BYTES = 64, 8
 
 
 def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value | None:
@@ -29,8 +29,9 @@ def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value
     }
     if not leaps:
         return None
-    leaves_its_line = functools.reduce(b.or_, (b.gt(b.abs(stride), _LINE_BYTES // size) for stride, size in leaps))
-    return b.select(leaves_its_line, _BLOCK_COLUMNS, b.max(width, 1))
+    line = kernel.threshold(*_LINE_BYTES)
+    leaves_its_line = functools.reduce(b.or_, (b.gt(b.abs(stride), line // size) for stride, size in leaps))
+    return b.select(leaves_its_line, kernel.threshold(*_BLOCK_COLUMNS), b.max(width, 1))
 
 
 def _lane_strides(index: ir.Value, along: codegen.Uniformity) -> Iterator[ir.Value]:

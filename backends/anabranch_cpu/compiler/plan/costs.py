@@ -38,7 +38,14 @@ def _weighted(
 def _cycles(statement: ir.Statement, usual: float) -> float:
     if isinstance(statement, ir.Atomic):
         return 20 if statement.memory.space is ir.Space.GLOBAL else 2
-    return _OPERATION_CYCLES.get(statement.opcode, usual) if isinstance(statement, ir.Op) else usual
+    return (
+        _OPERATION_CYCLES.get(statement.opcode, usual * _length(statement)) if isinstance(statement, ir.Op) else usual
+    )
+
+
+def _length(statement: ir.Statement) -> int:
+    """In instructions. A wrap is a comparison, a sum and a select."""
+    return 3 if isinstance(statement, ir.Op) and statement.opcode is ir.Opcode.WRAP else 1
 
 
 def scalar_cycles(body: ir.Region) -> float:
@@ -94,7 +101,7 @@ def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor, width: i
     for statement, weight in _weighted(body):
         is_maths = isinstance(statement, ir.Op) and statement.opcode in ir.MATHS
         if isinstance(statement, ir.Op | ir.Load) and uniformity.stride(statement) is None:
-            size += 25 if is_maths else 1
+            size += 25 if is_maths else _length(statement)
             is_gather = isinstance(statement, ir.Load) and uniformity.stride(statement.index) is None
             if statement.type.is_float or statement in long:
                 work[statement.type.nbytes] += weight * (25 if is_maths else 16 if is_gather else 1)

@@ -14,9 +14,9 @@ from anabranch_cpu.compiler.plan.guesses import may_run_twice, writes_outside_it
 from anabranch_cpu.compiler.schedule import Append, Headcount, Steps
 from anabranch_cpu.processors import Processor
 
-LONGEST_SPAN = 8192
+LONGEST_SPAN = 8192, 150
 """Spans are cut to this many items, so that the list has a size."""
-_LEAST_CYCLES = 150
+_LEAST_CYCLES = 150, 20
 """A branch that costs a step less than this is not worth the time to compile another copy of the kernel."""
 _CYCLES_TO_LIST = 8
 
@@ -31,7 +31,7 @@ class CostlyBranch(NamedTuple):
 
 
 def find_costly_branch(
-    fast: ir.Region, general: ir.Region, lane: ir.Value, steps: Steps, processor: Processor
+    kernel: ir.Kernel, fast: ir.Region, general: ir.Region, lane: ir.Value, steps: Steps, processor: Processor
 ) -> CostlyBranch | None:
     lanes, region, may_restart = codegen.Uniformity(fast, {lane: 1}), fast, may_run_twice(fast)
 
@@ -43,7 +43,7 @@ def find_costly_branch(
         statement = pending.pop(0)
         if isinstance(statement, ir.If) and lanes.diverges(statement) and not statement.unlikely:
             spared, taken_if = max((cycles(statement.then), True), (cycles(statement.otherwise), False))
-            if spared * steps.parts >= _LEAST_CYCLES and 3 * spared >= 2 * cycles(fast):
+            if spared * steps.parts >= kernel.threshold(*_LEAST_CYCLES) and 3 * spared >= 2 * cycles(fast):
                 alone = cycles(general, codegen.Uniformity(general, {lane: None})) / steps.lanes + _CYCLES_TO_LIST
                 few = min(int(spared * steps.parts / alone / 1.5), steps.items // 2)
                 return CostlyBranch(region, statement, taken_if, few) if few >= 2 else None
@@ -58,10 +58,11 @@ def find_costly_branch(
 class WaitingList:
     """The items of one span that were put off, as their distances from its `start`."""
 
-    def __init__(self, builder: ir.Builder, start: ir.Value, steps: Steps) -> None:
+    def __init__(self, builder: codegen.Simplifier, start: ir.Value, steps: Steps) -> None:
         self._b, self._start, self._steps = builder, start, steps
         # A last step that overlaps the one before may list some items twice.
-        self._list = builder.allocate(ir.Space.SHARED, ir.Type.I32, 1 + LONGEST_SPAN + 2 * steps.items, "waiting")
+        size = 1 + builder.kernel.threshold(*LONGEST_SPAN) + 2 * steps.items
+        self._list = builder.allocate(ir.Space.SHARED, ir.Type.I32, size, "waiting")
         builder.store(self._list, ir.Const(0, ir.Type.I64), 0)
 
     def divert(self, costly: CostlyBranch, lane: ir.Value) -> None:

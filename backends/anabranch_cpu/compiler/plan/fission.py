@@ -142,9 +142,7 @@ class Fission(codegen.Rewriter):
             assert home is not None
             self._kept[value] = self.allocate(ir.Space.SHARED, value.type, 1 if is_uniform else self.size, "kept")
             home.store(self._kept[value], 0 if is_uniform else home.item, home.get(value))
-        loaded = builder.load(self._kept[value], index)
-        loaded.bounds = value.bounds
-        return loaded
+        return builder.claim(builder.load(self._kept[value], index), value.bounds)
 
     def _divide(self, variables: Iterable[ir.Variable]) -> list[ir.Variable]:
         """Give memory to the variables that vary, and return the rest."""
@@ -160,7 +158,7 @@ class Fission(codegen.Rewriter):
         if isinstance(statement, ir.Collective):
             memory = self.allocate(ir.Space.SHARED, statement.type, self.size, statement.kind)
             self._end_sweep([(memory, statement.args[0])])
-            combine(self, statement.kind, memory, self._vector_bytes)
+            combine(self, statement.kind, memory, self._vector_bytes if self.kernel.optimise else memory.element.nbytes)
             if self._uniformity.is_uniform(statement):
                 self.new[statement] = self.load(memory, 0)
             else:

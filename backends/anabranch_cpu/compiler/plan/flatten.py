@@ -13,7 +13,7 @@ def flatten_short_rows(kernel: ir.Kernel) -> tuple[ir.Kernel, int]:
     Packed arrays of the grid's shape then have an index that is affine in the merged coordinate.
     """
     low, width = kernel.grid[-1].bounds or (0, 1)
-    if kernel.ndim == 1 or kernel.group is not None or low != width:
+    if kernel.ndim == 1 or kernel.group is not None or low != width or not kernel.optimise:
         return kernel, 1
     *outer, row, column = kernel.index
     rows = (kernel.grid[-2].bounds or (1, ir.NARROW_LIMIT))[1]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan.builder import PlanBuilder
 from anabranch_cpu.compiler.plan.fission import Fission, Sweep
 from anabranch_cpu.compiler.plan.rows import Row
 from anabranch_cpu.compiler.schedule import Groups
 from anabranch_cpu.processors import Processor
 
 
-class GroupBuilder(codegen.Simplifier):
+class GroupBuilder(PlanBuilder):
     def __init__(self, kernel: ir.Kernel, processor: Processor) -> None:
         super().__init__(kernel)
         self.processor = processor

@@ -20,7 +20,9 @@ _FAR = 1 << 61
 
 def with_guesses(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
     """The body with guesses in place of what checks it can do without, or the body itself if there are none."""
-    if not any(isinstance(s, ir.Check) or _operands(s, Opcode.SATURATE) or _is_wrap(s) for s in body.walk()):
+    if not any(
+        isinstance(s, ir.Check) or _operands(s, Opcode.SATURATE) or _operands(s, Opcode.WRAP) for s in body.walk()
+    ):
         return body
     guesser = _Guesser(kernel, body)
     guessed = guesser.copy_of(body)
@@ -29,15 +31,17 @@ def with_guesses(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
 
 def may_run_twice(body: ir.Region) -> bool:
     """Whether an item that runs again only stores what it stored before."""
-    accesses = [s for s in body.walk() if isinstance(s, ir.Access) and s.memory.space is not ir.Space.PRIVATE]
-    read = {None if s.memory.may_alias else s.memory for s in accesses if not isinstance(s, ir.Store)}
-    written = {None if s.memory.may_alias else s.memory for s in accesses if not isinstance(s, ir.Load)}
-    return read.isdisjoint(written)
+    effects = body.effects()
+    return effects.writes is not None and not any(map(effects.may_read, _outside_item(effects.writes)))
 
 
 def writes_outside_item(statement: ir.Statement) -> bool:
-    writes = (s for s in ir.Region([statement]).walk() if isinstance(s, ir.Store | ir.Atomic))
-    return any(write.memory.space is not ir.Space.PRIVATE for write in writes)
+    writes = ir.Region([statement]).effects().writes
+    return writes is None or bool(_outside_item(writes))
+
+
+def _outside_item(memories: Sequence[ir.Memory]) -> list[ir.Memory]:
+    return [memory for memory in memories if memory.space is not ir.Space.PRIVATE]
 
 
 class _Guesser(codegen.Rewriter):
@@ -74,9 +78,9 @@ class _Guesser(codegen.Rewriter):
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         is_index = self.may_guess and old in self.indexing
-        if is_index and self.unchecked and _is_wrap(old):
-            self.emit(Guess(self.le(0, self.get(old.args[2]))))
-            return self.get(old.args[2])
+        if is_index and self.unchecked and old.opcode is Opcode.WRAP:
+            self.emit(Guess(self.le(0, self.get(old.args[0]))))
+            return self.get(old.args[0])
         if not (is_index and old.opcode is Opcode.SATURATE and old.type.is_signed):
             return super().rewrite_op(old)
         number = self.get(old.args[0])
@@ -135,16 +139,8 @@ def _conjuncts(condition: ir.Value) -> Sequence[ir.Value]:
 
 
 def _unwrapped(value: ir.Value) -> ir.Value:
-    """`i`, if the value is `something if i < 0 else i`, and otherwise the value."""
-    if value.type.is_signed and (choice := _operands(value, Opcode.SELECT)):
-        sign = _operands(choice[0], Opcode.LT)
-        if sign and sign[0] is choice[2] and _is_zero(sign[1]):
-            return choice[2]
-    return value
-
-
-def _is_wrap(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Op) and _unwrapped(statement) is not statement
+    """The index that the value wraps, or else the value."""
+    return (*_operands(value, Opcode.WRAP), value)[0]
 
 
 def _limit_on_counter(

@@ -7,55 +7,44 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import blocks, costs
+from anabranch_cpu.compiler.plan.builder import PlanBuilder
 from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
 from anabranch_cpu.compiler.plan.groups import GroupBuilder
 from anabranch_cpu.compiler.plan.rows import Row
+from anabranch_cpu.compiler.schedule import ItemCheck, Plan
 from anabranch_cpu.processors import Processor
 
 
-class Program(NamedTuple):
-    """`kernel` runs the units `begin <= n < end`. It uses no coordinate, and its checks end with the item's index."""
-
-    kernel: ir.Kernel
-    begin: ir.Value
-    end: ir.Value
-    granule: int
-    cost: int
-
-
-def plan(kernel: ir.Kernel, processor: Processor) -> Program:
+def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     kernel, merged = flatten_short_rows(_WithItems(kernel).run())
-    begin, end = (ir.Variable(ir.Type.I64, (0, ir.Type.I64.highest)) for _ in range(2))
+    begin, end = (ir.Field(name, ir.Type.I64, (0, ir.Type.I64.highest)) for name in ("begin", "end"))
     cost = costs.item_picoseconds(kernel.body)
     if kernel.group is None:
-        builder = codegen.Simplifier(kernel)
+        builder = PlanBuilder(kernel)
         builder.splice(_take_launch_constants(kernel.body))
         row = Row(builder, kernel.body, kernel.index[-1], processor)
         extents = [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)]
-        _walk(row, extents, begin, end, blocks.block_columns(builder, kernel, extents[-1]))
+        _walk(row, extents, begin, end, blocks.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None)
         granule = row.steps.items
     else:
         builder = GroupBuilder(kernel, processor)
         builder.build(begin, end)
         granule, cost = 1, cost * math.prod(kernel.group)
     codegen.remove_dead_code(builder.current)
-    planned = dataclasses.replace(kernel, body=builder.current, memories=tuple(builder.memories))
-    return Program(planned, begin, end, granule, cost)
+    parts = {field.name: getattr(kernel, field.name) for field in dataclasses.fields(kernel)}
+    parts.update(body=builder.current, memories=tuple(builder.memories), fields=(*kernel.fields, begin, end))
+    return Plan(**parts, granule=granule, cost=cost)
 
 
 class _WithItems(codegen.Rewriter):
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        new = super().rewrite_op(old)
-        new.bounds = old.bounds
-        return new
+        return self.claim(super().rewrite_op(old), old.bounds)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
-        item = self.kernel.index if isinstance(old, ir.Check) else ()
-        self.clone(old, self.get_all(old.args) + item)
+        super().rewrite_effect(ItemCheck(old, self.kernel.index) if isinstance(old, ir.Check) else old)
 
 
 def _take_launch_constants(body: ir.Region) -> ir.Region:
@@ -95,7 +84,7 @@ def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value,
     leftmost = b.select(is_one_row, b.max(b.sub(begin, before), 0), 0)
     rightmost = b.select(is_one_row, b.min(b.sub(end, before), extents[1]), extents[1])
     with (
-        _stretches(b, first, stop, ir.Const(blocks.BLOCK_ROWS, ir.Type.I64)) as (top, bottom),
+        _stretches(b, first, stop, ir.Const(b.kernel.threshold(*blocks.BLOCK_ROWS), ir.Type.I64)) as (top, bottom),
         _stretches(b, leftmost, rightmost, columns) as (left, right),
         _counting(b, top, bottom) as counter,
     ):

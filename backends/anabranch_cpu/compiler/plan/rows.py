@@ -17,11 +17,13 @@ from anabranch_cpu.processors import Processor
 
 _UNROLLED_STATEMENTS = 800
 # Each path is another copy of the kernel to compile, so one with more statements than these does without.
-_LARGEST_WITH_SCALAR_EDGES = 300
-_LARGEST_WITH_DEFERRAL = 500
-_LARGEST_WITH_FAST_PATH = 1500
-_LARGEST_WITH_LANES = 8000
-_WARY_ITEMS = 128
+_LARGEST_WITH_SCALAR_EDGES = 300, 60
+_LARGEST_WITH_DEFERRAL = 500, 120
+_LARGEST_WITH_FAST_PATH = 1500, 200
+_LARGEST_WITH_LANES = 8000, 300
+_LANES_MAY_COST = 115, 400
+"""As a percentage of what scalar code is thought to cost."""
+_WARY_ITEMS = 128, 5
 """How many items take the general path after a wrong guess, since their data is likely to be alike."""
 
 
@@ -39,7 +41,7 @@ class Row:
         self._guesses = False
         self.size = sum(1 for _ in body.walk())
         self.steps = costs.choose_steps(body, lane, processor, width)
-        if self.size > _LARGEST_WITH_LANES:
+        if self._exceeds(_LARGEST_WITH_LANES):
             self.steps = Steps()
         elif self._lanes_lose(body):
             # The fast path may have far fewer gathers, so it has the last word.
@@ -48,8 +50,12 @@ class Row:
             if self._lanes_lose(with_guesses(builder.kernel, fast)):
                 self.steps = Steps()
 
+    def _exceeds(self, largest: tuple[int, int]) -> bool:
+        """Whether the kernel must do without something. With the optimiser off, it does without all."""
+        return not self.b.kernel.optimise or self.size > self.b.kernel.threshold(*largest)
+
     def _lanes_lose(self, body: ir.Region) -> bool:
-        return self._worth_alone(body) > 1.15 * self.steps.lanes
+        return self._worth_alone(body) > self.b.kernel.threshold(*_LANES_MAY_COST) / 100 * self.steps.lanes
 
     def _worth_alone(self, body: ir.Region) -> float:
         """How many items run one by one in the time of one vector."""
@@ -60,7 +66,7 @@ class Row:
         if b.facts.bounds(end)[1] == 1:
             self._loop(self.body, begin, end, Steps(), unroll=True)
             return
-        if self.size > _LARGEST_WITH_FAST_PATH:
+        if self._exceeds(_LARGEST_WITH_FAST_PATH):
             self._loop(self.body, begin, end, Steps(self.steps.lanes, masked=self.steps.lanes > 1))
             return
         if isinstance(begin, ir.Const) and isinstance(end, ir.Const) and self._as_one_span(begin, end):
@@ -123,7 +129,7 @@ class Row:
         self._guesses = fast is not settled
         costly, limit = self._costly_branch(fast), b.max(span.limit, position)
         if costly:
-            limit = b.min(limit, b.add(position, LONGEST_SPAN))
+            limit = b.min(limit, b.add(position, b.kernel.threshold(*LONGEST_SPAN)))
         start = self._edge_end(position, b.min(span.start, end))
         room = b.sub(limit, start)
 
@@ -138,7 +144,8 @@ class Row:
                 waiting.run(end, lambda item: self._item(self.body, item))
             if not self._guesses:
                 return [start, stop, never]
-            return [start, reached, b.select(b.lt(reached, stop), b.min(b.add(reached, _WARY_ITEMS), stop), never)]
+            wary = b.min(b.add(reached, b.kernel.threshold(*_WARY_ITEMS)), stop)
+            return [start, reached, b.select(b.lt(reached, stop), wary, never)]
 
         def outside() -> Sequence[ir.Value]:
             stop = b.min(self._edge_end(position, b.max(limit, b.add(position, items))), end)
@@ -147,9 +154,9 @@ class Row:
         return b.if_(b.and_(span.possible, b.ge(room, items)), inside, outside)
 
     def _costly_branch(self, fast: ir.Region) -> CostlyBranch | None:
-        if self.steps.lanes == 1 or self.b.kernel.group is not None or self.size > _LARGEST_WITH_DEFERRAL:
+        if self.steps.lanes == 1 or self.b.kernel.group is not None or self._exceeds(_LARGEST_WITH_DEFERRAL):
             return None
-        return find_costly_branch(fast, self.body, self.lane, self.steps, self.processor)
+        return find_costly_branch(self.b.kernel, fast, self.body, self.lane, self.steps, self.processor)
 
     def _edge_end(self, position: ir.Value, least: ir.Value) -> ir.Value:
         """An edge in vectors might as well fill them, which also keeps the interior aligned."""
@@ -175,7 +182,7 @@ class Row:
     def _few(self) -> int:
         """The longest edge that is run in scalar code, as pays when a clamp there makes every load a gather."""
         few = int(self._worth_alone(self.body))
-        return min(few, self.steps.lanes - 1) if few >= 4 and self.size <= _LARGEST_WITH_SCALAR_EDGES else 0
+        return min(few, self.steps.lanes - 1) if few >= 4 and not self._exceeds(_LARGEST_WITH_SCALAR_EDGES) else 0
 
     def _loop(
         self, body: ir.Region, start: ir.Value, stop: ir.Value, steps: Steps, *, unroll: bool = False

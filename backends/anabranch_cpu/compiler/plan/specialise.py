@@ -18,14 +18,15 @@ class Changes:
         """Clamps and selects, and the operand that each gives."""
         self.signs: dict[ir.Value, int] = {}
         """Absolute values, and the sign of the operand."""
-        self.less: dict[ir.Value, ir.Value] = {}
-        """Remainders, and what each takes from its dividend."""
+        self.plus: dict[ir.Value, ir.Value] = {}
+        """Remainders and wraps, and what each adds to its first operand."""
         self.slopes: dict[ir.Value, int] = {}
         """Extensions to 64 bits that cannot wrap between lanes, and their strides."""
         self.taken: dict[ir.If, bool] = {}
         self.sliding: set[ir.For] = set()
         """Loops whose limits both move with the lane, so that all lanes make as many passes."""
-        self.unproved: dict[ir.Check, list[ir.Value]] = {}
+        self.unproved: dict[ir.Check, list[tuple[ir.Value, bool]]] = {}
+        """The parts of each check that are left, and how each must come out."""
 
 
 def specialise(kernel: ir.Kernel, body: ir.Region, lane: ir.Value, changes: Changes) -> ir.Region:
@@ -46,8 +47,8 @@ class _Specialiser(codegen.Rewriter):
             return self.get(changes.same_as[old])
         if old in changes.signs:
             return self.mul(first, changes.signs[old])
-        if old in changes.less:
-            return self.sub(first, changes.less[old])
+        if old in changes.plus:
+            return self.add(first, changes.plus[old])
         if old in changes.slopes:
             moving = self.mul(self.lane, changes.slopes[old])
             return self.add(moving, self.convert(self.sub(first, self.convert(moving, first.type)), old.type))
@@ -56,7 +57,8 @@ class _Specialiser(codegen.Rewriter):
     def rewrite_effect(self, old: ir.Statement) -> None:
         if not isinstance(old, ir.Check):
             super().rewrite_effect(old)
-        elif parts := self.get_all(self.changes.unproved[old]):
+        elif left := self.changes.unproved[old]:
+            parts = [self.get(part) if holds else self.not_(self.get(part)) for part, holds in left]
             self.clone(old, (functools.reduce(self.and_, parts), *self.get_all(old.values)))
 
     def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:

@@ -34,8 +34,7 @@ def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
 def row_walks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
     """The gathers and scatters that every pass makes, each at the element after the last pass's."""
     # Only if nothing can end the loop early is every element of the run sure to be in range.
-    is_checked = any(isinstance(s, ir.Check) for s in loop.body.walk())
-    return [] if is_checked else row_walks_but_for_checks(loop, lanes, processor)
+    return [] if loop.body.effects().stops else row_walks_but_for_checks(loop, lanes, processor)
 
 
 def row_walks_but_for_checks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
@@ -45,7 +44,6 @@ def row_walks_but_for_checks(loop: ir.For, lanes: codegen.Uniformity, processor:
     unknown = {value: None for s in (loop, *inside) if not isinstance(s, ir.Op) for value in s.defines()}
     operations = ir.Region([s for s in loop.body.statements if isinstance(s, ir.Op)])
     progress = codegen.Uniformity(operations, {**unknown, loop.counter: 1})
-    accesses = [s for s in inside if isinstance(s, ir.Access)]
     return [
         access
         for access in loop.body.statements
@@ -54,19 +52,20 @@ def row_walks_but_for_checks(loop: ir.For, lanes: codegen.Uniformity, processor:
         and processor.masks_memory(access.memory.element.bits)
         and not is_run(access, lanes.stride(access.index))
         and progress.stride(access.index) == 1
-        and not any(_conflict(access, other, loop) for other in accesses)
+        and not any(_conflict(access, other, loop) for other in inside)
     ]
 
 
-def _conflict(access: ir.Access, other: ir.Access, loop: ir.For) -> bool:
+def _conflict(access: ir.Access, other: ir.Statement, loop: ir.For) -> bool:
     """Whether moving `access` to the start or the end of its run could change what `other` sees or does."""
-    overlaps = other.memory is access.memory or (other.memory.may_alias and access.memory.may_alias)
-    if other is access or not overlaps or (isinstance(access, ir.Load) and isinstance(other, ir.Load)):
+    is_seen = isinstance(access, ir.Store) and other.effects.may_read(access.memory)
+    if other is access or not (is_seen or other.effects.may_change(access.memory)):
         return False
     load, store = (access, other) if isinstance(access, ir.Load) else (other, access)
     order = [s for s in loop.body.statements if s is load or s is store]
-    is_update = isinstance(load, ir.Load) and isinstance(store, ir.Store) and order == [load, store]
-    return not (is_update and load.memory is store.memory and load.index is store.index)
+    if not (isinstance(load, ir.Load) and isinstance(store, ir.Store) and order == [load, store]):
+        return True
+    return load.memory is not store.memory or load.index is not store.index
 
 
 class _Tiler(codegen.Rewriter):

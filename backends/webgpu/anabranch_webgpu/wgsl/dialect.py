@@ -51,7 +51,7 @@ class Wgsl(codegen.CDialect):
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
         is_llvmpipe = targets.is_llvmpipe(self.target)
         if is_llvmpipe:
-            kernel, self.pauses = make_pausable(kernel)
+            kernel, self.pauses = make_pausable(kernel, self.target)
         self.memory = MemoryPlan(kernel, self.helpers, is_llvmpipe=is_llvmpipe)
         return kernel
 

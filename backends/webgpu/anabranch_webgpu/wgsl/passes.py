@@ -33,7 +33,8 @@ class Passes:
                 self.long = set(self._loops)
         # The items of a vector may each be busy in a different loop, and may overrun by one sweep of the kernel.
         lanes, sweep = WIDEST_VECTOR if len(self.long) > 1 else 1, self.within(kernel.body)
-        self.fuel = int((self._room - 4 * MOST_KEPT - 2 * sweep) // lanes - sweep)
+        fuel = int((self._room - 4 * MOST_KEPT - 2 * sweep) // lanes - sweep)
+        self.fuel = kernel.threshold(fuel, min(fuel, 24))
 
     def within(self, *regions: ir.Region) -> float:
         """The most passes that one run of the regions takes, if each long loop in them makes only one."""

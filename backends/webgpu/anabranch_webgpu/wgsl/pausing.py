@@ -14,8 +14,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 import anabranch as ab
-from anabranch.spi import codegen, ir
+from anabranch.spi import Target, codegen, ir
 from anabranch_webgpu.wgsl.passes import MOST_KEPT, Passes
 
 Space, Type = ir.Space, ir.Type
@@ -28,12 +30,26 @@ class Pauses(NamedTuple):
     unsaved: tuple[ir.Memory, ...]
 
 
-def make_pausable(kernel: ir.Kernel) -> tuple[ir.Kernel, Pauses | None]:
+def make_pausable(kernel: ir.Kernel, target: Target) -> tuple[ir.Kernel, Pauses | None]:
     passes = Passes(kernel)
     if not passes.long:
         return kernel, None
     pausing = _Pausing(kernel, passes)
-    pausable = pausing.run()
+
+    class Resuming(codegen.Interpreter):
+        """Dispatches until no item has paused. One that has finished gets a place that no statement encloses."""
+
+        def run_items(self) -> None:
+            while True:
+                super().run_items()
+                at = self.load(pausing.at, np.int32(0))
+                if not np.any(at > 0):
+                    return
+                self.store(pausing.at, np.int32(0), np.where(at > 0, at, -1))
+
+    pausable = codegen.run_passes(
+        kernel, target, [codegen.Pass("pause", lambda *_: pausing.run(), interpreter=Resuming)]
+    )
     if passes.fuel < 1 or len(pausing.cells) > MOST_KEPT:
         raise ab.UnsupportedError(
             f"the kernel {kernel.name} has too many loops or variables for a software adapter",

@@ -11,21 +11,35 @@ from anabranch.codegen.checks import lower_checks
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.intervals import fits, result_bounds
 from anabranch.codegen.narrowing import narrow_integers
+from anabranch.codegen.passes import Pass, run_passes
+from anabranch.codegen.pipeline import SIMPLIFY
 from anabranch.codegen.rewriter import Rewriter
-from anabranch.codegen.simplifier import Simplifier, simplify
+from anabranch.codegen.simplifier import Simplifier
 from anabranch.ir import Opcode, Type
 
 _WRAPPING = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.NEG, Opcode.SHL})
-_UNSIGNED = {32: Type.U32, 64: Type.U64}
+_UNSIGNED = {4: Type.U32, 8: Type.U64}
+"""By size in bytes."""
 
 
 def legalise(dialect: CDialect) -> ir.Kernel:
-    """Guard the grid, fuse multiply-adds, narrow the integers, and leave nothing that C leaves undefined."""
-    dialect.kernel = lower_checks(dialect.kernel)
-    kernel = guard_grid(_Completion(dialect).run())
-    kernel = _Defining(narrow_integers(simplify(kernel))).run()
-    remove_dead_code(kernel.body)
-    return dialect.adapt(kernel)
+    """The dialect's kernel, ready to print."""
+    passes = (
+        Pass("lower-checks", lambda kernel, _: lower_checks(kernel)),
+        Pass("complete-operations", lambda kernel, _: _Completion(kernel, dialect).run()),
+        Pass("guard-grid", lambda kernel, _: guard_grid(kernel)),
+        SIMPLIFY,
+        Pass("narrow-integers", lambda kernel, _: narrow_integers(kernel), optional=True),
+        Pass("define-overflow", lambda kernel, _: _define_overflow(kernel)),
+    )
+    dialect.kernel = run_passes(dialect.kernel, dialect.target, passes)
+    return dialect.adapt(dialect.kernel)
+
+
+def _define_overflow(kernel: ir.Kernel) -> ir.Kernel:
+    defined = _Defining(kernel).run()
+    remove_dead_code(defined.body)
+    return defined
 
 
 def use_counts(region: ir.Region) -> Counter[ir.Value]:
@@ -35,13 +49,12 @@ def use_counts(region: ir.Region) -> Counter[ir.Value]:
 class _Completion(Rewriter):
     """Spells out what a C-like language would otherwise do differently from one compiler to the next, or not at all."""
 
-    def __init__(self, dialect: CDialect) -> None:
-        kernel = dialect.kernel
+    def __init__(self, kernel: ir.Kernel, dialect: CDialect) -> None:
         super().__init__(kernel)
         self.fuse = kernel.math != "strict" and Opcode.MULADD in dialect.target.operations
         self.has_atomic = dialect.has_atomic
         self.uses = use_counts(kernel.body)
-        self.read = {s.memory for s in kernel.body.walk() if isinstance(s, ir.Load | ir.Atomic)}
+        self.effects = kernel.body.effects()
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         if self.fuse and old.opcode in (Opcode.ADD, Opcode.SUB) and old.type.is_float and not old.exact:
@@ -63,12 +76,12 @@ class _Completion(Rewriter):
         if isinstance(old, ir.Atomic) and not self.has_atomic(old):
             self.new[old] = self._by_compare_exchange(old)
         # Compilers warn of an array that is written and never read.
-        elif not isinstance(old, ir.Store) or old.memory.space is ir.Space.GLOBAL or old.memory in self.read:
+        elif not isinstance(old, ir.Store) or old.memory.space is ir.Space.GLOBAL or self.effects.may_read(old.memory):
             super().rewrite_effect(old)
 
     def _by_compare_exchange(self, old: ir.Atomic) -> ir.Value:
         index, operand = self.get_all(old.args)
-        bits = _UNSIGNED[old.type.bits]
+        bits = _UNSIGNED[old.type.nbytes]
 
         def attempt(expected: ir.Value, _: ir.Value) -> list[ir.Value]:
             found = self.atomic("cas", old.memory, index, expected, self._updated(old.kind, expected, operand))
@@ -97,7 +110,7 @@ class _Defining(Simplifier):
         elif opcode is Opcode.ABS:
             return self.max(args[0], self.neg(args[0])) if type.is_signed else args[0]
         if opcode in _WRAPPING and type.is_signed and self._may_overflow(opcode, args, type):
-            return self.convert(self.op(opcode, *[self.convert(arg, _UNSIGNED[type.bits]) for arg in args]), type)
+            return self.convert(self.op(opcode, *[self.convert(arg, _UNSIGNED[type.nbytes]) for arg in args]), type)
         return super().operation(opcode, args, type)
 
     def _safe_divisor(self, dividend: ir.Value, divisor: ir.Value) -> ir.Value:

@@ -1,80 +1,88 @@
-"""What each pure operation of the IR computes. Callers turn NumPy's floating-point warnings off."""
+"""The meaning of each pure operation, as a function on NumPy scalars and arrays. It shares no code with the passes."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable
-from fractions import Fraction
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from anabranch.spi import ir
-from anabranch_sim.buffers import JUNK
-from anabranch_sim.lanes import Varying, choose
+from anabranch.ir.opcodes import MATHS, Opcode
+from anabranch.ir.statements import Op
+from anabranch.ir.types import Type
 
+Varying: TypeAlias = Any
+"""An array with an entry for each item, or one NumPy scalar for them all."""
 Function: TypeAlias = Callable[..., Varying]
-Opcode = ir.Opcode
+
+_JUNK = 0x7FFF_7FFF_7FFF_7FFF
 
 
-def function(op: ir.Op) -> Function:
-    """The function from the operation's operands to its result."""
+def evaluator(op: Op) -> Function:
+    """The function from the operation's operands to its result. Call it with NumPy's warnings off."""
     if op.opcode in _PLAIN:
         return _PLAIN[op.opcode]
     if op.opcode in _TYPED:
         return partial(_TYPED[op.opcode], op.type)
     maths = _MATHS[op.opcode]
-    if op.type is ir.Type.F64:
+    if op.type is Type.F64:
         return maths
     # NumPy's own float32 functions are several ULP out on some processors.
     return lambda *args: maths(*[arg.astype(np.float64) for arg in args]).astype(np.float32)
 
 
-def _specified(condition: Varying, result: Varying, type: ir.Type) -> Varying:
+def _choose(condition: Varying, if_true: Varying, if_false: Varying) -> Varying:
+    if type(condition) is np.ndarray:
+        return np.where(condition, if_true, if_false)
+    return if_true if condition else if_false
+
+
+def _specified(condition: Varying, result: Varying, type: Type) -> Varying:
     """Where the IR leaves a result unspecified, give one that nothing could rely on by luck."""
-    return choose(condition, result, type.dtype.type(JUNK & type.highest))
+    return _choose(condition, result, type.dtype.type(_JUNK & type.highest))
 
 
-def _quot(type: ir.Type, a: Varying, b: Varying) -> Varying:
+def _quot(type: Type, a: Varying, b: Varying) -> Varying:
     return _specified(_divisible(type, a, b), (a - np.fmod(a, b)) // b, type)
 
 
-def _rem(type: ir.Type, a: Varying, b: Varying) -> Varying:
+def _rem(type: Type, a: Varying, b: Varying) -> Varying:
     return _specified(_divisible(type, a, b), np.fmod(a, b), type)
 
 
-def _divisible(type: ir.Type, a: Varying, b: Varying) -> Varying:
+def _divisible(type: Type, a: Varying, b: Varying) -> Varying:
     return (b != 0) & ((a != type.lowest) | (b != -1))
 
 
-def _floor_division(divide: Function, type: ir.Type, a: Varying, b: Varying) -> Varying:
+def _floor_division(divide: Function, type: Type, a: Varying, b: Varying) -> Varying:
     return _specified(b != 0, divide(a, b), type)
 
 
-def _shift(shift: Function, type: ir.Type, a: Varying, count: Varying) -> Varying:
+def _shift(shift: Function, type: Type, a: Varying, count: Varying) -> Varying:
     return _specified((count >= 0) & (count < type.bits), shift(a, count), type)
 
 
-def _fits(type: ir.Type, whole: Varying) -> Varying:
+def _fits(type: Type, whole: Varying) -> Varying:
     # Both limits are powers of two or zero, so any float type holds them exactly.
     return (whole >= float(type.lowest)) & (whole < float(type.highest + 1))
 
 
-def _convert(type: ir.Type, a: Varying) -> Varying:
+def _convert(type: Type, a: Varying) -> Varying:
     if a.dtype.kind == "f" and type.is_integer:
         return _specified(_fits(type, np.trunc(a)), a.astype(type.dtype), type)
     return a.astype(type.dtype)
 
 
-def _saturate(type: ir.Type, a: Varying) -> Varying:
+def _saturate(type: Type, a: Varying) -> Varying:
     number = type.dtype.type
-    limit = choose(a > 0, number(type.highest), choose(a < 0, number(type.lowest), number(0)))
-    return choose(_fits(type, np.trunc(a)), a.astype(type.dtype), limit)
+    limit = _choose(a > 0, number(type.highest), _choose(a < 0, number(type.lowest), number(0)))
+    return _choose(_fits(type, np.trunc(a)), a.astype(type.dtype), limit)
 
 
-def _popcount(type: ir.Type, a: Varying) -> Varying:
+def _popcount(type: Type, a: Varying) -> Varying:
     return np.bitwise_count(a.view(f"u{type.nbytes}")).astype(type.dtype)
 
 
@@ -84,7 +92,9 @@ def _each(scalar: Callable[..., float], arity: int) -> Function:
     return lambda *args: np.asarray(ufunc(*args), np.float64)[()]
 
 
-def _fused(type: ir.Type, a: Any, b: Any, c: Any) -> float:
+def _fused(type: Type, a: Any, b: Any, c: Any) -> float:
+    from fractions import Fraction  # slow to import, and seldom needed
+
     a, b, c = float(a), float(b), float(c)
     if not (math.isfinite(a) and math.isfinite(b)):
         return float(a * b + c)
@@ -97,17 +107,17 @@ def _fused(type: ir.Type, a: Any, b: Any, c: Any) -> float:
         nearest = float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
-    if type is ir.Type.F32 and nearest != exact and not np.float64(nearest).view(np.int64) & 1:
+    if type is Type.F32 and nearest != exact and not np.float64(nearest).view(np.int64) & 1:
         # Rounding to odd first makes the second rounding, to float32, the only one that counts.
         return math.nextafter(nearest, math.inf if exact > nearest else -math.inf)
     return nearest
 
 
-def _fma(type: ir.Type, *args: Varying) -> Varying:
+def _fma(type: Type, *args: Varying) -> Varying:
     return _each(partial(_fused, type), 3)(*args).astype(type.dtype)
 
 
-_PLAIN: dict[ir.Opcode, Function] = {
+_PLAIN: dict[Opcode, Function] = {
     Opcode.ADD: operator.add,
     Opcode.SUB: operator.sub,
     Opcode.MUL: operator.mul,
@@ -124,17 +134,18 @@ _PLAIN: dict[ir.Opcode, Function] = {
     Opcode.NE: operator.ne,
     Opcode.LT: operator.lt,
     Opcode.LE: operator.le,
-    Opcode.SELECT: choose,
+    Opcode.SELECT: _choose,
     Opcode.SQRT: np.sqrt,
     Opcode.FLOOR: np.floor,
     Opcode.CEIL: np.ceil,
     Opcode.TRUNC: np.trunc,
     Opcode.RINT: np.rint,
     Opcode.COPYSIGN: np.copysign,
+    Opcode.WRAP: lambda index, length: _choose(index < 0, index + length, index),
     Opcode.MULADD: lambda a, b, c: a * b + c,
 }
 
-_TYPED: dict[ir.Opcode, Function] = {
+_TYPED: dict[Opcode, Function] = {
     Opcode.QUOT: _quot,
     Opcode.REM: _rem,
     Opcode.FLOORDIV: partial(_floor_division, operator.floordiv),
@@ -148,8 +159,8 @@ _TYPED: dict[ir.Opcode, Function] = {
     Opcode.FMA: _fma,
 }
 
-_MATHS: dict[ir.Opcode, Function] = {
-    **{opcode: getattr(np, opcode) for opcode in ir.MATHS - {Opcode.ERF, Opcode.ERFC}},
+_MATHS: dict[Opcode, Function] = {
+    **{opcode: getattr(np, opcode) for opcode in MATHS - {Opcode.ERF, Opcode.ERFC}},
     Opcode.POW: np.float_power,  # `np.pow` takes a square root for 0.5, which differs at -0.0 and -inf
     Opcode.ERF: _each(math.erf, 1),
     Opcode.ERFC: _each(math.erfc, 1),

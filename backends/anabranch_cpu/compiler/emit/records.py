@@ -1,0 +1,38 @@
+"""Loads and stores of whole records, as one wide access and shuffles."""
+
+from __future__ import annotations
+
+from anabranch_cpu.compiler.emit.addresses import Addresses
+from anabranch_cpu.compiler.emit.lanes import Vector
+
+
+def load_record(at: Addresses, stride: int) -> list[Vector]:
+    """Each field's lanes. `at` is the first field."""
+    f, count = at.f, at.lanes.count
+    wide = f"<{count * stride} x {at.element}>"
+    fields: list[Vector] = [[] for _ in range(stride)]
+    for address in _addresses(at, stride):
+        whole = f.load(wide, address, at.kind.nbytes)
+        for field, parts in enumerate(fields):
+            parts.append(_shuffled(at, wide, whole, "poison", list(range(field, count * stride, stride))))
+    return fields
+
+
+def store_record(at: Addresses, fields: list[Vector]) -> None:
+    count, stride = at.lanes.count, len(fields)
+    order = [field * count + lane for lane in range(count) for field in range(stride)]
+    for address, parts in zip(_addresses(at, stride), zip(*fields, strict=True), strict=True):
+        four = [*parts, "poison", "poison"]
+        low, high = (_shuffled(at, at.vector, four[k], four[k + 1], list(range(2 * count))) for k in (0, 2))
+        whole = _shuffled(at, f"<{2 * count} x {at.element}>", low, high, order)
+        at.f.store(f"<{count * stride} x {at.element}>", whole, address, at.kind.nbytes)
+
+
+def _addresses(at: Addresses, stride: int) -> list[str]:
+    first = at.first()
+    return [at.f.offset(at.element, first, part * at.lanes.count * stride) for part in range(at.lanes.parts)]
+
+
+def _shuffled(at: Addresses, vector: str, one: str, other: str, order: list[int]) -> str:
+    indices = ", ".join(f"i32 {position}" for position in order)
+    return at.f.value(f"shufflevector {vector} {one}, {vector} {other}, <{len(order)} x i32> <{indices}>")

@@ -1,0 +1,144 @@
+"""Runs a plan in the checking mode, a step of lanes at a time, and holds it to all that the emitter relies on."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.schedule import (
+    Append,
+    Groups,
+    Guess,
+    Headcount,
+    ItemCheck,
+    Record,
+    Steps,
+    Transfer,
+    lane_uniformity,
+)
+
+
+class _WrongGuessError(Exception):
+    pass
+
+
+class _GroupFaultedError(Exception):
+    pass
+
+
+class PlanInterpreter(codegen.Interpreter):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._strides: codegen.Uniformity | None = None
+        self._uniformities: dict[ir.For, codegen.Uniformity] = {}
+        self._has_faulted = False
+        self._record: list[int] = []
+        """Where each lane's record begins."""
+        self._fields_left = self._record_size = 0
+
+    def launch(self) -> None:
+        """Threads may divide the units anywhere, so they are run in two uneven parts, the later one first."""
+        units = math.prod(self.grid) // math.prod(self.kernel.group or ())
+        for limits in reversed(list(itertools.pairwise(sorted({0, units * 5 // 7, units})))):
+            for field, limit in zip(self.kernel.fields[-2:], limits, strict=True):
+                self.define(field, np.int64(limit))
+            self.run(self.kernel.body)
+
+    def define(self, value: ir.Value, data: Any) -> None:
+        super().define(value, data)
+        if self._strides is not None and (stride := self._strides.stride(value)) is not None:
+            self._require_stride(data, stride)
+
+    def _require_stride(self, data: Any, stride: int) -> None:
+        if stride or type(data) is np.ndarray:
+            firsts = (data - (np.arange(self.mask.size) * stride).astype(data.dtype) if stride else data)[self.mask]
+            if firsts.tobytes() != firsts[:1].tobytes() * firsts.size:
+                self.refute(f"a value that is said to grow by {stride} from lane to lane is {self.active(data)}")
+
+    def execute(self, statement: ir.Statement) -> None:
+        match statement:
+            case ir.For(schedule=Steps() as steps):
+                self._run_steps(statement, steps)
+            case ir.For(schedule=Groups()):
+                self._run_groups(statement)
+            case ir.Barrier():
+                if self._has_faulted:
+                    raise _GroupFaultedError
+            case ItemCheck():
+                self._has_faulted |= not all(self.active(self.get(statement.condition)))
+                self.check(statement.condition, statement.site, statement.item, statement.operands)
+            case Guess():
+                if not all(self.active(self.get(statement.condition))):
+                    raise _WrongGuessError
+            case Headcount():
+                self.define(statement, np.int64(sum(self.active(self.get(statement.args[0])))))
+            case Append():
+                self._append(statement)
+            case Transfer():
+                self._transfer(statement)
+            case Record():
+                self._fields_left = self._record_size = statement.fields
+            case ir.Access() if self._fields_left:
+                self._require_field(statement)
+                super().execute(statement)
+            case _:
+                super().execute(statement)
+
+    def _run_steps(self, loop: ir.For, steps: Steps) -> None:
+        start, stop, count = int(self.get(loop.start)), int(self.get(loop.stop)), steps.items
+        firsts, reached = list(range(start, stop, count)), stop
+        if firsts and firsts[-1] + count > stop and not steps.masked:
+            if not steps.overlaps or len(firsts) == 1:
+                self.refute(f"{stop - start} items are said to be whole steps of {count}")
+            firsts[-1] = stop - count
+        self._strides = self._uniformities.get(loop) or self._uniformities.setdefault(loop, lane_uniformity(loop))
+        for first in firsts:
+            with self.lanes(count):
+                items = np.arange(first, first + count)
+                self.mask = items < stop
+                super().define(loop.counter, items if count > 1 else items[0])
+                try:
+                    self.run(loop.body)
+                except _WrongGuessError:
+                    reached = first
+                    break
+        self._strides = None
+        for result in loop.results:
+            self.define(result, np.int64(reached))
+
+    def _run_groups(self, loop: ir.For) -> None:
+        for number in range(self.get(loop.start), self.get(loop.stop)):
+            self._has_faulted = False
+            self.define(loop.counter, np.int64(number))
+            try:
+                self.run(loop.body)
+            except _GroupFaultedError:
+                continue
+
+    def _append(self, append: Append) -> None:
+        numbers, conditions = (self.active(self.get(operand)) for operand in append.operands)
+        length = self.load(append.memory, np.int64(0))
+        for number in itertools.compress(numbers, conditions):
+            length += 1
+            self.store(append.memory, length, np.int32(number))
+        self.store(append.memory, np.int64(0), length)
+        self.load(append.memory, length + self.mask.size)  # A whole vector may be stored there.
+
+    def _transfer(self, transfer: Transfer) -> None:
+        first, count = map(self.get, transfer.args)
+        for place in np.arange(self.active(count)[0]):
+            ends = (transfer.memory, first + place), (transfer.tile, place)
+            source, target = ends if transfer.is_load else ends[::-1]
+            self.store(*target, self.load(*source))
+
+    def _require_field(self, access: ir.Access) -> None:
+        index, field = self.get(access.index), self._record_size - self._fields_left
+        self._require_stride(index, self._record_size)
+        self._record = self._record if field else self.active(index)
+        if self.active(index - field) != self._record:
+            self.refute(f"an access is said to be to field {field} of a record, and is not")
+        self._fields_left -= 1

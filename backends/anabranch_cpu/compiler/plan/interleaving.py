@@ -1,0 +1,119 @@
+"""Brings together loads or stores that cover whole records, such as `rgb[i, 0]`, `rgb[i, 1]` and `rgb[i, 2]`.
+
+They then become one wide access and shuffles, where each alone would move every byte of the records.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.schedule import Record, Steps, is_run, lane_uniformity
+
+_MOST_TERMS = 32
+
+
+class _Place(NamedTuple):
+    family: Hashable
+    offset: int
+    stride: int
+
+
+def gather_records(kernel: ir.Kernel) -> ir.Kernel:
+    """Make the accesses of each record adjacent, behind a `Record`. It changes the kernel's regions in place."""
+    found = False
+    for loop in list(kernel.body.walk()):
+        if not isinstance(loop, ir.For) or not isinstance(steps := loop.schedule, Steps):
+            continue
+        if steps.lanes > 1 and not steps.masked and any(map(_scales, loop.body.walk())):
+            found |= _gather_within(loop.body, lane_uniformity(loop))
+    return dataclasses.replace(kernel) if found else kernel
+
+
+def _scales(statement: ir.Statement) -> bool:
+    is_product = isinstance(statement, ir.Op) and statement.opcode in (ir.Opcode.MUL, ir.Opcode.SHL)
+    return is_product and isinstance(statement.args[1], ir.Const) and statement.args[1].type.is_integer
+
+
+def _gather_within(region: ir.Region, lanes: codegen.Uniformity) -> bool:
+    places: dict[ir.Statement, _Place] = {}
+    families: dict[Hashable, dict[int, ir.Access]] = {}
+    found = False
+    for statement in region.statements:
+        if isinstance(statement, ir.If | ir.Loop) and not lanes.diverges(statement):
+            found |= any([_gather_within(inner, lanes) for inner in statement.regions])  # noqa: C419
+        elif isinstance(statement, ir.Load | ir.Store):
+            stride = lanes.stride(statement.index) or 0
+            if stride > 1 and is_run(statement, stride):
+                terms, offset = _as_sum(statement.index)
+                places[statement] = _Place((statement.memory, terms), offset, stride)
+                families.setdefault((isinstance(statement, ir.Load), statement.memory, terms), {}).setdefault(
+                    offset, statement
+                )
+    # Each record moves before the next is looked at, so that two never cross unseen.
+    for members in families.values():
+        for offset in sorted(members):
+            stride = places[members[offset]].stride if offset in members else 0
+            fields = [members[at] for at in range(offset, offset + stride) if at in members]
+            if len(fields) == stride > 0 and _gather(region.statements, fields, places):
+                found = True
+                for at in range(offset, offset + stride):
+                    del members[at]
+    return found
+
+
+def _gather(statements: list[ir.Statement], fields: Sequence[ir.Access], places: dict[ir.Statement, _Place]) -> bool:
+    """Move the loads up to the first of them, or the stores down to the last, if nothing is in the way."""
+    positions = [statements.index(field) for field in fields]
+    between = statements[min(positions) : max(positions) + 1]
+    if not _may_move(fields, between, places):
+        return False
+    b, loads = ir.Builder(), isinstance(fields[0], ir.Load)
+    leader = between[0 if loads else -1]
+    assert isinstance(leader, ir.Access)
+    b.where, index = leader.where, leader.index
+    for field in fields:  # Its own index may not have been computed yet.
+        field.args = (b.add(index, places[field].offset - places[leader].offset), *field.args[1:])
+    record = [*b.current.statements, Record(len(fields)), *fields]
+    others = [statement for statement in between if statement not in fields]
+    statements[min(positions) : max(positions) + 1] = record + others if loads else others + record
+    return True
+
+
+def _may_move(fields: Sequence[ir.Access], between: list[ir.Statement], places: dict[ir.Statement, _Place]) -> bool:
+    loads, memory = isinstance(fields[0], ir.Load), fields[0].memory
+    passing: list[ir.Statement] = []
+    for statement in reversed(between) if loads else between:
+        if statement in fields:
+            passing.append(statement)
+            continue
+        effects = ir.Region([statement]).effects()
+        conflicts = effects.may_change(memory) or (not loads and effects.may_read(memory))
+        if effects.stops or (conflicts and not all(_apart(places[each], places.get(statement)) for each in passing)):
+            return False
+    return True
+
+
+def _apart(one: _Place, other: _Place | None) -> bool:
+    return other is not None and other.family == one.family and (other.offset - one.offset) % one.stride != 0
+
+
+def _as_sum(index: ir.Value) -> tuple[Hashable, int]:
+    terms: Counter[ir.Value] = Counter()
+    constant, pending = 0, [(index, 1)]
+    for _ in range(_MOST_TERMS):
+        if not pending:
+            return frozenset(terms.items()), constant
+        match pending.pop():
+            case ir.Const(value=number), factor:
+                constant += factor * int(number)
+            case ir.Op(opcode=ir.Opcode.ADD, args=addends), factor:
+                pending += [(addend, factor) for addend in addends]
+            case ir.Op(opcode=ir.Opcode.MUL, args=(value, ir.Const(value=number))), factor:
+                pending.append((value, factor * int(number)))
+            case value, factor:
+                terms[value] += factor
+    return index, 0

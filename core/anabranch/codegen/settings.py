@@ -1,0 +1,33 @@
+"""What the variable `ANABRANCH_OPTIMISER` asks for."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import NamedTuple
+
+from anabranch.errors import CompileError
+
+_WORDS = ("on", "off", "check", "low-thresholds")
+
+
+class Settings(NamedTuple):
+    optimise: bool
+    check: bool
+    low_thresholds: bool
+
+
+def current() -> Settings:
+    return _read(os.environ.get("ANABRANCH_OPTIMISER", ""))
+
+
+@functools.lru_cache(maxsize=8)
+def _read(text: str) -> Settings:
+    words = set(text.lower().replace(",", " ").split())
+    if words - set(_WORDS) or words >= {"on", "off"}:
+        raise CompileError.also(ValueError)(
+            f"ANABRANCH_OPTIMISER cannot be {text!r}",
+            code="bad-option",
+            hint="unset it, or set it to off, to check, or to several of off, check and low-thresholds with commas",
+        )
+    return Settings("off" not in words, "check" in words, "low-thresholds" in words)

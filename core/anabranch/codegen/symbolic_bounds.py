@@ -1,0 +1,255 @@
+"""Bounds on a kernel's integers, as code that works them out ahead of the items: of a launch, or of part of a row."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from anabranch import ir
+from anabranch.codegen.facts import conjuncts, ordering
+from anabranch.codegen.intervals import fits, hull, result_bounds
+from anabranch.codegen.simplifier import Simplifier
+from anabranch.ir import Opcode, Type
+
+_DEEPEST = 40
+_LARGEST_FACTOR = 1 << 28
+
+OPEN = ir.Value(Type.I64)
+"""Stands for a limit that is not known."""
+
+
+class Affine(NamedTuple):
+    """For item `j` of a row, the integer lies between `slope * j + low` and `slope * j + high`."""
+
+    slope: int
+    low: ir.Value
+    high: ir.Value
+
+    @property
+    def is_exact(self) -> bool:
+        return self.low is self.high
+
+
+UNBOUNDED = Affine(0, OPEN, OPEN)
+
+
+class SymbolicBounds(ABC):
+    """Interval arithmetic whose limits are values of `builder`, in its index type.
+
+    The limits are true provided that all that was passed to `require` holds. A subclass says how the `varying` inputs
+    range, what to make of choices, and where the requirements go. It `meet`s each statement before it asks about it.
+    """
+
+    def __init__(self, builder: Simplifier, varying: Iterable[ir.Value]) -> None:
+        self.builder = builder
+        self._ceiling = min(builder.index_type.highest, 1 << 61)
+        """No computed limit is larger, which leaves room for the part that has the slope."""
+        self._invariants: dict[ir.Value, ir.Value | None] = dict.fromkeys(varying)
+        self._sources: dict[ir.Value, ir.If | ir.For] = {}
+        self._known: dict[ir.Value, Affine] = {}
+        self._depth = 0
+
+    @abstractmethod
+    def require(self, holds: ir.Value) -> None:
+        """Rely on a condition that is the same for all items."""
+
+    def require_ordered(self, lesser: Affine, greater: Affine, gap: int = 0) -> None:
+        """Rely on `lesser + gap <= greater`, for a gap of 0 or 1. A subclass that has slopes must override this."""
+        self.require((self.builder.lt if gap else self.builder.le)(lesser.high, greater.low))
+
+    def meet(self, statement: ir.Statement) -> None:
+        self._invariants.update(dict.fromkeys(statement.defines()))
+        if isinstance(statement, ir.Op):
+            args = [known for arg in statement.args if (known := self.invariant(arg))]
+            # Float results may depend on how they are fused, so the kernel's own must be the only ones.
+            if len(args) == len(statement.args) and not statement.type.is_float:
+                self._invariants[statement] = self.builder.operation(statement.opcode, tuple(args), statement.type)
+        elif isinstance(statement, ir.If):
+            self._sources.update(dict.fromkeys(statement.results, statement))
+        elif isinstance(statement, ir.For):
+            self._sources[statement.counter] = statement
+
+    def invariant(self, value: ir.Value) -> ir.Value | None:
+        """The value as the builder has it, if it is the same for all items and can be computed ahead."""
+        return self._invariants[value] if value in self._invariants else self.builder.get(value)
+
+    def alternatives(self, value: ir.Value) -> tuple[ir.Value, ...]:
+        """The condition and the two sides, if the value is a select or the result of a branch."""
+        if isinstance(value, ir.Op):
+            return value.args if value.opcode is Opcode.SELECT else ()
+        source = self._sources.get(value)
+        if not isinstance(source, ir.If):
+            return ()
+        position = source.results.index(value)
+        return source.condition, source.then.yields[position], source.otherwise.yields[position]
+
+    def prove(self, condition: ir.Value) -> list[tuple[ir.Value, bool]]:
+        """Require as much of a condition as can be known ahead. Give the parts that are left, and how each must be."""
+        left = []
+        for part, outcome in conjuncts(condition, True):
+            if known := self.invariant(part):
+                self.require(known if outcome else self.builder.not_(known))
+                continue
+            order = ordering(part, outcome)
+            lesser, greater = (self._limits(order[0]), self._limits(order[1])) if order else (UNBOUNDED, UNBOUNDED)
+            if order and lesser.high is not OPEN and greater.low is not OPEN:
+                self.require_ordered(lesser, greater, order[2])
+            else:
+                left.append((part, outcome))
+        return left
+
+    def bounds(self, value: ir.Value) -> Affine | None:
+        """Both limits of an integer, if they are known."""
+        found = self._limits(value)
+        return None if found.low is OPEN or found.high is OPEN else found
+
+    def _limits(self, value: ir.Value) -> Affine:
+        """Its limits, of which either may be open."""
+        if value not in self._known:
+            self._known[value] = UNBOUNDED
+            if value.type.is_integer and self._depth < _DEEPEST:
+                self._depth += 1
+                self._known[value] = self._derive_limits(value)
+                self._depth -= 1
+        return self._known[value]
+
+    def _derive_limits(self, value: ir.Value) -> Affine:
+        """Only a subclass in the core keeps a limit whose other side is open."""
+        found = self.derive(value)
+        return UNBOUNDED if found is None or found.low is OPEN or found.high is OPEN else found
+
+    def derive(self, value: ir.Value) -> Affine | None:
+        """An integer's limits, from those of what it is made of. Override it for inputs, choices and special cases."""
+        b, source = self.builder, self._sources.get(value)
+        if known := self.invariant(value):
+            converted = b.convert(known, b.index_type)
+            if value.type.highest > b.index_type.highest:
+                self.require(b.le(0, converted))
+            return self.exactly(converted)
+        if isinstance(source, ir.For):
+            start, stop = self._limits(source.start), self._limits(source.stop)
+            return Affine(start.slope, start.low, self._moved(stop.high, -1)) if start.slope == stop.slope else None
+        if not isinstance(value, ir.Op) or not value.args[0].type.is_integer:
+            return None
+        first, second = value.args[0], value.args[-1]
+        if value.opcode in (Opcode.MIN, Opcode.MAX):
+            return self._clamped(value.opcode, self._limits(first), self._limits(second))
+        if value.opcode is Opcode.CONVERT and fits((first.type.lowest, first.type.highest), value.type):
+            return self._limits(first)
+        one, other = self.bounds(first), self.bounds(second)
+        found = one and other and self._unwrapped(value, one, other)
+        if found and value.type is not b.index_type:
+            self.require_within(found, value.type)
+        return found
+
+    def require_within(self, form: Affine, type: Type) -> None:
+        """Rely on the type's holding the integer."""
+        index_type = self.builder.index_type
+        self.require_ordered(self.exactly(max(type.lowest, index_type.lowest)), form)
+        self.require_ordered(form, self.exactly(min(type.highest, index_type.highest)))
+
+    def _clamped(self, opcode: Opcode, one: Affine, other: Affine) -> Affine | None:
+        """A minimum is no more than either operand, however little is known of the other."""
+        if one.slope != other.slope:
+            return None
+        low = self._extreme(opcode, one.low, other.low, one_will_do=opcode is Opcode.MAX)
+        return Affine(one.slope, low, self._extreme(opcode, one.high, other.high, one_will_do=opcode is Opcode.MIN))
+
+    def _extreme(self, opcode: Opcode, one: ir.Value, other: ir.Value, *, one_will_do: bool) -> ir.Value:
+        if one is OPEN or other is OPEN:
+            return (one if other is OPEN else other) if one_will_do else OPEN
+        return self.builder.op(opcode, one, other)
+
+    def _moved(self, limit: ir.Value, distance: int) -> ir.Value:
+        return OPEN if limit is OPEN else self.add(self.exactly(limit), self.exactly(distance)).low
+
+    def _unwrapped(self, op: ir.Op, one: Affine, other: Affine) -> Affine | None:
+        """Limits on the operation's result in unbounded integers."""
+        constant = int(op.args[-1].value) if isinstance(op.args[-1], ir.Const) else None
+        match op.opcode:
+            case Opcode.CONVERT:
+                return one
+            case Opcode.ADD:
+                return self.add(one, other)
+            case Opcode.SUB:
+                return self.subtract(one, other)
+            case Opcode.NEG:
+                return self.scale(one, -1)
+            case Opcode.MUL if constant is not None and abs(constant) <= _LARGEST_FACTOR:
+                return self.scale(one, constant)
+            case Opcode.SHL if constant is not None and 0 <= constant < _LARGEST_FACTOR.bit_length():
+                return self.scale(one, 1 << constant)
+            case Opcode.MUL if one.slope == other.slope == 0:
+                return self._multiply(one, other)
+            case Opcode.FLOORDIV | Opcode.MOD if other.slope == 0 and other.is_exact:
+                return self.divide(op, one, other.low)
+            case Opcode.AND if constant is not None and 0 < constant < 1 << 30 and constant & (constant + 1) == 0:
+                return self.divide(op, one, self.exactly(constant + 1).low)
+            case Opcode.SHR if constant is not None and 0 <= constant < 31:
+                return self.divide(op, one, self.exactly(1 << constant).low)
+        return None
+
+    def divide(self, op: ir.Op, dividend: Affine, divisor: ir.Value) -> Affine | None:
+        """Limits on a floored quotient or on its remainder, whichever the operation is, if there is no slope."""
+        b = self.builder
+        self.require(b.gt(divisor, 0))
+        period = b.max(divisor, 1)
+        if op.opcode in (Opcode.FLOORDIV, Opcode.SHR):
+            return Affine(0, *(b.op(Opcode.FLOORDIV, limit, period) for limit in (dividend.low, dividend.high)))
+        if dividend.is_exact:
+            return self.exactly(b.op(Opcode.MOD, dividend.low, period))
+        return Affine(0, self.exactly(0).low, b.sub(period, 1))
+
+    def exactly(self, value: ir.Value | int, slope: int = 0) -> Affine:
+        value = ir.as_value(value, self.builder.index_type)
+        return Affine(slope, value, value)
+
+    def add(self, one: Affine, other: Affine) -> Affine:
+        b, (one, other) = self.builder, self._with_room(Opcode.ADD, one, other, self._ceiling // 2)
+        low = b.add(one.low, other.low)
+        return Affine(
+            one.slope + other.slope, low, low if one.is_exact and other.is_exact else b.add(one.high, other.high)
+        )
+
+    def subtract(self, one: Affine, other: Affine) -> Affine:
+        return self.add(one, self.scale(other, -1))
+
+    def scale(self, form: Affine, factor: int) -> Affine:
+        b, form = self.builder, self.tamed(form, self._ceiling // max(abs(factor), 1))
+        low = b.mul(form.low, factor)
+        high = low if form.is_exact else b.mul(form.high, factor)
+        return Affine(form.slope * factor, *((low, high) if factor >= 0 else (high, low)))
+
+    def _multiply(self, one: Affine, other: Affine) -> Affine:
+        b, (one, other) = self.builder, self._with_room(Opcode.MUL, one, other, math.isqrt(self._ceiling))
+        if self._extent(one)[0] >= 0 and self._extent(other)[0] >= 0:
+            return Affine(0, b.mul(one.low, other.low), b.mul(one.high, other.high))
+        p, q, r, s = (b.mul(x, y) for x in (one.low, one.high) for y in (other.low, other.high))
+        return Affine(0, b.min(b.min(p, q), b.min(r, s)), b.max(b.max(p, q), b.max(r, s)))
+
+    def tamed(self, form: Affine, room: int) -> Affine:
+        """The same limits, required to be no larger than `room`, so that arithmetic on them cannot wrap."""
+        b = self.builder
+
+        def within(value: ir.Value) -> ir.Value:
+            least, most = b.facts.bounds(value)
+            if -room <= least and most <= room:
+                return value
+            clamped = b.max(b.min(value, room), -room)
+            self.require(b.eq(clamped, value))
+            return clamped
+
+        low = within(form.low)
+        return Affine(form.slope, low, low if form.is_exact else within(form.high))
+
+    def _with_room(self, opcode: Opcode, one: Affine, other: Affine, room: int) -> tuple[Affine, Affine]:
+        reach = result_bounds(opcode, [self._extent(one), self._extent(other)], self.builder.index_type)
+        if reach and -self._ceiling <= reach[0] and reach[1] <= self._ceiling:
+            return one, other
+        return self.tamed(one, room), self.tamed(other, room)
+
+    def _extent(self, form: Affine) -> ir.Bounds:
+        low = self.builder.facts.bounds(form.low)
+        return low if form.is_exact else hull(low, self.builder.facts.bounds(form.high))
