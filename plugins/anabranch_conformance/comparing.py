@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 import anabranch as ab
-from anabranch_conformance import oracle
+from anabranch_conformance import guard_pages, oracle
 from anabranch_conformance.running import heartbeat
 from anabranch_conformance.samples import Buffer, View
 
 _MOST_SHOWN = 6
+_OPTIMISER = "ANABRANCH_OPTIMISER"
 _REWRITE = """
 def rewrite(a):
     a[ab.index()] = a[ab.index()]
@@ -31,6 +34,18 @@ class DisagreementError(AssertionError):
 
 
 @dataclass(frozen=True)
+class Setting:
+    """How a case is compiled and laid out. None of this may change its result."""
+
+    optimiser: str = ""
+    """Added to `ANABRANCH_OPTIMISER`."""
+    checked: bool = True
+    """It counts only if no item faults."""
+    guard_page: Literal["start", "end"] | None = None
+    """Which end of each allocation has one, on a device that can use the host's memory."""
+
+
+@dataclass(frozen=True)
 class Case:
     """One launch of the last function in `source`. An argument is a `View`, a NumPy array or a scalar."""
 
@@ -38,6 +53,7 @@ class Case:
     grid: tuple[int, ...]
     arguments: Mapping[str, Any]
     group: tuple[int, ...] | None = None
+    setting: Setting = field(default_factory=Setting)
 
     def build(self) -> dict[str, NDArray[Any]]:
         """Fresh copies of the allocations, each under the name of its first argument."""
@@ -69,8 +85,9 @@ def check(case: Case) -> None:
     heartbeat.beat()
     expected = case.build()
     outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
-    arrays = {name: ab.asarray(data) for name, data in case.build().items()}
-    reported = _launch(case, case.bind(arrays))
+    with _optimiser(case.setting.optimiser):
+        arrays = {name: _upload(data, case.setting) for name, data in case.build().items()}
+        reported = _launch(case, case.bind(arrays), checked=case.setting.checked or bool(outcome.faults))
     _check_fault(reported, outcome.faults)
     for name, array in arrays.items():
         found = read_after_fault(array) if reported else array.numpy()
@@ -80,14 +97,35 @@ def check(case: Case) -> None:
             raise DisagreementError("wrong values", f"in the allocation of {name}, {mismatch}")
 
 
-@functools.lru_cache(maxsize=4)
-def _kernel(source: str, group: tuple[int, ...] | None) -> Any:
-    return ab.kernel_from_source(source, math="strict", group=group)
-
-
-def _launch(case: Case, arguments: list[Any]) -> ab.KernelError | None:
+@contextmanager
+def _optimiser(words: str) -> Iterator[None]:
+    outer = os.environ.get(_OPTIMISER)
+    os.environ[_OPTIMISER] = f"{outer or ''},{words}"
     try:
-        _kernel(case.source, case.group)[case.grid](*arguments)
+        yield
+    finally:
+        if outer is None:
+            del os.environ[_OPTIMISER]
+        else:
+            os.environ[_OPTIMISER] = outer
+
+
+def _upload(data: NDArray[Any], setting: Setting) -> ab.Array:
+    device = ab.current_device()
+    if setting.guard_page and guard_pages.AVAILABLE and device.kind == "cpu" and "dlpack" in device.capabilities:
+        return ab.from_dlpack(guard_pages.beside_guard_page(data, setting.guard_page))
+    return ab.asarray(data)
+
+
+@functools.lru_cache(maxsize=4)
+def _kernel(source: str, group: tuple[int, ...] | None, checked: bool, optimiser: str) -> Any:
+    """A kernel keeps the code that it first got, so each setting of the optimiser has its own."""
+    return ab.kernel_from_source(source, math="strict", group=group, checked=checked)
+
+
+def _launch(case: Case, arguments: list[Any], *, checked: bool) -> ab.KernelError | None:
+    try:
+        _kernel(case.source, case.group, checked, os.environ[_OPTIMISER])[case.grid](*arguments)
         ab.synchronize()
     except ab.KernelError as fault:
         return fault

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import faulthandler
+import functools
+import math
 import os
 import random
 import re
 import signal
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -17,7 +20,8 @@ import anabranch as ab
 from anabranch_conformance.generated import FAMILIES, SHARE_OF_LARGE, Program, check_seed
 from anabranch_conformance.generated.verdict import script
 
-_WEIGHTS = (3, 5, 1, 3)
+_WEIGHTS = {"stencils": 3, "kernels": 4, "group_kernels": 1, "idioms": 3, "walks": 6, "mutants": 3}
+_SECONDS_TO_HANG = 600
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -47,33 +51,36 @@ class Log:
         click.echo(text)
 
 
-def _check(seed: int, number: int, large: float, latest: Path) -> str | None:
+def _check(seed: int, number: int, families: Sequence[str], large: float, latest: Path) -> str | None:
     def keep_script(program: Program) -> None:
         """If the process dies, this is what is left to go on."""
         latest.write_text("\n".join(map(script, program.cases())), encoding="utf-8")
+        faulthandler.dump_traceback_later(_SECONDS_TO_HANG, exit=True)
 
     dice = random.Random(f"{seed} {number}")
-    (family,) = dice.choices(FAMILIES, _WEIGHTS)
+    (family,) = dice.choices(families, [_WEIGHTS[each] for each in families])
     small, may_fault = dice.random() >= large, dice.random() < 0.4
     return check_seed(family, dice.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
 
 
-def _run(log: Log, seed: int, count: int, large: float, latest: Path) -> None:
-    saved = time.monotonic()
+def _run(log: Log, check: Callable[[int], str | None], count: float, seconds: float) -> None:
+    saved = start = time.monotonic()
     try:
-        while log.checked < count:
-            log.add(_check(seed, log.checked, large, latest))
+        while log.checked < count and time.monotonic() < start + seconds:
+            log.add(check(log.checked))
             if time.monotonic() > saved + _SECONDS_BETWEEN_LINES:
                 log.save()
                 saved = time.monotonic()
     finally:
+        faulthandler.cancel_dump_traceback_later()
         log.save()
-    latest.unlink(missing_ok=True)
 
 
 @click.command()
 @click.option("--device", "spec", required=True, metavar="NAME", help="The device to test.")
-@click.option("--count", type=click.IntRange(1), default=2000, show_default=True, help="How many kernels, in all.")
+@click.option("--count", type=click.IntRange(1), help="How many kernels, in all.  [default: 2000, without --minutes]")
+@click.option("--minutes", type=click.FloatRange(0), help="Stop after this long.")
+@click.option("--family", "families", type=click.Choice(FAMILIES), multiple=True, help="Only these kinds of kernel.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Another seed gives other kernels.")
 @click.option(
     "--large",
@@ -89,7 +96,9 @@ def _run(log: Log, seed: int, count: int, large: float, latest: Path) -> None:
     required=True,
     help="Gets the count and any reproducers. A run goes on from the count that it finds there.",
 )
-def main(spec: str, count: int, seed: int, large: float, path: Path) -> None:
+def main(
+    spec: str, count: int | None, minutes: float | None, families: Sequence[str], seed: int, large: float, path: Path
+) -> None:
     """Check generated kernels against the oracle. The status is 0 only if all agree."""
     faulthandler.enable()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -98,7 +107,13 @@ def main(spec: str, count: int, seed: int, large: float, path: Path) -> None:
         try:
             with ab.device(spec) as device:
                 log = Log(path, device, seed)
-                _run(log, seed, count, large, path.with_name(f"{path.name}.latest.py"))
+                latest = path.with_name(f"{path.name}.latest.py")
+                check = functools.partial(_check, seed, families=families or FAMILIES, large=large, latest=latest)
+                if minutes is None:
+                    _run(log, check, count or 2000, math.inf)
+                else:
+                    _run(log, check, count or math.inf, 60 * minutes)
+                latest.unlink(missing_ok=True)
         except (ab.BackendUnavailableError, OSError) as error:
             raise click.ClickException(getattr(error, "message", str(error))) from error
     raise SystemExit(1 if log.disagreements else 0)

@@ -29,7 +29,7 @@ def edge_values(dtype: Any) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An allocation. `fill` is "zeros", "ramp", "shuffled", "small", "runs", "wide", "edges" or "quarters"."""
+    """An allocation. `fill` names one of the cases in `_elements`."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -48,6 +48,10 @@ class Buffer:
                 return np.arange(count)
             case "shuffled":
                 return random.permutation(count)
+            case "chains":  # Each element is an earlier place, or the end of a list: -1, or if unsigned 0.
+                places = np.arange(count)
+                earlier = np.maximum(places - random.integers(1, 12, count), 0)
+                return np.where((places == 0) | (random.random(count) < 0.3), -("u" not in self.dtype), earlier)
             case "small":
                 return self._small(random, count)
             case "quarters":  # Their sums and products are exact.

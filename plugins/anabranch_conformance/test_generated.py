@@ -46,3 +46,11 @@ def test_generated_group_kernels(may_fault):
 
 def test_generated_idioms(may_fault):
     check_family("idioms", may_fault)
+
+
+def test_generated_walks_over_data(may_fault):
+    check_family("walks", may_fault)
+
+
+def test_generated_mutants_of_the_corpus(may_fault):
+    check_family("mutants", may_fault)

@@ -7,10 +7,10 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from anabranch_conformance.comparing import Case
+from anabranch_conformance.comparing import Case, Setting
 from anabranch_conformance.generated import indices
 from anabranch_conformance.generated.arguments import Arguments
 from anabranch_conformance.generated.expressions import INEXACT, expression, holes, reinterpreted, some_kind
@@ -39,13 +39,14 @@ class Program:
     launches: tuple[Launch, ...]
     group: Shape | None
     features: Counter[str]
+    setting: Setting = field(default_factory=Setting)
 
     def cases(self) -> list[Case]:
         text = textwrap.dedent(str(self.tree)) + "\n"
         names = mentioned(self.launches[0].arguments, text[text.index(_PARAMETERS) :])
         source = text.replace(_PARAMETERS, ", ".join(names))
         return [
-            Case(source, each.grid, {name: each.arguments[name] for name in names}, self.group)
+            Case(source, each.grid, {name: each.arguments[name] for name in names}, self.group, self.setting)
             for each in self.launches
         ]
 

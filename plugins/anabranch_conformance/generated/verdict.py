@@ -6,6 +6,8 @@ import ast
 import functools
 from dataclasses import replace
 
+import numpy as np
+
 import anabranch as ab
 from anabranch_conformance.comparing import Case, DisagreementError, check
 from anabranch_conformance.generated.program import Program
@@ -19,7 +21,7 @@ from math import inf, nan
 import numpy as np
 
 import anabranch as ab
-from anabranch_conformance.comparing import Case, check
+from anabranch_conformance.comparing import Case, Setting, check
 from anabranch_conformance.samples import Buffer, View
 
 SOURCE = """\\
@@ -27,15 +29,19 @@ SOURCE = """\\
 ARGUMENTS = {{
 {arguments}}}
 with ab.device("{device}"):
-    check(Case(SOURCE, grid={grid}, arguments=ARGUMENTS, group={group}))
+    check(Case(SOURCE, grid={grid}, arguments=ARGUMENTS, group={group}, setting={setting}))
 '''
 
 
 def script(case: Case) -> str:
-    arguments = "".join(f'    "{name}": {value!r},\n' for name, value in case.arguments.items())
-    return _SCRIPT.format(
-        source=case.source, arguments=arguments, device=ab.current_device(), grid=case.grid, group=case.group
-    )
+    arguments = "".join(f'    "{name}": {_spelled(value)},\n' for name, value in case.arguments.items())
+    return _SCRIPT.format_map({**vars(case), "arguments": arguments, "device": ab.current_device()})
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"np.array({value.ravel().tolist()}, {value.dtype.name!r}).reshape({value.shape})"
+    return repr(value)
 
 
 def report(program: Program, seconds: float = SECONDS_TO_SHRINK) -> str | None:
@@ -67,6 +73,6 @@ def _disagreement(case: Case) -> DisagreementError | None:
 def _fails_with(symptom: str, program: Program) -> bool:
     try:
         failure = _disagreement(program.cases()[0])
-    except (NameError, SyntaxError, ValueError, UnspecifiedError):  # The cut took something that was needed.
+    except (NameError, SyntaxError, TypeError, ValueError, UnspecifiedError):  # The cut took something that was needed.
         return False
     return failure is not None and failure.symptom == symptom

@@ -49,7 +49,7 @@ def test_a_seed_always_gives_the_same_program():
 def test_a_wrong_operator_is_caught_and_shrunk_to_a_script_that_shows_it(monkeypatch):
     compile_kernel = comparing._kernel
     monkeypatch.setattr(
-        comparing, "_kernel", lambda source, group: compile_kernel(source.replace("max(", "min("), group)
+        comparing, "_kernel", lambda source, *options: compile_kernel(source.replace("max(", "min("), *options)
     )
     with ab.device("sim"):
         programs = (plain_program(seed, may_fault=False) for seed in range(20))
