@@ -12,7 +12,10 @@ def remarks(program: ir.Kernel) -> Iterator[codegen.Remark]:
     for loop in program.body.walk():
         if isinstance(loop, ir.For) and isinstance(steps := loop.schedule, Steps) and steps.is_main:
             if steps.items == 1:
-                yield codegen.Remark(None, "items run one by one: lanes would be slower, or the kernel is very large")
+                why = (
+                    "lanes would be slower, or the kernel is very large" if program.optimise else "the optimiser is off"
+                )
+                yield codegen.Remark(None, f"items run one by one: {why}")
             else:
                 yield codegen.Remark(None, f"items run {steps.items} at a time, in vectors of {steps.lanes} lanes")
             yield from codegen.checks_left(program, loop.body)

@@ -42,21 +42,21 @@ class _Survey:
     """Finds the checks that are `passed` whenever all of `needs` hold."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.bounds = LaunchBounds(kernel)
+        self.launch = LaunchBounds(kernel)
         self.passed: set[ir.Statement] = set()
         self.needs: Needs = {}
         self._visit(kernel.body)
 
     def _visit(self, region: ir.Region) -> None:
-        bounds = self.bounds
+        launch = self.launch
         for statement in region.statements:
-            bounds.meet(statement)
-            if isinstance(statement, ir.Check) and (needs := bounds.ensuring(statement.condition)) is not None:
+            launch.meet(statement)
+            if isinstance(statement, ir.Check) and (needs := launch.ensuring(statement.condition)) is not None:
                 self.passed.add(statement)
                 self.needs.update(needs)
             elif isinstance(statement, ir.If):
                 for holds, side in zip((True, False), statement.regions, strict=True):
-                    with bounds.given(statement.condition, holds):
+                    with launch.given(statement.condition, holds):
                         self._visit(side)
             else:
                 for inner in statement.regions:
@@ -64,7 +64,7 @@ class _Survey:
 
     def test(self) -> ir.Region:
         """Code that yields whether any need fails. It leaves out those that later ones imply."""
-        b, tested = self.bounds.builder, []
+        b, tested = self.launch.builder, []
         with b.facts.scope():
             for need in reversed(self.needs):
                 order = ordering(need, True)
@@ -83,7 +83,7 @@ class _Trusting(Rewriter):
         self.survey = survey
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        needs = self.survey.bounds.not_negative.get(old)
+        needs = self.survey.launch.not_negative.get(old)
         if needs is not None and needs.keys() <= self.survey.needs.keys():
             return self.get(old.args[0])
         return super().rewrite_op(old)

@@ -99,8 +99,8 @@ _MEANINGS = {
 class Run:
     """A kernel on all its inputs at once. It asserts each value's bounds wherever the value is computed.
 
-    `shown` has, for each store, where it ran, what it stored, where that is unspecified, and the value. Where the IR leaves a result unspecified, `junk` is
-    taken. With `like_c`, that is a failure, as is all else that C leaves undefined.
+    `shown` has, for each store: where it ran, what it stored, where that is unspecified, and the value. An unspecified
+    result is `junk`. With `like_c` it is a failure, as is all else that C leaves undefined.
     """
 
     def __init__(self, kernel, junk, like_c=False):
