@@ -226,9 +226,9 @@ def _best() -> Device:
 
 
 def _ceiling(backend: Backend, has_gpu: bool) -> float:
-    """No device of the backend has a higher priority. One that does not say, or fails to, may have any."""
+    """No device of the backend has a higher priority. One that fails to say may have any."""
     try:
-        return float(backend.priority_ceiling(has_gpu))  # type: ignore[attr-defined]
+        return float(backend.priority_ceiling(has_gpu))
     except Exception:
         return math.inf
 

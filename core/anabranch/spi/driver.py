@@ -6,6 +6,7 @@ A method reports a failure with one of the library's errors, never with its driv
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -144,6 +145,13 @@ class Backend(ABC):
     """The `SPI_VERSION` that the backend was written for, as a literal."""
     survives_fork: bool = False
     """Whether a forked child may `open` the backend afresh after its parent used it."""
+
+    def priority_ceiling(self, has_gpu: bool) -> float:
+        """No device has a higher priority. It starts no driver, and `has_gpu` is false if the machine surely has none.
+
+        `"auto"` does not ask for the devices of a backend that cannot win.
+        """
+        return math.inf
 
     @abstractmethod
     def devices(self) -> Sequence[DeviceInfo]:
