@@ -37,7 +37,7 @@ class Call:
     def __exit__(self, failure: type[BaseException] | None, *_details: object) -> None:
         if failure is None and self.out is not None and self._stand_in is not None:
             self.out[...] = self._stand_in
-        if self._borrowed:  # Its owner may change it as soon as we return.
+        if self._borrowed and failure is not KeyboardInterrupt:  # Its owner may change it as soon as we return.
             transfers.settle(self.context._engine, self._borrowed)
 
     def input(self, data: Any) -> Array:

@@ -12,7 +12,8 @@ import pytest
 from runtime_rig import PATIENCE, assign, increment, numbers
 
 import anabranch as ab
-from anabranch.runtime import submission
+from anabranch.algorithms.calls import Call
+from anabranch.runtime import submission, transfers
 
 
 class InjectedError(ab.DeviceLostError):
@@ -108,6 +109,17 @@ def test_ctrl_c_at_any_point(cpu):
     gc.collect()
     cpu.trim()
     assert cpu.memory()[:2] == (0, 0)
+
+
+@pytest.mark.parametrize(("failure", "waits"), [(KeyboardInterrupt, 0), (ValueError, 1)])
+def test_an_algorithm_waits_for_what_it_borrowed_unless_it_is_interrupted(cpu, monkeypatch, failure, waits):
+    settled = []
+    monkeypatch.setattr(transfers, "settle", lambda *args: settled.append(args))
+    call = Call("sum", out=None)
+    call.input(np.ones(8))
+    with pytest.raises(failure), call:
+        raise failure
+    assert len(settled) == waits
 
 
 def test_a_finaliser_at_any_point_is_served_or_refused(cpu):
