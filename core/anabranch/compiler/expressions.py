@@ -100,7 +100,7 @@ class Evaluator(Scope):
     def unpack(self, thing: Thing, node: ast.expr) -> tuple[Thing, ...]:
         items = tuples.iterated(self.at(node), thing)
         if not isinstance(items, tuple):
-            raise refusals.iteration(self.cx, thing)
+            raise refusals.iteration(self.cx, thing, node)
         return items
 
     def operate(self, node: ast.BinOp | ast.AugAssign, a: Thing, b: Thing, literal: bool = False) -> Thing:

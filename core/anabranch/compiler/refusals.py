@@ -179,9 +179,12 @@ def subscript(cx: Context, container: Thing) -> CompileError:
     return cx.error(code="bad-subscript", message=f"{describe(container)} cannot be indexed in a kernel", hint=hint)
 
 
-def iteration(cx: Context, thing: Thing) -> CompileError:
-    return cx.error(
-        code="bad-operand",
-        message=f"{describe(thing)} cannot be looped over or unpacked",
-        hint="loop over `range(len(a))`, and index" if isinstance(thing, View) else "use a range or a tuple",
-    )
+def iteration(cx: Context, thing: Thing, node: ast.expr) -> CompileError:
+    has_items = isinstance(thing, View) and thing.ndim
+    if not isinstance(node, ast.Starred):
+        hint = "loop over `range(len(a))`, and index" if has_items else "use a range or a tuple"
+        return cx.error(code="bad-operand", message=f"{describe(thing)} cannot be looped over", hint=hint)
+    array = ast.unparse(node.value)
+    hint = f"say how many items it has: unpack it first, as in `a, b, c = {array}`, and write `a, b, c` here"
+    message = f"{describe(thing)} cannot be unpacked with `*`"
+    return cx.error(code="bad-operand", message=message, hint=hint if has_items else "`*` takes a tuple")

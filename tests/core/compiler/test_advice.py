@@ -34,6 +34,7 @@ class Clock(NamedTuple):
 NAMES = {
     **{module.__name__: module for module in (collections, decimal, itertools, numba, random)},
     **{kind.__name__: kind for kind in (Side, Box, Clock)},
+    "Triple": collections.namedtuple("Triple", "x y z"),
     "GENERATOR": np.random.default_rng(0),
 }
 
@@ -65,6 +66,9 @@ NESTED = "for r in range(m.shape[0]):\n for c in range(m.shape[1]):\n  x[0] = 2 
             "`for` loops",
             "for k in range(2): x[0] += k\nfor k in (5,): x[0] += k",
         ),
+        ("x[0] = max(*m[1])", "`a, b, c = m[1]`, and write `a, b, c`", "a, b, c = m[1]\nx[0] = max(a, b, c)"),
+        ("x[0] = Triple(*m[1]).z", "`a, b, c = m[1]`", "a, b, c = m[1]\nx[0] = Triple(a, b, c).z"),
+        ("for v in m[1]: x[0] += v", "`range(len(a))`", "for k in range(len(m[1])): x[0] += m[1][k]"),
         ("x[0] = Side(int(m[0, 1])) == Side.TOP", "can be compared", "x[0] = int(m[0, 1]) == Side.TOP"),
     ],
 )
