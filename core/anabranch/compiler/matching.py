@@ -12,6 +12,7 @@ import contextlib
 import copy
 import dis
 import itertools
+import math
 import sys
 import threading
 import warnings
@@ -26,6 +27,7 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 _SILENCING = threading.Lock()
 _NAMING = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree})
 _NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.arg: "arg", ast.Attribute: "attr"}
+_ROUNDING = 4 * sys.float_info.epsilon
 _OPERATORS = ("BINARY_", "COMPARE_", "UNARY_", "IS_OP", "CONTAINS_OP")
 
 
@@ -112,13 +114,13 @@ def _compiles_to(node: FunctionNode, function: FunctionType) -> bool:
     code = function.__code__
     modules = [name for name in code.co_names if isinstance(function.__globals__.get(name), ModuleType)]
     try:
-        if _essence(_compile(node, code, modules)) == _essence(code):
+        if _same_code(_compile(node, code, modules), code):
             return True
         again = _compile(node, code, _maybe_imported(code))
     except SyntaxError:
         return False
     if not any(name.startswith("@py") for name in (*code.co_names, *code.co_varnames)):
-        return _essence(again) == _essence(code)
+        return _same_code(again, code)
     # pytest has rewritten the asserts, so only the other lines can be compared.
     asserts = [inner for inner in ast.walk(node) if isinstance(inner, ast.Assert)]
     skipped = {line for inner in asserts for line in range(inner.lineno, (inner.end_lineno or 0) + 1)}
@@ -166,9 +168,33 @@ def _parameters(code: CodeType) -> Hashable:
     return code.co_argcount, code.co_posonlyargcount, code.co_varnames[:named]
 
 
-def _essence(code: CodeType) -> Hashable:
-    names = (_parameters(code), code.co_names, code.co_varnames, code.co_freevars)
-    return code.co_code, names, tuple(map(_constant, code.co_consts))
+def _same_code(a: CodeType, b: CodeType) -> bool:
+    if _outline(a) != _outline(b):
+        return False
+    if a.co_code == b.co_code and [*map(_constant, a.co_consts)] == [*map(_constant, b.co_consts)]:
+        return True
+    return _same_constant(_steps(a), _steps(b))
+
+
+def _steps(code: CodeType) -> tuple[object, ...]:
+    """Each constant is put where it is used, since floats that were flushed to zero share one number."""
+    return tuple(
+        (step.opcode, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.arg)
+        for step in dis.get_instructions(code)
+    )
+
+
+def _outline(code: CodeType) -> Hashable:
+    return len(code.co_code), _parameters(code), code.co_names, code.co_varnames, code.co_freevars
+
+
+def _same_constant(a: object, b: object) -> bool:
+    """Python reads and folds floats in the floating-point mode of the moment, which may round or flush them."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same_constant, a, b))
+    if isinstance(a, float) and isinstance(b, float) and a != b and not math.isnan(a):
+        return math.isclose(a, b, rel_tol=_ROUNDING) or (0 in (a, b) and abs(a - b) < sys.float_info.min)
+    return _constant(a) == _constant(b)
 
 
 def _constant(value: object) -> Hashable:

@@ -8,6 +8,7 @@ from anabranch.errors import UnsupportedError
 from anabranch.kernels.specialisation import Specialisation
 from anabranch.runtime import devices
 from anabranch.runtime.contexts import Context
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Backend, OfflineBackend, Target
 
 TargetLike: TypeAlias = "str | devices.Device | Context | None"
@@ -33,6 +34,7 @@ class CompiledKernel:
         """The code that the backend loads."""
         return self._binary.code
 
+    @in_default_mode
     def explain(self) -> str:
         """By source line: which accesses became gathers, which checks are left, and where float64 crept in."""
         return self._specialisation.explain()

@@ -14,6 +14,7 @@ from anabranch import ir
 from anabranch.errors import CompileError, LaunchError
 from anabranch.kernels import grids
 from anabranch.kernels.options import KernelOptions
+from anabranch.runtime.float_mode import in_default_mode
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -199,6 +200,7 @@ def kernel(
     plain = {"group": group, "math": math, "float_type": float_type, "checked": checked, "flow_only": flow_only}
     options = KernelOptions().changed({**plain, "native": native, "tune": tune})
 
+    @in_default_mode
     def define(function: Body) -> Kernel:
         from anabranch import compiler
 
@@ -207,6 +209,7 @@ def kernel(
     return define if function is None else define(function)
 
 
+@in_default_mode
 def kernel_from_source(text: str, namespace: Mapping[str, Any] | None = None, **options: Any) -> Kernel:
     """Make a kernel of the last function in `text`, which is run with `ab`, `np`, `math` and `namespace` in scope."""
     from anabranch import compiler

@@ -19,11 +19,13 @@ from anabranch.modules.mentions import Mention, mentions_of
 from anabranch.modules.registry import Module
 from anabranch.modules.system import system_library
 from anabranch.modules.value_writer import ValueWriter
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Binary
 
 _ONLY_A_NAME = ("object", "callable", "class", "module")
 
 
+@in_default_mode
 def export(module: Module, path: str | os.PathLike[str], compiled: CompiledKernel | Iterable[CompiledKernel]) -> None:
     path = files.as_path(path)
     exporter = _Exporter(_binaries(compiled))

@@ -9,11 +9,13 @@ from anabranch.errors import ModuleError
 from anabranch.modules import container, files
 from anabranch.modules.registry import Module, SourcedModule
 from anabranch.runtime import plugins
+from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import ModuleLoader
 
 _HEAD_BYTES = 64
 
 
+@in_default_mode
 def load_module(path: str | os.PathLike[str]) -> Module:
     """The module in a file that `Module.export` wrote, or that a plugin reads, such as a shared library.
 

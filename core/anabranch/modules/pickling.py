@@ -12,6 +12,7 @@ from anabranch.kernels import Kernel
 from anabranch.modules import container
 from anabranch.modules.manifest_reader import read_module
 from anabranch.modules.manifest_writer import ManifestWriter
+from anabranch.runtime.float_mode import in_default_mode
 
 _NAME = "kernel"
 _KEPT = 256
@@ -21,6 +22,7 @@ _sent: weakref.WeakValueDictionary[bytes, Kernel] = weakref.WeakValueDictionary(
 _received: weakref.WeakKeyDictionary[Kernel, bytes] = weakref.WeakKeyDictionary()
 
 
+@in_default_mode
 def flatten(kernel: Kernel) -> bytes:
     content = _received.get(kernel)
     if content is None:
@@ -29,6 +31,7 @@ def flatten(kernel: Kernel) -> bytes:
     return content
 
 
+@in_default_mode
 def restore(content: bytes) -> Kernel:
     """Equal bytes give the same kernel, with all that it has compiled. Pickles name this function: keep it here."""
     original = _sent.get(hashlib.sha256(content).digest())

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import inspect
+import pickle
 import platform
 import sys
 
@@ -134,6 +135,58 @@ def test_numbers_that_are_packed_or_assigned(cpu, name, annotation, values):
         with mode(name):
             found = results(value)
         assert same(found, expected), value
+
+
+AWKWARD = """
+def store(out, scale=1 / 3):
+    out[0], out[1], out[2], out[3] = 1e-310, 0.1, 1 / 3, 0.0
+    out[4], out[5] = scale, GIVEN[0] / np.float32(3)
+"""
+GIVEN = (np.float32(1e-39), 1e-310, 0.1)
+STORED = [1e-310, 0.1, 1 / 3, 0.0, 1 / 3, GIVEN[0] / np.float32(3)]
+
+
+def stored_by(kernel):
+    kernel[1](out := np.ones(6))
+    return out
+
+
+@pytest.mark.parametrize("name", MODES)
+def test_defining_and_explaining(cpu, name):
+    guarded = "def k(out, n):\n    if np.float64(n > n) + 1e-310 > 0: out[n] = 1"
+    compiled = ab.kernel_from_source(guarded, math="strict")[1].compile(np.ones(1), 0, target="sim")
+    with mode(name):
+        kernel = ab.kernel_from_source(AWKWARD, {"GIVEN": GIVEN}, math="strict")
+        explanation = compiled.explain()
+    assert same(stored_by(kernel), STORED)
+    assert explanation == compiled.explain()
+
+
+@pytest.mark.parametrize("name", MODES)
+@pytest.mark.parametrize("step", ["import", "define"])
+def test_source_is_found_whichever_mode_python_compiled_it_in(cpu, tmp_path, name, step):
+    (path := tmp_path / "awkward.py").write_text(AWKWARD)
+    scope = {"np": np, "GIVEN": GIVEN}
+    with mode(name) if step == "import" else contextlib.nullcontext():
+        exec(compile(AWKWARD, str(path), "exec"), scope)
+    scope["store"].__defaults__ = (STORED[4],)
+    with mode(name):
+        kernel = ab.kernel(scope["store"], math="strict")
+    assert same(stored_by(kernel), STORED)
+
+
+@pytest.mark.parametrize("name", MODES)
+def test_storing_and_loading(cpu, tmp_path, name):
+    module = ab.Module("awkward")
+    kernel = module.add(ab.kernel_from_source(AWKWARD, {"GIVEN": GIVEN}, math="strict"))
+    module.export(tmp_path / "plain.abm")
+    with mode(name):
+        module.export(tmp_path / "other.abm")
+        loaded, pickled = ab.load_module(tmp_path / "plain.abm")["store"], pickle.dumps(kernel)
+        unpickled = pickle.loads(pickle.dumps(loaded))
+    assert (tmp_path / "other.abm").read_bytes() == (tmp_path / "plain.abm").read_bytes()
+    assert pickled == pickle.dumps(kernel)
+    assert same([stored_by(loaded), stored_by(unpickled)], [STORED] * 2)
 
 
 def test_an_error_leaves_the_mode_alone(cpu):
