@@ -50,11 +50,7 @@ def member_of(cx: Context, owner: Thing, name: str) -> Any:
     if not isinstance(owner, Record):
         return MISSING
     if classes.own(cx, owner, "__getattribute__") is not MISSING:
-        raise cx.error(
-            code="bad-attribute",
-            message=f"{describe(owner)} has its own `__getattribute__`, which a kernel cannot run",
-            hint="write properties instead",
-        )
+        classes.pass_over(cx, owner.kind, "__getattribute__", "write properties instead")
     return classes.own(cx, owner, name)
 
 
@@ -66,7 +62,8 @@ def _of_tuple(cx: Context, owner: tuple[Thing, ...], name: str, spelling: str) -
     kind, member = tuple_class(owner), member_of(cx, owner, name)
     if isinstance(member, classes.FIELD):
         return member.__get__(owner)
-    if isinstance(member, property) and not classes.first_defined(type(member), ["__get__"]):
+    if isinstance(member, property):
+        classes.pass_over_any(cx, type(member), ["__get__"], "use a plain property")
         return cx.frames[-1].invoke(member.fget, [owner])
     if classes.is_descriptor(member):
         hint = "call it at once" if callable(member) else "write it as a plain method or property"

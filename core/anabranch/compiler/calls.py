@@ -7,7 +7,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,6 +35,13 @@ _SPACES = {id(callee): space for callee, space in intrinsics.SPACES.items()}
 _CACHED_FUNCTION = type(functools.cache(len))
 
 
+class _Method(NamedTuple):
+    """A method of the language, which the class of its owner may override."""
+
+    name: str
+    handler: Callable[..., Thing]
+
+
 def call(frame: Evaluator, node: ast.Call) -> Thing:
     return finish_call(frame, node, *callee_of(frame, node))
 
@@ -46,13 +53,13 @@ def callee_of(frame: Evaluator, node: ast.Call) -> tuple[Thing, list[Thing]]:
     owner, name = frame.evaluate(node.func.value), node.func.attr
     cx = frame.at(node)
     is_number = type(owner) in NUMBER_CLASSES or (isinstance(owner, View) and not owner.ndim)
-    if is_number and name in functions.METHODS and classes.own(cx, owner, name) is MISSING:
-        return functions.METHODS[name], [as_number(cx, owner)]
+    if is_number and name in functions.METHODS:
+        return _Method(name, functions.METHODS[name]), [as_number(cx, owner)]
     member = member_of(frame.at(node.func), owner, name)
+    if name == "_replace" and isinstance(owner, Record) and hasattr(owner.kind, "_fields"):
+        return _Method(name, _replace), [owner]
     if is_method(member):
         return classes.bound(cx, owner, name, member)
-    if name == "_replace" and member is MISSING and isinstance(owner, Record) and hasattr(owner.kind, "_fields"):
-        return _replace, [owner]
     return frame.member(owner, node.func), []
 
 
@@ -60,7 +67,7 @@ def finish_call(frame: Evaluator, node: ast.Call, callee: Thing, owner: list[Thi
     if callee is print:
         return debugging.print_(frame, node)
     # Before its arguments, which may be refused less helpfully.
-    if not (callable(callee) or isinstance(callee, Record)) or refusals.advice(callee):
+    if not (callable(callee) or isinstance(callee, Record | _Method)) or refusals.advice(callee):
         raise refusals.call(frame.at(node), callee)
     args, named = owner + frame.items(node.args), _keywords(frame, node)
     return apply(frame, node, callee, args, named)
@@ -99,15 +106,15 @@ def apply(frame: Evaluator, node: ast.expr | ast.stmt, callee: Any, args: list[T
     if space := _SPACES.get(id(callee)):
         name = frame.destinations.get(node, f"{space} array")
         return _handle(cx, callee, intrinsics.allocate, [space, node, name, *args], named)
-    if callee is _replace or any(callee is method for method in functions.METHODS.values()):
-        return _handle(cx, callee, callee, args, named)
+    if isinstance(callee, _Method):
+        result = classes.call(cx, args[0], callee.name, *args[1:], named=named)
+        return _handle(cx, callee.handler, callee.handler, args, named) if result is MISSING else result
     if callee is breakpoint:
         return debugging.breakpoint_(frame, node, stops=True)
     if any(callee is function for function in functions.ABOUT_DTYPES):
         return _ask_about_dtypes(cx, callee, args, named)
     if isinstance(callee, type) and issubclass(callee, np.generic):
-        if classes.first_defined(callee, ("__new__", *classes.NUMBER_METHODS)):
-            raise refusals.call(cx, callee)
+        classes.pass_over_any(cx, callee, ("__new__", *classes.NUMBER_METHODS), "call NumPy's own type")
         return _handle(cx, callee, functions.cast, [callee, *args], named)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
         return _construct(cx, callee, args, named)
@@ -122,14 +129,15 @@ def _apply_wrapper(frame: Evaluator, node: ast.expr | ast.stmt, callee: Any, arg
     if (method := classes.own(cx, callee, "__call__")) is not MISSING:
         function, first = classes.bound(cx, callee, "__call__", method)
         return apply(frame, node, function, first + args, named)
-    has_own_call = classes.first_defined(type(callee), ["__call__"])
-    if isinstance(callee, functools.partial) and not has_own_call:
+    if isinstance(callee, functools.partial | _CACHED_FUNCTION | staticmethod):
+        classes.pass_over_any(cx, type(callee), ["__call__"], "write a plain function")
+    if isinstance(callee, functools.partial):
         keywords = cx.dependencies.entries("a partial's keywords", callee.keywords)
         fixed = {name: lift(cx, value, name) for name, value in keywords.items()}
         return apply(frame, node, callee.func, [*lift(cx, callee.args, "partial"), *args], fixed | named)
     if isinstance(callee, MethodType):
         return apply(frame, node, callee.__func__, [lift(cx, callee.__self__, "self"), *args], named)
-    if isinstance(callee, _CACHED_FUNCTION | staticmethod) and not has_own_call:
+    if isinstance(callee, _CACHED_FUNCTION | staticmethod):
         return apply(frame, node, callee.__wrapped__, args, named)
     if isinstance(getattr(callee, "py_func", None), FunctionType):  # compiled by Numba
         return inline(frame, node, cx.dependencies.read("py_func", "attribute", callee, "py_func"), args, named)
@@ -174,34 +182,28 @@ def _ask_about_dtypes(cx: Context, callee: Any, args: list[Thing], named: Named)
 def _construct(cx: Context, kind: Any, args: list[Thing], named: Named) -> Thing:
     new = cx.dependencies.read(f"{kind.__name__}.__new__", "attribute", kind, "__new__")
     is_plain = "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base)))
-    if not is_plain or not str(getattr(new, "__module__", "")).startswith("namedtuple_"):
-        raise _unbuildable(cx, kind, "a `__new__` of its own")
-    if classes.first_defined(type(kind), ["__call__"]):
-        raise _unbuildable(cx, kind, "a metaclass with a `__call__`")
+    advice = "take it out of the class, and do its work in a plain function that returns the tuple"
+    if not (is_plain and isinstance(new, FunctionType) and new.__code__.co_argcount == 1 + len(kind._fields)):
+        message = f"{describe(kind)} has a `__new__` of its own, which a kernel cannot run"
+        raise cx.error(code="unsupported-call", message=message, hint=advice)
+    if not str(new.__globals__.get("__name__")).startswith("namedtuple_"):
+        classes.pass_over(cx, kind, "__new__", advice)
+    classes.pass_over_any(cx, type(kind), ["__call__"], advice)
     _, *fields = bind(cx, new, [kind, *args], named, shown=kind).values()
-    record = make_tuple(kind, fields)
-    if (initialiser := classes.own(cx, record, "__init__")) is not MISSING:
-        cx.frames[-1].invoke(initialiser, [record, *args], named)
+    record = make_tuple(kind, fields[: len(kind._fields)])
+    classes.call(cx, record, "__init__", *args, named=named)
     return record
-
-
-def _unbuildable(cx: Context, kind: type, obstacle: str) -> Error:
-    return cx.error(
-        code="unsupported-call",
-        message=f"{describe(kind)} has {obstacle}, which a kernel cannot run",
-        hint="take it out of the class, and do its work in a plain function that returns the tuple",
-    )
 
 
 def _replace(cx: Context, record: Record, /, **changes: Thing) -> Thing:
     fields, items = record.kind._fields, tuples.iterated(cx, record)
     if unknown := changes.keys() - set(fields):
         raise cx.error(code="bad-call", message=f"{describe(record)} has no field `{min(unknown)}`")
-    changed = [changes.get(name, old) for name, old in zip(fields, items, strict=True)]
-    make = getattr(classes.own(cx, record, "_make"), "__func__", None)
-    if make is None or make.__module__ == "collections":
-        return make_tuple(record.kind, changed)
-    return cx.frames[-1].invoke(make, [record.kind, tuple(changed)])
+    if len(items) < len(fields):
+        raise cx.error(code="bad-call", message=f"the `__iter__` of {describe(record)} gives too few items")
+    changed = tuple([changes.get(name, old) for name, old in zip(fields, items, strict=False)])
+    made = classes.call(cx, record, "_make", changed)
+    return make_tuple(record.kind, changed) if made is MISSING else made
 
 
 def bind(cx: Context, function: FunctionType, args: list[Thing], named: Named, shown: object = None) -> Variables:

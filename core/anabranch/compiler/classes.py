@@ -1,20 +1,35 @@
-"""What the user's subclasses of tuple, int and float define for themselves, and calls of their special methods."""
+"""What the user's subclasses of tuple, int and float define for themselves, and calls of their special methods.
+
+Many such methods only check or wrap what the base class does, in Python that is outside the language. So where the
+base has a meaning, a method that cannot be compiled is passed over with a warning.
+"""
 
 from __future__ import annotations
 
 import collections
 import enum
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
+from anabranch.compiler import hosting, stand_ins
 from anabranch.compiler.context import Context
 from anabranch.compiler.dependencies import MISSING
-from anabranch.compiler.stand_ins import common_tuple_class
-from anabranch.compiler.things import NUMBER_CLASSES, Record, Scalar, Subclassed, Thing, describe, original_of
+from anabranch.compiler.things import (
+    NUMBER_CLASSES,
+    Record,
+    Scalar,
+    Subclassed,
+    Thing,
+    View,
+    describe,
+    original_of,
+    tuple_class,
+)
+from anabranch.errors import CompileError
 
 ARITHMETIC = {
     "+": "add",
@@ -51,6 +66,11 @@ NUMBER_METHODS = (
 FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 """The class of what a `NamedTuple` class has for a field."""
 
+_IN_PLACE = frozenset(f"__i{name}__" for name in ARITHMETIC.values())
+_DISPENSABLE = _IN_PLACE | {"__bool__", "__len__", "__contains__", "__iter__", "__init__", "_make", "_replace"}
+"""What even a `NamedTuple` can do without. Its operators are another matter: a tuple's `+` is no sum of vectors."""
+_EQUALITY = ("__eq__", "__ne__")
+
 _IMMUTABLE_TYPE = 1 << 8
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -64,7 +84,7 @@ class _Either(tuple[Thing, ...]):
 
 def common_class(cx: Context, a: type, b: type) -> type:
     """The class of a tuple that is an `a` on one path and a `b` on another."""
-    if (found := common_tuple_class(a, b)) is not None:
+    if (found := stand_ins.common_tuple_class(a, b)) is not None:
         return found
     choices = _choices(a) | _choices(b)
     if choices not in cx.memo:
@@ -87,27 +107,50 @@ def class_of(thing: Thing) -> type:
 
 def defined(cx: Context, kind: type, name: str) -> Any:
     """What a class written in Python has under a name, or `MISSING` if it only has what its built-in base has."""
-    if issubclass(kind, _Either):
-        first, *rest = [defined(cx, choice, name) for choice in kind.choices]
-        if all(other is first or _is_same_field(first, other) for other in rest):
-            return first
-        names = " or ".join(sorted(f"`{choice.__name__}`" for choice in kind.choices))
-        raise cx.error(
-            code="type-mismatch" if name.startswith("__") else "bad-attribute",
-            message=f"this is a {names} depending on the path taken, and they do not share `{name}`",
-            hint="give every path the same class",
-        )
+    if not issubclass(kind, _Either):
+        return written(kind, name, cx.dependencies.member)
+    members = {choice: defined(cx, choice, name) for choice in kind.choices}
+    first, *rest = members.values()
+    if all(other is first or _is_same_field(first, other) for other in rest):
+        return first
+    names = " or ".join(sorted(f"`{choice.__name__}`" for choice in kind.choices))
+    message = f"this is a {names} depending on the path taken, and they do not share `{name}`"
+    hint = "give every path the same class"
+    owners = [choice for choice, member in members.items() if member is not MISSING]
+    is_special = name.startswith("__")
+    if is_special and (name in ("__getitem__", *_EQUALITY) or all(_is_dispensable(owner, name) for owner in owners)):
+        cx.warn(f"{message}, so it acts as a plain tuple; {hint}")
+        return MISSING
+    raise cx.error(code="type-mismatch" if is_special else "bad-attribute", message=message, hint=hint)
+
+
+def written(kind: type, name: str, watch: Callable[[type, str], Any] | None = None) -> Any:
+    """`defined`, for a real class. `watch` reads from each base that may change."""
     for base in kind.__mro__:
-        is_built_in = base.__flags__ & _IMMUTABLE_TYPE
-        if is_built_in or base.__module__ in ("enum", "typing"):
+        if watch is None or is_built_in(base) or base.__module__ in ("enum", "typing"):
             found = vars(base).get(name, MISSING)
         else:
-            found = cx.dependencies.member(base, name)
+            found = watch(base, name)
         if found is not MISSING:
-            is_generated = isinstance(found, FunctionType) and found.__globals__ is vars(collections)
+            function = found.__func__ if isinstance(found, classmethod) else found
+            is_generated = isinstance(function, FunctionType) and function.__globals__ is vars(collections)
             is_borrowed = any(found is vars(root).get(name, MISSING) for root in (tuple, int, float))
-            return MISSING if is_built_in or is_generated or is_borrowed else found
+            return MISSING if is_built_in(base) or is_generated or is_borrowed else found
     return MISSING
+
+
+def is_built_in(kind: type) -> bool:
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def base_of(kind: type) -> type:
+    return next(base for base in (tuple, int, float) if issubclass(kind, base))
+
+
+def _is_dispensable(kind: type, name: str) -> bool:
+    if name in _DISPENSABLE or not name.startswith("__"):
+        return True
+    return name in vars(base_of(kind)) and not any(hasattr(choice, "_fields") for choice in _choices(kind))
 
 
 def _is_same_field(a: Any, b: Any) -> bool:
@@ -129,13 +172,23 @@ def first_defined(kind: type, names: Iterable[str]) -> str | None:
     return None
 
 
-def require_plain(cx: Context, number: Thing) -> None:
-    """Refuse to choose a number at run time if that would lose it an operator, since only its value is kept."""
+def pass_over(cx: Context, kind: type, name: str, advice: str, cause: str | None = None) -> None:
+    """Warn that a class's own method is not run."""
+    why = f" ({cause})" if cause else ""
+    cx.warn(f"a kernel cannot run `{kind.__name__}.{name}`{why}, and acts as if it were not defined; {advice}")
+
+
+def pass_over_any(cx: Context, kind: type, names: Iterable[str], advice: str) -> None:
+    if name := first_defined(kind, names):
+        pass_over(cx, kind, name, advice)
+
+
+def note_choice(cx: Context, number: Thing) -> None:
+    """Warn if choosing a number at run time loses it an operator, since only its value is kept."""
     if isinstance(number, Subclassed) and (name := first_defined(class_of(number), NUMBER_METHODS)):
-        raise cx.error(
-            code="type-mismatch",
-            message=f"{describe(number)} has its own `{name}`, which a number that is chosen at run time cannot have",
-            hint=f"convert it first, with {'float' if isinstance(number, float) else 'int'}(x)",
+        cx.warn(
+            f"{describe(number)} that is chosen at run time keeps only its value, and not its own `{name}`; "
+            f"convert it first, with {base_of(class_of(number)).__name__}(x)"
         )
 
 
@@ -158,18 +211,60 @@ def bound(cx: Context, thing: Thing, name: str, member: Any) -> tuple[Any, list[
     )
 
 
-def call(cx: Context, thing: Thing, name: str, *args: Thing) -> Thing:
-    """What the thing's own special method gives, or `MISSING` if it has none."""
-    method = own(cx, thing, name)
+def call(
+    cx: Context, thing: Thing, name: str, *args: Thing, named: dict[str, Thing] | None = None, optional: bool = False
+) -> Thing:
+    """What the thing's own method gives, or `MISSING` if it has none, or one that is passed over."""
+    method, kind = own(cx, thing, name), class_of(thing)
     if method is MISSING:
         return MISSING
-    if _is_of_enum(method):
+    if is_of_enum(method):
         return _call_of_flag(cx, method, [thing, *args])
-    callee, first = bound(cx, thing, name, method)
-    return cx.frames[-1].invoke(callee, [*first, *args])
+    cause = "it could not be stored"
+    if not stand_ins.is_lost(method):
+        try:
+            with cx.tentatively():
+                callee, first = bound(cx, thing, name, method)
+                return cx.frames[-1].invoke(callee, [*first, *args], named)
+        except CompileError as error:
+            if error.code == "kernel-too-large" or not (optional or _is_dispensable(kind, name)):
+                raise
+            cause = f"{error.location}: {error.message}"
+        if (
+            name == "__len__"
+            and not stand_ins.is_marked(kind)
+            and (size := hosted(cx, thing, name, len)) is not MISSING
+        ):
+            return size
+    conversion = "" if isinstance(thing, tuple) else f", or convert the number with {base_of(kind).__name__}(x)"
+    pass_over(cx, kind, name, f"write it in the kernel language{conversion}", cause)
+    return MISSING
 
 
-def _is_of_enum(method: object) -> bool:
+def hosted(cx: Context, record: Thing, name: str, function: Callable[[Any], object]) -> Thing:
+    """What a function that runs this method of a tuple gives, or `MISSING` if it needs a run-time value."""
+    method = own(cx, record, name)
+    if stand_ins.is_lost(method):
+        return MISSING
+    if isinstance(method, FunctionType):
+        code = cx.dependencies.read(name, "attribute", method, "__code__")
+        for outer in filter(method.__globals__.__contains__, code.co_names):
+            cx.dependencies.read(outer, "item", method.__globals__, outer)
+        for outer, cell in zip(code.co_freevars, method.__closure__ or (), strict=True):
+            cx.dependencies.read(outer, "attribute", cell, "cell_contents")
+    return hosting.run(function, lambda: _on_host(record))
+
+
+def _on_host(thing: Thing) -> object:
+    if isinstance(thing, tuple):
+        kind = min(_choices(tuple_class(thing)), key=stand_ins.name_of)
+        return tuple.__new__(kind, map(_on_host, thing))
+    if isinstance(thing, Scalar):
+        return hosting.Sealed(thing, class_of(thing) if thing.weak else thing.value.type.dtype.type)
+    return hosting.Sealed(thing, np.ndarray) if isinstance(thing, View) else original_of(thing)
+
+
+def is_of_enum(method: object) -> bool:
     return isinstance(method, FunctionType) and method.__globals__ is vars(enum)
 
 
@@ -177,34 +272,41 @@ def _call_of_flag(cx: Context, method: FunctionType, args: list[Thing]) -> Thing
     """An operator of `IntFlag` is run while compiling. With a run-time operand it is that of int."""
     if not all(isinstance(thing, int) for thing in args):
         return MISSING
+    flag, *others = map(original_of, args)
     try:
-        return Subclassed.of(method(*map(original_of, args)))
-    except (TypeError, ValueError) as error:
+        others = [type(flag)(int(other)) if stand_ins.alike(type(flag), type(other)) else other for other in others]
+        return Subclassed.of(method(flag, *others))
+    except Exception as error:  # the class may have hooks of its own, such as `_missing_`
         raise cx.error(code="bad-operand", message=f"`{method.__name__}` raised {error!r}") from None
 
 
-def operate(cx: Context, symbol: str, a: Thing, b: Thing, in_place: bool = False) -> Thing:
-    """`a symbol b` by the operands' own methods, tried in Python's order. `MISSING` if it falls to their bases."""
+def operate(cx: Context, symbol: str, a: Thing, b: Thing, in_place: bool = False, spelled: bool = False) -> Thing:
+    """`a symbol b` by the operands' own methods, tried in Python's order. `MISSING` if it falls to their bases.
+
+    The `__eq__` of a `NamedTuple` may be passed over, unless the source has `spelled` the comparison with it first.
+    """
     if not isinstance(a, Record | Subclassed) and not isinstance(b, Record | Subclassed):
         return MISSING
     compares = symbol in COMPARISONS
     forward, reflected = COMPARISONS[symbol] if compares else (f"__{side}{ARITHMETIC[symbol]}__" for side in ("", "r"))
     left, right = class_of(a), class_of(b)
     attempts = [(a, forward, b), *[(b, reflected, a)] * (compares or left is not right)]
-    is_subclass = left is not right and issubclass(right, left) and own(cx, b, reflected) is not MISSING
-    if is_subclass and (compares or own(cx, b, reflected) is not own(cx, a, reflected)):
+    is_subclass = stand_ins.extends(right, left) and own(cx, b, reflected) is not MISSING
+    if is_subclass and (compares or not stand_ins.is_same(own(cx, b, reflected), own(cx, a, reflected))):
         attempts.reverse()
-    if in_place and own(cx, a, updating := f"__i{ARITHMETIC[symbol]}__") is not MISSING:
-        attempts.insert(0, (a, updating, b))
+    updated = call(cx, a, f"__i{ARITHMETIC[symbol]}__", b) if in_place else MISSING
+    if updated is not MISSING and updated is not NotImplemented:
+        return updated
     declined = False
     for thing, name, other in attempts:
-        result = call(cx, thing, name, other)
+        result = call(cx, thing, name, other, optional=name in _EQUALITY and not (spelled and thing is a))
         if result is MISSING and _base_accepts(thing, other, compares):
             return MISSING
         if result is not MISSING and result is not NotImplemented:
             return result
-        declined = declined or (result is NotImplemented and name in (forward, reflected))
-    if declined and not (symbol in ("==", "!=") and isinstance(a, tuple) != isinstance(b, tuple)):
+        declined = declined or result is NotImplemented
+    are_alike = all(isinstance(x, tuple) for x in (a, b)) or all(type(x) in NUMBER_CLASSES for x in (a, b))
+    if declined and (are_alike or forward not in _EQUALITY):
         raise cx.error(code="bad-operand", message=f"`{symbol}` is not implemented for {describe(a)} and {describe(b)}")
     return MISSING
 

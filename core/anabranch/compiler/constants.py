@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,9 @@ def lift(cx: Context, value: Any, name: str) -> Thing:
     if type(value) in NUMBER_CLASSES:
         return value
     if isinstance(value, np.generic) and not isinstance(value, str):
-        _refuse_overrides(cx, value, name, classes.NUMBER_METHODS, f"np.{value.dtype.name}(x)")
+        if not classes.is_built_in(type(value)):
+            advice = f"convert `{name}` outside the kernel, with np.{value.dtype.name}(x)"
+            classes.pass_over_any(cx, type(value), classes.NUMBER_METHODS, advice)
         type_ = _constant_type(cx, np.asarray(value), name)
         small = type_.loaded is not type_
         return value.item() if small else scalar(ir.Const(value.item(), type_), weak=False)
@@ -63,22 +64,14 @@ def _array(cx: Context, value: np.ndarray[Any, Any], name: str) -> View:
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         message = f"`{name}` is a masked array, and a table has no mask"
         raise cx.error(code="unsupported-type", message=message, hint="use its .filled()")
-    if type(value) not in (np.ndarray, np.memmap, np.matrix):
-        _refuse_overrides(cx, value, name, ("__getitem__", "__iter__", "__len__"), "np.asarray(x)")
+    if type(value) not in (np.ndarray, np.memmap, np.matrix, np.recarray):
+        advice = f"convert `{name}` outside the kernel, with np.asarray(x)"
+        classes.pass_over_any(cx, type(value), ("__getitem__", "__iter__", "__len__"), advice)
     element = _constant_type(cx, value, name)
     shape, dtype, data = cx.dependencies.read(name, "contents", value)
     view = table(cx, np.frombuffer(data, dtype).reshape(shape), element, name)
     view.origins[0].has_rows = not isinstance(value, np.matrix)
     return view
-
-
-def _refuse_overrides(cx: Context, value: object, name: str, methods: Iterable[str], conversion: str) -> None:
-    if method := classes.first_defined(type(value), methods):
-        raise cx.error(
-            code="unsupported-type",
-            message=f"`{name}` is of the class {type(value).__name__}, whose own `{method}` a kernel cannot run",
-            hint=f"convert it outside the kernel, with {conversion}",
-        )
 
 
 def _too_large(cx: Context, message: str) -> Exception:

@@ -92,6 +92,19 @@ class Context(ir.KernelBuilder):
         if self.culprit is not None:
             self.warnings[message, self.culprit] = None
 
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """If a `CompileError` leaves the block, nothing that the block emitted stays."""
+        statements = self.current.statements
+        emitted, sites, memories = len(statements), len(self.sites), len(self.memories)
+        before = (set(self.reads), set(self.writes), dict(self.warnings), self.where, self.exact, self.adaptations)
+        try:
+            yield
+        except CompileError:
+            del statements[emitted:], self.sites[sites:], self.memories[memories:]
+            self.reads, self.writes, self.warnings, self.where, self.exact, self.adaptations = before
+            raise
+
     def calls(self) -> list[tuple[str, Location | None]]:
         places = dict.fromkeys(place for _, place in reversed(self.callers))
         calls = [("called from", place) for place in places if place != self.where and self._is_users(place)]

@@ -181,7 +181,9 @@ class Evaluator(Scope):
 
         def link(number: int) -> Thing:
             operands.append(self.evaluate(node.comparators[number]))
-            return operators.compare(self.at(node), _COMPARISONS[type(node.ops[number])], *operands[-2:])
+            return operators.compare(
+                self.at(node), _COMPARISONS[type(node.ops[number])], operands[-2], operands[-1], spelled=True
+            )
 
         def links_from(start: int) -> ir.Value:
             first = operators.truth(self.cx, link(start))

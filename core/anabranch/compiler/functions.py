@@ -98,7 +98,7 @@ def _extreme(name: str, symbol: str) -> Handler:
             )
         numbers = [as_number(cx, thing, f"`{name}`") for thing in things]
         for number in numbers:
-            classes.require_plain(cx, number)
+            classes.note_choice(cx, number)
         return functools.reduce(functools.partial(comparison.extreme, cx, symbol), numbers)
 
     return extreme

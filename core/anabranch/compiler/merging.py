@@ -34,7 +34,10 @@ T = TypeVar("T")
 
 
 class Group(NamedTuple):
-    """The layout of a tuple, whose `form` is its class, or of an array, whose `form` is the origins it may view."""
+    """The layout of a tuple, whose `form` is its class, or of an array, whose `form` is the origins it may view.
+
+    Equal constants of different classes, such as an `IntEnum` and an int, have the `form` int or float, and no items.
+    """
 
     form: type | tuple[Origin, ...]
     items: tuple[Layout, ...]
@@ -55,8 +58,10 @@ def common(cx: Context, a: Thing, b: Thing) -> Layout:
         origins = tuple(sorted({*a.origins, *b.origins}, key=lambda origin: origin.number))
         return Group(origins, tuple([common(cx, x, y) for x, y in zip(a.parts, b.parts, strict=False)]))
     if _is_number(a) and _is_number(b):
-        classes.require_plain(cx, a)
-        classes.require_plain(cx, b)
+        classes.note_choice(cx, a)
+        classes.note_choice(cx, b)
+        if not isinstance(a, Scalar | View) and _same(plain(a), plain(b)):
+            return Group(type(plain(a)), ())
         with cx.inside():  # only the type of a 0-d array's element is wanted here, and not the load
             return join(cx, as_number(cx, a), as_number(cx, b))
     raise cx.error(
@@ -118,12 +123,14 @@ def rebuild(thing: Thing, layout: Layout, supply: Callable[[ir.Type], ir.Value])
         return thing
     if isinstance(layout, Kind):
         return Scalar(supply(layout.type), layout.weak, layout.provisional)
+    if layout.form in (int, float):
+        return plain(thing)
     parts = [rebuild(part, inner, supply) for part, inner in zip(_parts(thing), layout.items, strict=False)]
     return make_tuple(layout.form, parts) if isinstance(layout.form, type) else View(layout.form, thing.ndim, (*parts,))
 
 
-def _parts(thing: View | tuple[Thing, ...]) -> tuple[Thing, ...]:
-    return thing.parts if isinstance(thing, View) else thing
+def _parts(thing: Thing) -> tuple[Thing, ...]:
+    return thing.parts if isinstance(thing, View) else thing if isinstance(thing, tuple) else ()
 
 
 def _array_type(view: View) -> tuple[ir.Type, int, bool]:

@@ -43,9 +43,9 @@ def truth(cx: Context, thing: Thing) -> ir.Value:
     return promotion.truth(cx, as_number(cx, thing, "a condition"))
 
 
-def compare(cx: Context, symbol: str, a: Thing, b: Thing) -> Thing:
+def compare(cx: Context, symbol: str, a: Thing, b: Thing, spelled: bool = False) -> Thing:
     """Any comparison, `is` and `in` included. It gives a bool, unless an operand's own method gives something else."""
-    result = classes.operate(cx, symbol, a, b) if symbol in classes.COMPARISONS else MISSING
+    result = classes.operate(cx, symbol, a, b, spelled=spelled) if symbol in classes.COMPARISONS else MISSING
     return scalar(_compare(cx, symbol, a, b)) if result is MISSING else result
 
 
@@ -91,8 +91,8 @@ def _equal(cx: Context, a: Thing, b: Thing) -> ir.Value:
         return _known(a == b or stand_ins.alike(a, b))
     if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE):
         known, other = (a, b) if isinstance(a, _COMPARABLE) else (b, a)
-        is_data = type(other) in NUMBER_CLASSES or isinstance(other, tuple)
-        if is_data and not classes.first_defined(type(known), ["__eq__"]):
+        if type(other) in NUMBER_CLASSES or isinstance(other, tuple):
+            classes.pass_over_any(cx, type(known), ["__eq__"], "compare one of its attributes, such as `.value`")
             return FALSE
     raise cx.error(code="bad-operand", message=f"{describe(a)} cannot be compared with {describe(b)}")
 

@@ -104,7 +104,9 @@ def advice(callee: object) -> str | None:
 
 
 def _module_of(callee: object) -> str:
-    """A built-in method has no module of its own."""
+    """A built-in method has no module of its own, and `functools.wraps` copies that of another function."""
+    if isinstance(function := getattr(callee, "__func__", callee), FunctionType):
+        return str(function.__globals__.get("__name__"))
     return str(getattr(callee, "__module__", None) or type(getattr(callee, "__self__", None)).__module__)
 
 

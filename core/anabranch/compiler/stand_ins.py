@@ -6,22 +6,62 @@ A launch may bring the real ones as arguments, so each stand-in knows the name o
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 from anabranch.errors import CompileError
 
 _MARK = "<stands for>"
+_LOST = "<lost>"
 
 
 class _Mark(NamedTuple):
     name: str
     family: object
     """Shared by the stand-ins that were loaded together. Those are alike only if they are one object."""
+    bases: tuple[str, ...]
+    """For a class, the names of all that it extends."""
 
 
-def mark(stand_in: object, name: str, family: object) -> None:
-    setattr(stand_in, _MARK, _Mark(name, family))
+def mark(stand_in: object, name: str, family: object, bases: Iterable[str] = ()) -> None:
+    setattr(stand_in, _MARK, _Mark(name, family, tuple(bases)))
+
+
+def is_marked(value: object) -> bool:
+    return _marked(value) is not None
+
+
+def lost_method(on_host: Callable[..., object]) -> Callable[..., object]:
+    """Stands for a special method that could not be stored, so that the compiler can warn of it."""
+
+    def method(*args: object) -> object:
+        return on_host(*args)
+
+    vars(method)[_LOST] = True
+    return method
+
+
+def is_lost(method: object) -> bool:
+    return isinstance(method, FunctionType) and _LOST in vars(method)
+
+
+def bases_of(kind: type) -> tuple[str, ...]:
+    marked = _marked(kind)
+    return marked.bases if marked else tuple(name_of(base) for base in kind.__mro__[1:])
+
+
+def extends(kind: type, base: type) -> bool:
+    """Whether the first is a proper subclass of the second, either of which may be a stand-in."""
+    if kind is not base and issubclass(kind, base):
+        return True
+    # A class may have the name of its base, as in `class Point(namedtuple("Point", ...))`.
+    return (is_marked(kind) or is_marked(base)) and name_of(kind) != name_of(base) and name_of(base) in bases_of(kind)
+
+
+def is_same(a: object, b: object) -> bool:
+    """`alike` or identical, for methods. Two local ones of one name are taken to be the same."""
+    return a is b or (_family(a) is not _family(b) and name_of(a) == name_of(b) != "")
 
 
 def name_of(value: object) -> str:
@@ -37,8 +77,7 @@ def name_of(value: object) -> str:
 
 def alike(a: object, b: object) -> bool:
     """Whether one of the two stands for the other, or both for the same."""
-    first, second = (marked and marked.family for marked in map(_marked, (a, b)))
-    if first is second or not name_of(a) or name_of(a) != name_of(b):
+    if a is b or not is_same(a, b):
         return False
     if isinstance(a, FunctionType) and "<" in name_of(a):
         raise CompileError(
@@ -56,6 +95,12 @@ def common_tuple_class(a: type, b: type) -> type | None:
     same = a.__name__ == b.__name__ and getattr(a, "_fields", None) == getattr(b, "_fields", ())
     stand_ins = [kind for kind in (a, b) if _marked(kind) is not None]
     return stand_ins[0] if same and stand_ins else None
+
+
+def _family(value: object) -> object:
+    """Flags that the compiler has combined have no mark of their own."""
+    marked = _marked(type(value) if isinstance(value, enum.Flag) else value)
+    return marked and marked.family
 
 
 def _marked(value: object) -> _Mark | None:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from anabranch import ir
 from anabranch.codegen import Target
-from anabranch.compiler import allocation, calls, classes, functions, limits
+from anabranch.compiler import allocation, calls, functions, limits
 from anabranch.compiler.attributes import is_library
 from anabranch.compiler.constants import lift
 from anabranch.compiler.context import Context
@@ -22,19 +22,18 @@ from anabranch.compiler.signature import (
     Path,
     ScalarType,
     Translation,
-    constant_key,
 )
 from anabranch.compiler.source import Annotation, Source
 from anabranch.compiler.statements import Frame
 from anabranch.compiler.things import Origin, Scalar, Thing, View, make_tuple
-from anabranch.errors import LaunchError
+from anabranch.errors import CompileError
 
 
 def translate(
     source: Source, arguments: Sequence[ArgumentType], ndim: int, options: Options, target: Target
 ) -> Translation:
     """`arguments` has a type for each of the source's parameters, and `ndim` is the grid's."""
-    source = _current(source)
+    source = source.current()
     cx = Context(source.name, ndim, options, target)
     cx.where = source.location
     if is_library(source.function):
@@ -48,7 +47,11 @@ def translate(
         function = source.function
         frame = Frame(cx, function, source.definition, calls.bind(cx, function, args, named))
         cx.callers.append((function, None))
-        frame.run()
+        try:
+            frame.run()
+        except CompileError as error:  # a method that was passed over may be the cause
+            error.related += [(f"warning: {message}", place) for message, place in cx.warnings]
+            raise
     if cx.library_file is None:
         _depend_on_source(cx, source)
     kernel = cx.finish()
@@ -57,23 +60,6 @@ def translate(
         warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
     dependencies = tuple(cx.dependencies.found.values())
     return Translation(kernel, tuple(parameters.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
-
-
-def _current(source: Source) -> Source:
-    """A launch that was kept while its kernel changed can take the new body, but binds its arguments as it did."""
-
-    def parameters(of: Source) -> list[object]:
-        declared = of.signature.parameters.values()
-        return [(each.name, each.kind, constant_key(each.default), of.annotations[each.name]) for each in declared]
-
-    current = source.current()
-    if current is not source and parameters(current) != parameters(source):
-        raise LaunchError(
-            f"the parameters of the kernel {source.name}, or their defaults, have changed since it was given this grid",
-            code="argument-binding",
-            hint=f"write {source.name}[grid] again, in place of the launch that you kept",
-        )
-    return current
 
 
 def _depend_on_source(cx: Context, source: Source) -> None:
@@ -129,12 +115,6 @@ class _Parameters:
         if isinstance(type, Constant):
             return lift(self.cx, type.value, name)
         if not isinstance(type, ArrayType | ScalarType):
-            if classes.first_defined(type.kind, ["__iter__"]):  # a launch would take its items in that method's order
-                raise self.cx.error(
-                    code="unsupported-type",
-                    message=f"`{name}` is of the class {type.kind.__name__}, whose own `__iter__` a kernel cannot run",
-                    hint="rename the method, or pass the fields in a plain tuple",
-                )
             labels = [f".{field}" for field in getattr(type.kind, "_fields", ())]
             labels = labels or [f"[{number}]" for number in range(len(type.items))]
             parts = enumerate(zip(type.items, labels, strict=True))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from anabranch import ir
-from anabranch.compiler import arrays, classes, constants, limits
+from anabranch.compiler import arrays, classes, constants, hosting, limits
 from anabranch.compiler.comparison import compare
 from anabranch.compiler.context import Context, escape
 from anabranch.compiler.dependencies import MISSING
@@ -62,16 +62,22 @@ def subscript(cx: Context, items: tuple[Thing, ...], index: Thing, name: str) ->
 def iterated(cx: Context, thing: Thing) -> Thing:
     """A thing as it is looped over or unpacked. A short NumPy table cannot change, so it becomes a tuple of rows."""
     if isinstance(thing, tuple) and classes.own(cx, thing, "__iter__") is not MISSING:
-        raise cx.error(
-            code="bad-operand",
-            message=f"{describe(thing)} has its own `__iter__`, which a kernel cannot run",
-            hint="name its fields, or write a method that returns a tuple",
-        )
+        if (items := classes.hosted(cx, thing, "__iter__", hosting.items_of)) is not MISSING:
+            return _lifted(cx, bounded(cx, items))
+        advice = "name its fields, or write a method that returns a tuple"
+        classes.pass_over(cx, tuple_class(thing), "__iter__", advice, "it does more than hand out the items")
     if isinstance(thing, View) and thing.ndim and all(origin.is_table for origin in thing.origins):
         length = constant_integer(thing.shape[0])
         if length is not None and length <= _LARGEST_ROW:
             return of_array(cx, thing, length)
     return thing
+
+
+def _lifted(cx: Context, part: Thing) -> Thing:
+    """Code on the host may have put constants of its own among the things."""
+    if isinstance(part, tuple):
+        return make_tuple(tuple_class(part), [_lifted(cx, item) for item in part])
+    return constants.lift(cx, part, "__iter__")
 
 
 def of_array(cx: Context, view: View, count: int) -> tuple[Thing, ...]:
@@ -88,10 +94,9 @@ def element_or_row(cx: Context, place: View) -> Thing:
     if not place.ndim:
         return arrays.load(cx, place)
     if place.ndim == 1 and not all(origin.has_rows for origin in place.origins):
-        raise cx.error(
-            code="bad-subscript",
-            message=f"`{place.name}` is an np.matrix, whose rows have two axes",
-            hint="give both indices at once, as in `a[i, j]`, or convert it outside the kernel with np.asarray",
+        cx.warn(
+            f"a row of the np.matrix `{place.name}` has one axis in a kernel, and two in Python; "
+            "give both indices at once, as in `a[i, j]`, or convert it outside the kernel with np.asarray"
         )
     return place
 
@@ -148,7 +153,7 @@ def _as_table(cx: Context, items: tuple[Thing, ...], name: str) -> View | None:
     if not all(_is_constant(leaf) for leaf in leaves):
         return None
     for leaf in leaves:
-        classes.require_plain(cx, leaf)
+        classes.note_choice(cx, leaf)
     if len(shape) > 1 and len({kind_of(cx, leaf) for leaf in leaves}) > 1 and shape[1] <= _LARGEST_ROW:
         return None
     kind = _common_kind(cx, leaves)

@@ -6,6 +6,7 @@ import enum
 import functools
 import itertools
 import numbers
+import warnings
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ from anabranch.compiler import (
     TupleType,
     constant_key,
 )
-from anabranch.errors import LaunchError
+from anabranch.compiler.classes import NUMBER_METHODS, first_defined
+from anabranch.errors import LaunchError, user_location
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, scalar_type
 from anabranch.runtime import layouts, producers, views
@@ -59,6 +61,7 @@ class Arguments:
         self._source = source
         self._slots: dict[tuple[int, ir.Type], int] = {}
         self._aliased: set[int] = set()
+        self._unconverted: set[Path] = set()
         self.types = self._describe_all(values)
         self.foreign_overlaps = self._foreign_overlaps()
         """Each pair of arrays that are in other people's memory and in different slots, and whether they overlap."""
@@ -84,6 +87,18 @@ class Arguments:
         found = self.parts[path].type
         assert isinstance(found, ArrayType)
         return found.slot
+
+    def warn_of_lost_operators(self) -> None:
+        """Only the value of a number is passed, whatever its class defines."""
+        for path in sorted(self._unconverted):
+            name, value, _ = self.parts[path]
+            if method := first_defined(type(value), NUMBER_METHODS):
+                place = user_location() or self._source.location
+                message = (
+                    f"the kernel {self._source.name} gets only the value of the argument {name}, "
+                    f"and not `{type(value).__name__}.{method}`; {_as_plain_number(value, len(path) == 1)}"
+                )
+                warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
 
     def _foreign_overlaps(self) -> tuple[tuple[Path, Path, bool], ...]:
         foreign = [path for path, kind in self.arrays.items() if kind.foreign]
@@ -124,6 +139,8 @@ class Arguments:
             raise self._mismatch(name, value, "an array", _TO_ARRAY if _is_array_like(value) else None)
         elif isinstance(value, NUMBERS):
             found = self._scalar(value, annotation)
+            if annotation.kind != "scalar":
+                self._unconverted.add(path)
         elif annotation.kind == "scalar":
             raise self._mismatch(name, value, "a number")
         elif isinstance(value, tuple):
@@ -151,10 +168,10 @@ class Arguments:
         return scalar_type(annotation.type) if annotation.kind == "scalar" else given
 
     def _tuple(self, path: Path, name: str, value: tuple[Any, ...], members: Annotation) -> TupleType:
-        fields = getattr(value, "_fields", None)
-        names = [f"{name}.{field}" for field in fields] if fields else [f"{name}[{at}]" for at in range(len(value))]
-        items = tuple(self._describe((*path, at), names[at], item, members) for at, item in enumerate(value))
-        return TupleType(items, type(value) if fields else tuple)
+        fields, given = getattr(type(value), "_fields", None), list(tuple.__iter__(value))
+        names = [f"{name}.{field}" for field in fields] if fields else [f"{name}[{at}]" for at in range(len(given))]
+        items = tuple(self._describe((*path, at), names[at], item, members) for at, item in enumerate(given))
+        return TupleType(items, type(value))
 
     def _constant(self, name: str, value: Any, wanted: Any) -> Any:
         if isinstance(value, View):
@@ -190,6 +207,13 @@ def _is_array_like(value: object) -> bool:
     return not isinstance(value, (*NUMBERS, bytes)) and (
         isinstance(value, list | range) or producers.offers_numpy(value)
     )
+
+
+def _as_plain_number(value: object, is_parameter: bool) -> str:
+    if isinstance(value, np.generic):
+        return f"convert it with np.{value.dtype.name}(...)"
+    conversion = f"convert it with {'int' if isinstance(value, int) else 'float'}(...)"
+    return conversion + ", or annotate the parameter with ab.Const to keep its operators" * is_parameter
 
 
 def _way_out(value: object, is_parameter: bool) -> str:

@@ -44,8 +44,7 @@ class Launch:
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """Queue the kernel on the current stream. With an array that is not ours among the arguments, wait for it."""
         dispatcher = self._dispatcher
-        if kwargs or len(args) != self._arity:
-            args = dispatcher.binder.bind(args, kwargs)
+        values = dispatcher.binder.bind(args, kwargs) if kwargs or len(args) != self._arity else args
         site: CallSite | None
         try:
             caller = _getframe(1)
@@ -56,16 +55,31 @@ class Launch:
             site = (code, caller.f_lasti) if code is dispatcher.users_code else dispatcher.find_site(code)
         late = False
         for launcher in self._recent:
-            if launcher(self._grid, args, site):
+            if launcher(self._grid, values, site):
                 if late:
                     dispatcher.note_late(launcher, self._recent)
                 return
             late = True
-        dispatcher.launch(self._grid, args, site, self._recent)
+        if self._follow_edits():
+            self(*args, **kwargs)
+        else:
+            dispatcher.launch(self._grid, values, site, self._recent)
+
+    def _follow_edits(self) -> bool:
+        """Whether the kernel had changed since this launch was made, in which case it now takes the new one."""
+        old = self._dispatcher
+        if old.source.current() is old.source:
+            return False
+        if old.successor is None or old.successor.source is not old.source.current():
+            old.successor = old.renewed()
+        new = old.successor.over(self._grid)
+        self._dispatcher, self._arity, self._recent = new._dispatcher, new._arity, new._recent
+        return True
 
     @in_default_mode
     def compile(self, /, *args: Any, target: TargetLike = None, **kwargs: Any) -> CompiledKernel:
         """Compile for these arguments, and run nothing. `target` is a device, or an architecture: "cuda:sm_90"."""
+        self._follow_edits()
         return self._dispatcher.compile(self._grid, self._dispatcher.binder.bind(args, kwargs), target)
 
     def __repr__(self) -> str:
@@ -80,7 +94,13 @@ class BaseDispatcher(ABC):
         self.binder = binder
         self.users_code: CodeType | None = None
         """The last caller that was found to be the user's own, so that its next launch need not search the stack."""
+        self.successor: BaseDispatcher | None = None
+        """What the launches that were kept have moved to, after an edit."""
         self._late_hits = 0
+
+    @abstractmethod
+    def renewed(self) -> BaseDispatcher:
+        """One with the same options, for the current source."""
 
     @abstractmethod
     def over(self, grid: Grid) -> Launch: ...
@@ -115,9 +135,13 @@ class Dispatcher(BaseDispatcher):
         super().__init__(source, Binder(source))
         self.group = options.group
         self.specialise = Specialisations(source, options).get
+        self._options = options
         self._has_native = bool(options.native)
         self._before = flows.current_flow if options.flow_only else None
         self._recent: dict[Hashable, list[Launcher]] = {}
+
+    def renewed(self) -> Dispatcher:
+        return Dispatcher(self.source.current(), self._options)
 
     def checked(self, grid: Grid) -> Grid:
         """Native source takes a grid that is not whole groups, so for a kernel that has some, the device decides."""
@@ -170,6 +194,7 @@ class Dispatcher(BaseDispatcher):
             key = (engine.driver, arguments.pattern)
             launcher = found.launchers.get(key)
             if launcher is None:
+                arguments.warn_of_lost_operators()
                 program = found.program(engine.driver)
                 made = make_launcher(found.writer(arguments), engine.driver, program, program.pack, self._before)
                 launcher = remember(found.launchers, key, made)

@@ -20,7 +20,7 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from anabranch import ir
 from anabranch.compiler import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
@@ -124,18 +124,26 @@ class Writer(ABC):
     def guard_types(self, outer: Path = ()) -> None:
         """Unpack the arguments, or the tuple among them at a path, and check the class of each member."""
         members = {path: part for path, part in self.arguments.parts.items() if path[:-1] == outer}
-        self.lines.append(f"{_listed(map(variable_of, members))} = {variable_of(outer) if outer else 'values'}")
+        self.lines.append(
+            f"{_listed(map(variable_of, members))} = {self._of_tuple('iter', outer) if outer else 'values'}"
+        )
         conditions = []
         for path, part in members.items():
             conditions.append(f"type({variable_of(path)}) is {self.constant(type(part.value))}")
             if path in self.arguments.arrays:
                 conditions.append(f"{variable_of(path)}._kind is {self.constant(self.arguments.arrays[path])}")
             elif isinstance(part.type, TupleType):
-                conditions.append(f"len({variable_of(path)}) == {len(part.value)}")
+                conditions.append(f"{self._of_tuple('len', path)} == {len(part.type.items)}")
         self.require(conditions)
         for path, part in members.items():
             if isinstance(part.type, TupleType):
                 self.guard_types(path)
+
+    def _of_tuple(self, function: Literal["iter", "len"], path: Path) -> str:
+        """The items or the length of a tuple, whatever `__iter__` or `__len__` its class has."""
+        if type(self.arguments.parts[path].value) is not tuple:
+            return f"{self.constant(vars(tuple)[f'__{function}__'])}({variable_of(path)})"
+        return variable_of(path) if function == "iter" else f"len({variable_of(path)})"
 
     def guard_buffers(self, driver: Driver) -> None:
         """Check that the arrays are alive, in one context on this device, and share memory in the same way."""

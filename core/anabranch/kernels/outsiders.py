@@ -102,7 +102,7 @@ class Outsiders:
         elif isinstance(value, tuple):
             if len(path) > _DEEPEST_TUPLE:
                 raise LaunchError(f"an argument has tuples more than {_DEEPEST_TUPLE} deep", code="argument-type")
-            for position, item in enumerate(value):
+            for position, item in enumerate(tuple.__iter__(value)):
                 self._sort((*path, position), item)
         elif not isinstance(value, NUMBERS) and producers.is_offered(value):
             self._offered[path] = value
@@ -139,6 +139,9 @@ def replaced(values: Values, replacements: Mapping[Path, object]) -> Values:
 
 
 def _with(items: Values, path: Path, replacement: object) -> Values:
-    changed = list(items)
-    changed[path[0]] = _with(items[path[0]], path[1:], replacement) if path[1:] else replacement
-    return tuple.__new__(type(items) if hasattr(items, "_fields") else tuple, changed)
+    changed = list(tuple.__iter__(items))
+    changed[path[0]] = _with(changed[path[0]], path[1:], replacement) if path[1:] else replacement
+    try:
+        return tuple.__new__(type(items), changed)
+    except TypeError:  # The class is written in C, as those of PyTorch's results are.
+        return tuple(changed)

@@ -152,6 +152,30 @@ def test_equal_settings_compile_once():
     assert first._specialisation is second._specialisation
 
 
+def test_settings_may_hold_cycles_and_what_cannot_be_compared():
+    class Elementwise:
+        __hash__ = object.__hash__
+
+        def __eq__(self, other):
+            return np.array([True, False])
+
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Settings:
+        level: int
+        extra: object = dataclasses.field(compare=False)
+
+    @ab.kernel
+    def fill(out, settings: ab.Const):
+        out[0] = settings.level
+
+    circular = Settings(3, None)
+    circular.extra = (Settings(4, circular),)
+    given = [ab.zeros(1, device="sim") for _ in range(4)]
+    for out, settings in zip(given, [circular, circular, *(Settings(5, Elementwise()) for _ in range(2))], strict=True):
+        fill[1](out, settings)
+    assert [out.item() for out in given] == [3, 3, 5, 5]
+
+
 def test_the_kernels_own_body():
     def fill(out):
         out[0] = 1
@@ -175,17 +199,16 @@ def test_the_kernels_own_body():
         (lambda function: setattr(function, "__code__", renamed.__code__), -21),
     ],
 )
-def test_the_kernels_own_parameters(edit, expected):
+@pytest.mark.parametrize("options", [{}, {"group": 1}, {"tune": [{"group": 1}]}])
+def test_the_kernels_own_parameters(edit, expected, options):
     def fill(out, a: ab.int32 = 1, *, b=2):
         out[0] = a + 10 * b
 
-    kernel = ab.kernel(fill)
-    kept = kernel[1]
-    assert result(kept) == 21
+    kernel = ab.kernel(fill, **options)
+    kept = [kernel[1], kernel.cover(1)]
+    assert [result(launch) for launch in kept] == [21, 21]
     edit(fill)
-    with pytest.raises(ab.LaunchError, match=r"write fill\[grid\] again"):
-        result(kept)
-    assert result(kernel[1]) == expected
+    assert [result(launch) for launch in (*kept, *kept, kernel[1])] == [expected] * 5
 
 
 def renamed(out, c=1, *, b=2):

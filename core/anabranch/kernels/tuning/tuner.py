@@ -66,7 +66,7 @@ class Tuner(BaseDispatcher):
         passed = [each for each in source.signature.parameters.values() if each.name not in tuned]
         super().__init__(source, _TunedBinder(source, passed, tuned))
         self._positions = [at for at, name in enumerate(source.signature.parameters) if name not in tuned]
-        self._flow_only = options.flow_only
+        self._options = options
         self._covers = exact is not None
         self._entrants: list[_Entrant] = (
             exact._entrants if exact else [_Entrant(source, options, each, tuned) for each in options.tune]
@@ -74,6 +74,10 @@ class Tuner(BaseDispatcher):
         self._covering = self if exact else Tuner(source, options, self)
         self._recent: dict[Hashable, list[Launcher]] = {}
         self._chosen: dict[Hashable, int] = {}
+
+    def renewed(self) -> Tuner:
+        exact = Tuner(self.source.current(), self._options)
+        return exact._covering if self._covers else exact
 
     def over(self, grid: Grid) -> Launch:
         self._grids(grid)
@@ -84,7 +88,7 @@ class Tuner(BaseDispatcher):
 
     @in_default_mode
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
-        if self._flow_only:
+        if self._options.flow_only:
             flows.current_flow()
         outsiders = Outsiders(self.source, self._entrants[0].complete(values))
         complete = outsiders.admit()

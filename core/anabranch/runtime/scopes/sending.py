@@ -74,8 +74,8 @@ class _Journey:
             sent = value.__anabranch_send__(self._scope)
             return value if sent is None else sent
         if isinstance(value, tuple):
-            changes = self._changes(dict(enumerate(value)))
-            items = (changes.get(position, item) for position, item in enumerate(value))
+            changes = self._changes(dict(enumerate(tuple.__iter__(value))))
+            items = (changes.get(position, item) for position, item in enumerate(tuple.__iter__(value)))
             return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, items) if changes else value
         if isinstance(value, list | dict):
             members = dict(value if isinstance(value, dict) else enumerate(value))
