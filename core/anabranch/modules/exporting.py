@@ -22,7 +22,7 @@ from anabranch.modules.value_writer import ValueWriter
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Binary
 
-_ONLY_A_NAME = ("object", "callable", "class", "module")
+_ONLY_A_NAME = ("object", "callable", "class", "subclass", "module")
 
 
 @in_default_mode

@@ -20,6 +20,9 @@ class Fields:
     def __init__(self, value: object) -> None:
         self._fields: dict[str, Any] = expect(value, dict, "a record")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._fields
+
     def raw(self, name: str) -> Any:
         require(name in self._fields, f"`{name}` is missing")
         return self._fields[name]

@@ -10,7 +10,7 @@ import re
 import numpy as np
 
 from anabranch import language, random
-from anabranch.compiler import functions, intrinsics, maths
+from anabranch.compiler import classes, functions, intrinsics, maths
 
 _LANGUAGE = (
     *functions.FUNCTIONS,
@@ -46,18 +46,17 @@ _NAMES = {
     )
 }
 
-_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split()  # noqa: SIM905
-OPERATOR_METHODS = tuple(
-    f"__{name}__"
-    for name in (
-        *(prefix + name for name in _BINARY for prefix in ("", "r")),
-        *("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "invert", "getitem"),
-    )
+OPERATOR_METHODS = (
+    *classes.NUMBER_METHODS,
+    *("__getitem__", "__len__", "__contains__", "__iter__", "__call__", "__init__"),
 )
-"""What a kernel calls for an operator on a `NamedTuple`."""
+"""The special methods that a kernel looks for in a subclass of tuple, int or float."""
 
-TUPLE_MEMBERS = frozenset({"_asdict", "_field_defaults", "_fields", "_make", "_replace"})
-"""What every `NamedTuple` class has by itself."""
+OVERRIDABLE = (*OPERATOR_METHODS, "_make", "_replace", *functions.METHODS, "dtype")
+"""All that the compiler supplies unless such a class has its own, whether or not any source spells it."""
+
+TUPLE_MEMBERS = frozenset({"_asdict", "_field_defaults", "_fields"})
+"""What every `NamedTuple` class has by itself, and a file may not replace."""
 
 NUMERIC_DTYPE = re.compile(r"[<>|][biufc][0-9]{1,2}")
 

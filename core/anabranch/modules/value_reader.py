@@ -8,21 +8,22 @@ import functools
 import itertools
 import struct
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from anabranch.compiler import limits, stand_ins
+from anabranch.compiler import classes, limits, stand_ins
 from anabranch.errors import ModuleError
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.fields import Fields, expect, item_at, require, within
 
-_NAMED_KINDS = ("function", "namedtuple", "class", "module", "enum", "callable", "object")
+_NAMED_KINDS = ("function", "namedtuple", "subclass", "number", "class", "module", "enum", "callable", "object")
 _DEEPEST = 64
 _MOST_PARTS = 1 << 22
 _MOST_FIELDS = 1024
+_BASES: dict[str, type] = {"tuple": tuple, "int": int, "float": float}
 
 
 class ValueReader:
@@ -39,7 +40,11 @@ class ValueReader:
         for number, (record, made) in enumerate(zip(records, self._objects, strict=True)):
             with within(f"object {number}"):
                 if record.text("kind") in _NAMED_KINDS:
-                    stand_ins.mark(made, record.text("identity"), family)
+                    bases = record.list_of("bases", str) if "bases" in record else ()
+                    stand_ins.mark(made, record.text("identity"), family, bases)
+        for number, (record, made) in enumerate(zip(records, self._objects, strict=True)):
+            with within(f"object {number}"):
+                if record.text("kind") in _NAMED_KINDS:
                     self._link(record, made)
 
     def value(self, form: Any) -> Any:
@@ -88,8 +93,8 @@ class ValueReader:
                 return tuple(parts)
             case "tuple", _:
                 kind: Any = self.value(record.raw("type"))
-                require(isinstance(kind, type) and issubclass(kind, tuple), "its type is no namedtuple")
-                require(len(kind._fields) == len(parts), "it does not have one item for each field")
+                require(isinstance(kind, type) and issubclass(kind, tuple), "its type is no class of tuples")
+                require(len(getattr(kind, "_fields", parts)) == len(parts), "it does not have one item for each field")
                 return tuple.__new__(kind, parts)
             case "slice", [start, stop, step]:
                 return slice(start, stop, step)
@@ -113,6 +118,10 @@ class ValueReader:
                 return stored_functions.rebuild(record)
             case "namedtuple":
                 return _tuple_class(name, record)
+            case "subclass":
+                return self._subclass(name, record)
+            case "number":
+                return _number(self.value(record.raw("type")), self.value(record.raw("value")))
             case "class":
                 return type(name, (), {})
             case "module":
@@ -122,6 +131,23 @@ class ValueReader:
             case "callable":
                 return type("function", (), {"__call__": _refuse, "__name__": name})()
         return type(name, (), {})()
+
+    def _subclass(self, name: str, record: Fields) -> type:
+        require(record.text("base") in _BASES, "its base is not tuple, int or float")
+        base = _BASES[record.text("base")]
+        if base is tuple:
+            return type(name, (tuple,), {"__slots__": ()})
+        if record.raw("flags") is None:
+            return types.new_class(name, (base, enum.ReprEnum) if record.get("enum", bool) else (base,))
+        flags = Fields(record.raw("flags"))
+        members = self.values(flags, "members")
+        require(len(members) <= _MOST_FIELDS, f"it has more than {_MOST_FIELDS} flags")
+        for key, bits in members.items():
+            require(key.isidentifier() and not key[0] == key[-1] == "_", "it holds a special name")
+            require(type(bits) is int, "one of its flags is no integer")
+        make: Any = enum.IntFlag
+        made: type = make(name, members, boundary=enum.FlagBoundary(flags.text("boundary")))
+        return made
 
     def _link(self, record: Fields, made: Any) -> None:
         if isinstance(made, FunctionType):
@@ -142,16 +168,53 @@ class ValueReader:
 
 def _set_attribute(owner: Any, name: str, value: object) -> None:
     if not isinstance(owner, type):
-        vars(owner)["_value_" if isinstance(owner, enum.Enum) and name == "value" else name] = value
+        if not isinstance(owner, enum.Enum) or name not in ("name", "value"):
+            vars(owner)[name] = value
+        elif not isinstance(owner, enum.Flag):  # A flag's follow from its class.
+            vars(owner)[f"_{name}_"] = value
         return
-    if issubclass(owner, tuple):
-        require(name not in symbols.TUPLE_MEMBERS and name not in getattr(owner, "_fields", ()), f"it hides `{name}`")
+    if issubclass(owner, tuple | int | float):
+        require(name not in symbols.TUPLE_MEMBERS, f"it hides `{name}`")
+        if issubclass(owner, enum.Flag) and name in owner.__members__:
+            return
         if name in symbols.OPERATOR_METHODS:
-            if not isinstance(value, FunctionType) or stored_functions.ON_HOST not in value.__globals__:
+            if stand_ins.is_marked(value) and not stand_ins.name_of(value):  # It is the base's own, written in C.
                 return
-            if hasattr(tuple, name):  # The library itself indexes and compares tuples.
-                value.__globals__[stored_functions.ON_HOST] = getattr(tuple, name)
+            value = _special_method(owner, name, value)
+        elif isinstance(value, property) and not issubclass(owner, tuple):
+            value = _refuse  # Each stored number has the property's value, which a real property would hide.
     setattr(owner, name, value)
+
+
+def _special_method(kind: type, name: str, value: Any) -> Callable[..., object]:
+    """The compiler reads what was stored. To the rest of the library, a stand-in is a plain tuple or number."""
+    base = classes.base_of(kind)
+    on_host = vars(base).get(name, _has_items if name == "__bool__" else _refuse)
+    if name == "__iter__" and type(value) is tuple:
+        positions = range(len(getattr(kind, "_fields", ())))
+        require(all(type(at) is int and at in positions for at in value), "its `__iter__` names no field")
+        return lambda items: (tuple.__getitem__(items, at) for at in value)
+    if name == "__iter__" or not isinstance(value, FunctionType) or stored_functions.ON_HOST not in value.__globals__:
+        return stand_ins.lost_method(on_host)
+    if on_host is not _refuse:
+        value.__globals__[stored_functions.ON_HOST] = on_host
+    return value
+
+
+def _has_items(items: tuple[object, ...]) -> bool:
+    return tuple.__len__(items) > 0
+
+
+def _number(kind: Any, value: Any) -> object:
+    is_class = isinstance(kind, type) and issubclass(kind, int | float) and symbols.name_of(kind) is None
+    require(is_class and type(value) is classes.base_of(kind), "its type is no class of such numbers")
+    if issubclass(kind, enum.Flag):
+        require(isinstance(member := kind(value), kind), "it is none of its class's flags")
+        return member
+    made: Any = type(value).__new__(kind, value)
+    if issubclass(kind, enum.Enum):
+        vars(made).update(_name_=None, _value_=value)
+    return made
 
 
 def _dtype(record: Fields) -> np.dtype[Any]:

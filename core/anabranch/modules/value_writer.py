@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anabranch.compiler import MISSING, limits, refusals, stand_ins, texts
+from anabranch.compiler import MISSING, classes, functions, hosting, limits, refusals, stand_ins, texts
 from anabranch.compiler.definition import definition_of
 from anabranch.errors import CompileError, ModuleError
 from anabranch.modules import stored_functions, symbols
@@ -77,6 +77,8 @@ class ValueWriter:
         for at, name in enumerate(path[1:], 1):
             if value is MISSING or "attributes" not in self.record_of(value):
                 return value, path[at:]
+            if isinstance(value, int | float) and name in (*functions.METHODS, "dtype") and not hasattr(value, name):
+                return value, path[at:]  # The language gives these to every number.
             value = self._attribute(_unwrapped(value), name)
         return value, ()
 
@@ -86,7 +88,7 @@ class ValueWriter:
             return value
         if isinstance(value, str) and not isinstance(value, enum.Enum):
             return str.__str__(value)
-        if not isinstance(value, np.generic):
+        if not isinstance(value, np.generic) and not _is_subclass(type(value)):
             if isinstance(value, float):
                 return float(value) if math.isfinite(value) else {"float": struct.pack(">d", value).hex()}
             if isinstance(value, int):
@@ -103,8 +105,8 @@ class ValueWriter:
         """The record of a value that is no more than its parts."""
         if value is Ellipsis:
             return {"kind": "ellipsis"}
-        if isinstance(value, tuple) and not hasattr(value, "n_fields"):  # `sys.float_info` counts as an object.
-            kind = self.value(type(value)) if hasattr(value, "_fields") else None
+        if isinstance(value, tuple) and not hasattr(type(value), "n_fields"):  # `sys.float_info` counts as an object.
+            kind = self.value(type(value)) if _is_subclass(type(value)) else None
             return {"kind": "tuple", "type": kind, "items": [self.value(item) for item in tuple.__iter__(value)]}
         if isinstance(value, slice | range):
             parts = [self.value(part) for part in (value.start, value.stop, value.step)]
@@ -136,9 +138,11 @@ class ValueWriter:
         if isinstance(value, FunctionType) and self._has_source(value):
             record |= {"kind": "function", "name": value.__name__, "names": {}, **stored_functions.describe(value)}
             self._pending.append(lambda: self._link_function(value, record))
-        elif isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
-            record |= {"kind": "namedtuple", "name": value.__name__, "fields": list(value._fields)}
-            self._pending.append(lambda: self._link_tuple_class(value, record))
+        elif isinstance(value, type) and _is_subclass(value):
+            record |= {"name": value.__name__, "bases": list(stand_ins.bases_of(value)), **self._subclass(value)}
+            self._pending.append(lambda: self._link_subclass(value, record))
+        elif isinstance(value, int | float) and _is_subclass(type(value)):
+            record |= {"kind": "number", "type": self._form(type(value)), "value": self._plain_number(value)}
         elif isinstance(value, type | ModuleType):
             record |= {"kind": "class" if isinstance(value, type) else "module", "name": value.__name__}
         elif isinstance(value, enum.Enum):
@@ -149,6 +153,19 @@ class ValueWriter:
             record |= {"kind": "callable", "name": name if isinstance(name, str) else record["name"]}
         record["attributes"] = {}
         return record
+
+    def _subclass(self, kind: Any) -> Record:
+        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+            return {"kind": "namedtuple", "fields": list(kind._fields)}
+        flags = None
+        if issubclass(kind, enum.Flag):
+            members = {name: self._plain_number(member) for name, member in kind.__members__.items()}
+            flags = {"members": members, "boundary": inspect.getattr_static(kind, "_boundary_").value}
+        base = classes.base_of(kind).__name__
+        return {"kind": "subclass", "base": base, "enum": issubclass(kind, enum.Enum), "flags": flags}
+
+    def _plain_number(self, number: Any) -> Any:
+        return self._form(int.__int__(number) if isinstance(number, int) else float.__float__(number))
 
     def _has_source(self, function: FunctionType) -> bool:
         if refusals.is_host_only(function):
@@ -176,11 +193,12 @@ class ValueWriter:
                 self._loose[name] = None
                 self._pending += [functools.partial(self._guess, owner, name, n) for owner, n in self._passed.values()]
 
-    def _link_tuple_class(self, kind: Any, record: Record) -> None:
-        is_plain = "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base)))
-        record["defaults"] = [self.value(value) for value in kind.__new__.__defaults__ or ()] if is_plain else None
-        for name in symbols.OPERATOR_METHODS:
-            if isinstance(inspect.getattr_static(kind, name, None), FunctionType):
+    def _link_subclass(self, kind: Any, record: Record) -> None:
+        if record["kind"] == "namedtuple":
+            is_plain = "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base)))
+            record["defaults"] = [self.value(value) for value in kind.__new__.__defaults__ or ()] if is_plain else None
+        for name in symbols.OVERRIDABLE:
+            if _is_own(kind, name) and (name != "__init__" or record["kind"] == "namedtuple"):
                 self._attribute(kind, name)
 
     def _guess(self, owner: object, name: str, depth: int) -> None:
@@ -200,13 +218,48 @@ class ValueWriter:
                 value = MISSING
             self._attributes[id(owner), name] = value
             record = self.record_of(owner)
-            built_in = record["kind"] == "namedtuple" and name in (*record["fields"], *symbols.TUPLE_MEMBERS)
-            if value is not MISSING and not built_in:
+            if value is not MISSING and isinstance(owner, type) and _is_subclass(owner):
+                value = _as_member(owner, name, value)
+            if value is not MISSING:
                 record["attributes"][name] = self._form(value)
         return self._attributes[id(owner), name]
 
     def _values(self, named: dict[str, object]) -> dict[str, Any]:
         return {name: self.value(value) for name, value in named.items()}
+
+
+def _is_subclass(kind: type) -> bool:
+    """Whether it is a class of tuples or of Python's numbers that was written in Python."""
+    is_foreign = classes.is_built_in(kind) or issubclass(kind, np.generic) or hasattr(kind, "n_fields")
+    return issubclass(kind, tuple | int | float) and not is_foreign
+
+
+def _is_own(kind: type, name: str) -> bool:
+    member = classes.written(kind, name)
+    return member is not MISSING and not classes.is_of_enum(member)
+
+
+def _as_member(kind: Any, name: str, value: Any) -> object:
+    """What to store for an attribute of such a class, or `MISSING` if the stand-in has it by itself."""
+    if name in symbols.TUPLE_MEMBERS or (name in symbols.OVERRIDABLE and not _is_own(kind, name)):
+        return MISSING
+    if name in getattr(kind, "_fields", ()) and isinstance(value, classes.FIELD):
+        return MISSING
+    if name == "__iter__":
+        return _order_of(kind)
+    is_static = isinstance(inspect.getattr_static(kind, name, None), staticmethod) and callable(value)
+    return functools.partial(value) if is_static else value  # A function would be loaded as a method.
+
+
+def _order_of(kind: Any) -> tuple[int, ...] | None:
+    """The positions of the fields that a class's own `__iter__` hands out, or None if it does anything else."""
+    if not hasattr(kind, "_fields") or stand_ins.is_lost(kind.__iter__):
+        return None
+    marks = [object() for _ in kind._fields]
+    found = hosting.run(hosting.items_of, lambda: tuple.__new__(kind, map(hosting.Sealed, marks)))
+    positions = {id(mark): position for position, mark in enumerate(marks)}
+    is_plain = found is not MISSING and all(id(item) in positions for item in found)
+    return tuple([positions[id(item)] for item in found]) if is_plain else None
 
 
 def _outer_value(function: FunctionType, name: str) -> object:

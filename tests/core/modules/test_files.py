@@ -172,6 +172,30 @@ def test_a_property_cannot_be_made_to_call_a_builtin(tmp_path):
     assert symbols.is_special("__getattr__")
 
 
+NAMED = {"name": "Kind", "identity": "", "attributes": {}}
+INTEGERS = NAMED | {"kind": "subclass", "base": "int", "enum": False, "flags": None}
+PAIRS = NAMED | {"kind": "namedtuple", "fields": ["x", "y"], "defaults": []}
+
+
+@pytest.mark.parametrize(
+    ("objects", "cause"),
+    [
+        ([INTEGERS | {"base": "object"}], "its base"),
+        ([INTEGERS | {"bases": [1]}], "`bases`"),
+        ([INTEGERS | {"flags": {"members": {"__new__": 1}, "boundary": "keep"}}], "special name"),
+        ([INTEGERS | {"flags": {"members": {"A": "b"}, "boundary": "keep"}}], "no integer"),
+        ([INTEGERS | {"flags": {"members": {"A": 1}, "boundary": "none"}}], "FlagBoundary"),
+        ([NAMED | {"kind": "number", "type": {"symbol": "builtins.int"}, "value": 1}], "no class of such"),
+        ([INTEGERS, NAMED | {"kind": "number", "type": {"object": 1}, "value": 1.5}], "no class of such"),
+        ([INTEGERS, {"kind": "tuple", "type": {"object": 1}, "items": []}], "no class of tuples"),
+        ([{"kind": "tuple", "type": None, "items": [2]}, PAIRS | {"attributes": {"__iter__": {"object": 1}}}], "field"),
+        ([PAIRS | {"attributes": {"_fields": None}}], "hides"),
+    ],
+)
+def test_a_malformed_subclass(tmp_path, objects, cause):
+    assert cause in refusal(tmp_path, with_function("def k(out): pass", objects=objects)).message
+
+
 def test_a_small_file_cannot_stand_for_a_vast_tuple(tmp_path):
     doubling = [{"kind": "tuple", "type": None, "items": [{"object": number}] * 2} for number in range(60)]
     assert "too many parts" in refusal(tmp_path, with_function("def k(out): pass", objects=doubling)).message
