@@ -158,6 +158,7 @@ def copy(dst: Array | Host, src: Array | Host) -> Event:
     if not dst.flags.writeable:
         raise Error.also(ValueError)("the destination is read-only", code="read-only-array")
     host_data.refuse_masked(dst)
+    dst = np.asarray(dst)  # A masked array cannot be viewed as bytes.
     layouts.broadcast(src._layout, dst.shape)
     event = Event(src.context)
     if transfers.can_receive(dst, src):

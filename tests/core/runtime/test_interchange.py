@@ -142,3 +142,9 @@ def test_an_older_producer_is_believed_where_it_says_that_its_memory_is_read_onl
     with pytest.raises(ab.LaunchError, match="read-only"):
         increment[3](Immutable(host))
     assert not host.any()
+
+
+def test_a_copy_fills_a_masked_array_that_hides_nothing(cpu):
+    masked = np.ma.array(np.zeros(3), mask=False)
+    ab.copy(masked, ab.ones(3)).synchronize()
+    assert masked.tolist() == [1, 1, 1]
