@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -41,6 +41,8 @@ class Setting:
     """Added to `ANABRANCH_OPTIMISER`."""
     checked: bool = True
     """It counts only if no item faults."""
+    math: Literal["strict", "default"] = "strict"
+    """The default mode is for a case in which no sum or product rounds."""
     guard_page: Literal["start", "end"] | None = None
     """Which end of each allocation has one, on a device that can use the host's memory."""
 
@@ -87,7 +89,8 @@ def check(case: Case) -> None:
     outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
     with _optimiser(case.setting.optimiser):
         arrays = {name: _upload(data, case.setting) for name, data in case.build().items()}
-        reported = _launch(case, case.bind(arrays), checked=case.setting.checked or bool(outcome.faults))
+        setting = replace(case.setting, checked=True) if outcome.faults else case.setting
+        reported = _launch(case, case.bind(arrays), setting)
     _check_fault(reported, outcome.faults)
     for name, array in arrays.items():
         found = read_after_fault(array) if reported else array.numpy()
@@ -118,14 +121,14 @@ def _upload(data: NDArray[Any], setting: Setting) -> ab.Array:
 
 
 @functools.lru_cache(maxsize=4)
-def _kernel(source: str, group: tuple[int, ...] | None, checked: bool, optimiser: str) -> Any:
+def _kernel(source: str, group: tuple[int, ...] | None, setting: Setting) -> Any:
     """A kernel keeps the code that it first got, so each setting of the optimiser has its own."""
-    return ab.kernel_from_source(source, math="strict", group=group, checked=checked)
+    return ab.kernel_from_source(source, math=setting.math, group=group, checked=setting.checked)
 
 
-def _launch(case: Case, arguments: list[Any], *, checked: bool) -> ab.KernelError | None:
+def _launch(case: Case, arguments: list[Any], setting: Setting) -> ab.KernelError | None:
     try:
-        _kernel(case.source, case.group, checked, os.environ[_OPTIMISER])[case.grid](*arguments)
+        _kernel(case.source, case.group, setting)[case.grid](*arguments)
         ab.synchronize()
     except ab.KernelError as fault:
         return fault

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import random
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -15,8 +16,9 @@ NOT_OPTIMISER = {
     *("dialect.py", "printer.py", "templates.py"),
 }
 FAMILIES = {"stencils": 3, "kernels": 3, "group_kernels": 1, "idioms": 4, "walks": 4, "mutants": 1}
-PLACES = {"avx2": 7, "avx512": 5, "aarch64": 4, "opencl": 4}
-"""The cpu backend with the vectors of three processors, and a device that takes the passes for GPUs."""
+PLACES = {"avx2": 7, "avx512": 5, "aarch64": 4, "opencl": 3, "webgpu": 1, "portable": 1}
+"""The cpu backend with the vectors of three processors, and devices that take the passes for GPUs: the last has 32 bits."""
+FOR_GPUS = ("opencl", "webgpu", "portable")
 
 
 def sources():
@@ -50,9 +52,15 @@ def _at(place):
     import anabranch as ab
     from anabranch_cpu.processors import Processor
 
-    if place == "opencl":
-        with ab.device(place) as device:
-            yield device
+    if place in FOR_GPUS:
+        with ab.device("opencl" if place == "portable" else place) as device:
+            lacking = {"int64", "atomics64"} if place == "portable" else set()
+            target = replace(device._target, capabilities=device.capabilities - lacking)
+            with (
+                mock.patch.object(device.context._engine, "target", target),
+                mock.patch.object(device, "capabilities", target.capabilities),
+            ):
+                yield device
         return
     # LLVM builds vectors of any shape from the host's instructions, so the code for other processors can run here.
     host = Processor.host()
@@ -63,8 +71,6 @@ def _at(place):
 
 def run(job):
     """Raises unless the job's results are the oracle's."""
-    from dataclasses import replace
-
     from anabranch_conformance import comparing, oracle
     from anabranch_conformance.corpus import ALGORITHMS, corpus_case
     from anabranch_conformance.generated.families import generate, some_setting
@@ -77,9 +83,9 @@ def run(job):
     ):
         if job.family in ALGORITHMS:
             case = corpus_case(job.family, ALGORITHMS[job.family].dtypes[job.seed % 3], job.seed, device.capabilities)
-            cases = [replace(case, setting=some_setting(dice))]
+            cases = [replace(case, setting=some_setting(dice))] if case else []
         else:
-            small = job.place == "opencl" or dice.random() < 0.8
+            small = job.place in FOR_GPUS or dice.random() < 0.8
             cases = generate(job.family, job.seed, may_fault=dice.random() < 0.4, small=small).cases()
         comparing._kernel.cache_clear()
         with contextlib.suppress(oracle.UnspecifiedError):

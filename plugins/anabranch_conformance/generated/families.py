@@ -36,7 +36,7 @@ def generate(family: str, seed: int, *, may_fault: bool, small: bool) -> Program
         "mutants": mutant_program,
     }
     program = generators[family](seed, may_fault=may_fault, capabilities=device.capabilities, small=small)
-    return replace(program, setting=some_setting(random.Random(f"setting {seed}")))
+    return replace(program, setting=replace(some_setting(random.Random(f"setting {seed}")), math=program.setting.math))
 
 
 def some_setting(dice: random.Random) -> Setting:

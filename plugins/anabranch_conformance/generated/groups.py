@@ -62,6 +62,8 @@ class _GroupWriter:
             self._add_shared_array(scope.inner(risk=0.0, cells=[]))
         draft.lines.append(_BARRIER)
         draft.begin()
+        if self._dice.chance(0.1):  # It lasts across barriers, which a backend may have to arrange.
+            draft.add_private_array()
         scope.sources += [source for source, _ in self._shared] * 2
         draft.lines += self._steps(scope, 1 if self._dice.small else self._dice.randint(2, 5))
         scope.results = ()

@@ -1,17 +1,18 @@
 """Variations on the idioms of real kernels, for which a backend may well have special code.
 
 They are records of a few fields, arithmetic on pixels, indices that come from data, a row for each item, rows of uneven
-length, atomics on one element, long integers that go round a loop, and costly branches that few items take.
+length, atomics, sums of products, long integers that go round a loop, and costly branches that few items take.
 """
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Set
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from anabranch_conformance.comparing import Setting
 from anabranch_conformance.generated.program import Launch, Program
 from anabranch_conformance.generated.scope import Dice
 from anabranch_conformance.generated.tree import Node, block, node, number, spelling, statement
@@ -42,6 +43,7 @@ class _Sketch:
         self.width = dice.randint(130, 400)
         self.arrays: dict[str, Any] = {}
         self.lines: list[Node] = []
+        self.math: Literal["strict", "default"] = "strict"
 
     def array(self, size: int, fill: str, *dtypes: str) -> str:
         usable = [dtype for dtype in dtypes or self.dice.dtypes if dtype in self.dice.dtypes] or ["int32"]
@@ -167,6 +169,37 @@ def one_element(sketch: _Sketch) -> None:
         sketch.write(sketch.guarded(f"ab.atomic_{kind}({totals}, {dice.choice(('0', 'n', '-1'))}, {operand})"))
 
 
+def old_values(sketch: _Sketch) -> None:
+    """Atomics whose results are used. Each element is one item's, so the order does not matter."""
+    dice, width = sketch.dice, sketch.width
+    wide = ("int64", "uint64", "float64") if "atomics64" in dice.numbers.capabilities else ()
+    dtype = sketch.dtype(sketch.array(1, "zeros", "int32", "uint32", "float32", *wide))
+    fill = "quarters" if "float" in dtype else "small"
+    kinds = ("add", "add", "min", "max", "exchange", "cas", *(() if "float" in dtype else ("and", "or", "xor")))
+    values, out = (sketch.array(width, fill, dtype) for _ in range(2))
+    for _ in range(dice.some(1, 2, 3) + 1):
+        cells, kind = sketch.array(width - sketch.short_by(), fill, dtype), dice.choice(kinds)
+        operands = f"{dice.choice((cells, values))}[i], " * (kind == "cas") + f"{values}[i]"
+        guard, index = dice.choice((("i % 5 != n", "i"), ("True", "i"), (f"i == {width // 4} + n", "n")))
+        sketch.write(f"if {guard}:\n    {out}[i] += ab.atomic_{kind}({cells}, {index}, {operands})")
+        if dice.chance(0.4):
+            sketch.write(f"if {guard}:\n    {out}[i] -= {cells}[{index}]")
+
+
+def products(sketch: _Sketch) -> None:
+    """Sums of products that need no rounding, so that fusing or regrouping them may change nothing."""
+    dice, dtype = sketch.dice, sketch.dtype(sketch.array(1, "zeros", "float32", "float64", "int32"))
+    sketch.math = "default"
+    fill = "quarters" if "float" in dtype else "small"
+    a, b, out = (sketch.array(sketch.width, fill, dtype) for _ in range(3))
+    sketch.write(f"product = {a}[i] * {b}[i]")
+    for _ in range(dice.randint(1, 3)):
+        terms = dice.sample(("product", f"{a}[i] * {a}[n]", f"{b}[i] * 3", f"{b}[i]"), 2)
+        sketch.write(f"{out}[i] += {terms[0]} {dice.choice('+-')} {terms[1]} + 1024")
+    if dtype != "float64" or "atomics64" in dice.numbers.capabilities:
+        sketch.write(sketch.guarded(f"ab.atomic_add({sketch.array(2, 'ramp', dtype)}, n & 1, {a}[i])"))
+
+
 def long_integers(sketch: _Sketch) -> None:
     dice, width = sketch.dice, sketch.width
     seeds = sketch.array(width - sketch.short_by(), dice.choice(("small", "wide")), "int32", "int64")
@@ -197,15 +230,21 @@ def rare_branches(sketch: _Sketch) -> None:
     sketch.write(f"if i >= n:\n{textwrap.indent(lines, '    ')}" if dice.chance(0.3) else lines)
 
 
+_IDIOMS = (
+    *(records, pixels, lookups, own_rows, uneven_rows),
+    *(one_element, old_values, products, long_integers, rare_branches),
+)
+
+
 def idiom_program(
     seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
 ) -> Program:
     dice = Dice(2 * seed + may_fault, capabilities, small)
     sketch = _Sketch(dice, may_fault)
-    idiom = dice.choice((records, pixels, lookups, own_rows, uneven_rows, one_element, long_integers, rare_branches))
+    idiom = dice.choice(_IDIOMS)
     dice.used[idiom.__name__] += 1
     idiom(sketch)
     tree = block([statement("def kernel(PARAMETERS):\n    i = ab.index()\n{0}", block(sketch.lines))])
     widths = (sketch.width, dice.randint(40, sketch.width), sketch.width)[: 2 if small else 3]
     launches = [Launch((width,), {**sketch.arrays, "n": dice.randint(0, 3)}) for width in widths]
-    return Program(tree, tuple(launches), None, dice.used)
+    return Program(tree, tuple(launches), None, dice.used, Setting(math=sketch.math))

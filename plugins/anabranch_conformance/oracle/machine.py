@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch_conformance.oracle.library import library
-from anabranch_conformance.oracle.memory import ATOMIC, Clock, HostMemory, Memory
+from anabranch_conformance.oracle.memory import ATOMIC, READ, WRITE, Clock, HostMemory, Memory
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, FaultError, UnspecifiedError, numbers_for
 from anabranch_conformance.oracle.rewrite import FILENAME, translate
 
@@ -96,12 +96,21 @@ class _Intrinsics:
         self.shared_arrays: dict[str, Memory] = {}
         self._clock = clock
 
-    def _atomic(self, operation: str, array: Memory, index: Any, value: Any) -> None:
-        """It returns nothing, as the old value depends on the order of the items."""
+    def _atomic(self, operation: str, array: Memory, index: Any, *operands: Any, is_used: bool = True) -> Any:
+        """An old value depends on the order of the items, so an atomic that gives one races as a plain update would."""
         numbers, storage, address = self._clock.numbers, array.storage, array.address(index)
-        combined = library(numbers)[operation](storage.load(address, ATOMIC), numbers.cast(storage.kind, value))
-        storage.store(address, combined, ATOMIC)
+        commutes = not is_used and operation not in ("exchange", "cas")
+        old = storage.load(address, ATOMIC if commutes else READ)
+        *expected, new = (numbers.cast(storage.kind, operand) for operand in operands)
+        if operation == "cas":
+            new = new if old.tobytes() == expected[0].tobytes() else old
+        elif operation != "exchange":
+            new = library(numbers)[operation](old, new)
+        storage.store(address, new, ATOMIC if commutes else WRITE)
+        return old
 
+    atomic_exchange = functools.partialmethod(_atomic, "exchange")
+    atomic_cas = functools.partialmethod(_atomic, "cas")
     atomic_add = functools.partialmethod(_atomic, "Add")
     atomic_and = functools.partialmethod(_atomic, "BitAnd")
     atomic_or = functools.partialmethod(_atomic, "BitOr")

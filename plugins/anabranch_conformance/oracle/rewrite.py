@@ -74,6 +74,12 @@ class _Rewriter(ast.NodeTransformer):
             old.slice, node.target.slice = self._keep(old.slice)
         return ast.copy_location(ast.Assign([node.target], _operate(node.op, old, node.value)), node)
 
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name("ab"), name)) as call if name.startswith("atomic_"):
+                call.keywords.append(ast.keyword("is_used", ast.Constant(False)))
+        return self.generic_visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         place = ast.Constant(f"{node.lineno}:{node.col_offset}")
