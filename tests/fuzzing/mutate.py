@@ -25,7 +25,10 @@ PROCESSES = multiprocessing.get_context("fork")
 
 def survey(job):
     conditions.differing.clear()
-    workload.run(job)
+    try:
+        workload.run(job)
+    except AssertionError as error:
+        raise RuntimeError(f"with no mutant in force, {job}: {error}") from None
     return set(conditions.differing)
 
 

@@ -17,8 +17,9 @@ NOT_OPTIMISER = {
 }
 FAMILIES = {"stencils": 3, "kernels": 3, "group_kernels": 1, "idioms": 4, "walks": 4, "mutants": 1}
 PLACES = {"avx2": 7, "avx512": 5, "aarch64": 4, "opencl": 3, "webgpu": 1, "portable": 1}
-"""The cpu backend with the vectors of three processors, and devices that take the passes for GPUs: the last has 32 bits."""
+"""The cpu backend with the vectors of three processors, and devices that take the passes for GPUs."""
 FOR_GPUS = ("opencl", "webgpu", "portable")
+"""The last is opencl without 64-bit integers."""
 
 
 def sources():
@@ -56,9 +57,11 @@ def _at(place):
         with ab.device("opencl" if place == "portable" else place) as device:
             lacking = {"int64", "atomics64"} if place == "portable" else set()
             target = replace(device._target, capabilities=device.capabilities - lacking)
+            compile = device._backend.compile
             with (
                 mock.patch.object(device.context._engine, "target", target),
                 mock.patch.object(device, "capabilities", target.capabilities),
+                mock.patch.object(device._backend, "compile", lambda kernel, _: compile(kernel, device._target)),
             ):
                 yield device
         return
