@@ -47,6 +47,7 @@ nav:
       - webgpu: webgpu.md
   - Bugs and speed:
       - Debugging with sim: debugging.md
+      - The optimiser: optimiser.md
       - Testing your kernels: testing.md
       - Tracing: tracing.md
       - Performance: performance.md
