@@ -70,7 +70,7 @@ def main():
     jobs = workload.jobs(options.count)
     random.Random(0).shuffle(jobs)
     with PROCESSES.Pool() as pool:
-        differing = pool.map(survey, jobs, chunksize=10)
+        differing = list(pool.imap(survey, jobs, chunksize=10))
 
     def try_mutant(number):
         telling = [job for job, numbers in zip(jobs, differing, strict=True) if number in numbers]

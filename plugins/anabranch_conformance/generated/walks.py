@@ -24,9 +24,9 @@ _FORMULAS = (
     *(
         "min({0}, {1})",
         "max({0}, {1})",
-        "min({0}, {2})",
-        "max({0}, {2})",
-        "min(max({0}, 0), {2})",
+        "min({0}, {4})",
+        "max({0}, {4})",
+        "min(max({0}, {4}), {4} + 7)",
         "abs({0})",
         "(-{0})",
     ),
@@ -146,7 +146,10 @@ class _Writer:
         if self.dice.chance(0.1):
             return expression(scope, kind, 1)
         first = self._computed(scope, kind) if self.dice.chance(0.3) else self._value(scope, kind)
-        return node(kind, self.dice.choice(_FORMULAS), first, self._value(scope, kind), self._small(), self._small(1))
+        limit = converted(kind, self._small())  # The oracle would take a bare one for a run-time int, which is wider.
+        return node(
+            kind, self.dice.choice(_FORMULAS), first, self._value(scope, kind), self._small(), self._small(1), limit
+        )
 
     def _test(self, scope: Scope) -> Node:
         dice = self.dice
