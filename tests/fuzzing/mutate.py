@@ -42,6 +42,7 @@ def attack(number, jobs, progress, symptom):
         except Exception as error:
             symptom.value = getattr(error, "symptom", type(error).__name__).encode()[:99]
             raise
+    os._exit(0)  # Nothing that happens on the way out may count as a kill.
 
 
 def killer(number, jobs):

@@ -17,6 +17,8 @@ from anabranch.compiler.context import Context
 from anabranch.compiler.promotion import coerce
 from anabranch.compiler.things import Integer, Origin, Scalar, View, views_in
 
+_SPARE = object()
+
 
 def new_array(cx: Context, space: ir.Space, site: object, name: str, element: ir.Type, shape: Sequence[int]) -> View:
     """`site` names the call, which keeps its memories when a loop is translated again."""
@@ -26,6 +28,8 @@ def new_array(cx: Context, space: ir.Space, site: object, name: str, element: ir
         if position == len(pool):
             memory = ir.Memory(space, element, name, max(math.prod(shape), 1))
             pool.append(cx.adopt(Origin(name, memory, element, len(shape))))
+            if position and space is ir.Space.PRIVATE:  # The limit is on what the source declares.
+                cx.memo[memory] = _SPARE
         return pool[position]
 
     older = _still_held(cx, pool)
@@ -68,7 +72,8 @@ def _first_free(
 
 
 def _check_room(cx: Context, space: ir.Space, repeated: str | None) -> None:
-    used = sum(memory.size * memory.element.nbytes for memory in cx.memories if memory.space is space)
+    counted = (memory for memory in cx.memories if memory.space is space and cx.memo.get(memory) is not _SPARE)
+    used = sum(memory.size * memory.element.nbytes for memory in counted)
     older = f"; each `{repeated}` that the loop keeps from an earlier pass counts too" if repeated else ""
     if space is ir.Space.SHARED and used > cx.target.limits.shared_bytes:
         raise cx.unsupported(
@@ -80,8 +85,7 @@ def _check_room(cx: Context, space: ir.Space, repeated: str | None) -> None:
     if space is ir.Space.PRIVATE and used > limits.PRIVATE_BYTES:
         raise cx.unsupported(
             code="private-limit",
-            message=f"the private arrays take {used} bytes for each item, and the limit is {limits.PRIVATE_BYTES}"
-            + older,
+            message=f"the private arrays take {used} bytes for each item, and the limit is {limits.PRIVATE_BYTES}",
             hint="pass a scratch array with a row for each item",
         )
 

@@ -199,10 +199,31 @@ def test_swapping_small_arrays_copies_nothing():
     assert not statements(translate(body), ir.Load)
 
 
-def test_the_limit_counts_older_arrays_and_says_so():
-    body = "p = x\nfor _ in range(i):\n    t = ab.private(9000, np.float32)\n    t[0] = p[0]\n    p = t"
-    with pytest.raises(ab.UnsupportedError, match=r"72000 bytes.*each `t` that the loop keeps"):
-        translate(body)
+def test_the_shared_limit_counts_older_arrays_and_says_so():
+    body = "p = x\nfor _ in range(n[0]):\n    t = ab.shared(3000, np.float32)\n    t[i] = p[i]\n    p = t"
+    with pytest.raises(ab.UnsupportedError, match=r"24000 bytes.*each `t` that the loop keeps"):
+        translate(body, group=(4,))
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_the_private_limit_counts_each_call_once(device):
+    def step(old):
+        new = ab.private(6000, np.float32)
+        new[0] = old[0] + 1
+        return new
+
+    @ab.kernel
+    def run(out):
+        kept = ab.private(6000, np.float32)
+        kept[0] = 0
+        for _ in range(ab.index()):
+            kept = step(kept)
+        out[ab.index()] = kept[0]
+
+    out = np.zeros(300, np.float32)
+    with ab.device(device):
+        run[300](out)
+    assert out.tolist() == list(range(300))
 
 
 def test_sim_reports_only_the_unset_elements_that_the_kernel_reads():
