@@ -45,6 +45,8 @@ class Setting:
     """The default mode is for a case in which no sum or product rounds."""
     guard_page: Literal["start", "end"] | None = None
     """Which end of each allocation has one, on a device that can use the host's memory."""
+    imports_each_view: bool = False
+    """With a guard page: whether views of one allocation come as buffers of their own, which may overlap."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,9 @@ def check(case: Case) -> None:
     expected = case.build()
     outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
     with _optimiser(case.setting.optimiser):
-        arrays = {name: _upload(data, case.setting) for name, data in case.build().items()}
+        arrays, arguments = _upload(case)
         setting = replace(case.setting, checked=True) if outcome.faults else case.setting
-        reported = _launch(case, case.bind(arrays), setting)
+        reported = _launch(case, arguments, setting)
     _check_fault(reported, outcome.faults)
     for name, array in arrays.items():
         found = read_after_fault(array) if reported else array.numpy()
@@ -113,11 +115,16 @@ def _optimiser(words: str) -> Iterator[None]:
             os.environ[_OPTIMISER] = outer
 
 
-def _upload(data: NDArray[Any], setting: Setting) -> ab.Array:
-    device = ab.current_device()
-    if setting.guard_page and guard_pages.AVAILABLE and device.kind == "cpu" and "dlpack" in device.capabilities:
-        return ab.from_dlpack(guard_pages.beside_guard_page(data, setting.guard_page))
-    return ab.asarray(data)
+def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
+    """The allocations on the device, and the arguments."""
+    device, side = ab.current_device(), case.setting.guard_page
+    if not (side and guard_pages.AVAILABLE and device.kind == "cpu" and "dlpack" in device.capabilities):
+        arrays = {name: ab.asarray(data) for name, data in case.build().items()}
+        return arrays, case.bind(arrays)
+    hosts = {name: guard_pages.beside_guard_page(data, side) for name, data in case.build().items()}
+    arrays = {name: ab.from_dlpack(host) for name, host in hosts.items()}
+    bound = case.bind(hosts if case.setting.imports_each_view else arrays)
+    return arrays, [ab.from_dlpack(each) if isinstance(each, np.ndarray) else each for each in bound]
 
 
 @functools.lru_cache(maxsize=4)

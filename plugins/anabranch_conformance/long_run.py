@@ -20,7 +20,7 @@ import anabranch as ab
 from anabranch_conformance.generated import FAMILIES, SHARE_OF_LARGE, Program, check_seed
 from anabranch_conformance.generated.verdict import script
 
-_WEIGHTS = {"stencils": 3, "kernels": 4, "group_kernels": 1, "idioms": 3, "walks": 6, "mutants": 3}
+_WEIGHTS = dict.fromkeys(FAMILIES, 3) | {"kernels": 4, "group_kernels": 1, "walks": 6}
 _SECONDS_TO_HANG = 600
 _SECONDS_BETWEEN_LINES = 30
 

@@ -54,3 +54,15 @@ def test_generated_walks_over_data(may_fault):
 
 def test_generated_mutants_of_the_corpus(may_fault):
     check_family("mutants", may_fault)
+
+
+def test_generated_edges_of_known_ranges(may_fault):
+    check_family("edges", may_fault)
+
+
+def test_generated_tight_fits(may_fault):
+    check_family("tight_fits", may_fault)
+
+
+def test_generated_hazards(may_fault):
+    check_family("hazards", may_fault)

@@ -9,17 +9,20 @@ from dataclasses import replace
 
 import anabranch as ab
 from anabranch_conformance.comparing import Setting
+from anabranch_conformance.generated.edges import edge_program
 from anabranch_conformance.generated.groups import group_program
+from anabranch_conformance.generated.hazards import hazard_program
 from anabranch_conformance.generated.idioms import idiom_program
 from anabranch_conformance.generated.mutants import mutant_program
 from anabranch_conformance.generated.plain import plain_program
 from anabranch_conformance.generated.program import Program
 from anabranch_conformance.generated.stencils import stencil_program
+from anabranch_conformance.generated.tight_fits import tight_program
 from anabranch_conformance.generated.verdict import report
 from anabranch_conformance.generated.walks import walk_program
 from anabranch_conformance.oracle import UnspecifiedError
 
-FAMILIES = ("stencils", "kernels", "group_kernels", "idioms", "walks", "mutants")
+FAMILIES = ("stencils", "kernels", "group_kernels", "idioms", "walks", "mutants", "edges", "tight_fits", "hazards")
 SHARE_OF_LARGE = 0.1
 """A large kernel costs as much as six small ones, and most faults of a compiler show in small ones."""
 _TRIES = 200
@@ -34,6 +37,9 @@ def generate(family: str, seed: int, *, may_fault: bool, small: bool) -> Program
         "idioms": idiom_program,
         "walks": walk_program,
         "mutants": mutant_program,
+        "edges": edge_program,
+        "tight_fits": tight_program,
+        "hazards": hazard_program,
     }
     program = generators[family](seed, may_fault=may_fault, capabilities=device.capabilities, small=small)
     return replace(program, setting=replace(some_setting(random.Random(f"setting {seed}")), math=program.setting.math))
@@ -43,7 +49,12 @@ def some_setting(dice: random.Random) -> Setting:
     """With low thresholds, a small kernel reaches what switches on by size."""
     chances = {"low-thresholds": 0.5, "check": 0.4, "off": 0.04}
     words = ",".join(word for word, chance in chances.items() if dice.random() < chance)
-    return Setting(words, checked=dice.random() < 0.85, guard_page=dice.choice((None, "start", "end", "end")))
+    return Setting(
+        words,
+        checked=dice.random() < 0.85,
+        guard_page=dice.choice((None, "start", "end", "end")),
+        imports_each_view=dice.random() < 0.5,
+    )
 
 
 def check_seed(

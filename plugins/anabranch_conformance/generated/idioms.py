@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Set
-from typing import Any, Literal
 
 import numpy as np
 
-from anabranch_conformance.comparing import Setting
-from anabranch_conformance.generated.program import Launch, Program
+from anabranch_conformance.generated.program import Program
 from anabranch_conformance.generated.scope import Dice
-from anabranch_conformance.generated.tree import Node, block, node, number, spelling, statement
+from anabranch_conformance.generated.sketch import Sketch
+from anabranch_conformance.generated.tree import Node, node, number, spelling, statement
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
-from anabranch_conformance.samples import Buffer, View
 
 _PIXEL_OPERATIONS = (
     *("({0} + {1})", "({0} - {1})", "({0} * {1})", "({0} & {1})", "({0} | {1})", "({0} ^ {1})", "abs({0} - {1})"),
@@ -34,44 +32,7 @@ _LONG_STEPS = (
 )
 
 
-class _Sketch:
-    """A kernel over one long row. Its scalar `n` is 0 to 3, so that a few items differ from the rest."""
-
-    def __init__(self, dice: Dice, may_fault: bool) -> None:
-        self.dice = dice
-        self.may_fault = may_fault
-        self.width = dice.randint(130, 400)
-        self.arrays: dict[str, Any] = {}
-        self.lines: list[Node] = []
-        self.math: Literal["strict", "default"] = "strict"
-
-    def array(self, size: int, fill: str, *dtypes: str) -> str:
-        usable = [dtype for dtype in dtypes or self.dice.dtypes if dtype in self.dice.dtypes] or ["int32"]
-        name = self.dice.name("a")
-        self.arrays[name] = View(Buffer(self.dice.choice(usable), (size,), fill, self.dice.getrandbits(30)))
-        return name
-
-    def dtype(self, array: str) -> str:
-        return str(self.arrays[array].buffer.dtype)
-
-    def short_by(self) -> int:
-        """How many elements to leave off an array, so that some item may overrun it."""
-        return self.dice.choice((0, 1, 2, 5)) if self.may_fault else 0
-
-    def write(self, *lines: str) -> None:
-        self.lines += [statement(line) for line in lines]
-
-    def perhaps_count_visit(self) -> None:
-        """An item that was started twice would show here."""
-        if self.dice.chance(0.3):
-            self.write(f"{self.array(self.width, 'small', 'int32')}[i] += 1")
-
-    def guarded(self, line: str) -> str:
-        guard = self.dice.choice(("", "", "", "i >= n", "i % 5 != n", "n != 2"))
-        return f"if {guard}:\n{textwrap.indent(line, '    ')}" if guard else line
-
-
-def records(sketch: _Sketch) -> None:
+def records(sketch: Sketch) -> None:
     dice, fields = sketch.dice, sketch.dice.randint(2, 4)
     size = fields * (sketch.width + 1)
     source = sketch.array(size, "small", *(dtype for dtype in dice.dtypes if dtype != "bool"))
@@ -91,7 +52,7 @@ def records(sketch: _Sketch) -> None:
     sketch.write(f"{sketch.array(sketch.width, 'zeros', sketch.dtype(source))}[i] = {' + '.join(loaded)}")
 
 
-def pixels(sketch: _Sketch) -> None:
+def pixels(sketch: Sketch) -> None:
     dice, small = sketch.dice, ("uint8", "uint8", "uint8", "int8", "uint16", "int16")
     images = [sketch.array(sketch.width + 2 - sketch.short_by(), dice.choice(("edges", "wide")), *small) for _ in "ab"]
 
@@ -111,7 +72,7 @@ def pixels(sketch: _Sketch) -> None:
         sketch.lines.append(statement(sketch.guarded(f"{out}[i] = total + {{0}}"), value(dice.randint(1, 3))))
 
 
-def lookups(sketch: _Sketch) -> None:
+def lookups(sketch: Sketch) -> None:
     dice, width = sketch.dice, sketch.width
     table = sketch.array(width + 1 - sketch.short_by(), "shuffled", "int32", "int16", "int64", "float32")
     keys = sketch.array(width, dice.choice(("shuffled", "shuffled", "runs")), "int32", "int64", "int16", "uint32")
@@ -128,7 +89,7 @@ def lookups(sketch: _Sketch) -> None:
     sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total + int(k)")
 
 
-def own_rows(sketch: _Sketch) -> None:
+def own_rows(sketch: Sketch) -> None:
     dice, width, length = sketch.dice, sketch.width, sketch.dice.choice((5, 9, 16, 19, 35))
     rows = sketch.array(width * length - sketch.short_by(), "small", "int32", "float32", "int64", "float64", "int16")
     others = sketch.array(width * length, "small", sketch.dtype(rows))
@@ -142,7 +103,7 @@ def own_rows(sketch: _Sketch) -> None:
     sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total + int({rows}[{length} * i])")
 
 
-def uneven_rows(sketch: _Sketch) -> None:
+def uneven_rows(sketch: Sketch) -> None:
     dice, width = sketch.dice, sketch.width
     values = sketch.array(width + 12 - 3 * sketch.short_by(), "shuffled", "int32")
     starts = sketch.array(width, dice.choice(("shuffled", "ramp")), "int32", "int64")
@@ -157,7 +118,7 @@ def uneven_rows(sketch: _Sketch) -> None:
     sketch.write(f"for k in range({header}):\n    total += int({element}){extra}", f"{out}[i] = total")
 
 
-def one_element(sketch: _Sketch) -> None:
+def one_element(sketch: Sketch) -> None:
     dice, width = sketch.dice, sketch.width
     wide = ("int64", "uint64", "float64") if "atomics64" in dice.numbers.capabilities else ()
     totals = sketch.array(4 - min(sketch.short_by(), 2), "ramp", "int32", "uint32", "float32", *wide)
@@ -169,7 +130,7 @@ def one_element(sketch: _Sketch) -> None:
         sketch.write(sketch.guarded(f"ab.atomic_{kind}({totals}, {dice.choice(('0', 'n', '-1'))}, {operand})"))
 
 
-def old_values(sketch: _Sketch) -> None:
+def old_values(sketch: Sketch) -> None:
     """Atomics whose results are used. Each element is one item's, so the order does not matter."""
     dice, width = sketch.dice, sketch.width
     wide = ("int64", "uint64", "float64") if "atomics64" in dice.numbers.capabilities else ()
@@ -186,7 +147,7 @@ def old_values(sketch: _Sketch) -> None:
             sketch.write(f"if {guard}:\n    {out}[i] -= {cells}[{index}]")
 
 
-def products(sketch: _Sketch) -> None:
+def products(sketch: Sketch) -> None:
     """Sums of products that need no rounding, so that fusing or regrouping them may change nothing."""
     dice, dtype = sketch.dice, sketch.dtype(sketch.array(1, "zeros", "float32", "float64", "int32"))
     sketch.math = "default"
@@ -200,7 +161,7 @@ def products(sketch: _Sketch) -> None:
         sketch.write(sketch.guarded(f"ab.atomic_add({sketch.array(2, 'ramp', dtype)}, n & 1, {a}[i])"))
 
 
-def long_integers(sketch: _Sketch) -> None:
+def long_integers(sketch: Sketch) -> None:
     dice, width = sketch.dice, sketch.width
     seeds = sketch.array(width - sketch.short_by(), dice.choice(("small", "wide")), "int32", "int64")
     steps = "".join(f"\n    {dice.choice(_LONG_STEPS).format('state')}" for _ in range(dice.randint(1, 2)))
@@ -211,7 +172,7 @@ def long_integers(sketch: _Sketch) -> None:
         sketch.write(f"{sketch.array(width, 'zeros', 'int32', 'int64')}[i] = {value}")
 
 
-def rare_branches(sketch: _Sketch) -> None:
+def rare_branches(sketch: Sketch) -> None:
     dice, width = sketch.dice, sketch.width
     keys, out = sketch.array(width, "shuffled", "int32"), sketch.array(width - sketch.short_by(), "small", "int32")
     table = sketch.array(width - sketch.short_by(), "shuffled", "int32")
@@ -240,11 +201,8 @@ def idiom_program(
     seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
 ) -> Program:
     dice = Dice(2 * seed + may_fault, capabilities, small)
-    sketch = _Sketch(dice, may_fault)
+    sketch = Sketch(dice, may_fault)
     idiom = dice.choice(_IDIOMS)
     dice.used[idiom.__name__] += 1
     idiom(sketch)
-    tree = block([statement("def kernel(PARAMETERS):\n    i = ab.index()\n{0}", block(sketch.lines))])
-    widths = (sketch.width, dice.randint(40, sketch.width), sketch.width)[: 2 if small else 3]
-    launches = [Launch((width,), {**sketch.arrays, "n": dice.randint(0, 3)}) for width in widths]
-    return Program(tree, tuple(launches), None, dice.used, Setting(math=sketch.math))
+    return sketch.finish()
