@@ -13,6 +13,7 @@ from hypothesis.extra import numpy as hnp
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import anabranch as ab
+from anabranch_conformance.capabilities import require_dtypes
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -148,6 +149,21 @@ def test_host_arguments_of_different_types_may_overlap():
     host, seen = np.ones(9, np.uint32), np.zeros(9, np.int32)
     write_then_read[9](host, host.view(np.int32), seen)
     assert (host.tolist(), seen.tolist()) == ([7] * 9, [6] * 9)
+
+
+@pytest.mark.parametrize("other", ["float32", "uint16", "int64", "float64"])
+def test_a_read_sees_a_write_through_a_view_of_another_dtype(device, other):
+    @ab.kernel
+    def reread(words, retyped, seen):
+        before = words[0]
+        retyped[0] = before + 2
+        seen[0] = words[0]
+
+    require_dtypes(device, other)
+    words, seen = np.array([1, 0], np.int32), np.zeros(1, np.int32)
+    reread[1](words, words.view(other), seen)
+    assert words.view(other)[0] == 3
+    assert seen[0] == words[0]
 
 
 def test_a_host_array_may_overlap_itself():

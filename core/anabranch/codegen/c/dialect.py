@@ -152,7 +152,7 @@ class CDialect(ABC):
         return self.spell(op.opcode, op.args[-1].type, op.type, *operands)
 
     def load(self, memory: ir.Memory, index: str) -> str:
-        element, stored = f"{self.name(memory)}[{index}]", self.stored(memory)
+        element, stored = self._element(memory, index), self.stored(memory)
         if memory.element is Type.BOOL:
             return f"{element} != 0"
         if stored is not memory.element:
@@ -162,7 +162,14 @@ class CDialect(ABC):
     def store(self, memory: ir.Memory, index: str, value: str) -> str:
         if self.stored(memory) is not memory.element.loaded:
             value = self.spell(Opcode.CONVERT, memory.element.loaded, self.stored(memory), value)
-        return f"{self.name(memory)}[{index}] = {value};"
+        return f"{self._element(memory, index)} = {value};"
+
+    def _element(self, memory: ir.Memory, index: str) -> str:
+        """C takes pointers to different types not to overlap, but keeps volatile accesses in their order."""
+        if not memory.may_alias or len({each.element for each in self.kernel.buffers if each.may_alias}) == 1:
+            return f"{self.name(memory)}[{index}]"
+        pointer = f"{self.spaces[memory.space]} volatile {self.types[self.stored(memory)]} *".lstrip()
+        return f"(({pointer}){self.name(memory)})[{index}]"
 
     def has_atomic(self, atomic: ir.Atomic) -> bool:
         return (atomic.kind, atomic.type) in self.atomics
