@@ -54,6 +54,17 @@ def test_each_cast_on_its_own_from(device, dtype):
     check_expressions([f"{cast}(a)" for cast in casts], a=np.resize(edge_values(dtype), ROW))
 
 
+@pytest.mark.parametrize("optimiser", ["on", "off"])
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32"])
+def test_a_widened_integer_compares_as_before(device, dtype, optimiser, monkeypatch):
+    """The optimiser would compare it unwidened, and so hide a compiler that does so wrongly."""
+    require_dtypes(device, dtype, "int64")
+    monkeypatch.setenv("ANABRANCH_OPTIMISER", optimiser)
+    limits = (0, -1, 1, 2**31 - 1, -(2**31), 2**32)
+    tests = [f"np.int64(x) {symbol} {limit}" for symbol in ("<", ">=", ">", "==") for limit in limits]
+    check_expressions([*tests, "np.uint64(x) > np.uint64(2**32)", "np.sign(np.int64(x))"], x=edge_values(dtype))
+
+
 @pytest.mark.needs("int64", "ieee-specials")
 def test_floats_truncate_and_saturate():
     expected = {"np.int32(x)": -2, "np.uint32(x)": 0, "np.uint8(big)": 255, "np.int8(-big)": -128, "np.int32(nan)": 0}

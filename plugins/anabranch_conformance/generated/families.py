@@ -47,7 +47,7 @@ def generate(family: str, seed: int, *, may_fault: bool, small: bool) -> Program
 
 def some_setting(dice: random.Random) -> Setting:
     """With low thresholds, a small kernel reaches what switches on by size."""
-    chances = {"low-thresholds": 0.5, "check": 0.4, "off": 0.04}
+    chances = {"low-thresholds": 0.5, "check": 0.4, "off": 0.1}
     words = ",".join(word for word, chance in chances.items() if dice.random() < chance)
     return Setting(
         words,

@@ -135,7 +135,9 @@ class Wgsl(codegen.CDialect):
         text = super().operation(op, operands)
         if op.opcode is Opcode.NE and op.args[0].type.is_float:  # WGSL's own is false for NaN.
             return f"!({self.spell(Opcode.EQ, op.args[0].type, op.type, *operands)})"
-        return self._hidden(text, op.type) if must_stay else text
+        # Mesa 22 takes a widened int32 never to be negative, when it is compared with zero.
+        widens = op.opcode is Opcode.CONVERT and op.args[0].type is Type.I32 and op.type in (Type.I64, Type.U64)
+        return self._hidden(text, op.type) if must_stay or (widens and targets.is_llvmpipe(self.target)) else text
 
     def _hidden(self, text: str, type: ir.Type) -> str:
         if type is Type.BOOL:
