@@ -68,6 +68,10 @@ def _is_guard(leaf):
     )
 
 
+def _is_number(node):
+    return not ast.unparse(node).endswith(".keys()")
+
+
 def _tests(function):
     """Each condition in a function, and the outcome that is the less careful."""
     for node in ast.walk(function):
@@ -96,7 +100,7 @@ def _mutations(path, tree):
                 # Where a test is of a sign or of a count above one, the limit itself seldom arises.
                 case ast.Compare(ops=[ast.Lt() | ast.Gt()], comparators=[ast.Constant(0 | 1)]):
                     pass
-                case ast.Compare(left, [operator], [right]) if type(operator) in _SIDES:
+                case ast.Compare(left, [operator], [right]) if type(operator) in _SIDES and _is_number(right):
                     step = ast.Add() if (_SIDES[type(operator)] > 0) == wanted else ast.Sub()
                     replacements.append(ast.Compare(left, [operator], [ast.BinOp(right, step, ast.Constant(1))]))
             for replacement in replacements:

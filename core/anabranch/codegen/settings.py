@@ -28,6 +28,6 @@ def _read(text: str) -> Settings:
         raise CompileError.also(ValueError)(
             f"ANABRANCH_OPTIMISER cannot be {text!r}",
             code="bad-option",
-            hint="unset it, or set it to off, to check, or to several of off, check and low-thresholds with commas",
+            hint="set it to on or off, to check or low-thresholds, or to several with commas but not both on and off",
         )
     return Settings("off" not in words, "check" in words, "low-thresholds" in words)

@@ -139,7 +139,8 @@ class _Loop:
 
     def _flatten(self, variables: Variables, layouts: loop_types.Guess) -> list[ir.Value]:
         usable = [(name, layout) for name, layout in layouts.items() if not isinstance(layout, Unusable)]
-        return [value for name, layout in usable for value in merging.flatten(self.cx, variables[name], layout)]
+        parts = (merging.flatten(self.cx, variables[name], layout, f"`{name}`") for name, layout in usable)
+        return [value for part in parts for value in part]
 
     def _carry(self, first: ir.Value, following: ir.Value) -> ir.Value:
         self.inits.append(first)

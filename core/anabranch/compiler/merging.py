@@ -108,13 +108,20 @@ def suits(thing: Thing, layout: Layout) -> bool:
     return len(_parts(thing)) == len(layout.items) and all(map(suits, _parts(thing), layout.items))
 
 
-def flatten(cx: Context, thing: Thing, layout: Layout) -> Iterator[ir.Value]:
+def flatten(cx: Context, thing: Thing, layout: Layout, called: str = "a value") -> Iterator[ir.Value]:
     """The parts of the thing that differ, each converted to its common type."""
     if isinstance(layout, Group):
         for part, inner in zip(_parts(thing), layout.items, strict=False):
-            yield from flatten(cx, part, inner)
+            yield from flatten(cx, part, inner, called)
     elif layout is not None:
-        yield coerce(cx, as_number(cx, thing), layout.type)
+        number, type = as_number(cx, thing), layout.type
+        if isinstance(number, int) and type.is_integer and not type.lowest <= number <= type.highest:
+            raise cx.error(
+                code="constant-out-of-range",
+                message=f"{called} is {type.value} on one path here, and on another a constant that does not fit in it",
+                hint="give the constant a type that holds both where it is assigned, as in np.int64(-1)",
+            )
+        yield coerce(cx, number, type)
 
 
 def rebuild(thing: Thing, layout: Layout, supply: Callable[[ir.Type], ir.Value]) -> Thing:

@@ -96,4 +96,7 @@ def _is_read_only_elsewhere(obj: Any) -> bool:
 
 def _refusal(obj: object, error: Exception) -> Error:
     message = f"this {type(obj).__name__} cannot be shared through DLPack: {error}"
-    return UnsupportedError.also(BufferError)(message, code="cannot-share")
+    hint = f"convert it from {getattr(obj, 'dtype', 'its dtype')} to a dtype that NumPy has, such as float32"
+    return UnsupportedError.also(BufferError)(
+        message, code="cannot-share", hint=hint if "dtype" in str(error) else None
+    )

@@ -219,3 +219,13 @@ def test_the_message_of_a_fault(device, statement, message):
     with pytest.raises(ab.KernelError) as caught:
         kernel[1](np.ones(2, np.float32), np.ones((2, 3), np.float32))
     assert message in caught.value.message
+
+
+def test_a_sentinel_that_a_loop_variable_cannot_hold_is_refused_by_name():
+    source = "def last(links, out):\n    seen = {}\n    for k in range(2):\n        seen = links[k]\n    out[0] = seen"
+    links, out = np.array([3, 2**32 - 2], np.uint32), np.zeros(1, np.int64)
+    with pytest.raises(ab.CompileError, match="`seen` is uint32 on one path") as caught:
+        ab.kernel_from_source(source.format(-1))[1](links, out)
+    assert "np.int64(-1)" in caught.value.hint
+    ab.kernel_from_source(source.format("np.int64(-1)"))[1](links, out)
+    assert out[0] == links[-1]

@@ -40,6 +40,11 @@ def test_a_dtype_that_dlpack_cannot_carry_can_be_assigned():
     assert ours.numpy().tolist() == [1.5, 1.5]
 
 
+def test_a_launch_names_a_dtype_that_dlpack_cannot_carry():
+    with pytest.raises(ab.UnsupportedError, match="from bfloat16 to"):
+        increment[2](jnp.full(2, 1.5, jnp.bfloat16))
+
+
 @pytest.mark.parametrize("transform", [jax.jit, jax.vmap, jax.grad])
 @pytest.mark.parametrize(
     "use",
