@@ -26,6 +26,7 @@ _OF_TWO = (
 )
 _RECOMBINED = ("({0} // {2} * {3} + {1} % {4})", "(({0} >> {5}) * {3} + ({1} & ({4} - 1)))")
 _OF_FLOATS = (
+    *("abs({0})", "(-{0})"),
     *("({0} * {1} + {2})", "({2} - {0} * {1})", "({0} - {1})", "({0} - {0})", "({0} / {3})", "({0} * {3})"),
     *("({0} + {3})", "min({0}, {1})", "max({1}, {0})", "({0} if {0} < {1} else {1})", "({0} if {1} <= {0} else {1})"),
 )
@@ -65,7 +66,7 @@ class _Writer:
             self.recombination: 1.5,
             self.comparison: 3,
             self.choice: 2,
-            self.casts: 3,
+            self.casts: 4,
             self.rounding: 2 * dice.numbers.is_ieee,
             self.accumulation: 1,
         }
@@ -162,7 +163,16 @@ class _Writer:
         floats = [kind for kind in dice.kinds if kind in FLOAT_KINDS and dice.numbers.is_ieee]
         if floats and dice.chance(0.3):
             value = node(np.float32, "(np.float32({0}) * np.float32(0.7))", value)
-        for _ in range(dice.randint(1, 3)):
+        elif dice.chance(0.3):
+            constant = min(dice.choice((_ROUNDS_TWICE, self._near_landmark())), self.high)
+            value = node(
+                self.kind,
+                "({0} if {1} else {2})",
+                self._typed(constant),
+                node(bool, dice.choice(("i >= 0", "i & 1"))),
+                value,
+            )
+        for _ in range(dice.choice((1, 2, 2, 3))):
             kind = dice.choice((*self.integers, *floats, *dice.sample((bool, *small), 1)))
             if kind is int and value.kind in FLOAT_KINDS:  # Python's own would fault on an infinity.
                 kind = dice.numbers.int_type

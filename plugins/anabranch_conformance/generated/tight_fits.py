@@ -56,7 +56,7 @@ def tight_program(
 class _Writer:
     def __init__(self, dice: Dice, may_fault: bool) -> None:
         self.dice, self.may_fault = dice, may_fault
-        self.group = (dice.choice((4, 16, 32)),) if dice.chance(0.15) else None
+        self.group = (dice.choice((4, 16, 32)),) if dice.chance(0.25) else None
         self.moving = ["i", "i", *(("ab.local_index()",) * 3 + ("ab.group_index()",) if self.group else ())]
         self.unsigned = np.uint64 if "uint64" in dice.dtypes else np.uint32
 
@@ -91,7 +91,10 @@ class _Writer:
     def write(self) -> Program | None:
         """None if the index is too large for any table."""
         dice, header = self.dice, node(bool, "if True")
-        if dice.chance(0.25):
+        meets = self.group is not None and dice.chance(0.5)
+        if meets:  # The items that fault must not leave the others waiting.
+            header = node(bool, dice.choice(("if n != 0", "for k in range(n)", "for k in range(n, 3)")))
+        elif dice.chance(0.25):
             header = node(bool, "if {0}", self._test())
         elif dice.chance(0.3):
             start, stop = dice.choice(
@@ -103,7 +106,9 @@ class _Writer:
         lookup = statement("out[i] += table[{0}]", index)
         if dice.chance(0.2):  # A second check, of which only the tighter matters.
             lookup = statement("{0}\nout[i] += table[{1}]", lookup, node(int, f"{{0}} {dice.choice('+-')} 1", index))
-        lines = [statement("{0}:\n{1}", header, block([lookup]))]
+        inside = dice.sample([lookup, statement("ab.barrier()")], 2) if meets else [lookup]
+        lines = [*[lookup] * (meets and dice.chance(0.5)), statement("{0}:\n{1}", header, block(inside))]
+        lines += [statement("out[i] += 1")] * dice.chance(0.3)
         if dice.chance(0.25):  # Only its lower limit is known ahead, and that may be negative.
             lines.append(statement("out[i] += short[max(int(short[i % 8]) - 7, n)]"))
         tree = block([statement("def kernel(PARAMETERS):\n    i = ab.index()\n{0}", block(lines))])
@@ -136,7 +141,7 @@ class _Writer:
     def _needed(self, tree: Node, size: int, scalars: dict[str, Any]) -> int:
         """The least length of the table, which the oracle finds by running the kernel with `need` for each lookup."""
         body = re.sub(r"\+= table\[(.*)\]", r"= need(out[i], \1)", textwrap.dedent(str(tree)))
-        source = _NEED + re.sub(r"\+= short.*", "+= 0", body).replace("PARAMETERS", ", ".join(["out", *scalars]))
+        source = _NEED + re.sub(r"\+= .*", "+= 0", body).replace("PARAMETERS", ", ".join(["out", *scalars]))
         needs = np.zeros(size, np.int32)
         oracle.run(source, (size,), [needs, *scalars.values()], self.group, self.dice.numbers.capabilities)
         return int(needs.max())
