@@ -10,6 +10,7 @@ import random
 import re
 import signal
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from anabranch_conformance.generated import FAMILIES, SHARE_OF_LARGE, Program, c
 from anabranch_conformance.generated.verdict import script
 
 _WEIGHTS = dict.fromkeys(FAMILIES, 3) | {"kernels": 4, "group_kernels": 1, "walks": 6}
+_SECONDS_TO_WARN = 60
 _SECONDS_TO_HANG = 600
 _SECONDS_BETWEEN_LINES = 30
 
@@ -60,7 +62,13 @@ def _check(seed: int, number: int, families: Sequence[str], large: float, latest
     dice = random.Random(f"{seed} {number}")
     (family,) = dice.choices(families, [_WEIGHTS[each] for each in families])
     small, may_fault = dice.random() >= large, dice.random() < 0.4
-    return check_seed(family, dice.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
+    warning = f"Kernel {number + 1} has taken {_SECONDS_TO_WARN} s, and may never end. {latest} holds it."
+    timer = threading.Timer(_SECONDS_TO_WARN, click.echo, [warning], {"err": True})
+    timer.start()
+    try:
+        return check_seed(family, dice.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
+    finally:
+        timer.cancel()
 
 
 def _run(log: Log, check: Callable[[int], str | None], count: float, seconds: float) -> None:

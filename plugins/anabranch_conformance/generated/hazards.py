@@ -39,7 +39,8 @@ class _Writer:
         dice, sketch = self.dice, self.sketch
         sketch.write(f"key = int({self.keys}[i])", "total = i")
         for _ in range(dice.some(1, 2, 3)):
-            sketch.lines.append(dice.pick({self.fields: 3 * (self.length <= 4), self.loop: 4, self.lone_item: 1.5})())
+            productions = {self.fields: 3 * (self.length <= 4), self.records: 3, self.loop: 4, self.lone_item: 1.5}
+            sketch.lines.append(dice.pick(productions)())
         sketch.write(f"{sketch.array(sketch.width, 'zeros', 'int32')}[i] = total")
         return sketch.finish()
 
@@ -68,6 +69,18 @@ class _Writer:
                 lines.append(statement(f"{field} = total + {place}" if stores else f"total += int({field})"))
         for _ in range(dice.randint(1, 2)):
             lines.insert(dice.randrange(1, len(lines)), self._anywhere())
+        return statement("if True:\n{0}", block(lines))
+
+    def records(self) -> Node:
+        """Records in arrays of their own. Each field is read, written or both, and then read back."""
+        dice, sketch, lines = self.dice, self.sketch, []
+        for _ in range(dice.randint(2, 4)):
+            length = dice.choice((2, 2, 3, 4))
+            name = sketch.array(sketch.width * length, "small", sketch.dtype(self.names[0]))
+            fields = [f"{name}[{length} * i + {place}]" for place in range(length)]
+            ways = ("{0} = total + 1", "{0} = key", "{0} += key", "{0} *= 3", "total += int({0})\n{0} = i")
+            lines += [statement(dice.choice(ways).format(field)) for field in dice.sample(fields, length)]
+            lines += [statement(f"total += int({field})") for field in dice.sample(fields, length)]
         return statement("if True:\n{0}", block(lines))
 
     def loop(self) -> Node:
