@@ -174,6 +174,11 @@ def test_division_and_comparison_convert_integers_to_float_first():
     check_values(expected, "odd = int(i64) + 2**53", **ONES)
 
 
+@pytest.mark.needs("strict-math")
+def test_a_python_int_is_rounded_to_float32_once():
+    check_values({"int(np.float32(past_a_tie))": 2**60 + 2**37}, "past_a_tie = int(i64) + 2**60 + 2**36", **ONES)
+
+
 @pytest.mark.needs("ieee-specials")
 def test_float_errors_raise_nothing():
     expected = {

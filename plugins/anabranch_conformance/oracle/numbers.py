@@ -65,6 +65,8 @@ class Numbers:
     def real(self, kind: type, value: Any) -> Any:
         """`value` as the NumPy scalar that carries a float of type `kind`. Python's floats raise where those do not."""
         result = (self.float_type if kind is float else kind)(value)
+        if type(value) is int and 2**53 < abs(value) < 2**63 and result != type(result)(np.int64(value)):
+            raise UnspecifiedError("an int that rounds twice if it is a constant, as in NumPy, and otherwise once")
         if not self.is_ieee:
             self._refuse_special(value if isinstance(value, np.floating) else result)
             self._refuse_special(result)
