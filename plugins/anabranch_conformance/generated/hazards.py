@@ -105,7 +105,7 @@ class _Writer:
         cells, values = (sketch.array(8, "small", "float32" if is_float else "int32") for _ in "ab")
         others = sketch.array(8, "small", sketch.dtype(cells))
         kinds = dice.sample(("add", "add", "min", "max", "exchange"), 2)
-        lines = []
+        lines: list[Node] = []
         for _ in range(dice.randint(1, 3)):
             array, kind = dice.choice((cells, cells, cells, others)), dice.choice(kinds)
             atomic = f"ab.atomic_{kind}({array}, {dice.choice(('n', 'n', 'n', 'k'))}, {values}[k + {len(lines)}])"
