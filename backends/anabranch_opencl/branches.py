@@ -1,32 +1,47 @@
-"""Works round PoCL's handling of a barrier under a condition.
+"""Works round PoCL's handling of a barrier in a branch or a loop.
 
-PoCL copies the code after such a branch once for each edge that leaves it, and sends a whole group down the copy that
-its first item takes. So if the branch ends with an `if` on which items differ, they all do as the first one does.
+PoCL copies the code after such a statement once for each edge that leaves it, and sends a whole group down the copy
+that its first item takes. So if an `if` on which items differ lies beside the way out, they all do as the first does.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 
 from anabranch.spi import ir
 
 SEAL = ir.Memory(ir.Space.PRIVATE, ir.Type.I32, "seal", 1)
 """It must be declared volatile."""
+_ZERO = ir.Const(0, ir.Type.I32)
 
 
 def seal_branches(kernel: ir.Kernel) -> ir.Kernel:
-    """Give each branch that has a barrier one way out, after another barrier. It alters the kernel's regions."""
-    branches = [
-        region
-        for statement in kernel.body.walk()
-        if isinstance(statement, ir.If)
-        for region in statement.regions
-        if any(isinstance(each, ir.Barrier) for each in region.walk())
-    ]
-    zero = ir.Const(0, ir.Type.I32)
-    for region in branches:
-        if not isinstance(region.statements[-1], ir.Barrier):
-            region.statements.append(ir.Barrier())
-        # Without this store, LLVM would move the last barriers of two branches to where they meet.
-        region.statements.append(ir.Store(SEAL, zero, zero))
-    return dataclasses.replace(kernel, memories=(*kernel.memories, SEAL)) if branches else kernel
+    """Put barriers between the ways out of whatever holds one and any other branch. It alters the kernel's regions."""
+    _seal_within(kernel.body)
+    is_sealed = any(isinstance(each, ir.Store) and each.memory is SEAL for each in kernel.body.walk())
+    return dataclasses.replace(kernel, memories=(*kernel.memories, SEAL)) if is_sealed else kernel
+
+
+def _seal_within(region: ir.Region) -> None:
+    statements: list[ir.Statement] = []
+    for statement in region.statements:
+        statements.append(statement)
+        meeting = [inner for inner in statement.regions if inner.effects().synchronises]
+        for inner in meeting:
+            _seal_within(inner)
+        if meeting and isinstance(statement, ir.Loop):
+            statements.append(ir.Barrier())
+            # Sealing every pass would make a tree reduction three times as slow.
+            meeting = [inner for inner in statement.regions if _branches_after_last_barrier(inner)]
+        for inner in meeting:
+            if not isinstance(inner.statements[-1], ir.Barrier):
+                inner.statements.append(ir.Barrier())
+            # Without this store, LLVM would move the last barriers of two branches to where they meet.
+            inner.statements.append(ir.Store(SEAL, _ZERO, _ZERO))
+    region.statements = statements
+
+
+def _branches_after_last_barrier(region: ir.Region) -> bool:
+    after = itertools.takewhile(lambda statement: not isinstance(statement, ir.Barrier), reversed(region.statements))
+    return any(statement.regions for statement in after)

@@ -21,7 +21,7 @@ import anabranch as ab
 from anabranch_conformance.generated import FAMILIES, SHARE_OF_LARGE, Program, check_seed
 from anabranch_conformance.generated.verdict import script
 
-_WEIGHTS = dict.fromkeys(FAMILIES, 3) | {"kernels": 4, "group_kernels": 1, "walks": 6}
+_WEIGHTS = dict.fromkeys(FAMILIES, 3) | {"kernels": 4, "group_kernels": 1, "exits": 1, "walks": 6}
 _SECONDS_TO_WARN = 60
 _SECONDS_TO_HANG = 600
 _SECONDS_BETWEEN_LINES = 30

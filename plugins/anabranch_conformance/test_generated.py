@@ -66,3 +66,7 @@ def test_generated_tight_fits(may_fault):
 
 def test_generated_hazards(may_fault):
     check_family("hazards", may_fault)
+
+
+def test_generated_exits_past_barriers(may_fault):
+    check_family("exits", may_fault, large=0)

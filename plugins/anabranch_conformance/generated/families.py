@@ -10,6 +10,7 @@ from dataclasses import replace
 import anabranch as ab
 from anabranch_conformance.comparing import Setting
 from anabranch_conformance.generated.edges import edge_program
+from anabranch_conformance.generated.exits import exit_program
 from anabranch_conformance.generated.groups import group_program
 from anabranch_conformance.generated.hazards import hazard_program
 from anabranch_conformance.generated.idioms import idiom_program
@@ -22,7 +23,10 @@ from anabranch_conformance.generated.verdict import report
 from anabranch_conformance.generated.walks import walk_program
 from anabranch_conformance.oracle import UnspecifiedError
 
-FAMILIES = ("stencils", "kernels", "group_kernels", "idioms", "walks", "mutants", "edges", "tight_fits", "hazards")
+FAMILIES = (
+    *("stencils", "kernels", "group_kernels", "idioms", "walks"),
+    *("mutants", "edges", "tight_fits", "hazards", "exits"),
+)
 SHARE_OF_LARGE = 0.1
 """A large kernel costs as much as six small ones, and most faults of a compiler show in small ones."""
 _TRIES = 200
@@ -40,6 +44,7 @@ def generate(family: str, seed: int, *, may_fault: bool, small: bool) -> Program
         "edges": edge_program,
         "tight_fits": tight_program,
         "hazards": hazard_program,
+        "exits": exit_program,
     }
     program = generators[family](seed, may_fault=may_fault, capabilities=device.capabilities, small=small)
     return replace(program, setting=replace(some_setting(random.Random(f"setting {seed}")), math=program.setting.math))

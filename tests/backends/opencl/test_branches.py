@@ -1,4 +1,4 @@
-"""Items that differ at the end of a branch with a barrier, which PoCL alone would make follow their group's first."""
+"""Items that differ where they leave a branch or loop with a barrier. PoCL alone would make them follow the first."""
 
 import numpy as np
 import pytest
@@ -47,3 +47,39 @@ def test_the_fault_of_an_item_other_than_a_groups_first_is_reported():
     with pytest.raises(ab.KernelError) as caught:
         total[48](np.zeros(48, np.int32), X[:47])
     assert caught.value.item == 47
+
+
+def test_items_differ_before_a_break_and_after_the_loop():
+    @ab.kernel(group=4, checked=False)
+    def leave(out, x, n, last):
+        i, t = ab.index(), ab.local_index()
+        found = False
+        for k in range(n):
+            ab.barrier()
+            if k == last:
+                if x[i] > 2:
+                    out[i] += 4
+                found = True
+                break
+            if x[i] > 2:
+                out[i] += 1
+        if found and t == 1:
+            out[i] += 16
+
+    for last, expected in ((1, 5 * (X > 2) + 16 * (np.arange(48) % 4 == 1)), (7, 3 * (X > 2))):
+        out = np.zeros(48, np.int32)
+        leave[48](out, X, 3, last)
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_the_fault_of_a_later_item_in_a_loop_with_a_barrier_is_reported():
+    @ab.kernel(group=4)
+    def look_up(out, table, indices, n):
+        i = ab.index()
+        for _ in range(n):
+            out[i] += table[indices[i]]
+            ab.barrier()
+
+    with pytest.raises(ab.KernelError) as caught:
+        look_up[12](np.zeros(12, np.int32), X[:11], np.arange(12), 1)
+    assert caught.value.item == 11
