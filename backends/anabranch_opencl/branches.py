@@ -28,17 +28,17 @@ def _seal_within(region: ir.Region) -> None:
     for statement in region.statements:
         statements.append(statement)
         meeting = [inner for inner in statement.regions if inner.effects().synchronises]
-        for inner in meeting:
+        if not meeting:
+            continue
+        statements.append(ir.Barrier())
+        for inner in statement.regions:
             _seal_within(inner)
-        if meeting and isinstance(statement, ir.Loop):
-            statements.append(ir.Barrier())
-            # Sealing every pass would make a tree reduction three times as slow.
-            meeting = [inner for inner in statement.regions if _branches_after_last_barrier(inner)]
-        for inner in meeting:
-            if not isinstance(inner.statements[-1], ir.Barrier):
-                inner.statements.append(ir.Barrier())
-            # Without this store, LLVM would move the last barriers of two branches to where they meet.
-            inner.statements.append(ir.Store(SEAL, _ZERO, _ZERO))
+            # To seal every pass of a loop would make a tree reduction three times as slow.
+            if _branches_after_last_barrier(inner) or (isinstance(statement, ir.If) and inner in meeting):
+                if not isinstance(inner.statements[-1], ir.Barrier):
+                    inner.statements.append(ir.Barrier())
+                # Without this store, LLVM would move the last barriers of two branches to where they meet.
+                inner.statements.append(ir.Store(SEAL, _ZERO, _ZERO))
     region.statements = statements
 
 

@@ -41,6 +41,8 @@ class _Writer:
         for _ in range(dice.some(1, 2, 3)):
             productions = {self.fields: 3 * (self.length <= 4), self.records: 3, self.loop: 4, self.lone_item: 1.5}
             sketch.lines.append(dice.pick(productions)())
+        if dice.chance(0.3):
+            sketch.lines.append(self.scratch())
         sketch.write(f"{sketch.array(sketch.width, 'zeros', 'int32')}[i] = total")
         return sketch.finish()
 
@@ -82,6 +84,14 @@ class _Writer:
             lines += [statement(dice.choice(ways).format(field)) for field in dice.sample(fields, length)]
             lines += [statement(f"total += int({field})") for field in dice.sample(fields, length)]
         return statement("if True:\n{0}", block(lines))
+
+    def scratch(self) -> Node:
+        """A private array at constant indices, whose elements may be too narrow for what is stored."""
+        dice, name = self.dice, self.dice.name("scratch")
+        dtype = dice.choice([each for each in ("uint8", "int8", "int16", "int32") if each in dice.dtypes])
+        stores = [f"{name}[{place}] = total * {dice.choice((1, -3, 1001))}" for place in range(2)]
+        lines = [f"{name} = ab.private(2, np.{dtype})", *stores, f"if key & 1:\n    {name}[0] += 200"]
+        return statement("\n".join([*lines, f"total += int({name}[0]) - int({name}[1])"]))
 
     def loop(self) -> Node:
         dice, last = self.dice, self.length - 1

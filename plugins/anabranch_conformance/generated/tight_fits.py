@@ -39,6 +39,7 @@ _FORMULAS = (
     ),
     *("({0} // {3})", "({0} % {3})", "({0} // ({1} | 1))", "({0} % ({1} | 1))", "({0} % max({1}, 1))", "abs({0})"),
     *("({0} & {2})", "({0} & {3})", "({0} >> {4})", "({0} << {4})", "min({0}, {1})", "max({0}, {1})"),
+    *("(({0} - {4}) * ({1} % 4))", "(({0} % 4) * ({1} - {4}))", "(({0} % 8 - 1) * ({1} % 4))", "({0} * ({1} % 4 - 1))"),
     *("int(np.int32({0}))", "int(np.int32({0}) + np.int32({1}))", "int(np.uint32({0}) - np.uint32({1}))"),
 )
 
@@ -72,8 +73,9 @@ class _Writer:
         second = self._steady() if dice.chance(0.7) else self._index(dice.randrange(depth))
         if dice.chance(0.12):
             return node(int, "({0} if {1} else {2})", first, self._test(), second)
-        if dice.chance(0.04):
-            return node(int, f"int(unsigned + np.{self.unsigned.__name__}({{0}}))", first)
+        if dice.chance(0.1):
+            formula = dice.choice(("int(unsigned + {})", "int(min(unsigned, {}))", "int({} % (unsigned | 1))"))
+            return node(int, formula.format(f"np.{self.unsigned.__name__}({{0}})"), first)
         factor, divisor = dice.choice((-2, -1, 2, 3, 5, 6)), dice.choice((2, 3, 4, 5, 7, 8, 12, 63, 64, 100))
         constants = map(number, (factor, divisor, dice.choice((1, 2, 3))))
         return node(int, dice.choice(_FORMULAS), first, second, *constants)
