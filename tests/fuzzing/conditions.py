@@ -16,7 +16,9 @@ _NOT_GUARDS = [
 ]
 _SIDES = {ast.Lt: 1, ast.LtE: 1, ast.Gt: -1, ast.GtE: -1}
 """Which way the right side of a comparison moves to make it hold more often."""
-_GIVING_UP = re.compile(r"continue|break|return( (None|False|\[\]|\(\)|kernel|loads|position|Truth\(\)|super\(\).*))?")
+_GIVING_UP = re.compile(
+    r"continue|break|return( (None|False|\[\]|\(\)|kernel|\(kernel, 1\)|loads|position|Truth\(\)|super\(\).*))?"
+)
 _SAFEGUARD = re.compile(
     r"\b(require\w*|_forget|_agree|drop_faulted_lanes|_note_writes|refused|effects\.append|_unsteady)\b"
 )
