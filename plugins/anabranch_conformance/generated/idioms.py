@@ -1,7 +1,8 @@
 """Variations on the idioms of real kernels, for which a backend may well have special code.
 
-They are records of a few fields, arithmetic on pixels, indices that come from data, a row for each item, rows of uneven
-length, atomics, sums of products, long integers that go round a loop, and costly branches that few items take.
+They are records of a few fields, arithmetic on pixels, indices that come from data or that bend, a row for each item,
+rows of uneven length, atomics, sums of products, long integers that go round a loop, and costly branches that few
+items take.
 """
 
 from __future__ import annotations
@@ -87,6 +88,24 @@ def lookups(sketch: Sketch) -> None:
             sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total")
         sketch.perhaps_count_visit()
     sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = total + int(k)")
+
+
+def bends(sketch: Sketch) -> None:
+    """Indices that run one way along the row, and then turn or stop."""
+    dice, width = sketch.dice, sketch.width
+    table = sketch.array(2 * width + 8 - sketch.short_by() * width // 4, "shuffled", "int32")
+    for _ in range(dice.some(2, 3)):
+        turn = f"({dice.choice((0, width // 2, width - 4))} + n)"
+        line = dice.choice((f"i - {turn}", f"{turn} - i", f"int(np.int32({turn}) - np.int32(i))"))
+        one, other = dice.sample((line, dice.choice(("n", "n", f"i + {turn}", f"{width} - i"))), 2)
+        test = f"i {dice.choice('<>')} {turn}"
+        forms = (
+            f"abs({line})",
+            f"abs(np.int32({line}))",
+            f"max({one}, {other})",
+            *[f"{one} if {test} else {other}"] * 2,
+        )
+        sketch.write(f"{sketch.array(width, 'zeros', 'int32')}[i] = {table}[{dice.choice(forms)}]")
 
 
 def own_rows(sketch: Sketch) -> None:
@@ -192,7 +211,7 @@ def rare_branches(sketch: Sketch) -> None:
 
 
 _IDIOMS = (
-    *(records, pixels, lookups, own_rows, uneven_rows),
+    *(records, pixels, lookups, bends, own_rows, uneven_rows),
     *(one_element, old_values, products, long_integers, rare_branches),
 )
 
