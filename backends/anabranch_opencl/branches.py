@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Iterable
 
 from anabranch.spi import ir
 
 SEAL = ir.Memory(ir.Space.PRIVATE, ir.Type.I32, "seal", 1)
 """It must be declared volatile."""
-_ZERO = ir.Const(0, ir.Type.I32)
 
 
 def seal_branches(kernel: ir.Kernel) -> ir.Kernel:
@@ -27,23 +27,29 @@ def seal_branches(kernel: ir.Kernel) -> ir.Kernel:
 def _seal_within(region: ir.Region) -> None:
     statements, region.statements = region.statements, []
     for statement in statements:
-        meeting = [inner for inner in statement.regions if inner.effects().synchronises]
-        if not meeting:
+        if not any(inner.effects().synchronises for inner in statement.regions):
             region.statements.append(statement)
             continue
-        if _branches_after_last_barrier(region):
+        if _branches_before_barrier(reversed(region.statements)):
             region.statements.append(ir.Barrier())
         region.statements += [statement, ir.Barrier()]
-        for inner in statement.regions:
+        for side, inner in enumerate(statement.regions):
             _seal_within(inner)
-            # To seal every pass of a loop would make a tree reduction three times as slow.
-            if _branches_after_last_barrier(inner) or (isinstance(statement, ir.If) and inner in meeting):
-                if not isinstance(inner.statements[-1], ir.Barrier):
-                    inner.statements.append(ir.Barrier())
-                # Without this store, LLVM would move the last barriers of two branches to where they meet.
-                inner.statements.append(ir.Store(SEAL, _ZERO, _ZERO))
+            if _branches_before_barrier(inner.statements):
+                inner.statements[:0] = [*_seal(statement, side), ir.Barrier()]
+            if _branches_before_barrier(reversed(inner.statements)):
+                inner.statements.append(ir.Barrier())
+            if inner.effects().synchronises:
+                inner.statements += _seal(statement, side)
 
 
-def _branches_after_last_barrier(region: ir.Region) -> bool:
-    after = itertools.takewhile(lambda statement: not isinstance(statement, ir.Barrier), reversed(region.statements))
-    return any(statement.regions for statement in after)
+def _seal(statement: ir.Statement, side: int) -> list[ir.Statement]:
+    """A store that keeps LLVM from merging the barriers of two sides. In a loop it would only cost time."""
+    index, value = (ir.Const(number, ir.Type.I32) for number in (0, side))
+    return [ir.Store(SEAL, index, value)] if isinstance(statement, ir.If) else []
+
+
+def _branches_before_barrier(statements: Iterable[ir.Statement]) -> bool:
+    """Whether a branch or a loop comes before the first barrier."""
+    before = itertools.takewhile(lambda statement: not isinstance(statement, ir.Barrier), statements)
+    return any(statement.regions for statement in before)

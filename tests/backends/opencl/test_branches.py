@@ -83,3 +83,42 @@ def test_the_fault_of_a_later_item_in_a_loop_with_a_barrier_is_reported():
     with pytest.raises(ab.KernelError) as caught:
         look_up[12](np.zeros(12, np.int32), X[:11], np.arange(12), 1)
     assert caught.value.item == 11
+
+
+def test_items_differ_at_the_start_of_a_pass():
+    @ab.kernel(group=4, checked=False)
+    def passes(out, x, n, chosen):
+        i, k = ab.index(), -1
+        while True:
+            k += 1
+            if k >= n:
+                break
+            if ab.group_index() == chosen:
+                if x[i] & 1:
+                    out[i] += 1
+            elif ab.local_index() == 3:
+                out[i] += 10
+            ab.barrier()
+            if k == chosen and ab.local_index() == 3:
+                out[i] += 100
+
+    out, i = np.zeros(8, np.int32), np.arange(8)
+    passes[8](out, i, 3, 1)
+    np.testing.assert_array_equal(out, np.where(i >= 4, 3 * (i & 1), 30 * (i == 3)) + 100 * (i % 4 == 3))
+
+
+def test_items_differ_after_a_branch_whose_test_comes_again():
+    @ab.kernel(group=16, checked=False)
+    def again(out, x, m):
+        i = ab.index()
+        if m != 0:
+            ab.barrier()
+        if m == 0:
+            if x[i] & 1:
+                out[i] += 1
+        elif x[i + m] & 1:
+            out[i] += 2
+
+    out = np.zeros(32, np.int32)
+    again[32](out, X, 1)
+    np.testing.assert_array_equal(out, 2 * (X[1:33] & 1))
