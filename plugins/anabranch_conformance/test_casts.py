@@ -5,7 +5,7 @@ import pytest
 
 import anabranch as ab
 from anabranch_conformance.capabilities import DTYPES, require_dtypes, supported_dtypes
-from anabranch_conformance.comparing import Case, check
+from anabranch_conformance.comparing import Case, Setting, check
 from anabranch_conformance.oracle.numbers import UnspecifiedError, numbers_for
 from anabranch_conformance.probing import ROW, check_expressions, check_values, result_arrays
 from anabranch_conformance.samples import edge_values
@@ -63,6 +63,12 @@ def test_a_widened_integer_compares_as_before(device, dtype, optimiser, monkeypa
     limits = (0, -1, 1, 2**31 - 1, -(2**31), 2**32)
     tests = [f"np.int64(x) {symbol} {limit}" for symbol in ("<", ">=", ">", "==") for limit in limits]
     check_expressions([*tests, "np.uint64(x) > np.uint64(2**32)", "np.sign(np.int64(x))"], x=edge_values(dtype))
+
+
+def test_a_local_index_compares_rightly_with_the_optimiser_off():
+    """It may be a widened integer too."""
+    source = "def fill(out):\n    row = ab.shared(3, np.int32)\n    row[ab.local_index()] = 1\n    out[ab.index()] = 1"
+    check(Case(source, (6,), {"out": np.zeros(6, np.int32)}, (3,), Setting("off")))
 
 
 @pytest.mark.needs("int64", "ieee-specials")

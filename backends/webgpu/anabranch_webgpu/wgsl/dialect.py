@@ -66,6 +66,7 @@ class Wgsl(codegen.CDialect):
             local = f"{f'(rank >> ({inner}))' if inner else 'rank'} & ((1u << launch.shift{axis}) - 1u)"
             return f"({place} << launch.shift{axis}) + {type}({local})"
         local = f"{type}(rank / {math.prod(group[axis + 1 :])}u % {group[axis]}u)"
+        local = self._widened(local, type)
         return {"group": place, "local": local, "item": f"{place} * {group[axis]} + {local}"}[coordinate.kind]
 
     def heading(self) -> Sequence[str]:
@@ -135,9 +136,14 @@ class Wgsl(codegen.CDialect):
         text = super().operation(op, operands)
         if op.opcode is Opcode.NE and op.args[0].type.is_float:  # WGSL's own is false for NaN.
             return f"!({self.spell(Opcode.EQ, op.args[0].type, op.type, *operands)})"
-        # Mesa 22 takes a widened int32 never to be negative, when it is compared with zero.
-        widens = op.opcode is Opcode.CONVERT and op.args[0].type is Type.I32 and op.type in (Type.I64, Type.U64)
-        return self._hidden(text, op.type) if must_stay or (widens and targets.is_llvmpipe(self.target)) else text
+        if must_stay:
+            return self._hidden(text, op.type)
+        is_from_32_bits = op.opcode is Opcode.CONVERT and op.args[0].type in (Type.I32, Type.U32)
+        return self._widened(text, op.type) if is_from_32_bits else text
+
+    def _widened(self, text: str, type: ir.Type) -> str:
+        """A 32-bit integer as `type`. If that is wider, Mesa 22 may get its sign wrong when it is compared."""
+        return self._hidden(text, type) if type in (Type.I64, Type.U64) and targets.is_llvmpipe(self.target) else text
 
     def _hidden(self, text: str, type: ir.Type) -> str:
         if type is Type.BOOL:
