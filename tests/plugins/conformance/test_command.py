@@ -11,6 +11,7 @@ from conformance_rig import conformance, run_python
 
 from anabranch.cli import main
 from anabranch_conformance.areas import AREAS, area_of
+from anabranch_conformance.generated import FAMILIES
 from anabranch_conformance.running.rules import FOLDER
 
 ROUNDING = "test_arithmetic::test_division_floors_where_c_would_truncate"
@@ -113,7 +114,7 @@ def test_ctrl_c_gives_the_report_so_far_and_no_verdict(tmp_path):
     ) as child:
         assert "the device" in child.stdout.readline()
         child.send_signal(signal.SIGINT)
-        assert "the run was stopped with 8 to go" in child.stdout.read()
+        assert f"the run was stopped with {2 * len(FAMILIES)} to go" in child.stdout.read()
     assert child.returncode == 2
 
 
@@ -149,12 +150,12 @@ def test_every_file_of_rules_has_an_area():
 
 def test_a_long_run_goes_on_from_its_log_and_keeps_reproducers(tmp_path):
     def run(device, count):
-        options = [f"--device={device}", f"--count={count}", "--log=log"]
+        options = [f"--device={device}", f"--count={count}", "--family=edges", "--log=log"]
         return run_python(tmp_path, "-m", "anabranch_conformance.long_run", *options).returncode
 
-    assert run("c-rounding", 14) == 1
+    assert run("c-rounding", 6) == 1
     found = (tmp_path / "log").read_text()
     assert "This script reproduces it" in found
-    assert (run("c-rounding", 14), run("sound", 3)) == (1, 0)
+    assert (run("c-rounding", 6), run("sound", 3)) == (1, 0)
     added = (tmp_path / "log").read_text().removeprefix(found).splitlines()
     assert added == [found.splitlines()[-1], "sound:0 seed 0: 3 checked, 0 disagree"]
