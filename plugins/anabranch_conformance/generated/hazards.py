@@ -6,6 +6,7 @@ Whatever moves, merges or drops an access must mind the others, and the checks b
 from __future__ import annotations
 
 from collections.abc import Set
+from dataclasses import replace
 
 from anabranch_conformance.generated.program import Program
 from anabranch_conformance.generated.scope import Dice
@@ -30,7 +31,7 @@ class _Writer:
         self.names = [sketch.array(sketch.width * self.length + 1, "small", *dtypes)]
         if dice.chance(0.6):
             self.names.append(dice.name("alias"))
-            sketch.arrays[self.names[1]] = sketch.arrays[self.names[0]]
+            sketch.arrays[self.names[1]] = replace(sketch.arrays[self.names[0]], slices=(slice(0, -1),))
         self.keys = sketch.array(sketch.width, "shuffled", "int32")
         self.table = sketch.array(sketch.width - sketch.short_by(), "shuffled", "int32")
         self.in_loop = False
@@ -41,8 +42,7 @@ class _Writer:
         for _ in range(dice.some(1, 2, 3)):
             productions = {self.fields: 3 * (self.length <= 4), self.records: 3, self.loop: 4, self.lone_item: 1.5}
             sketch.lines.append(dice.pick(productions)())
-        if dice.chance(0.3):
-            sketch.lines.append(self.scratch())
+        sketch.lines += [extra() for extra in (self.read_again, self.scratch) if dice.chance(0.4)]
         sketch.write(f"{sketch.array(sketch.width, 'zeros', 'int32')}[i] = total")
         return sketch.finish()
 
@@ -84,6 +84,11 @@ class _Writer:
             lines += [statement(dice.choice(ways).format(field)) for field in dice.sample(fields, length)]
             lines += [statement(f"total += int({field})") for field in dice.sample(fields, length)]
         return statement("if True:\n{0}", block(lines))
+
+    def read_again(self) -> Node:
+        """An element is read, changed under either name, and read again."""
+        place = self.dice.randrange(self.length)
+        return statement("if True:\n{0}", block([self._access(place, stores) for stores in (False, True, False)]))
 
     def scratch(self) -> Node:
         """A private array at constant indices, whose elements may be too narrow for what is stored."""
