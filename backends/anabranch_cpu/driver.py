@@ -14,6 +14,7 @@ from anabranch.spi import (
     Queue,
     QueueOptions,
     SharedEvent,
+    UnloadingDriver,
     ir,
 )
 from anabranch_cpu import native, system
@@ -25,7 +26,7 @@ from anabranch_cpu.programs import Graph, Kernel
 from anabranch_cpu.queues import CpuQueue
 
 
-class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver):
+class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, UnloadingDriver):
     """A buffer is its address."""
 
     dlpack_device = (1, 0)
@@ -51,6 +52,9 @@ class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver):
         kernel = Kernel(image, abi.group)
         self._pool.reserve_scratch(image.scratch_bytes)
         return kernel
+
+    def unload(self, program: Kernel) -> None:
+        program.unload()
 
     def queue(self, options: QueueOptions) -> CpuQueue:
         return CpuQueue(self._pool)

@@ -37,12 +37,15 @@ class Program:
 
 
 class Kernel(Program):
-    """Compiled code, loaded until this object is collected."""
+    """Compiled code, loaded until this object is unloaded or collected."""
 
     def __init__(self, image: Image, group: Sequence[int] | None) -> None:
         self._library = llvm.Library(image.object_code, [ENTRY])
         cost = math.inf if image.cost == UNBOUNDED else image.cost / 1000
         super().__init__(self._library[ENTRY], cost, max(image.granule, 1), group or (1,))
+
+    def unload(self) -> None:
+        del self._library
 
 
 class OwnKernels:

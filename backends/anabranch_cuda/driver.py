@@ -21,6 +21,7 @@ from anabranch.spi import (
     Queue,
     QueueOptions,
     SharedEvent,
+    UnloadingDriver,
     ir,
 )
 from anabranch_cuda.gpu import Gpu
@@ -33,7 +34,9 @@ from anabranch_cuda.transfers import Transfers
 _DLPACK_CUDA = 2
 
 
-class CudaDriver(AddressedDriver, ExternalStreamDriver, GraphDriver, InterprocessDriver, NativeDriver, PinningDriver):
+class CudaDriver(
+    AddressedDriver, ExternalStreamDriver, GraphDriver, InterprocessDriver, NativeDriver, PinningDriver, UnloadingDriver
+):
     def __init__(self, index: int) -> None:
         self.dlpack_device = (_DLPACK_CUDA, index)
         self._gpu = Gpu(index)
@@ -70,6 +73,10 @@ class CudaDriver(AddressedDriver, ExternalStreamDriver, GraphDriver, Interproces
 
     def load_native(self, binary: Binary, kernel: NativeKernel) -> Program:
         return NativeProgram(self._gpu, binary, kernel)
+
+    def unload(self, program: Program) -> None:
+        program.discard()
+        self._gpu.sweep()
 
     def queue(self, options: QueueOptions) -> CudaQueue:
         return CudaQueue(self._gpu, self._transfers, new_stream(self._gpu, options.priority), is_ours=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cupy.cuda import driver
 
@@ -38,6 +38,9 @@ class Arguments:
 
 class Program:
     """A generated kernel. `launch` needs the context to be current, and raises CuPy's errors."""
+
+    discard: Callable[[], object]
+    """Hands its module to the GPU's next sweep, as collecting it does."""
 
     def __init__(self, gpu: Gpu, binary: Binary, abi: ir.Abi) -> None:
         image = _image(binary, abi)
@@ -87,12 +90,13 @@ def _image(binary: Binary, abi: ir.Abi) -> Image:
         raise _refusal(abi, "the compiled code is damaged") from None
 
 
-def _load(gpu: Gpu, owner: object, abi: ir.Abi, image: Image, symbol: str) -> int:
+def _load(gpu: Gpu, owner: Program, abi: ir.Abi, image: Image, symbol: str) -> int:
     """The function, which stays loaded while its owner lives."""
 
     def load() -> int:
         module = driver.moduleLoadData(image.code)
-        weakref.finalize(owner, gpu.discarded.append, (driver.moduleUnload, module)).atexit = False
+        owner.discard = discard = weakref.finalize(owner, gpu.discarded.append, (driver.moduleUnload, module))
+        discard.atexit = False
         function: int = driver.moduleGetFunction(module, symbol)
         if image.shared_bytes:
             attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -7,7 +7,7 @@ import threading
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, ir
+from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, UnloadingDriver, ir
 from anabranch_opencl import versions
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import translated
@@ -15,7 +15,7 @@ from anabranch_opencl.programs import Allocation, Program
 from anabranch_opencl.queues import OpenClQueue
 
 
-class OpenClDriver(NativeDriver):
+class OpenClDriver(NativeDriver, UnloadingDriver):
     """OpenCL finds memory for a buffer at its first use. This counts and places buffers, to run out in `allocate`."""
 
     def __init__(self, device: Device) -> None:
@@ -48,6 +48,9 @@ class OpenClDriver(NativeDriver):
         from anabranch_opencl.native import load_native
 
         return load_native(self._device, binary, kernel)
+
+    def unload(self, program: Program | versions.TwoPrograms) -> None:
+        program.unload()
 
     def queue(self, options: QueueOptions) -> OpenClQueue:
         return OpenClQueue(self._device)

@@ -98,3 +98,6 @@ class Program:
         for position, buffer in enumerate(buffers):
             self.kernel.set_arg(position, buffer.memory)
         self.bound = tuple(buffers)
+
+    def unload(self) -> None:
+        del self.kernel  # PyOpenCL releases it, and its program, with the last reference.

@@ -45,3 +45,7 @@ class TwoPrograms:
 
     def choose(self, params: bytes) -> Program:
         return self._quick if self._passes(params) else self._checked()
+
+    def unload(self) -> None:
+        self._quick.unload()
+        self._checked.cache_clear()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import wgpu
 
 import anabranch as ab
-from anabranch.spi import Binary, Driver, Mark, MarkOptions, Queue, QueueOptions, ir
+from anabranch.spi import Binary, Mark, MarkOptions, Queue, QueueOptions, UnloadingDriver, ir
 from anabranch_webgpu.adapters import Adapter
 from anabranch_webgpu.copies import Copier
 from anabranch_webgpu.programs import Program
@@ -46,7 +46,7 @@ class WebGpuQueue(Queue):
         """It holds nothing of its own."""
 
 
-class WebGpuDriver(Driver):
+class WebGpuDriver(UnloadingDriver):
     def __init__(self, adapter: Adapter) -> None:
         try:
             self._device = adapter.handle.request_device_sync(required_features=adapter.features)
@@ -80,6 +80,9 @@ class WebGpuDriver(Driver):
         shader = Shader.from_binary(binary)
         self._recorder.check_fits(abi.name, shader.saved_bytes)
         return Program(self._device, shader, abi)
+
+    def unload(self, program: Program) -> None:
+        self._worker.post(program.unload)
 
     def queue(self, options: QueueOptions) -> Queue:
         return WebGpuQueue(self._worker, self._recorder, self._copier)

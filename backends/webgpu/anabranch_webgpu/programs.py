@@ -58,6 +58,11 @@ class Program:
             self._bind_groups[key] = self._device.create_bind_group(layout=self._layout, entries=entries)
         return self._bind_groups[key]
 
+    def unload(self) -> None:
+        self._bind_groups.clear()
+        for tables in self._tables.values():
+            tables.destroy()
+
 
 def _layout_entries(shader: shaders.Shader) -> list[dict[str, Any]]:
     kinds: dict[int, dict[str, Any]] = {shaders.LAUNCH_BINDING: {"type": "uniform", "has_dynamic_offset": True}}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from anabranch.runtime import ambient, devices, lifecycle, reporting
+from anabranch.runtime import ambient, devices, lifecycle, reporting, unloading
 from anabranch.runtime.bound import ProcessBound
 from anabranch.runtime.counts import as_count
 from anabranch.runtime.devices import Device, DeviceLike
@@ -56,6 +56,7 @@ class Context(ProcessBound):
         self._pool.trim()
         self._engine.lanes.reclaim()
         lifecycle.reap()
+        unloading.unload_dropped(self._engine.driver)
 
     def synchronize(self) -> None:
         """Wait for the work of every stream, and raise any fault that nobody has collected."""

@@ -13,20 +13,25 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from anabranch.errors import DeviceLostError, Error
-from anabranch.runtime import devices, interrupts, reporting, unfinished_imports, watcher
+from anabranch.runtime import devices, interrupts, reporting, unfinished_imports, unloading, watcher
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.pool import Pool, pools
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
+    from anabranch.spi import Driver
 
 _dropped: deque[weakref.ref[Context]] = deque()
 _inherited: list[object] = []
 """What a forked child got from its parent. Collecting any of it could free the parent's resources, or hang."""
+_closing: list[Driver] = []
+"""The drivers that were open when the interpreter began to exit."""
 
 
 def register(context: Context) -> None:
     pools[weakref.ref(context, _dropped.append)] = context._pool
+    if context._engine.driver in _closing:
+        context._engine.end("exited")
 
 
 def close(pool: Pool) -> None:
@@ -39,6 +44,7 @@ def close(pool: Pool) -> None:
     with engine.lock:
         engine.lanes.close()
     pool.close()
+    unloading.unload_dropped(engine.driver)
 
 
 def reap() -> None:
@@ -107,6 +113,7 @@ def _abandon() -> None:
 def _finish() -> None:
     """Let queued work and its callbacks end. Memory is left to the system, since NumPy may still look at it."""
     watcher.finish()
+    _closing.extend(device._driver for device in devices.known_devices() if device._driver is not None)
     lost = set()
     for pool in list(pools.values()):
         engine = pool.engine
@@ -118,11 +125,13 @@ def _finish() -> None:
         except DeviceLostError:
             lost.add(engine.driver)
         _report_uncollected(engine)
-    for device in devices.known_devices():
-        if device._driver is not None and device._driver not in lost:
+    for driver in _closing:
+        if driver not in lost:
             # A Ctrl-C may have lost us a queue as it was made. Whatever a driver cannot give up, the system takes.
             with contextlib.suppress(Error):
-                device._driver.close()
+                unloading.unload_all(driver)
+            with contextlib.suppress(Error):
+                driver.close()
 
 
 def _start_afresh() -> None:
@@ -131,7 +140,7 @@ def _start_afresh() -> None:
         pool.engine.renew_lock()
         pool.engine.ended = "forked"
         pool.engine.interrupt_batch()
-    _inherited.extend([*pools.values(), *devices.forget_drivers()])
+    _inherited.extend([*pools.values(), *devices.forget_drivers(), *unloading.forget()])
     pools.clear()
     watcher.forget()
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from anabranch import ir
+from anabranch.runtime import unloading
 from anabranch.runtime.faults import Fault, Ledger, Taint, taints_on
 from anabranch.runtime.timelines import DEPTH, Batch, Work
 from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
@@ -50,7 +51,7 @@ class Operation(ABC):
 class Program(Operation):
     """Loaded code. A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record."""
 
-    __slots__ = ("_record_fields", "abi", "driver", "handle", "kind", "name", "pack", "sites")
+    __slots__ = ("__weakref__", "_record_fields", "abi", "driver", "handle", "kind", "name", "pack", "sites")
 
     def __init__(
         self,
@@ -59,11 +60,13 @@ class Program(Operation):
         abi: ir.Abi,
         sites: Sequence[ir.Site] = (),
         *,
-        handle: Any = None,
+        load: Callable[[Binary], Any] | None = None,
         kind: str = "launch",
     ) -> None:
+        unloading.unload_dropped(driver)
         self.driver = driver
-        self.handle = driver.load(binary, abi) if handle is None else handle
+        self.handle = driver.load(binary, abi) if load is None else load(binary)
+        unloading.track(driver, self.handle, self)
         self.kind = kind
         self.abi = abi
         self.name = abi.name

@@ -32,6 +32,7 @@ from anabranch.spi.extensions import (
     PinningDriver,
     SharedEvent,
     TimedMark,
+    UnloadingDriver,
     WatchingDriver,
 )
 from anabranch.spi.functions import FunctionSource, ModuleLoader
@@ -103,6 +104,7 @@ __all__ = [
     "SharedEvent",
     "Target",
     "TimedMark",
+    "UnloadingDriver",
     "WatchingDriver",
     "WorkDone",
     "WorkQueued",

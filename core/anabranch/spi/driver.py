@@ -2,6 +2,14 @@
 
 Ordering, pooling, views, caching and argument checks are the core's work, so a driver may trust what it is given.
 A method reports a failure with one of the library's errors, never with its driver's own.
+
+Once the device is lost, no method may hang. The core keeps no note of the loss, and may go on calling any method:
+
+- `Mark.wait` raises `DeviceLostError`, every time, for each mark whose work will never finish, and each later one.
+- A method that makes something or queues work raises `DeviceLostError`, or returns and leaves that to the next mark.
+- A method that gives something up (`free`, `unload` and each `close`) does what it can, and raises nothing.
+
+The core frees no buffer and closes no queue that has unfinished work, and does not close a driver that has any.
 """
 
 from __future__ import annotations
@@ -20,7 +28,10 @@ SPI_VERSION = 1
 Buffer: TypeAlias = Any
 """A driver's handle on one allocation. The core only hands it back."""
 Program: TypeAlias = Any
-"""A driver's handle on loaded code. The core holds it while queued work uses it; then it is garbage collected."""
+"""A driver's handle on loaded code. The core drops it once no kernel, flow or unfinished work uses it.
+
+To be told when that is, inherit from `UnloadingDriver`.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +136,10 @@ class Driver(ABC):
 
     @abstractmethod
     def load(self, binary: Binary, abi: ir.Abi) -> Program:
-        """Make code ready to launch on any queue. Raises `CompileError`, with the driver's log, if it is refused."""
+        """Make code ready to launch on any queue. Raises `CompileError`, with the driver's log, if it is refused.
+
+        Different kernels may have one name and equal ABIs: only the binary tells them apart.
+        """
 
     @abstractmethod
     def queue(self, options: QueueOptions) -> Queue:

@@ -72,6 +72,18 @@ class PinningDriver(Driver):
         """Writable host bytes, given up when the last view of them is garbage collected."""
 
 
+class UnloadingDriver(Driver):
+    """Is told when a program is no longer needed. Any other driver's programs are left to garbage collection."""
+
+    @abstractmethod
+    def unload(self, program: Program) -> None:
+        """Give up a program that no kernel, flow or unfinished work uses. It may block.
+
+        It is called once for each `load` or `load_native`, and never by the garbage collector: before a later load,
+        when a context is trimmed or closed, and for all that remain before `close`. Other programs may be running.
+        """
+
+
 class TimedMark(Mark):
     """Knows when it was reached: the `timing` capability."""
 

@@ -94,7 +94,7 @@ class NativeSpecialisation(Specialisation):
 
     def _load(self, driver: Driver) -> Program:
         assert isinstance(driver, NativeDriver)
-        return Program(driver, self.binary, self.kernel.abi, handle=driver.load_native(self.binary, self.kernel))
+        return Program(driver, self.binary, self.kernel.abi, load=lambda code: driver.load_native(code, self.kernel))
 
     def _read_parameters(
         self, arguments: Arguments, options: KernelOptions, target: Target
