@@ -156,15 +156,9 @@ def test_a_process_may_open_its_own_handles_but_not_damaged_ones():
 def test_a_wait_on_a_dead_exporter_does_not_hang(device, tmp_path):
     (tmp_path / "exporter.py").write_text("""
 import anabranch as ab
+from anabranch_conformance.slowness import slow_copy
 
-@ab.kernel
-def spin(out, turns):
-    x = 1
-    for _ in range(turns):
-        x = (x * 69069 + 1) ^ (x >> 7)
-    out[0] = x
-
-spin[1](ab.empty(1, ab.int64), 1 << 50)
+slow_copy[1](ab.empty(1, ab.int32), ab.empty(1, ab.int32), 1 << 50)
 print(ab.Event(interprocess=True).record().export().hex(), flush=True)
 input()
 """)

@@ -2,27 +2,17 @@
 
 import asyncio
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch_conformance.slowness import slow_copy, turns_for
 
 pytestmark = pytest.mark.usefixtures("device")
 
 SIZE = 256
-
-
-@ab.kernel
-def slow_copy(dst, src, turns):
-    """It reads late, and no compiler can tell that the loop changes nothing."""
-    i = ab.index()
-    delay = np.uint32(1)
-    for _ in range(turns):
-        delay = (delay * np.uint32(69069)) | np.uint32(1)
-    dst[i] = src[i + 1 - int(delay & np.uint32(1))]
 
 
 @ab.kernel
@@ -34,14 +24,12 @@ def fill(out, value):
 def slowly(device):
     """Copies slowly enough on this device that work queued next on another stream would overtake it."""
     scratch, source = holding(0), holding(0)
-    slow_copy[SIZE](scratch, source, 1)
-    for turns in (4**power for power in range(12)):
-        ab.synchronize()
-        start = time.perf_counter()
+
+    def run(turns):
         slow_copy[SIZE](scratch, source, turns)
         ab.synchronize()
-        if time.perf_counter() - start > 0.002:
-            break
+
+    turns = turns_for(0.002, run)
     return lambda dst, src: slow_copy[dst.size](dst, src, turns)
 
 
