@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import needs
 import pytest
 from manual_pages import DOCS, PAGES, blocks_of
 
@@ -36,8 +37,8 @@ def test_the_examples_run(page, tmp_path):
     environment = {**os.environ, "ANABRANCH_DEVICE": "cpu"}
     command = [sys.executable, "-c", runner, script]
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
-    if not os.environ.get("CI") and (missing := re.search("(ModuleNotFound|BackendUnavailable)Error: .*", run.stderr)):
-        pytest.skip(missing[0])
+    missing = re.search("(ModuleNotFound|BackendUnavailable)Error: .*", run.stderr)
+    needs.that(not missing, missing and missing[0])
     assert run.returncode == 0, run.stderr
     shown = "".join(block.text for block in blocks_of(page) if block.mark == "output")
     assert lines_of(shown) - {"..."} <= lines_of(run.stdout)

@@ -6,6 +6,7 @@ import inspect
 import re
 
 import click
+import needs
 import pytest
 from manual_pages import first_cells, product_files, text_of
 
@@ -34,7 +35,7 @@ def spelled(function):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_api_has_every_public_name_with_its_signature(name):
     if name == "anabranch_dask":
-        pytest.importorskip("distributed")
+        needs.installed("distributed", "anabranch[dask]")
     module, prefix = importlib.import_module(name), PUBLIC[name]
     found = (re.fullmatch(rf"{re.escape(prefix)}\.(\w+)(.*)", cell) for cell in first_cells("api.md"))
     listed = {match[1]: match[2] for match in found if match and not match[2].startswith(".")}

@@ -5,10 +5,10 @@ By default this runs the rules that lean most on a backend. ANABRANCH_TEST_WHOLE
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
+import needs
 import pytest
 from manual_pages import DOCS, blocks_of
 
@@ -24,10 +24,9 @@ def test_the_page_shows_every_file():
     assert shown == {path for path in FOLDER.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
-@pytest.mark.skipif(
-    not os.environ.get("CI") and (sys.platform != "linux" or shutil.which("cc") is None), reason="needs Linux and cc"
-)
+@pytest.mark.skipif(sys.platform != "linux", reason="the example is for Linux")
 def test_it_installs_and_passes_the_suite(tmp_path):
+    needs.program("cc", "gcc")
     site, is_whole = tmp_path / "site", bool(os.environ.get("ANABRANCH_TEST_WHOLE_SUITE"))
     offline = ["--no-deps", "--no-build-isolation", "--no-index"]
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *offline, "--target", site, FOLDER], check=True)

@@ -1,25 +1,19 @@
 """Runs Python in a process whose CuPy is the stand-in."""
 
-import importlib.util
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+import needs
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 
 
 def require_nvrtc():
-    _require(importlib.util.find_spec("cupy") is not None, "CuPy is not installed (pip install 'anabranch[cuda13]')")
-
-
-def _require(is_present, reason):
-    if not is_present:
-        (pytest.fail if "CI" in os.environ else pytest.skip)(reason)
+    needs.installed("cupy", "anabranch[cuda13]")
 
 
 class StandIn:
@@ -27,7 +21,7 @@ class StandIn:
 
     def __init__(self, folder):
         require_nvrtc()
-        _require(shutil.which("g++") and sys.platform == "linux", "the stand-in needs Linux and g++")
+        needs.that(shutil.which("g++") and sys.platform == "linux", "the stand-in needs Linux and g++")
         self.folder = folder
         folder.mkdir(exist_ok=True)
         for name in ("violations", "compiled"):

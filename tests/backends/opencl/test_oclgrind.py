@@ -1,17 +1,15 @@
 """An outside check of the generated code: Oclgrind simulates a device, and reports what OpenCL leaves undefined."""
 
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import needs
 import pytest
 
 
 def complaints(name):
-    if shutil.which("oclgrind") is None and "CI" not in os.environ:
-        pytest.skip("Oclgrind is not installed (apt-get install oclgrind)")
+    needs.program("oclgrind")
     script = Path(__file__).with_name("oclgrind_kernels.py")
     command = ["oclgrind", "--data-races", "--uniform-writes", sys.executable, script, name]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)

@@ -1,5 +1,4 @@
-import os
-
+import needs
 import pytest
 
 import anabranch as ab
@@ -9,9 +8,8 @@ import anabranch as ab
 def webgpu():
     """Mesa's software adapter, made current."""
     found = [device for device in ab.devices() if device.backend == "webgpu" and "llvmpipe" in device.name]
-    if not found:
-        reasons = [backend.reason for backend in ab.backends() if backend.name == "webgpu"]
-        (pytest.fail if "CI" in os.environ else pytest.skip)(f"there is no software WebGPU adapter: {reasons}")
+    needs.device("webgpu")
+    needs.that(found, "there is no software WebGPU adapter (on Debian: apt-get install mesa-vulkan-drivers)")
     with found[0]:
         yield found[0]
         ab.synchronize()

@@ -3,13 +3,12 @@
 import ctypes
 import dataclasses
 import itertools
-import os
 import re
-import shutil
 import struct
 import subprocess
 from typing import ClassVar
 
+import needs
 import numpy as np
 import pytest
 
@@ -69,8 +68,7 @@ def source_of(kernel):
 @pytest.fixture
 def run(tmp_path, capfd):
     """Builds and launches a kernel over some arrays, and gives what the sanitiser said."""
-    if shutil.which("cc") is None and "CI" not in os.environ:
-        pytest.skip("there is no C compiler")
+    needs.program("cc", "gcc")
     libraries = (tmp_path / f"{number}.so" for number in itertools.count())
 
     def launch(kernel, items, *arrays, edit=lambda source: source):

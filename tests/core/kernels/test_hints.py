@@ -5,9 +5,9 @@ import dataclasses
 import fractions
 from typing import NamedTuple
 
+import needs
 import numpy as np
 import pytest
-from runtime_rig import library
 
 import anabranch as ab
 
@@ -35,10 +35,10 @@ def hint_for(kernel, *args):
 
 
 ARRAY_LIKES = {
-    "series": lambda: library("pandas").Series([1, 2]),
-    "index": lambda: library("pandas").Index([1, 2]),
-    "nullable": lambda: library("pandas").array([1, 2], "Int32"),
-    "frame": lambda: library("pandas").DataFrame({"x": [1, 2]}),
+    "series": lambda: needs.module("pandas").Series([1, 2]),
+    "index": lambda: needs.module("pandas").Index([1, 2]),
+    "nullable": lambda: needs.module("pandas").array([1, 2], "Int32"),
+    "frame": lambda: needs.module("pandas").DataFrame({"x": [1, 2]}),
     "array": lambda: array.array("i", [1, 2]),
     "memoryview": lambda: memoryview(bytes([1, 2])),
     "range": lambda: range(1, 3),

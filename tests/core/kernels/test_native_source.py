@@ -3,10 +3,10 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,8 +26,7 @@ def flattened(native, read=None):
 
 
 def preprocessed(path, *options):
-    if shutil.which("cc") is None and "CI" not in os.environ:
-        pytest.skip("there is no C compiler")
+    needs.program("cc", "gcc")
     result = subprocess.run(["cc", "-E", "-P", "-w", *options, path], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout.split()

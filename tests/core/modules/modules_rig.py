@@ -64,14 +64,3 @@ def python(script, *args, cwd=None, status=0, **environment):
     )
     assert done.returncode == status, done.stderr
     return done.stdout
-
-
-def require(spec):
-    import pytest
-
-    try:
-        return ab.device(spec)
-    except ab.BackendUnavailableError as error:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(error.message)

@@ -7,9 +7,10 @@ import signal
 import stat
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
-from modules_rig import HEADER, VERSION_1, module_of, put_together, python, require, take_apart
+from modules_rig import HEADER, VERSION_1, module_of, put_together, python, take_apart
 
 import anabranch as ab
 from anabranch.modules import container, symbols
@@ -36,7 +37,7 @@ def test_the_file_of_version_1_still_runs(spec):
     module = ab.load_module(VERSION_1)
     assert (module.name, list(module)[:2], module["sum"]) == ("first", ["mix", "twice"], ab.algorithms.sum)
     x, out = np.array([0, 1, 5, 20], np.int32), np.zeros(4, np.float32)
-    with require(spec):
+    with needs.device(spec):
         module["mix"][4](x, out)
         assert out.tolist() == [62.75, 65.75, 77.75, 105.75]
         module["mix"][4](x, out, 1, BY=10)

@@ -6,9 +6,10 @@ import os
 import pickle
 import shutil
 
+import needs
 import numpy as np
 import pytest
-from modules_rig import COUNTING, python, require, shipped
+from modules_rig import COUNTING, python, shipped
 
 import anabranch as ab
 from anabranch.kernels import shipped as keys
@@ -60,7 +61,7 @@ except ab.KernelError as error:
 
 @pytest.mark.parametrize(("built_for", "counts"), [(["cpu", "opencl"], [0, 1, 1, 2]), (["cpu"], [0, 1, 2, 3])])
 def test_a_module_runs_without_its_sources_and_compiles_only_what_it_lacks(tmp_path, built_for, counts):
-    require("opencl")
+    needs.device("opencl")
     sources, path = tmp_path / "sources", tmp_path / "library.abm"
     sources.mkdir()
     (sources / "helpers.py").write_text(HELPERS)
@@ -131,12 +132,8 @@ def test_a_binary_is_not_used_after_a_constant_or_an_option_changed(tmp_path, co
 
 def test_cubins_are_built_and_stored_with_no_gpu(tmp_path, monkeypatch):
     kernel, x = ab.kernel_from_source("def bump(x): x[ab.index()] += 1"), np.zeros(8, np.float32)
-    try:
-        cubin = kernel[8].compile(x, target="cuda:sm_90")
-    except ab.BackendUnavailableError as error:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(error.message)
+    needs.installed("cupy", "anabranch[cuda13]")
+    cubin = kernel[8].compile(x, target="cuda:sm_90")
     loaded = shipped(tmp_path, kernel, [cubin])
     assert cubin.binary.startswith(b"\x7fELF")
     assert cubin.binary in (tmp_path / "test.abm").read_bytes()

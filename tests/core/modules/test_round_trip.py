@@ -13,9 +13,10 @@ from collections import namedtuple
 from math import sqrt
 from typing import NamedTuple
 
+import needs
 import numpy as np
 import pytest
-from modules_rig import module_of, require, shipped, take_apart
+from modules_rig import module_of, shipped, take_apart
 
 import anabranch as ab
 from anabranch.modules import symbols
@@ -348,7 +349,7 @@ def test_native_files_and_their_headers_are_stored(tmp_path):
         shipped(tmp_path, put)
     with pytest.raises(ab.UnsupportedError):
         loaded[1](out)
-    with require("opencl"):
+    with needs.device("opencl"):
         shipped(tmp_path, loaded)[1](out)
     assert out[0] == 42
 

@@ -6,7 +6,6 @@ The work itself is done by the cpu driver, one command at a time.
 import atexit
 import collections
 import dataclasses
-import importlib
 import os
 import subprocess
 import sys
@@ -17,7 +16,6 @@ import time
 from functools import partial
 
 import numpy as np
-import pytest
 
 import anabranch as ab
 from anabranch import spi
@@ -226,18 +224,3 @@ def make_device(driver, *, without=(), **limits):
     device = Device(find_backend("cpu"), 0, spi.DeviceInfo(name="rig", kind="gpu", target=target))
     device._driver = driver
     return device
-
-
-def require(spec):
-    """The device. A machine without it skips the test, but CI fails."""
-    try:
-        return ab.device(spec)
-    except ab.BackendUnavailableError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(error.message)
-
-
-def library(name):
-    """The module. A machine without it skips the test, but CI fails."""
-    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)

@@ -4,9 +4,10 @@ import abc
 import copy
 import pickle
 
+import needs
 import numpy as np
 import pytest
-from runtime_rig import increment, library, python
+from runtime_rig import increment, python
 
 import anabranch as ab
 
@@ -33,7 +34,7 @@ KINDS = [
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("pickler", ["pickle", "cloudpickle"])
 def test_a_class_comes_back_as_itself(kind, pickler):
-    assert pickle.loads(library(pickler).dumps(kind)) is copy.deepcopy(kind) is kind
+    assert pickle.loads(needs.module(pickler).dumps(kind)) is copy.deepcopy(kind) is kind
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -48,7 +49,7 @@ def test_the_class_of_a_fault_can_be_raised_by_a_process_that_never_met_it(cpu, 
         increment[2](np.zeros(1))
     result = python(f"""
         import pickle
-        error = pickle.loads({library(pickler).dumps(type(caught.value))!r})("again")
+        error = pickle.loads({needs.module(pickler).dumps(type(caught.value))!r})("again")
         print(isinstance(error, ab.KernelError), isinstance(error, IndexError), error.message)
     """)
     assert result.stdout == "True True again\n"

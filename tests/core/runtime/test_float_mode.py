@@ -7,9 +7,10 @@ import pickle
 import platform
 import sys
 
+import needs
 import numpy as np
 import pytest
-from runtime_rig import python, require
+from runtime_rig import python
 
 import anabranch as ab
 
@@ -42,7 +43,7 @@ def mode(name):
 
 @pytest.fixture(params=["cpu", "sim", "opencl"])
 def device(request):
-    with require(request.param) as chosen:
+    with needs.device(request.param) as chosen:
         yield chosen
 
 
@@ -77,7 +78,7 @@ def test_a_launch_of_any_size(device, name):
 
 @pytest.mark.parametrize("spec", ["cpu", "opencl"])
 def test_threads_that_start_in_another_mode(spec):
-    require(spec)
+    needs.device(spec)
     script = f"""import contextlib, ctypes, platform
 {"".join(map(inspect.getsource, (mode, third.__wrapped__, samples, same)))}
 x, out = samples(3_000_000), np.zeros(3_000_000, np.float32)

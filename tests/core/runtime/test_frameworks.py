@@ -1,11 +1,10 @@
 """Runs the tests with PyTorch and JAX, each in a process of its own: both start threads, and object to later forks."""
 
-import importlib.util
-import os
 import subprocess
 import sys
 from pathlib import Path
 
+import needs
 import pytest
 from runtime_rig import PATIENCE, python
 
@@ -13,8 +12,7 @@ INSIDE = Path(__file__).with_name("inside")
 
 
 def run_with(library, *arguments):
-    if importlib.util.find_spec(library) is None and not os.environ.get("CI"):
-        pytest.skip(f"{library} is not installed")
+    needs.installed(library)
     result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=10 * PATIENCE)
     assert result.returncode == 0, result.stdout + result.stderr
 

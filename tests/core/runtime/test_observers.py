@@ -7,9 +7,10 @@ import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
+import needs
 import numpy as np
 import pytest
-from runtime_rig import PATIENCE, Gate, increment, numbers, require
+from runtime_rig import PATIENCE, Gate, increment, numbers
 
 import anabranch as ab
 from anabranch import spi
@@ -95,7 +96,7 @@ def test_only_the_waits_that_ordering_added_are_reported(rig, install):
 @pytest.mark.parametrize("spec", ["cpu", "opencl", "sim"])
 def test_device_times_follow_the_order_of_the_work_on_the_hosts_clock(spec, install, monkeypatch):
     monkeypatch.setattr(stopwatch, "_ANCHOR_SECONDS", 1e-4)
-    with ab.Context(require(spec)):
+    with ab.Context(needs.device(spec)):
         a, streams = numbers(), [ab.Stream(), ab.Stream()]
         increment[8](a)
         ab.synchronize()

@@ -4,8 +4,9 @@ import os
 import signal
 import subprocess
 
+import needs
 import pytest
-from runtime_rig import PATIENCE, python, require
+from runtime_rig import PATIENCE, python
 
 KERNELS = """
         @ab.kernel
@@ -142,7 +143,7 @@ def test_a_driver_that_another_thread_was_starting_is_not_started_again():
 
 @needs_fork
 def test_with_no_gpu_auto_starts_no_driver_and_a_child_may(monkeypatch):
-    require("opencl")
+    needs.device("opencl")
     for name in ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"):
         monkeypatch.delenv(name, raising=False)
     script = """
@@ -291,9 +292,9 @@ ENDINGS = {
 )
 def test_one_ctrl_c_ends_a_process_whose_kernel_never_does(spec, ending):
     code, status = ENDINGS[ending]
-    result = python(f"{ENDLESS}        {code}", env={"ANABRANCH_DEVICE": str(require(spec))})
+    result = python(f"{ENDLESS}        {code}", env={"ANABRANCH_DEVICE": str(needs.device(spec))})
     assert (result.returncode, result.stdout) == (status, "flushed"), result.stderr
-    assert result.stderr.endswith(f"anabranch: interrupted, with work on {require(spec)} unfinished\n")
+    assert result.stderr.endswith(f"anabranch: interrupted, with work on {needs.device(spec)} unfinished\n")
 
 
 def test_after_a_ctrl_c_whose_work_has_ended_exit_finishes_later_work():

@@ -8,9 +8,10 @@ import signal
 import sys
 import threading
 
+import needs
 import numpy as np
 import pytest
-from runtime_rig import PATIENCE, assign, increment, numbers, require
+from runtime_rig import PATIENCE, assign, increment, numbers
 
 import anabranch as ab
 from anabranch import spi
@@ -26,7 +27,7 @@ class InjectedError(ab.Error):
 
 @pytest.fixture(params=["cpu", "opencl", "sim"])
 def context(request):
-    with ab.Context(require(request.param)) as context:
+    with ab.Context(needs.device(request.param)) as context:
         yield context
     gc.collect()
     context.trim()

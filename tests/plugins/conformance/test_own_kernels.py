@@ -1,8 +1,8 @@
 """`ab_device` and `assert_same`, for people who test their own kernels."""
 
-import os
 from typing import NamedTuple
 
+import needs
 import numpy as np
 import pytest
 from conformance_rig import run_python
@@ -118,12 +118,7 @@ def test_native_source_is_compared_with_the_python_body(factor, agrees, opencl):
 
 @pytest.fixture
 def opencl():
-    try:
-        return ab.device("opencl")
-    except ab.BackendUnavailableError:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip("there is no OpenCL device")
+    return needs.device("opencl")
 
 
 class Pair(NamedTuple):

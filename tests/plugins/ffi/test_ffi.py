@@ -1,20 +1,18 @@
 """The ffi plugin, on libraries that the system's C compiler builds."""
 
-import os
 import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 
 import anabranch as ab
 
-if "CI" not in os.environ:
-    pytest.importorskip("tvm_ffi")
-    pytestmark = pytest.mark.skipif(shutil.which("cc") is None, reason="there is no C compiler")
+needs.installed("tvm_ffi", "anabranch[ffi]")
+needs.program("cc", "gcc")
 
 EXAMPLE = Path(__file__).parents[3] / "docs/examples/ffi"
 F = np.float32

@@ -8,8 +8,9 @@ import os
 import sys
 import threading
 
+import needs
 import pytest
-from runtime_rig import Gate, PlainDriver, increment, make_device, numbers, python, require
+from runtime_rig import Gate, PlainDriver, increment, make_device, numbers, python
 
 import anabranch as ab
 from anabranch_trace import file, trace
@@ -44,7 +45,7 @@ def holds(event, point):
 
 @pytest.mark.parametrize("spec", ["cpu", "opencl", "sim"])
 def test_streams_are_tracks_and_added_waits_are_arrows(spec, path, capsys):
-    with ab.Context(require(spec)):
+    with ab.Context(needs.device(spec)):
         a, b, first, second = numbers(), numbers(), ab.Stream(), ab.Stream()
         ab.synchronize()
         with trace(path):
