@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import anabranch as ab
@@ -29,20 +30,27 @@ class CpuBackend(OfflineBackend, ExplainingBackend):
     survives_fork = True
 
     def devices(self) -> Sequence[DeviceInfo]:
-        _require_llvm()
-        from anabranch_cpu import system
-        from anabranch_cpu.pool import thread_count
-        from anabranch_cpu.processors import Processor
+        with _starting_llvm():
+            from anabranch_cpu import system
+            from anabranch_cpu.pool import thread_count
+            from anabranch_cpu.processors import Processor
 
-        processor, threads = Processor.chosen(), thread_count()
+            processor, threads = Processor.chosen(), thread_count()
+        if not system.allows_new_code():
+            raise ab.BackendUnavailableError(
+                "the system does not let this process make memory executable, so the cpu backend cannot load kernels",
+                code="no-jit",
+                hint="lift the ban (systemd's MemoryDenyWriteExecute, SELinux's deny_execmem, or macOS's hardened "
+                'runtime), or choose another device, such as "opencl" or "sim"',
+            )
         name = f"{system.processor_name()} ({processor.arch}, {threads} thread{'s' if threads > 1 else ''})"
         return [DeviceInfo(name=name, kind="cpu", target=_target(processor), priority=100)]
 
     def target(self, arch: str) -> Target:
-        _require_llvm()
-        from anabranch_cpu.processors import Processor
+        with _starting_llvm():
+            from anabranch_cpu.processors import Processor
 
-        return _target(Processor.named(arch))
+            return _target(Processor.named(arch))
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
         from anabranch_cpu.compiler import compile_kernel
@@ -55,18 +63,33 @@ class CpuBackend(OfflineBackend, ExplainingBackend):
         return explain_kernel(kernel, target)
 
     def open(self, index: int) -> Driver:
+        from anabranch_cpu import native
         from anabranch_cpu.driver import CpuDriver
         from anabranch_cpu.pool import thread_count
 
+        try:
+            native.load()
+        except Exception as error:
+            raise ab.BackendUnavailableError(
+                "the cpu backend could not load compiled code into this process",
+                code="no-jit",
+                note=(error.note if isinstance(error, ab.Error) else None) or f"{type(error).__name__}: {error}",
+                hint='install another release of llvmlite, or choose another device, such as "opencl" or "sim"',
+            ) from None
         return CpuDriver(thread_count())
 
 
-def _require_llvm() -> None:
+@contextlib.contextmanager
+def _starting_llvm() -> Iterator[None]:
     try:
-        import anabranch_cpu.llvm  # noqa: F401
-    except (ImportError, OSError) as error:
+        yield
+    except ab.Error:
+        raise
+    except Exception as error:
         raise ab.BackendUnavailableError(
-            f"the cpu backend could not load LLVM: {error}", code="no-llvm", hint="pip install --upgrade llvmlite"
+            f"the cpu backend could not load LLVM: {error}",
+            code="no-llvm",
+            hint="pip install --force-reinstall --only-binary llvmlite llvmlite",
         ) from None
 
 

@@ -43,7 +43,15 @@ class Machine(Protocol):
 def host() -> tuple[str, str, tuple[str, ...]]:
     """This process's triple, its processor's name, and its features, each after a `+` or a `-`."""
     flags = binding.get_host_cpu_features().flatten()
-    return binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, flags.split(",")))
+    triple = binding.get_process_triple()
+    if _is_windows(triple):
+        triple += "-elf"  # the format that llvmlite's own JIT loads there
+    return triple, binding.get_host_cpu_name(), tuple(filter(None, flags.split(",")))
+
+
+def _is_windows(triple: str) -> bool:
+    """llvmlite has no JITLink there. The older linker may put a library's sections any distance apart."""
+    return "-windows" in triple
 
 
 def build_object(text: str, processor: Machine, optimise: Optimise | None = None, *, quick: bool = False) -> bytes:
@@ -98,9 +106,9 @@ def _unload(tracker: Any, linker: Any) -> None:
 @functools.lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
     _initialise()
-    # JITLink keeps a library's sections together, as the small code model needs. It reports a missing symbol
+    # JITLink keeps a library's sections together, as the small code model needs. LLJIT reports a missing symbol
     # as an error, where MCJIT would abort.
-    return binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+    return binding.create_lljit_compiler(use_jit_link=not _is_windows(host()[0]), suppress_errors=True)
 
 
 @contextlib.contextmanager
@@ -139,8 +147,9 @@ def _machine(triple: str, cpu: str, features: str, quick: bool) -> tuple[Any, st
         raise ab.UnsupportedError(
             f"this build of llvmlite cannot generate code for {triple}", code="unknown-cpu-target"
         ) from None
-    # The large code model, which is llvmlite's default, spends a register and an instruction on each constant.
-    machine = target.create_target_machine(cpu, features, opt=0 if quick else 2, reloc="pic", codemodel="small")
+    # The large code model reaches any distance, but spends a register and an instruction on each constant.
+    reloc, model = ("static", "large") if _is_windows(triple) else ("pic", "small")
+    machine = target.create_target_machine(cpu, features, opt=0 if quick else 2, reloc=reloc, codemodel=model)
     return machine, str(machine.target_data)
 
 

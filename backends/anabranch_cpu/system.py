@@ -20,7 +20,10 @@ _WINDOWS = sys.platform == "win32"
 _ROOT = Path("/")
 
 CAN_PIN = _LINUX
-CAN_SHARE = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+# Not `os.memfd_create`, which a Python lacks if it was built for an old C library, as conda-forge's is.
+_memfd_create = getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None) if _LINUX else None
+_MFD_CLOEXEC = 1
+CAN_SHARE = _memfd_create is not None and os.path.isdir("/proc/self/fd")
 
 _YIELD = "SwitchToThread" if _WINDOWS else "sched_yield"
 _COMMON_CALLS = f"""
@@ -127,7 +130,18 @@ def memory_capacity() -> int:
 
 
 def private_pages(nbytes: int) -> mmap.mmap:
-    return mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY)
+    # Windows has no fork to keep them from, and would charge for copy-on-write pages twice.
+    return mmap.mmap(-1, nbytes, access=mmap.ACCESS_WRITE if _WINDOWS else mmap.ACCESS_COPY)
+
+
+def allows_new_code() -> bool:
+    """Whether memory that was written can be made executable. LLVM aborts the process when it cannot."""
+    if _WINDOWS:
+        return True
+    with private_pages(mmap.PAGESIZE) as page:
+        page[0] = 1
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+        return not ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(len(page)), mmap.PROT_READ | mmap.PROT_EXEC)
 
 
 def prefer_huge_pages(pages: mmap.mmap, start: int, nbytes: int) -> None:
@@ -145,7 +159,10 @@ def outlast_thread(native_id: int) -> None:
 
 def create_shared_file(name: str, nbytes: int) -> int:
     """The descriptor of a zeroed file in memory. It has no path of its own, so it ends with its last holder."""
-    descriptor = os.memfd_create(name)
+    assert _memfd_create is not None
+    descriptor: int = _memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
     try:
         os.posix_fallocate(descriptor, 0, nbytes)  # a sparse file would fail later, with SIGBUS
     except BaseException:

@@ -118,7 +118,7 @@ def _optimiser(words: str) -> Iterator[None]:
 def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
     """The allocations on the device, and the arguments."""
     device, side = ab.current_device(), case.setting.guard_page
-    if not (side and guard_pages.AVAILABLE and device.kind == "cpu" and "dlpack" in device.capabilities):
+    if not (side and device.kind == "cpu" and "dlpack" in device.capabilities):
         arrays = {name: ab.asarray(data) for name, data in case.build().items()}
         return arrays, case.bind(arrays)
     hosts = {name: guard_pages.beside_guard_page(data, side) for name, data in case.build().items()}

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import os
+import sys
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-
-AVAILABLE = os.name == "posix"
 
 
 def beside_guard_page(data: NDArray[Any], side: Literal["start", "end"]) -> NDArray[Any]:
@@ -18,11 +16,17 @@ def beside_guard_page(data: NDArray[Any], side: Literal["start", "end"]) -> NDAr
     page = mmap.PAGESIZE
     room = data.nbytes + -data.nbytes % page
     whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    libc = ctypes.CDLL(None, use_errno=True)
     for start in (0, page + room):
-        if libc.mprotect(ctypes.c_void_p(whole.ctypes.data + start), ctypes.c_size_t(page), 0):
-            raise OSError(ctypes.get_errno(), "a guard page could not be made")
+        if not _forbid(ctypes.c_void_p(whole.ctypes.data + start), ctypes.c_size_t(page)):
+            raise OSError("a guard page could not be made")
     first = page if side == "start" else page + room - data.nbytes
     copy = whole[first : first + data.nbytes].view(data.dtype).reshape(data.shape)
     copy[...] = data
     return copy
+
+
+def _forbid(address: ctypes.c_void_p, nbytes: ctypes.c_size_t) -> bool:
+    if sys.platform == "win32":
+        no_access = 1
+        return bool(ctypes.CDLL("kernel32").VirtualProtect(address, nbytes, no_access, ctypes.byref(ctypes.c_ulong())))
+    return not ctypes.CDLL(None).mprotect(address, nbytes, 0)

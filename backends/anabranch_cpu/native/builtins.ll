@@ -1,5 +1,5 @@
 ; The calls on the path of every launch, as CPython builtins (METH_FASTCALL), which cost a tenth of a ctypes call.
-; They use only functions of the stable ABI, and hold the GIL. Their callers pass the right number of arguments.
+; They use only functions of the stable ABI, and keep any GIL. Their callers pass the right number of arguments.
 
 declare ptr @PyBool_FromLong(i64)
 declare void @PyBuffer_Release(ptr)
@@ -22,7 +22,9 @@ entry:
   %failed = icmp eq ptr %command, null
   br i1 %failed, label %refuse, label %submit
 submit:
+  call void @latch(ptr %queue->latch)
   %submitted = call i1 @submit_in_default_mode(ptr %queue, ptr %command)
+  call void @unlatch(ptr %queue->latch)
   %flag = zext i1 %submitted to i64
   %answer = call ptr @PyBool_FromLong(i64 %flag)
   ret ptr %answer

@@ -21,11 +21,11 @@ entry:
   %due = icmp sge i64 %new, %wanted
   br i1 %due, label %take, label %done
 take:
-  call void @latch(ptr %counter)
+  call void @latch(ptr %counter->latch)
   %first = load ptr, ptr %counter->sleepers
   store ptr null, ptr %counter->sleepers
   store atomic i64 $FOREVER, ptr %counter->wanted seq_cst, align 8
-  call void @unlatch(ptr %counter)
+  call void @unlatch(ptr %counter->latch)
   br label %walk
 walk:
   %sleeper = phi ptr [ %first, %take ], [ %next, %wake ]
@@ -103,12 +103,12 @@ done:
 ; Sleep once. It may end early, and leaves the sleeper on no list and its lock held.
 define void @sleep(ptr %counter, i64 %target, ptr %sleeper, i64 %timeout) {
 entry:
-  call void @latch(ptr %counter)
+  call void @latch(ptr %counter->latch)
   %first = load ptr, ptr %counter->sleepers
   store ptr %first, ptr %sleeper->next
   store ptr %sleeper, ptr %counter->sleepers
   atomicrmw min ptr %counter->wanted, i64 %target seq_cst
-  call void @unlatch(ptr %counter)
+  call void @unlatch(ptr %counter->latch)
   %reached = call i1 @reached(ptr %counter, i64 %target)
   br i1 %reached, label %leave, label %block
 block:
@@ -138,7 +138,7 @@ define i1 @nap(ptr %sleeper, i64 %timeout) {
 ; Take the sleeper off the counter's list, and say whether it was there.
 define i1 @unlist(ptr %counter, ptr %sleeper) {
 entry:
-  call void @latch(ptr %counter)
+  call void @latch(ptr %counter->latch)
   %head = getelementptr i8, ptr %counter->sleepers, i64 0
   br label %walk
 walk:
@@ -156,16 +156,16 @@ remove:
   store ptr %next, ptr %link
   br label %done
 done:
-  call void @unlatch(ptr %counter)
+  call void @unlatch(ptr %counter->latch)
   ret i1 %found
 }
 
-; The latch guards the list of sleepers, for a few instructions at a time.
-define void @latch(ptr %counter) {
+; A latch is a lock for a short while, in one word. That of a counter guards its list of sleepers.
+define void @latch(ptr %word) {
 entry:
   br label %try
 try:
-  %was = atomicrmw xchg ptr %counter->latch, i64 1 acquire
+  %was = atomicrmw xchg ptr %word, i64 1 acquire
   %mine = icmp eq i64 %was, 0
   br i1 %mine, label %done, label %yield
 yield:
@@ -175,7 +175,7 @@ done:
   ret void
 }
 
-define void @unlatch(ptr %counter) {
-  store atomic i64 0, ptr %counter->latch release, align 8
+define void @unlatch(ptr %word) {
+  store atomic i64 0, ptr %word release, align 8
   ret void
 }

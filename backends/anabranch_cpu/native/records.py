@@ -90,6 +90,7 @@ class Pool(Structure):
         ("cores", c_int64),
         ("slot_of_core", c_void_p),
         ("runners", c_int64),
+        ("latch", c_int64),
     )
 
 
@@ -103,7 +104,7 @@ class Queue(Structure):
         {"completed": Counter},
         {"pool": c_void_p, "ranges": c_void_p},
         # The side that submits. The list begins with a finished command, or a blank one.
-        {"submitted": c_int64, "reclaimed": c_int64, "oldest": c_void_p, "newest": c_void_p},
+        {"submitted": c_int64, "reclaimed": c_int64, "oldest": c_void_p, "newest": c_void_p, "latch": c_int64},
         # The side that executes: the runner, or the submitting thread while the queue is idle.
         {"current": c_void_p, "sleeper": Sleeper, "home": c_int64, "missing": c_int64, "joined": c_int64},
         # What the team reads: its command, its size, and the limits of a chunk in steps.

@@ -1,5 +1,6 @@
 ; The lives of runners and workers. They start when first needed, and again after they were dismissed.
-; Only a holder of the GIL starts or dismisses them, so the two never race. They themselves never take the GIL.
+; Any thread may dismiss them, before a fork, while another submits. So the queue's latch is held to submit or to
+; dismiss a runner, and after it the pool's, to start or dismiss workers. They themselves take neither, nor the GIL.
 
 declare i64 @PyThread_start_new_thread(ptr, ptr)
 declare i64 @PyThread_get_thread_native_id()
@@ -15,8 +16,10 @@ runner:
   br i1 %started, label %count, label %failed
 count:
   %pool = load ptr, ptr %queue->pool
+  call void @latch(ptr %pool->latch)
   atomicrmw add ptr %pool->runners, i64 1 monotonic
   call void @each_worker(ptr %pool, ptr @start_worker)
+  call void @unlatch(ptr %pool->latch)
   br label %done
 done:
   ret i1 true
@@ -27,6 +30,7 @@ failed:
 ; End the queue's runner, if its work is done, and say whether it was.
 define i64 @dismiss_runner(ptr %queue) {
 entry:
+  call void @latch(ptr %queue->latch)
   %idle = call i1 @is_idle(ptr %queue)
   br i1 %idle, label %tidy, label %done
 tidy:
@@ -40,6 +44,7 @@ dismiss:
   atomicrmw sub ptr %pool->runners, i64 1 monotonic
   br label %done
 done:
+  call void @unlatch(ptr %queue->latch)
   %result = zext i1 %idle to i64
   ret i64 %result
 }
@@ -47,13 +52,15 @@ done:
 ; End the workers, if no runner is left to give them work, and say whether that was so.
 define i64 @dismiss_workers(ptr %pool) {
 entry:
-  %runners = load i64, ptr %pool->runners
+  call void @latch(ptr %pool->latch)
+  %runners = load atomic i64, ptr %pool->runners monotonic, align 8
   %unused = icmp eq i64 %runners, 0
   br i1 %unused, label %dismiss, label %done
 dismiss:
   call void @each_worker(ptr %pool, ptr @dismiss_worker)
   br label %done
 done:
+  call void @unlatch(ptr %pool->latch)
   %result = zext i1 %unused to i64
   ret i64 %result
 }

@@ -5,7 +5,7 @@ import gc
 import os
 
 import pytest
-from cpu_rig import PATIENCE, PLAIN, Rig, finish, python, words_at
+from cpu_rig import PATIENCE, PLAIN, Rig, finish, python, run_cleanly, words_at
 
 import anabranch as ab
 from anabranch_cpu import system
@@ -122,3 +122,16 @@ def test_closing_leaves_no_descriptor(rig):
     rig.driver.free(buffer)
     rig.driver.free(opened)
     assert len(os.listdir("/proc/self/fd")) == before
+
+
+def test_a_python_without_memfd_create_shares_too():
+    run_cleanly("""
+        import importlib
+        from anabranch_cpu import system
+
+        vars(os).pop("memfd_create", None)
+        assert importlib.reload(system).CAN_SHARE
+        descriptor = system.create_shared_file("name", 100)
+        assert os.fstat(descriptor).st_size == 100
+        assert not os.get_inheritable(descriptor)
+    """)

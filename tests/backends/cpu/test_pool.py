@@ -245,3 +245,47 @@ def test_ctrl_c_ends_a_wait_and_the_queue_goes_on():
         assert process.stdout.readline() == "waiting\n"
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=PATIENCE) == ("200\n", "")
+
+
+_KEEP_DISMISSING = """
+declare i64 @dismiss_runner(ptr)
+declare i64 @dismiss_workers(ptr)
+declare void @yield_core()
+define void @loop(ptr %queue, ptr %pool, ptr %stop) {
+entry:
+  br label %again
+again:
+  call i64 @dismiss_runner(ptr %queue)
+  call i64 @dismiss_workers(ptr %pool)
+  call void @yield_core()
+  %flag = load atomic i64, ptr %stop seq_cst, align 8
+  %goes_on = icmp eq i64 %flag, 0
+  br i1 %goes_on, label %again, label %done
+done:
+  ret void
+}
+"""
+
+
+def test_threads_may_be_dismissed_while_another_submits_with_no_gil_between_them():
+    script = """
+        import threading
+        from anabranch_cpu import native
+
+        imports = {name: native.load().library[name] for name in ("dismiss_runner", "dismiss_workers", "yield_core")}
+        library = llvm.Library(llvm.build_object(sys.argv[1], Processor.host()), ["loop"], imports)
+        loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(library["loop"])
+        rig, stop, runs, starts = Rig(3), words(1), words(64), words(64)
+        queue, program = rig.queue(), rig.load("count")
+        addresses = queue.address, ctypes.addressof(rig.driver._pool._record), stop.ctypes.data
+        dismissing = threading.Thread(target=loop, args=addresses, daemon=True)
+        dismissing.start()
+        for _ in range(1000):
+            queue.launch(program, *arguments(64, runs, starts))
+            finish(queue)
+        stop[0] = 1
+        dismissing.join(PATIENCE)
+        assert not dismissing.is_alive()
+        assert (runs == 1000).all()
+    """
+    run_cleanly(script, _KEEP_DISMISSING)

@@ -134,6 +134,14 @@ def test_the_native_driver_builds_for_each_family_and_system(monkeypatch, name):
     assert llvm.build_object(native.source(processor), processor, quick=True)
 
 
+def test_code_for_windows_assumes_nothing_of_the_distance_to_its_constants():
+    processor = Processor.named("x86-64-v2")._replace(triple="x86_64-pc-windows-msvc-elf")
+    text = _CALL.format(callee="cos", constant=3)
+    assert "(%rip)" in llvm.assembly(text, Processor.named("x86-64-v2")._replace(triple="x86_64-unknown-linux-gnu"))
+    assert "(%rip)" not in llvm.assembly(text, processor)
+    assert llvm.build_object(text, processor).startswith(b"\x7fELF")
+
+
 def test_finding_the_plugin_loads_no_llvm():
     run_cleanly("""
         code = "import anabranch_cpu, sys; anabranch_cpu.anabranch_backends(); sys.exit('llvmlite' in sys.modules)"
