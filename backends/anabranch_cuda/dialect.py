@@ -36,6 +36,7 @@ _APPROXIMATE = {
 
 def _operations() -> dict[ir.Opcode | tuple[ir.Opcode, ir.Type], str]:
     table = {**codegen.CDialect.operations, Opcode.MULADD: "fma({0}, {1}, {2})"}
+    table |= {Opcode.MIN: "min({0}, {1})", Opcode.MAX: "max({0}, {1})"}
     rounding = {Opcode.SQRT, Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.RINT}
     for opcode in ir.MATHS | rounding | {Opcode.ABS, Opcode.COPYSIGN, Opcode.FMA, Opcode.MULADD}:
         table[opcode, Type.F32] = table[opcode].replace("(", "f(", 1)

@@ -63,6 +63,8 @@ class OpenClC(codegen.CDialect):
     suffixes: ClassVar = {Type.U32: "u", Type.I64: "L", Type.U64: "UL", Type.F32: "f"}
     operations: ClassVar[Mapping[ir.Opcode | tuple[ir.Opcode, ir.Type], str]] = {
         **codegen.CDialect.operations,
+        Opcode.MIN: "min({0}, {1})",
+        Opcode.MAX: "max({0}, {1})",
         Opcode.BITCAST: "as_{type}({0})",
         Opcode.POPCOUNT: "popcount({0})",
         Opcode.MULADD: "muladd_{type}({0}, {1}, {2})",

@@ -49,10 +49,20 @@ class Fault:
     def error(self) -> KernelError:
         """A new exception each time, so that no traceback is kept."""
         program, record = self.program, self.record
-        site = program.sites[record.site]
         item = record.item[0] if program.abi.ndim == 1 else record.item[: program.abi.ndim]
         launched = locate(self.launch)
         launch = (f"in item {item} of {program.name!r}, launched here", launched)
+        site = program.sites[record.site] if record.site < len(program.sites) else None
+        if site is None or (site.kind == "finding" and not isinstance(program.driver, WatchingDriver)):
+            return KernelError(
+                f"the backend's driver, {type(program.driver).__name__}, reported a fault that {program.name!r} "
+                "cannot have",
+                code="broken-backend",
+                location=launched,
+                note=f"the fault record names site {record.site}, and the kernel has {len(program.sites)} sites",
+                hint="the driver ran another kernel's code, or something wrote over the record, as a kernel with "
+                "checked=False can; `anabranch conformance` checks a backend",
+            )
         if site.kind == "finding":
             assert isinstance(program.driver, WatchingDriver)
             details = program.driver.finding(record.values[0])._asdict()

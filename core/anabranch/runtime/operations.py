@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import struct
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
 from anabranch import ir
+from anabranch.errors import CompileError
 from anabranch.runtime import unloading
 from anabranch.runtime.faults import Fault, Ledger, Taint, taints_on
 from anabranch.runtime.timelines import DEPTH, Batch, Work
@@ -51,7 +53,7 @@ class Operation(ABC):
 class Program(Operation):
     """Loaded code. A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record."""
 
-    __slots__ = ("__weakref__", "_record_fields", "abi", "driver", "handle", "kind", "name", "pack", "sites")
+    __slots__ = ("__weakref__", "_record_fields", "abi", "binary", "driver", "handle", "kind", "name", "pack", "sites")
 
     def __init__(
         self,
@@ -66,6 +68,8 @@ class Program(Operation):
         unloading.unload_dropped(driver)
         self.driver = driver
         self.handle = driver.load(binary, abi) if load is None else load(binary)
+        self.binary = binary
+        _check_is_new(self, abi.name)
         unloading.track(driver, self.handle, self)
         self.kind = kind
         self.abi = abi
@@ -103,6 +107,20 @@ class Program(Operation):
             ledger.propagate(work[1], work[2], fault)
         elif ledger.tainted:
             ledger.propagate(work[1], work[2])
+
+
+_by_handle: weakref.WeakValueDictionary[tuple[Driver, int], Program] = weakref.WeakValueDictionary()
+
+
+def _check_is_new(program: Program, name: str) -> None:
+    """Another kernel's code would run on the wrong buffers, and fail far from the cause, if at all."""
+    binary, other = program.binary, _by_handle.setdefault((program.driver, id(program.handle)), program).binary
+    if binary.code != other.code and binary.source != other.source:
+        raise CompileError(
+            f"the backend's driver, {type(program.driver).__name__}, gave another kernel's program for {name!r}",
+            code="broken-backend",
+            hint="this is the backend's fault: kernels may share a name, so it may cache programs only by their binary",
+        )
 
 
 @cache

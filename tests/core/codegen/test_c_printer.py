@@ -12,6 +12,7 @@ import needs
 import numpy as np
 import pytest
 
+import anabranch as ab
 from anabranch.codegen.c.templates import fill
 from anabranch.codegen.folding import evaluate
 from anabranch.spi import CAPABILITIES, Limits, Target, codegen, ir
@@ -38,8 +39,6 @@ class HostC(codegen.CDialect):
     }
     operations: ClassVar = {
         **codegen.CDialect.operations,
-        Opcode.MIN: "{0} < {1} ? {0} : {1}",
-        Opcode.MAX: "{0} < {1} ? {1} : {0}",
         Opcode.MULADD: "fma({0}, {1}, {2})",
         Opcode.BITCAST: "BITS({type}, {0})",
     }
@@ -219,3 +218,50 @@ def test_pointers_are_restrict_unless_they_may_alias():
 )
 def test_operands_get_the_parentheses_that_they_need(template, operands, text):
     assert fill(template, *operands) == text
+
+
+def one_of_everything():
+    b = ir.KernelBuilder("all", 1)
+    counts, (i,) = b.buffer("counts", Type.I32), b.index
+    b.atomic("add", counts, i, b.min(b.bitcast(b.load(b.buffer("x", Type.F32), i), Type.I32), 3))
+    return codegen.prepare(b.finish(), TARGET)
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "spelled"),
+    [
+        ("types", Type.F32, "Type.F32"),
+        ("spaces", ir.Space.GLOBAL, "Space.GLOBAL"),
+        ("operations", Opcode.BITCAST, "(Opcode.BITCAST, Type.F32)"),
+        ("atomics", ("cas", Type.I32), "('cas', Type.I32)"),
+    ],
+)
+def test_a_missing_entry_is_named_with_its_table(table, key, spelled):
+    entries = {each: text for each, text in getattr(HostC, table).items() if each != key}
+    with pytest.raises(ab.CompileError, match=re.escape(f"Lacking.{table} has no entry for {spelled}")) as caught:
+        codegen.print_c(type("Lacking", (HostC,), {table: entries})(one_of_everything(), TARGET))
+    assert (caught.value.code, isinstance(caught.value, KeyError)) == ("incomplete-dialect", True)
+
+
+@pytest.mark.parametrize("table", ["types", "spaces", "atomics"])
+def test_a_missing_table_is_named(table):
+    kept = ("types", "spaces", "atomics", "operations", "coordinate", "heading")
+    bare = type("Bare", (codegen.CDialect,), {name: vars(HostC)[name] for name in kept if name != table})
+    with pytest.raises(ab.CompileError, match=rf"Bare\.{table} is not defined"):
+        codegen.print_c(bare(one_of_everything(), TARGET))
+
+
+def test_a_dialects_other_key_errors_are_left_alone():
+    careless = type("Careless", (HostC,), {"coordinate": lambda self, coordinate: {}[Type.I32]})
+    with pytest.raises(KeyError) as caught:
+        codegen.print_c(careless(one_of_everything(), TARGET))
+    assert not isinstance(caught.value, ab.Error)
+
+
+def test_min_is_made_of_the_dialects_own_select_unless_it_has_one():
+    def printed(more):
+        dialect = type("Other", (HostC,), {"operations": {**HostC.operations, **more}})
+        return codegen.print_c(dialect(one_of_everything(), TARGET))
+
+    assert re.search(r"pick\(.* < ", printed({Opcode.SELECT: "pick({0}, {1}, {2})"}))
+    assert "least(" in printed({Opcode.MIN: "least({0}, {1})"})

@@ -24,6 +24,8 @@ class Wgsl(codegen.CDialect):
     suffixes: ClassVar = {Type.I32: "i", Type.U32: "u", Type.I64: "li", Type.U64: "lu", Type.F32: "f", Type.F64: "lf"}
     operations: ClassVar[Mapping[ir.Opcode | tuple[ir.Opcode, ir.Type], str]] = {
         **codegen.CDialect.operations,
+        Opcode.MIN: "min({0}, {1})",
+        Opcode.MAX: "max({0}, {1})",
         Opcode.ABS: "abs({0})",
         Opcode.RINT: "round({0})",
         Opcode.SELECT: "select({2}, {1}, {0})",

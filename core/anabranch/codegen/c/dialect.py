@@ -19,7 +19,7 @@ _BITS_OF = {Type.F32: Type.U32, Type.F64: Type.U64}
 _PREFIXES = {Space.GLOBAL: "buffer", Space.SHARED: "shared", Space.PRIVATE: "own", Space.CONSTANT: "table"}
 _TABLE_ROW = 8
 _INFIX = "add + sub - mul * div / quot / rem % and & or | xor ^ shl << shr >> eq == ne != lt < le <=".split()  # noqa: SIM905
-_NAMED = ir.MATHS | set(map(Opcode, ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma", "min", "max")))
+_NAMED = ir.MATHS | set(map(Opcode, ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")))
 
 
 def entry_name(abi: ir.Abi) -> str:
@@ -50,7 +50,10 @@ class CDialect(ABC):
         (Opcode.XOR, Type.BOOL): "{0} != {1}",
         (Opcode.NOT, Type.BOOL): "!{0}",
     }
-    """A template for an opcode and the type of its last operand, or else for the opcode. C has none for BITCAST."""
+    """A template for an opcode and the type of its last operand, or else for the opcode.
+
+    The functions are those of `<tgmath.h>`. C has none for BITCAST. A missing MIN or MAX is made of LT and SELECT.
+    """
     atomics: ClassVar[Mapping[tuple[ir.AtomicKind, Type], str]]
     """`{0}` is the element, and `{space}` its qualifier. What is missing becomes a loop over "cas"."""
     spaces: ClassVar[Mapping[Space, str]]
@@ -144,8 +147,12 @@ class CDialect(ABC):
         return f"{shortest if type.coerce(shortest) == number else number!r}{suffix}"
 
     def spell(self, opcode: Opcode, operand_type: Type, type: Type, *operands: str) -> str:
-        template = self.operations.get((opcode, operand_type)) or self.operations[opcode]
-        return fill(template, *operands, type=self.types[type])
+        if template := self.operations.get((opcode, operand_type)) or self.operations.get(opcode):
+            return fill(template, *operands, type=self.types[type])
+        if opcode not in (Opcode.MIN, Opcode.MAX):
+            raise KeyError((opcode, operand_type))
+        less = self.spell(Opcode.LT, type, Type.BOOL, *operands)
+        return self.spell(Opcode.SELECT, type, type, less, *(operands if opcode is Opcode.MIN else operands[::-1]))
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
         """The compiler must fuse and rearrange nothing itself: a multiply-add that may be fused arrives as MULADD."""
@@ -181,4 +188,4 @@ class CDialect(ABC):
 
     def collective(self, collective: ir.Collective, operand: str) -> str:
         """An expression that all items of the group evaluate together. Needed if the target lists "collective"."""
-        raise NotImplementedError
+        raise NotImplementedError("collective")

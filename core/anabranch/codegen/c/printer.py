@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from anabranch import ir
 from anabranch.codegen.c.dialect import CDialect
+from anabranch.codegen.c.gaps import naming_gaps
 from anabranch.codegen.c.legalising import legalise, use_counts
 from anabranch.codegen.c.templates import fill
 from anabranch.ir import Opcode, Type
@@ -20,7 +21,8 @@ def print_c(dialect: CDialect) -> str:
 
     If the target lists "check", the checks are lowered here, without the second body that saves most of their cost.
     """
-    return _Printer(legalise(dialect), dialect).source()
+    with naming_gaps(dialect):
+        return _Printer(legalise(dialect), dialect).source()
 
 
 class _Printer:

@@ -22,8 +22,6 @@ class TinyC(codegen.CDialect):
         **{Opcode(name): f"__builtin_{name}f({{0}})" for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
         **{(Opcode.BITCAST, type): "*({type} *)&(" + name + "){ {0} }" for type, name in NUMBERS.items()},
         Opcode.ABS: "__builtin_fabsf({0})",
-        Opcode.MIN: "{0} < {1} ? {0} : {1}",
-        Opcode.MAX: "{0} < {1} ? {1} : {0}",
     }
     atomics: ClassVar = {("cas", type): "CAS({type}, &{0}, {1}, {2})" for type in NUMBERS}
     spaces: ClassVar = {Space.GLOBAL: "", Space.SHARED: "static", Space.PRIVATE: "", Space.CONSTANT: "static const"}
