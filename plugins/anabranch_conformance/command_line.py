@@ -53,6 +53,7 @@ def _writable(context: click.Context, parameter: click.Parameter, path: Path | N
     help="A rule that makes no progress for this long has hung. A basic rule gets a quarter of it.",
 )
 @click.option("-k", "keywords", metavar="EXPRESSION", help="Run only the rules whose names match, as in pytest.")
+@click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first failure that is not a known one.")
 def conformance(
     rules: tuple[str, ...],
     specs: tuple[str, ...],
@@ -63,10 +64,12 @@ def conformance(
     workers: int | None,
     timeout: float,
     keywords: str | None,
+    exitfirst: bool,
 ) -> None:
     """Check that a device keeps the library's rules.
 
-    RULES are files, such as test_casts, or single rules, such as test_casts::test_integers_wrap. The default is all.
+    RULES are files, such as test_casts, or rules as the report prints them, such as test_casts::test_integers_wrap.
+    The default is all.
     """
     if missing := [name for name in ("pytest", "hypothesis") if importlib.util.find_spec(name) is None]:
         raise click.ClickException(f"the suite needs {' and '.join(missing)}: pip install 'anabranch[conformance]'")
@@ -75,4 +78,5 @@ def conformance(
     chosen = {"--known-failures": known_failures, "--rule-workers": workers, "--rule-timeout": timeout}
     options = [f"{name}={value}" for name, value in chosen.items() if value is not None]
     options += [f"--device={spec}" for spec in specs] + (["-k", keywords] if keywords else [])
+    options += ["-x"] if exitfirst else []
     raise SystemExit(session.run(rules, options, seed, examples, json_path))

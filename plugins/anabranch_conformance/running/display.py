@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections import Counter
 from typing import Any
@@ -85,18 +86,23 @@ class Display:
 
     def _show_failures(self, device: dict[str, Any], report: dict[str, Any]) -> None:
         shown: Counter[str] = Counter()
-        command = f"anabranch conformance --device {device['device']} --seed {report['seed']}"
+        options = f"--device {_quoted(device['device'])} --seed {report['seed']} --examples {report['examples']}"
         for rule in device["rules"]:
             if rule["outcome"] in FAILURES:
                 shown[rule["area"]] += 1
                 if shown[rule["area"]] <= _MOST_SHOWN_IN_FULL:
                     self._console.print(f"\n=== {rule['name']} ({rule['area']})", style="bold red")
                     self._console.print(rule["message"])
-                    again = f"{command} --examples {report['examples']} {rule['name'].partition('[')[0]}"
-                    self._console.print(f"To run it again: {again}")
+                    self._console.print(f"To run it again: anabranch conformance {options} {_quoted(rule['name'])}")
         for area, count in shown.items():
             if count > _MOST_SHOWN_IN_FULL:
                 self._console.print(f"\n{count - _MOST_SHOWN_IN_FULL} more failed in {area}; --json has them in full.")
+
+
+def _quoted(word: str) -> str:
+    """As one argument in this system's shell. Windows's has no single quotes."""
+    quoted = shlex.quote(word)
+    return '"' + word.replace('"', '""') + '"' if sys.platform == "win32" and quoted != word else quoted
 
 
 def _table(device: dict[str, Any]) -> Table:

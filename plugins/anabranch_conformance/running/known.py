@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 import pytest
 
+from anabranch_conformance.running.patterns import Pattern
+
 
 class KnownFailure(NamedTuple):
-    pattern: str
+    pattern: Pattern
     reason: str
     place: str
-
-    def covers(self, name: str) -> bool:
-        """`*` stands for any text. A file covers its rules, and a rule its parameters."""
-        expression = ".*".join(map(re.escape, self.pattern.split("*")))
-        return re.fullmatch(rf"{expression}(::.*|\[.*)?", name) is not None
 
 
 def read(path: Path) -> list[KnownFailure]:
@@ -28,7 +25,14 @@ def read(path: Path) -> list[KnownFailure]:
         raise pytest.UsageError(f"cannot read the known failures in {path}: {error}") from None
     entries = []
     for number, line in enumerate(lines, 1):
-        pattern, reason = (part.strip() for part in f" {line}".partition(" #")[::2])
+        pattern, reason = _split(f" {line}")
         if pattern:
-            entries.append(KnownFailure(pattern, reason or "no reason given", f"{path}:{number}"))
+            entries.append(KnownFailure(Pattern(pattern), reason or "no reason given", f"{path}:{number}"))
     return entries
+
+
+def _split(line: str) -> tuple[str, str]:
+    """A rule and its reason. A `#` between brackets is part of a parameter."""
+    marks = [match.start() for match in re.finditer(r"\s#|$", line)]
+    end = next((at for at in marks if line.count("[", 0, at) == line.count("]", 0, at)), marks[0])
+    return line[:end].strip(), line[end + 2 :].strip()

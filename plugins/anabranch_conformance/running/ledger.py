@@ -55,7 +55,7 @@ class Ledger:
         """Why a rule is not worth running."""
         if nodeid not in self.results:
             return None
-        _, spec, area = self.results[nodeid].rule
+        _, spec, area, _ = self.results[nodeid].rule
         failed = self._basic_failures.get(spec)
         if failed is not None and AREAS.index(failed.area) < AREAS.index(area):
             return f"it depends on {failed.area.name}, where {failed.name} failed"
@@ -91,7 +91,7 @@ class Ledger:
 
     def _note_failure(self, result: Result, report: pytest.TestReport) -> None:
         rule = result.rule
-        if known := next((entry for entry in self._known if entry.covers(rule.name)), None):
+        if known := next((entry for entry in self._known if entry.pattern.covers(rule)), None):
             result.outcome, result.message = "known", known.reason
             report.outcome, report.wasxfail = "skipped", known.reason
         elif result.outcome not in FAILURES:
@@ -102,12 +102,13 @@ class Ledger:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        for entry in self._known:
-            outcomes = {result.outcome for result in self.results.values() if entry.covers(result.rule.name)}
-            if not outcomes and self.is_whole:
-                self.problems.append(f"{entry.place}: there is no rule {entry.pattern}")
-            elif self.is_whole and "passed" in outcomes and outcomes <= {"passed", "skipped"}:
-                self.problems.append(f"{entry.place}: {entry.pattern} passes, so take it off the list")
+        specs = {result.rule.spec for result in self.results.values()}
+        for pattern, _, place in self._known if self.is_whole else ():
+            outcomes = {result.outcome for result in self.results.values() if pattern.covers(result.rule)}
+            if not outcomes and any(map(pattern.is_for, specs)):
+                self.problems.append(f"{place}: there is no rule {pattern.text}")
+            elif "passed" in outcomes and outcomes <= {"passed", "skipped"}:
+                self.problems.append(f"{place}: {pattern.text} passes, so take it off the list")
         if self.problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

@@ -19,6 +19,14 @@ class Rule(NamedTuple):
     spec: str
     """The device, as it was asked for."""
     area: Area
+    device_at: int = 0
+    """How many characters of its parameters come before the device, in pytest's name for it."""
+
+    def name_with(self, device: str) -> str:
+        """As pytest has it, with the device among the parameters."""
+        function, _, rest = self.name.removesuffix("]").partition("[")
+        parts = rest[: self.device_at].removesuffix("-"), device, rest[self.device_at :]
+        return f"{function}[{'-'.join(filter(None, parts))}]"
 
 
 def rule_of(item: pytest.Item) -> Rule | None:
@@ -27,8 +35,10 @@ def rule_of(item: pytest.Item) -> Rule | None:
     if spec is None or item.path.resolve().parent != FOLDER:
         return None
     function, _, parameters = item.name.partition("[")
-    rest = f"-{parameters[:-1]}-".replace(f"-{spec}-", "-", 1)[1:-1]
-    return Rule(f"{item.path.stem}::{function}" + (f"[{rest}]" if rest else ""), spec, area_of(item.path.stem))
+    dashed = f"-{parameters[:-1]}-"
+    rest = dashed.replace(f"-{spec}-", "-", 1)[1:-1]
+    name = f"{item.path.stem}::{function}" + (f"[{rest}]" if rest else "")
+    return Rule(name, spec, area_of(item.path.stem), max(dashed.find(f"-{spec}-"), 0))
 
 
 def put_in_order(items: list[pytest.Item]) -> dict[pytest.Item, Rule]:

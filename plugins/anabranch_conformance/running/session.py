@@ -14,6 +14,7 @@ import pytest
 
 from anabranch_conformance.running import report
 from anabranch_conformance.running.display import Display
+from anabranch_conformance.running.patterns import Pattern, Selection
 from anabranch_conformance.running.rules import FOLDER
 
 _PACKAGE = "anabranch_conformance"
@@ -27,7 +28,9 @@ _ISOLATION = (
 def run(rules: Sequence[str], options: Sequence[str], seed: int, examples: int, json_path: Path | None) -> int:
     """Prints the outcome, and returns the exit status."""
     arguments = [*_ISOLATION, *options, f"--seed={seed}", f"--examples={examples}"]
-    arguments += ["--pyargs", *(map(_target, rules) if rules else [_PACKAGE])]
+    patterns = _patterns(rules)
+    modules = dict.fromkeys(module for pattern in patterns for module in _modules(pattern))
+    arguments += ["--pyargs", *(modules or [_PACKAGE])]
     display, output = Display(), io.StringIO()
     with (
         pytest.MonkeyPatch.context() as environment,
@@ -37,7 +40,7 @@ def run(rules: Sequence[str], options: Sequence[str], seed: int, examples: int, 
         environment.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
             environment.delenv(name, raising=False)
-        status = pytest.main(arguments, plugins=[display])
+        status = pytest.main(arguments, plugins=[display, Selection(patterns)])
     if status == pytest.ExitCode.NO_TESTS_COLLECTED:
         raise click.UsageError("no rule was chosen")
     if status == pytest.ExitCode.USAGE_ERROR:
@@ -53,9 +56,15 @@ def run(rules: Sequence[str], options: Sequence[str], seed: int, examples: int, 
     return int(status)
 
 
-def _target(rule: str) -> str:
-    file = rule.partition("::")[0]
+def _patterns(words: Sequence[str]) -> list[Pattern]:
+    """The report prints "RULE on DEVICE", which a shell makes three words."""
+    return [Pattern(text.strip()) for text in "\0".join(words).replace("\0on\0", " on ").split("\0") if words]
+
+
+def _modules(pattern: Pattern) -> list[str]:
+    """Those that may have its rules."""
+    start, star, _ = pattern.name.partition("::")[0].partition("*")
     files = sorted(path.stem for path in FOLDER.glob("test_*.py"))
-    if file not in files:
-        raise click.UsageError(f"there is no file of rules named {file!r}; there are {', '.join(files)}")
-    return f"{_PACKAGE}.{rule.partition('[')[0]}"
+    if found := [file for file in files if file == start or (star and file.startswith(start))]:
+        return [f"{_PACKAGE}.{file}" for file in found]
+    raise click.UsageError(f"there is no file of rules named {start + star!r}; there are {', '.join(files)}")

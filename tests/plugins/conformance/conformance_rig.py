@@ -11,7 +11,9 @@ def run_python(folder, *arguments, **variables):
     info.mkdir(parents=True, exist_ok=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: faulty\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[anabranch]\nfaulty = faulty_backends\n")
-    path = os.pathsep.join([str(info.parent), str(Path(__file__).parent)])
+    path = os.pathsep.join(
+        [str(info.parent), str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    )
     environment = {**os.environ, "PYTHONPATH": path, "COLUMNS": "200", **variables}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)

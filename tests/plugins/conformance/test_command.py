@@ -1,6 +1,7 @@
 """`anabranch conformance` and `pytest --pyargs`, run from a folder that is not ours."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -73,6 +74,23 @@ def test_known_failures_are_excused_and_others_are_not(tmp_path):
     assert (run.returncode, reported(tmp_path)[0]["conforms"]) == (0, False)
     assert "1 known to fail: rounds as C does" in run.stdout
     assert conformance(tmp_path, *options, "test_arithmetic::test_integer_operators", "-k", "int32").returncode == 1
+
+
+def test_x_stops_at_the_first_failure_and_the_printed_command_runs_just_that(tmp_path):
+    options = ["--device=c-rounding", "--examples=1", "--workers=1", "--json=report.json"]
+    run = conformance(tmp_path, *options, "-x", "test_arithmetic::test_integer_operators[int*]", "on", "c-rounding")
+    (failed, first), *others = reported(tmp_path)[1].items()
+    assert (run.returncode, first["outcome"], {rule["outcome"] for _, rule in others}) == (1, "failed", {"not run"})
+    command = run.stdout.partition("To run it again: anabranch conformance ")[2].splitlines()[0]
+    assert command.endswith(("]'", ']"'))
+    assert conformance(tmp_path, *shlex.split(command), "--json=report.json").returncode == 1
+    assert list(reported(tmp_path)[1]) == [failed]
+
+
+def test_a_misspelt_parameter_is_refused_with_the_nearest_name(tmp_path):
+    run = conformance(tmp_path, "--device=sim", "test_arithmetic::test_integer_operators[int33]")
+    assert run.returncode == 2
+    assert "the nearest is 'test_arithmetic::test_integer_operators[int32]'" in run.stderr
 
 
 @pytest.mark.parametrize(
