@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from anabranch.spi import pip_install
 from anabranch_conformance import defaults
 
 
@@ -72,7 +73,7 @@ def conformance(
     The default is all.
     """
     if missing := [name for name in ("pytest", "hypothesis") if importlib.util.find_spec(name) is None]:
-        raise click.ClickException(f"the suite needs {' and '.join(missing)}: pip install 'anabranch[conformance]'")
+        raise click.ClickException(f"the suite needs {' and '.join(missing)}: {pip_install('anabranch[conformance]')}")
     from anabranch_conformance.running import session
 
     chosen = {"--known-failures": known_failures, "--rule-workers": workers, "--rule-timeout": timeout}

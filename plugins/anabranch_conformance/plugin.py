@@ -148,6 +148,7 @@ def device(request: pytest.FixtureRequest, _device_spec: str) -> Iterator[ab.Dev
     """Each device under test in turn, made current. A fault that the test leaves uncollected is an error."""
     try:
         chosen = request.node.stash[_DEVICE] = ab.device(_device_spec)
+        chosen.context  # noqa: B018  (It opens the device.)
     except ab.BackendUnavailableError as error:
         reason = "; ".join(filter(None, [error.message, error.note, error.hint]))
         raise pytest.fail.Exception(f"BackendUnavailableError: {reason}", pytrace=False) from None

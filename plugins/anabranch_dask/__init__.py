@@ -6,6 +6,10 @@ try:
 except ModuleNotFoundError as error:
     if str(error.name).partition(".")[0] not in ("dask", "distributed"):
         raise
-    raise ModuleNotFoundError("anabranch_dask needs Dask: pip install 'anabranch[dask]'", name=error.name) from error
+    from anabranch.spi import pip_install
+
+    raise ModuleNotFoundError(
+        f"anabranch_dask needs Dask: {pip_install('anabranch[dask]')}", name=error.name
+    ) from error
 
 __all__ = ["DevicePlugin", "map_blocks"]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import anabranch as ab
-from anabranch.spi import FunctionSource, ModuleLoader
+from anabranch.spi import FunctionSource, ModuleLoader, pip_install
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -94,7 +94,7 @@ class LibraryLoader(ModuleLoader):
             import tvm_ffi
         except ImportError as error:
             message = f"{path} is a shared library, and apache-tvm-ffi cannot be imported to load it: {error}"
-            raise ab.ModuleError(message, code="no-tvm-ffi", hint="pip install 'anabranch[ffi]'") from None
+            raise ab.ModuleError(message, code="no-tvm-ffi", hint=pip_install("anabranch[ffi]")) from None
         try:
             names = formats.inspect(path)
             with _registry:

@@ -12,6 +12,7 @@ from rich.table import Column
 
 import anabranch as ab
 from anabranch.cli import output
+from anabranch.runtime import starting
 
 if TYPE_CHECKING:
     from anabranch.cli.samples import Sample
@@ -45,11 +46,13 @@ def demo(specs: tuple[str, ...]) -> None:
     failures = []
     with console.status("") as status:
         for device in devices:
+            told = set()
             for name, sample in SAMPLES.items():
                 status.update(f"Running {name} on {device}")
                 cells, failure = _row(sample, device)
                 table.add_row(str(device), name, *cells)
-                if failure:
+                if failure and failure not in told:
+                    told.add(failure)
                     failures.append(f"{name} on {device}: {failure}")
             table.add_section()
     console.print(table)
@@ -62,7 +65,7 @@ def _row(sample: Sample, device: ab.Device) -> tuple[list[str], str | None]:
     try:
         outcome = _race(sample, device)
     except ab.Error as error:
-        return ["", "", "", "", "FAILED"], error.message
+        return ["", "", "", "", "FAILED"], starting.summary(error)
     speed = outcome.numpy_seconds / outcome.seconds
     cells = [
         f"{outcome.side**2:,}",

@@ -11,6 +11,7 @@ from rich.table import Column
 
 import anabranch as ab
 from anabranch.cli import output
+from anabranch.runtime import starting
 
 
 @click.command()
@@ -30,7 +31,7 @@ def _survey() -> dict[str, Any]:
     try:
         default = str(ab.current_device())
     except ab.Error as error:
-        default, problem = None, error.message
+        default, problem = None, starting.summary(error)
     return {
         "default": default,
         "default_problem": problem,
@@ -43,6 +44,7 @@ def _survey() -> dict[str, Any]:
                 "kind": device.kind,
                 "capabilities": sorted(device.capabilities),
                 "limits": dataclasses.asdict(device.limits),
+                "problem": device._problem,
             }
             for device in ab.devices()
         ],
@@ -60,6 +62,9 @@ def _show(survey: dict[str, Any]) -> None:
     output.console().print(table)
     click.echo()
     click.echo(f"Default: {survey['default'] or 'none, because ' + survey['default_problem']}")
+    for device in survey["devices"]:
+        if device["problem"]:
+            click.echo(f"{device['device']} was passed over: {device['problem']}")
     for backend in survey["backends"]:
         if not backend["available"]:
             click.echo(f"{backend['name']} is unavailable: {backend['reason']}")

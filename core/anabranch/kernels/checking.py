@@ -16,7 +16,7 @@ from anabranch.compiler.limits import bounded_recursion
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import TranslationWriter, Writer, variable_of
 from anabranch.kernels.specialisation import PythonSpecialisation
-from anabranch.runtime import ambient, transfers
+from anabranch.runtime import ambient, starting, transfers
 from anabranch.runtime.operations import Operation
 from anabranch.runtime.views import View
 from anabranch.spi import Backend, Target
@@ -31,7 +31,7 @@ class CheckedSpecialisation(PythonSpecialisation):
     def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
         super().__init__(source, translation, backend, target)
         self._history = History(translation.kernel)
-        with bounded_recursion(source.location), self._history.keeping():
+        with bounded_recursion(source.location), self._history.keeping(), starting.using_toolchain(backend.name):
             self._binary = backend.compile(codegen.prepare(translation.kernel, target), target)
 
     def writer(self, arguments: Arguments) -> Writer:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from anabranch.errors import UnsupportedError
 from anabranch.kernels.specialisation import Specialisation
-from anabranch.runtime import devices
+from anabranch.runtime import devices, starting
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Backend, OfflineBackend, Target
@@ -55,4 +55,5 @@ def resolve_target(target: str | devices.Device | Context) -> tuple[Backend, Tar
             code="no-offline-target",
             hint=f"name a device, such as {name + ':0'!r}",
         )
-    return backend, backend.target(arch), None
+    with starting.using_toolchain(name):
+        return backend, backend.target(arch), None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import threading
@@ -9,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
-from anabranch.runtime import ambient, gpus, plugins
+from anabranch.runtime import ambient, gpus, plugins, starting
 from anabranch.runtime.float_mode import in_default_mode
-from anabranch.spi import Backend, DeviceInfo, Driver, Limits
+from anabranch.spi import Backend, DeviceInfo, Driver, Limits, QueueOptions
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
@@ -46,6 +47,10 @@ class Device:
         self._target = info.target
         self._priority = info.priority
         self._driver: Driver | None = None
+        self._untried: Driver | None = None
+        """One that is open, but has yet to make a queue."""
+        self._problem: str | None = None
+        """Why it could not be opened, the last time that was tried."""
         self._primary: Context | None = None
 
     @property
@@ -66,8 +71,22 @@ class Device:
         with _state.lock:
             if self._driver is None:
                 _devices_of(self._backend)
-                self._driver = self._backend.open(self.index)
+                try:
+                    with starting.opening(self):
+                        self._untried = self._untried or self._backend.open(self.index)
+                        self._untried.queue(QueueOptions()).close()
+                except BackendUnavailableError as error:
+                    self._problem = starting.summary(error)
+                    raise
+                self._driver, self._untried, self._problem = self._untried, None, None
             return self._driver
+
+    def _opens(self) -> bool:
+        """Whether it is open, after trying unless that has failed before."""
+        if self._problem is None:
+            with contextlib.suppress(BackendUnavailableError):
+                self._open()
+        return self._driver is not None
 
     def _require(self, capability: str, purpose: str) -> None:
         if capability not in self.capabilities:
@@ -209,27 +228,35 @@ def _parse(spec: str) -> Device:
 
 
 def _best() -> Device:
-    """It asks no backend that cannot win: starting a driver takes time and memory, and most do not survive a fork."""
+    """The device of the highest priority that opens.
+
+    It asks no backend that cannot win: starting a driver takes time and memory, and most do not survive a fork.
+    """
     has_gpu = gpus.may_be_present()
     ceilings = {backend: _ceiling(backend, has_gpu) for backend in _sound_backends()}
-    candidates: dict[Backend, tuple[Device, ...]] = dict.fromkeys(ceilings, ())
-    highest = 0
-    for backend in sorted(ceilings, key=lambda backend: -ceilings[backend]):
-        if ceilings[backend] >= highest and not isinstance(outcome := _enumerate(backend), str):
-            candidates[backend] = outcome
-            highest = max(highest, *(each._priority for each in outcome))
-    best = next((each for found in candidates.values() for each in found if each._priority == highest), None)
-    if best is None:
-        reasons = "; ".join(f"{status.name}: {status.reason}" for status in backends() if status.reason)
-        raise BackendUnavailableError("no device is available", code="backend-unavailable", note=reasons or None)
-    return best
+    unasked = sorted(ceilings, key=lambda backend: -ceilings[backend])
+    candidates: list[Device] = []
+    while True:
+        best = max(candidates, key=lambda each: (each._priority, -[*ceilings].index(each._backend)), default=None)
+        if unasked and ceilings[unasked[0]] >= (0 if best is None else best._priority):
+            if not isinstance(outcome := _enumerate(unasked.pop(0)), str):
+                candidates += [each for each in outcome if each._priority >= 0]
+        elif best is None:
+            reasons = [f"{status.name}: {status.reason}" for status in backends() if status.reason]
+            reasons += [f"{each}: {each._problem}" for each in known_devices() if each._problem]
+            hint = "install or repair one of those, or name a device; `anabranch devices` lists them"
+            raise BackendUnavailableError("no device is available", note="\n".join(reasons) or None, hint=hint)
+        elif best._opens():
+            return best
+        else:
+            candidates.remove(best)
 
 
 def _ceiling(backend: Backend, has_gpu: bool) -> float:
     """No device of the backend has a higher priority. One that fails to say may have any."""
     try:
         return float(backend.priority_ceiling(has_gpu))
-    except Exception:
+    except (Exception, SystemExit):
         return math.inf
 
 
@@ -241,7 +268,7 @@ def _devices_of(backend: Backend) -> tuple[Device, ...]:
 
 
 def _unavailable(name: str, reason: str) -> BackendUnavailableError:
-    return BackendUnavailableError(f"the backend {name!r} is not available: {reason}", code="backend-unavailable")
+    return BackendUnavailableError(f"the backend {name!r} is not available: {reason}", hint=starting.WAY_OUT)
 
 
 def _enumerate(backend: Backend) -> tuple[Device, ...] | str:
@@ -259,10 +286,8 @@ def _enumerate(backend: Backend) -> tuple[Device, ...] | str:
 def _ask(backend: Backend) -> tuple[Device, ...] | str:
     try:
         return tuple(Device(backend, index, info) for index, info in enumerate(backend.devices())) or "it has no device"
-    except Error as error:
-        return "; ".join(filter(None, (error.message, error.note, error.hint)))
-    except Exception as error:  # A broken backend must harm nothing else.
-        return f"{type(error).__name__}: {error}"
+    except (Exception, SystemExit) as error:  # A broken backend must harm nothing else.
+        return starting.summary(error)
 
 
 def known_devices() -> list[Device]:
@@ -275,11 +300,10 @@ def forget_drivers() -> list[Driver]:
     _state.lock = threading.RLock()
     _state.fallback = None
     _state.named.clear()
-    inherited = []
+    inherited: list[Driver] = []
     for each in known_devices():
-        if each._driver is not None:
-            inherited.append(each._driver)
-        each._driver = None
+        inherited += filter(None, (each._driver, each._untried))
+        each._driver = each._untried = None
     for backend in _state.started:
         if not backend.survives_fork:
             reason = "its driver was used before this process was forked; start processes with the 'spawn' method"

@@ -6,11 +6,13 @@ import os
 import sys
 
 _DEVICE_FILES = ("dri", "dxg", "galcore", "kfd", "kgsl", "mali", "nvgpu", "nvhost", "nvidia", "pvr")
-"""How the names begin of the files through which Linux's GPU drivers reach their hardware."""
+"""How the names begin of the files through which Linux's GPU drivers reach their hardware. WSL has "dxg"."""
+_NVIDIA_DRIVER = "/proc/driver/nvidia"
+"""On a machine with no display, NVIDIA's files may not be in /dev until something has used the GPU."""
 
 
 def may_be_present() -> bool:
-    if sys.platform != "linux":
+    if sys.platform != "linux" or os.path.isdir(_NVIDIA_DRIVER):
         return True
     try:
         return any(name.startswith(_DEVICE_FILES) for name in os.listdir("/dev"))

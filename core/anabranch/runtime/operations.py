@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from anabranch import ir
 from anabranch.errors import CompileError
-from anabranch.runtime import unloading
+from anabranch.runtime import starting, unloading
 from anabranch.runtime.faults import Fault, Ledger, Taint, taints_on
 from anabranch.runtime.timelines import DEPTH, Batch, Work
 from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
@@ -67,7 +67,8 @@ class Program(Operation):
     ) -> None:
         unloading.unload_dropped(driver)
         self.driver = driver
-        self.handle = driver.load(binary, abi) if load is None else load(binary)
+        with starting.using_toolchain(type(driver).__name__):
+            self.handle = driver.load(binary, abi) if load is None else load(binary)
         self.binary = binary
         _check_is_new(self, abi.name)
         unloading.track(driver, self.handle, self)

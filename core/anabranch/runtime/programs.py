@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from anabranch import codegen, ir
 from anabranch.codegen import Target
 from anabranch.errors import user_site
-from anabranch.runtime import reporting
+from anabranch.runtime import reporting, starting
 from anabranch.spi import Backend, Binary
 from anabranch.spi.observers import Compiled
 from anabranch.version import __version__
@@ -58,7 +58,8 @@ def compile_cached(
         if shared.binary is None:
             stored = disk_cache.load(key)
             if stored is None:
-                shared.binary, cached = build(), False
+                with starting.using_toolchain(backend.name):
+                    shared.binary, cached = build(), False
                 disk_cache.store(key, _pack(shared.binary))
             else:
                 shared.binary = _unpack(stored)

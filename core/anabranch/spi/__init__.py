@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from anabranch import codegen, ir
 from anabranch.codegen import CAPABILITIES, Limits, Target
 from anabranch.errors import Location
+from anabranch.errors.hints import pip_install
 from anabranch.spi.driver import (
     SPI_VERSION,
     Backend,
@@ -111,4 +112,5 @@ __all__ = [
     "codegen",
     "hookimpl",
     "ir",
+    "pip_install",
 ]

@@ -177,4 +177,4 @@ class Backend(ABC):
 
     @abstractmethod
     def open(self, index: int) -> Driver:
-        """Open the device at that position in `devices()`."""
+        """Open the device at that position in `devices()`, or raise `BackendUnavailableError`, saying what to do."""

@@ -20,7 +20,8 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         placed = re.fullmatch(r"(.*\S)\s+on\s+([\w.:-]+)", text)
-        name, self._device = (placed[1], placed[2].lower()) if placed else (text, None)
+        name = placed[1] if placed else text
+        self._device: str | None = placed[2].lower() if placed else None
         self.name = re.sub(r"^(?:[^\[]*[/\\])?(\w+)\.py(?=$|::)", r"\1", name)
         self._expression = re.compile(".*".join(map(re.escape, self.name.split("*"))) + r"(::.*|\[.*)?")
 

@@ -46,6 +46,16 @@ def test_it_tunes_once_for_each_signature_and_size_class(races):
     assert races == [(8,), (9,), (8,)]
 
 
+@pytest.mark.parametrize("timer", ["absent", "stopped"])
+def test_without_a_working_timer_the_hosts_clock_decides(monkeypatch, timer):
+    device = ab.current_device()
+    if timer == "absent":
+        monkeypatch.setattr(device, "capabilities", device.capabilities - {"timing"})
+    monkeypatch.setattr(ab.Event, "elapsed_since", lambda self, start: 0.0)
+    spinner(10 * SLOW, QUICK)[8](out := ab.zeros(8))
+    assert out.numpy().tolist() == [QUICK] * 8
+
+
 def test_a_tuned_launch_takes_the_quick_path(monkeypatch):
     kernel, out = spinner(), ab.zeros(8)
     kernel[8](out)

@@ -2,19 +2,24 @@
 
 import pickle
 import threading
+from unittest.mock import Mock
 
 import pytest
+from click.testing import CliRunner
 from runtime_rig import python
 
 import anabranch as ab
 from anabranch import spi
+from anabranch.cli import main
 from anabranch.runtime import devices, gpus, plugins
 
 
 class Listed(spi.Backend):
     spi_version = 1
 
-    def __init__(self, name, *priorities, error=None):
+    def __init__(self, name, *priorities, error=None, failures=None):
+        """A failure that is an exception comes from `open`, and one that is a list of them from `queue`."""
+        self.failures, self.opened = failures or {}, []
         self.name, self.priorities, self.error, self.asked = name, priorities, error, 0
 
     def devices(self):
@@ -23,7 +28,13 @@ class Listed(spi.Backend):
             raise self.error
         return [spi.DeviceInfo(name="card", kind="gpu", target=TARGET, priority=each) for each in self.priorities]
 
-    compile = open = None
+    def open(self, index):
+        self.opened.append(index)
+        if isinstance(failure := self.failures.get(index), BaseException):
+            raise failure
+        return Mock(queue=Mock(side_effect=failure))
+
+    compile = None
 
 
 TARGET = ab.device("cpu")._target
@@ -96,7 +107,52 @@ def test_a_gpu_shows_among_linuxs_device_files(monkeypatch, name, expected):
     with monkeypatch.context() as patch:
         patch.setattr(gpus.sys, "platform", "linux")
         patch.setattr(gpus.os, "listdir", lambda folder: ["zero", name])
+        patch.setattr(gpus.os.path, "isdir", lambda folder: False)
         assert gpus.may_be_present() is expected
+
+
+@pytest.mark.parametrize(("system", "folder"), [("win32", None), ("darwin", None), ("linux", "/proc/driver/nvidia")])
+def test_elsewhere_an_empty_dev_rules_no_gpu_out(monkeypatch, system, folder):
+    with monkeypatch.context() as patch:
+        patch.setattr(gpus.sys, "platform", system)
+        patch.setattr(gpus.os, "listdir", lambda folder: [])
+        patch.setattr(gpus.os.path, "isdir", lambda path: path == folder)
+        assert gpus.may_be_present()
+
+
+FAILURES = [OSError("it broke"), SystemExit("it broke"), ab.DeviceLostError("it broke"), [KeyError("it broke")] * 9]
+
+
+@pytest.mark.parametrize("failure", [*FAILURES, ab.BackendUnavailableError("it broke")], ids=repr)
+def test_a_device_that_cannot_be_opened_is_our_error_and_auto_goes_on(install, monkeypatch, failure):
+    monkeypatch.setattr(gpus, "may_be_present", lambda: False)
+    card = Listed("card", 300, 200, failures={0: failure, 1: failure})
+    install(card, Bounded("lesser", 50))
+    assert str(ab.device("auto")) == str(ab.current_device()) == "lesser:0"
+    assert card.opened == [0, 1]
+    with pytest.raises(ab.BackendUnavailableError, match=r"(?s)it broke.*help: .*another device"):
+        ab.zeros(1, device="card")
+    assert card.opened == [0, 1] + [0] * (not isinstance(failure, list))
+    install(card)
+    with pytest.raises(ab.BackendUnavailableError, match=r"(?s)card:1: .*it broke.*\nhelp: "):
+        ab.device("auto")
+
+
+@pytest.mark.parametrize("step", ["devices", "open"])
+@pytest.mark.parametrize("failure", FAILURES[:2], ids=repr)
+@pytest.mark.parametrize(("command", "status"), [("devices", 0), ("demo --device card", 1)])
+def test_the_commands_say_why_a_backend_cannot_start(install, step, failure, command, status):
+    install(Listed("card", 300, error=failure if step == "devices" else None, failures={0: failure}))
+    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert (result.exit_code, "it broke" in result.output, "repair" in result.output) == (status, True, True)
+
+
+@pytest.mark.parametrize("failure", [ImportError("no libjit"), FileNotFoundError("no libjit")], ids=repr)
+def test_a_compiler_that_cannot_start_is_our_error(install, failure):
+    install(card := Listed("card", 300))
+    card.compile = Mock(side_effect=failure)
+    with pytest.raises(ab.BackendUnavailableError, match=r"(?s)no libjit.*help: "):
+        ab.kernel_from_source("def f(n): pass")[1].compile(1, target="card")
 
 
 def test_naming_one_backend_asks_no_other(install):

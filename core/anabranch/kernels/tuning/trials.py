@@ -88,6 +88,7 @@ class _Runner:
         self.times: list[float] = []
         self._scratch = scratch
         self._stream = stream
+        self._has_timer = "timing" in stream.device.capabilities
         self._values = replaced(candidate.values, scratch.views)
         dispatcher, driver = candidate.dispatcher, stream._engine.driver
         arguments = Arguments(dispatcher.source, self._values)
@@ -104,11 +105,14 @@ class _Runner:
     def run(self) -> float:
         stream = self._stream
         self._scratch.refresh()
-        if "timing" in stream.device.capabilities:
+        if self._has_timer:
             start, end = Event(stream.context, timing=True), Event(stream.context, timing=True)
             start.record(stream)
             self._launch()
-            return end.record(stream).elapsed_since(start)
+            if (seconds := end.record(stream).elapsed_since(start)) > 0:
+                return seconds
+            self._has_timer = False  # A timer that stands still would make this the winner.
+            self._scratch.refresh()
         stream._drain()
         began = time.perf_counter()
         self._launch()
