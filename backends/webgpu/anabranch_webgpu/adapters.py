@@ -13,7 +13,7 @@ from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 import anabranch as ab
 from anabranch.spi import DeviceInfo
-from anabranch_webgpu import priorities, targets
+from anabranch_webgpu import hints, priorities, targets
 
 _APIS = ("Vulkan", "Metal", "D3D12")
 """Not OpenGL, whose compute shaders lack too much."""
@@ -34,14 +34,17 @@ def find_adapters() -> list[Adapter]:
     with _quietly():
         with contextlib.suppress(RuntimeError):  # The program has used wgpu already, and made its own choice.
             set_instance_extras(backends=["Primary"])
-        handles = wgpu.gpu.enumerate_adapters_sync()
+        try:
+            handles, problem = wgpu.gpu.enumerate_adapters_sync(), None
+        except Exception as error:
+            handles, problem = [], f"{type(error).__name__}: {error}"
     adapters = [Adapter(handle, describe(handle)) for handle in handles if handle.info["backend_type"] in _APIS]
     if not adapters:
         raise ab.BackendUnavailableError(
             "wgpu found no Vulkan, Metal or Direct3D 12 adapter",
             code="no-webgpu-adapter",
-            hint="install your GPU's driver; on Debian and Ubuntu, `apt install mesa-vulkan-drivers libvulkan1` "
-            "has those for AMD and Intel, and one for the CPU",
+            note=problem,
+            hint=hints.for_driver(),
         )
     return sorted(adapters, key=lambda adapter: -adapter.info.priority)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, OfflineBackend, Target, ir
-from anabranch_webgpu import priorities, targets
+from anabranch_webgpu import hints, priorities, targets
 
 if TYPE_CHECKING:
     from anabranch_webgpu.adapters import Adapter
@@ -44,11 +44,11 @@ class WebGpuBackend(OfflineBackend):
     def _adapters(self) -> list[Adapter]:
         try:
             from anabranch_webgpu.adapters import find_adapters
-        except (ImportError, OSError, RuntimeError) as error:  # wgpu raises the last for a missing native library.
+        except Exception as error:
             is_absent = isinstance(error, ModuleNotFoundError) and error.name == "wgpu"
             raise ab.BackendUnavailableError(
                 "the wgpu package is not installed" if is_absent else f"wgpu could not be loaded: {error}",
                 code="no-wgpu",
-                hint="pip install wgpu",
+                hint=hints.for_wgpu(is_absent),
             ) from None
         return find_adapters()

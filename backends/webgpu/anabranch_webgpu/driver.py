@@ -8,8 +8,10 @@ import wgpu
 
 import anabranch as ab
 from anabranch.spi import Binary, Mark, MarkOptions, Queue, QueueOptions, UnloadingDriver, ir
+from anabranch_webgpu import targets
 from anabranch_webgpu.adapters import Adapter
 from anabranch_webgpu.copies import Copier
+from anabranch_webgpu.packing import Packer
 from anabranch_webgpu.programs import Program
 from anabranch_webgpu.recorder import STORAGE, Recorder
 from anabranch_webgpu.shaders import Shader
@@ -17,15 +19,19 @@ from anabranch_webgpu.worker import Worker
 
 
 class WebGpuQueue(Queue):
-    __slots__ = ("_copier", "_recorder", "_worker")
+    __slots__ = ("_copier", "_packer", "_recorder", "_worker")
 
-    def __init__(self, worker: Worker, recorder: Recorder, copier: Copier) -> None:
+    def __init__(self, worker: Worker, recorder: Recorder, copier: Copier, packer: Packer) -> None:
+        self._packer = packer
         self._worker = worker
         self._recorder = recorder
         self._copier = copier
 
     def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[wgpu.GPUBuffer], params: bytes) -> None:
-        self._worker.post(self._recorder.launch, program, grid, buffers, params)
+        if program.packed:
+            self._packer.launch(program, grid, buffers, params)
+        else:
+            self._worker.post(self._recorder.launch, program, grid, buffers, params)
 
     def copy(self, dst: wgpu.GPUBuffer, dst_at: int, src: wgpu.GPUBuffer, src_at: int, nbytes: int) -> None:
         self._worker.post(self._copier.copy, dst, dst_at, src, src_at, nbytes)
@@ -48,19 +54,26 @@ class WebGpuQueue(Queue):
 
 class WebGpuDriver(UnloadingDriver):
     def __init__(self, adapter: Adapter) -> None:
+        target = adapter.info.target
+        limits = {targets.BUFFERS_LIMIT: targets.most_buffers(target)}
         try:
-            self._device = adapter.handle.request_device_sync(required_features=adapter.features)
+            self._device = adapter.handle.request_device_sync(
+                required_features=adapter.features, required_limits=limits
+            )
             self._recorder = Recorder(self._device)
             self._copier = Copier(self._recorder)
         except (wgpu.GPUError, RuntimeError) as error:
             message = f"wgpu could not open {adapter.info.name}"
-            raise ab.BackendUnavailableError(message, code="webgpu-failed", note=str(error)) from None
+            hint = "update the GPU's driver, or choose another device; `anabranch devices` lists them"
+            raise ab.BackendUnavailableError(message, code="webgpu-failed", note=str(error), hint=hint) from None
         self._worker = Worker(self._recorder)
+        self._packer = Packer(self._worker, self._recorder, self._create, target.limits.allocation_bytes)
 
     def allocate(self, nbytes: int) -> wgpu.GPUBuffer:
         try:
             return self._create(nbytes)
         except ab.OutOfMemoryError:
+            self._packer.release()
             freed = self._worker.mark()  # What was freed is given up in turn, behind the queued work.
             while not freed.wait(0.05):
                 pass
@@ -75,6 +88,7 @@ class WebGpuDriver(UnloadingDriver):
 
     def free(self, buffer: wgpu.GPUBuffer) -> None:
         self._worker.post(buffer.destroy)  # wgpu would make this thread wait for a running kernel.
+        self._packer.release()
 
     def load(self, binary: Binary, abi: ir.Abi) -> Program:
         shader = Shader.from_binary(binary)
@@ -85,7 +99,7 @@ class WebGpuDriver(UnloadingDriver):
         self._worker.post(program.unload)
 
     def queue(self, options: QueueOptions) -> Queue:
-        return WebGpuQueue(self._worker, self._recorder, self._copier)
+        return WebGpuQueue(self._worker, self._recorder, self._copier, self._packer)
 
     def close(self) -> None:
         self._worker.stop()

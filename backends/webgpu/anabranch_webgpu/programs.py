@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,12 @@ _REMEMBERED = 8
 
 class Program:
     def __init__(self, device: wgpu.GPUDevice, shader: shaders.Shader, abi: ir.Abi) -> None:
+        self.name = abi.name
         self.group = abi.group
+        self.group_size = math.prod(abi.group) if abi.group else shaders.FREE_GROUP_SIZE
+        self.has_loops = shader.has_loops
+        self.packed = shader.packed
+        self.written = {position for position, slot in enumerate(abi.slots) if slot.writes}
         self.saved_bytes = shader.saved_bytes
         self.pauses = shader.pauses
         self._device = device

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
 import wgpu
@@ -17,8 +18,13 @@ STORAGE = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
 _LAUNCH_BYTES = 128 << 10
 _LAUNCH_ALIGNMENT = 256
 _SAVED_BYTES = 32 << 20
-_MOST_GROUPS = 1 << 24
-"""In one dispatch. Drivers count its items in 32 bits or its workgroups in 31."""
+_MOST_ITEMS = 1 << 24
+"""In one submission, if they have no loops. A display's watchdog resets a GPU that spends about two seconds on one.
+
+A word that is copied counts as an item.
+"""
+_MOST_LOOPING_ITEMS = 1 << 20
+"""Nothing tells how long a loop will take, so each dispatch of a kernel that has one is submitted alone."""
 PIECE = 4 << 20
 """Large copies go through buffers of this size, so that they need little memory besides their own."""
 _MOST_UPLOADED = 16 * PIECE
@@ -33,6 +39,8 @@ class Recorder:
         self._blocks = bytearray()
         """The parameter blocks of the launches that are not yet submitted."""
         self._readable = device.create_buffer(size=PIECE, usage=_Usage.MAP_READ | _Usage.COPY_DST)
+        self._items = 0
+        """How many the commands that are not yet submitted count as."""
         self._is_busy = False
         self._uploaded = 0
         """The bytes of which wgpu may still hold a copy."""
@@ -50,7 +58,9 @@ class Recorder:
             )
 
     def launch(self, program: Program, grid: Shape, buffers: Sequence[wgpu.GPUBuffer], params: bytes) -> None:
-        most_groups = (_SAVED_BYTES - 4) // program.saved_bytes if program.saved_bytes else _MOST_GROUPS
+        most_groups = (_MOST_LOOPING_ITEMS if program.has_loops else _MOST_ITEMS) // program.group_size
+        if program.saved_bytes:
+            most_groups = min(most_groups, (_SAVED_BYTES - 4) // program.saved_bytes)
         for dispatch in dispatches(grid, program.group, most_groups):
             self._dispatch(program, dispatch.counts, buffers, dispatch.header() + params)
             while program.pauses and self._take_pause_flag():
@@ -67,6 +77,7 @@ class Recorder:
         block += bytes(-len(block) % _LAUNCH_ALIGNMENT)
         if len(self._blocks) + len(block) > _LAUNCH_BYTES:
             self.submit()
+        self._make_room(_MOST_ITEMS if program.has_loops else math.prod(counts) * program.group_size)
         bind_group = program.bind_group(
             buffers, self._launches, len(block), self._saved if program.saved_bytes else None
         )
@@ -79,7 +90,13 @@ class Recorder:
 
     def copy(self, dst: wgpu.GPUBuffer, dst_at: int, src: wgpu.GPUBuffer, src_at: int, nbytes: int) -> None:
         """Whole words, between two buffers."""
+        self._make_room(nbytes // 4)
         self._outside_pass().copy_buffer_to_buffer(src, src_at, dst, dst_at, nbytes)
+
+    def _make_room(self, items: int) -> None:
+        if self._items and self._items + items > _MOST_ITEMS:
+            self.submit()
+        self._items += items
 
     def write(self, dst: wgpu.GPUBuffer, at: int, data: memoryview) -> None:
         """Whole words. wgpu puts a write ahead of all commands that are not yet submitted."""
@@ -109,7 +126,7 @@ class Recorder:
     def submit(self) -> None:
         if self._encoder is None:
             return
-        commands, self._encoder = self._outside_pass().finish(), None
+        commands, self._encoder, self._items = self._outside_pass().finish(), None, 0
         if self._blocks:
             self.device.queue.write_buffer(self._launches, 0, self._blocks)
             self._blocks = bytearray()

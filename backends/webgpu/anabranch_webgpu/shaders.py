@@ -26,6 +26,11 @@ HEADER_MEMBERS = (
 )
 
 
+def starts_format(count: int) -> str:
+    """What follows the header: the first word of each packed slot, padded so that the parameter block stays aligned."""
+    return f"<{count}I{4 * (count % 2)}x"
+
+
 class Shader(NamedTuple):
     text: str
     slots: tuple[int, ...]
@@ -34,6 +39,9 @@ class Shader(NamedTuple):
     saved_bytes: int
     """The scratch memory that one workgroup needs, for its large private arrays and in order to pause."""
     pauses: bool
+    packed: tuple[int, ...] = ()
+    """The slots that share one buffer, which has the binding of the first. Only that one is among `slots`."""
+    has_loops: bool = True
 
     def to_binary(self) -> Binary:
         fields = {**self._asdict(), "tables": base64.b64encode(self.tables).decode()}
@@ -43,6 +51,7 @@ class Shader(NamedTuple):
     def from_binary(cls, binary: Binary) -> Shader:
         try:
             fields = json.loads(binary.code)
-            return cls(**{**fields, "slots": tuple(fields["slots"]), "tables": base64.b64decode(fields["tables"])})
+            fields |= {"slots": tuple(fields["slots"]), "packed": tuple(fields.get("packed", ()))}
+            return cls(**{**fields, "tables": base64.b64decode(fields["tables"])})
         except (ValueError, KeyError, TypeError) as error:
             raise ab.CompileError("this is not code for webgpu", code="webgpu-refused", note=str(error)) from None

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Set
 from anabranch.spi import Limits, Target, codegen
 
 PORTABLE = "portable"
+BUFFERS_LIMIT = "max-storage-buffers-per-shader-stage"
 PORTABLE_LIMITS = {
     "max-buffer-size": 256 << 20,
     "max-compute-invocations-per-workgroup": 256,
     "max-compute-workgroup-size-x": 256,
     "max-compute-workgroup-storage-size": 16 << 10,
     "max-storage-buffer-binding-size": 128 << 20,
-    "max-storage-buffers-per-shader-stage": 8,
+    BUFFERS_LIMIT: 8,
 }
 """What the WebGPU specification promises of every adapter."""
 NEEDED_FEATURES = {
@@ -47,7 +48,7 @@ def make_target(arch: str, features: Set[str], limits: Mapping[str, int], *, is_
             shared_bytes=limits["max-compute-workgroup-storage-size"] - reserved,
             allocation_bytes=largest - largest % 256,
         ),
-        features=(f"{_BUFFERS}{limits['max-storage-buffers-per-shader-stage']}", *[_LLVMPIPE] * is_llvmpipe),
+        features=(f"{_BUFFERS}{limits[BUFFERS_LIMIT]}", *[_LLVMPIPE] * is_llvmpipe),
         # llvmpipe runs both sides of every branch, so a second body without checks would only double its work.
         operations=frozenset(["check"] * is_llvmpipe),
     )

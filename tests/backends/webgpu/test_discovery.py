@@ -83,6 +83,30 @@ def test_without_an_adapter_the_reason_says_what_to_install(tmp_path):
     assert "mesa-vulkan-drivers" in python(REASON, VK_ICD_FILENAMES=missing, VK_DRIVER_FILES=missing)
 
 
+@pytest.mark.parametrize(("system", "words"), [("linux", "apt install"), ("win32", "Direct3D"), ("darwin", "macOS")])
+def test_the_hint_fits_the_platform(monkeypatch, system, words):
+    monkeypatch.setattr(sys, "platform", system)
+    with pytest.raises(ab.BackendUnavailableError) as caught:
+        found_among(monkeypatch)
+    assert words in caught.value.hint
+    assert ("apt" in caught.value.hint) == (system == "linux")
+
+
+def test_a_failed_search_for_adapters_and_a_refused_device_are_our_errors(monkeypatch):
+    import wgpu
+    from anabranch_webgpu.backend import WebGpuBackend
+
+    def fail(*args, **options):
+        raise RuntimeError("the loader is broken")
+
+    backend = WebGpuBackend()
+    monkeypatch.setattr(type(backend._adapters[0].handle), "request_device_sync", fail)
+    monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", fail)
+    for start in (lambda: backend.open(0), WebGpuBackend().devices):
+        with pytest.raises(ab.BackendUnavailableError, match=r"the loader is broken\nhelp: "):
+            start()
+
+
 def test_other_devices_and_the_portable_target_do_not_load_wgpu():
     code = """
 import sys, numpy as np, anabranch as ab

@@ -88,7 +88,7 @@ def test_too_many_buffers_are_refused_but_views_of_one_array_share_theirs():
     @ab.kernel
     def number(arrays):
         for array in arrays:
-            array[0] += 1
+            ab.atomic_add(array, 0, 1)
 
     with pytest.raises(ab.UnsupportedError, match="views of one array") as caught:
         number[1](tuple(ab.empty(1, ab.int32) for _ in range(40)))

@@ -13,13 +13,16 @@ def write_shader(kernel: ir.Kernel, target: Target) -> Shader:
     dialect = Wgsl(kernel, target)
     text = codegen.print_c(dialect)
     memory = dialect.memory
-    shader = Shader(text, memory.slots, bytes(memory.tables), dialect.saved_bytes, dialect.pauses is not None)
+    has_loops = any(isinstance(statement, ir.Loop) for statement in dialect.kernel.body.walk())
+    pauses = dialect.pauses is not None
+    shader = Shader(text, memory.slots, bytes(memory.tables), dialect.saved_bytes, pauses, memory.packed, has_loops)
     needed, most = len(shader.slots) + bool(shader.tables) + bool(shader.saved_bytes), targets.most_buffers(target)
     if needed > most:
         raise ab.UnsupportedError(
             f"the kernel {kernel.name} needs {needed} buffers, and this device gives a kernel {most}",
             code="too-many-buffers",
-            note="each allocation among the arguments takes one, and so may checks, constant tables and long loops",
+            note="each array that has atomics or is passed as two dtypes needs one of its own, and so may checks, "
+            "constant tables and long loops",
             hint="pass views of one array, which share a buffer, or split the kernel",
         )
     return shader

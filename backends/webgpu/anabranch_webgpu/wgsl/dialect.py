@@ -54,7 +54,10 @@ class Wgsl(codegen.CDialect):
         is_llvmpipe = targets.is_llvmpipe(self.target)
         if is_llvmpipe:
             kernel, self.pauses = make_pausable(kernel, self.target)
-        self.memory = MemoryPlan(kernel, self.helpers, is_llvmpipe=is_llvmpipe)
+        bindings = targets.most_buffers(self.target)
+        self.memory = MemoryPlan(
+            kernel, self.helpers, bindings, is_llvmpipe=is_llvmpipe, pauses=self.pauses is not None
+        )
         return kernel
 
     def coordinate(self, coordinate: ir.Coordinate) -> str:
@@ -83,6 +86,8 @@ class Wgsl(codegen.CDialect):
 
     def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
         members = [f"{name}: u32" for name in HEADER_MEMBERS]
+        packed = len(self.memory.packed)
+        members += [f"start{position}: u32" for position in range(packed + packed % 2)]
         members += [f"f{position}: {field.type}" for position, field in enumerate(self.kernel.fields)]
         above = ["struct Launch {", *(f"    {member}," for member in members), "}", ""]
         above += [f"@group(0) @binding({LAUNCH_BINDING}) var<uniform> launch: Launch;"]

@@ -71,7 +71,10 @@ class Cells(NamedTuple):
 class MemoryPlan:
     """The cells of each memory that a kernel uses. An index is given as the text of a u32."""
 
-    def __init__(self, kernel: ir.Kernel, helpers: dict[str, None], *, is_llvmpipe: bool) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, helpers: dict[str, None], bindings: int, *, is_llvmpipe: bool, pauses: bool
+    ) -> None:
+        """`bindings` is how many storage buffers the device gives a kernel."""
         accesses = [statement for statement in kernel.body.walk() if isinstance(statement, ir.Access)]
         used = {access.memory for access in accesses}
         self._written = {access.memory for access in accesses if not isinstance(access, ir.Load)}
@@ -82,8 +85,23 @@ class MemoryPlan:
         """How much of an item's private memory is kept in the scratch buffer, from the word `mine`."""
         self._buffers = kernel.buffers
         self.tables = bytearray()
-        self.slots = tuple(slot for slot, memory in enumerate(kernel.buffers) if memory in used)
         self.cells = {memory: self._place(memory, at) for at, memory in enumerate(kernel.memories) if memory in used}
+        slots = [slot for slot, memory in enumerate(kernel.buffers) if memory in used]
+        self.packed = self._pack(slots, bindings - bool(self.tables) - bool(pauses or self.spilled_words))
+        self.slots = tuple(slot for slot in slots if slot not in self.packed[1:])
+
+    def _pack(self, slots: list[int], room: int) -> tuple[int, ...]:
+        """Put as few slots as need be in one array of words: the last, and inputs before outputs.
+
+        A copy would not overlap what its original does, and an atomic needs cells of its own type.
+        """
+        memories = {slot: self._buffers[slot] for slot in reversed(slots) if len(slots) > room}
+        free = [slot for slot, memory in memories.items() if not memory.may_alias and memory not in self._updated]
+        packed = sorted(sorted(free, key=lambda slot: memories[slot] in self._written)[: len(slots) - room + 1])
+        is_atomic = any(self.cells[memories[slot]].is_atomic for slot in packed)
+        for position, slot in enumerate(packed):
+            self.cells[memories[slot]] = Cells("packed_words", Type.U32, is_atomic, first=f"launch.start{position}")
+        return tuple(packed)
 
     def _place(self, memory: ir.Memory, position: int) -> Cells:
         element, count = memory.element, max(memory.size, 1)
