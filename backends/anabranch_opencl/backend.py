@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, NativeBackend, NativeKernel, Target, ir
-from anabranch_opencl import priorities
+from anabranch_opencl import hints, priorities
 from anabranch_opencl.importing import import_pyopencl
 
 if TYPE_CHECKING:
@@ -65,12 +65,12 @@ class OpenClBackend(NativeBackend):
     def _found(self) -> list[Device]:
         try:
             import_pyopencl()
-        except (ImportError, OSError) as error:
+        except Exception as error:
             is_absent = isinstance(error, ModuleNotFoundError) and error.name == "pyopencl"
             raise ab.BackendUnavailableError(
                 "the pyopencl package is not installed" if is_absent else f"pyopencl could not be loaded: {error}",
                 code="no-pyopencl",
-                hint="pip install 'anabranch[opencl]', or 'anabranch[pocl]' to get a driver for the CPU with it",
+                hint=hints.for_pyopencl(),
             ) from None
         from anabranch_opencl.devices import find_devices
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import threading
+from collections.abc import Iterator
 
 import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import DeviceInfo, Limits, Target, codegen, ir
-from anabranch_opencl import priorities
-from anabranch_opencl.failures import translated
+from anabranch_opencl import hints, priorities
+from anabranch_opencl.failures import opening
 
-_INSTALL = "install the OpenCL driver of your GPU's maker, or pip install 'anabranch[pocl]' to run on the CPU"
+_NO_PLATFORM = -1001
 _LARGEST_GROUP = 1024
 """CPU drivers allow more, but keep every item's variables on one thread's stack."""
 _SHARED_PADDING = 512
@@ -40,34 +42,55 @@ class Device:
 
     @property
     def context(self) -> cl.Context:
-        with self._lock, translated("open the device"):
+        with self._lock, opening(self.info.name):
             self._context = self._context or cl.Context([self.handle])
             return self._context
 
 
 def find_devices() -> list[Device]:
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:
-        platforms = []
-    if not platforms:
-        raise ab.BackendUnavailableError("no OpenCL driver (ICD) is installed", code="no-opencl-driver", hint=_INSTALL)
-    devices, problems = [], []
-    for platform in platforms:
-        try:
+    devices: list[Device] = []
+    problems: list[str] = []
+    for platform in _platforms():
+        with _noted(problems, "a driver"), _noted(problems, platform.name):
             handles = platform.get_devices()
-            devices += [Device(handle) for handle in handles if not _flaw(handle)]
-            problems += [f"{handle.name} {_flaw(handle)}" for handle in handles] or [_why_none(platform)]
-        except cl.Error as error:  # One broken driver must not hide the others.
-            problems.append(f"{platform.name}: {error}")
+            problems += [] if handles else [_why_none(platform)]
+            for handle in handles:
+                with _noted(problems, platform.name):
+                    if flaw := _flaw(handle):
+                        problems.append(f"{handle.name} {flaw}")
+                    else:
+                        devices.append(Device(handle))
     if not devices:
         raise ab.BackendUnavailableError(
             "the installed OpenCL drivers have no usable device",
             code="no-opencl-device",
             note="; ".join(problems),
-            hint=_INSTALL,
+            hint=hints.for_driver(),
         )
     return devices
+
+
+def _platforms() -> list[cl.Platform]:
+    try:
+        if platforms := cl.get_platforms():
+            return platforms
+        problem = None
+    except cl.Error as error:
+        problem = None if error.code == _NO_PLATFORM else str(error)
+    # The loader passes over a driver that it cannot load, without a word.
+    if problem is None and (registered := priorities.registered_drivers()):
+        problem = f"the loader could not start those of {', '.join(map(str, registered))}"
+    message = "no OpenCL driver (ICD) could be loaded" if problem else "no OpenCL driver (ICD) is installed"
+    raise ab.BackendUnavailableError(message, code="no-opencl-driver", note=problem, hint=hints.for_driver())
+
+
+@contextlib.contextmanager
+def _noted(problems: list[str], culprit: str) -> Iterator[None]:
+    """One broken driver or device must not hide the others."""
+    try:
+        yield
+    except (cl.Error, ValueError) as error:  # The second is for text that is not UTF-8.
+        problems.append(f"{culprit}: {error}")
 
 
 def _why_none(platform: cl.Platform) -> str:
@@ -98,7 +121,8 @@ def _is_cpu(handle: cl.Device) -> bool:
 
 
 def _priority(handle: cl.Device) -> int:
-    if _is_cpu(handle) or not handle.type & cl.device_type.GPU:
+    is_software = "Basic Render Driver" in handle.name  # Windows's, which its layer over Direct3D may call a GPU.
+    if is_software or _is_cpu(handle) or not handle.type & cl.device_type.GPU:
         return priorities.OTHER
     return priorities.INTEGRATED_GPU if handle.host_unified_memory else priorities.DISCRETE_GPU
 
@@ -134,7 +158,7 @@ def _capabilities(handle: cl.Device, extensions: set[str]) -> frozenset[str]:
         "native-source": has_int64,
         "small-ints": True,
         "strict-math": handle.single_fp_config & strict == strict,
-        "timing": True,
+        "timing": handle.profiling_timer_resolution > 0,
     }
     return frozenset(name for name, holds in held.items() if holds)
 

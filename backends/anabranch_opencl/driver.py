@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import threading
 
 import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, UnloadingDriver, ir
-from anabranch_opencl import versions
+from anabranch_opencl import clocks, versions
 from anabranch_opencl.devices import Device
-from anabranch_opencl.failures import translated
+from anabranch_opencl.failures import opening, translated
 from anabranch_opencl.programs import Allocation, Program
-from anabranch_opencl.queues import OpenClQueue
+from anabranch_opencl.queues import OpenClQueue, command_queue, read_clock
 
 
 class OpenClDriver(NativeDriver, UnloadingDriver):
@@ -21,9 +23,14 @@ class OpenClDriver(NativeDriver, UnloadingDriver):
     def __init__(self, device: Device) -> None:
         self._device = device
         self._lock = threading.Lock()
-        self._room = device.handle.global_mem_size
-        with translated("open the device"):
-            self._placing = None if device.is_cpu else cl.CommandQueue(device.context, device.handle)
+        with opening(device.info.name):
+            self._room = device.handle.global_mem_size
+            queue = command_queue(device)
+        self._placing = None if device.is_cpu else queue
+        self._tick = clocks.NANOSECOND
+        if "timing" in device.info.target.capabilities:
+            with contextlib.suppress(cl.Error):  # A timed event will report it, and nothing else needs the clock.
+                self._tick = clocks.seconds_per_tick(functools.partial(read_clock, queue))
 
     def allocate(self, nbytes: int) -> Allocation:
         with self._lock, translated(f"allocate {nbytes:,} bytes"):
@@ -53,7 +60,7 @@ class OpenClDriver(NativeDriver, UnloadingDriver):
         program.unload()
 
     def queue(self, options: QueueOptions) -> OpenClQueue:
-        return OpenClQueue(self._device)
+        return OpenClQueue(self._device, self._tick)
 
     def close(self) -> None:
         self._placing = None

@@ -18,7 +18,8 @@ def our_error(error: cl.Error, action: str) -> ab.Error:
     """The error for a call that the driver refused. `action` completes "OpenCL could not ..."."""
     message, note = f"OpenCL could not {action}", str(error)
     if error.code in (*_EXHAUSTED, _status.OUT_OF_RESOURCES):
-        return ab.OutOfMemoryError(f"{message}: out of memory or resources", code="opencl-memory", note=note)
+        hint = "release arrays that you no longer need; for a kernel with group=, try a smaller one"
+        return ab.OutOfMemoryError(f"{message}: out of memory or resources", code="opencl-memory", note=note, hint=hint)
     if error.code in _TOO_LARGE:
         return ab.UnsupportedError(
             f"{message}: the group or the grid is too large for the device",
@@ -35,3 +36,17 @@ def translated(action: str) -> Iterator[None]:
         yield
     except cl.Error as error:
         raise our_error(error, action) from None
+
+
+@contextmanager
+def opening(device: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise ab.BackendUnavailableError(
+            f"OpenCL could not open {device}",
+            code="no-opencl-device",
+            note=str(error),
+            hint="see whether another process has filled the device or holds it, update its driver, or choose another "
+            "device; `anabranch devices` lists them",
+        ) from None

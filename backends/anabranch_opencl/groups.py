@@ -33,6 +33,15 @@ class Sizes(dict[Shape, tuple[Shape, Shape]]):
                 f"the group {abi.group} of {abi.name!r} is too long on one axis for this device",
                 code="opencl-launch-size",
                 note=f"the longest are {tuple(self._longest[: abi.ndim][::-1])}",
+                hint="use a group with most of its items along the last axis",
+            )
+        if self._group and math.prod(self._group) > most_items:
+            raise ab.UnsupportedError(
+                f"the group {abi.group} of {abi.name!r} has {math.prod(self._group):,} items, "
+                f"and the driver allows this kernel {most_items:,}",
+                code="opencl-launch-size",
+                note="a kernel that needs many registers gets less than device.limits.group_size",
+                hint=f"use a group of at most {most_items:,} items, or give tune= several groups to choose from",
             )
 
     def __missing__(self, grid: Shape) -> tuple[Shape, Shape]:

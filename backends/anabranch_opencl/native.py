@@ -17,7 +17,7 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import NATIVE_CELL_BYTES, Binary, DeclaredParameter, NativeKernel, NativeParameter, ir
-from anabranch_opencl import programs
+from anabranch_opencl import kernel_limits, programs
 from anabranch_opencl.devices import Device
 from anabranch_opencl.dialect import OpenClC
 from anabranch_opencl.failures import translated
@@ -48,19 +48,14 @@ def compile_native(kernel: NativeKernel, device: Device) -> Binary:
         entry = _entry_point(kernel, _build(kernel, device, kernel.text, "-cl-kernel-arg-info"))
         spaces = _check_parameters(kernel, [_declared(entry, at) for at in range(entry.num_args)])
         _check_group(kernel, _required_group(entry, device))
-        local_bytes = _local_bytes(entry, device)
-        if local_bytes + kernel.shared_bytes > device.handle.local_mem_size:
-            raise ab.UnsupportedError(
-                f"{kernel.entry} needs {local_bytes + kernel.shared_bytes:,} bytes of local memory, "
-                f"and the device has {device.handle.local_mem_size:,}",
-                code="shared-limit",
-            )
+        local_bytes = kernel_limits.local_bytes(entry, device)
+        kernel_limits.check_local_memory(kernel.entry, entry, device, kernel.shared_bytes)
         # OpenCL leaves open what becomes of the local variables of a kernel that another calls. PoCL shares them
         # between groups that run at the same time.
         spliced = _spliced(kernel, spaces) if local_bytes else None
         source = spliced or _wrapped(kernel, spaces)
         program = _build(kernel, device, source)
-        if spliced is None and _local_bytes(cl.Kernel(program, WRAPPER), device) < local_bytes:
+        if spliced is None and kernel_limits.local_bytes(cl.Kernel(program, WRAPPER), device) < local_bytes:
             raise ab.CompileError(
                 f"{kernel.entry} has local variables, so on this driver a macro may not write its heading",
                 code="native-signature",
@@ -145,10 +140,6 @@ def _portable(declared: _Declared, given: NativeParameter | None) -> DeclaredPar
     if given and given.type is ir.Type.BOOL and not given.is_array and type and type.is_integer:
         type = given.type  # Any integer will do, since the wrapper converts it.
     return DeclaredParameter(f"{declared.space} {declared.type} {declared.name}".strip(), type, bool(declared.space))
-
-
-def _local_bytes(kernel: cl.Kernel, device: Device) -> int:
-    return int(kernel.get_work_group_info(_Group.LOCAL_MEM_SIZE, device.handle))
 
 
 def _required_group(entry: cl.Kernel, device: Device) -> tuple[int, ...]:

@@ -26,3 +26,9 @@ def _has_only_pips_driver() -> bool:
         return False
     folder = Path(spec.origin).with_name(".libs")
     return any(folder.glob("libOpenCL*")) and all(each.name == "pocl.icd" for each in folder.glob("*.icd"))
+
+
+def registered_drivers() -> list[Path]:
+    """The files that name drivers to Linux's loader."""
+    folder = Path(os.environ.get("OCL_ICD_VENDORS") or _VENDORS)
+    return sorted(folder.glob("*.icd")) if sys.platform == "linux" else []

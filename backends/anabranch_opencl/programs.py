@@ -11,7 +11,7 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import Binary, codegen, ir
-from anabranch_opencl import internals
+from anabranch_opencl import internals, kernel_limits
 from anabranch_opencl.devices import Device
 from anabranch_opencl.dialect import OpenClC
 from anabranch_opencl.failures import translated
@@ -86,7 +86,8 @@ class Program:
     def __init__(self, device: Device, built: BareProgram, entry: str, abi: ir.Abi) -> None:
         try:
             self.kernel = cl.Kernel(built, entry)
-            most_items = self.kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
+            most_items = kernel_limits.most_items(self.kernel, device, abi.group)
+            kernel_limits.check_local_memory(abi.name, self.kernel, device)
         except cl.Error as error:
             raise _refusal(abi.name, str(error)) from None
         self.lock = threading.Lock()

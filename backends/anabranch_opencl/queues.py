@@ -24,6 +24,18 @@ _NAP_SHARE = 1 / 32
 """A wait sleeps for this share of the time that it has taken so far, which bounds how late it can be."""
 
 
+def command_queue(device: Device) -> cl.CommandQueue:
+    if "timing" not in device.info.target.capabilities:
+        return cl.CommandQueue(device.context, device.handle)
+    return cl.CommandQueue(device.context, device.handle, cl.command_queue_properties.PROFILING_ENABLE)
+
+
+def read_clock(queue: cl.CommandQueue) -> int:
+    event = cl.enqueue_marker(queue)
+    event.wait()
+    return int(event.profile.end)
+
+
 class HostCopies:
     """The unfinished copies to and from the host. Dropping the event of one would wait for it, holding the GIL."""
 
@@ -48,9 +60,10 @@ class HostCopies:
 class OpenClMark(TimedMark):
     """OpenCL has no wait with a timeout, and its callbacks cost a thread each, so this polls."""
 
-    __slots__ = ("_copies", "_copies_before", "_made", "_may_spin", "event")
+    __slots__ = ("_copies", "_copies_before", "_made", "_may_spin", "_tick", "event")
 
-    def __init__(self, event: cl.Event, copies: HostCopies, may_spin: bool) -> None:
+    def __init__(self, event: cl.Event, copies: HostCopies, may_spin: bool, tick: float) -> None:
+        self._tick = tick
         self.event = event
         self._copies = copies
         self._copies_before = copies.count
@@ -81,15 +94,17 @@ class OpenClMark(TimedMark):
     def seconds_since(self, start: TimedMark) -> float:
         assert isinstance(start, OpenClMark)
         with translated("read an event's time"):
-            return (self.event.profile.end - start.event.profile.end) * 1e-9
+            return (self.event.profile.end - start.event.profile.end) * self._tick
 
 
 class OpenClQueue(Queue):
-    __slots__ = ("_copies", "_queue")
+    __slots__ = ("_copies", "_queue", "_tick")
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, tick: float) -> None:
+        """`tick` is the unit of the device's clock, in seconds."""
         with translated("make a queue"):
-            self._queue = cl.CommandQueue(device.context, device.handle, cl.command_queue_properties.PROFILING_ENABLE)
+            self._queue = command_queue(device)
+        self._tick = tick
         self._copies = HostCopies()
 
     def launch(
@@ -126,7 +141,7 @@ class OpenClQueue(Queue):
         with translated("mark a queue"):
             event = cl.enqueue_marker(self._queue)
             self._queue.flush()  # Else the work need never start, for one who polls or for another queue.
-        return OpenClMark(event, self._copies, not options.blocking)
+        return OpenClMark(event, self._copies, not options.blocking, self._tick)
 
     def wait(self, mark: Mark) -> None:
         assert isinstance(mark, OpenClMark)

@@ -1,5 +1,6 @@
 """Items that differ where they leave a branch or loop with a barrier. PoCL alone would make them follow the first."""
 
+import needs
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ X = (np.arange(48) * 7 % 5 + 1).astype(np.int32)
 
 @pytest.fixture(autouse=True)
 def opencl():
-    with ab.device("opencl"):
+    with needs.device("opencl"):
         yield
 
 

@@ -1,18 +1,22 @@
 """What is reported for each kind of device, and for each thing that can be missing."""
 
 import json
+import math
+import platform
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
-import pyopencl as cl
+import needs
 import pytest
 
 import anabranch as ab
 from anabranch.spi import codegen, ir
 from anabranch_opencl.backend import OpenClBackend
-from anabranch_opencl.groups import Sizes
 
+cl = needs.module("pyopencl", "anabranch[opencl]")
+Sizes = needs.module("anabranch_opencl.groups").Sizes
 FP = cl.device_fp_config
 
 
@@ -37,6 +41,8 @@ def gpu(**changes):
         "max_work_item_sizes": [256, 256, 64],
         "local_mem_size": 32768,
         "max_mem_alloc_size": 1 << 27,
+        "global_mem_size": 1 << 29,
+        "profiling_timer_resolution": 1000,
     }
     return SimpleNamespace(**details | changes)
 
@@ -58,8 +64,9 @@ def broken_driver():
 
 
 def test_pocl_is_here_and_auto_prefers_the_cpu_backend_to_it():
+    needs.device("opencl")
     found = [device for device in ab.devices() if "Portable Computing Language" in device.name]
-    assert found, [backend.reason for backend in ab.backends() if backend.name == "opencl"]
+    needs.that(found, "PoCL is not installed")
     assert {"float64", "int64", "atomics64", "strict-math", "timing"} <= found[0].capabilities
     assert found[0]._priority < ab.device("cpu")._priority
 
@@ -156,3 +163,68 @@ def test_a_gpu_gets_full_groups_that_fit_the_grid(grid, local):
 def test_a_group_that_is_too_long_on_one_axis_is_refused():
     with pytest.raises(ab.UnsupportedError, match=r"\(64, 256, 256\)"):
         Sizes(SimpleNamespace(is_cpu=False, handle=gpu()), ir.Abi("k", 3, (128, 1, 1), (), ""), 256)
+
+
+@pytest.mark.parametrize("grid", [(10**6,), (1000, 1000), (5, 5, 5)])
+@pytest.mark.parametrize("most", [1, 24, 100])
+@pytest.mark.parametrize("is_cpu", [False, True])
+def test_a_chosen_group_keeps_to_the_kernels_own_limit(grid, most, is_cpu):
+    _, chosen = Sizes(SimpleNamespace(is_cpu=is_cpu, handle=gpu()), ir.Abi("k", len(grid), None, (), ""), most)[grid]
+    assert 1 <= math.prod(chosen) <= most
+
+
+def test_a_device_with_no_timer_claims_no_timing(backend_with):
+    (found,) = backend_with([gpu(profiling_timer_resolution=0)]).devices()
+    assert "timing" not in found.target.capabilities
+
+
+def test_a_broken_device_hides_no_other_and_windowss_software_one_does_not_beat_the_cpu(backend_with):
+    class Broken:
+        available = property(lambda self: broken_driver())
+
+    (found,) = backend_with([Broken(), gpu(name="Microsoft Basic Render Driver")]).devices()
+    assert found.priority < ab.device("cpu")._priority
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux registers drivers in files")
+def test_a_driver_that_is_registered_and_does_not_load_is_named(backend_with, monkeypatch, tmp_path):
+    (tmp_path / "maker.icd").write_text("libmissing.so")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    with pytest.raises(ab.BackendUnavailableError, match=r"(?s)could be loaded.*maker\.icd"):
+        backend_with().devices()
+
+
+@pytest.mark.parametrize("step", ["Context", "CommandQueue"])
+def test_a_device_that_cannot_be_opened_is_unavailable(backend_with, monkeypatch, step):
+    with pytest.raises(cl.Error) as refusal:
+        broken_driver()
+    monkeypatch.setattr(cl, "Context", Mock())
+    monkeypatch.setattr(cl, step, Mock(side_effect=refusal.value))
+    with pytest.raises(ab.BackendUnavailableError, match=r"(?s)could not open Card.*INVALID_VALUE.*another device"):
+        backend_with([gpu()]).open(0)
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "library", "words"),
+    [
+        ("linux", "x86_64", "glibc", "anabranch[pocl]"),
+        ("linux", "x86_64", "musl", "your system's PoCL"),
+        ("linux", "aarch64", "glibc", "your system's PoCL"),
+        ("darwin", "arm64", "", "macOS"),
+        ("darwin", "x86_64", "", "macOS"),
+        ("win32", "AMD64", "", "graphics driver"),
+    ],
+)
+def test_hints_fit_the_platform(backend_with, monkeypatch, system, machine, library, words):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(platform, "libc_ver", lambda: (library, ""))
+    monkeypatch.setattr(sys, "platform", system)
+    with pytest.raises(ab.BackendUnavailableError) as no_driver:
+        backend_with().devices()
+    monkeypatch.setattr("anabranch_opencl.backend.import_pyopencl", Mock(side_effect=AttributeError("half there")))
+    with pytest.raises(ab.BackendUnavailableError, match="half there") as no_package:
+        OpenClBackend().devices()
+    assert words in no_driver.value.hint
+    assert ('"anabranch[opencl]"' if system == "win32" else "'anabranch[opencl]'") in no_package.value.hint
+    assert ("[pocl]" in no_driver.value.hint + no_package.value.hint) == ("[pocl]" in words)
+    assert "apt " not in no_driver.value.hint or system == "linux"

@@ -1,5 +1,6 @@
 """What is OpenCL's own about native source."""
 
+import needs
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ F = np.float32
 
 @pytest.fixture(autouse=True)
 def _opencl():
-    with ab.device("opencl"):
+    with needs.device("opencl"):
         yield
 
 

@@ -8,23 +8,24 @@ import subprocess
 import sys
 import weakref
 
+import needs
 import numpy as np
-import pyopencl as cl
 import pytest
 
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import codegen
 from anabranch_conformance import oracle
-from anabranch_opencl import programs
 from anabranch_opencl.dialect import OpenClC
 
+cl = needs.module("pyopencl", "anabranch[opencl]")
+programs = needs.module("anabranch_opencl.programs")
 pytestmark = pytest.mark.usefixtures("opencl")
 
 
 @pytest.fixture
 def opencl():
-    with ab.device("opencl") as device:
+    with needs.device("opencl") as device:
         yield device
 
 
@@ -231,3 +232,66 @@ def test_the_host_never_chooses_the_quick_program_for_a_launch_that_faults(found
             kernel[4](a, b, x, out)
         assert faults or out.tolist() == expected.tolist(), (a, b, length)
     assert set(verdicts) == {False, True}
+
+
+def answering(monkeypatch, question, answer, kernels="ab_"):
+    """Make the driver say that of each kernel whose name starts so."""
+    ask, question = cl.Kernel.get_work_group_info, getattr(cl.kernel_work_group_info, question)
+
+    def lie(kernel, asked, device):
+        return answer if asked == question and kernel.function_name.startswith(kernels) else ask(kernel, asked, device)
+
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", lie)
+
+
+@pytest.mark.parametrize("is_enforced", [False, True])
+def test_a_limit_that_every_kernel_gets_counts_only_if_the_driver_enforces_it(monkeypatch, is_enforced):
+    answering(monkeypatch, "WORK_GROUP_SIZE", 8, kernels="")
+    if is_enforced:
+        monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda *args: cl.Context([]))
+    x = np.zeros(32)
+    with pytest.raises(ab.UnsupportedError, match="at most 8") if is_enforced else contextlib.nullcontext():
+        ab.kernel(group=32)(grow)[32](x)
+    assert x.tolist() == [not is_enforced] * 32
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "code", "hint"),
+    [("WORK_GROUP_SIZE", 8, "opencl-launch-size", "at most 8"), ("LOCAL_MEM_SIZE", 1 << 40, "shared-limit", "smaller")],
+)
+def test_what_the_driver_says_of_the_built_kernel_is_heeded(monkeypatch, question, answer, code, hint):
+    answering(monkeypatch, question, answer)
+    x = np.zeros(16)
+    with pytest.raises(ab.UnsupportedError) as caught:
+        ab.kernel(group=16)(grow)[16](x)
+    assert (caught.value.code, caught.value.location.filename, hint in caught.value.hint) == (code, __file__, True)
+    if code == "opencl-launch-size":
+        ab.kernel(tune=[{"group": 16}, {"group": 8}])(grow)[16](x)
+        assert x.tolist() == [1] * 16
+
+
+def test_a_driver_that_counts_all_local_memory_twice_refuses_nothing_that_fits(opencl, monkeypatch):
+    from anabranch_opencl import kernel_limits
+
+    monkeypatch.setattr(kernel_limits, "local_bytes", lambda *args, ask=kernel_limits.local_bytes: 2 * ask(*args))
+    size = opencl.limits.shared_bytes // 4
+
+    @ab.kernel(group=2)
+    def swap(x):
+        cells = ab.shared(size, np.int32)
+        cells[x[ab.index()]] = ab.index() + 5
+        ab.barrier()
+        x[ab.index()] = cells[1 - x[ab.index()]]
+
+    swap[2](x := np.arange(2))
+    assert x.tolist() == [6, 5]
+
+
+def test_times_are_in_the_unit_that_was_measured(opencl, monkeypatch):
+    if "timing" not in opencl.capabilities:
+        pytest.skip("the device has no timer")
+    monkeypatch.setattr("anabranch_opencl.clocks.seconds_per_tick", lambda read: read() and 2.0)
+    queue = opencl._backend.open(opencl.index).queue(spi.QueueOptions())
+    start, end = (queue.mark(spi.MarkOptions(timing=True)) for _ in range(2))
+    assert end.wait(60)
+    assert end.seconds_since(start) == 2 * (end.event.profile.end - start.event.profile.end) > 0

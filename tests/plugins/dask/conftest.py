@@ -1,0 +1,5 @@
+import needs
+
+
+def pytest_pycollect_makemodule():
+    needs.installed("distributed", "anabranch[dask]")
