@@ -26,13 +26,14 @@ class CudaBackend(OfflineBackend, NativeBackend):
 
     def devices(self) -> Sequence[DeviceInfo]:
         count = requirements.count_devices()
-        requirements.nvrtc_version()
+        requirements.require_nvrtc()
         from anabranch_cuda.targets import describe_devices
 
-        return describe_devices(count)
+        with requirements.asking_the_driver():
+            return describe_devices(count)
 
     def target(self, arch: str) -> Target:
-        requirements.nvrtc_version()
+        requirements.require_nvrtc()
         from anabranch_cuda.targets import offline_target
 
         return offline_target(arch)

@@ -9,9 +9,10 @@ from cupy.cuda import nvrtc
 
 import anabranch as ab
 from anabranch.spi import Binary, Target, codegen, ir
-from anabranch_cuda import targets
+from anabranch_cuda import requirements, targets
 from anabranch_cuda.dialect import CudaC
 from anabranch_cuda.images import Image
+from anabranch_cuda.stacks import private_bytes
 
 _FAST = ("--ftz=true", "--prec-div=false", "--prec-sqrt=false")
 """Not --use_fast_math, whose powf gives NaN for every negative base."""
@@ -32,7 +33,8 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     built = build(source, target, ["--fmad=false", *(_FAST if kernel.math == "fast" else ())])
     if built.code is None:
         raise ab.CompileError(f"NVRTC could not build {kernel.name!r}", code="cuda-refused", note=built.log)
-    return Binary(code=Image(built.code, dialect.dynamic_shared_bytes, dialect.items_per_thread).pack(), source=source)
+    image = Image(built.code, dialect.dynamic_shared_bytes, dialect.items_per_thread, None, private_bytes(kernel))
+    return Binary(code=image.pack(), source=source)
 
 
 def build(
@@ -44,13 +46,11 @@ def build(
 ) -> Built:
     if not targets.can_compile(target):
         raise targets.too_old(target)
-    # NVRTC's own cache would repeat ours, and would start the driver, after which a process cannot fork.
-    uncached = ["--no-cache"] if nvrtc.getVersion() >= (13, 0) else []
     program = nvrtc.createProgram(source, "kernel.cu", list(headers.values()), list(headers))
     try:
         for expression in expressions:
             nvrtc.addNameExpression(program, expression)
-        nvrtc.compileProgram(program, [f"--gpu-architecture={target.arch}", *uncached, *options])
+        nvrtc.compileProgram(program, [f"--gpu-architecture={target.arch}", *requirements.uncached(), *options])
         code = nvrtc.getCUBIN(program) if target.arch.startswith("sm_") else nvrtc.getPTX(program)
         symbols = [nvrtc.getLoweredName(program, expression) for expression in expressions]
         return Built(code + b"\0", _log(program), symbols)  # CuPy drops the last byte of both.

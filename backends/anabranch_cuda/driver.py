@@ -15,6 +15,7 @@ from anabranch.spi import (
     GraphDriver,
     InterprocessDriver,
     LaunchCommand,
+    Mark,
     NativeDriver,
     NativeKernel,
     PinningDriver,
@@ -24,6 +25,7 @@ from anabranch.spi import (
     UnloadingDriver,
     ir,
 )
+from anabranch_cuda.consumers import Consumers
 from anabranch_cuda.gpu import Gpu
 from anabranch_cuda.graphs import Graph
 from anabranch_cuda.interprocess import Shares
@@ -32,6 +34,10 @@ from anabranch_cuda.queues import CudaQueue, new_stream
 from anabranch_cuda.transfers import Transfers
 
 _DLPACK_CUDA = 2
+_UNREGISTERED = 0
+"""The type of host memory that CUDA does not know, which on some machines has a device pointer all the same."""
+_SMALL_PINNED = 1 << 20
+"""The core pins small blocks for itself at moments when it must not wait for the device."""
 
 
 class CudaDriver(
@@ -42,9 +48,10 @@ class CudaDriver(
         self._gpu = Gpu(index)
         self._transfers = Transfers(self._gpu)
         self._shares = Shares(self._gpu, self._transfers.deliver)
+        self._consumers = Consumers(self._gpu, self._transfers.deliver)
 
     def allocate(self, nbytes: int) -> int:
-        return int(self._gpu.call(f"allocate {nbytes:,} bytes", runtime.malloc, nbytes))
+        return self._gpu.allocate(nbytes)
 
     def free(self, buffer: int) -> None:
         if not self._shares.free(buffer):
@@ -59,14 +66,21 @@ class CudaDriver(
         for end in (address, address + nbytes - 1):
             found = self._gpu.call("look up another library's memory", runtime.pointerGetAttributes, end)
             is_elsewhere = found.type == runtime.memoryTypeDevice and found.device != self._gpu.index
-            if is_elsewhere or found.devicePointer != end:
-                where = f"on cuda:{found.device}" if is_elsewhere else "not memory that a GPU can reach"
+            if is_elsewhere or found.type == _UNREGISTERED or found.devicePointer != end:
+                where = f"on cuda:{found.device}" if is_elsewhere else "not memory that CUDA has allocated or pinned"
                 message = f"the memory at {address:#x} cannot be used on cuda:{self._gpu.index}: it is {where}"
                 raise ab.UnsupportedError.also(BufferError)(message, code="cannot-share")
         return address
 
     def pinned(self, nbytes: int) -> memoryview:
+        if nbytes > _SMALL_PINNED:
+            self._transfers.pinned.trim()
         return self._transfers.pinned.take(nbytes)
+
+    def will_stage(self, host: memoryview) -> bool:
+        if is_pageable := self._transfers.is_pageable(host):
+            self._transfers.pinned.trim()
+        return is_pageable
 
     def load(self, binary: Binary, abi: ir.Abi) -> Program:
         return Program(self._gpu, binary, abi)
@@ -96,6 +110,9 @@ class CudaDriver(
             raise ab.ContextError(message, code="mixed-contexts", hint="name its GPU with device=")
         return CudaQueue(self._gpu, self._transfers, handle, is_ours=False)
 
+    def mark_consumer(self, handle: int | None) -> Mark:
+        return self._consumers.mark(handle)
+
     def graph(self, commands: Sequence[LaunchCommand | CopyCommand]) -> Graph:
         self._gpu.sweep()
         return Graph(self._gpu, self._transfers, commands)
@@ -121,3 +138,4 @@ class CudaDriver(
 
     def close(self) -> None:
         """The primary context is other libraries' too, and ends with the process."""
+        self._consumers.close()

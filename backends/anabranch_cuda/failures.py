@@ -11,7 +11,7 @@ CUDA_ERRORS = (runtime.CUDARuntimeError, driver.CUDADriverError)
 NOT_READY = 600
 _OUT_OF_MEMORY = 2
 _OUT_OF_RESOURCES = 701
-_STICKY = frozenset({214, 220, 226, 700, 702, 709, 710, *range(714, 720), 721})
+_STICKY = frozenset({214, 220, 226, 700, 702, 709, 710, *range(714, 720), 721, 810, 911})
 """After one of these, every call on the device fails until the process ends."""
 
 

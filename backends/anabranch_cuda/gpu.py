@@ -12,6 +12,7 @@ from cupy.cuda import driver, runtime
 
 import anabranch as ab
 from anabranch_cuda.failures import CUDA_ERRORS, our_error
+from anabranch_cuda.stacks import Stacks
 
 
 class Gpu:
@@ -26,6 +27,10 @@ class Gpu:
         """By their flags."""
         self.discarded: deque[tuple[Callable[[int], object], int]] = deque()
         """What garbage collection has given up. It may run anywhere, even in a forked child, so it makes no call."""
+        self.open_queues: dict[int, int] = {}
+        """The stream of each queue, by the queue's id. While `streams_lock` is held, none of them is destroyed."""
+        self.streams_lock = threading.RLock()
+        self.stacks = Stacks(index)
 
     def bound(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call with the context current. Errors are CuPy's."""
@@ -45,6 +50,14 @@ class Gpu:
             return self.bound(function, *args)
         except CUDA_ERRORS as error:
             raise our_error(error, action) from None
+
+    def allocate(self, nbytes: int) -> int:
+        action = f"allocate {nbytes:,} bytes"
+        try:
+            return int(self.call(action, runtime.malloc, nbytes))
+        except ab.OutOfMemoryError:
+            self.free(self.stacks.shrink, 0)
+            return int(self.call(action, runtime.malloc, nbytes))
 
     def release(self, function: Callable[[int], object], handle: int) -> None:
         """Give something up. That fails only on a lost device, which the next wait reports."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Sequence
 
@@ -9,9 +10,13 @@ from cupy.cuda import runtime
 
 import anabranch as ab
 from anabranch.spi import CopyCommand, LaunchCommand
+from anabranch_cuda.failures import CUDA_ERRORS, our_error, status_of
 from anabranch_cuda.gpu import Gpu
 from anabranch_cuda.queues import CudaQueue, new_stream
 from anabranch_cuda.transfers import Transfers
+
+_SPOILED = 901
+"""Any thread of any library spoils a capture by synchronising the device."""
 
 
 class Graph:
@@ -25,12 +30,13 @@ class Graph:
         queue = CudaQueue(gpu, transfers, new_stream(gpu), is_ours=True)
         try:
             with gpu.capture_lock:
-                self._executable = gpu.call("build a graph", self._capture, queue)
+                self._executable = gpu.bound(self._capture, queue)
             weakref.finalize(self, gpu.discarded.append, (runtime.graphExecDestroy, self._executable)).atexit = False
+        except CUDA_ERRORS as error:
+            if status_of(error) != _SPOILED:
+                _fall_back(our_error(error, "build a graph"))
         except ab.DeviceLostError as error:
-            # Any thread of any library spoils a capture by synchronising the device. The flow then runs as a loop.
-            if error.code == "cuda-lost":
-                raise
+            _fall_back(error)
         finally:
             queue.close()
 
@@ -65,3 +71,9 @@ class Graph:
         finally:
             if graph is not None:
                 runtime.graphDestroy(graph)
+
+
+def _fall_back(error: ab.Error) -> None:
+    if error.code != "cuda-failed":
+        raise error from None
+    warnings.warn(f"a flow runs as a loop of launches: {error.message} ({error.note})", RuntimeWarning, stacklevel=1)

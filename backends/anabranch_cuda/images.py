@@ -16,6 +16,8 @@ class Image(NamedTuple):
     items_per_thread: int = 1
     symbol: str | None = None
     """The linker's name for a native entry point."""
+    private_bytes: int = 0
+    """The private arrays of one thread, if they outgrow the stack that it starts with."""
 
     def pack(self) -> bytes:
         return self.code if self == Image(self.code) else self.code + _MARKER + json.dumps(self[1:]).encode()

@@ -40,7 +40,7 @@ class Shares:
         self._by_address: dict[int, _Held] = {}
 
     def allocate(self, nbytes: int) -> int:
-        address: int = self.gpu.call(f"allocate {nbytes:,} bytes", runtime.malloc, nbytes + -nbytes % _PAGE)
+        address = self.gpu.allocate(nbytes + -nbytes % _PAGE)
         self._by_address[address] = self._made(address, runtime.ipcGetMemHandle, runtime.free, nbytes)
         return address
 

@@ -51,16 +51,17 @@ class PinnedPool:
         action = f"pin {size:,} bytes of host memory"
         if size >= 1 << 8 * ctypes.sizeof(ctypes.c_size_t):
             raise ab.OutOfMemoryError(f"CUDA could not {action}", code="cuda-memory")
-        self._trim(_MOST_CACHED)
         try:
             return int(self._gpu.call(action, runtime.hostAlloc, size, runtime.hostAllocPortable))
         except ab.OutOfMemoryError:
-            self._trim(0)
+            self.trim(0)
             return int(self._gpu.call(action, runtime.hostAlloc, size, runtime.hostAllocPortable))
 
-    def _trim(self, allowed: int) -> None:
+    def trim(self, allowed: int = _MOST_CACHED) -> None:
+        """Give cached blocks back, which may wait for the whole device."""
         leaving = []
         with self._lock:
+            self._collect()
             for size in sorted(self._bins, reverse=True):
                 while self._bins[size] and self._cached > allowed:
                     leaving.append(self._pop(size))

@@ -11,12 +11,19 @@ from cupy.cuda import driver
 
 import anabranch as ab
 from anabranch.spi import Binary, NativeKernel, codegen, ir
-from anabranch_cuda.failures import CUDA_ERRORS, is_sticky, our_error
+from anabranch_cuda.failures import CUDA_ERRORS, is_sticky, our_error, status_of
 from anabranch_cuda.gpu import Gpu
 from anabranch_cuda.grids import NativePieces, Pieces, Shape
 from anabranch_cuda.images import Image
 
 _CELL = 8
+_NEWER_NVRTC = "an NVRTC that knows this GPU needs no compiler in the driver: upgrade the nvidia-cuda-nvrtc package"
+_LOAD_HINTS = {
+    221: f"reinstall NVIDIA's driver, whose PTX compiler is missing; {_NEWER_NVRTC}",
+    222: "update NVIDIA's driver, which is older than the installed NVRTC",
+    223: f"unset CUDA_DISABLE_PTX_JIT; {_NEWER_NVRTC}",
+}
+"""By status: the ways in which the driver's own compiler fails to start."""
 
 
 class Arguments:
@@ -41,11 +48,12 @@ class Program:
 
     discard: Callable[[], object]
     """Hands its module to the GPU's next sweep, as collecting it does."""
+    private_bytes = 0
 
     def __init__(self, gpu: Gpu, binary: Binary, abi: ir.Abi) -> None:
         image = _image(binary, abi)
         self._function = _load(gpu, self, abi, image, codegen.entry_name(abi))
-        self._shared_bytes = image.shared_bytes
+        self._shared_bytes, self.private_bytes = image.shared_bytes, image.private_bytes
         self._pieces = Pieces(abi, gpu.processors, image.items_per_thread)
         layout = struct.Struct(f"<{3 + len(abi.slots)}Q{struct.calcsize(abi.params_format)}s")
         self._pack = layout.pack_into
@@ -95,8 +103,12 @@ def _load(gpu: Gpu, owner: Program, abi: ir.Abi, image: Image, symbol: str) -> i
 
     def load() -> int:
         module = driver.moduleLoadData(image.code)
-        owner.discard = discard = weakref.finalize(owner, gpu.discarded.append, (driver.moduleUnload, module))
+        steps = [(driver.moduleUnload, module)]
+        owner.discard = discard = weakref.finalize(owner, gpu.discarded.extend, steps)
         discard.atexit = False
+        if image.private_bytes:
+            gpu.stacks.expect(image.private_bytes)
+            steps.append((gpu.stacks.shrink, 0))
         function: int = driver.moduleGetFunction(module, symbol)
         if image.shared_bytes:
             attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -112,7 +124,9 @@ def _load(gpu: Gpu, owner: Program, abi: ir.Abi, image: Image, symbol: str) -> i
             return int(gpu.bound(load))
     except CUDA_ERRORS as error:
         ours = our_error(error, f"load {abi.name!r}")
-        raise (_refusal(abi, str(error)) if ours.code == "cuda-failed" else ours) from None
+        raise (
+            _refusal(abi, str(error), _LOAD_HINTS.get(status_of(error))) if ours.code == "cuda-failed" else ours
+        ) from None
 
 
 def _too_much_shared(abi: ir.Abi, image: Image) -> ab.Error:
@@ -120,5 +134,5 @@ def _too_much_shared(abi: ir.Abi, image: Image) -> ab.Error:
     return ab.UnsupportedError(message, code="shared-limit", hint="see device.limits.shared_bytes")
 
 
-def _refusal(abi: ir.Abi, said: str) -> ab.Error:
-    return ab.CompileError(f"the CUDA driver could not load {abi.name!r}", code="cuda-refused", note=said)
+def _refusal(abi: ir.Abi, said: str, hint: str | None = None) -> ab.Error:
+    return ab.CompileError(f"the CUDA driver could not load {abi.name!r}", code="cuda-refused", note=said, hint=hint)

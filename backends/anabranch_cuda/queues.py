@@ -35,6 +35,8 @@ class CudaQueue(Queue):
         self._transfers = transfers
         self._is_ours = is_ours
         self._arguments = Arguments(0)
+        with gpu.streams_lock:
+            gpu.open_queues[id(self)] = stream
 
     def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[int], params: bytes) -> None:
         if program.nbytes > self._arguments.nbytes:
@@ -45,7 +47,7 @@ class CudaQueue(Queue):
             else:
                 self._gpu.bound(program.launch, self.stream, self._arguments, grid, buffers, params)
         except CUDA_ERRORS as error:
-            raise our_error(error, "launch the kernel") from None
+            raise self._gpu.stacks.explained(our_error(error, "launch the kernel"), program.private_bytes) from None
 
     def copy(self, dst: int, dst_at: int, src: int, src_at: int, nbytes: int) -> None:
         args = dst + dst_at, src + src_at, nbytes, runtime.memcpyDefault, self.stream
@@ -65,6 +67,8 @@ class CudaQueue(Queue):
         mark.hold(self.stream)
 
     def close(self) -> None:
+        with self._gpu.streams_lock:
+            self._gpu.open_queues.pop(id(self), None)
         if self._is_ours:
             self._is_ours = False
             self._gpu.release(runtime.streamDestroy, self.stream)

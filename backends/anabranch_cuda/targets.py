@@ -8,7 +8,7 @@ from cupy.cuda import nvrtc, runtime
 
 import anabranch as ab
 from anabranch.spi import CAPABILITIES, DeviceInfo, Limits, Target, ir
-from anabranch_cuda.requirements import INSTALL
+from anabranch_cuda.platforms import install_hint
 
 _OLDEST = 60
 """The first with atomic addition of float64."""
@@ -46,7 +46,7 @@ def can_compile(target: Target) -> bool:
 
 def too_old(target: Target) -> ab.Error:
     message = f"the GPU is {target.arch}, and the oldest that {target.toolchain} serves is sm_{min(_supported())}"
-    return ab.BackendUnavailableError(message, code="no-cuda-device", hint=INSTALL)
+    return ab.BackendUnavailableError(message, code="no-cuda-device", hint=install_hint())
 
 
 def _describe(properties: dict[str, int]) -> DeviceInfo:

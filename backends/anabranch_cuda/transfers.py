@@ -2,11 +2,13 @@
 
 CUDA makes a copy of ordinary memory wait for the stream inside the call, where no timeout or Ctrl-C can reach it and
 other threads' work is held up. So such a copy goes through pinned memory, and a read is completed when a mark is seen.
+The core bounds how much is staged, and lets the stream empty before a large copy, which then needs no staging.
 """
 
 from __future__ import annotations
 
 import ctypes
+import math
 import threading
 from collections import deque
 from typing import NamedTuple
@@ -22,7 +24,9 @@ from anabranch_cuda.pinning import PinnedPool
 _INLINE_BYTES = 64 << 10
 """CUDA takes a write up to this size at once, from any memory."""
 _LARGEST_STAGED = 64 << 20
-_MOST_STAGED = 256 << 20
+"""A larger copy is staged only if its stream is busy."""
+_IDLE_SECONDS = 0.01
+"""An idle stream reaches a mark within this time."""
 
 
 class _Staged(NamedTuple):
@@ -42,6 +46,10 @@ class Transfers:
         self._lock = threading.RLock()
         self._staged: dict[int, deque[_Staged]] = {}
         """By stream."""
+
+    def is_pageable(self, host: memoryview) -> bool:
+        attributes = self._gpu.call("look up host memory", runtime.pointerGetAttributes, _address(host))
+        return bool(attributes.type != runtime.memoryTypeHost)
 
     def write(self, stream: int, address: int, data: memoryview) -> None:
         block = None if data.nbytes <= _INLINE_BYTES else self._stage(stream, data)
@@ -80,26 +88,17 @@ class Transfers:
 
     def _stage(self, stream: int, host: memoryview) -> memoryview | None:
         """Pinned memory to stand in for `host`, or None if a copy can now use `host` itself."""
-        attributes = self._gpu.call("look up host memory", runtime.pointerGetAttributes, _address(host))
-        if attributes.type == runtime.memoryTypeHost:
+        if not self.is_pageable(host) or (host.nbytes > _LARGEST_STAGED and self._empties(stream, _IDLE_SECONDS)):
             return None
-        if host.nbytes <= _INLINE_BYTES or (host.nbytes <= _LARGEST_STAGED and self._has_room(host.nbytes)):
-            try:
-                return self.pinned.take(host.nbytes)
-            except ab.OutOfMemoryError:
-                pass
-        # On an idle stream the call lasts only as long as the copy.
-        idle = CudaMark(self._gpu, self.deliver, stream, timing=False, blocking=False)
-        while not idle.wait(1.0):
-            pass
-        return None
+        try:
+            return self.pinned.take(host.nbytes)
+        except ab.OutOfMemoryError:
+            self._empties(stream, math.inf)
+            return None
 
-    def _has_room(self, nbytes: int) -> bool:
-        self.deliver()
-        with self._lock:
-            return (
-                nbytes + sum(each.block.nbytes for copies in self._staged.values() for each in copies) <= _MOST_STAGED
-            )
+    def _empties(self, stream: int, seconds: float) -> bool:
+        """On an idle stream, the call that copies ordinary memory lasts only as long as the copy."""
+        return CudaMark(self._gpu, self.deliver, stream, timing=False, blocking=False).wait(seconds)
 
     def _add(self, stream: int, block: memoryview, into: memoryview | None) -> None:
         staged = _Staged(Recorded(self._gpu, stream), block, into)

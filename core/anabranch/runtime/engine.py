@@ -60,7 +60,7 @@ class Engine:
         self.unrun: set[weakref.ref[Unrun]] = set()
         """The flows that made arrays and have not run."""
         self.staged: list[tuple[Batch, int]] = []
-        """Uploads that hold a large private copy of their data, with its size."""
+        """Transfers that hold a large private copy of their data, with its size."""
         self.overdue: list[Batch] = []
         """The last work of each timeline that was unfinished at the latest Ctrl-C."""
         self._eager = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -26,7 +27,7 @@ from anabranch.spi import AddressedDriver, ExternalStreamDriver, MarkOptions
 
 V = TypeVar("V", bound=View)
 
-DLPACK_CUDA = 2
+DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 _NO_ORDERING, _LEGACY_STREAM = -1, 1
 
 
@@ -69,23 +70,27 @@ def export(
     if copy:
         view = transfers.compact(view)
     lease = view._lease()
-    _order_consumer(lease.engine, view, stream)
+    _order_consumer(lease, view, stream)
     try:
         return capsules.produce(describe(view, lease), here, max_version, copied=copy)
     except BufferError as error:
         raise UnsupportedError.also(BufferError)(str(error), code="cannot-share") from None
 
 
-def _order_consumer(engine: Engine, view: View, stream: Any) -> None:
-    driver = engine.driver
+def _order_consumer(lease: Lease, view: View, stream: Any) -> None:
+    """Put the consumer's work after ours, and the next use of the memory after the consumer's."""
+    engine, driver = lease.engine, lease.engine.driver
     if is_host_addressed(driver) or not isinstance(driver, ExternalStreamDriver):
         transfers.fence(engine, view).synchronize()
-    elif stream != _NO_ORDERING:
-        batch = transfers.fence(engine, view).batch
-        if batch is not None and (mark := batch.mark) is not None:
-            consumer = driver.external_queue(_LEGACY_STREAM if stream is None else stream)
-            consumer.wait(mark)
-            consumer.close()
+    elif stream == _NO_ORDERING:
+        lease.context._pool.note_consumer(lease, None)
+    else:
+        handle = _LEGACY_STREAM if stream is None else stream
+        with contextlib.closing(driver.external_queue(handle)) as consumer:
+            batch = transfers.fence(engine, view).batch
+            if batch is not None and (mark := batch.mark) is not None:
+                consumer.wait(mark)
+        lease.context._pool.note_consumer(lease, handle)
 
 
 def cuda_interface(view: View) -> dict[str, Any]:
@@ -98,6 +103,9 @@ def cuda_interface(view: View) -> dict[str, Any]:
     stream = _own_stream(lease.engine)
     if stream is None:
         point.synchronize()
+    else:
+        current_lane(lease.engine).timeline.named_by.add(lease)
+        context._pool.note_consumer(lease, None)
     interface = describe(view, lease).__array_interface__
     address = interface["data"][0] if view._size else 0
     return {**interface, "data": (address, view._storage.readonly), "stream": stream}
@@ -185,6 +193,8 @@ def _follow(engine: Engine, stream: int) -> None:
 
 def _context_for(where: tuple[int, int], device: DeviceLike) -> Context:
     context = resolve(device)
+    if where[0] == _DLPACK_CUDA_MANAGED:  # Any GPU can use it.
+        where = dlpack_device(context) if dlpack_device(context)[0] == DLPACK_CUDA else (DLPACK_CUDA, where[1])
     if dlpack_device(context) == where:
         return context
     for candidate in devices.each_device() if device is None else ():

@@ -131,18 +131,22 @@ class Lanes:
                 timeline, _owner = self._dedicated[key]
             self._engine.poll(timeline, seal=True)
             with self._engine.lock:
-                if not timeline.unfinished and key in self._dropped and not self._engine.ended:
-                    self._dropped.remove(key)
-                    del self._dedicated[key]
-                    timeline.close()
+                if timeline.unfinished or timeline.named_by or key not in self._dropped or self._engine.ended:
+                    continue
+                self._dropped.remove(key)
+                del self._dedicated[key]
+            timeline.close()  # It frees memory, which may wait for the whole device.
 
-    def close(self) -> None:
-        """Close every queue. All work is done, and the engine has ended."""
-        while self._shared:
-            self._shared.pop().close()
-        while self._dedicated:
-            _key, (timeline, _owner) = self._dedicated.popitem()
-            timeline.close()
+    def close(self, *, named_too: bool = False) -> None:
+        """Close the queues, but those that a live export names. All work is done, and the engine has ended."""
+        for timeline in list(self._shared):
+            if named_too or not timeline.named_by:
+                self._shared.remove(timeline)
+                timeline.close()
+        for key, (timeline, _owner) in list(self._dedicated.items()):
+            if named_too or not timeline.named_by:
+                del self._dedicated[key]
+                timeline.close()
 
 
 def _load(timeline: Timeline) -> tuple[int, int]:

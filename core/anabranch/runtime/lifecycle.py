@@ -121,7 +121,7 @@ def _finish() -> None:
         try:
             engine.drain()
             with engine.lock:
-                engine.lanes.close()
+                engine.lanes.close(named_too=True)
         except DeviceLostError:
             lost.add(engine.driver)
         _report_uncollected(engine)

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anabranch.errors import OutOfMemoryError, UnsupportedError
 from anabranch.runtime import ordering, reporting
-from anabranch.runtime.engine import Engine
+from anabranch.runtime.engine import Engine, wait_for_mark
 from anabranch.runtime.ordering import AccessMap
 from anabranch.runtime.storage import Allocation, Lease
 from anabranch.runtime.submission import current_lane
 from anabranch.runtime.timelines import Timeline
-from anabranch.spi import AddressedDriver, Buffer, WatchingDriver
+from anabranch.spi import AddressedDriver, Buffer, ExternalStreamDriver, Mark, WatchingDriver
 from anabranch.spi.observers import MemoryChanged
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class MemoryUse(NamedTuple):
 class Block:
     """Something of the driver's that must be given up once its lease is gone and its work is done."""
 
-    __slots__ = ("accesses", "address", "buffer", "dispose", "lease", "nbytes", "reusable")
+    __slots__ = ("accesses", "address", "buffer", "consumers", "dispose", "lease", "nbytes", "reusable")
 
     def __init__(self, nbytes: int, dispose: Callable[[Any], object], *, reusable: bool) -> None:
         self.buffer: Buffer = None
@@ -57,6 +57,8 @@ class Block:
         self.lease: weakref.ref[Lease] | None = None
         self.address = 0
         """Set while another library may hold the address."""
+        self.consumers: frozenset[int | None] = frozenset()
+        """The streams on which other libraries may have queued work that uses it. None is one that was not named."""
 
 
 class Pool:
@@ -74,6 +76,8 @@ class Pool:
         self._returned: deque[weakref.ref[Lease]] = deque()
         self._bins: dict[int, list[Block]] = {}
         self._leaving: dict[Block, None] = {}
+        self._quarantine: dict[Block, list[Mark]] = {}
+        """Returned blocks that consumers' queued work may still use, oldest first, with the marks behind that work."""
         self._addressed: list[Block] = []
         self._foreign: set[weakref.ref[Allocation]] = set()
         self._watcher = engine.driver if isinstance(engine.driver, WatchingDriver) else None
@@ -95,6 +99,10 @@ class Pool:
             engine.check_not_ended()
             self._collect()
             reused = allocate is None and self._reuse(lease, size, timeline)
+        if self._quarantine:
+            self._end_quarantine(max(_PLENTY, self._peak))
+            with engine.lock:
+                reused = reused or (allocate is None and self._reuse(lease, size, timeline))
         if not reused:
             self._provide(lease, Block(size, engine.driver.free, reusable=allocate is None), allocate)
         if reporting.posted:
@@ -143,10 +151,27 @@ class Pool:
         address = self.engine.driver.address(lease.buffer)
         with self.engine.lock:
             block = self._lent.get(lease.allocation.lease)
-            if block is not None and not block.address:
+            if block is not None and not block.address and not lease.foreign:
                 block.address = address
                 insort(self._addressed, block, key=_ADDRESS)
         return address
+
+    def note_consumer(self, lease: Lease, stream: int | None) -> None:
+        """Keep the memory from its next use until the work that another library queues on that stream is done.
+
+        A consumer lets go of an export as soon as it has queued its work, and so long before that has run.
+        """
+        with self.engine.lock:
+            self._collect()
+            if lease.foreign and lease.allocation.lease not in self._lent:
+                block = Block(0, id, reusable=False)  # To give it up is to drop it.
+                block.buffer, block.accesses = [lease.allocation.owner], lease.allocation.accesses
+                self._lend(block, lease)
+                block.accesses = AccessMap()  # Our own work holds the owner through the allocation.
+            if (lent := self._lent.get(lease.allocation.lease)) is not None:
+                lent.consumers |= {stream}
+        if self._quarantine:
+            self._end_quarantine(max(_PLENTY, self._peak))
 
     def exposed_at(self, start: int, stop: int) -> tuple[Lease, int] | None:
         """The lease whose exposed buffer holds these addresses, and where that buffer begins."""
@@ -175,6 +200,8 @@ class Pool:
         """Wait for pending frees, and give the whole cache back to the driver."""
         with self.engine.lock:
             self._recount()
+        self._end_quarantine(None)
+        with self.engine.lock:
             self._evict(self._cached)
         self._dispose(wait=True)
         if reporting.posted:
@@ -285,12 +312,41 @@ class Pool:
             if block.buffer is None:
                 continue
             self._cached += block.nbytes
-            if block.reusable:
-                self._bins.setdefault(block.nbytes, []).append(block)
-            else:
-                self._leaving[block] = None
+            self._shelve(block)
             if reporting.active and not self._returned:
                 self._report()
+
+    def _shelve(self, block: Block) -> None:
+        if block.consumers:
+            self._quarantine[block] = []
+        elif block.reusable:
+            self._bins.setdefault(block.nbytes, []).append(block)
+        else:
+            self._leaving[block] = None
+
+    def _end_quarantine(self, allowed: int | None) -> None:
+        """Shelve the blocks whose consumers are done. It waits while over `allowed` bytes remain, or else for all."""
+        with self.engine.lock:
+            held = list(self._quarantine.items())
+            for block, marks in held:
+                if not marks:
+                    assert isinstance(self.engine.driver, ExternalStreamDriver)
+                    marks += list(map(self.engine.driver.mark_consumer, block.consumers))
+        nbytes = sum(block.nbytes for block, _ in held)
+        for block, marks in held:
+            if not all(wait_for_mark(mark, 0.0) for mark in marks):
+                if allowed is not None and nbytes <= allowed:
+                    break
+                with reporting.Waiting(self.engine, "memory"):
+                    for mark in marks:
+                        wait_for_mark(mark, None)
+            nbytes -= block.nbytes
+            with self.engine.lock:
+                if self._quarantine.get(block) is marks:  # Else another thread has shelved it.
+                    del self._quarantine[block]
+                    block.consumers = frozenset()
+                    self._shelve(block)
+        self._dispose(wait=False)
 
     def _recount(self) -> None:
         """Mend the totals, which Ctrl-C can catch halfway through a change."""
@@ -298,7 +354,7 @@ class Pool:
         self._collect()
         self._in_use = sum(block.nbytes for block in self._lent.values())
         binned = sum(size * len(blocks) for size, blocks in self._bins.items())
-        self._cached = binned + sum(block.nbytes for block in self._leaving)
+        self._cached = binned + sum(block.nbytes for block in (*self._leaving, *self._quarantine))
 
     def _evict(self, nbytes: int) -> None:
         """Mark at least this much of the cache to be given up, from the sizes that were first cached."""

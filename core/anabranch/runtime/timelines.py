@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -73,9 +74,20 @@ class Batch:
 
 
 class Timeline:
-    """All but `users` is guarded by the engine's lock."""
+    """All but `users` and `named_by` is guarded by the engine's lock."""
 
-    __slots__ = ("_allocated", "_driver", "_records", "awaited", "horizon", "last", "queue", "unfinished", "users")
+    __slots__ = (
+        "_allocated",
+        "_driver",
+        "_records",
+        "awaited",
+        "horizon",
+        "last",
+        "named_by",
+        "queue",
+        "unfinished",
+        "users",
+    )
 
     def __init__(self, driver: Driver, queue: Queue) -> None:
         self._driver = driver
@@ -91,6 +103,8 @@ class Timeline:
         """The latest unfinished batch of each other timeline that this one has been told to wait for."""
         self.users: set[object] = set()
         """A weak reference to each lane that runs on it."""
+        self.named_by: weakref.WeakSet[object] = weakref.WeakSet()
+        """The memory whose `__cuda_array_interface__` has named the queue, which must stay open while that lives."""
 
     @property
     def records(self) -> Records:

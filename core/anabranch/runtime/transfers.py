@@ -12,18 +12,21 @@ from anabranch.runtime import ambient, borrowing, host_data, layouts, repeats, r
 from anabranch.runtime.engine import Engine
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.host_data import Host
-from anabranch.runtime.operations import COPY, UPLOAD, Readback
+from anabranch.runtime.operations import COPY, SIGNAL, UPLOAD, Readback
 from anabranch.runtime.ordering import Spans
 from anabranch.runtime.points import Point
 from anabranch.runtime.storage import Lease
 from anabranch.runtime.submission import current_lane, enqueue, submit
+from anabranch.runtime.timelines import Batch
 from anabranch.runtime.views import DType, View, common_engine, overlap, supports_dtype
-from anabranch.spi import CopyCommand
+from anabranch.spi import CopyCommand, PinningDriver
 
 _SMALL = 64 << 10
 """Up to this size it is cheaper to copy host data than to wait until the device has read it."""
 _STAGING = 256 << 20
 """How many bytes of such copies, beyond the small ones, may wait in a context's queues."""
+_LARGEST_PINNED = 64 << 20
+"""Past this size, waiting for the stream costs less than the pinned copy that a driver would otherwise make."""
 
 
 def assign(target: View, value: Any, *, borrow: bool = False) -> None:
@@ -82,14 +85,31 @@ def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) ->
         _limit_staging(engine, host.nbytes)
     data = np.ascontiguousarray(host) if private or not staged else host.copy()
     reads = (borrowing.span_of(data, lease),) if borrow and not staged else ()
+    pinned = large and _admit_to_driver(engine, data, reads, (target._span,), "upload")
     args = lease.buffer, target._byte_offset, _bytes(data)
     batch = enqueue(engine, UPLOAD, reads, (target._span,), user_site(), args, lane)
     if wait:
         with reporting.Waiting(engine, "upload"):
             engine.wait(batch)
-    elif staged and large:
-        engine.seal(batch)
-        engine.staged.append((batch, host.nbytes))
+    elif pinned or (staged and large):
+        _count_staging(engine, batch, host.nbytes)
+
+
+def _admit_to_driver(engine: Engine, host: Host, reads: Spans, writes: Spans, reason: str) -> bool:
+    """Whether the driver stages this copy. If so, any waiting is done here, since a queue is called under the lock."""
+    engine.check_open()
+    if not isinstance(engine.driver, PinningDriver) or not engine.driver.will_stage(_bytes(host)):
+        return False
+    if not _has_staging_room(engine, host.nbytes) or host.nbytes > _LARGEST_PINNED:
+        turn = enqueue(engine, SIGNAL, reads, writes, user_site(), lambda batch: None, current_lane(engine))
+        with reporting.Waiting(engine, reason):
+            engine.wait(turn)
+    return True
+
+
+def _count_staging(engine: Engine, batch: Batch, nbytes: int) -> None:
+    engine.seal(batch)
+    engine.staged.append((batch, nbytes))
 
 
 def _would_start_now(engine: Engine, target: View) -> bool:
@@ -101,16 +121,18 @@ def _would_start_now(engine: Engine, target: View) -> bool:
         return not timeline.unfinished and not target._span[0].accesses.unfinished()
 
 
+def _has_staging_room(engine: Engine, nbytes: int) -> bool:
+    with engine.lock:
+        engine.staged = [(batch, size) for batch, size in engine.staged if not batch.done]
+        return not engine.staged or sum(size for _, size in engine.staged) + nbytes <= _STAGING
+
+
 def _limit_staging(engine: Engine, nbytes: int) -> None:
     engine.check_open()
-    while True:
-        with engine.lock:
-            engine.staged = [(batch, size) for batch, size in engine.staged if not batch.done]
-            if not engine.staged or sum(size for _, size in engine.staged) + nbytes <= _STAGING:
-                return
-            oldest = engine.staged[0][0]
-        with reporting.Waiting(engine, "upload"):
-            engine.wait(oldest)
+    while not _has_staging_room(engine, nbytes):
+        for oldest, _ in engine.staged[:1]:
+            with reporting.Waiting(engine, "upload"):
+                engine.wait(oldest)
 
 
 def _bytes(host: Host) -> memoryview:
@@ -160,7 +182,10 @@ def begin_download(source: View, host: Host, *, borrow: bool = False) -> Point:
     args = (origin.buffer, packed._byte_offset, _bytes(host)) if source._size else None
     reads = (source._span,) if packed is source else (source._span, packed._span)
     writes = (borrowing.span_of(host, lease),) if borrow and source._size else ()
+    pinned = host.nbytes > _SMALL and _admit_to_driver(lease.engine, host, reads, writes, "download")
     batch = enqueue(lease.engine, readback, reads, writes, user_site(), args, current_lane(lease.engine))
+    if pinned:
+        _count_staging(lease.engine, batch, host.nbytes)
     return Point(lease.engine, batch, readback=readback)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from anabranch import ir
 from anabranch.codegen import Remark, Target
 from anabranch.errors import Location
-from anabranch.spi.driver import Backend, Buffer, Driver, Mark, Program, Queue
+from anabranch.spi.driver import Backend, Buffer, Driver, Mark, MarkOptions, Program, Queue
 
 Graph: TypeAlias = Any
 """A driver's handle on recorded work. The core holds it, and all that it uses, while a replay is queued."""
@@ -63,6 +64,15 @@ class ExternalStreamDriver(Driver):
         It may be closed at any time, which leaves the stream and its work alone.
         """
 
+    def mark_consumer(self, handle: int | None) -> Mark:
+        """A mark behind the work that a consumer of exported memory has queued, which the core polls before reuse.
+
+        `handle` is the stream that the consumer named at the export, if any. The default marks that stream, or else the
+        default one; a driver whose streams may have been destroyed since then marks the whole device.
+        """
+        with contextlib.closing(self.external_queue(1 if handle is None else handle)) as queue:
+            return queue.mark(MarkOptions())
+
 
 class PinningDriver(Driver):
     """Has host memory that it copies to and from faster, or with more overlap."""
@@ -70,6 +80,13 @@ class PinningDriver(Driver):
     @abstractmethod
     def pinned(self, nbytes: int) -> memoryview:
         """Writable host bytes, given up when the last view of them is garbage collected."""
+
+    def will_stage(self, host: memoryview) -> bool:
+        """Whether a `write` or `read` of these bytes needs a pinned copy of them while its queue is busy. It may block.
+
+        The core then bounds how much of such work is queued, and lets the queue empty before a large one.
+        """
+        return False
 
 
 class UnloadingDriver(Driver):

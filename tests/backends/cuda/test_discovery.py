@@ -1,12 +1,14 @@
 """What is reported for each kind of GPU, and for each thing that can be missing."""
 
 import json
+import platform
 import subprocess
 import sys
 
 import pytest
 
 import anabranch as ab
+from anabranch_cuda import platforms, requirements
 from anabranch_cuda.backend import CudaBackend
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
@@ -77,6 +79,85 @@ def test_a_missing_compiler_is_named(devices_with, nvrtc, monkeypatch):
     for attempt in (lambda: devices_with(gpu(9, 0)), lambda: CudaBackend().target("sm_90")):
         with pytest.raises(ab.BackendUnavailableError, match=r"libnvrtc.so.13\n.*pip install.*nvidia-cuda-nvrtc"):
             attempt()
+
+
+def test_a_compiler_that_loads_and_cannot_compile_is_named(devices_with, nvrtc, monkeypatch):
+    def fail(program, options):
+        raise nvrtc.NVRTCError(7)
+
+    monkeypatch.setattr(nvrtc, "getVersion", lambda: (13, 99))
+    monkeypatch.setattr(nvrtc, "compileProgram", fail)
+    for attempt in (lambda: devices_with(gpu(9, 0)), lambda: CudaBackend().target("sm_90")):
+        with pytest.raises(ab.BackendUnavailableError, match=r"BUILTIN_OPERATION_FAILURE.*\n.*to be reinstalled"):
+            attempt()
+
+
+@pytest.mark.parametrize("call", ["getDeviceCount", "getDeviceProperties"])
+def test_whatever_cupy_raises_while_the_driver_starts_is_our_error(devices_with, monkeypatch, call):
+    from cupy.cuda import runtime
+
+    def fail(*args):
+        raise OSError("libcudart is damaged")
+
+    devices_with(gpu(9, 0))
+    monkeypatch.setattr(runtime, call, fail)
+    with pytest.raises(ab.BackendUnavailableError, match=r"libcudart is damaged\n.*nvidia-smi"):
+        CudaBackend().devices()
+
+
+@pytest.mark.parametrize(
+    "text", ["raise OSError('no DLL')", "raise SystemExit(1)", "import absent", "", "syntax error"]
+)
+def test_a_cupy_that_cannot_be_imported_is_our_error(monkeypatch, tmp_path, text):
+    (tmp_path / "cupy.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "cupy"]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setattr(requirements, "_driver_loads", lambda: True)
+    for attempt in (CudaBackend().devices, lambda: CudaBackend().target("sm_90")):
+        with pytest.raises(ab.BackendUnavailableError, match=r"cupy could not be loaded(.|\n)*uninstall every cupy"):
+            attempt()
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "said", "unsaid"),
+    [
+        ("linux", "x86_64", "pip install 'anabranch[cuda13]', or pip install 'anabranch[cuda12]'", '"'),
+        ("linux", "aarch64", "pip install 'anabranch[cuda13]', or pip install 'anabranch[cuda12]'", '"'),
+        ("linux", "ppc64le", "no wheel for linux on ppc64le", "pip"),
+        ("win32", "AMD64", 'pip install "anabranch[cuda13]", or pip install "anabranch[cuda12]"', "'"),
+        ("win32", "ARM64", 'pip install "anabranch[cuda13]"', "cuda12"),
+        ("darwin", "arm64", "use the webgpu backend", "pip"),
+    ],
+)
+def test_the_hint_fits_the_platform(monkeypatch, system, machine, said, unsaid):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    for attempt in (CudaBackend().devices, lambda: CudaBackend().target("sm_90")):
+        with monkeypatch.context() as patch, pytest.raises(ab.BackendUnavailableError) as caught:  # noqa: PT012
+            patch.setattr(sys, "platform", system)
+            attempt()
+        assert (said in caught.value.hint, unsaid in caught.value.hint) == (True, False)
+
+
+def test_the_driver_of_a_jetson_or_of_wsl_comes_from_elsewhere(devices_with, monkeypatch):
+    monkeypatch.setattr(platform, "release", lambda: "6.6.87.2-microsoft-standard-WSL2")
+    with pytest.raises(ab.BackendUnavailableError, match="driver in Windows"):
+        devices_with(status=35, version=0)
+    monkeypatch.setattr(platforms, "_JETSON_FILE", __file__)
+    with pytest.raises(ab.BackendUnavailableError, match="JetPack"):
+        devices_with(status=35, version=0)
+
+
+@pytest.mark.parametrize(("version", "is_told"), [((12, 8), False), ((12, 9), True), ((13, 0), True)])
+def test_each_nvrtc_that_has_a_cache_is_told_to_leave_it(devices_with, nvrtc, monkeypatch, version, is_told):
+    from anabranch_cuda.compiling import build
+
+    target, given, compile = devices_with(gpu(9, 0))[0].target, [], nvrtc.compileProgram
+    monkeypatch.setattr(nvrtc, "getVersion", lambda: version)
+    monkeypatch.setattr(nvrtc, "compileProgram", lambda p, options: given.extend(options) or compile(p, options))
+    build("", target, [])
+    assert ("--no-cache" in given) == is_told
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,22 @@ def test_an_external_streams_own_work_is_waited_for(cuda_rig):
     assert stream.done
 
 
+@pytest.mark.parametrize("stream", [None, -1, 99])
+def test_exported_memory_is_reused_only_behind_its_consumers_stream(cuda_rig, stream):
+    class Theirs:
+        def __cuda_stream__(self):
+            return 0, 99 if stream == 99 else 1
+
+    a, gate = ab.empty(8), Gate(ab.Stream.from_external(Theirs()))
+    buffer = a._lease().buffer
+    a.__dlpack__(stream=stream)
+    del a
+    other = ab.empty(8)
+    assert other._lease().buffer != buffer
+    gate.open()
+    assert ab.empty(8)._lease().buffer == buffer
+
+
 def test_pinned_memory_comes_from_the_driver(cuda_rig):
     host = ab.pinned((2, 3), ab.float32)
     assert (host.shape, host.dtype, host.flags.writeable, cuda_rig.calls["pinned"]) == ((2, 3), np.float32, True, 1)

@@ -1,15 +1,17 @@
 """Just enough of CuPy's arrays, streams and RawKernel to try the scripts in tests/gpu. The backend uses none of it."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import threading
 import weakref
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
-from cupy_stand_in import driver, memory, nvrtc, runtime, state
+from cupy_stand_in import ABSENT, driver, memory, nvrtc, runtime, state, streams
 
 _entered = threading.local()
 
@@ -30,6 +32,12 @@ def _order(producer, consumer):
     runtime.eventDestroy(event)
 
 
+def _destroy(stream):
+    """As in CuPy, a stream goes with its object. Its work still runs."""
+    with state.changed:
+        streams.streams.pop(stream).is_destroyed = True
+
+
 class Device:
     def __init__(self, device=None):
         self.id = device
@@ -44,6 +52,7 @@ class Device:
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
         self.ptr = runtime.streamCreateWithPriority(int(non_blocking), 0)
+        weakref.finalize(self, _destroy, self.ptr).atexit = False
 
     @classmethod
     def from_external(cls, obj):
@@ -73,7 +82,8 @@ class ndarray:
         return {**self._interface, "stream": _stream()}
 
     def __dlpack_device__(self):
-        return 2, runtime.pointerGetAttributes(self.data.ptr).device
+        kind = 13 if memory.find(self.data.ptr).is_managed else 2
+        return kind, runtime.pointerGetAttributes(self.data.ptr).device
 
     def __dlpack__(self, *, stream=None, max_version=None):
         _order(_stream(), stream or runtime.streamLegacy)
@@ -81,12 +91,25 @@ class ndarray:
         return capsules.produce(capsules.Described(self._interface, self), self.__dlpack_device__(), max_version)
 
 
+def malloc_managed(size):
+    block = memory.Block(size)
+    block.is_managed = True
+    return block.address
+
+
+@contextlib.contextmanager
+def using_allocator(allocator=None):
+    _entered.allocator = allocator
+    yield
+    del _entered.allocator
+
+
 def asarray(a):
     if not isinstance(a, np.ndarray):
         interface = a.__cuda_array_interface__
         runtime.streamSynchronize(interface["stream"])
         return ndarray(interface, a)
-    address = runtime.malloc(a.nbytes)
+    address = getattr(_entered, "allocator", runtime.malloc)(a.nbytes)
     runtime.streamSynchronize(_stream())
     runtime.memcpyAsync(address, a.ctypes.data, a.nbytes, runtime.memcpyDefault, _stream())
     array = ndarray({"data": (address, False), "shape": a.shape, "typestr": a.dtype.str}, None)
@@ -114,8 +137,9 @@ class RawKernel:
 
     @functools.cached_property
     def _function(self):
+        state.require("cuda-headers" not in ABSENT, "CuPy compiles source only where CUDA's headers are installed")
         program = nvrtc.createProgram(self._code, "raw.cu", [], [])
-        nvrtc.compileProgram(program, [f"-arch=sm_{state.current().arch}", *self._options])
+        nvrtc.compileProgram(program, [f"-arch=sm_{state.current().arch}", *self._options, "-ftz=true"])
         cubin = nvrtc.getCUBIN(program) + b"\0"
         nvrtc.destroyProgram(program)
         return driver.moduleGetFunction(driver.moduleLoadData(cubin), self._name)
@@ -126,3 +150,15 @@ class RawKernel:
         table = np.array([value.ctypes.data for value in values])
         sizes = *(*grid, 1, 1)[:3], *(*block, 1, 1)[:3]
         driver.launchKernel(self._function, *sizes, 0, _stream(), table.ctypes.data, 0)
+
+
+class RawModule:
+    """Only of a cubin."""
+
+    def __init__(self, code=None, *, path=None):
+        self._module = driver.moduleLoadData(Path(path).read_bytes())
+
+    def get_function(self, name):
+        kernel = RawKernel(None, name)
+        kernel._function = driver.moduleGetFunction(self._module, name)
+        return kernel

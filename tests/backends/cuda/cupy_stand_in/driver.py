@@ -70,7 +70,7 @@ def moduleGetFunction(module, funcname):
     kernels, source = loaded.made["kernels"], loaded.made["source"]
     if funcname not in kernels:
         raise CUDADriverError(500)
-    number, (name, registers, shared) = list(kernels).index(funcname), kernels[funcname]
+    number, (name, registers, shared, stack) = list(kernels).index(funcname), kernels[funcname]
     sizes = (ctypes.c_int * 4096)()
     count = getattr(loaded.library, f"describe_{number}")(sizes)
     bound = re.search(rf"__launch_bounds__\((\d+)\)\s*{re.escape(name)}\b", source)
@@ -82,6 +82,7 @@ def moduleGetFunction(module, funcname):
         run=getattr(loaded.library, f"run_{number}"),
         sizes=sizes[:count],
         most_threads=most_threads,
+        stack=stack,
         static_shared=shared,
         dynamic_shared=(48 << 10) - shared,
         synchronises=bool(re.search(r"__syncthreads|__syncwarp|__shfl", source)),
@@ -131,6 +132,8 @@ def launchKernel(
     _require(shared_mem_bytes <= function.dynamic_shared, "a launch asks for shared memory without opting in")
     _require(not extra, "parameters were passed as one buffer")
     values, used = _copy_arguments(function.sizes, kernel_params)
+    if not on.gpu.resize_stacks(max(function.stack, on.gpu.stack)):
+        raise CUDADriverError(_state.OUT_OF_MEMORY)
 
     def run():
         _memory.require_live([function.module, *used])

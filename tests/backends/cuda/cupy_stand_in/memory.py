@@ -18,7 +18,9 @@ _starts, blocks = [], {}
 
 
 class Block:
-    """Pinned memory has no `gpu`. Device memory ends at pages that cannot be touched, and begins as junk."""
+    """Pinned and managed memory have no `gpu`. Memory ends at pages that cannot be touched, and begins as junk."""
+
+    is_managed = False
 
     def __init__(self, nbytes, gpu=None, descriptor=None):
         self.nbytes, self.gpu, self.is_live = nbytes, gpu, True

@@ -58,7 +58,8 @@ def getCUBIN(prog):
         symbol, shared = report.partition("'")[0], re.search(r"(\d+) bytes smem", report)
         if symbol in names or not symbol.startswith("_Z"):
             registers = int(re.search(r"Used (\d+) registers", report)[1])
-            kernels[symbol] = names.get(symbol, symbol), registers, int(shared[1]) if shared else 0
+            stack = int(re.search(r"(\d+) bytes stack frame", report)[1])
+            kernels[symbol] = names.get(symbol, symbol), registers, int(shared[1]) if shared else 0, stack
     arch = int(re.search(r"sm_(\d+)", " ".join(made["options"]))[1])
     _host.write_whole(_host.path_for(cubin + b"\0", ".json"), json.dumps({**made, "arch": arch, "kernels": kernels}))
     return cubin

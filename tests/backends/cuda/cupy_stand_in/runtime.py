@@ -12,7 +12,7 @@ from cupy_stand_in.state import require as _require
 
 _BORROWED = """CUDARuntimeError check_status runtimeGetVersion is_hip cudaDevAttrMultiProcessorCount eventBlockingSync
     eventDisableTiming eventInterprocess hostAllocPortable memcpyDefault memoryTypeDevice memoryTypeHost
-    streamCaptureModeRelaxed streamLegacy streamNonBlocking streamPerThread"""
+    streamCaptureModeRelaxed streamLegacy streamNonBlocking streamPerThread cudaLimitStackSize"""
 globals().update({name: getattr(_real, name) for name in _BORROWED.split()})
 _Error = _real.CUDARuntimeError
 _call = _state.in_context(_Error)
@@ -38,11 +38,13 @@ def getDeviceProperties(device):
         "sharedMemPerBlock": 48 << 10,
         "sharedMemPerBlockOptin": gpu.shared_bytes,
         "integrated": 0,
+        "multiProcessorCount": _state.PROCESSORS,
+        "maxThreadsPerMultiProcessor": _state.THREADS_PER_PROCESSOR,
     }
 
 
 def deviceGetAttribute(attrib, device):
-    return {_real.cudaDevAttrMultiProcessorCount: 4}[attrib]
+    return {_real.cudaDevAttrMultiProcessorCount: _state.PROCESSORS}[attrib]
 
 
 def setDevice(device):
@@ -59,6 +61,19 @@ def deviceSynchronize():
     if captured:
         raise _Error(900)
     _streams.synchronize_device("deviceSynchronize")
+
+
+@_call
+def deviceGetLimit(limit):
+    return {_real.cudaLimitStackSize: _state.current().stack}[limit]
+
+
+@_call
+def deviceSetLimit(limit, value):
+    _require(limit == _real.cudaLimitStackSize, "an unknown limit was set")
+    _streams.synchronize_device("deviceSetLimit")
+    if not _state.current().resize_stacks(value):
+        raise _Error(_state.OUT_OF_MEMORY)
 
 
 @_call
@@ -103,7 +118,9 @@ def pointerGetAttributes(ptr):
     if block is None:
         return _real.PointerAttributes(-2, 0, ptr, _real.memoryTypeUnregistered)
     if block.gpu is None:
-        return _real.PointerAttributes(0, ptr, ptr, _real.memoryTypeHost)
+        return _real.PointerAttributes(
+            0, ptr, ptr, _real.memoryTypeManaged if block.is_managed else _real.memoryTypeHost
+        )
     return _real.PointerAttributes(block.gpu.index, ptr * (block.gpu is _state.current()), 0, _real.memoryTypeDevice)
 
 

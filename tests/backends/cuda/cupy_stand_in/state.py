@@ -11,6 +11,7 @@ from cupy_backends.cuda.api import runtime as real_runtime
 CUDARuntimeError = real_runtime.CUDARuntimeError
 FOLDER = Path(os.environ["CUPY_STAND_IN"])
 INVALID_VALUE, OUT_OF_MEMORY, NOT_READY, ILLEGAL_ADDRESS, LAUNCH_FAILED = 1, 2, 600, 700, 719
+PROCESSORS, THREADS_PER_PROCESSOR = 4, 2048
 
 changed = threading.Condition(threading.RLock())
 """It guards all the state, and is notified whenever a stream has done something."""
@@ -45,6 +46,15 @@ class Gpu:
         self.is_started = False
         self.sticky = 0
         self.streams = []
+        self.stack = 1024
+
+    def resize_stacks(self, nbytes):
+        """Whether there is room for a stack of that size for each thread that the GPU can hold."""
+        more = (nbytes - self.stack) * PROCESSORS * THREADS_PER_PROCESSOR
+        if more > self.room:
+            return False
+        self.room, self.stack = self.room - more, nbytes
+        return True
 
 
 GPUS = [Gpu(0, 75, 64), Gpu(1, 90, 227)]

@@ -1,11 +1,16 @@
 """What the backend does when the driver is busy, refuses or fails, which only the stand-in can arrange."""
 
+import contextlib
 import gc
 import os
 import runpy
 import signal
 import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
+import cupy
 import numpy as np
 import pytest
 from cuda_rig import ROOT
@@ -15,6 +20,8 @@ from cupy_stand_in import memory, state, streams
 import anabranch as ab
 
 pytestmark = pytest.mark.usefixtures("device")
+
+PATIENCE = 10
 
 
 @ab.kernel
@@ -90,6 +97,211 @@ def test_ctrl_c_ends_a_read_of_any_size(held, nbytes):
             a.numpy()
         gate.set()
         assert a[0].item() == 9
+
+
+COPIES = {
+    "numpy": lambda a, host: a.numpy(),
+    "assign": lambda a, host: a.__setitem__(..., host),
+    "copy in": lambda a, host: ab.copy(a, host),
+    "copy out": lambda a, host: ab.copy(host, a),
+    "many smaller ones": lambda a, host: [ab.copy(host[: 60 << 20], a[: 60 << 20]) for _ in range(5)],
+}
+
+
+@pytest.mark.parametrize("way", COPIES)
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_copy_that_waits_for_its_stream_holds_up_no_other_thread(held, way, is_followed):
+    """If it `is_followed`, the stream is busy again by the time that the work before the copy is done."""
+    (stream, gate), second_gate = held, threading.Event()
+    a, host, small = ab.empty(65 << 20, np.uint8), np.zeros(65 << 20, np.uint8), ab.empty(1, np.int32)
+
+    def copy():
+        with stream:
+            COPIES[way](a, host)
+
+    def launch():
+        with ab.Stream():
+            increment[1](small)
+            return small.item()
+
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            copying = threads.submit(copy)
+            time.sleep(0.3)
+            if is_followed:
+                with state.changed:
+                    behind(stream).add(lambda: second_gate.wait() and None)
+                gate.set()
+                time.sleep(0.1)
+            threads.submit(launch).result(PATIENCE)
+        finally:
+            gate.set()
+            second_gate.set()
+        copying.result()
+
+
+def test_copies_pin_only_so_much_memory_behind_a_busy_stream(held):
+    (stream, gate), a, host = held, ab.empty(65 << 20, np.uint8), np.zeros(65 << 20, np.uint8)
+
+    def pinned():
+        return sum(block.nbytes for block in list(memory.blocks.values()) if block.gpu is None)
+
+    before = pinned()
+    threading.Timer(0.5, gate.set).start()
+    with stream:
+        for _ in range(12):
+            ab.copy(host[: 48 << 20], a[: 48 << 20])
+    assert gate.is_set()
+    assert pinned() - before <= 6 * (48 << 20)
+
+
+def test_closing_a_dropped_stream_holds_up_no_other_thread(held):
+    """Its fault records are freed, which waits for the whole device."""
+    (_, gate), at = held, ab.empty(1, np.int32)
+    stream = ab.current_stream()
+    with ab.Stream() as dropped:
+        dropped._lane.timeline.records  # noqa: B018
+    dropped.synchronize()
+    del dropped
+
+    def launch():
+        with stream:
+            increment[1](at)
+
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            threads.submit(ab.Stream, at.context)
+            time.sleep(0.2)
+            threads.submit(launch).result(PATIENCE)
+        finally:
+            gate.set()
+
+
+@contextlib.contextmanager
+def held_consumer(handle):
+    gate = threading.Event()
+    runtime.setDevice(0)
+    with state.changed:
+        streams.stream(handle).add(lambda: gate.wait() and None)
+    try:
+        yield gate
+    finally:
+        gate.set()
+
+
+def address_of(array):
+    """It tells no consumer."""
+    return array._lease().buffer
+
+
+@pytest.mark.parametrize("named", ["default", "theirs", "destroyed", "none", "interface"])
+def test_exported_memory_is_reused_once_its_consumer_is_done_and_nobody_waits_for_that(named):
+    theirs = cupy.cuda.Stream(non_blocking=True)
+    handle = 1 if named == "default" else theirs.ptr
+    with contextlib.closing(ab.Context()) as context, context, held_consumer(handle) as gate:
+        a = ab.empty(64)
+        address = address_of(a)
+        a.__cuda_array_interface__ if named == "interface" else a.__dlpack__(stream=-1 if named == "none" else handle)
+        if named == "destroyed":
+            del theirs
+        del a
+        kept = [ab.empty(64) for _ in range(3)]
+        assert address not in map(address_of, kept)
+        gate.set()
+        deadline = time.monotonic() + PATIENCE
+        while address_of(kept[-1]) != address:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+            kept.append(ab.empty(64))
+
+
+def test_a_consumer_on_the_default_stream_costs_no_wait_for_the_device(monkeypatch):
+    monkeypatch.delattr(runtime, "deviceSynchronize")
+    with contextlib.closing(ab.Context()) as context, context:
+        cupy.from_dlpack(ab.empty(64))
+        context.trim()
+        assert context.memory().cached == 0
+
+
+@pytest.mark.parametrize("ending", ["trim", "close", "pile up"])
+def test_exported_memory_is_given_back_only_after_its_consumer_is_done(ending):
+    theirs = cupy.cuda.Stream(non_blocking=True)
+    with contextlib.closing(ab.Context()) as context, context, held_consumer(theirs.ptr) as gate:
+        ab.empty(100 << 20, np.uint8).__dlpack__(stream=theirs.ptr)
+        threading.Timer(0.2, gate.set).start()
+        if ending == "pile up":
+            for _ in range(3):
+                ab.empty(100 << 20, np.uint8).__dlpack__(stream=theirs.ptr)
+        else:
+            getattr(context, ending)()
+        assert gate.is_set()
+
+
+def test_imported_memory_that_is_passed_on_is_held_until_its_last_consumer_is_done():
+    runtime.setDevice(0)
+    owner = cupy.asarray(np.zeros(4))
+    life = weakref.ref(owner)
+    with contextlib.closing(ab.Context()) as context, context:
+        passed_on = ab.from_dlpack(owner)
+        passed_on.__dlpack__(stream=1)
+        context.synchronize()
+        with held_consumer(1):
+            del owner, passed_on
+            ab.empty(1)
+            assert life() is not None
+        context.trim()
+        assert life() is None
+
+
+def test_the_stream_that_an_interface_names_goes_after_the_array():
+    with ab.Stream():
+        a = ab.empty(4)
+        named = a.__cuda_array_interface__["stream"]
+    context = a.context
+    context.synchronize()
+    context.trim()
+    assert named in streams.streams
+    del a
+    context.trim()
+    assert named not in streams.streams
+
+
+def test_host_memory_that_cuda_does_not_know_is_refused_though_it_has_a_device_pointer(monkeypatch):
+    look_up = runtime.pointerGetAttributes
+
+    def as_on_grace_hopper(address):
+        found = look_up(address)
+        return type(found)(found.device, address, address, found.type)
+
+    class Offer:
+        host = np.zeros(4)
+        __cuda_array_interface__ = host.__array_interface__
+
+    monkeypatch.setattr(runtime, "pointerGetAttributes", as_on_grace_hopper)
+    with pytest.raises(BufferError, match="not memory that CUDA has allocated or pinned"):
+        ab.asarray(Offer())
+
+
+def test_a_launch_with_no_room_for_its_stacks_says_what_takes_the_memory(monkeypatch):
+    @ab.kernel
+    def hoard(out, at):
+        cells = ab.private(16384, np.int32)
+        cells[at] = 1
+        out[0] = cells[2 * at]
+
+    out = ab.zeros(1, np.int32)
+    monkeypatch.setattr(state.GPUS[0], "room", 1 << 20)
+    with pytest.raises(ab.OutOfMemoryError, match=r"65,5\d\d bytes of private arrays .* take 53\d,\d+,\d+ bytes"):
+        hoard[1](out, 0)
+
+
+def test_a_flow_that_cuda_will_not_make_a_graph_of_runs_with_a_warning(monkeypatch):
+    monkeypatch.setattr(runtime, "graphInstantiate", lambda graph: runtime.check_status(801))
+    a = ab.zeros(4, np.int32)
+    with pytest.warns(RuntimeWarning, match="runs as a loop.*NotSupported"), ab.flow() as flow:
+        increment[4](a)
+    flow.replay(times=2)
+    assert a.numpy().tolist() == [3] * 4
 
 
 def test_a_flow_is_one_graph_launch_for_each_replay(monkeypatch):
@@ -183,6 +395,8 @@ def test_memory_of_another_gpu_is_refused():
         ("launchKernel", 2, ab.OutOfMemoryError, "cuda-memory"),
         ("launchKernel", 701, ab.UnsupportedError, "cuda-launch-size"),
         ("launchKernel", 702, ab.DeviceLostError, "cuda-lost"),
+        ("launchKernel", 810, ab.DeviceLostError, "cuda-lost"),
+        ("launchKernel", 911, ab.DeviceLostError, "cuda-lost"),
     ],
 )
 def test_a_refusal_is_our_error_at_the_users_line_with_the_drivers_words(monkeypatch, call, status, kind, code):
@@ -195,6 +409,7 @@ def test_a_refusal_is_our_error_at_the_users_line_with_the_drivers_words(monkeyp
         with pytest.raises(kind) as caught:
             kernel[4](a)
     assert (caught.value.code, caught.value.note) == (code, f"CUDA_ERROR {status}")
+    assert status != 222 or "update NVIDIA's driver" in caught.value.hint
     assert ("def clear(a)" if call == "moduleLoadData" else "kernel[4](a)") in str(caught.value)
     kernel[2](a)
     assert a.numpy().tolist() == [0, 0, 1, 1]

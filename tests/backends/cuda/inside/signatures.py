@@ -66,7 +66,7 @@ def test_cupy_has_these_modules_where_the_backend_looks():
 
 def test_the_classes_that_the_scripts_use_have_cupys_methods():
     pairs = (arrays.Stream, stream.Stream), (arrays.Device, device.Device), (arrays.RawKernel, _core.RawKernel)
-    for ours, real in (*pairs, (arrays.ndarray, _core.ndarray)):
+    for ours, real in (*pairs, (arrays.RawModule, _core.RawModule), (arrays.ndarray, _core.ndarray)):
         offered = [
             name for name in vars(ours) if not re.match(r"_[a-z]|__(dict|weakref|module|[a-z]*line|static)", name)
         ]
