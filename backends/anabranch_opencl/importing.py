@@ -5,8 +5,6 @@ from __future__ import annotations
 import importlib
 import os
 
-import platformdirs
-
 _NO_CACHE = "PYOPENCL_NO_CACHE"
 
 
@@ -23,6 +21,8 @@ def import_pyopencl() -> None:
 
 
 def _can_keep_stubs() -> bool:
+    import platformdirs
+
     folder = platformdirs.user_cache_path("pytools", "pytools")
     nearest = next((each for each in (folder, *folder.parents) if os.path.exists(each)), folder)
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK)

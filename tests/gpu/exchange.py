@@ -1,52 +1,59 @@
 """Arrays and streams shared with CuPy and PyTorch. Each producer is slow, so a missing wait gives a wrong value."""
 
+import contextlib
 import gc
-import time
 
 import cupy
 import numpy as np
 import pytest
+from cupy.cuda import runtime
+from hand_written import Kernel
 
 import anabranch as ab
+from anabranch_conformance.slowness import late_index, turns_for
 
 SIZE = 64
-SLOW_INCREMENT = """
-extern "C" __global__ void slow_increment(int *a, int turns) {
-    unsigned delay = 1;
-    for (int k = 0; k < turns; k++) delay = delay * 69069u | 1u;
-    a[threadIdx.x + 1 - (delay & 1u)] += 1;
+SECONDS = 0.02
+SLOW_SUCCESSORS = """
+extern "C" __global__ void slow_successors(int *dst, const int *src, int turns, unsigned zero) {
+    unsigned state = threadIdx.x;
+    for (int k = 0; k < turns; k++) state = (state * 69069u + 1u) ^ (state >> 7);
+    dst[threadIdx.x] = src[threadIdx.x + (state & zero)] + 1;
 }"""
+_calibrated = {}
 
 
 @ab.kernel
-def slow_increment(a, turns):
-    delay = np.uint32(1)
-    for _ in range(turns):
-        delay = (delay * np.uint32(69069)) | np.uint32(1)
-    a[ab.index() + 1 - int(delay & np.uint32(1))] += 1
+def slow_increment(a, turns, zero=0):
+    a[late_index(turns, zero)] += 1
+
+
+def calibrated(name, launch):
+    """The turns that make a launch slow. This also loads its code, which may synchronise the device."""
+
+    def run(turns):
+        launch(turns)
+        runtime.deviceSynchronize()
+
+    run(1)
+    if name not in _calibrated:
+        _calibrated[name] = turns_for(SECONDS, run)
+    return _calibrated[name]
 
 
 @pytest.fixture
 def turns(device):
-    """Enough for the kernel to take 20 ms."""
     a = ab.zeros(SIZE, np.int32)
-    slow_increment[SIZE](a, 1)
-    for count in (4**power for power in range(5, 15)):
-        ab.synchronize()
-        start = time.perf_counter()
-        slow_increment[SIZE](a, count)
-        ab.synchronize()
-        if time.perf_counter() - start > 0.02:
-            break
-    return count
+    runtime.setDevice(device.index)
+    return calibrated("ours", lambda turns: slow_increment[SIZE](a, turns))
 
 
 class CuPy:
-    def __init__(self, index):
-        self.device = cupy.cuda.Device(index)
+    def __init__(self, device):
+        self.device = cupy.cuda.Device(device.index)
         self.upload = self.from_interface = cupy.asarray
         self.from_dlpack, self.download = cupy.from_dlpack, cupy.asnumpy
-        self._kernel = cupy.RawKernel(SLOW_INCREMENT, "slow_increment")
+        self._kernel = Kernel(device, SLOW_SUCCESSORS, "slow_successors")
 
     def new_stream(self):
         """It, and the context manager that makes it current."""
@@ -56,8 +63,9 @@ class CuPy:
     def adopt(self, ours):
         return cupy.cuda.Stream.from_external(ours)
 
-    def slow_increment(self, a, turns):
-        self._kernel((1,), (SIZE,), (a, np.int32(turns)))
+    def slow_successors(self, dst, src, turns):
+        current = dst.__cuda_array_interface__["stream"]
+        self._kernel.bound((1,), (SIZE,), (dst, src, np.int32(turns), np.uint32(0)), current)()
 
 
 class Named:
@@ -69,13 +77,13 @@ class Named:
 
 
 class PyTorch:
-    def __init__(self, index):
+    def __init__(self, device):
         self.torch = torch = pytest.importorskip("torch", reason="PyTorch is not installed")
         if not torch.cuda.is_available():
             pytest.skip("this PyTorch has no CUDA")
-        self.device = torch.cuda.device(index)
+        self.device = torch.cuda.device(device.index)
         self.from_dlpack = torch.from_dlpack
-        self._name = f"cuda:{index}"
+        self._name = str(device)
 
     def upload(self, host):
         return self.torch.from_numpy(host).to(self._name)
@@ -93,18 +101,20 @@ class PyTorch:
         return stream if hasattr(stream, "__cuda_stream__") else Named(stream), self.torch.cuda.stream(stream)
 
     def adopt(self, ours):
+        self._adopted = ours
         return self.torch.cuda.stream(self.torch.cuda.ExternalStream(ours.__cuda_stream__()[1]))
 
-    def slow_increment(self, a, turns):
-        self.torch.cuda._sleep(50_000_000)
-        a.add_(1)
+    def slow_successors(self, dst, src, turns):
+        self.torch.cuda._sleep(16 * turns)
+        self.torch.add(src, 1, out=dst)
 
 
 @pytest.fixture(params=[CuPy, PyTorch])
 def other(request, device):
-    library = request.param(device.index)
+    library = request.param(device)
     with library.device:
-        library.slow_increment(library.upload(numbers()), 1)  # Loading code would synchronise the device.
+        a = library.upload(numbers())
+        library.turns = calibrated(request.param, lambda turns: library.slow_successors(a, a, turns))
         yield library
 
 
@@ -120,10 +130,10 @@ def numbers(added=0):
 def test_their_array_is_used_in_place_after_their_work(other, turns):
     with other.new_stream()[1]:
         theirs = other.upload(numbers())
-        other.slow_increment(theirs, turns)
+        other.slow_successors(theirs, theirs, other.turns)
         ours = ab.from_dlpack(theirs)
         np.testing.assert_array_equal(ours.numpy(), numbers(1))
-        other.slow_increment(theirs, turns)
+        other.slow_successors(theirs, theirs, other.turns)
         slow_increment[SIZE](theirs, turns)
         np.testing.assert_array_equal(other.download(theirs), numbers(3))
     del theirs
@@ -147,11 +157,11 @@ def test_our_array_is_used_in_place_after_our_work(other, turns, way, on_a_new_s
         np.testing.assert_array_equal(other.download(theirs), numbers(1))
 
 
-def test_the_stream_in_their_interface_is_waited_for(other, turns):
+def test_the_stream_in_their_interface_is_waited_for(other):
     stream, current = other.new_stream()
     with current:
         theirs = other.upload(numbers())
-        other.slow_increment(theirs, turns)
+        other.slow_successors(theirs, theirs, other.turns)
         offer = Offer(theirs)
         if offer.__cuda_array_interface__["version"] < 3:  # PyTorch's names no stream.
             offer.__cuda_array_interface__ |= {"version": 3, "stream": stream.__cuda_stream__()[1]}
@@ -171,6 +181,52 @@ def test_both_queue_work_on_one_stream(other, turns, whose):
         theirs = other.from_dlpack(ours)
         for _ in range(2):
             slow_increment[SIZE](ours, turns)
-            other.slow_increment(theirs, turns)
+            other.slow_successors(theirs, theirs, other.turns)
     shared.synchronize()
     np.testing.assert_array_equal(ours.numpy(), numbers(4))
+
+
+@pytest.mark.parametrize("way", ["from_dlpack", "from_interface"])
+@pytest.mark.parametrize("where", ["default", "new", "destroyed", "ours"])
+def test_our_memory_is_not_reused_while_their_queued_work_reads_it(other, way, where):
+    with contextlib.closing(ab.Context()) as context, context:
+        ab.full(2 * SIZE, -9, np.int32).numpy()  # Loads the code that fills.
+        out = other.upload(numbers())
+        if where == "default":
+            current = contextlib.nullcontext()
+        else:
+            current = other.adopt(ab.Stream()) if where == "ours" else other.new_stream()[1]
+        runtime.deviceSynchronize()
+        with current:
+            ours = ab.asarray(numbers(5))
+            other.slow_successors(out, getattr(other, way)(ours if way == "from_dlpack" else Offer(ours)), other.turns)
+        if where == "destroyed":
+            del current
+        del ours
+        ab.full(SIZE, -9, np.int32).numpy()
+        runtime.deviceSynchronize()
+    np.testing.assert_array_equal(other.download(out), numbers(6))
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_the_stream_in_our_interface_lives_as_long_as_the_array(device, turns, is_closed):
+    context = ab.Context()
+    with ab.Stream(context):
+        ours = ab.asarray(numbers())
+        slow_increment[SIZE](ours, turns)
+        offer = Offer(ours)
+    gc.collect()
+    context.synchronize()
+    context.close() if is_closed else context.trim()
+    np.testing.assert_array_equal(cupy.asnumpy(cupy.asarray(offer)), numbers(1))
+
+
+def test_managed_memory_is_used_in_place(device, turns):
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        theirs = cupy.asarray(numbers())
+    assert theirs.__dlpack_device__()[0] == 13
+    slow_increment[SIZE](theirs, turns)
+    with ab.device("cpu"):
+        ours = ab.from_dlpack(theirs)
+    assert (ours.device.backend, ours.__cuda_array_interface__["data"][0]) == ("cuda", theirs.data.ptr)
+    np.testing.assert_array_equal(ours.numpy(), numbers(1))

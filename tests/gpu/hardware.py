@@ -9,9 +9,10 @@ import threading
 
 import numpy as np
 import pytest
-from cupy.cuda import driver
+from cupy.cuda import driver, runtime
 
 import anabranch as ab
+from anabranch_conformance.slowness import slow_copy, turns_for
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -166,6 +167,95 @@ def test_a_flow_outlives_its_kernel_and_replays_on_any_stream():
     with ab.Stream(priority=10**30):
         flow.replay(times=20)
     assert a.numpy().tolist() == [42] * 8
+
+
+def test_a_flow_of_each_kind_of_work_is_one_graph_launch_for_each_replay(device, monkeypatch):
+    """A flow that CUDA would not capture gives the same values, as a loop."""
+    source = 'extern "C" __global__ void bump(int *a) { a[threadIdx.x] += threadIdx.x == 0; }'
+
+    @ab.kernel(native={"cuda": source}, group=1)
+    def bump(a): ...
+
+    @ab.kernel(group=2)
+    def swap(a):
+        cells = ab.shared(15_000, np.int32)
+        cells[ab.local_index()] = a[ab.index()]
+        ab.barrier()
+        a[ab.index()] = cells[1 - ab.local_index()]
+
+    a, long = ab.zeros(4, np.int32), ab.zeros((70_000, 1, 1), np.int32)
+    with ab.flow() as flow:
+        bump[1](a)
+        swap[2](a)
+        a[2:] = a[:2]
+        ab.kernel(number_items, group=(1, 1, 1))[long.shape](long)
+    launched, launch_graph = [], runtime.graphLaunch
+    monkeypatch.setattr(runtime, "graphLaunch", lambda *args: launched.append(launch_graph(*args)))
+    monkeypatch.delattr(driver, "launchKernel")
+    flow.replay(times=2)
+    assert (len(launched), a.numpy().tolist(), long[-1].item()) == (2, [1, 2, 1, 2], 210_000)
+
+
+def test_a_large_copy_behind_slow_work_holds_up_no_other_thread():
+    slow, small, large = ab.Stream(), ab.zeros(64, np.int32), ab.zeros(65 << 20, np.uint8)
+    source, target = ab.zeros(64, np.int32), ab.zeros(64, np.int32)
+
+    def run(turns):
+        with slow:
+            slow_copy[64](target, source, turns)
+
+    turns = turns_for(0.02, lambda turns: (run(turns), slow.synchronize()))
+    increment[64](small)
+
+    def read():
+        with slow:
+            large.numpy()
+
+    def overtakes(launches):
+        ab.synchronize()
+        for _ in range(launches):
+            run(turns)
+        end, reader = slow.record(), threading.Thread(target=read)
+        reader.start()
+        reader.join(0.05)
+        increment[64](small)
+        was_done = end.done
+        reader.join()
+        return not was_done
+
+    assert any(map(overtakes, (10, 30, 90)))  # On a busy machine the work may end before this thread has its turn.
+
+
+def test_the_stacks_of_the_largest_private_arrays_are_given_back(device):
+    """The driver reserves one for each thread that the GPU can hold."""
+
+    def use():
+        @ab.kernel
+        def scatter(out, step):
+            cells = ab.private(16384, np.int32)
+            for k in range(16384):
+                cells[k * step % 16384] = k
+            out[ab.index()] = cells[ab.index() * step]
+
+        out = ab.zeros(32, np.int32)
+        with ab.flow() as flow:
+            scatter[32](out, 3)
+        scatter[32](out, 5)
+        assert runtime.deviceGetLimit(runtime.cudaLimitStackSize) >= 64 << 10
+        with pytest.raises(ab.OutOfMemoryError):
+            ab.empty(device.limits.allocation_bytes, np.uint8)
+        assert runtime.deviceGetLimit(runtime.cudaLimitStackSize) == before
+        out[...] = 0
+        flow.replay()
+        scatter[16](out, 5)
+        assert out.numpy().tolist() == list(range(32))
+
+    runtime.setDevice(device.index)
+    before = runtime.deviceGetLimit(runtime.cudaLimitStackSize)
+    use()
+    gc.collect()
+    device.context.trim()
+    assert runtime.deviceGetLimit(runtime.cudaLimitStackSize) == before
 
 
 def test_running_out_of_memory_leaves_the_device_usable(device):

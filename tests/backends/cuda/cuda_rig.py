@@ -36,15 +36,21 @@ class StandIn:
         """The name of each generated kernel that NVRTC has compiled."""
         return (self.folder / "compiled").read_text().split()
 
-    def python(self, *args, **variables):
-        """The output of a run that must succeed, and break no rule."""
+    def python(self, *args, status=0, **variables):
+        """The output of a run that must end with that status, and break no rule."""
+        return self._run([sys.executable, *args], status, variables)
+
+    def rehearse(self, folder, *args, **variables):
+        """The output of a packed folder's `run`, on a machine that lacks all that it may not count on."""
+        variables |= {"PYTHON": sys.executable, "CUPY_STAND_IN_WITHOUT": "cuda-headers hatchling pip platformdirs"}
+        return self._run(["bash", folder / "run", "--tiny", "--seconds", "1400", *args], 0, variables)
+
+    def _run(self, command, status, variables):
         path = [HERE / "site", HERE, *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | variables
         environment |= {"CUPY_STAND_IN": str(self.folder), "PYTHONPATH": os.pathsep.join(map(str, path))}
-        result = subprocess.run(
-            [sys.executable, *args], env=environment, cwd=ROOT, capture_output=True, text=True, timeout=1500
-        )
-        assert result.returncode == 0, result.stdout + result.stderr + self.violations
+        result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=1500)
+        assert result.returncode == status, result.stdout + result.stderr + self.violations
         assert self.violations == ""
         return result.stdout
 

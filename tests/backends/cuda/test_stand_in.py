@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from cuda_rig import HERE, ROOT
+from cuda_rig import HERE
 
 SHARES = {
     "numbers": "test_arithmetic.py or test_casts.py or test_result_types.py or test_maths.py",
@@ -28,23 +28,28 @@ def test_inside(stand_in, name):
 
 @pytest.mark.parametrize(
     ("step", "evidence"),
-    [("hardware", r"\n\d+ passed in"), ("exchange", r"\n(8 passed, 8 skipped|16 passed)"), ("race", r"\nlaunch +ours")],
+    [
+        ("hardware", r"\n +\d+ passed\n"),
+        ("exchange", r"\n +(19 passed, 16 skipped|35 passed)\n"),
+        ("race", r"\nlaunch +ours"),
+    ],
 )
-def test_the_command_for_a_gpu(stand_in, tmp_path, step, evidence):
+def test_the_command_for_a_gpu(stand_in, packed, tmp_path, step, evidence):
     """Only PyTorch's half of the exchange is left out, and Numba's kernels run on its simulator."""
-    arguments = ROOT / "tests/gpu/run.py", "--tiny", "--out", tmp_path, step
-    output = stand_in.python(*arguments, NUMBA_ENABLE_CUDASIM="1", CUPY_STAND_IN_ALSO_FOR="sm_90")
+    variables = {"NUMBA_ENABLE_CUDASIM": "1", "CUPY_STAND_IN_ALSO_FOR": "sm_90", "PYTEST_ADDOPTS": "-W error"}
+    output = stand_in.rehearse(packed, "--out", tmp_path, step, **variables)
     assert re.search(evidence, output), output
     assert f"{step}: passed" in (tmp_path / "summary.txt").read_text()
 
 
 @pytest.mark.parametrize("share", SHARES)
-def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_warning(stand_in, tmp_path, share):
+def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_warning(
+    stand_in, packed, tmp_path, share
+):
     """The first GPU is an sm_75, and a warning is a violation."""
     chosen = SHARES[share] if os.environ.get("CUPY_STAND_IN_ALL") else f"({SHARES[share]}) and not ({LEFT_OUT})"
-    options = f"--rule-workers 0 -k '{chosen}'"
-    arguments = ROOT / "tests/gpu/run.py", "--examples", "1", "--out", tmp_path, "conformance"
-    stand_in.python(*arguments, PYTEST_ADDOPTS=options, CUPY_STAND_IN_ALSO_FOR="sm_90")
+    arguments = "--workers", "0", "--out", tmp_path, "conformance"
+    stand_in.rehearse(packed, *arguments, PYTEST_ADDOPTS=f"-W error -k '{chosen}'", CUPY_STAND_IN_ALSO_FOR="sm_90")
     skips = re.findall(r"^SKIPPED .*?: (.*)", (tmp_path / "conformance.log").read_text(), re.MULTILINE)
     assert [each for each in skips if not re.search("copies host memory|would take more than a minute", each)] == []
     assert len(stand_in.compiled) > 20
