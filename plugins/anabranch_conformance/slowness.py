@@ -10,7 +10,7 @@ import numpy as np
 
 import anabranch as ab
 
-_TURNS = tuple(4**power for power in range(14))
+_TURNS = tuple(1 << 2 * power for power in range(14))
 _TRIES = 3
 """Other work on the machine can make any one launch look slow."""
 
