@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import struct
 import time
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_conformance.internals import driver_of
+from anabranch.spi import codegen, ir
+from anabranch_conformance.internals import backend_of, driver_of, target_of
 
 Bytes = NDArray[np.uint8]
 PATIENCE = 25.0
@@ -22,29 +25,75 @@ def noise(nbytes: int, seed: int = 0) -> Bytes:
     return np.random.default_rng(seed).integers(1, 256, nbytes, np.uint8)
 
 
-def reach(mark: spi.Mark, step: float = 0.05) -> None:
-    deadline = time.monotonic() + PATIENCE
+def reach(mark: spi.Mark, step: float = 0.05, patience: float = PATIENCE) -> None:
+    deadline = time.monotonic() + patience
     while not mark.wait(step):
-        assert time.monotonic() < deadline, f"a mark was not reached in {PATIENCE:g} s of calls to wait({step})"
+        assert time.monotonic() < deadline, f"a mark was not reached in {patience:g} s of calls to wait({step})"
+
+
+def builder(target: spi.Target, name: str, **options: Any) -> ir.KernelBuilder:
+    """For a kernel of one axis, with the type of index that the core would choose."""
+    index_type = ir.Type.I64 if "int64" in target.capabilities else ir.Type.I32
+    return ir.KernelBuilder(name, 1, index_type=index_type, **options)
+
+
+def affine_kernel(target: spi.Target, factor: int, name: str = "affine") -> ir.Kernel:
+    """`data[i] = data[i] * factor + term` on uint32, where `term` is a field. Two such launches do not commute."""
+    b = builder(target, name)
+    data, term = b.buffer("data", ir.Type.U32), b.field("term", ir.Type.U32)
+    b.store(data, b.index[0], b.add(b.mul(b.load(data, b.index[0]), factor), term))
+    return b.finish()
+
+
+class Loaded(NamedTuple):
+    """A driver's program, and what is needed to launch it."""
+
+    program: spi.Program
+    abi: ir.Abi
+
+    def command(self, items: int, buffers: Sequence[spi.Buffer], *fields: float) -> spi.LaunchCommand:
+        params = struct.pack(self.abi.params_format, items, *fields)
+        return spi.LaunchCommand(self.program, (items,), tuple(buffers), params)
 
 
 class BareDriver:
     def __init__(self, device: ab.Device) -> None:
         self.driver = driver_of(device)
+        self.backend, self.target = backend_of(device), target_of(device)
+        self.patience = PATIENCE
         self.unit = 1 if "small-ints" in device.capabilities else 4
         """Offsets and sizes are multiples of the device's smallest element."""
         self._queues: list[spi.Queue] = []
         self._buffers: list[spi.Buffer] = []
         self._host_memory: list[Bytes] = []
+        self._programs: list[spi.Program] = []
         self.first = self.queue()
 
     def queue(self, **options: Any) -> spi.Queue:
-        self._queues.append(self.driver.queue(spi.QueueOptions(**options)))
-        return self._queues[-1]
+        self._queues.append(queue := self.driver.queue(spi.QueueOptions(**options)))
+        return queue
 
     def allocate(self, nbytes: int) -> spi.Buffer:
-        self._buffers.append(self.driver.allocate(nbytes))
-        return self._buffers[-1]
+        self._buffers.append(buffer := self.driver.allocate(nbytes))
+        return buffer
+
+    def free(self, buffer: spi.Buffer) -> None:
+        self._buffers[:] = [each for each in self._buffers if each is not buffer]
+        self.driver.free(buffer)
+
+    def compile(self, kernel: ir.Kernel) -> spi.Binary:
+        """With no cache in between."""
+        return self.backend.compile(codegen.prepare(kernel, self.target), self.target)
+
+    def load(self, kernel: ir.Kernel, binary: spi.Binary | None = None) -> Loaded:
+        self._programs.append(program := self.driver.load(binary or self.compile(kernel), kernel.abi))
+        return Loaded(program, kernel.abi)
+
+    def apply(self, affine: Loaded, start: int = 1, term: int = 0) -> int:
+        """What a launch of an `affine_kernel` makes of one number."""
+        buffer = self.holding(np.array([start], np.uint32).view(np.uint8))
+        self.first.launch(*affine.command(1, [buffer], term))
+        return int(self.contents(buffer, 4).view(np.uint32)[0])
 
     def holding(self, data: Bytes) -> spi.Buffer:
         buffer = self.allocate(data.size)
@@ -74,7 +123,7 @@ class BareDriver:
             queue.copy(scratch, 0, scratch, _BUSY_BYTES, _BUSY_BYTES)
 
     def finish(self, queue: spi.Queue) -> None:
-        reach(queue.mark(spi.MarkOptions()))
+        reach(queue.mark(spi.MarkOptions()), patience=self.patience)
 
     def close_queue(self, queue: spi.Queue) -> None:
         self.finish(queue)

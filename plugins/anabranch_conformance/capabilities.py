@@ -31,6 +31,14 @@ def require(device: ab.Device, *capabilities: str) -> None:
     relied_on.update(capabilities)
 
 
+def require_extension(part: object, extension: type) -> None:
+    """Skips the running test unless a backend or a driver has an extension that no capability stands for."""
+    if not isinstance(part, extension):
+        import pytest
+
+        pytest.skip(f"{type(part).__name__} lacks the extension {extension.__name__}")
+
+
 def require_dtypes(device: ab.Device, *dtypes: Any) -> None:
     """Skips the running test unless `device` has arrays of all the dtypes."""
     require(device, *(capability for dtype in dtypes for capability in needed_for(dtype)))

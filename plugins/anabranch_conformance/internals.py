@@ -15,6 +15,10 @@ def backend_of(device: ab.Device) -> spi.Backend:
     return device._backend
 
 
+def target_of(device: ab.Device) -> spi.Target:
+    return device._target
+
+
 def place_of(array: ab.Array) -> tuple[object, int]:
     """The memory that an array is a view of, and the byte in it at which its first element lies."""
     allocation = array._span[0]

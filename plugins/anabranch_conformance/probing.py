@@ -47,10 +47,10 @@ def result_arrays(rows: int, count: int) -> list[NDArray[Any]]:
 def usable(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Where the current device is bound to treat these operands as NumPy does."""
     numbers = numbers_for(ab.current_device().capabilities)
-    if values.dtype.kind != "f" or numbers.is_ieee:
+    if values.dtype.kind != "f" or numbers.has_specials:
         return np.ones(values.shape, bool)
     subnormal = (values != 0) & (abs(values) < np.finfo(values.dtype).smallest_normal)
-    return np.asarray(~subnormal & (np.isfinite(values) | numbers.has_specials))
+    return np.asarray(~subnormal & np.isfinite(values))
 
 
 def check_expressions(expressions: Iterable[str], prelude: str = "", **columns: NDArray[Any]) -> None:
@@ -111,6 +111,30 @@ def check_like_python(function: Callable[[int, int], int], rows: Iterable[tuple[
     out = np.zeros(len(pairs), np.int32)
     ab.kernel(apply)[len(pairs)](out, *np.array(pairs, np.int32).T.copy())
     assert dict(zip(pairs, out.tolist(), strict=True)) == {pair: function(*pair) for pair in pairs}
+
+
+GROUPS = {
+    "int32": (3, 7),
+    "uint32": (1, 64),
+    "int64": (2, 50),
+    "uint64": (8, 8),
+    "float32": (5, 33),
+    "float64": (16, 2),
+}
+"""A shape of group for each dtype. Rules that share them share their compiled kernels."""
+
+
+def group_results(rows: NDArray[Any], group: tuple[int, int]) -> NDArray[Any]:
+    """The sums, running sums, minima and maxima that the items get, when each row is the operands of a group."""
+
+    def combine(out: Any, x: Any) -> None:
+        at = ab.index()
+        out[0][at], out[1][at] = ab.group_sum(x[at]), ab.group_cumsum(x[at])
+        out[2][at], out[3][at] = ab.group_min(x[at]), ab.group_max(x[at])
+
+    out = np.zeros((4, len(rows) * group[0], group[1]), rows.dtype)
+    ab.kernel(combine, group=group)[out.shape[1:]](out, rows.reshape(out.shape[1:]))
+    return out.reshape(4, *rows.shape)
 
 
 def refusal(body: str, *, error: type[ab.Error] = ab.CompileError, group: int | None = None, **arrays: Any) -> ab.Error:

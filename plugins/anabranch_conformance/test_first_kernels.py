@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch_conformance.bare_driver import affine_kernel
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -17,6 +18,12 @@ def offset_copy(out, x, amount):
 def zeros(size):
     """Without a fill, which is itself a kernel."""
     return ab.asarray(np.zeros(size, np.int32))
+
+
+def test_kernels_of_one_name_are_different_programs(bare):
+    programs = [bare.load(affine_kernel(bare.target, factor, "namesake")) for factor in (11, 13)]
+    found = [bare.apply(program) for program in programs]
+    assert found == [11, 13], "a name does not identify a kernel, so neither compile nor load may cache by it"
 
 
 def test_a_kernel_stores_a_constant():

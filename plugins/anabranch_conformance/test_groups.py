@@ -7,7 +7,7 @@ import pytest
 
 import anabranch as ab
 from anabranch_conformance.capabilities import require_dtypes, supported_dtypes
-from anabranch_conformance.probing import ROW, refusal
+from anabranch_conformance.probing import GROUPS, ROW, group_results, refusal
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -178,36 +178,15 @@ def test_a_barrier_orders_a_groups_stores_to_an_argument():
     np.testing.assert_array_equal(x, original[:, ::-1] + 1)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "group"),
-    [
-        ("int32", (1, 1)),
-        ("int32", (3, 7)),
-        ("uint32", (1, 64)),
-        ("int64", (2, 50)),
-        ("uint64", (8, 8)),
-        ("float32", (5, 33)),
-        ("float64", (16, 2)),
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize(("dtype", "group"), [("int32", (1, 1)), *GROUPS.items()], ids=str)
 def test_group_operations(device, dtype, group):
     require_dtypes(device, dtype)
-
-    @ab.kernel(group=group)
-    def combine(out, x):
-        at = ab.index()
-        out[0][at], out[1][at] = ab.group_sum(x[at]), ab.group_cumsum(x[at])
-        out[2][at], out[3][at] = ab.group_min(x[at]), ab.group_max(x[at])
-
     # Far from zero, so that padding a group with zeros shows; and negative in every other group where that can be.
     x = np.random.default_rng(0).integers(1000, 2000, (4, math.prod(group)))
     x[::2] *= 1 if dtype.startswith("u") else -1
     x = (x << 32 if dtype.endswith("int64") else x).astype(dtype)
-    out = np.zeros((4, 4 * group[0], group[1]), dtype)
-    combine[out.shape[1:]](out, x.reshape(out.shape[1:]))
     expected = [x.sum(1, keepdims=True), x.cumsum(1), x.min(1, keepdims=True), x.max(1, keepdims=True)]
-    np.testing.assert_array_equal(out.reshape(4, *x.shape), np.broadcast_arrays(*expected))
+    np.testing.assert_array_equal(group_results(x, group), np.broadcast_arrays(*expected))
 
 
 def test_group_operations_on_bools_and_python_ints():

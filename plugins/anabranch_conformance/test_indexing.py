@@ -1,12 +1,11 @@
 """Grids, indices, and arguments that are views of any stride or that overlap."""
 
-import timeit
-
 import numpy as np
 import pytest
 
 import anabranch as ab
 from anabranch_conformance.capabilities import DTYPES, require_dtypes
+from anabranch_conformance.pacing import at_length
 from anabranch_conformance.probing import ROW
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -187,8 +186,6 @@ def test_more_items_than_32_bits_can_count(device):
         if i >= n - 1:
             out[0] = i
 
-    out, count = np.zeros(1, np.int64), 2**31 + 3
-    if min(timeit.repeat(lambda: last[2**16](out, 2**16), number=1, repeat=4)) * 2**15 > 60:
-        pytest.skip(f"{device} would take more than a minute over {count} items")
-    last[count](out, count)
+    out = np.zeros(1, np.int64)
+    at_length(lambda count: last[count](out, count), 2**31 + 3)
     assert out[0] == 2147483650

@@ -3,12 +3,18 @@
 import gc
 import os
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch import spi
+from anabranch_conformance.bare_driver import noise
+from anabranch_conformance.capabilities import require_extension
+from anabranch_conformance.room import allocated, available_bytes, gauges
+from anabranch_conformance.running import heartbeat
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -43,7 +49,7 @@ def growth(measure, action, times):
     return min(np.diff(readings))
 
 
-def test_freed_buffers_and_finished_transfers_do_not_leak_memory(device, bare):
+def test_freed_buffers_and_finished_transfers_do_not_leak_memory(bare):
     data = np.ones(4 * MIB, np.uint8)
 
     def use_a_buffer():
@@ -51,18 +57,72 @@ def test_freed_buffers_and_finished_transfers_do_not_leak_memory(device, bare):
         bare.free_all()
 
     assert growth(resident_bytes, use_a_buffer, 16) < 8 * data.size
-    if device.kind == "gpu" and not keeps_buffers_on_the_host(bare):
-        for _ in range(100):  # This is six times the largest allocation, so a leak ends in OutOfMemoryError.
-            bare.allocate(device.limits.allocation_bytes // 64 * 4)
-            bare.free_all()
 
 
-def keeps_buffers_on_the_host(bare):
-    before, size = resident_bytes(), min(64 * MIB, ab.current_device().limits.allocation_bytes // 8 * 8)
-    buffer = bare.allocate(size)
-    bare.first.copy(buffer, 0, buffer, size // 2, size // 2)
-    bare.finish(bare.first)
-    return resident_bytes() - before > size // 4
+def leaking(use, nbytes):
+    """The gauges that rise with each spell of calls to `use`, which takes and gives up `nbytes`, and not in between."""
+    suspects = set(gauges())
+    for times in (4, 8, 4, 16, 8):
+        before, began = gauges(), time.monotonic()
+        for _ in range(times):
+            use()
+        after = gauges()
+        suspects = {name for name in suspects if after.get(name, 0) - before.get(name, 0) > 0.6 * times * nbytes}
+        suspects &= before.keys() & after.keys()
+        if not suspects:
+            break
+        time.sleep(time.monotonic() - began)
+        idle = gauges()
+        suspects = {name for name in suspects if idle.get(name, 0) - after[name] < 0.4 * times * nbytes}
+    return sorted(suspects)
+
+
+def test_freed_buffers_do_not_stay_in_any_process_of_the_host(device, bare):
+    data = noise(min(8 * MIB, device.limits.allocation_bytes // 4 * 4))
+
+    def use_a_buffer():
+        bare.holding(data)
+        bare.free_all()
+
+    assert not leaking(use_a_buffer, data.size)
+
+
+def test_freed_memory_can_be_allocated_again(device, bare):
+    """The host cannot see a device's own memory, but a leak there ends in OutOfMemoryError."""
+    limit = device.limits.allocation_bytes
+    piece = min(limit // 16 * 4, 256 * MIB)
+    began, before = time.monotonic(), available_bytes()
+    allocated(device, bare.allocate, piece)
+    for number in range(min(max(6 * limit, 64 << 30) // piece, 2000)):
+        bare.free_all()
+        bare.write(bare.first, bare.allocate(piece), 0, noise(4))
+        heartbeat.beat()
+        if available_bytes() < min(before // 2, 8 * piece):
+            pytest.skip(f"the host lacks the memory, after {number * piece >> 20:,} MiB were allocated and freed")
+        if number * piece > 6 * limit and time.monotonic() - began > 0.5:  # Past that, it goes on only if it is cheap.
+            break
+
+
+def test_pinned_memory_is_given_up_with_its_last_view(bare):
+    require_extension(bare.driver, spi.PinningDriver)
+    assert not leaking(lambda: np.frombuffer(bare.driver.pinned(8 * MIB), np.uint8).fill(1), 8 * MIB)
+
+
+@pytest.mark.needs("interprocess")
+def test_shared_buffers_and_events_are_given_back(bare):
+    driver, data = bare.driver, noise(8 * MIB)
+
+    def share():
+        shared, event = driver.allocate_shared(data.size), driver.shared_event()
+        opened, _ = driver.open_buffer(driver.export_buffer(shared))
+        bare.first.write(opened, 0, data.data)
+        bare.finish(bare.first)
+        driver.open_event(event.export()).close()
+        event.close()
+        driver.free(opened)
+        driver.free(shared)
+
+    assert not leaking(share, data.size)
 
 
 def test_closed_queues_do_not_leak_threads_or_files(bare):

@@ -63,6 +63,24 @@ def test_a_copy_within_one_buffer(bare):
         np.testing.assert_array_equal(bare.contents(buffer, SIZE), expected, f"{nbytes} bytes from {start} to {at}")
 
 
+def test_every_alignment_of_both_ends_and_of_the_size(bare):
+    """The host's memory is one end of a read or a write, and its neighbours count too."""
+    unit, room = bare.unit, 128 * bare.unit
+    cases = list(itertools.product(range(5), (0, 1, 2, 3, 4, 8), (2, 16, 33, 67)))
+    data, before = noise(len(cases) * room), noise(len(cases) * room, 1)
+    source, written, copied = bare.holding(data), bare.holding(before), bare.holding(before)
+    expected, read = before.copy(), before.copy()
+    for number, (at, start, count) in enumerate(cases):
+        at, start, nbytes = number * room + at * unit, number * room + start * unit, count * unit
+        expected[at : at + nbytes] = data[start : start + nbytes]
+        bare.first.write(written, at, data[start : start + nbytes].data)
+        bare.first.copy(copied, at, source, start, nbytes)
+        bare.first.read(source, start, read[at : at + nbytes].data)
+    np.testing.assert_array_equal(bare.contents(written, data.size), expected, "writes")
+    np.testing.assert_array_equal(bare.contents(copied, data.size), expected, "copies")
+    np.testing.assert_array_equal(read, expected, "reads")
+
+
 def test_live_buffers_do_not_overlap(bare):
     contents = [noise(nbytes, seed) for seed, nbytes in enumerate([4, 4, 100, 100, 4096, 4096, 70_000, 70_000])]
     for buffer, data in [(bare.holding(data), data) for data in contents]:

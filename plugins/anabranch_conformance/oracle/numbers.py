@@ -30,8 +30,8 @@ class Numbers:
     """What numbers are on one kind of device. Get one from `numbers_for`.
 
     Without `int64` or `float64`, Python's ints or floats have 32 bits. Without `strict-math` a result that needs
-    rounding is unspecified, and without `ieee-specials` so are infinities, NaN and the sign of zero. Subnormal
-    numbers need both.
+    rounding is unspecified, and without `ieee-specials` so are infinities, NaN, subnormal numbers and the sign of
+    zero.
     """
 
     def __init__(self, capabilities: frozenset[str]) -> None:
@@ -80,7 +80,9 @@ class Numbers:
             raise UnspecifiedError("a rounded result, without strict-math")
 
     def _refuse_special(self, value: Any) -> None:
-        if not (self.has_specials or math.isfinite(value)):
+        if self.has_specials:
+            return
+        if not math.isfinite(value):
             raise UnspecifiedError("an infinity or NaN, without ieee-specials")
         if 0 < abs(value) < np.finfo(value).smallest_normal:
             raise UnspecifiedError("a subnormal number, which the device may flush to zero")

@@ -1,0 +1,103 @@
+"""Transfers of more than 4 GiB, and grids of more than 2³¹ and 2³² items. Without a GPU, each takes some seconds."""
+
+import numpy as np
+import pytest
+
+import anabranch as ab
+from anabranch import spi
+from anabranch_conformance.bare_driver import builder, noise
+from anabranch_conformance.landmarks import WINDOW, Windows
+from anabranch_conformance.pacing import allowing, at_length
+from anabranch_conformance.room import allocated, room_past
+
+pytestmark = pytest.mark.usefixtures("device")
+
+AT = 256
+
+
+@pytest.fixture
+def nbytes(device, bare):
+    """The size of a transfer, which leaves room for neighbours on both sides in a buffer of `nbytes + 2 * AT`."""
+    bare.patience = 600
+    with allowing(bare.patience):
+        yield room_past(device, 1 << 31, 1 << 32) - 2 * AT - bare.unit
+
+
+def untouched(nbytes):
+    """Zeros, which take no memory until they are written."""
+    try:
+        return np.zeros(nbytes, np.uint8)
+    except MemoryError:
+        pytest.skip(f"the host lacks the memory for {nbytes >> 20:,} MiB")
+
+
+def test_writes_copies_and_fills_of_gigabytes(device, bare, nbytes):
+    """They share one target, since most of the time goes on touching its pages for the first time."""
+    target, source = (allocated(device, bare.allocate, nbytes + 2 * AT) for _ in range(2))
+    windows, host = Windows(nbytes), untouched(nbytes)
+    windows.write(bare, target, AT, windows.pattern(0))
+    for at in (0, AT + nbytes):
+        bare.write(bare.first, target, at, noise(AT))
+
+    def check(what, expected):
+        windows.assert_equal(windows.read(bare, target, AT), expected, f"a {what} of {nbytes:,} bytes")
+        for at in (0, AT + nbytes):
+            assert np.array_equal(bare.contents(target, AT, at), noise(AT)), f"a {what} changed its neighbours"
+
+    host[windows.indices()] = windows.pattern(1)
+    bare.first.write(target, AT, host.data.toreadonly())
+    check("write", windows.pattern(1))
+
+    windows.write(bare, source, 0, windows.pattern(2))
+    bare.first.copy(target, AT, source, 0, nbytes)
+    check("copy", windows.pattern(2))
+
+    if "graphs" in device.capabilities:
+        windows.write(bare, source, 0, windows.pattern(3))
+        bare.driver.replay(bare.first, graph := bare.driver.graph([spi.CopyCommand(target, AT, source, 0, nbytes)]), 1)  # noqa: F841
+        check("copy in a graph", windows.pattern(3))
+
+    if device.capabilities >= {"int64", "small-ints"}:
+        b = builder(bare.target, "fill", wide=True)
+        b.store(b.buffer("target", spi.ir.Type.U8), b.add(b.index[0], AT), 0)
+        bare.first.launch(*bare.load(b.finish()).command(nbytes, [target]))
+        check("fill", np.zeros((len(windows.starts), WINDOW), np.uint8))
+
+
+def test_a_read_of_gigabytes(device, bare, nbytes):
+    source, windows, host = allocated(device, bare.allocate, nbytes + 2 * AT), Windows(nbytes), untouched(nbytes + AT)
+    windows.write(bare, source, AT, windows.pattern(0))
+    bare.write(bare.first, source, AT + nbytes, noise(AT))
+    bare.first.read(source, AT, host[:nbytes].data)
+    bare.finish(bare.first)
+    windows.assert_equal(host[windows.indices()], windows.pattern(0), f"a read of {nbytes:,} bytes")
+    assert not host[nbytes:].any(), "a read changed its neighbours"
+
+
+@pytest.mark.needs("int64")
+@pytest.mark.parametrize(("axis", "power"), [(0, 31), (1, 31), (2, 32)])
+def test_an_axis_of_billions_of_items(device, axis, power):
+    """The group lies along the axis, since a device that is left to choose may be many times slower."""
+    size = 1 << min(device.limits.group_size, 1024).bit_length() - 1
+
+    def along(extent):
+        return tuple(extent if each == axis else 1 for each in range(3))
+
+    def tally_the_last(hits, first):
+        i = ab.index()[axis]
+        if i >= first:
+            hits[i - first] += ab.group_index()[axis] - first // size + 1
+
+    def run(items):
+        ab.kernel(tally_the_last, group=along(size))[along(items)](
+            hits := np.zeros(2 * size, np.int32), items - 2 * size
+        )
+        assert hits.tolist() == [1] * size + [2] * size, f"the last two groups of {items:,} items did not each run once"
+
+    try:
+        at_length(run, 2**power + size)
+    except ab.UnsupportedError:  # A device may allow only short groups on its slower axes.
+        if size <= 64:
+            raise
+        size = 64
+        at_length(run, 2**power + size)
