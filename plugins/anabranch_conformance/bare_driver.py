@@ -66,7 +66,7 @@ class BareDriver:
         self._queues: list[spi.Queue] = []
         self._buffers: list[spi.Buffer] = []
         self._host_memory: list[Bytes] = []
-        self._programs: list[spi.Program] = []
+        self._programs: list[Loaded] = []
         self.first = self.queue()
 
     def queue(self, **options: Any) -> spi.Queue:
@@ -86,8 +86,14 @@ class BareDriver:
         return self.backend.compile(codegen.prepare(kernel, self.target), self.target)
 
     def load(self, kernel: ir.Kernel, binary: spi.Binary | None = None) -> Loaded:
-        self._programs.append(program := self.driver.load(binary or self.compile(kernel), kernel.abi))
-        return Loaded(program, kernel.abi)
+        loaded = Loaded(self.driver.load(binary or self.compile(kernel), kernel.abi), kernel.abi)
+        self._programs.append(loaded)
+        return loaded
+
+    def unload(self, loaded: Loaded) -> None:
+        self._programs[:] = [each for each in self._programs if each is not loaded]
+        if isinstance(self.driver, spi.UnloadingDriver):
+            self.driver.unload(loaded.program)
 
     def apply(self, affine: Loaded, start: int = 1, term: int = 0) -> int:
         """What a launch of an `affine_kernel` makes of one number."""
@@ -139,5 +145,7 @@ class BareDriver:
 
     def close(self) -> None:
         self.free_all()
+        for loaded in list(self._programs):
+            self.unload(loaded)
         for queue in list(self._queues):
             self.close_queue(queue)

@@ -15,7 +15,7 @@ import numpy as np
 
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_conformance.bare_driver import PATIENCE, BareDriver, Loaded, builder
+from anabranch_conformance.bare_driver import PATIENCE, BareDriver, builder
 from anabranch_conformance.running import heartbeat
 
 T = TypeVar("T")
@@ -27,8 +27,8 @@ _SAMPLE_ITEMS = 1 << 22
 _MOST_TURNS = 2**31 - 1
 _MOST_HANDOVERS = 150
 
-_slow_kernels: dict[spi.Driver, tuple[Loaded, float]] = {}
-"""For each driver, the program and the turns that it does in a second."""
+_slow_kernels: dict[spi.Driver, tuple[spi.Binary, float]] = {}
+"""For each driver, the slow kernel's code and the turns that it does in a second."""
 
 
 @contextlib.contextmanager
@@ -63,9 +63,11 @@ class SlowWork:
     def __init__(self, bare: BareDriver) -> None:
         self._bare = bare
         self._buffer = bare.holding(np.ones(4, np.uint8))
-        if bare.driver not in _slow_kernels:
-            _slow_kernels[bare.driver] = self._calibrated(bare.load(_slow_kernel(bare.target)))
-        self._program, self._pace = _slow_kernels[bare.driver]
+        kernel = _slow_kernel(bare.target)
+        binary, pace = _slow_kernels.get(bare.driver) or (bare.compile(kernel), 0.0)
+        self._program = bare.load(kernel, binary)
+        self._pace = pace or self._measured_pace()
+        _slow_kernels[bare.driver] = binary, self._pace
 
     def queue(self, queue: spi.Queue, seconds: float) -> None:
         launches, turns = divmod(int(seconds * self._pace), _MOST_TURNS)
@@ -77,17 +79,17 @@ class SlowWork:
         self.queue(self._bare.first, seconds)
         return self._bare.first.mark(spi.MarkOptions(**options))
 
-    def _calibrated(self, program: Loaded) -> tuple[Loaded, float]:
+    def _measured_pace(self) -> float:
         def seconds(turns: int) -> float:
             start = time.perf_counter()
-            self._bare.first.launch(*program.command(1, [self._buffer], turns))
+            self._bare.first.launch(*self._program.command(1, [self._buffer], turns))
             self._bare.finish(self._bare.first)
             return time.perf_counter() - start
 
         overhead = min(seconds(1) for _ in range(3))
         for turns in (4**power for power in range(3, 16)):
             if seconds(turns) > (enough := 0.02 + 4 * overhead) and (taken := seconds(turns)) > enough:
-                return program, turns / taken
+                return turns / taken
         raise AssertionError(f"{turns:,} dependent multiplications took no time, so the launch or its mark is at fault")
 
 

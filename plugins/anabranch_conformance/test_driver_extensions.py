@@ -72,6 +72,21 @@ def test_pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered
     assert not np.any(others)
 
 
+def test_unloading_a_program_leaves_its_twin_and_running_work_alone(bare):
+    require_extension(bare.driver, spi.UnloadingDriver)
+    binary = bare.compile(kernel := affine_kernel(bare.target, 3))
+    first, twin = bare.load(kernel, binary), bare.load(kernel, binary)
+    assert bare.apply(first) == 3
+    buffer = bare.holding(np.zeros(4, np.uint8))
+    SlowWork(bare).queue(bare.first, 0.03)
+    bare.first.launch(*twin.command(1, [buffer], 5))
+    bare.unload(first)
+    assert bare.contents(buffer, 4).view(np.uint32)[0] == 5
+    assert bare.apply(twin) == 3
+    bare.unload(twin)
+    assert [bare.apply(bare.load(affine_kernel(bare.target, 5))), bare.apply(bare.load(kernel, binary))] == [5, 3]
+
+
 @pytest.mark.needs("graphs")
 @pytest.mark.parametrize(("steps", "times"), [(1, 1), (2, 3), (600, 2)])
 def test_a_graph_runs_its_commands_in_order_each_time_that_it_is_replayed(bare, steps, times):
@@ -161,8 +176,9 @@ input()
         finally:
             child.kill()
     with contextlib.closing(event):
-        with pytest.raises(ab.DeviceLostError):
-            reach(mark)
+        for step in (0.05, 0, 0.05):
+            with pytest.raises(ab.DeviceLostError):
+                reach(mark, step)
         np.testing.assert_array_equal(bare.contents(bare.holding(noise(SIZE)), SIZE), noise(SIZE))
     with pytest.raises(ab.DeviceLostError):
         bare.driver.open_buffer(buffer_handle)

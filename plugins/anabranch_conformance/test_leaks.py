@@ -11,7 +11,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_conformance.bare_driver import noise
+from anabranch_conformance.bare_driver import affine_kernel, noise
 from anabranch_conformance.capabilities import require_extension
 from anabranch_conformance.room import allocated, available_bytes, gauges
 from anabranch_conformance.running import heartbeat
@@ -29,6 +29,10 @@ def increment(a):
 def counted(what, folder):
     """The system's count where it gives one, which takes in a driver's own threads."""
     return len(os.listdir(folder)) if os.path.isdir(folder) else what
+
+
+def handles():
+    return counted(threading.active_count(), "/proc/self/task") + counted(0, "/dev/fd")
 
 
 def resident_bytes():
@@ -132,10 +136,26 @@ def test_closed_queues_do_not_leak_threads_or_files(bare):
         bare.close_queue(queue)
         bare.free_all()
 
-    def handles():
-        return counted(threading.active_count(), "/proc/self/task") + counted(0, "/dev/fd")
-
     assert growth(handles, use_a_queue, 10) < 5
+
+
+def objects():
+    ab.synchronize()
+    gc.collect()
+    return len(gc.get_objects())
+
+
+def test_programs_that_are_dropped_do_not_leak_objects_threads_or_files(bare):
+    binary = bare.compile(kernel := affine_kernel(bare.target, 3))
+
+    def use_a_program():
+        bare.apply(program := bare.load(kernel, binary))
+        bare.free_all()
+        bare.unload(program)
+
+    for _ in range(10):  # This fills a driver's small caches.
+        use_a_program()
+    assert growth(lambda: objects() + handles(), use_a_program, 10) < 10
 
 
 def test_launches_events_and_streams_do_not_leak_objects():
@@ -145,11 +165,6 @@ def test_launches_events_and_streams_do_not_leak_objects():
         with ab.Stream() as stream:
             increment[8](array)
             stream.record().synchronize()
-
-    def objects():
-        ab.synchronize()
-        gc.collect()
-        return len(gc.get_objects())
 
     assert growth(objects, work, 200) < 100
     assert array.numpy().tolist() == [400] * 8

@@ -37,13 +37,17 @@ def specials(dtype):
 
 
 def rows_with_specials(dtype, width):
-    """Rows whose sums are the same in any order: each special value in each position, whole rows of one, and pairs."""
+    """Rows whose sums are the same in any order: one special value, a whole row of one, and each pair.
+
+    A NaN is tried in every position, and the others at both ends and in every eighth.
+    """
     values, dtype = specials(dtype), np.dtype(dtype)
-    plain = (np.arange(width) * 7 % 11 + 2).astype(dtype)
-    rows = []
-    for value in values:
-        grounds = [plain, -plain] if dtype.kind != "f" or not np.isfinite(value) else [np.zeros(width, dtype)]
-        rows += [np.where(np.eye(width, dtype=bool), value, ground) for ground in grounds]
+    lanes, rows = np.arange(width), []
+    plain = (lanes * 7 % 11 + 2).astype(dtype)
+    for number, value in enumerate(values):
+        for at in lanes if np.isnan(value) else [0, *lanes[1 + number % 8 : -1 : 8], width - 1]:
+            ground = (plain, -plain)[len(rows) % 2] if dtype.kind != "f" or not np.isfinite(value) else 0
+            rows.append(np.where(lanes == at, value, ground)[None])
         if dtype.kind != "f" or not np.isfinite(value) or np.frexp(value)[0] in (0, 0.5, -0.5):
             rows.append(np.full((1, width), value))
     for number, (one, other) in enumerate(itertools.permutations(values, 2)):

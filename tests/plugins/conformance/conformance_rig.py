@@ -1,9 +1,13 @@
 """Runs the suite as a user does, in another process, with the faulty backends installed."""
 
+import functools
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+
+import anabranch_conformance
 
 
 def run_python(folder, *arguments, **variables):
@@ -21,3 +25,14 @@ def run_python(folder, *arguments, **variables):
 
 def conformance(folder, *arguments, **variables):
     return run_python(folder, "-m", "anabranch", "conformance", *arguments, **variables)
+
+
+@functools.cache
+def rules_of_the_suite():
+    """The name of each rule, without its parameters."""
+    files = Path(anabranch_conformance.__file__).parent.glob("test_*.py")
+    return {
+        f"{file.stem}::{name}"
+        for file in files
+        for name in re.findall(r"^def (test_\w+)", file.read_text(encoding="utf-8"), re.MULTILINE)
+    }

@@ -5,11 +5,14 @@ import os
 import threading
 
 import faulty_compilers  # noqa: F401
+import faulty_contracts  # noqa: F401
 import faulty_drivers  # noqa: F401
-from faulty_base import EXPECTED, FAULTS, Backend, Compiler, Queue
+import faulty_thresholds  # noqa: F401
+import faulty_values  # noqa: F401
+from faulty_base import EXPECTED, FAULTS, Compiler, HostBackend, HostDriver, Queue, backend_with
 
 from anabranch import spi
-from anabranch_sim.backend import TARGET
+from anabranch_sim.backend import TARGET, SimBackend
 
 
 class CrashesOnAtomics(Compiler):
@@ -29,6 +32,7 @@ class HangsOnReads(Queue):
 
 OTHERS = {
     "sound": None,
+    "sound-host": HostDriver,
     "modest": {"capabilities": frozenset()},
     "inexact": {"capabilities": TARGET.capabilities - {"strict-math", "ieee-specials"}},
     "crashing": CrashesOnAtomics,
@@ -38,13 +42,20 @@ OTHERS = {
 
 @spi.hookimpl
 def anabranch_backends():
-    return [Backend(name, part) for name, part in (FAULTS | OTHERS).items()]
+    return [backend_with(name, part) for name, part in (FAULTS | OTHERS).items()]
 
 
-def pytest_collection_modifyitems(items):
+def sound_twin(name):
+    """The backend that a faulty one would be without its fault."""
+    backend = backend_with(name, FAULTS[name])
+    return (
+        "sound" if isinstance(backend, SimBackend) else "sound-host" if isinstance(backend, HostBackend) else "opencl"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
     from anabranch_conformance.running.rules import rule_of
 
-    def is_wanted(rule):
-        return rule.name in EXPECTED.values() if rule.spec == "sound" else rule.name == EXPECTED[rule.spec]
-
-    items[:] = [item for item in items if is_wanted(rule_of(item))]
+    chosen = [name for name in config.option.device if name in EXPECTED]
+    wanted = {(spec, EXPECTED[name]) for name in chosen for spec in (name, sound_twin(name))}
+    items[:] = [item for item in items if (rule := rule_of(item)) and (rule.spec, rule.name) in wanted]

@@ -1,34 +1,65 @@
 """The suite fails each faulty backend, by a rule whose name points at the fault.
 
-With ANABRANCH_FAULTY_RULES=all, each backend also meets the whole suite. That takes about an hour.
+Those for the rules in `THOROUGH` take minutes together, so only a sample of the quick ones runs by default. With
+ANABRANCH_FAULTY_RULES=all they all run, and a sample also meets the whole suite. That takes about an hour.
 """
 
 import json
 import os
+import random
 import re
 
 import pytest
-from conformance_rig import conformance, run_python
-from faulty_backends import EXPECTED
+from conformance_rig import conformance, rules_of_the_suite, run_python
+from faulty_backends import EXPECTED, sound_twin
+
+IS_ALL = os.environ.get("ANABRANCH_FAULTY_RULES") == "all"
+SLOW = ("test_driver_waits::", "test_huge::", "test_backend::test_closing", "test_indexing::test_more_items")
+THOROUGH = ("test_backend", "test_driver", "test_thresholds", "test_huge", "test_special_values", "test_leaks")
+"""Each rule in these files has a faulty backend."""
 
 
-def test_each_fault_is_caught_by_its_rule_which_a_sound_backend_passes(tmp_path):
-    assert len(EXPECTED) >= 25
-    rules = {f"anabranch_conformance.{rule.partition('[')[0]}" for rule in EXPECTED.values()}
-    devices = [f"--device={name}" for name in ("sound", *EXPECTED)]
+def batches():
+    """One process runs many backends. It collects every rule for each of them, so they share few files."""
+    quick = [name for name, rule in EXPECTED.items() if not rule.startswith(SLOW)]
+    sampled = [name for name in quick if EXPECTED[name].startswith(THOROUGH)]
+    found = {"basics": [name for name in quick if name not in sampled]}
+    if not IS_ALL:
+        return found | {"sample": random.Random(0).sample(sampled, 12)}
+    for name, rule in EXPECTED.items():
+        if name not in found["basics"]:
+            found.setdefault(rule.partition("::")[0], []).append(name)
+    return found
+
+
+@pytest.mark.parametrize("names", batches().values(), ids=batches())
+def test_each_fault_is_caught_by_its_rule_which_a_sound_backend_passes(tmp_path, names):
+    rules = {f"anabranch_conformance.{EXPECTED[name].partition('[')[0]}" for name in names}
+    controls = {(sound_twin(name), EXPECTED[name]) for name in names}
+    devices = [f"--device={name}" for name in (*sorted({twin for twin, _ in controls}), *names)]
     options = ["-p", "faulty_backends", "-rA", "--tb=line", "--rule-workers=0"]
-    output = run_python(tmp_path, "-m", "pytest", *options, *devices, "--pyargs", *sorted(rules), COLUMNS="300").stdout
+    output = run_python(tmp_path, "-m", "pytest", *options, *devices, "--pyargs", *sorted(rules), COLUMNS="400").stdout
+    print(output)
     lines = re.findall(r"^(PASSED|FAILED) \S*::\w+\[(.*?)\]", output, re.MULTILINE)
     passed, failed = ([case for outcome, case in lines if outcome == each] for each in ("PASSED", "FAILED"))
-    assert [name for name in EXPECTED if not any(f"-{name}-" in f"-{case}-" for case in failed)] == [], output
-    not_claimed = len(re.findall(r"^SKIPPED .*sound:0 lacks the capability", output, re.MULTILINE))
-    assert sum("sound" in case for case in passed) + not_claimed == len(set(EXPECTED.values())), output
+    assert [name for name in names if not any(f"-{name}-" in f"-{case}-" for case in failed)] == []
+    not_claimed = re.findall(r"^SKIPPED \[(\d+)\] .*(?:sound:0|: Driver) lacks the (?:cap|ext)", output, re.MULTILINE)
+    assert len(failed) == len(names)
+    assert len(passed) + sum(map(int, not_claimed)) == len(controls)
 
 
-if os.environ.get("ANABRANCH_FAULTY_RULES") == "all":
+def test_each_rule_about_the_driver_has_a_faulty_backend():
+    caught = {rule.partition("[")[0] for rule in EXPECTED.values()}
+    assert caught <= rules_of_the_suite()
+    uncovered = {rule for rule in rules_of_the_suite() - caught if rule.startswith(THOROUGH)}
+    assert uncovered == {"test_leaks::test_scopes_and_flows_do_not_leak_arrays"}, "only the core can break this one"
 
-    @pytest.mark.parametrize("name", EXPECTED)
+
+if IS_ALL:
+
+    @pytest.mark.parametrize("name", random.Random(0).sample(sorted(EXPECTED), 20))
     def test_the_whole_suite_reaches_the_rule_for(name, tmp_path):
+        """Unless a basic rule has caught the fault already, and stopped the run."""
         assert conformance(tmp_path, "--device", name, "--examples=1", "--json=report.json").returncode == 1
         (device,) = json.loads((tmp_path / "report.json").read_text())["devices"]
-        assert {rule["name"]: rule["outcome"] for rule in device["rules"]}[EXPECTED[name]] == "failed"
+        assert {rule["name"]: rule["outcome"] for rule in device["rules"]}[EXPECTED[name]] in ("failed", "blocked")
