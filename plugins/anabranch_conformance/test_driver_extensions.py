@@ -172,13 +172,14 @@ input()
         try:
             buffer_handle, event_handle = map(bytes.fromhex, child.stdout.readline().split())
             event = bare.driver.open_event(event_handle)
-            bare.first.wait(mark := event.latest())
+            mark = event.latest()
         finally:
             child.kill()
     with contextlib.closing(event):
         for step in (0.05, 0, 0.05):
             with pytest.raises(ab.DeviceLostError):
                 reach(mark, step)
+        bare.first.wait(mark)
         np.testing.assert_array_equal(bare.contents(bare.holding(noise(SIZE)), SIZE), noise(SIZE))
     with pytest.raises(ab.DeviceLostError):
         bare.driver.open_buffer(buffer_handle)
