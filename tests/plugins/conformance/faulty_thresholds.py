@@ -149,9 +149,9 @@ def at_most(limit):
 
 ITEMS = "more_items_on_one_axis_than_65535_groups_of_256_hold"
 threshold("fill-stops-at-16-mib", "a_long_fill")(grids(-1, at_most(4 * MIB)))
-threshold("65535-blocks-on-y", f"{ITEMS}[2-0]")(grids(-2, at_most(65_535 * 256)))
-threshold("65535-items-on-z", f"{ITEMS}[3-0]")(grids(-3, at_most(65_535)))
-threshold("65535-groups-on-y", "more_than_65535_groups_on_each_axis[3]")(grids(-2, at_most(65_535)))
+threshold("few-blocks-on-y", f"{ITEMS}[2-0]")(grids(-2, at_most(65_535 * 256)))
+threshold("few-items-on-z", f"{ITEMS}[3-0]")(grids(-3, at_most(65_535)))
+threshold("few-groups-on-y", "more_than_65535_groups_on_each_axis[3]")(grids(-2, at_most(65_535)))
 huge("z-in-31-bits", "an_axis_of_billions_of_items[0-31]")(grids(-3, low(31)))
 huge("x-in-32-bits", "an_axis_of_billions_of_items[2-32]")(grids(-1, low(32)))
 fault("items-in-31-bits", "test_indexing::test_more_items_than_32_bits_can_count")(grids(-1, low(31)))
