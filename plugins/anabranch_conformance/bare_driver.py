@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import threading
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -66,6 +67,7 @@ class BareDriver:
         self._queues: list[spi.Queue] = []
         self._buffers: list[spi.Buffer] = []
         self._host_memory: list[Bytes] = []
+        self._lock = threading.Lock()
         self._programs: list[Loaded] = []
         self.first = self.queue()
 
@@ -78,7 +80,8 @@ class BareDriver:
         return buffer
 
     def free(self, buffer: spi.Buffer) -> None:
-        self._buffers[:] = [each for each in self._buffers if each is not buffer]
+        with self._lock:
+            del self._buffers[[each is buffer for each in self._buffers].index(True)]
         self.driver.free(buffer)
 
     def compile(self, kernel: ir.Kernel) -> spi.Binary:

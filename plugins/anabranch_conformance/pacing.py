@@ -25,7 +25,9 @@ SPELLS = (0.1, 0.4, 1.6, 3.2)
 THREADS = 4
 _SAMPLE_ITEMS = 1 << 22
 _MOST_TURNS = 2**31 - 1
-_MOST_HANDOVERS = 150
+DEPTHS = (1, 2, 3, 8)
+"""How many calls deep `together` should step, in turn. Stepping under a lock lets the threads leave it far apart."""
+_MOST_STEPS = 200
 
 _slow_kernels: dict[spi.Driver, tuple[spi.Binary, float]] = {}
 """For each driver, the slow kernel's code and the turns that it does in a second."""
@@ -105,31 +107,36 @@ def _slow_kernel(target: spi.Target) -> ir.Kernel:
     return b.finish()
 
 
-def together(action: Callable[[int], T], stepping: object = None) -> list[T]:
+def together(action: Callable[[int], T], stepping: object = None, depth: int = 1) -> list[T]:
     """The results of `action(0)`, `action(1)` and so on, called by threads that start at once.
 
-    In the packages that the class of `stepping` comes from, each thread gives way after every bytecode, for a while.
+    In the packages that the class of `stepping` comes from, each thread at first gives way after every bytecode.
     So a race in Python code goes wrong every time, and not only when the interpreter happens to switch inside it.
     """
     packages = {base.__module__.partition(".")[0] for base in type(stepping).__mro__} - {"anabranch", "abc", "builtins"}
     start = threading.Barrier(THREADS)
 
     def run(number: int) -> T:
-        handovers = iter(range(_MOST_HANDOVERS))
+        steps, stack = [0] * depth, list[FrameType]()
 
-        def trace(frame: FrameType, event: str, _: object) -> Any:
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in packages:
+        def enter(frame: FrameType, event: str, _: object) -> Any:
+            if len(stack) == depth or frame.f_globals.get("__name__", "").partition(".")[0] not in packages:
                 return None
-            if next(handovers, None) is None:
-                sys.settrace(None)
-                return None
+            stack.append(frame)
             frame.f_trace_opcodes = True
-            time.sleep(1e-4)
-            return trace
+            return step
+
+        def step(frame: FrameType, event: str, _: object) -> Any:
+            if event == "return":
+                stack.pop()
+            elif event == "opcode" and steps[len(stack) - 1] < _MOST_STEPS:
+                steps[len(stack) - 1] += 1
+                time.sleep(1e-4)
+            return step
 
         start.wait(PATIENCE)
         sys._getframe().f_trace_opcodes = True  # Python 3.12 reports bytecodes only if some frame has asked before.
-        sys.settrace(trace if packages else None)
+        sys.settrace(enter if packages else None)
         try:
             return action(number)
         finally:

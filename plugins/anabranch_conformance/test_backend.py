@@ -88,7 +88,7 @@ def test_compiling_leaves_the_kernel_alone(bare):
 
 def test_threads_may_compile_at_once(bare):
     kernels = [codegen.prepare(affine_kernel(bare.target, 20 + number), bare.target) for number in range(THREADS)]
-    binaries = together(lambda number: bare.backend.compile(kernels[number], bare.target), bare.backend)
+    binaries = together(lambda number: bare.backend.compile(kernels[number], bare.target), bare.backend, 2)
     assert [bare.apply(bare.load(*pair)) for pair in zip(kernels, binaries, strict=True)] == [*range(20, 20 + THREADS)]
 
 

@@ -10,7 +10,7 @@ import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
 from anabranch_conformance.bare_driver import affine_kernel, builder, noise
-from anabranch_conformance.pacing import THREADS, SlowWork, together
+from anabranch_conformance.pacing import DEPTHS, THREADS, SlowWork, together
 
 Opcode, Type = ir.Opcode, ir.Type
 
@@ -21,14 +21,18 @@ def triple(bare):
 
 
 def test_threads_may_allocate_and_free_at_once(bare):
-    held = []
-    for stepping, count in [*[(bare.driver, 1)] * 6, (None, 50)]:
-        for buffers in together(lambda _, count=count: [bare.allocate(256) for _ in range(count)], stepping):
-            held += buffers
-        if count == 1 and len(held) > 2 * THREADS:  # Half of the threads free while the others allocate.
-            doomed = [held.pop(), held.pop()]
-            mixed = together(lambda n, old=doomed: bare.free(old[n]) if n < 2 else bare.allocate(256), stepping)
-            held += mixed[2:]
+    def allocate(_):
+        return bare.allocate(256)
+
+    def allocate_or_free(number):
+        return allocate(number) if number % 2 else bare.free(spare.pop())
+
+    held, spare = [], [allocate(number) for number in range(THREADS * len(DEPTHS))]
+    for depth in DEPTHS:
+        held += together(allocate, bare.driver, depth)
+        held += together(allocate_or_free, bare.driver, depth)[1::2]
+    for buffers in together(lambda number: [allocate(number) for _ in range(50)]):  # A race in native code needs speed.
+        held += buffers
     for seed, buffer in enumerate(held):
         bare.write(bare.first, buffer, 0, noise(256, seed))
     found = [bare.read(bare.first, buffer, 0, 256) for buffer in held]
@@ -40,12 +44,14 @@ def test_threads_may_allocate_and_free_at_once(bare):
 def test_threads_may_load_at_once(bare):
     kernels = [affine_kernel(bare.target, 20 + number) for number in range(THREADS)]
     binaries = [bare.compile(kernel) for kernel in kernels]
-    programs = together(lambda number: bare.load(kernels[number], binaries[number]), bare.driver)
-    assert [bare.apply(program) for program in programs] == [*range(20, 20 + THREADS)]
+    for depth in DEPTHS[::2]:
+        programs = together(lambda number: bare.load(kernels[number], binaries[number]), bare.driver, depth)
+        assert [bare.apply(program) for program in programs] == [*range(20, 20 + THREADS)]
 
 
-def test_threads_may_make_queues_and_use_one_program_on_them_at_once(bare, triple):
-    queues = together(lambda _: bare.queue(), bare.driver)
+@pytest.mark.parametrize("depth", DEPTHS[::2])
+def test_threads_may_make_queues_and_use_one_program_on_them_at_once(bare, triple, depth):
+    queues = together(lambda _: bare.queue(), bare.driver, depth)
     assert len({id(queue) for queue in [*queues, bare.first]}) == THREADS + 1, "a queue is not new"
     sources, targets = ([bare.allocate(256) for _ in queues] for _ in range(2))
     data = [noise(256, number) for number in range(THREADS)]
@@ -54,9 +60,9 @@ def test_threads_may_make_queues_and_use_one_program_on_them_at_once(bare, tripl
         lambda n: queues[n].launch(*triple.command(64, [sources[n]], n)),
         lambda n: queues[n].copy(targets[n], 0, sources[n], 0, 256),
     ):
-        together(step, bare.first)
-    found = together(lambda n: bare.read(queues[n], targets[n], 0, 256), bare.first)
-    together(lambda n: bare.finish(queues[n]), bare.first)
+        together(step, bare.first, depth)
+    found = together(lambda n: bare.read(queues[n], targets[n], 0, 256), bare.first, depth)
+    together(lambda n: bare.finish(queues[n]), bare.first, depth)
     for number in range(THREADS):
         np.testing.assert_array_equal(found[number].view(np.uint32), data[number].view(np.uint32) * 3 + number)
 

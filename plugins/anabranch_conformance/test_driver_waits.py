@@ -19,7 +19,7 @@ def slow(bare):
 
 
 def assert_brief(slow, action, what, **options):
-    """`action(mark)` must take a small part of the time that the work before the mark does."""
+    """`action(mark)` must take a small part of the time that the work before the mark does, and not a whole second."""
     for seconds in SPELLS:
         queued = now()
         mark = slow.mark(seconds, **options)
@@ -27,7 +27,7 @@ def assert_brief(slow, action, what, **options):
         action(mark)
         taken = now() - began
         reach(mark)
-        if taken < (whole := now() - queued) / 4:
+        if taken < min((whole := now() - queued) / 4, 0.9):
             return
     pytest.fail(f"{what} took {taken:.2f} s, behind work that took {whole:.2f} s")
 

@@ -65,6 +65,7 @@ def test_freed_buffers_and_finished_transfers_do_not_leak_memory(bare):
 
 def leaking(use, nbytes):
     """The gauges that rise with each spell of calls to `use`, which takes and gives up `nbytes`, and not in between."""
+    use()
     suspects = set(gauges())
     for times in (4, 8, 4, 16, 8):
         before, began = gauges(), time.monotonic()
@@ -155,7 +156,8 @@ def test_programs_that_are_dropped_do_not_leak_objects_threads_or_files(bare):
 
     for _ in range(10):  # This fills a driver's small caches.
         use_a_program()
-    assert growth(lambda: objects() + handles(), use_a_program, 10) < 10
+    assert growth(handles, use_a_program, 4) < 2
+    assert growth(objects, use_a_program, 10) < 20  # PyOpenCL itself keeps a weak reference for each kernel.
 
 
 def test_launches_events_and_streams_do_not_leak_objects():

@@ -12,8 +12,8 @@ SHARES = {
 }
 SHARES["the_rest"] = f"not ({' or '.join(SHARES.values())})"
 """The conformance suite in parts, for several workers."""
-TOO_SLOW = "test_more_items_than_32_bits_can_count"
-"""It takes a host core up to a minute. inside/mishaps.py compiles such kernels."""
+TOO_SLOW = "test_more_items_than_32_bits_can_count or test_huge.py"
+"""They take a host core minutes. inside/mishaps.py compiles such kernels."""
 DEAR = "test_integer_operators or of_two_dtypes or (test_algorithms.py and each_dtype)"
 """Rules whose kernels NVRTC is slow to build. They run for two dtypes, unless CUPY_STAND_IN_ALL is set."""
 CORPUS = "list_length or bvh_nearest_hit or reduce_and_look_up or stamp_and_count or bitonic_sort"
@@ -51,5 +51,6 @@ def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_w
     arguments = "--workers", "0", "--out", tmp_path, "conformance"
     stand_in.rehearse(packed, *arguments, PYTEST_ADDOPTS=f"-W error -k '{chosen}'", CUPY_STAND_IN_ALSO_FOR="sm_90")
     skips = re.findall(r"^SKIPPED .*?: (.*)", (tmp_path / "conformance.log").read_text(), re.MULTILINE)
-    assert [each for each in skips if not re.search("copies host memory|would take more than a minute", each)] == []
+    expected = "copies host memory|lacks the (extension|memory)|after a fork"
+    assert [each for each in skips if not re.search(expected, each)] == []
     assert len(stand_in.compiled) > 20

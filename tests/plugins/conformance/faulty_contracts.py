@@ -178,7 +178,7 @@ class KeepsTheBinaryInAField(Driver):
         return super().load(self.binary, abi)
 
 
-@driver("arguments-kept-in-program", "threads_may_make_queues_and_use_one_program_on_them_at_once")
+@driver("arguments-kept-in-program", "threads_may_make_queues_and_use_one_program_on_them_at_once[1]")
 class SetsArgumentsAndThenLaunches(Queue):
     def launch(self, program, grid, buffers, params):
         program.arguments = buffers, params
@@ -349,9 +349,11 @@ waits("blocking-wait-spins", "a_wait_for_a_blocking_mark_sleeps")(waiting_on_the
 @waits("mark-drains-the-queue", "a_mark_does_not_wait_for_later_work")
 @with_marks
 class WaitsForItsWholeQueue(Mark):
+    last = None
+
     def wait(self, timeout):
-        last = next((work for work in reversed(self.line.pending) if isinstance(work, Mark)), self)
-        return Mark.wait(self if self.time is not None else last, timeout)
+        self.last = self.last or next((work for work in reversed(self.line.pending) if isinstance(work, Mark)), self)
+        return Mark.wait(self.last, timeout)
 
 
 @waits("queue-wait-blocks", "a_queue_waits_for_a_mark_without_blocking_the_host")

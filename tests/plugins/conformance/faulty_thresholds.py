@@ -117,15 +117,28 @@ class CutsNativeOffsets(OpenClBackend):
         info = super().devices()[0]
         return [dataclasses.replace(info, priority=-1, target=dataclasses.replace(info.target, backend=self.name))]
 
+    def compile(self, kernel, target):
+        return super().compile(kernel, dataclasses.replace(target, backend="opencl"))
+
+    def compile_native(self, kernel, target):
+        return super().compile_native(kernel, dataclasses.replace(target, backend="opencl"))
+
     def open(self, index):
         from anabranch_opencl.queues import OpenClQueue
 
         class Faulty(OpenClQueue):
+            __slots__ = ()
+
             def launch(self, program, grid, buffers, params):
                 super().launch(program, grid, buffers, params[:4] + bytes(4) if len(params) == 8 else params)
 
+        def queue(options):
+            made = sound_queue(options)
+            made.__class__ = Faulty
+            return made
+
         opened = super().open(index)
-        opened.queue = lambda options: Faulty(opened._device)
+        sound_queue, opened.queue = opened.queue, queue
         return opened
 
 

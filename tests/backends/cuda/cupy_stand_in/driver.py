@@ -19,6 +19,7 @@ CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = _real.CU_FUNC_ATTRIBUTE_MAX_THREADS_PE
 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = _real.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _call = _state.in_context(CUDADriverError)
 _modules, _functions = {}, {}
+_UNLOADED = _Thing(module=_Thing(is_live=False))
 
 
 def ctxGetCurrent():
@@ -60,7 +61,8 @@ def _load(made, library):
 @_call
 def moduleUnload(module):
     _state.owned(_state.look_up(_modules, module, "module"), "a module").is_live = False
-    del _modules[module]
+    unloaded = _modules.pop(module)
+    _functions.update({handle: _UNLOADED for handle, each in _functions.items() if each.module is unloaded})
     _streams.synchronize_device("unloading a module")
 
 
