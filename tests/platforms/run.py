@@ -13,7 +13,18 @@ from typing import NamedTuple
 import recipes
 
 KNOWN_FAILURES = Path(__file__).resolve().with_name("known_failures")
-BASICS = "test_device test_memory test_queues test_first_kernels"
+SAMPLE = """
+    test_device test_memory test_queues test_first_kernels test_capabilities test_boundaries test_large_shapes
+    test_atomics test_groups test_faults test_streams test_flows test_modules
+"""
+SYSTEM_TESTS = """
+    tests/backends/cpu/test_queues.py tests/backends/cpu/test_targets.py tests/core/runtime/test_float_mode.py
+"""
+PYTHON_TESTS = """
+    tests/core/runtime tests/core/compiler tests/core/kernels tests/core/modules tests/core/cli tests/backends/sim
+    tests/backends/cpu/test_pool.py tests/backends/cpu/test_queues.py tests/backends/cpu/test_interprocess.py
+    --ignore tests/core/compiler/test_advice.py
+"""
 
 
 class Platform(NamedTuple):

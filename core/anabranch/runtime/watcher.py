@@ -7,6 +7,7 @@ first use, and sleep while there is nothing to do.
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import threading
 import time
 from collections import deque
@@ -54,7 +55,9 @@ class _Service:
         self.watches: SimpleQueue[_Watch | None] = SimpleQueue()
         self.callbacks: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self.watching = threading.Thread(target=self._watch, name="anabranch-watcher", daemon=True)
-        self.calling = threading.Thread(target=self._call_back, name="anabranch-callbacks", daemon=True)
+        # Without the GIL a thread inherits its starter's context, and callbacks would run in that one's `with` blocks.
+        afresh = contextvars.Context().run
+        self.calling = threading.Thread(target=afresh, args=(self._call_back,), name="anabranch-callbacks", daemon=True)
         self.watching.start()
         self.calling.start()
 

@@ -1,6 +1,7 @@
 """Finding backends, naming devices, and choosing the current one."""
 
 import pickle
+import sys
 import threading
 from unittest.mock import Mock
 
@@ -189,7 +190,8 @@ def test_with_beats_the_default_which_beats_the_environment(install, monkeypatch
         thread = threading.Thread(target=lambda: seen.append(ab.current_device().index))
         thread.start()
         thread.join()
-        assert (ab.current_device().index, seen) == (3, [2])
+        inherits = getattr(sys.flags, "thread_inherit_context", False)
+        assert (ab.current_device().index, seen) == (3, [3 if inherits else 2])
     ab.set_default_device(None)
     monkeypatch.setenv("ANABRANCH_DEVICE", "nothing")
     with pytest.raises(ab.BackendUnavailableError, match="ANABRANCH_DEVICE"):
@@ -206,3 +208,15 @@ def test_importing_the_library_starts_and_loads_nothing():
         print(threading.active_count(), sorted({"asyncio", "llvmlite", "anabranch_cpu"} & set(sys.modules)))
     """)
     assert result.stdout == "1 []\n"
+
+
+def test_a_callback_is_outside_the_blocks_of_whoever_started_its_thread():
+    script = """
+        import queue
+        seen = queue.Queue()
+        with ab.device("sim"):
+            work = ab.ones(8)
+            ab.Event().record().add_done_callback(lambda event: seen.put(ab.current_device()))
+        print(seen.get(timeout=30))
+    """
+    assert python(script, env={"PYTHON_THREAD_INHERIT_CONTEXT": "1"}).stdout.strip() == "cpu:0"
