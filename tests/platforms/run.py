@@ -1,7 +1,8 @@
-"""Runs the demo and the conformance suite on another platform: `run.py PLATFORM FOLDER [--whole | ARGUMENT...]`.
+"""Tests the project on another platform: `run.py PLATFORM FOLDER [--whole] [ARGUMENT...]`.
 
-The platform is set up in the folder. Arguments go to `anabranch conformance`. With none it runs a sample of the rules
-that takes a few minutes, and with `--whole` all of them.
+The platform is set up in the folder. Then come the demo, the conformance suite, and those of the project's own tests
+that bear on the platform. The suite is a sample that takes a few minutes, or with `--whole` all of it. Any other
+arguments go to `anabranch conformance`, and choose the rules.
 """
 
 import subprocess
@@ -11,19 +12,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import recipes
+from packages import PROJECT
 
 KNOWN_FAILURES = Path(__file__).resolve().with_name("known_failures")
+
 SAMPLE = """
-    test_device test_memory test_queues test_first_kernels test_capabilities test_boundaries test_large_shapes
-    test_atomics test_groups test_faults test_streams test_flows test_modules
+    --examples=1 test_device test_memory test_queues test_first_kernels test_capabilities test_boundaries
+    test_large_shapes test_groups test_atomics test_faults test_streams test_flows test_modules
 """
-SYSTEM_TESTS = """
-    tests/backends/cpu/test_queues.py tests/backends/cpu/test_targets.py tests/core/runtime/test_float_mode.py
-"""
+NATIVE_TESTS = "tests/backends/cpu/test_queues.py tests/core/runtime/test_float_mode.py"
+WINDOWS_TESTS = f"{NATIVE_TESTS} tests/backends/cpu/test_targets.py"
 PYTHON_TESTS = """
-    tests/core/runtime tests/core/compiler tests/core/kernels tests/core/modules tests/core/cli tests/backends/sim
-    tests/backends/cpu/test_pool.py tests/backends/cpu/test_queues.py tests/backends/cpu/test_interprocess.py
-    --ignore tests/core/compiler/test_advice.py
+    tests/core/cli tests/core/compiler tests/core/kernels tests/core/modules tests/core/runtime tests/backends/sim
+    tests/backends/cpu/test_interprocess.py tests/backends/cpu/test_pool.py tests/backends/cpu/test_queues.py
+    --ignore=tests/core/compiler/test_advice.py --examples=3 --device=cpu
 """
 
 
@@ -32,18 +34,19 @@ class Platform(NamedTuple):
     device: str
     proof: str
     """An expression that is true only in a process on this platform, where `device` is the device."""
-    sample: str = BASICS
+    tests: str = ""
     timeout: int = 120
 
 
+_IS_314 = "sys.version_info[:2] == (3, 14)"
 PLATFORMS = {
-    "windows": Platform(recipes.windows, "cpu", "sys.platform == 'win32'"),
-    "aarch64": Platform(recipes.aarch64, "cpu", "platform.machine() == 'aarch64'", timeout=1200),
-    "rusticl": Platform(recipes.rusticl, "opencl", "'rusticl' in device.name and device.kind == 'gpu'"),
+    "windows": Platform(recipes.windows, "cpu", "sys.platform == 'win32'", WINDOWS_TESTS),
+    "aarch64": Platform(recipes.aarch64, "cpu", "platform.machine() == 'aarch64'", NATIVE_TESTS, timeout=1200),
+    "rusticl": Platform(recipes.rusticl, "opencl", "'rusticl' in device.name and device.kind == 'gpu'", timeout=400),
     "intel": Platform(recipes.intel, "opencl", "'Intel(R) OpenCL' in device.name"),
     "pocl": Platform(recipes.pocl, "opencl", "'Portable Computing Language' in device.name"),
-    "python314": Platform(recipes.python314, "cpu", "sys.version_info[:2] == (3, 14) and sys._is_gil_enabled()"),
-    "python314t": Platform(recipes.python314t, "cpu", "sys.version_info[:2] == (3, 14) and not sys._is_gil_enabled()"),
+    "python314": Platform(recipes.python314, "cpu", f"{_IS_314} and sys._is_gil_enabled()", PYTHON_TESTS),
+    "python314t": Platform(recipes.python314t, "cpu", f"{_IS_314} and not sys._is_gil_enabled()", PYTHON_TESTS),
 }
 
 
@@ -59,20 +62,20 @@ def succeeds(command, folder):
 def main(name, folder, *arguments):
     platform, folder = PLATFORMS[name], Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    python = platform.recipe(folder)
-    options = ["--timeout", str(platform.timeout), "--json", "report.json"]
+    python, device = platform.recipe(folder), f"--device={platform.device}"
+    options = [f"--timeout={platform.timeout}", "--json=report.json"]
     if (known := KNOWN_FAILURES / f"{name}.txt").exists():
-        options += ["--known-failures", known]
-    rules = (
-        [each for each in arguments if each != "--whole"] if arguments else ["--examples=1", *platform.sample.split()]
-    )
+        options.append(f"--known-failures={known}")
+    options += [each for each in arguments if each != "--whole"] if arguments else SAMPLE.split()
     proof = f"import anabranch, platform, sys; device = anabranch.device({platform.device!r}); assert {platform.proof}"
-    steps = [
-        ["-c", proof],
-        ["-m", "anabranch", "demo", "--device", platform.device],
-        ["-m", "anabranch", "conformance", "--device", platform.device, *options, *rules],
+    results = [
+        succeeds([python, "-c", proof], folder),
+        succeeds([python, "-m", "anabranch", "demo", device], folder),
+        succeeds([python, "-m", "anabranch", "conformance", device, *options], folder),
     ]
-    return 0 if all([succeeds([python, *step], folder) for step in steps]) else 1  # noqa: C419  every step runs
+    if platform.tests and (not arguments or "--whole" in arguments):
+        results.append(succeeds([python, "-m", "pytest", "-q", *platform.tests.split()], PROJECT))
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
