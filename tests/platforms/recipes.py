@@ -46,7 +46,7 @@ def aarch64(folder):
     tags = [f"manylinux{glibc}_aarch64" for glibc in ("_2_28", "_2_27", "2014")]
     install_project(root / "usr/lib/python3/dist-packages", python.name.removeprefix("python"), tags)
     # With this script as `sys.executable`, child processes are emulated too.
-    start = folder / "start"
+    start = root / "start"
     return _script(start, [qemu, "-cpu", "neoverse-n1", "-L", root, "-0", start, python], PYTHONHOME=root / "usr")
 
 

@@ -78,6 +78,7 @@ def test_a_script_that_dies_leaves_what_was_written_so_far(folder):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/stderr"), reason="needs a name for a pipe")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stderr")
 def test_the_output_may_be_a_pipe(folder):
     assert names(run(folder, "", options=["-o", "/dev/stderr"]).stderr) == ["upload"]
 
