@@ -13,7 +13,7 @@ from anabranch.spi import ir
 from anabranch_sim import findings
 from anabranch_sim.buffers import Bytes
 from anabranch_sim.cells import Cells
-from anabranch_sim.lanes import Lanes, Varying, pick, some
+from anabranch_sim.lanes import Lanes, Varying, pick, some, varies
 from anabranch_sim.launch import Launch
 from anabranch_sim.races import History
 
@@ -59,10 +59,10 @@ class Batch:
         return self.launch.stamps.first(*np.divmod(items, self.program.group_size))
 
     def lanes(self, ids: Varying) -> Lanes:
-        """These items, at the start of the kernel."""
-        lanes = Lanes(ids)
+        """These items, which are one or all of the batch, at the start of the kernel."""
+        first = self._first + (0 if varies(ids) else int(ids))
+        lanes = Lanes(ids, self.launch.coordinates(first, ids.size), slice(None))
         lanes.update(self.launch.inputs)
-        lanes.update(self.launch.coordinates(ids + self._first))
         return lanes
 
     def survivors(self, lanes: Lanes) -> Lanes | None:

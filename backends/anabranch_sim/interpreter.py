@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -70,6 +71,13 @@ def _shuffled(count: int, random: np.random.Generator) -> Iterator[int]:
             yield from (outer * block + inner for inner in _shuffled(min(block, count - outer * block), random))
 
 
+@functools.lru_cache(maxsize=4)
+def _numbers(count: int) -> Varying:
+    numbers = np.arange(count, dtype=np.int64)
+    numbers.flags.writeable = False
+    return numbers
+
+
 class _Interpreter:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
@@ -80,7 +88,7 @@ class _Interpreter:
     def run(self) -> Iterator[Event]:
         """Run the batch as one strand. For a debugger, each item is a strand that runs alone between barriers."""
         batch = self._batch
-        ids = np.arange(batch.size, dtype=np.int64)
+        ids = _numbers(batch.size)
         alone = batch.size == 1 or batch.program.has_breakpoint
         strands = [self._region(batch.program.kernel.body, batch.lanes(own)) for own in (ids if alone else [ids])]
         while strands:

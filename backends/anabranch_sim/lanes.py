@@ -43,7 +43,7 @@ class Lanes(dict[Any, Varying]):
 
     __slots__ = ("count", "ids", "parent", "positions")
 
-    def __init__(self, ids: Varying, parent: Lanes | None = None, positions: Any = None) -> None:
+    def __init__(self, ids: Varying, parent: dict[Any, Varying], positions: Any) -> None:
         self.ids = ids
         """The items' numbers within the batch, in rising order."""
         self.count: int = ids.size
@@ -51,8 +51,6 @@ class Lanes(dict[Any, Varying]):
         self.positions = positions
 
     def __missing__(self, key: Any) -> Varying:
-        if self.parent is None:
-            raise KeyError(key)
         value = self[key] = pick(self.parent[key], self.positions)
         return value
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
@@ -14,7 +13,8 @@ from anabranch import spi
 from anabranch.spi import ir
 from anabranch_sim.buffers import Bytes, misuse
 from anabranch_sim.cells import Cells
-from anabranch_sim.lanes import Varying, varies
+from anabranch_sim.coordinates import Coordinates
+from anabranch_sim.lanes import Varying
 from anabranch_sim.program import Program
 from anabranch_sim.races import History, Stamps
 
@@ -71,22 +71,11 @@ class Launch:
                 memories[memory] = Cells(memory, Bytes(table, np.full(table.size, 0xFF, np.uint8)))
         return memories
 
-    def coordinates(self, items: Varying) -> dict[ir.Value, Varying]:
-        """Of one item, or of all the items of neighbouring groups."""
-        kernel, count = self._kernel, self.program.group_size
-        if kernel.group is None:
-            return _typed(kernel.index, _unravel(items, self._groups_shape))
-        if varies(items):  # Dividing for each item would cost more than a short kernel.
-            groups = _unravel(items[::count] // count, self._groups_shape)
-            groups = [axis.repeat(count) if varies(axis) else axis for axis in groups]
-            locals_ = _local_indices(kernel.group, items.size)
-        else:
-            groups, locals_ = _unravel(items // count, self._groups_shape), _unravel(items % count, kernel.group)
-        index = [group * size + local for group, size, local in zip(groups, kernel.group, locals_, strict=True)]
-        return _typed((*kernel.index, *kernel.group_index, *kernel.local_index), [*index, *groups, *locals_])
+    def coordinates(self, first: int, count: int) -> Coordinates:
+        return Coordinates(self._group_shape, self._groups_shape, first, count)
 
     def index(self, item: int) -> tuple[int, ...]:
-        coordinates = self.coordinates(np.int64(item))
+        coordinates = self.coordinates(item, 1)
         return tuple(int(coordinates[axis]) for axis in self._kernel.index)
 
     def name(self, item: int) -> int | tuple[int, ...]:
@@ -117,19 +106,3 @@ class Launch:
         if record.size < ir.FAULT_WORDS:
             raise misuse(f"the fault record of a launch of {kernel.name} is outside its buffer")
         return record
-
-
-def _unravel(numbers: Varying, shape: tuple[int, ...]) -> Sequence[Varying]:
-    """On an axis of one item, all agree."""
-    long = tuple(extent for extent in shape if extent > 1)
-    places = iter(np.unravel_index(numbers, long) if len(long) > 1 else [numbers])
-    return [next(places) if extent > 1 else np.int64(0) for extent in shape]
-
-
-@functools.lru_cache(maxsize=8)
-def _local_indices(group: tuple[int, ...], items: int) -> Sequence[Varying]:
-    return _unravel(np.arange(items, dtype=np.int64) % math.prod(group), group)
-
-
-def _typed(coordinates: Sequence[ir.Value], values: Sequence[Varying]) -> dict[ir.Value, Varying]:
-    return {key: value.astype(key.type.dtype, copy=False) for key, value in zip(coordinates, values, strict=True)}
