@@ -60,6 +60,16 @@ def test_no_device_has_a_priority_above_the_ceiling(bare):
         assert info.kind == "gpu" or info.priority <= bare.backend.priority_ceiling(False)
 
 
+def test_the_ceiling_is_found_without_asking_for_a_device(bare, monkeypatch):
+    calls = []
+    for name in ("devices", "open"):
+        sound = getattr(type(bare.backend), name)
+        monkeypatch.setattr(type(bare.backend), name, lambda *args, f=sound: calls.append(f) or f(*args))
+    for has_gpu in (False, True):
+        bare.backend.priority_ceiling(has_gpu)
+    assert calls == []
+
+
 def test_another_process_finds_the_same_devices_and_compiles_for_this_one_without_opening_any(bare, in_another_process):
     def described(infos):
         return [(info.name, info.kind, info.target.arch, info.target.toolchain) for info in infos]

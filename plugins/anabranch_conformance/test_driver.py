@@ -224,3 +224,26 @@ def test_no_operation_traps_where_its_result_is_unspecified(bare):
     buffer = bare.holding(rows.ravel().view(np.uint8))
     bare.first.launch(*bare.load(b.finish()).command(len(rows), [buffer]))
     assert bare.contents(buffer, rows.nbytes).view(np.int32)[2::3].all()
+
+
+def test_a_target_that_lists_fma_rounds_it_once(bare):
+    if Opcode.FMA not in bare.target.operations:
+        pytest.skip("the target lacks the operation fma")
+    b = builder(bare.target, "fused")
+    data = b.buffer("data", Type.F32)
+    b.store(data, 0, b.op(Opcode.FMA, *(b.load(data, at) for at in range(3))))
+    buffer = bare.holding(np.array([1 + 2**-13, 1 - 2**-13, -1], np.float32).view(np.uint8))
+    bare.first.launch(*bare.load(b.finish()).command(1, [buffer]))
+    assert bare.contents(buffer, 4).view(np.float32)[0] == -(2**-26)
+
+
+def test_a_debug_target_prints(bare, capfd):
+    if not bare.target.debug:
+        pytest.skip("the device lacks a debug target")
+
+    @ab.kernel
+    def tell(x):
+        print("item", ab.index(), "has", x[ab.index()])
+
+    tell[2](np.array([5, -7], np.int32))
+    assert sorted(capfd.readouterr().out.splitlines()) == ["item 0 has 5", "item 1 has -7"]

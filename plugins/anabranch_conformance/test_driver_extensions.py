@@ -52,10 +52,23 @@ def test_an_external_queue_is_the_stream_itself_and_closing_it_leaves_that_alone
     assert bare.contents(buffer, 4).view(np.uint32)[0] == (1 * 3 + 2) * 3 + 4
 
 
+def test_a_consumers_mark_is_behind_the_work_on_its_stream(bare):
+    require_extension(bare.driver, spi.ExternalStreamDriver)
+    buffer, consumer = bare.holding(np.zeros(SIZE, np.uint8)), bare.queue()
+    for seed in range(2):
+        SlowWork(bare).queue(consumer, 0.03)
+        bare.write(consumer, buffer, 0, noise(SIZE, seed))
+        reach(bare.driver.mark_consumer(bare.driver.stream_handle(consumer)), step=0)
+        np.testing.assert_array_equal(bare.contents(buffer, SIZE), noise(SIZE, seed))
+        bare.finish(consumer)
+    reach(bare.driver.mark_consumer(None), step=0)
+
+
 def test_pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered_copies(bare):
     require_extension(bare.driver, spi.PinningDriver)
     blocks = [bare.driver.pinned(SIZE + 4) for _ in range(2)]
     assert [(block.nbytes, block.readonly) for block in blocks] == [(SIZE + 4, False)] * 2
+    assert not any(map(bare.driver.will_stage, blocks)), "pinned memory needs no pinned copy"
     source, target = (np.frombuffer(block, np.uint8)[4:] for block in blocks)
     source[:] = noise(SIZE)
     del blocks
@@ -204,3 +217,7 @@ def test_a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes
     assert isinstance(finding := bare.driver.finding(ticket), spi.Finding)
     assert bare.driver.finding(ticket) == finding
     np.testing.assert_array_equal(bare.contents(buffer, 4), noise(8)[:4])
+    copy, record = bare.holding(noise(8)), bare.holding(np.zeros(4 * ir.FAULT_WORDS, np.uint8))
+    bare.first.copy(copy, 0, buffer, 0, 4)
+    bare.first.launch(*program.command(1, [copy, record], 0))
+    assert bare.contents(record, 4).any(), "a copy of unset memory counts as set"

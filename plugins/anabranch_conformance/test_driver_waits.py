@@ -8,7 +8,7 @@ import pytest
 
 from anabranch import spi
 from anabranch_conformance.bare_driver import PATIENCE, reach
-from anabranch_conformance.pacing import SPELLS, SlowWork
+from anabranch_conformance.pacing import SPELLS, SlowWork, together
 
 either_kind = pytest.mark.parametrize("blocking", [False, True])
 
@@ -49,9 +49,11 @@ def test_a_wait_does_not_give_up_before_its_time_is_up(slow, blocking):
 
 @either_kind
 def test_a_wait_ends_when_the_mark_is_reached(slow, blocking):
+    """For each of the threads that wait."""
     for timeout in (0.5, 2, 8):
         mark, began = slow.mark(0.02, blocking=blocking), now()
-        if mark.wait(timeout) and mark.wait(timeout) and now() - began < 0.9 * timeout:
+        waits = together(lambda _, mark=mark, timeout=timeout: mark.wait(timeout) and mark.wait(timeout))
+        if all(waits) and now() - began < 0.9 * timeout:
             return
         reach(mark)
     pytest.fail(f"wait({timeout}) used all of its time, behind work of 0.02 s")
@@ -80,6 +82,12 @@ def test_other_threads_run_during_a_wait(slow, blocking):
                 time.sleep(0.002)
 
         assert_brief(slow, sleep_beside_a_wait, "getting the GIL from a thread that waits", blocking=blocking)
+
+
+def test_polling_one_mark_finishes_the_launches_of_the_queues_that_it_waits_for(bare, slow):
+    other = bare.queue()
+    other.wait(slow.mark(0.01))
+    reach(other.mark(spi.MarkOptions()), step=0)
 
 
 def test_a_mark_does_not_wait_for_later_work(bare, slow):
@@ -132,8 +140,9 @@ def works_only_in_waits(slow):
 @pytest.mark.needs("timing")
 @either_kind
 def test_timed_marks_give_the_seconds_that_the_work_between_them_took(bare, slow, blocking):
-    options, other = spi.MarkOptions(timing=True, blocking=blocking), bare.queue()
+    options = spi.MarkOptions(timing=True, blocking=blocking)
     for seconds in SPELLS:
+        other = bare.queue()
         began, start = now(), bare.first.mark(options)
         middle = slow.mark(seconds, timing=True, blocking=blocking)
         other.wait(middle)
@@ -144,6 +153,7 @@ def test_timed_marks_give_the_seconds_that_the_work_between_them_took(bare, slow
         time.sleep(whole / 2)  # A mark's time is when it was reached, and not when the host first saw that.
         reach(middle)
         reach(start)
+        bare.close_queue(other)
         first, second, both = middle.seconds_since(start), end.seconds_since(middle), end.seconds_since(start)
         assert both == pytest.approx(first + second, rel=1e-3, abs=1e-4)
         if whole * 0.6 < first < whole * 1.1 and -1e-3 < second < whole * 0.4:

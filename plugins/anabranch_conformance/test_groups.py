@@ -189,6 +189,18 @@ def test_group_operations(device, dtype, group):
     np.testing.assert_array_equal(group_results(x, group), np.broadcast_arrays(*expected))
 
 
+def test_a_group_operation_is_a_barrier():
+    @ab.kernel(group=70)
+    def reverse(out):
+        lane, cells = ab.local_index(), ab.shared(70, ab.int32)
+        cells[lane] = ab.index()
+        most = ab.group_max(lane)
+        out[ab.index()] = cells[most - lane]
+
+    reverse[140](out := np.zeros(140, np.int32))
+    np.testing.assert_array_equal(out.reshape(2, 70), np.arange(140).reshape(2, 70)[:, ::-1])
+
+
 def test_group_operations_on_bools_and_python_ints():
     @ab.kernel(group=48)
     def count(out):

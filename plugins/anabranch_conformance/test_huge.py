@@ -6,7 +6,7 @@ import pytest
 import anabranch as ab
 from anabranch import spi
 from anabranch_conformance.bare_driver import builder, noise
-from anabranch_conformance.landmarks import WINDOW, Windows
+from anabranch_conformance.landmarks import Windows
 from anabranch_conformance.pacing import allowing, at_length
 from anabranch_conformance.room import allocated, room_past
 
@@ -31,10 +31,10 @@ def untouched(nbytes):
         pytest.skip(f"the host lacks the memory for {nbytes >> 20:,} MiB")
 
 
-def test_writes_copies_and_fills_of_gigabytes(device, bare, nbytes):
-    """They share one target, since most of the time goes on touching its pages for the first time."""
+def test_a_write_a_copy_a_fill_and_a_read_of_gigabytes(device, bare, nbytes):
+    """They share their buffers, since most of the time goes on touching each page for the first time."""
     target, source = (allocated(device, bare.allocate, nbytes + 2 * AT) for _ in range(2))
-    windows, host = Windows(nbytes), untouched(nbytes)
+    windows, host = Windows(nbytes), untouched(nbytes + AT)
     windows.write(bare, target, AT, windows.pattern(0))
     for at in (0, AT + nbytes):
         bare.write(bare.first, target, at, noise(AT))
@@ -45,7 +45,7 @@ def test_writes_copies_and_fills_of_gigabytes(device, bare, nbytes):
             assert np.array_equal(bare.contents(target, AT, at), noise(AT)), f"a {what} changed its neighbours"
 
     host[windows.indices()] = windows.pattern(1)
-    bare.first.write(target, AT, host.data.toreadonly())
+    bare.first.write(target, AT, host[:nbytes].data.toreadonly())
     check("write", windows.pattern(1))
 
     windows.write(bare, source, 0, windows.pattern(2))
@@ -57,20 +57,18 @@ def test_writes_copies_and_fills_of_gigabytes(device, bare, nbytes):
         bare.driver.replay(bare.first, graph := bare.driver.graph([spi.CopyCommand(target, AT, source, 0, nbytes)]), 1)  # noqa: F841
         check("copy in a graph", windows.pattern(3))
 
-    if device.capabilities >= {"int64", "small-ints"}:
-        b = builder(bare.target, "fill", wide=True)
-        b.store(b.buffer("target", spi.ir.Type.U8), b.add(b.index[0], AT), 0)
-        bare.first.launch(*bare.load(b.finish()).command(nbytes, [target]))
-        check("fill", np.zeros((len(windows.starts), WINDOW), np.uint8))
+    if "int64" in device.capabilities:
+        b, expected = builder(bare.target, "fill", wide=True), windows.read(bare, target, AT)
+        b.store(b.buffer("target", spi.ir.Type.U32), b.add(b.index[0], AT // 4), 0)
+        bare.first.launch(*bare.load(b.finish()).command(nbytes // 4, [target]))
+        check("fill", expected * (windows.indices() >= nbytes // 4 * 4))
 
-
-def test_a_read_of_gigabytes(device, bare, nbytes):
-    source, windows, host = allocated(device, bare.allocate, nbytes + 2 * AT), Windows(nbytes), untouched(nbytes + AT)
-    windows.write(bare, source, AT, windows.pattern(0))
+    bare.free(target)
+    windows.write(bare, source, AT, windows.pattern(4))
     bare.write(bare.first, source, AT + nbytes, noise(AT))
     bare.first.read(source, AT, host[:nbytes].data)
     bare.finish(bare.first)
-    windows.assert_equal(host[windows.indices()], windows.pattern(0), f"a read of {nbytes:,} bytes")
+    windows.assert_equal(host[windows.indices()], windows.pattern(4), f"a read of {nbytes:,} bytes")
     assert not host[nbytes:].any(), "a read changed its neighbours"
 
 
@@ -83,16 +81,17 @@ def test_an_axis_of_billions_of_items(device, axis, power):
     def along(extent):
         return tuple(extent if each == axis else 1 for each in range(3))
 
-    def tally_the_last(hits, first):
-        i = ab.index()[axis]
-        if i >= first:
-            hits[i - first] += ab.group_index()[axis] - first // size + 1
+    def note_the_last(seen, first):
+        group = ab.group_index()[axis]
+        if group >= first:
+            seen[(group - first) & 1, ab.local_index()[axis]] += ab.index()[axis]
 
     def run(items):
-        ab.kernel(tally_the_last, group=along(size))[along(items)](
-            hits := np.zeros(2 * size, np.int32), items - 2 * size
+        kernel, seen = ab.kernel(note_the_last, group=along(size), checked=False), np.zeros((2, size), np.int64)
+        kernel[along(items)](seen, items // size - 2)
+        np.testing.assert_array_equal(
+            seen.ravel(), range(items - 2 * size, items), "the indices of the last two groups"
         )
-        assert hits.tolist() == [1] * size + [2] * size, f"the last two groups of {items:,} items did not each run once"
 
     try:
         at_length(run, 2**power + size)

@@ -259,6 +259,22 @@ def test_too_few_arguments_for_the_entry_point_are_refused(native):
     assert caught.value.code == "native-signature"
 
 
+def test_one_array_may_come_twice_and_an_entry_point_may_have_no_parameter(native):
+    def nothing(): ...
+
+    native(nothing, "KERNEL void nothing(void) {}")[1]()
+    native(axpy, AXPY)[4](2, y := ab.ones(4, F), y, 4)
+    assert y.numpy().tolist() == [103] * 4
+
+
+def test_a_parameter_of_another_type_is_refused_but_may_differ_in_sign(native):
+    native(axpy, AXPY.replace("int n", "unsigned n"))[1](1, ab.ones(1, F), y := ab.ones(1, F), 1)
+    assert y.item() == 102
+    with pytest.raises(ab.CompileError) as caught:
+        native(axpy, AXPY.replace("float a", "int a"))[1](1, ab.ones(1, F), y, 1)
+    assert caught.value.code == "native-signature"
+
+
 def test_an_array_that_is_not_contiguous_is_refused_even_after_one_that_is(native):
     kernel, x, y = native(axpy, AXPY), ab.ones((4, 4), F), ab.zeros((4, 4), F)
     kernel[8](1, x, y[:2], 8)

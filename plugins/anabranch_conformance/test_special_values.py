@@ -89,10 +89,18 @@ def dtype(request, device):
 
 
 def test_group_operations(dtype):
+    check_group_operations(rows_with_specials(dtype, math.prod(GROUPS[dtype.name])), GROUPS[dtype.name])
+
+
+@pytest.mark.parametrize("dtype", ["float32"], indirect=True)
+def test_group_operations_in_the_largest_group(device, dtype):
+    check_group_operations(rows_with_specials(dtype, device.limits.group_size)[::61], (1, device.limits.group_size))
+
+
+def check_group_operations(rows, group):
     """A minimum or a maximum of zeros of both signs may be either."""
-    rows = rows_with_specials(dtype, math.prod(GROUPS[dtype.name]))
-    sums, running_sums, least, greatest = group_results(rows, GROUPS[dtype.name])
-    running, fixed = np.cumsum(rows, axis=1, dtype=dtype), rows_add_exactly(rows)
+    sums, running_sums, least, greatest = group_results(rows, group)
+    running, fixed = np.cumsum(rows, axis=1, dtype=rows.dtype), rows_add_exactly(rows)
     assert_none(differs(sums, running[:, -1:]) & fixed, "group_sum", sums, running[:, -1:], row=rows)
     assert_none(differs(running_sums, running) & fixed, "group_cumsum", running_sums, running, row=rows)
     zeros = rows == 0

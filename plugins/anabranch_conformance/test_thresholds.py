@@ -3,8 +3,6 @@
 A buffer of gigabytes is touched only in a few places, so these rules are quick. Those that are not are in `test_huge`.
 """
 
-import math
-
 import numpy as np
 import pytest
 
@@ -265,7 +263,7 @@ def test_more_items_on_one_axis_than_65535_groups_of_256_hold(ndim, axis):
 
 
 @pytest.mark.parametrize("ndim", [1, 2, 3])
-def test_more_than_65535_groups_on_each_axis(ndim):
+def test_more_than_65535_groups_on_each_axis_in_launches_and_flows(ndim):
     group = (1, 1, 2)[-ndim:]
 
     @ab.kernel(group=group)
@@ -273,10 +271,12 @@ def test_more_than_65535_groups_on_each_axis(ndim):
         out[ab.index()] += 1 + 2 * total(ab.group_index(), ndim) + total(ab.local_index(), ndim)
 
     for counts in [*(np.where(np.arange(ndim) == axis, 65_539, 1) for axis in range(ndim)), (41, 41, 41)[-ndim:]]:
-        out = np.zeros(np.multiply(counts, group), np.int32)
+        out = ab.zeros(np.multiply(counts, group).tolist(), ab.int32)
         locate[out.shape](out)
+        with ab.flow():
+            locate[out.shape](out)
         *others, last = np.indices(out.shape, np.int32)
-        np.testing.assert_array_equal(out, 1 + 2 * sum(others) + last, f"{math.prod(counts):,} groups, as {counts}")
+        np.testing.assert_array_equal(out.numpy(), 2 * (1 + 2 * sum(others) + last), f"with {counts} groups")
 
 
 def test_a_loop_of_more_than_65535_passes():

@@ -80,8 +80,9 @@ class Mark(ABC):
     def wait(self, timeout: float) -> bool:
         """Whether the mark is reached, waiting up to `timeout` seconds without the GIL. Zero only polls.
 
-        Many threads may wait at once. Timeouts are short, so that the core can notice Ctrl-C. Polling alone must be
-        enough for the work to finish in the end. Raises `DeviceLostError` if it never will.
+        It says yes as soon as the mark is reached, and no only when the time is up. Many threads may wait at once.
+        The core's timeouts are short, so that it can notice Ctrl-C. Polling alone must be enough for the work to finish
+        in the end. Raises `DeviceLostError` if it never will.
         """
 
 
@@ -116,7 +117,7 @@ class Queue(ABC):
 
     @abstractmethod
     def wait(self, mark: Mark) -> None:
-        """Hold later work back until a mark of the same driver is reached. It should not block the host."""
+        """Hold later work back until a mark of the same driver is reached. It does not block the host."""
 
     @abstractmethod
     def close(self) -> None:

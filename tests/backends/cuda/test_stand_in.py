@@ -51,6 +51,6 @@ def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_w
     arguments = "--workers", "0", "--out", tmp_path, "conformance"
     stand_in.rehearse(packed, *arguments, PYTEST_ADDOPTS=f"-W error -k '{chosen}'", CUPY_STAND_IN_ALSO_FOR="sm_90")
     skips = re.findall(r"^SKIPPED .*?: (.*)", (tmp_path / "conformance.log").read_text(), re.MULTILINE)
-    expected = "copies host memory|lacks the (extension|memory)|after a fork"
+    expected = "copies host memory|lacks (the extension|the memory|a debug)|after a fork"
     assert [each for each in skips if not re.search(expected, each)] == []
     assert len(stand_in.compiled) > 20

@@ -5,6 +5,7 @@ or an extension go into `cpu`, through the classes whose names begin with Host.
 """
 
 import dataclasses
+import functools
 
 from anabranch import spi
 from anabranch.spi import codegen
@@ -12,6 +13,7 @@ from anabranch_cpu.backend import CpuBackend
 from anabranch_cpu.driver import CpuDriver
 from anabranch_cpu.programs import Kernel
 from anabranch_cpu.queues import CpuQueue
+from anabranch_opencl.backend import OpenClBackend
 from anabranch_sim.backend import TARGET, SimBackend
 from anabranch_sim.driver import SimDriver, SimQueue
 
@@ -80,7 +82,7 @@ class Borrowed(spi.Queue):
 
     def __init__(self, queue):
         self.launch, self.copy, self.write, self.read = queue.launch, queue.copy, queue.write, queue.read
-        self.mark, self.wait, self.address = queue.mark, queue.wait, queue.address
+        self.mark, self.wait, self.address = queue.mark, queue.wait, getattr(queue, "address", None)
 
     def close(self):
         pass
@@ -105,7 +107,7 @@ class HostDriver(CpuDriver, spi.PinningDriver, spi.ExternalStreamDriver):
         return queue.address
 
     def external_queue(self, handle):
-        return Borrowed(self.streams[handle])
+        return Borrowed(self.streams.get(handle) or self.queue(spi.QueueOptions()))
 
 
 class HostCompiler(codegen.Rewriter):
@@ -130,6 +132,38 @@ class HostBackend(CpuBackend):
         opened = (self.part if issubclass(self.part, HostDriver) else HostDriver)()
         if issubclass(self.part, HostQueue):
             opened.queue_class = self.part
+        return opened
+
+
+class NativeBackend(OpenClBackend):
+    """For faults that need native source. A subclass may stand between the core and each launch."""
+
+    def __init__(self, name):
+        super().__init__()
+        self.name = name
+
+    def devices(self):
+        info = super().devices()[0]
+        return [dataclasses.replace(info, priority=-1, target=dataclasses.replace(info.target, backend=self.name))]
+
+    def compile(self, kernel, target):
+        return super().compile(kernel, dataclasses.replace(target, backend="opencl"))
+
+    def compile_native(self, kernel, target):
+        return super().compile_native(kernel, dataclasses.replace(target, backend="opencl"))
+
+    def launch(self, launch, *args):
+        launch(*args)
+
+    def open(self, index):
+        def queue(options):
+            sound = sound_queue(options)
+            changed = Borrowed(sound)
+            changed.launch, changed.close = functools.partial(self.launch, sound.launch), sound.close
+            return changed
+
+        opened = super().open(index)
+        sound_queue, opened.queue = opened.queue, queue
         return opened
 
 

@@ -12,7 +12,19 @@ import threading
 import time
 from pathlib import Path
 
-from faulty_base import Backend, Borrowed, Compiler, Driver, HostBackend, HostDriver, HostQueue, Queue, fault
+from faulty_base import (
+    Backend,
+    Borrowed,
+    Compiler,
+    Driver,
+    HostBackend,
+    HostDriver,
+    HostQueue,
+    NativeBackend,
+    Queue,
+    fault,
+)
+from faulty_compilers import OneItemAtATime
 from faulty_drivers import with_marks
 
 import anabranch as ab
@@ -39,6 +51,12 @@ backend("no-toolchain", "the_backend_and_its_targets_are_well_formed")({"toolcha
 class HidesBelowItsCeiling(Backend):
     def priority_ceiling(self, has_gpu):
         return -2
+
+
+@backend("ceiling-starts-the-driver", "the_ceiling_is_found_without_asking_for_a_device")
+class AsksItsDevices(Backend):
+    def priority_ceiling(self, has_gpu):
+        return max(info.priority for info in self.devices())
 
 
 ANOTHER_PROCESS = "another_process_finds_the_same_devices_and_compiles_for_this_one_without_opening_any"
@@ -281,6 +299,33 @@ class TrapsOnAZeroDivisor(Compiler):
         return super().rewrite_op(old)
 
 
+@driver("fma-rounds-twice", "a_target_that_lists_fma_rounds_it_once")
+class MultipliesAndThenAdds(Compiler):
+    def rewrite_op(self, old):
+        args = self.get_all(old.args)
+        return self.add(self.mul(*args[:2]), args[2]) if old.opcode is ir.Opcode.FMA else super().rewrite_op(old)
+
+
+@driver("prints-dropped", "a_debug_target_prints")
+class PassesOverPrints(Compiler):
+    target_changes = (("debug", True),)
+
+    def rewrite_effect(self, old):
+        if not isinstance(old, ir.Print):
+            super().rewrite_effect(old)
+
+
+@fault("collective-is-no-barrier", "test_groups::test_a_group_operation_is_a_barrier")
+class KnowsTheLastLane(Compiler):
+    driver_class = OneItemAtATime
+
+    def rewrite_effect(self, old):
+        if isinstance(old, ir.Collective) and old.kind == "max" and old.args[0] in self.kernel.local_index:
+            self.new[old] = ir.Const(self.kernel.group[0] - 1, old.type)
+        else:
+            super().rewrite_effect(old)
+
+
 def waiting(wait):
     """A queue whose marks call `wait(sound_wait, timeout)`."""
 
@@ -346,6 +391,14 @@ def spins(wait, timeout):
 waits("blocking-wait-spins", "a_wait_for_a_blocking_mark_sleeps")(waiting_on_the_host(spins))
 
 
+@waits("polls-flush-one-queue", "polling_one_mark_finishes_the_launches_of_the_queues_that_it_waits_for")
+@with_marks
+class PollsOnlyItsOwnQueue(Mark):
+    def wait(self, timeout):
+        is_held = self.line.pending and self.line.blocker()
+        return bool(timeout or not is_held) and super().wait(timeout)
+
+
 @waits("mark-drains-the-queue", "a_mark_does_not_wait_for_later_work")
 @with_marks
 class WaitsForItsWholeQueue(Mark):
@@ -391,6 +444,12 @@ class MakesAStreamOfItsOwn(HostDriver):
         queue = Borrowed(self.queue(spi.QueueOptions()))
         queue.address = handle
         return queue
+
+
+@extension("consumer-ignored", "a_consumers_mark_is_behind_the_work_on_its_stream")
+class MarksTheDefaultStream(HostDriver):
+    def mark_consumer(self, handle):
+        return super().mark_consumer(None)
 
 
 @extension("pinned-reused", "pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered_copies")
@@ -465,6 +524,22 @@ class NamesItsSharedMemory(HostDriver):
 class ForgetsWritesAtOnce(Driver):
     def recycle(self, buffer):
         buffer.contents.written[:] = 0
+
+
+@fault("native-buffer-once", "test_native::test_one_array_may_come_twice_and_an_entry_point_may_have_no_parameter")
+class BindsEachBufferOnce(NativeBackend):
+    def launch(self, launch, program, grid, buffers, params):
+        launch(program, grid, list(dict.fromkeys(buffers)), params)
+
+
+@fault("native-types-unchecked", "test_native::test_a_parameter_of_another_type_is_refused_but_may_differ_in_sign")
+class CountsTheParametersAlone(NativeBackend):
+    def compile_native(self, kernel, target):
+        class Lenient(spi.NativeKernel):
+            def check_signature(self, declared):
+                super().check_signature([each._replace(type=None) for each in declared])
+
+        return super().compile_native(Lenient(*kernel), target)
 
 
 @leak("server-frees-nothing", "freed_buffers_do_not_stay_in_any_process_of_the_host")

@@ -1,15 +1,13 @@
 """Faults that show only past a threshold of size, offset or count."""
 
-import dataclasses
 import struct
 
-from faulty_base import Compiler, HostCompiler, HostDriver, HostQueue, Queue, fault
+from faulty_base import Compiler, HostCompiler, HostDriver, HostQueue, NativeBackend, Queue, fault
 from faulty_contracts import rule_in
 
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_opencl.backend import OpenClBackend
 
 threshold, huge = rule_in("thresholds"), rule_in("huge")
 MIB, WORD = 1 << 20, (1 << 32) - 1
@@ -64,11 +62,11 @@ threshold("long-copies-rounded-up", f"{LONG}[copy-within-False]")(
     transfers(Queue, "copy", nbytes=lambda n: n + -n % 16 * (n > 16 * MIB))
 )
 
-GIGABYTES = "writes_copies_and_fills_of_gigabytes"
+GIGABYTES = "a_write_a_copy_a_fill_and_a_read_of_gigabytes"
 huge("write-size-32-bits", GIGABYTES)(transfers(HostQueue, "write", data=lambda data: data[: data.nbytes & WORD]))
 huge("copy-size-32-bits", GIGABYTES)(transfers(HostQueue, "copy", nbytes=low(32)))
 huge("graph-copies-stop-at-2-gib", GIGABYTES)(graphs(nbytes=lambda nbytes: min(nbytes, 2**31 - 1)))
-huge("reads-stop-at-2-gib", "a_read_of_gigabytes")(transfers(HostQueue, "read", data=lambda data: data[: 2**31 - 1]))
+huge("reads-stop-at-2-gib", GIGABYTES)(transfers(HostQueue, "read", data=lambda data: data[: 2**31 - 1]))
 
 
 @threshold("limit-overstated", "the_largest_allocation_can_be_used_to_its_end")
@@ -108,38 +106,9 @@ threshold("store-offset-32-bits", "fills_and_strided_copies_at_far_offsets[4GiB-
 
 
 @threshold("native-offset-32-bits", "native_source_gets_a_pointer_at_a_far_offset[4GiB-int32]")
-class CutsNativeOffsets(OpenClBackend):
-    def __init__(self, name):
-        super().__init__()
-        self.name = name
-
-    def devices(self):
-        info = super().devices()[0]
-        return [dataclasses.replace(info, priority=-1, target=dataclasses.replace(info.target, backend=self.name))]
-
-    def compile(self, kernel, target):
-        return super().compile(kernel, dataclasses.replace(target, backend="opencl"))
-
-    def compile_native(self, kernel, target):
-        return super().compile_native(kernel, dataclasses.replace(target, backend="opencl"))
-
-    def open(self, index):
-        from anabranch_opencl.queues import OpenClQueue
-
-        class Faulty(OpenClQueue):
-            __slots__ = ()
-
-            def launch(self, program, grid, buffers, params):
-                super().launch(program, grid, buffers, params[:4] + bytes(4) if len(params) == 8 else params)
-
-        def queue(options):
-            made = sound_queue(options)
-            made.__class__ = Faulty
-            return made
-
-        opened = super().open(index)
-        sound_queue, opened.queue = opened.queue, queue
-        return opened
+class CutsNativeOffsets(NativeBackend):
+    def launch(self, launch, program, grid, buffers, params):
+        launch(program, grid, buffers, params[:4] + bytes(4) if len(params) == 8 else params)
 
 
 def grids(axis, most):
@@ -164,7 +133,7 @@ ITEMS = "more_items_on_one_axis_than_65535_groups_of_256_hold"
 threshold("fill-stops-at-16-mib", "a_long_fill")(grids(-1, at_most(4 * MIB)))
 threshold("few-blocks-on-y", f"{ITEMS}[2-0]")(grids(-2, at_most(65_535 * 256)))
 threshold("few-items-on-z", f"{ITEMS}[3-0]")(grids(-3, at_most(65_535)))
-threshold("few-groups-on-y", "more_than_65535_groups_on_each_axis[3]")(grids(-2, at_most(65_535)))
+threshold("few-groups-on-y", "more_than_65535_groups_on_each_axis_in_launches_and_flows[3]")(grids(-2, at_most(65_535)))
 huge("z-in-31-bits", "an_axis_of_billions_of_items[0-31]")(grids(-3, low(31)))
 huge("x-in-32-bits", "an_axis_of_billions_of_items[2-32]")(grids(-1, low(32)))
 fault("items-in-31-bits", "test_indexing::test_more_items_than_32_bits_can_count")(grids(-1, low(31)))

@@ -105,3 +105,12 @@ class FlushesItsProducts(Compiler):
     def rewrite_op(self, old):
         new = super().rewrite_op(old)
         return flushed(self, new) if old.opcode is ir.Opcode.MUL else new
+
+
+@special("group-max-of-512-items", "group_operations_in_the_largest_group[float32]")
+class CombinesSixteenWarps(Compiler):
+    def rewrite_effect(self, old):
+        args = self.get_all(old.args)
+        if isinstance(old, ir.Collective) and old.kind == "max" and old.type.is_float:
+            args = (self.select(self.lt(self.kernel.local_index[-1], 512), args[0], -np.inf),)
+        self.clone(old, args)

@@ -16,7 +16,8 @@ from faulty_backends import EXPECTED, sound_twin
 IS_ALL = os.environ.get("ANABRANCH_FAULTY_RULES") == "all"
 SLOW = ("test_driver_waits::", "test_huge::", "test_backend::test_closing", "test_indexing::test_more_items")
 THOROUGH = ("test_backend", "test_driver", "test_thresholds", "test_huge", "test_special_values", "test_leaks")
-"""Each rule in these files has a faulty backend."""
+THOROUGH += ("test_native::test_one_array", "test_native::test_a_parameter")
+"""Each rule whose name begins so has a faulty backend."""
 
 
 def batches():
@@ -43,7 +44,7 @@ def test_each_fault_is_caught_by_its_rule_which_a_sound_backend_passes(tmp_path,
     lines = re.findall(r"^(PASSED|FAILED) \S*::\w+\[(.*?)\]", output, re.MULTILINE)
     passed, failed = ([case for outcome, case in lines if outcome == each] for each in ("PASSED", "FAILED"))
     assert [name for name in names if not any(f"-{name}-" in f"-{case}-" for case in failed)] == []
-    not_claimed = re.findall(r"^SKIPPED \[(\d+)\] .*(?:sound:0|: Driver) lacks the (?:cap|ext)", output, re.MULTILINE)
+    not_claimed = re.findall(r"^SKIPPED \[(\d+)\] .* lacks (?:the cap|the ext|a debug)", output, re.MULTILINE)
     assert len(failed) == len(names)
     assert len(passed) + sum(map(int, not_claimed)) == len(controls)
 
