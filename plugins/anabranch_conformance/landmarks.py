@@ -10,6 +10,8 @@ from anabranch_conformance.bare_driver import BareDriver, Bytes, noise
 SLACK = 1 << 17
 """How far a buffer goes past its threshold."""
 WINDOW = 96
+FAR = tuple(1 << power for power in range(25, 33))
+"""The thresholds above 16 MiB. A rule goes past the highest that the device allows."""
 
 
 def thresholds(nbytes: int) -> list[int]:

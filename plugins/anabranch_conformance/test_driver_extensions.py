@@ -83,6 +83,7 @@ def test_pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered
     bare.finish(bare.first)
     np.testing.assert_array_equal(target, noise(SIZE))
     assert not np.any(others)
+    assert bare.driver.pinned((16 << 20) + 4).nbytes == (16 << 20) + 4
 
 
 def test_unloading_a_program_leaves_its_twin_and_running_work_alone(bare):
@@ -107,7 +108,7 @@ def test_a_graph_runs_its_commands_in_order_each_time_that_it_is_replayed(bare, 
     buffer, triple, commands = bare.holding(expected.view(np.uint8)), bare.load(affine_kernel(bare.target, 3)), []
     for step in range(steps):
         commands += [triple.command(8, [buffer], step), spi.CopyCommand(buffer, step % 3 * 4, buffer, 20, 8)]
-    graph = bare.driver.graph(commands)
+    graph, _another = bare.driver.graph(commands), bare.driver.graph(commands[:1])
     np.testing.assert_array_equal(bare.contents(buffer, 32).view(np.uint32), expected, "it ran when it was made")
     other = bare.queue()
     SlowWork(bare).queue(bare.first, 0.02)

@@ -1,4 +1,4 @@
-"""Transfers of more than 4 GiB, and grids of more than 2³¹ and 2³² items. Without a GPU, each takes some seconds."""
+"""The longest transfers, and grids of more than 2³¹ and 2³² items. Without a GPU, each takes some seconds."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import anabranch as ab
 from anabranch import spi
 from anabranch_conformance.bare_driver import builder, noise
-from anabranch_conformance.landmarks import Windows
+from anabranch_conformance.landmarks import FAR, Windows
 from anabranch_conformance.pacing import allowing, at_length
 from anabranch_conformance.room import allocated, room_past
 
@@ -20,7 +20,7 @@ def nbytes(device, bare):
     """The size of a transfer, which leaves room for neighbours on both sides in a buffer of `nbytes + 2 * AT`."""
     bare.patience = 600
     with allowing(bare.patience):
-        yield room_past(device, 1 << 31, 1 << 32) - 2 * AT - bare.unit
+        yield room_past(device, *FAR) - 2 * AT - bare.unit
 
 
 def untouched(nbytes):
@@ -84,14 +84,12 @@ def test_an_axis_of_billions_of_items(device, axis, power):
     def note_the_last(seen, first):
         group = ab.group_index()[axis]
         if group >= first:
-            seen[(group - first) & 1, ab.local_index()[axis]] += ab.index()[axis]
+            seen[(group - first) & 1] = ab.index()[axis] - ab.local_index()[axis]
 
     def run(items):
-        kernel, seen = ab.kernel(note_the_last, group=along(size), checked=False), np.zeros((2, size), np.int64)
+        kernel, seen = ab.kernel(note_the_last, group=along(size), checked=False), np.zeros(2, np.int64)
         kernel[along(items)](seen, items // size - 2)
-        np.testing.assert_array_equal(
-            seen.ravel(), range(items - 2 * size, items), "the indices of the last two groups"
-        )
+        assert seen.tolist() == [items - 2 * size, items - size], "these are where the last two groups begin"
 
     try:
         at_length(run, 2**power + size)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch_conformance.capabilities import FLOATS, require, require_dtypes
+from anabranch_conformance.capabilities import FLOATS, require, require_dtypes, supported_dtypes
 from anabranch_conformance.comparing import differs
 from anabranch_conformance.probing import GROUPS, group_results, usable
 
@@ -187,6 +187,30 @@ def test_atomics_of_many_items_on_one_element(dtype, kinds):
         elif kind in ("min", "max"):  # Of two zeros the first one stays.
             wrong &= (found != expected) | (rows[:, 0] == 0)
         assert_none(wrong, f"atomic_{kind}", found, expected, row=rows)
+
+
+def test_each_value_passes_unchanged_through_each_kind_of_place(device):
+    ways = ("an argument", "a literal", "a table", "a private array", "a shared array")
+    values = {name: specials(name) for name in GROUPS if name in supported_dtypes(device)}
+    lines, constants = ["i = ab.index()"], {}
+    for name, each in values.items():
+        constants |= {f"{name}_literals": tuple(each), f"{name}_table": each}
+        lines.append("if i == 0:")
+        for at in range(each.size):
+            lines.append(f"    {name}[0, {at}], {name}[1, {at}] = {name}_scalars[{at}], {name}_literals[{at}]")
+        lines += [
+            f"own, ours = ab.private(2, {name}.dtype), ab.shared(32, {name}.dtype)",
+            f"own[i & 1] = ours[i] = {name}[2, i] = {name}_table[i % {each.size}]",
+            f"{name}[3, i], {name}[4, i] = own[i * one & 1], ours[i * one]",
+        ]
+    parameters = ", ".join(f"{name}, {name}_scalars" for name in values)
+    source = "\n    ".join([f"def carry(one, {parameters}):", *lines])
+    outs = {name: np.zeros((len(ways), 32), name) for name in values}
+    arguments = itertools.chain(*((outs[name], tuple(each)) for name, each in values.items()))
+    ab.kernel_from_source(source, constants, group=32, checked=False)[32](1, *arguments)
+    for name, each in values.items():
+        for way, found in zip(ways, outs[name][:, : each.size], strict=True):
+            assert_none(differs(found, each), f"{way} of {name}", found, each, value=each)
 
 
 EXACT_ON_SUBNORMALS = (

@@ -11,7 +11,7 @@ from anabranch import spi
 from anabranch_conformance.bare_driver import noise
 from anabranch_conformance.capabilities import require, require_dtypes
 from anabranch_conformance.internals import backend_of
-from anabranch_conformance.landmarks import SLACK, WINDOW, Windows, thresholds
+from anabranch_conformance.landmarks import FAR, SLACK, WINDOW, Windows, thresholds
 from anabranch_conformance.pacing import allowing
 from anabranch_conformance.room import allocated, room_past
 
@@ -20,11 +20,11 @@ pytestmark = pytest.mark.usefixtures("device")
 MIB = 1 << 20
 
 
-@pytest.fixture(params=["16MiB", "4GiB"])
+@pytest.fixture(params=["16MiB", "farthest"])
 def nbytes(request, device):
     """The size of a buffer that goes past the threshold, and so past all the lower ones."""
     with allowing(600):  # A device may clear all that it allocates.
-        yield room_past(device, 16 * MIB) if request.param == "16MiB" else room_past(device, 1 << 31, 1 << 32)
+        yield room_past(device, 16 * MIB) if request.param == "16MiB" else room_past(device, *FAR)
 
 
 @pytest.fixture
@@ -79,6 +79,16 @@ def test_copies_from_and_to_far_offsets(device, bare, nbytes, way):
             at for at, *pair in zip(places, rows, data.reshape(-1, WINDOW), strict=True) if np.subtract(*pair).any()
         ]
         assert not wrong, f"copies {direction} these offsets are wrong"
+
+
+@pytest.mark.needs("dlpack")
+def test_borrowed_memory_at_far_offsets(device, bare, nbytes):
+    buffer, windows = allocated(device, bare.allocate, nbytes), Windows(nbytes - 256)
+    windows.write(bare, buffer, 256, windows.pattern(0))
+    borrowed = bare.driver.borrow(bare.driver.address(buffer) + 256, nbytes - 256)
+    windows.assert_equal(windows.read(bare, borrowed, 0), windows.pattern(0), "a borrowed buffer")
+    tail = bare.driver.borrow(bare.driver.address(buffer) + nbytes - WINDOW, WINDOW)
+    np.testing.assert_array_equal(bare.contents(tail, WINDOW), windows.pattern(0)[-1])
 
 
 @pytest.mark.parametrize("aligned", [True, False])
@@ -161,7 +171,7 @@ def swap(view, places, values, length):
     length[0] = len(view)
 
 
-@on_large("16MiB uint8", "4GiB uint8", "4GiB int64")
+@on_large("16MiB uint8", "farthest uint8", "farthest int64")
 def test_a_kernel_reaches_far_elements_by_index_offset_and_stride(device, large):
     index_type, places = np.int64 if "int64" in device.capabilities else np.int32, far_places(large)
     far, step = places[-1], places[-1] - places[0]
@@ -190,7 +200,7 @@ def count_up(view):
         view[z, y, x] += 1 + 4 * z + 2 * y + x
 
 
-@on_large("16MiB int32", "4GiB int32", "4GiB uint8")
+@on_large("16MiB int32", "farthest int32", "farthest uint8")
 def test_a_far_stride_on_each_axis_in_launches_and_flows(large):
     """The stride is half of the buffer, and the view ends where that does."""
     half = large.size // 8 * 4
@@ -205,7 +215,7 @@ def test_a_far_stride_on_each_axis_in_launches_and_flows(large):
         assert peek(large, places) == (old + 3 * np.array(added)).tolist(), f"on axis {axis}"
 
 
-@on_large("16MiB int32", "4GiB uint8")
+@on_large("16MiB int32", "farthest uint8")
 def test_fills_and_strided_copies_at_far_offsets(large):
     places = far_places(large)
     for at, other in zip(places, places[::-1], strict=True):
@@ -219,7 +229,7 @@ def test_fills_and_strided_copies_at_far_offsets(large):
 
 
 @pytest.mark.needs("native-source")
-@on_large("16MiB int32", "4GiB int32")
+@on_large("16MiB int32", "farthest int32")
 def test_native_source_gets_a_pointer_at_a_far_offset(device, large):
     def add(out): ...
 

@@ -45,11 +45,11 @@ def low(bits):
 OFFSETS, COPIES = "reads_and_writes_at_far_offsets", "copies_from_and_to_far_offsets"
 threshold("write-offset-16-bits", f"{OFFSETS}[16MiB]")(transfers(Queue, "write", at=low(16)))
 threshold("read-offset-24-bits", f"{OFFSETS}[16MiB]")(transfers(Queue, "read", at=low(24)))
-threshold("write-offset-32-bits", f"{OFFSETS}[4GiB]")(transfers(HostQueue, "write", at=low(32)))
-threshold("read-offset-31-bits", f"{OFFSETS}[4GiB]")(transfers(HostQueue, "read", at=low(31)))
-threshold("copy-source-32-bits", f"{COPIES}[4GiB-queued]")(transfers(HostQueue, "copy", src_at=low(32)))
-threshold("copy-target-32-bits", f"{COPIES}[4GiB-queued]")(transfers(HostQueue, "copy", dst_at=low(32)))
-threshold("graph-offsets-32-bits", f"{COPIES}[4GiB-in-a-graph]")(graphs(src_at=low(32), dst_at=low(32)))
+threshold("write-offset-32-bits", f"{OFFSETS}[farthest]")(transfers(HostQueue, "write", at=low(32)))
+threshold("read-offset-31-bits", f"{OFFSETS}[farthest]")(transfers(HostQueue, "read", at=low(31)))
+threshold("copy-source-32-bits", f"{COPIES}[farthest-queued]")(transfers(HostQueue, "copy", src_at=low(32)))
+threshold("copy-target-32-bits", f"{COPIES}[farthest-queued]")(transfers(HostQueue, "copy", dst_at=low(32)))
+threshold("graph-offsets-32-bits", f"{COPIES}[farthest-in-a-graph]")(graphs(src_at=low(32), dst_at=low(32)))
 
 LONG = "a_long_transfer_moves_every_byte_and_no_more"
 threshold("copies-stop-at-16-mib", f"{LONG}[copy-False]")(transfers(Queue, "copy", nbytes=lambda n: min(n, 16 * MIB)))
@@ -64,6 +64,7 @@ threshold("long-copies-rounded-up", f"{LONG}[copy-within-False]")(
 
 GIGABYTES = "a_write_a_copy_a_fill_and_a_read_of_gigabytes"
 huge("write-size-32-bits", GIGABYTES)(transfers(HostQueue, "write", data=lambda data: data[: data.nbytes & WORD]))
+huge("copies-stop-at-256-mib", GIGABYTES)(transfers(Queue, "copy", nbytes=lambda n: min(n, 256 * MIB)))
 huge("copy-size-32-bits", GIGABYTES)(transfers(HostQueue, "copy", nbytes=low(32)))
 huge("graph-copies-stop-at-2-gib", GIGABYTES)(graphs(nbytes=lambda nbytes: min(nbytes, 2**31 - 1)))
 huge("reads-stop-at-2-gib", GIGABYTES)(transfers(HostQueue, "read", data=lambda data: data[: 2**31 - 1]))
@@ -75,6 +76,16 @@ class RefusesLargeAllocations(HostDriver):
         if nbytes >= 2**31:
             raise ab.OutOfMemoryError("invalid buffer size")
         return super().allocate(nbytes)
+
+
+@threshold("borrows-in-32-bits", "borrowed_memory_at_far_offsets[farthest]")
+class KeepsAnOffsetFromItsAllocation(HostDriver):
+    def address(self, buffer):
+        self.base = buffer
+        return buffer
+
+    def borrow(self, address, nbytes):
+        return self.base + (address - self.base & WORD)
 
 
 def indices(change, *kinds):
@@ -95,17 +106,17 @@ def offset_in_32_bits(b, index, itemsize):
 
 
 ELEMENTS = "a_kernel_reaches_far_elements_by_index_offset_and_stride"
-threshold("load-offset-32-bits", f"{ELEMENTS}[4GiB-int64]")(indices(offset_in_32_bits, ir.Load))
+threshold("load-offset-32-bits", f"{ELEMENTS}[farthest-int64]")(indices(offset_in_32_bits, ir.Load))
 threshold("index-24-bits", f"{ELEMENTS}[16MiB-uint8]")(indices(lambda b, i, _: b.and_(i, 2**24 - 1), ir.Access))
-threshold("atomic-offset-32-bits", "a_far_stride_on_each_axis_in_launches_and_flows[4GiB-int32]")(
+threshold("atomic-offset-32-bits", "a_far_stride_on_each_axis_in_launches_and_flows[farthest-int32]")(
     indices(offset_in_32_bits, ir.Atomic)
 )
-threshold("store-offset-32-bits", "fills_and_strided_copies_at_far_offsets[4GiB-uint8]")(
+threshold("store-offset-32-bits", "fills_and_strided_copies_at_far_offsets[farthest-uint8]")(
     indices(offset_in_32_bits, ir.Store)
 )
 
 
-@threshold("native-offset-32-bits", "native_source_gets_a_pointer_at_a_far_offset[4GiB-int32]")
+@threshold("native-offset-32-bits", "native_source_gets_a_pointer_at_a_far_offset[farthest-int32]")
 class CutsNativeOffsets(NativeBackend):
     def launch(self, launch, program, grid, buffers, params):
         launch(program, grid, buffers, params[:4] + bytes(4) if len(params) == 8 else params)

@@ -114,3 +114,11 @@ class CombinesSixteenWarps(Compiler):
         if isinstance(old, ir.Collective) and old.kind == "max" and old.type.is_float:
             args = (self.select(self.lt(self.kernel.local_index[-1], 512), args[0], -np.inf),)
         self.clone(old, args)
+
+
+@special("literal-loses-its-sign", "each_value_passes_unchanged_through_each_kind_of_place")
+class PrintsMinusZeroAsZero(Compiler):
+    def get_all(self, olds):
+        return tuple(
+            ir.Const(0, x.type) if isinstance(x, ir.Const) and x.value == 0 else x for x in super().get_all(olds)
+        )
