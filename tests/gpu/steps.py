@@ -26,7 +26,7 @@ def steps(options):
     device = ["--device", options.device]
     tiny = ["--tiny"] * options.tiny
     pytest = [
-        *("-m", "pytest", "-c", os.devnull, f"--rootdir={HERE}", "--noconftest", "--import-mode=importlib"),
+        *("-m", "pytest", "-c", os.devnull, f"--rootdir={HERE.parents[1]}", "--noconftest", "--import-mode=importlib"),
         *(
             "-p",
             "no:cacheprovider",
