@@ -135,12 +135,14 @@ def together(action: Callable[[int], T], stepping: object = None, depth: int = 1
             return step
 
         start.wait(PATIENCE)
-        sys._getframe().f_trace_opcodes = True  # Python 3.12 reports bytecodes only if some frame has asked before.
         sys.settrace(enter if packages else None)
         try:
             return action(number)
         finally:
             sys.settrace(None)
 
+    # Python 3.12 reports bytecodes only if some frame has asked before, and crashes in one that asks with no tracer.
+    sys._getframe().f_trace_opcodes = True
+    sys._getframe().f_trace_opcodes = False
     with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(run, range(THREADS)))
