@@ -152,8 +152,10 @@ class Batch:
         whole = (np.bincount(ids // size) == size)[ids // size]
         if not whole.all():
             # If the missing items have faulted, theirs is the fault that the record keeps.
+            has_faulted = self.alive is not None
             _, item = self._stop(ids, ~whole)
-            self.launch.report(item, findings.divergence(self.launch.name(item), meeting))
+            if not has_faulted:
+                self.launch.report(item, findings.divergence(self.launch.name(item), meeting))
         self._stamps[ids] += self.launch.stamps.barrier
         if isinstance(meeting, ir.Collective):
             values = np.hstack([lanes.spread(lanes[meeting.args[0]]) for lanes in arrivals])

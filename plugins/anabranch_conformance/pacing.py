@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 import threading
 import time
@@ -25,6 +26,8 @@ SPELLS = (0.1, 0.4, 1.6, 3.2)
 THREADS = 4
 _SAMPLE_ITEMS = 1 << 22
 _MOST_TURNS = 2**31 - 1
+_LONGEST_LAUNCH = 0.5
+"""In seconds. A display's watchdog ends a launch after two."""
 DEPTHS = (1, 2, 3, 8)
 """How many calls deep `together` should step, in turn. Stepping under a lock lets the threads leave it far apart."""
 _MOST_STEPS = 200
@@ -72,8 +75,9 @@ class SlowWork:
         _slow_kernels[bare.driver] = binary, self._pace
 
     def queue(self, queue: spi.Queue, seconds: float) -> None:
-        launches, turns = divmod(int(seconds * self._pace), _MOST_TURNS)
-        for count in [*[_MOST_TURNS] * launches, turns]:
+        most = min(math.ceil(self._pace * _LONGEST_LAUNCH), _MOST_TURNS)
+        launches, turns = divmod(int(seconds * self._pace), most)
+        for count in [*[most] * launches, turns]:
             queue.launch(*self._program.command(1, [self._buffer], count))
 
     def mark(self, seconds: float, **options: Any) -> spi.Mark:

@@ -73,15 +73,16 @@ def room_past(device: ab.Device, *thresholds: int) -> int:
 
 def allocated(device: ab.Device, allocate: Callable[[int], T], nbytes: int) -> T:
     """`allocate(nbytes)`, for a size within the device's limit. It skips if the device is really short of memory."""
-    try:
-        return allocate(nbytes)
-    except ab.OutOfMemoryError as error:
-        refusal = error.message
     driver, piece = driver_of(device), min(_PIECE, nbytes // 4)
-    with contextlib.ExitStack() as held:
+    for _ in range(3):  # Another worker may hold the memory for a moment.
         try:
-            for _ in range(2 * nbytes // piece):
-                held.callback(driver.free, driver.allocate(piece))
-        except ab.OutOfMemoryError:
-            pytest.skip(f"{device} lacks the memory: {refusal}")
+            return allocate(nbytes)
+        except ab.OutOfMemoryError as error:
+            refusal = error.message
+        with contextlib.ExitStack() as held:
+            try:
+                for _ in range(2 * nbytes // piece):
+                    held.callback(driver.free, driver.allocate(piece))
+            except ab.OutOfMemoryError:
+                pytest.skip(f"{device} lacks the memory: {refusal}")
     pytest.fail(f"{nbytes:,} bytes are within limits.allocation_bytes, and twice as many are free, but: {refusal}")

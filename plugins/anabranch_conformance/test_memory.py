@@ -76,6 +76,7 @@ def test_every_alignment_of_both_ends_and_of_the_size(bare):
         bare.first.write(written, at, data[start : start + nbytes].data)
         bare.first.copy(copied, at, source, start, nbytes)
         bare.first.read(source, start, read[at : at + nbytes].data)
+        bare.finish(bare.first)
     np.testing.assert_array_equal(bare.contents(written, data.size), expected, "writes")
     np.testing.assert_array_equal(bare.contents(copied, data.size), expected, "copies")
     np.testing.assert_array_equal(read, expected, "reads")

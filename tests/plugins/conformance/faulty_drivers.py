@@ -80,7 +80,7 @@ class ForgetsAWait(Queue):
 class MarksItsLastWork(Queue):
     def mark(self, options):
         pending = self._line.pending
-        behind_a_wait = pending and isinstance(pending[-1], Wait)
+        behind_a_wait = bool(pending) and isinstance(pending[-1], Wait)
         mark = super().mark(options)
         if behind_a_wait:
             pending[-1], pending[-2] = pending[-2], pending[-1]

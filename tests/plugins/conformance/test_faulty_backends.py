@@ -1,7 +1,7 @@
 """The suite fails each faulty backend, by a rule whose name points at the fault.
 
 Those for the rules in `THOROUGH` take minutes together, so only a sample of the quick ones runs by default. With
-ANABRANCH_FAULTY_RULES=all they all run, and a sample also meets the whole suite. That takes about an hour.
+ANABRANCH_FAULTY_RULES=all they all run, and each of the others also meets the whole suite. That takes over an hour.
 """
 
 import json
@@ -58,9 +58,8 @@ def test_each_rule_about_the_driver_has_a_faulty_backend():
 
 if IS_ALL:
 
-    @pytest.mark.parametrize("name", random.Random(0).sample(sorted(EXPECTED), 20))
+    @pytest.mark.parametrize("name", batches()["basics"])
     def test_the_whole_suite_reaches_the_rule_for(name, tmp_path):
-        """Unless a basic rule has caught the fault already, and stopped the run."""
         assert conformance(tmp_path, "--device", name, "--examples=1", "--json=report.json").returncode == 1
         (device,) = json.loads((tmp_path / "report.json").read_text())["devices"]
-        assert {rule["name"]: rule["outcome"] for rule in device["rules"]}[EXPECTED[name]] in ("failed", "blocked")
+        assert {rule["name"]: rule["outcome"] for rule in device["rules"]}[EXPECTED[name]] == "failed"
