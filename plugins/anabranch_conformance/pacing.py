@@ -93,7 +93,7 @@ class SlowWork:
             return time.perf_counter() - start
 
         overhead = min(seconds(1) for _ in range(3))
-        for turns in (4**power for power in range(3, 16)):
+        for turns in (1 << power for power in range(6, 31, 2)):
             if seconds(turns) > (enough := 0.02 + 4 * overhead) and (taken := seconds(turns)) > enough:
                 return turns / taken
         raise AssertionError(f"{turns:,} dependent multiplications took no time, so the launch or its mark is at fault")

@@ -118,7 +118,7 @@ def test_a_missing_device_is_one_failure_that_gives_the_reason(tmp_path):
     run = conformance(tmp_path, "--device=nonesuch", "test_device", "test_memory")
     assert run.returncode == 1
     assert run.stdout.count("there is no backend named 'nonesuch'") == 1
-    assert "1 failed, 8 not run" in run.stdout
+    assert "1 failed, 9 not run" in run.stdout
 
 
 def test_ctrl_c_gives_the_report_so_far_and_no_verdict(tmp_path):
