@@ -1,7 +1,6 @@
 """`anabranch trace`."""
 
 import json
-import os
 import subprocess
 import sys
 import textwrap
@@ -77,7 +76,6 @@ def test_a_script_that_dies_leaves_what_was_written_so_far(folder):
     assert "upload" in names((folder / "trace.json").read_text())
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/stderr"), reason="needs a name for a pipe")
 @pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stderr")
 def test_the_output_may_be_a_pipe(folder):
     assert names(run(folder, "", options=["-o", "/dev/stderr"]).stderr) == ["upload"]
