@@ -93,9 +93,9 @@ def test_a_waiting_thread_holds_up_no_other(rig):
     a, gate = gated()
     waiting, results = threading.Event(), []
     rig.hook = lambda name: name == "block" and waiting.set()
+    thread = threading.Thread(target=lambda: results.append(a.numpy()[0]))
+    thread.start()
     with ab.Stream():
-        thread = threading.Thread(target=lambda: results.append(a.numpy()[0]))
-        thread.start()
         assert waiting.wait(PATIENCE)
         assert numbers().numpy()[7] == 7
     assert not results
