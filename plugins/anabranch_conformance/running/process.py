@@ -101,7 +101,11 @@ class Process:
         self._folder.cleanup()
 
 
-_OWN_FRAMES = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", "<frozen runpy>", "Extension modules:")
+_OWN_FRAMES = (
+    *(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy", "hypothesis")),
+    "<frozen runpy>",
+    "Extension modules:",
+)
 
 
 def _cause(status: int) -> str:
