@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import anabranch as ab
-from anabranch.spi import Mark, Queue, SharedEvent
+from anabranch.spi import Mark, Queue, SharedEvent, interrupt_safe
 from anabranch_cpu import native, system
 from anabranch_cpu.programs import own_kernels
 from anabranch_cpu.queues import CpuMark, CpuQueue
@@ -79,7 +79,7 @@ class _Board(ctypes.Structure):
 
 class CpuSharedEvent(SharedEvent):
     # A file lock excludes only other processes.
-    _threads_lock = threading.RLock()
+    _threads_lock = interrupt_safe(threading.RLock())
 
     def __init__(self, segment: Segment) -> None:
         self._segment: Segment | None = segment
@@ -188,7 +188,7 @@ def _gone(kind: Kind, pid: int, note: str | None = None) -> ab.Error:
 
 
 def _renew_lock() -> None:
-    CpuSharedEvent._threads_lock = threading.RLock()
+    CpuSharedEvent._threads_lock = interrupt_safe(threading.RLock())
 
 
 if hasattr(os, "register_at_fork"):

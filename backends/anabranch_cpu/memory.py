@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 import anabranch as ab
+from anabranch.spi import interrupt_safe
 from anabranch_cpu import native, system
 from anabranch_cpu.native import records
 
@@ -47,7 +48,7 @@ class Memory:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._held = 0
-        self._lock = threading.RLock()  # a finaliser may free while this thread allocates
+        self._lock = interrupt_safe(threading.RLock())  # a finaliser may free while this thread allocates
         self._blocks: dict[int, tuple[object, int]] = {}
         records.keep_forever(self._blocks)  # kernels may still be running while the interpreter shuts down
 

@@ -9,6 +9,7 @@ import threading
 import weakref
 
 import anabranch as ab
+from anabranch.spi import interrupt_safe
 from anabranch_cpu import native, system
 from anabranch_cpu.memory import Memory
 from anabranch_cpu.native import records
@@ -39,7 +40,7 @@ class Pool:
     def __init__(self, size: int, memory: Memory) -> None:
         self._native = native.load()
         self._memory = memory
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._scratch_bytes = _SCRATCH_STEP_BYTES
         self._scratch: list[int] = []
         self._queues: list[records.Queue] = []

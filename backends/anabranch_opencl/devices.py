@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import DeviceInfo, Limits, Target, codegen, ir
+from anabranch.spi import DeviceInfo, Limits, Target, codegen, interrupt_safe, ir
 from anabranch_opencl import hints, priorities
 from anabranch_opencl.failures import opening
 
@@ -37,7 +37,7 @@ class Device:
             target=_target(handle),
             priority=_priority(handle),
         )
-        self._lock = threading.Lock()
+        self._lock = interrupt_safe(threading.Lock())
         self._context: cl.Context | None = None
 
     @property

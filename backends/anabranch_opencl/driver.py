@@ -9,7 +9,7 @@ import threading
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, UnloadingDriver, ir
+from anabranch.spi import Binary, NativeDriver, NativeKernel, QueueOptions, UnloadingDriver, interrupt_safe, ir
 from anabranch_opencl import clocks, versions
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import opening, translated
@@ -22,7 +22,7 @@ class OpenClDriver(NativeDriver, UnloadingDriver):
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._lock = threading.Lock()
+        self._lock = interrupt_safe(threading.Lock())
         with opening(device.info.name):
             self._room = device.handle.global_mem_size
             queue = command_queue(device)

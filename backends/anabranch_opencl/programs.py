@@ -10,7 +10,7 @@ from typing import cast
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import Binary, codegen, ir
+from anabranch.spi import Binary, codegen, interrupt_safe, ir
 from anabranch_opencl import internals, kernel_limits
 from anabranch_opencl.devices import Device
 from anabranch_opencl.dialect import OpenClC
@@ -90,7 +90,7 @@ class Program:
             kernel_limits.check_local_memory(abi.name, self.kernel, device)
         except cl.Error as error:
             raise _refusal(abi.name, str(error)) from None
-        self.lock = threading.Lock()
+        self.lock = interrupt_safe(threading.Lock())
         self.bound: Sequence[Allocation] = ()
         self.sizes = Sizes(device, abi, most_items)
 

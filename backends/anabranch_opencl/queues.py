@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import NATIVE_CELL_BYTES, Mark, MarkOptions, Queue, TimedMark
+from anabranch.spi import NATIVE_CELL_BYTES, Mark, MarkOptions, Queue, TimedMark, interrupt_safe
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import our_error, translated
 from anabranch_opencl.internals import set_bytes_argument
@@ -41,7 +41,7 @@ class HostCopies:
 
     def __init__(self) -> None:
         self._events: deque[cl.Event] = deque()
-        self._lock = threading.Lock()
+        self._lock = interrupt_safe(threading.Lock())
         self.count = 0
         """How many there have ever been."""
 

@@ -24,7 +24,9 @@ class SimDriver(spi.WatchingDriver):
         self.scheduler = Scheduler(seed)
         self.random = np.random.default_rng(seed)
         self._limits = limits
-        self._lock = threading.RLock()  # The garbage collector may free a buffer while this thread holds it.
+        self._lock = spi.interrupt_safe(
+            threading.RLock()
+        )  # The garbage collector may free a buffer while this thread holds it.
         self._allocated = 0
         self._tickets: dict[spi.Finding, int] = {}
         self._findings: list[spi.Finding] = []

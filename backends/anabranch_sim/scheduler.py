@@ -80,7 +80,7 @@ class Scheduler:
         self._order = random.Random(seed)
         self._polls = random.Random(self._order.random())
         self._numbers = itertools.count()
-        self._turn = threading.RLock()
+        self._turn = spi.interrupt_safe(threading.RLock())
         self._pursuers: set[int] = set()
 
     def submit(self, line: Line, work: Work) -> None:

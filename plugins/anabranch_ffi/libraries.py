@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import anabranch as ab
-from anabranch.spi import FunctionSource, ModuleLoader, pip_install
+from anabranch.spi import FunctionSource, ModuleLoader, interrupt_safe, pip_install
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _NOT_FUNCTIONS = ("_library_", "_metadata_", "_doc_")
 """The ABI keeps other things under the same prefix."""
 
-_registry = threading.RLock()
+_registry = interrupt_safe(threading.RLock())
 """TVM FFI has no lock for its table of symbols, to which a library adds while it loads."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_registry.acquire, after_in_parent=_registry.release, after_in_child=_registry.release)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeAlias
 
-from anabranch.spi import Observer, Report
+from anabranch.spi import Observer, Report, interrupt_safe
 
 Listener: TypeAlias = Callable[[Report], None]
 
@@ -19,7 +19,7 @@ class Relay(Observer):
     timing = True
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._listeners: tuple[Listener, ...] = ()
 
     def observe(self, report: Report) -> None:
@@ -39,7 +39,7 @@ class Relay(Observer):
 
     def leave_to_parent(self) -> None:
         """In a forked child, which must not write to its parent's files."""
-        self._lock, self._listeners = threading.RLock(), ()
+        self._lock, self._listeners = interrupt_safe(threading.RLock()), ()
         if self.active:
             self.stop()
 

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 
-from anabranch.spi import Report
+from anabranch.spi import Report, interrupt_safe
 from anabranch_trace.events import Events
 from anabranch_trace.file import TraceFile
 from anabranch_trace.relay import relay
@@ -17,7 +17,7 @@ from anabranch_trace.totals import Totals
 class Session:
     def __init__(self, path: str | os.PathLike[str], *, table: bool) -> None:
         self._process = os.getpid()
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._table = table
         self._totals = Totals()
         self._file = TraceFile(path, Events.process_name())

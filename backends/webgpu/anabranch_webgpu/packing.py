@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import wgpu
 
 import anabranch as ab
+from anabranch.spi import interrupt_safe
 from anabranch_webgpu.programs import Program
 from anabranch_webgpu.recorder import Recorder
 from anabranch_webgpu.shaders import starts_format
@@ -25,7 +26,7 @@ class Packer:
         self._create = create
         self._most_bytes = most
         self._buffer: wgpu.GPUBuffer | None = None
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         """Held until work is posted, so that none follows the destruction of its buffer."""
 
     def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[wgpu.GPUBuffer], params: bytes) -> None:

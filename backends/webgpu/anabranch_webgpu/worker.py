@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import anabranch as ab
-from anabranch.spi import TimedMark
+from anabranch.spi import TimedMark, interrupt_safe
 from anabranch_webgpu.recorder import Recorder
 
 
@@ -19,7 +19,9 @@ class WebGpuMark(TimedMark):
     __slots__ = ("_gate", "_is_settled", "_problem", "_time")
 
     def __init__(self) -> None:
-        self._gate = threading.Lock()  # Ctrl-C inside an Event could leave it locked, and hang the worker.
+        self._gate = interrupt_safe(
+            threading.Lock()
+        )  # Ctrl-C inside an Event could leave it locked, and hang the worker.
         self._gate.acquire()
         self._is_settled = False
         self._problem: str | None = None

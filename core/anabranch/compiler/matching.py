@@ -21,10 +21,11 @@ from types import CodeType, FunctionType, ModuleType
 from typing import TypeAlias
 
 from anabranch.compiler.texts import Lines
+from anabranch.spi import interrupt_safe
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 
-_SILENCING = threading.Lock()
+_SILENCING = interrupt_safe(threading.Lock())
 _NAMING = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree})
 _NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.arg: "arg", ast.Attribute: "attr"}
 _ROUNDING = 4 * sys.float_info.epsilon

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from anabranch.errors import ModuleError
-from anabranch.spi import FunctionSource
+from anabranch.spi import FunctionSource, interrupt_safe
 
 if TYPE_CHECKING:
     from anabranch.kernels.compiled import CompiledKernel
@@ -23,7 +23,7 @@ _COMPARED_LENGTH = 100
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_."
 
 # One for all modules, since a cycle of imports spans several. Lookups never take it.
-_changing = threading.RLock()
+_changing = interrupt_safe(threading.RLock())
 
 
 class Module:
@@ -216,7 +216,7 @@ def _checked_name(name: object, what: str) -> str:
 
 def _after_fork() -> None:
     global _changing
-    _changing = threading.RLock()
+    _changing = interrupt_safe(threading.RLock())
 
 
 if hasattr(os, "register_at_fork"):

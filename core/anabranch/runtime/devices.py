@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
 from anabranch.runtime import ambient, gpus, plugins, starting
 from anabranch.runtime.float_mode import in_default_mode
-from anabranch.spi import Backend, DeviceInfo, Driver, Limits, QueueOptions
+from anabranch.spi import Backend, DeviceInfo, Driver, Limits, QueueOptions, interrupt_safe
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
@@ -116,7 +116,7 @@ class Device:
 
 class _State:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = interrupt_safe(threading.RLock())
         self.found: dict[Backend, tuple[Device, ...] | str] = {}
         """Each backend that has been asked: its devices, or why it has none."""
         self.started: set[Backend] = set()
@@ -297,7 +297,7 @@ def known_devices() -> list[Device]:
 
 def forget_drivers() -> list[Driver]:
     """In a forked child: start afresh where a backend can, and return the parent's drivers."""
-    _state.lock = threading.RLock()
+    _state.lock = interrupt_safe(threading.RLock())
     _state.fallback = None
     _state.named.clear()
     inherited: list[Driver] = []

@@ -21,7 +21,7 @@ from anabranch.runtime.float_mode import in_default_mode
 from anabranch.runtime.lanes import Lane, Lanes
 from anabranch.runtime.stopwatch import Stopwatch
 from anabranch.runtime.timelines import BATCH_SIZE, DEPTH, Batch, Timeline, Work
-from anabranch.spi import Driver, Mark
+from anabranch.spi import Driver, Mark, interrupt_safe
 
 if TYPE_CHECKING:
     from anabranch.runtime.devices import Device
@@ -67,7 +67,7 @@ class Engine:
         interrupts.watch(self)
 
     def renew_lock(self) -> None:
-        self.lock = threading.RLock()  # Only because this kind knows its owner.
+        self.lock = interrupt_safe(threading.RLock())  # Only because this kind knows its owner.
         self.is_reentered: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
 
     def check_open(self, *, waiting: bool = False) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from anabranch.errors import hide_package
 from anabranch.runtime.observers import Reporter
-from anabranch.spi import SPI_VERSION, Backend
+from anabranch.spi import SPI_VERSION, Backend, interrupt_safe
 from anabranch.spi.observers import Observer
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Loaded(NamedTuple):
 
 _loaded: Loaded | None = None
 _loading = False
-_lock = threading.RLock()
+_lock = interrupt_safe(threading.RLock())
 
 
 def discover() -> tuple[FoundBackend, ...]:
@@ -176,7 +176,7 @@ def _with_distinct_names(found: list[FoundBackend]) -> tuple[FoundBackend, ...]:
 
 def _after_fork() -> None:
     global _lock, _loading
-    _lock, _loading = threading.RLock(), False
+    _lock, _loading = interrupt_safe(threading.RLock()), False
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,7 +16,7 @@ from anabranch import codegen, ir
 from anabranch.codegen import Target
 from anabranch.errors import user_site
 from anabranch.runtime import reporting, starting
-from anabranch.spi import Backend, Binary
+from anabranch.spi import Backend, Binary, interrupt_safe
 from anabranch.spi.observers import Compiled
 from anabranch.version import __version__
 
@@ -28,12 +28,12 @@ class _Build:
     """Where threads that want the same binary at the same time meet."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = interrupt_safe(threading.Lock())
         self.binary: Binary | None = None
 
 
 _builds: weakref.WeakValueDictionary[str, _Build] = weakref.WeakValueDictionary()
-_builds_lock = threading.Lock()
+_builds_lock = interrupt_safe(threading.Lock())
 
 
 def compile_kernel(kernel: ir.Kernel, backend: Backend, target: Target) -> Binary:
@@ -115,7 +115,7 @@ def _files(root: str) -> Iterator[str]:
 
 def _after_fork() -> None:
     global _builds, _builds_lock
-    _builds, _builds_lock = weakref.WeakValueDictionary(), threading.Lock()
+    _builds, _builds_lock = weakref.WeakValueDictionary(), interrupt_safe(threading.Lock())
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from anabranch.errors import CallSite, Location, locate, user_site
+from anabranch.spi import interrupt_safe
 from anabranch.spi.observers import HostWaited, Observer, Origin, Report
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _is_delivering: Callable[[], bool]
 
 def _start_afresh() -> None:
     global _delivery, _is_delivering
-    _delivery = threading.RLock()
+    _delivery = interrupt_safe(threading.RLock())
     _is_delivering = _delivery._is_owned  # type: ignore[attr-defined]
     posted.clear()
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from anabranch.runtime import interrupts
 from anabranch.runtime.points import Point
+from anabranch.spi import interrupt_safe
 
 if TYPE_CHECKING:
     from asyncio import Future
@@ -113,7 +114,7 @@ def _advance(lines: _Lines, patience: float) -> bool:
 
 
 _service: _Service | None = None
-_starting = threading.RLock()
+_starting = interrupt_safe(threading.RLock())
 
 
 def _running() -> _Service:
@@ -178,4 +179,4 @@ def finish() -> None:
 def forget() -> None:
     """In a forked child, where the threads are gone."""
     global _service, _starting
-    _service, _starting = None, threading.RLock()
+    _service, _starting = None, interrupt_safe(threading.RLock())

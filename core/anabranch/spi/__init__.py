@@ -37,6 +37,7 @@ from anabranch.spi.extensions import (
     WatchingDriver,
 )
 from anabranch.spi.functions import FunctionSource, ModuleLoader
+from anabranch.spi.locks import interrupt_safe
 from anabranch.spi.native import (
     NATIVE_CELL_BYTES,
     DeclaredParameter,
@@ -111,6 +112,7 @@ __all__ = [
     "WorkQueued",
     "codegen",
     "hookimpl",
+    "interrupt_safe",
     "ir",
     "pip_install",
 ]

@@ -224,11 +224,3 @@ def make_device(driver, *, without=(), **limits):
     device = Device(find_backend("cpu"), 0, spi.DeviceInfo(name="rig", kind="gpu", target=target))
     device._driver = driver
     return device
-
-
-def is_interruptible(event, function):
-    """Whether Python handles signals at this event of a profiler: the start of a function, or the end of a native call.
-
-    Only Python 3.14 does so after a lock's `__enter__`, by a fault of its own that leaves the lock held.
-    """
-    return event == "call" or (event == "c_return" and function.__name__ != "__enter__")

@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 import pytest
-from runtime_rig import PATIENCE, assign, increment, is_interruptible, numbers
+from runtime_rig import PATIENCE, assign, increment, numbers
 
 import anabranch as ab
 from anabranch.algorithms.calls import Call
@@ -72,8 +72,8 @@ def at_call(number, action):
     countdown = itertools.count(number, -1)
     runtime = submission.__file__.removesuffix("submission.py")
 
-    def profile(frame, event, arg):
-        if is_interruptible(event, arg) and frame.f_code.co_filename.startswith(runtime) and next(countdown) == 0:
+    def profile(frame, event, _arg):
+        if event in ("call", "c_return") and frame.f_code.co_filename.startswith(runtime) and next(countdown) == 0:
             action()
 
     sys.setprofile(profile)

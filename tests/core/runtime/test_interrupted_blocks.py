@@ -6,7 +6,7 @@ import itertools
 import sys
 
 import pytest
-from runtime_rig import increment, is_interruptible, numbers
+from runtime_rig import increment, numbers
 
 import anabranch as ab
 from anabranch.errors import fallback_site
@@ -30,12 +30,13 @@ def ambient_state():
 
 
 def strike_at(number):
+    """Python handles signals at the start of a function and after a native call."""
     countdown = itertools.count(number, -1)
 
-    def profile(frame, event, arg):
+    def profile(frame, event, _arg):
         # Python drops an interrupt that comes as it finalises a generator, or another library's object.
         is_ours = frame.f_globals.get("__name__", "").startswith("anabranch.") and frame.f_code.co_name != "<genexpr>"
-        if is_interruptible(event, arg) and is_ours and next(countdown) == 0:
+        if event in ("call", "c_return") and is_ours and next(countdown) == 0:
             raise KeyboardInterrupt
 
     return profile

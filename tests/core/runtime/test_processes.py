@@ -271,8 +271,12 @@ ENDLESS = """
         a, host = ab.asarray(np.ones(1 << 18, np.int32)), np.ones(2, np.int32)
         forever[1](a)
         running = ab.Event().record()
-        log = open(sys.stdout.fileno(), "w", closefd=False)
-        log.write("flushed")
+
+        class Log:  # Not a real file: without the GIL, Python finalises the layers of one in any order.
+            def __del__(self, write=os.write):
+                write(1, b"flushed")
+
+        log = Log()
 """
 
 ENDINGS = {

@@ -11,7 +11,7 @@ import threading
 import needs
 import numpy as np
 import pytest
-from runtime_rig import PATIENCE, assign, increment, is_interruptible, numbers
+from runtime_rig import PATIENCE, assign, increment, numbers
 
 import anabranch as ab
 from anabranch import spi
@@ -162,9 +162,9 @@ def test_ctrl_c_at_every_place(context, lost):
     source, struck = numbers(), set()
     assert workload(source) == EXPECTED
 
-    def strike(frame, event, arg):
+    def strike(frame, event, _arg):
         place = frame.f_code, frame.f_lasti
-        if is_interruptible(event, arg) and frame.f_globals is not globals() and place not in struck:
+        if event in ("call", "c_return") and frame.f_globals is not globals() and place not in struck:
             struck.add(place)
             sys.setprofile(None)
             signal.raise_signal(signal.SIGALRM)

@@ -13,6 +13,7 @@ from anabranch.kernels.tuning.trials import Candidate
 from anabranch.runtime import ambient, disk_cache
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.devices import Device
+from anabranch.spi import interrupt_safe
 from anabranch.version import __version__
 
 _locks: dict[tuple[int, str], threading.Lock] = {}
@@ -37,7 +38,7 @@ def choose(candidates: Sequence[Candidate], grid: Grid, context: Context) -> tup
         return winner, True
     if ambient.recording() is not None:  # The arrays do not yet hold what the launch will find in them.
         return first_that_builds(candidates, context), False
-    with _locks.setdefault((os.getpid(), key), threading.Lock()):
+    with _locks.setdefault((os.getpid(), key), interrupt_safe(threading.Lock())):
         if winner := _stored(key, candidates):
             return winner, True
         try:

@@ -6,12 +6,14 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Self
 
+from anabranch.spi import interrupt_safe
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 QUIET_SECONDS = 1.0
 
-_screen = threading.Lock()
+_screen = interrupt_safe(threading.Lock())
 """Held by the one display that is showing."""
 
 

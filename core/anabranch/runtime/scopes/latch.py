@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from anabranch.runtime.watcher import wake
-from anabranch.spi import Mark
+from anabranch.spi import Mark, interrupt_safe
 
 if TYPE_CHECKING:
     from asyncio import Future
@@ -17,7 +17,7 @@ class Latch(Mark):
 
     def __init__(self) -> None:
         self.is_open = False
-        self._gate = threading.Lock()
+        self._gate = interrupt_safe(threading.Lock())
         self._gate.acquire()
         self._futures: set[Future[None]] = set()
 

@@ -9,6 +9,7 @@ import weakref
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from anabranch.errors import CallSite, ScopeError, locate
+from anabranch.spi import interrupt_safe
 
 if TYPE_CHECKING:
     from anabranch.runtime.contexts import Context
@@ -34,7 +35,7 @@ class State(enum.Enum):
 
 class _Shared:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = interrupt_safe(threading.RLock())
         """Guards every scope. Reentrant, since the garbage collector can end one by closing a generator."""
         self.open_owners: set[weakref.ref[Owner]] = set()
 
@@ -42,7 +43,7 @@ class _Shared:
         """The threads, streams and memory of open scopes stay with the parent process."""
         for owner in _living(self.open_owners):
             owner._state = State.ENDED
-        self.lock, self.open_owners = threading.RLock(), set()
+        self.lock, self.open_owners = interrupt_safe(threading.RLock()), set()
 
 
 shared = _Shared()

@@ -13,6 +13,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from queue import Empty, SimpleQueue
 
+from anabranch.spi import interrupt_safe
+
 MOST_RUNNING = 32
 IDLE_SECONDS = 1.0
 
@@ -28,7 +30,7 @@ class Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._wakes: SimpleQueue[None] = SimpleQueue()
         """A condition would not do: Ctrl-C can strike inside its Python code, and leave it locked or deaf."""
         self._jobs: deque[Callable[[], None]] = deque()
