@@ -8,7 +8,7 @@ from collections.abc import Callable
 from cupy.cuda import runtime
 
 import anabranch as ab
-from anabranch.spi import Mark
+from anabranch.spi import Mark, interrupt_safe
 from anabranch_cuda.gpu import Gpu
 from anabranch_cuda.marks import CudaMark, PolledMark
 
@@ -22,7 +22,7 @@ class Consumers:
     def __init__(self, gpu: Gpu, deliver: Callable[[], None]) -> None:
         self._gpu = gpu
         self._deliver = deliver
-        self._lock = threading.Lock()
+        self._lock = interrupt_safe(threading.Lock())
         self._thread: threading.Thread | None = None
         self._begun = self._finished = 0
         """Waits for the device are numbered. These are the latest to begin, and the latest to succeed."""

@@ -11,6 +11,7 @@ from typing import Any
 from cupy.cuda import driver, runtime
 
 import anabranch as ab
+from anabranch.spi import interrupt_safe
 from anabranch_cuda.failures import CUDA_ERRORS, our_error
 from anabranch_cuda.stacks import Stacks
 
@@ -21,7 +22,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.index = index
         self.context, self.processors = _start(index)
-        self.capture_lock = threading.RLock()
+        self.capture_lock = interrupt_safe(threading.RLock())
         """Held while a stream is captured, and by the calls that may synchronise the device and so spoil a capture."""
         self.spare_events: dict[int, list[int]] = {}
         """By their flags."""
@@ -29,7 +30,7 @@ class Gpu:
         """What garbage collection has given up. It may run anywhere, even in a forked child, so it makes no call."""
         self.open_queues: dict[int, int] = {}
         """The stream of each queue, by the queue's id. While `streams_lock` is held, none of them is destroyed."""
-        self.streams_lock = threading.RLock()
+        self.streams_lock = interrupt_safe(threading.RLock())
         self.stacks = Stacks(index)
 
     def bound(self, function: Callable[..., Any], *args: Any) -> Any:

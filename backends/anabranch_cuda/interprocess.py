@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from cupy.cuda import runtime
 
 import anabranch as ab
-from anabranch.spi import Mark, Queue, SharedEvent
+from anabranch.spi import Mark, Queue, SharedEvent, interrupt_safe
 from anabranch_cuda.gpu import Gpu
 from anabranch_cuda.marks import PolledMark, is_complete
 from anabranch_cuda.peers import Handle, Kind
@@ -35,7 +35,7 @@ class Shares:
     def __init__(self, gpu: Gpu, deliver: Callable[[], None]) -> None:
         self.gpu = gpu
         self.deliver = deliver
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._by_handle: dict[Handle, _Held] = {}
         self._by_address: dict[int, _Held] = {}
 
@@ -116,7 +116,7 @@ class CudaSharedEvent(SharedEvent):
         self._held = held
         self._is_ours = held.handle.is_ours
         self._is_closed = False
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
 
     def export(self) -> bytes:
         return self._held.handle.pack("event")

@@ -11,6 +11,7 @@ import numpy as np
 from cupy.cuda import runtime
 
 import anabranch as ab
+from anabranch.spi import interrupt_safe
 from anabranch_cuda.gpu import Gpu
 
 _SMALLEST = 4096
@@ -20,7 +21,7 @@ _MOST_CACHED = 512 << 20
 class PinnedPool:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._returned: deque[tuple[int, int]] = deque()
         """The size and address of each block whose last view has been collected."""
         self._bins: dict[int, list[int]] = {}

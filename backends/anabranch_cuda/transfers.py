@@ -17,6 +17,7 @@ import numpy as np
 from cupy.cuda import runtime
 
 import anabranch as ab
+from anabranch.spi import interrupt_safe
 from anabranch_cuda.gpu import Gpu
 from anabranch_cuda.marks import CudaMark, Recorded
 from anabranch_cuda.pinning import PinnedPool
@@ -43,7 +44,7 @@ class Transfers:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.pinned = PinnedPool(gpu)
-        self._lock = threading.RLock()
+        self._lock = interrupt_safe(threading.RLock())
         self._staged: dict[int, deque[_Staged]] = {}
         """By stream."""
 

@@ -24,9 +24,8 @@ class SimDriver(spi.WatchingDriver):
         self.scheduler = Scheduler(seed)
         self.random = np.random.default_rng(seed)
         self._limits = limits
-        self._lock = spi.interrupt_safe(
-            threading.RLock()
-        )  # The garbage collector may free a buffer while this thread holds it.
+        # The garbage collector may free a buffer while this thread holds it.
+        self._lock = spi.interrupt_safe(threading.RLock())
         self._allocated = 0
         self._tickets: dict[spi.Finding, int] = {}
         self._findings: list[spi.Finding] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import mmap
 import os
 import sys
@@ -39,6 +40,20 @@ def available_bytes() -> int:
         with contextlib.suppress(OSError, ValueError, KeyError):  # A container may have a limit of either kind.
             left.append(int(Path("/sys/fs/cgroup", limit).read_text()) - _table(Path("/sys/fs/cgroup", usage))[own])
     return min(left)
+
+
+def resident_bytes() -> int:
+    """What this process holds, once its garbage is collected."""
+    gc.collect()
+    if sys.platform == "win32":
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS, whose third word is the working set
+        ctypes.windll.kernel32.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+        assert counters[2]
+        return int(counters[2])
+    status = Path("/proc/self/statm")
+    if not status.exists():
+        pytest.skip("this system does not tell how much memory a process holds")
+    return int(status.read_text().split()[1]) * mmap.PAGESIZE
 
 
 def _table(path: Path) -> dict[str, int]:

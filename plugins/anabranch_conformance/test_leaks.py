@@ -4,7 +4,6 @@ import gc
 import os
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ import anabranch as ab
 from anabranch import spi
 from anabranch_conformance.bare_driver import affine_kernel, noise
 from anabranch_conformance.capabilities import require_extension
-from anabranch_conformance.room import allocated, available_bytes, gauges
+from anabranch_conformance.room import allocated, available_bytes, gauges, resident_bytes
 from anabranch_conformance.running import heartbeat
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -33,14 +32,6 @@ def counted(what, folder):
 
 def handles():
     return counted(threading.active_count(), "/proc/self/task") + counted(0, "/dev/fd")
-
-
-def resident_bytes():
-    status = Path("/proc/self/statm")
-    if not status.exists():
-        pytest.skip("this system does not tell how much memory a process holds")
-    gc.collect()
-    return int(status.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def growth(measure, action, times):

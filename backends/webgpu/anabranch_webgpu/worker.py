@@ -19,9 +19,8 @@ class WebGpuMark(TimedMark):
     __slots__ = ("_gate", "_is_settled", "_problem", "_time")
 
     def __init__(self) -> None:
-        self._gate = interrupt_safe(
-            threading.Lock()
-        )  # Ctrl-C inside an Event could leave it locked, and hang the worker.
+        # Ctrl-C inside an Event could leave it locked, and hang the worker.
+        self._gate = interrupt_safe(threading.Lock())
         self._gate.acquire()
         self._is_settled = False
         self._problem: str | None = None

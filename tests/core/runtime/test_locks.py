@@ -47,9 +47,6 @@ def test_a_signal_at_any_moment_leaves_the_lock_free(kind, wrap):
 def test_every_lock_of_the_source_is_made_safe():
     sources = [path for folder in ("core", "backends", "plugins") for path in (PROJECT / folder).rglob("*.py")]
     bare = re.compile(r"(?<!interrupt_safe\()threading\.R?Lock\(\)")
-    found = {
-        path.name
-        for path in sources
-        if "anabranch_conformance" not in path.parts and bare.search(path.read_text("utf-8"))
-    }
-    assert found == {"unfinished_imports.py"}  # That one is for importlib.
+    found = [path for path in sources if bare.search(path.read_text("utf-8"))]
+    # That one is for importlib, and the rules are not interrupted to go on.
+    assert [path.name for path in found if "anabranch_conformance" not in path.parts] == ["unfinished_imports.py"]
