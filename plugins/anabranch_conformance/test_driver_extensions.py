@@ -13,7 +13,7 @@ import pytest
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_conformance.bare_driver import affine_kernel, builder, noise, reach
+from anabranch_conformance.bare_driver import PATIENCE, affine_kernel, builder, noise, reach
 from anabranch_conformance.capabilities import require_extension
 from anabranch_conformance.pacing import SlowWork
 
@@ -167,8 +167,9 @@ def test_what_is_not_a_handle_is_a_value_error(bare, method):
             getattr(bare.driver, method)(junk)
 
 
-@pytest.mark.needs("interprocess")
-def test_a_killed_exporter_leaves_nothing_behind_and_holds_no_queue_back(device, bare, tmp_path):
+@contextlib.contextmanager
+def exporter_at_work(device, folder):
+    """The handles of a buffer and of an event whose record is far off. Their process is killed after the block."""
     script = """
 import sys, anabranch as ab
 from anabranch_conformance.bare_driver import BareDriver
@@ -181,14 +182,19 @@ print(bare.driver.export_buffer(buffer).hex(), event.export().hex(), flush=True)
 input()
 """
     command, pipe = [sys.executable, "-c", script, str(device)], subprocess.PIPE
-    environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(tmp_path))
+    environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as child:
         try:
-            buffer_handle, event_handle = map(bytes.fromhex, child.stdout.readline().split())
-            event = bare.driver.open_event(event_handle)
-            mark = event.latest()
+            yield map(bytes.fromhex, child.stdout.readline().split())
         finally:
             child.kill()
+
+
+@pytest.mark.needs("interprocess")
+def test_a_killed_exporter_leaves_nothing_behind_and_holds_no_queue_back(device, bare, tmp_path):
+    with exporter_at_work(device, tmp_path) as (buffer_handle, event_handle):
+        event = bare.driver.open_event(event_handle)
+        mark = event.latest()
     with contextlib.closing(event):
         for step in (0.05, 0, 0.05):
             with pytest.raises(ab.DeviceLostError):
@@ -198,6 +204,17 @@ input()
     with pytest.raises(ab.DeviceLostError):
         bare.driver.open_buffer(buffer_handle)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.needs("interprocess")
+def test_a_waiting_queue_goes_on_when_the_recorder_is_killed(device, bare, tmp_path):
+    with exporter_at_work(device, tmp_path) as (_, event_handle):
+        event = bare.driver.open_event(event_handle)
+        bare.first.wait(event.latest())
+        after = bare.first.mark(spi.MarkOptions())
+        assert not after.wait(0.05), "the queue did not wait for the other process"
+    with contextlib.closing(event):
+        assert after.wait(PATIENCE), "the queue still waits for a process that was killed"
 
 
 def test_a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes(bare):

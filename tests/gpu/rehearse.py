@@ -17,8 +17,8 @@ from pathlib import Path
 from pack import ROOT, pack
 
 BARE = "numpy llvmlite pluggy click rich pytest hypothesis cupy-cuda13x nvidia-cuda-nvrtc>=13,<14"
-TOO_SLOW = "test_an_axis_of_billions_of_items"
-"""The stand-in takes minutes over each case of this rule. With PYTEST_ADDOPTS set, even to nothing, it runs."""
+LEFT_OUT = "test_an_axis_of_billions_of_items or test_a_waiting_queue_goes_on_when_the_recorder_is_killed"
+"""The stand-in takes minutes over the first, and waits for ever in the second. PYTEST_ADDOPTS overrides this."""
 STAND_IN = ROOT / "tests/backends/cuda"
 
 
@@ -39,7 +39,7 @@ def rehearse(work, arguments):
     violations.parent.mkdir(exist_ok=True)
     violations.write_text("")
     environment = os.environ | {
-        "PYTEST_ADDOPTS": os.environ.get("PYTEST_ADDOPTS", f"-k 'not {TOO_SLOW}'"),
+        "PYTEST_ADDOPTS": os.environ.get("PYTEST_ADDOPTS", f"-k 'not ({LEFT_OUT})'"),
         "PYTHON": str(bare_python(work / "environment")),
         "PYTHONPATH": os.pathsep.join(map(str, [STAND_IN / "site", STAND_IN])),
         "CUPY_STAND_IN": str(violations.parent),

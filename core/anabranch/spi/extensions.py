@@ -189,8 +189,7 @@ class SharedEvent(ABC):
     def latest(self) -> Mark:
         """A mark for the latest record that any process has made so far; already reached if there is none.
 
-        Its `wait` raises `DeviceLostError` if the recording process died first, and a queue that is then told to wait
-        for it goes on.
+        Its `wait` raises `DeviceLostError` if the recording process died first, and a queue that waits for it goes on.
         """
 
     @abstractmethod

@@ -520,6 +520,16 @@ class NamesItsSharedMemory(HostDriver):
         return super().allocate_shared(nbytes)
 
 
+@extension("waits-for-the-dead", "a_waiting_queue_goes_on_when_the_recorder_is_killed")
+class WatchesItsOwnProcess(HostDriver):
+    def open_event(self, handle):
+        event = super().open_event(handle)
+        mark, own = event.latest(), os.dup(event._segment.descriptor)
+        mark._pid, mark._descriptor = os.getpid(), own
+        event.latest, event.close = lambda: mark, lambda: os.close(own)
+        return event
+
+
 @extension("recycle-clears", "a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes")
 class ForgetsWritesAtOnce(Driver):
     def recycle(self, buffer):

@@ -15,6 +15,7 @@ from faulty_backends import EXPECTED, sound_twin
 
 IS_ALL = os.environ.get("ANABRANCH_FAULTY_RULES") == "all"
 SLOW = ("test_driver_waits::", "test_huge::", "test_backend::test_closing", "test_indexing::test_more_items")
+SLOW += ("test_driver_extensions::test_a_waiting_queue",)
 THOROUGH = ("test_backend", "test_driver", "test_thresholds", "test_huge", "test_special_values", "test_leaks")
 THOROUGH += ("test_native::test_one_array", "test_native::test_a_parameter")
 """Each rule whose name begins so has a faulty backend."""
