@@ -24,6 +24,9 @@ from anabranch_conformance.running.supervisor import Supervisor
 _SPECS = pytest.StashKey[list[str]]()
 _DEVICE = pytest.StashKey[ab.Device]()
 
+_DRIVER_SETTINGS = {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
+"""PoCL would compile each kernel again for each shape of group, which is a third of a run."""
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("anabranch conformance").addoption
@@ -78,6 +81,8 @@ def _use_scratch_folders(config: pytest.Config, own_cache: bool) -> None:
     scratch = tempfile.TemporaryDirectory(prefix="anabranch-conformance-", ignore_cleanup_errors=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("ANABRANCH_CACHE_DIR", str(Path(scratch.name, "cache")))
+    for name in _DRIVER_SETTINGS.keys() - os.environ.keys():
+        environment.setenv(name, _DRIVER_SETTINGS[name])
     hypothesis.configuration.set_hypothesis_home_dir(Path(scratch.name, "hypothesis"))
     config.add_cleanup(scratch.cleanup)
     config.add_cleanup(environment.undo)

@@ -8,7 +8,7 @@ from anabranch_conformance.capabilities import require
 from anabranch_conformance.comparing import DisagreementError, check
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case
 
-EXAMPLES_FOR_A_DTYPE = 4
+EXAMPLES_FOR_A_DTYPE = 20
 """Each dtype costs a compile, and each further example only a launch."""
 
 

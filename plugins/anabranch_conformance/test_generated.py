@@ -22,7 +22,10 @@ def check_family(family, may_fault, large=SHARE_OF_LARGE):
     def report_on(seed):
         return check_seed(family, seed, may_fault=may_fault, small=random.Random(seed).random() >= large)
 
-    @settings(phases=[Phase.generate])
+    examples = settings.default.max_examples
+
+    # Each example costs a compile, which takes some drivers a second.
+    @settings(phases=[Phase.generate], max_examples=max(examples // 4, min(examples, 3)))
     @given(st.integers(0, 2**64 - 1))
     def check_program(seed):
         if problem := report_on(seed):
