@@ -25,7 +25,7 @@ _SPECS = pytest.StashKey[list[str]]()
 _DEVICE = pytest.StashKey[ab.Device]()
 
 _DRIVER_SETTINGS = {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
-"""PoCL would compile each kernel again for each shape of group, which is a third of a run."""
+"""PoCL would compile each kernel again for each shape of group, which doubles its code generation."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -76,8 +76,9 @@ def intel(folder):
 
 
 def pocl(folder):
-    """The current PoCL."""
-    return _conda_python(folder, "python=3.14", "pyopencl", "pocl-cpu")
+    """The current PoCL, which compiles for each shape of group as it does outside the suite."""
+    python = _conda_python(folder, "python=3.14", "pyopencl", "pocl-cpu")
+    return _script(folder / "start", [python], POCL_WORK_GROUP_SPECIALIZATION=1)
 
 
 def python314(folder):
