@@ -93,7 +93,7 @@ def python314t(folder):
 
 def _conda_python(folder, *packages):
     python = conda_environment(folder / "python", "pip", *packages) / "bin/python"
-    call(python, "-m", "pip", "--quiet", "install", f"{PROJECT}[conformance]")
+    call(python, "-m", "pip", "--quiet", "install", f"{PROJECT}[conformance]", "mpmath")
     return python
 
 
