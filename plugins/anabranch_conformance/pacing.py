@@ -26,14 +26,16 @@ SPELLS = (0.1, 0.4, 1.6, 3.2)
 THREADS = 4
 _SAMPLE_ITEMS = 1 << 22
 _MOST_TURNS = 2**31 - 1
+_SHORT_LOOP = 1 << 15
+"""llvmpipe cuts a loop short after 65,535 turns. Where one long loop takes no time, many items each run one of these."""
 _LONGEST_LAUNCH = 0.5
 """In seconds. A display's watchdog ends a launch after two."""
 DEPTHS = (1, 2, 3, 8)
 """How many calls deep `together` should step, in turn. Stepping under a lock lets the threads leave it far apart."""
 _MOST_STEPS = 200
 
-_slow_kernels: dict[spi.Driver, tuple[spi.Binary, float]] = {}
-"""For each driver, the slow kernel's code and the turns that it does in a second."""
+_slow_kernels: dict[spi.Driver, tuple[spi.Binary, int, float]] = {}
+"""For each driver, the slow kernel's code, the most turns for one item, and the turns that it does in a second."""
 
 
 @contextlib.contextmanager
@@ -69,33 +71,40 @@ class SlowWork:
         self._bare = bare
         self._buffer = bare.holding(np.ones(4, np.uint8))
         kernel = _slow_kernel(bare.target)
-        binary, pace = _slow_kernels.get(bare.driver) or (bare.compile(kernel), 0.0)
+        binary, self._loop, self._pace = _slow_kernels.get(bare.driver) or (bare.compile(kernel), 0, 0.0)
         self._program = bare.load(kernel, binary)
-        self._pace = pace or self._measured_pace()
-        _slow_kernels[bare.driver] = binary, self._pace
+        if not self._pace:
+            self._measure()
+        _slow_kernels[bare.driver] = binary, self._loop, self._pace
 
     def queue(self, queue: spi.Queue, seconds: float) -> None:
         most = min(math.ceil(self._pace * _LONGEST_LAUNCH), _MOST_TURNS)
         launches, turns = divmod(int(seconds * self._pace), most)
         for count in [*[most] * launches, turns]:
-            queue.launch(*self._program.command(1, [self._buffer], count))
+            self._launch(queue, count)
 
     def mark(self, seconds: float, **options: Any) -> spi.Mark:
         """A mark in the first queue, behind that much work."""
         self.queue(self._bare.first, seconds)
         return self._bare.first.mark(spi.MarkOptions(**options))
 
-    def _measured_pace(self) -> float:
+    def _launch(self, queue: spi.Queue, turns: int) -> None:
+        queue.launch(*self._program.command(max(turns // self._loop, 1), [self._buffer], min(turns, self._loop)))
+
+    def _measure(self) -> None:
         def seconds(turns: int) -> float:
             start = time.perf_counter()
-            self._bare.first.launch(*self._program.command(1, [self._buffer], turns))
+            self._launch(self._bare.first, turns)
             self._bare.finish(self._bare.first)
             return time.perf_counter() - start
 
-        overhead = min(seconds(1) for _ in range(3))
-        for turns in (1 << power for power in range(6, 31, 2)):
-            if seconds(turns) > (enough := 0.02 + 4 * overhead) and (taken := seconds(turns)) > enough:
-                return turns / taken
+        for loop in (_MOST_TURNS, _SHORT_LOOP):
+            self._loop = loop
+            overhead = min(seconds(1) for _ in range(3))
+            for turns in (1 << power for power in range(6, 31, 2)):
+                if seconds(turns) > (enough := 0.02 + 4 * overhead) and (taken := seconds(turns)) > enough:
+                    self._pace = turns / taken
+                    return
         raise AssertionError(f"{turns:,} dependent multiplications took no time, so the launch or its mark is at fault")
 
 

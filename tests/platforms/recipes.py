@@ -11,6 +11,8 @@ import sys
 
 from packages import PROJECT, call, conda_environment, install_project, library_path, unpack_debian
 
+_FOR_TESTS = ("cloudpickle", "ipython", "mpmath")
+
 
 def windows(folder):
     """Windows CPython under Wine."""
@@ -83,17 +85,18 @@ def pocl(folder):
 
 def python314(folder):
     """CPython 3.14."""
-    return _conda_python(folder, "python=3.14")
+    return _conda_python(folder, "python=3.14", from_pip=_FOR_TESTS)
 
 
 def python314t(folder):
     """CPython 3.14 without the GIL, which no import may turn back on."""
-    return _script(folder / "start", [_conda_python(folder, "python-freethreading=3.14")], PYTHON_GIL=0)
+    python = _conda_python(folder, "python-freethreading=3.14", from_pip=_FOR_TESTS)
+    return _script(folder / "start", [python], PYTHON_GIL=0)
 
 
-def _conda_python(folder, *packages):
+def _conda_python(folder, *packages, from_pip=()):
     python = conda_environment(folder / "python", "pip", *packages) / "bin/python"
-    call(python, "-m", "pip", "--quiet", "install", f"{PROJECT}[conformance]", "mpmath")
+    call(python, "-m", "pip", "--quiet", "install", f"{PROJECT}[conformance]", *from_pip)
     return python
 
 

@@ -18,6 +18,7 @@ class _Guarded:
     __slots__ = ("__exit__", "_lock")
     _take = property(operator.methodcaller("acquire"))
     acquire = property(operator.attrgetter("_lock.acquire"))
+    release = property(operator.attrgetter("_lock.release"))
 
     def __init__(self, lock: Any) -> None:
         self._lock = lock

@@ -4,6 +4,7 @@ import itertools
 import random
 import types
 
+import needs
 import numpy as np
 import pytest
 from compiler_rig import statements, target, translate
@@ -221,7 +222,7 @@ def test_the_private_limit_counts_each_call_once(device):
         out[ab.index()] = kept[0]
 
     out = np.zeros(300, np.float32)
-    with ab.device(device):
+    with needs.device(device):
         run[300](out)
     assert out.tolist() == list(range(300))
 

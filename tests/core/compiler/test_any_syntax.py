@@ -47,6 +47,7 @@ REFUSED = [
     "yield from x",
     "y = i @ i",
     *["type Alias[T, *Ts, **P] = int"] * (sys.version_info >= (3, 12)),
+    *["y = t'{i}'"] * (sys.version_info >= (3, 14)),
 ]
 
 

@@ -18,6 +18,18 @@ def keep_taking(lock):
             pass
 
 
+def keep_taking_by_hand(lock):
+    """Only the owner of an RLock can release it, so this needs no record of whether it was taken."""
+    while True:
+        try:
+            lock.acquire()
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
+
+
 def is_free(lock):
     found = []
     thread = threading.Thread(target=lambda: found.append(lock.acquire(blocking=False)))
@@ -27,9 +39,12 @@ def is_free(lock):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that sends a signal")
-@pytest.mark.parametrize("kind", [threading.Lock, threading.RLock])
+@pytest.mark.parametrize(
+    ("kind", "take"),
+    [(threading.Lock, keep_taking), (threading.RLock, keep_taking), (threading.RLock, keep_taking_by_hand)],
+)
 @pytest.mark.parametrize("wrap", [interrupt_safe, locks._Guarded])
-def test_a_signal_at_any_moment_leaves_the_lock_free(kind, wrap):
+def test_a_signal_at_any_moment_leaves_the_lock_free(kind, take, wrap):
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for _ in range(200):
@@ -38,7 +53,7 @@ def test_a_signal_at_any_moment_leaves_the_lock_free(kind, wrap):
                 assert not is_free(lock)
             with pytest.raises(KeyboardInterrupt):  # noqa: PT012
                 signal.setitimer(signal.ITIMER_REAL, 2e-4)
-                keep_taking(lock)
+                take(lock)
             assert is_free(lock)
     finally:
         signal.signal(signal.SIGALRM, previous)
