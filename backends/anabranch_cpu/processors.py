@@ -157,7 +157,7 @@ def _family(triple: str) -> str:
 
 
 def _refusal(name: str, reason: str) -> ab.Error:
-    return ab.BackendUnavailableError(
+    return ab.BackendUnavailableError.also(ValueError)(
         f"ANABRANCH_CPU_ARCH is {name!r}, {reason}",
         code="bad-cpu-arch",
         hint="unset it, or name a level that this processor can run",

@@ -27,7 +27,7 @@ THREADS = 4
 _SAMPLE_ITEMS = 1 << 22
 _MOST_TURNS = 2**31 - 1
 _SHORT_LOOP = 1 << 15
-"""llvmpipe cuts a loop short after 65,535 turns. Where one long loop takes no time, many items each run one of these."""
+"""llvmpipe cuts a loop short after 65,535 turns. Where a long loop takes no time, many items each run this many."""
 _LONGEST_LAUNCH = 0.5
 """In seconds. A display's watchdog ends a launch after two."""
 DEPTHS = (1, 2, 3, 8)

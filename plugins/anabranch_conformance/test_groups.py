@@ -246,11 +246,12 @@ def test_the_largest_group_and_shared_array_work(device):
         for k in range(ab.local_index(), length, size):
             cells[k] = k
         ab.barrier()
-        out[ab.index()] = cells[-1 - ab.local_index() % length]
+        for k in range(ab.local_index(), length, size):
+            out[k] = cells[-1 - k]
 
-    out = np.zeros(size, np.int32)
+    out = np.zeros(length, np.int32)
     reverse[size](out)
-    np.testing.assert_array_equal(out, length - 1 - np.arange(size) % length)
+    np.testing.assert_array_equal(out, np.arange(length)[::-1])
 
 
 def test_a_group_or_shared_array_past_the_limit_is_refused_with_the_limit(device):

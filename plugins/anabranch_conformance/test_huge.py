@@ -98,3 +98,21 @@ def test_an_axis_of_billions_of_items(device, axis, power):
             raise
         size = 64
         at_length(run, 2**power + size)
+
+
+@pytest.mark.needs("int64")
+def test_axes_that_multiply_to_billions_of_items():
+    """Neither axis is long, but their product has 33 bits."""
+
+    @ab.kernel(checked=False)
+    def note_the_last_row(seen, last):
+        y, x = ab.index()
+        if y == last:
+            seen[x] = 1
+
+    def run(items):
+        rows, seen = items // 65_536, np.zeros(65_536, np.int32)
+        note_the_last_row[rows, seen.size](seen, rows - 1)
+        assert seen.all(), f"the last of {rows:,} rows did not run"
+
+    at_length(run, 65_537 * 65_536)

@@ -8,7 +8,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_conformance.bare_driver import noise
+from anabranch_conformance.bare_driver import affine_kernel, builder, noise
 from anabranch_conformance.capabilities import require, require_dtypes
 from anabranch_conformance.internals import backend_of
 from anabranch_conformance.landmarks import FAR, SLACK, WINDOW, Windows, thresholds
@@ -203,7 +203,7 @@ def count_up(view):
 @on_large("16MiB int32", "farthest int32", "farthest uint8")
 def test_a_far_stride_on_each_axis_in_launches_and_flows(large):
     """The stride is half of the buffer, and the view ends where that does."""
-    half = large.size // 8 * 4
+    half, change = large.size // 8 * 4, "atomic_add" if large.dtype == np.int32 else "+="
     places = [half - 2, half - 1, 2 * half - 2, 2 * half - 1]
     first, middle = (large[: 2 * half].reshape(shape)[..., -2:] for shape in [(2, 1, half), (1, 2, half)])
     for axis, (view, added) in enumerate([(first, [1, 2, 5, 6]), (middle, [1, 2, 3, 4]), (first.T, [1, 5, 2, 6])]):
@@ -212,7 +212,9 @@ def test_a_far_stride_on_each_axis_in_launches_and_flows(large):
         with ab.flow() as flow:
             count_up[view.shape](view)
         flow.replay()
-        assert peek(large, places) == (old + 3 * np.array(added)).tolist(), f"on axis {axis}"
+        assert peek(large, places) == (old + 3 * np.array(added)).tolist(), (
+            f"{change} with a stride of {half:,} on axis {axis}"
+        )
 
 
 @on_large("16MiB int32", "farthest uint8")
@@ -302,6 +304,51 @@ def test_a_loop_of_more_than_65535_passes():
         expected = (expected * 69069 + 1) % 2**32
     stir[1](out, 65_539)
     assert out[0] == expected
+
+
+def test_a_queue_runs_more_than_65535_launches(bare):
+    count, buffer = bare.load(affine_kernel(bare.target, 1)), bare.holding(np.zeros(4, np.uint8))
+    command = count.command(1, [buffer], 1)
+    with allowing(600):
+        for _ in range(66):
+            for _ in range(1000):
+                bare.first.launch(*command)
+            bare.finish(bare.first)
+    assert bare.contents(buffer, 4).view(np.uint32)[0] == 66_000
+
+
+@pytest.mark.parametrize("nbytes", [1040, 4112])
+def test_a_parameter_block_of_kilobytes_arrives_whole_or_is_refused(bare, nbytes):
+    b, values = builder(bare.target, "kilobytes"), noise(nbytes).view(np.uint32)
+    fields = [b.field(f"field{position}", spi.ir.Type.U32) for position in range(values.size)]
+    out, read = b.buffer("out", spi.ir.Type.U32), range(values.size - 1, 0, -64)
+    for at, position in enumerate(read):
+        b.store(out, at, fields[position])
+    try:
+        program = bare.load(b.finish())
+    except (ab.UnsupportedError, ab.CompileError):
+        return
+    bare.first.launch(*program.command(1, [buffer := bare.holding(np.zeros(4 * len(read), np.uint8))], *values))
+    found = bare.contents(buffer, 4 * len(read)).view(np.uint32)
+    assert [4 * position for position, value in zip(read, found, strict=True) if value != values[position]] == []
+
+
+def test_the_largest_private_array_holds_every_element_or_is_refused():
+    @ab.kernel(group=2)
+    def reverse(out, length: ab.Const[int]):
+        i, cells = ab.index(), ab.private(length, ab.int32)
+        for k in range(length):
+            cells[k] = 2 * k + i
+        for k in range(out.shape[1]):
+            out[i, k] = cells[-1 - k]
+
+    for length in (1 << 14, 1 << 13, 1 << 12):
+        try:
+            reverse[2](out := np.zeros((2, length), np.int32), length)
+        except (ab.UnsupportedError, ab.CompileError, ab.OutOfMemoryError):
+            continue
+        np.testing.assert_array_equal(out[:, ::-1].T.ravel(), np.arange(2 * length))
+        return
 
 
 @pytest.mark.needs("graphs")

@@ -17,8 +17,8 @@ from pathlib import Path
 from pack import ROOT, pack
 
 BARE = "numpy llvmlite pluggy click rich pytest hypothesis cupy-cuda13x nvidia-cuda-nvrtc>=13,<14"
-LEFT_OUT = "test_an_axis_of_billions_of_items or test_a_waiting_queue_goes_on_when_the_recorder_is_killed"
-"""The stand-in takes minutes over the first, and waits for ever in the second. PYTEST_ADDOPTS overrides this."""
+LEFT_OUT = "billions_of_items or test_a_waiting_queue_goes_on_when_the_recorder_is_killed"
+"""The stand-in takes minutes over the former, and waits for ever in the latter. PYTEST_ADDOPTS overrides this."""
 STAND_IN = ROOT / "tests/backends/cuda"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import warnings
 from typing import Any
 
 import click
@@ -29,7 +30,8 @@ def _survey() -> dict[str, Any]:
     default: str | None
     problem: str | None = None
     try:
-        default = str(ab.current_device())
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The survey says what was passed over.
+            default = str(ab.current_device())
     except ab.Error as error:
         default, problem = None, starting.summary(error)
     return {

@@ -6,10 +6,11 @@ import contextlib
 import math
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
-from anabranch.errors import BackendUnavailableError, Error, UnsupportedError
+from anabranch.errors import BackendUnavailableError, Error, UnsupportedError, user_location
 from anabranch.runtime import ambient, gpus, plugins, starting
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Backend, DeviceInfo, Driver, Limits, QueueOptions, interrupt_safe
@@ -119,6 +120,8 @@ class _State:
         self.lock = interrupt_safe(threading.RLock())
         self.found: dict[Backend, tuple[Device, ...] | str] = {}
         """Each backend that has been asked: its devices, or why it has none."""
+        self.misconfigured: set[Backend] = set()
+        """Those that have none because they refused one of the user's settings."""
         self.started: set[Backend] = set()
         """Those whose driver may be running: they have devices, or are being asked for them."""
         self.chosen: Device | Context | None = None
@@ -236,19 +239,27 @@ def _best() -> Device:
     ceilings = {backend: _ceiling(backend, has_gpu) for backend in _sound_backends()}
     unasked = sorted(ceilings, key=lambda backend: -ceilings[backend])
     candidates: list[Device] = []
+    passed_over: list[str] = []
     while True:
         best = max(candidates, key=lambda each: (each._priority, -[*ceilings].index(each._backend)), default=None)
         if unasked and ceilings[unasked[0]] >= (0 if best is None else best._priority):
-            if not isinstance(outcome := _enumerate(unasked.pop(0)), str):
+            if not isinstance(outcome := _enumerate(backend := unasked.pop(0)), str):
                 candidates += [each for each in outcome if each._priority >= 0]
+            elif backend in _state.misconfigured:
+                passed_over.append(f"{backend.name}: {outcome}")
         elif best is None:
             reasons = [f"{status.name}: {status.reason}" for status in backends() if status.reason]
             reasons += [f"{each}: {each._problem}" for each in known_devices() if each._problem]
             hint = "install or repair one of those, or name a device; `anabranch devices` lists them"
             raise BackendUnavailableError("no device is available", note="\n".join(reasons) or None, hint=hint)
         elif best._opens():
+            if passed_over:
+                place = user_location()
+                message = f'"auto" chose {best}, and passed over {"; ".join(passed_over)}'
+                warnings.warn_explicit(message, RuntimeWarning, *((place.filename, place.lineno) if place else ("", 0)))
             return best
         else:
+            passed_over.append(f"{best}: {best._problem}")
             candidates.remove(best)
 
 
@@ -287,6 +298,8 @@ def _ask(backend: Backend) -> tuple[Device, ...] | str:
     try:
         return tuple(Device(backend, index, info) for index, info in enumerate(backend.devices())) or "it has no device"
     except (Exception, SystemExit) as error:  # A broken backend must harm nothing else.
+        if isinstance(error, Error) and isinstance(error, ValueError):
+            _state.misconfigured.add(backend)
         return starting.summary(error)
 
 

@@ -39,7 +39,10 @@ class Server:
         self._reports: list[pytest.TestReport] = []
 
     def _send(self, **message: Any) -> None:
-        print(json.dumps(message, default=repr), file=self._replies, flush=True)
+        try:
+            print(json.dumps(message, default=repr), file=self._replies, flush=True)
+        except OSError:  # The supervisor was killed, and a long rule would go on for nobody.
+            os._exit(1)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:

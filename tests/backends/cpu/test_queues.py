@@ -205,6 +205,7 @@ def test_finished_commands_are_freed(rig):
                 queue.launch(program, *launch)
                 queue.mark(TIMED)
             finish(queue)
+        finish(queue)  # A queue lets go of finished commands at its next mark.
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -171,6 +171,7 @@ def test_in_a_notebook_cell(monkeypatch):
 
 
 def test_in_ipython(tmp_path, monkeypatch):
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)  # IPython warns if that is another Python's.
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     cells = [
         HEAD + "import asyncio\ndef seven(): return 6",

@@ -129,7 +129,9 @@ def test_a_device_that_cannot_be_opened_is_our_error_and_auto_goes_on(install, m
     monkeypatch.setattr(gpus, "may_be_present", lambda: False)
     card = Listed("card", 300, 200, failures={0: failure, 1: failure})
     install(card, Bounded("lesser", 50))
-    assert str(ab.device("auto")) == str(ab.current_device()) == "lesser:0"
+    with pytest.warns(RuntimeWarning, match=r"(?s)chose lesser:0, and passed over card:0: .*it broke") as caught:
+        assert str(ab.device("auto")) == str(ab.current_device()) == "lesser:0"
+    assert caught[0].filename == __file__
     assert card.opened == [0, 1]
     with pytest.raises(ab.BackendUnavailableError, match=r"(?s)it broke.*help: .*another device"):
         ab.zeros(1, device="card")
@@ -137,6 +139,14 @@ def test_a_device_that_cannot_be_opened_is_our_error_and_auto_goes_on(install, m
     install(card)
     with pytest.raises(ab.BackendUnavailableError, match=r"(?s)card:1: .*it broke.*\nhelp: "):
         ab.device("auto")
+
+
+def test_auto_warns_of_a_backend_that_refuses_a_setting_and_not_of_one_that_is_absent(install):
+    refusal = ab.BackendUnavailableError.also(ValueError)("THREADS is 0")
+    absent = Listed("absent", 400, error=ab.BackendUnavailableError("no driver"))
+    install(absent, Listed("card", 300, error=refusal), Listed("lesser", 50))
+    with pytest.warns(RuntimeWarning, match=r"passed over card: THREADS is 0$"):
+        assert str(ab.device("auto")) == "lesser:0"
 
 
 @pytest.mark.parametrize("step", ["devices", "open"])

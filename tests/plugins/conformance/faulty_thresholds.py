@@ -1,5 +1,6 @@
 """Faults that show only past a threshold of size, offset or count."""
 
+import math
 import struct
 
 from faulty_base import Compiler, HostCompiler, HostDriver, HostQueue, NativeBackend, Queue, fault
@@ -88,13 +89,13 @@ class KeepsAnOffsetFromItsAllocation(HostDriver):
         return self.base + (address - self.base & WORD)
 
 
-def indices(change, *kinds):
-    """A compiler that passes the index of each such access to a buffer through `change(builder, index, itemsize)`."""
+def indices(change, *kinds, space=ir.Space.GLOBAL):
+    """A compiler that passes the index of each such access through `change(builder, index, itemsize)`."""
 
     class Faulty(HostCompiler):
         def rewrite_effect(self, old):
             args = self.get_all(old.args)
-            if isinstance(old, kinds) and old.memory.space is ir.Space.GLOBAL:
+            if isinstance(old, kinds) and old.memory.space is space:
                 args = (change(self, args[0], old.memory.element.nbytes), *args[1:])
             self.clone(old, args)
 
@@ -155,6 +156,41 @@ class LimitsItsLoops(Compiler):
     def rewrite_for(self, old):
         self.new[old.stop] = self.min(self.get(old.stop), self.add(self.get(old.start), 65_535))
         return super().rewrite_for(old)
+
+
+def within_16_kib(b, index, itemsize):
+    return b.and_(index, 16_384 // itemsize - 1)
+
+
+fault("shared-wraps-at-16-kib", "test_groups::test_the_largest_group_and_shared_array_work")(
+    indices(within_16_kib, ir.Access, space=ir.Space.SHARED)
+)
+threshold("private-wraps-at-16-kib", "the_largest_private_array_holds_every_element_or_is_refused")(
+    indices(within_16_kib, ir.Access, space=ir.Space.PRIVATE)
+)
+
+
+@threshold("parameters-stop-at-4-kib", "a_parameter_block_of_kilobytes_arrives_whole_or_is_refused[4112]")
+class HasOnePageForParameters(Queue):
+    def launch(self, program, grid, buffers, params):
+        super().launch(program, grid, buffers, params[:4096].ljust(len(params), b"\0"))
+
+
+@threshold("launches-in-16-bits", "a_queue_runs_more_than_65535_launches")
+class LosesALaunchWhenItsRingWraps(HostQueue):
+    count = 0
+
+    def launch_kernel(self, *args):
+        self.count += 1
+        if self.count & 0xFFFF:
+            super().launch_kernel(*args)
+
+
+@huge("item-count-in-32-bits", "axes_that_multiply_to_billions_of_items")
+class MultipliesItsAxesIn32Bits(HostQueue):
+    def launch_kernel(self, program, grid, buffers, params):
+        rows = (math.prod(grid) & WORD) // math.prod(grid[1:])
+        super().launch_kernel(program, (rows, *grid[1:]), buffers, struct.pack("<q", rows) + params[8:])
 
 
 @threshold("replays-in-16-bits", "a_graph_is_replayed_more_than_65535_times")

@@ -1,6 +1,7 @@
 """`anabranch conformance` and `pytest --pyargs`, run from a folder that is not ours."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -134,6 +135,23 @@ def test_ctrl_c_gives_the_report_so_far_and_no_verdict(tmp_path):
         child.send_signal(signal.SIGINT)
         assert f"the run was stopped with {2 * len(FAMILIES)} to go" in child.stdout.read()
     assert child.returncode == 2
+
+
+def test_a_worker_ends_in_the_middle_of_a_rule_when_the_run_is_killed(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "test_long.py").write_text("""
+import time
+from anabranch_conformance.pacing import allowing
+def test_long(device):
+    with open("pipe", "w") as pipe, allowing(60):
+        time.sleep(60)
+        pipe.write("it went on")
+""")
+    options = ["-p", "anabranch_conformance.plugin", "--device=sim", "--rule-workers=1", "--rule-timeout=30"]
+    command = [sys.executable, "-m", "pytest", *options, "test_long.py"]
+    with subprocess.Popen(command, cwd=tmp_path) as child, (tmp_path / "pipe").open() as pipe:
+        child.kill()
+        assert pipe.read() == ""
 
 
 @pytest.mark.parametrize(
