@@ -11,7 +11,7 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import DeviceInfo, Limits, Target, codegen, interrupt_safe, ir
-from anabranch_opencl import hints, priorities
+from anabranch_opencl import exits, hints, priorities
 from anabranch_opencl.failures import opening
 
 _NO_PLATFORM = -1001
@@ -140,7 +140,11 @@ def _target(handle: cl.Device) -> Target:
             shared_bytes=max(handle.local_mem_size - codegen.shared_bytes_reserved(group_size) - _SHARED_PADDING, 0),
             allocation_bytes=handle.max_mem_alloc_size,
         ),
-        features=(*(name for name in _EXTENSIONS if name in extensions), *["cpu"] * _is_cpu(handle)),
+        features=(
+            *(name for name in _EXTENSIONS if name in extensions),
+            *["cpu"] * _is_cpu(handle),
+            *[exits.FEATURE] * (_is_cpu(handle) and "Intel" in handle.platform.vendor),
+        ),
         operations=_operations(handle),
     )
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from anabranch.spi import Target, codegen, ir
+from anabranch_opencl import exits
 from anabranch_opencl.branches import SEAL, seal_branches
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
@@ -46,6 +47,10 @@ def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
     return table
 
 
+def extension_pragmas(target: Target) -> list[str]:
+    return [f"#pragma OPENCL EXTENSION {name} : enable" for name in target.features if name.startswith("cl_")]
+
+
 class OpenClC(codegen.CDialect):
     types: ClassVar = {
         Type.BOOL: "bool",
@@ -76,10 +81,14 @@ class OpenClC(codegen.CDialect):
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         super().__init__(kernel, target)
         self._is_cpu = "cpu" in target.features
+        self._hidden: set[ir.Value] = set()
 
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
         sealing = codegen.Pass("seal-branches", lambda kernel, _: seal_branches(kernel))
-        return codegen.run_passes(kernel, self.target, [sealing] * self._is_cpu)
+        kernel = codegen.run_passes(kernel, self.target, [sealing] * self._is_cpu)
+        if exits.FEATURE in self.target.features:
+            self._hidden = exits.misread_tests(kernel)
+        return kernel
 
     def name(self, memory: ir.Memory) -> str:
         return memory.name if memory is SEAL else super().name(memory)
@@ -101,14 +110,14 @@ class OpenClC(codegen.CDialect):
         return lines
 
     def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
-        extensions = [f"#pragma OPENCL EXTENSION {name} : enable" for name in self.target.features if name != "cpu"]
-        return [*extensions, "#pragma OPENCL FP_CONTRACT OFF", "", *super().frame(memories, body)]
+        return [*extension_pragmas(self.target), "#pragma OPENCL FP_CONTRACT OFF", "", *super().frame(memories, body)]
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
         if op.opcode is Opcode.MULADD:
             # Not mad(), which may be as inaccurate as it likes, nor fma(), which is slow without the hardware.
             self.helpers[_MULADD.substitute(type=self.types[op.type])] = None
-        return super().operation(op, operands)
+        expression = super().operation(op, operands)
+        return exits.HIDDEN.format(expression) if op in self._hidden else expression
 
     def has_atomic(self, atomic: ir.Atomic) -> bool:
         if atomic.type.bits == 64 and atomic.kind in _EXTENDED_ATOMICS:

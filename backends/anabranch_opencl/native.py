@@ -19,7 +19,7 @@ import anabranch as ab
 from anabranch.spi import NATIVE_CELL_BYTES, Binary, DeclaredParameter, NativeKernel, NativeParameter, ir
 from anabranch_opencl import kernel_limits, programs
 from anabranch_opencl.devices import Device
-from anabranch_opencl.dialect import OpenClC
+from anabranch_opencl.dialect import OpenClC, extension_pragmas
 from anabranch_opencl.failures import translated
 from anabranch_opencl.internals import BareProgram
 
@@ -77,7 +77,7 @@ def load_native(device: Device, binary: Binary, kernel: NativeKernel) -> program
 
 
 def _build(kernel: NativeKernel, device: Device, text: str, *extra: str) -> BareProgram:
-    heading = [f"#pragma OPENCL EXTENSION {name} : enable\n" for name in device.info.target.features if name != "cpu"]
+    heading = [f"{line}\n" for line in extension_pragmas(device.info.target)]
     heading += ["#pragma OPENCL FP_CONTRACT OFF\n"] * (kernel.math == "strict")
     ours = ["-cl-fast-relaxed-math"] * (kernel.math == "fast") + ["-w"] * ("-Werror" not in kernel.options)
     with contextlib.ExitStack() as cleanup:

@@ -101,3 +101,25 @@ def test_a_sum_that_crosses_a_limit_inside_a_row(cast, limit):
             base = limit - distance if sign == "+" else distance - limit
             arguments = {"out": np.zeros(WIDTH, np.int32), "x": np.arange(1, 1000, dtype=np.int32), "base": base}
             check(Case("\n    ".join(lines), (WIDTH,), arguments))
+
+
+EARLY_EXITS = {
+    "remainder": lambda i, k: i % 256 == 0,
+    "mask": lambda i, k: (k - i) & 0xFFFF == 0,
+    "equal": lambda i, k: i == k,
+    "wrapped": lambda i, k: np.int32(i) + np.int32(k) + np.int32(2_147_483_000) > 0,
+}
+
+
+@pytest.mark.parametrize("name", EARLY_EXITS)
+def test_a_kernel_that_begins_with_a_test_of_its_index(name):
+    """A backend may turn a kernel's first `if` into the bounds of a loop over items, and these are easy to misread."""
+    holds = EARLY_EXITS[name]
+
+    @ab.kernel(checked=False)
+    def mark(out, k):
+        if holds(ab.index(), k):
+            out[ab.index()] = 1
+
+    mark[70_000](out := np.zeros(70_000, np.int32), 5)
+    np.testing.assert_array_equal(out, holds(np.arange(70_000), 5))

@@ -24,7 +24,7 @@ def gpu(**changes):
     """A stand-in for a `cl.Device`, with no more than OpenCL 1.2 demands."""
     details = {
         "name": "Card ",
-        "platform": SimpleNamespace(name="Maker", version="OpenCL 1.2"),
+        "platform": SimpleNamespace(name="Maker", vendor="Maker", version="OpenCL 1.2"),
         "type": cl.device_type.GPU,
         "version": "OpenCL 1.2",
         "opencl_c_version": "OpenCL C 1.2 ",
