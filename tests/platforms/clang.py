@@ -42,7 +42,9 @@ def collect(folder, options):
         return compile_for_driver(backend, kernel, target)
 
     with mock.patch.object(OpenClBackend, "compile", compile_and_keep):
-        return pytest.main(["-q", "--pyargs", "anabranch_conformance", "--device=opencl", "--rule-workers=0", *options])
+        suite = ["--pyargs", "anabranch_conformance", "--device=opencl", "--rule-workers=0"]
+        # The package is imported already, which pytest would warn of.
+        return pytest.main(["-q", "-Wignore::pytest.PytestAssertRewriteWarning", *suite, *options])
 
 
 def refusals(root, target, sources):
