@@ -101,7 +101,7 @@ def _configure_hypothesis(config: pytest.Config) -> None:
     )
     hypothesis.settings.load_profile("anabranch")
     if getattr(config.option, "hypothesis_seed", None) is None:
-        config.option.hypothesis_seed = config.option.seed
+        config.option.hypothesis_seed = str(config.option.seed)  # It would take the number 0 for no seed.
 
 
 def pytest_report_header(config: pytest.Config) -> str:

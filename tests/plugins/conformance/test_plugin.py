@@ -62,3 +62,18 @@ def test_other_projects_keep_their_own_options(run_pytest, tmp_path):
         "def test_it(request):\n    assert request.config.option.device == 'tpu'\n"
     )
     assert run_pytest("--device=tpu").returncode == 0
+
+
+def test_the_seed_decides_the_cases_even_when_it_is_the_default(tmp_path, run_pytest):
+    (tmp_path / "test_draws.py").write_text("""
+from hypothesis import given, strategies as st
+@given(st.integers(0, 2**64))
+def test_draws(number):
+    print("drew", number)
+""")
+
+    def draws(*options):
+        run = run_pytest("-s", "-p", "anabranch_conformance.plugin", *options)
+        return [line for line in run.stdout.splitlines() if "drew" in line]
+
+    assert draws() == draws("--seed=0") != draws("--seed=1")
