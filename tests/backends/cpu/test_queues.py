@@ -206,6 +206,7 @@ def test_finished_commands_are_freed(rig):
                 queue.mark(TIMED)
             finish(queue)
         finish(queue)  # A queue lets go of finished commands at its next mark.
+        gc.collect()  # Without the GIL, the old tables of a shared dict are freed only now.
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
