@@ -17,7 +17,7 @@ from unittest import mock
 import pytest
 from packages import library_path, unpack_debian
 
-from anabranch.spi import codegen
+from anabranch.spi import codegen, ir
 from anabranch_opencl.backend import OpenClBackend
 from anabranch_opencl.dialect import OpenClC
 
@@ -27,6 +27,8 @@ TARGETS = {
     " -Xclang -cl-ext=+cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics",
     "SPIR": "--target=spir64 -emit-llvm -c",
 }
+GPU_SHARED_BYTES = 64 << 10
+"""One rule fills the device's shared memory, and a processor has more."""
 # Generated kernels compare a value with itself or with a limit of its type, as users' kernels may.
 OPTIONS = "-x cl -cl-std=CL1.2 -O2 -Wall -Werror -Wno-unused -Wno-tautological-compare"
 
@@ -38,7 +40,9 @@ def collect(folder, options):
     def compile_and_keep(backend, kernel, target):
         gpu = dataclasses.replace(target, features=tuple(name for name in target.features if name != "cpu"))
         source = codegen.print_c(OpenClC(kernel, gpu)).encode()
-        (folder / f"{hashlib.sha256(source).hexdigest()[:16]}.cl").write_bytes(source)
+        shared = [each.size * each.element.nbytes for each in kernel.memories if each.space is ir.Space.SHARED]
+        if sum(shared) <= GPU_SHARED_BYTES:
+            (folder / f"{hashlib.sha256(source).hexdigest()[:16]}.cl").write_bytes(source)
         return compile_for_driver(backend, kernel, target)
 
     with mock.patch.object(OpenClBackend, "compile", compile_and_keep):
