@@ -80,7 +80,12 @@ class Specialisations:
             kind = CheckedSpecialisation
         made = kind(self._source, translation, backend, target)
         made.recompiles = recompiles
-        self._known.pop(key, None)
+        return self._keep(key, made, known)
+
+    def _keep(self, key: Hashable, made: Specialisation, stale: Specialisation | None) -> Specialisation:
+        """One that a racing thread has kept meanwhile wins, since it may be compiled already."""
+        if stale is not None and self._known.get(key) is stale:
+            self._known.pop(key, None)
         return remember(self._known, key, made)
 
     def _get_native(
@@ -92,8 +97,7 @@ class Specialisations:
         known = self._known.get(key)
         if known is None or known.changed():
             made = NativeSpecialisation(self._source, self._options, native, ndim, arguments, backend, target)
-            self._known.pop(key, None)
-            known = remember(self._known, key, made)
+            known = self._keep(key, made, known)
         known.check(arguments)
         return known
 

@@ -40,6 +40,7 @@ def restore(content: bytes) -> Kernel:
             return original
     except ModuleError:
         pass  # It has changed since, as when its native file is gone.
+    _read(content)  # Racing threads each get their own result, and only then all get the one that was kept.
     return _read(content)
 
 

@@ -63,7 +63,7 @@ def races(steps, group):
     }
 
 
-@settings(max_examples=600, deadline=None, derandomize=True, database=None)
+@settings(max_examples=600, deadline=None, database=None)
 @given(
     steps=st.lists(st.one_of(st.just("barrier"), accesses), max_size=7),
     group=st.sampled_from([1, 2, 3, 6]),
