@@ -268,10 +268,17 @@ class RaisesItsOwnLoadError(Driver):
             raise OSError("invalid ELF header") from None
 
 
-@driver("parameters-cut", "every_field_of_a_long_parameter_block_arrives_whole")
-class PushesAtMost256Bytes(Queue):
-    def launch(self, program, grid, buffers, params):
-        super().launch(program, grid, buffers, params[:256].ljust(len(params), b"\0"))
+def parameters_cut_at(nbytes):
+    """A queue that passes on zeros for the rest of a parameter block."""
+
+    class Faulty(Queue):
+        def launch(self, program, grid, buffers, params):
+            super().launch(program, grid, buffers, params[:nbytes].ljust(len(params), b"\0"))
+
+    return Faulty
+
+
+driver("parameters-cut", "every_field_of_a_long_parameter_block_arrives_whole")(parameters_cut_at(256))
 
 
 @driver("slots-wrap", "many_slots_each_get_their_buffer_or_are_refused")

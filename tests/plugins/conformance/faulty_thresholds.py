@@ -4,7 +4,7 @@ import math
 import struct
 
 from faulty_base import Compiler, HostCompiler, HostDriver, HostQueue, NativeBackend, Queue, fault
-from faulty_contracts import rule_in
+from faulty_contracts import parameters_cut_at, rule_in
 
 import anabranch as ab
 from anabranch import spi
@@ -168,12 +168,9 @@ fault("shared-wraps-at-16-kib", "test_groups::test_the_largest_group_and_shared_
 threshold("private-wraps-at-16-kib", "the_largest_private_array_holds_every_element_or_is_refused")(
     indices(within_16_kib, ir.Access, space=ir.Space.PRIVATE)
 )
-
-
-@threshold("parameters-stop-at-4-kib", "a_parameter_block_of_kilobytes_arrives_whole_or_is_refused[4112]")
-class HasOnePageForParameters(Queue):
-    def launch(self, program, grid, buffers, params):
-        super().launch(program, grid, buffers, params[:4096].ljust(len(params), b"\0"))
+threshold("parameters-stop-at-4-kib", "a_parameter_block_of_kilobytes_arrives_whole_or_is_refused[4112]")(
+    parameters_cut_at(4096)
+)
 
 
 @threshold("launches-in-16-bits", "a_queue_runs_more_than_65535_launches")
