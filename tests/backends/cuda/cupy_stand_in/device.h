@@ -19,7 +19,7 @@ extern "C" void barrier(int line);
 // The bits that lane `from` offers, or the caller's own if that is negative.
 extern "C" Bits shuffle(unsigned mask, Bits offered, int from);
 extern "C" int lane();
-extern "C" float add_flushing(float *cell, float value);
+extern "C" float add_float(float *cell, float value);
 
 template <typename T> struct Dynamic { operator T *() const { return (T *)place.dynamic; } };
 template <typename To, typename From> To cast(From from) { union { From from; To to; Bits all; } u = {.all = 0}; u.from = from; return u.to; }
@@ -79,13 +79,7 @@ template <typename T> T max(T a, T b) { return a > b ? a : b; }
 // NVRTC has compiled the same source, so these need not refuse the types that CUDA lacks.
 template <typename T, typename V> T atomicAdd(T *cell, V v) { return __atomic_fetch_add(cell, v, 0); }
 template <typename V> double atomicAdd(double *cell, V v) { return host::update(cell, [=](double old) { return old + v; }); }
-template <typename V> float atomicAdd(float *cell, V v)
-{
-    static __thread char beside_shared;  // Static shared arrays lie in the same block of thread-local storage.
-    const bool is_shared = (host::Bits)((char *)cell - &beside_shared + (48 << 10)) < 96 << 10
-        || (host::Bits)((char *)cell - host::place.dynamic) < 256 << 10;
-    return is_shared ? host::update(cell, [=](float old) { return old + v; }) : host::add_flushing(cell, v);
-}
+template <typename V> float atomicAdd(float *cell, V v) { return host::add_float(cell, v); }
 template <typename T, typename V> T atomicMin(T *cell, V v) { return host::update(cell, [=](T old) { return min<T>(old, v); }); }
 template <typename T, typename V> T atomicMax(T *cell, V v) { return host::update(cell, [=](T old) { return max<T>(old, v); }); }
 template <typename T, typename V> T atomicCAS(T *cell, V expected, T v) { return __sync_val_compare_and_swap(cell, expected, v); }

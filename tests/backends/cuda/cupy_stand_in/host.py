@@ -15,6 +15,8 @@ _HERE = Path(__file__).parent
 _QUICK = "-O0 -w -shared -fPIC -nostdlib -pipe -std=c++17 -fno-exceptions -fno-rtti -fno-asynchronous-unwind-tables"
 _STRICT = "-fsanitize=signed-integer-overflow,shift-exponent,integer-divide-by-zero,alignment,bounds"
 """What is undefined in C++ and would go unnoticed on the host. It traps, which is a violation."""
+_APART = "-fno-gnu-unique"
+"""Without it, all libraries share the static variables of templates and inline functions of one name."""
 
 
 def path_for(content, suffix):
@@ -60,7 +62,8 @@ def build(made):
             lines.append(f'extern "C" int describe_{number}(int *sizes) {{ return host::describe({name}, sizes); }}')
     passed_on = [option for option in made["options"] if option.startswith(("-D", "-U", "-I"))]
     machine()
-    return _library("\n".join(lines), [*_QUICK.split(), _STRICT, "-fsanitize-undefined-trap-on-error", *passed_on])
+    options = [*_QUICK.split(), _STRICT, "-fsanitize-undefined-trap-on-error", _APART, *passed_on]
+    return _library("\n".join(lines), options)
 
 
 def _dynamic(match):

@@ -5,6 +5,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <cstring>
+#include <link.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <vector>
@@ -142,6 +143,27 @@ void run_block_as_fibers(unsigned size)
 }
 
 float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0f, x) : x; }
+
+bool lies_in(const void *cell, const void *start, size_t size) { return (Bits)cell - (Bits)start < size; }
+
+// Static shared arrays are the thread-local variables of a kernel's library.
+bool is_shared(void *cell)
+{
+    const auto holds = [](dl_phdr_info *library, size_t, void *cell) -> int {
+        for (int i = 0; i < library->dlpi_phnum; i++)
+            if (library->dlpi_phdr[i].p_type == PT_TLS && library->dlpi_tls_data)
+                return lies_in(cell, library->dlpi_tls_data, library->dlpi_phdr[i].p_memsz);
+        return 0;
+    };
+    return lies_in(cell, machine->dynamic, DYNAMIC) || dl_iterate_phdr(holds, cell);
+}
+
+// The search is slow, so it is made only where it changes the sum.
+float sum_in(float *cell, float old, float value)
+{
+    const float kept = old + value, lost = flushed(flushed(old) + flushed(value));
+    return !memcmp(&kept, &lost, sizeof kept) || is_shared(cell) ? kept : lost;
+}
 }
 
 extern "C" void barrier(int line)
@@ -160,11 +182,11 @@ extern "C" Bits shuffle(unsigned mask, Bits offered, int from)
 
 extern "C" int lane() { return machine->running % 32; }
 
-// As a GPU does on global memory.
-extern "C" float add_flushing(float *cell, float value)
+// A GPU flushes subnormal numbers in global memory, and keeps them in shared memory.
+extern "C" float add_float(float *cell, float value)
 {
     float old = *cell, sum;
-    do sum = flushed(flushed(old) + flushed(value)); while (!__atomic_compare_exchange(cell, &old, &sum, false, 0, 0));
+    do sum = sum_in(cell, old, value); while (!__atomic_compare_exchange(cell, &old, &sum, false, 0, 0));
     return old;
 }
 

@@ -32,7 +32,22 @@ KERNEL no_barrier(int *a, int at) {
 KERNEL overflow(int *a, int at) { a[0] = at + 2147483647; }
 KERNEL misaligned(int *a, int at) { *(int *)((char *)a + at) = 1; }
 KERNEL past_shared(int *a, int at) { __shared__ int cells[4]; cells[at] = 1; a[0] = cells[0]; }
-KERNEL add_tiny(int *a, int at) { a[0] = 0; atomicAdd((float *)a, __int_as_float(at)); }
+"""
+ADD_TINY = """
+extern "C" __global__ void add_tiny(float *a, int at) {
+    __shared__ float fixed[SIZE];
+    extern __shared__ float dynamic[];
+    float *cells[] = {a, fixed, fixed + SIZE - 1, dynamic};
+    for (int i = 0; i < 4; i++) {
+        *cells[i] = 0;
+        atomicAdd(cells[i], __int_as_float(at));
+        a[i] = *cells[i];
+    }
+}
+"""
+OWN_STATICS = """
+template <typename T> __device__ int length() { static const int n = SIZE; const int *volatile at = &n; return *at; }
+extern "C" __global__ void own_statics(int *a, int at) { a[0] = length<int>(); }
 """
 
 
@@ -63,8 +78,11 @@ class Bench:
         function = driver.moduleGetFunction(self.module, name)
         driver.launchKernel(function, *sizes, shared, self.stream, ctypes.addressof(table), 0)
 
-    def run(self, name, threads, at=0):
-        self.launch(name, at, (1, 1, 1, threads, 1, 1))
+    def load(self, source):
+        self.module = driver.moduleLoadData(cubin(source) + b"\0")
+
+    def run(self, name, threads, at=0, shared=0):
+        self.launch(name, at, (1, 1, 1, threads, 1, 1), shared)
         runtime.streamSynchronize(self.stream)
         self.copy(self.host.ctypes.data, self.memory, 4096)
         return self.host[:threads]
@@ -192,8 +210,21 @@ def test_what_a_gpu_gets_wrong_silently_is_wrong_here_too(bench):
     assert bench.run("full_mask", 32, at=7).tolist() == [7] * 32
     assert [each == 7 for each in bench.run("absent_source", 8, at=7)] == [True] * 7 + [False]
     assert set(bench.run("no_barrier", 64, at=7)) == {0, 7}
-    assert bench.run("add_tiny", 1, at=1)[0] == 0
     assert bench.host[100] != 0
+
+
+def test_a_float_atomic_flushes_in_global_memory_alone_whatever_was_loaded_before(bench):
+    """The arrays are large, so that the shared memory of one module lies far from that of the others."""
+    for size in (12000, 12001, 12002, 2):
+        bench.load(f"#define SIZE {size}{ADD_TINY}")
+        bench.run("add_tiny", 1, at=1, shared=4)
+        assert bench.host[:4].tolist() == [0, 1, 1, 1]
+
+
+def test_modules_do_not_share_the_static_variables_of_their_templates(bench):
+    for size in (3, 5):
+        bench.load(f"#define SIZE {size}{OWN_STATICS}")
+        assert bench.run("own_statics", 1)[0] == size
 
 
 def test_a_stray_store_is_sticky_and_a_query_only_returns_it(bench):
