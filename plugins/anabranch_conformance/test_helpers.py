@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch_conformance.comparing import describe_mismatch
 from anabranch_conformance.probing import ROW, check_like_python, faulting_line
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -171,11 +172,12 @@ def test_a_table_of_the_largest_size():
     @ab.kernel
     def look_up(out):
         i = ab.index()
-        out[i] = table[i * 109]
+        out[i] = table[i]
 
-    out = np.zeros(ROW, np.int32)
-    look_up[ROW](out)
-    assert out.tolist() == table[::109][:ROW].tolist()
+    out = np.zeros_like(table)
+    look_up[table.size](out)
+    mismatch = describe_mismatch(out, table)
+    assert mismatch is None, mismatch
 
 
 def test_a_rebound_or_edited_constant_is_seen_by_the_next_launch():
