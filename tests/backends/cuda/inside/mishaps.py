@@ -160,7 +160,7 @@ def test_closing_a_dropped_stream_holds_up_no_other_thread(held):
     (_, gate), at = held, ab.empty(1, np.int32)
     stream = ab.current_stream()
     with ab.Stream() as dropped:
-        dropped._lane.timeline.records  # noqa: B018
+        increment[1](at)
     dropped.synchronize()
     del dropped
 
