@@ -12,7 +12,7 @@ from manual_pages import first_cells, product_files, text_of
 
 import anabranch as ab
 from anabranch import cli, spi
-from anabranch.compiler import limits
+from anabranch.frontend import limits
 
 PUBLIC = {
     "anabranch": "ab",

@@ -17,7 +17,7 @@ from anabranch.codegen.uniformity import Uniformity, synchronises
 
 if TYPE_CHECKING:
     from anabranch.codegen.c import CDialect, entry_name, print_c
-    from anabranch.codegen.checking.interpreter import Interpreter
+    from anabranch.codegen.checking_mode.interpreter import Interpreter
     from anabranch.codegen.splitting import LaunchTest, Versions, split_versions
     from anabranch.codegen.symbolic_bounds import Affine, SymbolicBounds
 
@@ -56,7 +56,7 @@ _LATER = {
     **dict.fromkeys(("CDialect", "entry_name", "print_c"), "c"),
     **dict.fromkeys(("LaunchTest", "Versions", "split_versions"), "splitting"),
     **dict.fromkeys(("Affine", "SymbolicBounds"), "symbolic_bounds"),
-    "Interpreter": "checking.interpreter",
+    "Interpreter": "checking_mode.interpreter",
 }
 
 if not TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from anabranch import ir
+from anabranch.codegen.analysis.intervals import fits, hull, static_bounds
 from anabranch.codegen.identities import operands_of
-from anabranch.codegen.intervals import fits, hull, static_bounds
 
 _DEEPEST = 8
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from anabranch.codegen.intervals import fits, hull, result_bounds, static_bounds
+from anabranch.codegen.analysis.intervals import fits, hull, result_bounds, static_bounds
 from anabranch.codegen.scoped import ScopedDict
 from anabranch.ir import COMPARISONS, Bounds, Const, Op, Opcode, Type, Value
 

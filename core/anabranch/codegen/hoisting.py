@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anabranch import ir
-from anabranch.codegen.intervals import bounds_anywhere
+from anabranch.codegen.analysis.intervals import bounds_anywhere
 
 
 def hoist_from_loops(region: ir.Region) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from anabranch.codegen.analysis.intervals import fits
 from anabranch.codegen.facts import Facts
-from anabranch.codegen.intervals import fits
 from anabranch.ir import COMPARISONS, Builder, Const, Op, Opcode, Type, Value
 
 Args = tuple[Value, ...]

@@ -8,8 +8,8 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from anabranch import ir
+from anabranch.codegen.analysis.intervals import static_bounds
 from anabranch.codegen.facts import conjuncts, ordering
-from anabranch.codegen.intervals import static_bounds
 from anabranch.codegen.simplifier import Simplifier
 from anabranch.codegen.symbolic_bounds import OPEN, UNBOUNDED, Affine, SymbolicBounds
 from anabranch.ir import Opcode

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from anabranch import ir
-from anabranch.codegen.intervals import static_bounds
+from anabranch.codegen.analysis.intervals import static_bounds
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.target import Target
 from anabranch.ir import Opcode, Type

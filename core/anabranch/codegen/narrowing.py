@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from anabranch import ir
+from anabranch.codegen.analysis.intervals import fits, static_bounds
 from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.intervals import fits, static_bounds
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.ir import Opcode, Type
 

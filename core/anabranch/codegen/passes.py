@@ -10,8 +10,8 @@ from anabranch import ir
 from anabranch.codegen.target import Target
 
 if TYPE_CHECKING:
-    from anabranch.codegen.checking.history import History
-    from anabranch.codegen.checking.interpreter import Interpreter
+    from anabranch.codegen.checking_mode.history import History
+    from anabranch.codegen.checking_mode.interpreter import Interpreter
 
 history: ContextVar[History | None] = ContextVar("history", default=None)
 """In the checking mode, what keeps each pass's result."""

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from anabranch import ir
 from anabranch.codegen.accumulators import accumulator_bounds
+from anabranch.codegen.analysis.intervals import hull
 from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.facts import Facts
-from anabranch.codegen.folding import evaluate
 from anabranch.codegen.identities import simpler
-from anabranch.codegen.intervals import hull
+from anabranch.codegen.optimise.constant_folding import evaluate
 from anabranch.codegen.rewriter import Rewriter, copied_if
 from anabranch.codegen.scoped import ScopedDict
 from anabranch.ir import Opcode

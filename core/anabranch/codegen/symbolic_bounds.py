@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from anabranch import ir
+from anabranch.codegen.analysis.intervals import fits, hull, result_bounds
 from anabranch.codegen.facts import conjuncts, ordering
-from anabranch.codegen.intervals import fits, hull, result_bounds
 from anabranch.codegen.simplifier import Simplifier
 from anabranch.ir import Opcode, Type
 

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anabranch import dtypes, ir
-from anabranch.compiler import (
+from anabranch.errors import LaunchError, user_location
+from anabranch.frontend import (
+    NUMBER_METHODS,
     Annotation,
     ArgumentType,
     ArrayType,
@@ -23,9 +25,8 @@ from anabranch.compiler import (
     Source,
     TupleType,
     constant_key,
+    first_defined,
 )
-from anabranch.compiler.classes import NUMBER_METHODS, first_defined
-from anabranch.errors import LaunchError, user_location
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, scalar_type
 from anabranch.runtime import layouts, producers, views

@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from anabranch.compiler import Source
 from anabranch.errors import LaunchError
+from anabranch.frontend import Source
 
 Values: TypeAlias = tuple[Any, ...]
 """One value for each parameter of a kernel, in order."""

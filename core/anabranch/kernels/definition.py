@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import DTypeLike
 
-    from anabranch.compiler import Source
+    from anabranch.frontend import Source
     from anabranch.kernels.launch import BaseDispatcher, Launch
     from anabranch.kernels.native.variants import Native
 
@@ -202,9 +202,9 @@ def kernel(
 
     @in_default_mode
     def define(function: Body) -> Kernel:
-        from anabranch import compiler
+        from anabranch import frontend
 
-        return Kernel(function._source if isinstance(function, Kernel) else compiler.capture(function), options)
+        return Kernel(function._source if isinstance(function, Kernel) else frontend.capture(function), options)
 
     return define if function is None else define(function)
 
@@ -212,14 +212,14 @@ def kernel(
 @in_default_mode
 def kernel_from_source(text: str, namespace: Mapping[str, Any] | None = None, **options: Any) -> Kernel:
     """Make a kernel of the last function in `text`, which is run with `ab`, `np`, `math` and `namespace` in scope."""
-    from anabranch import compiler
+    from anabranch import frontend
 
     if not isinstance(text, str) or not isinstance(namespace, Mapping | None):
         raise CompileError.also(TypeError)(
             f"kernel_from_source takes a str and a mapping, not {type(text).__name__} and {type(namespace).__name__}",
             code="bad-option",
         )
-    found = compiler.define(text, {"ab": sys.modules["anabranch"], "np": np, "math": math, **(namespace or {})})
+    found = frontend.define(text, {"ab": sys.modules["anabranch"], "np": np, "math": math, **(namespace or {})})
     if isinstance(found, Kernel):
         return found.with_options(**options)
-    return Kernel(compiler.capture(found), KernelOptions().changed(options))
+    return Kernel(frontend.capture(found), KernelOptions().changed(options))

@@ -9,8 +9,8 @@ from sys import _getframe
 from types import CodeType
 from typing import Any
 
-from anabranch.compiler import Source
 from anabranch.errors import CallSite, Error, LaunchError, user_location, user_site
+from anabranch.frontend import Source
 from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values

@@ -23,8 +23,8 @@ from types import CodeType, FunctionType
 from typing import Any, Literal, Protocol
 
 from anabranch import ir
-from anabranch.compiler import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
 from anabranch.errors import CallSite
+from anabranch.frontend import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid

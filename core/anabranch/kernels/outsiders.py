@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.compiler import Path, Source
 from anabranch.errors import CallSite, LaunchError
+from anabranch.frontend import Path, Source
 from anabranch.kernels import staging
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anabranch import dtypes, ir
-from anabranch.compiler import ScalarType
 from anabranch.errors import LaunchError
+from anabranch.frontend import ScalarType
 
 NUMBERS = (bool, int, float, np.bool_, np.number)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from anabranch import codegen, ir
-from anabranch.compiler import Source
+from anabranch.frontend import Source
 from anabranch.spi import Backend, Binary, Target
 from anabranch.version import __version__
 

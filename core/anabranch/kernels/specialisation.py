@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from anabranch import codegen, ir
 from anabranch.codegen import remarks
-from anabranch.compiler import Dependency, Path, Source, Translation
-from anabranch.compiler.limits import bounded_recursion
+from anabranch.frontend import Dependency, Path, Source, Translation, bounded_recursion
 from anabranch.kernels import shipped
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import Launcher, TranslationWriter, Writer

@@ -7,10 +7,10 @@ import warnings
 from collections import Counter
 from collections.abc import Hashable
 
-from anabranch import compiler, ir
+from anabranch import frontend, ir
 from anabranch.codegen import settings
-from anabranch.compiler import Source, Translation
 from anabranch.errors import UnsupportedError, user_location
+from anabranch.frontend import Source, Translation
 from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.grids import Grid
@@ -75,7 +75,7 @@ class Specialisations:
         translation.kernel.optimise, translation.kernel.low_thresholds = chosen.optimise, chosen.low_thresholds
         kind = PythonSpecialisation
         if chosen.check and not target.debug:
-            from anabranch.kernels.checking import CheckedSpecialisation
+            from anabranch.kernels.checking_mode import CheckedSpecialisation
 
             kind = CheckedSpecialisation
         made = kind(self._source, translation, backend, target)
@@ -109,8 +109,8 @@ class Specialisations:
                 hint="split the work into several launches",
             )
         chosen = self._options
-        options = compiler.Options(chosen.group, chosen.math, chosen.float_type, chosen.checked, wide, short_row)
-        return compiler.translate(self._source, arguments.types, ndim, options, target)
+        options = frontend.Options(chosen.group, chosen.math, chosen.float_type, chosen.checked, wide, short_row)
+        return frontend.translate(self._source, arguments.types, ndim, options, target)
 
     def _warn_if_frequent(self, name: str, count: int) -> None:
         if count < RECOMPILES_BEFORE_WARNING or name in self._warned:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from anabranch import dtypes
-from anabranch.compiler import Path
+from anabranch.frontend import Path
 from anabranch.runtime import borrowing, creation, layouts, repeats, transfers
 from anabranch.runtime.contexts import Context
 from anabranch.runtime.host_data import Host

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-from anabranch.compiler import Annotation, Source
-from anabranch.compiler.definition import definition_of
 from anabranch.errors import Location
+from anabranch.frontend import Annotation, Source
+from anabranch.frontend.definition import definition_of
 from anabranch.kernels import Kernel, portable
 from anabranch.kernels.options import KernelOptions
 from anabranch.modules import container, stored_functions

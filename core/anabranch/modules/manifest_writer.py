@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.compiler import Annotation, Source
 from anabranch.errors import CompileError, ModuleError
+from anabranch.frontend import Annotation, Source
 from anabranch.kernels import Kernel, portable
 from anabranch.modules import container, symbols
 from anabranch.modules.value_writer import Record, ValueWriter

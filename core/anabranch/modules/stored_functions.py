@@ -10,9 +10,9 @@ import ast
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
-from anabranch.compiler import matching
-from anabranch.compiler.definition import Definition, attach, definition_of
 from anabranch.errors import ModuleError
+from anabranch.frontend import matching
+from anabranch.frontend.definition import Definition, attach, definition_of
 from anabranch.modules.fields import Fields, require
 from anabranch.modules.mentions import mentions_of
 

@@ -10,7 +10,7 @@ import re
 import numpy as np
 
 from anabranch import language, random
-from anabranch.compiler import classes, functions, intrinsics, maths
+from anabranch.frontend import classes, functions, intrinsics, maths
 
 _LANGUAGE = (
     *functions.FUNCTIONS,

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from anabranch.compiler import classes, limits, stand_ins
 from anabranch.errors import ModuleError
+from anabranch.frontend import classes, limits, stand_ins
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.fields import Fields, expect, item_at, require, within
 

@@ -20,9 +20,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anabranch.compiler import MISSING, classes, functions, hosting, limits, refusals, stand_ins, texts
-from anabranch.compiler.definition import definition_of
 from anabranch.errors import CompileError, ModuleError
+from anabranch.frontend import MISSING, classes, functions, hosting, limits, refusals, stand_ins, texts
+from anabranch.frontend.definition import definition_of
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.mentions import mentions_of
 

@@ -8,7 +8,7 @@ import pytest
 import z3
 
 from anabranch import ir
-from anabranch.codegen.intervals import bounds_anywhere
+from anabranch.codegen.analysis.intervals import bounds_anywhere
 from anabranch.ir import Opcode, Type
 from anabranch_cpu.compiler.emit import short_integers
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch import compiler
+from anabranch import frontend
 
 
 def modular(modulus):
@@ -14,8 +14,8 @@ def modular(modulus):
 
 
 def test_a_lambda_in_a_loop_is_translated_once(device, monkeypatch):
-    x, translations, translate = ab.asarray(np.int32([1, 2, 3])), [], compiler.translate
-    monkeypatch.setattr(compiler, "translate", lambda *args: translations.append(1) or translate(*args))
+    x, translations, translate = ab.asarray(np.int32([1, 2, 3])), [], frontend.translate
+    monkeypatch.setattr(frontend, "translate", lambda *args: translations.append(1) or translate(*args))
     for number in range(3):
         translations.clear()
         assert ab.algorithms.reduce(lambda a, b: a * b, x, 1).item() == 6

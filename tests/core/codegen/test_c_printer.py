@@ -14,7 +14,7 @@ import pytest
 
 import anabranch as ab
 from anabranch.codegen.c.templates import fill
-from anabranch.codegen.folding import evaluate
+from anabranch.codegen.optimise.constant_folding import evaluate
 from anabranch.spi import CAPABILITIES, Limits, Target, codegen, ir
 
 Opcode, Type = ir.Opcode, ir.Type

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anabranch import codegen, ir
-from anabranch.codegen.folding import evaluate
-from anabranch.codegen.intervals import fits, result_bounds
+from anabranch.codegen.analysis.intervals import fits, result_bounds
+from anabranch.codegen.optimise.constant_folding import evaluate
 from anabranch.ir import Opcode, Type
 
 SITE = ir.Site("index", "out of range", None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compiler_rig import target, translate
+from frontend_rig import target, translate
 
 import anabranch as ab
 from anabranch import codegen, ir

@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 import z3
-from compiler_rig import NAMES, translate_function
+from frontend_rig import NAMES, translate_function
 from solving import Solver
 
-from anabranch import codegen, compiler, ir
+from anabranch import codegen, frontend, ir
 from anabranch.codegen.versioning import add_quick_version
 from anabranch_cpu.compiler.plan.builder import PlanBuilder
 from anabranch_cpu.compiler.plan.interior import Interior
@@ -59,9 +59,9 @@ FOR_SPANS = ["x[abs(i - a)] = 0", "x[abs(a - 2 * i)] = 0", "x[abs(np.int32(i) - 
 
 def translated(body, **settings):
     text = f"def kernel(a, b, x, data):\n    i = ab.index()\n    {body}\n"
-    scalar = compiler.ScalarType(ir.Type.I64, True)
-    arrays = [compiler.ArrayType(ir.Type.I32, 1, slot, unit_stride=True) for slot in range(2)]
-    kernel = translate_function(compiler.define(text, dict(NAMES)), [scalar, scalar, *arrays], **settings).kernel
+    scalar = frontend.ScalarType(ir.Type.I64, True)
+    arrays = [frontend.ArrayType(ir.Type.I32, 1, slot, unit_stride=True) for slot in range(2)]
+    kernel = translate_function(frontend.define(text, dict(NAMES)), [scalar, scalar, *arrays], **settings).kernel
     return codegen.simplify(codegen.simplify(kernel))
 
 

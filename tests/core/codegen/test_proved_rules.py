@@ -14,7 +14,7 @@ from small_words import BINARY, LONG, SHORT, Run, Sketch, intervals, landmarks, 
 
 from anabranch import codegen, ir
 from anabranch.codegen import accumulators, facts, identities, narrowing
-from anabranch.codegen import intervals as interval_rules
+from anabranch.codegen.analysis import intervals as interval_rules
 from anabranch.codegen.c import legalising
 from anabranch.ir import Opcode, Type
 

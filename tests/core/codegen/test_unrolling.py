@@ -5,7 +5,7 @@ import types
 
 import numpy as np
 import pytest
-from compiler_rig import translate
+from frontend_rig import translate
 
 import anabranch as ab
 from anabranch import codegen, ir

@@ -101,6 +101,6 @@ def test_a_later_edit_of_the_file_changes_nothing(start, tmp_path):
 
 
 def test_importing_the_library_loads_nothing_heavy(start):
-    heavy = "llvmlite anabranch_cpu anabranch_sim anabranch.compiler asyncio click rich concurrent.futures platformdirs"
+    heavy = "llvmlite anabranch_cpu anabranch_sim anabranch.frontend asyncio click rich concurrent.futures platformdirs"
     loaded = finish(start("-c", "import sys, anabranch; print(*sys.modules)")).split()
     assert not {*heavy.split(), "pluggy"} & set(loaded)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch import compiler
+from anabranch import frontend
 from anabranch.modules import pickling
 
 
@@ -38,7 +38,7 @@ def test_a_kernel_is_compiled_once_with_no_disk_cache(monkeypatch, fill):
     def compile_it():
         found.append(fill[4].compile(out, target="cpu")._specialisation.binary)
 
-    overtake(monkeypatch, compiler, "translate", compile_it)
+    overtake(monkeypatch, frontend, "translate", compile_it)
     compile_it()
     assert found[0] is found[1]
 

@@ -306,6 +306,6 @@ def test_a_registry_loads_neither_plugins_nor_the_compiler():
         print(sorted(name for name in sys.modules if name.startswith("anabranch.modules.")))
         ab.system_library.add(len)
         ab.Module("m").import_module(ab.system_library)
-        print(ab.system_library["len"] is len, {"pluggy", "anabranch.compiler"} & set(sys.modules))
+        print(ab.system_library["len"] is len, {"pluggy", "anabranch.frontend"} & set(sys.modules))
     """
     assert python(script) == "[]\nTrue set()\n"

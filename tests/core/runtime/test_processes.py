@@ -78,7 +78,7 @@ def test_a_driver_that_cannot_survive_a_fork_says_to_use_spawn():
 @pytest.mark.parametrize(
     ("event", "module", "function"),
     [
-        ("call", "anabranch.compiler", "<module>"),
+        ("call", "anabranch.frontend", "<module>"),
         ("return", "anabranch.kernels.launcher", "<module>"),
         ("call", "pluggy", "<module>"),
         ("call", "anabranch.algorithms.sorting", "<module>"),

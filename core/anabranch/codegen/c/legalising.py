@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 
 from anabranch import ir
+from anabranch.codegen.analysis.intervals import fits, result_bounds
 from anabranch.codegen.c.dialect import CDialect
 from anabranch.codegen.c.grid import guard_grid
 from anabranch.codegen.checks import lower_checks
 from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.intervals import fits, result_bounds
 from anabranch.codegen.narrowing import narrow_integers
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.pipeline import SIMPLIFY

@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator
 
 from anabranch.codegen.listings import line_directive, without_comments
-from anabranch.compiler import Source
 from anabranch.errors import CompileError
+from anabranch.frontend import Source
 from anabranch.kernels.native.files import Files
 from anabranch.kernels.native.variants import Listing, Native
 

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Iterator
 
 from anabranch import ir
-from anabranch.compiler import ArrayType, Constant, Dependency, Path, ScalarType, Source
 from anabranch.errors import LaunchError, UnsupportedError
+from anabranch.frontend import ArrayType, Constant, Dependency, Path, ScalarType, Source
 from anabranch.kernels.arguments import Arguments, Part
 from anabranch.kernels.launcher import Writer, variable_of
 from anabranch.kernels.native import includes, macros

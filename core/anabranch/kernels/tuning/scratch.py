@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from anabranch.compiler import Path
 from anabranch.errors import user_site
+from anabranch.frontend import Path
 from anabranch.kernels.arguments import Arguments
 from anabranch.runtime import layouts
 from anabranch.runtime.operations import COPY

@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from anabranch.compiler import Source
 from anabranch.errors import CallSite, CompileError, Error, LaunchError, UnsupportedError
+from anabranch.frontend import Source
 from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values

@@ -1,0 +1,153 @@
+"""What each pass made of one kernel, and the comparison of those on a launch's own arguments."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anabranch import ir
+from anabranch.codegen import passes
+from anabranch.codegen.checking_mode.interpreter import BrokenClaimError, Fault, Interpreter, UnknownStatementError
+from anabranch.codegen.checking_mode.reference import Reference
+from anabranch.codegen.rewriter import Rewriter
+from anabranch.errors import CompileError, Location
+
+_SPARE_PASSES = 4096
+"""A lowered maths function may have loops of its own."""
+
+
+class Stage(NamedTuple):
+    name: str
+    kernel: ir.Kernel
+    interpreter: type[Interpreter]
+    parent: Stage | None
+    runs: Callable[[bytes], bool] = lambda params: True
+    """Whether a launch with these parameters would run it."""
+
+
+class Outcome(NamedTuple):
+    buffers: Sequence[NDArray[Any]]
+    faults: set[Fault]
+    has_all_faults: bool
+
+
+class History:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._first = Stage("translate", _Snapshot(kernel).run(), Reference, None)
+        self._stages = {kernel: self._first}
+        self._inputs = {value: value.bounds for value in (*kernel.fields, *kernel.index)}
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """Take note of the passes that run in the block."""
+        token = passes.history.set(self)
+        try:
+            yield
+        finally:
+            passes.history.reset(token)
+
+    def add(
+        self, step: passes.Pass, before: ir.Kernel, after: ir.Kernel, runs: Callable[[bytes], bool] | None = None
+    ) -> None:
+        """Verify a pass's result, and keep it. One that came by a way unknown here cannot be run."""
+        try:
+            ir.verify(after)
+        except ir.MalformedKernelError as error:
+            raise self._blame(step.name, str(error)) from None
+        if any(value.bounds != bounds for value, bounds in self._inputs.items()):
+            raise self._blame(step.name, "it changed the bounds of a parameter or a coordinate")
+        if parent := self._stages.get(before):
+            interpreter = step.interpreter or (Interpreter if parent is self._first else parent.interpreter)
+            self._stages[after] = Stage(step.name, _Snapshot(after).run(), interpreter, parent, runs or parent.runs)
+
+    def check(self, params: bytes, fields: Sequence[float], buffers: Callable[[], Sequence[NDArray[Any]]]) -> None:
+        """Raise a `CompileError` that names the first pass to get this launch wrong. `buffers` makes fresh copies."""
+        try:
+            reference, first = _run(self._first, fields, buffers())
+        except BrokenClaimError as error:
+            if error.absolute:
+                raise self._blame(self._first.name, str(error), error.where) from None
+            return  # The kernel itself is out of range, and has no checks.
+        assert isinstance(reference, Reference)
+        most_passes = 2 * max(reference._longest_loop, math.prod(reference.grid)) + _SPARE_PASSES
+        expected = {id(self._first): first}
+        for stage in self._stages.values():
+            if stage.parent is None or id(stage.parent) not in expected or not stage.runs(params):
+                continue
+            try:
+                _, found = _run(stage, fields, buffers(), most_passes)
+            except UnknownStatementError:
+                continue
+            except BrokenClaimError as error:
+                if error.absolute or not reference.is_open:
+                    raise self._blame(stage.name, str(error), error.where) from None
+                continue
+            wanted = expected[id(stage.parent)]
+            difference = None if reference.is_open else _difference(stage.kernel, found, wanted)
+            # Our own maths functions round otherwise than the interpreter's, so later passes are held to this one.
+            if difference and not _maths(stage.parent.kernel) - _maths(stage.kernel):
+                raise self._blame(stage.name, difference)
+            expected[id(stage)] = found if difference else wanted
+
+    def _blame(self, name: str, problem: str, where: Location | None = None) -> CompileError:
+        return CompileError(
+            f"the pass {name!r} miscompiled the kernel {self._first.kernel.name}: {problem}",
+            code="miscompiled",
+            location=where,
+            note="this is a bug in anabranch or in the backend, and not in the kernel; the launch was not made",
+            hint="please report it; until it is fixed, set ANABRANCH_OPTIMISER=off",
+        )
+
+
+class _Snapshot(Rewriter):
+    """A copy with every claim, since a later pass may work in place."""
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        return self.claim(super().rewrite_op(old), old.bounds)
+
+    def run(self) -> ir.Kernel:
+        return dataclasses.replace(self.kernel, body=self.copy_of(self.kernel.body))
+
+
+def _run(
+    stage: Stage, fields: Sequence[float], buffers: Sequence[NDArray[Any]], *limits: int
+) -> tuple[Interpreter, Outcome]:
+    kernel, record = stage.kernel, np.zeros(ir.FAULT_WORDS, np.uint32)
+    cells = dict(zip(kernel.buffers, (*buffers, record), strict=False))
+    interpreter = stage.interpreter(kernel, [*fields, 0] if kernel.faults else fields, cells, *limits)
+    faults = interpreter._run()
+    if record[0]:
+        site, numbers = int(record[0]) - 1, record.view(np.uint64).tolist()
+        types, values = kernel.sites[site].value_types, numbers[ir.FAULT_VALUE_WORD // 2 :]
+        item = tuple(numbers[ir.FAULT_ITEM_WORD // 2 :][: kernel.ndim])
+        faults = {(item, site, tuple(int(type.coerce(value)) for type, value in zip(types, values, strict=False)))}
+    return interpreter, Outcome(buffers, faults, not record[0])
+
+
+def _difference(kernel: ir.Kernel, found: Outcome, wanted: Outcome) -> str | None:
+    # A fault may stop any of its group, and those that go on may fault in turn.
+    is_doubtful = bool(wanted.faults) and kernel.group is not None
+    if wanted.faults and not found.faults:
+        return f"it lost the fault of {_describe(kernel, min(wanted.faults))}"
+    if (false := found.faults - wanted.faults) and wanted.has_all_faults and not is_doubtful:
+        return f"it made up a fault of {_describe(kernel, min(false))}"
+    for memory, got, right in zip(kernel.buffers, found.buffers, () if is_doubtful else wanted.buffers, strict=False):
+        bits = f"u{got.itemsize}"
+        for place in np.flatnonzero((got.view(bits) != right.view(bits)) & ((got == got) | (right == right)))[:1]:
+            return f"element {place} of the memory of {memory.name!r} becomes {got[place]}, and not {right[place]}"
+    return None
+
+
+def _describe(kernel: ir.Kernel, fault: Fault) -> str:
+    item, site, values = fault
+    return f"item {item}, {kernel.sites[site].message.format(*values)}"
+
+
+def _maths(kernel: ir.Kernel) -> set[ir.Opcode]:
+    return {op.opcode for op in kernel.body.walk() if isinstance(op, ir.Op) and op.opcode in ir.MATHS}

@@ -1,0 +1,1 @@
+"""Optimisations: passes that make a kernel faster and change no result."""

@@ -1,0 +1,42 @@
+"""Translates Python functions to IR."""
+
+from anabranch.frontend.classes import NUMBER_METHODS, first_defined
+from anabranch.frontend.dependencies import MISSING, Dependency
+from anabranch.frontend.limits import bounded_recursion
+from anabranch.frontend.signature import (
+    ArgumentType,
+    ArrayType,
+    Constant,
+    FieldSource,
+    Options,
+    Path,
+    ScalarType,
+    Translation,
+    TupleType,
+    constant_key,
+)
+from anabranch.frontend.source import Annotation, Source, capture, define
+from anabranch.frontend.translation import translate
+
+__all__ = [
+    "MISSING",
+    "NUMBER_METHODS",
+    "Annotation",
+    "ArgumentType",
+    "ArrayType",
+    "Constant",
+    "Dependency",
+    "FieldSource",
+    "Options",
+    "Path",
+    "ScalarType",
+    "Source",
+    "Translation",
+    "TupleType",
+    "bounded_recursion",
+    "capture",
+    "constant_key",
+    "define",
+    "first_defined",
+    "translate",
+]
