@@ -1,4 +1,8 @@
-"""Passes over the IR that backends share."""
+"""The passes, analyses and printer that backends share.
+
+The core runs `prepare` on each kernel before `Backend.compile`. A backend may then run passes of its own with
+`run_passes`, built on `Rewriter` or `Simplifier`, and print the result with `print_c` and a `CDialect`.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

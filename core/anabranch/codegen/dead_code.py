@@ -1,4 +1,4 @@
-"""Removes what no effect depends on."""
+"""Dead code elimination: removes what no side effect depends on."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def remove_dead_code(region: ir.Region) -> None:
-    """Prune a region in place, down to its effects and its yields. A `while` loop counts as an effect."""
+    """Remove, in place, all that a region's side effects and yields do not need. A `While` loop always stays."""
     needs: dict[Node, list[Node]] = {}
     pending: list[Node] = [*region.yields]
     _collect(region, [], needs, pending)

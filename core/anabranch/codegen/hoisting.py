@@ -1,4 +1,4 @@
-"""Moves work out of loops."""
+"""Loop-invariant code motion: moves work that is the same in every iteration ahead of its loop."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from anabranch.codegen.analysis.intervals import bounds_anywhere
 
 
 def hoist_from_loops(region: ir.Region) -> None:
-    """Move invariant operations, and loads that every pass makes, ahead of each loop. It works in place."""
+    """Move loop-invariant operations, and invariant loads that every iteration makes, ahead of each loop, in place."""
     statements: list[ir.Statement] = []
     for statement in region.statements:
         for inner in statement.regions:

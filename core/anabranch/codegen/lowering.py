@@ -13,7 +13,10 @@ from anabranch.ir.opcodes import SINCE_VERSION
 
 
 def lower_operations(kernel: ir.Kernel, target: Target, keep: Set[str] | None = None) -> ir.Kernel:
-    """Leave only basic operations and those in `keep`, which defaults to all that the target lists."""
+    """Return the kernel with only basic operations and those in `keep`, which defaults to all that the target lists.
+
+    A backend that listed some opcodes only in order to see them first calls this to lower them.
+    """
     too_new = {opcode for opcode, version in SINCE_VERSION.items() if version > target.ir_version}
     keep = ir.BASIC | (target.operations if keep is None else keep) - too_new
     if all(op.opcode in keep for op in kernel.body.walk() if isinstance(op, ir.Op)):

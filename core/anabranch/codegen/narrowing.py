@@ -19,7 +19,11 @@ _ORDERED = ir.COMPARISONS | set(map(Opcode, ("min", "max", "abs", "quot", "rem",
 
 
 def narrow_integers(kernel: ir.Kernel, chosen: Callable[[ir.Value], bool] = lambda _: True) -> ir.Kernel:
-    """Narrow the values that `chosen` accepts, and the element indices among them. It relies on `bounds`."""
+    """Return the kernel with its 64-bit integers computed in 32 bits wherever that is exact.
+
+    Only the values that `chosen` accepts are narrowed, element indices among them. It relies on `bounds`, so call
+    `simplify` first. With the optimiser off, it returns the kernel as it is.
+    """
     if not kernel.optimise:
         return kernel
     narrowed = _Narrowing(kernel, chosen).run()
@@ -28,7 +32,7 @@ def narrow_integers(kernel: ir.Kernel, chosen: Callable[[ir.Value], bool] = lamb
 
 
 def long_integers(region: ir.Region) -> set[ir.Value]:
-    """The values that need more than 32 bits: they may not fit, and something looks at their high half."""
+    """Return the values that need more than 32 bits: they may not fit, and something reads their high half."""
     sources: dict[ir.Value, Sequence[ir.Value]] = {}
     pending: list[ir.Value] = []
     for statement in region.walk():

@@ -18,20 +18,28 @@ history: ContextVar[History | None] = ContextVar("history", default=None)
 
 
 class Pass(NamedTuple):
-    """One step from a kernel to a kernel that does the same. `run` gives back its argument only if it did nothing."""
+    """A named step from a kernel to a kernel that does the same."""
 
     name: str
+    """The name by which the checking mode reports the pass."""
     run: Callable[[ir.Kernel, Target], ir.Kernel]
+    """The function `run(kernel, target)`. It returns the very kernel that it was given only if it did nothing."""
     optional: bool = False
-    """Whether it is only for speed, and so left out when the optimiser is off."""
+    """Whether the pass is only for speed, and so skipped when the optimiser is off, and for a debug target."""
     tidies: bool = False
-    """Whether it is left out when nothing has changed since a pass of this name last ran."""
+    """Whether the pass is skipped when nothing has changed since one of the same name last ran in this list."""
     interpreter: type[Interpreter] | None = None
-    """What runs the result in the checking mode, if it has new statements or is launched in a new way."""
+    """The `Interpreter` subclass that runs the result in the checking mode, and that of later passes.
+
+    Give one if the result has statements of your own, or is not launched as one item for each point of the grid.
+    """
 
 
 def run_passes(kernel: ir.Kernel, target: Target, passes: Iterable[Pass]) -> ir.Kernel:
-    """The kernel after each of the passes in turn. In the checking mode, each is held to what came before it."""
+    """Run each pass in turn, and return the last one's kernel.
+
+    With `ANABRANCH_OPTIMISER=check`, the passes that are run here are checked against the unoptimised kernel.
+    """
     kept, results = history.get(), dict[str, ir.Kernel]()
     for step in passes:
         is_off = step.optional and (target.debug or not kernel.optimise)

@@ -56,7 +56,10 @@ PASSES = (
 
 
 def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    """The kernel as `Backend.compile` gets it: verified, optimised, and lowered to what the target implements."""
+    """Return the kernel as `Backend.compile` gets it: verified, optimised, and lowered to what the target implements.
+
+    The core calls this itself. It raises `CompileError` if only some items of a group might reach a barrier.
+    """
     ir.verify(kernel)
     # Before any optimisation, so that every device refuses the same kernels.
     refuse_divergent_barriers(kernel)
@@ -64,5 +67,8 @@ def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 
 
 def shared_bytes_reserved(group_size: int) -> int:
-    """The most shared memory that lowering checks and collectives adds. A backend takes it off the limit it reports."""
+    """Return the most shared memory that lowering checks and collectives adds to a group of this size.
+
+    A backend takes it off the limit that it reports.
+    """
     return 8 * group_size + 16

@@ -1,4 +1,4 @@
-"""What a user who is tuning a kernel would want to know about it, by source line."""
+"""The remarks of `.explain()`, which tell a user who is tuning a kernel what became of each source line."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from anabranch.errors import Location
 
 
 class Remark(NamedTuple):
-    """`where` is None for a remark on the whole kernel."""
+    """One line of `.explain()`."""
 
     where: Location | None
+    """The place in the user's source, or None for a remark on the whole kernel."""
     text: str
+    """The words that the user reads."""
 
 
 def checks_left(kernel: ir.Kernel, region: ir.Region, in_loop: bool = False) -> Iterator[Remark]:
-    """The checks that an item still makes in a region."""
+    """Yield a remark for each check that remains in a region. `in_loop` says that the region is inside a loop."""
     for statement in region.statements:
         if isinstance(statement, ir.Check) and statement.site >= 0:
             often = "on every pass of the loop" if in_loop else "once for each item"

@@ -23,7 +23,10 @@ _MOST_SPECULATED = 12
 
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
-    """A simpler kernel, whose integers carry `bounds`."""
+    """Return the kernel after `Simplifier` and `remove_dead_code`. Its integers carry the `bounds` that were found.
+
+    With the optimiser off, it returns the kernel as it is.
+    """
     if not kernel.optimise:
         return kernel
     simplified = Simplifier(kernel).run()
@@ -32,16 +35,23 @@ def simplify(kernel: ir.Kernel) -> ir.Kernel:
 
 
 class Simplifier(Rewriter):
-    """Also serves as a builder whose operations are simplified as they are made.
+    """A `Rewriter` that simplifies what it builds. It also serves as a builder of simplified code.
 
-    With the optimiser off it only copies, and folds constants.
+    It folds constants, applies algebraic rules, reuses operations and loads, drops checks that are proved to pass,
+    turns cheap branches into selects, and finds the `bounds` of integers. With the optimiser off it only copies, and
+    folds constants.
     """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.facts = Facts()
+        """The facts about integers and conditions that hold at the place that the builder has reached.
+
+        `facts.bounds(value)` gives an integer's bounds there, `facts.truth(condition)` gives a condition's outcome or
+        None, and `facts.assume(condition, holds)` adds a fact until the current region ends.
+        """
         self.unroll = 0
-        """Loops that come to at most this many statements are unrolled."""
+        """The most statements that a loop of constant trip count may come to and still be unrolled."""
         self._constants: dict[tuple[ir.Type, str], ir.Value] = {}
         self._computed: ScopedDict[Hashable, ir.Value] = ScopedDict()
         self._writes: Counter[ir.Memory | None] = Counter()
@@ -49,12 +59,14 @@ class Simplifier(Rewriter):
 
     @contextmanager
     def inside(self, region: ir.Region | None = None) -> Iterator[ir.Region]:
+        """Append to a region as `Builder.inside` does, and afterwards forget what was learnt and computed there."""
         mark = self._computed.mark()
         with super().inside(region) as entered, self.facts.scope():
             yield entered
         self._computed.undo(mark)
 
     def operation(self, opcode: Opcode, args: tuple[ir.Value, ...], type: ir.Type) -> ir.Value:
+        """Return an operation's result: a constant, a simpler or an earlier value, or else a new operation."""
         args = tuple([self._canonical(arg) for arg in args])
         constants = [arg for arg in args if isinstance(arg, ir.Const)]
         if len(constants) == len(args) and (folded := evaluate(opcode, constants, type)):
@@ -97,12 +109,14 @@ class Simplifier(Rewriter):
         *,
         unlikely: bool = False,
     ) -> tuple[ir.Value, ...]:
+        """Append an `If` as `Builder.if_` does, or build only one side, in line, if the condition is known."""
         truth = self.facts.truth(condition)
         if truth is None:
             return super().if_(condition, then, otherwise, unlikely=unlikely)
         return tuple((then if truth else otherwise)() or ())
 
     def rewrite_effect(self, old: ir.Statement) -> None:
+        """Copy a statement, unless it is a check that is proved to pass, or a load whose value is already at hand."""
         args = tuple([self._canonical(arg) for arg in self.get_all(old.args)])
         if not self.kernel.optimise:
             self.clone(old, args)
@@ -137,6 +151,7 @@ class Simplifier(Rewriter):
         self._writes.update([None if memory.may_alias else memory for memory in changed])
 
     def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
+        """Rewrite a branch: to one side if the condition is known, and to selects if both sides are cheap."""
         if not self.kernel.optimise:
             return super().rewrite_if(old)
         condition = self.get(old.condition)
@@ -164,6 +179,7 @@ class Simplifier(Rewriter):
             return region, [self.facts.bounds(value) for value in region.yields]
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
+        """Rewrite a counted loop: drop it if it never runs, unroll it if it is small, and else bound its variables."""
         if not self.kernel.optimise:
             return super().rewrite_for(old)
         start, stop, *inits = map(self._canonical, self.get_all(old.args))
@@ -207,6 +223,7 @@ class Simplifier(Rewriter):
         return max(size, 1)
 
     def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
+        """Rewrite a `While` loop, whose body may rely on its condition."""
         inits = self.get_all(old.inits)
         carried = self._enter_loop(old)
         with self.inside() as head:

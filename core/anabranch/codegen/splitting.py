@@ -20,10 +20,11 @@ _SPLIT = Pass("split-versions", lambda kernel, _: kernel)
 
 
 class LaunchTest:
-    """Integer arithmetic on a launch's parameters. `text` can be stored, and gives the same test again."""
+    """The test by which the host chooses between a kernel's `Versions`: integer arithmetic on the parameter block."""
 
     def __init__(self, text: str) -> None:
         self.text = text
+        """The test as text, which can be stored. `LaunchTest(text)` gives the same test again."""
         kernel = ir.from_json(text)
         self._operations = [statement for statement in kernel.body.statements if isinstance(statement, ir.Op)]
         (self._condition,) = kernel.body.statements[-1].args
@@ -38,7 +39,7 @@ class LaunchTest:
         self._verdicts: dict[tuple[int, ...], bool] = {}
 
     def passes(self, params: bytes) -> bool:
-        """Whether a launch with this parameter block may run the quick kernel."""
+        """Return whether a launch with this parameter block may run the quick version."""
         numbers = self._unpack(params)
         verdict = self._verdicts.get(numbers)
         if verdict is None:
@@ -58,15 +59,25 @@ class LaunchTest:
 
 
 class Versions(NamedTuple):
-    """Both kernels have the original's `Abi`. Each may assume that the test chose it."""
+    """A kernel as two kernels, and the test that chooses one for each launch.
+
+    Both have the original's `Abi`. Each may assume that the test chose it.
+    """
 
     test: LaunchTest
+    """The test of the parameter block."""
     quick: ir.Kernel
+    """The kernel for launches that pass the test. It lacks the checks that the test proves."""
     checked: ir.Kernel
+    """The kernel for all other launches, which has every check."""
 
 
 def split_versions(kernel: ir.Kernel) -> Versions | None:
-    """The two kernels that a prepared one chooses between by its parameters alone, if it does."""
+    """Take a prepared kernel apart into its quick and checked versions, so that the host can choose between them.
+
+    It returns None if the kernel has one version, or if the host cannot compute the choice exactly. Only a kernel for a
+    target that does not list "check" has two.
+    """
     statements = kernel.body.statements
     if not statements or not isinstance(choice := statements[-1], ir.If) or not choice.chooses_version:
         return None

@@ -21,14 +21,18 @@ OPEN = ir.Value(Type.I64)
 
 
 class Affine(NamedTuple):
-    """For item `j` of a row, the integer lies between `slope * j + low` and `slope * j + high`."""
+    """Symbolic bounds of an integer: for item `j` of a row, it lies from `slope * j + low` to `slope * j + high`."""
 
     slope: int
+    """The growth from one item to the next. It is 0 for bounds that hold for all items alike."""
     low: ir.Value
+    """The lower limit at `j = 0`, as a value that is computed ahead of the items."""
     high: ir.Value
+    """The upper limit at `j = 0`, which is included."""
 
     @property
     def is_exact(self) -> bool:
+        """Whether the two limits are one value, so that the integer is known exactly."""
         return self.low is self.high
 
 
@@ -36,14 +40,20 @@ UNBOUNDED = Affine(0, OPEN, OPEN)
 
 
 class SymbolicBounds(ABC):
-    """Interval arithmetic whose limits are values of `builder`, in its index type.
+    """The base for an analysis that bounds a kernel's integers by code that runs ahead of the items.
 
-    The limits are true provided that all that was passed to `require` holds. A subclass says how the `varying` inputs
-    range, what to make of choices, and where the requirements go. It `meet`s each statement before it asks about it.
+    This is interval arithmetic whose limits are values of `builder`, in its index type. The limits are true provided
+    that every condition that was passed to `require` holds, so the generated code tests those conditions once, in place
+    of each item's checks.
+
+    A subclass says where the requirements go (`require`), and how the `varying` inputs range and what to make of
+    choices (`derive`). It calls `meet` on each statement before it asks about it.
     """
 
     def __init__(self, builder: Simplifier, varying: Iterable[ir.Value]) -> None:
+        """Begin an analysis. `varying` are the inputs that differ between the items, such as their coordinates."""
         self.builder = builder
+        """The builder of the code that runs ahead of the items."""
         self._ceiling = min(builder.index_type.highest, 1 << 61)
         """No computed limit is larger, which leaves room for the part that has the slope."""
         self._invariants: dict[ir.Value, ir.Value | None] = dict.fromkeys(varying)
@@ -53,13 +63,14 @@ class SymbolicBounds(ABC):
 
     @abstractmethod
     def require(self, holds: ir.Value) -> None:
-        """Rely on a condition that is the same for all items."""
+        """Record a bool of the builder's, the same for all items, that must be true for the bounds to hold."""
 
     def require_ordered(self, lesser: Affine, greater: Affine, gap: int = 0) -> None:
-        """Rely on `lesser + gap <= greater`, for a gap of 0 or 1. A subclass that has slopes must override this."""
+        """Require `lesser + gap <= greater`, for a gap of 0 or 1. A subclass that has slopes must override this."""
         self.require((self.builder.lt if gap else self.builder.le)(lesser.high, greater.low))
 
     def meet(self, statement: ir.Statement) -> None:
+        """Take note of the next statement, without its regions. An invariant operation is copied to the builder."""
         self._invariants.update(dict.fromkeys(statement.defines()))
         if isinstance(statement, ir.Op):
             args = [known for arg in statement.args if (known := self.invariant(arg))]
@@ -72,11 +83,11 @@ class SymbolicBounds(ABC):
             self._sources[statement.counter] = statement
 
     def invariant(self, value: ir.Value) -> ir.Value | None:
-        """The value as the builder has it, if it is the same for all items and can be computed ahead."""
+        """Return the builder's copy of a value that all items share and that can be computed ahead, or else None."""
         return self._invariants[value] if value in self._invariants else self.builder.get(value)
 
     def alternatives(self, value: ir.Value) -> tuple[ir.Value, ...]:
-        """The condition and the two sides, if the value is a select or the result of a branch."""
+        """Return (condition, if true, if false) for a select or the result of a branch, and otherwise `()`."""
         if isinstance(value, ir.Op):
             return value.args if value.opcode is Opcode.SELECT else ()
         source = self._sources.get(value)
@@ -86,7 +97,10 @@ class SymbolicBounds(ABC):
         return source.condition, source.then.yields[position], source.otherwise.yields[position]
 
     def prove(self, condition: ir.Value) -> list[tuple[ir.Value, bool]]:
-        """Require as much of a condition as can be known ahead. Give the parts that are left, and how each must be."""
+        """Require as much of a condition as can be known ahead, and return the parts that are left.
+
+        Each part comes with the outcome that it must have. If none is left, the requirements imply the condition.
+        """
         left = []
         for part, outcome in conjuncts(condition, True):
             if known := self.invariant(part):
@@ -101,7 +115,7 @@ class SymbolicBounds(ABC):
         return left
 
     def bounds(self, value: ir.Value) -> Affine | None:
-        """Both limits of an integer, if they are known."""
+        """Return both limits of an integer, or None if either is unknown."""
         found = self._limits(value)
         return None if found.low is OPEN or found.high is OPEN else found
 
@@ -121,7 +135,10 @@ class SymbolicBounds(ABC):
         return UNBOUNDED if found is None or found.low is OPEN or found.high is OPEN else found
 
     def derive(self, value: ir.Value) -> Affine | None:
-        """An integer's limits, from those of what it is made of. Override it for inputs, choices and special cases."""
+        """Work out an integer's limits from those of its operands, or return None. `bounds` remembers the answer.
+
+        Override it for the varying inputs, for choices and for special cases.
+        """
         b, source = self.builder, self._sources.get(value)
         if known := self.invariant(value):
             converted = b.convert(known, b.index_type)
@@ -145,7 +162,7 @@ class SymbolicBounds(ABC):
         return found
 
     def require_within(self, form: Affine, type: Type) -> None:
-        """Rely on the type's holding the integer."""
+        """Require that an integer with these limits fits in a type."""
         index_type = self.builder.index_type
         self.require_ordered(self.exactly(max(type.lowest, index_type.lowest)), form)
         self.require_ordered(form, self.exactly(min(type.highest, index_type.highest)))
@@ -192,7 +209,10 @@ class SymbolicBounds(ABC):
         return None
 
     def divide(self, op: ir.Op, dividend: Affine, divisor: ir.Value) -> Affine | None:
-        """Limits on a floored quotient or on its remainder, whichever the operation is, if there is no slope."""
+        """Return limits on a floored quotient or its remainder, whichever `op` is, for a dividend with no slope.
+
+        It requires that the divisor is positive.
+        """
         b = self.builder
         self.require(b.gt(divisor, 0))
         period = b.max(divisor, 1)
@@ -203,10 +223,12 @@ class SymbolicBounds(ABC):
         return Affine(0, self.exactly(0).low, b.sub(period, 1))
 
     def exactly(self, value: ir.Value | int, slope: int = 0) -> Affine:
+        """Return the limits of an integer that is exactly `slope * j + value`."""
         value = ir.as_value(value, self.builder.index_type)
         return Affine(slope, value, value)
 
     def add(self, one: Affine, other: Affine) -> Affine:
+        """Return limits on the sum of two integers, requiring what keeps those limits from overflowing."""
         b, (one, other) = self.builder, self._with_room(Opcode.ADD, one, other, self._ceiling // 2)
         low = b.add(one.low, other.low)
         return Affine(
@@ -214,9 +236,11 @@ class SymbolicBounds(ABC):
         )
 
     def subtract(self, one: Affine, other: Affine) -> Affine:
+        """Return limits on the difference of two integers, requiring what keeps those limits from overflowing."""
         return self.add(one, self.scale(other, -1))
 
     def scale(self, form: Affine, factor: int) -> Affine:
+        """Return limits on an integer times a constant, requiring what keeps those limits from overflowing."""
         b, form = self.builder, self.tamed(form, self._ceiling // max(abs(factor), 1))
         low = b.mul(form.low, factor)
         high = low if form.is_exact else b.mul(form.high, factor)
@@ -230,7 +254,7 @@ class SymbolicBounds(ABC):
         return Affine(0, b.min(b.min(p, q), b.min(r, s)), b.max(b.max(p, q), b.max(r, s)))
 
     def tamed(self, form: Affine, room: int) -> Affine:
-        """The same limits, required to be no larger than `room`, so that arithmetic on them cannot wrap."""
+        """Return the same limits, required to lie from `-room` to `room`, so that arithmetic on them cannot wrap."""
         b = self.builder
 
         def within(value: ir.Value) -> ir.Value:

@@ -9,16 +9,18 @@ from anabranch.errors import CompileError
 from anabranch.ir import Opcode
 
 Stride = int | None
-"""How a value changes from one item to the next: 0 if it is uniform, and None if it follows no such rule."""
+"""The change in a value from one item to the next: 0 if it is uniform, and None if it follows no such rule."""
 
 
 class Uniformity:
-    """The stride of each value of a region, among the items that reach it together.
+    """An analysis of which values are the same for items that run together, as a group or a vector's lanes do.
 
-    `seeds` gives the strides of values from outside the region. All others from outside are uniform.
+    It finds the stride of each value of a region among the items that reach it together: the constant by which the
+    value grows from one item to the next. That is 0 for a uniform value, and None if there is no such constant.
     """
 
     def __init__(self, region: ir.Region, seeds: Mapping[ir.Value, Stride]) -> None:
+        """Analyse a region. `seeds` gives the strides of values from outside it, which are otherwise uniform."""
         self._strides = dict(seeds)
         self._unsteady: set[ir.Value] = set()
         # Carried values are taken to keep their first stride until a sweep shows otherwise.
@@ -30,21 +32,24 @@ class Uniformity:
 
     @classmethod
     def in_group(cls, kernel: ir.Kernel) -> Uniformity:
+        """Return the analysis of a kernel's body among the items of one group."""
         axes = [axis for axis, size in enumerate(kernel.group or ()) if size > 1]
         return cls(kernel.body, {place[axis]: None for place in (kernel.index, kernel.local_index) for axis in axes})
 
     def stride(self, value: ir.Value) -> Stride:
+        """Return the constant by which a value grows from one item to the next, or None if there is none."""
         return self._strides.get(value, 0)
 
     def is_uniform(self, value: ir.Value) -> bool:
+        """Return whether a value is the same for all the items."""
         return self._strides.get(value, 0) == 0
 
     def irregular(self) -> set[ir.Value]:
-        """The values that have no stride."""
+        """Return the values that have no stride."""
         return {value for value, stride in self._strides.items() if stride is None}
 
     def diverges(self, statement: ir.If | ir.Loop) -> bool:
-        """Whether the items may go different ways here."""
+        """Return whether the items may take different sides of a branch, or leave a loop at different iterations."""
         if isinstance(statement, ir.For):
             limits = (statement.start, statement.stop, statement.proceed or statement.stop)
             return not all(map(self.is_uniform, limits))
@@ -122,7 +127,10 @@ class Uniformity:
 
 
 def synchronises(statement: ir.Statement) -> ir.Statement | None:
-    """The first statement, at or inside this one, that may wait for the group: a barrier or a collective, as a rule."""
+    """Return the first statement, at or inside this one, that may wait for the group, or None.
+
+    As a rule that is a barrier or a collective.
+    """
     return next((s for s in ir.Region([statement]).walk() if s.effects.synchronises), None)
 
 

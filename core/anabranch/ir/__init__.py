@@ -1,4 +1,18 @@
-"""The intermediate form that the compiler makes and backends consume: small, typed, structured and verified."""
+"""The intermediate representation (IR), which the front end makes and backends consume.
+
+It is small, typed and structured. A `Kernel` has a body, which is a `Region` of statements that each item runs. Each
+value is assigned once, and is visible from there to the end of its region, nested regions included. There is no
+`break`, `return` or call: the front end has made flags of the first two, and inlined the third.
+
+| Job | Names | Files |
+|---|---|---|
+| A whole kernel, and what a launch passes to it | `Kernel`, `Abi` | `kernel.py` |
+| Its statements | `Statement`, `Opcode`, `Effects` | `statements.py`, `opcodes.py`, `effects.py` |
+| What they work on | `Value`, `Memory`, `Type` | `values.py`, `types.py` |
+| Building | `Builder`, `KernelBuilder` | `builder.py`, `kernel_builder.py` |
+| Printing and storing | `to_text`, `to_json`, `from_json` | `text.py`, `serial.py` |
+| The rules, and the meaning of each operation | `verify`, `evaluator` | `verifier.py`, `evaluation.py` |
+"""
 
 from anabranch.ir.builder import Builder, Operand, Yields, as_value
 from anabranch.ir.effects import Effects

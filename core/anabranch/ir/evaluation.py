@@ -1,4 +1,4 @@
-"""The meaning of each pure operation, as a function on NumPy scalars and arrays. It shares no code with the passes."""
+"""The meaning of each operation, as a function on NumPy scalars and arrays. It shares no code with the passes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ _JUNK = 0x7FFF_7FFF_7FFF_7FFF
 
 
 def evaluator(op: Op) -> Function:
-    """The function from the operation's operands to its result. Call it with NumPy's warnings off."""
+    """Return the function from an operation's operands to its result, on NumPy scalars and arrays.
+
+    Call that function with NumPy's warnings off.
+    """
     if op.opcode in _PLAIN:
         return _PLAIN[op.opcode]
     if op.opcode in _TYPED:
@@ -41,7 +44,7 @@ def _choose(condition: Varying, if_true: Varying, if_false: Varying) -> Varying:
 
 
 def _specified(condition: Varying, result: Varying, type: Type) -> Varying:
-    """Where the IR leaves a result unspecified, give one that nothing could rely on by luck."""
+    """Return `result` where the IR specifies it, and elsewhere a number that nothing could rely on by luck."""
     return _choose(condition, result, type.dtype.type(_JUNK & type.highest))
 
 
@@ -87,12 +90,13 @@ def _popcount(type: Type, a: Varying) -> Varying:
 
 
 def _each(scalar: Callable[..., float], arity: int) -> Function:
-    """A function of Python floats, for every lane."""
+    """Return a function on arrays that applies a function of Python floats to each entry."""
     ufunc = np.frompyfunc(scalar, arity, 1)
     return lambda *args: np.asarray(ufunc(*args), np.float64)[()]
 
 
 def _fused(type: Type, a: Any, b: Any, c: Any) -> float:
+    """Return `a * b + c` as a float that gives the correctly rounded result when it is converted to `type`."""
     from fractions import Fraction  # slow to import, and seldom needed
 
     a, b, c = float(a), float(b), float(c)

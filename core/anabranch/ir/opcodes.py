@@ -8,91 +8,166 @@ from anabranch.ir.types import Type
 
 
 class Opcode(enum.StrEnum):
-    """An operation with no effect. None may trap, whatever its operands, so any can be run speculatively.
+    """A kind of pure operation. None may trap, whatever its operands, since passes run them speculatively.
 
-    Operands share one type, which is also the result's, except where a comment says otherwise.
+    Operands share one type, which is the result's too, except for `COMPARISONS`, which give a bool, for `CASTS`, and
+    for the condition of `SELECT`. Integers wrap, and floats follow IEEE 754. Every backend implements those in `BASIC`.
+    The others arrive only if the target lists them, and are otherwise lowered to basic ones.
     """
 
-    # Basic operations, which every backend implements. Integers wrap, and floats follow IEEE 754.
+    # BASIC: every backend implements these.
     ADD = "add"
+    """`a + b`, of numbers."""
     SUB = "sub"
+    """`a - b`, of numbers."""
     MUL = "mul"
+    """`a * b`, of numbers."""
     NEG = "neg"
+    """`-a`, of a number."""
     ABS = "abs"
-    DIV = "div"  # floats
-    QUOT = "quot"  # integers, towards zero; unspecified for a zero divisor and on overflow
-    REM = "rem"  # the remainder of QUOT
-    MIN = "min"  # integers
-    MAX = "max"  # integers
-    AND = "and"  # this and the next three: integers and bools
+    """The absolute value of a number."""
+    DIV = "div"
+    """`a / b`, of floats."""
+    QUOT = "quot"
+    """Integer division towards zero. The result is unspecified for a zero divisor and on overflow."""
+    REM = "rem"
+    """The remainder of `QUOT`, and unspecified where that is."""
+    MIN = "min"
+    """The lesser of two integers."""
+    MAX = "max"
+    """The greater of two integers."""
+    AND = "and"
+    """`a & b`, of integers or bools."""
     OR = "or"
+    """`a | b`, of integers or bools."""
     XOR = "xor"
+    """`a ^ b`, of integers or bools."""
     NOT = "not"
-    SHL = "shl"  # unspecified unless 0 <= count < bits
-    SHR = "shr"  # as SHL; arithmetic for signed types
-    EQ = "eq"  # comparisons give a bool; only NE is true for a NaN
+    """`~a` of an integer, and `not a` of a bool."""
+    SHL = "shl"
+    """`a << count`, of integers. The result is unspecified unless `0 <= count < bits`."""
+    SHR = "shr"
+    """`a >> count`, of integers: arithmetic for signed types, and unspecified where `SHL` is."""
+    EQ = "eq"
+    """`a == b`, of numbers or bools. It is false for a NaN."""
     NE = "ne"
+    """`a != b`, of numbers or bools. It is the only comparison that is true for a NaN."""
     LT = "lt"
+    """`a < b`, of numbers. It is false for a NaN."""
     LE = "le"
-    SELECT = "select"  # (bool, if true, if false)
-    CONVERT = "convert"  # to any type but bool; integers wrap; float to integer truncates, unspecified out of range
-    BITCAST = "bitcast"  # to another type of the same size
+    """`a <= b`, of numbers. It is false for a NaN."""
+    SELECT = "select"
+    """One of two values of any type. The operands are (condition, if true, if false)."""
+    CONVERT = "convert"
+    """Any value as a number of another type.
+
+    Integers wrap. A float that becomes an integer is truncated, and unspecified out of range.
+    """
+    BITCAST = "bitcast"
+    """The bits of a number as another type of the same size."""
     SQRT = "sqrt"
+    """The square root of a float."""
     FLOOR = "floor"
+    """A float rounded down to a whole float."""
     CEIL = "ceil"
+    """A float rounded up to a whole float."""
     TRUNC = "trunc"
-    RINT = "rint"  # ties to even
+    """A float rounded towards zero to a whole float."""
+    RINT = "rint"
+    """A float rounded to the nearest whole float, with ties to even."""
 
     # The rest reach a backend only if its target lists them. Otherwise they are lowered to basic ones.
-    FLOORDIV = "floordiv"  # integers, as in Python; wraps on overflow; unspecified for a zero divisor
-    MOD = "mod"  # the remainder of FLOORDIV
-    SATURATE = "saturate"  # float to an integer type: truncates, clamps to the type's range, and gives 0 for NaN
-    POPCOUNT = "popcount"  # the set bits of an integer's two's complement form
+    FLOORDIV = "floordiv"
+    """Python's `a // b`, of integers. It wraps on overflow, and is unspecified for a zero divisor."""
+    MOD = "mod"
+    """Python's `a % b`, of integers. It is unspecified for a zero divisor."""
+    SATURATE = "saturate"
+    """A float as an integer: truncated, clamped to the type's range, and 0 for NaN."""
+    POPCOUNT = "popcount"
+    """The number of set bits in an integer's two's complement form."""
     COPYSIGN = "copysign"
-    WRAP = "wrap"  # signed integers (i, n): i + n if i < 0, and otherwise i; since version 2
-    MULADD = "muladd"  # a * b + c, rounded once or twice as suits the device
-    FMA = "fma"  # a * b + c, rounded once; it has no lowering, and appears only if the target lists it
+    """The magnitude of one float with the sign of another, as in C."""
+    WRAP = "wrap"
+    """`i + n` if `i` is negative, and otherwise `i`, of signed integers. It needs an `ir_version` of 2."""
+    MULADD = "muladd"
+    """`a * b + c`, of floats, rounded once or twice as suits the device."""
+    FMA = "fma"
+    """`a * b + c`, of floats, rounded once. It has no lowering. A target that lists it must fuse `MULADD` too."""
 
-    # Maths functions, as in C99.
+    # MATHS: the functions of C99.
     FMOD = "fmod"
+    """The remainder of `a / b` truncated, which has the sign of `a`."""
     POW = "pow"
+    """`a` to the power `b`."""
     ATAN2 = "atan2"
+    """The angle of the point (x, y), given (y, x)."""
     HYPOT = "hypot"
+    """`sqrt(a * a + b * b)`, without overflow on the way."""
     CBRT = "cbrt"
+    """The cube root."""
     EXP = "exp"
+    """e to a power."""
     EXP2 = "exp2"
+    """2 to a power."""
     EXPM1 = "expm1"
+    """`exp(a) - 1`, accurate near zero."""
     LOG = "log"
+    """The natural logarithm."""
     LOG2 = "log2"
+    """The logarithm to base 2."""
     LOG10 = "log10"
+    """The logarithm to base 10."""
     LOG1P = "log1p"
+    """`log(1 + a)`, accurate near zero."""
     SIN = "sin"
+    """The sine of an angle in radians."""
     COS = "cos"
+    """The cosine of an angle in radians."""
     TAN = "tan"
+    """The tangent of an angle in radians."""
     ASIN = "asin"
+    """The inverse sine."""
     ACOS = "acos"
+    """The inverse cosine."""
     ATAN = "atan"
+    """The inverse tangent."""
     SINH = "sinh"
+    """The hyperbolic sine."""
     COSH = "cosh"
+    """The hyperbolic cosine."""
     TANH = "tanh"
+    """The hyperbolic tangent."""
     ASINH = "asinh"
+    """The inverse hyperbolic sine."""
     ACOSH = "acosh"
+    """The inverse hyperbolic cosine."""
     ATANH = "atanh"
+    """The inverse hyperbolic tangent."""
     ERF = "erf"
+    """The error function."""
     ERFC = "erfc"
+    """`1 - erf(a)`, accurate where it is small."""
 
 
 def _span(first: Opcode, last: Opcode) -> frozenset[Opcode]:
+    """Return the opcodes from one to another, both included, in the order of their definitions."""
     members = list(Opcode)
     return frozenset(members[members.index(first) : members.index(last) + 1])
 
 
 BASIC = _span(Opcode.ADD, Opcode.RINT)
+"""The opcodes that every backend implements."""
 MATHS = _span(Opcode.FMOD, Opcode.ERFC)
+"""The opcodes of the maths functions, which take floats and are as in C99.
+
+Those that a target does not list become the core's own formulas, made of `exact` operations.
+"""
 COMPARISONS = _span(Opcode.EQ, Opcode.LE)
+"""The opcodes that compare two values, and give a bool."""
 CASTS = frozenset({Opcode.CONVERT, Opcode.BITCAST, Opcode.SATURATE})
+"""The opcodes whose result has a type of its own, given when the operation is built."""
 SINCE_VERSION = {Opcode.WRAP: 2}
-"""The operations that the first version of the IR did not have."""
+"""The version of the IR that brought each operation that the first did not have."""
 
 INTEGERS = frozenset({Type.I32, Type.I64, Type.U32, Type.U64})
 FLOATS = frozenset({Type.F32, Type.F64})
@@ -118,4 +193,4 @@ SIGNATURES: dict[Opcode, tuple[int, frozenset[Type]]] = {
     )
     for name in names.split()
 }
-"""For each operation, how many operands it takes, and the types that they may have."""
+"""The number of operands that each operation takes, and the types that they may have."""

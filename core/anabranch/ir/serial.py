@@ -1,7 +1,7 @@
 """A kernel as JSON, and back. The form is plain data: loading it runs nothing, and verifies what it built.
 
-A value is the number that its definition was given, or `[type, literal]` for a constant. Float literals are the hex
-of a big-endian double, which keeps infinities, NaNs and signed zeros exact.
+A value is the number that its definition was given, or `[type, literal]` for a constant. Float literals are the hex of
+a big-endian double, which keeps infinities, NaNs and signed zeros exact.
 """
 
 from __future__ import annotations
@@ -24,12 +24,15 @@ _COORDINATES = {"index": "item", "local_index": "local", "group_index": "group"}
 
 
 def to_json(kernel: Kernel) -> str:
-    """All of the kernel, locations and names included. Equal kernels give equal text."""
+    """Return the whole kernel as JSON, locations and names included. Equal kernels give equal text."""
     return json.dumps(_Writer(kernel).document(), separators=(",", ":"))
 
 
 def from_json(text: str | bytes) -> Kernel:
-    """The kernel that `to_json` wrote. Anything else, a newer version included, is a `MalformedKernelError`."""
+    """Return the kernel that `to_json` wrote, verified.
+
+    Anything else, a higher `VERSION` included, raises `MalformedKernelError`.
+    """
     try:
         document = json.loads(text)
         if document["format"] != _FORMAT or not 1 <= document["version"] <= VERSION:
@@ -44,6 +47,8 @@ def from_json(text: str | bytes) -> Kernel:
 
 
 class _Writer:
+    """Turns one kernel into plain data, numbering its values and source locations as it meets them."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.numbers: dict[Value, int] = {}
@@ -108,6 +113,7 @@ class _Writer:
         return entry
 
     def details(self, statement: nodes.Statement) -> dict[str, Any]:
+        """Return the entries that only this kind of statement has."""
         match statement:
             case nodes.Op():
                 return {"opcode": statement.opcode, "exact": statement.exact}
@@ -146,6 +152,8 @@ def _one_of(choices: Any, name: str) -> Any:
 
 
 class _Reader:
+    """Builds a kernel from what `_Writer` made. Damaged data may raise any error, which `from_json` reports."""
+
     def __init__(self, document: dict[str, Any]) -> None:
         self.document = document
         self.values: dict[int, Value] = {}

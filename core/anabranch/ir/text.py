@@ -11,11 +11,16 @@ from anabranch.ir.values import Const, Memory, Value
 
 
 def to_text(kernel: Kernel, *, debug: bool = False) -> str:
-    """With `debug`, the text also has what only a debug target uses: locations, subscripts and the names of memory."""
+    """Return the kernel as text for people. It holds all that affects the generated code, and is part of cache keys.
+
+    With `debug`, it also has what only a debug target uses: locations, subscripts and the names of memories.
+    """
     return _Printer(kernel, debug).text()
 
 
 class _Printer:
+    """Writes one kernel as text, numbering its values as it meets them."""
+
     def __init__(self, kernel: Kernel, debug: bool) -> None:
         self.kernel = kernel
         self.debug = debug
@@ -73,6 +78,7 @@ class _Printer:
             self.lines.append(f"{indent}yield {self.uses(region.yields)}")
 
     def heading(self, statement: nodes.Statement) -> str:
+        """Return a statement's own line, without its results and its regions."""
         args = self.uses(statement.args)
         match statement:
             case _ if type(statement).__module__ != nodes.__name__:
@@ -103,7 +109,7 @@ class _Printer:
         return "barrier"
 
     def foreign(self, statement: nodes.Statement) -> str:
-        """A backend's own kind of statement, with all that it holds."""
+        """Return the class and the attributes of a backend's own kind of statement."""
         held = {name: self.attribute(value) for name, value in sorted(vars(statement).items()) if name != "where"}
         return f"{type(statement).__module__}.{type(statement).__qualname__} {held}"
 

@@ -9,17 +9,22 @@ from typing import Literal, TypeAlias
 from anabranch.ir.types import Type
 
 Bounds: TypeAlias = tuple[int, int]
+"""The least and the greatest that an integer can be, both included."""
 
 
 class Value:
-    """A typed scalar that each item has. Values compare and hash by identity."""
+    """A typed scalar that each item has. Values compare and hash by identity.
+
+    It is a `Const`, a `Field`, a `Coordinate`, a `Variable` that a branch or loop defines, or a statement's own result.
+    """
 
     __slots__ = ("bounds", "type")
 
     def __init__(self, type: Type, bounds: Bounds | None = None) -> None:
         self.type = type
+        """The value's type."""
         self.bounds = bounds
-        """For an integer, limits (inclusive) that hold for every item that computes it, if any are known."""
+        """The least and the greatest that an integer can be, wherever it is seen, or None if that is not known."""
 
 
 class Const(Value):
@@ -29,6 +34,7 @@ class Const(Value):
 
     def __init__(self, value: float, type: Type) -> None:
         self.value = type.coerce(value)
+        """The Python number, as the type holds it."""
         super().__init__(type, (int(self.value), int(self.value)) if type.is_integer else None)
 
     def __repr__(self) -> str:
@@ -43,42 +49,59 @@ class Field(Value):
     def __init__(self, name: str, type: Type, bounds: Bounds | None = None) -> None:
         super().__init__(type, bounds)
         self.name = name
+        """A name for people to read."""
 
 
 class Coordinate(Value):
-    """On one axis, the item's place in the grid ("item") or in its group ("local"), or its group's place ("group")."""
+    """A position on one axis: of the item in the grid or in its group, or of its group in the grid."""
 
     __slots__ = ("axis", "kind")
 
     def __init__(self, kind: Literal["item", "local", "group"], axis: int, type: Type, bounds: Bounds) -> None:
         super().__init__(type, bounds)
         self.kind = kind
+        """The position that is meant: "item" in the grid, "local" in the group, or that of the "group"."""
         self.axis = axis
+        """The axis, counted from 0."""
 
 
 class Variable(Value):
-    """A value that a control statement defines: a loop's counter, what a loop carries, or a result."""
+    """A value that a branch or a loop defines: a result, a loop's counter, or what a loop carries."""
 
     __slots__ = ()
 
 
 class Space(enum.StrEnum):
-    GLOBAL = "global"  # a buffer that the launch binds to a slot
-    SHARED = "shared"  # one for each group, not initialised
-    PRIVATE = "private"  # one for each item, not initialised
-    CONSTANT = "constant"  # read-only, with its contents in the kernel
+    """An address space, which says where a `Memory` lives and which items see it."""
+
+    GLOBAL = "global"
+    """A buffer of the launch. Two slots touch the same bytes only if both say `may_alias`."""
+    SHARED = "shared"
+    """`size` elements for each group, not initialised."""
+    PRIVATE = "private"
+    """`size` elements for each item, not initialised."""
+    CONSTANT = "constant"
+    """A read-only table, whose contents are the little-endian bytes in `data`."""
 
 
 @dataclass(eq=False, slots=True)
 class Memory:
-    """A flat run of elements. A bool element is one byte: stored as 0 or 1, and true if it is not 0."""
+    """A flat array of elements in one `Space`. An array's strides and offset are already arithmetic on the index."""
 
     space: Space
+    """The address space."""
     element: Type
+    """The type of the elements."""
     name: str
+    """A name for messages, which is not part of the generated code."""
     size: int = 0
     """The number of elements; 0 for global memory, whose size only the launch knows."""
     data: bytes = b""
     """The contents of constant memory, little-endian."""
     may_alias: bool = False
     """Whether this global memory may overlap another that says the same. All others are disjoint."""
+
+    @property
+    def nbytes(self) -> int:
+        """The size in bytes of one group's or one item's copy, or of a table; 0 for global memory."""
+        return self.size * self.element.nbytes

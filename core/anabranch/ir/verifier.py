@@ -12,11 +12,11 @@ from anabranch.ir.values import Const, Coordinate, Space, Value
 
 
 class MalformedKernelError(ValueError):
-    """The IR breaks its own rules. This is a fault in whatever built it, and never in a user's kernel."""
+    """The error for IR that breaks its own rules. The fault is in whatever built it, and never in a user's kernel."""
 
 
 def verify(kernel: Kernel) -> None:
-    """Raise `MalformedKernelError` at the first statement that breaks a rule."""
+    """Raise `MalformedKernelError` at the first statement that breaks a rule of types, scope or address spaces."""
     _Verifier(kernel).regions([kernel.body], [()], [])
 
 
@@ -29,6 +29,8 @@ def _same_axis(one: Coordinate, other: Coordinate) -> bool:
 
 
 class _Verifier:
+    """Walks one kernel, keeping track of the values that are in scope."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.inputs = (*kernel.fields, *kernel.index, *kernel.local_index, *kernel.group_index)

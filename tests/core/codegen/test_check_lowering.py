@@ -23,9 +23,7 @@ def lowered(monkeypatch, tmp_path):
         ir.verify(kernels[-1])
         assert kernels[-1].abi == kernel.abi
         assert not any(isinstance(statement, ir.Check | ir.Collective) for statement in kernels[-1].body.walk())
-        added = sum(
-            m.size * m.element.nbytes for m in set(kernels[-1].memories) - set(kernel.memories) if m.space == "shared"
-        )
+        added = sum(m.nbytes for m in set(kernels[-1].memories) - set(kernel.memories) if m.space == "shared")
         assert added <= codegen.shared_bytes_reserved(np.prod(kernel.group or 0))
         return kernels[-1]
 

@@ -1,4 +1,4 @@
-"""All that differs between C-like languages. The defaults are C99's."""
+"""The tables and hooks by which a backend describes its C-like language to the printer."""
 
 from __future__ import annotations
 
@@ -23,20 +23,25 @@ _NAMED = ir.MATHS | set(map(Opcode, ("sqrt", "floor", "ceil", "trunc", "rint", "
 
 
 def entry_name(abi: ir.Abi) -> str:
-    """The name of the kernel's function: safe in any language, and yet recognisable in a profiler."""
+    """Return a name for the kernel's function that is safe in any language, and yet recognisable in a profiler."""
     return "_".join(["ab", *re.findall(r"[A-Za-z0-9]+", abi.name[:40]), "kernel"])
 
 
 class CDialect(ABC):
-    """The spellings for one kernel.
+    """The spellings of one C-like language, for `print_c`. One dialect is made for each kernel.
 
-    In a template, `{0}`, `{1}` and `{2}` are operands, which get parentheses where they need them, and `{type}` is the
-    type of the result. Write a space on each side of a binary operator.
+    A subclass must give `types`, `spaces`, `barrier`, `atomics`, `coordinate` and `heading`. The rest defaults to C99
+    with GCC's hints. A table or an entry that a kernel needs and the dialect lacks is a `CompileError` that names it.
+    Override a method where a template is not enough.
+
+    In a template, `{0}` to `{2}` are operands, which get parentheses where they need them, and `{type}` is the result's
+    type. Write a space on each side of a binary operator.
     """
 
     types: ClassVar[Mapping[Type, str]]
+    """The name of each type."""
     suffixes: ClassVar[Mapping[Type, str]] = {Type.U32: "u", Type.I64: "LL", Type.U64: "ULL", Type.F32: "f"}
-    """Of literals."""
+    """The suffix of a literal, for each type that has one."""
     operations: ClassVar[Mapping[Opcode | tuple[Opcode, Type], str]] = {
         **{Opcode(name): f"{{0}} {symbol} {{1}}" for name, symbol in zip(_INFIX[::2], _INFIX[1::2], strict=True)},
         **{opcode: f"{opcode}({', '.join(['{0}', '{1}', '{2}'][: SIGNATURES[opcode][0]])})" for opcode in _NAMED},
@@ -50,42 +55,64 @@ class CDialect(ABC):
         (Opcode.XOR, Type.BOOL): "{0} != {1}",
         (Opcode.NOT, Type.BOOL): "!{0}",
     }
-    """A template for an opcode and the type of its last operand, or else for the opcode.
+    """The template for each (opcode, type of the last operand), or else for each opcode.
 
-    The functions are those of `<tgmath.h>`. C has none for BITCAST. A missing MIN or MAX is made of LT and SELECT.
+    The defaults are C99's, with the functions of `<tgmath.h>`. They lack `BITCAST` and, beyond `ir.BASIC`, all but
+    `ir.MATHS`, `COPYSIGN` and `FMA`. A missing `MIN` or `MAX` is made of `LT` and `SELECT`.
     """
     atomics: ClassVar[Mapping[tuple[ir.AtomicKind, Type], str]]
-    """`{0}` is the element, and `{space}` its qualifier. What is missing becomes a loop over "cas"."""
+    """The template for each (kind, type) of atomic, whose value is the element's old one.
+
+    `{0}` is the element, `{1}` and `{2}` are the operands, and `{space}` is the qualifier of the element's space. Only
+    "cas" is needed: what is missing becomes a loop over it.
+    """
     spaces: ClassVar[Mapping[Space, str]]
-    """The qualifier of each kind of memory."""
+    """The qualifier of each address space, which may be empty."""
     barrier: ClassVar[str]
     """The statement that waits for the group, and orders both shared and global memory."""
     restrict: ClassVar[str] = "restrict"
+    """The qualifier of a pointer that no other pointer aliases."""
     constant: ClassVar[str] = "const {type} {name} = {value};"
+    """The declaration of a local that is assigned once, with `{type}`, `{name}` and `{value}`."""
     variable: ClassVar[str] = "{type} {name} = {value};"
+    """The declaration of a local that may be assigned again, with `{type}`, `{name}` and `{value}`."""
     discard: ClassVar[str] = "(void){0};"
+    """The statement that evaluates the expression `{0}`, and ignores its value."""
     unlikely: ClassVar[str] = "__builtin_expect({0}, 0)"
+    """The condition `{0}`, with a hint that it is seldom true."""
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         self.kernel = kernel
+        """The kernel to print. `print_c` replaces it by the result of its own passes."""
         self.target = target
+        """The target for which the kernel is compiled."""
         self.helpers: dict[str, None] = {}
-        """Text to go above the kernel, once each and in order. Any hook may add to it."""
+        """The pieces of text that go above the kernel, as keys: once each, and in order. Any method may add one."""
 
     @abstractmethod
     def coordinate(self, coordinate: ir.Coordinate) -> str:
-        """An expression of any integer type. Without groups, "item" may lie outside the grid, below 2**31 if narrow."""
+        """Return an expression, of any integer type, for an item's or a group's place on one axis.
+
+        Without groups, an "item" coordinate may lie outside the grid, but must be below 2**31 unless the kernel is
+        `wide`.
+        """
 
     @abstractmethod
     def heading(self) -> Sequence[str]:
-        """The lines that declare the kernel's function, up to its opening brace."""
+        """Return the lines that declare the kernel's function, up to its opening brace."""
 
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
-        """A pass of the dialect's own, after all others. It gets every loop that will be printed."""
+        """Return the kernel after a last pass of the dialect's own, which sees every loop that will be printed.
+
+        The default makes no change.
+        """
         return kernel
 
     def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
-        """The whole text, given the body's lines and the memories other than buffers that it uses."""
+        """Return the lines of the whole text, given the body's lines and the memories other than buffers that it uses.
+
+        The default is `helpers`, the type `Params`, the tables, and then the function, which declares its arrays.
+        """
         heading = self.heading()
         tables = [self.table(memory) for memory in memories if memory.space is Space.CONSTANT]
         arrays = [f"    {self.array(memory)};" for memory in memories if memory.space is not Space.CONSTANT]
@@ -93,7 +120,7 @@ class CDialect(ABC):
         return [*above, *heading, "{", *arrays, *body, "}"]
 
     def params_type(self) -> str:
-        """The definition of `Params`, which has the size and the layout of the parameter block."""
+        """Return the definition of the struct `Params`, which has the size and the layout of the parameter block."""
         fields = self.kernel.fields
         members = [f"    {self.types[field.type]} f{position};" for position, field in enumerate(fields)]
         if self.kernel.abi.params_format.endswith("x"):
@@ -101,7 +128,7 @@ class CDialect(ABC):
         return "\n".join(["typedef struct {", *members, "} Params;"])
 
     def parameters(self) -> list[str]:
-        """The function's parameters: a pointer for each buffer, and then the parameter block by value."""
+        """Return the function's parameters, for `heading`: a pointer for each buffer, and then `Params` by value."""
         pointers = []
         for memory, slot in zip(self.kernel.buffers, self.kernel.abi.slots, strict=True):
             pointer = f"{'const ' * (not slot.writes)}{self.types[self.stored(memory)]} *"
@@ -110,22 +137,29 @@ class CDialect(ABC):
         return [*pointers, "const Params p"]
 
     def field(self, position: int) -> str:
+        """Return the expression for the field at this position in the parameter block."""
         return f"p.f{position}"
 
     def name(self, memory: ir.Memory) -> str:
+        """Return the identifier of a memory."""
         peers = [other for other in self.kernel.memories if other.space is memory.space]
         return f"{_PREFIXES[memory.space]}{peers.index(memory)}"
 
     def stored(self, memory: ir.Memory) -> Type:
-        """The type of the elements as they are declared. A table holds bits, since NaN has no portable literal."""
+        """Return the type with which a memory's elements are declared.
+
+        A bool is a `U8`. A table of floats holds their bits, since NaN has no portable literal.
+        """
         element = Type.U8 if memory.element is Type.BOOL else memory.element
         return _BITS_OF.get(element, element) if memory.space is Space.CONSTANT else element
 
     def array(self, memory: ir.Memory) -> str:
+        """Return the declaration of a shared, private or constant array, with no semicolon."""
         declaration = f"{self.types[self.stored(memory)]} {self.name(memory)}[{max(memory.size, 1)}]"
         return f"{self.spaces[memory.space]} {declaration}".lstrip()
 
     def table(self, memory: ir.Memory) -> str:
+        """Return the definition of a constant memory, with its contents."""
         stored = self.stored(memory)
         numbers = np.frombuffer(memory.data, stored.dtype.newbyteorder("<")).tolist() or [0]
         literals = [self.literal(number, stored.loaded) for number in numbers]
@@ -133,6 +167,7 @@ class CDialect(ABC):
         return "\n".join([f"{self.array(memory)} = {{", *rows, "};"])
 
     def literal(self, number: float, type: Type) -> str:
+        """Return the expression for a constant. A float that has no portable literal is made from its bits."""
         if type is Type.BOOL:
             return "true" if number else "false"
         suffix = self.suffixes.get(type, "")
@@ -147,6 +182,7 @@ class CDialect(ABC):
         return f"{shortest if type.coerce(shortest) == number else number!r}{suffix}"
 
     def spell(self, opcode: Opcode, operand_type: Type, type: Type, *operands: str) -> str:
+        """Return the expression for an opcode, from `operations`. `operand_type` is the last operand's type."""
         if template := self.operations.get((opcode, operand_type)) or self.operations.get(opcode):
             return fill(template, *operands, type=self.types[type])
         if opcode not in (Opcode.MIN, Opcode.MAX):
@@ -155,10 +191,11 @@ class CDialect(ABC):
         return self.spell(Opcode.SELECT, type, type, less, *(operands if opcode is Opcode.MIN else operands[::-1]))
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
-        """The compiler must fuse and rearrange nothing itself: a multiply-add that may be fused arrives as MULADD."""
+        """Return the expression for an operation, given those of its operands. The default is `spell`."""
         return self.spell(op.opcode, op.args[-1].type, op.type, *operands)
 
     def load(self, memory: ir.Memory, index: str) -> str:
+        """Return the expression that reads one element."""
         element, stored = self._element(memory, index), self.stored(memory)
         if memory.element is Type.BOOL:
             return f"{element} != 0"
@@ -167,25 +204,34 @@ class CDialect(ABC):
         return element
 
     def store(self, memory: ir.Memory, index: str, value: str) -> str:
+        """Return the statement that writes one element."""
         if self.stored(memory) is not memory.element.loaded:
             value = self.spell(Opcode.CONVERT, memory.element.loaded, self.stored(memory), value)
         return f"{self._element(memory, index)} = {value};"
 
     def _element(self, memory: ir.Memory, index: str) -> str:
-        """C takes pointers to different types not to overlap, but keeps volatile accesses in their order."""
+        """Return the lvalue of an element.
+
+        C assumes that pointers to different types do not overlap, but keeps volatile accesses in their order.
+        """
         if not memory.may_alias or len({each.element for each in self.kernel.buffers if each.may_alias}) == 1:
             return f"{self.name(memory)}[{index}]"
         pointer = f"{self.spaces[memory.space]} volatile {self.types[self.stored(memory)]} *".lstrip()
         return f"(({pointer}){self.name(memory)})[{index}]"
 
     def has_atomic(self, atomic: ir.Atomic) -> bool:
+        """Return whether `atomic` can spell this update. If not, it becomes a loop over "cas"."""
         return (atomic.kind, atomic.type) in self.atomics
 
     def atomic(self, atomic: ir.Atomic, index: str, operands: Sequence[str]) -> str:
+        """Return the expression that makes an atomic update and gives the old value, from `atomics`."""
         memory, template = atomic.memory, self.atomics[atomic.kind, atomic.type]
         element = f"{self.name(memory)}[{index}]"
         return fill(template, element, *operands, type=self.types[atomic.type], space=self.spaces[memory.space])
 
     def collective(self, collective: ir.Collective, operand: str) -> str:
-        """An expression that all items of the group evaluate together. Needed if the target lists "collective"."""
+        """Return the expression for a collective, which all items of the group evaluate together.
+
+        It is needed only if the target lists "collective".
+        """
         raise NotImplementedError("collective")

@@ -17,9 +17,14 @@ _LONGEST_INLINED = 60
 
 
 def print_c(dialect: CDialect) -> str:
-    """The source of the dialect's kernel, which is as `Backend.compile` gets it.
+    """Return the source text of the dialect's kernel, which is as `Backend.compile` gets it.
 
-    If the target lists "check", the checks are lowered here, without the second body that saves most of their cost.
+    Besides writing the statements, it stops items outside the grid, so a driver may round a launch up; builds missing
+    atomics from "cas"; and leaves nothing that C leaves undefined. The compiler below must fuse and rearrange nothing
+    itself: a multiply-add that may be fused arrives as `MULADD`, if the target lists that.
+
+    Where the target does not list "check", a kernel has a second body without the checks that a launch's parameters
+    prove. Listing it gives one body, whose checks are lowered here.
     """
     with naming_gaps(dialect):
         return _Printer(legalise(dialect), dialect).source()

@@ -43,7 +43,12 @@ class UnknownStatementError(Exception):
 
 
 class Interpreter:
-    """Runs items in step, as the lanes of NumPy arrays. Override `launch` or `execute` for a backend's own IR."""
+    """Runs the result of a pass in the checking mode, and asserts each value's bounds and each access's range.
+
+    It runs a batch of items in step, as the lanes of NumPy arrays. A value's data is an array with an entry for each
+    lane, or one NumPy scalar for them all. Give a `Pass` a subclass if its result has statements of your own (override
+    `execute`), or is not launched as one item for each point of the grid (override `launch`).
+    """
 
     def __init__(
         self,
@@ -52,10 +57,16 @@ class Interpreter:
         buffers: Mapping[ir.Memory, NDArray[Any]],
         most_passes: float = math.inf,
     ) -> None:
+        """Prepare one launch, with a number for each field and a flat array for each global memory.
+
+        A loop with more than `most_passes` iterations is reported as one that does not end.
+        """
         self.kernel = kernel
+        """The kernel that is run."""
         self.grid = tuple(int(extent) for extent in fields[: kernel.abi.ndim])
+        """The launch's extent on each axis."""
         self.mask: Mask = np.ones(1, bool)
-        """The lanes that are on. It is replaced, and never changed in place."""
+        """A bool for each lane, true for those that are on. It is replaced, and never changed in place."""
         self._alive = self.mask
         self._faults: set[Fault] = set()
         self._fields = fields
@@ -81,7 +92,7 @@ class Interpreter:
         return self._faults
 
     def launch(self) -> None:
-        """Run every item of the grid."""
+        """Run every item of the grid, a batch of whole groups at a time. The fields are already defined."""
         kernel, group = self.kernel, self.kernel.group or (1,) * self.kernel.ndim
         counts, size = [extent // length for extent, length in zip(self.grid, group, strict=True)], math.prod(group)
         total, batch = math.prod(self.grid), max(_LANES // size, 1) * size
@@ -102,7 +113,7 @@ class Interpreter:
 
     @contextmanager
     def lanes(self, count: int) -> Iterator[None]:
-        """Within the block there are so many lanes, all on, each with private memory of its own."""
+        """Run a `with` block with `count` lanes, all on, each with private memory of its own."""
         outer = self.mask, self._alive
         self.mask = self._alive = np.ones(count, bool)
         self._allocate(ir.Space.PRIVATE, np.arange(count) if count > 1 else np.int64(0))
@@ -118,10 +129,14 @@ class Interpreter:
                 self._starts[memory] = owners * memory.size
 
     def refute(self, message: str, *, absolute: bool = True) -> NoReturn:
-        """Report a false claim at the present statement."""
+        """Report that something which the IR claims is false at the current statement, and end the run.
+
+        Unless it is `absolute`, the pass is not blamed if the kernel itself races or reads unset memory.
+        """
         raise BrokenClaimError(message, self._statement, absolute)
 
     def get(self, value: ir.Value) -> Data:
+        """Return a value's data."""
         if value not in self._data:
             if isinstance(value, ir.Coordinate):  # It is another name for one of the kernel's.
                 return self._data[self.kernel.index[value.axis]]
@@ -130,10 +145,11 @@ class Interpreter:
         return self._data[value]
 
     def active(self, data: Data) -> list[Any]:
-        """The Python number that each lane which is on has."""
+        """Return the Python number that the data holds for each lane that is on."""
         return (data[self.mask] if type(data) is np.ndarray else np.full(np.count_nonzero(self.mask), data)).tolist()  # type: ignore[no-any-return]
 
     def define(self, value: ir.Value, data: Data) -> None:
+        """Give a value its data, and refute its `bounds` if a lane that is on lies outside them."""
         self._data[value] = data
         if value.bounds:
             numbers = data[self.mask].tolist() if type(data) is np.ndarray else [int(data)]
@@ -142,7 +158,7 @@ class Interpreter:
                 self.refute(f"a value that is said to lie in {list(value.bounds)} is {wrong}")
 
     def run(self, region: ir.Region) -> list[Data] | None:
-        """The region's yields, or None if no lane got to its end."""
+        """Run a region, and return the data of its yields, or None if no lane got to its end."""
         for statement in region.statements:
             self._statement = statement
             if type(statement) is ir.Op:
@@ -189,9 +205,11 @@ class Interpreter:
         return index + self._starts[memory] if memory in self._starts else index
 
     def load(self, memory: ir.Memory, index: Data) -> Data:
+        """Return the element at `index` for each lane, and refute an index that is out of range."""
         return self._cells[memory][self._places(memory, index)]
 
     def store(self, memory: ir.Memory, index: Data, data: Data) -> None:
+        """Write the element at `index` for each lane that is on, and refute an index that is out of range."""
         places, data, _ = np.broadcast_arrays(self._places(memory, index), data, self.mask)
         self._cells[memory][places[self.mask]] = data[self.mask].astype(memory.element.dtype)
 
@@ -212,7 +230,7 @@ class Interpreter:
         self.define(atomic, olds if olds.size > 1 else olds[0])
 
     def check(self, condition: ir.Value, site: int, item: Sequence[ir.Value], values: Sequence[ir.Value]) -> None:
-        """Stop the lanes that fail a check, and note their faults."""
+        """Stop the lanes for which `condition` is false, and record their faults. `item` holds their coordinates."""
         passing = self.mask & self.get(condition)
         if np.count_nonzero(passing) < np.count_nonzero(self.mask):
             self.mask = self.mask & ~passing
