@@ -7,14 +7,14 @@ from typing import Any
 
 from anabranch.spi import Binary, Target, codegen, ir
 from anabranch_cpu import llvm
-from anabranch_cpu.compiler.emit.module import emit_module
+from anabranch_cpu.compiler.emit.entry_point import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
 from anabranch_cpu.compiler.plan.interleaving import gather_records
-from anabranch_cpu.compiler.plan.program import plan
-from anabranch_cpu.compiler.plan.tiles import tile_row_walks
+from anabranch_cpu.compiler.plan.planner import plan
+from anabranch_cpu.compiler.plan.row_tiling import tile_row_walks
+from anabranch_cpu.compiler.plan_ir import Plan, Steps, lane_uniformity
 from anabranch_cpu.compiler.remarks import remarks
-from anabranch_cpu.compiler.schedule import Plan, Steps, lane_uniformity
 from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
 

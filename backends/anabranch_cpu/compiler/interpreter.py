@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import (
+from anabranch_cpu.compiler.plan_ir import (
     Append,
     Groups,
     Guess,

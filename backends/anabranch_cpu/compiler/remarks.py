@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Headcount, Steps, Transfer, is_run, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import Headcount, Steps, Transfer, is_run, lane_uniformity
 
 
 def remarks(program: ir.Kernel) -> Iterator[codegen.Remark]:

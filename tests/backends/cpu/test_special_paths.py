@@ -8,18 +8,19 @@ import pytest
 import anabranch as ab
 from anabranch_conformance.generated import report
 from anabranch_conformance.generated.idioms import idiom_program
-from anabranch_cpu.compiler.emit import memory, short_integers, statements, tallies
-from anabranch_cpu.compiler.plan import deferral, guesses
+from anabranch_cpu.compiler.emit import loads_stores, privatised_atomics, short_integers, statements
+from anabranch_cpu.compiler.plan import branch_compaction
+from anabranch_cpu.compiler.plan.check_elimination import speculation
 from anabranch_cpu.processors import Processor
 
 PATHS = {
     "a guess": (statements.Statements, "guess"),
-    "a guess ahead of a loop": (guesses._Guesser, "_guess_within"),
-    "a loaded record": (memory, "load_record"),
-    "a stored record": (memory, "store_record"),
+    "a guess ahead of a loop": (speculation._Guesser, "_guess_within"),
+    "a loaded record": (loads_stores, "load_record"),
+    "a stored record": (loads_stores, "store_record"),
     "16-bit lanes": (short_integers, "_spell"),
-    "a tally": (tallies.Tally, "add"),
-    "a waiting list": (deferral.WaitingList, "run"),
+    "a tally": (privatised_atomics.Tally, "add"),
+    "a waiting list": (branch_compaction.WaitingList, "run"),
     "a tile": (statements, "emit_transfer"),
 }
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type, stored_type
-from anabranch_cpu.compiler.emit.values import Values
-from anabranch_cpu.compiler.schedule import is_run
+from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.plan_ir import is_run
 
 
 def split_offset(index: ir.Value) -> tuple[ir.Field, ir.Value] | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.function import Function
+from anabranch_cpu.compiler.emit.function_writer import Function
 from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type
-from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.emit.value_map import Values
 
 
 def emit_atomic(values: Values, atomic: ir.Atomic, base: str) -> None:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import scalar_type
-from anabranch_cpu.compiler.emit.values import Values
-from anabranch_cpu.compiler.schedule import ItemCheck
+from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.plan_ir import ItemCheck
 
 _ENTRIES = ir.FAULT_WORDS // 2
 _RECORD_BYTES = 8 * _ENTRIES

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.function import Function
-from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.compiler.emit.function_writer import Function
+from anabranch_cpu.compiler.plan_ir import Steps
 from anabranch_cpu.processors import Processor
 
 Vector: TypeAlias = list[str]

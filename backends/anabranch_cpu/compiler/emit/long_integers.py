@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import mangled, scalar_type
-from anabranch_cpu.compiler.emit.values import Cell, Values
+from anabranch_cpu.compiler.emit.value_map import Cell, Values
 
 _SMALL = 1 << 51
 _BIAS = 0x4338000000000000

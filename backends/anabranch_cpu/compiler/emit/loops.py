@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type
-from anabranch_cpu.compiler.emit.values import Cell
-from anabranch_cpu.compiler.schedule import Groups
+from anabranch_cpu.compiler.emit.value_map import Cell
+from anabranch_cpu.compiler.plan_ir import Groups
 
 if TYPE_CHECKING:
     from anabranch_cpu.compiler.emit.statements import Statements

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.function import Function
+from anabranch_cpu.compiler.emit.function_writer import Function
+from anabranch_cpu.compiler.emit.integer_instructions import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
 from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
 from anabranch_cpu.compiler.emit.short_integers import emit_if_short
-from anabranch_cpu.compiler.emit.spellings import INSTRUCTIONS, INTRINSICS
-from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.emit.value_map import Values
 
 Opcode = ir.Opcode
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.integer_instructions import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.lanes import mangled
-from anabranch_cpu.compiler.emit.spellings import INSTRUCTIONS, INTRINSICS
-from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.emit.value_map import Values
 
 Opcode = ir.Opcode
 _MODULAR = {Opcode(name): name for name in ("add", "sub", "mul", "and", "or", "xor", "select")}

@@ -11,14 +11,14 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.atomics import emit_atomic
 from anabranch_cpu.compiler.emit.faults import Faults
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
-from anabranch_cpu.compiler.emit.lists import emit_append
+from anabranch_cpu.compiler.emit.loads_stores import emit_load, emit_record, emit_store
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
-from anabranch_cpu.compiler.emit.memory import emit_load, emit_record, emit_store
 from anabranch_cpu.compiler.emit.operations import emit_operation
-from anabranch_cpu.compiler.emit.tallies import Tally, find_tallied
-from anabranch_cpu.compiler.emit.transfers import emit_transfer
-from anabranch_cpu.compiler.emit.values import Cell, Values
-from anabranch_cpu.compiler.schedule import (
+from anabranch_cpu.compiler.emit.privatised_atomics import Tally, find_tallied
+from anabranch_cpu.compiler.emit.tile_copies import emit_transfer
+from anabranch_cpu.compiler.emit.value_map import Cell, Values
+from anabranch_cpu.compiler.emit.worklists import emit_append
+from anabranch_cpu.compiler.plan_ir import (
     Append,
     Guess,
     Headcount,

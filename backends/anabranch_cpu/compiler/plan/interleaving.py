@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Record, Steps, is_run, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import Record, Steps, is_run, lane_uniformity
 
 _MOST_TERMS = 32
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.records import load_record, store_record
-from anabranch_cpu.compiler.emit.runs import load_run, store_run
-from anabranch_cpu.compiler.emit.scattered import gather, scatter, store_in_turn
-from anabranch_cpu.compiler.emit.values import Values
+from anabranch_cpu.compiler.emit.gather_scatter import gather, scatter, store_in_turn
+from anabranch_cpu.compiler.emit.interleaved_accesses import load_record, store_record
+from anabranch_cpu.compiler.emit.strided_accesses import load_run, store_run
+from anabranch_cpu.compiler.emit.value_map import Values
 
 
 def emit_load(values: Values, load: ir.Load, base: str) -> None:

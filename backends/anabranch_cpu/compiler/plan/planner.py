@@ -9,25 +9,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan import blocks, costs
-from anabranch_cpu.compiler.plan.builder import PlanBuilder
+from anabranch_cpu.compiler.plan import cache_blocking, cost_model
 from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
-from anabranch_cpu.compiler.plan.groups import GroupBuilder
-from anabranch_cpu.compiler.plan.rows import Row
-from anabranch_cpu.compiler.schedule import ItemCheck, Plan
+from anabranch_cpu.compiler.plan.group_loops import GroupBuilder
+from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
+from anabranch_cpu.compiler.plan.row_loops import Row
+from anabranch_cpu.compiler.plan_ir import ItemCheck, Plan
 from anabranch_cpu.processors import Processor
 
 
 def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     kernel, merged = flatten_short_rows(_WithItems(kernel).run())
     begin, end = (ir.Field(name, ir.Type.I64, (0, ir.Type.I64.highest)) for name in ("begin", "end"))
-    cost = costs.item_picoseconds(kernel.body)
+    cost = cost_model.item_picoseconds(kernel.body)
     if kernel.group is None:
         builder = PlanBuilder(kernel)
         builder.splice(_take_launch_constants(kernel.body))
         row = Row(builder, kernel.body, kernel.index[-1], processor)
         extents = [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)]
-        _walk(row, extents, begin, end, blocks.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None)
+        _walk(
+            row,
+            extents,
+            begin,
+            end,
+            cache_blocking.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None,
+        )
         granule = row.steps.items
     else:
         builder = GroupBuilder(kernel, processor)
@@ -84,7 +90,10 @@ def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value,
     leftmost = b.select(is_one_row, b.max(b.sub(begin, before), 0), 0)
     rightmost = b.select(is_one_row, b.min(b.sub(end, before), extents[1]), extents[1])
     with (
-        _stretches(b, first, stop, ir.Const(b.kernel.threshold(*blocks.BLOCK_ROWS), ir.Type.I64)) as (top, bottom),
+        _stretches(b, first, stop, ir.Const(b.kernel.threshold(*cache_blocking.BLOCK_ROWS), ir.Type.I64)) as (
+            top,
+            bottom,
+        ),
         _stretches(b, leftmost, rightmost, columns) as (left, right),
         _counting(b, top, bottom) as counter,
     ):

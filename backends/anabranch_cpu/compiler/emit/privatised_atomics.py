@@ -12,7 +12,7 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.atomics import update, updated
 from anabranch_cpu.compiler.emit.lanes import scalar_type
-from anabranch_cpu.compiler.emit.values import Cell, Values
+from anabranch_cpu.compiler.emit.value_map import Cell, Values
 
 
 def find_tallied(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.collectives import combine
+from anabranch_cpu.compiler.plan.group_reductions import combine
 
 _LONGEST_RECOMPUTED = 16
 Transfers = Sequence[tuple[ir.Memory, ir.Value]]

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan import costs
-from anabranch_cpu.compiler.plan.guesses import may_run_twice, writes_outside_item
-from anabranch_cpu.compiler.schedule import Append, Headcount, Steps
+from anabranch_cpu.compiler.plan import cost_model
+from anabranch_cpu.compiler.plan.check_elimination.speculation import may_run_twice, writes_outside_item
+from anabranch_cpu.compiler.plan_ir import Append, Headcount, Steps
 from anabranch_cpu.processors import Processor
 
 LONGEST_SPAN = 8192, 150
@@ -36,7 +36,9 @@ def find_costly_branch(
     lanes, region, may_restart = codegen.Uniformity(fast, {lane: 1}), fast, may_run_twice(fast)
 
     def cycles(part: ir.Region, uniformity: codegen.Uniformity = lanes) -> float:
-        return costs.lockstep_cycles(part, uniformity, steps.lanes, processor) - steps.lanes * costs.atomic_cycles(part)
+        return cost_model.lockstep_cycles(
+            part, uniformity, steps.lanes, processor
+        ) - steps.lanes * cost_model.atomic_cycles(part)
 
     pending = list(fast.statements)
     while pending:

@@ -6,13 +6,13 @@ import functools
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan import costs
-from anabranch_cpu.compiler.plan.deferral import LONGEST_SPAN, CostlyBranch, WaitingList, find_costly_branch
-from anabranch_cpu.compiler.plan.guesses import may_run_twice, with_guesses
-from anabranch_cpu.compiler.plan.interior import Interior
-from anabranch_cpu.compiler.plan.span import Conditions, Span
-from anabranch_cpu.compiler.plan.specialise import specialise
-from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.compiler.plan import cost_model
+from anabranch_cpu.compiler.plan.branch_compaction import LONGEST_SPAN, CostlyBranch, WaitingList, find_costly_branch
+from anabranch_cpu.compiler.plan.check_elimination.fast_path import specialise
+from anabranch_cpu.compiler.plan.check_elimination.interior import Interior
+from anabranch_cpu.compiler.plan.check_elimination.span import Conditions, Span
+from anabranch_cpu.compiler.plan.check_elimination.speculation import may_run_twice, with_guesses
+from anabranch_cpu.compiler.plan_ir import Steps
 from anabranch_cpu.processors import Processor
 
 _UNROLLED_STATEMENTS = 800
@@ -40,7 +40,7 @@ class Row:
         self.processor = processor
         self._guesses = False
         self.size = sum(1 for _ in body.walk())
-        self.steps = costs.choose_steps(body, lane, processor, width)
+        self.steps = cost_model.choose_steps(body, lane, processor, width)
         if self._exceeds(_LARGEST_WITH_LANES):
             self.steps = Steps()
         elif self._lanes_lose(body):
@@ -59,7 +59,9 @@ class Row:
 
     def _worth_alone(self, body: ir.Region) -> float:
         """How many items run one by one in the time of one vector."""
-        return costs.vector_cycles(body, self.lane, self.steps.lanes, self.processor) / costs.scalar_cycles(body)
+        return cost_model.vector_cycles(body, self.lane, self.steps.lanes, self.processor) / cost_model.scalar_cycles(
+            body
+        )
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
         b = self.b

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from anabranch_cpu.compiler.emit.lanes import mangled
-from anabranch_cpu.compiler.emit.values import Values
-from anabranch_cpu.compiler.schedule import Append
+from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.plan_ir import Append
 
 
 def emit_append(values: Values, append: Append, base: str) -> None:

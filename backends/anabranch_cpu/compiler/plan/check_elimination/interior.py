@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.span import TRUE, Conditions
-from anabranch_cpu.compiler.plan.specialise import Changes
+from anabranch_cpu.compiler.plan.check_elimination.fast_path import Changes
+from anabranch_cpu.compiler.plan.check_elimination.span import TRUE, Conditions
 
 Affine: TypeAlias = codegen.Affine
 Opcode = ir.Opcode

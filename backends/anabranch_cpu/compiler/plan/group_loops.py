@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.builder import PlanBuilder
-from anabranch_cpu.compiler.plan.fission import Fission, Sweep
-from anabranch_cpu.compiler.plan.rows import Row
-from anabranch_cpu.compiler.schedule import Groups
+from anabranch_cpu.compiler.plan.barrier_fission import Fission, Sweep
+from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
+from anabranch_cpu.compiler.plan.row_loops import Row
+from anabranch_cpu.compiler.plan_ir import Groups
 from anabranch_cpu.processors import Processor
 
 

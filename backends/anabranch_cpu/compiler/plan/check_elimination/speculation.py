@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Guess
+from anabranch_cpu.compiler.plan_ir import Guess
 
 Opcode = ir.Opcode
 _SMALL = 1 << 30

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.compiler.plan_ir import Steps
 
 
 def combine(b: ir.Builder, kind: ir.CollectiveKind, memory: ir.Memory, vector_bytes: int) -> None:

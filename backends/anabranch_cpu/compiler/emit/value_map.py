@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.emit.function import Function
+from anabranch_cpu.compiler.emit.function_writer import Function
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, literal, scalar_type
-from anabranch_cpu.compiler.schedule import Steps
+from anabranch_cpu.compiler.plan_ir import Steps
 from anabranch_cpu.processors import Processor
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type, stored_type
-from anabranch_cpu.compiler.emit.values import Values
-from anabranch_cpu.compiler.schedule import Transfer
+from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.plan_ir import Transfer
 
 _PREFETCHED_BYTES = 192
 """The processor's own prefetcher cannot follow so many rows at once."""

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.tiles import row_walks, row_walks_but_for_checks
-from anabranch_cpu.compiler.schedule import Steps, is_run, passes
+from anabranch_cpu.compiler.plan.row_tiling import row_walks, row_walks_but_for_checks
+from anabranch_cpu.compiler.plan_ir import Steps, is_run, passes
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import split_offset
 from anabranch_cpu.compiler.emit.faults import SCRATCH_BYTES, Faults
-from anabranch_cpu.compiler.emit.function import METADATA, Function
+from anabranch_cpu.compiler.emit.function_writer import METADATA, Function
 from anabranch_cpu.compiler.emit.lanes import scalar_type, stored_type
 from anabranch_cpu.compiler.emit.statements import Statements
-from anabranch_cpu.compiler.emit.values import Values
-from anabranch_cpu.compiler.schedule import Plan, Steps
+from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.plan_ir import Plan, Steps
 from anabranch_cpu.image import ENTRY
 from anabranch_cpu.processors import Processor
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.schedule import Steps, Transfer, is_run, lane_uniformity, passes
+from anabranch_cpu.compiler.plan_ir import Steps, Transfer, is_run, lane_uniformity, passes
 from anabranch_cpu.processors import Processor
 
 _FEWEST_PASSES = 3

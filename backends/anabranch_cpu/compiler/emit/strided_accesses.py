@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from anabranch_cpu.compiler.emit.addresses import Addresses
+from anabranch_cpu.compiler.emit.gather_scatter import load_in_turn, store_in_turn
 from anabranch_cpu.compiler.emit.lanes import Vector
-from anabranch_cpu.compiler.emit.scattered import load_in_turn, store_in_turn
 
 _PAGE = 4096
 
