@@ -10,10 +10,10 @@ from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.entry_point import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
-from anabranch_cpu.compiler.plan.interleaving import gather_records
+from anabranch_cpu.compiler.plan.interleaving import combine_interleaved_accesses
 from anabranch_cpu.compiler.plan.planner import plan
 from anabranch_cpu.compiler.plan.row_tiling import tile_row_walks
-from anabranch_cpu.compiler.plan_ir import Plan, Steps, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, Plan, lane_uniformity
 from anabranch_cpu.compiler.remarks import remarks
 from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
@@ -48,7 +48,7 @@ PASSES = (
     codegen.Pass("simplify", lambda kernel, _: codegen.simplify(kernel), optional=True),
     codegen.Pass("hoist", _hoist, optional=True),
     codegen.Pass("tile-row-walks", lambda kernel, target: tile_row_walks(kernel, Processor.of(target)), optional=True),
-    codegen.Pass("gather-records", lambda kernel, _: gather_records(kernel), optional=True),
+    codegen.Pass("gather-records", lambda kernel, _: combine_interleaved_accesses(kernel), optional=True),
 )
 
 
@@ -69,7 +69,7 @@ def _worth_narrowing(kernel: ir.Kernel, processor: Processor) -> set[ir.Value]:
     """The values that are held in vectors, but for those whose low half would only be kept beside the whole."""
     chosen: set[ir.Value] = set()
     for loop in kernel.body.walk():
-        if isinstance(loop, ir.For) and isinstance(loop.schedule, Steps) and loop.schedule.items > 1:
+        if isinstance(loop, ir.For) and isinstance(loop.schedule, ItemSchedule) and loop.schedule.items > 1:
             whole = codegen.long_integers(loop.body)
             if loop.schedule.lanes * 8 == processor.vector_bytes:
                 # Here a change of width costs more than a cheap operation on a long integer.

@@ -10,19 +10,19 @@ import numpy as np
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan_ir import (
-    Append,
-    Groups,
-    Guess,
-    Headcount,
+    GroupSchedule,
+    InterleavedAccess,
     ItemCheck,
-    Record,
-    Steps,
-    Transfer,
+    ItemSchedule,
+    LaneCount,
+    SpeculativeCheck,
+    TileCopy,
+    WorklistAppend,
     lane_uniformity,
 )
 
 
-class _WrongGuessError(Exception):
+class _BailoutError(Exception):
     pass
 
 
@@ -61,9 +61,9 @@ class PlanInterpreter(codegen.Interpreter):
 
     def execute(self, statement: ir.Statement) -> None:
         match statement:
-            case ir.For(schedule=Steps() as steps):
-                self._run_steps(statement, steps)
-            case ir.For(schedule=Groups()):
+            case ir.For(schedule=ItemSchedule() as schedule):
+                self._run_steps(statement, schedule)
+            case ir.For(schedule=GroupSchedule()):
                 self._run_groups(statement)
             case ir.Barrier():
                 if self._has_faulted:
@@ -71,16 +71,16 @@ class PlanInterpreter(codegen.Interpreter):
             case ItemCheck():
                 self._has_faulted |= not all(self.active(self.get(statement.condition)))
                 self.check(statement.condition, statement.site, statement.item, statement.operands)
-            case Guess():
+            case SpeculativeCheck():
                 if not all(self.active(self.get(statement.condition))):
-                    raise _WrongGuessError
-            case Headcount():
+                    raise _BailoutError
+            case LaneCount():
                 self.define(statement, np.int64(sum(self.active(self.get(statement.args[0])))))
-            case Append():
+            case WorklistAppend():
                 self._append(statement)
-            case Transfer():
-                self._transfer(statement)
-            case Record():
+            case TileCopy():
+                self._copy_tile(statement)
+            case InterleavedAccess():
                 self._fields_left = self._record_size = statement.fields
             case ir.Access() if self._fields_left:
                 self._require_field(statement)
@@ -88,11 +88,11 @@ class PlanInterpreter(codegen.Interpreter):
             case _:
                 super().execute(statement)
 
-    def _run_steps(self, loop: ir.For, steps: Steps) -> None:
-        start, stop, count = int(self.get(loop.start)), int(self.get(loop.stop)), steps.items
+    def _run_steps(self, loop: ir.For, schedule: ItemSchedule) -> None:
+        start, stop, count = int(self.get(loop.start)), int(self.get(loop.stop)), schedule.items
         firsts, reached = list(range(start, stop, count)), stop
-        if firsts and firsts[-1] + count > stop and not steps.masked:
-            if not steps.overlaps or len(firsts) == 1:
+        if firsts and firsts[-1] + count > stop and not schedule.masked:
+            if not schedule.overlaps or len(firsts) == 1:
                 self.refute(f"{stop - start} items are said to be whole steps of {count}")
             firsts[-1] = stop - count
         self._strides = self._uniformities.get(loop) or self._uniformities.setdefault(loop, lane_uniformity(loop))
@@ -103,7 +103,7 @@ class PlanInterpreter(codegen.Interpreter):
                 super().define(loop.counter, items if count > 1 else items[0])
                 try:
                     self.run(loop.body)
-                except _WrongGuessError:
+                except _BailoutError:
                     reached = first
                     break
         self._strides = None
@@ -119,7 +119,7 @@ class PlanInterpreter(codegen.Interpreter):
             except _GroupFaultedError:
                 continue
 
-    def _append(self, append: Append) -> None:
+    def _append(self, append: WorklistAppend) -> None:
         numbers, conditions = (self.active(self.get(operand)) for operand in append.operands)
         length = self.load(append.memory, np.int64(0))
         for number in itertools.compress(numbers, conditions):
@@ -128,11 +128,11 @@ class PlanInterpreter(codegen.Interpreter):
         self.store(append.memory, np.int64(0), length)
         self.load(append.memory, length + self.mask.size)  # A whole vector may be stored there.
 
-    def _transfer(self, transfer: Transfer) -> None:
-        first, count = map(self.get, transfer.args)
+    def _copy_tile(self, copy: TileCopy) -> None:
+        first, count = map(self.get, copy.args)
         for place in np.arange(self.active(count)[0]):
-            ends = (transfer.memory, first + place), (transfer.tile, place)
-            source, target = ends if transfer.is_load else ends[::-1]
+            ends = (copy.memory, first + place), (copy.tile, place)
+            source, target = ends if copy.is_load else ends[::-1]
             self.store(*target, self.load(*source))
 
     def _require_field(self, access: ir.Access) -> None:

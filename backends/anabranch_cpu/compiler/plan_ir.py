@@ -22,7 +22,7 @@ class Plan(ir.Kernel):
     cost: int
 
 
-class Steps(NamedTuple):
+class ItemSchedule(NamedTuple):
     """A loop over items, which runs `parts` vectors of `lanes` items at each step.
 
     The items are whole steps, unless the last step is `masked`, or `overlaps` the one before and repeats some items.
@@ -40,7 +40,7 @@ class Steps(NamedTuple):
         return self.lanes * self.parts
 
 
-class Groups(NamedTuple):
+class GroupSchedule(NamedTuple):
     """A loop over groups. After a fault, the next barrier ends the group."""
 
     shape: tuple[int, ...]
@@ -62,7 +62,7 @@ class ItemCheck(ir.Check):
         return self.values[-self.ndim :]
 
 
-class Guess(ir.Check):
+class SpeculativeCheck(ir.Check):
     """Unless every item of the step meets the condition, the item loop ends, and its result is where that step began.
 
     `site` is that of the check which it stands for, if any.
@@ -72,7 +72,7 @@ class Guess(ir.Check):
         super().__init__(condition, site, ())
 
 
-class Headcount(ir.Collective):
+class LaneCount(ir.Collective):
     """How many of the items that reach it in one step meet the condition."""
 
     effects = ir.Effects()
@@ -82,7 +82,7 @@ class Headcount(ir.Collective):
         self.type = ir.Type.I64
 
 
-class Append(ir.Atomic):
+class WorklistAppend(ir.Atomic):
     """Each item that meets the condition adds its number to a list of int32, whose first element is its length.
 
     The list needs room for a whole vector past its end.
@@ -92,7 +92,7 @@ class Append(ir.Atomic):
         super().__init__("exchange", memory, ir.Const(0, ir.Type.I64), (number, condition))
 
 
-class Transfer(ir.Statement):
+class TileCopy(ir.Statement):
     """Copies `count` elements, from `first` on, of the memory of a load or a store, to or from a private `tile`."""
 
     def __init__(self, access: ir.Access, tile: ir.Memory, first: ir.Value, count: ir.Value) -> None:
@@ -105,7 +105,7 @@ class Transfer(ir.Statement):
         self.effects = ir.Effects((source,), (target,))
 
 
-class Record(ir.Statement):
+class InterleavedAccess(ir.Statement):
     """Says that the next `fields` statements load, or store, each element of one record for each lane, in order."""
 
     effects = ir.Effects()
@@ -114,7 +114,7 @@ class Record(ir.Statement):
         self.fields = fields
 
 
-def is_run(access: ir.Access, stride: int | None) -> bool:
+def has_small_stride(access: ir.Access, stride: int | None) -> bool:
     """Whether the lanes' elements are close enough together to be moved as whole vectors."""
     if access.memory.space is ir.Space.PRIVATE:
         return stride == 0
@@ -122,7 +122,7 @@ def is_run(access: ir.Access, stride: int | None) -> bool:
     return stride == 0 or (stride in range(-1, _WIDEST_INTERLEAVE + 1) and access.index.type is ir.Type.I64)
 
 
-def passes(loop: ir.Statement) -> int | None:
+def trip_count(loop: ir.Statement) -> int | None:
     """How often a loop runs its body, if that is known."""
     if isinstance(loop, ir.For) and isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const):
         return max(int(loop.stop.value - loop.start.value), 0)
@@ -131,7 +131,7 @@ def passes(loop: ir.Statement) -> int | None:
 
 def lane_uniformity(loop: ir.For) -> codegen.Uniformity:
     """How the values of an item loop vary between its lanes."""
-    assert isinstance(loop.schedule, Steps)
+    assert isinstance(loop.schedule, ItemSchedule)
     if loop.schedule.items == 1:
         return codegen.Uniformity(ir.Region(), {})
     return codegen.Uniformity(loop.body, {loop.counter: 1})

@@ -5,37 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan_ir import Headcount, Steps, Transfer, is_run, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneCount, TileCopy, has_small_stride, lane_uniformity
 
 
-def remarks(program: ir.Kernel) -> Iterator[codegen.Remark]:
-    for loop in program.body.walk():
-        if isinstance(loop, ir.For) and isinstance(steps := loop.schedule, Steps) and steps.is_main:
-            if steps.items == 1:
-                why = (
-                    "lanes would be slower, or the kernel is very large" if program.optimise else "the optimiser is off"
-                )
+def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
+    for loop in plan.body.walk():
+        if isinstance(loop, ir.For) and isinstance(schedule := loop.schedule, ItemSchedule) and schedule.is_main:
+            if schedule.items == 1:
+                why = "lanes would be slower, or the kernel is very large" if plan.optimise else "the optimiser is off"
                 yield codegen.Remark(None, f"items run one by one: {why}")
             else:
-                yield codegen.Remark(None, f"items run {steps.items} at a time, in vectors of {steps.lanes} lanes")
-            yield from codegen.checks_left(program, loop.body)
-            yield from _on_lanes(loop)
+                yield codegen.Remark(
+                    None, f"items run {schedule.items} at a time, in vectors of {schedule.lanes} lanes"
+                )
+            yield from codegen.checks_left(plan, loop.body)
+            yield from _vector_remarks(loop)
 
 
-def _on_lanes(loop: ir.For) -> Iterator[codegen.Remark]:
-    lanes = lane_uniformity(loop)
+def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
+    uniformity = lane_uniformity(loop)
     for statement in loop.body.walk():
         text = None
-        if isinstance(statement, Headcount):
+        if isinstance(statement, LaneCount):
             text = "when few items of a step take this branch, they wait and take it together"
-        elif isinstance(statement, ir.Atomic) and not lanes.is_uniform(statement):
+        elif isinstance(statement, ir.Atomic) and not uniformity.is_uniform(statement):
             text = "atomic, done one lane at a time"
-        elif isinstance(statement, ir.Access) and not is_run(statement, lanes.stride(statement.index)):
+        elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
             verb = "gather" if isinstance(statement, ir.Load) else "scatter"
             text = f"{verb}: neighbouring items do not use neighbouring elements"
-        elif isinstance(statement, Transfer):
+        elif isinstance(statement, TileCopy):
             text = "each item walks a row, so the rows are transposed a tile at a time"
-        elif isinstance(statement, ir.Loop) and lanes.diverges(statement):
+        elif isinstance(statement, ir.Loop) and uniformity.diverges(statement):
             text = "lanes leave this loop at different times, and wait for the last"
         if text and statement.where:
             yield codegen.Remark(statement.where, text)

@@ -54,7 +54,9 @@ CONSTANTS = [(number, number) for number in (-1, 0, 1, 3, 15, 16, 255, 32767, 32
 @pytest.mark.parametrize("name", IN_32_BITS)
 def test_sixteen_bits_are_enough(name, monkeypatch):
     spelled = []
-    monkeypatch.setattr(short_integers, "_spell", lambda _, op, name, unsigned, args: spelled.append((name, unsigned)))
+    monkeypatch.setattr(
+        short_integers, "_emit_part", lambda _, op, name, unsigned, args: spelled.append((name, unsigned))
+    )
     values = SimpleNamespace(
         lanes=SimpleNamespace(count=16),
         processor=SimpleNamespace(vector_bytes=32),

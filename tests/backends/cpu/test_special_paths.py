@@ -14,14 +14,14 @@ from anabranch_cpu.compiler.plan.check_elimination import speculation
 from anabranch_cpu.processors import Processor
 
 PATHS = {
-    "a guess": (statements.Statements, "guess"),
-    "a guess ahead of a loop": (speculation._Guesser, "_guess_within"),
-    "a loaded record": (loads_stores, "load_record"),
-    "a stored record": (loads_stores, "store_record"),
-    "16-bit lanes": (short_integers, "_spell"),
-    "a tally": (privatised_atomics.Tally, "add"),
-    "a waiting list": (branch_compaction.WaitingList, "run"),
-    "a tile": (statements, "emit_transfer"),
+    "a speculative check": (statements.StatementEmitter, "speculative_check"),
+    "a speculative check ahead of a loop": (speculation._Speculator, "_speculate_in_range"),
+    "an interleaved load": (loads_stores, "load_interleaved"),
+    "an interleaved store": (loads_stores, "store_interleaved"),
+    "16-bit lanes": (short_integers, "_emit_part"),
+    "a privatised atomic": (privatised_atomics.PrivatisedAtomic, "add"),
+    "a compacted branch": (branch_compaction.Worklist, "run"),
+    "a tile": (statements, "emit_tile_copy"),
 }
 
 
@@ -62,14 +62,14 @@ def add_up(x, total):
         ab.atomic_add(total, 0, x[i])
 
 
-def test_floats_added_to_one_element_are_tallied_unless_maths_is_strict(reached, monkeypatch, tmp_path):
+def test_floats_added_to_one_element_are_privatised_unless_maths_is_strict(reached, monkeypatch, tmp_path):
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
     x = np.arange(-500, 2503, dtype=np.float32) / 4
-    for math, is_tallied in (("strict", False), ("default", True)):
+    for math, is_privatised in (("strict", False), ("default", True)):
         total = np.ones(1, np.float32)
         add_up.with_options(math=math)[x.size](x, total)
         assert total[0] == 1 + x[x > 0].sum()
-        assert ("a tally" in reached) == is_tallied
+        assert ("a privatised atomic" in reached) == is_privatised
 
 
 def test_an_atomic_that_no_item_reaches_touches_nothing():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type, stored_type
-from anabranch_cpu.compiler.emit.value_map import Values
-from anabranch_cpu.compiler.plan_ir import is_run
+from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.plan_ir import has_small_stride
 
 
 def split_offset(index: ir.Value) -> tuple[ir.Field, ir.Value] | None:
@@ -20,7 +20,7 @@ def split_offset(index: ir.Value) -> tuple[ir.Field, ir.Value] | None:
 class Addresses:
     """Private memory is interleaved: element `k` of every lane, then element `k + 1`."""
 
-    def __init__(self, values: Values, access: ir.Access, base: str) -> None:
+    def __init__(self, values: ValueMap, access: ir.Access, base: str) -> None:
         self.values = values
         self.f = values.f
         self.lanes = values.lanes
@@ -33,13 +33,13 @@ class Addresses:
         self._index, self._memory = access.index, access.memory
         self._spacing = self.lanes.count * self.lanes.parts if self.is_private else 1
         stride = values.uniformity.stride(access.index)
-        self.stride = None if not is_run(access, stride) else 1 if self._spacing > 1 else stride
+        self.stride = None if not has_small_stride(access, stride) else 1 if self._spacing > 1 else stride
         """The elements from one lane's to the next's, or None if they are scattered."""
 
     def first(self) -> str:
         """The first lane's address, given a stride."""
-        if (parts := split_offset(self._index)) and (origin := self.values.origins.get((self._memory, parts[0]))):
-            return self.f.offset(self.element, origin, self.values.scalar(parts[1]))
+        if (parts := split_offset(self._index)) and (view_base := self.values.view_bases.get((self._memory, parts[0]))):
+            return self.f.offset(self.element, view_base, self.values.scalar(parts[1]))
         index = self.values.scalar(self._index)
         if self._spacing > 1:
             index = self.f.value(f"mul {self.index_type} {index}, {self._spacing}")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.function_writer import Function
+from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type
-from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.emit.value_map import ValueMap
 
 
-def emit_atomic(values: Values, atomic: ir.Atomic, base: str) -> None:
+def emit_atomic(values: ValueMap, atomic: ir.Atomic, base: str) -> None:
     f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
     at = Addresses(values, atomic, base)
     if not values.varies(atomic):
@@ -17,23 +17,23 @@ def emit_atomic(values: Values, atomic: ir.Atomic, base: str) -> None:
         values.define(atomic, [update(f, atomic, at.first(), operands)])
         return
     if at.stride == 0 and atomic.kind == "add" and atomic.type.is_integer:
-        _add_together(values, atomic, at.first())
+        _add_aggregated(values, atomic, at.first())
         return
     indices, results = at.spilled(), lanes.spill(element)
     spilled = [lanes.spill(element, values.vector(operand)) for operand in atomic.operands]
-    with lanes.in_turn(values.mask) as lane:
+    with lanes.each_active(values.mask) as lane:
         operands = [lanes.pick(element, array, lane) for array in spilled]
         old = update(f, atomic, at.in_lane(indices, lane), operands)
         f.store(element, old, f.offset(element, results, lane))
     values.define(atomic, [f.value(f"freeze {lanes.of(element)} {part}") for part in lanes.unspill(element, results)])
 
 
-def _add_together(values: Values, atomic: ir.Atomic, address: str) -> None:
+def _add_aggregated(values: ValueMap, atomic: ir.Atomic, address: str) -> None:
     """One addition for all the lanes, as when items take places in a list. Each gets the sum of those before it."""
     f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
     operands, total = lanes.spill(element, values.vector(atomic.operands[0])), f.slot(element, "0")
     sums = lanes.spill(element, ["zeroinitializer"] * lanes.parts)
-    with lanes.in_turn(values.mask) as lane:
+    with lanes.each_active(values.mask) as lane:
         before = f.load(element, total)
         f.store(element, before, f.offset(element, sums, lane))
         f.store(element, updated(f, atomic, before, [lanes.pick(element, operands, lane)]), total)
@@ -41,7 +41,7 @@ def _add_together(values: Values, atomic: ir.Atomic, address: str) -> None:
     values.define(atomic, [updated(f, atomic, old, [part], lanes) for part in lanes.unspill(element, sums)])
 
 
-def update(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
+def update(f: FunctionWriter, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
     """One item's update. It gives the old value."""
     element = scalar_type(atomic.type)
     if atomic.memory.space is ir.Space.SHARED:
@@ -55,7 +55,7 @@ def update(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) ->
     return _compare_and_swap(f, atomic, address, operands)
 
 
-def _compare_and_swap(f: Function, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
+def _compare_and_swap(f: FunctionWriter, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
     element, word = scalar_type(atomic.type), f"i{atomic.type.bits}"
     retry = f.label("retry")
     f.enter(retry)
@@ -69,7 +69,7 @@ def _compare_and_swap(f: Function, atomic: ir.Atomic, address: str, operands: li
     return old
 
 
-def updated(f: Function, atomic: ir.Atomic, old: str, operands: list[str], lanes: Lanes | None = None) -> str:
+def updated(f: FunctionWriter, atomic: ir.Atomic, old: str, operands: list[str], lanes: Lanes | None = None) -> str:
     """What the atomic makes of an element, or of a vector of them."""
     type, new = atomic.type, operands[-1]
     element, flag = (lanes.type(type), lanes.predicate_type) if lanes else (scalar_type(type), "i1")

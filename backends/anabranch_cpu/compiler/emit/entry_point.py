@@ -6,26 +6,26 @@ from typing import NamedTuple
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import split_offset
-from anabranch_cpu.compiler.emit.faults import SCRATCH_BYTES, Faults
-from anabranch_cpu.compiler.emit.function_writer import METADATA, Function
+from anabranch_cpu.compiler.emit.faults import SCRATCH_BYTES, FaultEmitter
+from anabranch_cpu.compiler.emit.function_writer import METADATA, FunctionWriter
 from anabranch_cpu.compiler.emit.lanes import scalar_type, stored_type
-from anabranch_cpu.compiler.emit.statements import Statements
-from anabranch_cpu.compiler.emit.value_map import Values
-from anabranch_cpu.compiler.plan_ir import Plan, Steps
+from anabranch_cpu.compiler.emit.statements import StatementEmitter
+from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, Plan
 from anabranch_cpu.image import ENTRY
 from anabranch_cpu.processors import Processor
 
 _ALIGNMENT = 64
 
 
-class Module(NamedTuple):
+class EmittedModule(NamedTuple):
     text: str
     scratch_bytes: int
 
 
-def emit_module(kernel: Plan, processor: Processor) -> Module:
-    f = Function()
-    values = Values(f, processor)
+def emit_module(kernel: Plan, processor: Processor) -> EmittedModule:
+    f = FunctionWriter()
+    values = ValueMap(f, processor)
     *parameters, begin, end = kernel.fields
     values.define(begin, ["%begin"])
     values.define(end, ["%end"])
@@ -35,23 +35,25 @@ def emit_module(kernel: Plan, processor: Processor) -> Module:
     for access in kernel.body.walk():
         if isinstance(access, ir.Access) and access.memory.space is ir.Space.GLOBAL:
             parts = split_offset(access.index)
-            if parts and (access.memory, parts[0]) not in values.origins:
+            if parts and (access.memory, parts[0]) not in values.view_bases:
                 element, first = stored_type(access.memory.element), values.scalar(parts[0])
-                values.origins[access.memory, parts[0]] = f.offset(element, bases[access.memory], first)
-    faults = Faults(values)
-    Statements(values, kernel, bases, faults).region(kernel.body)
+                values.view_bases[access.memory, parts[0]] = f.offset(element, bases[access.memory], first)
+    faults = FaultEmitter(values)
+    StatementEmitter(values, kernel, bases, faults).region(kernel.body)
     if kernel.faults and kernel.fault_offset:
         faults.report(bases[kernel.faults], kernel.fault_offset)
     f.do("ret void")
     heading = f"define void @{ENTRY}(ptr %params, ptr %buffers, i64 %begin, i64 %end, ptr %scratch) nounwind {{"
-    return Module("\n".join([*tables, heading, f.body(), "}", *f.declarations.values(), METADATA, ""]), scratch_bytes)
+    return EmittedModule(
+        "\n".join([*tables, heading, f.body(), "}", *f.declarations.values(), METADATA, ""]), scratch_bytes
+    )
 
 
-def _place_memories(f: Function, kernel: ir.Kernel) -> tuple[dict[ir.Memory, str], list[str], int]:
+def _place_memories(f: FunctionWriter, kernel: ir.Kernel) -> tuple[dict[ir.Memory, str], list[str], int]:
     """The address of each memory, the definitions of the constant ones, and the scratch space that the rest take."""
     bases = {memory: f.load("ptr", f.offset("ptr", "%buffers", slot)) for slot, memory in enumerate(kernel.buffers)}
     schedules = [getattr(statement, "schedule", None) for statement in kernel.body.walk()]
-    items = max((steps.items for steps in schedules if isinstance(steps, Steps)), default=1)
+    items = max((schedule.items for schedule in schedules if isinstance(schedule, ItemSchedule)), default=1)
     tables: list[str] = []
     scratch_bytes = SCRATCH_BYTES
     for memory in kernel.memories:

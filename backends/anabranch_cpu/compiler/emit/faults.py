@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import scalar_type
-from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.plan_ir import ItemCheck
 
 _ENTRIES = ir.FAULT_WORDS // 2
@@ -16,8 +16,8 @@ SCRATCH_BYTES = 3 * _RECORD_BYTES
 """The start of the scratch memory: the first fault's record, one for later faults, and a pointer to the one in use."""
 
 
-class Faults:
-    def __init__(self, values: Values) -> None:
+class FaultEmitter:
+    def __init__(self, values: ValueMap) -> None:
         self._values = values
         f = values.f
         self._first, self._later, self._in_use = (f.offset("i8", "%scratch", at * _RECORD_BYTES) for at in range(3))

@@ -10,7 +10,7 @@ _WEIGHTS = {None: "", True: ", !prof !0", False: ", !prof !1"}
 METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights", i32 1, i32 2000}'
 
 
-class Function:
+class FunctionWriter:
     """Values cross blocks through `slot`s, which LLVM then turns into registers."""
 
     def __init__(self) -> None:

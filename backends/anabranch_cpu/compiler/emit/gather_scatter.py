@@ -18,7 +18,7 @@ def gather(at: Addresses) -> Vector:
 
 def scatter(at: Addresses, parts: Vector) -> None:
     if not (at.values.processor.has_mask_registers and at.kind.bits >= 32):
-        store_in_turn(at, parts)
+        store_scalarised(at, parts)
         return
     name = f"llvm.masked.scatter.{mangled(at.vector)}.v{at.lanes.count}p0"
     for part, indices, on in zip(parts, at.indices(), at.lanes.predicates(at.values.mask), strict=True):
@@ -26,17 +26,17 @@ def scatter(at: Addresses, parts: Vector) -> None:
         at.f.call("void", name, (at.vector, part), pointers, ("i32", "1"), (at.lanes.predicate_type, on))
 
 
-def load_in_turn(at: Addresses) -> Vector:
+def load_scalarised(at: Addresses) -> Vector:
     f, lanes = at.f, at.lanes
     indices, results = at.spilled(), lanes.spill(at.element, ["zeroinitializer"] * lanes.parts)
-    with lanes.in_turn(at.values.mask) as lane:
+    with lanes.each_active(at.values.mask) as lane:
         f.store(at.element, f.load(at.element, at.in_lane(indices, lane)), f.offset(at.element, results, lane))
     return lanes.unspill(at.element, results)
 
 
-def store_in_turn(at: Addresses, parts: Vector) -> None:
+def store_scalarised(at: Addresses, parts: Vector) -> None:
     indices, spilled = at.spilled(), at.lanes.spill(at.element, parts)
-    with at.lanes.in_turn(at.values.mask) as lane:
+    with at.lanes.each_active(at.values.mask) as lane:
         at.f.store(at.element, at.lanes.pick(at.element, spilled, lane), at.in_lane(indices, lane))
 
 

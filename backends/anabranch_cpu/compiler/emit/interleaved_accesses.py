@@ -6,7 +6,7 @@ from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.lanes import Vector
 
 
-def load_record(at: Addresses, stride: int) -> list[Vector]:
+def load_interleaved(at: Addresses, stride: int) -> list[Vector]:
     """Each field's lanes. `at` is the first field."""
     f, count = at.f, at.lanes.count
     wide = f"<{count * stride} x {at.element}>"
@@ -18,7 +18,7 @@ def load_record(at: Addresses, stride: int) -> list[Vector]:
     return fields
 
 
-def store_record(at: Addresses, fields: list[Vector]) -> None:
+def store_interleaved(at: Addresses, fields: list[Vector]) -> None:
     count, stride = at.lanes.count, len(fields)
     order = [field * count + lane for lane in range(count) for field in range(stride)]
     for address, parts in zip(_addresses(at, stride), zip(*fields, strict=True), strict=True):

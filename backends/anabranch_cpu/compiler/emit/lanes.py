@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.function_writer import Function
-from anabranch_cpu.compiler.plan_ir import Steps
+from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
+from anabranch_cpu.compiler.plan_ir import ItemSchedule
 from anabranch_cpu.processors import Processor
 
 Vector: TypeAlias = list[str]
@@ -52,11 +52,11 @@ class Lanes:
     otherwise pack and unpack it at every block's edge.
     """
 
-    def __init__(self, function: Function, processor: Processor, steps: Steps) -> None:
+    def __init__(self, function: FunctionWriter, processor: Processor, schedule: ItemSchedule) -> None:
         self.f = function
-        self.count = steps.lanes
-        self.parts = steps.parts
-        bits = {8: 64, 2: 16}.get(processor.vector_bytes // steps.lanes, 32)
+        self.count = schedule.lanes
+        self.parts = schedule.parts
+        bits = {8: 64, 2: 16}.get(processor.vector_bytes // schedule.lanes, 32)
         self._flag = "i1" if processor.has_mask_registers else f"i{bits}"
         self.mask_type = self.of(self._flag)
         self.predicate_type = self.of("i1")
@@ -181,7 +181,7 @@ class Lanes:
         return self.f.load(element, self.f.offset(element, array, lane))
 
     @contextmanager
-    def in_turn(self, mask: Vector | None) -> Iterator[str]:
+    def each_active(self, mask: Vector | None) -> Iterator[str]:
         """Run the block once for each lane that is on, lowest first, given its number. Some lane must be on."""
         f = self.f
         if mask is None:

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.gather_scatter import gather, scatter, store_in_turn
-from anabranch_cpu.compiler.emit.interleaved_accesses import load_record, store_record
-from anabranch_cpu.compiler.emit.strided_accesses import load_run, store_run
-from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.emit.gather_scatter import gather, scatter, store_scalarised
+from anabranch_cpu.compiler.emit.interleaved_accesses import load_interleaved, store_interleaved
+from anabranch_cpu.compiler.emit.strided_accesses import load_strided, store_strided
+from anabranch_cpu.compiler.emit.value_map import ValueMap
 
 
-def emit_load(values: Values, load: ir.Load, base: str) -> None:
+def emit_load(values: ValueMap, load: ir.Load, base: str) -> None:
     at = Addresses(values, load, base)
     if at.stride == 0:
         values.define(load, [_widened(at, values.f.load(at.element, at.first()), is_vector=False)])
     else:
-        parts = gather(at) if at.stride is None else load_run(at, at.stride)
+        parts = gather(at) if at.stride is None else load_strided(at, at.stride)
         values.define(load, [_widened(at, part, is_vector=True) for part in parts])
 
 
-def emit_store(values: Values, store: ir.Store, base: str) -> None:
+def emit_store(values: ValueMap, store: ir.Store, base: str) -> None:
     at = Addresses(values, store, base)
     if at.stride == 0 and values.uniformity.is_uniform(store.value):
         values.f.store(at.element, _narrowed(at, values.scalar(store.value), is_vector=False), at.first())
@@ -30,18 +30,18 @@ def emit_store(values: Values, store: ir.Store, base: str) -> None:
     if at.stride is None:
         scatter(at, parts)
     elif at.stride:
-        store_run(at, at.stride, parts)
+        store_strided(at, at.stride, parts)
     else:
-        store_in_turn(at, parts)
+        store_scalarised(at, parts)
 
 
-def emit_record(values: Values, fields: Sequence[ir.Access], base: str) -> None:
+def emit_interleaved(values: ValueMap, fields: Sequence[ir.Access], base: str) -> None:
     at = Addresses(values, fields[0], base)
     stored = [field.value for field in fields if isinstance(field, ir.Store)]
     if stored:
-        store_record(at, [[_narrowed(at, part, is_vector=True) for part in values.vector(v)] for v in stored])
+        store_interleaved(at, [[_narrowed(at, part, is_vector=True) for part in values.vector(v)] for v in stored])
         return
-    for load, parts in zip(fields, load_record(at, len(fields)), strict=True):
+    for load, parts in zip(fields, load_interleaved(at, len(fields)), strict=True):
         values.define(load.defines()[0], [_widened(at, part, is_vector=True) for part in parts])
 
 

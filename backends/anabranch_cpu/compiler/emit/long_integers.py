@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import mangled, scalar_type
-from anabranch_cpu.compiler.emit.value_map import Cell, Values
+from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
 
 _SMALL = 1 << 51
 _BIAS = 0x4338000000000000
@@ -19,7 +19,7 @@ _BIAS = 0x4338000000000000
 Scalar = Callable[[list[str]], str]
 
 
-def lacks_instruction(values: Values, op: ir.Op) -> bool:
+def lacks_instruction(values: ValueMap, op: ir.Op) -> bool:
     types = (op.args[0].type, op.type)
     if not any(type.is_integer and type.bits == 64 for type in types):
         return False
@@ -28,19 +28,19 @@ def lacks_instruction(values: Values, op: ir.Op) -> bool:
     return op.opcode in (ir.Opcode.QUOT, ir.Opcode.REM)
 
 
-def emit_long(values: Values, op: ir.Op, scalar: Scalar) -> None:
+def emit_long(values: ValueMap, op: ir.Op, scalar: Scalar) -> None:
     """`scalar` spells the operation for one lane."""
     f, lanes = values.f, values.lanes
     operands = [values.vector(arg) for arg in op.args]
     shortcut = _divide if len(operands) == 2 else _to_float if op.type.is_float else _to_integer
     pairs = [shortcut(values, op, *part) for part in zip(*operands, strict=True)]
-    result = Cell.like(values, op)
+    result = StackSlots.like(values, op)
     result.write([f.value(f"freeze {lanes.type(op.type)} {value}") for value, _ in pairs])
     too_large = lanes.both(values.mask, [lanes.flags(large) for _, large in pairs])
     with f.when(lanes.any(too_large), likely=False):
         element, results = scalar_type(op.args[0].type), lanes.spill(scalar_type(op.type))
         spilled = [lanes.spill(element, operand) for operand in operands]
-        with lanes.in_turn(None) as lane:
+        with lanes.each_active(None) as lane:
             args = [
                 values.scalar(arg) if values.uniformity.is_uniform(arg) else lanes.pick(element, array, lane)
                 for arg, array in zip(op.args, spilled, strict=True)
@@ -50,7 +50,7 @@ def emit_long(values: Values, op: ir.Op, scalar: Scalar) -> None:
     values.define(op, result.read())
 
 
-def _outside(values: Values, type: ir.Type, number: str, limit: int) -> str:
+def _outside(values: ValueMap, type: ir.Type, number: str, limit: int) -> str:
     """A predicate for the lanes whose size is `limit` or more."""
     f, longs = values.f, values.lanes.of("i64")
     if type.is_signed:
@@ -58,7 +58,7 @@ def _outside(values: Values, type: ir.Type, number: str, limit: int) -> str:
     return f.value(f"icmp uge {longs} {number}, splat (i64 {limit})")
 
 
-def _divide(values: Values, op: ir.Op, dividend: str, divisor: str) -> tuple[str, str]:
+def _divide(values: ValueMap, op: ir.Op, dividend: str, divisor: str) -> tuple[str, str]:
     f, longs, doubles = values.f, values.lanes.of("i64"), values.lanes.of("double")
     bias, float_bias = f"splat (i64 {_BIAS})", f"splat (double 0x{_BIAS:X})"
 
@@ -76,14 +76,14 @@ def _divide(values: Values, op: ir.Op, dividend: str, divisor: str) -> tuple[str
     return result, f.value(f"or {values.lanes.predicate_type} {one}, {other}")
 
 
-def _to_float(values: Values, op: ir.Op, number: str) -> tuple[str, str]:
+def _to_float(values: ValueMap, op: ir.Op, number: str) -> tuple[str, str]:
     f, lanes = values.f, values.lanes
     short = f.value(f"trunc {lanes.of('i64')} {number} to {lanes.of('i32')}")
     converted = f.value(f"sitofp {lanes.of('i32')} {short} to {lanes.type(op.type)}")
     return converted, _outside(values, op.args[0].type, number, 1 << 31)
 
 
-def _to_integer(values: Values, op: ir.Op, number: str) -> tuple[str, str]:
+def _to_integer(values: ValueMap, op: ir.Op, number: str) -> tuple[str, str]:
     f, lanes, source = values.f, values.lanes, op.args[0].type
     floats = lanes.type(source)
     short = f.value(f"fptosi {floats} {number} to {lanes.of('i32')}")

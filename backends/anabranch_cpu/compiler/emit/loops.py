@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 from anabranch.spi import ir
+from anabranch_cpu.compiler.emit.control_state import ControlState
 from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type
-from anabranch_cpu.compiler.emit.value_map import Cell
-from anabranch_cpu.compiler.plan_ir import Groups
-
-if TYPE_CHECKING:
-    from anabranch_cpu.compiler.emit.statements import Statements
+from anabranch_cpu.compiler.emit.value_map import StackSlots
+from anabranch_cpu.compiler.plan_ir import GroupSchedule
 
 
 class LoopEmitter:
@@ -21,22 +18,29 @@ class LoopEmitter:
     """
 
     def __init__(
-        self, statements: Statements, loop: ir.Loop, results: Sequence[Cell], diverges: bool, loses_lanes: bool
+        self,
+        state: ControlState,
+        emit_region: Callable[[ir.Region], None],
+        loop: ir.Loop,
+        results: Sequence[StackSlots],
+        diverges: bool,
+        loses_lanes: bool,
     ) -> None:
-        self.statements = statements
-        self.values = values = statements.values
+        self.state = state
+        self.emit_region = emit_region
+        self.values = values = state.values
         self.f = values.f
         self.loop = loop
         self.loses_lanes = loses_lanes
         self.results = results
-        self.carried = [Cell.like(values, variable) for variable in loop.carried] if diverges else results
-        self.running = Cell(values, ir.Type.BOOL, varies=True) if diverges else None
-        self.top, self.end = self.f.label("loop"), self.f.label("done")
+        self.carried = [StackSlots.like(values, variable) for variable in loop.carried] if diverges else results
+        self.running = StackSlots(values, ir.Type.BOOL, varies=True) if diverges else None
+        self.header, self.end = self.f.label("loop"), self.f.label("done")
 
     def emit(self) -> None:
-        for cell, init in zip(self.carried, self.loop.inits, strict=True):
-            cell.assign(init)
-        with self.statements.masked(self.values.mask, self.end if self.running else self.statements.exit):
+        for slots, init in zip(self.carried, self.loop.inits, strict=True):
+            slots.assign(init)
+        with self.state.masked(self.values.mask, self.end if self.running else self.state.exit):
             if isinstance(self.loop, ir.For):
                 self.emit_for(self.loop)
             elif isinstance(self.loop, ir.While):
@@ -44,22 +48,22 @@ class LoopEmitter:
         self.f.place(self.end)
 
     def emit_while(self, loop: ir.While) -> None:
-        self.go_round()
-        self.begin_pass()
-        self.statements.region(loop.head)
+        self.jump_to_header()
+        self.begin_iteration()
+        self.emit_region(loop.head)
         self.keep_results(loop.carried, self.values.mask)
         self.leave_unless(loop.condition)
-        self.statements.region(loop.body)
+        self.emit_region(loop.body)
         self.carry()
-        self.go_round()
+        self.jump_to_header()
 
     def emit_for(self, loop: ir.For) -> None:
-        values, counter = self.values, Cell.like(self.values, loop.counter)
+        values, counter = self.values, StackSlots.like(self.values, loop.counter)
         counter.assign(loop.start)
         self.keep_results(loop.inits, None)
         self.leave_unless_below(counter.read(), loop)
-        self.go_round()
-        self.begin_pass()
+        self.jump_to_header()
+        self.begin_iteration()
         values.define(loop.counter, counter.read())
         self.run_body(loop)
         self.keep_results(loop.body.yields, values.mask)
@@ -71,41 +75,41 @@ class LoopEmitter:
         following = [self.f.value(f"add {step}, {name}") for name in counter.read()]
         counter.write(following)
         self.leave_unless_below(following, loop)
-        self.go_round()
+        self.jump_to_header()
 
     def run_body(self, loop: ir.For) -> None:
-        if not isinstance(loop.schedule, Groups):
-            self.statements.region(loop.body)
+        if not isinstance(loop.schedule, GroupSchedule):
+            self.emit_region(loop.body)
             return
         following = self.f.label("next_group")
-        self.f.store("i1", "false", self.statements.faults.group_failed)
-        with self.statements.masked(None, following):
-            self.statements.region(loop.body)
+        self.f.store("i1", "false", self.state.faults.group_failed)
+        with self.state.masked(None, following):
+            self.emit_region(loop.body)
         self.f.enter(following)
 
-    def go_round(self) -> None:
+    def jump_to_header(self) -> None:
         if self.running:
             self.running.write(self.values.full_mask())
-        self.f.jump(self.top)
+        self.f.jump(self.header)
 
-    def begin_pass(self) -> None:
-        self.f.place(self.top)
+    def begin_iteration(self) -> None:
+        self.f.place(self.header)
         if self.running:
             self.values.mask = self.running.read()
         elif self.loses_lanes:
-            self.statements.drop_faulted_lanes()
-        for variable, cell in zip(self.loop.carried, self.carried, strict=True):
-            self.values.define(variable, cell.read())
+            self.state.drop_faulted_lanes()
+        for variable, slots in zip(self.loop.carried, self.carried, strict=True):
+            self.values.define(variable, slots.read())
 
     def carry(self) -> None:
-        for cell, value in zip(self.carried, self.loop.body.yields, strict=True):
-            cell.assign(value)
+        for slots, value in zip(self.carried, self.loop.body.yields, strict=True):
+            slots.assign(value)
 
     def keep_results(self, latest: Sequence[ir.Value], mask: Vector | None) -> None:
         if self.running:
-            for result, cell, value in zip(self.loop.results, self.results, latest, strict=True):
-                if result in self.statements.used:
-                    cell.assign(value, mask)
+            for result, slots, value in zip(self.loop.results, self.results, latest, strict=True):
+                if result in self.state.used:
+                    slots.assign(value, mask)
 
     def leave_unless(self, condition: ir.Value) -> None:
         values = self.values

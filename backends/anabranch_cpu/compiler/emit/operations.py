@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.function_writer import Function
+from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.integer_instructions import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
 from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
 from anabranch_cpu.compiler.emit.short_integers import emit_if_short
-from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.emit.value_map import ValueMap
 
 Opcode = ir.Opcode
 
@@ -37,18 +37,21 @@ NATIVE = frozenset({Opcode.POPCOUNT, Opcode.COPYSIGN, Opcode.MULADD})
 """The operations beyond the basic ones that every processor is given as they are."""
 
 
-def emit_operation(values: Values, op: ir.Op, math: ir.MathMode) -> None:
+def emit_operation(values: ValueMap, op: ir.Op, math: ir.MathMode) -> None:
     flags = "" if op.exact else _FLAGS[math]
     if limits := _range_test(op):
         _emit_range_test(values, op, *limits)
         return
     if not values.varies(op):
-        values.define(op, [_Speller(values.f, None, op, flags).spell([values.scalar(arg) for arg in op.args])])
+        values.define(op, [_OperationEmitter(values.f, None, op, flags).emit([values.scalar(arg) for arg in op.args])])
     elif lacks_instruction(values, op):
-        emit_long(values, op, _Speller(values.f, None, op, flags).spell)
+        emit_long(values, op, _OperationEmitter(values.f, None, op, flags).emit)
     elif not emit_if_short(values, op):
-        speller, operands = _Speller(values.f, values.lanes, op, flags), [values.vector(arg) for arg in op.args]
-        values.define(op, [speller.spell(list(part)) for part in zip(*operands, strict=True)])
+        emitter, operands = (
+            _OperationEmitter(values.f, values.lanes, op, flags),
+            [values.vector(arg) for arg in op.args],
+        )
+        values.define(op, [emitter.emit(list(part)) for part in zip(*operands, strict=True)])
 
 
 def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:
@@ -62,7 +65,7 @@ def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:
     return ()
 
 
-def _emit_range_test(values: Values, op: ir.Op, index: ir.Value, length: ir.Value) -> None:
+def _emit_range_test(values: ValueMap, op: ir.Op, index: ir.Value, length: ir.Value) -> None:
     f, lanes = values.f, values.lanes
     if values.varies(op):
         pairs = zip(values.vector(index), values.vector(length), strict=True)
@@ -73,10 +76,10 @@ def _emit_range_test(values: Values, op: ir.Op, index: ir.Value, length: ir.Valu
         )
 
 
-class _Speller:
+class _OperationEmitter:
     """Spells one operation for a scalar, or for one part of a vector."""
 
-    def __init__(self, function: Function, lanes: Lanes | None, op: ir.Op, flags: str) -> None:
+    def __init__(self, function: FunctionWriter, lanes: Lanes | None, op: ir.Op, flags: str) -> None:
         self.f = function
         self.lanes = lanes
         self.op = op
@@ -100,7 +103,7 @@ class _Speller:
         """What the IR leaves unspecified, LLVM makes poison, which would spread to the masks."""
         return self.f.value(f"freeze {type} {value}")
 
-    def spell(self, args: list[str]) -> str:
+    def emit(self, args: list[str]) -> str:
         opcode = self.op.opcode
         if opcode is Opcode.SELECT:
             return self.select(self.lanes.predicate(args[0]) if self.lanes else args[0], args[1], args[2])

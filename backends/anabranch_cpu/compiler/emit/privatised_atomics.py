@@ -12,10 +12,10 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.atomics import update, updated
 from anabranch_cpu.compiler.emit.lanes import scalar_type
-from anabranch_cpu.compiler.emit.value_map import Cell, Values
+from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
 
 
-def find_tallied(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:
+def find_privatisable(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:
     statements = list(loop.body.walk())
     unused = [atomic for atomic in statements if isinstance(atomic, ir.Atomic) and atomic not in used]
     if not unused:
@@ -37,38 +37,42 @@ def find_tallied(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[i
     ]
 
 
-class Tally:
-    def __init__(self, values: Values, atomic: ir.Atomic) -> None:
+class PrivatisedAtomic:
+    def __init__(self, values: ValueMap, atomic: ir.Atomic) -> None:
         self._values = values
         self._atomic = atomic
-        self._lanes = Cell(values, atomic.type, varies=True)
-        self._lanes.assign(_neutral(atomic))
+        self._accumulators = StackSlots(values, atomic.type, varies=True)
+        self._accumulators.assign(_identity(atomic))
         self._reached = values.f.slot("i1", "false")
         """Until an item gets to the atomic, its index may be out of range."""
 
     def add(self) -> None:
-        values, before = self._values, self._lanes.read()
+        values, before = self._values, self._accumulators.read()
         pairs = zip(before, values.vector(self._atomic.operands[0]), strict=True)
         after = [updated(values.f, self._atomic, old, [new], values.lanes) for old, new in pairs]
         vector = values.lanes.type(self._atomic.type)
-        self._lanes.write(after if values.mask is None else values.lanes.blend(vector, values.mask, after, before))
+        self._accumulators.write(
+            after if values.mask is None else values.lanes.blend(vector, values.mask, after, before)
+        )
         values.f.store("i1", "true", self._reached)
 
     def flush(self, base: str) -> None:
         f, lanes, atomic, element = self._values.f, self._values.lanes, self._atomic, scalar_type(self._atomic.type)
         with f.when(f.load("i1", self._reached)):
-            total, tallies = (
-                f.slot(element, self._values.scalar(_neutral(atomic))),
-                lanes.spill(element, self._lanes.read()),
+            total, accumulators = (
+                f.slot(element, self._values.scalar(_identity(atomic))),
+                lanes.spill(element, self._accumulators.read()),
             )
-            with lanes.in_turn(None) as lane:
+            with lanes.each_active(None) as lane:
                 f.store(
-                    element, updated(f, atomic, f.load(element, total), [lanes.pick(element, tallies, lane)]), total
+                    element,
+                    updated(f, atomic, f.load(element, total), [lanes.pick(element, accumulators, lane)]),
+                    total,
                 )
             update(f, atomic, Addresses(self._values, atomic, base).first(), [f.load(element, total)])
 
 
-def _neutral(atomic: ir.Atomic) -> ir.Const:
+def _identity(atomic: ir.Atomic) -> ir.Const:
     type = atomic.type
     if type.is_float:
         return ir.Const({"add": -0.0, "min": math.inf, "max": -math.inf}[atomic.kind], type)

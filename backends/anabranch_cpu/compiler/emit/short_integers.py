@@ -5,7 +5,7 @@ from __future__ import annotations
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.integer_instructions import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.lanes import mangled
-from anabranch_cpu.compiler.emit.value_map import Values
+from anabranch_cpu.compiler.emit.value_map import ValueMap
 
 Opcode = ir.Opcode
 _MODULAR = {Opcode(name): name for name in ("add", "sub", "mul", "and", "or", "xor", "select")}
@@ -18,7 +18,7 @@ _ORDERED = {
 }
 
 
-def emit_if_short(values: Values, op: ir.Op) -> bool:
+def emit_if_short(values: ValueMap, op: ir.Op) -> bool:
     """Emit a varying operation and give True, if it can be done in 16 bits. LLVM cancels needless conversions."""
     if values.lanes.count * 2 != values.processor.vector_bytes or op.args[-1].type not in (ir.Type.I32, ir.Type.U32):
         return False
@@ -36,7 +36,7 @@ def emit_if_short(values: Values, op: ir.Op) -> bool:
         name = _MODULAR.get(op.opcode) or _ORDERED.get(op.opcode, ("", ""))[unsigned]
     if name:
         operands = zip(*map(values.vector, op.args), strict=True)
-        values.define(op, [_spell(values, op, name, unsigned, list(part)) for part in operands])
+        values.define(op, [_emit_part(values, op, name, unsigned, list(part)) for part in operands])
     return bool(name)
 
 
@@ -44,7 +44,7 @@ def _all_within(numbers: list[ir.Value], low: int, high: int) -> bool:
     return all(number.bounds and low <= number.bounds[0] and number.bounds[1] <= high for number in numbers)
 
 
-def _spell(values: Values, op: ir.Op, name: str, unsigned: bool, args: list[str]) -> str:
+def _emit_part(values: ValueMap, op: ir.Op, name: str, unsigned: bool, args: list[str]) -> str:
     f, lanes = values.f, values.lanes
     short, full = lanes.of("i16"), lanes.of("i32")
     flags = args.pop(0) if name == "select" else ""

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.gather_scatter import load_in_turn, store_in_turn
+from anabranch_cpu.compiler.emit.gather_scatter import load_scalarised, store_scalarised
 from anabranch_cpu.compiler.emit.lanes import Vector
 
 _PAGE = 4096
 
 
-def load_run(at: Addresses, stride: int) -> Vector:
+def load_strided(at: Addresses, stride: int) -> Vector:
     if at.values.mask is None or at.is_private:
         return _load(at, stride, None)
     if at.values.processor.masks_memory(at.kind.bits):
@@ -19,24 +19,24 @@ def load_run(at: Addresses, stride: int) -> Vector:
     # Some lane is on, so its page is mapped, and a plain load is safe unless it runs on to another page.
     f, reach = at.f, (at.lanes.count * at.lanes.parts - 1) * stride
     lowest = f.value(f"ptrtoint ptr {f.offset(at.element, at.first(), min(reach, 0))} to i64")
-    room = _PAGE - (abs(reach) + 1) * at.kind.nbytes
-    stays = f.value(f"icmp sle i64 {f.value(f'and i64 {lowest}, {_PAGE - 1}')}, {room}")
+    last_safe_offset = _PAGE - (abs(reach) + 1) * at.kind.nbytes
+    stays = f.value(f"icmp sle i64 {f.value(f'and i64 {lowest}, {_PAGE - 1}')}, {last_safe_offset}")
     result, crossing, done = at.lanes.spill(at.element), f.label("crossing"), f.label("loaded")
     f.leave_unless(stays, crossing, likely=True)
     at.lanes.fill(at.element, result, _load(at, stride, None))
     f.jump(done)
     f.place(crossing)
-    at.lanes.fill(at.element, result, load_in_turn(at))
+    at.lanes.fill(at.element, result, load_scalarised(at))
     f.enter(done)
     return at.lanes.unspill(at.element, result)
 
 
-def store_run(at: Addresses, stride: int, parts: Vector) -> None:
+def store_strided(at: Addresses, stride: int, parts: Vector) -> None:
     f, mask = at.f, at.values.mask
     if (mask is None and abs(stride) == 1) or at.values.processor.has_mask_registers:
         _store(at, stride, parts, mask)
     elif abs(stride) > 1:
-        store_in_turn(at, parts)
+        store_scalarised(at, parts)
     elif mask is not None:
         # Without mask registers a masked store is slow or missing, and most often every lane is on.
         done = f.label("stored")
@@ -44,7 +44,7 @@ def store_run(at: Addresses, stride: int, parts: Vector) -> None:
             if at.values.processor.masks_memory(at.kind.bits):
                 _store(at, stride, parts, mask)
             else:
-                store_in_turn(at, parts)
+                store_scalarised(at, parts)
             f.leave(done)
         _store(at, stride, parts, None)
         f.enter(done)

@@ -6,37 +6,37 @@ from collections.abc import Mapping
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type, stored_type
-from anabranch_cpu.compiler.emit.value_map import Values
-from anabranch_cpu.compiler.plan_ir import Transfer
+from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.plan_ir import TileCopy
 
 _PREFETCHED_BYTES = 192
 """The processor's own prefetcher cannot follow so many rows at once."""
 
 
-def emit_transfer(values: Values, transfer: Transfer, bases: Mapping[ir.Memory, str]) -> None:
-    f, lanes, kind, (first, count) = values.f, values.lanes, transfer.memory.element, transfer.args
+def emit_tile_copy(values: ValueMap, copy: TileCopy, bases: Mapping[ir.Memory, str]) -> None:
+    f, lanes, kind, (first, count) = values.f, values.lanes, copy.memory.element, copy.args
     element, index_type = stored_type(kind), scalar_type(first.type)
     vector, starts = lanes.of(element), lanes.spill(index_type, values.vector(first))
-    run = lanes.below(values.scalar(count), scalar_type(count.type))
+    in_tile = lanes.below(values.scalar(count), scalar_type(count.type))
     active = None if values.mask is None else lanes.bits(values.mask)
 
     def row(lane: str) -> tuple[str, str]:
         """Where a lane's run begins, and which of its elements exist."""
-        address = f.offset(element, bases[transfer.memory], lanes.pick(index_type, starts, lane), index_type)
+        address = f.offset(element, bases[copy.memory], lanes.pick(index_type, starts, lane), index_type)
         if active is None:
-            return address, run
+            return address, in_tile
         is_on = f.value(f"trunc i64 {f.value(f'lshr i64 {active}, {lane}')} to i1")
-        return address, f.value(f"and {lanes.predicate_type} {run}, {lanes.broadcast('i1', is_on)}")
+        return address, f.value(f"and {lanes.predicate_type} {in_tile}, {lanes.broadcast('i1', is_on)}")
 
     # The parts take turns in a loop, since the code for one is long already.
     with f.counting(lanes.parts) as part:
-        first_lane, tile = f.value(f"mul i64 {part}, {lanes.count}"), f.offset(vector, bases[transfer.tile], part)
+        first_lane, tile = f.value(f"mul i64 {part}, {lanes.count}"), f.offset(vector, bases[copy.tile], part)
         rows = [row(f.value(f"add i64 {first_lane}, {lane}")) for lane in range(lanes.count)]
         columns = [f.offset(vector, tile, place * lanes.parts) for place in range(lanes.count)]
         for address, _ in rows:
             ahead = "ptr", f.offset("i8", address, _PREFETCHED_BYTES)
             f.call("void", "llvm.prefetch.p0", ahead, ("i32", "0"), ("i32", "3"), ("i32", "1"))
-        if transfer.is_load:
+        if copy.is_load:
             loaded = _transposed(lanes, vector, [lanes.masked_load(kind, *where) for where in rows])
             for value, address in zip(loaded, columns, strict=True):
                 f.store(vector, value, address)

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.emit.function_writer import Function
+from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, literal, scalar_type
-from anabranch_cpu.compiler.plan_ir import Steps
+from anabranch_cpu.compiler.plan_ir import ItemSchedule
 from anabranch_cpu.processors import Processor
 
 
-class Values:
+class ValueMap:
     """A value with a stride is held as a scalar, that of the first lane. Only the others are held as vectors.
 
     Code runs only while some lane is on, so what is uniform can be loaded and stored with no mask.
     """
 
-    def __init__(self, function: Function, processor: Processor) -> None:
+    def __init__(self, function: FunctionWriter, processor: Processor) -> None:
         self.f = function
         self.processor = processor
-        self.lanes = Lanes(function, processor, Steps())
+        self.lanes = Lanes(function, processor, ItemSchedule())
         self.uniformity = codegen.Uniformity(ir.Region(), {})
         self.mask: Vector | None = None
         """The lanes that are on, or None if all are."""
-        self.origins: dict[tuple[ir.Memory, ir.Field], str] = {}
+        self.view_bases: dict[tuple[ir.Memory, ir.Field], str] = {}
         """Addresses that are worked out once for a call, which spares each loop an addition and a register."""
         self._held: dict[ir.Value, Vector] = {}
 
@@ -53,10 +53,10 @@ class Values:
         return self.f.value(f"add {element} {self.scalar(value)}, {self.f.value(f'mul {element} {number}, {stride}')}")
 
 
-class Cell:
+class StackSlots:
     """Holds a variable across blocks, as a scalar or as vectors."""
 
-    def __init__(self, values: Values, type: ir.Type, varies: bool) -> None:
+    def __init__(self, values: ValueMap, type: ir.Type, varies: bool) -> None:
         self._values = values
         self._varies = varies
         self._type = values.lanes.type(type) if varies else scalar_type(type)
@@ -64,7 +64,7 @@ class Cell:
         self._slots = [values.f.slot(self._type, "undef") for _ in range(values.lanes.parts if varies else 1)]
 
     @classmethod
-    def like(cls, values: Values, variable: ir.Value) -> Cell:
+    def like(cls, values: ValueMap, variable: ir.Value) -> StackSlots:
         return cls(values, variable.type, values.varies(variable))
 
     def read(self) -> Vector:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from anabranch_cpu.compiler.emit.lanes import mangled
-from anabranch_cpu.compiler.emit.value_map import Values
-from anabranch_cpu.compiler.plan_ir import Append
+from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.plan_ir import WorklistAppend
 
 
-def emit_append(values: Values, append: Append, base: str) -> None:
+def emit_append(values: ValueMap, append: WorklistAppend, base: str) -> None:
     f, lanes, (number, condition) = values.f, values.lanes, append.operands
     chosen, entries = lanes.both(values.mask, values.vector(condition)), f.offset("i32", base, 1)
     if not values.processor.compresses(lanes.count):
-        with f.when(lanes.any(chosen)), lanes.in_turn(chosen) as lane:
+        with f.when(lanes.any(chosen)), lanes.each_active(chosen) as lane:
             length = f.load("i32", base)
             f.store("i32", values.in_lane(number, lane), f.offset("i32", entries, length, "i32"))
             f.store("i32", f.value(f"add i32 {length}, 1"), base)

@@ -12,10 +12,10 @@ from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.group_reductions import combine
 
 _LONGEST_RECOMPUTED = 16
-Transfers = Sequence[tuple[ir.Memory, ir.Value]]
+_LiveOuts = Sequence[tuple[ir.Memory, ir.Value]]
 
 
-class Sweep(ir.Statement):
+class ParallelRegion(ir.Statement):
     """Runs `body` for each item of the group. It uses no coordinates but the local and the group's."""
 
     def __init__(self, body: ir.Region) -> None:
@@ -23,8 +23,8 @@ class Sweep(ir.Statement):
         self.regions = (body,)
 
 
-class _SweepBuilder(codegen.Rewriter):
-    def __init__(self, fission: Fission) -> None:
+class _ParallelRegionBuilder(codegen.Rewriter):
+    def __init__(self, fission: BarrierFission) -> None:
         super().__init__(fission.kernel)
         self.fission = fission
         self.item: ir.Value = ir.Const(0, ir.Type.I64)
@@ -36,7 +36,7 @@ class _SweepBuilder(codegen.Rewriter):
         if not isinstance(old, ir.Access) or old.memory.space is not ir.Space.PRIVATE:
             super().rewrite_effect(old)
             return
-        memory = self.fission.for_each_item(old.memory)
+        memory = self.fission.expand_private(old.memory)
         index = self.add(self.mul(self.convert(self.get(old.index), ir.Type.I64), self.fission.size), self.item)
         if isinstance(old, ir.Load):
             self.new[old] = self.load(memory, index)
@@ -44,7 +44,7 @@ class _SweepBuilder(codegen.Rewriter):
             self.store(memory, index, self.get(old.args[1]))
 
 
-class Fission(codegen.Rewriter):
+class BarrierFission(codegen.Rewriter):
     """`new` holds the values of the group's scalar code. They are all uniform."""
 
     def __init__(self, kernel: ir.Kernel, vector_bytes: int) -> None:
@@ -53,9 +53,9 @@ class Fission(codegen.Rewriter):
         self.size = math.prod(self.shape)
         self._vector_bytes = vector_bytes
         self._uniformity = codegen.Uniformity.in_group(kernel)
-        self._homes: dict[ir.Value, _SweepBuilder | None] = {}
-        self._kept: dict[ir.Value | ir.Memory, ir.Memory] = {}
-        self._recipes: dict[ir.Value, int] = dict.fromkeys((*kernel.index, *kernel.local_index), 0)
+        self._defined_in: dict[ir.Value, _ParallelRegionBuilder | None] = {}
+        self._spills: dict[ir.Value | ir.Memory, ir.Memory] = {}
+        self._recomputable: dict[ir.Value, int] = dict.fromkeys((*kernel.index, *kernel.local_index), 0)
         self._pending: list[ir.Statement] = []
         self._origins = [self.mul(group, size) for group, size in zip(kernel.group_index, self.shape, strict=True)]
         for axis, size in enumerate(self.shape):
@@ -68,111 +68,113 @@ class Fission(codegen.Rewriter):
         self._region(self.kernel.body, ())
         return self.current
 
-    def for_each_item(self, private: ir.Memory) -> ir.Memory:
-        if private not in self._kept:
-            self._kept[private] = self.allocate(
+    def expand_private(self, private: ir.Memory) -> ir.Memory:
+        if private not in self._spills:
+            self._spills[private] = self.allocate(
                 ir.Space.SHARED, private.element, private.size * self.size, private.name
             )
-        return self._kept[private]
+        return self._spills[private]
 
     def _region(self, region: ir.Region, variables: Sequence[ir.Value]) -> list[ir.Value]:
         """Split a region that yields to `variables`, and give the yields for those that are uniform."""
         for statement in region.statements:
             if codegen.synchronises(statement):
-                self._meet(statement)
-            elif isinstance(statement, ir.Op) and all(map(self._is_at_hand, statement.args)):
+                self._split_at(statement)
+            elif isinstance(statement, ir.Op) and all(map(self._is_available, statement.args)):
                 self.where, self.exact = statement.where, statement.exact
                 args = tuple(map(self._uniform, statement.args))
                 self.new[statement] = self.operation(statement.opcode, args, statement.type)
             else:
-                self._defer(statement)
-        return self._hand_over(variables, region.yields)
+                self._add_to_parallel_region(statement)
+        return self._yield_to(variables, region.yields)
 
-    def _is_at_hand(self, value: ir.Value) -> bool:
-        return self._uniformity.is_uniform(value) and self._homes.get(value, self) is not None
+    def _is_available(self, value: ir.Value) -> bool:
+        return self._uniformity.is_uniform(value) and self._defined_in.get(value, self) is not None
 
-    def _defer(self, statement: ir.Statement) -> None:
+    def _add_to_parallel_region(self, statement: ir.Statement) -> None:
         self._pending.append(statement)
-        self._homes.update(dict.fromkeys(statement.defines()))
+        self._defined_in.update(dict.fromkeys(statement.defines()))
         if isinstance(statement, ir.Op) and not statement.type.is_float:
-            lengths = [0 if self._uniformity.is_uniform(arg) else self._recipes.get(arg) for arg in statement.args]
+            lengths = [0 if self._uniformity.is_uniform(arg) else self._recomputable.get(arg) for arg in statement.args]
             if None not in lengths and (length := 1 + sum(filter(None, lengths))) <= _LONGEST_RECOMPUTED:
-                self._recipes[statement] = length
+                self._recomputable[statement] = length
 
-    def _hand_over(self, variables: Sequence[ir.Value], values: Sequence[ir.Value]) -> list[ir.Value]:
+    def _yield_to(self, variables: Sequence[ir.Value], values: Sequence[ir.Value]) -> list[ir.Value]:
         """End the sweep, storing the values for the variables that vary, and give those for the others."""
         pairs = list(zip(variables, values, strict=True))
-        self._end_sweep([(self._kept[variable], value) for variable, value in pairs if variable in self._kept])
-        return [self._uniform(value) for variable, value in pairs if variable not in self._kept]
+        self._end_parallel_region(
+            [(self._spills[variable], value) for variable, value in pairs if variable in self._spills]
+        )
+        return [self._uniform(value) for variable, value in pairs if variable not in self._spills]
 
-    def _end_sweep(self, transfers: Transfers = ()) -> None:
-        body, self._pending = ir.Region(self._pending, tuple(value for _, value in transfers)), []
-        sweep = _SweepBuilder(self)
+    def _end_parallel_region(self, live_outs: _LiveOuts = ()) -> None:
+        body, self._pending = ir.Region(self._pending, tuple(value for _, value in live_outs)), []
+        parallel = _ParallelRegionBuilder(self)
         for value in _free_values(body):
-            self._bring(value, sweep)
-        for (memory, _), value in zip(transfers, sweep.splice(body), strict=True):
-            sweep.store(memory, sweep.item, value)
-        self._homes.update((value, sweep) for statement in body.statements for value in statement.defines())
-        if body.statements or transfers:
-            self.emit(Sweep(sweep.current))
+            self._make_available(value, parallel)
+        for (memory, _), value in zip(live_outs, parallel.splice(body), strict=True):
+            parallel.store(memory, parallel.item, value)
+        self._defined_in.update((value, parallel) for statement in body.statements for value in statement.defines())
+        if body.statements or live_outs:
+            self.emit(ParallelRegion(parallel.current))
             self.emit(ir.Barrier())
 
-    def _bring(self, value: ir.Value, sweep: _SweepBuilder) -> None:
+    def _make_available(self, value: ir.Value, parallel: _ParallelRegionBuilder) -> None:
         """Make a value from earlier code available in a sweep."""
-        if value in sweep.new:
+        if value in parallel.new:
             return
         if self._uniformity.is_uniform(value):
-            sweep.new[value] = self._uniform(value)
+            parallel.new[value] = self._uniform(value)
         elif isinstance(value, ir.Coordinate):
             local = self.kernel.local_index[value.axis]
-            sweep.new[value] = local if value is local else sweep.add(self._origins[value.axis], local)
-        elif isinstance(value, ir.Op) and value in self._recipes:
+            parallel.new[value] = local if value is local else parallel.add(self._origins[value.axis], local)
+        elif isinstance(value, ir.Op) and value in self._recomputable:
             for arg in value.args:
-                self._bring(arg, sweep)
-            sweep.new[value] = sweep.rewrite_op(value)
+                self._make_available(arg, parallel)
+            parallel.new[value] = parallel.rewrite_op(value)
         else:
-            sweep.new[value] = self._reload(value, sweep, sweep.item)
+            parallel.new[value] = self._reload(value, parallel, parallel.item)
 
     def _uniform(self, value: ir.Value) -> ir.Value:
-        return self._reload(value, self, 0) if value in self._homes else self.get(value)
+        return self._reload(value, self, 0) if value in self._defined_in else self.get(value)
 
     def _reload(self, value: ir.Value, builder: ir.Builder, index: ir.Operand) -> ir.Value:
-        if value not in self._kept:
-            home, is_uniform = self._homes[value], self._uniformity.is_uniform(value)
-            assert home is not None
-            self._kept[value] = self.allocate(ir.Space.SHARED, value.type, 1 if is_uniform else self.size, "kept")
-            home.store(self._kept[value], 0 if is_uniform else home.item, home.get(value))
-        return builder.claim(builder.load(self._kept[value], index), value.bounds)
+        if value not in self._spills:
+            definer, is_uniform = self._defined_in[value], self._uniformity.is_uniform(value)
+            assert definer is not None
+            self._spills[value] = self.allocate(ir.Space.SHARED, value.type, 1 if is_uniform else self.size, "kept")
+            definer.store(self._spills[value], 0 if is_uniform else definer.item, definer.get(value))
+        return builder.claim(builder.load(self._spills[value], index), value.bounds)
 
-    def _divide(self, variables: Iterable[ir.Variable]) -> list[ir.Variable]:
+    def _spill_varying(self, variables: Iterable[ir.Variable]) -> list[ir.Variable]:
         """Give memory to the variables that vary, and return the rest."""
         uniform = []
         for variable in variables:
             if self._uniformity.is_uniform(variable):
                 uniform.append(variable)
             else:
-                self._kept[variable] = self.allocate(ir.Space.SHARED, variable.type, self.size, "carried")
+                self._spills[variable] = self.allocate(ir.Space.SHARED, variable.type, self.size, "carried")
         return uniform
 
-    def _meet(self, statement: ir.Statement) -> None:
+    def _split_at(self, statement: ir.Statement) -> None:
         if isinstance(statement, ir.Collective):
             memory = self.allocate(ir.Space.SHARED, statement.type, self.size, statement.kind)
-            self._end_sweep([(memory, statement.args[0])])
+            self._end_parallel_region([(memory, statement.args[0])])
             combine(self, statement.kind, memory, self._vector_bytes if self.kernel.optimise else memory.element.nbytes)
             if self._uniformity.is_uniform(statement):
                 self.new[statement] = self.load(memory, 0)
             else:
-                self._kept[statement] = memory
+                self._spills[statement] = memory
         elif isinstance(statement, ir.If):
             self._branch(statement)
         elif isinstance(statement, ir.Loop):
             self._loop(statement)
         else:
-            self._end_sweep()
+            self._end_parallel_region()
 
     def _branch(self, old: ir.If) -> None:
-        self._end_sweep()
-        uniform = self._divide(old.results)
+        self._end_parallel_region()
+        uniform = self._spill_varying(old.results)
         results = self.if_(
             self._uniform(old.condition),
             lambda: self._region(old.then, old.results),
@@ -181,8 +183,8 @@ class Fission(codegen.Rewriter):
         self.bind(uniform, results)
 
     def _loop(self, old: ir.Loop) -> None:
-        uniform = self._divide(old.carried)
-        inits = self._hand_over(old.carried, old.inits)
+        uniform = self._spill_varying(old.carried)
+        inits = self._yield_to(old.carried, old.inits)
         carried = self.fresh(uniform)
         new: ir.Loop
         if isinstance(old, ir.For):
@@ -197,8 +199,8 @@ class Fission(codegen.Rewriter):
             new = ir.While(carried, inits, head, self.region(lambda: self._region(old.body, old.carried)))
         results = iter(self.emit(new).results)
         for variable, result in zip(old.carried, old.results, strict=True):
-            if variable in self._kept:
-                self._kept[result] = self._kept[variable]
+            if variable in self._spills:
+                self._spills[result] = self._spills[variable]
             else:
                 self.new[result] = next(results)
 

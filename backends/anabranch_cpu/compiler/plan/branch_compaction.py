@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cost_model
-from anabranch_cpu.compiler.plan.check_elimination.speculation import may_run_twice, writes_outside_item
-from anabranch_cpu.compiler.plan_ir import Append, Headcount, Steps
+from anabranch_cpu.compiler.plan.idempotence import is_idempotent, writes_outside_item
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneCount, WorklistAppend
 from anabranch_cpu.processors import Processor
 
-LONGEST_SPAN = 8192, 150
+LONGEST_COMPACTED_SPAN = 8192, 150
 """Spans are cut to this many items, so that the list has a size."""
 _LEAST_CYCLES = 150, 20
 """A branch that costs a step less than this is not worth the time to compile another copy of the kernel."""
-_CYCLES_TO_LIST = 8
+_CYCLES_TO_APPEND = 8
 
 
 class CostlyBranch(NamedTuple):
@@ -26,29 +26,36 @@ class CostlyBranch(NamedTuple):
     """It holds the branch, and nothing of the item comes after it."""
     branch: ir.If
     taken_if: bool
-    few: int
+    most_lanes: int
     """With more of a step's items than this on the costly side, they may as well take it there and then."""
 
 
 def find_costly_branch(
-    kernel: ir.Kernel, fast: ir.Region, general: ir.Region, lane: ir.Value, steps: Steps, processor: Processor
+    kernel: ir.Kernel,
+    fast: ir.Region,
+    general: ir.Region,
+    column: ir.Value,
+    schedule: ItemSchedule,
+    processor: Processor,
 ) -> CostlyBranch | None:
-    lanes, region, may_restart = codegen.Uniformity(fast, {lane: 1}), fast, may_run_twice(fast)
+    uniformity, region, may_restart = codegen.Uniformity(fast, {column: 1}), fast, is_idempotent(fast)
 
-    def cycles(part: ir.Region, uniformity: codegen.Uniformity = lanes) -> float:
+    def cycles(part: ir.Region, assumed: codegen.Uniformity = uniformity) -> float:
         return cost_model.lockstep_cycles(
-            part, uniformity, steps.lanes, processor
-        ) - steps.lanes * cost_model.atomic_cycles(part)
+            part, assumed, schedule.lanes, processor
+        ) - schedule.lanes * cost_model.atomic_cycles(part)
 
     pending = list(fast.statements)
     while pending:
         statement = pending.pop(0)
-        if isinstance(statement, ir.If) and lanes.diverges(statement) and not statement.unlikely:
-            spared, taken_if = max((cycles(statement.then), True), (cycles(statement.otherwise), False))
-            if spared * steps.parts >= kernel.threshold(*_LEAST_CYCLES) and 3 * spared >= 2 * cycles(fast):
-                alone = cycles(general, codegen.Uniformity(general, {lane: None})) / steps.lanes + _CYCLES_TO_LIST
-                few = min(int(spared * steps.parts / alone / 1.5), steps.items // 2)
-                return CostlyBranch(region, statement, taken_if, few) if few >= 2 else None
+        if isinstance(statement, ir.If) and uniformity.diverges(statement) and not statement.unlikely:
+            saved, taken_if = max((cycles(statement.then), True), (cycles(statement.otherwise), False))
+            if saved * schedule.parts >= kernel.threshold(*_LEAST_CYCLES) and 3 * saved >= 2 * cycles(fast):
+                deferred_cycles = (
+                    cycles(general, codegen.Uniformity(general, {column: None})) / schedule.lanes + _CYCLES_TO_APPEND
+                )
+                most_lanes = min(int(saved * schedule.parts / deferred_cycles / 1.5), schedule.items // 2)
+                return CostlyBranch(region, statement, taken_if, most_lanes) if most_lanes >= 2 else None
         elif isinstance(statement, ir.If) and not (pending or statement.otherwise.statements or statement.unlikely):
             region, pending = statement.then, list(statement.then.statements)  # a guard that the plan has settled
             continue
@@ -57,26 +64,26 @@ def find_costly_branch(
     return None
 
 
-class WaitingList:
+class Worklist:
     """The items of one span that were put off, as their distances from its `start`."""
 
-    def __init__(self, builder: codegen.Simplifier, start: ir.Value, steps: Steps) -> None:
-        self._b, self._start, self._steps = builder, start, steps
+    def __init__(self, builder: codegen.Simplifier, start: ir.Value, schedule: ItemSchedule) -> None:
+        self._b, self._start, self._schedule = builder, start, schedule
         # A last step that overlaps the one before may list some items twice.
-        size = 1 + builder.kernel.threshold(*LONGEST_SPAN) + 2 * steps.items
+        size = 1 + builder.kernel.threshold(*LONGEST_COMPACTED_SPAN) + 2 * schedule.items
         self._list = builder.allocate(ir.Space.SHARED, ir.Type.I32, size, "waiting")
         builder.store(self._list, ir.Const(0, ir.Type.I64), 0)
 
-    def divert(self, costly: CostlyBranch, lane: ir.Value) -> None:
+    def divert(self, costly: CostlyBranch, column: ir.Value) -> None:
         """Change the fast path in place. The listing comes last, so that a step which is given up lists nothing."""
         b, statements = ir.Builder(), costly.region.statements
         position = statements.index(costly.branch)
         b.where = costly.branch.where
         takes = costly.branch.condition if costly.taken_if else b.not_(costly.branch.condition)
-        waits = b.and_(takes, b.le(b.emit(Headcount(takes)), costly.few))
-        b.emit(ir.If(b.not_(waits), ir.Region(statements[position:]), ir.Region()))
+        is_deferred = b.and_(takes, b.le(b.emit(LaneCount(takes)), costly.most_lanes))
+        b.emit(ir.If(b.not_(is_deferred), ir.Region(statements[position:]), ir.Region()))
         b.where = None
-        b.emit(Append(self._list, b.convert(b.sub(lane, self._start), ir.Type.I32), waits))
+        b.emit(WorklistAppend(self._list, b.convert(b.sub(column, self._start), ir.Type.I32), is_deferred))
         statements[position:] = b.current.statements
 
     def run(self, end: ir.Value, run_item: Callable[[ir.Value], object]) -> None:
@@ -86,5 +93,5 @@ class WaitingList:
             # The clamp changes nothing, and tells the range analysis what it cannot see.
             run_item(b.max(b.min(item, b.sub(end, 1)), 0))
         length = b.convert(b.load(self._list, ir.Const(0, ir.Type.I64)), ir.Type.I64)
-        steps = Steps(self._steps.lanes, min(self._steps.parts, 2), masked=True, is_main=False)
-        b.emit(ir.For(counter, ir.Const(0, ir.Type.I64), length, (), (), body, schedule=steps))
+        schedule = ItemSchedule(self._schedule.lanes, min(self._schedule.parts, 2), masked=True, is_main=False)
+        b.emit(ir.For(counter, ir.Const(0, ir.Type.I64), length, (), (), body, schedule=schedule))

@@ -21,17 +21,17 @@ def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value
     if len(kernel.index) < 2:
         return None
     along, down = (codegen.Uniformity(kernel.body, {coordinate: 1}) for coordinate in kernel.index[:-3:-1])
-    leaps = {
+    strides = {
         (stride, access.memory.element.nbytes): None
         for access in kernel.body.walk()
         if isinstance(access, ir.Access) and not down.is_uniform(access.index)
         for stride in _lane_strides(access.index, along)
     }
-    if not leaps:
+    if not strides:
         return None
     line = kernel.threshold(*_LINE_BYTES)
-    leaves_its_line = functools.reduce(b.or_, (b.gt(b.abs(stride), line // size) for stride, size in leaps))
-    return b.select(leaves_its_line, kernel.threshold(*_BLOCK_COLUMNS), b.max(width, 1))
+    crosses_lines = functools.reduce(b.or_, (b.gt(b.abs(stride), line // size) for stride, size in strides))
+    return b.select(crosses_lines, kernel.threshold(*_BLOCK_COLUMNS), b.max(width, 1))
 
 
 def _lane_strides(index: ir.Value, along: codegen.Uniformity) -> Iterator[ir.Value]:

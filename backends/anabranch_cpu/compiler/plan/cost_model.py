@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.row_tiling import row_walks, row_walks_but_for_checks
-from anabranch_cpu.compiler.plan_ir import Steps, is_run, passes
+from anabranch_cpu.compiler.plan.row_tiling import row_walks, row_walks_ignoring_checks
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, has_small_stride, trip_count
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 
-_ASSUMED_PASSES = 16
-_IDLE_LANES = 1.7
+_ASSUMED_TRIP_COUNT = 16
+_DIVERGENCE_OVERHEAD = 1.7
 """A vector goes round a divergent loop about this much more often than its average item."""
 _MOST_ROWS_AT_ONCE = 32
 """With more rows than this under way, the processor fetches each of them later."""
@@ -30,7 +30,9 @@ def _weighted(
     """Each statement, and about how often one item runs it."""
     for statement in region.statements:
         yield statement, weight
-        times = (passes(statement) or _ASSUMED_PASSES) * waste(statement) if isinstance(statement, ir.Loop) else 1
+        times = (
+            (trip_count(statement) or _ASSUMED_TRIP_COUNT) * waste(statement) if isinstance(statement, ir.Loop) else 1
+        )
         for inner in statement.regions:
             yield from _weighted(inner, waste, weight * times)
 
@@ -39,11 +41,13 @@ def _cycles(statement: ir.Statement, usual: float) -> float:
     if isinstance(statement, ir.Atomic):
         return 20 if statement.memory.space is ir.Space.GLOBAL else 2
     return (
-        _OPERATION_CYCLES.get(statement.opcode, usual * _length(statement)) if isinstance(statement, ir.Op) else usual
+        _OPERATION_CYCLES.get(statement.opcode, usual * _instruction_count(statement))
+        if isinstance(statement, ir.Op)
+        else usual
     )
 
 
-def _length(statement: ir.Statement) -> int:
+def _instruction_count(statement: ir.Statement) -> int:
     """In instructions. A wrap is a comparison, a sum and a select."""
     return 3 if isinstance(statement, ir.Op) and statement.opcode is ir.Opcode.WRAP else 1
 
@@ -53,28 +57,28 @@ def scalar_cycles(body: ir.Region) -> float:
     total = 1.0
     for statement, weight in _weighted(body):
         if isinstance(statement, ir.While):
-            total += weight * _ASSUMED_PASSES * 3  # one pass waits on the last, with no other item to fill the time
+            total += weight * _ASSUMED_TRIP_COUNT * 3  # one pass waits on the last, with no other item to fill the time
         is_light = isinstance(statement, ir.Check) or (isinstance(statement, ir.Op) and not statement.type.is_float)
         total += weight * _cycles(statement, 0.17 if is_light else 0.5)
     return total
 
 
-def vector_cycles(body: ir.Region, lane: ir.Value, lanes: int, processor: Processor) -> float:
+def vector_cycles(body: ir.Region, column: ir.Value, lanes: int, processor: Processor) -> float:
     """The cost of running one vector of items."""
-    return lockstep_cycles(body, codegen.Uniformity(body, {lane: 1}), lanes, processor)
+    return lockstep_cycles(body, codegen.Uniformity(body, {column: 1}), lanes, processor)
 
 
 def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> float:
     """The same for any part of a kernel, given how its values vary."""
     tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
     total = 1.0
-    for statement, weight in _weighted(body, lambda loop: _IDLE_LANES if uniformity.diverges(loop) else 1):
+    for statement, weight in _weighted(body, lambda loop: _DIVERGENCE_OVERHEAD if uniformity.diverges(loop) else 1):
         cycles = _cycles(statement, 0.3 if all(map(uniformity.is_uniform, statement.args)) else 0.5)
         if isinstance(statement, ir.Atomic):
             cycles *= lanes
         elif statement in tiled:
             cycles = 4
-        elif isinstance(statement, ir.Access) and not is_run(statement, uniformity.stride(statement.index)):
+        elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
             cycles = lanes * (2 if isinstance(statement, ir.Load) else 3)
         total += cycles * weight
     return total
@@ -87,41 +91,41 @@ def atomic_cycles(body: ir.Region) -> float:
 
 def item_picoseconds(body: ir.Region) -> int:
     """A generous time for one item, as if lanes helped it little."""
-    if any(isinstance(statement, ir.Loop) and passes(statement) is None for statement in body.walk()):
+    if any(isinstance(statement, ir.Loop) and trip_count(statement) is None for statement in body.walk()):
         return UNBOUNDED
     atomics = sum(weight for statement, weight in _weighted(body) if isinstance(statement, ir.Atomic))
     return min(int((scalar_cycles(body) / 3 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
 
 
-def choose_steps(body: ir.Region, lane: ir.Value, processor: Processor, width: int) -> Steps:
+def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, width: int) -> ItemSchedule:
     """Lanes that fill a register with the main type, and enough vectors at once to hide the latency of loops."""
-    uniformity = codegen.Uniformity(body, {lane: 1})
+    uniformity = codegen.Uniformity(body, {column: 1})
     work = {4: 0.0, 8: 0.0}
     size, most_carried, long = 0, 0, _long_data(body)
     for statement, weight in _weighted(body):
         is_maths = isinstance(statement, ir.Op) and statement.opcode in ir.MATHS
         if isinstance(statement, ir.Op | ir.Load) and uniformity.stride(statement) is None:
-            size += 25 if is_maths else _length(statement)
+            size += 25 if is_maths else _instruction_count(statement)
             is_gather = isinstance(statement, ir.Load) and uniformity.stride(statement.index) is None
             if statement.type.is_float or statement in long:
                 work[statement.type.nbytes] += weight * (25 if is_maths else 16 if is_gather else 1)
             elif statement.type in (ir.Type.U32, ir.Type.U64):
                 work[4] += weight
-        elif isinstance(statement, ir.Loop) and (passes(statement) or _ASSUMED_PASSES) >= 8:
+        elif isinstance(statement, ir.Loop) and (trip_count(statement) or _ASSUMED_TRIP_COUNT) >= 8:
             most_carried = max(most_carried, sum(not uniformity.is_uniform(value) for value in statement.results))
     lanes = processor.vector_bytes // (8 if work[8] > work[4] else 4)
     # Each vector needs a register for what it carries, and as many again to work in.
-    roomy = most_carried and 4 * 2 * most_carried <= processor.vector_registers and size <= 100
-    parts = 1 if size > 600 else 4 if roomy else 2
+    has_registers = most_carried and 4 * 2 * most_carried <= processor.vector_registers and size <= 100
+    parts = 1 if size > 600 else 4 if has_registers else 2
     loops = (statement for statement in body.walk() if isinstance(statement, ir.For))
-    if lanes * parts > _MOST_ROWS_AT_ONCE and any(row_walks_but_for_checks(s, uniformity, processor) for s in loops):
+    if lanes * parts > _MOST_ROWS_AT_ONCE and any(row_walks_ignoring_checks(s, uniformity, processor) for s in loops):
         parts = _MOST_ROWS_AT_ONCE // lanes
     if not width and not work[4] + work[8] and _is_on_small_integers(body, uniformity):
-        return Steps(processor.vector_bytes // 2, 2 if size <= 12 else 1)
+        return ItemSchedule(processor.vector_bytes // 2, 2 if size <= 12 else 1)
     if width:
         lanes = min(lanes, 1 << (width - 1).bit_length())
         parts = math.gcd(parts, width // lanes) if width % lanes == 0 else 1
-    return Steps(lanes, parts)
+    return ItemSchedule(lanes, parts)
 
 
 def _is_on_small_integers(body: ir.Region, uniformity: codegen.Uniformity) -> bool:
@@ -129,7 +133,7 @@ def _is_on_small_integers(body: ir.Region, uniformity: codegen.Uniformity) -> bo
     statements = list(body.walk())
     data = [s.memory.element for s in statements if isinstance(s, ir.Access) and not uniformity.is_uniform(s.index)]
     loops = [s for s in statements if isinstance(s, ir.Loop)]
-    return bool(data) and all(kind.bits <= 16 for kind in data) and all(passes(loop) is not None for loop in loops)
+    return bool(data) and all(kind.bits <= 16 for kind in data) and all(trip_count(loop) is not None for loop in loops)
 
 
 def _long_data(body: ir.Region) -> set[ir.Value]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.barrier_fission import Fission, Sweep
+from anabranch_cpu.compiler.plan.barrier_fission import BarrierFission, ParallelRegion
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
-from anabranch_cpu.compiler.plan.row_loops import Row
-from anabranch_cpu.compiler.plan_ir import Groups
+from anabranch_cpu.compiler.plan.row_loops import RowBuilder
+from anabranch_cpu.compiler.plan_ir import GroupSchedule
 from anabranch_cpu.processors import Processor
 
 
@@ -17,14 +17,14 @@ class GroupBuilder(PlanBuilder):
         self.shape = kernel.group or ()
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
-        fission = Fission(self.kernel, self.processor.vector_bytes)
+        fission = BarrierFission(self.kernel, self.processor.vector_bytes)
         group_code = fission.split()
         self.memories = fission.memories
         number = ir.Variable(ir.Type.I64, (0, ir.Type.I64.highest))
         with self.inside() as body:
             self._locate(number)
             self.splice(group_code)
-        self.emit(ir.For(number, begin, end, (), (), body, schedule=Groups(self.shape)))
+        self.emit(ir.For(number, begin, end, (), (), body, schedule=GroupSchedule(self.shape)))
 
     def _locate(self, number: ir.Value) -> None:
         for axis in reversed(range(self.kernel.ndim)):
@@ -35,21 +35,21 @@ class GroupBuilder(PlanBuilder):
             number = self.op(ir.Opcode.FLOORDIV, number, count)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
-        if not isinstance(old, Sweep):
+        if not isinstance(old, ParallelRegion):
             super().rewrite_effect(old)
             return
         codegen.remove_dead_code(old.body)
         if old.body.statements:
-            self._sweep(old.body, axis=0)
+            self._item_loops(old.body, axis=0)
 
-    def _sweep(self, body: ir.Region, axis: int) -> None:
+    def _item_loops(self, body: ir.Region, axis: int) -> None:
         local, size = self.kernel.local_index[axis], self.shape[axis]
         zero, stop = ir.Const(0, ir.Type.I64), ir.Const(size, ir.Type.I64)
         if axis == self.kernel.ndim - 1:
-            Row(self, body, local, self.processor, size).build(zero, stop)
+            RowBuilder(self, body, local, self.processor, size).build(zero, stop)
             return
         counter = ir.Variable(ir.Type.I64, (0, size - 1))
         with self.inside() as rows:
             self.new[local] = counter
-            self._sweep(body, axis + 1)
+            self._item_loops(body, axis + 1)
         self.emit(ir.For(counter, zero, stop, (), (), rows))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.plan_ir import Steps
+from anabranch_cpu.compiler.plan_ir import ItemSchedule
 
 
 def combine(b: ir.Builder, kind: ir.CollectiveKind, memory: ir.Memory, vector_bytes: int) -> None:
@@ -23,7 +23,7 @@ def combine(b: ir.Builder, kind: ir.CollectiveKind, memory: ir.Memory, vector_by
         with b.inside() as body:
             b.store(memory, at, _combined(b, kind, b.load(memory, at), b.load(memory, b.add(at, size))))
         limits = ir.Const(0, ir.Type.I64), ir.Const(pairs, ir.Type.I64)
-        b.emit(ir.For(at, *limits, (), (), body, schedule=Steps(lanes, masked=pairs % lanes != 0)))
+        b.emit(ir.For(at, *limits, (), (), body, schedule=ItemSchedule(lanes, masked=pairs % lanes != 0)))
 
 
 def _combined(b: ir.Builder, kind: ir.CollectiveKind, one: ir.Value, other: ir.Value) -> ir.Value:

@@ -11,25 +11,25 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan_ir import Record, Steps, is_run, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import InterleavedAccess, ItemSchedule, has_small_stride, lane_uniformity
 
 _MOST_TERMS = 32
 
 
-class _Place(NamedTuple):
-    family: Hashable
+class _Position(NamedTuple):
+    base: Hashable
     offset: int
     stride: int
 
 
-def gather_records(kernel: ir.Kernel) -> ir.Kernel:
+def combine_interleaved_accesses(kernel: ir.Kernel) -> ir.Kernel:
     """Make the accesses of each record adjacent, behind a `Record`. It changes the kernel's regions in place."""
     found = False
     for loop in list(kernel.body.walk()):
-        if not isinstance(loop, ir.For) or not isinstance(steps := loop.schedule, Steps):
+        if not isinstance(loop, ir.For) or not isinstance(schedule := loop.schedule, ItemSchedule):
             continue
-        if steps.lanes > 1 and not steps.masked and any(map(_scales, loop.body.walk())):
-            found |= _gather_within(loop.body, lane_uniformity(loop))
+        if schedule.lanes > 1 and not schedule.masked and any(map(_scales, loop.body.walk())):
+            found |= _combine_within(loop.body, lane_uniformity(loop))
     return dataclasses.replace(kernel) if found else kernel
 
 
@@ -38,67 +38,73 @@ def _scales(statement: ir.Statement) -> bool:
     return is_product and isinstance(statement.args[1], ir.Const) and statement.args[1].type.is_integer
 
 
-def _gather_within(region: ir.Region, lanes: codegen.Uniformity) -> bool:
-    places: dict[ir.Statement, _Place] = {}
-    families: dict[Hashable, dict[int, ir.Access]] = {}
+def _combine_within(region: ir.Region, uniformity: codegen.Uniformity) -> bool:
+    positions: dict[ir.Statement, _Position] = {}
+    by_base: dict[Hashable, dict[int, ir.Access]] = {}
     found = False
     for statement in region.statements:
-        if isinstance(statement, ir.If | ir.Loop) and not lanes.diverges(statement):
-            found |= any([_gather_within(inner, lanes) for inner in statement.regions])  # noqa: C419
+        if isinstance(statement, ir.If | ir.Loop) and not uniformity.diverges(statement):
+            found |= any([_combine_within(inner, uniformity) for inner in statement.regions])  # noqa: C419
         elif isinstance(statement, ir.Load | ir.Store):
-            stride = lanes.stride(statement.index) or 0
-            if stride > 1 and is_run(statement, stride):
+            stride = uniformity.stride(statement.index) or 0
+            if stride > 1 and has_small_stride(statement, stride):
                 terms, offset = _as_sum(statement.index)
-                places[statement] = _Place((statement.memory, terms), offset, stride)
-                families.setdefault((isinstance(statement, ir.Load), statement.memory, terms), {}).setdefault(
+                positions[statement] = _Position((statement.memory, terms), offset, stride)
+                by_base.setdefault((isinstance(statement, ir.Load), statement.memory, terms), {}).setdefault(
                     offset, statement
                 )
     # Each record moves before the next is looked at, so that two never cross unseen.
-    for members in families.values():
+    for members in by_base.values():
         for offset in sorted(members):
-            stride = places[members[offset]].stride if offset in members else 0
+            stride = positions[members[offset]].stride if offset in members else 0
             fields = [members[at] for at in range(offset, offset + stride) if at in members]
-            if len(fields) == stride > 0 and _gather(region.statements, fields, places):
+            if len(fields) == stride > 0 and _make_adjacent(region.statements, fields, positions):
                 found = True
                 for at in range(offset, offset + stride):
                     del members[at]
     return found
 
 
-def _gather(statements: list[ir.Statement], fields: Sequence[ir.Access], places: dict[ir.Statement, _Place]) -> bool:
+def _make_adjacent(
+    statements: list[ir.Statement], fields: Sequence[ir.Access], positions: dict[ir.Statement, _Position]
+) -> bool:
     """Move the loads up to the first of them, or the stores down to the last, if nothing is in the way."""
-    positions = [statements.index(field) for field in fields]
-    between = statements[min(positions) : max(positions) + 1]
-    if not _may_move(fields, between, places):
+    indices = [statements.index(field) for field in fields]
+    between = statements[min(indices) : max(indices) + 1]
+    if not _may_move(fields, between, positions):
         return False
     b, loads = ir.Builder(), isinstance(fields[0], ir.Load)
     leader = between[0 if loads else -1]
     assert isinstance(leader, ir.Access)
     b.where, index = leader.where, leader.index
     for field in fields:  # Its own index may not have been computed yet.
-        field.args = (b.add(index, places[field].offset - places[leader].offset), *field.args[1:])
-    record = [*b.current.statements, Record(len(fields)), *fields]
+        field.args = (b.add(index, positions[field].offset - positions[leader].offset), *field.args[1:])
+    combined = [*b.current.statements, InterleavedAccess(len(fields)), *fields]
     others = [statement for statement in between if statement not in fields]
-    statements[min(positions) : max(positions) + 1] = record + others if loads else others + record
+    statements[min(indices) : max(indices) + 1] = combined + others if loads else others + combined
     return True
 
 
-def _may_move(fields: Sequence[ir.Access], between: list[ir.Statement], places: dict[ir.Statement, _Place]) -> bool:
+def _may_move(
+    fields: Sequence[ir.Access], between: list[ir.Statement], positions: dict[ir.Statement, _Position]
+) -> bool:
     loads, memory = isinstance(fields[0], ir.Load), fields[0].memory
-    passing: list[ir.Statement] = []
+    moving: list[ir.Statement] = []
     for statement in reversed(between) if loads else between:
         if statement in fields:
-            passing.append(statement)
+            moving.append(statement)
             continue
         effects = ir.Region([statement]).effects()
         conflicts = effects.may_change(memory) or (not loads and effects.may_read(memory))
-        if effects.stops or (conflicts and not all(_apart(places[each], places.get(statement)) for each in passing)):
+        if effects.stops or (
+            conflicts and not all(_are_disjoint(positions[each], positions.get(statement)) for each in moving)
+        ):
             return False
     return True
 
 
-def _apart(one: _Place, other: _Place | None) -> bool:
-    return other is not None and other.family == one.family and (other.offset - one.offset) % one.stride != 0
+def _are_disjoint(one: _Position, other: _Position | None) -> bool:
+    return other is not None and other.base == one.base and (other.offset - one.offset) % one.stride != 0
 
 
 def _as_sum(index: ir.Value) -> tuple[Hashable, int]:

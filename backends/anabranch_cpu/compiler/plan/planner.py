@@ -13,19 +13,19 @@ from anabranch_cpu.compiler.plan import cache_blocking, cost_model
 from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
 from anabranch_cpu.compiler.plan.group_loops import GroupBuilder
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
-from anabranch_cpu.compiler.plan.row_loops import Row
+from anabranch_cpu.compiler.plan.row_loops import RowBuilder
 from anabranch_cpu.compiler.plan_ir import ItemCheck, Plan
 from anabranch_cpu.processors import Processor
 
 
 def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
-    kernel, merged = flatten_short_rows(_WithItems(kernel).run())
+    kernel, merged = flatten_short_rows(_ItemCheckRewriter(kernel).run())
     begin, end = (ir.Field(name, ir.Type.I64, (0, ir.Type.I64.highest)) for name in ("begin", "end"))
     cost = cost_model.item_picoseconds(kernel.body)
     if kernel.group is None:
         builder = PlanBuilder(kernel)
-        builder.splice(_take_launch_constants(kernel.body))
-        row = Row(builder, kernel.body, kernel.index[-1], processor)
+        builder.splice(_hoist_launch_invariants(kernel.body))
+        row = RowBuilder(builder, kernel.body, kernel.index[-1], processor)
         extents = [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)]
         _walk(
             row,
@@ -34,7 +34,7 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
             end,
             cache_blocking.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None,
         )
-        granule = row.steps.items
+        granule = row.schedule.items
     else:
         builder = GroupBuilder(kernel, processor)
         builder.build(begin, end)
@@ -45,7 +45,7 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     return Plan(**parts, granule=granule, cost=cost)
 
 
-class _WithItems(codegen.Rewriter):
+class _ItemCheckRewriter(codegen.Rewriter):
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         return self.claim(super().rewrite_op(old), old.bounds)
 
@@ -53,14 +53,14 @@ class _WithItems(codegen.Rewriter):
         super().rewrite_effect(ItemCheck(old, self.kernel.index) if isinstance(old, ir.Check) else old)
 
 
-def _take_launch_constants(body: ir.Region) -> ir.Region:
+def _hoist_launch_invariants(body: ir.Region) -> ir.Region:
     """Move out the operations on parameters alone, so that the plan can rely on one such as `int(3 * sigma)`."""
     taken: dict[ir.Statement | ir.Value, None] = {}
 
     def take(region: ir.Region) -> None:
         for statement in region.statements:
-            is_steady = all(isinstance(arg, ir.Const | ir.Field) or arg in taken for arg in statement.args)
-            if is_steady and isinstance(statement, ir.Op):
+            is_launch_invariant = all(isinstance(arg, ir.Const | ir.Field) or arg in taken for arg in statement.args)
+            if is_launch_invariant and isinstance(statement, ir.Op):
                 taken[statement] = None
             for inner in statement.regions:
                 take(inner)
@@ -70,7 +70,9 @@ def _take_launch_constants(body: ir.Region) -> ir.Region:
     return ir.Region([op for op in taken if isinstance(op, ir.Op)])
 
 
-def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value, columns: ir.Value | None) -> None:
+def _walk(
+    row: RowBuilder, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value, columns: ir.Value | None
+) -> None:
     """Run the items `begin <= n < end` of a slab that has these last extents of the grid."""
     b = row.b
     if len(extents) == 1:
@@ -80,7 +82,7 @@ def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value,
     first = b.op(ir.Opcode.FLOORDIV, b.max(begin, 0), size)
     stop = b.min(b.add(b.op(ir.Opcode.FLOORDIV, b.max(b.sub(end, 1), 0), size), 1), extents[0])
     if len(extents) > 2 or columns is None:
-        with _counting(b, first, stop) as counter:
+        with _counted_loop(b, first, stop) as counter:
             b.new[b.kernel.index[-len(extents)]] = counter
             before = b.mul(counter, size)
             _walk(row, extents[1:], b.sub(begin, before), b.sub(end, before), columns)
@@ -90,12 +92,12 @@ def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value,
     leftmost = b.select(is_one_row, b.max(b.sub(begin, before), 0), 0)
     rightmost = b.select(is_one_row, b.min(b.sub(end, before), extents[1]), extents[1])
     with (
-        _stretches(b, first, stop, ir.Const(b.kernel.threshold(*cache_blocking.BLOCK_ROWS), ir.Type.I64)) as (
+        _strip_mined(b, first, stop, ir.Const(b.kernel.threshold(*cache_blocking.BLOCK_ROWS), ir.Type.I64)) as (
             top,
             bottom,
         ),
-        _stretches(b, leftmost, rightmost, columns) as (left, right),
-        _counting(b, top, bottom) as counter,
+        _strip_mined(b, leftmost, rightmost, columns) as (left, right),
+        _counted_loop(b, top, bottom) as counter,
     ):
         b.new[b.kernel.index[-2]] = counter
         before = b.mul(counter, size)
@@ -103,7 +105,7 @@ def _walk(row: Row, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value,
 
 
 @contextmanager
-def _counting(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
+def _counted_loop(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
     """A loop from a start that is not negative."""
     counter = ir.Variable(ir.Type.I64, (0, max(b.facts.bounds(stop)[1] - 1, 0)))
     with b.inside() as body:
@@ -112,11 +114,11 @@ def _counting(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Iterato
 
 
 @contextmanager
-def _stretches(
+def _strip_mined(
     b: codegen.Simplifier, start: ir.Value, stop: ir.Value, length: ir.Value
 ) -> Iterator[tuple[ir.Value, ...]]:
     """A loop over the stretches of a range. It gives the limits of each."""
     count = b.op(ir.Opcode.FLOORDIV, b.add(b.sub(stop, start), b.sub(length, 1)), length)
-    with _counting(b, ir.Const(0, ir.Type.I64), count) as number:
+    with _counted_loop(b, ir.Const(0, ir.Type.I64), count) as number:
         low = b.add(start, b.mul(number, length))
         yield low, b.min(b.add(low, length), stop)

@@ -9,20 +9,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan_ir import Steps, Transfer, is_run, lane_uniformity, passes
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, TileCopy, has_small_stride, lane_uniformity, trip_count
 from anabranch_cpu.processors import Processor
 
-_FEWEST_PASSES = 3
+_LEAST_TRIP_COUNT = 3
 
 
 def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
     walks: dict[ir.For, tuple[int, list[ir.Access]]] = {}
     for items in kernel.body.walk():
-        if isinstance(items, ir.For) and isinstance(items.schedule, Steps) and items.schedule.lanes > 1:
+        if isinstance(items, ir.For) and isinstance(items.schedule, ItemSchedule) and items.schedule.lanes > 1:
             loops = [inner for inner in items.body.walk() if isinstance(inner, ir.For)]
-            lanes = lane_uniformity(items) if loops else None
+            uniformity = lane_uniformity(items) if loops else None
             for loop in loops:
-                if lanes and (accesses := row_walks(loop, lanes, processor)):
+                if uniformity and (accesses := row_walks(loop, uniformity, processor)):
                     walks[loop] = items.schedule.lanes, accesses
     if not walks:
         return kernel
@@ -31,14 +31,14 @@ def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
     return tiled
 
 
-def row_walks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
+def row_walks(loop: ir.For, uniformity: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
     """The gathers and scatters that every pass makes, each at the element after the last pass's."""
     # Only if nothing can end the loop early is every element of the run sure to be in range.
-    return [] if loop.body.effects().stops else row_walks_but_for_checks(loop, lanes, processor)
+    return [] if loop.body.effects().stops else row_walks_ignoring_checks(loop, uniformity, processor)
 
 
-def row_walks_but_for_checks(loop: ir.For, lanes: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
-    if loop.proceed or lanes.diverges(loop) or (passes(loop) or _FEWEST_PASSES) < _FEWEST_PASSES:
+def row_walks_ignoring_checks(loop: ir.For, uniformity: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
+    if loop.proceed or uniformity.diverges(loop) or (trip_count(loop) or _LEAST_TRIP_COUNT) < _LEAST_TRIP_COUNT:
         return []
     inside = list(loop.body.walk())
     unknown = {value: None for s in (loop, *inside) if not isinstance(s, ir.Op) for value in s.defines()}
@@ -50,7 +50,7 @@ def row_walks_but_for_checks(loop: ir.For, lanes: codegen.Uniformity, processor:
         if isinstance(access, ir.Load | ir.Store)
         and access.memory.space is not ir.Space.PRIVATE
         and processor.masks_memory(access.memory.element.bits)
-        and not is_run(access, lanes.stride(access.index))
+        and not has_small_stride(access, uniformity.stride(access.index))
         and progress.stride(access.index) == 1
         and not any(_conflict(access, other, loop) for other in inside)
     ]
@@ -94,16 +94,16 @@ class _Tiler(codegen.Rewriter):
             count = self.convert(self.min(left, size), first.type)
             self.new[old.counter] = first
             self.splice(ir.Region(_index_arithmetic(old, accesses)))
-            moves = [Transfer(a, tile, self.get(a.index), count) for a, tile in zip(accesses, tiles, strict=True)]
+            copies = [TileCopy(a, tile, self.get(a.index), count) for a, tile in zip(accesses, tiles, strict=True)]
 
-            def run_pass(place: ir.Value, *carried: ir.Value) -> Sequence[ir.Value]:
+            def run_iteration(place: ir.Value, *carried: ir.Value) -> Sequence[ir.Value]:
                 self.bind([old.counter, *old.carried], [self.add(first, place), *carried])
                 self.places.update((access, (tile, place)) for access, tile in zip(accesses, tiles, strict=True))
                 return self.splice(old.body)
 
-            self.current.statements += [move for move in moves if move.is_load]
-            results = self.for_(0, count, run_pass, carried)
-            self.current.statements += [move for move in moves if not move.is_load]
+            self.current.statements += [copy for copy in copies if copy.is_load]
+            results = self.for_(0, count, run_iteration, carried)
+            self.current.statements += [copy for copy in copies if not copy.is_load]
             return [self.add(first, count), *results]
 
         return self.while_(lambda first, *_: self.lt(first, stop), run_tile, [start, *inits])[1:]

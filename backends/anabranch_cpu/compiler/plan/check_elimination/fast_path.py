@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from anabranch.spi import codegen, ir
 
 
-class Changes:
+class FastPathRewrites:
     """What the span's conditions have settled, keyed by the body's own statements and values."""
 
     def __init__(self) -> None:
@@ -29,45 +29,45 @@ class Changes:
         """The parts of each check that are left, and how each must come out."""
 
 
-def specialise(kernel: ir.Kernel, body: ir.Region, lane: ir.Value, changes: Changes) -> ir.Region:
-    return _Specialiser(kernel, lane, changes).copy_of(body)
+def build_fast_path(kernel: ir.Kernel, body: ir.Region, column: ir.Value, rewrites: FastPathRewrites) -> ir.Region:
+    return _FastPathBuilder(kernel, column, rewrites).copy_of(body)
 
 
-class _Specialiser(codegen.Rewriter):
-    def __init__(self, kernel: ir.Kernel, lane: ir.Value, changes: Changes) -> None:
+class _FastPathBuilder(codegen.Rewriter):
+    def __init__(self, kernel: ir.Kernel, column: ir.Value, rewrites: FastPathRewrites) -> None:
         super().__init__(kernel)
-        self.lane = lane
-        self.changes = changes
+        self.column = column
+        self.rewrites = rewrites
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        changes, first = self.changes, self.get(old.args[0])
-        if old in changes.known:
-            return changes.known[old]
-        if old in changes.same_as:
-            return self.get(changes.same_as[old])
-        if old in changes.signs:
-            return self.mul(first, changes.signs[old])
-        if old in changes.plus:
-            return self.add(first, changes.plus[old])
-        if old in changes.slopes:
-            moving = self.mul(self.lane, changes.slopes[old])
+        rewrites, first = self.rewrites, self.get(old.args[0])
+        if old in rewrites.known:
+            return rewrites.known[old]
+        if old in rewrites.same_as:
+            return self.get(rewrites.same_as[old])
+        if old in rewrites.signs:
+            return self.mul(first, rewrites.signs[old])
+        if old in rewrites.plus:
+            return self.add(first, rewrites.plus[old])
+        if old in rewrites.slopes:
+            moving = self.mul(self.column, rewrites.slopes[old])
             return self.add(moving, self.convert(self.sub(first, self.convert(moving, first.type)), old.type))
         return super().rewrite_op(old)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         if not isinstance(old, ir.Check):
             super().rewrite_effect(old)
-        elif left := self.changes.unproved[old]:
+        elif left := self.rewrites.unproved[old]:
             parts = [self.get(part) if holds else self.not_(self.get(part)) for part, holds in left]
             self.clone(old, (functools.reduce(self.and_, parts), *self.get_all(old.values)))
 
     def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
-        if old in self.changes.taken:
-            return self.splice(old.then if self.changes.taken[old] else old.otherwise)
+        if old in self.rewrites.taken:
+            return self.splice(old.then if self.rewrites.taken[old] else old.otherwise)
         return super().rewrite_if(old)
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
-        if old not in self.changes.sliding:
+        if old not in self.rewrites.sliding:
             return super().rewrite_for(old)
         start, stop, *inits = self.get_all(old.args)
         counter, carried = ir.Variable(start.type), self.fresh(old.carried)

@@ -24,7 +24,7 @@ class _Inequality(NamedTuple):
     path: ir.Value
 
 
-class Conditions:
+class SpanConditions:
     """Each condition comes with a `path`, a bool that is false if no item of the span gets to where it matters."""
 
     def __init__(self, builder: codegen.Simplifier, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> None:

@@ -10,48 +10,34 @@ import functools
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan_ir import Guess
+from anabranch_cpu.compiler.plan.idempotence import is_idempotent, writes_outside_item
+from anabranch_cpu.compiler.plan_ir import SpeculativeCheck
 
 Opcode = ir.Opcode
 _SMALL = 1 << 30
 """Sums of two such integers still fit in 32 bits."""
-_FAR = 1 << 61
+_LARGEST_OFFSET = 1 << 61
 
 
-def with_guesses(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
+def speculate(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
     """The body with guesses in place of what checks it can do without, or the body itself if there are none."""
     if not any(
         isinstance(s, ir.Check) or _operands(s, Opcode.SATURATE) or _operands(s, Opcode.WRAP) for s in body.walk()
     ):
         return body
-    guesser = _Guesser(kernel, body)
-    guessed = guesser.copy_of(body)
-    return guessed if any(isinstance(s, Guess) for s in guessed.walk()) else body
+    speculator = _Speculator(kernel, body)
+    speculated = speculator.copy_of(body)
+    return speculated if any(isinstance(s, SpeculativeCheck) for s in speculated.walk()) else body
 
 
-def may_run_twice(body: ir.Region) -> bool:
-    """Whether an item that runs again only stores what it stored before."""
-    effects = body.effects()
-    return effects.writes is not None and not any(map(effects.may_read, _outside_item(effects.writes)))
-
-
-def writes_outside_item(statement: ir.Statement) -> bool:
-    writes = ir.Region([statement]).effects().writes
-    return writes is None or bool(_outside_item(writes))
-
-
-def _outside_item(memories: Sequence[ir.Memory]) -> list[ir.Memory]:
-    return [memory for memory in memories if memory.space is not ir.Space.PRIVATE]
-
-
-class _Guesser(codegen.Rewriter):
+class _Speculator(codegen.Rewriter):
     def __init__(self, kernel: ir.Kernel, body: ir.Region) -> None:
         super().__init__(kernel)
-        self.repeatable = may_run_twice(body)
-        self.may_guess = True
+        self.idempotent = is_idempotent(body)
+        self.may_speculate = True
         self.unchecked = not kernel.sites
-        self.indexing = _indexing(body)
-        self.covered: set[ir.Statement] = set()
+        self.index_values = _index_values(body)
+        self.hoisted: set[ir.Statement] = set()
         """The checks that a guess ahead of their loop stands for."""
         self.unwrapped: list[tuple[ir.Value, ir.Value]] = []
 
@@ -64,8 +50,8 @@ class _Guesser(codegen.Rewriter):
         return copied
 
     def rewrite(self, old: ir.Statement) -> None:
-        if self.may_guess and isinstance(old, ir.For) and old.proceed is None:
-            self._cover_checks(old)
+        if self.may_speculate and isinstance(old, ir.For) and old.proceed is None:
+            self._hoist_checks(old)
         if isinstance(old, ir.Loop):
             self._note_writes(old)  # a later pass comes after them
         super().rewrite(old)
@@ -73,23 +59,23 @@ class _Guesser(codegen.Rewriter):
             self._note_writes(old)
 
     def _note_writes(self, old: ir.Statement) -> None:
-        if self.may_guess and not self.repeatable:
-            self.may_guess = not writes_outside_item(old)
+        if self.may_speculate and not self.idempotent:
+            self.may_speculate = not writes_outside_item(old)
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        is_index = self.may_guess and old in self.indexing
+        is_index = self.may_speculate and old in self.index_values
         if is_index and self.unchecked and old.opcode is Opcode.WRAP:
-            self.emit(Guess(self.le(0, self.get(old.args[0]))))
+            self.emit(SpeculativeCheck(self.le(0, self.get(old.args[0]))))
             return self.get(old.args[0])
         if not (is_index and old.opcode is Opcode.SATURATE and old.type.is_signed):
             return super().rewrite_op(old)
         number = self.get(old.args[0])
-        self.emit(Guess(self.lt(self.abs(number), _SMALL)))
+        self.emit(SpeculativeCheck(self.lt(self.abs(number), _SMALL)))
         # The clamp changes nothing, and tells the range analysis what it cannot see.
         return self.convert(self.min(self.max(self.convert(number, ir.Type.I32), 1 - _SMALL), _SMALL - 1), old.type)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
-        if not isinstance(old, ir.Check) or not (self.may_guess or old in self.covered):
+        if not isinstance(old, ir.Check) or not (self.may_speculate or old in self.hoisted):
             super().rewrite_effect(old)
             return
         parts: list[ir.Value] = []
@@ -102,10 +88,10 @@ class _Guesser(codegen.Rewriter):
                     self.new[wrapped] = self.get(plain)
                     parts.append(self.le(0, self.get(plain)))
             parts.append(self.rewrite_op(part) if wraps and isinstance(part, ir.Op) else self.get(part))
-        if old not in self.covered:
-            self.emit(Guess(functools.reduce(self.and_, parts), old.site))
+        if old not in self.hoisted:
+            self.emit(SpeculativeCheck(functools.reduce(self.and_, parts), old.site))
 
-    def _cover_checks(self, loop: ir.For) -> None:
+    def _hoist_checks(self, loop: ir.For) -> None:
         """Guess once for the checks that every pass makes on its counter, or on that plus something steady."""
         inside = {value for statement in loop.body.walk() for value in statement.defines()} | {*loop.defines()}
         for check in loop.body.statements:
@@ -113,17 +99,17 @@ class _Guesser(codegen.Rewriter):
                 continue
             limits = [_limit_on_counter(part, loop.counter, inside) for part in _conjuncts(check.condition)]
             if loop.counter.type is ir.Type.I64 and None not in limits:
-                self.covered.add(check)
+                self.hoisted.add(check)
                 for offset, length in filter(None, limits):
-                    self._guess_within(loop, self.get(offset), length and self.get(length))
+                    self._speculate_in_range(loop, self.get(offset), length and self.get(length))
 
-    def _guess_within(self, loop: ir.For, offset: ir.Value, length: ir.Value | None) -> None:
+    def _speculate_in_range(self, loop: ir.For, offset: ir.Value, length: ir.Value | None) -> None:
         start, stop = self.get(loop.start), self.get(loop.stop)
-        holds = self.and_(self.lt(-_FAR, offset), self.lt(offset, _FAR))
+        holds = self.and_(self.lt(-_LARGEST_OFFSET, offset), self.lt(offset, _LARGEST_OFFSET))
         holds = self.and_(holds, self.le(self.neg(offset), start))
         if length is not None:
             holds = self.and_(holds, self.le(stop, self.sub(length, offset)))
-        self.emit(Guess(self.or_(holds, self.le(stop, start))))
+        self.emit(SpeculativeCheck(self.or_(holds, self.le(stop, start))))
 
 
 def _operands(value: object, opcode: Opcode) -> tuple[ir.Value, ...]:
@@ -163,7 +149,7 @@ def _limit_on_counter(
     return (offsets[0], length) if offsets and offsets[0] not in inside else None
 
 
-def _indexing(body: ir.Region) -> set[ir.Value]:
+def _index_values(body: ir.Region) -> set[ir.Value]:
     """The integers that element indices are made from. Others may well be large."""
     statements = list(body.walk())
     needed = {s.index for s in statements if isinstance(s, ir.Access)}
