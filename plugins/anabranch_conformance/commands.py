@@ -12,6 +12,6 @@ if TYPE_CHECKING:
 
 @hookimpl
 def anabranch_commands() -> list[click.Command]:
-    from anabranch_conformance.command_line import conformance
+    from anabranch_conformance.runner.command_line import conformance
 
     return [conformance]

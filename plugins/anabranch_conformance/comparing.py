@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import anabranch as ab
-from anabranch_conformance import guard_pages, oracle
-from anabranch_conformance.running import heartbeat
+from anabranch_conformance import oracle
 from anabranch_conformance.samples import Buffer, View
+from anabranch_conformance.support import guard_pages, heartbeat
 
 _MOST_SHOWN = 6
 _OPTIMISER = "ANABRANCH_OPTIMISER"

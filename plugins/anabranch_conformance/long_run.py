@@ -18,8 +18,8 @@ from pathlib import Path
 import click
 
 import anabranch as ab
-from anabranch_conformance.generated import FAMILIES, SHARE_OF_LARGE, Program, check_seed
-from anabranch_conformance.generated.verdict import script
+from anabranch_conformance.fuzzer import FAMILIES, SHARE_OF_LARGE, Program, check_seed
+from anabranch_conformance.fuzzer.checking import script
 
 _WEIGHTS = dict.fromkeys(FAMILIES, 3) | {"kernels": 4, "group_kernels": 1, "exits": 1, "walks": 6}
 _SECONDS_TO_WARN = 60

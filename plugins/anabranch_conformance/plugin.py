@@ -14,12 +14,12 @@ import hypothesis.configuration
 import pytest
 
 import anabranch as ab
-from anabranch_conformance import capabilities, defaults
-from anabranch_conformance.bare_driver import BareDriver
-from anabranch_conformance.running import known, worker
-from anabranch_conformance.running.ledger import Ledger
-from anabranch_conformance.running.rules import DEVICE_PARAMETER, FOLDER
-from anabranch_conformance.running.supervisor import Supervisor
+from anabranch_conformance.runner import defaults, known_failures, worker
+from anabranch_conformance.runner.collection import DEVICE_PARAMETER, FOLDER
+from anabranch_conformance.runner.results import Ledger
+from anabranch_conformance.runner.supervisor import Supervisor
+from anabranch_conformance.support import capabilities
+from anabranch_conformance.support.bare_driver import BareDriver
 
 _SPECS = pytest.StashKey[list[str]]()
 _DEVICE = pytest.StashKey[ab.Device]()
@@ -56,7 +56,7 @@ def pytest_configure(config: pytest.Config) -> None:
     _use_scratch_folders(config, own_cache=not is_worker)
     _configure_hypothesis(config)
     if not is_worker:
-        ledger = Ledger(known.read(option.known_failures) if option.known_failures else [])
+        ledger = Ledger(known_failures.read(option.known_failures) if option.known_failures else [])
         config.pluginmanager.register(ledger)
         if workers := _worker_count(config):
             config.pluginmanager.register(Supervisor(config, ledger, workers, option.rule_timeout))

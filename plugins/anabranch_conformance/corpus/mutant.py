@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from anabranch_conformance.comparing import Case
-from anabranch_conformance.corpus.kinds import INTEGERS, InvalidError, Kinds, Variable
+from anabranch_conformance.corpus.type_inference import INTEGERS, InvalidError, Kinds, Variable
 from anabranch_conformance.oracle.numbers import Numbers
 
 X = TypeVar("X")

@@ -12,13 +12,13 @@ from collections.abc import Callable, Set
 
 import numpy as np
 
-from anabranch_conformance.capabilities import INTEGERS as INTEGER_DTYPES
-from anabranch_conformance.capabilities import dtypes_with
 from anabranch_conformance.comparing import Case
-from anabranch_conformance.corpus.kinds import INTEGERS, ArrayKind, InvalidError, cast_name
 from anabranch_conformance.corpus.mutant import Mutant, Site, jumps, lines, names_in, statements, text
 from anabranch_conformance.corpus.registry import ALGORITHMS, corpus_case
+from anabranch_conformance.corpus.type_inference import INTEGERS, ArrayKind, InvalidError, cast_name
 from anabranch_conformance.oracle.numbers import UnspecifiedError, numbers_for
+from anabranch_conformance.support.capabilities import INTEGERS as INTEGER_DTYPES
+from anabranch_conformance.support.capabilities import dtypes_with
 
 Mutation = Callable[[Mutant], None]
 MUTATIONS: dict[Mutation, float] = {}

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from anabranch_conformance.capabilities import needed_for
 from anabranch_conformance.comparing import Case
-from anabranch_conformance.corpus.dialect import spell
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
+from anabranch_conformance.corpus.placeholders import spell
+from anabranch_conformance.support.capabilities import needed_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -54,7 +54,7 @@ def sound_twin(name):
 
 
 def pytest_collection_modifyitems(config, items):
-    from anabranch_conformance.running.rules import rule_of
+    from anabranch_conformance.runner.collection import rule_of
 
     chosen = [name for name in config.option.device if name in EXPECTED]
     wanted = {(spec, EXPECTED[name]) for name in chosen for spec in (name, sound_twin(name))}

@@ -12,9 +12,9 @@ from click.testing import CliRunner
 from conformance_rig import conformance, run_python
 
 from anabranch.cli import main
-from anabranch_conformance.areas import AREAS, area_of
-from anabranch_conformance.generated import FAMILIES
-from anabranch_conformance.running.rules import FOLDER
+from anabranch_conformance.fuzzer import FAMILIES
+from anabranch_conformance.runner.areas import AREAS, area_of
+from anabranch_conformance.runner.collection import FOLDER
 
 ROUNDING = "test_arithmetic::test_division_floors_where_c_would_truncate"
 
@@ -141,7 +141,7 @@ def test_a_worker_ends_in_the_middle_of_a_rule_when_the_run_is_killed(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "test_long.py").write_text("""
 import time
-from anabranch_conformance.pacing import allowing
+from anabranch_conformance.support.slow_work import allowing
 def test_long(device):
     with open("pipe", "w") as pipe, allowing(60):
         time.sleep(60)

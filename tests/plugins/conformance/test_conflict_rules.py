@@ -6,7 +6,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 import anabranch as ab
 from anabranch.runtime import ordering
-from anabranch_conformance import state_machine
+from anabranch_conformance.support import state_machine
 
 SWITCHED_OFF = {
     "read_after_write": lambda segment: (),

@@ -8,7 +8,7 @@ import pytest
 
 from anabranch_conformance import oracle
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case
-from anabranch_conformance.corpus.dialect import constants
+from anabranch_conformance.corpus.placeholders import constants
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
 
 

@@ -13,9 +13,9 @@ from anabranch.runtime.devices import Device
 from anabranch_conformance import oracle
 from anabranch_conformance.comparing import Case, DisagreementError, check
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case, mutated_case
-from anabranch_conformance.corpus.kinds import InvalidError
 from anabranch_conformance.corpus.mutant import Mutant
 from anabranch_conformance.corpus.mutations import MUTATIONS, mutate
+from anabranch_conformance.corpus.type_inference import InvalidError
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, numbers_for
 
 

@@ -8,7 +8,8 @@ import pytest
 
 import anabranch as ab
 from anabranch_conformance import comparing, oracle
-from anabranch_conformance.generated import expressions, group_program, indices, plain_program, report, stencil_program
+from anabranch_conformance.fuzzer import group_program, plain_program, report, stencil_program
+from anabranch_conformance.fuzzer.grammar import expressions, indices
 
 GENERATORS = [plain_program, group_program, stencil_program]
 

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 from conformance_rig import run_python
 
-from anabranch_conformance.areas import area_of
-from anabranch_conformance.running import known, report
-from anabranch_conformance.running.ledger import Ledger, Result
-from anabranch_conformance.running.patterns import Pattern
-from anabranch_conformance.running.rules import DEVICE_PARAMETER, FOLDER, Rule, rule_of
+from anabranch_conformance.runner import known_failures, report
+from anabranch_conformance.runner.areas import area_of
+from anabranch_conformance.runner.collection import DEVICE_PARAMETER, FOLDER, Rule, rule_of
+from anabranch_conformance.runner.patterns import Pattern
+from anabranch_conformance.runner.results import Ledger, Result
 
 NAME = "test_casts::test_view[float32]"
 
@@ -40,7 +40,7 @@ def test_each_rule_of_the_suite_is_named_by_what_is_printed_for_it(tmp_path):
     for nodeid, rule in rules:
         names = [rule.name, f"{rule.name} on sim", nodeid, rule.name_with("sim:0")]
         (tmp_path / "known").write_text("".join(f"{name}\n{name}  # see [1] # 2\n" for name in names), "utf-8")
-        entries = known.read(tmp_path / "known")
+        entries = known_failures.read(tmp_path / "known")
         assert [entry.reason for entry in entries] == ["no reason given", "see [1] # 2"] * len(names)
         assert all(entry.pattern.is_exactly(rule) for entry in entries), nodeid
 
@@ -58,7 +58,7 @@ def test_each_rule_of_the_suite_is_named_by_what_is_printed_for_it(tmp_path):
 )
 def test_a_stale_entry_fails_a_whole_run(tmp_path, line, outcome, problem, conforms):
     (tmp_path / "known").write_text(f"\n{line}\n")
-    ledger, session = Ledger(known.read(tmp_path / "known")), SimpleNamespace(exitstatus=0)
+    ledger, session = Ledger(known_failures.read(tmp_path / "known")), SimpleNamespace(exitstatus=0)
     ledger.is_whole, ledger.results = True, {"id": Result(Rule(NAME, "sim", area_of("test_casts")), outcome)}
     ledger.pytest_sessionfinish(session)
     assert ledger.problems == [f"{tmp_path / 'known'}:2: {problem}"] * bool(problem)

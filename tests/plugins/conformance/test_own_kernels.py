@@ -12,7 +12,7 @@ from faulty_compilers import multiplies_by_the_reciprocal, truncates
 import anabranch as ab
 from anabranch.runtime.devices import Device
 from anabranch_conformance import assert_same
-from anabranch_conformance.snapshots import Snapshot
+from anabranch_conformance.kernel_testing.snapshots import Snapshot
 
 THEIR_TESTS = """
 import pytest

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from anabranch_conformance.slowness import turns_for
+from anabranch_conformance.support.slow_kernels import turns_for
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from anabranch_conformance.corpus.topics import (
     sorting,
     spatial,
     strings,
-    tallies,
+    totals,
     trees,
     union_find,
 )
@@ -37,7 +37,7 @@ __all__ = [
     "sorting",
     "spatial",
     "strings",
-    "tallies",
+    "totals",
     "trees",
     "union_find",
 ]

@@ -1,8 +1,8 @@
 """Dynamic programming."""
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import MOST, NIL, T
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
+from anabranch_conformance.corpus.placeholders import MOST, NIL, T
 from anabranch_conformance.corpus.registry import FEW, algorithm
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import MOST, NIL, T, exists
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
+from anabranch_conformance.corpus.placeholders import MOST, NIL, T, exists
 from anabranch_conformance.corpus.registry import FEW, algorithm
 
 

@@ -1,8 +1,8 @@
 """Algorithms in which the items of a group work together."""
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import MOST, T
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
+from anabranch_conformance.corpus.placeholders import MOST, T
 from anabranch_conformance.corpus.registry import FEW, algorithm
 
 GROUP = 32

@@ -3,8 +3,8 @@
 import numpy as np
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import NIL, exists
-from anabranch_conformance.corpus.drawing import Array, Draw, Inputs
+from anabranch_conformance.corpus.inputs import Array, Draw, Inputs
+from anabranch_conformance.corpus.placeholders import NIL, exists
 from anabranch_conformance.corpus.registry import FEW, algorithm
 
 

@@ -1,8 +1,8 @@
 """Binary heaps."""
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import LEAST, MOST, T
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
+from anabranch_conformance.corpus.placeholders import LEAST, MOST, T
 from anabranch_conformance.corpus.registry import FEW, algorithm
 
 

@@ -1,7 +1,7 @@
 """Stencils and pixels, with clamped, wrapped and mirrored edges."""
 
 import anabranch as ab
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.registry import algorithm
 
 PIXELS = ("uint8", "int16")

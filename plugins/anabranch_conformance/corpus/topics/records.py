@@ -3,7 +3,7 @@
 import numpy as np
 
 import anabranch as ab
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.registry import algorithm
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import NIL, T
-from anabranch_conformance.corpus.drawing import Draw, Inputs
+from anabranch_conformance.corpus.inputs import Draw, Inputs
+from anabranch_conformance.corpus.placeholders import NIL, T
 from anabranch_conformance.corpus.registry import algorithm
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 import anabranch as ab
-from anabranch_conformance.corpus.dialect import MOST, NIL, T, exists
-from anabranch_conformance.corpus.drawing import Array, Draw, Inputs
+from anabranch_conformance.corpus.inputs import Array, Draw, Inputs
+from anabranch_conformance.corpus.placeholders import MOST, NIL, T, exists
 from anabranch_conformance.corpus.registry import FEW, algorithm
 
 

@@ -1,0 +1,244 @@
+"""Index arithmetic: affine forms with known bounds, comparisons that flip inside a row, and ways to stay in range."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from anabranch_conformance.fuzzer.grammar.scope import Scope, Source
+from anabranch_conformance.fuzzer.grammar.tree import Node, node, number
+
+COMPARISONS = ("<", "<=", ">", ">=", "<", ">=", "==", "!=")
+BOUNDARIES = (2**31, -(2**31), 2**32, 2**31, 2**63, -(2**63), 2**62, 2**24, 2**16, 2**53)
+_MONOTONIC: dict[str, Callable[[int, int], int]] = {
+    "({0} + {1})": operator.add,
+    "({0} - {1})": operator.sub,
+    "({0} * {1})": operator.mul,
+    "({0} // {1})": operator.floordiv,
+    "({0} >> {1})": operator.rshift,
+    "({0} << {1})": operator.lshift,
+    "min({0}, {1})": min,
+    "max({0}, {1})": max,
+}
+
+
+def combine(scope: Scope, template: str, left: Node, right: Node) -> Node:
+    corners = [_MONOTONIC[template](a, b) for a in left.bounds for b in right.bounds]
+    wraps = min(corners) < scope.dice.any_int[0] or max(corners) > scope.dice.any_int[1]
+    return Node(int, template, (left, right), scope.dice.any_int if wraps else (min(corners), max(corners)))
+
+
+def near_boundary(scope: Scope) -> int:
+    """A number from which a row of items crosses a power of two."""
+    distance = scope.dice.choice((0, 1, 2, scope.dice.randint(-20, 70), scope.dice.randint(-100, 200)))
+    low, high = scope.dice.any_int
+    return min(max(scope.dice.choice([each for each in BOUNDARIES if low <= each <= high + 1]) - distance, low), high)
+
+
+def _modest(scope: Scope) -> Node:
+    """A constant, a loop counter or another fixed int that is not huge."""
+    dice = scope.dice
+    if scope.counters and dice.chance(0.5):
+        return dice.recent(scope.counters)
+    modest = [value for value in scope.fixed if max(map(abs, value.bounds)) < 1000]
+    if modest and dice.chance(0.4):
+        return dice.choice(modest)
+    return number(dice.choice((1, 1, 1, 2, 2, 3, 4, 7, 16, 33)))
+
+
+def positive(scope: Scope) -> Node:
+    """A divisor: a constant, or an int that is known only at run time."""
+    known = [value for value in scope.fixed if value.bounds[0] > 0]
+    if known and scope.dice.chance(0.6):
+        return scope.dice.choice(known)
+    return number(scope.dice.choice((1, 2, 2, 3, 4, 5, 8, 10, 16, 17, 32, 64, 100, 128, 150)))
+
+
+def shifted(scope: Scope, value: Node) -> Node:
+    return combine(scope, scope.dice.choice(("({0} + {1})", "({0} - {1})")), value, _modest(scope))
+
+
+def scaled(scope: Scope, value: Node) -> Node:
+    if scope.dice.chance(0.15):
+        return combine(scope, "({0} << {1})", value, number(scope.dice.randint(1, 3)))
+    factor = _modest(scope) if scope.dice.chance(0.3) else number(scope.dice.choice((2, 2, 3, 4, -1, -2, -3, 0, 5)))
+    return combine(scope, "({0} * {1})", value, factor)
+
+
+def mirrored(scope: Scope, value: Node) -> Node:
+    top = number(value.bounds[1]) if abs(value.bounds[1]) < 1000 and scope.dice.chance(0.6) else _modest(scope)
+    return combine(scope, "({0} - {1})", top, value)
+
+
+def divided(scope: Scope, value: Node) -> Node:
+    if scope.dice.chance(0.2):
+        return combine(scope, "({0} >> {1})", value, number(scope.dice.choice((1, 2, 5, 31, 32))))
+    divisor = positive(scope)
+    return combine(scope, "({0} // {1})", value, negated(scope, divisor) if scope.dice.chance(0.15) else divisor)
+
+
+def negated(scope: Scope, value: Node) -> Node:
+    return combine(scope, "({0} - {1})", number(0), value)
+
+
+def periodic(scope: Scope, value: Node) -> Node:
+    period = positive(scope)
+    if scope.dice.chance(0.15):
+        return Node(int, "({0} % -{1})", (value, period), (1 - period.bounds[1], 0))
+    return Node(int, "({0} % {1})", (value, period), (0, period.bounds[1] - 1))
+
+
+def masked(scope: Scope, value: Node) -> Node:
+    mask = scope.dice.choice((1, 3, 7, 15, 31, 63, 127, 255, min(2**32 - 1, scope.dice.any_int[1])))
+    return Node(int, f"({{0}} & {mask})", (value,), (0, mask))
+
+
+def limited(scope: Scope, value: Node) -> Node:
+    return combine(scope, scope.dice.choice(("min({0}, {1})", "max({0}, {1})")), value, threshold(scope, value))
+
+
+def folded(scope: Scope, value: Node) -> Node:
+    distance = combine(scope, "({0} - {1})", value, threshold(scope, value))
+    bounds = scope.dice.any_int if distance.bounds[0] == scope.dice.any_int[0] else (0, max(map(abs, distance.bounds)))
+    return Node(int, "abs({0})", (distance,), bounds)
+
+
+def _huge(scope: Scope) -> Node:
+    huge = [value for value in scope.fixed if max(map(abs, value.bounds)) > 10_000]
+    return scope.dice.choice(huge) if huge and scope.dice.chance(0.6) else number(near_boundary(scope))
+
+
+def moved_far(scope: Scope, value: Node) -> Node:
+    return combine(scope, scope.dice.choice(("({0} + {1})", "({0} + {1})", "({0} - {1})")), value, _huge(scope))
+
+
+def scaled_far(scope: Scope, value: Node) -> Node:
+    stride = near_boundary(scope) // scope.dice.choice((1, 3, 16, 40, 100))
+    return combine(scope, "({0} * {1})", value, _huge(scope) if scope.dice.chance(0.3) else number(stride))
+
+
+def there_and_back(scope: Scope, value: Node) -> Node:
+    return Node(int, "(({0} + {1}) - {1})", (value, _huge(scope)), value.bounds)
+
+
+def wrapped_to_32_bits(scope: Scope, value: Node) -> Node:
+    name, bounds = scope.dice.choice((("int32", (-(2**31), 2**31 - 1)), ("uint32", (0, 2**32 - 1))))
+    if scope.dice.numbers.int_type is np.int32 or (bounds[0] <= value.bounds[0] and value.bounds[1] <= bounds[1]):
+        bounds = value.bounds
+    return Node(int, f"int(np.{name}({{0}}))", (value,), bounds)
+
+
+FAR_STEPS = (moved_far, scaled_far, there_and_back, wrapped_to_32_bits)
+_STEPS = {
+    shifted: 14,
+    scaled: 3,
+    mirrored: 2,
+    divided: 1.5,
+    periodic: 1.5,
+    masked: 0.5,
+    limited: 1.5,
+    folded: 1,
+    moved_far: 3,
+    scaled_far: 1,
+    there_and_back: 1,
+    wrapped_to_32_bits: 1.5,
+}
+
+
+def affine(scope: Scope, start: Node | None = None) -> Node:
+    """A run-time int, built in a few steps from the item's position or another fixed int."""
+    dice = scope.dice
+    if start is None:
+        start = scope.coordinates[-1] if scope.coordinates and dice.chance(0.5) else dice.recent(scope.fixed)
+    for _ in range(dice.choice((0, 1, 1, 1, 2, 2, 3))):
+        start = dice.pick(_STEPS)(scope, start)
+    return start
+
+
+def threshold(scope: Scope, value: Node) -> Node:
+    """Something that `value` is likely to cross."""
+    dice = scope.dice
+    low, high = value.bounds
+    crossed = [other for other in scope.fixed if other.bounds[0] <= high and low <= other.bounds[1]]
+    if crossed and dice.chance(0.35):
+        other = dice.choice(crossed)
+        return shifted(scope, other) if dice.chance(0.4) else other
+    if high - low > 10**9:
+        return number(dice.choice((0, near_boundary(scope))))
+    return number(dice.choice((low, min(low + 1, high), high, dice.randint(low, high), dice.randint(low, high))))
+
+
+def index_comparison(scope: Scope) -> Node:
+    """Often a near repeat of an earlier one, which it may or may not follow from."""
+    dice = scope.dice
+    if scope.compared and dice.chance(0.35):
+        left, right = dice.sample(dice.choice(scope.compared), 2)
+        if dice.chance(0.4) and not is_constant(right):
+            right = shifted(scope, right)
+    else:
+        left = affine(scope)
+        right = threshold(scope, left)
+        scope.compared.append((left, right))
+    return node(bool, f"({{0}} {dice.choice(COMPARISONS)} {{1}})", left, right)
+
+
+def is_constant(value: Node) -> bool:
+    return value.template.strip("(-)").isdigit()
+
+
+def length_of(scope: Scope, source: Source, axis: int) -> Node:
+    """An int that is positive, and no more than the length of that axis."""
+    length = source.shape[axis]
+    spellings = [str(length)] + [f"len({source.name})"] * (axis == 0)
+    spellings += [f"{source.name}.shape[{axis}]"] * (0 if source.is_table else 3)
+    spellings += [value.template for value in scope.fixed if value.bounds[0] > 0 and value.bounds[1] == length]
+    return Node(int, scope.dice.choice(spellings), bounds=(1, length))
+
+
+_CLAMPS = (
+    "min(max({0}, 0), {1} - 1)",
+    "min(max({0}, 0), {1} - 1)",
+    "max(min({0}, {1} - 1), 0)",
+    "max(-{1}, min({0}, {1} - 1))",
+    "int(np.clip({0}, 0, {1} - 1))",
+    "({0} if 0 <= {0} < {1} else 0)",
+    "(0 if {0} < 0 else {1} - 1 if {0} >= {1} else {0})",
+)
+_WRAPS = ("({0} % {1})", "({0} % {1})", "(({0} + {1}) % {1})", "({0} % {1} - {1})", "({0} % -{1})")
+
+
+def clamped(scope: Scope, value: Node, length: Node) -> Node:
+    low, high = value.bounds
+    templates: tuple[str, ...] = _CLAMPS
+    if low >= 0:
+        templates += ("min({0}, {1} - 1)", "({0} if {0} < {1} else -1)") * 2
+    if high < length.bounds[1]:
+        templates += ("max({0}, 0)",) * 4
+    if low > scope.dice.any_int[0]:
+        templates += ("min(abs({0}), {1} - 1)",)
+    return node(int, scope.dice.choice(templates), value, length)
+
+
+def wrapped(scope: Scope, value: Node, length: Node) -> Node:
+    return node(int, scope.dice.choice(_WRAPS), value, length)
+
+
+def confine(scope: Scope, value: Node, length: Node) -> Node:
+    """An index from `value` that is in range, unless the kernel is meant to fault."""
+    size = length.bounds[1]
+    fits = -size <= value.bounds[0] and value.bounds[1] < size
+    if (fits and scope.dice.chance(0.85)) or scope.risks():
+        return value
+    index = scope.dice.pick({clamped: 3, wrapped: 2})(scope, value, length)
+    return replace(index, bounds=(-size, size - 1))
+
+
+def position(scope: Scope, source: Source, axis: int) -> Node:
+    """An index for that axis, perhaps out of range. It mostly follows the matching axis of the grid."""
+    from_end = len(source.shape) - axis
+    if from_end <= len(scope.coordinates) and scope.dice.chance(0.75):
+        return affine(scope, scope.coordinates[-from_end])
+    return affine(scope.uniform_part() if scope.dice.chance(0.3) else scope)

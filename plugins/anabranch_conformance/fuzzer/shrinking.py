@@ -1,0 +1,112 @@
+"""Makes a failing program small. Each try costs a compile, so it cuts whole statements before it looks at details."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from anabranch_conformance.fuzzer.generated_kernel import Launch, Program
+from anabranch_conformance.fuzzer.grammar.tree import KINDS, Block, Node, Statement, converted, number
+from anabranch_conformance.samples import View
+
+Path = tuple[int, ...]
+
+
+def shrink(program: Program, still_fails: Callable[[Program], bool], seconds: float) -> Program:
+    """The smallest program found within the time. `program` has one launch."""
+    shrinker = _Shrinker(program, still_fails, time.monotonic() + seconds)
+    before = None
+    while shrinker.best is not before:
+        before = shrinker.best
+        shrinker.shrink_launch()
+        shrinker.shrink_tree(_fewer_statements)
+        shrinker.shrink_tree(_simpler_expressions)
+    return shrinker.best
+
+
+class _Shrinker:
+    def __init__(self, program: Program, still_fails: Callable[[Program], bool], deadline: float) -> None:
+        self.best = program
+        self._still_fails = still_fails
+        self._deadline = deadline
+
+    def _accept_any(self, candidates: Iterator[Program]) -> bool:
+        for candidate in candidates:
+            if time.monotonic() > self._deadline:
+                break
+            if self._still_fails(candidate):
+                self.best = candidate
+                return True
+        return False
+
+    def shrink_launch(self) -> None:
+        while self._accept_any(replace(self.best, launches=(launch,)) for launch in _smaller_launches(self.best)):
+            pass
+
+    def shrink_tree(self, smaller: Callable[[Node], Iterator[Node]], path: Path = ()) -> None:
+        while self._accept_any(
+            replace(self.best, tree=_replaced(self.best.tree, path, node)) for node in smaller(self._at(path))
+        ):
+            pass
+        for child in reversed(range(len(self._at(path).children))):
+            self.shrink_tree(smaller, (*path, child))
+
+    def _at(self, path: Path) -> Node:
+        node = self.best.tree
+        for child in path:
+            node = node.children[child]
+        return node
+
+
+def _replaced(tree: Node, path: Path, new: Node) -> Node:
+    if not path:
+        return new
+    children = list(tree.children)
+    children[path[0]] = _replaced(children[path[0]], path[1:], new)
+    return replace(tree, children=tuple(children))
+
+
+def _fewer_statements(node: Node) -> Iterator[Node]:
+    if node.kind is not Block:
+        return
+    lines = node.children
+    for length in sorted({len(lines), len(lines) // 2, len(lines) // 4, 1} - {0}, reverse=True):
+        for start in reversed(range(0, len(lines), length)):
+            yield replace(node, children=lines[:start] + lines[start + length :])
+    for position, line in enumerate(lines):
+        for inner in line.children:
+            if inner.kind in (Block, Statement):
+                unwrapped = inner.children if inner.kind is Block else (inner,)
+                yield replace(node, children=lines[:position] + unwrapped + lines[position + 1 :])
+
+
+def _simpler_expressions(node: Node) -> Iterator[Node]:
+    """Each has the same type, so variables keep theirs."""
+    if node.kind not in KINDS or not node.children:
+        return
+    parts = {str(part): part for part in node.walk() if part.kind is node.kind}
+    for value in (1, 0):
+        constant = converted(node.kind, number(value))
+        parts[str(constant)] = constant
+    shorter = sorted((text for text in parts if len(text) < len(str(node))), key=len)
+    yield from (parts[text] for text in dict.fromkeys(shorter[:3] + shorter[-2:]))
+
+
+def _smaller_launches(program: Program) -> Iterator[Launch]:
+    (launch,) = program.launches
+    for axis, length in enumerate(launch.grid):
+        unit = program.group[axis] if program.group else 1
+        count = length // unit
+        for fewer in sorted({1, count // 2, count * 3 // 4, count - 1} - {0, count}):
+            yield replace(launch, grid=(*launch.grid[:axis], fewer * unit, *launch.grid[axis + 1 :]))
+    used = program.cases()[0].arguments
+    for buffer in dict.fromkeys(value.buffer for value in used.values() if isinstance(value, View)):
+        if buffer.fill not in ("zeros", "ramp", "shuffled"):
+            for fill in ("zeros", "ramp"):
+                changes = {
+                    name: replace(value, buffer=replace(buffer, fill=fill))
+                    for name, value in used.items()
+                    if isinstance(value, View) and value.buffer == buffer
+                }
+                yield replace(launch, arguments={**launch.arguments, **changes})

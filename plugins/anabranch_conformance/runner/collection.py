@@ -1,0 +1,49 @@
+"""What the runner knows of a collected test."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from anabranch_conformance.runner.areas import AREAS, Area, area_of
+
+FOLDER = Path(__file__).resolve().parent.parent
+DEVICE_PARAMETER = "_device_spec"
+
+
+class Rule(NamedTuple):
+    name: str
+    """Such as "test_casts::test_view_keeps_the_bits[float32]": the same on every device."""
+    spec: str
+    """The device, as it was asked for."""
+    area: Area
+    device_at: int = 0
+    """How many characters of its parameters come before the device, in pytest's name for it."""
+
+    def name_with(self, device: str) -> str:
+        """As pytest has it, with the device among the parameters."""
+        function, _, rest = self.name.removesuffix("]").partition("[")
+        parts = rest[: self.device_at].removesuffix("-"), device, rest[self.device_at :]
+        return f"{function}[{'-'.join(filter(None, parts))}]"
+
+
+def rule_of(item: pytest.Item) -> Rule | None:
+    """None for a test that takes no device, or is no part of the suite."""
+    spec = getattr(getattr(item, "callspec", None), "params", {}).get(DEVICE_PARAMETER)
+    if spec is None or item.path.resolve().parent != FOLDER:
+        return None
+    function, _, parameters = item.name.partition("[")
+    dashed = f"-{parameters[:-1]}-"
+    rest = dashed.replace(f"-{spec}-", "-", 1)[1:-1]
+    name = f"{item.path.stem}::{function}" + (f"[{rest}]" if rest else "")
+    return Rule(name, spec, area_of(item.path.stem), max(dashed.find(f"-{spec}-"), 0))
+
+
+def put_in_order(items: list[pytest.Item]) -> dict[pytest.Item, Rule]:
+    """Sorts the rules by area. Other tests keep their places."""
+    rules = {item: rule for item in items if (rule := rule_of(item))}
+    ordered = iter(sorted(rules, key=lambda item: AREAS.index(rules[item].area)))
+    items[:] = [next(ordered) if item in rules else item for item in items]
+    return rules

@@ -1,0 +1,115 @@
+"""The supervisor's handle on one worker."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pytest
+
+Inbox: TypeAlias = "queue.SimpleQueue[tuple[Process, dict[str, Any]]]"
+_SECONDS_TO_START = 120.0
+_SECONDS_OF_GRACE = 5.0
+_LINES_SHOWN = 60
+
+
+class Process:
+    def __init__(self, config: pytest.Config, inbox: Inbox) -> None:
+        self.item: pytest.Item | None = None
+        self.started = 0.0
+        self._seconds = 0.0
+        self._deadline = time.monotonic() + _SECONDS_TO_START
+        self._folder = tempfile.TemporaryDirectory(prefix="anabranch-worker-", ignore_cleanup_errors=True)
+        self._log = Path(self._folder.name, "log")
+        self._log_start = 0
+        arguments = [*map(str, config.invocation_params.args), f"--basetemp={Path(self._folder.name, 'files')}"]
+        with self._log.open("ab") as log:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "anabranch_conformance.runner.worker", *arguments],
+                cwd=config.invocation_params.dir,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the supervisor alone.
+            )
+        threading.Thread(target=self._listen, args=(inbox,), daemon=True).start()
+
+    def _listen(self, inbox: Inbox) -> None:
+        assert self._child.stdout is not None
+        with self._child.stdout as lines:
+            for line in lines:
+                with contextlib.suppress(ValueError):  # A crash may cut a line short.
+                    inbox.put((self, json.loads(line)))
+
+    def give(self, item: pytest.Item, key: str, seconds: float) -> None:
+        self.item, self.started, self._seconds = item, time.monotonic(), seconds
+        self._log_start = self._log.stat().st_size
+        self._deadline = max(self._deadline, self.started + seconds + _SECONDS_OF_GRACE)
+        assert self._child.stdin is not None
+        with contextlib.suppress(OSError):  # `death` will tell.
+            self._child.stdin.write(json.dumps({"key": key, "seconds": seconds}).encode() + b"\n")
+            self._child.stdin.flush()
+
+    def heard_from(self) -> None:
+        self._deadline = time.monotonic() + self._seconds + _SECONDS_OF_GRACE
+
+    def death(self) -> tuple[str, str] | None:
+        """None while it lives and is in time. Else "crashed" or "hung", and the story."""
+        status = self._child.poll()
+        if status is None and time.monotonic() < self._deadline:
+            return None
+        output = self._log.read_bytes()[self._log_start :].decode(errors="replace")
+        lines = [line for line in output.splitlines() if not any(part in line for part in _OWN_FRAMES)]
+        last_words = "\n".join(lines[-_LINES_SHOWN:]).strip()
+        if status is None or "Timeout (" in output:
+            return "hung", f"The process hung: it made no progress in {self._seconds:g} s.\n{last_words}"
+        return "crashed", f"The process crashed, with {_cause(status)}.\n{last_words}"
+
+    def dismiss(self) -> None:
+        assert self._child.stdin is not None
+        with contextlib.suppress(OSError):
+            self._child.stdin.close()
+
+    def trouble_at_exit(self) -> str | None:
+        """Waits for a dismissed process to close its devices and end."""
+        self.heard_from()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            if self._child.wait(self._seconds + _SECONDS_OF_GRACE) == 0:
+                return None
+        death = self.death()
+        return death and f"After its last rule: {death[1]}"
+
+    def kill(self) -> None:
+        """Also ends whatever the rules started."""
+        with contextlib.suppress(OSError):
+            if sys.platform != "win32":
+                os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.kill()
+        self._child.wait()
+        self.dismiss()
+        self._folder.cleanup()
+
+
+_OWN_FRAMES = (
+    *(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy", "hypothesis")),
+    "<frozen runpy>",
+    "Extension modules:",
+)
+
+
+def _cause(status: int) -> str:
+    try:
+        return f"the signal {signal.Signals(-status).name}"
+    except ValueError:
+        return f"status {status}"
