@@ -3,6 +3,7 @@
 Run the suite with `anabranch conformance --device NAME`.
 """
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,3 +20,6 @@ else:
 
 
 __all__ = ["assert_same"]
+
+# A file of rules is named without its folder, as in `pytest --pyargs anabranch_conformance.test_casts`.
+__path__ += [os.path.join(__path__[0], "rules", folder) for folder in ("driver", "language", "runtime", "library")]

@@ -88,15 +88,15 @@ def check(case: Case) -> None:
     """Raises `DisagreementError` unless every byte of every allocation, and any fault, is as the oracle has it."""
     heartbeat.beat()
     expected = case.build()
-    outcome = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
+    result = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
     with _optimiser(case.setting.optimiser):
         arrays, arguments = _upload(case)
-        setting = replace(case.setting, checked=True) if outcome.faults else case.setting
+        setting = replace(case.setting, checked=True) if result.faults else case.setting
         reported = _launch(case, arguments, setting)
-    _check_fault(reported, outcome.faults)
+    _check_fault(reported, result.faults)
     for name, array in arrays.items():
         found = read_after_fault(array) if reported else array.numpy()
-        doubtful = outcome.doubtful(expected[name])
+        doubtful = result.doubtful(expected[name])
         expected[name].put(doubtful, found.take(doubtful))
         if mismatch := describe_mismatch(found, expected[name]):
             raise DisagreementError("wrong values", f"in the allocation of {name}, {mismatch}")
@@ -128,14 +128,14 @@ def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
 
 
 @functools.lru_cache(maxsize=4)
-def _kernel(source: str, group: tuple[int, ...] | None, setting: Setting) -> Any:
+def kernel_for(source: str, group: tuple[int, ...] | None, setting: Setting) -> Any:
     """A kernel keeps the code that it first got, so each setting of the optimiser has its own."""
     return ab.kernel_from_source(source, math=setting.math, group=group, checked=setting.checked)
 
 
 def _launch(case: Case, arguments: list[Any], setting: Setting) -> ab.KernelError | None:
     try:
-        _kernel(case.source, case.group, setting)[case.grid](*arguments)
+        kernel_for(case.source, case.group, setting)[case.grid](*arguments)
         ab.synchronize()
     except ab.KernelError as fault:
         return fault

@@ -18,16 +18,15 @@ from pathlib import Path
 import click
 
 import anabranch as ab
-from anabranch_conformance.fuzzer import FAMILIES, SHARE_OF_LARGE, Program, check_seed
-from anabranch_conformance.fuzzer.checking import script
+from anabranch_conformance.fuzzer import FAMILIES, SHARE_OF_LARGE, GeneratedKernel, check_seed
+from anabranch_conformance.fuzzer.reproducer import reproducer
 
-_WEIGHTS = dict.fromkeys(FAMILIES, 3) | {"kernels": 4, "group_kernels": 1, "exits": 1, "walks": 6}
 _SECONDS_TO_WARN = 60
 _SECONDS_TO_HANG = 600
 _SECONDS_BETWEEN_LINES = 30
 
 
-class Log:
+class ProgressLog:
     """A text file that holds the progress of any number of runs, each known by its device and seed."""
 
     def __init__(self, path: Path, device: ab.Device, seed: int) -> None:
@@ -54,24 +53,24 @@ class Log:
 
 
 def _check(seed: int, number: int, families: Sequence[str], large: float, latest: Path) -> str | None:
-    def keep_script(program: Program) -> None:
+    def keep_script(kernel: GeneratedKernel) -> None:
         """If the process dies, this is what is left to go on."""
-        latest.write_text("\n".join(map(script, program.cases())), encoding="utf-8")
+        latest.write_text("\n".join(map(reproducer, kernel.cases())), encoding="utf-8")
         faulthandler.dump_traceback_later(_SECONDS_TO_HANG, exit=True)
 
-    dice = random.Random(f"{seed} {number}")
-    (family,) = dice.choices(families, [_WEIGHTS[each] for each in families])
-    small, may_fault = dice.random() >= large, dice.random() < 0.4
+    rng = random.Random(f"{seed} {number}")
+    (family,) = rng.choices(families, [FAMILIES[each].weight for each in families])
+    small, may_fault = rng.random() >= large, rng.random() < 0.4
     warning = f"Kernel {number + 1} has taken {_SECONDS_TO_WARN} s, and may never end. {latest} holds it."
     timer = threading.Timer(_SECONDS_TO_WARN, click.echo, [warning], {"err": True})
     timer.start()
     try:
-        return check_seed(family, dice.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
+        return check_seed(family, rng.getrandbits(48), may_fault=may_fault, small=small, announce=keep_script)
     finally:
         timer.cancel()
 
 
-def _run(log: Log, check: Callable[[int], str | None], count: float, seconds: float) -> None:
+def _run(log: ProgressLog, check: Callable[[int], str | None], count: float, seconds: float) -> None:
     saved = start = time.monotonic()
     try:
         while log.checked < count and time.monotonic() < start + seconds:
@@ -88,7 +87,7 @@ def _run(log: Log, check: Callable[[int], str | None], count: float, seconds: fl
 @click.option("--device", "spec", required=True, metavar="NAME", help="The device to test.")
 @click.option("--count", type=click.IntRange(1), help="How many kernels, in all.  [default: 2000, without --minutes]")
 @click.option("--minutes", type=click.FloatRange(0), help="Stop after this long.")
-@click.option("--family", "families", type=click.Choice(FAMILIES), multiple=True, help="Only these kinds of kernel.")
+@click.option("--family", "families", type=click.Choice([*FAMILIES]), multiple=True, help="Only these kinds of kernel.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Another seed gives other kernels.")
 @click.option(
     "--large",
@@ -114,9 +113,9 @@ def main(
         os.environ["ANABRANCH_CACHE_DIR"] = cache
         try:
             with ab.device(spec) as device:
-                log = Log(path, device, seed)
+                log = ProgressLog(path, device, seed)
                 latest = path.with_name(f"{path.name}.latest.py")
-                check = functools.partial(_check, seed, families=families or FAMILIES, large=large, latest=latest)
+                check = functools.partial(_check, seed, families=families or [*FAMILIES], large=large, latest=latest)
                 if minutes is None:
                     _run(log, check, count or 2000, math.inf)
                 else:

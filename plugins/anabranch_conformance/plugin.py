@@ -15,8 +15,8 @@ import pytest
 
 import anabranch as ab
 from anabranch_conformance.runner import defaults, known_failures, worker
-from anabranch_conformance.runner.collection import DEVICE_PARAMETER, FOLDER
-from anabranch_conformance.runner.results import Ledger
+from anabranch_conformance.runner.collection import DEVICE_PARAMETER, collector_for, is_in_rules_folder
+from anabranch_conformance.runner.results import ResultCollector
 from anabranch_conformance.runner.supervisor import Supervisor
 from anabranch_conformance.support import capabilities
 from anabranch_conformance.support.bare_driver import BareDriver
@@ -56,10 +56,10 @@ def pytest_configure(config: pytest.Config) -> None:
     _use_scratch_folders(config, own_cache=not is_worker)
     _configure_hypothesis(config)
     if not is_worker:
-        ledger = Ledger(known_failures.read(option.known_failures) if option.known_failures else [])
-        config.pluginmanager.register(ledger)
+        collector = ResultCollector(known_failures.read(option.known_failures) if option.known_failures else [])
+        config.pluginmanager.register(collector)
         if workers := _worker_count(config):
-            config.pluginmanager.register(Supervisor(config, ledger, workers, option.rule_timeout))
+            config.pluginmanager.register(Supervisor(config, collector, workers, option.rule_timeout))
 
 
 def _worker_count(config: pytest.Config) -> int:
@@ -111,11 +111,7 @@ def pytest_report_header(config: pytest.Config) -> str:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
-    """Left alone, pytest drops the file from the id of a test that is outside its root folder."""
-    if module_path.resolve().parent != FOLDER or module_path.is_relative_to(parent.config.rootpath):
-        return None
-    module: pytest.Module = pytest.Module.from_parent(parent, path=module_path, nodeid=module_path.name)
-    return module
+    return collector_for(module_path, parent) if is_in_rules_folder(module_path) else None
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -41,7 +41,7 @@ def _batch(expressions: list[str], operands: Iterable[str], prelude: str, for_or
 def result_arrays(rows: int, count: int) -> list[NDArray[Any]]:
     """Of the device's widest int and float."""
     numbers = numbers_for(ab.current_device().capabilities)
-    return [np.zeros((rows, count), kind) for kind in (numbers.int_type, numbers.float_type)]
+    return [np.zeros((rows, count), type_) for type_ in (numbers.int_type, numbers.float_type)]
 
 
 def usable(values: NDArray[Any]) -> NDArray[np.bool_]:

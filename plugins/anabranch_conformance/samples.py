@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_LANDMARKS = (0, 1, 2, 3, 7, 11, 31, 32, 33, 63, 64, 255, 2**24 + 1, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**53 + 1)
-_FRACTIONS = (0.0, 0.1, 0.5, 1.0, 1.5, 2.5, 3.0, 7.75, 255.9, 65536.5, 2.0**31, 2.0**32, 2.0**63, 2.0**64)
+_EDGE_INTEGERS = (0, 1, 2, 3, 7, 11, 31, 32, 33, 63, 64, 255, 2**24 + 1, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**53 + 1)
+_EDGE_FLOATS = (0.0, 0.1, 0.5, 1.0, 1.5, 2.5, 3.0, 7.75, 255.9, 65536.5, 2.0**31, 2.0**32, 2.0**63, 2.0**64)
 
 
 def edge_values(dtype: Any) -> NDArray[Any]:
@@ -20,10 +20,10 @@ def edge_values(dtype: Any) -> NDArray[Any]:
         return np.array([False, True])
     if resolved.kind == "f":
         info = np.finfo(resolved)
-        sizes = np.array([*_FRACTIONS, info.smallest_subnormal, info.smallest_normal, info.max, math.inf], resolved)
+        sizes = np.array([*_EDGE_FLOATS, info.smallest_subnormal, info.smallest_normal, info.max, math.inf], resolved)
         return np.concatenate([sizes, -sizes, np.array([math.nan], resolved)])
     low, high = int(np.iinfo(resolved).min), int(np.iinfo(resolved).max)
-    values = {low, low + 1, high // 2 + 1, high - 1, high, *_LANDMARKS, *(-value for value in _LANDMARKS)}
+    values = {low, low + 1, high // 2 + 1, high - 1, high, *_EDGE_INTEGERS, *(-value for value in _EDGE_INTEGERS)}
     return np.array(sorted(value for value in values if low <= value <= high), resolved)
 
 

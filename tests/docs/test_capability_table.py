@@ -7,10 +7,10 @@ import pytest
 from manual_pages import DOCS, first_cells
 
 from anabranch import spi
-from anabranch_conformance.areas import AREAS
-from anabranch_conformance.running import report
-from anabranch_conformance.running.ledger import Ledger, Result
-from anabranch_conformance.running.rules import Rule
+from anabranch_conformance.runner import report
+from anabranch_conformance.runner.areas import AREAS
+from anabranch_conformance.runner.collection import Rule
+from anabranch_conformance.runner.results import ResultCollector, RuleResult
 
 SCRIPT = runpy.run_path(str(DOCS / "capability_table.py"))
 PAGE = f"before\n{SCRIPT['BEGIN']}\nstale\n{SCRIPT['END']}\nafter\n"
@@ -24,13 +24,13 @@ def page(tmp_path):
 
 def report_of(spec, outcomes, *, whole=True):
     """The device claims each capability in `outcomes`, and has one rule for it."""
-    ledger = Ledger([])
-    ledger.is_whole = whole
+    collector = ResultCollector([])
+    collector.is_whole = whole
     limits = {"group_size": 1024, "shared_bytes": 512}
-    ledger.devices[spec] = {"device": spec, "name": "A | B", "capabilities": list(outcomes), "limits": limits}
+    collector.devices[spec] = {"device": spec, "name": "A | B", "capabilities": list(outcomes), "limits": limits}
     for name, outcome in outcomes.items():
-        ledger.results[name] = Result(Rule(name, spec, AREAS[0]), outcome, capabilities={name})
-    return json.dumps(report.build(ledger, seed=0, examples=3))
+        collector.results[name] = RuleResult(Rule(name, spec, AREAS[0]), outcome, capabilities={name})
+    return json.dumps(report.build(collector, seed=0, examples=3))
 
 
 def rewrite(page, *reports):

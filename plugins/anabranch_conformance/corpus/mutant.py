@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from anabranch_conformance.comparing import Case
-from anabranch_conformance.corpus.type_inference import INTEGERS, InvalidError, Kinds, Variable
+from anabranch_conformance.corpus.type_inference import INTEGER_TYPES, InvalidMutantError, TypeInference, Variable
 from anabranch_conformance.oracle.numbers import Numbers
 
 X = TypeVar("X")
@@ -75,8 +75,8 @@ class Mutant:
     It takes one edit. `renewed` then gives the next.
     """
 
-    def __init__(self, case: Case, numbers: Numbers, dice: random.Random, pinned: Mapping[Variable, type]) -> None:
-        self.numbers, self.dice = numbers, dice
+    def __init__(self, case: Case, numbers: Numbers, rng: random.Random, pinned: Mapping[Variable, type]) -> None:
+        self.numbers, self.rng = numbers, rng
         self.arguments, self.pinned = dict(case.arguments), dict(pinned)
         self.has_groups = case.group is not None
         self.module = ast.parse(case.source)
@@ -86,19 +86,19 @@ class Mutant:
         self._case = case
         self._taken = {*names_in([self.module]), *self.functions}
         for function in self.functions.values():
-            self._survey(function.body, function, frozenset(each.arg for each in function.args.args), None)
-        self.kinds = Kinds(self.module, case, numbers, pinned)
+            self._find_sites(function.body, function, frozenset(each.arg for each in function.args.args), None)
+        self.types = TypeInference(self.module, case, numbers, pinned)
 
-    def renewed(self) -> Mutant:
+    def reparsed(self) -> Mutant:
         called = names_in([self.module]) | {self.kernel.name}
         kept = [node for node in self.module.body if not isinstance(node, ast.FunctionDef) or node.name in called]
         case = replace(self._case, source=lines(kept, 0), arguments=self.arguments)
-        return Mutant(case, self.numbers, self.dice, self.pinned)
+        return Mutant(case, self.numbers, self.rng, self.pinned)
 
     def finished(self) -> Case:
-        return replace(self._case, source=self.kinds.source())
+        return replace(self._case, source=self.types.source())
 
-    def _survey(
+    def _find_sites(
         self, block: list[ast.stmt], function: ast.FunctionDef, assigned: Names, breaks: list[Names] | None
     ) -> Names | None:
         """Notes the sites. Gives what is assigned at the block's end, or None if no path gets there."""
@@ -108,7 +108,7 @@ class Mutant:
             self.sites.append(site)
             read = names_in(site.expressions(), ast.Load)
             if (read | names_in([node.target] if isinstance(node, ast.AugAssign) else [])) & own - assigned:
-                raise InvalidError("some path leaves a variable unassigned")
+                raise InvalidMutantError("some path leaves a variable unassigned")
             ends = [end for end in self._ends(site, breaks) if end is not None]
             if not ends:
                 del block[block.index(node) + 1 :]
@@ -121,14 +121,14 @@ class Mutant:
         function, assigned = site.function, site.assigned
         match site.node:
             case ast.If(_, body, orelse):
-                return [self._survey(side, function, assigned, breaks) for side in (body, orelse)]
+                return [self._find_sites(side, function, assigned, breaks) for side in (body, orelse)]
             case ast.For() | ast.While() as loop:
                 inner: list[Names] = []
                 counters = names_in([loop.target] if isinstance(loop, ast.For) else [])
-                self._survey(loop.body, function, assigned | counters, inner)
+                self._find_sites(loop.body, function, assigned | counters, inner)
                 if isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant):
                     return inner
-                return [*inner, self._survey(loop.orelse, function, assigned, breaks)]
+                return [*inner, self._find_sites(loop.orelse, function, assigned, breaks)]
             case ast.Break() if breaks is not None:
                 breaks.append(assigned)
                 return []
@@ -138,17 +138,17 @@ class Mutant:
 
     def pick(self, options: Iterable[X]) -> X:
         if not (listed := list(options)):
-            raise InvalidError("the mutation has nothing to work on")
-        return self.dice.choice(listed)
+            raise InvalidMutantError("the mutation has nothing to work on")
+        return self.rng.choice(listed)
 
     def nodes(self, wanted: type[X]) -> list[X]:
         """The expressions of a class that have a kind, which leaves out the shapes of local arrays."""
         found = (node for site in self.sites for node in site.expressions())
-        return [node for node in found if node in self.kinds.of and isinstance(node, wanted)]
+        return [node for node in found if node in self.types.of and isinstance(node, wanted)]
 
     def is_integer(self, node: ast.expr) -> bool:
         """A constant does not count."""
-        return self.kinds.of.get(node) in INTEGERS
+        return self.types.of.get(node) in INTEGER_TYPES
 
     def is_pure(self, node: ast.expr) -> bool:
         """Whether it may be evaluated twice."""
@@ -156,10 +156,10 @@ class Mutant:
 
     def variables(self, site: Site) -> dict[str, Any]:
         """The kinds of those that may be read there."""
-        return {name: self.kinds.variables[site.function.name, name] for name in sorted(site.assigned)}
+        return {name: self.types.variables[site.function.name, name] for name in sorted(site.assigned)}
 
     def integers(self, site: Site) -> list[str]:
-        return [name for name, kind in self.variables(site).items() if kind in INTEGERS and name != "zero"]
+        return [name for name, type_ in self.variables(site).items() if type_ in INTEGER_TYPES and name != "zero"]
 
     def fresh(self, stem: str) -> str:
         name = next(name for number in itertools.count(1) if (name := f"{stem}{number}") not in self._taken)

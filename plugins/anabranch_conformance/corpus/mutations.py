@@ -15,7 +15,7 @@ import numpy as np
 from anabranch_conformance.comparing import Case
 from anabranch_conformance.corpus.mutant import Mutant, Site, jumps, lines, names_in, statements, text
 from anabranch_conformance.corpus.registry import ALGORITHMS, corpus_case
-from anabranch_conformance.corpus.type_inference import INTEGERS, ArrayKind, InvalidError, cast_name
+from anabranch_conformance.corpus.type_inference import INTEGER_TYPES, ArrayOf, InvalidMutantError, cast_name
 from anabranch_conformance.oracle.numbers import UnspecifiedError, numbers_for
 from anabranch_conformance.support.capabilities import INTEGERS as INTEGER_DTYPES
 from anabranch_conformance.support.capabilities import dtypes_with
@@ -33,15 +33,15 @@ _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 def mutated_case(seed: int, capabilities: Set[str]) -> Case:
     """An algorithm after one to four mutations. Now and then the oracle refuses it, as it races or never ends."""
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     while True:
-        name = dice.choice(sorted(ALGORITHMS))
-        if case := corpus_case(name, dice.choice(ALGORITHMS[name].dtypes), dice.getrandbits(32), capabilities):
+        name = rng.choice(sorted(ALGORITHMS))
+        if case := corpus_case(name, rng.choice(ALGORITHMS[name].dtypes), rng.getrandbits(32), capabilities):
             break
-    mutant, wanted = Mutant(case, numbers_for(capabilities), dice, {}), dice.randint(1, 4)
+    mutant, wanted = Mutant(case, numbers_for(capabilities), rng, {}), rng.randint(1, 4)
     while wanted:
-        (mutation,) = dice.choices(list(MUTATIONS), list(MUTATIONS.values()))
-        with contextlib.suppress(InvalidError, UnspecifiedError):
+        (mutation,) = rng.choices(list(MUTATIONS), list(MUTATIONS.values()))
+        with contextlib.suppress(InvalidMutantError, UnspecifiedError):
             mutant = mutate(mutant, mutation)
             wanted -= 1
     return mutant.finished()
@@ -49,9 +49,9 @@ def mutated_case(seed: int, capabilities: Set[str]) -> Case:
 
 def mutate(mutant: Mutant, mutation: Mutation) -> Mutant:
     """The mutant itself stays as it is."""
-    draft = mutant.renewed()
-    mutation(draft)
-    return draft.renewed()
+    copy = mutant.reparsed()
+    mutation(copy)
+    return copy.reparsed()
 
 
 def _mutation(weight: float) -> Callable[[Mutation], Mutation]:
@@ -80,14 +80,14 @@ def _counted_loop(m: Mutant) -> tuple[Site, ast.For, str, str, str]:
 def for_to_while(m: Mutant) -> None:
     site, loop, start, stop, step = _counted_loop(m)
     name, end, falls = ast.unparse(loop.target), m.fresh("end"), step.startswith("-")
-    if ast.Continue in jumps(loop.body) or name in names_in(loop.body, ast.Store) or m.dice.random() < 0.3:
+    if ast.Continue in jumps(loop.body) or name in names_in(loop.body, ast.Store) or m.rng.random() < 0.3:
         counter = m.fresh("counter")
         body = statements(f"{name} = {counter}", f"{counter} += {step}", *loop.body)
     else:
         counter, body = name, statements(*loop.body, f"{name} += {step}")
     # An unsigned counter could not go below 0.
-    kinds = [kind for kind in _integer_kinds(m) if kind not in (np.uint32, np.uint64) or "-" not in start + step]
-    m.pinned[site.function.name, counter] = m.pick([int, *kinds])
+    types = [type_ for type_ in _integer_types(m) if type_ not in (np.uint32, np.uint64) or "-" not in start + step]
+    m.pinned[site.function.name, counter] = m.pick([int, *types])
     test = ast.parse(f"{counter} {'>' if falls else '<'} {end}", mode="eval").body
     site.put(f"{counter}, {end} = {start}, {stop}", ast.While(test, body, loop.orelse))
 
@@ -96,7 +96,7 @@ def for_to_while(m: Mutant) -> None:
 def split_range(m: Mutant) -> None:
     site, loop, start, stop, step = _counted_loop(m)
     if step != "1" or loop.orelse or ast.Break in jumps(loop.body):
-        raise InvalidError("the loop cannot be split")
+        raise InvalidMutantError("the loop cannot be split")
     first, middle, end = (m.fresh(stem) for stem in ("first", "middle", "end"))
     head = f"for {ast.unparse(loop.target)} in range"
     site.put(
@@ -139,18 +139,18 @@ def reshape_while(m: Mutant) -> None:
 # Widths
 
 
-def _integer_kinds(m: Mutant) -> list[type]:
-    return [kind for kind in INTEGERS if kind not in (np.int64, np.uint64) or "int64" in m.numbers.capabilities]
+def _integer_types(m: Mutant) -> list[type]:
+    return [type_ for type_ in INTEGER_TYPES if type_ not in (np.int64, np.uint64) or "int64" in m.numbers.capabilities]
 
 
 @_mutation(4)
 def retype_variable(m: Mutant) -> None:
     variable = m.pick(
         (function, name)
-        for (function, name), kind in m.kinds.variables.items()
-        if function in m.functions and kind in INTEGERS and name in names_in([m.functions[function]], ast.Load)
+        for (function, name), type_ in m.types.variables.items()
+        if function in m.functions and type_ in INTEGER_TYPES and name in names_in([m.functions[function]], ast.Load)
     )
-    m.pinned[variable] = m.pick(kind for kind in _integer_kinds(m) if kind is not m.kinds.variables[variable])
+    m.pinned[variable] = m.pick(type_ for type_ in _integer_types(m) if type_ is not m.types.variables[variable])
 
 
 @_mutation(3)
@@ -168,8 +168,8 @@ def retype_argument(m: Mutant) -> None:
 @_mutation(1.5)
 def cast_operand(m: Mutant) -> None:
     node = m.pick(node for node in _read(m) if m.is_integer(node))
-    kinds = [*_integer_kinds(m), *([np.int16, np.uint8] if "small-ints" in m.numbers.capabilities else [])]
-    m.swap(node, f"{cast_name(m.pick(kinds))}({text(node)})")
+    types = [*_integer_types(m), *([np.int16, np.uint8] if "small-ints" in m.numbers.capabilities else [])]
+    m.swap(node, f"{cast_name(m.pick(types))}({text(node)})")
 
 
 def _read(m: Mutant) -> list[ast.expr]:
@@ -195,8 +195,8 @@ def inline_helper(m: Mutant) -> None:
     for node in ast.walk(ast.Module(body, [])):
         if isinstance(node, ast.Name):
             node.id = renamed.get(node.id, node.id)
-    kind = m.kinds.of[call]
-    results = ", ".join(m.fresh("result") for _ in (kind if isinstance(kind, tuple) else [kind]))
+    type_ = m.types.of[call]
+    results = ", ".join(m.fresh("result") for _ in (type_ if isinstance(type_, tuple) else [type_]))
     body = _without_returns(body, results)
     if ast.Break in jumps(body[:-1]) or not isinstance(body[-1], ast.Break):
         body = statements(f"while True:{lines(body)}\n    break")
@@ -220,7 +220,7 @@ def _without_returns(block: list[ast.stmt], results: str) -> list[ast.stmt]:
         elif isinstance(node, ast.For | ast.While) and ast.Return in jumps([node]):
             inner = [each for each in ast.walk(node) if isinstance(each, ast.For | ast.While) and each is not node]
             if node is not block[-1] or node.orelse or ast.Return in jumps(inner):
-                raise InvalidError("a break would not leave the helper")
+                raise InvalidMutantError("a break would not leave the helper")
             node.body = _without_returns(node.body, results)
     return kept
 
@@ -229,10 +229,10 @@ def _without_returns(block: list[ast.stmt], results: str) -> list[ast.stmt]:
 def outline_piece(m: Mutant) -> None:
     site = m.pick(m.sites)
     at = site.block.index(site.node)
-    piece = site.block[at : at + m.dice.randint(1, 4)]
+    piece = site.block[at : at + m.rng.randint(1, 4)]
     source, name = lines(piece), m.fresh("piece")
     if jumps(piece) or "ab.private" in source or "ab.shared" in source:
-        raise InvalidError("the piece cannot stand alone")
+        raise InvalidMutantError("the piece cannot stand alone")
     site.block[at : at + len(piece)] = [site.node]
     site.put(place := ast.Pass())
     outside = names_in([site.function])
@@ -262,18 +262,18 @@ def add_dead_branch(m: Mutant) -> None:
     def wild() -> str:
         return f"{m.pick(['zero', *(f'int({name}) + zero' for name in integers)])} + {m.pick(_WILD)}"
 
-    arrays = [(name, kind.ndim) for name, kind in m.variables(site).items() if isinstance(kind, ArrayKind)]
-    stores = m.dice.sample(arrays, min(len(arrays), m.dice.randint(0, 2)))
+    arrays = [(name, type_.ndim) for name, type_ in m.variables(site).items() if isinstance(type_, ArrayOf)]
+    stores = m.rng.sample(arrays, min(len(arrays), m.rng.randint(0, 2)))
     body = [f"{name}[{', '.join(wild() for _ in range(ndim))}] = {wild()}" for name, ndim in stores]
     if not m.has_groups:  # There, an assignment or a jump could part the items ahead of a barrier.
-        if integers and m.dice.random() < 0.7:
+        if integers and m.rng.random() < 0.7:
             name = m.pick(integers)
             value = m.pick([str(m.pick(_WILD)), wild(), f"{name} // zero", f"-{name}", f"{name} << 20"])
             body.append(f"{name} = {cast_name(m.variables(site)[name])}({value})")
-        ways_out = ["break", "continue"] * site.in_loop + ["return"] * (site.function is m.kernel)
-        body.append(m.pick(["", "", *ways_out]))
+        exits = ["break", "continue"] * site.in_loop + ["return"] * (site.function is m.kernel)
+        body.append(m.pick(["", "", *exits]))
     if not any(body):
-        raise InvalidError("the branch would be empty")
+        raise InvalidMutantError("the branch would be empty")
     site.put(f"if {_never(m, site)}: {'; '.join(filter(None, body))}", site.node)
     m.provide_zero()
 
@@ -283,7 +283,7 @@ def add_guard(m: Mutant) -> None:
     """It holds wherever the statement would not fault, or it is the opposite of something that never happens."""
     site = m.pick(site for site in m.sites if isinstance(site.node, ast.Assign | ast.AugAssign | ast.Expr))
     if m.has_groups and (names_in([site.node], ast.Store) or "ab" in names_in([site.node])):
-        raise InvalidError("the guard could part the items of a group")
+        raise InvalidMutantError("the guard could part the items of a group")
     tests = [f"not ({_never(m, site)})"]
     for _, index, length in _indices(m, [node for node in site.expressions() if isinstance(node, ast.Subscript)]):
         k = text(index)
@@ -392,7 +392,7 @@ def _indices(m: Mutant, subscripts: list[ast.Subscript]) -> list[tuple[ast.Subsc
     return [
         (node, index, f"{node.value.id}.shape[{axis}]" if axis else f"len({node.value.id})")
         for node in subscripts
-        if isinstance(node.value, ast.Name) and isinstance(m.kinds.of[node.value], ArrayKind)
+        if isinstance(node.value, ast.Name) and isinstance(m.types.of[node.value], ArrayOf)
         for axis, index in enumerate(node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])
         if m.is_pure(index)
     ]
@@ -427,8 +427,8 @@ def spill_variable(m: Mutant) -> None:
     """A number goes through a private array."""
     site = m.pick(site for site in m.sites if not m.has_groups)
     name, slots = m.pick(m.integers(site)), m.fresh("slots")
-    kind = m.variables(site)[name]
+    type_ = m.variables(site)[name]
     place = f"{slots}[{m.pick(['0', '-1', f'{name} & 1'])}]"
-    site.put(f"{place} = {name}", f"{name} = {cast_name(kind)}({place})", site.node)
-    dtype = cast_name(m.numbers.int_type if kind is int else kind)
+    site.put(f"{place} = {name}", f"{name} = {cast_name(type_)}({place})", site.node)
+    dtype = cast_name(m.numbers.int_type if type_ is int else type_)
     site.function.body[:0] = statements(f"{slots} = ab.private(2, {dtype})")

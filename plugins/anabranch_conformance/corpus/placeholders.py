@@ -24,15 +24,15 @@ def constants(dtype: str) -> dict[str, int]:
     return {"NIL": -1 if info.min else info.max, "LEAST": info.min, "MOST": info.max, "BITS": info.bits}
 
 
-def spell(module: ast.Module, dtype: str) -> ast.Module:
+def substitute(module: ast.Module, dtype: str) -> ast.Module:
     """Writes out `T` and `exists`, and defines the constants that are used."""
-    _Speller(dtype).visit(module)
+    _Substituter(dtype).visit(module)
     used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
     lines = [f"{name} = {value}" for name, value in constants(dtype).items() if name in used]
     return ast.Module([*ast.parse("\n".join(lines)).body, *module.body], [])
 
 
-class _Speller(ast.NodeTransformer):
+class _Substituter(ast.NodeTransformer):
     def __init__(self, dtype: str) -> None:
         self._dtype = dtype
 

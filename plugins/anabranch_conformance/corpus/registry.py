@@ -15,13 +15,13 @@ import numpy as np
 
 from anabranch_conformance.comparing import Case
 from anabranch_conformance.corpus.inputs import Draw, Inputs
-from anabranch_conformance.corpus.placeholders import spell
+from anabranch_conformance.corpus.placeholders import substitute
 from anabranch_conformance.support.capabilities import needed_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-WORDS = ("int32", "uint32", "int64")
-FEW = (41, 79)
+COMMON_DTYPES = ("int32", "uint32", "int64")
+FEW_ITEMS = (41, 79)
 """The items of an algorithm that is slow in plain Python."""
 
 
@@ -35,10 +35,6 @@ class Algorithm:
     group: int | None
     needs: frozenset[str]
     """Capabilities, besides those of its arrays."""
-
-    @property
-    def topic(self) -> str:
-        return self.kernel.__module__.rpartition(".")[2]
 
     def case(self, dtype: str, seed: int) -> Case:
         random = np.random.default_rng([zlib.crc32(self.kernel.__name__.encode()), seed % 2**64])
@@ -75,7 +71,7 @@ def algorithm(
     def add(kernel: F) -> F:
         if kernel.__name__ in ALGORITHMS:
             raise ValueError(f"two algorithms are named {kernel.__name__}")
-        ALGORITHMS[kernel.__name__] = Algorithm(kernel, inputs, (*also, *WORDS), items, group, frozenset(needs))
+        ALGORITHMS[kernel.__name__] = Algorithm(kernel, inputs, (*also, *COMMON_DTYPES), items, group, frozenset(needs))
         return kernel
 
     return add
@@ -103,7 +99,7 @@ def _source(kernel: Callable[..., Any], dtype: str) -> str:
                     node.body = node.body[bool(ast.get_docstring(node)) :]
                 wanted |= {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)} - _locals(node)
                 kept.insert(0, node)
-    return ast.unparse(spell(ast.Module(kept, []), dtype)) + "\n"
+    return ast.unparse(substitute(ast.Module(kept, []), dtype)) + "\n"
 
 
 def _locals(definition: ast.stmt) -> set[str]:

@@ -18,66 +18,66 @@ from anabranch_conformance.comparing import Case
 from anabranch_conformance.oracle.numbers import FLOAT_TYPES, STORAGE_TYPES, Numbers
 
 
-class InvalidError(Exception):
+class InvalidMutantError(Exception):
     """The compiler might refuse this kernel."""
 
 
-class Literal:
+class IntLiteral:
     """The kind of an integer constant, which takes the type of the number that it meets."""
 
 
 @dataclass(frozen=True)
-class ArrayKind:
+class ArrayOf:
     element: type
     ndim: int
 
-    def indexed(self, axes: int) -> Kind:
-        return ArrayKind(self.element, self.ndim - axes) if axes < self.ndim else _loaded(self.element)
+    def indexed(self, axes: int) -> InferredType:
+        return ArrayOf(self.element, self.ndim - axes) if axes < self.ndim else _loaded(self.element)
 
 
-Kind: TypeAlias = Any
+InferredType: TypeAlias = Any
 """A number's class, `Literal`, an `ArrayKind`, or a tuple of kinds."""
 Variable = tuple[str, str]
 """The name of a function, and one of its own. Globals belong to "", and what a function returns is "return"."""
-INTEGERS = (int, np.int32, np.uint32, np.int64, np.uint64)
+INTEGER_TYPES = (int, np.int32, np.uint32, np.int64, np.uint64)
 
 
-def cast_name(kind: type) -> str:
-    return f"np.{kind.__name__}" if issubclass(kind, np.generic) else kind.__name__
+def cast_name(type_: type) -> str:
+    return f"np.{type_.__name__}" if issubclass(type_, np.generic) else type_.__name__
 
 
 def _loaded(element: type) -> type:
     return int if element in STORAGE_TYPES else element
 
 
-def _real(kind: Kind) -> Kind:
-    return tuple(map(_real, kind)) if isinstance(kind, tuple) else int if kind is Literal else kind
+def _concrete(type_: InferredType) -> InferredType:
+    return tuple(map(_concrete, type_)) if isinstance(type_, tuple) else int if type_ is IntLiteral else type_
 
 
-def _cast(kind: type, value: ast.expr) -> ast.expr:
-    return ast.Call(ast.parse(cast_name(kind), mode="eval").body, [value], [])
+def _cast(type_: type, value: ast.expr) -> ast.expr:
+    return ast.Call(ast.parse(cast_name(type_), mode="eval").body, [value], [])
 
 
-class Kinds:
+class TypeInference:
     """The kinds of the variables and expressions of `module`, for the launch of `case`. Some may be `pinned`."""
 
     def __init__(self, module: ast.Module, case: Case, numbers: Numbers, pinned: Mapping[Variable, type]) -> None:
-        self.variables: dict[Variable, Kind] = dict(pinned)
-        self.of: dict[ast.expr, Kind] = {}
+        self.variables: dict[Variable, InferredType] = dict(pinned)
+        self.of: dict[ast.expr, InferredType] = {}
         self._module, self._case, self._numbers, self._pinned = module, case, numbers, pinned
         self._functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
         self._scope = ""
         self._casts: dict[ast.AST, type] = {}
         self._recasts: dict[ast.AST, dict[str, type]] = {}
-        self._settle()
-        self.variables = {key: _real(kind) if key[0] else kind for key, kind in self.variables.items()}
-        self._settle()
+        self._infer_to_fixed_point()
+        self.variables = {key: _concrete(type_) if key[0] else type_ for key, type_ in self.variables.items()}
+        self._infer_to_fixed_point()
 
     def source(self) -> str:
         """The source with its casts. This changes the module."""
         return ast.unparse(ast.fix_missing_locations(_Caster(self._casts, self._recasts).visit(self._module))) + "\n"
 
-    def _settle(self) -> None:
+    def _infer_to_fixed_point(self) -> None:
         """Kinds only widen, so this ends."""
         kernel, before = [*self._functions.values()][-1], None
         while before != self.variables:
@@ -86,50 +86,50 @@ class Kinds:
             self._block([node for node in self._module.body if isinstance(node, ast.Assign)])
             self._scope = kernel.name
             for name, value in self._case.arguments.items():
-                kind = ArrayKind(value.dtype.type, value.ndim) if isinstance(value, np.ndarray) else type(value)
-                self._bind(ast.Name(name), kind, kernel)
+                type_ = ArrayOf(value.dtype.type, value.ndim) if isinstance(value, np.ndarray) else type(value)
+                self._bind(ast.Name(name), type_, kernel)
             self._block(kernel.body)
 
-    def _join(self, left: Kind, right: Kind) -> Kind:
+    def _join(self, left: InferredType, right: InferredType) -> InferredType:
         if left == right:
             return left
         if isinstance(left, tuple) and isinstance(right, tuple):
             return tuple(map(self._join, left, right))
         if not (isinstance(left, type) and isinstance(right, type)):
-            raise InvalidError("arrays of two kinds meet")
-        for yielding in (bool, Literal):
+            raise InvalidMutantError("arrays of two kinds meet")
+        for yielding in (bool, IntLiteral):
             if yielding in (left, right):
                 return right if left is yielding else left
         return self._numbers.join(left, right)
 
-    def _widen(self, variable: Variable, kind: Kind) -> Kind:
+    def _widen(self, variable: Variable, type_: InferredType) -> InferredType:
         if variable not in self._pinned:
-            self.variables[variable] = self._join(self.variables.get(variable, kind), kind)
+            self.variables[variable] = self._join(self.variables.get(variable, type_), type_)
         return self.variables[variable]
 
-    def _convert(self, node: ast.expr, wanted: Kind) -> None:
+    def _convert(self, node: ast.expr, wanted: InferredType) -> None:
         if isinstance(node, ast.Tuple):
-            for item, kind in zip(node.elts, wanted, strict=True):
-                self._convert(item, kind)
-        elif _real(self.of[node]) != _real(wanted):
+            for item, type_ in zip(node.elts, wanted, strict=True):
+                self._convert(item, type_)
+        elif _concrete(self.of[node]) != _concrete(wanted):
             if not (isinstance(wanted, type) and isinstance(self.of[node], type)):
-                raise InvalidError("only a number can be cast")
-            self._casts[node] = _real(wanted)
+                raise InvalidMutantError("only a number can be cast")
+            self._casts[node] = _concrete(wanted)
 
-    def _bind(self, target: ast.expr, kind: Kind, statement: ast.stmt, value: ast.expr | None = None) -> None:
+    def _bind(self, target: ast.expr, type_: InferredType, statement: ast.stmt, value: ast.expr | None = None) -> None:
         """The cast goes round `value`. Without one it follows the statement, or begins its body."""
         match target:
             case ast.Name(name):
-                wanted = self._widen((self._scope, name), kind)
+                wanted = self._widen((self._scope, name), type_)
                 if value is not None:
                     self._convert(value, wanted)
-                elif _real(kind) != _real(wanted):
-                    self._recasts.setdefault(statement, {})[name] = _real(wanted)
+                elif _concrete(type_) != _concrete(wanted):
+                    self._recasts.setdefault(statement, {})[name] = _concrete(wanted)
             case ast.Tuple(targets):
-                kinds = kind if isinstance(kind, tuple) else [kind.indexed(1)] * len(targets)
+                types = type_ if isinstance(type_, tuple) else [type_.indexed(1)] * len(targets)
                 values: list[Any] = value.elts if isinstance(value, ast.Tuple) else [None] * len(targets)
-                for inner, inner_kind, inner_value in zip(targets, kinds, values, strict=True):
-                    self._bind(inner, inner_kind, statement, inner_value)
+                for inner, inner_type, inner_value in zip(targets, types, values, strict=True):
+                    self._bind(inner, inner_type, statement, inner_value)
             case _:
                 self._expression(target)
 
@@ -142,12 +142,12 @@ class Kinds:
     def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Assign(targets, value):
-                kind = self._expression(value)
+                type_ = self._expression(value)
                 for target in targets:
-                    self._bind(target, kind, node, value if len(targets) == 1 else None)
+                    self._bind(target, type_, node, value if len(targets) == 1 else None)
             case ast.AugAssign(target, operator, value):
-                kind = self._arithmetic(target, operator, value)
-                self._bind(target, kind, node)
+                type_ = self._arithmetic(target, operator, value)
+                self._bind(target, type_, node)
             case ast.For(target, ast.Call(ast.Name("range"), bounds)):
                 for bound in bounds:
                     self._expression(bound)
@@ -161,10 +161,10 @@ class Kinds:
             case ast.Expr(value):
                 self._expression(value)
 
-    def _item_of(self, kinds: tuple[Kind, ...]) -> Kind:
-        if len(set(_real(kinds))) > 1:
-            raise InvalidError("the items of a tuple differ in type")
-        return _real(kinds[0])
+    def _item_of(self, types: tuple[InferredType, ...]) -> InferredType:
+        if len(set(_concrete(types))) > 1:
+            raise InvalidMutantError("the items of a tuple differ in type")
+        return _concrete(types[0])
 
     def _condition(self, node: ast.expr) -> None:
         if isinstance(node, ast.BoolOp):
@@ -173,14 +173,14 @@ class Kinds:
         else:
             self._expression(node)
 
-    def _expression(self, node: ast.expr) -> Kind:
-        self.of[node] = self._kind_of(node)
+    def _expression(self, node: ast.expr) -> InferredType:
+        self.of[node] = self._infer(node)
         return self.of[node]
 
-    def _kind_of(self, node: ast.expr) -> Kind:
+    def _infer(self, node: ast.expr) -> InferredType:
         match node:
             case ast.Constant(value):
-                return Literal if type(value) is int else type(value)
+                return IntLiteral if type(value) is int else type(value)
             case ast.Name(name):
                 return self.variables[(self._scope, name) if (self._scope, name) in self.variables else ("", name)]
             case ast.Tuple(items):
@@ -188,14 +188,14 @@ class Kinds:
             case ast.Attribute(array, "shape"):
                 return (int,) * self._expression(array).ndim
             case ast.Subscript(owner, index):
-                kind, place = self._expression(owner), self._expression(index)
+                type_, place = self._expression(owner), self._expression(index)
                 axes = len(place) if isinstance(place, tuple) else 1
-                return self._item_of(kind) if isinstance(kind, tuple) else kind.indexed(axes)
+                return self._item_of(type_) if isinstance(type_, tuple) else type_.indexed(axes)
             case ast.UnaryOp(ast.Not(), operand):
                 self._condition(operand)
                 return bool
             case ast.UnaryOp(_, operand):
-                return self._join(self._expression(operand), Literal)
+                return self._join(self._expression(operand), IntLiteral)
             case ast.BinOp(left, operator, right):
                 return self._arithmetic(left, operator, right)
             case ast.Compare(left, _, others):
@@ -214,28 +214,28 @@ class Kinds:
                 return self._call(ast.unparse(function), arguments)
         raise NotImplementedError(f"the corpus has no {ast.unparse(node)}")
 
-    def _either(self, values: list[ast.expr]) -> Kind:
-        kind = functools.reduce(self._join, [self._expression(value) for value in values])
+    def _either(self, values: list[ast.expr]) -> InferredType:
+        type_ = functools.reduce(self._join, [self._expression(value) for value in values])
         for value in values:
-            self._convert(value, kind)
-        return kind
+            self._convert(value, type_)
+        return type_
 
-    def _arithmetic(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> Kind:
-        kinds = {self._expression(left), self._expression(right)}
-        if kinds == {bool} and isinstance(operator, ast.BitAnd | ast.BitOr | ast.BitXor):
+    def _arithmetic(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> InferredType:
+        types = {self._expression(left), self._expression(right)}
+        if types == {bool} and isinstance(operator, ast.BitAnd | ast.BitOr | ast.BitXor):
             return bool
-        if kinds <= {Literal, bool}:
-            return Literal
-        kind = self._numbers.promote(_real(self.of[left]), _real(self.of[right]))
-        if kind not in (int, np.int64, *FLOAT_TYPES):
+        if types <= {IntLiteral, bool}:
+            return IntLiteral
+        type_ = self._numbers.promote(_concrete(self.of[left]), _concrete(self.of[right]))
+        if type_ not in (int, np.int64, *FLOAT_TYPES):
             # A Python int wraps as it meets this type, but is refused if the compiler knows that it does not fit.
             for operand in (left, right):
                 is_small = isinstance(operand, ast.Constant) and operand.value in range(2**31)
-                if _real(self.of[operand]) is int and not is_small:
-                    self._convert(operand, kind)
-        return kind
+                if _concrete(self.of[operand]) is int and not is_small:
+                    self._convert(operand, type_)
+        return type_
 
-    def _call(self, name: str, arguments: list[ast.expr]) -> Kind:
+    def _call(self, name: str, arguments: list[ast.expr]) -> InferredType:
         match name:
             case "min" | "max":
                 return self._either(arguments)
@@ -243,15 +243,15 @@ class Kinds:
                 return (self._arithmetic(arguments[0], ast.Mod(), arguments[1]),) * 2
             case "ab.private" | "ab.shared":
                 ndim = len(arguments[0].elts) if isinstance(arguments[0], ast.Tuple) else 1
-                return ArrayKind(getattr(np, ast.unparse(arguments[1]).removeprefix("np.")), ndim)
-        kinds = [self._expression(argument) for argument in arguments]
+                return ArrayOf(getattr(np, ast.unparse(arguments[1]).removeprefix("np.")), ndim)
+        types = [self._expression(argument) for argument in arguments]
         match name.split("."):
             case ["len" | "int"]:
                 return int
             case ["abs"] | ["ab", "group_cumsum"]:
-                return _real(self._join(kinds[0], Literal))
+                return _concrete(self._join(types[0], IntLiteral))
             case ["math", "sqrt"]:
-                return np.float32 if kinds[0] is np.float32 else float
+                return np.float32 if types[0] is np.float32 else float
             case ["np", dtype]:
                 return _loaded(getattr(np, dtype))
             case ["ab", "index" | "local_index" | "group_index"]:
@@ -260,7 +260,7 @@ class Kinds:
                 return None
         return self._helper(self._functions[name], arguments)
 
-    def _helper(self, function: ast.FunctionDef, arguments: list[ast.expr]) -> Kind:
+    def _helper(self, function: ast.FunctionDef, arguments: list[ast.expr]) -> InferredType:
         caller, self._scope = self._scope, function.name
         for parameter, argument in zip(function.args.args, arguments, strict=True):
             self._bind(ast.Name(parameter.arg), self.of[argument], function, argument)
@@ -275,7 +275,7 @@ class _Caster(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         recasts = self._recasts.get(node, {}).items()
-        after = [ast.Assign([ast.Name(name)], _cast(kind, ast.Name(name))) for name, kind in recasts]
+        after = [ast.Assign([ast.Name(name)], _cast(type_, ast.Name(name))) for name, type_ in recasts]
         if isinstance(node, ast.AugAssign) and node.target in self._casts:
             target = ast.parse(ast.unparse(node.target), mode="eval").body
             node = ast.Assign([target], ast.BinOp(node.target, node.op, node.value))

@@ -1,19 +1,24 @@
-"""Random kernels, aimed at the places where vectorisers and optimisers go wrong."""
+"""The fuzzer: random kernels, aimed at the places where vectorisers and optimisers go wrong.
 
-from anabranch_conformance.fuzzer.checking import report
-from anabranch_conformance.fuzzer.families.group_kernels import group_program
-from anabranch_conformance.fuzzer.families.kernels import plain_program
-from anabranch_conformance.fuzzer.families.stencils import stencil_program
-from anabranch_conformance.fuzzer.generated_kernel import Program
-from anabranch_conformance.fuzzer.generating import FAMILIES, SHARE_OF_LARGE, check_seed
+The modules are in layers, from the top. `checking` compares a kernel with the oracle, and on a disagreement calls
+`shrinking` and `reproducer`. `generating` fits a family to the current device. `families` has one generator for each
+class of compiler faults, and their table. A generator assembles a `generated_kernel` with one of the `builders`, from
+the expressions and statements of `grammar`.
+
+Lists of known failures hold for given seeds, so take care over any change to the order of the random draws.
+"""
+
+from anabranch_conformance.fuzzer.checking import check_seed, find_disagreement
+from anabranch_conformance.fuzzer.families import FAMILIES
+from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
+from anabranch_conformance.fuzzer.generating import SHARE_OF_LARGE, generate_for_device, random_setting
 
 __all__ = [
     "FAMILIES",
     "SHARE_OF_LARGE",
-    "Program",
+    "GeneratedKernel",
     "check_seed",
-    "group_program",
-    "plain_program",
-    "report",
-    "stencil_program",
+    "find_disagreement",
+    "generate_for_device",
+    "random_setting",
 ]

@@ -4,54 +4,48 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
 
 import anabranch as ab
 from anabranch_conformance.comparing import Case, DisagreementError, check
-from anabranch_conformance.fuzzer.generated_kernel import Program
+from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
+from anabranch_conformance.fuzzer.generating import generate_for_device
+from anabranch_conformance.fuzzer.reproducer import reproducer
 from anabranch_conformance.fuzzer.shrinking import shrink
 from anabranch_conformance.oracle import UnspecifiedError
 
 SECONDS_TO_SHRINK = 40.0
-_SCRIPT = '''\
-from math import inf, nan
-
-import numpy as np
-
-import anabranch as ab
-from anabranch_conformance.comparing import Case, Setting, check
-from anabranch_conformance.samples import Buffer, View
-
-SOURCE = """\\
-{source}"""
-ARGUMENTS = {{
-{arguments}}}
-with ab.device("{device}"):
-    check(Case(SOURCE, grid={grid}, arguments=ARGUMENTS, group={group}, setting={setting}))
-'''
+_TRIES = 200
 
 
-def script(case: Case) -> str:
-    arguments = "".join(f'    "{name}": {_spelled(value)},\n' for name, value in case.arguments.items())
-    return _SCRIPT.format_map({**vars(case), "arguments": arguments, "device": ab.current_device()})
+def check_seed(
+    family: str,
+    seed: int,
+    *,
+    may_fault: bool,
+    small: bool,
+    announce: Callable[[GeneratedKernel], None] = lambda kernel: None,
+) -> str | None:
+    """Checks one kernel, as `report` does. One whose result the contract leaves open is replaced by another."""
+    for attempt in range(_TRIES):
+        kernel = generate_for_device(family, seed * _TRIES + attempt, may_fault=may_fault, small=small)
+        announce(kernel)
+        try:
+            return find_disagreement(kernel)
+        except UnspecifiedError:
+            continue
+    raise RuntimeError(f"the oracle refused {_TRIES} generated kernels in a row")
 
 
-def _spelled(value: object) -> str:
-    if isinstance(value, np.ndarray):
-        return f"np.array({value.ravel().tolist()}, {value.dtype.name!r}).reshape({value.shape})"
-    return repr(value)
-
-
-def report(program: Program, seconds: float = SECONDS_TO_SHRINK) -> str | None:
+def find_disagreement(kernel: GeneratedKernel, seconds: float = SECONDS_TO_SHRINK) -> str | None:
     """None if the device agrees with the oracle. Otherwise what differs, and a shrunk script that shows it."""
-    for launch, case in zip(program.launches, program.cases(), strict=True):
+    for launch, case in zip(kernel.launches, kernel.cases(), strict=True):
         if failure := _disagreement(case):
             if isinstance(failure.__cause__, ab.DeviceLostError):  # Any smaller program would now fail too.
                 return _with_script(failure, case)
             still_fails = functools.partial(_fails_with, failure.symptom)
-            smallest = shrink(replace(program, launches=(launch,)), still_fails, seconds).cases()[0]
+            smallest = shrink(replace(kernel, launches=(launch,)), still_fails, seconds).cases()[0]
             tidy = replace(smallest, source=ast.unparse(ast.parse(smallest.source)) + "\n")
             again = _disagreement(tidy)
             return _with_script(again if again and again.symptom == failure.symptom else failure, tidy)
@@ -59,7 +53,7 @@ def report(program: Program, seconds: float = SECONDS_TO_SHRINK) -> str | None:
 
 
 def _with_script(failure: DisagreementError, case: Case) -> str:
-    return f"{failure}\n\nThis script reproduces it:\n\n{script(case)}"
+    return f"{failure}\n\nThis script reproduces it:\n\n{reproducer(case)}"
 
 
 def _disagreement(case: Case) -> DisagreementError | None:
@@ -70,9 +64,9 @@ def _disagreement(case: Case) -> DisagreementError | None:
     return None
 
 
-def _fails_with(symptom: str, program: Program) -> bool:
+def _fails_with(symptom: str, kernel: GeneratedKernel) -> bool:
     try:
-        failure = _disagreement(program.cases()[0])
+        failure = _disagreement(kernel.cases()[0])
     except (NameError, SyntaxError, TypeError, ValueError, UnspecifiedError):  # The cut took something that was needed.
         return False
     return failure is not None and failure.symptom == symptom

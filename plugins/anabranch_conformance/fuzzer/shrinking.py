@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from anabranch_conformance.fuzzer.generated_kernel import Launch, Program
-from anabranch_conformance.fuzzer.grammar.tree import KINDS, Block, Node, Statement, converted, number
+from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel, LaunchInputs
+from anabranch_conformance.fuzzer.grammar.tree import TYPES, BlockType, SourceNode, StatementType, converted, number
 from anabranch_conformance.samples import View
 
 Path = tuple[int, ...]
 
 
-def shrink(program: Program, still_fails: Callable[[Program], bool], seconds: float) -> Program:
+def shrink(kernel: GeneratedKernel, still_fails: Callable[[GeneratedKernel], bool], seconds: float) -> GeneratedKernel:
     """The smallest program found within the time. `program` has one launch."""
-    shrinker = _Shrinker(program, still_fails, time.monotonic() + seconds)
+    shrinker = _Shrinker(kernel, still_fails, time.monotonic() + seconds)
     before = None
     while shrinker.best is not before:
         before = shrinker.best
@@ -26,12 +26,14 @@ def shrink(program: Program, still_fails: Callable[[Program], bool], seconds: fl
 
 
 class _Shrinker:
-    def __init__(self, program: Program, still_fails: Callable[[Program], bool], deadline: float) -> None:
-        self.best = program
+    def __init__(
+        self, kernel: GeneratedKernel, still_fails: Callable[[GeneratedKernel], bool], deadline: float
+    ) -> None:
+        self.best = kernel
         self._still_fails = still_fails
         self._deadline = deadline
 
-    def _accept_any(self, candidates: Iterator[Program]) -> bool:
+    def _accept_any(self, candidates: Iterator[GeneratedKernel]) -> bool:
         for candidate in candidates:
             if time.monotonic() > self._deadline:
                 break
@@ -44,7 +46,7 @@ class _Shrinker:
         while self._accept_any(replace(self.best, launches=(launch,)) for launch in _smaller_launches(self.best)):
             pass
 
-    def shrink_tree(self, smaller: Callable[[Node], Iterator[Node]], path: Path = ()) -> None:
+    def shrink_tree(self, smaller: Callable[[SourceNode], Iterator[SourceNode]], path: Path = ()) -> None:
         while self._accept_any(
             replace(self.best, tree=_replaced(self.best.tree, path, node)) for node in smaller(self._at(path))
         ):
@@ -52,14 +54,14 @@ class _Shrinker:
         for child in reversed(range(len(self._at(path).children))):
             self.shrink_tree(smaller, (*path, child))
 
-    def _at(self, path: Path) -> Node:
+    def _at(self, path: Path) -> SourceNode:
         node = self.best.tree
         for child in path:
             node = node.children[child]
         return node
 
 
-def _replaced(tree: Node, path: Path, new: Node) -> Node:
+def _replaced(tree: SourceNode, path: Path, new: SourceNode) -> SourceNode:
     if not path:
         return new
     children = list(tree.children)
@@ -67,8 +69,8 @@ def _replaced(tree: Node, path: Path, new: Node) -> Node:
     return replace(tree, children=tuple(children))
 
 
-def _fewer_statements(node: Node) -> Iterator[Node]:
-    if node.kind is not Block:
+def _fewer_statements(node: SourceNode) -> Iterator[SourceNode]:
+    if node.type_ is not BlockType:
         return
     lines = node.children
     for length in sorted({len(lines), len(lines) // 2, len(lines) // 4, 1} - {0}, reverse=True):
@@ -76,31 +78,31 @@ def _fewer_statements(node: Node) -> Iterator[Node]:
             yield replace(node, children=lines[:start] + lines[start + length :])
     for position, line in enumerate(lines):
         for inner in line.children:
-            if inner.kind in (Block, Statement):
-                unwrapped = inner.children if inner.kind is Block else (inner,)
+            if inner.type_ in (BlockType, StatementType):
+                unwrapped = inner.children if inner.type_ is BlockType else (inner,)
                 yield replace(node, children=lines[:position] + unwrapped + lines[position + 1 :])
 
 
-def _simpler_expressions(node: Node) -> Iterator[Node]:
+def _simpler_expressions(node: SourceNode) -> Iterator[SourceNode]:
     """Each has the same type, so variables keep theirs."""
-    if node.kind not in KINDS or not node.children:
+    if node.type_ not in TYPES or not node.children:
         return
-    parts = {str(part): part for part in node.walk() if part.kind is node.kind}
+    parts = {str(part): part for part in node.walk() if part.type_ is node.type_}
     for value in (1, 0):
-        constant = converted(node.kind, number(value))
+        constant = converted(node.type_, number(value))
         parts[str(constant)] = constant
     shorter = sorted((text for text in parts if len(text) < len(str(node))), key=len)
     yield from (parts[text] for text in dict.fromkeys(shorter[:3] + shorter[-2:]))
 
 
-def _smaller_launches(program: Program) -> Iterator[Launch]:
-    (launch,) = program.launches
+def _smaller_launches(kernel: GeneratedKernel) -> Iterator[LaunchInputs]:
+    (launch,) = kernel.launches
     for axis, length in enumerate(launch.grid):
-        unit = program.group[axis] if program.group else 1
+        unit = kernel.group[axis] if kernel.group else 1
         count = length // unit
         for fewer in sorted({1, count // 2, count * 3 // 4, count - 1} - {0, count}):
             yield replace(launch, grid=(*launch.grid[:axis], fewer * unit, *launch.grid[axis + 1 :]))
-    used = program.cases()[0].arguments
+    used = kernel.cases()[0].arguments
     for buffer in dict.fromkeys(value.buffer for value in used.values() if isinstance(value, View)):
         if buffer.fill not in ("zeros", "ramp", "shuffled"):
             for fill in ("zeros", "ramp"):

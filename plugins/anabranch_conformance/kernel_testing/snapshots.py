@@ -16,7 +16,7 @@ _HOST_MEMORY = (1, 3, 11)
 """DLPack's device types for plain and pinned host memory."""
 
 
-class _Original(NamedTuple):
+class _SavedArray(NamedTuple):
     """An array's values, and the bytes from `start` to `stop` that it spans in some memory."""
 
     values: NDArray[Any]
@@ -32,7 +32,7 @@ class Snapshot:
 
     def __init__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         self._args, self._kwargs = args, kwargs
-        self._originals: dict[str, _Original] = {}
+        self._originals: dict[str, _SavedArray] = {}
         self._rebuild(self._keep)
 
     def restore(self) -> tuple[list[Any], dict[str, Any], dict[str, NDArray[Any]]]:
@@ -60,7 +60,7 @@ class Snapshot:
         reaches = reaches if values.size else []
         start = first + sum(reach for reach in reaches if reach < 0)
         stop = first + sum(reach for reach in reaches if reach > 0) + values.itemsize
-        self._originals[name] = _Original(values, memory, first, tuple(array.strides), start, stop)
+        self._originals[name] = _SavedArray(values, memory, first, tuple(array.strides), start, stop)
 
     def _overlapping(self) -> list[list[str]]:
         groups: list[list[str]] = []

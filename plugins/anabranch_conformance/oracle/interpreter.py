@@ -15,16 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch_conformance.oracle.library import library
-from anabranch_conformance.oracle.memory import ATOMIC, READ, WRITE, Clock, HostMemory, Memory
+from anabranch_conformance.oracle.memory import ATOMIC, READ, WRITE, HostArrays, RunState, TrackedArray
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, FaultError, UnspecifiedError, numbers_for
 from anabranch_conformance.oracle.rewrite import FILENAME, translate
 
-Point = tuple[int, ...]
-Index = int | Point
-Meeting = tuple[Any, ...]
+Coordinates = tuple[int, ...]
+Index = int | Coordinates
+SyncPoint = tuple[Any, ...]
 """What an item waits at: the operation's name, its place in the source, and the item's value if it takes one."""
 
-MOST_TRIPS = 300_000
+MOST_ITERATIONS = 300_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     faults: dict[Index, Fault]
     doubtful: Callable[[NDArray[Any]], list[int]]
     """The flat positions in an allocation whose stores a device may drop, as a fault may stop a whole group."""
@@ -44,69 +44,69 @@ class Outcome:
 
 def run(
     source: str,
-    grid: Point,
+    grid: Coordinates,
     arguments: Sequence[Any],
-    group: Point | None = None,
+    group: Coordinates | None = None,
     capabilities: Set[str] = NUMERIC_CAPABILITIES,
-) -> Outcome:
+) -> RunResult:
     """Runs the last function of `source` as such a device must, and updates the NumPy arrays in place."""
     numbers = numbers_for(capabilities)
-    clock = Clock(numbers)
-    host = HostMemory(clock)
-    intrinsics = _Intrinsics(grid, group or (1,) * len(grid), clock)
+    state = RunState(numbers)
+    host = HostArrays(state)
+    intrinsics = _Intrinsics(grid, group or (1,) * len(grid), state)
     code, name = translate(source)
-    numpy = SimpleNamespace(**vars(library(numbers)["np"]), array=lambda *spec: host.lend(np.array(*spec)))
-    names = {**library(numbers), "ab": intrinsics, "np": numpy, "count_trip": _trip_counter()}
+    numpy = SimpleNamespace(**vars(library(numbers)["np"]), array=lambda *spec: host.track(np.array(*spec)))
+    names = {**library(numbers), "ab": intrinsics, "np": numpy, "count_iteration": _iteration_counter()}
     exec(code, names)
     with np.errstate(all="ignore"):
         values = [
-            host.lend(each) if isinstance(each, np.ndarray) else numbers.cast(type(each), each) for each in arguments
+            host.track(each) if isinstance(each, np.ndarray) else numbers.cast(type(each), each) for each in arguments
         ]
-        faults = _Launch(lambda: names[name](*values), intrinsics, clock).run()
+        faults = _LaunchRunner(lambda: names[name](*values), intrinsics, state).run()
     host.write_back()
-    return Outcome(faults, host.doubtful)
+    return RunResult(faults, host.doubtful)
 
 
-def _trip_counter() -> Callable[[], None]:
-    trips = itertools.count()
+def _iteration_counter() -> Callable[[], None]:
+    iterations = itertools.count()
 
-    def count_trip() -> None:
-        if next(trips) > MOST_TRIPS:
+    def count_iteration() -> None:
+        if next(iterations) > MOST_ITERATIONS:
             raise UnspecifiedError("the loops run for too long")
 
-    return count_trip
+    return count_iteration
 
 
-def _points(shape: Point) -> list[Point]:
+def _all_coordinates(shape: Coordinates) -> list[Coordinates]:
     return list(itertools.product(*map(range, shape)))
 
 
-def _as_index(point: Point) -> Index:
-    return point[0] if len(point) == 1 else point
+def _as_index(coordinates: Coordinates) -> Index:
+    return coordinates[0] if len(coordinates) == 1 else coordinates
 
 
 class _Intrinsics:
     """What a kernel knows as `ab`."""
 
-    def __init__(self, grid: Point, group: Point, clock: Clock) -> None:
+    def __init__(self, grid: Coordinates, group: Coordinates, state: RunState) -> None:
         self.grid = grid
         self.group = group
-        self.group_at: Point = ()
-        self.local_at: Point = ()
-        self.shared_arrays: dict[str, Memory] = {}
-        self._clock = clock
+        self.group_at: Coordinates = ()
+        self.local_at: Coordinates = ()
+        self.shared_arrays: dict[str, TrackedArray] = {}
+        self._state = state
 
-    def _atomic(self, operation: str, array: Memory, index: Any, *operands: Any, is_used: bool = True) -> Any:
+    def _atomic(self, operation: str, array: TrackedArray, index: Any, *operands: Any, is_used: bool = True) -> Any:
         """An old value depends on the order of the items, so an atomic that gives one races as a plain update would."""
-        numbers, storage, address = self._clock.numbers, array.storage, array.address(index)
+        numbers, allocation, address = self._state.numbers, array.allocation, array.address(index)
         commutes = not is_used and operation not in ("exchange", "cas")
-        old = storage.load(address, ATOMIC if commutes else READ)
-        *expected, new = (numbers.cast(storage.kind, operand) for operand in operands)
+        old = allocation.load(address, ATOMIC if commutes else READ)
+        *expected, new = (numbers.cast(allocation.type_, operand) for operand in operands)
         if operation == "cas":
             new = new if old.tobytes() == expected[0].tobytes() else old
         elif operation != "exchange":
             new = library(numbers)[operation](old, new)
-        storage.store(address, new, ATOMIC if commutes else WRITE)
+        allocation.store(address, new, ATOMIC if commutes else WRITE)
         return old
 
     atomic_exchange = functools.partialmethod(_atomic, "exchange")
@@ -134,37 +134,37 @@ class _Intrinsics:
     def group_size(self) -> Index:
         return _as_index(self.group)
 
-    def private(self, shape: Index, dtype: Any) -> Memory:
-        return Memory.unset(shape, dtype, self._clock)
+    def private(self, shape: Index, dtype: Any) -> TrackedArray:
+        return TrackedArray.unset(shape, dtype, self._state)
 
-    def shared(self, place: str, shape: Index, dtype: Any) -> Memory:
+    def shared(self, place: str, shape: Index, dtype: Any) -> TrackedArray:
         if place not in self.shared_arrays:
-            self.shared_arrays[place] = Memory.unset(shape, dtype, self._clock)
+            self.shared_arrays[place] = TrackedArray.unset(shape, dtype, self._state)
         return self.shared_arrays[place]
 
 
-class _Launch:
-    def __init__(self, call: Callable[[], Any], intrinsics: _Intrinsics, clock: Clock) -> None:
+class _LaunchRunner:
+    def __init__(self, call: Callable[[], Any], intrinsics: _Intrinsics, state: RunState) -> None:
         self._call = call
         self._ab = intrinsics
-        self._clock = clock
-        self._locals = _points(intrinsics.group)
+        self._state = state
+        self._locals = _all_coordinates(intrinsics.group)
         self._faults: dict[Index, Fault] = {}
 
     def run(self) -> dict[Index, Fault]:
         groups = tuple(total // size for total, size in zip(self._ab.grid, self._ab.group, strict=True))
-        for self._clock.group, self._ab.group_at in enumerate(_points(groups)):
-            self._clock.phase += 1
-            self._clock.unconfirmed.clear()
+        for self._state.group, self._ab.group_at in enumerate(_all_coordinates(groups)):
+            self._state.phase += 1
+            self._state.unconfirmed.clear()
             self._ab.shared_arrays.clear()
             faults_before = len(self._faults)
             self._run_group()
             if len(self._faults) > faults_before and len(self._locals) > 1:
-                for storage, address in self._clock.unconfirmed:
-                    storage.doubtful.add(address)
+                for allocation, address in self._state.unconfirmed:
+                    allocation.doubtful.add(address)
         return self._faults
 
-    def _item(self) -> Generator[Meeting, Any, None]:
+    def _item(self) -> Generator[SyncPoint, Any, None]:
         result = self._call()
         if inspect.isgenerator(result):
             yield from result
@@ -173,32 +173,32 @@ class _Launch:
         items = [self._item() for _ in self._locals]
         answers: dict[int, Any] = dict.fromkeys(range(len(items)))
         while answers:
-            meetings, finished = {}, False
+            arrivals, finished = {}, False
             for number, answer in answers.items():
-                self._clock.item, self._ab.local_at = number, self._locals[number]
+                self._state.item, self._ab.local_at = number, self._locals[number]
                 try:
-                    meetings[number] = items[number].send(answer)
+                    arrivals[number] = items[number].send(answer)
                 except StopIteration:
                     finished = True
                 except (FaultError, AssertionError, IndexError) as error:
                     self._faults[self._ab.index()] = _describe(error)
-            if len({meeting[:2] for meeting in meetings.values()}) + finished > 1:
+            if len({arrival[:2] for arrival in arrivals.values()}) + finished > 1:
                 raise UnspecifiedError("the items of a group part ways at a barrier")
-            answers = dict(zip(meetings, self._meet(list(meetings.values())), strict=True)) if meetings else {}
+            answers = dict(zip(arrivals, self._synchronise(list(arrivals.values())), strict=True)) if arrivals else {}
 
-    def _meet(self, meetings: list[Meeting]) -> list[Any]:
+    def _synchronise(self, arrivals: list[SyncPoint]) -> list[Any]:
         """What each item gets back."""
-        name = meetings[0][0]
-        all_alive = len(meetings) == len(self._locals)
+        name = arrivals[0][0]
+        all_alive = len(arrivals) == len(self._locals)
         if all_alive:
-            self._clock.unconfirmed.clear()
+            self._state.unconfirmed.clear()
         if name == "barrier":
-            self._clock.phase += 1
-            return [None] * len(meetings)
+            self._state.phase += 1
+            return [None] * len(arrivals)
         if not all_alive:
             raise UnspecifiedError("a group operation after a fault")
-        combine = library(self._clock.numbers)[{"group_min": "min", "group_max": "max"}.get(name, "Add")]
-        running = list(itertools.accumulate((meeting[2] for meeting in meetings), combine))
+        combine = library(self._state.numbers)[{"group_min": "min", "group_max": "max"}.get(name, "Add")]
+        running = list(itertools.accumulate((arrival[2] for arrival in arrivals), combine))
         return running if name == "group_cumsum" else running[-1:] * len(running)
 
 

@@ -18,11 +18,11 @@ _EXACT_UFUNCS = ("sqrt", "floor", "ceil", "trunc", "rint", "fmod", "copysign", "
 _SELECTING_UFUNCS = ("clip", "minimum", "maximum", "fmin", "fmax")
 
 
-class Cast:
+class ScalarType:
     """Stands for a NumPy scalar type: it casts when called, and NumPy takes it as a dtype."""
 
-    def __init__(self, numbers: Numbers, kind: type) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(kind)
+    def __init__(self, numbers: Numbers, type_: type) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(type_)
         self._numbers = numbers
 
     def __call__(self, value: Any) -> Any:
@@ -33,7 +33,7 @@ class Cast:
 def library(numbers: Numbers) -> dict[str, Any]:
     """The global names of a kernel, with the operators, but without `ab`."""
     operations = operators(numbers)
-    kinds = [kind for kind in (*numbers.limits, *FLOAT_TYPES) if issubclass(kind, np.generic)]
+    types = [type_ for type_ in (*numbers.limits, *FLOAT_TYPES) if issubclass(type_, np.generic)]
     return {
         **operations,
         "bool": functools.partial(numbers.cast, bool),
@@ -55,8 +55,8 @@ def library(numbers: Numbers) -> dict[str, Any]:
             **{name: _as_in_math(numbers, getattr(np, name)) for name in ("sqrt", "fmod", "copysign", "fabs")},
         ),
         "np": SimpleNamespace(
-            bool_=Cast(numbers, np.bool_),
-            **{kind.__name__: Cast(numbers, kind) for kind in kinds},
+            bool_=ScalarType(numbers, np.bool_),
+            **{type_.__name__: ScalarType(numbers, type_) for type_ in types},
             **{
                 name: _as_in_numpy(numbers, getattr(np, name))
                 for name in (*_PREDICATES, *_EXACT_UFUNCS, *_SELECTING_UFUNCS)
@@ -69,8 +69,8 @@ def _extreme(numbers: Numbers, choose: Callable[..., Any]) -> Callable[..., Any]
     def apply(*values: Any) -> Any:
         if all(value.__class__ is int for value in values):
             return choose(values)
-        kind = functools.reduce(numbers.join, map(type, values))
-        return choose(numbers.cast(kind, value) for value in values)
+        type_ = functools.reduce(numbers.join, map(type, values))
+        return choose(numbers.cast(type_, value) for value in values)
 
     return apply
 
@@ -99,19 +99,19 @@ def _as_in_math(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., An
     """A function of `math` gives a Python float, except that float32 stays float32."""
 
     def apply(*values: Any) -> Any:
-        kind = np.float32 if functools.reduce(numbers.promote, map(type, values)) is np.float32 else float
-        return numbers.cast(kind, _call(numbers, ufunc, [numbers.real(kind, value) for value in values]))
+        type_ = np.float32 if functools.reduce(numbers.promote, map(type, values)) is np.float32 else float
+        return numbers.cast(type_, _call(numbers, ufunc, [numbers.real(type_, value) for value in values]))
 
     return apply
 
 
 def _as_in_numpy(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
-    unasked = {np.int64: numbers.int_type, np.float64: numbers.float_type}
+    device_types = {np.int64: numbers.int_type, np.float64: numbers.float_type}
 
     def apply(*values: Any) -> Any:
-        kind = functools.reduce(numbers.promote, map(type, values))
-        result = _call(numbers, ufunc, [numbers.cast(kind, value) for value in values])
-        kind = np.dtype(result.dtype.name).type
-        return numbers.cast(unasked.get(kind, kind), result)
+        type_ = functools.reduce(numbers.promote, map(type, values))
+        result = _call(numbers, ufunc, [numbers.cast(type_, value) for value in values])
+        type_ = np.dtype(result.dtype.name).type
+        return numbers.cast(device_types.get(type_, type_), result)
 
     return apply

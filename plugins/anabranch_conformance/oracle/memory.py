@@ -19,26 +19,26 @@ _SEVERAL = -1
 
 
 @dataclass(slots=True)
-class Clock:
+class RunState:
     """Who is running. Without groups each item is a group of its own. A phase ends at a barrier or with its group."""
 
     numbers: Numbers
     group: int = 0
     phase: int = 0
     item: int = 0
-    unconfirmed: list[tuple[Storage, int]] = field(default_factory=list)
+    unconfirmed: list[tuple[TrackedAllocation, int]] = field(default_factory=list)
     """The group's stores since it last met with all its items alive. A device may drop them if one faults."""
 
 
-class Storage:
+class TrackedAllocation:
     """The elements of one allocation, and who has touched each. An element that was never set is None."""
 
-    def __init__(self, kind: type, cells: list[Any], clock: Clock) -> None:
-        self.kind = kind
+    def __init__(self, type_: type, cells: list[Any], state: RunState) -> None:
+        self.type_ = type_
         self.cells = cells
         self.doubtful: set[int] = set()
-        self._clock = clock
-        self._is_plain = clock.numbers.is_ieee or kind not in FLOAT_TYPES
+        self._state = state
+        self._is_plain = state.numbers.is_ieee or type_ not in FLOAT_TYPES
         self._touched: list[dict[int, tuple[int, int, int]]] = [{}, {}, {}]
 
     def load(self, address: int, access: int = READ) -> Any:
@@ -46,16 +46,16 @@ class Storage:
         value = self.cells[address]
         if value is None:
             raise UnspecifiedError("a read of memory that was never written")
-        return value if self._is_plain else self._clock.numbers.cast(self.kind, value)
+        return value if self._is_plain else self._state.numbers.cast(self.type_, value)
 
     def store(self, address: int, value: Any, access: int = WRITE) -> None:
         self._note(address, access)
-        self.cells[address] = self._clock.numbers.cast(self.kind, value)
-        self._clock.unconfirmed.append((self, address))
+        self.cells[address] = self._state.numbers.cast(self.type_, value)
+        self._state.unconfirmed.append((self, address))
 
     def _note(self, address: int, access: int) -> None:
         """Keeps the first group to make each kind of access, and who made it in the latest phase."""
-        now = self._clock
+        now = self._state
         for other in _CONFLICTS[access]:
             if address in self._touched[other]:
                 group, phase, item = self._touched[other][address]
@@ -66,11 +66,13 @@ class Storage:
         self._touched[access][address] = (group, now.phase, now.item if alone else _SEVERAL)
 
 
-class Memory:
+class TrackedArray:
     """A strided view of a storage. The offset and the strides count elements."""
 
-    def __init__(self, storage: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
-        self.storage = storage
+    def __init__(
+        self, allocation: TrackedAllocation, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> None:
+        self.allocation = allocation
         self.offset = offset
         self.shape = shape
         self.strides = strides
@@ -78,10 +80,10 @@ class Memory:
         self.size = math.prod(shape)
 
     @classmethod
-    def unset(cls, shape: int | tuple[int, ...], dtype: Any, clock: Clock) -> Memory:
+    def unset(cls, shape: int | tuple[int, ...], dtype: Any, state: RunState) -> TrackedArray:
         lengths = shape if isinstance(shape, tuple) else (shape,)
-        storage = Storage(np.dtype(dtype).type, [None] * math.prod(lengths), clock)
-        return cls(storage, 0, lengths, tuple(math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))))
+        allocation = TrackedAllocation(np.dtype(dtype).type, [None] * math.prod(lengths), state)
+        return cls(allocation, 0, lengths, tuple(math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -91,14 +93,14 @@ class Memory:
 
     def __getitem__(self, index: Any) -> Any:
         if index.__class__ is int and self.ndim == 1 and 0 <= index < self.size:  # The commonest access by far.
-            return self.storage.load(self.offset + index * self.strides[0])
+            return self.allocation.load(self.offset + index * self.strides[0])
         used = len(index) if isinstance(index, tuple) else 1
         if used < self.ndim:
-            return Memory(self.storage, self.address(index), self.shape[used:], self.strides[used:])
-        return self.storage.load(self.address(index))
+            return TrackedArray(self.allocation, self.address(index), self.shape[used:], self.strides[used:])
+        return self.allocation.load(self.address(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.storage.store(self.address(index), value)
+        self.allocation.store(self.address(index), value)
 
     def address(self, index: Any) -> int:
         address = self.offset
@@ -114,26 +116,26 @@ class Memory:
         return address
 
 
-class HostMemory:
+class HostArrays:
     """Lends NumPy arrays to the oracle, so that views of one array share their elements."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._lent: dict[int, tuple[NDArray[Any], Storage]] = {}
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._tracked: dict[int, tuple[NDArray[Any], TrackedAllocation]] = {}
 
-    def lend(self, view: NDArray[Any]) -> Memory:
+    def track(self, view: NDArray[Any]) -> TrackedArray:
         base = view.base if isinstance(view.base, np.ndarray) else view
-        if id(base) not in self._lent:
-            kind = base.dtype.type
+        if id(base) not in self._tracked:
+            type_ = base.dtype.type
             cells = list(base.ravel("K")) if base.itemsize >= 4 else base.ravel("K").tolist()
-            self._lent[id(base)] = base, Storage(kind, cells, self._clock)
+            self._tracked[id(base)] = base, TrackedAllocation(type_, cells, self._state)
         offset = (view.ctypes.data - base.ctypes.data) // view.itemsize
         strides = tuple(stride // view.itemsize for stride in view.strides)
-        return Memory(self._lent[id(base)][1], offset, view.shape, strides)
+        return TrackedArray(self._tracked[id(base)][1], offset, view.shape, strides)
 
-    def doubtful(self, allocation: NDArray[Any]) -> list[int]:
-        return sorted(self._lent[id(allocation)][1].doubtful)
+    def doubtful(self, base: NDArray[Any]) -> list[int]:
+        return sorted(self._tracked[id(base)][1].doubtful)
 
     def write_back(self) -> None:
-        for base, storage in self._lent.values():
-            base.ravel("K")[:] = np.array(storage.cells, base.dtype)
+        for base, allocation in self._tracked.values():
+            base.ravel("K")[:] = np.array(allocation.cells, base.dtype)

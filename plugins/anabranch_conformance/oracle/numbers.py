@@ -13,8 +13,8 @@ FLOAT_TYPES = (float, np.float32, np.float64)
 STORAGE_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
 NUMERIC_CAPABILITIES = frozenset({"int64", "float64", "small-ints", "atomics64", "strict-math", "ieee-specials"})
 _LIMITS: dict[type, tuple[int, int]] = {
-    kind: (int(np.iinfo(kind).min), int(np.iinfo(kind).max))
-    for kind in (*STORAGE_TYPES, np.int32, np.uint32, np.int64, np.uint64)
+    type_: (int(np.iinfo(type_).min), int(np.iinfo(type_).max))
+    for type_ in (*STORAGE_TYPES, np.int32, np.uint32, np.int64, np.uint64)
 }
 
 
@@ -44,27 +44,27 @@ class Numbers:
         self.limits = {**_LIMITS, int: _LIMITS[self.int_type]}
         self.promote = functools.cache(self._promote)
 
-    def wrap(self, kind: type, value: int) -> int:
-        low, high = self.limits[kind]
+    def wrap(self, type_: type, value: int) -> int:
+        low, high = self.limits[type_]
         return value if low <= value <= high else (value - low) % (high - low + 1) + low
 
-    def cast(self, kind: type, value: Any) -> Any:
+    def cast(self, type_: type, value: Any) -> Any:
         """What a kernel has after it casts to `kind`, or stores into such an array and reads back."""
-        if kind in FLOAT_TYPES:
-            return kind(self.real(kind, value))
+        if type_ in FLOAT_TYPES:
+            return type_(self.real(type_, value))
         if isinstance(value, FLOAT_TYPES):
             value = float(self.real(type(value), value))
-            if kind in self.limits:
-                low, high = self.limits[kind]
+            if type_ in self.limits:
+                low, high = self.limits[type_]
                 value = 0 if math.isnan(value) else min(max(value, low), high)
-        if kind in (bool, np.bool_):
+        if type_ in (bool, np.bool_):
             return bool(value)
-        whole = self.wrap(kind, int(value))
-        return whole if kind in STORAGE_TYPES else kind(whole)
+        whole = self.wrap(type_, int(value))
+        return whole if type_ in STORAGE_TYPES else type_(whole)
 
-    def real(self, kind: type, value: Any) -> Any:
+    def real(self, type_: type, value: Any) -> Any:
         """`value` as the NumPy scalar that carries a float of type `kind`. Python's floats raise where those do not."""
-        result = (self.float_type if kind is float else kind)(value)
+        result = (self.float_type if type_ is float else type_)(value)
         if type(value) is int and 2**53 < abs(value) < 2**63 and result != type(result)(np.int64(value)):
             raise UnspecifiedError("an int that rounds twice if it is a constant, as in NumPy, and otherwise once")
         if not self.is_ieee:
@@ -100,10 +100,10 @@ class Numbers:
         """The type that two run-time values take where paths meet, and in `min` and `max`."""
         if left is right:
             return left
-        kinds = {left, right}
-        if int in kinds and (np.uint64 if self.int_type is np.int64 else np.uint32) in kinds:
+        types = {left, right}
+        if int in types and (np.uint64 if self.int_type is np.int64 else np.uint32) in types:
             raise UnspecifiedError("no type holds both the widest unsigned integer and a Python int")
-        return int if int in kinds and not kinds.intersection(FLOAT_TYPES) else self.promote(left, right)
+        return int if int in types and not types.intersection(FLOAT_TYPES) else self.promote(left, right)
 
 
 _shared = functools.cache(Numbers)

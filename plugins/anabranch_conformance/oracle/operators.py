@@ -11,7 +11,7 @@ from typing import Any
 
 from anabranch_conformance.oracle.numbers import FLOAT_TYPES, FaultError, Numbers, UnspecifiedError
 
-Binary = Callable[[Any, Any], Any]
+BinaryOperator = Callable[[Any, Any], Any]
 _EXACT_IF_THEY_FIT = (operator.add, operator.sub, operator.mul)
 
 
@@ -47,45 +47,47 @@ def operators(numbers: Numbers) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _on_floats(numbers: Numbers, kind: type, function: Binary, left: Any, right: Any) -> Any:
-    left, right = numbers.real(kind, left), numbers.real(kind, right)
+def _on_floats(numbers: Numbers, type_: type, function: BinaryOperator, left: Any, right: Any) -> Any:
+    left, right = numbers.real(type_, left), numbers.real(type_, right)
     result = function(left, right)
     if not numbers.rounds_exactly:
         # A device may fuse a sum with a product, and may only approximate a quotient, even one that is exact.
         numbers.refuse_rounded(function in _EXACT_IF_THEY_FIT and _is_exact(function, left, right, result))
-    return numbers.cast(kind, result)
+    return numbers.cast(type_, result)
 
 
-def _is_exact(function: Binary, *operands_and_result: Any) -> bool:
+def _is_exact(function: BinaryOperator, *operands_and_result: Any) -> bool:
     left, right, result = map(float, operands_and_result)
     if not (math.isfinite(left) and math.isfinite(right)):
         return True
     return bool(function(Fraction(left), Fraction(right)) == result)
 
 
-def _arithmetic(numbers: Numbers, on_integers: Binary, on_floats: Binary | None = None) -> Binary:
+def _arithmetic(
+    numbers: Numbers, on_integers: BinaryOperator, on_floats: BinaryOperator | None = None
+) -> BinaryOperator:
     wrap, (low, high) = numbers.wrap, numbers.limits[int]
 
     def apply(left: Any, right: Any) -> Any:
         if left.__class__ is right.__class__ is int:  # Most of the oracle's time goes on indices.
             result = on_integers(left, right)
             return result if low <= result <= high else wrap(int, result)
-        kind = numbers.promote(left.__class__, right.__class__)
-        if kind in numbers.limits:
-            return kind(wrap(kind, on_integers(wrap(kind, int(left)), wrap(kind, int(right)))))
+        type_ = numbers.promote(left.__class__, right.__class__)
+        if type_ in numbers.limits:
+            return type_(wrap(type_, on_integers(wrap(type_, int(left)), wrap(type_, int(right)))))
         if on_floats is None:
             raise UnspecifiedError("the operator has no exact result on floats")
-        return _on_floats(numbers, kind, on_floats, left, right)
+        return _on_floats(numbers, type_, on_floats, left, right)
 
     return apply
 
 
-def _bitwise(numbers: Numbers, function: Binary) -> Binary:
+def _bitwise(numbers: Numbers, function: BinaryOperator) -> BinaryOperator:
     on_integers = _arithmetic(numbers, function)
     return lambda left, right: (function if type(left) is type(right) is bool else on_integers)(left, right)
 
 
-def _dividing(numbers: Numbers, function: Binary) -> Binary:
+def _dividing(numbers: Numbers, function: BinaryOperator) -> BinaryOperator:
     def on_integers(left: int, right: int) -> Any:
         if right == 0:
             raise FaultError
@@ -105,19 +107,19 @@ def _shift_count(count: int) -> int:
 
 
 def _divide(numbers: Numbers, left: Any, right: Any) -> Any:
-    kind = numbers.promote(left.__class__, right.__class__)
-    if kind in numbers.limits:
-        kind = float if kind is int else numbers.float_type
-    return _on_floats(numbers, kind, operator.truediv, left, right)
+    type_ = numbers.promote(left.__class__, right.__class__)
+    if type_ in numbers.limits:
+        type_ = float if type_ is int else numbers.float_type
+    return _on_floats(numbers, type_, operator.truediv, left, right)
 
 
-def _comparing(numbers: Numbers, function: Binary) -> Binary:
+def _comparing(numbers: Numbers, function: BinaryOperator) -> BinaryOperator:
     def apply(left: Any, right: Any) -> Any:
         if left.__class__ is right.__class__ is int:
             return function(left, right)
         if isinstance(left, FLOAT_TYPES) or isinstance(right, FLOAT_TYPES):
-            kind = numbers.promote(left.__class__, right.__class__)
-            return bool(function(numbers.real(kind, left), numbers.real(kind, right)))
+            type_ = numbers.promote(left.__class__, right.__class__)
+            return bool(function(numbers.real(type_, left), numbers.real(type_, right)))
         return function(int(left), int(right))
 
     return apply

@@ -11,7 +11,7 @@ import functools
 from types import CodeType
 
 FILENAME = "<oracle>"
-MEETINGS = frozenset({"barrier", "group_sum", "group_min", "group_max", "group_cumsum"})
+_SYNCHRONISING = frozenset({"barrier", "group_sum", "group_min", "group_max", "group_cumsum"})
 
 
 @functools.lru_cache(maxsize=4)
@@ -84,7 +84,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         place = ast.Constant(f"{node.lineno}:{node.col_offset}")
         match node.func:
-            case ast.Attribute(ast.Name("ab"), name) if name in MEETINGS:
+            case ast.Attribute(ast.Name("ab"), name) if name in _SYNCHRONISING:
                 return ast.copy_location(
                     ast.Yield(ast.Tuple([ast.Constant(name), place, *node.args], ast.Load())), node
                 )
@@ -95,12 +95,12 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        return self._count_trips(node)
+        return self._count_iterations(node)
 
     def visit_While(self, node: ast.While) -> ast.AST:
-        return self._count_trips(node)
+        return self._count_iterations(node)
 
-    def _count_trips(self, loop: ast.For | ast.While) -> ast.AST:
+    def _count_iterations(self, loop: ast.For | ast.While) -> ast.AST:
         self.generic_visit(loop)
-        loop.body.insert(0, ast.Expr(_call("count_trip")))
+        loop.body.insert(0, ast.Expr(_call("count_iteration")))
         return loop

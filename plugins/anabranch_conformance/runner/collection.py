@@ -9,7 +9,8 @@ import pytest
 
 from anabranch_conformance.runner.areas import AREAS, Area, area_of
 
-FOLDER = Path(__file__).resolve().parent.parent
+PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
+_RULES_FOLDER = PACKAGE_FOLDER / "rules"
 DEVICE_PARAMETER = "_device_spec"
 
 
@@ -29,10 +30,36 @@ class Rule(NamedTuple):
         return f"{function}[{'-'.join(filter(None, parts))}]"
 
 
+def rule_files() -> dict[str, Path]:
+    """Returns the files of rules by their names, such as "test_casts", in alphabetical order."""
+    return dict(sorted((path.stem, path) for path in _RULES_FOLDER.glob("*/test_*.py")))
+
+
+def is_in_rules_folder(path: Path) -> bool:
+    return path.resolve().is_relative_to(_RULES_FOLDER)
+
+
+def collector_for(path: Path, parent: pytest.Collector) -> pytest.Module:
+    """Returns pytest's node for a file of rules, made as if the file lay directly in the package.
+
+    A rule's folder is no part of its name, so neither `-k` nor `--deselect` may see it. The exception is a file that
+    was reached by its path: its id stays a path, which can be given to pytest again.
+    """
+    while isinstance(parent.parent, pytest.Collector) and is_in_rules_folder(parent.path):
+        parent = parent.parent
+    root = parent.config.rootpath
+    if not path.is_relative_to(root):  # Left alone, pytest would drop the file from the id.
+        nodeid = path.name
+    else:
+        nodeid = (path.parents[2] / path.name if parent.config.option.pyargs else path).relative_to(root).as_posix()
+    module: pytest.Module = pytest.Module.from_parent(parent, path=path, nodeid=nodeid)
+    return module
+
+
 def rule_of(item: pytest.Item) -> Rule | None:
     """None for a test that takes no device, or is no part of the suite."""
     spec = getattr(getattr(item, "callspec", None), "params", {}).get(DEVICE_PARAMETER)
-    if spec is None or item.path.resolve().parent != FOLDER:
+    if spec is None or not is_in_rules_folder(item.path):
         return None
     function, _, parameters = item.name.partition("[")
     dashed = f"-{parameters[:-1]}-"

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from anabranch_conformance.runner.results import FAILURES, Ledger
+from anabranch_conformance.runner.results import FAILURES, ResultCollector
 
 _MOST_SHOWN_IN_FULL = 3
 """Of the failures in one area."""
@@ -30,7 +30,7 @@ class Display:
     """A pytest plugin. Off a terminal it prints a line for each area, in place of a bar."""
 
     def __init__(self) -> None:
-        self.ledger = Ledger([])
+        self.collector = ResultCollector([])
         self._console = Console(file=sys.stdout, markup=False, emoji=False, highlight=False, soft_wrap=True)
         self._left: Counter[str] = Counter()
         self._progress = Progress(
@@ -47,22 +47,24 @@ class Display:
         self._task = self._progress.add_task("", total=None)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        (self.ledger,) = (each for each in session.config.pluginmanager.get_plugins() if isinstance(each, Ledger))
-        self._left.update(result.rule.area.name for result in self.ledger.results.values())
+        (self.collector,) = (
+            each for each in session.config.pluginmanager.get_plugins() if isinstance(each, ResultCollector)
+        )
+        self._left.update(result.rule.area.name for result in self.collector.results.values())
         self._progress.update(self._task, total=self._left.total())
         self._progress.start()
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        if nodeid not in self.ledger.results:
+        if nodeid not in self.collector.results:
             return
-        result = self.ledger.results[nodeid]
+        result = self.collector.results[nodeid]
         area = result.rule.area.name
         self._left[area] -= 1
         self._progress.update(self._task, advance=1, description=area)
         if result.outcome in FAILURES:
             self._console.print(f"{result.outcome.upper()} {result.rule.name} on {result.rule.spec}", style="red")
         if self._progress.disable and not self._left[area] and result.outcome != "blocked":
-            total = len(self.ledger.results)
+            total = len(self.collector.results)
             self._console.print(f"[{total - self._left.total():>{len(str(total))}}/{total}] {area}")
 
     def pytest_unconfigure(self) -> None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import pytest
 
-from anabranch_conformance.runner.patterns import Pattern
+from anabranch_conformance.runner.patterns import RulePattern
 
 
 class KnownFailure(NamedTuple):
-    pattern: Pattern
+    pattern: RulePattern
     reason: str
     place: str
 
@@ -27,7 +27,7 @@ def read(path: Path) -> list[KnownFailure]:
     for number, line in enumerate(lines, 1):
         pattern, reason = _split(f" {line}")
         if pattern:
-            entries.append(KnownFailure(Pattern(pattern), reason or "no reason given", f"{path}:{number}"))
+            entries.append(KnownFailure(RulePattern(pattern), reason or "no reason given", f"{path}:{number}"))
     return entries
 
 

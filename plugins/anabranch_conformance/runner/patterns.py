@@ -11,7 +11,7 @@ import pytest
 from anabranch_conformance.runner.collection import Rule, rule_of
 
 
-class Pattern:
+class RulePattern:
     """A file, a rule, or a rule with its parameters, as the report or pytest prints it.
 
     `*` stands for any text. A file covers its rules, and a rule its parameters. "on DEVICE" may follow.
@@ -46,7 +46,7 @@ def _spellings(spec: str) -> tuple[str, str]:
 class Selection:
     """A pytest plugin that keeps the rules which some patterns cover, or all if there are none."""
 
-    def __init__(self, patterns: Sequence[Pattern]) -> None:
+    def __init__(self, patterns: Sequence[RulePattern]) -> None:
         self._patterns = patterns
 
     @pytest.hookimpl(tryfirst=True)
@@ -58,7 +58,7 @@ class Selection:
             items[:] = [item for item in items if rules[item] in chosen]
 
 
-def _chosen_by(pattern: Pattern, rules: list[Rule]) -> list[Rule]:
+def _chosen_by(pattern: RulePattern, rules: list[Rule]) -> list[Rule]:
     """An exact name comes first, since a parameter may be `*`."""
     if found := list(filter(pattern.is_exactly, rules)) or list(filter(pattern.covers, rules)):
         return found

@@ -18,7 +18,7 @@ _HANGS_TO_GIVE_UP = 2
 
 
 @dataclass
-class Result:
+class RuleResult:
     rule: Rule
     outcome: str = "not run"
     """Else "passed", "skipped", "blocked" by another rule, "known" to fail, or one of `FAILURES`."""
@@ -28,11 +28,11 @@ class Result:
     """Those that the rule asked for and got."""
 
 
-class Ledger:
+class ResultCollector:
     """A pytest plugin. A report may have the attributes `ab_outcome`, `ab_capabilities` and `ab_device`."""
 
     def __init__(self, known: list[KnownFailure]) -> None:
-        self.results: dict[str, Result] = {}
+        self.results: dict[str, RuleResult] = {}
         """By pytest's node id."""
         self.devices: dict[str, dict[str, Any]] = {}
         self.problems: list[str] = []
@@ -48,10 +48,10 @@ class Ledger:
         count = len(items)
         yield
         for item, rule in put_in_order(items).items():
-            self.results[item.nodeid] = Result(rule)
+            self.results[item.nodeid] = RuleResult(rule)
         self.is_whole = len(items) == count and "anabranch_conformance" in config.args
 
-    def obstacle(self, nodeid: str) -> str | None:
+    def reason_to_skip(self, nodeid: str) -> str | None:
         """Why a rule is not worth running."""
         if nodeid not in self.results:
             return None
@@ -65,23 +65,23 @@ class Ledger:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if obstacle := self.obstacle(item.nodeid):
+        if reason := self.reason_to_skip(item.nodeid):
             self.results[item.nodeid].outcome = "blocked"
-            pytest.skip(obstacle)
+            pytest.skip(reason)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         if report.nodeid in self.results:
-            self._note(self.results[report.nodeid], report)
+            self._record(self.results[report.nodeid], report)
         return (yield)
 
-    def _note(self, result: Result, report: pytest.TestReport) -> None:
+    def _record(self, result: RuleResult, report: pytest.TestReport) -> None:
         result.seconds += report.duration
         result.capabilities.update(getattr(report, "ab_capabilities", ()))
         if description := getattr(report, "ab_device", None):
             self.devices[result.rule.spec] = description
         if report.failed:
-            self._note_failure(result, report)
+            self._record_failure(result, report)
         elif report.skipped:
             result.outcome = "blocked" if result.outcome == "blocked" else "skipped"
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else getattr(report, "wasxfail", "")
@@ -89,7 +89,7 @@ class Ledger:
         elif report.when == "call":
             result.outcome = "passed"
 
-    def _note_failure(self, result: Result, report: pytest.TestReport) -> None:
+    def _record_failure(self, result: RuleResult, report: pytest.TestReport) -> None:
         rule = result.rule
         if known := next((entry for entry in self._known if entry.pattern.covers(rule)), None):
             result.outcome, result.message = "known", known.reason

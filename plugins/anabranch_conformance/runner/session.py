@@ -13,13 +13,13 @@ import click
 import pytest
 
 from anabranch_conformance.runner import report
-from anabranch_conformance.runner.collection import FOLDER
+from anabranch_conformance.runner.collection import PACKAGE_FOLDER, rule_files
 from anabranch_conformance.runner.display import Display
-from anabranch_conformance.runner.patterns import Pattern, Selection
+from anabranch_conformance.runner.patterns import RulePattern, Selection
 
 _PACKAGE = "anabranch_conformance"
 _ISOLATION = (
-    *("-c", os.devnull, f"--rootdir={FOLDER}", "--noconftest", "--import-mode=importlib"),
+    *("-c", os.devnull, f"--rootdir={PACKAGE_FOLDER}", "--noconftest", "--import-mode=importlib"),
     *("-p", "no:cacheprovider", "-p", "hypothesispytest", "-p", f"{_PACKAGE}.plugin"),
     *("--tb=short", "--color=no", "--capture=no"),
 )
@@ -49,22 +49,22 @@ def run(rules: Sequence[str], options: Sequence[str], seed: int, examples: int, 
     stopped = status == pytest.ExitCode.INTERRUPTED and "KeyboardInterrupt" in output.getvalue()
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not stopped:
         raise click.ClickException(f"the suite could not run:\n{output.getvalue()}")
-    data = report.build(display.ledger, seed, examples)
+    data = report.build(display.collector, seed, examples)
     display.show(data)
     if json_path is not None:
         json_path.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
     return int(status)
 
 
-def _patterns(words: Sequence[str]) -> list[Pattern]:
+def _patterns(words: Sequence[str]) -> list[RulePattern]:
     """The report prints "RULE on DEVICE", which a shell makes three words."""
-    return [Pattern(text.strip()) for text in "\0".join(words).replace("\0on\0", " on ").split("\0") if words]
+    return [RulePattern(text.strip()) for text in "\0".join(words).replace("\0on\0", " on ").split("\0") if words]
 
 
-def _modules(pattern: Pattern) -> list[str]:
+def _modules(pattern: RulePattern) -> list[str]:
     """Those that may have its rules."""
     start, star, _ = pattern.name.partition("::")[0].partition("*")
-    files = sorted(path.stem for path in FOLDER.glob("test_*.py"))
+    files = rule_files()
     if found := [file for file in files if file == start or (star and file.startswith(start))]:
         return [f"{_PACKAGE}.{file}" for file in found]
     raise click.UsageError(f"there is no file of rules named {start + star!r}; there are {', '.join(files)}")

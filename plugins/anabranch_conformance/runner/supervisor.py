@@ -9,11 +9,11 @@ from typing import Any
 
 import pytest
 
-from anabranch_conformance.runner.results import Ledger
+from anabranch_conformance.runner.results import ResultCollector
 from anabranch_conformance.runner.worker import key_of
-from anabranch_conformance.runner.worker_process import Inbox, Process
+from anabranch_conformance.runner.worker_process import Inbox, WorkerProcess
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_SECONDS = 0.25
 _RULES_FOR_A_WORKER = 6
 """With fewer rules than this for each, starting another worker costs more than it saves."""
 
@@ -21,13 +21,13 @@ _RULES_FOR_A_WORKER = 6
 class Supervisor:
     """A pytest plugin."""
 
-    def __init__(self, config: pytest.Config, ledger: Ledger, workers: int, seconds: float) -> None:
+    def __init__(self, config: pytest.Config, collector: ResultCollector, workers: int, seconds: float) -> None:
         self._config = config
-        self._ledger = ledger
+        self._collector = collector
         self._most_workers = workers
         self._seconds = seconds
         self._inbox: Inbox = queue.SimpleQueue()
-        self._workers: list[Process] = []
+        self._workers: list[WorkerProcess] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -40,12 +40,12 @@ class Supervisor:
                 while waiting and self._start(waiting[0]):
                     waiting.popleft()
                 if self._busy():
-                    self._hear_news()
+                    self._poll_workers()
                 if session.shouldfail or session.shouldstop:
                     raise session.Failed(session.shouldfail or session.shouldstop)
             for worker in self._workers:
-                worker.dismiss()
-            self._ledger.problems += dict.fromkeys(filter(None, [each.trouble_at_exit() for each in self._workers]))
+                worker.ask_to_exit()
+            self._collector.problems += dict.fromkeys(filter(None, [each.wait_for_exit() for each in self._workers]))
         finally:
             for worker in self._workers:
                 worker.kill()
@@ -55,7 +55,7 @@ class Supervisor:
         return [worker.item for worker in self._workers if worker.item is not None]
 
     def _basic_area(self, item: pytest.Item) -> str | None:
-        result = self._ledger.results.get(item.nodeid)
+        result = self._collector.results.get(item.nodeid)
         return result.rule.area.name if result is not None and result.rule.area.basic else None
 
     def _start(self, item: pytest.Item) -> bool:
@@ -63,21 +63,21 @@ class Supervisor:
         basic_area = self._basic_area(item)
         if any(self._basic_area(other) not in (None, basic_area) for other in self._busy()):
             return False
-        if self._ledger.obstacle(item.nodeid):
+        if self._collector.reason_to_skip(item.nodeid):
             self._config.hook.pytest_runtest_protocol(item=item, nextitem=None)  # The ledger skips it.
             return True
         while len(self._workers) < self._most_workers:
-            self._workers.append(Process(self._config, self._inbox))
+            self._workers.append(WorkerProcess(self._config, self._inbox))
         idle = next((worker for worker in self._workers if worker.item is None), None)
         if idle is not None:
-            idle.give(item, key_of(item), self._seconds / 4 if basic_area else self._seconds)
+            idle.assign(item, key_of(item), self._seconds / 4 if basic_area else self._seconds)
         return idle is not None
 
-    def _hear_news(self) -> None:
+    def _poll_workers(self) -> None:
         # Deaths are noted first, so that a worker's last message is read before its death is blamed on a rule.
         deaths = {worker: worker.death() for worker in self._workers if worker.item is not None}
         try:
-            worker, message = self._inbox.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            worker, message = self._inbox.get(timeout=_POLL_SECONDS)
         except queue.Empty:
             pass
         else:
@@ -85,10 +85,10 @@ class Supervisor:
             self._receive(worker, message)
         for worker, death in deaths.items():
             if death is not None and self._inbox.empty():
-                self._bury(worker, *death)
+                self._report_death(worker, *death)
 
-    def _receive(self, worker: Process, message: dict[str, Any]) -> None:
-        worker.heard_from()
+    def _receive(self, worker: WorkerProcess, message: dict[str, Any]) -> None:
+        worker.extend_deadline()
         if "reports" in message and worker.item is not None:
             hook = self._config.hook
             reports = [hook.pytest_report_from_serializable(config=self._config, data=d) for d in message["reports"]]
@@ -96,23 +96,25 @@ class Supervisor:
             if not message["usable"]:
                 self._retire(worker)
 
-    def _bury(self, worker: Process, outcome: str, story: str) -> None:
+    def _report_death(self, worker: WorkerProcess, outcome: str, details: str) -> None:
         item = worker.item
         assert item is not None
         seconds = time.monotonic() - worker.started
         reports = [
             pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "setup"),
-            pytest.TestReport(item.nodeid, item.location, {}, "failed", story, "call", (), seconds, ab_outcome=outcome),
+            pytest.TestReport(
+                item.nodeid, item.location, {}, "failed", details, "call", (), seconds, ab_outcome=outcome
+            ),
             pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "teardown"),
         ]
         self._publish(worker, reports)
         self._retire(worker)
 
-    def _retire(self, worker: Process) -> None:
+    def _retire(self, worker: WorkerProcess) -> None:
         worker.kill()
         self._workers.remove(worker)
 
-    def _publish(self, worker: Process, reports: list[pytest.TestReport]) -> None:
+    def _publish(self, worker: WorkerProcess, reports: list[pytest.TestReport]) -> None:
         item, worker.item = worker.item, None
         assert item is not None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)

@@ -26,12 +26,12 @@ def key_of(item: pytest.Item) -> str:
     return f"{item.path}::{item.nodeid.partition('::')[2]}"
 
 
-class Server:
+class RuleServer:
     __name__ = PLUGIN_NAME
 
     def __init__(self) -> None:
         # Whatever a driver prints goes to the log, where the supervisor finds it after a crash.
-        self._orders = os.fdopen(os.dup(0), encoding="utf-8")
+        self._requests = os.fdopen(os.dup(0), encoding="utf-8")
         self._replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
         with open(os.devnull, "r+b") as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -61,9 +61,9 @@ class Server:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {key_of(item): item for item in session.items}
         config = session.config
-        for order in map(json.loads, self._orders):
-            item, self._reports = items[order["key"]], []
-            heartbeat.start(order["seconds"], functools.partial(self._send, alive=True))
+        for request in map(json.loads, self._requests):
+            item, self._reports = items[request["key"]], []
+            heartbeat.start(request["seconds"], functools.partial(self._send, alive=True))
             # The next rule is not known, so all fixtures but the session's are torn down.
             config.hook.pytest_runtest_protocol(item=item, nextitem=session)
             usable = not any(report.failed for report in self._reports) or not _has_lost_its_device(item)
@@ -88,5 +88,5 @@ if __name__ == "__main__":
     faulthandler.enable()
     # Running this module has imported the package, which pytest would warn of.
     options = ["--capture=sys", "-Wignore::pytest.PytestAssertRewriteWarning"]
-    status = pytest.main([*sys.argv[1:], *options], plugins=[Server()])
+    status = pytest.main([*sys.argv[1:], *options], plugins=[RuleServer()])
     sys.exit(0 if status == pytest.ExitCode.TESTS_FAILED else status)

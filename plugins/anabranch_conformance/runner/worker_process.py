@@ -17,13 +17,13 @@ from typing import Any, TypeAlias
 
 import pytest
 
-Inbox: TypeAlias = "queue.SimpleQueue[tuple[Process, dict[str, Any]]]"
+Inbox: TypeAlias = "queue.SimpleQueue[tuple[WorkerProcess, dict[str, Any]]]"
 _SECONDS_TO_START = 120.0
 _SECONDS_OF_GRACE = 5.0
 _LINES_SHOWN = 60
 
 
-class Process:
+class WorkerProcess:
     def __init__(self, config: pytest.Config, inbox: Inbox) -> None:
         self.item: pytest.Item | None = None
         self.started = 0.0
@@ -52,7 +52,7 @@ class Process:
                 with contextlib.suppress(ValueError):  # A crash may cut a line short.
                     inbox.put((self, json.loads(line)))
 
-    def give(self, item: pytest.Item, key: str, seconds: float) -> None:
+    def assign(self, item: pytest.Item, key: str, seconds: float) -> None:
         self.item, self.started, self._seconds = item, time.monotonic(), seconds
         self._log_start = self._log.stat().st_size
         self._deadline = max(self._deadline, self.started + seconds + _SECONDS_OF_GRACE)
@@ -61,7 +61,7 @@ class Process:
             self._child.stdin.write(json.dumps({"key": key, "seconds": seconds}).encode() + b"\n")
             self._child.stdin.flush()
 
-    def heard_from(self) -> None:
+    def extend_deadline(self) -> None:
         self._deadline = time.monotonic() + self._seconds + _SECONDS_OF_GRACE
 
     def death(self) -> tuple[str, str] | None:
@@ -71,19 +71,19 @@ class Process:
             return None
         output = self._log.read_bytes()[self._log_start :].decode(errors="replace")
         lines = [line for line in output.splitlines() if not any(part in line for part in _OWN_FRAMES)]
-        last_words = "\n".join(lines[-_LINES_SHOWN:]).strip()
+        last_output = "\n".join(lines[-_LINES_SHOWN:]).strip()
         if status is None or "Timeout (" in output:
-            return "hung", f"The process hung: it made no progress in {self._seconds:g} s.\n{last_words}"
-        return "crashed", f"The process crashed, with {_cause(status)}.\n{last_words}"
+            return "hung", f"The process hung: it made no progress in {self._seconds:g} s.\n{last_output}"
+        return "crashed", f"The process crashed, with {_cause(status)}.\n{last_output}"
 
-    def dismiss(self) -> None:
+    def ask_to_exit(self) -> None:
         assert self._child.stdin is not None
         with contextlib.suppress(OSError):
             self._child.stdin.close()
 
-    def trouble_at_exit(self) -> str | None:
+    def wait_for_exit(self) -> str | None:
         """Waits for a dismissed process to close its devices and end."""
-        self.heard_from()
+        self.extend_deadline()
         with contextlib.suppress(subprocess.TimeoutExpired):
             if self._child.wait(self._seconds + _SECONDS_OF_GRACE) == 0:
                 return None
@@ -97,7 +97,7 @@ class Process:
                 os.killpg(self._child.pid, signal.SIGKILL)
         self._child.kill()
         self._child.wait()
-        self.dismiss()
+        self.ask_to_exit()
         self._folder.cleanup()
 
 

@@ -17,19 +17,19 @@ from anabranch.spi import codegen, ir
 from anabranch_conformance.support.internals import backend_of, driver_of, target_of
 
 Bytes = NDArray[np.uint8]
-PATIENCE = 25.0
+TIMEOUT = 25.0
 _BUSY_BYTES, _BUSY_COPIES = 2 << 20, 12
 
 
-def noise(nbytes: int, seed: int = 0) -> Bytes:
+def random_bytes(nbytes: int, seed: int = 0) -> Bytes:
     """Never zero, so that a byte which was not copied shows."""
     return np.random.default_rng(seed).integers(1, 256, nbytes, np.uint8)
 
 
-def reach(mark: spi.Mark, step: float = 0.05, patience: float = PATIENCE) -> None:
-    deadline = time.monotonic() + patience
+def wait_for(mark: spi.Mark, step: float = 0.05, timeout: float = TIMEOUT) -> None:
+    deadline = time.monotonic() + timeout
     while not mark.wait(step):
-        assert time.monotonic() < deadline, f"a mark was not reached in {patience:g} s of calls to wait({step})"
+        assert time.monotonic() < deadline, f"a mark was not reached in {timeout:g} s of calls to wait({step})"
 
 
 def builder(target: spi.Target, name: str, **options: Any) -> ir.KernelBuilder:
@@ -46,7 +46,7 @@ def affine_kernel(target: spi.Target, factor: int, name: str = "affine") -> ir.K
     return b.finish()
 
 
-class Loaded(NamedTuple):
+class LoadedProgram(NamedTuple):
     """A driver's program, and what is needed to launch it."""
 
     program: spi.Program
@@ -61,14 +61,14 @@ class BareDriver:
     def __init__(self, device: ab.Device) -> None:
         self.driver = driver_of(device)
         self.backend, self.target = backend_of(device), target_of(device)
-        self.patience = PATIENCE
+        self.timeout = TIMEOUT
         self.unit = 1 if "small-ints" in device.capabilities else 4
         """Offsets and sizes are multiples of the device's smallest element."""
         self._queues: list[spi.Queue] = []
         self._buffers: list[spi.Buffer] = []
         self._host_memory: list[Bytes] = []
         self._lock = threading.Lock()
-        self._programs: list[Loaded] = []
+        self._programs: list[LoadedProgram] = []
         self.first = self.queue()
 
     def queue(self, **options: Any) -> spi.Queue:
@@ -88,23 +88,23 @@ class BareDriver:
         """With no cache in between."""
         return self.backend.compile(codegen.prepare(kernel, self.target), self.target)
 
-    def load(self, kernel: ir.Kernel, binary: spi.Binary | None = None) -> Loaded:
-        loaded = Loaded(self.driver.load(binary or self.compile(kernel), kernel.abi), kernel.abi)
+    def load(self, kernel: ir.Kernel, binary: spi.Binary | None = None) -> LoadedProgram:
+        loaded = LoadedProgram(self.driver.load(binary or self.compile(kernel), kernel.abi), kernel.abi)
         self._programs.append(loaded)
         return loaded
 
-    def unload(self, loaded: Loaded) -> None:
+    def unload(self, loaded: LoadedProgram) -> None:
         self._programs[:] = [each for each in self._programs if each is not loaded]
         if isinstance(self.driver, spi.UnloadingDriver):
             self.driver.unload(loaded.program)
 
-    def apply(self, affine: Loaded, start: int = 1, term: int = 0) -> int:
+    def apply(self, affine: LoadedProgram, start: int = 1, term: int = 0) -> int:
         """What a launch of an `affine_kernel` makes of one number."""
-        buffer = self.holding(np.array([start], np.uint32).view(np.uint8))
+        buffer = self.buffer_with(np.array([start], np.uint32).view(np.uint8))
         self.first.launch(*affine.command(1, [buffer], term))
         return int(self.contents(buffer, 4).view(np.uint32)[0])
 
-    def holding(self, data: Bytes) -> spi.Buffer:
+    def buffer_with(self, data: Bytes) -> spi.Buffer:
         buffer = self.allocate(data.size)
         self.write(self.first, buffer, 0, data)
         self.finish(self.first)
@@ -132,7 +132,7 @@ class BareDriver:
             queue.copy(scratch, 0, scratch, _BUSY_BYTES, _BUSY_BYTES)
 
     def finish(self, queue: spi.Queue) -> None:
-        reach(queue.mark(spi.MarkOptions()), patience=self.patience)
+        wait_for(queue.mark(spi.MarkOptions()), timeout=self.timeout)
 
     def close_queue(self, queue: spi.Queue) -> None:
         self.finish(queue)

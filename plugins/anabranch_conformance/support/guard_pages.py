@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 def beside_guard_page(data: NDArray[Any], side: Literal["start", "end"]) -> NDArray[Any]:
     """A copy whose first or last byte is next to such a page."""
     page = mmap.PAGESIZE
-    room = data.nbytes + -data.nbytes % page
-    whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for start in (0, page + room):
+    padded = data.nbytes + -data.nbytes % page
+    whole = np.frombuffer(mmap.mmap(-1, padded + 2 * page), np.uint8)
+    for start in (0, page + padded):
         if not _forbid(ctypes.c_void_p(whole.ctypes.data + start), ctypes.c_size_t(page)):
             raise OSError("a guard page could not be made")
-    first = page if side == "start" else page + room - data.nbytes
+    first = page if side == "start" else page + padded - data.nbytes
     copy = whole[first : first + data.nbytes].view(data.dtype).reshape(data.shape)
     copy[...] = data
     return copy

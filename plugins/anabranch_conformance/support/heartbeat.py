@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _listener: tuple[float, Callable[[], None]] | None = None
 _last = 0.0
 _STANDARD_ERROR = 2
+_SAMPLE_ITEMS = 1 << 22
 
 
 def start(seconds: float, notify: Callable[[], None]) -> None:
@@ -31,3 +34,29 @@ def stop() -> None:
     global _listener
     _listener = None
     faulthandler.cancel_dump_traceback_later()
+
+
+@contextlib.contextmanager
+def extended_timeout(seconds: float) -> Iterator[None]:
+    """The rule is not taken to hang for this long, even inside one call of the driver."""
+    finished, deadline = threading.Event(), time.monotonic() + seconds
+
+    def keep_beating() -> None:
+        while not finished.wait(0.1) and time.monotonic() < deadline:
+            beat()
+
+    thread = threading.Thread(target=keep_beating, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def run_with_scaled_timeout(run: Callable[[int], object], items: int) -> None:
+    """Calls `run(items)`, and allows it ten times as long as a call with fewer items predicts."""
+    start = time.monotonic()
+    run(_SAMPLE_ITEMS)
+    with extended_timeout(10 * (time.monotonic() - start) * items / _SAMPLE_ITEMS):
+        run(items)

@@ -61,7 +61,7 @@ def _table(path: Path) -> dict[str, int]:
     return {name: int(number) for name, number, *_ in map(str.split, lines)}
 
 
-def gauges() -> dict[str, int]:
+def memory_readings() -> dict[str, int]:
     """Numbers of bytes that rise when memory is taken: for the host, and for each process where the system tells."""
     readings = {"the host": -available_bytes()}
     if shared := _table(Path("/proc/meminfo")).get("Shmem:"):
@@ -72,7 +72,7 @@ def gauges() -> dict[str, int]:
     return readings
 
 
-def room_past(device: ab.Device, *thresholds: int) -> int:
+def size_past(device: ab.Device, *thresholds: int) -> int:
     """A size for a buffer, past the highest of the thresholds that the device's limit allows. It skips if none does.
 
     The device's memory may be the host's, which must have twice as much: another worker may be asking too.

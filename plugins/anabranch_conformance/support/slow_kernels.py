@@ -10,38 +10,38 @@ import numpy as np
 
 import anabranch as ab
 
-_TURNS = tuple(1 << 2 * power for power in range(14))
+_TRIP_COUNTS = tuple(1 << 2 * power for power in range(14))
 _TRIES = 3
 """Other work on the machine can make any one launch look slow."""
 
 
-def late_index(turns: int, zero: int) -> Any:
+def late_index(iterations: int, zero: int) -> Any:
     """The item's index, known only after a loop. `zero` is an argument, so that no compiler can drop the loop."""
     i = ab.index()
     state = np.uint32(i)
-    for _ in range(turns):
+    for _ in range(iterations):
         state = (state * np.uint32(69069) + np.uint32(1)) ^ (state >> np.uint32(7))
     return i + int(state & np.uint32(zero))
 
 
 @ab.kernel
-def slow_copy(dst: Any, src: Any, turns: int, zero: int = 0) -> None:
-    dst[ab.index()] = src[late_index(turns, zero)]
+def slow_copy(dst: Any, src: Any, iterations: int, zero: int = 0) -> None:
+    dst[ab.index()] = src[late_index(iterations, zero)]
 
 
-def turns_for(seconds: float, run: Callable[[int], object]) -> int:
+def iterations_for(seconds: float, run: Callable[[int], object]) -> int:
     """How many turns make `run(turns)`, which waits for its work, take that much longer than one turn does."""
 
-    def timed(turns: int) -> float:
+    def timed(iterations: int) -> float:
         start = time.perf_counter()
-        run(turns)
+        run(iterations)
         return time.perf_counter() - start
 
     enough = min(timed(1) for _ in range(_TRIES)) + seconds
-    for turns in _TURNS[1:]:
-        if all(timed(turns) > enough for _ in range(_TRIES)):
-            return turns
+    for iterations in _TRIP_COUNTS[1:]:
+        if all(timed(iterations) > enough for _ in range(_TRIES)):
+            return iterations
     raise AssertionError(
-        f"a loop of {_TURNS[-1]:,} turns takes under {seconds:g} s, so nothing would show a missing wait: "
+        f"a loop of {_TRIP_COUNTS[-1]:,} turns takes under {seconds:g} s, so nothing would show a missing wait: "
         "it was dropped or cut short, or the wait for it returned early"
     )

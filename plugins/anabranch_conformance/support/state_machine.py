@@ -20,9 +20,9 @@ from anabranch_conformance.support import heartbeat
 
 T = TypeVar("T")
 Action = Callable[[], None]
-View = tuple[int, slice]
+ViewSpec = tuple[int, slice]
 """Which allocation, and what part of it."""
-Work = tuple[str, View, View]
+Work = tuple[str, ViewSpec, ViewSpec]
 """An operation, its target and its source."""
 
 LENGTH = 12
@@ -45,13 +45,13 @@ def _mix() -> Any:
     return ab.kernel_from_source(_MIX)
 
 
-def _perform(kind: str, target: Any, source: Any, value: int) -> None:
+def _perform(operation: str, target: Any, source: Any, value: int) -> None:
     """On two arrays of the device, or on two of NumPy."""
-    if kind == "fill":
+    if operation == "fill":
         target[...] = value
-    elif kind == "upload":
+    elif operation == "upload":
         target[...] = np.arange(len(target), dtype=np.int32) + value
-    elif kind == "copy":
+    elif operation == "copy":
         # NumPy itself gets an overlap wrong between one-dimensional views of different strides.
         target[...] = source.copy() if isinstance(source, np.ndarray) else source
     elif isinstance(target, np.ndarray):
@@ -60,8 +60,8 @@ def _perform(kind: str, target: Any, source: Any, value: int) -> None:
         _mix()[len(target)](target, source, value)
 
 
-def _one_of(things: Sequence[T], number: int) -> T:
-    return things[number % len(things)]
+def _one_of(options: Sequence[T], number: int) -> T:
+    return options[number % len(options)]
 
 
 def _assert_holds(found: NDArray[Any], expected: NDArray[Any]) -> None:
@@ -69,14 +69,14 @@ def _assert_holds(found: NDArray[Any], expected: NDArray[Any]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class ModelledArray:
     """An array or a view, and what it must hold."""
 
     array: ab.Array
     model: NDArray[np.int32]
 
-    def __getitem__(self, part: slice) -> Pair:
-        return Pair(self.array[part], self.model[part])
+    def __getitem__(self, part: slice) -> ModelledArray:
+        return ModelledArray(self.array[part], self.model[part])
 
 
 class OrderingMachine(RuleBasedStateMachine):
@@ -91,7 +91,7 @@ class OrderingMachine(RuleBasedStateMachine):
         self._streams = [None, ab.Stream(), ab.Stream(), ab.Stream(priority=1)]
         self._events = [ab.Event(), ab.Event(blocking=True)]
         self._values = itertools.count(100, 100)
-        self._allocations: list[Pair] = []
+        self._allocations: list[ModelledArray] = []
         self._scopes: list[tuple[Any, contextlib.ExitStack]] = []
         self._flows: list[tuple[Any, list[Action]]] = []
         self._downloads: list[tuple[ab.Event, NDArray[np.int32], NDArray[np.int32]]] = []
@@ -100,19 +100,19 @@ class OrderingMachine(RuleBasedStateMachine):
         """One of the explicit streams, or else that of the thread or the innermost scope."""
         return _one_of(self._streams, stream) or contextlib.nullcontext()
 
-    def _view(self, view: View) -> Pair:
+    def _view(self, view: ViewSpec) -> ModelledArray:
         return _one_of(self._allocations, view[0])[view[1]]
 
     def _plan(self, work: Work) -> tuple[Action, Action]:
         """The work for the device, and the same for the model."""
-        kind, target, source = work[0], self._view(work[1]), self._view(work[2])
+        operation, target, source = work[0], self._view(work[1]), self._view(work[2])
         length, value = min(len(target.model), len(source.model)), next(self._values)
         target, source = target[:length], source[:length]
-        if kind == "launch" and np.shares_memory(target.model, source.model):
+        if operation == "launch" and np.shares_memory(target.model, source.model):
             source = target  # Any other overlap would be a race between items.
         return (
-            functools.partial(_perform, kind, target.array, source.array, value),
-            functools.partial(_perform, kind, target.model, source.model, value),
+            functools.partial(_perform, operation, target.array, source.array, value),
+            functools.partial(_perform, operation, target.model, source.model, value),
         )
 
     def _allocate(self, how: str = "asarray") -> None:
@@ -125,7 +125,7 @@ class OrderingMachine(RuleBasedStateMachine):
         else:
             model += np.arange(LENGTH, dtype=np.int32)
             array = ab.asarray(model)
-        self._allocations.append(Pair(array, model))
+        self._allocations.append(ModelledArray(array, model))
 
     @initialize()
     def start(self) -> None:
@@ -160,13 +160,13 @@ class OrderingMachine(RuleBasedStateMachine):
             self._allocate(how)
 
     @rule(stream=_numbers, view=_views)
-    def read_back(self, stream: int, view: View) -> None:
+    def read_back(self, stream: int, view: ViewSpec) -> None:
         pair = self._view(view)
         with self._on(stream):
             _assert_holds(pair.array.numpy(), pair.model)
 
     @rule(stream=_numbers, view=_views)
-    def start_download(self, stream: int, view: View) -> None:
+    def start_download(self, stream: int, view: ViewSpec) -> None:
         pair = self._view(view)
         host = np.zeros(len(pair.model), np.int32)
         with self._on(stream):
@@ -236,7 +236,7 @@ class OrderingMachine(RuleBasedStateMachine):
 
         array = self._scopes[-1][0].spawn(child).result()
         on_model()
-        self._allocations[-1] = Pair(array, last.model.copy())
+        self._allocations[-1] = ModelledArray(array, last.model.copy())
 
     @precondition(lambda self: self._scopes)
     @rule(kept=_numbers)

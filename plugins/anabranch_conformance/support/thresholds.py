@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from anabranch import spi
-from anabranch_conformance.support.bare_driver import BareDriver, Bytes, noise
+from anabranch_conformance.support.bare_driver import BareDriver, Bytes, random_bytes
 
 SLACK = 1 << 17
 """How far a buffer goes past its threshold."""
 WINDOW = 96
-FAR = tuple(1 << power for power in range(25, 33))
+HIGH_THRESHOLDS = tuple(1 << power for power in range(25, 33))
 """The thresholds above 16 MiB. A rule goes past the highest that the device allows."""
 
 
@@ -30,7 +30,7 @@ class Windows:
 
     def pattern(self, seed: int) -> Bytes:
         """A row of bytes for each window."""
-        return noise(len(self.starts) * WINDOW, seed).reshape(-1, WINDOW)
+        return random_bytes(len(self.starts) * WINDOW, seed).reshape(-1, WINDOW)
 
     def write(self, bare: BareDriver, buffer: spi.Buffer, at: int, rows: Bytes) -> None:
         for start, row in zip(self.starts, rows, strict=True):

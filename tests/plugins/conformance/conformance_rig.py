@@ -1,13 +1,13 @@
 """Runs the suite as a user does, in another process, with the faulty backends installed."""
 
 import functools
+import importlib
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
-import anabranch_conformance
+from anabranch_conformance.runner.collection import rule_files
 
 
 def run_python(folder, *arguments, **variables):
@@ -30,9 +30,9 @@ def conformance(folder, *arguments, **variables):
 @functools.cache
 def rules_of_the_suite():
     """The name of each rule, without its parameters."""
-    files = Path(anabranch_conformance.__file__).parent.glob("test_*.py")
     return {
-        f"{file.stem}::{name}"
-        for file in files
-        for name in re.findall(r"^def (test_\w+)", file.read_text(encoding="utf-8"), re.MULTILINE)
+        f"{file}::{name}"
+        for file, path in rule_files().items()
+        for name in vars(importlib.import_module(f"anabranch_conformance.rules.{path.parent.name}.{file}"))
+        if name.startswith("test_")
     }

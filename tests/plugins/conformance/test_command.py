@@ -14,7 +14,7 @@ from conformance_rig import conformance, run_python
 from anabranch.cli import main
 from anabranch_conformance.fuzzer import FAMILIES
 from anabranch_conformance.runner.areas import AREAS, area_of
-from anabranch_conformance.runner.collection import FOLDER
+from anabranch_conformance.runner.collection import rule_files
 
 ROUNDING = "test_arithmetic::test_division_floors_where_c_would_truncate"
 
@@ -141,9 +141,9 @@ def test_a_worker_ends_in_the_middle_of_a_rule_when_the_run_is_killed(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "test_long.py").write_text("""
 import time
-from anabranch_conformance.support.slow_work import allowing
+from anabranch_conformance.support.heartbeat import extended_timeout
 def test_long(device):
-    with open("pipe", "w") as pipe, allowing(60):
+    with open("pipe", "w") as pipe, extended_timeout(60):
         time.sleep(60)
         pipe.write("it went on")
 """)
@@ -181,7 +181,7 @@ def test_loading_the_plugin_imports_nothing_heavy(tmp_path):
 
 
 def test_every_file_of_rules_has_an_area():
-    assert {area_of(path.stem) for path in FOLDER.glob("test_*.py")} == set(AREAS[:-1])
+    assert set(map(area_of, rule_files())) == set(AREAS[:-1])
 
 
 def test_a_long_run_goes_on_from_its_log_and_keeps_reproducers(tmp_path):

@@ -15,7 +15,7 @@ from anabranch_conformance.comparing import Case, DisagreementError, check
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case, mutated_case
 from anabranch_conformance.corpus.mutant import Mutant
 from anabranch_conformance.corpus.mutations import MUTATIONS, mutate
-from anabranch_conformance.corpus.type_inference import InvalidError
+from anabranch_conformance.corpus.type_inference import InvalidMutantError
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, numbers_for
 
 
@@ -37,7 +37,7 @@ def outcome_of(case):
 def mutants_by(mutation):
     for seed in itertools.count():
         case = corpus_case(random.Random(seed).choice(sorted(ALGORITHMS)), "int32", seed, NUMERIC_CAPABILITIES)
-        with contextlib.suppress(InvalidError, oracle.UnspecifiedError):
+        with contextlib.suppress(InvalidMutantError, oracle.UnspecifiedError):
             yield case, mutate(unmutated(case, seed), mutation).finished()
 
 
@@ -108,5 +108,5 @@ def test_casts_settle_what_the_compiler_and_the_oracle_would_type_differently(bo
     ],
 )
 def test_what_the_compiler_would_refuse_is_no_mutant(body):
-    with pytest.raises(InvalidError):
+    with pytest.raises(InvalidMutantError):
         unmutated(small_case(body))

@@ -8,9 +8,9 @@ from conformance_rig import run_python
 
 from anabranch_conformance.runner import known_failures, report
 from anabranch_conformance.runner.areas import area_of
-from anabranch_conformance.runner.collection import DEVICE_PARAMETER, FOLDER, Rule, rule_of
-from anabranch_conformance.runner.patterns import Pattern
-from anabranch_conformance.runner.results import Ledger, Result
+from anabranch_conformance.runner.collection import DEVICE_PARAMETER, Rule, rule_files, rule_of
+from anabranch_conformance.runner.patterns import RulePattern
+from anabranch_conformance.runner.results import ResultCollector, RuleResult
 
 NAME = "test_casts::test_view[float32]"
 
@@ -25,17 +25,17 @@ NAME = "test_casts::test_view[float32]"
     ],
 )
 def test_what_a_pattern_covers(pattern, covers):
-    assert Pattern(pattern).covers(Rule(NAME, "sim", area_of("test_casts"))) is covers
+    assert RulePattern(pattern).covers(Rule(NAME, "sim", area_of("test_casts"))) is covers
 
 
 def test_each_rule_of_the_suite_is_named_by_what_is_printed_for_it(tmp_path):
     listing = run_python(tmp_path, "-m", "pytest", "--co", "-q", "--pyargs", "anabranch_conformance", "--device=sim")
-    rules = []
+    rules, files = [], rule_files()
     for nodeid in (line for line in listing.stdout.splitlines() if ".py::" in line):
         file, _, name = nodeid.partition("::")
         spec = SimpleNamespace(params={DEVICE_PARAMETER: "sim"})
         if "sim" in name:
-            rules.append((nodeid, rule_of(SimpleNamespace(path=FOLDER / Path(file).name, name=name, callspec=spec))))
+            rules.append((nodeid, rule_of(SimpleNamespace(path=files[Path(file).stem], name=name, callspec=spec))))
     assert len({rule.name for _, rule in rules}) == len(rules) > 1000
     for nodeid, rule in rules:
         names = [rule.name, f"{rule.name} on sim", nodeid, rule.name_with("sim:0")]
@@ -58,8 +58,8 @@ def test_each_rule_of_the_suite_is_named_by_what_is_printed_for_it(tmp_path):
 )
 def test_a_stale_entry_fails_a_whole_run(tmp_path, line, outcome, problem, conforms):
     (tmp_path / "known").write_text(f"\n{line}\n")
-    ledger, session = Ledger(known_failures.read(tmp_path / "known")), SimpleNamespace(exitstatus=0)
-    ledger.is_whole, ledger.results = True, {"id": Result(Rule(NAME, "sim", area_of("test_casts")), outcome)}
-    ledger.pytest_sessionfinish(session)
-    assert ledger.problems == [f"{tmp_path / 'known'}:2: {problem}"] * bool(problem)
-    assert (session.exitstatus, report.build(ledger, 0, 1)["conforms"]) == (bool(problem), conforms)
+    collector, session = ResultCollector(known_failures.read(tmp_path / "known")), SimpleNamespace(exitstatus=0)
+    collector.is_whole, collector.results = True, {"id": RuleResult(Rule(NAME, "sim", area_of("test_casts")), outcome)}
+    collector.pytest_sessionfinish(session)
+    assert collector.problems == [f"{tmp_path / 'known'}:2: {problem}"] * bool(problem)
+    assert (session.exitstatus, report.build(collector, 0, 1)["conforms"]) == (bool(problem), conforms)

@@ -84,8 +84,8 @@ def test_casts(kind, value, expected):
 
 def test_a_faulted_item_keeps_its_earlier_stores_and_names_its_line():
     a = np.zeros(3, np.int32)
-    outcome = run("a[i] = 1\nc = 1 // i\nc = b[i]\na[i] = 2", 3, a, np.zeros(2))
-    assert outcome.faults == {0: oracle.Fault(4, ()), 2: oracle.Fault(5, (2,))}
+    result = run("a[i] = 1\nc = 1 // i\nc = b[i]\na[i] = 2", 3, a, np.zeros(2))
+    assert result.faults == {0: oracle.Fault(4, ()), 2: oracle.Fault(5, (2,))}
     assert a.tolist() == [1, 2, 1]
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from anabranch_conformance.support.slow_kernels import turns_for
+from anabranch_conformance.support.slow_kernels import iterations_for
 
 
 @pytest.fixture
@@ -16,15 +16,15 @@ def spend(monkeypatch):
 
 
 def test_the_loop_gets_the_time_on_top_of_what_a_launch_costs(spend):
-    assert turns_for(0.002, lambda turns: spend(0.5 + turns * 1e-6)) == 4096
+    assert iterations_for(0.002, lambda iterations: spend(0.5 + iterations * 1e-6)) == 4096
 
 
 @pytest.mark.parametrize("seconds", [1e-5, 0.5])
 def test_work_that_never_gets_slower_fails(spend, seconds):
     with pytest.raises(AssertionError, match="nothing would show a missing wait"):
-        turns_for(0.002, lambda turns: spend(seconds))
+        iterations_for(0.002, lambda iterations: spend(seconds))
 
 
 def test_a_hiccup_is_not_taken_for_slow_work(spend):
     hiccups = {16: 1.0}
-    assert turns_for(0.002, lambda turns: spend(turns * 1e-6 + hiccups.pop(turns, 0))) == 4096
+    assert iterations_for(0.002, lambda iterations: spend(iterations * 1e-6 + hiccups.pop(iterations, 0))) == 4096

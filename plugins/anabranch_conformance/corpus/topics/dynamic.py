@@ -3,7 +3,7 @@
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import MOST, NIL, T
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _word_pairs(d: Draw) -> Inputs:
@@ -11,7 +11,7 @@ def _word_pairs(d: Draw) -> Inputs:
     return {"a": d.text(b"abc", d.n, 6), "b": d.text(b"abc", d.n, 6), "lengths": lengths, "out": d.out()}
 
 
-@algorithm(_word_pairs, items=FEW)
+@algorithm(_word_pairs, items=FEW_ITEMS)
 def edit_distance(a, b, lengths, out):
     i = ab.index()
     m, n = lengths[i]
@@ -27,7 +27,7 @@ def edit_distance(a, b, lengths, out):
     out[i] = row[n]
 
 
-@algorithm(_word_pairs, items=FEW)
+@algorithm(_word_pairs, items=FEW_ITEMS)
 def longest_common_subsequence(a, b, lengths, out):
     i = ab.index()
     table = ab.private((2, 7), T)
@@ -48,7 +48,7 @@ def _goods(d: Draw) -> Inputs:
     return {"weight": weight, "worth": worth, "room": d.ints(0, 11, d.n), "best": d.ints(0, 0, d.n, 12), "out": d.out()}
 
 
-@algorithm(_goods, items=FEW)
+@algorithm(_goods, items=FEW_ITEMS)
 def knapsack(weight, worth, room, best, out):
     i = ab.index()
     for k in range(weight.shape[1]):
@@ -57,7 +57,7 @@ def knapsack(weight, worth, room, best, out):
     out[i] = best[i, room[i]]
 
 
-@algorithm(_goods, items=FEW)
+@algorithm(_goods, items=FEW_ITEMS)
 def fewest_coins(weight, room, out):
     i = ab.index()
     fewest = ab.private(12, T)
@@ -76,7 +76,7 @@ def _series(d: Draw) -> Inputs:
     return {"a": d.values(d.n, width), "prices": d.ints(-(10**8), 10**8, d.n, width), "out": d.out()}
 
 
-@algorithm(_series, items=FEW)
+@algorithm(_series, items=FEW_ITEMS)
 def longest_increasing_subsequence(a, out):
     i = ab.index()
     tails = ab.private(10, T)

@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import MOST, NIL, T, exists
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _graph(d: Draw, vertices: int, edges: int) -> Inputs:
@@ -30,7 +30,7 @@ def sparse_product(starts, columns, weights, x, out):
     out[row] = total
 
 
-@algorithm(_large_graph, items=FEW)
+@algorithm(_large_graph, items=FEW_ITEMS)
 def count_triangles(starts, columns, out):
     u = ab.index()
     count = 0
@@ -61,7 +61,7 @@ def _routes(d: Draw) -> Inputs:
     return dict(_graph(d, 7, d.number(1, 8)), source=d.ints(0, 6, d.n), distance=d.out(d.n, 7))
 
 
-@algorithm(_routes, items=FEW)
+@algorithm(_routes, items=FEW_ITEMS)
 def breadth_first_search(starts, columns, source, distance):
     i = ab.index()
     queue = ab.private(8, T)
@@ -81,7 +81,7 @@ def breadth_first_search(starts, columns, source, distance):
                 tail += 1
 
 
-@algorithm(_routes, items=FEW)
+@algorithm(_routes, items=FEW_ITEMS)
 def dijkstra(starts, columns, weights, source, distance):
     i = ab.index()
     best = distance[i]

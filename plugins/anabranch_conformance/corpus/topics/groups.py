@@ -3,7 +3,7 @@
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import MOST, T
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 GROUP = 32
 
@@ -67,7 +67,7 @@ def _matrix(d: Draw) -> Inputs:
     return {"matrix": d.ints(-99, 99, d.n, width), "vector": d.ints(-99, 99, width), "out": d.out()}
 
 
-@algorithm(_matrix, group=8, items=FEW)
+@algorithm(_matrix, group=8, items=FEW_ITEMS)
 def tiled_product(matrix, vector, out):
     i, lane = ab.index(), ab.local_index()
     tile = ab.shared(8, T)

@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Array, Draw, Inputs
 from anabranch_conformance.corpus.placeholders import NIL, exists
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _keys(d: Draw, count: int) -> Array:
@@ -41,7 +41,7 @@ def _streams(d: Draw) -> Inputs:
     return {"keys": keys, "slots": d.array(np.full((d.n, 8), -1)), "counts": d.ints(0, 0, d.n, 8)}
 
 
-@algorithm(_streams, items=FEW)
+@algorithm(_streams, items=FEW_ITEMS)
 def quadratic_probing_count(keys, slots, counts):
     i = ab.index()
     size = slots.shape[1]
@@ -56,7 +56,7 @@ def quadratic_probing_count(keys, slots, counts):
         counts[i, slot] += 1
 
 
-@algorithm(_streams, items=FEW)
+@algorithm(_streams, items=FEW_ITEMS)
 def robin_hood_insert(keys, slots):
     i = ab.index()
     table = slots[i]
@@ -103,7 +103,7 @@ def _messages(d: Draw) -> Inputs:
     return {"starts": starts, "data": data, "out": np.zeros(d.n, np.uint32)}
 
 
-@algorithm(_messages, also=("uint8",), items=FEW)
+@algorithm(_messages, also=("uint8",), items=FEW_ITEMS)
 def crc32(starts, data, out):
     i = ab.index()
     crc = np.uint32(0xFFFFFFFF)

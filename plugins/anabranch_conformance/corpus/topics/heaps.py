@@ -3,7 +3,7 @@
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import LEAST, MOST, T
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _rows(d: Draw) -> Inputs:
@@ -21,7 +21,7 @@ def sift_down(heap, root, end):
         root = child
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def heap_sort(a):
     row = a[ab.index()]
     n = len(row)
@@ -32,7 +32,7 @@ def heap_sort(a):
         sift_down(row, 0, end)
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def heap_push_all(a):
     i = ab.index()
     for k in range(1, a.shape[1]):
@@ -44,7 +44,7 @@ def heap_push_all(a):
         a[i, hole] = item
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def three_smallest(a, out):
     i = ab.index()
     heap = ab.private(3, T)

@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import BITS, T
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _pairs(d: Draw) -> Inputs:
@@ -13,7 +13,7 @@ def _pairs(d: Draw) -> Inputs:
     return {"a": d.sizes(10, d.n) * common, "b": d.sizes(10, d.n) * common, "out": d.out()}
 
 
-@algorithm(_pairs, items=FEW)
+@algorithm(_pairs, items=FEW_ITEMS)
 def binary_gcd(a, b, out):
     i = ab.index()
     u, v = a[i], b[i]
@@ -70,7 +70,7 @@ def _words(d: Draw) -> Inputs:
     return {"x": x, "size": d.mix(d.sizes(31, d.n), d.most, 0.05), "small": d.ints(1, 400, d.n), "out": d.out()}
 
 
-@algorithm(_words, items=FEW)
+@algorithm(_words, items=FEW_ITEMS)
 def integer_square_root(size, out):
     i = ab.index()
     rest = size[i]
@@ -88,7 +88,7 @@ def integer_square_root(size, out):
     out[i] = root
 
 
-@algorithm(_words, items=FEW)
+@algorithm(_words, items=FEW_ITEMS)
 def totient(small, out):
     i = ab.index()
     n = result = small[i]
@@ -104,7 +104,7 @@ def totient(small, out):
     out[i] = result
 
 
-@algorithm(_words, items=FEW)
+@algorithm(_words, items=FEW_ITEMS)
 def count_set_bits(x, out):
     i = ab.index()
     v = x[i]
@@ -140,7 +140,7 @@ def is_leap(year):
     return year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
 
 
-@algorithm(_days, items=FEW)
+@algorithm(_days, items=FEW_ITEMS)
 def calendar_date(days, out):
     i = ab.index()
     day = days[i]

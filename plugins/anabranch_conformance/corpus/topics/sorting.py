@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import T
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _rows(d: Draw) -> Inputs:
@@ -16,7 +16,7 @@ def _rows(d: Draw) -> Inputs:
     return {"a": a, "scratch": d.out(d.n, width), "rank": d.ints(0, width - 1, d.n), "out": d.out()}
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def insertion_sort(a):
     i = ab.index()
     for k in range(1, a.shape[1]):
@@ -39,7 +39,7 @@ def partition(row, lo, hi):
     return split
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def quicksort(a):
     row = a[ab.index()]
     stack = ab.private(16, T)
@@ -58,7 +58,7 @@ def quicksort(a):
             top += 2
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def merge_sort(a, scratch):
     i = ab.index()
     n = a.shape[1]
@@ -81,7 +81,7 @@ def merge_sort(a, scratch):
         a[i, k] = src[k]
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def quickselect(a, rank, out):
     """With Hoare's partition, whose scans stop at elements and not at the ends."""
     i = ab.index()
@@ -106,7 +106,7 @@ def quickselect(a, rank, out):
     out[i] = a[i, k]
 
 
-@algorithm(_rows, items=FEW)
+@algorithm(_rows, items=FEW_ITEMS)
 def counting_sort_by_digit(a, scratch):
     i = ab.index()
     offsets = ab.private(5, T)

@@ -7,7 +7,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Array, Draw, Inputs
 from anabranch_conformance.corpus.placeholders import MOST, NIL, T, exists
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _hierarchy(d: Draw, boxes: Array) -> Inputs:
@@ -92,7 +92,7 @@ def enter_box(box, ray, far):
     return near <= far, near
 
 
-@algorithm(_rays_at_boxes, items=FEW)
+@algorithm(_rays_at_boxes, items=FEW_ITEMS)
 def bvh_nearest_hit(bounds, links, rays, hit, depth):
     """With skip links, and no stack."""
     i = ab.index()
@@ -126,7 +126,7 @@ def _kd_tree(d: Draw) -> Inputs:
     return {"points": points, "query": d.ints(-600, 600, d.n, 2), "out": d.out()}
 
 
-@algorithm(_kd_tree, items=FEW)
+@algorithm(_kd_tree, items=FEW_ITEMS)
 def kd_tree_nearest(points, query, out):
     i = ab.index()
     stack = ab.private((8, 4), T)
@@ -242,7 +242,7 @@ def nearest_disc(discs, x, y):
     return nearest, which
 
 
-@algorithm(_discs, items=FEW, needs=("strict-math",))
+@algorithm(_discs, items=FEW_ITEMS, needs=("strict-math",))
 def sphere_tracing(discs, rays, hit, depth):
     i = ab.index()
     t = 0.0

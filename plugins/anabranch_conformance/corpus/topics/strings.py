@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import MOST, NIL, T
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _texts(d: Draw) -> Inputs:
@@ -17,7 +17,7 @@ def _texts(d: Draw) -> Inputs:
     return {"starts": starts, "text": text, "pattern": pattern, "shifts": d.array(shifts), "out": d.out()}
 
 
-@algorithm(_texts, also=("uint8",), items=FEW)
+@algorithm(_texts, also=("uint8",), items=FEW_ITEMS)
 def knuth_morris_pratt(starts, text, pattern, out):
     """Counts the matches, which may overlap."""
     i = ab.index()
@@ -59,7 +59,7 @@ def horspool(starts, text, pattern, shifts, out):
 PRIME = 1_000_003
 
 
-@algorithm(_texts, also=("uint8",), items=FEW)
+@algorithm(_texts, also=("uint8",), items=FEW_ITEMS)
 def rabin_karp(starts, text, pattern, out):
     """Counts the windows that have the pattern's hash."""
     i = ab.index()
@@ -77,7 +77,7 @@ def rabin_karp(starts, text, pattern, out):
     out[i] = count
 
 
-@algorithm(_texts, also=("uint8",), items=FEW)
+@algorithm(_texts, also=("uint8",), items=FEW_ITEMS)
 def bitap(starts, text, pattern, out):
     i = ab.index()
     masks = ab.private(4, np.uint32)
@@ -133,7 +133,7 @@ def _utf8(d: Draw) -> Inputs:
     return {"starts": starts, "data": data, "out": np.zeros((d.n, 4), np.int32)}
 
 
-@algorithm(_utf8, also=("uint8",), items=FEW)
+@algorithm(_utf8, also=("uint8",), items=FEW_ITEMS)
 def utf8_decode(starts, data, out):
     i = ab.index()
     p = starts[i]
@@ -210,7 +210,7 @@ def _numerals(d: Draw) -> Inputs:
     return {"text": d.array([list(line) for line in lines]), "out": d.out()}
 
 
-@algorithm(_numerals, items=FEW)
+@algorithm(_numerals, items=FEW_ITEMS)
 def parse_integer(text, out):
     """A number that is too large gives 0."""
     i = ab.index()

@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import BITS, T, exists
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _samples(d: Draw) -> Inputs:
@@ -31,7 +31,7 @@ def _labels(d: Draw) -> Inputs:
     return {"labels": labels, "low": d.array(np.full((7, 2), d.most)), "high": d.ints(0, 0, 7, 2)}
 
 
-@algorithm(_labels, items=FEW)
+@algorithm(_labels, items=FEW_ITEMS)
 def bounding_boxes(labels, low, high):
     y, x = ab.index()
     label = labels[y, x]

@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import MOST, NIL, T, exists
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _search_tree(d: Draw) -> Inputs:
@@ -73,7 +73,7 @@ def _keys_to_insert(d: Draw) -> Inputs:
     return {"keys": d.values(d.n, width), "child": d.out(d.n, width, 2)}
 
 
-@algorithm(_keys_to_insert, items=FEW)
+@algorithm(_keys_to_insert, items=FEW_ITEMS)
 def bst_build(keys, child):
     i = ab.index()
     for new in range(keys.shape[1]):
@@ -145,7 +145,7 @@ def _updates(d: Draw) -> Inputs:
     return {"where": d.ints(0, size - 1, d.n, 4), "amount": d.ints(-99, 99, d.n, 4), "tree": tree, "out": out}
 
 
-@algorithm(_updates, items=FEW)
+@algorithm(_updates, items=FEW_ITEMS)
 def fenwick_sums(where, amount, tree, out):
     """After each update, the sum up to its place."""
     i = ab.index()

@@ -5,7 +5,7 @@ import numpy as np
 import anabranch as ab
 from anabranch_conformance.corpus.inputs import Draw, Inputs
 from anabranch_conformance.corpus.placeholders import NIL, T, exists
-from anabranch_conformance.corpus.registry import FEW, algorithm
+from anabranch_conformance.corpus.registry import FEW_ITEMS, algorithm
 
 
 def _sets(d: Draw) -> Inputs:
@@ -41,7 +41,7 @@ def find_halving(parent, x):
     return x
 
 
-@algorithm(_small_graphs, items=FEW)
+@algorithm(_small_graphs, items=FEW_ITEMS)
 def count_components(edges, parent, out):
     """Union by size, with path halving."""
     i = ab.index()
@@ -74,7 +74,7 @@ def find_compressing(up, x):
     return root
 
 
-@algorithm(_small_graphs, items=FEW)
+@algorithm(_small_graphs, items=FEW_ITEMS)
 def kruskal(edges, out):
     i = ab.index()
     up = ab.private(7, T)

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from anabranch_conformance.corpus import mutated_case
-from anabranch_conformance.fuzzer.generated_kernel import Launch, Program
-from anabranch_conformance.fuzzer.grammar.tree import Node, block, statement
-from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
+from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel, LaunchInputs
+from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
+from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, statement
 
 
-def mutant_program(
-    seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
-) -> Program:
+def generate(rng: KernelRandom) -> GeneratedKernel:
     """Whether it faults is up to its mutations."""
-    case = mutated_case(2 * seed + may_fault, capabilities)
+    case = mutated_case(rng.initial_seed, rng.capabilities)
     *definitions, kernel = ast.parse(case.source).body
     assert isinstance(kernel, ast.FunctionDef)
     heading = statement(f"def {kernel.name}(PARAMETERS):\n{{0}}", _block(kernel.body))
     tree = block([*(statement(_text(each)) for each in definitions), heading])
-    return Program(tree, (Launch(case.grid, case.arguments),), case.group, Counter())
+    return GeneratedKernel(tree, (LaunchInputs(case.grid, case.arguments),), case.group, Counter())
 
 
 def _text(source: ast.AST) -> str:
     return ast.unparse(source).replace("{", "{{").replace("}", "}}")
 
 
-def _block(lines: Sequence[ast.stmt]) -> Node:
+def _block(lines: Sequence[ast.stmt]) -> SourceNode:
     return block(map(_statement, lines))
 
 
-def _statement(line: ast.stmt) -> Node:
+def _statement(line: ast.stmt) -> SourceNode:
     if not isinstance(line, ast.If | ast.For | ast.While):
         return statement(_text(line))
     result = statement(_text(line).partition("\n")[0] + "\n{0}", _block(line.body))

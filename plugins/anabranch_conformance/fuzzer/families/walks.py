@@ -5,17 +5,27 @@ Their integers have one main type, and meet small constants, so that the data re
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 
 import numpy as np
 
-from anabranch_conformance.fuzzer.generated_kernel import Draft, Program
+from anabranch_conformance.fuzzer.builders.grammar_builder import GrammarBuilder
+from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
 from anabranch_conformance.fuzzer.grammar.expressions import expression
 from anabranch_conformance.fuzzer.grammar.indices import COMPARISONS
-from anabranch_conformance.fuzzer.grammar.scope import Dice, Scope, Source
+from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
+from anabranch_conformance.fuzzer.grammar.scope import BlockScope, InputArray
 from anabranch_conformance.fuzzer.grammar.statements import merge, statements
-from anabranch_conformance.fuzzer.grammar.tree import Node, block, converted, kind_of, node, number, spelling, statement
-from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
+from anabranch_conformance.fuzzer.grammar.tree import (
+    SourceNode,
+    block,
+    cast_name,
+    converted,
+    loaded_type,
+    node,
+    number,
+    statement,
+)
 from anabranch_conformance.samples import Buffer, View
 
 _FORMULAS = (
@@ -39,61 +49,58 @@ _GUARDS = (
 )
 
 
-def walk_program(
-    seed: int, *, may_fault: bool, capabilities: Set[str] = NUMERIC_CAPABILITIES, small: bool = False
-) -> Program:
-    dice = Dice(2 * seed + may_fault, capabilities, small)
-    width = dice.randint(40, 140)
-    return _Writer(Draft(dice, (width,), may_fault=may_fault)).write()
+def generate(rng: KernelRandom) -> GeneratedKernel:
+    width = rng.randint(40, 140)
+    return _WalkWriter(GrammarBuilder(rng, (width,))).write()
 
 
-class _Writer:
-    def __init__(self, draft: Draft) -> None:
-        self.draft, self.dice, (self.width,) = draft, draft.dice, draft.grid
-        dice, scope = self.dice, draft.scope
-        draft.name_position()
-        draft.arguments.add_int(-3, 3)
+class _WalkWriter:
+    def __init__(self, builder: GrammarBuilder) -> None:
+        self.builder, self.rng, (self.width,) = builder, builder.rng, builder.grid
+        rng, scope = self.rng, builder.scope
+        builder.name_position()
+        builder.arguments.add_int(-3, 3)
         self.item = scope.coordinates[0]
-        self.dtype = dice.choice([each for each in ("int32", "int32", "uint32", "int64") if each in dice.dtypes])
-        self.kind = int if dice.chance(0.25) else kind_of(self.dtype)
+        self.dtype = rng.choice([each for each in ("int32", "int32", "uint32", "int64") if each in rng.dtypes])
+        self.type_ = int if rng.chance(0.25) else loaded_type(self.dtype)
         self.links = self._array("links", (self.width,), "chains")
-        self.table = self._array("table", (dice.choice((3, 8, 11, 24)),), dice.choice(("small", "shuffled")))
-        self.data = [self._array("data", (self.width,), dice.choice(("small", "small", "edges", "wide"))) for _ in "ab"]
-        scope.sources += [Source(name, self.dtype, (self.width,)) for name in self.data]
-        self.fields = dice.randint(2, 4)
-        is_flat = dice.chance(0.5)
+        self.table = self._array("table", (rng.choice((3, 8, 11, 24)),), rng.choice(("small", "shuffled")))
+        self.data = [self._array("data", (self.width,), rng.choice(("small", "small", "edges", "wide"))) for _ in "ab"]
+        scope.sources += [InputArray(name, self.dtype, (self.width,)) for name in self.data]
+        self.fields = rng.randint(2, 4)
+        is_flat = rng.chance(0.5)
         records = self._array("records", (self.width * self.fields,) if is_flat else (self.width, self.fields), "small")
         self.field = f"{records}[{self.fields} * {self.item} + {{}}]" if is_flat else f"{records}[{self.item}, {{}}]"
         self.stack = ""
 
     def _array(self, prefix: str, shape: tuple[int, ...], fill: str) -> str:
         """It has no padding, so that a guard page may come straight after it."""
-        name = self.dice.name(prefix)
-        self.draft.arguments.arrays[name] = View(Buffer(self.dtype, shape, fill, self.dice.getrandbits(30)))
+        name = self.rng.name(prefix)
+        self.builder.arguments.arrays[name] = View(Buffer(self.dtype, shape, fill, self.rng.getrandbits(30)))
         return name
 
-    def write(self) -> Program:
-        draft, scope = self.draft, self.draft.scope
+    def write(self) -> GeneratedKernel:
+        builder, scope = self.builder, self.builder.scope
         for name in self.data:
-            draft.lines.append(self._declare(scope, self._element(name, self.item)))
-        if self.dice.chance(0.2):
-            self.stack = self.dice.name("stack")
-            draft.lines.append(draft.allocate(self.stack, "private", (4,), self.dtype))
-            draft.lines.append(statement(f"for slot in range(4):\n    {self.stack}[slot] = slot"))
-        draft.lines += self._steps(scope, self.dice.randint(2, 4) if self.dice.small else self.dice.randint(3, 7))
-        return draft.finish([draft.grid, (self.dice.randint(17, self.width),)])
+            builder.lines.append(self._declare(scope, self._element(name, self.item)))
+        if self.rng.chance(0.2):
+            self.stack = self.rng.name("stack")
+            builder.lines.append(builder.allocate(self.stack, "private", (4,), self.dtype))
+            builder.lines.append(statement(f"for slot in range(4):\n    {self.stack}[slot] = slot"))
+        builder.lines += self._steps(scope, self.rng.randint(2, 4) if self.rng.small else self.rng.randint(3, 7))
+        return builder.finish([builder.grid, (self.rng.randint(17, self.width),)])
 
-    def _steps(self, scope: Scope, count: int) -> list[Node]:
+    def _steps(self, scope: BlockScope, count: int) -> list[SourceNode]:
         nests = 1 / (1 + scope.depth) ** 2 if scope.depth < 3 else 0
-        repeats = nests if scope.trips >= 4 else 0
-        productions: dict[Callable[[Scope], Node], float] = {
+        repeats = nests if scope.trip_budget >= 4 else 0
+        productions: dict[Callable[[BlockScope], SourceNode], float] = {
             self.formula: 5,
             self.reassignment: 3,
             self.lookup: 3,
             self.record_updates: 2,
             self.stack_update: 3 * bool(self.stack),
             self.any_statement: 0.5,
-            self.way_out: 2 * scope.in_loop,
+            self.early_exit: 2 * scope.in_loop,
             self.guarded: 6 * nests,
             self.list_walk: 3 * repeats,
             self.descent: 3 * repeats,
@@ -101,177 +108,179 @@ class _Writer:
             self.bisection: 1 * repeats,
             self.row_loop: 3 * repeats,
         }
-        return [self.dice.pick(productions)(scope) for _ in range(count)]
+        return [self.rng.pick(productions)(scope) for _ in range(count)]
 
-    def _block(self, inside: Scope, *first: Node, last: Node | None = None) -> Node:
+    def _block(self, inside: BlockScope, *first: SourceNode, last: SourceNode | None = None) -> SourceNode:
         outer = list(inside.variables)
-        lines = [*first, *self._steps(inside, self.dice.choice((1, 1, 2, 3)))]
-        lines += [merge(self.dice.choice(outer), inner) for inner in inside.variables[len(outer) :]]
+        lines = [*first, *self._steps(inside, self.rng.choice((1, 1, 2, 3)))]
+        lines += [merge(self.rng.choice(outer), inner) for inner in inside.variables[len(outer) :]]
         return block(lines if last is None else [*lines, last])
 
-    def _loop_scope(self, scope: Scope, *driving: Node, in_loop: bool = False) -> Scope:
+    def _loop_scope(self, scope: BlockScope, *driving: SourceNode, in_loop: bool = False) -> BlockScope:
         """Only the loop itself may assign what drives it. `continue` is for loops that have advanced already."""
         variables = [each for each in scope.variables if each not in driving]
-        return scope.inner(trips=scope.trips // 6, variables=variables, in_loop=in_loop)
+        return scope.inner(trip_budget=scope.trip_budget // 6, variables=variables, in_loop=in_loop)
 
-    def _declare(self, scope: Scope, value: Node) -> Node:
-        return statement(f"{scope.declare(value.kind)} = {{0}}", value)
+    def _declare(self, scope: BlockScope, value: SourceNode) -> SourceNode:
+        return statement(f"{scope.declare(value.type_)} = {{0}}", value)
 
-    def _element(self, array: str, index: Node) -> Node:
-        return converted(self.kind, node(kind_of(self.dtype), f"{array}[{{0}}]", index))
+    def _element(self, array: str, index: SourceNode) -> SourceNode:
+        return converted(self.type_, node(loaded_type(self.dtype), f"{array}[{{0}}]", index))
 
-    def _value(self, scope: Scope, kind: type | None = None) -> Node:
-        kind = kind or self.kind
-        integers = [each for each in scope.values if each.kind is kind or self.dice.chance(0.1)]
-        usable = [each for each in integers if each.kind in (int, np.int32, np.uint32, np.int64)]
-        return converted(kind, self.dice.recent(usable or scope.fixed))
+    def _value(self, scope: BlockScope, type_: type | None = None) -> SourceNode:
+        type_ = type_ or self.type_
+        integers = [each for each in scope.values if each.type_ is type_ or self.rng.chance(0.1)]
+        usable = [each for each in integers if each.type_ in (int, np.int32, np.uint32, np.int64)]
+        return converted(type_, self.rng.recent(usable or scope.fixed))
 
-    def _small(self, low: int = 0) -> Node:
-        return number(self.dice.choice((low, low, 1, 2, 3, 4, 5, 8, 10, 12)))
+    def _small(self, low: int = 0) -> SourceNode:
+        return number(self.rng.choice((low, low, 1, 2, 3, 4, 5, 8, 10, 12)))
 
-    def _computed(self, scope: Scope, kind: type) -> Node:
-        if self.dice.chance(0.1):
-            return expression(scope, kind, 1)
-        first = self._computed(scope, kind) if self.dice.chance(0.3) else self._value(scope, kind)
-        limit = converted(kind, self._small())  # The oracle would take a bare one for a run-time int, which is wider.
+    def _computed(self, scope: BlockScope, type_: type) -> SourceNode:
+        if self.rng.chance(0.1):
+            return expression(scope, type_, 1)
+        first = self._computed(scope, type_) if self.rng.chance(0.3) else self._value(scope, type_)
+        limit = converted(type_, self._small())  # The oracle would take a bare one for a run-time int, which is wider.
         return node(
-            kind, self.dice.choice(_FORMULAS), first, self._value(scope, kind), self._small(), self._small(1), limit
+            type_, self.rng.choice(_FORMULAS), first, self._value(scope, type_), self._small(), self._small(1), limit
         )
 
-    def _test(self, scope: Scope) -> Node:
-        dice = self.dice
-        if dice.chance(0.25):
-            template = dice.choice(("({0} and {1})", "({0} or {1})", "(not {0})", "({0} != {1})", "({0} & {1})"))
+    def _test(self, scope: BlockScope) -> SourceNode:
+        rng = self.rng
+        if rng.chance(0.25):
+            template = rng.choice(("({0} and {1})", "({0} or {1})", "(not {0})", "({0} != {1})", "({0} & {1})"))
             return node(bool, template, self._test(scope), self._test(scope))
-        left = self._computed(scope, self.kind) if dice.chance(0.3) else self._value(scope)
-        right = dice.choice(
-            (self._small(), number(dice.randint(-4, 1)), self._value(scope), self._computed(scope, self.kind))
+        left = self._computed(scope, self.type_) if rng.chance(0.3) else self._value(scope)
+        right = rng.choice(
+            (self._small(), number(rng.randint(-4, 1)), self._value(scope), self._computed(scope, self.type_))
         )
-        if scope.compared and dice.chance(0.4):  # It may or may not follow from the earlier one.
-            left, right = dice.choice(scope.compared)
-            left = node(left.kind, dice.choice(("{0}", "({0} + 1)", "({0} - 1)")), left)
+        if scope.compared and rng.chance(0.4):  # It may or may not follow from the earlier one.
+            left, right = rng.choice(scope.compared)
+            left = node(left.type_, rng.choice(("{0}", "({0} + 1)", "({0} - 1)")), left)
         scope.compared.append((left, right))
-        return node(bool, f"({{0}} {dice.choice(COMPARISONS)} {{1}})", *dice.sample((left, right), 2))
+        return node(bool, f"({{0}} {rng.choice(COMPARISONS)} {{1}})", *rng.sample((left, right), 2))
 
-    def formula(self, scope: Scope) -> Node:
-        return self._declare(scope, self._computed(scope, self.kind if self.dice.chance(0.8) else int))
+    def formula(self, scope: BlockScope) -> SourceNode:
+        return self._declare(scope, self._computed(scope, self.type_ if self.rng.chance(0.8) else int))
 
-    def reassignment(self, scope: Scope) -> Node:
-        variable = self.dice.choice(scope.variables)
-        value = self._computed(scope, self.kind) if variable.kind is not int else self._computed(scope, int)
-        symbol = "=" if variable.kind is bool else self.dice.choice(("=", "+="))
-        return statement(f"{variable} {symbol} {{0}}", converted(variable.kind, value))
+    def reassignment(self, scope: BlockScope) -> SourceNode:
+        variable = self.rng.choice(scope.variables)
+        value = self._computed(scope, self.type_) if variable.type_ is not int else self._computed(scope, int)
+        symbol = "=" if variable.type_ is bool else self.rng.choice(("=", "+="))
+        return statement(f"{variable} {symbol} {{0}}", converted(variable.type_, value))
 
-    def any_statement(self, scope: Scope) -> Node:
+    def any_statement(self, scope: BlockScope) -> SourceNode:
         return statements(scope, 1)[0]
 
-    def way_out(self, scope: Scope) -> Node:
-        return statement(f"if {{0}}:\n    {self.dice.choice(('break', 'continue'))}", self._test(scope))
+    def early_exit(self, scope: BlockScope) -> SourceNode:
+        return statement(f"if {{0}}:\n    {self.rng.choice(('break', 'continue'))}", self._test(scope))
 
-    def guarded(self, scope: Scope) -> Node:
+    def guarded(self, scope: BlockScope) -> SourceNode:
         result = statement("if {0}:\n{1}", self._test(scope), self._block(scope.inner()))
-        return result.followed_by("\nelse:\n", self._block(scope.inner())) if self.dice.chance(0.4) else result
+        return result.followed_by("\nelse:\n", self._block(scope.inner())) if self.rng.chance(0.4) else result
 
-    def _in_range(self, scope: Scope, index: Node, array: str) -> Node:
+    def _in_range(self, scope: BlockScope, index: SourceNode, array: str) -> SourceNode:
         """A guard that keeps an index in range, unless the kernel is meant to fault."""
-        length = self.draft.arguments.arrays[array].buffer.shape[0]
-        limit = self.dice.choice((number(length), node(int, f"len({array})")))
-        template = self.dice.choice(
-            ("0 <= {0} <= {1}", "-{1} - 1 <= {0} < {1}", "{0} < {1}") if scope.risks() else _GUARDS
+        length = self.builder.arguments.arrays[array].buffer.shape[0]
+        limit = self.rng.choice((number(length), node(int, f"len({array})")))
+        template = self.rng.choice(
+            ("0 <= {0} <= {1}", "-{1} - 1 <= {0} < {1}", "{0} < {1}") if scope.omits_guard() else _GUARDS
         )
         return node(bool, template, index, limit)
 
-    def lookup(self, scope: Scope) -> Node:
-        index = self._computed(scope, self.kind) if self.dice.chance(0.3) else self._value(scope)
-        found = merge(self.dice.choice(scope.variables), self._element(self.table, index))
+    def lookup(self, scope: BlockScope) -> SourceNode:
+        index = self._computed(scope, self.type_) if self.rng.chance(0.3) else self._value(scope)
+        found = merge(self.rng.choice(scope.variables), self._element(self.table, index))
         return statement("if {0}:\n{1}", self._in_range(scope, index, self.table), block([found]))
 
-    def record_updates(self, scope: Scope) -> Node:
+    def record_updates(self, scope: BlockScope) -> SourceNode:
         """Each field is used, in any order, and then some are used again."""
-        dice, lines = self.dice, []
+        rng, lines = self.rng, []
         fields = [
-            *dice.sample(range(self.fields), self.fields),
-            *dice.choices(range(self.fields), k=dice.randint(1, 4)),
+            *rng.sample(range(self.fields), self.fields),
+            *rng.choices(range(self.fields), k=rng.randint(1, 4)),
         ]
         for number_ in fields:
             place = self.field.format(number_)
-            read = node(kind_of(self.dtype), self.field.format(dice.choice((number_, dice.randrange(self.fields)))))
-            value = converted(read.kind, self._value(scope))
-            choices = [statement(f"{place} = {{0}}", dice.choice((value, read))), statement(f"{place} += {{0}}", value)]
-            lines.append(dice.choice([*choices, merge(dice.choice(scope.variables), read)]))
+            read = node(loaded_type(self.dtype), self.field.format(rng.choice((number_, rng.randrange(self.fields)))))
+            value = converted(read.type_, self._value(scope))
+            choices = [statement(f"{place} = {{0}}", rng.choice((value, read))), statement(f"{place} += {{0}}", value)]
+            lines.append(rng.choice([*choices, merge(rng.choice(scope.variables), read)]))
         return statement("if True:\n{0}", block(lines))
 
-    def stack_update(self, scope: Scope) -> Node:
-        slot = self.dice.choice((number(self.dice.randrange(4)), node(self.kind, "({0} & 3)", self._value(scope))))
-        if self.dice.chance(0.5):
-            return merge(self.dice.choice(scope.variables), self._element(self.stack, slot))
-        return statement(f"{self.stack}[{{0}}] = {{1}}", slot, converted(kind_of(self.dtype), self._value(scope)))
+    def stack_update(self, scope: BlockScope) -> SourceNode:
+        slot = self.rng.choice((number(self.rng.randrange(4)), node(self.type_, "({0} & 3)", self._value(scope))))
+        if self.rng.chance(0.5):
+            return merge(self.rng.choice(scope.variables), self._element(self.stack, slot))
+        return statement(f"{self.stack}[{{0}}] = {{1}}", slot, converted(loaded_type(self.dtype), self._value(scope)))
 
-    def _driver(self, scope: Scope, start: Node) -> tuple[Node, Node]:
+    def _loop_variable(self, scope: BlockScope, start: SourceNode) -> tuple[SourceNode, SourceNode]:
         """A new variable, and its first assignment."""
         line = self._declare(scope, start)
         return scope.variables[-1], line
 
-    def _while(self, scope: Scope, first: Node, test: Node, advance: Node, *driving: Node) -> Node:
-        dice = self.dice
-        advances_first = dice.chance(0.3)
+    def _while(
+        self, scope: BlockScope, first: SourceNode, test: SourceNode, advance: SourceNode, *driving: SourceNode
+    ) -> SourceNode:
+        rng = self.rng
+        advances_first = rng.chance(0.3)
         inside = self._loop_scope(scope, *driving, in_loop=advances_first)
-        leave = [statement("if not ({0}):\n    break", test)] if dice.chance(0.2) else []
+        leave = [statement("if not ({0}):\n    break", test)] if rng.chance(0.2) else []
         body = self._block(inside, *leave, advance) if advances_first else self._block(inside, *leave, last=advance)
         return statement("{0}\nwhile {1}:\n{2}", first, node(bool, "True") if leave else test, body)
 
-    def list_walk(self, scope: Scope) -> Node:
+    def list_walk(self, scope: BlockScope) -> SourceNode:
         """Each link leads to an earlier node, or to the sentinel."""
-        is_anywhere = self.dice.chance(0.3)
-        at, first = self._driver(scope, self._value(scope) if is_anywhere else self._element(self.links, self.item))
+        is_anywhere = self.rng.chance(0.3)
+        at, first = self._loop_variable(
+            scope, self._value(scope) if is_anywhere else self._element(self.links, self.item)
+        )
         tests = (
             ("{0} > 0", "{0} != 0") if self.dtype == "uint32" else ("{0} >= 0", "{0} != -1", "{0} > 0", "not {0} < 0")
         )
-        test = node(bool, f"0 < {{0}} < len({self.links})" if is_anywhere else self.dice.choice(tests), at)
+        test = node(bool, f"0 < {{0}} < len({self.links})" if is_anywhere else self.rng.choice(tests), at)
         return self._while(scope, first, test, statement(f"{at} = {{0}}", self._element(self.links, at)), at)
 
-    def descent(self, scope: Scope) -> Node:
-        at, first = self._driver(scope, self._value(scope))
-        if self.kind is not np.uint32 and self.dice.chance(0.25):
+    def descent(self, scope: BlockScope) -> SourceNode:
+        at, first = self._loop_variable(scope, self._value(scope))
+        if self.type_ is not np.uint32 and self.rng.chance(0.25):
             return self._while(scope, first, node(bool, "{0} < -2", at), statement(f"{at} = {at} // 16 + 1"), at)
-        limit = self.dice.choice((self._small(), number(1000)))
+        limit = self.rng.choice((self._small(), number(1000)))
         test = node(
-            bool, self.dice.choice(("{0} > {1}", "{1} < {0}", "{0} >= {1} + 1")), at, number(16 + limit.bounds[0])
+            bool, self.rng.choice(("{0} > {1}", "{1} < {0}", "{0} >= {1} + 1")), at, number(16 + limit.bounds[0])
         )
-        return self._while(scope, first, test, statement(self.dice.choice(_SHRINKING).format(at, limit)), at)
+        return self._while(scope, first, test, statement(self.rng.choice(_SHRINKING).format(at, limit)), at)
 
-    def search(self, scope: Scope) -> Node:
-        at, first = self._driver(scope, node(self.kind, "({0} % 5)", self._value(scope)))
+    def search(self, scope: BlockScope) -> SourceNode:
+        at, first = self._loop_variable(scope, node(self.type_, "({0} % 5)", self._value(scope)))
         differs = node(
-            bool, f"{{0}} {self.dice.choice(COMPARISONS)} {{1}}", self._element(self.table, at), self._value(scope)
+            bool, f"{{0}} {self.rng.choice(COMPARISONS)} {{1}}", self._element(self.table, at), self._value(scope)
         )
         test = node(bool, "({0}) and {1}", self._in_range(scope, at, self.table), differs)
-        return self._while(scope, first, test, statement(f"{at} += {self.dice.randint(1, 3)}"), at)
+        return self._while(scope, first, test, statement(f"{at} += {self.rng.randint(1, 3)}"), at)
 
-    def bisection(self, scope: Scope) -> Node:
+    def bisection(self, scope: BlockScope) -> SourceNode:
         key = self._value(scope)
-        low, first = self._driver(scope, node(self.kind, f"{spelling(self.kind)}({self.item} & 1)"))
-        high, second = self._driver(scope, converted(self.kind, node(int, f"len({self.table})")))
-        middle = self.dice.choice(
-            (f"({low} + {high}) // 2", f"{low} + ({high} - {low}) // 2", f"({low} + {high}) >> 1")
-        )
+        low, first = self._loop_variable(scope, node(self.type_, f"{cast_name(self.type_)}({self.item} & 1)"))
+        high, second = self._loop_variable(scope, converted(self.type_, node(int, f"len({self.table})")))
+        middle = self.rng.choice((f"({low} + {high}) // 2", f"{low} + ({high} - {low}) // 2", f"({low} + {high}) >> 1"))
         halve = f"if {self.table}[{middle}] < {{0}}:\n    {low} = ({middle}) + 1\nelse:\n    {high} = {middle}"
         start = statement("{0}\n{1}", first, second)
         return self._while(scope, start, node(bool, f"{low} < {high}"), statement(halve, key), low, high)
 
-    def row_loop(self, scope: Scope) -> Node:
-        dice = self.dice
+    def row_loop(self, scope: BlockScope) -> SourceNode:
+        rng = self.rng
         start = node(
-            int, dice.choice(("int({0}) % 5", "int({0}) % 5 - 2", "min(max(int({0}), -2), 3)", "0")), self._value(scope)
+            int, rng.choice(("int({0}) % 5", "int({0}) % 5 - 2", "min(max(int({0}), -2), 3)", "0")), self._value(scope)
         )
         count = node(
             int,
-            dice.choice(("int({0}) % 6", "max(min(int({0}), 5), -1)", "(int({0}) & 3) + 1", "3")),
+            rng.choice(("int({0}) % 6", "max(min(int({0}), 5), -1)", "(int({0}) & 3) + 1", "3")),
             self._value(scope),
         )
         inside = self._loop_scope(scope, in_loop=True)
         counter = inside.fix("k", (-3, 10))
         inside.values.append(counter)
-        limits = dice.choice(("{0}, {0} + {1}", "{0}, {0} + {1}", "{1}", "{0} + {1}, {0}, -1"))
-        tally = merge(dice.choice(inside.variables), dice.choice((counter, number(1), self._value(inside))))
-        return statement(f"for {counter} in range({limits}):\n{{2}}", start, count, self._block(inside, tally))
+        limits = rng.choice(("{0}, {0} + {1}", "{0}, {0} + {1}", "{1}", "{0} + {1}, {0}, -1"))
+        accumulate = merge(rng.choice(inside.variables), rng.choice((counter, number(1), self._value(inside))))
+        return statement(f"for {counter} in range({limits}):\n{{2}}", start, count, self._block(inside, accumulate))

@@ -4,47 +4,47 @@ from __future__ import annotations
 
 from anabranch_conformance.fuzzer.grammar import indices
 from anabranch_conformance.fuzzer.grammar.expressions import condition, expression
-from anabranch_conformance.fuzzer.grammar.scope import Scope
-from anabranch_conformance.fuzzer.grammar.tree import Node, node, number, statement
+from anabranch_conformance.fuzzer.grammar.scope import BlockScope
+from anabranch_conformance.fuzzer.grammar.tree import SourceNode, node, number, statement
 
-Header = tuple[Node, Scope]
-
-
-def loop_header(scope: Scope) -> Header:
-    dice = scope.dice
-    trips = min(scope.trips, dice.choice((2, 3, 3, 4, 5, 7, 9, 20)))
-    kinds = {constant_range: 4, uniform_range: 3, sliding_range: 2, divergent_range: 3, tuple_loop: 0.7, while_loop: 3}
-    return dice.pick(kinds)(scope, trips)
+Header = tuple[SourceNode, BlockScope]
 
 
-def enter(scope: Scope, trips: int, bounds: tuple[int, int], *, uniform: bool) -> tuple[Node, Scope]:
+def loop_header(scope: BlockScope) -> Header:
+    rng = scope.rng
+    trips = min(scope.trip_budget, rng.choice((2, 3, 3, 4, 5, 7, 9, 20)))
+    forms = {constant_range: 4, uniform_range: 3, sliding_range: 2, divergent_range: 3, tuple_loop: 0.7, while_loop: 3}
+    return rng.pick(forms)(scope, trips)
+
+
+def enter(scope: BlockScope, trips: int, bounds: tuple[int, int], *, uniform: bool) -> tuple[SourceNode, BlockScope]:
     """The counter of a loop, and the scope of its body."""
-    inside = scope.inner(trips=scope.trips // trips, in_loop=True)
+    inside = scope.inner(trip_budget=scope.trip_budget // trips, in_loop=True)
     counter = inside.fix("k", bounds, uniform=uniform)
     if max(map(abs, bounds)) < 1000:
         inside.counters.append(counter)
     return counter, inside
 
 
-def trip_count(scope: Scope, trips: int) -> Node:
+def trip_count(scope: BlockScope, trips: int) -> SourceNode:
     """An int that is at most `trips`, and may be zero."""
     small = [value for value in scope.fixed if value.bounds[0] >= -trips and 0 < value.bounds[1] <= trips]
-    if small and scope.dice.chance(0.5):
-        return scope.dice.choice(small)
-    template = scope.dice.choice((f"({{0}} % {trips + 1})", f"min({{0}}, {trips})", f"({trips} - {{0}} % {trips})"))
-    return node(int, template, expression(scope, int, scope.dice.randint(0, 1)))
+    if small and scope.rng.chance(0.5):
+        return scope.rng.choice(small)
+    template = scope.rng.choice((f"({{0}} % {trips + 1})", f"min({{0}}, {trips})", f"({trips} - {{0}} % {trips})"))
+    return node(int, template, expression(scope, int, scope.rng.randint(0, 1)))
 
 
-def constant_range(scope: Scope, trips: int) -> Header:
-    start, step = scope.dice.choice((0, 0, 1, -(trips // 2))), scope.dice.choice((1, 1, 1, 1, 2, 3, -1, -2))
+def constant_range(scope: BlockScope, trips: int) -> Header:
+    start, step = scope.rng.choice((0, 0, 1, -(trips // 2))), scope.rng.choice((1, 1, 1, 1, 2, 3, -1, -2))
     values = range(start, start + step * trips, step)
     counter, inside = enter(scope, trips, (min(values), max(values)), uniform=True)
     return statement(f"for {counter} in range({start}, {values.stop}, {step}):"), inside
 
 
-def _counted_range(scope: Scope, trips: int, count: Node, *, uniform: bool) -> Header:
+def _counted_range(scope: BlockScope, trips: int, count: SourceNode, *, uniform: bool) -> Header:
     reach = trips // 2
-    text, bounds = scope.dice.choice(
+    text, bounds = scope.rng.choice(
         (
             ("{0}", (0, trips - 1)),
             ("{0}", (0, trips - 1)),
@@ -58,36 +58,36 @@ def _counted_range(scope: Scope, trips: int, count: Node, *, uniform: bool) -> H
     return statement(f"for {counter} in range({text}):", count), inside
 
 
-def uniform_range(scope: Scope, trips: int) -> Header:
+def uniform_range(scope: BlockScope, trips: int) -> Header:
     return _counted_range(scope, trips, trip_count(scope.uniform_part(), trips), uniform=True)
 
 
-def divergent_range(scope: Scope, trips: int) -> Header:
+def divergent_range(scope: BlockScope, trips: int) -> Header:
     return _counted_range(scope, trips, trip_count(scope, trips), uniform=False)
 
 
-def sliding_range(scope: Scope, trips: int) -> Header:
+def sliding_range(scope: BlockScope, trips: int) -> Header:
     """A window that moves with the item or lies near a power of two, with a step that may be known only at run time."""
-    dice = scope.dice
+    rng = scope.rng
     start = indices.affine(scope)
-    step = number(dice.choice((1, 1, 2, -1)))
-    if dice.chance(0.35):
-        template = "({0} % 5 - 2)" if scope.risks() else "({0} % 2 * 3 - 1)"
-        step = Node(int, template, (expression(scope, int, 0),), (-2, 2))
+    step = number(rng.choice((1, 1, 2, -1)))
+    if rng.chance(0.35):
+        template = "({0} % 5 - 2)" if scope.omits_guard() else "({0} % 2 * 3 - 1)"
+        step = SourceNode(int, template, (expression(scope, int, 0),), (-2, 2))
     low, high = start.bounds[0] - 2 * trips, start.bounds[1] + 2 * trips
-    counter, inside = enter(scope, trips, (max(low, dice.any_int[0]), min(high, dice.any_int[1])), uniform=False)
+    counter, inside = enter(scope, trips, (max(low, rng.any_int[0]), min(high, rng.any_int[1])), uniform=False)
     return statement(f"for {counter} in range({{0}}, {{0}} + {trips} * {{1}}, {{1}}):", start, step), inside
 
 
-def tuple_loop(scope: Scope, trips: int) -> Header:
+def tuple_loop(scope: BlockScope, trips: int) -> Header:
     members = [indices.affine(scope) for _ in range(min(trips, 3))]
     bounds = min(member.bounds[0] for member in members), max(member.bounds[1] for member in members)
     counter, inside = enter(scope, len(members), bounds, uniform=False)
-    listed = "".join(f"{{{hole}}}, " for hole in range(len(members)))
+    listed = "".join(f"{{{place}}}, " for place in range(len(members)))
     return statement(f"for {counter} in ({listed}):", *members), inside
 
 
-def while_loop(scope: Scope, trips: int) -> Header:
+def while_loop(scope: BlockScope, trips: int) -> Header:
     test = condition(scope.inner())
     counter, inside = enter(scope, trips, (1, trips), uniform=False)
     count = f"    {counter} += 1"
@@ -96,4 +96,4 @@ def while_loop(scope: Scope, trips: int) -> Header:
         f"while ({{0}} or {counter} < 1) and {counter} < {trips}:\n{count}",
         f"while True:\n{count}\n    if {counter} > {trips} or ({counter} > 1 and {{0}}):\n        break",
     )
-    return statement(f"{counter} = 0\n{scope.dice.choice(forms)}", test), inside
+    return statement(f"{counter} = 0\n{scope.rng.choice(forms)}", test), inside

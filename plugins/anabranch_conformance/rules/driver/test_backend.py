@@ -12,7 +12,7 @@ from anabranch import spi
 from anabranch.spi import codegen, ir
 from anabranch_conformance.support.bare_driver import affine_kernel, builder
 from anabranch_conformance.support.capabilities import require_extension
-from anabranch_conformance.support.slow_work import THREADS, together
+from anabranch_conformance.support.races import THREADS, run_together
 
 PRELUDE = """
 import os, pickle, sys, threading
@@ -98,7 +98,7 @@ def test_compiling_leaves_the_kernel_alone(bare):
 
 def test_threads_may_compile_at_once(bare):
     kernels = [codegen.prepare(affine_kernel(bare.target, 20 + number), bare.target) for number in range(THREADS)]
-    binaries = together(lambda number: bare.backend.compile(kernels[number], bare.target), bare.backend, 2)
+    binaries = run_together(lambda number: bare.backend.compile(kernels[number], bare.target), bare.backend, 2)
     assert [bare.apply(bare.load(*pair)) for pair in zip(kernels, binaries, strict=True)] == [*range(20, 20 + THREADS)]
 
 

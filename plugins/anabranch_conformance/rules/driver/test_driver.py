@@ -9,8 +9,9 @@ import pytest
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_conformance.support.bare_driver import affine_kernel, builder, noise
-from anabranch_conformance.support.slow_work import DEPTHS, THREADS, SlowWork, together
+from anabranch_conformance.support.bare_driver import affine_kernel, builder, random_bytes
+from anabranch_conformance.support.races import DEPTHS, THREADS, run_together
+from anabranch_conformance.support.slow_work import SlowWork
 
 Opcode, Type = ir.Opcode, ir.Type
 
@@ -29,15 +30,17 @@ def test_threads_may_allocate_and_free_at_once(bare):
 
     held, spare = [], [allocate(number) for number in range(THREADS * len(DEPTHS))]
     for depth in DEPTHS:
-        held += together(allocate, bare.driver, depth)
-        held += together(allocate_or_free, bare.driver, depth)[1::2]
-    for buffers in together(lambda number: [allocate(number) for _ in range(50)]):  # A race in native code needs speed.
+        held += run_together(allocate, bare.driver, depth)
+        held += run_together(allocate_or_free, bare.driver, depth)[1::2]
+    for buffers in run_together(
+        lambda number: [allocate(number) for _ in range(50)]
+    ):  # A race in native code needs speed.
         held += buffers
     for seed, buffer in enumerate(held):
-        bare.write(bare.first, buffer, 0, noise(256, seed))
+        bare.write(bare.first, buffer, 0, random_bytes(256, seed))
     found = [bare.read(bare.first, buffer, 0, 256) for buffer in held]
     bare.finish(bare.first)
-    spoiled = sum(not np.array_equal(data, noise(256, seed)) for seed, data in enumerate(found))
+    spoiled = sum(not np.array_equal(data, random_bytes(256, seed)) for seed, data in enumerate(found))
     assert not spoiled, "threads that allocated at once were given the same memory"
 
 
@@ -45,30 +48,30 @@ def test_threads_may_load_at_once(bare):
     kernels = [affine_kernel(bare.target, 20 + number) for number in range(THREADS)]
     binaries = [bare.compile(kernel) for kernel in kernels]
     for depth in DEPTHS[::2]:
-        programs = together(lambda number: bare.load(kernels[number], binaries[number]), bare.driver, depth)
+        programs = run_together(lambda number: bare.load(kernels[number], binaries[number]), bare.driver, depth)
         assert [bare.apply(program) for program in programs] == [*range(20, 20 + THREADS)]
 
 
 @pytest.mark.parametrize("depth", DEPTHS[::2])
 def test_threads_may_make_queues_and_use_one_program_on_them_at_once(bare, triple, depth):
-    queues = together(lambda _: bare.queue(), bare.driver, depth)
+    queues = run_together(lambda _: bare.queue(), bare.driver, depth)
     assert len({id(queue) for queue in [*queues, bare.first]}) == THREADS + 1, "a queue is not new"
     sources, targets = ([bare.allocate(256) for _ in queues] for _ in range(2))
-    data = [noise(256, number) for number in range(THREADS)]
+    data = [random_bytes(256, number) for number in range(THREADS)]
     for step in (
         lambda n: bare.write(queues[n], sources[n], 0, data[n]),
         lambda n: queues[n].launch(*triple.command(64, [sources[n]], n)),
         lambda n: queues[n].copy(targets[n], 0, sources[n], 0, 256),
     ):
-        together(step, bare.first, depth)
-    found = together(lambda n: bare.read(queues[n], targets[n], 0, 256), bare.first, depth)
-    together(lambda n: bare.finish(queues[n]), bare.first, depth)
+        run_together(step, bare.first, depth)
+    found = run_together(lambda n: bare.read(queues[n], targets[n], 0, 256), bare.first, depth)
+    run_together(lambda n: bare.finish(queues[n]), bare.first, depth)
     for number in range(THREADS):
         np.testing.assert_array_equal(found[number].view(np.uint32), data[number].view(np.uint32) * 3 + number)
 
 
 def test_a_queue_keeps_its_order_when_it_passes_from_thread_to_thread(bare, triple):
-    slow, buffer, expected = SlowWork(bare), bare.holding(np.zeros(4, np.uint8)), 0
+    slow, buffer, expected = SlowWork(bare), bare.buffer_with(np.zeros(4, np.uint8)), 0
     slow.queue(bare.first, 0.03)
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         for term in range(1, 7):
@@ -86,10 +89,10 @@ def test_each_kind_of_work_waits_for_each_other_kind(bare, triple, across_queues
     slow, first = SlowWork(bare), bare.first
     for nbytes, later in itertools.product((16, 128 << 10), ("write", "copy", "launch", "read")):
         second = bare.queue() if across_queues else first
-        old, new = noise(nbytes), noise(nbytes, 1)
-        spare, zeros = bare.holding(new), np.zeros_like(old)
-        earlier_kinds = {kind: bare.holding(old) for kind in ("write", "copy", "launch", "read")}
-        source = bare.holding(zeros)
+        old, new = random_bytes(nbytes), random_bytes(nbytes, 1)
+        spare, zeros = bare.buffer_with(new), np.zeros_like(old)
+        earlier_kinds = {kind: bare.buffer_with(old) for kind in ("write", "copy", "launch", "read")}
+        source = bare.buffer_with(zeros)
         slow.queue(first, 0.02)
         first.launch(*triple.command(nbytes // 4, [earlier_kinds["launch"]], 0))
         first.copy(earlier_kinds["copy"], 0, source, 0, nbytes)
@@ -120,7 +123,7 @@ def test_each_kind_of_work_waits_for_each_other_kind(bare, triple, across_queues
 
 def test_a_queue_holds_over_a_thousand_pieces_of_work(bare, triple):
     """The core stops at 1,024."""
-    buffer, expected = bare.holding(np.zeros(4, np.uint8)), 0
+    buffer, expected = bare.buffer_with(np.zeros(4, np.uint8)), 0
     SlowWork(bare).queue(bare.first, 0.03)
     for term in range(1030):
         bare.first.launch(*triple.command(1, [buffer], term))
@@ -129,7 +132,7 @@ def test_a_queue_holds_over_a_thousand_pieces_of_work(bare, triple):
 
 
 def test_a_chain_of_waits_through_many_queues_of_any_priority(bare, triple):
-    buffer, expected = bare.holding(np.zeros(4, np.uint8)), 0
+    buffer, expected = bare.buffer_with(np.zeros(4, np.uint8)), 0
     queues = [bare.queue(priority=priority) for priority in (-(2**40), -1000, 0, 1000, 2**40) * 4]
     mark = SlowWork(bare).mark(0.03)
     for term, queue in enumerate(queues):
@@ -142,15 +145,20 @@ def test_a_chain_of_waits_through_many_queues_of_any_priority(bare, triple):
 
 
 def test_freeing_a_buffer_and_closing_a_queue_leave_other_work_alone(bare, triple):
-    idle, before, buffer, after = bare.queue(), bare.allocate(256), bare.holding(noise(256)), bare.allocate(256)
+    idle, before, buffer, after = (
+        bare.queue(),
+        bare.allocate(256),
+        bare.buffer_with(random_bytes(256)),
+        bare.allocate(256),
+    )
     SlowWork(bare).queue(bare.first, 0.03)
     bare.first.launch(*triple.command(64, [buffer], 1))
     bare.close_queue(idle)
     bare.free(before)
     bare.free(after)
     for _ in range(3):
-        bare.write(bare.queue(), bare.allocate(256), 0, noise(256, 1))
-    np.testing.assert_array_equal(bare.contents(buffer, 256).view(np.uint32), noise(256).view(np.uint32) * 3 + 1)
+        bare.write(bare.queue(), bare.allocate(256), 0, random_bytes(256, 1))
+    np.testing.assert_array_equal(bare.contents(buffer, 256).view(np.uint32), random_bytes(256).view(np.uint32) * 3 + 1)
 
 
 def test_code_that_cannot_be_loaded_is_a_compile_error_and_harms_nothing(bare):
@@ -170,10 +178,10 @@ def test_every_field_of_a_long_parameter_block_arrives_whole(bare):
         b.store(outs[type], position, b.field(f"field{position}", type))
     random = np.random.default_rng(0)
     values = [
-        type.dtype.type(random.normal()) if type.is_float else noise(type.nbytes, seed).view(type.dtype)[0]
+        type.dtype.type(random.normal()) if type.is_float else random_bytes(type.nbytes, seed).view(type.dtype)[0]
         for seed, type in enumerate(types)
     ]
-    buffers = {type: bare.holding(np.zeros(len(types) * type.nbytes, np.uint8)) for type in outs}
+    buffers = {type: bare.buffer_with(np.zeros(len(types) * type.nbytes, np.uint8)) for type in outs}
     bare.first.launch(*bare.load(b.finish()).command(1, list(buffers.values()), *(value.item() for value in values)))
     found = {type: bare.contents(buffer, len(types) * type.nbytes).view(type.dtype) for type, buffer in buffers.items()}
     assert [found[type][position] for position, type in enumerate(types)] == values
@@ -189,7 +197,7 @@ def test_many_slots_each_get_their_buffer_or_are_refused(bare):
         program = bare.load(b.finish())
     except ab.UnsupportedError:
         return
-    buffers = [bare.holding(np.zeros(4, np.uint8)) for _ in range(40)]
+    buffers = [bare.buffer_with(np.zeros(4, np.uint8)) for _ in range(40)]
     bare.first.launch(*program.command(1, buffers))
     found = [bare.contents(buffer, 4).view(np.uint32)[0] for buffer in buffers]
     assert found == [(slot + 1) * (slot % 7 != 1) for slot in range(40)]
@@ -201,7 +209,7 @@ def test_any_byte_but_zero_is_true_and_true_is_stored_as_one(bare):
     source, same, opposite = (b.buffer(name, Type.BOOL) for name in ("source", "same", "opposite"))
     b.store(same, b.index[0], value := b.load(source, b.index[0]))
     b.store(opposite, b.index[0], b.not_(value))
-    buffers = [bare.holding(np.arange(256, dtype=np.uint8)) for _ in range(3)]
+    buffers = [bare.buffer_with(np.arange(256, dtype=np.uint8)) for _ in range(3)]
     bare.first.launch(*bare.load(b.finish()).command(256, buffers))
     assert [bare.contents(buffer, 256).tolist() for buffer in buffers[1:]] == [[0] + [1] * 255, [1] + [0] * 255]
 
@@ -221,7 +229,7 @@ def test_no_operation_traps_where_its_result_is_unspecified(bare):
     b.store(data, at, x)
     b.store(data, b.add(at, 2), 1)
     rows = np.array([(x, y, 0) for x in (0, -1, -(2**31), 2**31 - 1, 0x7F800000) for y in (0, -1, 64)], np.int32)
-    buffer = bare.holding(rows.ravel().view(np.uint8))
+    buffer = bare.buffer_with(rows.ravel().view(np.uint8))
     bare.first.launch(*bare.load(b.finish()).command(len(rows), [buffer]))
     assert bare.contents(buffer, rows.nbytes).view(np.int32)[2::3].all()
 
@@ -232,7 +240,7 @@ def test_a_target_that_lists_fma_rounds_it_once(bare):
     b = builder(bare.target, "fused")
     data = b.buffer("data", Type.F32)
     b.store(data, 0, b.op(Opcode.FMA, *(b.load(data, at) for at in range(3))))
-    buffer = bare.holding(np.array([1 + 2**-13, 1 - 2**-13, -1], np.float32).view(np.uint8))
+    buffer = bare.buffer_with(np.array([1 + 2**-13, 1 - 2**-13, -1], np.float32).view(np.uint8))
     bare.first.launch(*bare.load(b.finish()).command(1, [buffer]))
     assert bare.contents(buffer, 4).view(np.float32)[0] == -(2**-26)
 

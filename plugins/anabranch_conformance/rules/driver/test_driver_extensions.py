@@ -13,7 +13,7 @@ import pytest
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_conformance.support.bare_driver import PATIENCE, affine_kernel, builder, noise, reach
+from anabranch_conformance.support.bare_driver import TIMEOUT, affine_kernel, builder, random_bytes, wait_for
 from anabranch_conformance.support.capabilities import require_extension
 from anabranch_conformance.support.slow_work import SlowWork
 
@@ -23,8 +23,8 @@ DLPACK_HOST = 1
 
 @pytest.mark.needs("dlpack")
 def test_an_address_is_that_of_the_first_byte_and_can_be_borrowed(bare):
-    driver, expected = bare.driver, noise(SIZE)
-    buffer, triple = bare.holding(expected), bare.load(affine_kernel(bare.target, 3))
+    driver, expected = bare.driver, random_bytes(SIZE)
+    buffer, triple = bare.buffer_with(expected), bare.load(affine_kernel(bare.target, 3))
     borrowed = driver.borrow(driver.address(buffer) + 36, 400)
     assert driver.address(borrowed) == driver.address(buffer) + 36
     bare.first.launch(*triple.command(100, [borrowed], 0))
@@ -40,7 +40,7 @@ def test_an_address_is_that_of_the_first_byte_and_can_be_borrowed(bare):
 
 def test_an_external_queue_is_the_stream_itself_and_closing_it_leaves_that_alone(bare):
     require_extension(bare.driver, spi.ExternalStreamDriver)
-    buffer, triple = bare.holding(np.zeros(4, np.uint8)), bare.load(affine_kernel(bare.target, 3))
+    buffer, triple = bare.buffer_with(np.zeros(4, np.uint8)), bare.load(affine_kernel(bare.target, 3))
     handle = bare.driver.stream_handle(bare.first)
     external = bare.driver.external_queue(handle)
     assert bare.driver.stream_handle(external) == handle
@@ -54,14 +54,14 @@ def test_an_external_queue_is_the_stream_itself_and_closing_it_leaves_that_alone
 
 def test_a_consumers_mark_is_behind_the_work_on_its_stream(bare):
     require_extension(bare.driver, spi.ExternalStreamDriver)
-    buffer, consumer = bare.holding(np.zeros(SIZE, np.uint8)), bare.queue()
+    buffer, consumer = bare.buffer_with(np.zeros(SIZE, np.uint8)), bare.queue()
     for seed in range(2):
         SlowWork(bare).queue(consumer, 0.03)
-        bare.write(consumer, buffer, 0, noise(SIZE, seed))
-        reach(bare.driver.mark_consumer(bare.driver.stream_handle(consumer)), step=0)
-        np.testing.assert_array_equal(bare.contents(buffer, SIZE), noise(SIZE, seed))
+        bare.write(consumer, buffer, 0, random_bytes(SIZE, seed))
+        wait_for(bare.driver.mark_consumer(bare.driver.stream_handle(consumer)), step=0)
+        np.testing.assert_array_equal(bare.contents(buffer, SIZE), random_bytes(SIZE, seed))
         bare.finish(consumer)
-    reach(bare.driver.mark_consumer(None), step=0)
+    wait_for(bare.driver.mark_consumer(None), step=0)
 
 
 def test_pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered_copies(bare):
@@ -70,7 +70,7 @@ def test_pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered
     assert [(block.nbytes, block.readonly) for block in blocks] == [(SIZE + 4, False)] * 2
     assert not any(map(bare.driver.will_stage, blocks)), "pinned memory needs no pinned copy"
     source, target = (np.frombuffer(block, np.uint8)[4:] for block in blocks)
-    source[:] = noise(SIZE)
+    source[:] = random_bytes(SIZE)
     del blocks
     gc.collect()
     others = [np.frombuffer(bare.driver.pinned(SIZE + 4), np.uint8) for _ in range(4)]
@@ -81,7 +81,7 @@ def test_pinned_memory_lasts_as_long_as_any_view_of_it_and_takes_part_in_ordered
     bare.first.write(buffer, 0, source.data)
     bare.first.read(buffer, 0, target.data)
     bare.finish(bare.first)
-    np.testing.assert_array_equal(target, noise(SIZE))
+    np.testing.assert_array_equal(target, random_bytes(SIZE))
     assert not np.any(others)
     assert bare.driver.pinned((16 << 20) + 4).nbytes == (16 << 20) + 4
 
@@ -91,7 +91,7 @@ def test_unloading_a_program_leaves_its_twin_and_running_work_alone(bare):
     binary = bare.compile(kernel := affine_kernel(bare.target, 3))
     first, twin = bare.load(kernel, binary), bare.load(kernel, binary)
     assert bare.apply(first) == 3
-    buffer = bare.holding(np.zeros(4, np.uint8))
+    buffer = bare.buffer_with(np.zeros(4, np.uint8))
     SlowWork(bare).queue(bare.first, 0.03)
     bare.first.launch(*twin.command(1, [buffer], 5))
     bare.unload(first)
@@ -104,8 +104,8 @@ def test_unloading_a_program_leaves_its_twin_and_running_work_alone(bare):
 @pytest.mark.needs("graphs")
 @pytest.mark.parametrize(("steps", "times"), [(1, 1), (2, 3), (600, 2)])
 def test_a_graph_runs_its_commands_in_order_each_time_that_it_is_replayed(bare, steps, times):
-    expected = noise(32).view(np.uint32)
-    buffer, triple, commands = bare.holding(expected.view(np.uint8)), bare.load(affine_kernel(bare.target, 3)), []
+    expected = random_bytes(32).view(np.uint32)
+    buffer, triple, commands = bare.buffer_with(expected.view(np.uint8)), bare.load(affine_kernel(bare.target, 3)), []
     for step in range(steps):
         commands += [triple.command(8, [buffer], step), spi.CopyCommand(buffer, step % 3 * 4, buffer, 20, 8)]
     graph, _another = bare.driver.graph(commands), bare.driver.graph(commands[:1])
@@ -132,11 +132,11 @@ def test_an_opened_buffer_is_the_exporters_memory_and_is_freed_apart_from_it(bar
         held.callback(driver.free, shared := driver.allocate_shared(SIZE))
         for seed in range(2):
             opened, nbytes = driver.open_buffer(driver.export_buffer(shared))
-            bare.write(bare.first, opened, 0, noise(SIZE, seed))
+            bare.write(bare.first, opened, 0, random_bytes(SIZE, seed))
             bare.finish(bare.first)
             driver.free(opened)
             assert nbytes >= SIZE
-            np.testing.assert_array_equal(bare.contents(shared, SIZE), noise(SIZE, seed))
+            np.testing.assert_array_equal(bare.contents(shared, SIZE), random_bytes(SIZE, seed))
     with pytest.raises(ab.OutOfMemoryError):
         driver.allocate_shared(1 << 60)
 
@@ -150,19 +150,19 @@ def test_a_shared_event_stands_for_its_latest_record(bare):
             with contextlib.closing(bare.driver.open_event(event.export())) as opened:
                 recorder, follower = (event, opened) if seed % 2 else (opened, event)
                 slow.queue(bare.first, 0.02)
-                bare.write(bare.first, buffer, 0, noise(SIZE, seed))
+                bare.write(bare.first, buffer, 0, random_bytes(SIZE, seed))
                 recorder.record(bare.first)
-                (reach if seed < 2 else reader.wait)(follower.latest())
+                (wait_for if seed < 2 else reader.wait)(follower.latest())
                 found = bare.read(reader, buffer, 0, SIZE)
                 bare.finish(reader)
                 bare.finish(bare.first)
-                np.testing.assert_array_equal(found, noise(SIZE, seed))
+                np.testing.assert_array_equal(found, random_bytes(SIZE, seed))
 
 
 @pytest.mark.needs("interprocess")
 @pytest.mark.parametrize("method", ["open_buffer", "open_event"])
 def test_what_is_not_a_handle_is_a_value_error(bare, method):
-    for junk in (b"", b"junk", bytes(64), noise(200).tobytes()):
+    for junk in (b"", b"junk", bytes(64), random_bytes(200).tobytes()):
         with pytest.raises(ValueError):  # noqa: PT011
             getattr(bare.driver, method)(junk)
 
@@ -198,9 +198,9 @@ def test_a_killed_exporter_leaves_nothing_behind_and_holds_no_queue_back(device,
     with contextlib.closing(event):
         for step in (0.05, 0, 0.05):
             with pytest.raises(ab.DeviceLostError):
-                reach(mark, step)
+                wait_for(mark, step)
         bare.first.wait(mark)
-        np.testing.assert_array_equal(bare.contents(bare.holding(noise(SIZE)), SIZE), noise(SIZE))
+        np.testing.assert_array_equal(bare.contents(bare.buffer_with(random_bytes(SIZE)), SIZE), random_bytes(SIZE))
     with pytest.raises(ab.DeviceLostError):
         bare.driver.open_buffer(buffer_handle)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == []
@@ -214,7 +214,7 @@ def test_a_waiting_queue_goes_on_when_the_recorder_is_killed(device, bare, tmp_p
         after = bare.first.mark(spi.MarkOptions())
         assert not after.wait(0.05), "the queue did not wait for the other process"
     with contextlib.closing(event):
-        assert after.wait(PATIENCE), "the queue still waits for a process that was killed"
+        assert after.wait(TIMEOUT), "the queue still waits for a process that was killed"
 
 
 def test_a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes(bare):
@@ -223,8 +223,8 @@ def test_a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes
     data = b.buffer("data", ir.Type.U32)
     b.watch()
     b.store(data, 1, b.load(data, 0))
-    program, buffer = bare.load(b.finish()), bare.holding(noise(8))
-    before, after = (bare.holding(np.zeros(4 * ir.FAULT_WORDS, np.uint8)) for _ in range(2))
+    program, buffer = bare.load(b.finish()), bare.buffer_with(random_bytes(8))
+    before, after = (bare.buffer_with(np.zeros(4 * ir.FAULT_WORDS, np.uint8)) for _ in range(2))
     bare.first.launch(*program.command(1, [buffer, before], 0))
     bare.driver.recycle(buffer)
     bare.first.launch(*program.command(1, [buffer, after], 0))
@@ -234,8 +234,8 @@ def test_a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes
     ticket = int(record[ir.FAULT_VALUE_WORD :].view(np.int64)[0])
     assert isinstance(finding := bare.driver.finding(ticket), spi.Finding)
     assert bare.driver.finding(ticket) == finding
-    np.testing.assert_array_equal(bare.contents(buffer, 4), noise(8)[:4])
-    copy, record = bare.holding(noise(8)), bare.holding(np.zeros(4 * ir.FAULT_WORDS, np.uint8))
+    np.testing.assert_array_equal(bare.contents(buffer, 4), random_bytes(8)[:4])
+    copy, record = bare.buffer_with(random_bytes(8)), bare.buffer_with(np.zeros(4 * ir.FAULT_WORDS, np.uint8))
     bare.first.copy(copy, 0, buffer, 0, 4)
     bare.first.launch(*program.command(1, [copy, record], 0))
     assert bare.contents(record, 4).any(), "a copy of unset memory counts as set"

@@ -7,8 +7,9 @@ from time import perf_counter as now
 import pytest
 
 from anabranch import spi
-from anabranch_conformance.support.bare_driver import PATIENCE, reach
-from anabranch_conformance.support.slow_work import SPELLS, SlowWork, together
+from anabranch_conformance.support.bare_driver import TIMEOUT, wait_for
+from anabranch_conformance.support.races import run_together
+from anabranch_conformance.support.slow_work import WORK_SECONDS, SlowWork
 
 either_kind = pytest.mark.parametrize("blocking", [False, True])
 
@@ -20,13 +21,13 @@ def slow(bare):
 
 def assert_brief(slow, action, what, **options):
     """`action(mark)` must take a small part of the time that the work before the mark does, and not a whole second."""
-    for seconds in SPELLS:
+    for seconds in WORK_SECONDS:
         queued = now()
         mark = slow.mark(seconds, **options)
         began = now()
         action(mark)
         taken = now() - began
-        reach(mark)
+        wait_for(mark)
         if taken < min((whole := now() - queued) / 4, 0.9):
             return
     pytest.fail(f"{what} took {taken:.2f} s, behind work that took {whole:.2f} s")
@@ -40,10 +41,10 @@ def test_a_wait_ends_when_its_time_is_up(slow, timeout, blocking):
 
 @either_kind
 def test_a_wait_does_not_give_up_before_its_time_is_up(slow, blocking):
-    for timeout in (0.04, 1.5, PATIENCE):
+    for timeout in (0.04, 1.5, TIMEOUT):
         mark, began = slow.mark(0.1, blocking=blocking), now()
         is_reached, taken = mark.wait(timeout), now() - began
-        reach(mark)
+        wait_for(mark)
         assert is_reached or taken > timeout / 2, f"wait({timeout}) gave up after {taken:.4f} s"
 
 
@@ -52,10 +53,10 @@ def test_a_wait_ends_when_the_mark_is_reached(slow, blocking):
     """For each of the threads that wait."""
     for timeout in (0.5, 2, 8):
         mark, began = slow.mark(0.02, blocking=blocking), now()
-        waits = together(lambda _, mark=mark, timeout=timeout: mark.wait(timeout) and mark.wait(timeout))
+        waits = run_together(lambda _, mark=mark, timeout=timeout: mark.wait(timeout) and mark.wait(timeout))
         if all(waits) and now() - began < 0.9 * timeout:
             return
-        reach(mark)
+        wait_for(mark)
     pytest.fail(f"wait({timeout}) used all of its time, behind work of 0.02 s")
 
 
@@ -63,7 +64,7 @@ def test_a_wait_keeps_its_timeout_while_another_thread_waits_longer(slow):
     with ThreadPoolExecutor(1) as thread:
 
         def join_the_wait(mark):
-            waits.append(thread.submit(mark.wait, PATIENCE))
+            waits.append(thread.submit(mark.wait, TIMEOUT))
             time.sleep(0.005)
             mark.wait(0.005)
 
@@ -77,7 +78,7 @@ def test_other_threads_run_during_a_wait(slow, blocking):
     with ThreadPoolExecutor(1) as thread:
 
         def sleep_beside_a_wait(mark):
-            thread.submit(mark.wait, PATIENCE)
+            thread.submit(mark.wait, TIMEOUT)
             for _ in range(2):
                 time.sleep(0.002)
 
@@ -87,16 +88,16 @@ def test_other_threads_run_during_a_wait(slow, blocking):
 def test_polling_one_mark_finishes_the_launches_of_the_queues_that_it_waits_for(bare, slow):
     other = bare.queue()
     other.wait(slow.mark(0.01))
-    reach(other.mark(spi.MarkOptions()), step=0)
+    wait_for(other.mark(spi.MarkOptions()), step=0)
 
 
 def test_a_mark_does_not_wait_for_later_work(bare, slow):
-    for seconds in SPELLS:
+    for seconds in WORK_SECONDS:
         queued, mark = now(), slow.mark(seconds / 20)
         end, began = slow.mark(seconds), now()
-        reach(mark)
+        wait_for(mark)
         taken = now() - began
-        reach(end)
+        wait_for(end)
         if taken < (now() - queued) / 2:
             return
     pytest.fail("a mark was reached only with the work that was queued after it")
@@ -117,10 +118,10 @@ def test_a_wait_for_a_blocking_mark_sleeps(slow):
         while now() < until:
             pass
 
-    for seconds in SPELLS[1:]:
+    for seconds in WORK_SECONDS[1:]:
         queued, mark = now(), slow.mark(seconds, blocking=True)
         spinning, _ = processor_share(spin, seconds / 4)
-        waiting, taken = processor_share(reach, mark, PATIENCE)
+        waiting, taken = processor_share(wait_for, mark, TIMEOUT)
         if waiting < spinning / 2 or taken < (now() - queued) / 10 or works_only_in_waits(slow):
             return
     pytest.fail(f"the thread that waited was running for {waiting:.0%} of the time")
@@ -129,11 +130,11 @@ def test_a_wait_for_a_blocking_mark_sleeps(slow):
 def works_only_in_waits(slow):
     """A driver may do the work on the thread that waits for it, which is not spinning."""
     began = now()
-    reach(slow.mark(0.05))
+    wait_for(slow.mark(0.05))
     whole, mark = now() - began, slow.mark(0.05)
     time.sleep(4 * whole)
     began = now()
-    reach(mark)
+    wait_for(mark)
     return now() - began > whole / 4
 
 
@@ -141,18 +142,18 @@ def works_only_in_waits(slow):
 @either_kind
 def test_timed_marks_give_the_seconds_that_the_work_between_them_took(bare, slow, blocking):
     options = spi.MarkOptions(timing=True, blocking=blocking)
-    for seconds in SPELLS:
+    for seconds in WORK_SECONDS:
         other = bare.queue()
         began, start = now(), bare.first.mark(options)
         middle = slow.mark(seconds, timing=True, blocking=blocking)
         other.wait(middle)
         end = other.mark(options)
         assert all(isinstance(mark, spi.TimedMark) for mark in (start, middle, end))
-        reach(end)
+        wait_for(end)
         whole = now() - began
         time.sleep(whole / 2)  # A mark's time is when it was reached, and not when the host first saw that.
-        reach(middle)
-        reach(start)
+        wait_for(middle)
+        wait_for(start)
         bare.close_queue(other)
         first, second, both = middle.seconds_since(start), end.seconds_since(middle), end.seconds_since(start)
         assert both == pytest.approx(first + second, rel=1e-3, abs=1e-4)

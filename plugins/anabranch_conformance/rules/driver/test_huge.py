@@ -5,10 +5,10 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_conformance.support.bare_driver import builder, noise
-from anabranch_conformance.support.memory_use import allocated, room_past
-from anabranch_conformance.support.slow_work import allowing, at_length
-from anabranch_conformance.support.thresholds import FAR, Windows
+from anabranch_conformance.support.bare_driver import builder, random_bytes
+from anabranch_conformance.support.heartbeat import extended_timeout, run_with_scaled_timeout
+from anabranch_conformance.support.memory_use import allocated, size_past
+from anabranch_conformance.support.thresholds import HIGH_THRESHOLDS, Windows
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -18,9 +18,9 @@ AT = 256
 @pytest.fixture
 def nbytes(device, bare):
     """The size of a transfer, which leaves room for neighbours on both sides in a buffer of `nbytes + 2 * AT`."""
-    bare.patience = 600
-    with allowing(bare.patience):
-        yield room_past(device, *FAR) - 2 * AT - bare.unit
+    bare.timeout = 600
+    with extended_timeout(bare.timeout):
+        yield size_past(device, *HIGH_THRESHOLDS) - 2 * AT - bare.unit
 
 
 def untouched(nbytes):
@@ -37,12 +37,12 @@ def test_a_write_a_copy_a_fill_and_a_read_of_gigabytes(device, bare, nbytes):
     windows, host = Windows(nbytes), untouched(nbytes + AT)
     windows.write(bare, target, AT, windows.pattern(0))
     for at in (0, AT + nbytes):
-        bare.write(bare.first, target, at, noise(AT))
+        bare.write(bare.first, target, at, random_bytes(AT))
 
     def check(what, expected):
         windows.assert_equal(windows.read(bare, target, AT), expected, f"a {what} of {nbytes:,} bytes")
         for at in (0, AT + nbytes):
-            assert np.array_equal(bare.contents(target, AT, at), noise(AT)), f"a {what} changed its neighbours"
+            assert np.array_equal(bare.contents(target, AT, at), random_bytes(AT)), f"a {what} changed its neighbours"
 
     host[windows.indices()] = windows.pattern(1)
     bare.first.write(target, AT, host[:nbytes].data.toreadonly())
@@ -65,7 +65,7 @@ def test_a_write_a_copy_a_fill_and_a_read_of_gigabytes(device, bare, nbytes):
 
     bare.free(target)
     windows.write(bare, source, AT, windows.pattern(4))
-    bare.write(bare.first, source, AT + nbytes, noise(AT))
+    bare.write(bare.first, source, AT + nbytes, random_bytes(AT))
     bare.first.read(source, AT, host[:nbytes].data)
     bare.finish(bare.first)
     windows.assert_equal(host[windows.indices()], windows.pattern(4), f"a read of {nbytes:,} bytes")
@@ -92,12 +92,12 @@ def test_an_axis_of_billions_of_items(device, axis, power):
         assert seen.tolist() == [items - 2 * size, items - size], "these are where the last two groups begin"
 
     try:
-        at_length(run, 2**power + size)
+        run_with_scaled_timeout(run, 2**power + size)
     except ab.UnsupportedError:  # A device may allow only short groups on its slower axes.
         if size <= 64:
             raise
         size = 64
-        at_length(run, 2**power + size)
+        run_with_scaled_timeout(run, 2**power + size)
 
 
 @pytest.mark.needs("int64")
@@ -115,4 +115,4 @@ def test_axes_that_multiply_to_billions_of_items():
         note_the_last_row[rows, seen.size](seen, rows - 1)
         assert seen.all(), f"the last of {rows:,} rows did not run"
 
-    at_length(run, 65_537 * 65_536)
+    run_with_scaled_timeout(run, 65_537 * 65_536)

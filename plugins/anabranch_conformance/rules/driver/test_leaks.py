@@ -11,9 +11,9 @@ import pytest
 import anabranch as ab
 from anabranch import spi
 from anabranch_conformance.support import heartbeat
-from anabranch_conformance.support.bare_driver import affine_kernel, noise
+from anabranch_conformance.support.bare_driver import affine_kernel, random_bytes
 from anabranch_conformance.support.capabilities import require_extension
-from anabranch_conformance.support.memory_use import allocated, available_bytes, gauges, resident_bytes
+from anabranch_conformance.support.memory_use import allocated, available_bytes, memory_readings, resident_bytes
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -48,7 +48,7 @@ def test_freed_buffers_and_finished_transfers_do_not_leak_memory(bare):
     data = np.ones(4 * MIB, np.uint8)
 
     def use_a_buffer():
-        bare.contents(bare.holding(data), data.size)
+        bare.contents(bare.buffer_with(data), data.size)
         bare.free_all()
 
     assert growth(resident_bytes, use_a_buffer, 16) < 8 * data.size
@@ -57,27 +57,27 @@ def test_freed_buffers_and_finished_transfers_do_not_leak_memory(bare):
 def leaking(use, nbytes):
     """The gauges that rise with each spell of calls to `use`, which takes and gives up `nbytes`, and not in between."""
     use()
-    suspects = set(gauges())
+    suspects = set(memory_readings())
     for times in (4, 8, 4, 16, 8):
-        before, began = gauges(), time.monotonic()
+        before, began = memory_readings(), time.monotonic()
         for _ in range(times):
             use()
-        after = gauges()
+        after = memory_readings()
         suspects = {name for name in suspects if after.get(name, 0) - before.get(name, 0) > 0.6 * times * nbytes}
         suspects &= before.keys() & after.keys()
         if not suspects:
             break
         time.sleep(time.monotonic() - began)
-        idle = gauges()
+        idle = memory_readings()
         suspects = {name for name in suspects if idle.get(name, 0) - after[name] < 0.4 * times * nbytes}
     return sorted(suspects)
 
 
 def test_freed_buffers_do_not_stay_in_any_process_of_the_host(device, bare):
-    data = noise(min(8 * MIB, device.limits.allocation_bytes // 4 * 4))
+    data = random_bytes(min(8 * MIB, device.limits.allocation_bytes // 4 * 4))
 
     def use_a_buffer():
-        bare.holding(data)
+        bare.buffer_with(data)
         bare.free_all()
 
     assert not leaking(use_a_buffer, data.size)
@@ -91,7 +91,7 @@ def test_freed_memory_can_be_allocated_again(device, bare):
     allocated(device, bare.allocate, piece)
     for number in range(min(max(6 * limit, 64 << 30) // piece, 2000)):
         bare.free_all()
-        bare.write(bare.first, bare.allocate(piece), 0, noise(4))
+        bare.write(bare.first, bare.allocate(piece), 0, random_bytes(4))
         heartbeat.beat()
         if available_bytes() < min(before // 2, 8 * piece):
             pytest.skip(f"the host lacks the memory, after {number * piece >> 20:,} MiB were allocated and freed")
@@ -106,7 +106,7 @@ def test_pinned_memory_is_given_up_with_its_last_view(bare):
 
 @pytest.mark.needs("interprocess")
 def test_shared_buffers_and_events_are_given_back(bare):
-    driver, data = bare.driver, noise(8 * MIB)
+    driver, data = bare.driver, random_bytes(8 * MIB)
 
     def share():
         shared, event = driver.allocate_shared(data.size), driver.shared_event()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch_conformance.support.bare_driver import noise
+from anabranch_conformance.support.bare_driver import random_bytes
 
 SIZE = 1024
 
@@ -17,37 +17,37 @@ def spans(unit):
 
 
 def test_a_read_returns_what_was_written(bare):
-    data = noise(SIZE)
-    np.testing.assert_array_equal(bare.contents(bare.holding(data), SIZE), data)
+    data = random_bytes(SIZE)
+    np.testing.assert_array_equal(bare.contents(bare.buffer_with(data), SIZE), data)
 
 
 def test_a_transfer_of_any_size_keeps_its_tail(bare):
     for count in (1, 2, 3, 5, 63, 255, 4097, 65537, (1 << 20) + 3):
-        data = noise(count * bare.unit)
-        copy = bare.holding(np.zeros_like(data))
-        bare.first.copy(copy, 0, bare.holding(data), 0, data.size)
+        data = random_bytes(count * bare.unit)
+        copy = bare.buffer_with(np.zeros_like(data))
+        bare.first.copy(copy, 0, bare.buffer_with(data), 0, data.size)
         np.testing.assert_array_equal(bare.contents(copy, data.size), data, f"{data.size} bytes")
 
 
 def test_a_read_starts_at_its_offset(bare):
-    data = noise(SIZE)
-    buffer = bare.holding(data)
+    data = random_bytes(SIZE)
+    buffer = bare.buffer_with(data)
     for at, nbytes in spans(bare.unit):
         np.testing.assert_array_equal(bare.contents(buffer, nbytes, at), data[at : at + nbytes], f"at {at}")
 
 
 def test_a_write_starts_at_its_offset_and_leaves_its_neighbours_alone(bare):
-    expected = noise(SIZE)
-    buffer = bare.holding(expected)
+    expected = random_bytes(SIZE)
+    buffer = bare.buffer_with(expected)
     for seed, (at, nbytes) in enumerate(spans(bare.unit), 1):
-        expected[at : at + nbytes] = data = noise(nbytes, seed)
+        expected[at : at + nbytes] = data = random_bytes(nbytes, seed)
         bare.write(bare.first, buffer, at, data)
         np.testing.assert_array_equal(bare.contents(buffer, SIZE), expected, f"{nbytes} bytes at {at}")
 
 
 def test_a_copy_keeps_both_offsets_and_leaves_its_neighbours_alone(bare):
-    expected, data = noise(SIZE), noise(SIZE, 1)
-    target, source = bare.holding(expected), bare.holding(data)
+    expected, data = random_bytes(SIZE), random_bytes(SIZE, 1)
+    target, source = bare.buffer_with(expected), bare.buffer_with(data)
     for (at, nbytes), start in zip(spans(bare.unit), itertools.cycle((bare.unit, 0, 256))):
         expected[at : at + nbytes] = data[start : start + nbytes]
         bare.first.copy(target, at, source, start, nbytes)
@@ -55,8 +55,8 @@ def test_a_copy_keeps_both_offsets_and_leaves_its_neighbours_alone(bare):
 
 
 def test_a_copy_within_one_buffer(bare):
-    expected = noise(SIZE)
-    buffer = bare.holding(expected)
+    expected = random_bytes(SIZE)
+    buffer = bare.buffer_with(expected)
     for at, start, nbytes in [(512, 0, 512), (0, 600, 100), (9 * bare.unit, 4 * bare.unit, 5 * bare.unit)]:
         expected[at : at + nbytes] = expected[start : start + nbytes]
         bare.first.copy(buffer, at, buffer, start, nbytes)
@@ -67,8 +67,8 @@ def test_every_alignment_of_both_ends_and_of_the_size(bare):
     """The host's memory is one end of a read or a write, and its neighbours count too."""
     unit, room = bare.unit, 128 * bare.unit
     cases = list(itertools.product(range(5), (0, 1, 2, 3, 4, 8), (2, 16, 33, 67)))
-    data, before = noise(len(cases) * room), noise(len(cases) * room, 1)
-    source, written, copied = bare.holding(data), bare.holding(before), bare.holding(before)
+    data, before = random_bytes(len(cases) * room), random_bytes(len(cases) * room, 1)
+    source, written, copied = bare.buffer_with(data), bare.buffer_with(before), bare.buffer_with(before)
     expected, read = before.copy(), before.copy()
     for number, (at, start, count) in enumerate(cases):
         at, start, nbytes = number * room + at * unit, number * room + start * unit, count * unit
@@ -83,12 +83,12 @@ def test_every_alignment_of_both_ends_and_of_the_size(bare):
 
 
 def test_live_buffers_do_not_overlap(bare):
-    contents = [noise(nbytes, seed) for seed, nbytes in enumerate([4, 4, 100, 100, 4096, 4096, 70_000, 70_000])]
-    for buffer, data in [(bare.holding(data), data) for data in contents]:
+    contents = [random_bytes(nbytes, seed) for seed, nbytes in enumerate([4, 4, 100, 100, 4096, 4096, 70_000, 70_000])]
+    for buffer, data in [(bare.buffer_with(data), data) for data in contents]:
         np.testing.assert_array_equal(bare.contents(buffer, data.size), data)
 
 
 def test_too_large_an_allocation_is_out_of_memory_and_harms_nothing(bare):
     with pytest.raises(ab.OutOfMemoryError):
         bare.allocate(1 << 60)
-    np.testing.assert_array_equal(bare.contents(bare.holding(noise(SIZE)), SIZE), noise(SIZE))
+    np.testing.assert_array_equal(bare.contents(bare.buffer_with(random_bytes(SIZE)), SIZE), random_bytes(SIZE))

@@ -8,12 +8,12 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_conformance.support.bare_driver import affine_kernel, builder, noise
+from anabranch_conformance.support.bare_driver import affine_kernel, builder, random_bytes
 from anabranch_conformance.support.capabilities import require, require_dtypes
+from anabranch_conformance.support.heartbeat import extended_timeout
 from anabranch_conformance.support.internals import backend_of
-from anabranch_conformance.support.memory_use import allocated, room_past
-from anabranch_conformance.support.slow_work import allowing
-from anabranch_conformance.support.thresholds import FAR, SLACK, WINDOW, Windows, thresholds
+from anabranch_conformance.support.memory_use import allocated, size_past
+from anabranch_conformance.support.thresholds import HIGH_THRESHOLDS, SLACK, WINDOW, Windows, thresholds
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -23,8 +23,8 @@ MIB = 1 << 20
 @pytest.fixture(params=["16MiB", "farthest"])
 def nbytes(request, device):
     """The size of a buffer that goes past the threshold, and so past all the lower ones."""
-    with allowing(600):  # A device may clear all that it allocates.
-        yield room_past(device, 16 * MIB) if request.param == "16MiB" else room_past(device, *FAR)
+    with extended_timeout(600):  # A device may clear all that it allocates.
+        yield size_past(device, 16 * MIB) if request.param == "16MiB" else size_past(device, *HIGH_THRESHOLDS)
 
 
 @pytest.fixture
@@ -44,17 +44,17 @@ def offsets(nbytes, unit):
 def test_reads_and_writes_at_far_offsets(device, bare, nbytes):
     buffer, places = allocated(device, bare.allocate, nbytes), offsets(nbytes, bare.unit)
     for seed, at in enumerate(places):
-        bare.write(bare.first, buffer, at, noise(WINDOW, seed))
+        bare.write(bare.first, buffer, at, random_bytes(WINDOW, seed))
     found = [bare.read(bare.first, buffer, at, WINDOW) for at in places]
     bare.finish(bare.first)
-    assert [at for seed, at in enumerate(places) if not np.array_equal(found[seed], noise(WINDOW, seed))] == []
+    assert [at for seed, at in enumerate(places) if not np.array_equal(found[seed], random_bytes(WINDOW, seed))] == []
 
 
 @pytest.mark.parametrize("way", ["queued", pytest.param("in-a-graph", marks=pytest.mark.needs("graphs"))])
 def test_copies_from_and_to_far_offsets(device, bare, nbytes, way):
     buffer, places = allocated(device, bare.allocate, nbytes), offsets(nbytes, bare.unit)
-    data = noise(len(places) * WINDOW)
-    source, target, copies = bare.holding(data), bare.holding(np.zeros_like(data)), []
+    data = random_bytes(len(places) * WINDOW)
+    source, target, copies = bare.buffer_with(data), bare.buffer_with(np.zeros_like(data)), []
     for number, at in enumerate(places):
         bare.write(bare.first, buffer, at, np.zeros(WINDOW, np.uint8))
         bare.write(bare.first, buffer, at + 1024, np.zeros(WINDOW, np.uint8))
@@ -95,26 +95,26 @@ def test_borrowed_memory_at_far_offsets(device, bare, nbytes):
 @pytest.mark.parametrize("way", ["write", "read", "copy", "copy-within", "copy-in-a-graph"])
 def test_a_long_transfer_moves_every_byte_and_no_more(device, bare, way, aligned):
     require(device, *["graphs"] * ("graph" in way))
-    room_past(device, 34 * MIB if way == "copy-within" else 17 * MIB)
+    size_past(device, 34 * MIB if way == "copy-within" else 17 * MIB)
     odd = 0 if aligned else bare.unit
     for size in (1 << 16, 16 * MIB) if aligned else ((1 << 16) - odd, 17 * MIB + 3 * odd):
         at, start, whole = 256 + odd, 256 + 2 * odd, size + 1024
-        data = np.resize(noise(65_521), whole)  # A prime period, so that no shift by a power of two hides.
+        data = np.resize(random_bytes(65_521), whole)  # A prime period, so that no shift by a power of two hides.
         before = np.zeros(whole, np.uint8)
         if way == "read":
-            bare.first.read(bare.holding(data), start, before[at : at + size].data)
+            bare.first.read(bare.buffer_with(data), start, before[at : at + size].data)
             bare.finish(bare.first)
             found = before
         else:
-            target = bare.holding(np.concatenate([before, data]) if way == "copy-within" else before)
+            target = bare.buffer_with(np.concatenate([before, data]) if way == "copy-within" else before)
             if way == "write":
                 bare.first.write(target, at, data[start : start + size].data.toreadonly())
             elif way == "copy-within":
                 bare.first.copy(target, at, target, whole + start, size)
             elif way == "copy":
-                bare.first.copy(target, at, bare.holding(data), start, size)
+                bare.first.copy(target, at, bare.buffer_with(data), start, size)
             else:
-                graph = bare.driver.graph([spi.CopyCommand(target, at, bare.holding(data), start, size)])
+                graph = bare.driver.graph([spi.CopyCommand(target, at, bare.buffer_with(data), start, size)])
                 bare.driver.replay(bare.first, graph, 1)
             found = bare.contents(target, whole)
         wrong = found[at : at + size] != data[start : start + size]
@@ -126,8 +126,8 @@ def test_a_long_transfer_moves_every_byte_and_no_more(device, bare, way, aligned
 def test_the_largest_allocation_can_be_used_to_its_end(device, bare):
     """Past 4 GiB there is no further threshold, and the limit may be all of the device's memory."""
     size = min(device.limits.allocation_bytes, (1 << 32) + SLACK) // 4 * 4
-    room_past(device, size - SLACK)
-    with allowing(600):
+    size_past(device, size - SLACK)
+    with extended_timeout(600):
         buffer, windows = allocated(device, bare.allocate, size), Windows(size)
         windows.write(bare, buffer, 0, windows.pattern(0))
         windows.assert_equal(windows.read(bare, buffer, 0), windows.pattern(0), f"a buffer of {size:,} bytes")
@@ -244,7 +244,7 @@ def test_native_source_gets_a_pointer_at_a_far_offset(device, large):
 
 
 def test_a_long_fill(device, context):
-    array = allocated(device, lambda size: ab.empty(size // 4, ab.int32), room_past(device, 16 * MIB))
+    array = allocated(device, lambda size: ab.empty(size // 4, ab.int32), size_past(device, 16 * MIB))
     array[...] = 1
     array[1:-1] = -2
     found = array.numpy()
@@ -307,9 +307,9 @@ def test_a_loop_of_more_than_65535_passes():
 
 
 def test_a_queue_runs_more_than_65535_launches(bare):
-    count, buffer = bare.load(affine_kernel(bare.target, 1)), bare.holding(np.zeros(4, np.uint8))
+    count, buffer = bare.load(affine_kernel(bare.target, 1)), bare.buffer_with(np.zeros(4, np.uint8))
     command = count.command(1, [buffer], 1)
-    with allowing(600):
+    with extended_timeout(600):
         for _ in range(66):
             for _ in range(1000):
                 bare.first.launch(*command)
@@ -319,7 +319,7 @@ def test_a_queue_runs_more_than_65535_launches(bare):
 
 @pytest.mark.parametrize("nbytes", [1040, 4112])
 def test_a_parameter_block_of_kilobytes_arrives_whole_or_is_refused(bare, nbytes):
-    b, values = builder(bare.target, "kilobytes"), noise(nbytes).view(np.uint32)
+    b, values = builder(bare.target, "kilobytes"), random_bytes(nbytes).view(np.uint32)
     fields = [b.field(f"field{position}", spi.ir.Type.U32) for position in range(values.size)]
     out, read = b.buffer("out", spi.ir.Type.U32), range(values.size - 1, 0, -64)
     for at, position in enumerate(read):
@@ -328,7 +328,7 @@ def test_a_parameter_block_of_kilobytes_arrives_whole_or_is_refused(bare, nbytes
         program = bare.load(b.finish())
     except (ab.UnsupportedError, ab.CompileError):
         return
-    bare.first.launch(*program.command(1, [buffer := bare.holding(np.zeros(4 * len(read), np.uint8))], *values))
+    bare.first.launch(*program.command(1, [buffer := bare.buffer_with(np.zeros(4 * len(read), np.uint8))], *values))
     found = bare.contents(buffer, 4 * len(read)).view(np.uint32)
     assert [4 * position for position, value in zip(read, found, strict=True) if value != values[position]] == []
 
@@ -360,6 +360,6 @@ def test_a_graph_is_replayed_more_than_65535_times():
     out = ab.zeros(1, ab.int32)
     with ab.flow() as flow:
         count[1](out)
-    with allowing(600):
+    with extended_timeout(600):
         flow.replay(times=65_539)
         assert out.item() == 65_540

@@ -6,7 +6,7 @@ import pytest
 import anabranch as ab
 from anabranch_conformance.probing import ROW
 from anabranch_conformance.support.capabilities import DTYPES, require_dtypes
-from anabranch_conformance.support.slow_work import at_length
+from anabranch_conformance.support.heartbeat import run_with_scaled_timeout
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -187,5 +187,5 @@ def test_more_items_than_32_bits_can_count(device):
             out[0] = i
 
     out = np.zeros(1, np.int64)
-    at_length(lambda count: last[count](out, count), 2**31 + 3)
+    run_with_scaled_timeout(lambda count: last[count](out, count), 2**31 + 3)
     assert out[0] == 2147483650

@@ -13,7 +13,7 @@ import anabranch as ab
 
 pytestmark = pytest.mark.usefixtures("device")
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def queue_read_back(device=None):
@@ -27,7 +27,7 @@ def test_an_event_that_was_never_recorded_is_done():
     event, stream = ab.Event(), ab.Stream()
     stream.wait(event)
     event.synchronize(timeout=0)
-    stream.synchronize(PATIENCE)
+    stream.synchronize(TIMEOUT)
     assert event.done
 
 
@@ -63,7 +63,7 @@ def test_callbacks_get_the_event_once_it_is_done():
     event = ab.Event().record()
     for _ in range(2):
         event.add_done_callback(lambda done: calls.put((done, done.done, result.all())))
-        assert calls.get(timeout=PATIENCE) == (event, True, True)
+        assert calls.get(timeout=TIMEOUT) == (event, True, True)
 
 
 @pytest.mark.parametrize("elsewhere", [ab.Context, lambda: ab.Context("cpu")], ids=["context", "cpu"])
@@ -129,9 +129,9 @@ ab.Event.open(finished).record()
     del ready
     array.context.trim()
     with peer(device, script) as child:
-        child.communicate(handles, timeout=PATIENCE)
+        child.communicate(handles, timeout=TIMEOUT)
     assert child.returncode == 0
-    finished.synchronize(PATIENCE)
+    finished.synchronize(TIMEOUT)
     assert array.numpy().tolist() == [0, 7, 2, 5, 4, 3, 6, 1]
 
 
@@ -169,5 +169,5 @@ input()
         finally:
             child.kill()
     with pytest.raises(ab.DeviceLostError):
-        event.synchronize(PATIENCE)
+        event.synchronize(TIMEOUT)
     assert ab.ones(1, ab.int32).item() == 1

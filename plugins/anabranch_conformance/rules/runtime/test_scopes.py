@@ -17,7 +17,7 @@ import anabranch as ab
 
 pytestmark = pytest.mark.usefixtures("device")
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 @ab.kernel
@@ -248,7 +248,7 @@ def test_children_run_on_other_threads_and_streams_and_hand_back_their_results()
     x = numbers(10)
     with ab.scope() as scope:
         tasks = [scope.spawn(work, x, times=times) for times in (1, 2)]
-        (left, first, thread), (right, second, _) = (task.result(PATIENCE) for task in tasks)
+        (left, first, thread), (right, second, _) = (task.result(TIMEOUT) for task in tasks)
         assert left.scope is right.scope is first.parent is second.parent is scope
         assert len({scope.stream.id, first.stream.id, second.stream.id}) == 3
         assert thread != threading.get_ident()
@@ -274,7 +274,7 @@ def test_a_child_sees_the_context_variables_of_its_spawner():
 def test_a_result_can_time_out_and_be_asked_for_again():
     gate = threading.Event()
     with ab.scope() as scope:
-        task = scope.spawn(gate.wait, PATIENCE)
+        task = scope.spawn(gate.wait, TIMEOUT)
         with pytest.raises(TimeoutError):
             task.result(timeout=0.01)
         gate.set()
@@ -286,7 +286,7 @@ def test_nested_spawns_never_deadlock():
         if not fan_out:
             return 1
         children = [ab.current_scope().spawn(count, fan_out[1:]) for _ in range(fan_out[0])]
-        return sum(child.result(PATIENCE) for child in children)
+        return sum(child.result(TIMEOUT) for child in children)
 
     with ab.scope():
         assert count([100, 2, 2]) == 400
@@ -334,7 +334,7 @@ def test_a_failing_body_joins_running_threads_and_goes_on_unwrapped():
 
     def child():
         started.set()
-        failing.wait(PATIENCE)
+        failing.wait(TIMEOUT)
         finished.append(values(added(array, array)))
         fail("the child")
 
@@ -344,7 +344,7 @@ def test_a_failing_body_joins_running_threads_and_goes_on_unwrapped():
             array = numbers()
             scope.spawn(child)
             overrun()
-            started.wait(PATIENCE)
+            started.wait(TIMEOUT)
             failing.set()
             raise KeyError("the body")
 
@@ -420,7 +420,7 @@ def test_the_end_of_an_async_scope_does_not_block_the_loop():
 
     async def main():
         async with ab.scope() as scope:
-            task = scope.spawn(gate.wait, PATIENCE)
+            task = scope.spawn(gate.wait, TIMEOUT)
             asyncio.get_running_loop().call_soon(gate.set)
         return task.result()
 
@@ -448,14 +448,14 @@ def test_cancellation_cancels_coroutines_and_joins_threads(during):
 
     def thread():
         running.set()
-        gate.wait(PATIENCE)
+        gate.wait(TIMEOUT)
         log.append("joined")
 
     async def coroutine(ready):
         try:
-            await asyncio.to_thread(running.wait, PATIENCE)
+            await asyncio.to_thread(running.wait, TIMEOUT)
             ready.set()
-            await asyncio.sleep(PATIENCE)
+            await asyncio.sleep(TIMEOUT)
         finally:
             await asyncio.sleep(0)  # Its clean-up is not cancelled again.
             log.append("cancelled")
@@ -467,7 +467,7 @@ def test_cancellation_cancels_coroutines_and_joins_threads(during):
             scope.spawn(thread)
             scope.spawn(coroutine, ready)
             if during == "the body":
-                await asyncio.sleep(PATIENCE)
+                await asyncio.sleep(TIMEOUT)
 
     async def main():
         ready = asyncio.Event()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch_conformance.support.slow_kernels import slow_copy, turns_for
+from anabranch_conformance.support.slow_kernels import iterations_for, slow_copy
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -25,12 +25,12 @@ def slowly(device):
     """Copies slowly enough on this device that work queued next on another stream would overtake it."""
     scratch, source = holding(0), holding(0)
 
-    def run(turns):
-        slow_copy[SIZE](scratch, source, turns)
+    def run(iterations):
+        slow_copy[SIZE](scratch, source, iterations)
         ab.synchronize()
 
-    turns = turns_for(0.002, run)
-    return lambda dst, src: slow_copy[dst.size](dst, src, turns)
+    iterations = iterations_for(0.002, run)
+    return lambda dst, src: slow_copy[dst.size](dst, src, iterations)
 
 
 @pytest.fixture
@@ -91,9 +91,9 @@ def test_threads_that_share_a_kernel_keep_their_own_arguments(device):
     def work(number):
         out = ab.empty(8, ab.int32, device=device)
         seen = set()
-        for turn in range(300):
+        for iteration in range(300):
             fill[8](out, number)
-            seen |= values(out) if turn % 50 == 0 else set()
+            seen |= values(out) if iteration % 50 == 0 else set()
         return seen | values(out)
 
     with ThreadPoolExecutor(4) as threads:

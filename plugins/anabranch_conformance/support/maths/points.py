@@ -51,7 +51,7 @@ def _mixture(random: np.random.Generator, dtype: str, count: int) -> Floats:
         np.exp2(random.uniform(-40, 40, each)),
         np.exp2(random.uniform(-8, 8, each)),
         1 + np.exp2(random.uniform(-info.nmant, 0, each)) * random.choice([-1, 1], each),
-        *(random.uniform(0, reach, each) for reach in (1, 2, 7, 30, 1.2 * info.maxexp)),
+        *(random.uniform(0, top, each) for top in (1, 2, 7, 30, 1.2 * info.maxexp)),
     ]
     mixture: Floats = np.concatenate(parts) * random.choice([-1, 1, 1], 10 * each)
     return mixture
