@@ -1,4 +1,12 @@
-"""Compiles a kernel to object code in which consecutive items of the last axis are SIMD lanes."""
+"""The cpu compiler: a vectoriser that makes consecutive items of the last axis SIMD lanes (docs/vectoriser.md).
+
+- `PASSES`, here, lists its passes in order.
+- `plan/` holds those passes. They turn a kernel into a *plan*: the IR of one thread, in which each loop over items is
+  marked with its vector shape. Bounds checks are dropped in `plan/check_elimination/`.
+- `emit/` writes a plan as LLVM text. It imports nothing from `plan/`.
+- `plan_ir.py` has the nodes that a plan adds to the IR, which is all that those two share.
+- `interpreter.py` runs a plan in the optimiser's checking mode, and `remarks.py` describes one for `explain()`.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +27,11 @@ from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
 
 OPERATIONS = frozenset({*ir.Opcode, "check", "collective"}) - {ir.Opcode.FMA}
-"""Everything is taken whole, and lowered only after planning, which sees further through the higher operations."""
+"""The operations that the core must not lower for this target: the planner learns more from them whole."""
 
 _CHEAP = ir.COMPARISONS | {ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.XOR}
 _LONGEST_OPTIMISED = 2_000_000, 150_000
-"""LLVM's register allocator takes more than linear time, so longer text than this gets its quick one."""
+"""The longest LLVM text that is optimised. The usual register allocator takes more than linear time."""
 
 
 def _narrow(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -42,7 +50,7 @@ def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 PASSES = (
     codegen.Pass("plan", lambda kernel, target: plan(kernel, Processor.of(target)), interpreter=PlanInterpreter),
     codegen.Pass("narrow-integers", _narrow, optional=True),
-    # Ahead of the lowering too, since a maths function is one operation now, and has branches afterwards.
+    # Ahead of the lowering too, since a maths function is one operation before it, and has branches afterwards.
     codegen.Pass("hoist", _hoist, optional=True),
     codegen.Pass("lower-operations", _lower),
     codegen.Pass("simplify", lambda kernel, _: codegen.simplify(kernel), optional=True),
@@ -53,6 +61,7 @@ PASSES = (
 
 
 def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
+    """Plans a kernel, writes the plan as LLVM text, and builds that into object code."""
     planned, processor = codegen.run_passes(kernel, target, PASSES), Processor.of(target)
     assert isinstance(planned, Plan)
     text, scratch_bytes = emit_module(planned, processor)
@@ -62,11 +71,12 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
 
 
 def explain_kernel(kernel: ir.Kernel, target: Target) -> list[codegen.Remark]:
+    """Plans a kernel, and returns the remarks that `explain()` shows."""
     return list(remarks(codegen.run_passes(kernel, target, PASSES)))
 
 
 def _worth_narrowing(kernel: ir.Kernel, processor: Processor) -> set[ir.Value]:
-    """The values that are held in vectors, but for those whose low half would only be kept beside the whole."""
+    """Returns the values held in vectors, except those whose low half would only be kept beside the whole."""
     chosen: set[ir.Value] = set()
     for loop in kernel.body.walk():
         if isinstance(loop, ir.For) and isinstance(loop.schedule, ItemSchedule) and loop.schedule.items > 1:

@@ -1,4 +1,4 @@
-"""Runs a plan in the checking mode, a step of lanes at a time, and holds it to all that the emitter relies on."""
+"""The interpreter for plans, with which the optimiser's checking mode tests each pass from "plan" on."""
 
 from __future__ import annotations
 
@@ -23,25 +23,27 @@ from anabranch_cpu.compiler.plan_ir import (
 
 
 class _BailoutError(Exception):
-    pass
+    """A speculative check has failed, which ends its item loop."""
 
 
 class _GroupFaultedError(Exception):
-    pass
+    """A barrier was reached after a fault, which ends the group."""
 
 
 class PlanInterpreter(codegen.Interpreter):
+    """Runs a plan a step at a time, and verifies the strides and schedules that the emitter relies on."""
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._strides: codegen.Uniformity | None = None
         self._uniformities: dict[ir.For, codegen.Uniformity] = {}
         self._has_faulted = False
         self._record: list[int] = []
-        """Where each lane's record begins."""
+        """The index at which each lane's record begins, during an `InterleavedAccess`."""
         self._fields_left = self._record_size = 0
 
     def launch(self) -> None:
-        """Threads may divide the units anywhere, so they are run in two uneven parts, the later one first."""
+        """Runs all units in two uneven parts, the later one first, since threads may divide them anywhere."""
         units = math.prod(self.grid) // math.prod(self.kernel.group or ())
         for limits in reversed(list(itertools.pairwise(sorted({0, units * 5 // 7, units})))):
             for field, limit in zip(self.kernel.fields[-2:], limits, strict=True):

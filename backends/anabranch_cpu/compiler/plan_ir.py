@@ -1,4 +1,4 @@
-"""The marks that the planner adds to the IR, and that the emitter obeys."""
+"""The nodes that a plan adds to the IR, and the queries on them that the planner and the emitter must answer alike."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ _WIDEST_INTERLEAVE = 4
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Plan(ir.Kernel):
-    """A kernel as the program of one thread. It uses no coordinate, and has two more fields: `begin` and `end`.
+    """A kernel rewritten as the code of one thread. It uses no coordinate, and has two more fields: `begin` and `end`.
 
-    It runs the units `begin <= n < end`, which are groups if it has any, and otherwise items.
+    It runs the units `begin <= n < end`, which are groups if it has any, and otherwise items. `granule` and `cost` go
+    into the `Image`, which describes them.
     """
 
     granule: int
@@ -23,9 +24,10 @@ class Plan(ir.Kernel):
 
 
 class ItemSchedule(NamedTuple):
-    """A loop over items, which runs `parts` vectors of `lanes` items at each step.
+    """The vector shape of an *item loop*: an `ir.For` over items, with this as its `schedule`.
 
-    The items are whole steps, unless the last step is `masked`, or `overlaps` the one before and repeats some items.
+    Each iteration is a *step*, which runs `parts` vectors of `lanes` items. The items are a whole number of steps,
+    unless the last step is `masked`, or `overlaps` the one before and repeats some items.
     """
 
     lanes: int = 1
@@ -37,11 +39,12 @@ class ItemSchedule(NamedTuple):
 
     @property
     def items(self) -> int:
+        """The number of items in a step."""
         return self.lanes * self.parts
 
 
 class GroupSchedule(NamedTuple):
-    """A loop over groups. After a fault, the next barrier ends the group."""
+    """The `schedule` of an `ir.For` over groups. After a fault, the next barrier ends the group."""
 
     shape: tuple[int, ...]
 
@@ -63,9 +66,9 @@ class ItemCheck(ir.Check):
 
 
 class SpeculativeCheck(ir.Check):
-    """Unless every item of the step meets the condition, the item loop ends, and its result is where that step began.
+    """A check that bails out of its item loop, instead of faulting, if any item of the step fails it.
 
-    `site` is that of the check which it stands for, if any.
+    The loop's result is then the first item of that step. `site` is that of the check which it stands for, if any.
     """
 
     def __init__(self, condition: ir.Value, site: int = -1) -> None:
@@ -73,7 +76,7 @@ class SpeculativeCheck(ir.Check):
 
 
 class LaneCount(ir.Collective):
-    """How many of the items that reach it in one step meet the condition."""
+    """The number of active lanes of the step for which a condition holds."""
 
     effects = ir.Effects()
 
@@ -83,9 +86,9 @@ class LaneCount(ir.Collective):
 
 
 class WorklistAppend(ir.Atomic):
-    """Each item that meets the condition adds its number to a list of int32, whose first element is its length.
+    """Appends the number of each lane that meets a condition to an int32 list, whose element 0 is its length.
 
-    The list needs room for a whole vector past its end.
+    The list needs space for a whole vector past its end.
     """
 
     def __init__(self, memory: ir.Memory, number: ir.Value, condition: ir.Value) -> None:
@@ -93,7 +96,10 @@ class WorklistAppend(ir.Atomic):
 
 
 class TileCopy(ir.Statement):
-    """Copies `count` elements, from `first` on, of the memory of a load or a store, to or from a private `tile`."""
+    """Copies `count` elements of each lane's row, from index `first`, to or from a private `tile`.
+
+    The memory and the direction are those of `access`, which is the load or store that the tile serves.
+    """
 
     def __init__(self, access: ir.Access, tile: ir.Memory, first: ir.Value, count: ir.Value) -> None:
         self.memory = access.memory
@@ -106,7 +112,10 @@ class TileCopy(ir.Statement):
 
 
 class InterleavedAccess(ir.Statement):
-    """Says that the next `fields` statements load, or store, each element of one record for each lane, in order."""
+    """Marks the next `fields` statements as the loads, or stores, of consecutive fields of one record.
+
+    A record is a few neighbouring elements that belong to one lane, such as the channels of a pixel.
+    """
 
     effects = ir.Effects()
 
@@ -115,7 +124,7 @@ class InterleavedAccess(ir.Statement):
 
 
 def has_small_stride(access: ir.Access, stride: int | None) -> bool:
-    """Whether the lanes' elements are close enough together to be moved as whole vectors."""
+    """Whether the lanes' elements are close enough to be moved as whole vectors, with no gather or scatter."""
     if access.memory.space is ir.Space.PRIVATE:
         return stride == 0
     # A 32-bit index might wrap between lanes.
@@ -123,14 +132,14 @@ def has_small_stride(access: ir.Access, stride: int | None) -> bool:
 
 
 def trip_count(loop: ir.Statement) -> int | None:
-    """How often a loop runs its body, if that is known."""
+    """Returns the most iterations that a loop makes, if its limits are constants."""
     if isinstance(loop, ir.For) and isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const):
         return max(int(loop.stop.value - loop.start.value), 0)
     return None
 
 
 def lane_uniformity(loop: ir.For) -> codegen.Uniformity:
-    """How the values of an item loop vary between its lanes."""
+    """Returns the analysis of how each value of an item loop varies from lane to lane."""
     assert isinstance(loop.schedule, ItemSchedule)
     if loop.schedule.items == 1:
         return codegen.Uniformity(ir.Region(), {})

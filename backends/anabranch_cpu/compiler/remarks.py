@@ -1,4 +1,4 @@
-"""Says what the vectoriser made of a kernel, on the path that most items take."""
+"""The cpu's part of `explain()`: what the vectoriser made of a kernel, on the path that most items take."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneCount, TileCopy, ha
 
 
 def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
+    """Yields the vector shape of each main item loop, the checks left in it, and its slow statements."""
     for loop in plan.body.walk():
         if isinstance(loop, ir.For) and isinstance(schedule := loop.schedule, ItemSchedule) and schedule.is_main:
             if schedule.items == 1:

@@ -1,4 +1,4 @@
-"""Atomic operations, done one lane at a time so that lanes which hit one address all count."""
+"""Emits atomic operations, one lane at a time so that lanes which hit one address all count."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def emit_atomic(values: ValueMap, atomic: ir.Atomic, base: str) -> None:
 
 
 def _add_aggregated(values: ValueMap, atomic: ir.Atomic, address: str) -> None:
-    """One addition for all the lanes, as when items take places in a list. Each gets the sum of those before it."""
+    """Emits one atomic addition for all lanes, as when items claim places in a list.
+
+    Each lane's result is the old value plus the operands of the lanes before it.
+    """
     f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
     operands, total = lanes.spill(element, values.vector(atomic.operands[0])), f.slot(element, "0")
     sums = lanes.spill(element, ["zeroinitializer"] * lanes.parts)
@@ -42,7 +45,7 @@ def _add_aggregated(values: ValueMap, atomic: ir.Atomic, address: str) -> None:
 
 
 def update(f: FunctionWriter, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
-    """One item's update. It gives the old value."""
+    """Emits one item's atomic update, and returns the old value."""
     element = scalar_type(atomic.type)
     if atomic.memory.space is ir.Space.SHARED:
         # A group runs on one thread, so nothing else can touch its memory.
@@ -70,7 +73,7 @@ def _compare_and_swap(f: FunctionWriter, atomic: ir.Atomic, address: str, operan
 
 
 def updated(f: FunctionWriter, atomic: ir.Atomic, old: str, operands: list[str], lanes: Lanes | None = None) -> str:
-    """What the atomic makes of an element, or of a vector of them."""
+    """Returns the value that the atomic would leave in an element, or with `lanes` in a vector of them."""
     type, new = atomic.type, operands[-1]
     element, flag = (lanes.type(type), lanes.predicate_type) if lanes else (scalar_type(type), "i1")
     match atomic.kind:

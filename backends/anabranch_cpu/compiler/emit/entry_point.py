@@ -1,4 +1,4 @@
-"""The LLVM module of one kernel: its entry point, parameters and memory."""
+"""Emits the LLVM module of one kernel: its entry point, parameters and memory."""
 
 from __future__ import annotations
 
@@ -19,11 +19,14 @@ _ALIGNMENT = 64
 
 
 class EmittedModule(NamedTuple):
+    """A module's LLVM text, and the scratch memory that each thread needs to run it."""
+
     text: str
     scratch_bytes: int
 
 
 def emit_module(kernel: Plan, processor: Processor) -> EmittedModule:
+    """Writes a plan as a module that defines `image.ENTRY`."""
     f = FunctionWriter()
     values = ValueMap(f, processor)
     *parameters, begin, end = kernel.fields
@@ -50,7 +53,7 @@ def emit_module(kernel: Plan, processor: Processor) -> EmittedModule:
 
 
 def _place_memories(f: FunctionWriter, kernel: ir.Kernel) -> tuple[dict[ir.Memory, str], list[str], int]:
-    """The address of each memory, the definitions of the constant ones, and the scratch space that the rest take."""
+    """Returns each memory's address, the definitions of the constant ones, and the scratch size of the rest."""
     bases = {memory: f.load("ptr", f.offset("ptr", "%buffers", slot)) for slot, memory in enumerate(kernel.buffers)}
     schedules = [getattr(statement, "schedule", None) for statement in kernel.body.walk()]
     items = max((schedule.items for schedule in schedules if isinstance(schedule, ItemSchedule)), default=1)

@@ -1,6 +1,6 @@
-"""Notes the first fault of a call in scratch memory, and reports it when the call ends.
+"""Emits the code that notes a call's first fault in scratch memory, and reports it when the call ends.
 
-A call at the place of the fault would cost the hot code around it its vector registers.
+A function call at the place of the fault would cost the hot code around it its vector registers.
 """
 
 from __future__ import annotations
@@ -13,10 +13,12 @@ from anabranch_cpu.compiler.plan_ir import ItemCheck
 _ENTRIES = ir.FAULT_WORDS // 2
 _RECORD_BYTES = 8 * _ENTRIES
 SCRATCH_BYTES = 3 * _RECORD_BYTES
-"""The start of the scratch memory: the first fault's record, one for later faults, and a pointer to the one in use."""
+"""The scratch memory for faults: the first one's record, one for later ones, and a pointer to that in use."""
 
 
 class FaultEmitter:
+    """Emits the recording of faults for one function. Making one emits the code that clears the record."""
+
     def __init__(self, values: ValueMap) -> None:
         self._values = values
         f = values.f
@@ -26,6 +28,7 @@ class FaultEmitter:
         self.group_failed = f.slot("i1", "false")
 
     def note(self, check: ItemCheck, lane: str) -> None:
+        """Emits the stores that record a failed check, with the item and the operands of one lane."""
         values, f = self._values, self._values.f
         record = f.load("ptr", self._in_use)
         f.store("ptr", self._later, self._in_use)
@@ -40,6 +43,7 @@ class FaultEmitter:
                 f.store("i64", value, f.offset("i64", record, entry))
 
     def report(self, buffer: str, offset: ir.Value) -> None:
+        """Emits the copy of the first fault to the launch's fault record, unless another thread has claimed it."""
         f = self._values.f
         site = f.load("i32", self._first)
         with f.when(f.value(f"icmp ne i32 {site}, 0"), likely=False):

@@ -1,4 +1,4 @@
-"""One LLVM function, written as text: this is many times quicker than building objects."""
+"""A writer of LLVM instructions as text, which is many times quicker than building llvmlite's objects."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights"
 
 
 class FunctionWriter:
-    """Values cross blocks through `slot`s, which LLVM then turns into registers."""
+    """Collects the body of one LLVM function. Values cross blocks in stack slots, which LLVM makes registers."""
 
     def __init__(self) -> None:
         self.declarations: dict[str, str] = {}
@@ -23,15 +23,17 @@ class FunctionWriter:
         return "\n".join(["entry:", *self._slots, *self._lines])
 
     def do(self, instruction: str) -> None:
+        """Writes an instruction that has no result."""
         self._lines.append(f"  {instruction}")
 
     def value(self, instruction: str) -> str:
+        """Writes an instruction, and returns the name of its result."""
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"  {name} = {instruction}")
         return name
 
     def call(self, result: str, name: str, *args: tuple[str, str], flags: str = "") -> str:
-        """Call an intrinsic. Each argument is a type and a value."""
+        """Writes a call of an intrinsic, and declares it. Each argument is a type and a value."""
         if name not in self.declarations:
             self.declarations[name] = f"declare {result} @{name}({', '.join(type for type, _ in args)})"
         instruction = f"call {flags}{result} @{name}({', '.join(f'{type} {value}' for type, value in args)})"
@@ -41,6 +43,7 @@ class FunctionWriter:
         return ""
 
     def slot(self, type: str, initial: str | None = None) -> str:
+        """Returns the address of a new stack slot."""
         name = f"%slot{next(self._numbers)}"
         self._slots.append(f"  {name} = alloca {type}")
         if initial is not None:
@@ -54,20 +57,22 @@ class FunctionWriter:
         self.do(f"store {type} {value}, ptr {pointer}" + f", align {align}" * bool(align))
 
     def offset(self, element: str, pointer: str, count: str | int, count_type: str = "i64") -> str:
+        """Returns the address that is `count` elements past `pointer`."""
         return pointer if count == 0 else self.value(f"getelementptr {element}, ptr {pointer}, {count_type} {count}")
 
     def label(self, name: str) -> str:
+        """Returns a new label, which is not yet placed."""
         return f"{name}{next(self._numbers)}"
 
     def place(self, label: str) -> None:
-        """Begin a block. The one before must have ended."""
+        """Begins a block. The one before must have ended."""
         self._lines.append(f"{label}:")
 
     def jump(self, label: str) -> None:
         self.do(f"br label %{label}")
 
     def enter(self, label: str) -> None:
-        """Fall into a new block."""
+        """Falls through into a new block."""
         self.jump(label)
         self.place(label)
 
@@ -75,19 +80,19 @@ class FunctionWriter:
         self.do(f"br i1 {condition}, label %{if_true}, label %{if_false}{_WEIGHTS[likely]}")
 
     def leave(self, label: str) -> None:
-        """Jump, and begin a block that nothing reaches, for whatever the caller writes next."""
+        """Jumps, and begins a block that nothing reaches, for whatever the caller writes next."""
         self.jump(label)
         self.place(self.label("unreached"))
 
     def leave_unless(self, condition: str, label: str, likely: bool | None = None) -> None:
-        """Go on in a new block if the condition holds, and otherwise jump to `label`."""
+        """Goes on in a new block if the condition holds, and otherwise jumps to `label`."""
         following = self.label("then")
         self.branch(condition, following, label, likely)
         self.place(following)
 
     @contextmanager
     def counting(self, count: int) -> Iterator[str]:
-        """Run the block for each i64 from 0 up to `count`, which is positive."""
+        """Writes a loop around the block, and yields its i64 counter. It runs `count` times, at least once."""
         slot, top = self.slot("i64", "0"), self.label("count")
         self.enter(top)
         number = self.load("i64", slot)
@@ -97,7 +102,7 @@ class FunctionWriter:
 
     @contextmanager
     def when(self, condition: str, likely: bool | None = None) -> Iterator[str]:
-        """Run the block only if the condition holds. It gives the label of what follows."""
+        """Writes a branch that runs the block only if the condition holds, and yields the label after it."""
         end = self.label("end")
         self.leave_unless(condition, end, likely)
         yield end

@@ -1,4 +1,4 @@
-"""Loads and stores of elements that lie anywhere."""
+"""Emits loads and stores of elements that lie anywhere: gathers and scatters, or loops over the lanes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ def gather(at: Addresses) -> Vector:
     if at.values.processor.has_gather:
         return _gather_words(at, indices) if at.kind.bits < 32 else _gather(at, at.element, at.base, indices, mask)
     if mask is not None:
-        # Lanes that are off read the first element, which spares a branch for each lane.
+        # Inactive lanes read the first element, which spares a branch for each lane.
         indices = lanes.blend(lanes.of(at.index_type), mask, indices, ["zeroinitializer"] * lanes.parts)
     return _gather(at, at.element, at.base, indices, None)
 
@@ -27,6 +27,7 @@ def scatter(at: Addresses, parts: Vector) -> None:
 
 
 def load_scalarised(at: Addresses) -> Vector:
+    """Loads the element of one active lane after another."""
     f, lanes = at.f, at.lanes
     indices, results = at.spilled(), lanes.spill(at.element, ["zeroinitializer"] * lanes.parts)
     with lanes.each_active(at.values.mask) as lane:
@@ -35,6 +36,7 @@ def load_scalarised(at: Addresses) -> Vector:
 
 
 def store_scalarised(at: Addresses, parts: Vector) -> None:
+    """Stores the element of one active lane after another, so the last of those that share one wins."""
     indices, spilled = at.spilled(), at.lanes.spill(at.element, parts)
     with at.lanes.each_active(at.values.mask) as lane:
         at.f.store(at.element, at.lanes.pick(at.element, spilled, lane), at.in_lane(indices, lane))
@@ -55,7 +57,7 @@ def _gather(at: Addresses, element: str, base: str, indices: Vector, mask: Vecto
 
 
 def _gather_words(at: Addresses, indices: Vector) -> Vector:
-    """Gather the aligned 32-bit word around each small element, which cannot reach into another page."""
+    """Gathers the aligned 32-bit word around each small element, which cannot reach into another page."""
     f, lanes, index = at.f, at.lanes, at.index_type
     type, words, per_word = lanes.of(index), lanes.of("i32"), 4 // at.kind.nbytes
     stray_bytes = f.value(f"and {index} {f.value(f'ptrtoint ptr {at.base} to {index}')}, 3")

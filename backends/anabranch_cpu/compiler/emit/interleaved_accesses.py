@@ -1,4 +1,4 @@
-"""Loads and stores of whole records, as one wide access and shuffles."""
+"""Emits the loads or stores of an `InterleavedAccess`, as one wide access and shuffles."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from anabranch_cpu.compiler.emit.lanes import Vector
 
 
 def load_interleaved(at: Addresses, stride: int) -> list[Vector]:
-    """Each field's lanes. `at` is the first field."""
+    """Loads whole records, and returns the vector of each field. `at` is the first field."""
     f, count = at.f, at.lanes.count
     wide = f"<{count * stride} x {at.element}>"
     fields: list[Vector] = [[] for _ in range(stride)]
@@ -19,6 +19,7 @@ def load_interleaved(at: Addresses, stride: int) -> list[Vector]:
 
 
 def store_interleaved(at: Addresses, fields: list[Vector]) -> None:
+    """Stores whole records of up to four fields. `at` is the first field."""
     count, stride = at.lanes.count, len(fields)
     order = [field * count + lane for lane in range(count) for field in range(stride)]
     for address, parts in zip(_addresses(at, stride), zip(*fields, strict=True), strict=True):

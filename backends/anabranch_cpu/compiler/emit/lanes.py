@@ -1,4 +1,4 @@
-"""Vectors of items, and masks over them."""
+"""LLVM's types and literals, and the operations on vectors and masks that the rest of the emitter is written with."""
 
 from __future__ import annotations
 
@@ -14,21 +14,23 @@ from anabranch_cpu.compiler.plan_ir import ItemSchedule
 from anabranch_cpu.processors import Processor
 
 Vector: TypeAlias = list[str]
-"""One value for each part of a step."""
+"""The LLVM values that hold one IR value: one for each part of a step."""
 
 
 def scalar_type(type: ir.Type) -> str:
+    """Returns LLVM's type for a value in a register."""
     if type.is_float:
         return "float" if type is ir.Type.F32 else "double"
     return "i1" if type is ir.Type.BOOL else f"i{type.bits}"
 
 
 def stored_type(type: ir.Type) -> str:
+    """Returns LLVM's type for an element in memory."""
     return "i8" if type is ir.Type.BOOL else scalar_type(type)
 
 
 def mangled(type: str) -> str:
-    """A type as the names of intrinsics spell it."""
+    """Returns a type as the names of intrinsics spell it."""
     return type.replace("float", "f32").replace("double", "f64").replace("<", "v").replace(" x ", "").rstrip(">")
 
 
@@ -46,10 +48,11 @@ def _signed(number: int, bits: int) -> str:
 
 
 class Lanes:
-    """The vectors of one item loop.
+    """Emits operations on the vectors and masks of one item loop, whose steps have `parts` vectors of `count` lanes.
 
-    Without mask registers, a bool lane is an integer of all ones or all zeros, as wide as the data. LLVM would
-    otherwise pack and unpack it at every block's edge.
+    A *predicate* is a vector of `i1`, as LLVM's instructions want. A *mask* is a `Vector` of *flags*, which is how
+    bools are kept. With mask registers, flags are predicates. Without, each lane is an integer of all ones or all
+    zeros, as wide as the data, since LLVM would pack and unpack a predicate at every block's edge.
     """
 
     def __init__(self, function: FunctionWriter, processor: Processor, schedule: ItemSchedule) -> None:
@@ -63,6 +66,7 @@ class Lanes:
         self.all_on = "splat (i1 true)" if self._flag == "i1" else f"splat ({self._flag} -1)"
 
     def of(self, element: str) -> str:
+        """Returns the type of a vector of `element`."""
         return f"<{self.count} x {element}>"
 
     def type(self, type: ir.Type) -> str:
@@ -76,7 +80,7 @@ class Lanes:
         return self.f.value(f"shufflevector {vector} {first}, {vector} poison, {self.of('i32')} zeroinitializer")
 
     def spread(self, type: ir.Type, first: str, stride: int = 0) -> Vector:
-        """The lanes of a value that is `first` in the first lane, and grows by `stride` in each of the next."""
+        """Returns the vector that is `first` in the first lane, and grows by `stride` in each of the next."""
         element = scalar_type(type)
         if type is ir.Type.BOOL and self._flag != "i1":
             element, first = self._flag, self.f.value(f"sext i1 {first} to {self._flag}")
@@ -87,11 +91,12 @@ class Lanes:
         return [self.f.value(f"add {self.of(element)} {start}, {ramp}") for ramp in ramps]
 
     def ramp(self, bits: int, stride: int, part: int) -> str:
+        """Returns the constant that is `stride` times each lane's number, for one part."""
         numbers = range(part * self.count, (part + 1) * self.count)
         return "<" + ", ".join(f"i{bits} {_signed(stride * number, bits)}" for number in numbers) + ">"
 
     def below(self, count: str, type: str, part: int = 0) -> str:
-        """A predicate for the lanes of one part whose numbers are under `count`, which fits in 32 bits."""
+        """Returns a predicate for the lanes of one part whose numbers are under `count`, which fits in 32 bits."""
         limit = self.broadcast("i32", count if type == "i32" else self.f.value(f"trunc {type} {count} to i32"))
         return self.f.value(f"icmp slt {self.of('i32')} {self.ramp(32, 1, part)}, {limit}")
 
@@ -102,13 +107,13 @@ class Lanes:
         return self.f.value(f"shufflevector {vector} {one}, {vector} {other}, {self.of('i32')} <{indices}>")
 
     def flags(self, predicate: str) -> str:
-        """One part of a mask, from the result of a comparison."""
+        """Converts a predicate to one part of a mask."""
         if self._flag == "i1":
             return predicate
         return self.f.value(f"sext {self.predicate_type} {predicate} to {self.mask_type}")
 
     def predicate(self, flags: str) -> str:
-        """One part of a mask as LLVM's own instructions want it."""
+        """Converts one part of a mask to a predicate."""
         return flags if self._flag == "i1" else self.f.value(f"icmp slt {self.mask_type} {flags}, zeroinitializer")
 
     def predicates(self, mask: Vector | None) -> Vector:
@@ -125,22 +130,26 @@ class Lanes:
         self.f.call("void", f"llvm.masked.store.{mangled(vector)}.p0", *args)
 
     def both(self, mask: Vector | None, other: Vector) -> Vector:
-        """A mask of None has every lane on."""
+        """Returns the lanes that are in both masks. A mask of None has every lane."""
         return other if mask is None else self.each("and", mask, other)
 
     def without(self, mask: Vector | None, other: Vector) -> Vector:
+        """Returns the lanes of `mask` that are not in `other`."""
         return self.both(mask, self.each("xor", other, [self.all_on] * self.parts))
 
     def each(self, instruction: str, one: Vector, other: Vector) -> Vector:
+        """Applies a binary instruction to two masks, part by part."""
         return [self.f.value(f"{instruction} {self.mask_type} {a}, {b}") for a, b in zip(one, other, strict=True)]
 
     def blend(self, vector: str, mask: Vector, one: Vector, other: Vector) -> Vector:
+        """Returns `one` in the lanes of the mask, and `other` in the rest."""
         return [
             self.f.value(f"select {self.predicate_type} {self.predicate(flags)}, {vector} {a}, {vector} {b}")
             for flags, a, b in zip(mask, one, other, strict=True)
         ]
 
     def part_bits(self, flags: str) -> str:
+        """Returns one part of a mask as an integer, with a bit for each lane."""
         return self.f.value(f"bitcast {self.predicate_type} {self.predicate(flags)} to i{self.count}")
 
     def any(self, mask: Vector) -> str:
@@ -151,7 +160,7 @@ class Lanes:
         return self.f.value(f"xor i1 {self.any(self.without(among, flags))}, true")
 
     def bits(self, mask: Vector | None) -> str:
-        """The mask as an i64, with the first lane lowest."""
+        """Returns the mask as an i64, with the first lane lowest."""
         if mask is None:
             return _signed((1 << self.count * self.parts) - 1, 64)
         total = "0"
@@ -161,10 +170,11 @@ class Lanes:
         return total
 
     def first(self, bits: str) -> str:
+        """Returns the number of the lowest bit that is set. There must be one."""
         return self.f.call("i64", "llvm.cttz.i64", ("i64", bits), ("i1", "true"))
 
     def spill(self, element: str, vector: Vector | None = None) -> str:
-        """Memory with an element for each lane, so that lanes can be picked at run time."""
+        """Returns a stack array with an element for each lane, so that lanes can be picked at run time."""
         array = self.f.slot(f"[{self.parts} x {self.of(element)}]")
         self.fill(element, array, vector or [])
         return array
@@ -182,7 +192,7 @@ class Lanes:
 
     @contextmanager
     def each_active(self, mask: Vector | None) -> Iterator[str]:
-        """Run the block once for each lane that is on, lowest first, given its number. Some lane must be on."""
+        """Writes a loop over the active lanes, lowest first, and yields the lane's number. There must be one."""
         f = self.f
         if mask is None:
             with f.counting(self.count * self.parts) as lane:

@@ -1,4 +1,4 @@
-"""Loads and stores: scalar where the index is uniform, whole vectors where it is affine, and gathers elsewhere."""
+"""Emits loads and stores: scalar where the index is uniform, whole vectors where it is affine, and gathers elsewhere."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ def emit_store(values: ValueMap, store: ir.Store, base: str) -> None:
 
 
 def emit_interleaved(values: ValueMap, fields: Sequence[ir.Access], base: str) -> None:
+    """Emits the loads, or the stores, that follow an `InterleavedAccess`."""
     at = Addresses(values, fields[0], base)
     stored = [field.value for field in fields if isinstance(field, ir.Store)]
     if stored:
@@ -46,6 +47,7 @@ def emit_interleaved(values: ValueMap, fields: Sequence[ir.Access], base: str) -
 
 
 def _widened(at: Addresses, stored: str, *, is_vector: bool) -> str:
+    """Converts an element as it is in memory to the type that the IR computes with."""
     before, after = (at.vector, at.lanes.of("i32")) if is_vector else (at.element, "i32")
     if at.kind is ir.Type.BOOL:
         is_set = at.f.value(f"icmp ne {before} {stored}, zeroinitializer")
@@ -56,6 +58,7 @@ def _widened(at: Addresses, stored: str, *, is_vector: bool) -> str:
 
 
 def _narrowed(at: Addresses, value: str, *, is_vector: bool) -> str:
+    """Converts a value to the type of an element in memory."""
     before, after = (at.lanes.of("i32"), at.vector) if is_vector else ("i32", at.element)
     if at.kind is ir.Type.BOOL:
         flag = f"{at.lanes.predicate_type} {at.lanes.predicate(value)}" if is_vector else f"i1 {value}"

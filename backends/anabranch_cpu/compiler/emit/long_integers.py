@@ -1,7 +1,8 @@
-"""Division and conversion of 64-bit integer vectors, which most processors cannot do.
+"""Emits division and conversion of 64-bit integer vectors, which most processors cannot do.
 
 LLVM would unroll them lane by lane, which is slow to compile and to run. Large values are rare, so a vector of small
-ones takes a short cut through floats or 32-bit lanes, and the rest take a loop.
+ones takes a short cut through floats or 32-bit lanes, and the rest take a loop. Each short cut returns its result, and
+a predicate for the lanes in which that is wrong.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ Scalar = Callable[[list[str]], str]
 
 
 def lacks_instruction(values: ValueMap, op: ir.Op) -> bool:
+    """Whether an operation on vectors needs `emit_long`."""
     types = (op.args[0].type, op.type)
     if not any(type.is_integer and type.bits == 64 for type in types):
         return False
@@ -29,7 +31,7 @@ def lacks_instruction(values: ValueMap, op: ir.Op) -> bool:
 
 
 def emit_long(values: ValueMap, op: ir.Op, scalar: Scalar) -> None:
-    """`scalar` spells the operation for one lane."""
+    """Emits the short cut, and the loop that stands in for it. `scalar` emits the operation for one lane."""
     f, lanes = values.f, values.lanes
     operands = [values.vector(arg) for arg in op.args]
     shortcut = _divide if len(operands) == 2 else _to_float if op.type.is_float else _to_integer
@@ -51,7 +53,7 @@ def emit_long(values: ValueMap, op: ir.Op, scalar: Scalar) -> None:
 
 
 def _outside(values: ValueMap, type: ir.Type, number: str, limit: int) -> str:
-    """A predicate for the lanes whose size is `limit` or more."""
+    """Returns a predicate for the lanes whose magnitude is `limit` or more."""
     f, longs = values.f, values.lanes.of("i64")
     if type.is_signed:
         number, limit = f.value(f"add {longs} {number}, splat (i64 {limit})"), 2 * limit

@@ -1,4 +1,4 @@
-"""The kernel's own loops."""
+"""Emits every loop but the item loops: the kernel's own, and the plan's loops over groups, rows and spans."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from anabranch_cpu.compiler.plan_ir import GroupSchedule
 
 
 class LoopEmitter:
-    """In a loop that lanes leave at different times, `results` keep what each lane had when it was last on.
+    """Emits one `ir.For` or `ir.While`.
 
-    So the carried values need no blending, and those that the remaining lanes agree on stay scalars.
+    In a divergent loop, which lanes leave at different times, `results` keep what each lane had when it was last
+    active. So the carried values need no blending, and those that the remaining lanes agree on stay scalars.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class LoopEmitter:
         self.results = results
         self.carried = [StackSlots.like(values, variable) for variable in loop.carried] if diverges else results
         self.running = StackSlots(values, ir.Type.BOOL, varies=True) if diverges else None
+        """The lanes that are still in a divergent loop, or None if the loop is uniform."""
         self.header, self.end = self.f.label("loop"), self.f.label("done")
 
     def emit(self) -> None:
@@ -102,10 +104,12 @@ class LoopEmitter:
             self.values.define(variable, slots.read())
 
     def carry(self) -> None:
+        """Assigns the carried variables for the next iteration."""
         for slots, value in zip(self.carried, self.loop.body.yields, strict=True):
             slots.assign(value)
 
     def keep_results(self, latest: Sequence[ir.Value], mask: Vector | None) -> None:
+        """Updates the results of a divergent loop, in the lanes of `mask`."""
         if self.running:
             for result, slots, value in zip(self.loop.results, self.results, latest, strict=True):
                 if result in self.state.used:
@@ -137,5 +141,6 @@ class LoopEmitter:
         self.narrow_to([lanes.flags(self.f.value(f"icmp slt {lanes.type(type)} {a}, {b}")) for a, b in pairs])
 
     def narrow_to(self, staying: Vector) -> None:
+        """Masks off all lanes but `staying`, and leaves the loop if none is left."""
         self.values.mask = self.values.lanes.both(self.values.mask, staying)
         self.f.leave_unless(self.values.lanes.any(self.values.mask), self.end)

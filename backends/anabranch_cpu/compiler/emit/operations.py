@@ -1,4 +1,4 @@
-"""Pure operations, on scalars and on vectors."""
+"""Emits pure operations (`ir.Op`), on scalars and on vectors."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _FLOAT_INTRINSICS = {
 _FLAGS = {"strict": "", "default": "contract ", "fast": "contract reassoc nsz arcp afn "}
 
 NATIVE = frozenset({Opcode.POPCOUNT, Opcode.COPYSIGN, Opcode.MULADD})
-"""The operations beyond the basic ones that every processor is given as they are."""
+"""The operations, beyond the basic ones, that are emitted as they are on every processor, and not lowered."""
 
 
 def emit_operation(values: ValueMap, op: ir.Op, math: ir.MathMode) -> None:
@@ -55,7 +55,7 @@ def emit_operation(values: ValueMap, op: ir.Op, math: ir.MathMode) -> None:
 
 
 def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:
-    """`i` and `n`, if the operation is `0 <= i and i < n` for an `n` that is not negative."""
+    """Returns `i` and `n`, if the operation is `0 <= i and i < n` for an `n` that is not negative."""
     match op:
         case ir.Op(
             opcode=Opcode.AND,
@@ -66,6 +66,7 @@ def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:
 
 
 def _emit_range_test(values: ValueMap, op: ir.Op, index: ir.Value, length: ir.Value) -> None:
+    """Emits a range test as one unsigned comparison."""
     f, lanes = values.f, values.lanes
     if values.varies(op):
         pairs = zip(values.vector(index), values.vector(length), strict=True)
@@ -77,7 +78,7 @@ def _emit_range_test(values: ValueMap, op: ir.Op, index: ir.Value, length: ir.Va
 
 
 class _OperationEmitter:
-    """Spells one operation for a scalar, or for one part of a vector."""
+    """Emits one operation for a scalar, or with `lanes` for one part of a vector."""
 
     def __init__(self, function: FunctionWriter, lanes: Lanes | None, op: ir.Op, flags: str) -> None:
         self.f = function
@@ -100,7 +101,7 @@ class _OperationEmitter:
         return self.f.value(f"select {condition} {predicate}, {self.type} {one}, {self.type} {other}")
 
     def frozen(self, type: str, value: str) -> str:
-        """What the IR leaves unspecified, LLVM makes poison, which would spread to the masks."""
+        """Freezes a result that the IR leaves unspecified. LLVM makes it poison, which would spread to the masks."""
         return self.f.value(f"freeze {type} {value}")
 
     def emit(self, args: list[str]) -> str:

@@ -1,6 +1,6 @@
-"""Atomics that all items of a loop make on one element, and whose old values nobody uses.
+"""Privatises the atomics that all items of a loop make on one element, and whose old values nobody uses.
 
-Each lane keeps a tally of its own, and the element is updated once, when the loop ends.
+Each lane has an accumulator of its own, and the element is updated once, when the loop ends.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
 
 
 def find_privatisable(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:
+    """Returns the atomics of an item loop that can be privatised."""
     statements = list(loop.body.walk())
     unused = [atomic for atomic in statements if isinstance(atomic, ir.Atomic) and atomic not in used]
     if not unused:
@@ -38,15 +39,18 @@ def find_privatisable(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> l
 
 
 class PrivatisedAtomic:
+    """Emits the accumulators of one atomic. It is made ahead of the item loop, and flushed after it."""
+
     def __init__(self, values: ValueMap, atomic: ir.Atomic) -> None:
         self._values = values
         self._atomic = atomic
         self._accumulators = StackSlots(values, atomic.type, varies=True)
         self._accumulators.assign(_identity(atomic))
         self._reached = values.f.slot("i1", "false")
-        """Until an item gets to the atomic, its index may be out of range."""
+        """Whether any item has reached the atomic. Until one has, its index may be out of range."""
 
     def add(self) -> None:
+        """Emits the update of the active lanes' accumulators, in place of the atomic."""
         values, before = self._values, self._accumulators.read()
         pairs = zip(before, values.vector(self._atomic.operands[0]), strict=True)
         after = [updated(values.f, self._atomic, old, [new], values.lanes) for old, new in pairs]
@@ -57,6 +61,7 @@ class PrivatisedAtomic:
         values.f.store("i1", "true", self._reached)
 
     def flush(self, base: str) -> None:
+        """Emits the reduction of the accumulators, and the one real atomic."""
         f, lanes, atomic, element = self._values.f, self._values.lanes, self._atomic, scalar_type(self._atomic.type)
         with f.when(f.load("i1", self._reached)):
             total, accumulators = (

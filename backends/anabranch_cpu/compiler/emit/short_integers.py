@@ -1,4 +1,4 @@
-"""Integer operations in 16-bit lanes, where their ranges allow it. This doubles the pace on byte images."""
+"""Emits integer operations in 16-bit lanes, where their ranges allow it. This doubles the speed on byte images."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ORDERED = {
 
 
 def emit_if_short(values: ValueMap, op: ir.Op) -> bool:
-    """Emit a varying operation and give True, if it can be done in 16 bits. LLVM cancels needless conversions."""
+    """Emits a varying operation in 16 bits if it can, and returns whether it did. LLVM cancels needless casts."""
     if values.lanes.count * 2 != values.processor.vector_bytes or op.args[-1].type not in (ir.Type.I32, ir.Type.U32):
         return False
     last = op.args[-1]

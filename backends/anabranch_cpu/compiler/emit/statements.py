@@ -1,4 +1,4 @@
-"""Statements and control flow. Uniform branches and loops stay real ones, and the others become masks."""
+"""Emits statements and control flow. Uniform branches and loops stay real ones, and divergent ones become masks."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ from anabranch_cpu.compiler.plan_ir import (
 
 
 class StatementEmitter:
+    """Emits the regions of one plan, and hands each kind of statement to the module that knows it."""
+
     def __init__(
         self, values: ValueMap, kernel: ir.Kernel, bases: Mapping[ir.Memory, str], faults: FaultEmitter
     ) -> None:
@@ -40,8 +42,9 @@ class StatementEmitter:
         self.bases = bases
         self.state = ControlState(values, kernel, faults)
         self.privatised: dict[ir.Atomic, PrivatisedAtomic] = {}
+        """The accumulators of the present item loop's privatised atomics."""
         self.bailout = ""
-        """Where to go when a guess is wrong."""
+        """The label to jump to when a speculative check fails."""
 
     def region(self, region: ir.Region) -> None:
         statements = iter(region.statements)
@@ -85,6 +88,7 @@ class StatementEmitter:
                 self.control(statement)
 
     def item_loop(self, loop: ir.For, schedule: ItemSchedule) -> None:
+        """Emits a loop over items, a step in each iteration. Its result is the first item that did not run."""
         values, f = self.values, self.f
         outer = values.lanes, values.uniformity
         start, stop = values.scalar(loop.start), values.scalar(loop.stop)
@@ -121,6 +125,7 @@ class StatementEmitter:
         values.lanes, values.uniformity = outer
 
     def lanes_before(self, first: str, stop: str, schedule: ItemSchedule) -> Vector:
+        """Returns the mask of the items before `stop`, in the step that begins at `first`."""
         f, lanes = self.f, self.values.lanes
         left = f.call(
             "i64", "llvm.smin.i64", ("i64", f.value(f"sub i64 {stop}, {first}")), ("i64", str(schedule.items))
@@ -136,6 +141,7 @@ class StatementEmitter:
         self.f.leave_unless(holds, self.bailout, likely=True)
 
     def check(self, check: ItemCheck) -> None:
+        """Emits a check. Lanes that fail it record a fault, and are masked off for the rest of the step."""
         values, f, lanes = self.values, self.f, self.values.lanes
         if not values.varies(check.condition):
             with f.when(f.value(f"xor i1 {values.scalar(check.condition)}, true"), likely=False):
@@ -153,6 +159,7 @@ class StatementEmitter:
         values.mask = survivors.read()
 
     def fault(self, check: ItemCheck, failing: Vector | None) -> None:
+        """Emits the recording of the first failing lane's fault. None stands for every lane."""
         lanes = self.values.lanes
         self.state.faults.note(check, "0" if failing is None else lanes.first(lanes.bits(failing)))
         if failing is not None:
@@ -168,6 +175,7 @@ class StatementEmitter:
         return any(self.loses_lanes(s, diverged) for region in statement.regions for s in region.statements)
 
     def control(self, statement: ir.If | ir.Loop) -> None:
+        """Emits a branch, or a loop that is not an item loop, and defines its results."""
         values = self.values
         mask, diverges, loses_lanes = values.mask, values.uniformity.diverges(statement), self.loses_lanes(statement)
         results = [StackSlots.like(values, result) for result in statement.results]

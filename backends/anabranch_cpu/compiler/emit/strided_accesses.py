@@ -1,4 +1,4 @@
-"""Loads and stores of elements that lie a small constant stride apart, as whole vectors."""
+"""Emits loads and stores of elements that lie a small constant stride apart, as whole vectors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def load_strided(at: Addresses, stride: int) -> Vector:
         return _load(at, stride, None)
     if at.values.processor.masks_memory(at.kind.bits):
         return _load(at, stride, at.values.mask)
-    # Some lane is on, so its page is mapped, and a plain load is safe unless it runs on to another page.
+    # Some lane is active, so its page is mapped, and a plain load is safe unless it runs on to another page.
     f, reach = at.f, (at.lanes.count * at.lanes.parts - 1) * stride
     lowest = f.value(f"ptrtoint ptr {f.offset(at.element, at.first(), min(reach, 0))} to i64")
     last_safe_offset = _PAGE - (abs(reach) + 1) * at.kind.nbytes
@@ -38,7 +38,7 @@ def store_strided(at: Addresses, stride: int, parts: Vector) -> None:
     elif abs(stride) > 1:
         store_scalarised(at, parts)
     elif mask is not None:
-        # Without mask registers a masked store is slow or missing, and most often every lane is on.
+        # Without mask registers a masked store is slow or missing, and most often every lane is active.
         done = f.label("stored")
         with f.when(at.lanes.any(at.lanes.without(None, mask))):
             if at.values.processor.masks_memory(at.kind.bits):
@@ -51,7 +51,7 @@ def store_strided(at: Addresses, stride: int, parts: Vector) -> None:
 
 
 def _pieces(at: Addresses, stride: int, part: int, first: str) -> Iterator[tuple[str, list[int]]]:
-    """Vectors that cover a part's elements and reach no further: the address of each, and the lane at each place.
+    """Yields the vectors that cover a part's elements and reach no further: an address, and the lane at each place.
 
     A place between the lanes' elements has the number of lanes.
     """

@@ -1,4 +1,4 @@
-"""Moves a run of each lane's row to or from private memory, by transposing in registers."""
+"""Emits a `TileCopy`, which moves a piece of each lane's row to or from private memory by transposing in registers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.plan_ir import TileCopy
 
 _PREFETCHED_BYTES = 192
-"""The processor's own prefetcher cannot follow so many rows at once."""
+"""How far ahead each row is prefetched. The processor's own prefetcher cannot follow so many at once."""
 
 
 def emit_tile_copy(values: ValueMap, copy: TileCopy, bases: Mapping[ir.Memory, str]) -> None:
@@ -21,7 +21,7 @@ def emit_tile_copy(values: ValueMap, copy: TileCopy, bases: Mapping[ir.Memory, s
     active = None if values.mask is None else lanes.bits(values.mask)
 
     def row(lane: str) -> tuple[str, str]:
-        """Where a lane's run begins, and which of its elements exist."""
+        """Returns where a lane's piece begins, and a predicate for those of its elements that exist."""
         address = f.offset(element, bases[copy.memory], lanes.pick(index_type, starts, lane), index_type)
         if active is None:
             return address, in_tile
@@ -47,7 +47,7 @@ def emit_tile_copy(values: ValueMap, copy: TileCopy, bases: Mapping[ir.Memory, s
 
 
 def _transposed(lanes: Lanes, vector: str, rows: list[str]) -> list[str]:
-    """Swap the off-diagonal blocks of each size in turn."""
+    """Transposes a square of vectors, by swapping the off-diagonal blocks of each size in turn."""
     size, rows, block = lanes.count, list(rows), 1
     while block < size:
         upper = [size + at - block if at & block else at for at in range(size)]

@@ -1,4 +1,4 @@
-"""Where each IR value lives in the generated code, and which lanes are running."""
+"""The map from IR values to the LLVM values that hold them, and the stack slots that carry them between blocks."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from anabranch_cpu.processors import Processor
 
 
 class ValueMap:
-    """A value with a stride is held as a scalar, that of the first lane. Only the others are held as vectors.
+    """The LLVM name of each IR value, with the vector shape and the mask of the code that is being written.
 
-    Code runs only while some lane is on, so what is uniform can be loaded and stored with no mask.
+    A value with a stride is held as a scalar, that of the first lane. Only the others are held as vectors. Code runs
+    only while some lane is active, so what is uniform can be loaded and stored with no mask.
     """
 
     def __init__(self, function: FunctionWriter, processor: Processor) -> None:
@@ -21,12 +22,13 @@ class ValueMap:
         self.lanes = Lanes(function, processor, ItemSchedule())
         self.uniformity = codegen.Uniformity(ir.Region(), {})
         self.mask: Vector | None = None
-        """The lanes that are on, or None if all are."""
+        """The active lanes, or None if all are."""
         self.view_bases: dict[tuple[ir.Memory, ir.Field], str] = {}
-        """Addresses that are worked out once for a call, which spares each loop an addition and a register."""
+        """The address of each memory plus a view's offset. Computed once, it spares loops a sum and a register."""
         self._held: dict[ir.Value, Vector] = {}
 
     def varies(self, value: ir.Value) -> bool:
+        """Whether a value is held as vectors: it is neither uniform nor affine in the lane."""
         return self.uniformity.stride(value) is None
 
     def full_mask(self) -> Vector:
@@ -36,14 +38,16 @@ class ValueMap:
         self._held[value] = names
 
     def scalar(self, value: ir.Value) -> str:
+        """Returns a value that has a stride, as the first lane has it."""
         return literal(value) if isinstance(value, ir.Const) else self._held[value][0]
 
     def vector(self, value: ir.Value) -> Vector:
+        """Returns any value as vectors."""
         stride = self.uniformity.stride(value)
         return self._held[value] if stride is None else self.lanes.spread(value.type, self.scalar(value), stride)
 
     def in_lane(self, value: ir.Value, lane: str) -> str:
-        """A number as the lane chosen at run time has it."""
+        """Returns a number as it is in a lane that is chosen at run time."""
         element, stride = scalar_type(value.type), self.uniformity.stride(value)
         if stride is None:
             return self.lanes.pick(element, self.lanes.spill(element, self.vector(value)), lane)
@@ -54,13 +58,13 @@ class ValueMap:
 
 
 class StackSlots:
-    """Holds a variable across blocks, as a scalar or as vectors."""
+    """A mutable variable of the generated code, which holds a scalar or vectors across blocks."""
 
     def __init__(self, values: ValueMap, type: ir.Type, varies: bool) -> None:
         self._values = values
         self._varies = varies
         self._type = values.lanes.type(type) if varies else scalar_type(type)
-        # Starting as undef keeps an enclosing loop from carrying what the cell held on its last pass.
+        # Starting as undef keeps an enclosing loop from carrying what the slots held in its last iteration.
         self._slots = [values.f.slot(self._type, "undef") for _ in range(values.lanes.parts if varies else 1)]
 
     @classmethod
@@ -75,7 +79,7 @@ class StackSlots:
             self._values.f.store(self._type, name, slot)
 
     def assign(self, value: ir.Value, mask: Vector | None = None) -> None:
-        """Set the lanes of `mask`, or all."""
+        """Sets the lanes of `mask`, or all of them."""
         values = self._values
         names = values.vector(value) if self._varies else [values.scalar(value)]
         self.write(names if mask is None else values.lanes.blend(self._type, mask, names, self.read()))

@@ -1,4 +1,4 @@
-"""Adds the numbers of some lanes to the end of a list."""
+"""Emits a `WorklistAppend`, for branch compaction: a compress and one store, or else a loop over the chosen lanes."""
 
 from __future__ import annotations
 

@@ -1,1 +1,14 @@
-"""Turns a kernel into a program for one thread: loops over items, each marked with the vectors that it runs in."""
+"""The planner: the passes that turn a kernel into the IR of one thread, with a vector shape on each loop over items.
+
+The pass "plan", from the top down:
+
+- `planner.py` builds the loops over a range of the grid, which `flatten.py` and `cache_blocking.py` may reshape.
+- `group_loops.py` does that for a kernel with groups, after `barrier_fission.py` has split it at its barriers.
+  `group_reductions.py` builds the group operations.
+- `row_loops.py` builds the loops over one row, and chooses between the fast, general and scalar paths.
+- `check_elimination/` makes the fast path. **Bounds checks are dropped there.**
+- `branch_compaction.py` defers the few items that take a costly branch.
+- `cost_model.py` chooses the vector shape, and `idempotence.py` says whether an item may run twice.
+
+Two later passes improve a plan's accesses: `row_tiling.py` ("tile-row-walks") and `interleaving.py` ("gather-records").
+"""

@@ -1,6 +1,6 @@
-"""Splits a group kernel at its barriers, into scalar code for the group and sweeps over the group's items.
+"""Loop fission at barriers: splits a group kernel into scalar code for the group and parallel regions for its items.
 
-A value that outlives its sweep is computed again where that is cheap, and otherwise waits in the group's memory.
+A value that outlives its parallel region is recomputed where that is cheap, and otherwise spilled to shared memory.
 """
 
 from __future__ import annotations
@@ -13,10 +13,11 @@ from anabranch_cpu.compiler.plan.group_reductions import combine
 
 _LONGEST_RECOMPUTED = 16
 _LiveOuts = Sequence[tuple[ir.Memory, ir.Value]]
+"""The values that a parallel region stores at its end, each with its memory."""
 
 
 class ParallelRegion(ir.Statement):
-    """Runs `body` for each item of the group. It uses no coordinates but the local and the group's."""
+    """Barrier-free code that each item of the group runs. It uses only local and group coordinates."""
 
     def __init__(self, body: ir.Region) -> None:
         self.body = body
@@ -24,6 +25,8 @@ class ParallelRegion(ir.Statement):
 
 
 class _ParallelRegionBuilder(codegen.Rewriter):
+    """Builds the body of one `ParallelRegion`, and moves its private arrays to shared memory."""
+
     def __init__(self, fission: BarrierFission) -> None:
         super().__init__(fission.kernel)
         self.fission = fission
@@ -45,7 +48,7 @@ class _ParallelRegionBuilder(codegen.Rewriter):
 
 
 class BarrierFission(codegen.Rewriter):
-    """`new` holds the values of the group's scalar code. They are all uniform."""
+    """Splits one kernel. `new` holds the values of the group's scalar code, which are all uniform."""
 
     def __init__(self, kernel: ir.Kernel, vector_bytes: int) -> None:
         super().__init__(kernel)
@@ -54,9 +57,13 @@ class BarrierFission(codegen.Rewriter):
         self._vector_bytes = vector_bytes
         self._uniformity = codegen.Uniformity.in_group(kernel)
         self._defined_in: dict[ir.Value, _ParallelRegionBuilder | None] = {}
+        """The parallel region that defines each value, or None while that region is still being collected."""
         self._spills: dict[ir.Value | ir.Memory, ir.Memory] = {}
+        """The shared memory that holds each spilled value or private array."""
         self._recomputable: dict[ir.Value, int] = dict.fromkeys((*kernel.index, *kernel.local_index), 0)
+        """The values that may be recomputed in a later region, and how many operations that takes."""
         self._pending: list[ir.Statement] = []
+        """The statements of the parallel region that is being collected."""
         self._origins = [self.mul(group, size) for group, size in zip(kernel.group_index, self.shape, strict=True)]
         for axis, size in enumerate(self.shape):
             if size == 1:
@@ -65,10 +72,12 @@ class BarrierFission(codegen.Rewriter):
                 )
 
     def split(self) -> ir.Region:
+        """Returns the group's code."""
         self._region(self.kernel.body, ())
         return self.current
 
     def expand_private(self, private: ir.Memory) -> ir.Memory:
+        """Returns the shared memory that holds every item's copy of a private array."""
         if private not in self._spills:
             self._spills[private] = self.allocate(
                 ir.Space.SHARED, private.element, private.size * self.size, private.name
@@ -76,7 +85,7 @@ class BarrierFission(codegen.Rewriter):
         return self._spills[private]
 
     def _region(self, region: ir.Region, variables: Sequence[ir.Value]) -> list[ir.Value]:
-        """Split a region that yields to `variables`, and give the yields for those that are uniform."""
+        """Splits a region that yields to `variables`, and returns the yields for those that are uniform."""
         for statement in region.statements:
             if codegen.synchronises(statement):
                 self._split_at(statement)
@@ -89,6 +98,7 @@ class BarrierFission(codegen.Rewriter):
         return self._yield_to(variables, region.yields)
 
     def _is_available(self, value: ir.Value) -> bool:
+        """Whether the group's scalar code can use a value without ending the parallel region."""
         return self._uniformity.is_uniform(value) and self._defined_in.get(value, self) is not None
 
     def _add_to_parallel_region(self, statement: ir.Statement) -> None:
@@ -100,7 +110,7 @@ class BarrierFission(codegen.Rewriter):
                 self._recomputable[statement] = length
 
     def _yield_to(self, variables: Sequence[ir.Value], values: Sequence[ir.Value]) -> list[ir.Value]:
-        """End the sweep, storing the values for the variables that vary, and give those for the others."""
+        """Ends the parallel region, stores the values of the varying variables, and returns the others'."""
         pairs = list(zip(variables, values, strict=True))
         self._end_parallel_region(
             [(self._spills[variable], value) for variable, value in pairs if variable in self._spills]
@@ -120,7 +130,7 @@ class BarrierFission(codegen.Rewriter):
             self.emit(ir.Barrier())
 
     def _make_available(self, value: ir.Value, parallel: _ParallelRegionBuilder) -> None:
-        """Make a value from earlier code available in a sweep."""
+        """Makes a value from earlier code available in a parallel region."""
         if value in parallel.new:
             return
         if self._uniformity.is_uniform(value):
@@ -139,6 +149,7 @@ class BarrierFission(codegen.Rewriter):
         return self._reload(value, self, 0) if value in self._defined_in else self.get(value)
 
     def _reload(self, value: ir.Value, builder: ir.Builder, index: ir.Operand) -> ir.Value:
+        """Loads a value that a parallel region defines, and has that region spill it if it does not yet."""
         if value not in self._spills:
             definer, is_uniform = self._defined_in[value], self._uniformity.is_uniform(value)
             assert definer is not None
@@ -147,7 +158,7 @@ class BarrierFission(codegen.Rewriter):
         return builder.claim(builder.load(self._spills[value], index), value.bounds)
 
     def _spill_varying(self, variables: Iterable[ir.Variable]) -> list[ir.Variable]:
-        """Give memory to the variables that vary, and return the rest."""
+        """Allocates memory for the variables that vary, and returns the rest."""
         uniform = []
         for variable in variables:
             if self._uniformity.is_uniform(variable):
@@ -157,6 +168,7 @@ class BarrierFission(codegen.Rewriter):
         return uniform
 
     def _split_at(self, statement: ir.Statement) -> None:
+        """Handles a barrier, a group operation, or a branch or loop that holds one."""
         if isinstance(statement, ir.Collective):
             memory = self.allocate(ir.Space.SHARED, statement.type, self.size, statement.kind)
             self._end_parallel_region([(memory, statement.args[0])])

@@ -1,6 +1,6 @@
-"""Puts off the few items of a step that would take a costly branch, so that they can take it together in full vectors.
+"""Branch compaction: defers the few items of a step that take a costly branch, so that they take it in full vectors.
 
-Such an item stops ahead of the branch and joins a list. When the span ends, the listed items run from their start.
+Such an item stops ahead of the branch and joins a worklist. When the span ends, the listed items run from their start.
 """
 
 from __future__ import annotations
@@ -15,19 +15,21 @@ from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneCount, WorklistAppe
 from anabranch_cpu.processors import Processor
 
 LONGEST_COMPACTED_SPAN = 8192, 150
-"""Spans are cut to this many items, so that the list has a size."""
+"""The most items in a span that has a worklist, which bounds the worklist's size."""
 _LEAST_CYCLES = 150, 20
-"""A branch that costs a step less than this is not worth the time to compile another copy of the kernel."""
+"""The least cost of a branch, for one step, that is worth the time to compile another copy of the kernel."""
 _CYCLES_TO_APPEND = 8
 
 
 class CostlyBranch(NamedTuple):
+    """A divergent branch that is worth compacting. Its costly side is the one for the outcome `taken_if`."""
+
     region: ir.Region
-    """It holds the branch, and nothing of the item comes after it."""
+    """The region that holds the branch. The item runs nothing after it."""
     branch: ir.If
     taken_if: bool
     most_lanes: int
-    """With more of a step's items than this on the costly side, they may as well take it there and then."""
+    """The most items of a step that are deferred. More may as well take the branch at once."""
 
 
 def find_costly_branch(
@@ -38,6 +40,7 @@ def find_costly_branch(
     schedule: ItemSchedule,
     processor: Processor,
 ) -> CostlyBranch | None:
+    """Returns the first branch of the fast path that is worth compacting and that an item may restart from."""
     uniformity, region, may_restart = codegen.Uniformity(fast, {column: 1}), fast, is_idempotent(fast)
 
     def cycles(part: ir.Region, assumed: codegen.Uniformity = uniformity) -> float:
@@ -57,7 +60,7 @@ def find_costly_branch(
                 most_lanes = min(int(saved * schedule.parts / deferred_cycles / 1.5), schedule.items // 2)
                 return CostlyBranch(region, statement, taken_if, most_lanes) if most_lanes >= 2 else None
         elif isinstance(statement, ir.If) and not (pending or statement.otherwise.statements or statement.unlikely):
-            region, pending = statement.then, list(statement.then.statements)  # a guard that the plan has settled
+            region, pending = statement.then, list(statement.then.statements)  # a span-invariant guard
             continue
         if not may_restart and writes_outside_item(statement):
             return None
@@ -65,7 +68,7 @@ def find_costly_branch(
 
 
 class Worklist:
-    """The items of one span that were put off, as their distances from its `start`."""
+    """The deferred items of one span, kept in scratch memory as their distances from its `start`."""
 
     def __init__(self, builder: codegen.Simplifier, start: ir.Value, schedule: ItemSchedule) -> None:
         self._b, self._start, self._schedule = builder, start, schedule
@@ -75,7 +78,7 @@ class Worklist:
         builder.store(self._list, ir.Const(0, ir.Type.I64), 0)
 
     def divert(self, costly: CostlyBranch, column: ir.Value) -> None:
-        """Change the fast path in place. The listing comes last, so that a step which is given up lists nothing."""
+        """Changes the fast path in place, to defer items. They are appended last, so a bailout lists nothing."""
         b, statements = ir.Builder(), costly.region.statements
         position = statements.index(costly.branch)
         b.where = costly.branch.where
@@ -87,6 +90,7 @@ class Worklist:
         statements[position:] = b.current.statements
 
     def run(self, end: ir.Value, run_item: Callable[[ir.Value], object]) -> None:
+        """Builds the item loop that runs the listed items."""
         b, counter = self._b, ir.Variable(ir.Type.I64, (0, self._list.size - 2))
         with b.inside() as body:
             item = b.add(self._start, b.convert(b.load(self._list, b.add(counter, 1)), ir.Type.I64))

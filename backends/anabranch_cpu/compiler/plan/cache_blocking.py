@@ -1,7 +1,8 @@
-"""Finds kernels that go down a column as their items go along a row: `a[j, i]`, or `a[i, j]` of a transposed `a`.
+"""Cache blocking, for kernels that go down a column as their items go along a row, as in `a[j, i]`.
 
-Each item of a row then touches another cache line, which the next rows will want again. So the grid is walked in blocks
-that are small enough for those lines to stay in the nearest cache.
+The same holds for `a[i, j]` of a transposed `a`. Each item of a row then touches another cache line, which the next
+rows will want again. So the grid is walked in blocks that are small enough for those lines to stay in the nearest
+cache.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ _LINE_BYTES = 64, 8
 
 
 def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value | None:
-    """How wide a block is in this launch, or None if whole rows are always best."""
+    """Returns the width of a block, as a value computed at the launch, or None if whole rows are always best."""
     if len(kernel.index) < 2:
         return None
     along, down = (codegen.Uniformity(kernel.body, {coordinate: 1}) for coordinate in kernel.index[:-3:-1])
@@ -35,7 +36,7 @@ def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value
 
 
 def _lane_strides(index: ir.Value, along: codegen.Uniformity) -> Iterator[ir.Value]:
-    """The parameters by which a term of the index grows from each item to the next."""
+    """Yields the parameters by which a term of the index grows from each item to the next."""
     pending, seen = [index], set[ir.Value]()
     while pending:
         term = pending.pop()

@@ -1,4 +1,4 @@
-"""Rough costs, in processor cycles, and the choices of vector shape that follow from them."""
+"""The cost model: rough costs in processor cycles, and the choices of vector shape that follow from them."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from anabranch_cpu.processors import Processor
 
 _ASSUMED_TRIP_COUNT = 16
 _DIVERGENCE_OVERHEAD = 1.7
-"""A vector goes round a divergent loop about this much more often than its average item."""
+"""The iterations that a vector makes in a divergent loop, as a multiple of its average item's."""
 _MOST_ROWS_AT_ONCE = 32
-"""With more rows than this under way, the processor fetches each of them later."""
+"""The most rows that a step walks at once. With more, the processor fetches each of them later."""
 _PICOSECONDS_PER_CYCLE = 300
 _OPERATION_CYCLES = {
     **dict.fromkeys(ir.MATHS, 12.0),
@@ -27,7 +27,7 @@ _OPERATION_CYCLES = {
 def _weighted(
     region: ir.Region, waste: Callable[[ir.Loop], float] = lambda _: 1, weight: float = 1
 ) -> Iterator[tuple[ir.Statement, float]]:
-    """Each statement, and about how often one item runs it."""
+    """Yields each statement, and about how often one item runs it."""
     for statement in region.statements:
         yield statement, weight
         times = (
@@ -48,28 +48,28 @@ def _cycles(statement: ir.Statement, usual: float) -> float:
 
 
 def _instruction_count(statement: ir.Statement) -> int:
-    """In instructions. A wrap is a comparison, a sum and a select."""
+    """Returns a statement's length in instructions. A wrap is a comparison, a sum and a select."""
     return 3 if isinstance(statement, ir.Op) and statement.opcode is ir.Opcode.WRAP else 1
 
 
 def scalar_cycles(body: ir.Region) -> float:
-    """The cost of running one item by itself."""
+    """Returns the cost of running one item by itself."""
     total = 1.0
     for statement, weight in _weighted(body):
         if isinstance(statement, ir.While):
-            total += weight * _ASSUMED_TRIP_COUNT * 3  # one pass waits on the last, with no other item to fill the time
+            total += weight * _ASSUMED_TRIP_COUNT * 3  # an iteration waits on the last, with nothing to overlap
         is_light = isinstance(statement, ir.Check) or (isinstance(statement, ir.Op) and not statement.type.is_float)
         total += weight * _cycles(statement, 0.17 if is_light else 0.5)
     return total
 
 
 def vector_cycles(body: ir.Region, column: ir.Value, lanes: int, processor: Processor) -> float:
-    """The cost of running one vector of items."""
+    """Returns the cost of running one vector of items."""
     return lockstep_cycles(body, codegen.Uniformity(body, {column: 1}), lanes, processor)
 
 
 def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> float:
-    """The same for any part of a kernel, given how its values vary."""
+    """Returns the cost of running any part of a kernel in one vector, given how its values vary."""
     tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
     total = 1.0
     for statement, weight in _weighted(body, lambda loop: _DIVERGENCE_OVERHEAD if uniformity.diverges(loop) else 1):
@@ -85,12 +85,12 @@ def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int,
 
 
 def atomic_cycles(body: ir.Region) -> float:
-    """What one item's atomics cost. A lane that is off pays none of it."""
+    """Returns the cost of one item's atomics. An inactive lane pays none of it."""
     return sum(weight * _cycles(s, 0) for s, weight in _weighted(body) if isinstance(s, ir.Atomic))
 
 
 def item_picoseconds(body: ir.Region) -> int:
-    """A generous time for one item, as if lanes helped it little."""
+    """Returns a generous time for one item, as if vectors helped it little, or `UNBOUNDED`."""
     if any(isinstance(statement, ir.Loop) and trip_count(statement) is None for statement in body.walk()):
         return UNBOUNDED
     atomics = sum(weight for statement, weight in _weighted(body) if isinstance(statement, ir.Atomic))
@@ -98,7 +98,10 @@ def item_picoseconds(body: ir.Region) -> int:
 
 
 def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, width: int) -> ItemSchedule:
-    """Lanes that fill a register with the main type, and enough vectors at once to hide the latency of loops."""
+    """Chooses lanes that fill a register with the main type, and enough parts to hide the latency of loops.
+
+    `width` is the length of the row, or 0 if that is not known.
+    """
     uniformity = codegen.Uniformity(body, {column: 1})
     work = {4: 0.0, 8: 0.0}
     size, most_carried, long = 0, 0, _long_data(body)
@@ -137,7 +140,7 @@ def _is_on_small_integers(body: ir.Region, uniformity: codegen.Uniformity) -> bo
 
 
 def _long_data(body: ir.Region) -> set[ir.Value]:
-    """The long integers that come from memory or go round a loop. The others are mostly indices, and will narrow."""
+    """Returns the 64-bit integers that are loaded or loop-carried. Others are mostly indices, and will narrow."""
     long, data = codegen.long_integers(body), set[ir.Value]()
     for statement in body.walk():
         if isinstance(statement, ir.Loop):

@@ -8,7 +8,7 @@ from anabranch.spi import codegen, ir
 
 
 def flatten_short_rows(kernel: ir.Kernel) -> tuple[ir.Kernel, int]:
-    """A kernel with one axis fewer if the grid allows, and by how much the last remaining extent is to be multiplied.
+    """Returns the kernel, with one axis fewer if the grid allows, and the factor for its last extent.
 
     Packed arrays of the grid's shape then have an index that is affine in the merged coordinate.
     """

@@ -1,4 +1,7 @@
-"""Runs a range of groups. Each runs on one thread, a sweep at a time, so a barrier costs nothing."""
+"""Builds the loops over a range of groups, and over the items of each.
+
+A group runs on one thread, a parallel region at a time, so a barrier costs nothing.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,15 @@ from anabranch_cpu.processors import Processor
 
 
 class GroupBuilder(PlanBuilder):
+    """Builds the plan of a kernel that has groups."""
+
     def __init__(self, kernel: ir.Kernel, processor: Processor) -> None:
         super().__init__(kernel)
         self.processor = processor
         self.shape = kernel.group or ()
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
+        """Builds the loop over the groups `begin <= n < end`."""
         fission = BarrierFission(self.kernel, self.processor.vector_bytes)
         group_code = fission.split()
         self.memories = fission.memories
@@ -27,6 +33,7 @@ class GroupBuilder(PlanBuilder):
         self.emit(ir.For(number, begin, end, (), (), body, schedule=GroupSchedule(self.shape)))
 
     def _locate(self, number: ir.Value) -> None:
+        """Defines the group's coordinates from its row-major number."""
         for axis in reversed(range(self.kernel.ndim)):
             count = self.max(self.op(ir.Opcode.FLOORDIV, self.kernel.grid[axis], self.shape[axis]), 1)
             # On the first axis the minimum changes nothing, and tells the range analysis what it cannot see.
@@ -43,6 +50,7 @@ class GroupBuilder(PlanBuilder):
             self._item_loops(old.body, axis=0)
 
     def _item_loops(self, body: ir.Region, axis: int) -> None:
+        """Builds the loops that run a parallel region, from `axis` inwards. The last axis is a row."""
         local, size = self.kernel.local_index[axis], self.shape[axis]
         zero, stop = ir.Const(0, ir.Type.I64), ir.Const(size, ir.Type.I64)
         if axis == self.kernel.ndim - 1:

@@ -1,4 +1,4 @@
-"""Group operations, on an array that holds each item's operand."""
+"""Builds the group operations (`sum`, `min`, `max` and `cumsum`) on an array that holds each item's operand."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from anabranch_cpu.compiler.plan_ir import ItemSchedule
 
 
 def combine(b: ir.Builder, kind: ir.CollectiveKind, memory: ir.Memory, vector_bytes: int) -> None:
-    """Leave the running sums in `memory`, or else the group's result in its first element."""
+    """Builds code that leaves the running sums in `memory`, or else the group's result in its first element."""
     if kind == "cumsum":
 
         def accumulate(at: ir.Value, total: ir.Value) -> list[ir.Value]:

@@ -14,6 +14,7 @@ def is_idempotent(body: ir.Region) -> bool:
 
 
 def writes_outside_item(statement: ir.Statement) -> bool:
+    """Whether a statement may write to memory that is not the item's private memory."""
     writes = ir.Region([statement]).effects().writes
     return writes is None or bool(_outside_item(writes))
 

@@ -1,6 +1,7 @@
-"""Brings together loads or stores that cover whole records, such as `rgb[i, 0]`, `rgb[i, 1]` and `rgb[i, 2]`.
+"""The pass "gather-records": combines interleaved loads or stores, such as `rgb[i, 0]`, `rgb[i, 1]` and `rgb[i, 2]`.
 
-They then become one wide access and shuffles, where each alone would move every byte of the records.
+Accesses that cover whole records become one wide access and shuffles, where each alone would move every byte of the
+records.
 """
 
 from __future__ import annotations
@@ -17,13 +18,15 @@ _MOST_TERMS = 32
 
 
 class _Position(NamedTuple):
+    """The elements that an access uses: `offset` past `base` (a memory and a sum of terms), `stride` apart."""
+
     base: Hashable
     offset: int
     stride: int
 
 
 def combine_interleaved_accesses(kernel: ir.Kernel) -> ir.Kernel:
-    """Make the accesses of each record adjacent, behind a `Record`. It changes the kernel's regions in place."""
+    """Makes the accesses of each record adjacent, behind an `InterleavedAccess`. Regions change in place."""
     found = False
     for loop in list(kernel.body.walk()):
         if not isinstance(loop, ir.For) or not isinstance(schedule := loop.schedule, ItemSchedule):
@@ -34,6 +37,7 @@ def combine_interleaved_accesses(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _scales(statement: ir.Statement) -> bool:
+    """Whether a statement multiplies by a constant, without which no index has a stride above 1."""
     is_product = isinstance(statement, ir.Op) and statement.opcode in (ir.Opcode.MUL, ir.Opcode.SHL)
     return is_product and isinstance(statement.args[1], ir.Const) and statement.args[1].type.is_integer
 
@@ -68,7 +72,7 @@ def _combine_within(region: ir.Region, uniformity: codegen.Uniformity) -> bool:
 def _make_adjacent(
     statements: list[ir.Statement], fields: Sequence[ir.Access], positions: dict[ir.Statement, _Position]
 ) -> bool:
-    """Move the loads up to the first of them, or the stores down to the last, if nothing is in the way."""
+    """Moves the loads up to the first of them, or the stores down to the last, and returns whether it could."""
     indices = [statements.index(field) for field in fields]
     between = statements[min(indices) : max(indices) + 1]
     if not _may_move(fields, between, positions):
@@ -88,6 +92,7 @@ def _make_adjacent(
 def _may_move(
     fields: Sequence[ir.Access], between: list[ir.Statement], positions: dict[ir.Statement, _Position]
 ) -> bool:
+    """Whether the fields can pass the other statements: none has a hazard with them, or may stop the item."""
     loads, memory = isinstance(fields[0], ir.Load), fields[0].memory
     moving: list[ir.Statement] = []
     for statement in reversed(between) if loads else between:
@@ -108,6 +113,7 @@ def _are_disjoint(one: _Position, other: _Position | None) -> bool:
 
 
 def _as_sum(index: ir.Value) -> tuple[Hashable, int]:
+    """Returns an index as its variable terms and its constant."""
     terms: Counter[ir.Value] = Counter()
     constant, pending = 0, [(index, 1)]
     for _ in range(_MOST_TERMS):

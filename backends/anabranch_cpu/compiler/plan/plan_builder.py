@@ -1,4 +1,4 @@
-"""The builder that plans are made with."""
+"""The IR builder that plans are made with."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from anabranch.spi import codegen, ir
 
 
 class PlanBuilder(codegen.Simplifier):
-    """It spells out the wraps of negative indices, which nothing after the planner treats specially."""
+    """A simplifier that lowers the wraps of negative indices, which nothing after the planner treats specially."""
 
     def operation(self, opcode: ir.Opcode, args: tuple[ir.Value, ...], type: ir.Type) -> ir.Value:
         if opcode is ir.Opcode.WRAP:

@@ -1,4 +1,4 @@
-"""The whole of one call: a walk over a range of items or groups."""
+"""The pass "plan": builds the outer loops with which one thread walks its range of items or groups."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from anabranch_cpu.processors import Processor
 
 
 def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
+    """Returns the plan of a kernel."""
     kernel, merged = flatten_short_rows(_ItemCheckRewriter(kernel).run())
     begin, end = (ir.Field(name, ir.Type.I64, (0, ir.Type.I64.highest)) for name in ("begin", "end"))
     cost = cost_model.item_picoseconds(kernel.body)
@@ -46,6 +47,8 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
 
 
 class _ItemCheckRewriter(codegen.Rewriter):
+    """Copies a kernel, and makes each check an `ItemCheck`."""
+
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         return self.claim(super().rewrite_op(old), old.bounds)
 
@@ -54,7 +57,10 @@ class _ItemCheckRewriter(codegen.Rewriter):
 
 
 def _hoist_launch_invariants(body: ir.Region) -> ir.Region:
-    """Move out the operations on parameters alone, so that the plan can rely on one such as `int(3 * sigma)`."""
+    """Removes and returns the operations on parameters alone, such as `int(3 * sigma)`.
+
+    Computed ahead of the items, they can take part in the conditions of a span.
+    """
     taken: dict[ir.Statement | ir.Value, None] = {}
 
     def take(region: ir.Region) -> None:
@@ -73,7 +79,10 @@ def _hoist_launch_invariants(body: ir.Region) -> ir.Region:
 def _walk(
     row: RowBuilder, extents: Sequence[ir.Value], begin: ir.Value, end: ir.Value, columns: ir.Value | None
 ) -> None:
-    """Run the items `begin <= n < end` of a slab that has these last extents of the grid."""
+    """Builds the loops over the items `begin <= n < end` of a slab that has these last extents of the grid.
+
+    `columns` is the width of a cache block, or None to walk whole rows.
+    """
     b = row.b
     if len(extents) == 1:
         row.build(*(b.min(b.max(limit, 0), extents[0]) for limit in (begin, end)))
@@ -87,7 +96,7 @@ def _walk(
             before = b.mul(counter, size)
             _walk(row, extents[1:], b.sub(begin, before), b.sub(end, before), columns)
         return
-    # A range within one row has no business with the rest of that row, which may be very long.
+    # A range within one row must not walk the blocks of the rest of that row, which may be very long.
     is_one_row, before = b.eq(b.sub(stop, first), 1), b.mul(first, size)
     leftmost = b.select(is_one_row, b.max(b.sub(begin, before), 0), 0)
     rightmost = b.select(is_one_row, b.min(b.sub(end, before), extents[1]), extents[1])
@@ -106,7 +115,7 @@ def _walk(
 
 @contextmanager
 def _counted_loop(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
-    """A loop from a start that is not negative."""
+    """Builds a loop from a start that is not negative, and yields its counter."""
     counter = ir.Variable(ir.Type.I64, (0, max(b.facts.bounds(stop)[1] - 1, 0)))
     with b.inside() as body:
         yield counter
@@ -117,7 +126,7 @@ def _counted_loop(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Ite
 def _strip_mined(
     b: codegen.Simplifier, start: ir.Value, stop: ir.Value, length: ir.Value
 ) -> Iterator[tuple[ir.Value, ...]]:
-    """A loop over the stretches of a range. It gives the limits of each."""
+    """Builds a loop over a range in strips of `length`, and yields the limits of each strip."""
     count = b.op(ir.Opcode.FLOORDIV, b.add(b.sub(stop, start), b.sub(length, 1)), length)
     with _counted_loop(b, ir.Const(0, ir.Type.I64), count) as number:
         low = b.add(start, b.mul(number, length))

@@ -1,4 +1,9 @@
-"""Runs a stretch of one row: its interior on the fast path, and its edges on the general one."""
+"""Builds the loops over part of one row, and chooses which path each item takes.
+
+- The *fast path* runs each span of the row's interior, in whole unmasked steps. `check_elimination/` makes it.
+- The *general path* runs the edges, and items after a bailout. It is the body as written, in one masked vector.
+- The *scalar path* is the general one an item at a time, for short edges where vectors would be slower.
+"""
 
 from __future__ import annotations
 
@@ -28,18 +33,18 @@ _LARGEST_WITH_COMPACTION = 500, 120
 _LARGEST_WITH_FAST_PATH = 1500, 200
 _LARGEST_WITH_LANES = 8000, 300
 _LANES_MAY_COST = 115, 400
-"""As a percentage of what scalar code is thought to cost."""
+"""The most that vector code may cost, as a percentage of what scalar code is thought to."""
 _BACKOFF_ITEMS = 128, 5
-"""How many items take the general path after a wrong guess, since their data is likely to be alike."""
+"""How many items take the general path after a bailout, since their data is likely to be alike."""
 
 
 class RowBuilder:
-    """Builds the code that runs `body` for each `begin <= lane < end`."""
+    """Builds the code that runs `body` for a range of `column`, the item's coordinate on the last axis."""
 
     def __init__(
         self, builder: codegen.Simplifier, body: ir.Region, column: ir.Value, processor: Processor, width: int = 0
     ) -> None:
-        """`width` is the length of the row, if it is known."""
+        """Chooses the vector shape. `width` is the length of the row, or 0 if that is not known."""
         self.b = builder
         self.body = body
         self.column = column
@@ -50,26 +55,27 @@ class RowBuilder:
         if self._exceeds(_LARGEST_WITH_LANES):
             self.schedule = ItemSchedule()
         elif self._scalar_is_faster(body):
-            # The fast path may have far fewer gathers, so it has the last word.
+            # The fast path may have far fewer gathers, so its cost decides.
             with builder.inside():
                 fast, _ = self._interior(*(ir.Variable(ir.Type.I64, column.bounds) for _ in range(3)))
             if self._scalar_is_faster(speculate(builder.kernel, fast)):
                 self.schedule = ItemSchedule()
 
     def _exceeds(self, largest: tuple[int, int]) -> bool:
-        """Whether the kernel must do without something. With the optimiser off, it does without all."""
+        """Whether the body is too large for an optimisation. With the optimiser off, it is too large for all."""
         return not self.b.kernel.optimise or self.size > self.b.kernel.threshold(*largest)
 
     def _scalar_is_faster(self, body: ir.Region) -> bool:
         return self._break_even_items(body) > self.b.kernel.threshold(*_LANES_MAY_COST) / 100 * self.schedule.lanes
 
     def _break_even_items(self, body: ir.Region) -> float:
-        """How many items run one by one in the time of one vector."""
+        """Returns how many items run one by one in the time of one vector."""
         return cost_model.vector_cycles(
             body, self.column, self.schedule.lanes, self.processor
         ) / cost_model.scalar_cycles(body)
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
+        """Builds the code for the items `begin <= column < end`."""
         b = self.b
         if b.facts.bounds(end)[1] == 1:
             self._loop(self.body, begin, end, ItemSchedule(), unroll=True)
@@ -88,7 +94,7 @@ class RowBuilder:
         b.emit(ir.While([position, backoff_end], [begin, ir.Const(0, ir.Type.I64)], head, spans))
 
     def _as_one_span(self, begin: ir.Const, end: ir.Const) -> bool:
-        """Build a row of known length with no loop over spans, if splitting it could gain nothing."""
+        """Builds a row of known length with no loop over spans, if that loses nothing. Returns whether it did."""
         b, (step_count, ragged) = self.b, divmod(end.value - begin.value, self.schedule.items)
         if ragged:
             return False
@@ -104,12 +110,16 @@ class RowBuilder:
         return True
 
     def _interior(self, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> tuple[ir.Region, Span]:
+        """Builds the code that finds the span around `anchor`, and returns the fast path and that span."""
         conditions = SpanConditions(self.b, begin, anchor, end)
         rewrites = InteriorAnalysis(conditions, self.body, self.column).rewrites
         return build_fast_path(self.b.kernel, self.body, self.column, rewrites), conditions.span()
 
     def _next_span(self, position: ir.Value, backoff_end: ir.Value, end: ir.Value) -> tuple[ir.Value, ir.Value]:
-        """Run some items from `position` on, and give the first that is left. None before `wary` is guessed at."""
+        """Builds one iteration of the loop over spans: an edge from `position`, and the span after it, if any.
+
+        Returns the next `position` and `backoff_end`. No item before `backoff_end` takes a fast path that speculates.
+        """
         b = self.b
         has_whole_step = b.ge(b.sub(end, position), self.schedule.items)
         with b.inside() as interior:
@@ -129,9 +139,9 @@ class RowBuilder:
         return following, backoff_end
 
     def _run_interior(self, position: ir.Value, end: ir.Value) -> tuple[ir.Value, ...]:
-        """Run the next span if it is long enough.
+        """Builds the code that runs the next span on the fast path, if it is at least a step long.
 
-        Give where it begins, which is where the edge ends; where it ended; and how far to be wary of guessing.
+        Returns where the span begins, which is where the edge ends; where it ended; and the next `backoff_end`.
         """
         b, items, no_backoff = self.b, self.schedule.items, ir.Const(0, ir.Type.I64)
         # Looking a little ahead finds the interior behind an edge at the first attempt.
@@ -170,7 +180,7 @@ class RowBuilder:
         return find_costly_branch(self.b.kernel, fast, self.body, self.column, self.schedule, self.processor)
 
     def _edge_end(self, position: ir.Value, least: ir.Value) -> ir.Value:
-        """An edge in vectors might as well fill them, which also keeps the interior aligned."""
+        """Returns the end of an edge, rounded up to fill its vectors, which also keeps the interior aligned."""
         b, lanes = self.b, self.schedule.lanes
         count = b.sub(least, position)
         return b.add(
@@ -178,6 +188,8 @@ class RowBuilder:
         )
 
     def _run_edge(self, start: ir.Value, stop: ir.Value) -> None:
+        """Builds the code that runs items on the general or the scalar path."""
+
         def in_vectors() -> None:
             self._loop(self.body, start, stop, ItemSchedule(self.schedule.lanes, masked=True, is_main=False))
 
@@ -193,14 +205,14 @@ class RowBuilder:
 
     @functools.cached_property
     def _longest_scalar_edge(self) -> int:
-        """The longest edge that is run in scalar code, as pays when a clamp there makes every load a gather."""
+        """The longest edge that takes the scalar path, as pays when a clamp there makes every load a gather."""
         few = int(self._break_even_items(self.body))
         return min(few, self.schedule.lanes - 1) if few >= 4 and not self._exceeds(_LARGEST_WITH_SCALAR_EDGES) else 0
 
     def _loop(
         self, body: ir.Region, start: ir.Value, stop: ir.Value, schedule: ItemSchedule, *, unroll: bool = False
     ) -> ir.Value:
-        """Gives the first item that did not run: `stop`, unless a guess was wrong."""
+        """Builds an item loop, and returns the first item that it did not run: `stop`, unless it bailed out."""
         b = self.b
         counter = ir.Variable(ir.Type.I64, (max(b.facts.bounds(start)[0], 0), b.facts.bounds(stop)[1] - 1))
         b.unroll = _UNROLLED_STATEMENTS if unroll else 0

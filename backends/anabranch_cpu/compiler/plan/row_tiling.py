@@ -1,7 +1,7 @@
-"""Speeds up loops in which each item walks along a row of its own, as in `a[i, k]`.
+"""The pass "tile-row-walks": speeds up loops in which each item walks along a row of its own, as in `a[i, k]`.
 
-Taken as they come, such accesses are gathers. Instead, a run of each lane's row is moved whole, and transposed to or
-from private memory, where the loop finds it as plain vectors. No operation changes its order.
+Taken as they come, such accesses are gathers. Instead, a piece of each lane's row is moved whole, and transposed to or
+from a tile of private memory, where the loop finds it as plain vectors. No operation changes its order.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ _LEAST_TRIP_COUNT = 3
 
 
 def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
+    """Returns the plan with its row walks tiled."""
     walks: dict[ir.For, tuple[int, list[ir.Access]]] = {}
     for items in kernel.body.walk():
         if isinstance(items, ir.For) and isinstance(items.schedule, ItemSchedule) and items.schedule.lanes > 1:
@@ -32,12 +33,13 @@ def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
 
 
 def row_walks(loop: ir.For, uniformity: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
-    """The gathers and scatters that every pass makes, each at the element after the last pass's."""
-    # Only if nothing can end the loop early is every element of the run sure to be in range.
+    """Returns the gathers and scatters of a loop that move on by one element in each iteration, and can be tiled."""
+    # Only if nothing can end the loop early is every element of the tile sure to be in range.
     return [] if loop.body.effects().stops else row_walks_ignoring_checks(loop, uniformity, processor)
 
 
 def row_walks_ignoring_checks(loop: ir.For, uniformity: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
+    """Returns what `row_walks` would once the loop's checks are dropped."""
     if loop.proceed or uniformity.diverges(loop) or (trip_count(loop) or _LEAST_TRIP_COUNT) < _LEAST_TRIP_COUNT:
         return []
     inside = list(loop.body.walk())
@@ -57,7 +59,7 @@ def row_walks_ignoring_checks(loop: ir.For, uniformity: codegen.Uniformity, proc
 
 
 def _conflict(access: ir.Access, other: ir.Statement, loop: ir.For) -> bool:
-    """Whether moving `access` to the start or the end of its run could change what `other` sees or does."""
+    """Whether moving `access` to the start or the end of its tile could change what `other` sees or does."""
     is_seen = isinstance(access, ir.Store) and other.effects.may_read(access.memory)
     if other is access or not (is_seen or other.effects.may_change(access.memory)):
         return False
@@ -69,6 +71,8 @@ def _conflict(access: ir.Access, other: ir.Statement, loop: ir.For) -> bool:
 
 
 class _Tiler(codegen.Rewriter):
+    """Copies a plan, and splits each loop in `walks` into a loop over tiles and a loop within one."""
+
     def __init__(self, kernel: ir.Kernel, walks: dict[ir.For, tuple[int, list[ir.Access]]]) -> None:
         super().__init__(kernel)
         self.walks = walks
@@ -110,7 +114,7 @@ class _Tiler(codegen.Rewriter):
 
 
 def _index_arithmetic(loop: ir.For, accesses: list[ir.Access]) -> list[ir.Statement]:
-    """The operations of the loop's body that the indices of the accesses need."""
+    """Returns the operations of the loop's body that the indices of the accesses need."""
     needed = {access.index for access in accesses}
     for statement in reversed(loop.body.statements):
         if isinstance(statement, ir.Op) and statement in needed:

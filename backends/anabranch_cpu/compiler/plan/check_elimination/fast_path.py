@@ -1,4 +1,7 @@
-"""Builds the fast path: the kernel's body as it is for the interior of a row."""
+"""Builds the fast path, and drops from it the bounds checks that `interior.py` has proved for a span.
+
+Clamps, wraps and guards that are span-invariant (the same for every item of the span) go too.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,11 @@ from anabranch.spi import codegen, ir
 
 
 class FastPathRewrites:
-    """What the span's conditions have settled, keyed by the body's own statements and values."""
+    """The differences between a body and its fast path, keyed by the body's own statements and values."""
 
     def __init__(self) -> None:
         self.known: dict[ir.Value, ir.Value] = {}
-        """Values that the span's code has computed."""
+        """Span-invariant values, and what the code ahead of the span has computed for each."""
         self.same_as: dict[ir.Value, ir.Value] = {}
         """Clamps and selects, and the operand that each gives."""
         self.signs: dict[ir.Value, int] = {}
@@ -23,17 +26,21 @@ class FastPathRewrites:
         self.slopes: dict[ir.Value, int] = {}
         """Extensions to 64 bits that cannot wrap between lanes, and their strides."""
         self.taken: dict[ir.If, bool] = {}
+        """Branches that go to one side throughout the span, and whether that is `then`."""
         self.sliding: set[ir.For] = set()
-        """Loops whose limits both move with the lane, so that all lanes make as many passes."""
+        """Loops whose limits both move with the column, so that all lanes have one trip count."""
         self.unproved: dict[ir.Check, list[tuple[ir.Value, bool]]] = {}
-        """The parts of each check that are left, and how each must come out."""
+        """The parts of each check that are not proved, and the outcome that each must have."""
 
 
 def build_fast_path(kernel: ir.Kernel, body: ir.Region, column: ir.Value, rewrites: FastPathRewrites) -> ir.Region:
+    """Returns a copy of `body` with the rewrites made. It is valid only within the span."""
     return _FastPathBuilder(kernel, column, rewrites).copy_of(body)
 
 
 class _FastPathBuilder(codegen.Rewriter):
+    """Copies a body, and makes the rewrites as it goes."""
+
     def __init__(self, kernel: ir.Kernel, column: ir.Value, rewrites: FastPathRewrites) -> None:
         super().__init__(kernel)
         self.column = column
@@ -55,6 +62,7 @@ class _FastPathBuilder(codegen.Rewriter):
         return super().rewrite_op(old)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
+        """Drops a check that is wholly proved, and keeps only the unproved parts of any other."""
         if not isinstance(old, ir.Check):
             super().rewrite_effect(old)
         elif left := self.rewrites.unproved[old]:

@@ -1,7 +1,8 @@
-"""Finds the interior of a row: the items for which checks pass, and clamps, wraps and guards on the index settle.
+"""Proves bounds checks for the *interior* of a row, so that `fast_path.py` can drop them.
 
-Scalar code, run once for each span, bounds the kernel's integers by interval arithmetic. A guess made here costs only
-speed when it is wrong, because the items for which it fails take the general path.
+The interior is the items for which checks pass, and for which clamps, wraps and guards on the index do not change.
+Scalar code, run once for each span, finds it by interval arithmetic on the kernel's integers. A poor choice of
+conditions costs only speed, because the items for which they fail take the general path.
 """
 
 from __future__ import annotations
@@ -19,13 +20,13 @@ Opcode = ir.Opcode
 _DEEPEST = 40
 _LARGEST_LIMIT = 1 << 60
 _LARGEST_SLOPE = 1024
-"""With no more slope than this, and limits within `_ROOM`, nothing that is computed from them wraps."""
+"""The largest slope that is followed. With limits within `_LARGEST_LIMIT`, nothing computed from it wraps."""
 _SHORTEST_PERIOD = 64, 4
-"""A constant period or limit below this leaves spans too short to be worth finding."""
+"""The least constant divisor or clamp limit at which a span is cut. Less leaves spans too short to pay."""
 
 
 class PossibleOutcomes(NamedTuple):
-    """Whether a condition may be true, and may be false, in the span. If `settled`, exactly one of them is so."""
+    """Whether a condition may be true in the span, and may be false. If span-invariant, just one is so."""
 
     may_hold: ir.Value = TRUE
     may_fail: ir.Value = TRUE
@@ -33,7 +34,10 @@ class PossibleOutcomes(NamedTuple):
 
 
 class InteriorAnalysis(codegen.SymbolicBounds):
-    """Adds to `conditions` what the fast path needs, and notes in `changes` how that path differs from `body`."""
+    """Adds what the fast path needs to `conditions`, and notes in `rewrites` how it differs from `body`.
+
+    `column` is the item's coordinate along the row. An `Affine` bounds an integer by two parallel lines in it.
+    """
 
     def __init__(self, conditions: SpanConditions, body: ir.Region, column: ir.Value) -> None:
         super().__init__(conditions.builder, [column])
@@ -42,7 +46,7 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         self._column = column
         self._uniformity = codegen.Uniformity(body, {column: 1})
         self._path_condition: ir.Value = TRUE
-        """False if no item of the span gets to the present place."""
+        """A bool that is false if no item of the span reaches the statement being visited."""
         self._path_conditions: dict[ir.Value, ir.Value] = {}
         self._branches: dict[ir.Value, ir.If] = {}
         self._known_outcomes: dict[ir.Value, PossibleOutcomes] = {}
@@ -89,7 +93,7 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         self._visit(loop.body, path)
 
     def _make_affine(self, index: ir.Value) -> None:
-        """Settle whatever keeps an element index from being affine in the lane."""
+        """Analyses each part of an element index that keeps it from being affine in the column."""
         pending = [index]
         while pending:
             value = pending.pop()
@@ -109,15 +113,16 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         self._conditions.require_not_negative(slack.slope, slack.low, self._path_condition)
 
     def _slack(self, lesser: Affine, greater: Affine, gap: int) -> Affine:
+        """Returns bounds on `greater - lesser - gap`."""
         return self.tamed(self.add(self.subtract(greater, lesser), self.exactly(-gap)), _LARGEST_LIMIT)
 
     def _at_anchor(self, affine: Affine) -> ir.Value:
-        """The form's value at the anchor, at the end of its range that leads as the items go on."""
+        """Returns the value of the bounds at the anchor: the upper one if they rise, or else the lower one."""
         b = self.builder
         return b.add(b.mul(self._conditions.anchor, affine.slope), affine.high if affine.slope > 0 else affine.low)
 
     def _span_invariant_order(self, lesser: Affine, greater: Affine, gap: int) -> ir.Value:
-        """Whether `lesser + gap <= greater`. The span is cut down to where that does not change."""
+        """Returns whether `lesser + gap <= greater`, and cuts the span to where that does not change."""
         b, slack = self.builder, self._slack(lesser, greater, gap)
         holds = b.ge(self._at_anchor(slack), 0)
         self._conditions.require_not_negative(slack.slope, slack.low, b.and_(self._path_condition, holds))
@@ -172,7 +177,7 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         one, other = map(self.bounds, comparison.args)
         if not one or not other:
             return PossibleOutcomes()
-        # `j + dj < w` settles away from the edge, but `k < 3` and `k < j` change as the loop over k runs.
+        # `j + dj < w` is span-invariant away from the edge, but `k < 3` and `k < j` change as the loop over k runs.
         follows_column = one.slope != other.slope and all(affine.slope or affine.is_exact for affine in (one, other))
         if not (follows_column or (one.is_exact and other.is_exact)):
             return PossibleOutcomes()
@@ -198,6 +203,7 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         return affine if affine and abs(affine.slope) <= (1 if self.builder.kernel.wide else _LARGEST_SLOPE) else None
 
     def _choose(self, value: ir.Value, condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> Affine | None:
+        """Returns bounds on a select, or on a branch's result, if its condition is span-invariant."""
         one, other = self.bounds(if_true), self.bounds(if_false)
         if not one or not other or not (outcomes := self._outcomes(condition)).is_span_invariant:
             return None
@@ -207,7 +213,7 @@ class InteriorAnalysis(codegen.SymbolicBounds):
             return Affine(
                 one.slope, low, low if exact else self.builder.select(outcomes.may_hold, one.high, other.high)
             )
-        # One stride must be fixed now. The side that runs forwards with the lanes is the likely interior.
+        # One stride must be chosen when compiling. The side that rises with the column is the likely interior.
         holds = (one.slope > 0, one.slope != 0) > (other.slope > 0, other.slope != 0)
         self.require(outcomes.may_hold if holds else outcomes.may_fail)
         if value in self._branches:
@@ -217,7 +223,7 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         return one if holds else other
 
     def _linearise(self, op: ir.Op) -> Affine | None:
-        """An operation's form. One that bends is kept straight, by cutting the span at the bend."""
+        """Returns bounds on an operation. One that is piecewise linear has the span cut to one piece."""
         one, other = self.bounds(op.args[0]), self.bounds(op.args[-1])
         if not one or not other:
             return None
@@ -242,12 +248,14 @@ class InteriorAnalysis(codegen.SymbolicBounds):
         return affine
 
     def _wrap(self, op: ir.Op, index: Affine, length: Affine) -> Affine:
+        """Returns bounds on the wrap of a negative index, and cuts the span where the index changes sign."""
         b = self.builder
         shift = b.select(self._span_invariant_order(index, self.exactly(0), gap=1), length.low, 0)
         self.rewrites.plus[op] = b.convert(shift, op.type)
         return self.add(index, self.exactly(shift))
 
     def _clamp(self, op: ir.Op, one: Affine, other: Affine) -> Affine | None:
+        """Returns bounds on a minimum or maximum, and cuts the span to where the clamp has no effect."""
         if one.slope and other.slope:
             return None
         moving, limit = (one, other) if one.slope else (other, one)

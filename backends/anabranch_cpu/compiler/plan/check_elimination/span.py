@@ -1,4 +1,4 @@
-"""Gathers the conditions under which a stretch of one row may take the fast path."""
+"""Solves the conditions of the fast path for a *span*: the range of one row's items that may take it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TRUE = ir.Const(True, ir.Type.BOOL)
 
 
 class Span(NamedTuple):
-    """If `possible`, every condition holds for the items `start <= j < limit`."""
+    """The solution, as IR values. If `possible`, every condition holds for the items `start <= j < limit`."""
 
     possible: ir.Value
     start: ir.Value
@@ -19,13 +19,19 @@ class Span(NamedTuple):
 
 
 class _Inequality(NamedTuple):
+    """The condition `slope * j + rest >= 0` on the column `j`, which is needed only if `path` holds."""
+
     slope: int
     rest: ir.Value
     path: ir.Value
 
 
 class SpanConditions:
-    """Each condition comes with a `path`, a bool that is false if no item of the span gets to where it matters."""
+    """Collects the conditions that the fast path relies on, among the items `begin <= j < end`.
+
+    Each comes with a `path`: a bool that is false if no item of the span reaches the statement that needs the
+    condition.
+    """
 
     def __init__(self, builder: codegen.Simplifier, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> None:
         self.builder = builder
@@ -37,16 +43,18 @@ class SpanConditions:
         self._tightest: dict[Hashable, tuple[int, _Inequality]] = {}
 
     def require(self, holds: ir.Value, path: ir.Value) -> None:
+        """Adds a condition that is the same for every item."""
         self._flags[self.builder.or_(self.builder.not_(path), holds)] = None
 
     def require_not_negative(self, slope: int, rest: ir.Value, path: ir.Value) -> None:
-        """Keep to the items for which `slope * j + rest >= 0`."""
+        """Adds the condition `slope * j + rest >= 0`. Of two that differ by a constant, the tighter is kept."""
         terms, constant = self.builder.facts.sum(rest)
         key = slope, frozenset(terms.items()), path
         if key not in self._tightest or constant < self._tightest[key][0]:
             self._tightest[key] = constant, _Inequality(slope, rest, path)
 
     def span(self) -> Span:
+        """Builds the code that solves the conditions."""
         b, starts, limits = self.builder, [], []
         for _, (slope, rest, path) in self._tightest.values():
             if slope == 0:

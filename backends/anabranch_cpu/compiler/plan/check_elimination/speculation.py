@@ -1,7 +1,9 @@
-"""Lets the fast path assume the usual of data: that checks pass, and that indices are small and not negative.
+"""Drops bounds checks from the fast path by speculation, where `interior.py` could not prove them.
 
-A step that finds a guess wrong is given up, and its items start again on the general path. So a guess may be made only
-where starting again does no harm.
+The fast path assumes the usual of data: that checks pass, and that indices are small and not negative. Each assumption
+is a `SpeculativeCheck`, which is tested once for a step or once ahead of a loop, and needs no mask or fault record. If
+it fails the step bails out, and its items start again on the general path. So speculation ends at the first write that
+cannot be repeated, and the checks after that stay.
 """
 
 from __future__ import annotations
@@ -15,12 +17,12 @@ from anabranch_cpu.compiler.plan_ir import SpeculativeCheck
 
 Opcode = ir.Opcode
 _SMALL = 1 << 30
-"""Sums of two such integers still fit in 32 bits."""
+"""The largest index that a float is assumed to convert to. Sums of two such integers still fit in 32 bits."""
 _LARGEST_OFFSET = 1 << 61
 
 
 def speculate(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
-    """The body with guesses in place of what checks it can do without, or the body itself if there are none."""
+    """Returns a copy of the body with speculative checks in it, or the body itself if there would be none."""
     if not any(
         isinstance(s, ir.Check) or _operands(s, Opcode.SATURATE) or _operands(s, Opcode.WRAP) for s in body.walk()
     ):
@@ -31,6 +33,8 @@ def speculate(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
 
 
 class _Speculator(codegen.Rewriter):
+    """Copies a body, and replaces checks, wraps and saturations of indices for as long as a step may restart."""
+
     def __init__(self, kernel: ir.Kernel, body: ir.Region) -> None:
         super().__init__(kernel)
         self.idempotent = is_idempotent(body)
@@ -38,13 +42,14 @@ class _Speculator(codegen.Rewriter):
         self.unchecked = not kernel.sites
         self.index_values = _index_values(body)
         self.hoisted: set[ir.Statement] = set()
-        """The checks that a guess ahead of their loop stands for."""
+        """The checks that a speculative check ahead of their loop stands for."""
         self.unwrapped: list[tuple[ir.Value, ir.Value]] = []
+        """Each wrap that a speculative check has made needless, and the value to restore after its region."""
 
     def copy_of(self, region: ir.Region) -> ir.Region:
         known = len(self.unwrapped)
         copied = super().copy_of(region)
-        while len(self.unwrapped) > known:  # what a guess shows holds only to the end of its region
+        while len(self.unwrapped) > known:  # an assumption holds only to the end of its region
             wrapped, earlier = self.unwrapped.pop()
             self.new[wrapped] = earlier
         return copied
@@ -53,7 +58,7 @@ class _Speculator(codegen.Rewriter):
         if self.may_speculate and isinstance(old, ir.For) and old.proceed is None:
             self._hoist_checks(old)
         if isinstance(old, ir.Loop):
-            self._note_writes(old)  # a later pass comes after them
+            self._note_writes(old)  # later iterations come after its writes
         super().rewrite(old)
         if isinstance(old, ir.Access):
             self._note_writes(old)
@@ -75,6 +80,7 @@ class _Speculator(codegen.Rewriter):
         return self.convert(self.min(self.max(self.convert(number, ir.Type.I32), 1 - _SMALL), _SMALL - 1), old.type)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
+        """Replaces a check with a speculative one, or drops it if it was hoisted."""
         if not isinstance(old, ir.Check) or not (self.may_speculate or old in self.hoisted):
             super().rewrite_effect(old)
             return
@@ -92,7 +98,7 @@ class _Speculator(codegen.Rewriter):
             self.emit(SpeculativeCheck(functools.reduce(self.and_, parts), old.site))
 
     def _hoist_checks(self, loop: ir.For) -> None:
-        """Guess once for the checks that every pass makes on its counter, or on that plus something steady."""
+        """Speculates once, ahead of a loop, for its checks on the counter plus a loop-invariant offset."""
         inside = {value for statement in loop.body.walk() for value in statement.defines()} | {*loop.defines()}
         for check in loop.body.statements:
             if not isinstance(check, ir.Check):
@@ -104,6 +110,7 @@ class _Speculator(codegen.Rewriter):
                     self._speculate_in_range(loop, self.get(offset), length and self.get(length))
 
     def _speculate_in_range(self, loop: ir.For, offset: ir.Value, length: ir.Value | None) -> None:
+        """Emits a speculative check that `0 <= counter + offset < length` in every iteration."""
         start, stop = self.get(loop.start), self.get(loop.stop)
         holds = self.and_(self.lt(-_LARGEST_OFFSET, offset), self.lt(offset, _LARGEST_OFFSET))
         holds = self.and_(holds, self.le(self.neg(offset), start))
@@ -125,14 +132,14 @@ def _conjuncts(condition: ir.Value) -> Sequence[ir.Value]:
 
 
 def _unwrapped(value: ir.Value) -> ir.Value:
-    """The index that the value wraps, or else the value."""
+    """Returns the index that the value wraps, or else the value."""
     return (*_operands(value, Opcode.WRAP), value)[0]
 
 
 def _limit_on_counter(
     condition: ir.Value, counter: ir.Value, inside: set[ir.Value]
 ) -> tuple[ir.Value, ir.Value | None] | None:
-    """The offset and the length, if the condition follows from `0 <= counter + offset < length`."""
+    """Returns the offset and the length, if the condition follows from `0 <= counter + offset < length`."""
     length = None
     if (sides := _operands(condition, Opcode.LE)) and _is_zero(sides[0]):
         index = _unwrapped(sides[1])
@@ -150,7 +157,7 @@ def _limit_on_counter(
 
 
 def _index_values(body: ir.Region) -> set[ir.Value]:
-    """The integers that element indices are made from. Others may well be large."""
+    """Returns the integers that element indices are computed from. Others may well be large."""
     statements = list(body.walk())
     needed = {s.index for s in statements if isinstance(s, ir.Access)}
     for statement in reversed(statements):
