@@ -7,23 +7,23 @@ The core runs `prepare` on each kernel before `Backend.compile`. A backend may t
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.hoisting import hoist_from_loops
-from anabranch.codegen.lowering import lower_operations
-from anabranch.codegen.narrowing import long_integers, narrow_integers
+from anabranch.codegen.analysis.uniformity import Uniformity, synchronises
+from anabranch.codegen.lower.operation_expansion import lower_operations
+from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.optimise.licm import hoist_from_loops
+from anabranch.codegen.optimise.narrowing import long_integers, narrow_integers
+from anabranch.codegen.optimise.simplifier import Simplifier, simplify
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
 from anabranch.codegen.remarks import Remark, checks_left
 from anabranch.codegen.rewriter import Rewriter
-from anabranch.codegen.simplifier import Simplifier, simplify
 from anabranch.codegen.target import CAPABILITIES, Limits, Target
-from anabranch.codegen.uniformity import Uniformity, synchronises
 
 if TYPE_CHECKING:
     from anabranch.codegen.c import CDialect, entry_name, print_c
     from anabranch.codegen.checking_mode.interpreter import Interpreter
-    from anabranch.codegen.splitting import LaunchTest, Versions, split_versions
-    from anabranch.codegen.symbolic_bounds import Affine, SymbolicBounds
+    from anabranch.codegen.checks.host_dispatch import LaunchTest, Versions, split_versions
+    from anabranch.codegen.checks.symbolic_bounds import Affine, SymbolicBounds
 
 __all__ = [
     "CAPABILITIES",
@@ -58,8 +58,8 @@ __all__ = [
 
 _LATER = {
     **dict.fromkeys(("CDialect", "entry_name", "print_c"), "c"),
-    **dict.fromkeys(("LaunchTest", "Versions", "split_versions"), "splitting"),
-    **dict.fromkeys(("Affine", "SymbolicBounds"), "symbolic_bounds"),
+    **dict.fromkeys(("LaunchTest", "Versions", "split_versions"), "checks.host_dispatch"),
+    **dict.fromkeys(("Affine", "SymbolicBounds"), "checks.symbolic_bounds"),
     "Interpreter": "checking_mode.interpreter",
 }
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from anabranch import ir
-from anabranch.codegen.lowering import lower_operations
+from anabranch.codegen.analysis.uniformity import refuse_divergent_barriers
+from anabranch.codegen.lower.operation_expansion import lower_operations
+from anabranch.codegen.optimise.simplifier import simplify
+from anabranch.codegen.optimise.unrolling import promote_private_arrays, unroll_table_loops
 from anabranch.codegen.passes import Pass, run_passes
-from anabranch.codegen.simplifier import simplify
 from anabranch.codegen.target import Target
-from anabranch.codegen.uniformity import refuse_divergent_barriers
-from anabranch.codegen.unrolling import promote_private_arrays, unroll_table_loops
 
 # The next three serve only GPUs, so they import their code when it is needed.
 
@@ -16,7 +16,7 @@ from anabranch.codegen.unrolling import promote_private_arrays, unroll_table_loo
 def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     if "collective" in target.operations:
         return kernel
-    from anabranch.codegen.collectives import lower_collectives
+    from anabranch.codegen.lower.collectives import lower_collectives
 
     return lower_collectives(kernel)
 
@@ -24,7 +24,7 @@ def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 def _add_quick_version(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     if "check" in target.operations:
         return kernel
-    from anabranch.codegen.versioning import add_quick_version
+    from anabranch.codegen.checks.versioning import add_quick_version
 
     return add_quick_version(kernel)
 
@@ -32,7 +32,7 @@ def _add_quick_version(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 def _lower_checks(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     if "check" in target.operations:
         return kernel
-    from anabranch.codegen.checks import lower_checks
+    from anabranch.codegen.checks.lowering import lower_checks
 
     return lower_checks(kernel)
 

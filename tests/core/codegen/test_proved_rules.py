@@ -13,9 +13,10 @@ import pytest
 from small_words import BINARY, LONG, SHORT, Run, Sketch, intervals, landmarks, numbers, operations_on, prove, shrunk
 
 from anabranch import codegen, ir
-from anabranch.codegen import accumulators, facts, identities, narrowing
+from anabranch.codegen.analysis import accumulators, linear_facts
 from anabranch.codegen.analysis import intervals as interval_rules
 from anabranch.codegen.c import legalising
+from anabranch.codegen.optimise import narrowing, peephole
 from anabranch.ir import Opcode, Type
 
 COMPARISONS = sorted(ir.COMPARISONS)
@@ -311,7 +312,7 @@ def test_the_proofs_reach_every_rule():
             if type.is_signed
             for sketch in itertools.islice(sketches(type), 0, None, SAMPLED.get(sketches, 1))
         ]
-        with unreached_rules(identities, interval_rules, facts, accumulators, narrowing) as unproved:
+        with unreached_rules(peephole, interval_rules, linear_facts, accumulators, narrowing) as unproved:
             for transform, kernel in samples:
                 transform(kernel)
     assert not unproved, "\n".join(unproved)

@@ -7,14 +7,14 @@ from collections import Counter
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, result_bounds
 from anabranch.codegen.c.dialect import CDialect
-from anabranch.codegen.c.grid import guard_grid
-from anabranch.codegen.checks import lower_checks
-from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.narrowing import narrow_integers
+from anabranch.codegen.c.guard_grid import guard_grid
+from anabranch.codegen.checks.lowering import lower_checks
+from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.optimise.narrowing import narrow_integers
+from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.pipeline import SIMPLIFY
 from anabranch.codegen.rewriter import Rewriter
-from anabranch.codegen.simplifier import Simplifier
 from anabranch.ir import Opcode, Type
 
 _WRAPPING = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.NEG, Opcode.SHL})

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from anabranch import ir
 from anabranch.codegen.c.dialect import CDialect
-from anabranch.codegen.c.gaps import naming_gaps
 from anabranch.codegen.c.legalising import legalise, use_counts
+from anabranch.codegen.c.missing_spellings import naming_gaps
 from anabranch.codegen.c.templates import fill
 from anabranch.ir import Opcode, Type
 

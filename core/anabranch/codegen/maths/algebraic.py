@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from anabranch.codegen.maths.arithmetic import cancel, horner
+from anabranch.codegen.maths.primitives import cancel, horner
 from anabranch.codegen.maths.terms import Term, iterate, muladd, patched, select, unless_rare
 from anabranch.ir import Type
 

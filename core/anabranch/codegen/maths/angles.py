@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 
 from anabranch.codegen.maths import coefficients
-from anabranch.codegen.maths.arithmetic import Whole, exact_product, nearest
+from anabranch.codegen.maths.primitives import Whole, exact_product, nearest
 from anabranch.codegen.maths.terms import Term, muladd, repeat, select, unless_rare
 from anabranch.ir import Type
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from anabranch.codegen.maths import coefficients
-from anabranch.codegen.maths.arithmetic import exact_product, horner, polynomial, times_power_of_two
 from anabranch.codegen.maths.exponential import reduce, small_expm1
+from anabranch.codegen.maths.primitives import exact_product, horner, polynomial, times_power_of_two
 from anabranch.codegen.maths.terms import Term, muladd, select
 
 _ERF_IS_ONE = {32: 4.0, 64: 6.0}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from anabranch.codegen.maths import coefficients
-from anabranch.codegen.maths.arithmetic import (
+from anabranch.codegen.maths.primitives import (
     Whole,
     is_extreme,
     nearest,

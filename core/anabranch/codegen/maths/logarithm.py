@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from anabranch.codegen.maths import coefficients
-from anabranch.codegen.maths.arithmetic import polynomial
 from anabranch.codegen.maths.exponential import LN2, LOG2_E
+from anabranch.codegen.maths.primitives import polynomial
 from anabranch.codegen.maths.terms import Coefficients, Term, muladd, select, unless_rare
 from anabranch.ir import Type
 

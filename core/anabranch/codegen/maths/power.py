@@ -6,7 +6,9 @@ import math
 from typing import NamedTuple
 
 from anabranch.codegen.maths import coefficients
-from anabranch.codegen.maths.arithmetic import (
+from anabranch.codegen.maths.exponential import LOG2_E
+from anabranch.codegen.maths.logarithm import is_unusual, split, split_unusual
+from anabranch.codegen.maths.primitives import (
     add_to_exponent,
     cancel,
     exact_muladd,
@@ -16,8 +18,6 @@ from anabranch.codegen.maths.arithmetic import (
     polynomial,
     scale_far,
 )
-from anabranch.codegen.maths.exponential import LOG2_E
-from anabranch.codegen.maths.logarithm import is_unusual, split, split_unusual
 from anabranch.codegen.maths.terms import Term, muladd, patched, select, unless_rare
 
 _MODEST_POWER = 16.0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from anabranch.codegen.maths import angles, coefficients
-from anabranch.codegen.maths.arithmetic import odd_series, polynomial
+from anabranch.codegen.maths.primitives import odd_series, polynomial
 from anabranch.codegen.maths.terms import Term, muladd, patched, select
 
 

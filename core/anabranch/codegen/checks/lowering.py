@@ -14,10 +14,10 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 from anabranch import ir
-from anabranch.codegen.collectives import rank_in_group
-from anabranch.codegen.fault_record import FaultNote
+from anabranch.codegen.checks.fault_record import FaultNote
+from anabranch.codegen.checks.guard_regions import Stretch, stretches, uses_within
+from anabranch.codegen.lower.collectives import rank_in_group
 from anabranch.codegen.rewriter import Rewriter, copied_if
-from anabranch.codegen.stretches import Stretch, stretches, uses_within
 from anabranch.ir import Type
 
 _TRUE = ir.Const(True, Type.BOOL)

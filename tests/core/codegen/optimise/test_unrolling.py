@@ -9,7 +9,7 @@ from frontend_rig import translate
 
 import anabranch as ab
 from anabranch import codegen, ir
-from anabranch.codegen.unrolling import promote_private_arrays, unroll_table_loops
+from anabranch.codegen.optimise.unrolling import promote_private_arrays, unroll_table_loops
 
 TABLES = {"T": (2, 0, 3, 1), "PAIRS": ((0, 1), (1, -1), (-1, 0)), "W": np.float32([0.5, 0.25, 2, 4])}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from anabranch.codegen.analysis.intervals import fits
-from anabranch.codegen.facts import Facts
+from anabranch.codegen.analysis.linear_facts import Facts
 from anabranch.ir import COMPARISONS, Builder, Const, Op, Opcode, Type, Value
 
 Args = tuple[Value, ...]

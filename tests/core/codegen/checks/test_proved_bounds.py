@@ -8,7 +8,7 @@ from frontend_rig import NAMES, translate_function
 from solving import Solver
 
 from anabranch import codegen, frontend, ir
-from anabranch.codegen.versioning import add_quick_version
+from anabranch.codegen.checks.versioning import add_quick_version
 from anabranch_cpu.compiler.plan.builder import PlanBuilder
 from anabranch_cpu.compiler.plan.interior import Interior
 from anabranch_cpu.compiler.plan.span import Conditions

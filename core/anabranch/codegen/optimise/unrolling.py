@@ -13,9 +13,9 @@ from typing import TypeAlias
 import numpy as np
 
 from anabranch import ir
-from anabranch.codegen.dead_code import remove_dead_code
+from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.codegen.rewriter import Rewriter
-from anabranch.codegen.simplifier import Simplifier
 
 _MOST_PASSES = 32
 _BUDGET = 3000, 200

@@ -11,9 +11,9 @@ import dataclasses
 import functools
 
 from anabranch import ir
-from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.facts import ordering
-from anabranch.codegen.launch_bounds import LaunchBounds, Needs
+from anabranch.codegen.analysis.linear_facts import ordering
+from anabranch.codegen.checks.launch_bounds import LaunchBounds, Needs
+from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.ir import Opcode
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, static_bounds
-from anabranch.codegen.dead_code import remove_dead_code
+from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.ir import Opcode, Type
 

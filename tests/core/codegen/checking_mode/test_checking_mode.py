@@ -48,7 +48,7 @@ def test_bounds_that_escape_their_branch_are_blamed_on_narrowing(device, monkeyp
         value.bounds = bounds if value.bounds in (None, (value.type.lowest, value.type.highest)) else value.bounds
         return value
 
-    monkeypatch.setattr("anabranch.codegen.narrowing._Narrowing.claim", claim_anywhere)
+    monkeypatch.setattr("anabranch.codegen.optimise.narrowing._Narrowing.claim", claim_anywhere)
     with ab.device(device):
         error = blamed(list_lengths, 100, *lists())
     assert error.message.startswith("the pass 'narrow-integers' miscompiled the kernel list_lengths: a value that")

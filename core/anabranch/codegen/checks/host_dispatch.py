@@ -10,8 +10,8 @@ import struct
 from typing import NamedTuple
 
 from anabranch import ir
-from anabranch.codegen.dead_code import remove_dead_code
 from anabranch.codegen.optimise.constant_folding import TOTAL_ON_INTEGERS, evaluate
+from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.passes import Pass, history
 from anabranch.codegen.rewriter import Rewriter
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from anabranch import ir
-from anabranch.codegen.accumulators import accumulator_bounds
+from anabranch.codegen.analysis.accumulators import accumulator_bounds
 from anabranch.codegen.analysis.intervals import hull
-from anabranch.codegen.dead_code import remove_dead_code
-from anabranch.codegen.facts import Facts
-from anabranch.codegen.identities import simpler
+from anabranch.codegen.analysis.linear_facts import Facts
+from anabranch.codegen.analysis.scoped_dict import ScopedDict
 from anabranch.codegen.optimise.constant_folding import evaluate
+from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.optimise.peephole import simpler
 from anabranch.codegen.rewriter import Rewriter, copied_if
-from anabranch.codegen.scoped import ScopedDict
 from anabranch.ir import Opcode
 
 _COMMUTATIVE = frozenset(map(Opcode, ("add", "mul", "min", "max", "and", "or", "xor", "eq", "ne")))

@@ -9,9 +9,9 @@ from typing import TypeAlias, TypeVar
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import static_bounds
-from anabranch.codegen.facts import conjuncts, ordering
-from anabranch.codegen.simplifier import Simplifier
-from anabranch.codegen.symbolic_bounds import OPEN, UNBOUNDED, Affine, SymbolicBounds
+from anabranch.codegen.analysis.linear_facts import conjuncts, ordering
+from anabranch.codegen.checks.symbolic_bounds import OPEN, UNBOUNDED, Affine, SymbolicBounds
+from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.ir import Opcode
 
 Needs: TypeAlias = dict[ir.Value, None]

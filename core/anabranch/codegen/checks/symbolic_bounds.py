@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, hull, result_bounds
-from anabranch.codegen.facts import conjuncts, ordering
-from anabranch.codegen.simplifier import Simplifier
+from anabranch.codegen.analysis.linear_facts import conjuncts, ordering
+from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.ir import Opcode, Type
 
 _DEEPEST = 40
