@@ -25,16 +25,16 @@ SUPPORTED: tuple[np.dtype[Any], ...] = tuple(
 )
 _BY_LAYOUT = {(dtype.kind, dtype.itemsize): dtype for dtype in SUPPORTED}
 _HINT = f"use one of {', '.join(dtype.name for dtype in SUPPORTED)}"
-_Refusal = UnsupportedError.also(TypeError)
+_DtypeError = UnsupportedError.also(TypeError)
 
 
 def resolve(dtype: Any) -> np.dtype[Any]:
-    """The supported dtype, in native byte order, that `dtype` spells. Any other is refused by name."""
+    """Return the supported dtype, in native byte order, that `dtype` names, or raise `UnsupportedError`."""
     try:
         asked = np.dtype(dtype)
     except (TypeError, ValueError):
-        raise _Refusal(f"{dtype!r} is not a dtype", code="unsupported-dtype", hint=_HINT) from None
+        raise _DtypeError(f"{dtype!r} is not a dtype", code="unsupported-dtype", hint=_HINT) from None
     found = _BY_LAYOUT.get((asked.kind, asked.itemsize))
     if found is None:
-        raise _Refusal(f"the dtype {asked} is not supported", code="unsupported-dtype", hint=_HINT)
+        raise _DtypeError(f"the dtype {asked} is not supported", code="unsupported-dtype", hint=_HINT)
     return found

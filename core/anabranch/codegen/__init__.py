@@ -2,6 +2,21 @@
 
 The core runs `prepare` on each kernel before `Backend.compile`. A backend may then run passes of its own with
 `run_passes`, built on `Rewriter` or `Simplifier`, and print the result with `print_c` and a `CDialect`.
+
+Each part of the source imports only those on the rows below its own.
+
+| Part | Job |
+|---|---|
+| `pipeline.py` | The list of passes that every kernel goes through. Start here. |
+| `c/`, `gpu/` | The printer for C-like languages, with its last passes; what the backends for GPUs share |
+| `checks/` | Run-time checks, such as bounds checks: where each is dropped, and how the rest become branches |
+| `lower/` | Passes that replace what a target lacks |
+| `optimise/`, `maths/` | Passes that only make a kernel faster; the maths functions as basic operations |
+| `analysis/` | What can be known of a kernel without changing it |
+| `passes.py` | `Pass`, and the one function that runs passes |
+| `checking_mode/` | The interpreter that finds a pass which miscompiles |
+| `rewriter.py`, `target.py` | The base class of passes; the description of a device |
+| `settings.py`, `remarks.py`, `listings.py` | `ANABRANCH_OPTIMISER`; `.explain()`; places in hand-written source |
 """
 
 import importlib
@@ -56,7 +71,7 @@ __all__ = [
     "synchronises",
 ]
 
-_LATER = {
+_DEFERRED = {
     **dict.fromkeys(("CDialect", "entry_name", "print_c"), "c"),
     **dict.fromkeys(("LaunchTest", "Versions", "split_versions"), "checks.host_dispatch"),
     **dict.fromkeys(("Affine", "SymbolicBounds"), "checks.symbolic_bounds"),
@@ -66,7 +81,7 @@ _LATER = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """What only some backends need is imported when one first asks for it."""
-        if name not in _LATER:
+        """Import what only some backends need when one first asks for it."""
+        if name not in _DEFERRED:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_LATER[name]}"), name)
+        return getattr(importlib.import_module(f"{__name__}.{_DEFERRED[name]}"), name)

@@ -1,4 +1,4 @@
-"""Reads C-like text whose `#line` directives say where each line came from."""
+"""Helpers for hand-written C-like source, whose `#line` directives say where each line came from."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ _LITERAL_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)+'|(//
 
 
 def line_directive(lineno: int, filename: str) -> str:
+    """Return the `#line` directive, with its newline, which says that the next line came from this place."""
     escaped = filename.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
     return f'#line {lineno} "{escaped}"\n'
 
 
 def without_comments(text: str) -> str:
-    """Text of the same length, in which comments are spaces. So are the newlines inside them."""
+    """Return text of the same length in which comments are spaces, as are the newlines inside them."""
     return _LITERAL_OR_COMMENT.sub(lambda found: " " * len(found[0]) if found[1] else found[0], text)
 
 
 def first_error(text: str, log: str) -> tuple[Location | None, str]:
-    """The first place in the text that a compiler's log blames, and what it says of it."""
+    """Return the first place in the text that a compiler's log blames, and what the log says of it."""
     lines = {(place.filename, place.lineno): place for _, place in _lines(text)}
     files = "|".join(map(re.escape, sorted({filename for filename, _ in lines}, key=len, reverse=True)))
     mention = re.compile(rf'({files})(?::|\(|", line )(\d+)(?:[:,](\d+))?\)?:?')
@@ -37,7 +38,7 @@ def first_error(text: str, log: str) -> tuple[Location | None, str]:
 
 
 def declaration(text: str, function: str) -> Location | None:
-    """The first place where the function's name stands before a parenthesis."""
+    """Return the first place where the function's name stands before a parenthesis."""
     name = re.split(r"::", function.partition("<")[0])[-1].strip()
     found = re.search(rf"\b{re.escape(name)}(?=\s*\()", without_comments(text))
     for start, place in _lines(text) if found else ():
@@ -47,12 +48,13 @@ def declaration(text: str, function: str) -> Location | None:
 
 
 def _word_at(place: Location) -> Location:
+    """Return the place, extended to the end of the word that begins there."""
     word = re.match(r"\w+|.?", (place.line or "")[place.column :])
     return place._replace(end_column=(place.column or 0) + len(word[0] if word else ""))
 
 
 def _lines(text: str) -> Iterator[tuple[int, Location]]:
-    """Where each line that follows a directive starts in the text, and where it came from."""
+    """Yield the offset in the text, and the origin, of each line that follows a directive."""
     filename, lineno, start = None, 0, 0
     for line in text.split("\n"):
         if directive := _LINE_DIRECTIVE.fullmatch(line):

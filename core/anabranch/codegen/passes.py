@@ -1,20 +1,16 @@
-"""Named passes, and the one function that runs them."""
+"""`Pass`, a named step from kernel to kernel, and the one function that runs a list of them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from anabranch import ir
+from anabranch.codegen.checking_mode.recorder import active_recorder
 from anabranch.codegen.target import Target
 
 if TYPE_CHECKING:
-    from anabranch.codegen.checking_mode.history import History
     from anabranch.codegen.checking_mode.interpreter import Interpreter
-
-history: ContextVar[History | None] = ContextVar("history", default=None)
-"""In the checking mode, what keeps each pass's result."""
 
 
 class Pass(NamedTuple):
@@ -40,13 +36,13 @@ def run_passes(kernel: ir.Kernel, target: Target, passes: Iterable[Pass]) -> ir.
 
     With `ANABRANCH_OPTIMISER=check`, the passes that are run here are checked against the unoptimised kernel.
     """
-    kept, results = history.get(), dict[str, ir.Kernel]()
+    recorder, results = active_recorder.get(), dict[str, ir.Kernel]()
     for step in passes:
         is_off = step.optional and (target.debug or not kernel.optimise)
         if is_off or (step.tidies and results.get(step.name) is kernel):
             continue
         before, kernel = kernel, step.run(kernel, target)
         results[step.name] = kernel
-        if kept is not None and kernel is not before:
-            kept.add(step, before, kernel)
+        if recorder is not None and kernel is not before:
+            recorder.add(step.name, before, kernel, step.interpreter)
     return kernel

@@ -1,12 +1,16 @@
-"""The passes that every kernel goes through between the compiler and a backend, which then adds its own."""
+"""The list of passes that every kernel goes through between the front end and a backend, which then adds its own.
+
+To add a pass, write a function from a kernel to a kernel in `optimise/` or `lower/`, and give it a `Pass` in `PASSES`.
+"""
 
 from __future__ import annotations
 
 from anabranch import ir
 from anabranch.codegen.analysis.uniformity import refuse_divergent_barriers
 from anabranch.codegen.lower.operation_expansion import lower_operations
+from anabranch.codegen.optimise.scalar_replacement import promote_private_arrays
 from anabranch.codegen.optimise.simplifier import simplify
-from anabranch.codegen.optimise.unrolling import promote_private_arrays, unroll_table_loops
+from anabranch.codegen.optimise.unrolling import unroll_table_loops
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.target import Target
 
@@ -53,6 +57,7 @@ PASSES = (
     Pass("lower-operations", lower_operations),
     SIMPLIFY._replace(tidies=True),
 )
+"""The passes for every target, in order."""
 
 
 def prepare(kernel: ir.Kernel, target: Target) -> ir.Kernel:

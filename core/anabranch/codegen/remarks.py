@@ -29,7 +29,7 @@ def checks_left(kernel: ir.Kernel, region: ir.Region, in_loop: bool = False) -> 
 
 
 def unasked_float64(kernel: ir.Kernel) -> Iterator[Remark]:
-    """Where float64 arithmetic begins in a kernel that has no float64 array."""
+    """Yield a remark wherever float64 arithmetic begins in a kernel that has no float64 array."""
     if any(memory.element is ir.Type.F64 for memory in kernel.buffers):
         return
     for op in _float64_of_items(kernel.body):
@@ -39,20 +39,22 @@ def unasked_float64(kernel: ir.Kernel) -> Iterator[Remark]:
 
 
 def _float64_of_items(body: ir.Region) -> list[ir.Op]:
-    """The float64 operations, but for those that begin and end among the parameters, as in `int(1.5 * n)`."""
-    statements, steady = list(body.walk()), set[ir.Statement | ir.Value]()
+    """Return the float64 operations, but for those that begin and end among the parameters, as in `int(1.5 * n)`."""
+    statements, launch_invariant = list(body.walk()), set[ir.Statement | ir.Value]()
     for op in statements:
-        if isinstance(op, ir.Op) and all(isinstance(arg, ir.Const | ir.Field) or arg in steady for arg in op.args):
-            steady.add(op)
-    felt: set[ir.Statement | ir.Value] = set()
+        if isinstance(op, ir.Op) and all(
+            isinstance(arg, ir.Const | ir.Field) or arg in launch_invariant for arg in op.args
+        ):
+            launch_invariant.add(op)
+    used_by_items: set[ir.Statement | ir.Value] = set()
     for statement in reversed(statements):
-        if statement not in steady or statement in felt:
-            felt.update(value for value in statement.uses() if value.type is ir.Type.F64)
-    return [op for op in statements if isinstance(op, ir.Op) and op in felt]
+        if statement not in launch_invariant or statement in used_by_items:
+            used_by_items.update(value for value in statement.uses() if value.type is ir.Type.F64)
+    return [op for op in statements if isinstance(op, ir.Op) and op in used_by_items]
 
 
 def render(remarks: Iterable[Remark]) -> str:
-    """The general remarks, and then each source line that has any."""
+    """Return the text of `.explain()`: the remarks on the whole kernel, and then each source line that has any."""
     unique = dict.fromkeys(remarks)
     lines = [text for where, text in unique if where is None]
     heading = None

@@ -1,4 +1,4 @@
-"""What the variable `ANABRANCH_OPTIMISER` asks for."""
+"""The settings of the environment variable `ANABRANCH_OPTIMISER`."""
 
 from __future__ import annotations
 
@@ -11,18 +11,22 @@ from anabranch.errors import CompileError
 _WORDS = ("on", "off", "check", "low-thresholds")
 
 
-class Settings(NamedTuple):
+class OptimiserSettings(NamedTuple):
+    """The choices that `ANABRANCH_OPTIMISER` makes."""
+
     optimise: bool
     check: bool
+    """Whether the checking mode is on."""
     low_thresholds: bool
 
 
-def current() -> Settings:
+def current() -> OptimiserSettings:
+    """Return the settings that the environment has at this moment, or raise `CompileError` if they make no sense."""
     return _read(os.environ.get("ANABRANCH_OPTIMISER", ""))
 
 
 @functools.lru_cache(maxsize=8)
-def _read(text: str) -> Settings:
+def _read(text: str) -> OptimiserSettings:
     words = set(text.lower().replace(",", " ").split())
     if words - set(_WORDS) or words >= {"on", "off"}:
         raise CompileError.also(ValueError)(
@@ -30,4 +34,4 @@ def _read(text: str) -> Settings:
             code="bad-option",
             hint="set it to on or off, to check or low-thresholds, or to several with commas but not both on and off",
         )
-    return Settings("off" not in words, "check" in words, "low-thresholds" in words)
+    return OptimiserSettings("off" not in words, "check" in words, "low-thresholds" in words)

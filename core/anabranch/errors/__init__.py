@@ -1,4 +1,4 @@
-"""Errors, and the places in the user's source that they point at."""
+"""The library's exceptions (`kinds.py`), the places in the user's source that they show (`location.py`), and hints."""
 
 from anabranch.errors.kinds import (
     BackendUnavailableError,

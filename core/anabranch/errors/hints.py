@@ -1,4 +1,4 @@
-"""Ways out that depend on the platform."""
+"""The parts of errors' hints that depend on the platform."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ import sys
 
 
 def pip_install(requirement: str) -> str:
-    """The command that installs a requirement, quoted for this system's shell. Windows's has no single quotes."""
+    """Return the command that installs a requirement, for an error's hint, quoted for the user's shell.
+
+    The shell of Windows has no single quotes.
+    """
     quoted = shlex.quote(requirement)
     return (
         f'pip install "{requirement}"' if sys.platform == "win32" and quoted != requirement else f"pip install {quoted}"

@@ -12,19 +12,20 @@ from typing import Any, Self, cast
 from anabranch.errors.location import Location, user_location
 
 _HARMFUL = (range(0x09), range(0x0B, 0x20), range(0x7F, 0xA0), range(0x202A, 0x202F), range(0x2066, 0x206A))
-"""Control characters but for tab and newline, and those that reorder text."""
+"""The control characters but for tab and newline, and the characters that reorder text."""
 _REPLACEMENTS = dict.fromkeys(itertools.chain(*_HARMFUL, range(0xD800, 0xE000)), "\ufffd")
 
 
 def printable(text: str) -> str:
-    """Text that no terminal acts on. It has as many characters as before, so that underlines stay in place."""
+    """Return the text with nothing that a terminal acts on. Its length is kept, so that underlines stay in place."""
     return text.translate(_REPLACEMENTS)
 
 
 class Error(Exception):
-    """The base of every error. It prints the user's line, a note and a way out.
+    """The base of every error that the library raises. It prints its message, the user's line, a note and a hint.
 
-    `location` defaults to the user's innermost frame. `related` holds further places, each with a caption.
+    `code` names the kind of error for programs. `location` defaults to the user's innermost frame. `related` holds
+    further places, each with a caption.
     """
 
     __module__ = "anabranch"
@@ -49,13 +50,13 @@ class Error(Exception):
         self.related = [(caption, place) for caption, place in related if place is not None]
 
     def __init_subclass__(cls) -> None:
-        """Tracebacks and pickles give our own errors their public names."""
+        """Give the library's own errors their public module, which tracebacks and pickles name."""
         if cls.__module__ == __name__:
             cls.__module__ = Error.__module__
 
     @classmethod
     def also(cls, builtin: type[Exception]) -> type[Self]:
-        """This class with one more base: the builtin that a user would catch, such as `IndexError`."""
+        """Return this class with one more base: the builtin that a user would catch, such as `IndexError`."""
         return cls if issubclass(cls, builtin) else cast("type[Self]", _variant(cls, builtin))
 
     def __str__(self) -> str:
@@ -80,7 +81,7 @@ class Error(Exception):
 
 
 def builtin_of(error: Exception) -> type[Exception]:
-    """The nearest builtin class of another library's error, for `Error.also`."""
+    """Return the nearest builtin class of another library's error, for `Error.also`."""
     return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
 
 
@@ -88,6 +89,7 @@ _variants: dict[tuple[type[Error], type[Exception]], type[Error]] = {}
 
 
 def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
+    """Return the one class that has these two bases, and the name of the first."""
     bases = (kind, builtin)
     if bases not in _variants:
         metaclass = _picklable(types.prepare_class(kind.__name__, bases)[0])
@@ -97,7 +99,7 @@ def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
 
 @functools.cache
 def _picklable(metaclass: type) -> type:
-    """A metaclass for variants. Pickle finds a class by its name, and a variant's name leads to its first base."""
+    """Return a metaclass by which variants can be pickled. By name, pickle would find a variant's first base."""
     made = type("Variant", (metaclass,), {"__module__": __name__})
     copyreg.pickle(made, _reduce_class)
     return made
@@ -112,7 +114,7 @@ def _is_variant(kind: Any) -> bool:
 
 
 def _restore(kind: type[Error], builtin: type[Exception], args: tuple[Any, ...]) -> Error:
-    """Pickles name this function and `_variant`: keep them here."""
+    """Make an error again from a pickle. Pickles name this function and `_variant`, so both must stay here."""
     variant = kind.also(builtin)
     layout: Any = variant
     while layout.__module__ != "builtins":  # Python lets only the builtin whose layout a class has make one.
@@ -172,7 +174,7 @@ class ScopeError(Error, RuntimeError):
 
 
 class FlowError(Error, RuntimeError):
-    """Something that a flow cannot record was done inside one, or a flow was misused."""
+    """An operation that a flow cannot record was made inside one, or a flow was misused."""
 
     code = "flow"
 
@@ -184,7 +186,7 @@ class NestedFlowError(FlowError):
 
 
 class OutsideFlowError(FlowError):
-    """Something that needs a flow was done outside one."""
+    """An operation that needs a flow was made outside one."""
 
     code = "outside-flow"
 
@@ -196,7 +198,7 @@ class ModuleError(Error, LookupError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """The device, or the context's memory limit, has no room. The context stays usable."""
+    """The device is out of memory, or the context has reached its memory limit. The context stays usable."""
 
     code = "out-of-memory"
 

@@ -1,4 +1,4 @@
-"""Places in the user's source, and how the current one is found."""
+"""Places in the user's source, and the search of the stack for the user's own call."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ CallSite: TypeAlias = tuple[CodeType, int]
 """A code object and a bytecode offset: cheap enough to note at every launch, and resolved only for an error."""
 
 fallback_site: ContextVar[CallSite | None] = ContextVar("anabranch.fallback_site", default=None)
-"""Where the active flow or scope opened, for errors raised with no frame of the user's on the stack."""
+"""The call that opened the active flow or scope, for errors raised with no frame of the user's on the stack."""
 
 # Besides our own, these are the packages that call into the library on the user's behalf.
 _library_packages = {"anabranch", "numpy"}
@@ -23,12 +23,16 @@ _library_packages |= {"runpy", "threading"}
 
 
 class Location(NamedTuple):
-    """A span on one line of source. Columns count characters from zero."""
+    """A place in the user's source: a span on one line. Columns count characters from zero."""
 
     filename: str
+    """The name of the file."""
     lineno: int
+    """The line's number, counted from 1."""
     column: int | None = None
+    """The span's first column, or None for the start of the line."""
     end_column: int | None = None
+    """The column after the span's last, or None for the end of the line."""
     line: str | None = None
     """The line's text as it was captured. If None, it is read from the file when shown."""
 
@@ -45,7 +49,7 @@ class Location(NamedTuple):
         return self._whole_line()[self.column : self.end_column].strip()
 
     def render(self) -> str:
-        """The file and line number, then the line with the span underlined."""
+        """Return the file and line number, then the line with the span underlined."""
         heading = f'  File "{self.filename}", line {self.lineno}'
         line = self._whole_line().replace("\t", " ")
         if not line.strip():
@@ -74,7 +78,7 @@ def _is_library(module: str) -> bool:
 
 
 def user_site() -> CallSite | None:
-    """The innermost call that the user's own code made, or else the place where the active flow or scope opened."""
+    """Return the innermost call that the user's own code made, or else the one that opened the active flow or scope."""
     frame = sys._getframe(1)
     while type(module := frame.f_globals.get("__name__")) is str and _is_library(module):
         if frame.f_back is None:
@@ -84,6 +88,7 @@ def user_site() -> CallSite | None:
 
 
 def locate(site: CallSite | None) -> Location | None:
+    """Return the place in the source of a call site."""
     if site is None:
         return None
     code, offset = site
@@ -94,4 +99,5 @@ def locate(site: CallSite | None) -> Location | None:
 
 
 def user_location() -> Location | None:
+    """Return the place in the source of the innermost call that the user's own code made."""
     return locate(user_site())

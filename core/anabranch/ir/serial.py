@@ -25,7 +25,7 @@ _COORDINATES = {"index": "item", "local_index": "local", "group_index": "group"}
 
 def to_json(kernel: Kernel) -> str:
     """Return the whole kernel as JSON, locations and names included. Equal kernels give equal text."""
-    return json.dumps(_Writer(kernel).document(), separators=(",", ":"))
+    return json.dumps(_JsonWriter(kernel).document(), separators=(",", ":"))
 
 
 def from_json(text: str | bytes) -> Kernel:
@@ -37,7 +37,7 @@ def from_json(text: str | bytes) -> Kernel:
         document = json.loads(text)
         if document["format"] != _FORMAT or not 1 <= document["version"] <= VERSION:
             raise MalformedKernelError(f"this is not {_FORMAT} of version {VERSION} or older")
-        kernel = _Reader(document).kernel()
+        kernel = _JsonReader(document).kernel()
         verify(kernel)
     except MalformedKernelError:
         raise
@@ -46,7 +46,7 @@ def from_json(text: str | bytes) -> Kernel:
     return kernel
 
 
-class _Writer:
+class _JsonWriter:
     """Turns one kernel into plain data, numbering its values and source locations as it meets them."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -151,8 +151,8 @@ def _one_of(choices: Any, name: str) -> Any:
     return name
 
 
-class _Reader:
-    """Builds a kernel from what `_Writer` made. Damaged data may raise any error, which `from_json` reports."""
+class _JsonReader:
+    """Builds a kernel from what `_JsonWriter` made. Damaged data may raise any error, which `from_json` reports."""
 
     def __init__(self, document: dict[str, Any]) -> None:
         self.document = document

@@ -15,10 +15,10 @@ def to_text(kernel: Kernel, *, debug: bool = False) -> str:
 
     With `debug`, it also has what only a debug target uses: locations, subscripts and the names of memories.
     """
-    return _Printer(kernel, debug).text()
+    return _TextPrinter(kernel, debug).text()
 
 
-class _Printer:
+class _TextPrinter:
     """Writes one kernel as text, numbering its values as it meets them."""
 
     def __init__(self, kernel: Kernel, debug: bool) -> None:

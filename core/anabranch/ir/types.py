@@ -82,3 +82,7 @@ class Type(enum.Enum):
         return self._name_.lower()
 
     __repr__ = __str__
+
+
+UNSIGNED_BY_SIZE = {4: Type.U32, 8: Type.U64}
+"""The unsigned type that holds the bits of a number of each size in bytes."""

@@ -169,24 +169,24 @@ class Run:
     def run_for(self, loop, on):
         counter, stop = self.get(loop.start), self.get(loop.stop)
 
-        def goes_on(running):
+        def continues(running):
             nonlocal counter
             running, counter = running & (counter < stop), counter + 1
             self.define(loop.counter, counter - 1, running)
             return running
 
-        self.run_loop(loop, on, goes_on)
+        self.run_loop(loop, on, continues)
 
     def run_while(self, loop, on):
         self.run_loop(loop, on, lambda running: running & self.region(loop.head, running)[0])
 
-    def run_loop(self, loop, on, goes_on):
+    def run_loop(self, loop, on, continues):
         state, running = [self.get(init) for init in loop.inits], on
-        for passes in itertools.count():
-            assert passes < 1000, "a loop does not end"
+        for iteration in itertools.count():
+            assert iteration < 1000, "a loop does not end"
             for variable, data in zip(loop.carried, state, strict=True):
                 self.define(variable, data, running)
-            if not (running := goes_on(running)).any():
+            if not (running := continues(running)).any():
                 break
             state = [np.where(running, *pair) for pair in zip(self.region(loop.body, running), state, strict=True)]
         for result, data in zip(loop.results, state, strict=True):

@@ -85,7 +85,7 @@ class Solver:
                     statement.results, statement.then.yields, statement.otherwise.yields, strict=True
                 ):
                     self._terms[result] = z3.If(condition, *map(self.term, sides))
-            elif isinstance(statement, ir.For):  # Any one pass stands for them all.
+            elif isinstance(statement, ir.For):  # Any one iteration stands for them all.
                 counter = self._terms.setdefault(statement.counter, self._unknown(None, statement.counter.type))
                 is_inside = z3.And(self.term(statement.start) <= counter, counter < self.term(statement.stop))
                 inner = self.trace(statement.body, z3.And(reached, is_inside))
@@ -93,7 +93,7 @@ class Solver:
         return z3.And(passes), stored
 
     def same_counters(self, one, other):
-        """Makes two copies of some code be in the same pass of each loop."""
+        """Makes two copies of some code be in the same iteration of each loop."""
         loops = [[s for s in region.walk() if isinstance(s, ir.For)] for region in (one, other)]
         for first, second in zip(*loops, strict=True):
             self._terms[first.counter] = self._terms[second.counter] = self._unknown(None, first.counter.type)

@@ -13,9 +13,9 @@ import pytest
 from small_words import BINARY, LONG, SHORT, Run, Sketch, intervals, landmarks, numbers, operations_on, prove, shrunk
 
 from anabranch import codegen, ir
-from anabranch.codegen.analysis import accumulators, linear_facts
+from anabranch.codegen.analysis import accumulators, linear_facts, patterns
 from anabranch.codegen.analysis import intervals as interval_rules
-from anabranch.codegen.c import legalising
+from anabranch.codegen.c.define_overflow import define_overflow
 from anabranch.codegen.optimise import narrowing, peephole
 from anabranch.ir import Opcode, Type
 
@@ -312,7 +312,7 @@ def test_the_proofs_reach_every_rule():
             if type.is_signed
             for sketch in itertools.islice(sketches(type), 0, None, SAMPLED.get(sketches, 1))
         ]
-        with unreached_rules(peephole, interval_rules, linear_facts, accumulators, narrowing) as unproved:
+        with unreached_rules(peephole, interval_rules, linear_facts, patterns, accumulators, narrowing) as unproved:
             for transform, kernel in samples:
                 transform(kernel)
     assert not unproved, "\n".join(unproved)
@@ -322,7 +322,7 @@ def test_the_proofs_reach_every_rule():
 def test_lowering_keeps_each_result_and_leaves_nothing_that_c_leaves_undefined(type):
     def lower(kernel):
         keep = {Opcode.POPCOUNT}
-        return legalising._define_overflow(codegen.lower_operations(codegen.simplify(kernel), PLAIN, keep))
+        return define_overflow(codegen.lower_operations(codegen.simplify(kernel), PLAIN, keep))
 
     with shrunk(4):  # A shift's count is masked, which needs a power of two.
         for sketch in each_operation(type, {type.lowest, type.lowest + 1, type.coerce(-1), 0, 1, 3, 4, type.highest}):

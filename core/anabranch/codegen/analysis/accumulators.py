@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, hull, static_bounds
-from anabranch.codegen.optimise.peephole import operands_of
+from anabranch.codegen.analysis.patterns import operands_of
 
 _DEEPEST = 8
 
 
-def accumulator_bounds(loop: ir.For, most_passes: int) -> list[ir.Bounds | None]:
-    """Bounds for each carried integer that a pass changes by a bounded amount, or sets to a bounded value."""
+def accumulator_bounds(loop: ir.For, max_trip_count: int) -> list[ir.Bounds | None]:
+    """Return bounds for each carried integer that an iteration moves by a bounded amount, or sets within bounds."""
     choices: dict[ir.Value, tuple[ir.Value, ...]] = {}
     inner: dict[ir.Value, tuple[ir.For, int]] = {}
     for statement in loop.body.walk():
@@ -21,6 +21,7 @@ def accumulator_bounds(loop: ir.For, most_passes: int) -> list[ir.Bounds | None]
             inner.update((result, (statement, at)) for at, result in enumerate(statement.results))
 
     def change(value: ir.Value, since: ir.Value, depth: int) -> ir.Bounds | None:
+        """Return bounds on `value - since`, if the value is `since` plus bounded amounts."""
         if value is since:
             return 0, 0
         if depth == _DEEPEST:
@@ -30,10 +31,12 @@ def accumulator_bounds(loop: ir.For, most_passes: int) -> list[ir.Bounds | None]
             return one and other and hull(one, other)
         if value in inner:
             nested, at = inner[value]
-            passes = max(static_bounds(nested.stop)[1] - static_bounds(nested.start)[0], 0)
+            trip_count = max(static_bounds(nested.stop)[1] - static_bounds(nested.start)[0], 0)
             each = change(nested.body.yields[at], nested.carried[at], depth + 1)
             before = each and change(nested.inits[at], since, depth + 1)
-            return each and before and (before[0] + passes * min(each[0], 0), before[1] + passes * max(each[1], 0))
+            return (
+                each and before and (before[0] + trip_count * min(each[0], 0), before[1] + trip_count * max(each[1], 0))
+            )
         addends = operands_of(value, ir.Opcode.ADD)
         for total, addend in zip(addends, reversed(addends), strict=True):
             if earlier := change(total, since, depth + 1):
@@ -41,12 +44,12 @@ def accumulator_bounds(loop: ir.For, most_passes: int) -> list[ir.Bounds | None]
                 return earlier[0] + low, earlier[1] + high
         return None
 
-    def bounds(carried: ir.Value, init: ir.Value, following: ir.Value) -> ir.Bounds | None:
-        step = change(following, carried, 0) if carried.type.is_integer else None
+    def bounds(carried: ir.Value, init: ir.Value, next_value: ir.Value) -> ir.Bounds | None:
+        step = change(next_value, carried, 0) if carried.type.is_integer else None
         if step is None:
-            return following.bounds and hull(static_bounds(init), following.bounds)
+            return next_value.bounds and hull(static_bounds(init), next_value.bounds)
         low, high = static_bounds(init)
-        reach = low + most_passes * min(step[0], 0), high + most_passes * max(step[1], 0)
+        reach = low + max_trip_count * min(step[0], 0), high + max_trip_count * max(step[1], 0)
         return reach if fits(reach, carried.type) else None
 
     return list(map(bounds, loop.carried, loop.inits, loop.body.yields))

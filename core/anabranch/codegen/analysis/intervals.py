@@ -8,15 +8,17 @@ from anabranch.ir import Bounds, Op, Opcode, Type, Value
 
 
 def static_bounds(value: Value) -> Bounds:
+    """Return an integer's recorded bounds, or else the range of its type."""
     return value.bounds or (value.type.lowest, value.type.highest)
 
 
 def fits(bounds: Bounds, type: Type) -> bool:
+    """Return whether a type holds every integer within the bounds."""
     return type.lowest <= bounds[0] and bounds[1] <= type.highest
 
 
 def bounds_anywhere(op: Op) -> Bounds | None:
-    """What follows for an integer operation from the bounds of its operands alone, and so holds wherever it stands."""
+    """Return the bounds of an integer operation that follow from its operands' alone, and so hold wherever it is."""
     if op.opcode is Opcode.SELECT:
         return hull(static_bounds(op.args[1]), static_bounds(op.args[2]))
     bounds = result_bounds(op.opcode, [static_bounds(arg) for arg in op.args], op.type)
@@ -24,11 +26,12 @@ def bounds_anywhere(op: Op) -> Bounds | None:
 
 
 def hull(a: Bounds, b: Bounds) -> Bounds:
+    """Return the narrowest bounds that include both."""
     return min(a[0], b[0]), max(a[1], b[1])
 
 
 def result_bounds(opcode: Opcode, operands: Sequence[Bounds], type: Type) -> Bounds | None:
-    """Limits on the result before it wraps to `type`, or None if nothing is known."""
+    """Return bounds on an operation's result before it wraps to `type`, or None if nothing is known."""
     (low, high), (other_low, other_high) = operands[0], operands[-1]
     match opcode:
         case Opcode.CONVERT | Opcode.BITCAST:

@@ -1,4 +1,4 @@
-"""What is known about integers and conditions at one point in a kernel.
+"""The facts about integers and conditions that hold at one place in a kernel.
 
 An integer is written as a sum of other values times constants wherever that cannot have wrapped. A fact is a lower
 limit on such a sum, so `j < w - 1` proves `j + 1 < w`.
@@ -11,76 +11,83 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from anabranch.codegen.analysis.intervals import fits, hull, result_bounds, static_bounds
+from anabranch.codegen.analysis.patterns import implied_outcomes, ordering
 from anabranch.codegen.analysis.scoped_dict import ScopedDict
 from anabranch.ir import COMPARISONS, Bounds, Const, Op, Opcode, Type, Value
 
 _MOST_TERMS = 6
 
 
-class Sum(NamedTuple):
-    """`constant + sum(factor * value)`, in unbounded integers."""
+class LinearSum(NamedTuple):
+    """The integer `constant + sum(factor * value)`, without wrapping. `terms` maps each value to its factor."""
 
     terms: dict[Value, int]
     constant: int = 0
 
-    def plus(self, other: Sum, factor: int = 1) -> Sum:
+    def plus(self, other: LinearSum, factor: int = 1) -> LinearSum:
+        """Return `self + factor * other`."""
         terms = dict(self.terms)
         for value, weight in other.terms.items():
             terms[value] = terms.get(value, 0) + factor * weight
             if not terms[value]:
                 del terms[value]
-        return Sum(terms, self.constant + factor * other.constant)
+        return LinearSum(terms, self.constant + factor * other.constant)
 
-    def times(self, factor: int) -> Sum:
-        return Sum({}).plus(self, factor)
+    def times(self, factor: int) -> LinearSum:
+        return LinearSum({}).plus(self, factor)
 
 
-class Facts:
-    """What holds at the place that a builder has reached. It never changes a value."""
+class LinearFacts:
+    """The facts that hold at the place that a builder has reached. It never changes a value."""
 
     def __init__(self) -> None:
-        self._sums: dict[Value, Sum] = {}
+        self._sums: dict[Value, LinearSum] = {}
         self._bounds: ScopedDict[Value, Bounds] = ScopedDict()
-        self._floors: ScopedDict[frozenset[tuple[Value, int]], int] = ScopedDict()
+        self._lower_limits: ScopedDict[frozenset[tuple[Value, int]], int] = ScopedDict()
+        """The least that a sum of several terms can be, by its terms."""
         self._truths: ScopedDict[Value, bool] = ScopedDict()
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """What is learnt in the block holds only there."""
-        marks = self._bounds.mark(), self._floors.mark(), self._truths.mark()
+        """Forget, at the end of a `with` block, what was assumed in it."""
+        marks = self._bounds.mark(), self._lower_limits.mark(), self._truths.mark()
         yield
         self._bounds.undo(marks[0])
-        self._floors.undo(marks[1])
+        self._lower_limits.undo(marks[1])
         self._truths.undo(marks[2])
 
-    def sum(self, value: Value) -> Sum:
+    def sum(self, value: Value) -> LinearSum:
+        """Return an integer as a linear sum, which at worst is the value itself."""
         if isinstance(value, Const):
-            return Sum({}, int(value.value))
-        return self._sums.get(value) or Sum({value: 1})
+            return LinearSum({}, int(value.value))
+        return self._sums.get(value) or LinearSum({value: 1})
 
-    def difference(self, a: Value, b: Value) -> Sum:
+    def difference(self, a: Value, b: Value) -> LinearSum:
+        """Return `a - b` as a linear sum."""
         return self.sum(a).plus(self.sum(b), -1)
 
     def bounds(self, value: Value) -> Bounds:
+        """Return the bounds that an integer has here."""
         low, high = self._bounds.get(value) or static_bounds(value)
         if value in self._sums:
             sum_low, sum_high = self.sum_bounds(self._sums[value])
             return max(low, sum_low), min(high, sum_high)
         return low, high
 
-    def sum_bounds(self, total: Sum) -> Bounds:
+    def sum_bounds(self, total: LinearSum) -> Bounds:
+        """Return the bounds that a linear sum has here."""
         low = high = 0
         for value, factor in total.terms.items():
             least, most = self._bounds.get(value) or static_bounds(value)
             low += factor * (least if factor > 0 else most)
             high += factor * (most if factor > 0 else least)
         if len(total.terms) > 1:
-            low = max(low, self._floors.get(frozenset(total.terms.items()), low))
-            high = min(high, -self._floors.get(frozenset(total.times(-1).terms.items()), -high))
+            low = max(low, self._lower_limits.get(frozenset(total.terms.items()), low))
+            high = min(high, -self._lower_limits.get(frozenset(total.times(-1).terms.items()), -high))
         return low + total.constant, high + total.constant
 
     def compare(self, opcode: Opcode, a: Value, b: Value) -> bool | None:
-        """The outcome of an integer comparison, if it is certain."""
+        """Return the outcome of an integer comparison, or None if it is not certain."""
         (a_low, a_high), (b_low, b_high) = self.bounds(a), self.bounds(b)
         low, high = self.sum_bounds(self.difference(b, a))
         low, high = max(low, b_low - a_high), min(high, b_high - a_low)
@@ -92,23 +99,25 @@ class Facts:
         return opcode is Opcode.EQ if low == high else None
 
     def truth(self, condition: Value) -> bool | None:
+        """Return the outcome of a condition that is a constant or has been assumed, and otherwise None."""
         return bool(condition.value) if isinstance(condition, Const) else self._truths.get(condition)
 
     def assume(self, condition: Value, holds: bool) -> None:
+        """Assume that a condition has the outcome `holds`, with all that this implies of its parts and operands."""
         pending = [(condition, holds)]
         while pending:
             condition, holds = pending.pop()
             if self.truth(condition) is not None:
                 continue
             self._truths.set(condition, holds)
-            pending += _parts(condition, holds)
+            pending += implied_outcomes(condition, holds)
             if order := ordering(condition, holds):
                 self.assume_ordered(*order)
             elif isinstance(condition, Op) and condition.opcode in COMPARISONS and condition.args[0].type.is_integer:
                 self._assume_equal(condition.args[0], condition.args[1], (condition.opcode is Opcode.EQ) == holds)
 
     def assume_ordered(self, a: Value, b: Value, gap: int = 0) -> None:
-        """Learn that `a + gap <= b`."""
+        """Assume that `a + gap <= b`."""
         (a_low, a_high), (b_low, b_high) = self.bounds(a), self.bounds(b)
         if b_high - gap < a_high:
             self._bounds.set(a, (a_low, b_high - gap))
@@ -118,7 +127,7 @@ class Facts:
         floor = gap - constant
         if len(terms) > 1:
             key = frozenset(terms.items())
-            self._floors.set(key, max(floor, self._floors.get(key, floor)))
+            self._lower_limits.set(key, max(floor, self._lower_limits.get(key, floor)))
         elif terms:
             ((value, factor),) = terms.items()
             low, high = self.bounds(value)
@@ -131,7 +140,7 @@ class Facts:
                 self.assume_ordered(lesser, greater, gap=int(not equal))
 
     def define(self, op: Op) -> Bounds | None:
-        """Learn what a new integer operation implies. Give the bounds that it has where it stands, if it has any."""
+        """Record a new integer operation if it is a linear sum, and return the bounds that it has here, if any."""
         if op.opcode is Opcode.SELECT:
             condition, if_true, if_false = op.args
             return hull(self._bounds_if(condition, True, if_true), self._bounds_if(condition, False, if_false))
@@ -149,7 +158,7 @@ class Facts:
         return bounds
 
     def relate(self, op: Op) -> None:
-        """Learn how a new integer operation compares with its operands."""
+        """Record how a new integer operation compares with its operands."""
         if op.opcode is Opcode.MIN or op.opcode is Opcode.MAX:
             for arg in op.args:
                 self.assume_ordered(*((op, arg) if op.opcode is Opcode.MIN else (arg, op)))
@@ -157,6 +166,7 @@ class Facts:
             self.assume_ordered(op, op.args[1], gap=1)
 
     def _bounds_if(self, condition: Value, holds: bool, value: Value) -> Bounds:
+        """Return the bounds that a value has where a condition has the outcome `holds`."""
         with self.scope():
             self.assume(condition, holds)
             if isinstance(value, Op) and value.opcode is Opcode.ADD and value.bounds is None:
@@ -166,7 +176,7 @@ class Facts:
                     return bounds
             return self.bounds(value)
 
-    def _as_sum(self, op: Op) -> Sum | None:
+    def _as_sum(self, op: Op) -> LinearSum | None:
         first, last = op.args[0], op.args[-1]
         match op.opcode:
             case Opcode.ADD:
@@ -180,32 +190,3 @@ class Facts:
             case Opcode.CONVERT if first.type is not Type.BOOL:
                 return self.sum(first)
         return None
-
-
-def conjuncts(condition: Value, holds: bool) -> Iterator[tuple[Value, bool]]:
-    """The simple conditions, each with an outcome, that together mean that `condition` comes out as `holds`."""
-    pending, seen = [(condition, holds)], set()
-    while pending:
-        conjunct = pending.pop()
-        if conjunct not in seen:
-            seen.add(conjunct)
-            pending += (parts := _parts(*conjunct))
-            if not parts:
-                yield conjunct
-
-
-def _parts(condition: Value, holds: bool) -> list[tuple[Value, bool]]:
-    """What the outcome says of the condition's operands, last first."""
-    if isinstance(condition, Op) and condition.opcode is Opcode.NOT:
-        return [(condition.args[0], not holds)]
-    if isinstance(condition, Op) and condition.opcode is (Opcode.AND if holds else Opcode.OR):
-        return [(part, holds) for part in reversed(condition.args)]
-    return []
-
-
-def ordering(condition: Value, holds: bool) -> tuple[Value, Value, int] | None:
-    """The lesser, the greater and the least gap between them, if the condition compares the order of integers."""
-    if isinstance(condition, Op) and condition.opcode in (Opcode.LT, Opcode.LE) and condition.args[0].type.is_integer:
-        lesser, greater = condition.args if holds else condition.args[::-1]
-        return lesser, greater, int((condition.opcode is Opcode.LT) == holds)
-    return None

@@ -1,4 +1,4 @@
-"""A dictionary that forgets what was learnt in a region when the region ends."""
+"""A dictionary whose writes can be undone, for what holds only until the end of a region."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ V = TypeVar("V")
 
 
 class ScopedDict(dict[K, V]):
-    """Write with `set`. `undo(mark)` takes back every write since `mark()`."""
+    """A dictionary in which `undo(mark)` takes back every `set` since `mark()`. No value may be None."""
 
     def __init__(self) -> None:
         self._replaced: list[tuple[K, V | None]] = []

@@ -1,4 +1,4 @@
-"""Finds which values are the same for a set of items that run together, such as a group or the lanes of a vector."""
+"""Uniformity analysis: which values are the same for items that run together, such as a group or SIMD lanes."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ class Uniformity:
     def __init__(self, region: ir.Region, seeds: Mapping[ir.Value, Stride]) -> None:
         """Analyse a region. `seeds` gives the strides of values from outside it, which are otherwise uniform."""
         self._strides = dict(seeds)
-        self._unsteady: set[ir.Value] = set()
+        self._irregular_carried: set[ir.Value] = set()
         # Carried values are taken to keep their first stride until a sweep shows otherwise.
         while True:
-            known = len(self._unsteady)
+            known = len(self._irregular_carried)
             self._sweep(region)
-            if len(self._unsteady) == known:
+            if len(self._irregular_carried) == known:
                 break
 
     @classmethod
@@ -85,13 +85,13 @@ class Uniformity:
         if isinstance(loop, ir.For):
             strides[loop.counter] = self.stride(loop.start)
         for carried, init in zip(loop.carried, loop.inits, strict=True):
-            strides[carried] = None if carried in self._unsteady else self.stride(init)
+            strides[carried] = None if carried in self._irregular_carried else self.stride(init)
         for region in loop.regions:
             self._sweep(region)
         diverges = self.diverges(loop)
-        for carried, following, result in zip(loop.carried, loop.body.yields, loop.results, strict=True):
-            if strides[carried] is not None and strides[carried] != self.stride(following):
-                self._unsteady.add(carried)
+        for carried, next_value, result in zip(loop.carried, loop.body.yields, loop.results, strict=True):
+            if strides[carried] is not None and strides[carried] != self.stride(next_value):
+                self._irregular_carried.add(carried)
             strides[result] = None if diverges else strides[carried]
 
     def _of_choice(self, condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> Stride:
@@ -142,13 +142,13 @@ def refuse_divergent_barriers(kernel: ir.Kernel) -> None:
     for statement in kernel.body.walk():
         if not isinstance(statement, ir.If | ir.Loop) or not uniformity.diverges(statement):
             continue
-        if meeting := synchronises(statement):
-            name = f"ab.group_{meeting.kind}()" if isinstance(meeting, ir.Collective) else "ab.barrier()"
+        if barrier := synchronises(statement):
+            name = f"ab.group_{barrier.kind}()" if isinstance(barrier, ir.Collective) else "ab.barrier()"
             cause = f"`{statement.where.text}`" if statement.where else "a condition"
             raise CompileError(
                 f"{name} depends on {cause}, which may differ between the items of a group",
                 code="divergent-barrier",
-                location=meeting.where,
+                location=barrier.where,
                 related=[("the items may part here", statement.where)],
                 note="every item of a group must reach it, the same number of times",
                 hint="move it out of the branch or loop, and guard only the work; an early return or break counts too",

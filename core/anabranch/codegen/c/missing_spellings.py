@@ -1,4 +1,4 @@
-"""Errors for what a dialect fails to spell."""
+"""The errors for a table, an entry or a hook that a kernel needs and its dialect lacks."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ _WITHOUT_DEFAULT = ("types", "spaces", "atomics", "barrier")
 
 
 @contextmanager
-def naming_gaps(dialect: CDialect) -> Iterator[None]:
-    """Report a missing table or entry by name, whether the printer or the dialect's own code looked for it."""
+def reporting_missing_spellings(dialect: CDialect) -> Iterator[None]:
+    """Turn a failed look-up in a `with` block, the printer's or the dialect's own, into an error that names it."""
     try:
         yield
     except KeyError as error:
@@ -22,18 +22,19 @@ def naming_gaps(dialect: CDialect) -> Iterator[None]:
         table = _table_of(key)
         if table is None or key in getattr(dialect, table, ()):
             raise
-        raise _gap(dialect, KeyError, f"{table} has no entry for {_spelled(key)}") from error
+        raise _incomplete_dialect(dialect, KeyError, f"{table} has no entry for {_spelled(key)}") from error
     except AttributeError as error:
         if error.obj is not dialect or error.name not in _WITHOUT_DEFAULT:
             raise
-        raise _gap(dialect, AttributeError, f"{error.name} is not defined") from error
+        raise _incomplete_dialect(dialect, AttributeError, f"{error.name} is not defined") from error
     except NotImplementedError as error:
         if error.args != ("collective",):
             raise
-        raise _gap(dialect, NotImplementedError, "collective is not defined") from error
+        raise _incomplete_dialect(dialect, NotImplementedError, "collective is not defined") from error
 
 
 def _table_of(key: object) -> str | None:
+    """Return the name of the dialect's table that has keys of this kind."""
     match key:
         case Type():
             return "types"
@@ -52,7 +53,7 @@ def _spelled(key: object) -> str:
     return f"{type(key).__name__}.{key.name}" if isinstance(key, Opcode | Space | Type) else repr(key)
 
 
-def _gap(dialect: CDialect, builtin: type[Exception], problem: str) -> Error:
+def _incomplete_dialect(dialect: CDialect, builtin: type[Exception], problem: str) -> Error:
     backend = dialect.target.backend
     return CompileError.also(builtin)(
         f"the backend {backend!r} cannot print this kernel: {type(dialect).__name__}.{problem}",

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from anabranch import ir
+from anabranch.codegen.analysis.uses import use_counts
 from anabranch.codegen.c.dialect import CDialect
-from anabranch.codegen.c.legalising import legalise, use_counts
-from anabranch.codegen.c.missing_spellings import naming_gaps
+from anabranch.codegen.c.legalising import legalise
+from anabranch.codegen.c.missing_spellings import reporting_missing_spellings
 from anabranch.codegen.c.templates import fill
 from anabranch.ir import Opcode, Type
 
 _LONGEST_INLINED = 60
-"""An operation with one use is written in place if it has no more characters than this, and is otherwise named."""
+"""The most characters in an operation that is written in place at its one use. A longer one is named."""
 
 
 def print_c(dialect: CDialect) -> str:
@@ -26,11 +27,13 @@ def print_c(dialect: CDialect) -> str:
     Where the target does not list "check", a kernel has a second body without the checks that a launch's parameters
     prove. Listing it gives one body, whose checks are lowered here.
     """
-    with naming_gaps(dialect):
-        return _Printer(legalise(dialect), dialect).source()
+    with reporting_missing_spellings(dialect):
+        return _CPrinter(legalise(dialect), dialect).source()
 
 
-class _Printer:
+class _CPrinter:
+    """Writes one legalised kernel as lines of text."""
+
     def __init__(self, kernel: ir.Kernel, dialect: CDialect) -> None:
         self.kernel = kernel
         self.dialect = dialect
@@ -39,6 +42,7 @@ class _Printer:
         self.depth = 1
         self.names = 0
         self.texts: dict[ir.Value, str] = {field: dialect.field(at) for at, field in enumerate(kernel.fields)}
+        """The name or the expression that stands for each value."""
         self.inlined: set[ir.Value] = set()
 
     def source(self) -> str:
@@ -72,12 +76,13 @@ class _Printer:
         return f"v{self.names}"
 
     def declare(self, template: str, type: Type, value: str) -> str:
+        """Declare a local with a new name, and return the name."""
         name = self.fresh_name()
         self.line(template.format(type=self.dialect.types[type], name=name, value=value))
         return name
 
     def name(self, value: ir.Value, expression: str) -> None:
-        """Evaluate an expression here and now."""
+        """Evaluate a value's expression at this point, and give it a name if it is used."""
         if self.uses[value]:
             self.texts[value] = self.declare(self.dialect.constant, value.type, expression)
         else:
@@ -114,30 +119,30 @@ class _Printer:
             case ir.If():
                 self.branch(statement)
             case ir.For():
-                self.counted_loop(statement)
+                self.for_loop(statement)
             case ir.While():
-                self.open_loop(statement)
+                self.while_loop(statement)
             case _:
                 raise ir.MalformedKernelError(f"a {type(statement).__name__} must be lowered before it is printed")
 
     def branch(self, branch: ir.If) -> None:
         # A side that only hands on earlier values needs no block: the results start as those values.
-        idle = next((side for side in reversed(branch.regions) if not side.statements), None)
-        starts = idle.yields if idle else [ir.Const(0, result.type) for result in branch.results]
+        empty = next((side for side in reversed(branch.regions) if not side.statements), None)
+        starts = empty.yields if empty else [ir.Const(0, result.type) for result in branch.results]
         self.declare_variables(branch.results, starts)
         condition = self.text(branch.condition)
         if branch.unlikely:
             condition = fill(self.dialect.unlikely, condition)
-        if idle is branch.then:
+        if empty is branch.then:
             condition = self.negated(condition)
-        for position, side in enumerate(side for side in branch.regions if side is not idle):
+        for position, side in enumerate(side for side in branch.regions if side is not empty):
             if position:
                 self.lines.pop()
             with self.block("} else" if position else f"if ({condition})"):
                 self.statements(side)
                 self.assign(branch.results, side.yields)
 
-    def counted_loop(self, loop: ir.For) -> None:
+    def for_loop(self, loop: ir.For) -> None:
         self.begin_loop(loop)
         self.texts[loop.counter] = counter = self.fresh_name()
         type = loop.counter.type
@@ -152,7 +157,7 @@ class _Printer:
             if proceed:
                 self.leave_unless(proceed)
 
-    def open_loop(self, loop: ir.While) -> None:
+    def while_loop(self, loop: ir.While) -> None:
         self.begin_loop(loop)
         with self.block("for (;;)"):
             self.statements(loop.head)
@@ -175,7 +180,7 @@ class _Printer:
             self.texts[variable] = self.declare(self.dialect.variable, variable.type, self.text(value))
 
     def assign(self, variables: Sequence[ir.Value], values: Sequence[ir.Value]) -> None:
-        """All at once: a value that reads a variable assigned before its own is saved first."""
+        """Assign to the variables as if all at once: a value that reads one assigned before its own is saved first."""
         texts = [self.text(value) for value in values]
         for position, value in enumerate(values):
             if self.reads(value, variables[:position]):
@@ -185,7 +190,7 @@ class _Printer:
                 self.line(f"{self.texts[variable]} = {text};")
 
     def reads(self, value: ir.Value | None, variables: Sequence[ir.Value]) -> bool:
-        """Whether the text of a value mentions any of the variables."""
+        """Return whether the text of a value mentions any of the variables."""
         if isinstance(value, ir.Op) and value in self.inlined:
             return any(self.reads(arg, variables) for arg in value.args)
         return value in variables

@@ -1,4 +1,4 @@
-"""Fills in spellings, with parentheses wherever precedence could matter."""
+"""Fills in a dialect's templates, with parentheses wherever precedence could matter."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _INNERMOST = re.compile(r"[(\[][^()\[\]]*[)\]]")
 
 
 def fill(template: str, *operands: str, **words: str) -> str:
-    """Put expressions in place of `{0}`, `{1}` and so on, and plain words in place of `{name}`."""
+    """Return the template with expressions in place of `{0}`, `{1}` and so on, and plain words in place of `{name}`."""
     for name, word in words.items():
         template = template.replace(f"{{{name}}}", word)
 
@@ -23,7 +23,7 @@ def fill(template: str, *operands: str, **words: str) -> str:
 
 
 def grouped(expression: str) -> str:
-    """The expression as an operand. Binary operators are known by the spaces around them."""
+    """Return the expression, in parentheses if an operand needs them. A binary operator is known by its spaces."""
     outline, removed = expression, 1
     while removed and " " in outline:
         outline, removed = _INNERMOST.subn("", outline)

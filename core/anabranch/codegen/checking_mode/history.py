@@ -1,4 +1,4 @@
-"""What each pass made of one kernel, and the comparison of those on a launch's own arguments."""
+"""Keeps each pass's result for one kernel, and compares those results on a launch's own arguments."""
 
 from __future__ import annotations
 
@@ -12,59 +12,78 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch import ir
-from anabranch.codegen import passes
-from anabranch.codegen.checking_mode.interpreter import BrokenClaimError, Fault, Interpreter, UnknownStatementError
-from anabranch.codegen.checking_mode.reference import Reference
+from anabranch.codegen.checking_mode.interpreter import (
+    BrokenClaimError,
+    Fault,
+    Interpreter,
+    UnknownStatementError,
+    interpret,
+)
+from anabranch.codegen.checking_mode.recorder import active_recorder
+from anabranch.codegen.checking_mode.reference import ReferenceInterpreter
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.errors import CompileError, Location
 
-_SPARE_PASSES = 4096
-"""A lowered maths function may have loops of its own."""
+_SPARE_ITERATIONS = 4096
+"""The iterations that a loop may run beyond the reference's, since a lowered maths function may have loops."""
 
 
-class Stage(NamedTuple):
+class _Stage(NamedTuple):
+    """The kernel as the pass `name` left it. `parent` is the stage that the pass was given."""
+
     name: str
     kernel: ir.Kernel
     interpreter: type[Interpreter]
-    parent: Stage | None
+    parent: _Stage | None
     runs: Callable[[bytes], bool] = lambda params: True
     """Whether a launch with these parameters would run it."""
 
 
-class Outcome(NamedTuple):
+class _RunResult(NamedTuple):
+    """The outcome of interpreting one stage."""
+
     buffers: Sequence[NDArray[Any]]
     faults: set[Fault]
     has_all_faults: bool
+    """Whether `faults` has every item's. Once checks are lowered, it has only the one in the fault record."""
+    max_trip_count: int
 
 
 class History:
+    """The stages through which one kernel went, from its translation to the last pass's result."""
+
     def __init__(self, kernel: ir.Kernel) -> None:
-        self._first = Stage("translate", _Snapshot(kernel).run(), Reference, None)
+        self._first = _Stage("translate", _Snapshot(kernel).run(), ReferenceInterpreter, None)
         self._stages = {kernel: self._first}
         self._inputs = {value: value.bounds for value in (*kernel.fields, *kernel.index)}
 
     @contextmanager
     def keeping(self) -> Iterator[None]:
-        """Take note of the passes that run in the block."""
-        token = passes.history.set(self)
+        """Record the passes that run in a `with` block."""
+        token = active_recorder.set(self)
         try:
             yield
         finally:
-            passes.history.reset(token)
+            active_recorder.reset(token)
 
     def add(
-        self, step: passes.Pass, before: ir.Kernel, after: ir.Kernel, runs: Callable[[bytes], bool] | None = None
+        self,
+        name: str,
+        before: ir.Kernel,
+        after: ir.Kernel,
+        interpreter: type[Interpreter] | None = None,
+        runs: Callable[[bytes], bool] | None = None,
     ) -> None:
-        """Verify a pass's result, and keep it. One that came by a way unknown here cannot be run."""
+        """Verify a pass's result, and keep it. If its input is no known stage, it cannot be run, and is not kept."""
         try:
             ir.verify(after)
         except ir.MalformedKernelError as error:
-            raise self._blame(step.name, str(error)) from None
+            raise self._blame(name, str(error)) from None
         if any(value.bounds != bounds for value, bounds in self._inputs.items()):
-            raise self._blame(step.name, "it changed the bounds of a parameter or a coordinate")
+            raise self._blame(name, "it changed the bounds of a parameter or a coordinate")
         if parent := self._stages.get(before):
-            interpreter = step.interpreter or (Interpreter if parent is self._first else parent.interpreter)
-            self._stages[after] = Stage(step.name, _Snapshot(after).run(), interpreter, parent, runs or parent.runs)
+            interpreter = interpreter or (Interpreter if parent is self._first else parent.interpreter)
+            self._stages[after] = _Stage(name, _Snapshot(after).run(), interpreter, parent, runs or parent.runs)
 
     def check(self, params: bytes, fields: Sequence[float], buffers: Callable[[], Sequence[NDArray[Any]]]) -> None:
         """Raise a `CompileError` that names the first pass to get this launch wrong. `buffers` makes fresh copies."""
@@ -74,24 +93,24 @@ class History:
             if error.absolute:
                 raise self._blame(self._first.name, str(error), error.where) from None
             return  # The kernel itself is out of range, and has no checks.
-        assert isinstance(reference, Reference)
-        most_passes = 2 * max(reference._longest_loop, math.prod(reference.grid)) + _SPARE_PASSES
+        assert isinstance(reference, ReferenceInterpreter)
+        most_iterations = 2 * max(first.max_trip_count, math.prod(reference.grid)) + _SPARE_ITERATIONS
         expected = {id(self._first): first}
         for stage in self._stages.values():
             if stage.parent is None or id(stage.parent) not in expected or not stage.runs(params):
                 continue
             try:
-                _, found = _run(stage, fields, buffers(), most_passes)
+                _, found = _run(stage, fields, buffers(), most_iterations)
             except UnknownStatementError:
                 continue
             except BrokenClaimError as error:
-                if error.absolute or not reference.is_open:
+                if error.absolute or not reference.is_nondeterministic:
                     raise self._blame(stage.name, str(error), error.where) from None
                 continue
             wanted = expected[id(stage.parent)]
-            difference = None if reference.is_open else _difference(stage.kernel, found, wanted)
+            difference = None if reference.is_nondeterministic else _difference(stage.kernel, found, wanted)
             # Our own maths functions round otherwise than the interpreter's, so later passes are held to this one.
-            if difference and not _maths(stage.parent.kernel) - _maths(stage.kernel):
+            if difference and not _maths_opcodes(stage.parent.kernel) - _maths_opcodes(stage.kernel):
                 raise self._blame(stage.name, difference)
             expected[id(stage)] = found if difference else wanted
 
@@ -106,7 +125,7 @@ class History:
 
 
 class _Snapshot(Rewriter):
-    """A copy with every claim, since a later pass may work in place."""
+    """Copies a kernel with all its bounds, since a later pass may change the original in place."""
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         return self.claim(super().rewrite_op(old), old.bounds)
@@ -116,28 +135,32 @@ class _Snapshot(Rewriter):
 
 
 def _run(
-    stage: Stage, fields: Sequence[float], buffers: Sequence[NDArray[Any]], *limits: int
-) -> tuple[Interpreter, Outcome]:
+    stage: _Stage, fields: Sequence[float], buffers: Sequence[NDArray[Any]], *limits: int
+) -> tuple[Interpreter, _RunResult]:
+    """Interpret one stage on these buffers, and return the interpreter and the result."""
     kernel, record = stage.kernel, np.zeros(ir.FAULT_WORDS, np.uint32)
     cells = dict(zip(kernel.buffers, (*buffers, record), strict=False))
     interpreter = stage.interpreter(kernel, [*fields, 0] if kernel.faults else fields, cells, *limits)
-    faults = interpreter._run()
+    faults, max_trip_count = interpret(interpreter)
     if record[0]:
         site, numbers = int(record[0]) - 1, record.view(np.uint64).tolist()
         types, values = kernel.sites[site].value_types, numbers[ir.FAULT_VALUE_WORD // 2 :]
         item = tuple(numbers[ir.FAULT_ITEM_WORD // 2 :][: kernel.ndim])
         faults = {(item, site, tuple(int(type.coerce(value)) for type, value in zip(types, values, strict=False)))}
-    return interpreter, Outcome(buffers, faults, not record[0])
+    return interpreter, _RunResult(buffers, faults, not record[0], max_trip_count)
 
 
-def _difference(kernel: ir.Kernel, found: Outcome, wanted: Outcome) -> str | None:
+def _difference(kernel: ir.Kernel, found: _RunResult, wanted: _RunResult) -> str | None:
+    """Describe the first difference between two results that a correct pass could not cause, if there is one."""
     # A fault may stop any of its group, and those that go on may fault in turn.
-    is_doubtful = bool(wanted.faults) and kernel.group is not None
+    is_group_stopped = bool(wanted.faults) and kernel.group is not None
     if wanted.faults and not found.faults:
         return f"it lost the fault of {_describe(kernel, min(wanted.faults))}"
-    if (false := found.faults - wanted.faults) and wanted.has_all_faults and not is_doubtful:
+    if (false := found.faults - wanted.faults) and wanted.has_all_faults and not is_group_stopped:
         return f"it made up a fault of {_describe(kernel, min(false))}"
-    for memory, got, right in zip(kernel.buffers, found.buffers, () if is_doubtful else wanted.buffers, strict=False):
+    for memory, got, right in zip(
+        kernel.buffers, found.buffers, () if is_group_stopped else wanted.buffers, strict=False
+    ):
         bits = f"u{got.itemsize}"
         for place in np.flatnonzero((got.view(bits) != right.view(bits)) & ((got == got) | (right == right)))[:1]:
             return f"element {place} of the memory of {memory.name!r} becomes {got[place]}, and not {right[place]}"
@@ -149,5 +172,5 @@ def _describe(kernel: ir.Kernel, fault: Fault) -> str:
     return f"item {item}, {kernel.sites[site].message.format(*values)}"
 
 
-def _maths(kernel: ir.Kernel) -> set[ir.Opcode]:
+def _maths_opcodes(kernel: ir.Kernel) -> set[ir.Opcode]:
     return {op.opcode for op in kernel.body.walk() if isinstance(op, ir.Op) and op.opcode in ir.MATHS}

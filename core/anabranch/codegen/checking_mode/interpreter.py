@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from anabranch import ir
 
 Data: TypeAlias = Any
-"""An array with an entry for each lane, or one NumPy scalar for them all."""
+"""A value for each lane, as an array, or one NumPy scalar for them all."""
 Mask: TypeAlias = NDArray[np.bool_]
 Fault: TypeAlias = tuple[tuple[int, ...], int, tuple[int, ...]]
 """An item, the site of the check that it failed, and that check's values."""
@@ -30,7 +30,7 @@ _COMBINED: dict[str, Any] = {
 
 
 class BrokenClaimError(Exception):
-    """Something that the IR says of itself is false. If it is `absolute`, no fault of the user's can explain that."""
+    """The error for a claim of the IR that is false. If it is `absolute`, no mistake of the user's can explain it."""
 
     def __init__(self, message: str, statement: ir.Statement | None, absolute: bool) -> None:
         super().__init__(message)
@@ -39,7 +39,7 @@ class BrokenClaimError(Exception):
 
 
 class UnknownStatementError(Exception):
-    """The kernel has a backend's own statement, and no interpreter for it."""
+    """The error for a backend's own statement that the interpreter cannot run."""
 
 
 class Interpreter:
@@ -70,26 +70,19 @@ class Interpreter:
         self._alive = self.mask
         self._faults: set[Fault] = set()
         self._fields = fields
-        self._most_passes = most_passes
-        self._longest_loop = 0
+        self._most_iterations = most_passes
+        self._max_trip_count = 0
         self._data: dict[ir.Value, Data] = {}
         self._functions: dict[ir.Op, Any] = {}
         self._statement: ir.Statement | None = None
         self._cells = dict(buffers)
         self._starts: dict[ir.Memory, Data] = {}
-        """Where each lane's part of some memory begins."""
+        """The index at which each lane's part of a shared or private memory begins."""
         for memory in kernel.memories:
             if memory.space is ir.Space.CONSTANT:
                 self._cells[memory] = np.frombuffer(memory.data, memory.element.dtype.newbyteorder("<"))
         self._allocate(ir.Space.SHARED, np.int64(0))
         self._allocate(ir.Space.PRIVATE, np.int64(0))
-
-    def _run(self) -> set[Fault]:
-        with np.errstate(all="ignore"):
-            for field, number in zip(self.kernel.fields, self._fields, strict=False):
-                self.define(field, field.type.dtype.type(number))
-            self.launch()
-        return self._faults
 
     def launch(self) -> None:
         """Run every item of the grid, a batch of whole groups at a time. The fields are already defined."""
@@ -123,6 +116,7 @@ class Interpreter:
             self.mask, self._alive = outer
 
     def _allocate(self, space: ir.Space, owners: Data) -> None:
+        """Make fresh memories of one space. `owners` says which copy each lane uses."""
         for memory in self.kernel.memories:
             if memory.space is space:
                 self._cells[memory] = np.zeros((owners.max() + 1) * memory.size, memory.element.dtype)
@@ -184,18 +178,18 @@ class Interpreter:
             case ir.Store():
                 self.store(statement.memory, self.get(statement.index), self.get(statement.value))
             case ir.Atomic():
-                self._update(statement)
+                self._atomic(statement)
             case ir.Check():
                 self.check(statement.condition, statement.site, self.kernel.index, statement.values)
             case ir.Barrier() | ir.Collective():
-                self._meet(statement)
+                self._synchronise(statement)
             case ir.If():
                 self._branch(statement)
             case ir.Loop():
                 self._loop(statement)
 
     def _places(self, memory: ir.Memory, index: Data) -> Data:
-        """Where each lane's element is in the memory's cells. Lanes that are off get the first."""
+        """Return the index of each lane's element in the memory's cells. Lanes that are off get the first."""
         size = memory.size or self._cells[memory].size
         if type(index) is np.ndarray:
             index = np.where(self.mask, index, 0)
@@ -213,7 +207,7 @@ class Interpreter:
         places, data, _ = np.broadcast_arrays(self._places(memory, index), data, self.mask)
         self._cells[memory][places[self.mask]] = data[self.mask].astype(memory.element.dtype)
 
-    def _update(self, atomic: ir.Atomic) -> None:
+    def _atomic(self, atomic: ir.Atomic) -> None:
         cells, olds = self._cells[atomic.memory], np.zeros(self.mask.size, atomic.type.dtype)
         places = self._places(atomic.memory, self.get(atomic.index))
         _, places, *operands = np.broadcast_arrays(self.mask, places, *map(self.get, atomic.operands))
@@ -238,18 +232,18 @@ class Interpreter:
                 self._faults.add((numbers[: len(item)], site, numbers[len(item) :]))
             self.mask, self._alive = passing, self._alive & ~self.mask
 
-    def _meet(self, meeting: ir.Barrier | ir.Collective) -> None:
-        """All items of a group are at the same statement anyway. A group in which one has faulted stops here."""
+    def _synchronise(self, statement: ir.Barrier | ir.Collective) -> None:
+        """Run a barrier or a collective. Lanes are in step anyway, but a group in which one has faulted stops here."""
         size = math.prod(self.kernel.group or ())
         self._alive = np.repeat(self._alive.reshape(-1, size).all(axis=1), size)
         self.mask = self.mask & self._alive
         arrived = self.mask.reshape(-1, size)
         if (arrived.any(axis=1) != arrived.all(axis=1)).any():
             self.refute("only some items of a group reach a barrier", absolute=False)
-        if isinstance(meeting, ir.Collective) and self.mask.any():
-            operands = np.broadcast_to(self.get(meeting.args[0]), self.mask.shape).reshape(-1, size)
-            running = _COMBINED[meeting.kind].accumulate(operands, axis=1, dtype=meeting.type.dtype)
-            self.define(meeting, running.ravel() if meeting.kind == "cumsum" else np.repeat(running[:, -1], size))
+        if isinstance(statement, ir.Collective) and self.mask.any():
+            operands = np.broadcast_to(self.get(statement.args[0]), self.mask.shape).reshape(-1, size)
+            running = _COMBINED[statement.kind].accumulate(operands, axis=1, dtype=statement.type.dtype)
+            self.define(statement, running.ravel() if statement.kind == "cumsum" else np.repeat(running[:, -1], size))
 
     def _branch(self, branch: ir.If) -> None:
         entering, condition, results = self.mask, self.get(branch.condition), None
@@ -260,22 +254,22 @@ class Interpreter:
         self._leave(branch, entering, results)
 
     def _loop(self, loop: ir.Loop) -> None:
-        entering, results, passes = self.mask, None, 0
+        entering, results, iterations = self.mask, None, 0
         carried: list[Data] | None = list(map(self.get, loop.inits))
-        goes_on: Data = np.True_
+        continues: Data = np.True_
         while carried is not None:
-            self._statement, self._longest_loop = loop, max(self._longest_loop, passes)
-            if passes > self._most_passes:
-                self.refute(f"a loop has not ended after {passes} passes", absolute=False)
+            self._statement, self._max_trip_count = loop, max(self._max_trip_count, iterations)
+            if iterations > self._most_iterations:
+                self.refute(f"a loop has not ended after {iterations} passes", absolute=False)
             if isinstance(loop, ir.For):
-                counter = self.get(loop.start) + loop.counter.type.dtype.type(passes)
-                goes_on = goes_on & (counter < self.get(loop.stop))
+                counter = self.get(loop.start) + loop.counter.type.dtype.type(iterations)
+                continues = continues & (counter < self.get(loop.stop))
             else:
                 self._define_all(loop.carried, carried)
                 if (tested := self.run(loop.regions[0])) is None:
                     break
-                (goes_on,) = tested
-            staying, self.mask = self.mask & goes_on, self.mask & ~goes_on
+                (continues,) = tested
+            staying, self.mask = self.mask & continues, self.mask & ~continues
             if np.count_nonzero(self.mask):
                 results = self._blended(carried, results)
             self.mask = staying
@@ -283,18 +277,19 @@ class Interpreter:
                 break
             if isinstance(loop, ir.For):
                 self._define_all((loop.counter, *loop.carried), (counter, *carried))
-            carried, passes = self.run(loop.body), passes + 1
+            carried, iterations = self.run(loop.body), iterations + 1
             if isinstance(loop, ir.For) and loop.proceed is not None and carried is not None:
-                goes_on = self.get(loop.proceed)
+                continues = self.get(loop.proceed)
         self._leave(loop, entering, results)
 
     def _blended(self, latest: list[Data], others: list[Data] | None) -> list[Data]:
-        """The latest values for the lanes that are on, and the others for the rest."""
+        """Return the latest values for the lanes that are on, and the others for the rest."""
         if others is None:
             return latest
         return [np.where(self.mask, one, other) for one, other in zip(latest, others, strict=True)]
 
     def _leave(self, statement: ir.If | ir.Loop, entering: Mask, results: list[Data] | None) -> None:
+        """End a branch or a loop: turn on again the lanes that entered and have not faulted, and define its results."""
         self._statement, self.mask = statement, entering & self._alive
         if results is not None and np.count_nonzero(self.mask):
             self._define_all(statement.results, results)
@@ -302,3 +297,12 @@ class Interpreter:
     def _define_all(self, values: Sequence[ir.Value], data: Sequence[Data]) -> None:
         for value, each in zip(values, data, strict=True):
             self.define(value, each)
+
+
+def interpret(interpreter: Interpreter) -> tuple[set[Fault], int]:
+    """Run an interpreter's launch, and return the faults and the largest trip count of any loop."""
+    with np.errstate(all="ignore"):
+        for field, number in zip(interpreter.kernel.fields, interpreter._fields, strict=False):
+            interpreter.define(field, field.type.dtype.type(number))
+        interpreter.launch()
+    return interpreter._faults, interpreter._max_trip_count

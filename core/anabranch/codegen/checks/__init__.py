@@ -1,0 +1,19 @@
+"""Run-time checks, such as bounds checks: where each is dropped, and how those that are left become branches.
+
+The front end puts an `ir.Check` before each array access, integer division, `assert` and the like, unless the kernel is
+unchecked. Each check is then dropped at the first of these places that proves that it passes:
+
+| Proved | By | Dropped in |
+|---|---|---|
+| For every launch | Bounds, enclosing branches and earlier checks | `codegen/optimise/check_elimination.py` |
+| For one launch | One test of the launch's parameters | `versioning.py`, from the quick version |
+| For part of a row | Scalar code ahead of the vectors | The cpu backend's `compiler/plan/check_elimination/` |
+
+The second is for targets that do not list "check", as GPUs do not. It gives the kernel two versions of its body: the
+checked version, with every check, and the quick version, without those that the test proves. The last two places both
+get their bounds from `symbolic_bounds.py`. `host_dispatch.py` lets a backend make the test on the host.
+
+A check that is left stays a statement if the target lists "check". Otherwise `lowering.py` turns it into a branch, one
+for all the checks of a guard region (`guard_regions.py`). An item that fails a check stops, and at the end of the
+kernel writes the launch's fault record (`fault_record.py`), from which the runtime raises a `KernelError`.
+"""

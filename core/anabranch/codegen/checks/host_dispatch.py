@@ -1,6 +1,6 @@
-"""Takes the two bodies that `versioning` gave a kernel apart, so that the host can choose between them.
+"""Takes a kernel's quick and checked versions apart, so that the host chooses between them for each launch.
 
-A compiler that makes a loop of a group's items, as a CPU's does, will not vectorise the quick body beside the other.
+A compiler that makes a loop of a group's items, as a CPU's does, will not vectorise the quick version beside the other.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ import struct
 from typing import NamedTuple
 
 from anabranch import ir
+from anabranch.codegen.analysis.patterns import version_branch
+from anabranch.codegen.checking_mode.recorder import active_recorder
 from anabranch.codegen.optimise.constant_folding import TOTAL_ON_INTEGERS, evaluate
 from anabranch.codegen.optimise.dead_code import remove_dead_code
-from anabranch.codegen.passes import Pass, history
 from anabranch.codegen.rewriter import Rewriter
 
-_REMEMBERED = 256
-_SPLIT = Pass("split-versions", lambda kernel, _: kernel)
+_MOST_VERDICTS = 256
+_PASS_NAME = "split-versions"
 
 
 class LaunchTest:
@@ -35,7 +36,7 @@ class LaunchTest:
             c if c in "<x" or next(fields) in used else f"{struct.calcsize('<' + c)}x" for c in kernel.abi.params_format
         )
         self._unpack = struct.Struct("".join(codes)).unpack
-        """It skips the fields that the test does not use."""
+        """The function that reads from a parameter block only the fields that the test uses."""
         self._verdicts: dict[tuple[int, ...], bool] = {}
 
     def passes(self, params: bytes) -> bool:
@@ -43,7 +44,7 @@ class LaunchTest:
         numbers = self._unpack(params)
         verdict = self._verdicts.get(numbers)
         if verdict is None:
-            if len(self._verdicts) >= _REMEMBERED:
+            if len(self._verdicts) >= _MOST_VERDICTS:
                 self._verdicts.clear()
             verdict = self._verdicts[numbers] = self._compute(numbers)
         return verdict
@@ -78,10 +79,10 @@ def split_versions(kernel: ir.Kernel) -> Versions | None:
     It returns None if the kernel has one version, or if the host cannot compute the choice exactly. Only a kernel for a
     target that does not list "check" has two.
     """
-    statements = kernel.body.statements
-    if not statements or not isinstance(choice := statements[-1], ir.If) or not choice.chooses_version:
+    choice = version_branch(kernel)
+    if choice is None:
         return None
-    before = statements[:-1]
+    before = kernel.body.statements[:-1]
     needed: set[ir.Statement | ir.Value] = {choice.condition}
     for statement in reversed(before):
         if statement in needed:
@@ -91,14 +92,14 @@ def split_versions(kernel: ir.Kernel) -> Versions | None:
     deciding = [*filter(needed.__contains__, before), ir.If(choice.condition, ir.Region(), ir.Region())]
     test = LaunchTest(ir.to_json(dataclasses.replace(kernel, body=ir.Region(deciding))))
     quick, checked = (_with_body(kernel, [*before, *side.statements]) for side in (choice.otherwise, choice.then))
-    if kept := history.get():
-        kept.add(_SPLIT, kernel, quick, runs=test.passes)
-        kept.add(_SPLIT, kernel, checked, runs=lambda params: not test.passes(params))
+    if recorder := active_recorder.get():
+        recorder.add(_PASS_NAME, kernel, quick, runs=test.passes)
+        recorder.add(_PASS_NAME, kernel, checked, runs=lambda params: not test.passes(params))
     return Versions(test, quick, checked)
 
 
 def _is_known_to_the_host(value: object) -> bool:
-    """Floats are not, since a device may round them otherwise."""
+    """Return whether the host can compute a value exactly. A device may round a float otherwise."""
     if isinstance(value, ir.Op) and not (value.opcode in TOTAL_ON_INTEGERS or value.opcode is ir.Opcode.SELECT):
         return False
     return isinstance(value, ir.Op | ir.Const | ir.Field) and not value.type.is_float

@@ -1,4 +1,9 @@
-"""Rewrites the operations that a target lacks in terms of those that it has."""
+"""The pass "lower-operations", which expands the operations that a target lacks into those that it has.
+
+To add an operation, give it an `Opcode` and an entry in `SIGNATURES` (`ir/opcodes.py`), a meaning (`ir/evaluation.py`)
+and a case in `_OperationExpander.operation`. Raise `ir.VERSION` and name it in `SINCE_VERSION`, so that no older
+backend meets it. Folding it (`optimise/constant_folding.py`) and bounding it (`analysis/intervals.py`) are optional.
+"""
 
 from __future__ import annotations
 
@@ -21,10 +26,12 @@ def lower_operations(kernel: ir.Kernel, target: Target, keep: Set[str] | None = 
     keep = ir.BASIC | (target.operations if keep is None else keep) - too_new
     if all(op.opcode in keep for op in kernel.body.walk() if isinstance(op, ir.Op)):
         return kernel
-    return _Lowering(kernel, target, keep).run()
+    return _OperationExpander(kernel, target, keep).run()
 
 
-class _Lowering(Rewriter):
+class _OperationExpander(Rewriter):
+    """Expands each operation that is not in `keep` as it is built, so one expansion may use another."""
+
     def __init__(self, kernel: ir.Kernel, target: Target, keep: Set[str]) -> None:
         super().__init__(kernel)
         self.capabilities = target.capabilities
@@ -42,9 +49,9 @@ class _Lowering(Rewriter):
             case Opcode.SATURATE:
                 return self._saturated(args[0], type)
             case Opcode.POPCOUNT:
-                return self._population(args[0])
+                return self._popcount(args[0])
             case Opcode.COPYSIGN:
-                return self._with_sign(*args)
+                return self._copysign(*args)
             case Opcode.WRAP:
                 return self.select(self.lt(args[0], 0), self.add(*args), args[0])
             case Opcode.MULADD:
@@ -68,6 +75,7 @@ class _Lowering(Rewriter):
         return result
 
     def _floored(self, opcode: Opcode, a: ir.Value, b: ir.Value) -> ir.Value:
+        """Return Python's `a // b` or `a % b`, made from division towards zero."""
         truncating = Opcode.QUOT if opcode is Opcode.FLOORDIV else Opcode.REM
         (a_low, _), (b_low, _) = static_bounds(a), static_bounds(b)
         if a_low >= 0 and b_low >= 0:
@@ -91,7 +99,8 @@ class _Lowering(Rewriter):
         converted = self.convert(self.select(inside, value, 0), type)
         return self.select(too_high, type.highest, self.select(too_low, type.lowest, converted))
 
-    def _population(self, value: ir.Value) -> ir.Value:
+    def _popcount(self, value: ir.Value) -> ir.Value:
+        """Return the number of set bits, by adding neighbouring fields of doubling width."""
         unsigned = Type.U32 if value.type.bits == Type.U32.bits else Type.U64
         ones = unsigned.highest
         bits = self.convert(value, unsigned)
@@ -100,7 +109,7 @@ class _Lowering(Rewriter):
         octets = self.and_(self.add(nibbles, self.shr(nibbles, 4)), ones // 17)
         return self.convert(self.shr(self.mul(octets, ones // 255), unsigned.bits - 8), value.type)
 
-    def _with_sign(self, magnitude: ir.Value, sign: ir.Value) -> ir.Value:
+    def _copysign(self, magnitude: ir.Value, sign: ir.Value) -> ir.Value:
         negative = self.lt(self.bitcast(sign, Type.I32 if sign.type is Type.F32 else Type.I64), 0)
         size = self.abs(magnitude)
         return self.select(negative, self.neg(size), size)

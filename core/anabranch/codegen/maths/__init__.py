@@ -1,7 +1,11 @@
-"""The maths functions as basic operations, for backends that inline them into lanes or have none of their own.
+"""The maths functions as basic operations, for backends that inline them into SIMD lanes or have none of their own.
 
-The common path of each is straight-line code. Subnormal numbers, huge angles and the like sit behind branches that
-are marked unlikely. docs/maths.md gives the methods and their measured errors.
+The common path of each is straight-line code. Subnormal numbers, huge angles and the like sit behind branches that are
+marked unlikely. The formulas are one family to a file, written with the operators of `terms.py`, the building blocks of
+`primitives.py`, and the generated polynomials of `coefficients.py`.
+
+To add a function, write its formula and list it in `_FUNCTIONS`. docs/maths.md has all the steps, from the opcode to
+the name that a kernel calls, and gives the methods and their measured errors.
 """
 
 from __future__ import annotations
@@ -10,7 +14,7 @@ from collections.abc import Callable
 
 from anabranch import ir
 from anabranch.codegen.maths import algebraic, error_function, exponential, logarithm, power, trigonometric
-from anabranch.codegen.maths.terms import FORMATS, Setting, Term
+from anabranch.codegen.maths.terms import FORMATS, Expansion, Term
 from anabranch.errors import UnsupportedError
 from anabranch.ir import Opcode
 
@@ -56,10 +60,10 @@ def expand(
     has_int64: bool,
     fast: bool,
 ) -> ir.Value:
-    """Emit one of `ir.MATHS` as basic operations, COPYSIGN, MULADD and, if `has_fma`, FMA.
+    """Append one of `ir.MATHS` as basic operations, COPYSIGN, MULADD and, if `has_fma`, FMA, and return its result.
 
-    `builder.exact` must be set, and MULADD must be fused if `has_fma`. Float32 functions use only 32-bit types.
-    With `fast`, some functions leave out their rare paths.
+    `builder.exact` must be set, and MULADD must be fused if `has_fma`. Float32 functions use only 32-bit types. With
+    `fast`, some functions leave out their rare paths.
     """
     type = args[0].type
     if type is ir.Type.F64 and not (has_float64 and has_int64):
@@ -69,5 +73,5 @@ def expand(
             location=builder.where,
             hint="cast the argument to float32",
         )
-    setting = Setting(builder, FORMATS[type], has_fma, fast)
-    return _FUNCTIONS[opcode](*(Term(arg, setting) for arg in args)).value
+    expansion = Expansion(builder, FORMATS[type], has_fma, fast)
+    return _FUNCTIONS[opcode](*(Term(arg, expansion) for arg in args)).value

@@ -1,4 +1,4 @@
-"""cbrt, hypot and fmod."""
+"""The formulas for cbrt, hypot and fmod."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from anabranch.ir import Type
 
 
 def cbrt(x: Term) -> Term:
-    """Refines a guess at `x^(-1/3)`, which takes no division, and ends with a Newton step on the root itself."""
+    """Return the cube root: refine an estimate of `x^(-1/3)`, which takes no division, then take a Newton step."""
     layout = x.format
     edge = math.ldexp(1.0, layout.bias // 6 * 3)
     size = abs(x)
@@ -22,7 +22,7 @@ def cbrt(x: Term) -> Term:
         return select(special, 1.0, moved), select(special, size, select(small, 1 / root, root))
 
     size, factor = unless_rare(~((size > 1 / edge) & (size < edge)), (size, x.constant(1.0)), rescaled)
-    inverse = _guess_inverse_cbrt(size)
+    inverse = _estimate_inverse_cbrt(size)
     for series in [(1 / 3, 2 / 9, 14 / 81)] if layout.type is Type.F32 else [(1 / 3, 2 / 9)] * 2:
         error = muladd(-(size * inverse), inverse * inverse, 1.0)
         inverse = muladd(inverse * error, horner(error, series), inverse)
@@ -33,8 +33,8 @@ def cbrt(x: Term) -> Term:
     return (muladd(muladd(-root, root * root, size), slope * (1 / 3), root) * factor).with_sign_of(x)
 
 
-def _guess_inverse_cbrt(x: Term) -> Term:
-    """Within 4%, by dividing the top 32 bits of `x`, which are nearly its logarithm, by -3."""
+def _estimate_inverse_cbrt(x: Term) -> Term:
+    """Return `x^(-1/3)` within 4%, by dividing the top 32 bits of `x`, which are nearly its logarithm, by -3."""
     layout = x.format
     below = layout.type.bits - 32
     top = (x.bits() >> below).convert(Type.I32).convert(layout.type)
@@ -46,7 +46,7 @@ def _guess_inverse_cbrt(x: Term) -> Term:
 def hypot(x: Term, y: Term) -> Term:
     layout = x.format
     total = muladd(x, x, y * y)
-    if x.setting.fast:
+    if x.expansion.fast:
         return total.sqrt()
 
     def rescaled() -> Term:
@@ -61,10 +61,10 @@ def hypot(x: Term, y: Term) -> Term:
 
 
 def fmod(x: Term, y: Term) -> Term:
-    """Exact. A quotient too long for one step is taken a piece at a time, against `y` times a power of two."""
+    """Return the exact remainder. A long quotient is taken a piece at a time, against `y` times a power of two."""
     layout = x.format
     dividend, divisor = abs(x), abs(y)
-    reach = math.ldexp(1.0, layout.precision - 3 if x.setting.has_fma else layout.precision // 2 - 2)
+    reach = math.ldexp(1.0, layout.precision - 3 if x.expansion.has_fma else layout.precision // 2 - 2)
     limit = divisor * reach
 
     def shortened() -> Term:
@@ -83,9 +83,12 @@ def fmod(x: Term, y: Term) -> Term:
 
 
 def _short_remainder(dividend: Term, divisor: Term) -> Term:
-    """Rounding the quotient to the nearest integer leaves an exact difference, even if the division is a little off."""
+    """Return the remainder for a quotient that is short enough for one step.
+
+    Rounding the quotient to the nearest integer leaves an exact difference, even if the division is a little off.
+    """
     quotient = -(dividend / divisor).rint()
-    if dividend.setting.has_fma:
+    if dividend.expansion.has_fma:
         rest = cancel(quotient, divisor, dividend)
     else:
         scale = select(dividend > 1.0, 0.5, 1.0)  # or the product could overflow

@@ -1,4 +1,4 @@
-"""erf and erfc, each as one formula over the whole range, because lanes mix small and large arguments."""
+"""The formulas for erf and erfc. Each has one over the whole range, because lanes mix small and large arguments."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ _ERFC_IS_ZERO = {32: 10.1, 64: 27.3}
 
 
 def erf(x: Term) -> Term:
-    """The eighth root of erfc is smooth enough for a short polynomial, so this needs no exp and no division.
+    """Return erf by a short polynomial for the eighth root of erfc, which is smooth. It needs no exp and no division.
 
-    With `erfc = (1 - v / 8)^8 = (1 - w / 2)^2`, working on `v` and `w` keeps the relative accuracy near zero. The
-    last step cannot pass 1, and flattens the rounding errors as it nears 1.
+    With `erfc = (1 - v / 8)^8 = (1 - w / 2)^2`, working on `v` and `w` keeps the relative accuracy near zero. The last
+    step cannot pass 1, and flattens the rounding errors as it nears 1.
     """
     size = abs(x).at_most(_ERF_IS_ONE[x.format.type.bits])
     v = muladd(size, polynomial(size, coefficients.ERF), size)

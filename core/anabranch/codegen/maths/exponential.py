@@ -1,4 +1,7 @@
-"""exp, exp2, expm1, sinh, cosh and tanh. Each splits its argument into a multiple of log(2) and a small rest."""
+"""The formulas for exp, exp2, expm1, sinh, cosh and tanh.
+
+Each splits its argument into a multiple of log(2) and a small rest.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import math
 
 from anabranch.codegen.maths import coefficients
 from anabranch.codegen.maths.primitives import (
-    Whole,
+    RoundedInteger,
     is_extreme,
     nearest,
     odd_series,
@@ -21,15 +24,15 @@ LN2 = math.log(2)
 LOG2_E = 1 / LN2
 
 
-def reduce(x: Term) -> tuple[Whole, Term]:
-    """`n` and `r` such that `x = n log(2) + r`, with `r` as small as can be."""
+def reduce(x: Term) -> tuple[RoundedInteger, Term]:
+    """Return `n` and `r` such that `x = n log(2) + r`, with `r` as small as can be."""
     n = nearest(x, LOG2_E)
     high, low = x.pick(coefficients.LN2)
     return n, muladd(n.number, -low, muladd(n.number, -high, x))
 
 
 def small_expm1(r: Term) -> Term:
-    """`exp(r) - 1` for a reduced argument."""
+    """Return `exp(r) - 1` for a reduced argument."""
     return muladd(r * r, polynomial(r, coefficients.EXPM1), r)
 
 
@@ -61,7 +64,7 @@ def cosh(x: Term) -> Term:
 
 
 def _half_sum(x: Term, *, subtract: bool) -> Term:
-    """`(exp(x) ± exp(-x)) / 2`, by the addition formulas, which need no division."""
+    """Return `(exp(x) ± exp(-x)) / 2`, by the addition formulas, which need no division."""
     n, r = reduce(x)
     square = r * r
     odd = odd_series(r, square, coefficients.SINH)
@@ -74,7 +77,7 @@ def _half_sum(x: Term, *, subtract: bool) -> Term:
 
 
 def tanh(x: Term) -> Term:
-    """The addition formula, with `tanh(n log(2) / 2) = (2^n - 1) / (2^n + 1)`."""
+    """Return tanh by the addition formula, with `tanh(n log(2) / 2) = (2^n - 1) / (2^n + 1)`."""
     x = x.clamped((x.format.precision + 4) * LN2 / 2)
     n = nearest(x, 2 * LOG2_E, offset=x.format.bias)
     # One piece of log(2) is enough: the function flattens faster than the error grows.

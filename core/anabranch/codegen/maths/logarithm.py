@@ -1,4 +1,4 @@
-"""The logarithms, and the inverse hyperbolic functions, which are made from them."""
+"""The formulas for the logarithms, and for the inverse hyperbolic functions, which are made from them."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ _LOWEST_MANTISSA = math.sqrt(0.5)
 
 
 def is_unusual(x: Term) -> Term:
-    """Whether `x` is anything but a positive normal number. The addition wraps infinity and NaN to below zero."""
+    """Return whether `x` is anything but a positive normal number. The addition wraps infinity and NaN below zero."""
     step = 1 << x.format.fraction_bits
     return x.view(x.format.signed) + step < 2 * step
 
 
 def split(x: Term) -> tuple[Term, Term]:
-    """`e` and `m` such that `x = 2^e m`, with `m` between sqrt(1/2) and sqrt(2), for a positive normal `x`."""
+    """Return `e` and `m` such that `x = 2^e m`, with `m` between sqrt(1/2) and sqrt(2), for a positive normal `x`."""
     layout = x.format
     lowest = layout.bits_of(_LOWEST_MANTISSA)
     if layout.type is Type.F32:
@@ -35,27 +35,27 @@ def split(x: Term) -> tuple[Term, Term]:
 
 
 def split_unusual(x: Term) -> tuple[Term, Term]:
-    """`split` for any `x`. Where the logarithm is infinite or NaN, so is the exponent."""
+    """Return what `split` does, for any `x`. Where the logarithm is infinite or NaN, so is the exponent."""
     lift = select(x < 1.0, x.format.precision, 0.0)
     exponent, mantissa = split(x * select(x < 1.0, math.ldexp(1.0, x.format.precision), 1.0))
     return select((x > 0.0) & (x < math.inf), exponent - lift, _special_log(x)), mantissa
 
 
 def _special_log(x: Term) -> Term:
-    """The logarithm of zero, infinity, NaN or a negative number."""
+    """Return the logarithm of zero, infinity, NaN or a negative number."""
     return select(x.equals(0.0), -math.inf, select(x < 0.0, math.nan, x))
 
 
 def _reduce(x: Term) -> tuple[Term, Term]:
-    """`e` and `f` such that `x = 2^e (1 + f)`."""
+    """Return `e` and `f` such that `x = 2^e (1 + f)`."""
     exponent, mantissa = split(x)
-    if not x.setting.fast:
+    if not x.expansion.fast:
         exponent, mantissa = unless_rare(is_unusual(x), (exponent, mantissa), lambda: split_unusual(x))
     return exponent, mantissa - 1.0
 
 
 def _small_log1p(f: Term, direct: Coefficients = coefficients.LOG_FINE) -> Term:
-    """`log(1 + f)` for a reduced argument. Float64 would need so many `direct` terms that it pays to divide."""
+    """Return `log(1 + f)` for a reduced argument. Float64 would need so many `direct` terms that it pays to divide."""
     if f.format.type is Type.F32:
         return muladd(f * f, polynomial(f, direct), f)
     s = f / (f + 2.0)
@@ -75,21 +75,21 @@ def log2(x: Term) -> Term:
 
 
 def log10(x: Term) -> Term:
-    """With log10(2) in two pieces, powers of ten come out whole."""
+    """Return the logarithm to base 10. With log10(2) in two pieces, powers of ten come out whole."""
     exponent, f = _reduce(x)
     high, low = x.pick(coefficients.LOG10_2)
     return muladd(exponent, high, muladd(_small_log1p(f), math.log10(math.e), exponent * low))
 
 
 def _log1p(x: Term, doublings: Term | None = None) -> Term:
-    """`log((1 + x) * 2^doublings)`, with either sign for a zero."""
+    """Return `log((1 + x) * 2^doublings)`, with either sign for a zero."""
     total = x + 1.0
     exponent, mantissa = split(total)
     # What the sum lost is scaled as the sum was. It is too small to matter where that scale is out of range.
     lost = x - (total - 1.0)
     scale = (mantissa.bits() - total.bits() + x.format.bits_of(1.0)).as_float().at_least(0.0)
     f = muladd(lost, scale, mantissa - 1.0)
-    if not x.setting.fast:
+    if not x.expansion.fast:
         exponent, f = unless_rare(is_unusual(total), (exponent, f), lambda: (_special_log(total), x.constant(0.0)))
     return muladd(exponent if doublings is None else exponent + doublings, LN2, _small_log1p(f))
 
@@ -99,7 +99,7 @@ def log1p(x: Term) -> Term:
 
 
 def _log1p_or_twice(x: Term, excess: Term) -> Term:
-    """`log(1 + excess)`, where `excess` nears `2 x` as `x` grows but may have overflowed on the way."""
+    """Return `log(1 + excess)`, where `excess` nears `2 x` as `x` grows but may have overflowed."""
     large = x > math.ldexp(1.0, x.format.precision + 1)
     return _log1p(select(large, x, excess), select(large, 1.0, 0.0))
 

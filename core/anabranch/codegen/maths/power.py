@@ -1,4 +1,4 @@
-"""pow, as `2^(y log2(x))`. An error in the logarithm is multiplied by `y`, so it is carried in two floats."""
+"""The formula for pow, `2^(y log2(x))`. An error in the logarithm is multiplied by `y`, so it is kept in two floats."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ from anabranch.codegen.maths.primitives import (
 from anabranch.codegen.maths.terms import Term, muladd, patched, select, unless_rare
 
 _MODEST_POWER = 16.0
-"""Up to here, the cubic term of the logarithm fits in one float."""
+"""The largest exponent for which the cubic term of the logarithm fits in one float."""
 
 
-class _Start(NamedTuple):
+class _Log2Start(NamedTuple):
     """The first term of `log2(2^e (1 + f)) = e + 2 atanh(s) / log(2)`, where `s = f / (2 + f)`."""
 
     s: Term
     square: Term
     residual: Term
-    """`f - s (2 + f)`, which the rounding of `s` leaves."""
+    """The remainder `f - s (2 + f)`, which the rounding of `s` leaves."""
     high: Term
     low: Term
 
@@ -51,21 +51,23 @@ def power(x: Term, y: Term) -> Term:
     return select(y.equals(1.0), x, result)
 
 
-def _start_log2(exponent: Term, f: Term) -> _Start:
+def _start_log2(exponent: Term, f: Term) -> _Log2Start:
     s = f / (f + 2.0)
     residual = cancel(-s, f, muladd(s, -2.0, f))
     high, low = exact_muladd(s, f.pick(coefficients.TWO_LOG2_E)[0], exponent)
-    return _Start(s, s * s, residual, high, low)
+    return _Log2Start(s, s * s, residual, high, low)
 
 
-def _finish_log2(start: _Start) -> tuple[Term, Term]:
+def _finish_log2(start: _Log2Start) -> tuple[Term, Term]:
+    """Return the logarithm as two floats, accurate enough for a modest exponent."""
     s, square, residual, high, low = start
     series = muladd(square, polynomial(square, coefficients.LOG2_RATIO), s.pick(coefficients.TWO_LOG2_E)[1])
     # The residual counts for 1 / (1 + s) of itself, and 1 - s is near enough.
     return high, muladd(s, series, muladd(residual, muladd(s, -LOG2_E, LOG2_E), low))
 
 
-def _finish_log2_finely(start: _Start) -> tuple[Term, Term]:
+def _finish_log2_finely(start: _Log2Start) -> tuple[Term, Term]:
+    """Return the logarithm as two floats, with its cubic term in two floats as well."""
     s, square, residual, high, low = start
     third_high, third_low = s.pick(coefficients.TWO_THIRDS_LOG2_E)
     cube, cube_low = exact_product(s, square)
@@ -77,7 +79,7 @@ def _finish_log2_finely(start: _Start) -> tuple[Term, Term]:
 
 
 def _with_special_cases(x: Term, y: Term, size: Term) -> Term:
-    """C99's rules, given `size = |x|^y` as the formula has it."""
+    """Return pow with C99's special cases, given `size = |x|^y` as the formula has it."""
     half = y * 0.5
     whole = y.rint().equals(y)
     odd = whole & half.rint().differs(half)

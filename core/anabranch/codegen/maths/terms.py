@@ -10,10 +10,11 @@ from anabranch import ir
 from anabranch.ir import Opcode, Type
 
 Coefficients: TypeAlias = Mapping[int, Sequence[float]]
+"""Some numbers for each width of float, in bits."""
 Operand: TypeAlias = "Term | float"
 
 
-class Format(NamedTuple):
+class FloatFormat(NamedTuple):
     """The layout of a float type, and the integer types of its size."""
 
     type: Type
@@ -36,16 +37,16 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    Type.F32: Format(Type.F32, Type.I32, Type.U32, 23, 127),
-    Type.F64: Format(Type.F64, Type.I64, Type.U64, 52, 1023),
+    Type.F32: FloatFormat(Type.F32, Type.I32, Type.U32, 23, 127),
+    Type.F64: FloatFormat(Type.F64, Type.I64, Type.U64, 52, 1023),
 }
 
 
-class Setting(NamedTuple):
-    """Where one function is being expanded, and on what terms."""
+class Expansion(NamedTuple):
+    """The context in which one function is expanded: the builder, the float type, and the options of `expand`."""
 
     builder: ir.Builder
-    format: Format
+    format: FloatFormat
     has_fma: bool
     fast: bool
 
@@ -63,14 +64,14 @@ def _reflected(opcode: Opcode) -> Callable[[Term, Operand], Term]:
 
 
 class Term:
-    """A float, an integer or a bool. Each operator emits one operation, and a Python number takes the term's type."""
+    """An IR value with Python's operators. Each emits one operation, and a Python number takes the term's type."""
 
-    __slots__ = ("format", "setting", "value")
+    __slots__ = ("expansion", "format", "value")
 
-    def __init__(self, value: ir.Value, setting: Setting) -> None:
+    def __init__(self, value: ir.Value, expansion: Expansion) -> None:
         self.value = value
-        self.setting = setting
-        self.format = setting.format
+        self.expansion = expansion
+        self.format = expansion.format
 
     __add__ = _binary(Opcode.ADD)
     __sub__ = _binary(Opcode.SUB)
@@ -97,25 +98,27 @@ class Term:
     rint = _unary(Opcode.RINT)
 
     def apply(self, opcode: Opcode, *operands: Operand) -> Term:
-        return self.wrap(self.setting.builder.op(opcode, *map(_unwrap, operands)))
+        return self.wrap(self.expansion.builder.op(opcode, *map(_unwrap, operands)))
 
     def wrap(self, value: ir.Value) -> Term:
-        return Term(value, self.setting)
+        """Return another IR value as a term of the same expansion."""
+        return Term(value, self.expansion)
 
     def constant(self, number: float, type: Type | None = None) -> Term:
         return self.wrap(ir.Const(number, type or self.format.type))
 
     def convert(self, type: Type) -> Term:
-        return self.wrap(self.setting.builder.convert(self.value, type))
+        return self.wrap(self.expansion.builder.convert(self.value, type))
 
     def view(self, type: Type) -> Term:
-        return self.wrap(self.setting.builder.bitcast(self.value, type))
+        return self.wrap(self.expansion.builder.bitcast(self.value, type))
 
     def bits(self) -> Term:
+        """Return the float's bits as an unsigned integer."""
         return self.view(self.format.unsigned)
 
     def as_float(self) -> Term:
-        """The float that has these bits."""
+        """Return the float that has these bits."""
         return self.view(self.format.type)
 
     def has_sign_bit(self) -> Term:
@@ -125,17 +128,18 @@ class Term:
         return self.differs(self)
 
     def at_most(self, limit: Operand) -> Term:
-        """This and `at_least` keep a NaN, and are each one instruction on a CPU."""
+        """Return the lesser of this and a limit. Like `at_least`, it keeps a NaN, and is one instruction on a CPU."""
         return select(self > limit, limit, self)
 
     def at_least(self, limit: Operand) -> Term:
         return select(self < limit, limit, self)
 
     def clamped(self, limit: float) -> Term:
+        """Return this, kept between `-limit` and `limit`."""
         return self.at_most(limit).at_least(-limit)
 
     def pick(self, table: Coefficients) -> Sequence[float]:
-        """The numbers meant for floats of this width."""
+        """Return the table's numbers for floats of this width."""
         return table[self.format.type.bits]
 
 
@@ -144,14 +148,14 @@ def _unwrap(operand: Operand) -> ir.Operand:
 
 
 def select(condition: Term, if_true: Operand, if_false: Operand) -> Term:
-    """A choice between two Python numbers is a float."""
+    """Return one of two operands, by a condition. A choice between two Python numbers is a float."""
     if not isinstance(if_true, Term) and not isinstance(if_false, Term):
         if_true = condition.constant(if_true)
-    return condition.wrap(condition.setting.builder.select(condition.value, _unwrap(if_true), _unwrap(if_false)))
+    return condition.wrap(condition.expansion.builder.select(condition.value, _unwrap(if_true), _unwrap(if_false)))
 
 
 def muladd(a: Term, b: Operand, c: Operand) -> Term:
-    """`a * b + c`, where a second rounding does little harm."""
+    """Return `a * b + c`, for use where a second rounding does little harm."""
     return a.apply(Opcode.MULADD, a, b, c)
 
 
@@ -160,20 +164,20 @@ def _values(terms: Sequence[Term]) -> list[ir.Value]:
 
 
 def unless_rare(condition: Term, usual: Sequence[Term], rare: Callable[[], Sequence[Term]]) -> list[Term]:
-    """`rare()` where the condition holds, behind a branch that is seldom taken, and `usual` elsewhere."""
-    builder = condition.setting.builder
+    """Return `rare()` where the condition holds, behind a branch that is seldom taken, and `usual` elsewhere."""
+    builder = condition.expansion.builder
     results = builder.if_(condition.value, lambda: _values(rare()), lambda: _values(usual), unlikely=True)
     return [condition.wrap(result) for result in results]
 
 
 def patched(usual: Term, condition: Term, rare: Callable[[], Term]) -> Term:
-    """`unless_rare` for one value."""
+    """Return `rare()` where the condition holds, and `usual` elsewhere: `unless_rare` for one value."""
     return unless_rare(condition, [usual], lambda: [rare()])[0]
 
 
 def repeat(count: int, body: Callable[..., Sequence[Term]], inits: Sequence[Term]) -> list[Term]:
-    """A loop in which `body(step, *carried)` gives the next values to carry. The step is an int32."""
-    wrap, builder = inits[0].wrap, inits[0].setting.builder
+    """Return the last values of a loop in which `body(step, *carried)` gives the next ones. The step is an int32."""
+    wrap, builder = inits[0].wrap, inits[0].expansion.builder
     results = builder.for_(
         ir.Const(0, Type.I32), count, lambda *values: _values(body(*map(wrap, values))), _values(inits)
     )
@@ -181,9 +185,9 @@ def repeat(count: int, body: Callable[..., Sequence[Term]], inits: Sequence[Term
 
 
 def iterate(start: Term, condition: Callable[[Term], Term], step: Callable[[Term], Term]) -> Term:
-    """Apply `step` for as long as the condition holds."""
+    """Return the result of applying `step` to `start` for as long as the condition holds."""
     wrap = start.wrap
-    (result,) = start.setting.builder.while_(
+    (result,) = start.expansion.builder.while_(
         lambda value: condition(wrap(value)).value, lambda value: [step(wrap(value)).value], [start.value]
     )
     return wrap(result)

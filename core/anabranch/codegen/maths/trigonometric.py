@@ -1,4 +1,4 @@
-"""sin, cos and tan, and their inverses."""
+"""The formulas for sin, cos and tan, and their inverses."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def cos(x: Term) -> Term:
 
 
 def _sine(parity: Term, r: Term) -> Term:
-    """`sin(n pi + r)`. One polynomial over half a turn is cheaper in lanes than a choice between two."""
+    """Return `sin(n pi + r)`. One polynomial over half a turn is cheaper in lanes than a choice between two."""
     square = r * r
     result = (r * muladd(square, polynomial(square, coefficients.SIN), 1.0)).clamped(1.0)
     return (result.bits() ^ (parity << r.format.type.bits - 1)).as_float()
@@ -35,7 +35,7 @@ def tan(x: Term) -> Term:
 
 
 def _arcsine(size: Term) -> tuple[Term, Term]:
-    """Whether `size` is over 1/2; and `acos(size) / 2` if it is, or else `asin(size)`."""
+    """Return whether `size` is over 1/2; and `acos(size) / 2` if it is, or else `asin(size)`."""
     large = size > 0.5
     square = select(large, muladd(size, -0.5, 0.5), size * size)
     return large, odd_series(select(large, square.sqrt(), size), square, coefficients.ASIN)
@@ -53,7 +53,7 @@ def acos(x: Term) -> Term:
 
 
 def _arctangent(ratio: Term, steep: Term) -> Term:
-    """`atan(ratio)` for a ratio from 0 to 1, or `atan(1 / ratio)` if `steep`."""
+    """Return `atan(ratio)` for a ratio from 0 to 1, or `atan(1 / ratio)` if `steep`."""
     angle = odd_series(ratio, ratio * ratio, coefficients.ATAN)
     return select(steep, math.pi / 2 - angle, angle)
 

@@ -1,4 +1,4 @@
-"""The values of operations whose operands are all constants."""
+"""Constant folding: computes the operations whose operands are all constants."""
 
 from __future__ import annotations
 
@@ -45,11 +45,11 @@ _FUNCTIONS: dict[Opcode, Callable[..., Any]] = {
     Opcode.LE: operator.le,
 }
 TOTAL_ON_INTEGERS = frozenset({*_FUNCTIONS, Opcode.POPCOUNT, Opcode.BITCAST, Opcode.CONVERT})
-"""On integers, `evaluate` gives None for one of these only where the IR leaves the result unspecified."""
+"""The opcodes for which, on integers, `evaluate` returns None only where the IR leaves the result unspecified."""
 
 
 def evaluate(opcode: Opcode, args: Sequence[Const], type: Type) -> Const | None:
-    """The result, or None for what is left to run time: maths functions, NaNs and undefined cases."""
+    """Return an operation's result, or None for what is left to run time: maths functions, NaNs and undefined cases."""
     operands = [arg.value for arg in args]
     first = operands[0]
     if any(operand != operand for operand in operands):

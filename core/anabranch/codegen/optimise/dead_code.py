@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
@@ -9,6 +10,9 @@ from anabranch import ir
 
 Node: TypeAlias = ir.Statement | ir.Value
 T = TypeVar("T")
+
+SMALL_SPACES = (ir.Space.CONSTANT, ir.Space.PRIVATE)
+"""The spaces of tables and private arrays, which passes may replace by constants and values."""
 
 
 def remove_dead_code(region: ir.Region) -> None:
@@ -25,17 +29,27 @@ def remove_dead_code(region: ir.Region) -> None:
     _prune(region, live)
 
 
+def without_unused_arrays(kernel: ir.Kernel) -> ir.Kernel:
+    """Return the kernel without the tables and private arrays that its body does not use."""
+    effects = kernel.body.effects()
+    used = (
+        m for m in kernel.memories if m.space not in SMALL_SPACES or effects.may_read(m) or m in (effects.writes or ())
+    )
+    return dataclasses.replace(kernel, memories=tuple(used))
+
+
 def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]], effects: list[Node]) -> None:
+    """Record in `needs` what each statement and value depends on, and in `effects` the statements that must stay."""
     for statement in region.statements:
         _, writes, synchronises, stops = statement.effects
         if writes != () or synchronises or stops or isinstance(statement, ir.While):
             effects.append(statement)
         if isinstance(statement, ir.Loop):
             needs[statement] = [*parent, *_loop_control(statement)]
-            for carried, init, following, result in zip(
+            for carried, init, next_value, result in zip(
                 statement.carried, statement.inits, statement.body.yields, statement.results, strict=True
             ):
-                needs[carried] = [statement, init, following]
+                needs[carried] = [statement, init, next_value]
                 needs[result] = [carried]
         elif isinstance(statement, ir.Op | ir.If):
             needs[statement] = [*parent, *statement.args]
@@ -52,12 +66,14 @@ def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]
 
 
 def _loop_control(loop: ir.Loop) -> list[ir.Value]:
+    """Return the values that decide a loop's trip count."""
     if isinstance(loop, ir.For):
         return [loop.start, loop.stop, *([loop.proceed] if loop.proceed else [])]
     return list(loop.regions[0].yields)
 
 
 def _prune(region: ir.Region, live: set[Node]) -> None:
+    """Remove the statements, results and carried variables that are not live."""
     region.statements = [statement for statement in region.statements if statement in live]
     for statement in region.statements:
         if isinstance(statement, ir.If):

@@ -1,4 +1,4 @@
-"""Loop-invariant code motion: moves work that is the same in every iteration ahead of its loop."""
+"""Loop-invariant code motion (LICM): hoists work that is the same in every iteration ahead of its loop."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def hoist_from_loops(region: ir.Region) -> None:
             varying, loads = set(statement.defines()), _invariant_loads(statement)
             hoisted = ir.Builder()
             for inner in statement.regions:
-                _take(inner, varying, hoisted, loads)
+                _move_invariants(inner, varying, hoisted, loads)
             if isinstance(statement, ir.For) and not loads.isdisjoint(hoisted.current.statements):
                 statements += _if_entered(statement, hoisted.current.statements)
                 continue
@@ -25,7 +25,8 @@ def hoist_from_loops(region: ir.Region) -> None:
     region.statements = statements
 
 
-def _take(region: ir.Region, varying: set[ir.Value], hoisted: ir.Builder, loads: set[ir.Statement]) -> None:
+def _move_invariants(region: ir.Region, varying: set[ir.Value], hoisted: ir.Builder, loads: set[ir.Statement]) -> None:
+    """Move to `hoisted` the operations, and those of `loads`, that use no varying value. The rest join `varying`."""
     kept: list[ir.Statement] = []
     for statement in region.statements:
         if (isinstance(statement, ir.Op) or statement in loads) and varying.isdisjoint(statement.args):
@@ -37,12 +38,12 @@ def _take(region: ir.Region, varying: set[ir.Value], hoisted: ir.Builder, loads:
         kept.append(statement)
         varying.update(statement.defines())
         for inner in statement.regions:
-            _take(inner, varying, hoisted, loads)
+            _move_invariants(inner, varying, hoisted, loads)
     region.statements = kept
 
 
 def _invariant_loads(loop: ir.Loop) -> set[ir.Statement]:
-    """The loads that the first pass is sure to make, from memory that the loop leaves alone."""
+    """Return the loads that the first iteration is sure to make, from memory that the loop leaves alone."""
     loads: set[ir.Statement] = set()
     if not isinstance(loop, ir.For):
         return loads
@@ -56,7 +57,7 @@ def _invariant_loads(loop: ir.Loop) -> set[ir.Statement]:
 
 
 def _if_entered(loop: ir.For, hoisted: list[ir.Statement]) -> list[ir.Statement]:
-    """The hoisted statements and the loop, run only if the loop has a first pass."""
+    """Return the hoisted statements and the loop inside a branch, so that they run only if it has an iteration."""
     entered = ir.Op(ir.Opcode.LT, (loop.start, loop.stop), ir.Type.BOOL)
     results, loop.results = loop.results, tuple(ir.Variable(result.type, result.bounds) for result in loop.results)
     guard = ir.If(entered, ir.Region([*hoisted, loop], loop.results), ir.Region([], loop.inits))

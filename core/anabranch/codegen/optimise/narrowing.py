@@ -15,7 +15,9 @@ from anabranch.codegen.rewriter import Rewriter
 from anabranch.ir import Opcode, Type
 
 _MODULAR = frozenset(map(Opcode, ("add", "sub", "mul", "neg", "and", "or", "xor", "not", "select")))
+"""The operations whose low half needs only the low halves of their operands."""
 _ORDERED = ir.COMPARISONS | set(map(Opcode, ("min", "max", "abs", "quot", "rem", "floordiv", "mod")))
+"""The operations that can be made in 32 bits only if their operands fit."""
 
 
 def narrow_integers(kernel: ir.Kernel, chosen: Callable[[ir.Value], bool] = lambda _: True) -> ir.Kernel:
@@ -66,28 +68,30 @@ def _is_long(value: ir.Value) -> bool:
 
 
 def _short_type(*values: ir.Value) -> Type | None:
-    """A 32-bit type that holds all the values."""
+    """Return a 32-bit type that holds all the values, if there is one."""
     return next((t for t in (Type.I32, Type.U32) if all(fits(static_bounds(value), t) for value in values)), None)
 
 
 class _Narrowing(Rewriter):
+    """Builds each chosen 64-bit integer both whole and as its low half, and uses the half wherever that will do."""
+
     def __init__(self, kernel: ir.Kernel, chosen: Callable[[ir.Value], bool]) -> None:
         super().__init__(kernel)
         self.chosen = chosen
         self.halves: dict[ir.Value, ir.Value] = {}
 
     def half(self, old: ir.Value, type: Type = Type.I32) -> ir.Value:
-        """The low 32 bits of an old integer."""
+        """Return the low 32 bits of an old integer."""
         if isinstance(old, ir.Const):
             return ir.Const(old.value, type)
         return self._as_bounded(self.convert(self.halves.get(old) or self.get(old), type), old)
 
     def _as_bounded(self, new: ir.Value, old: ir.Value) -> ir.Value:
-        """A form of an old integer has its bounds, if its type holds them."""
+        """Return a new form of an old integer, with the old one's bounds if its type holds them."""
         return self.claim(new, bounds) if (bounds := _bounds_in(new.type, old)) else new
 
     def paired(self, old: ir.Value, whole: ir.Value, half: ir.Value) -> ir.Value:
-        """Note a value's low half, and give its cheapest whole form."""
+        """Record an old value's low half, and return its cheapest whole form."""
         self.halves[old] = half
         short = _short_type(old)
         return self.convert(self.convert(half, short), old.type) if short else whole
@@ -105,7 +109,7 @@ class _Narrowing(Rewriter):
         return self.paired(old, whole, short)
 
     def _in_32_bits(self, old: ir.Op) -> ir.Value | None:
-        """The result from 32-bit operands: its low half if it is long, and otherwise itself."""
+        """Return the result, or the low half of a long one, as made from 32-bit operands, if it can be."""
         first, last = old.args[0], old.args[-1]
         if old.opcode is Opcode.CONVERT:
             return self._converted(first, old.type)
@@ -143,10 +147,11 @@ class _Narrowing(Rewriter):
         self.clone(old, args)
 
     def _doubled(self, variables: Sequence[ir.Variable]) -> list[int]:
-        """The positions of the variables that are passed along in both forms."""
+        """Return the positions of the variables that are passed along in both forms."""
         return [position for position, old in enumerate(variables) if _is_long(old) and self.chosen(old)]
 
     def _bind_pairs(self, olds: Sequence[ir.Variable], doubled: list[int], news: Sequence[ir.Value]) -> list[ir.Value]:
+        """Replace old variables by `news`, which are their whole forms and then the halves. Return the whole forms."""
         wholes = list(news[: len(olds)])
         for old, new in zip(_repeating(olds, doubled), news, strict=True):
             self._as_bounded(new, old)
@@ -210,6 +215,7 @@ class _Narrowing(Rewriter):
 
 
 def _repeating(olds: Sequence[ir.Value], doubled: list[int]) -> list[ir.Value]:
+    """Return the values, and then again those at the doubled positions."""
     return [*olds, *[olds[position] for position in doubled]]
 
 

@@ -1,18 +1,22 @@
-"""Algebraic rules that replace an operation with something simpler. None changes a result."""
+"""Peephole rules, which replace one operation with something simpler. None changes a result."""
 
 from __future__ import annotations
 
 import math
 
 from anabranch.codegen.analysis.intervals import fits
-from anabranch.codegen.analysis.linear_facts import Facts
+from anabranch.codegen.analysis.linear_facts import LinearFacts
+from anabranch.codegen.analysis.patterns import operands_of
 from anabranch.ir import COMPARISONS, Builder, Const, Op, Opcode, Type, Value
 
 Args = tuple[Value, ...]
 
 
-def simpler(builder: Builder, facts: Facts, opcode: Opcode, args: Args, type: Type) -> Value | None:
-    """A replacement, if there is one. A constant operand of a commutative operation comes last."""
+def simpler_value(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Args, type: Type) -> Value | None:
+    """Return a simpler value in place of an operation, or None if no rule applies.
+
+    A constant operand of a commutative operation must come last.
+    """
     operand_type = args[-1].type
     if opcode is Opcode.SELECT:
         return _select(builder, facts, *args)
@@ -38,12 +42,7 @@ def simpler(builder: Builder, facts: Facts, opcode: Opcode, args: Args, type: Ty
     )
 
 
-def operands_of(value: Value, opcode: Opcode) -> Args:
-    """The operands of `value` if it is that operation, and otherwise nothing."""
-    return value.args if isinstance(value, Op) and value.opcode is opcode else ()
-
-
-def _select(builder: Builder, facts: Facts, condition: Value, if_true: Value, if_false: Value) -> Value | None:
+def _select(builder: Builder, facts: LinearFacts, condition: Value, if_true: Value, if_false: Value) -> Value | None:
     truth = facts.truth(condition)
     if truth is not None:
         return if_true if truth else if_false
@@ -69,7 +68,7 @@ def _select(builder: Builder, facts: Facts, condition: Value, if_true: Value, if
     return None
 
 
-def _convert(builder: Builder, facts: Facts, value: Value, type: Type) -> Value | None:
+def _convert(builder: Builder, facts: LinearFacts, value: Value, type: Type) -> Value | None:
     if value.type is type:
         return value
     choice = operands_of(value, Opcode.SELECT)
@@ -87,7 +86,7 @@ def _convert(builder: Builder, facts: Facts, value: Value, type: Type) -> Value 
     return None
 
 
-def _logic(builder: Builder, facts: Facts, opcode: Opcode, args: Args) -> Value | None:
+def _logic(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Args) -> Value | None:
     if opcode is Opcode.NOT:
         truth = facts.truth(args[0])
         return next(iter(operands_of(args[0], Opcode.NOT)), None) if truth is None else Const(not truth, Type.BOOL)
@@ -109,7 +108,8 @@ def _float(builder: Builder, opcode: Opcode, args: Args) -> Value | None:
     return None
 
 
-def _by_range(facts: Facts, opcode: Opcode, args: Args) -> Value | None:
+def _by_range(facts: LinearFacts, opcode: Opcode, args: Args) -> Value | None:
+    """Simplify an integer operation by the bounds of its operands."""
     a, b = args[0], args[-1]
     if opcode in (Opcode.MIN, Opcode.MAX):
         for lesser, greater in ((a, b), (b, a)):
@@ -126,6 +126,7 @@ def _by_range(facts: Facts, opcode: Opcode, args: Args) -> Value | None:
 
 
 def _by_constant(builder: Builder, opcode: Opcode, args: Args) -> Value | None:
+    """Simplify an integer operation whose second operand is a constant."""
     if len(args) != 2 or not isinstance(args[1], Const):
         return None
     a, constant = args[0], int(args[1].value)
@@ -147,8 +148,8 @@ def _by_constant(builder: Builder, opcode: Opcode, args: Args) -> Value | None:
     return None
 
 
-def _recombined(builder: Builder, facts: Facts, opcode: Opcode, args: Args) -> Value | None:
-    """`c * (n // c) + n % c` is `n`, wherever in a sum the two stand."""
+def _recombined(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Args) -> Value | None:
+    """Simplify `c * (n // c) + n % c` to `n`, wherever in a sum the two stand."""
     if opcode is not Opcode.ADD:
         return None
     total = facts.sum(args[0]).plus(facts.sum(args[1]))
@@ -169,7 +170,7 @@ def _recombined(builder: Builder, facts: Facts, opcode: Opcode, args: Args) -> V
 
 
 def _divided(value: Value, opcode: Opcode) -> tuple[Value, int] | None:
-    """The dividend and the positive constant divisor, if the value is that floored division in any spelling."""
+    """Return the dividend and the positive constant divisor, if the value is that floored division in any spelling."""
     if not isinstance(value, Op) or not isinstance(value.args[-1], Const):
         return None
     constant = int(value.args[-1].value)

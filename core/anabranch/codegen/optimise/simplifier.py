@@ -1,4 +1,7 @@
-"""Folds what is known, reuses what was computed, drops checks that must pass, and flattens small control flow."""
+"""The pass "simplify", which folds what is known, reuses values, drops proved checks and flattens small branches.
+
+Its rules are in `constant_folding.py`, `peephole.py` and `check_elimination.py`.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +12,20 @@ from contextlib import contextmanager
 from anabranch import ir
 from anabranch.codegen.analysis.accumulators import accumulator_bounds
 from anabranch.codegen.analysis.intervals import hull
-from anabranch.codegen.analysis.linear_facts import Facts
+from anabranch.codegen.analysis.linear_facts import LinearFacts
 from anabranch.codegen.analysis.scoped_dict import ScopedDict
+from anabranch.codegen.optimise.check_elimination import copy_check_unless_proved
 from anabranch.codegen.optimise.constant_folding import evaluate
 from anabranch.codegen.optimise.dead_code import remove_dead_code
-from anabranch.codegen.optimise.peephole import simpler
+from anabranch.codegen.optimise.peephole import simpler_value
 from anabranch.codegen.rewriter import Rewriter, copied_if
 from anabranch.ir import Opcode
 
 _COMMUTATIVE = frozenset(map(Opcode, ("add", "mul", "min", "max", "and", "or", "xor", "eq", "ne")))
-_DEAR = ir.MATHS | set(map(Opcode, ("div", "sqrt", "quot", "rem", "floordiv", "mod")))
+_COSTLY = ir.MATHS | set(map(Opcode, ("div", "sqrt", "quot", "rem", "floordiv", "mod")))
+"""The operations that cost too much to run speculatively."""
 _MOST_SPECULATED = 12
+"""The most operations that a branch may hold and still become selects."""
 
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
@@ -44,7 +50,7 @@ class Simplifier(Rewriter):
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
-        self.facts = Facts()
+        self.facts = LinearFacts()
         """The facts about integers and conditions that hold at the place that the builder has reached.
 
         `facts.bounds(value)` gives an integer's bounds there, `facts.truth(condition)` gives a condition's outcome or
@@ -54,8 +60,9 @@ class Simplifier(Rewriter):
         """The most statements that a loop of constant trip count may come to and still be unrolled."""
         self._constants: dict[tuple[ir.Type, str], ir.Value] = {}
         self._computed: ScopedDict[Hashable, ir.Value] = ScopedDict()
+        """The value at hand for each operation and each element, for common subexpression elimination."""
         self._writes: Counter[ir.Memory | None] = Counter()
-        """How often each memory has been written. None stands for all that may alias."""
+        """The number of times that each memory has been written. None stands for all that may alias."""
 
     @contextmanager
     def inside(self, region: ir.Region | None = None) -> Iterator[ir.Region]:
@@ -75,7 +82,7 @@ class Simplifier(Rewriter):
             return super().operation(opcode, args, type)
         if opcode in _COMMUTATIVE and isinstance(args[0], ir.Const):
             args = args[::-1]
-        if replacement := simpler(self, self.facts, opcode, args, type):
+        if replacement := simpler_value(self, self.facts, opcode, args, type):
             return replacement
         key = (opcode, type, self.exact and type.is_float, args)
         result = self._computed.get(key)
@@ -87,17 +94,17 @@ class Simplifier(Rewriter):
                 if bounds and bounds[0] == bounds[1]:
                     result = ir.Const(bounds[0], type)
             self._computed.set(key, result)
-        return self._decided(result) if type is ir.Type.BOOL else result
+        return self._folded_if_known(result) if type is ir.Type.BOOL else result
 
     def _canonical(self, value: ir.Value) -> ir.Value:
-        """One object for equal constants, so that identity compares them. NaNs may differ unseen."""
+        """Return one object for equal constants, so that identity compares them. NaNs may differ unseen."""
         if isinstance(value, ir.Field) and value.bounds and value.bounds[0] == value.bounds[1]:
             value = ir.Const(value.bounds[0], value.type)
         if isinstance(value, ir.Const) and value.value == value.value:
             return self._constants.setdefault((value.type, repr(value.value)), value)
         return value
 
-    def _decided(self, condition: ir.Value) -> ir.Value:
+    def _folded_if_known(self, condition: ir.Value) -> ir.Value:
         truth = self.facts.truth(condition)
         return condition if truth is None else ir.Const(truth, ir.Type.BOOL)
 
@@ -123,9 +130,7 @@ class Simplifier(Rewriter):
         elif isinstance(old, ir.Load):
             self._load(old, args[0])
         elif isinstance(old, ir.Check):
-            if self.facts.truth(args[0]) is not True:
-                self.clone(old, args)
-                self.facts.assume(args[0], True)
+            copy_check_unless_proved(self, self.facts, old, args)
         else:
             if old.regions:  # They may run any number of times.
                 self._forget(ir.Region([old]).effects())
@@ -142,7 +147,7 @@ class Simplifier(Rewriter):
         self.new[old] = self._computed[element]
 
     def _element(self, memory: ir.Memory, index: ir.Value) -> Hashable:
-        """A key for an element's present contents: it changes whenever they may have."""
+        """Return a key for an element's present contents, which changes whenever they may have."""
         return memory, index, self._writes[None if memory.may_alias else memory]
 
     def _forget(self, effects: ir.Effects) -> None:
@@ -173,6 +178,7 @@ class Simplifier(Rewriter):
         return results
 
     def _branch(self, old: ir.Region, condition: ir.Value, holds: bool) -> tuple[ir.Region, list[ir.Bounds]]:
+        """Rewrite one side of a branch, and return it with the bounds that its yields have there."""
         with self.inside() as region:
             self.facts.assume(condition, holds)
             region.yields = self.splice(old)
@@ -188,7 +194,7 @@ class Simplifier(Rewriter):
         fewest, most = self.facts.sum_bounds(self.facts.difference(stop, start))
         is_plain = old.proceed is None and old.schedule is None
         if is_plain and fewest == most and (most == 1 or most * self._size(old.body) <= self.unroll):
-            return self._unrolled(old, start, most, inits)
+            return splice_iterations(self, old, start, most, inits)
         counter = ir.Variable(start.type, (self.facts.bounds(start)[0], self.facts.bounds(stop)[1] - 1))
         self.new[old.counter], carried = counter, self._enter_loop(old)
         with self.inside() as body:
@@ -204,14 +210,8 @@ class Simplifier(Rewriter):
             self.claim(result, bounds)
         return loop.results
 
-    def _unrolled(self, old: ir.For, start: ir.Value, passes: int, values: Sequence[ir.Value]) -> Sequence[ir.Value]:
-        for number in range(passes):
-            self.bind([old.counter, *old.carried], [self.add(start, number), *values])
-            values = self.splice(old.body)
-        return values
-
     def _size(self, region: ir.Region) -> int:
-        """About how many statements a region comes to when it is unrolled, or too many if it cannot be."""
+        """Return about how many statements a region comes to when it is unrolled, or too many if it cannot be."""
         size = 0
         for statement in region.statements:
             inner = sum(map(self._size, statement.regions))
@@ -219,7 +219,7 @@ class Simplifier(Rewriter):
                 limits = self.get_all(statement.args[:2]) if isinstance(statement, ir.For) else ()
                 known = [int(limit.value) for limit in limits if isinstance(limit, ir.Const)]
                 inner = inner * max(known[1] - known[0], 0) if len(known) == 2 else self.unroll
-            size += inner + (30 if isinstance(statement, ir.Op) and statement.opcode in ir.MATHS else 1)
+            size += inner + code_size(statement)
         return max(size, 1)
 
     def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
@@ -234,12 +234,28 @@ class Simplifier(Rewriter):
         return self.keep_bounds(old, ir.While(carried, inits, head, body))
 
     def _enter_loop(self, old: ir.Loop) -> list[ir.Variable]:
+        """Return a loop's new carried variables, and forget the loads that an earlier iteration may have made stale."""
         self._forget(ir.Region([old]).effects())
         return self.fresh(old.carried)
 
 
+def splice_iterations(
+    rewriter: Rewriter, loop: ir.For, start: ir.Value, trip_count: int, values: Sequence[ir.Value]
+) -> Sequence[ir.Value]:
+    """Unroll a loop: append its body `trip_count` times, carrying `values`, and return their last values."""
+    for number in range(trip_count):
+        rewriter.bind([loop.counter, *loop.carried], [rewriter.add(start, number), *values])
+        values = rewriter.splice(loop.body)
+    return values
+
+
+def code_size(statement: ir.Statement) -> int:
+    """Return about how many statements this one comes to when it is lowered, without those in its regions."""
+    return 30 if isinstance(statement, ir.Op) and statement.opcode in ir.MATHS else 1
+
+
 def _is_cheap(branch: ir.If) -> bool:
-    """Whether to run both sides and select."""
+    """Return whether a branch is cheap enough to run both sides and select."""
     statements = branch.then.statements + branch.otherwise.statements
     most = 2 if branch.unlikely else _MOST_SPECULATED
-    return len(statements) <= most and all(isinstance(s, ir.Op) and s.opcode not in _DEAR for s in statements)
+    return len(statements) <= most and all(isinstance(s, ir.Op) and s.opcode not in _COSTLY for s in statements)

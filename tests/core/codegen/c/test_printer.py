@@ -185,7 +185,7 @@ def test_carried_values_change_all_at_once(run):
 
 
 def test_atomics_that_the_dialect_lacks_are_built_from_cas_and_spare_items_do_nothing(run):
-    b = ir.KernelBuilder("tally", 1)
+    b = ir.KernelBuilder("updates", 1)
     cells = b.buffer("cells", Type.I64)
     kinds = ["add", "min", "max", "and", "or", "xor", "exchange"]
     for position, kind in enumerate(kinds):
@@ -252,9 +252,9 @@ def test_a_missing_table_is_named(table):
 
 
 def test_a_dialects_other_key_errors_are_left_alone():
-    careless = type("Careless", (HostC,), {"coordinate": lambda self, coordinate: {}[Type.I32]})
+    faulty = type("Faulty", (HostC,), {"coordinate": lambda self, coordinate: {}[Type.I32]})
     with pytest.raises(KeyError) as caught:
-        codegen.print_c(careless(one_of_everything(), TARGET))
+        codegen.print_c(faulty(one_of_everything(), TARGET))
     assert not isinstance(caught.value, ab.Error)
 
 

@@ -1,4 +1,4 @@
-"""Lowered checks and collectives. The simulator runs the result, and so finds any race or parting at a barrier."""
+"""Lowered checks and collectives. The simulator runs the result, and so finds any race or divergent barrier."""
 
 import contextlib
 import dataclasses
@@ -95,7 +95,7 @@ def endless_for(at, x):
     x[0] = total
 
 
-def endless_meetings(at, x):
+def endless_barriers(at, x):
     total = 0.0
     while total >= 0:
         ab.barrier()
@@ -103,7 +103,7 @@ def endless_meetings(at, x):
         x[at[ab.local_index()] * 99 + ab.index()] = total
 
 
-def fault_in_the_head_of_a_meeting(at, x):
+def fault_in_a_head_with_a_collective(at, x):
     while ab.group_sum(x[at[ab.index()] * 99]) >= 0:
         pass
 
@@ -118,7 +118,7 @@ def waits_for_what_was_never_stored(at, x):
         pass
 
 
-def passes_counted_by_a_faulted_item(at, x):
+def trip_count_from_a_faulted_item(at, x):
     own = x[at[ab.index()] * 99]
     for _ in range(int(x[0]) * 2**60):
         ab.barrier()
@@ -128,10 +128,10 @@ def passes_counted_by_a_faulted_item(at, x):
 @pytest.mark.parametrize(
     "function",
     [
-        endless_meetings,
-        fault_in_the_head_of_a_meeting,
+        endless_barriers,
+        fault_in_a_head_with_a_collective,
         waits_for_what_was_never_stored,
-        passes_counted_by_a_faulted_item,
+        trip_count_from_a_faulted_item,
     ],
 )
 def test_a_group_leaves_together_when_one_item_faults(lowered, function):
@@ -160,7 +160,7 @@ def test_a_group_learns_of_faults_at_its_own_barriers(lowered):
     assert {count(ir.Barrier, loop.body) for loop in loops} == {2}
 
 
-SETTLED = [
+PROVABLE_AT_LAUNCH = [
     "out[i] = x[i + a]",
     "out[i] = x[b - i]",
     "out[i] = x[i - 1]",
@@ -177,7 +177,7 @@ SETTLED = [
 ]
 
 
-@pytest.mark.parametrize("body", SETTLED)
+@pytest.mark.parametrize("body", PROVABLE_AT_LAUNCH)
 def test_a_launch_that_passes_the_test_needs_no_checks_and_none_passes_wrongly(lowered, body):
     source = f"def probe(a, b, x, out):\n    i = ab.index()\n    {body}\n"
     kernel, outcomes = ab.kernel_from_source(source), set()

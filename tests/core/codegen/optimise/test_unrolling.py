@@ -9,7 +9,8 @@ from frontend_rig import translate
 
 import anabranch as ab
 from anabranch import codegen, ir
-from anabranch.codegen.optimise.unrolling import promote_private_arrays, unroll_table_loops
+from anabranch.codegen.optimise.scalar_replacement import promote_private_arrays
+from anabranch.codegen.optimise.unrolling import unroll_table_loops
 
 TABLES = {"T": (2, 0, 3, 1), "PAIRS": ((0, 1), (1, -1), (-1, 0)), "W": np.float32([0.5, 0.25, 2, 4])}
 
@@ -75,7 +76,7 @@ def statements(rng, depth, counters):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_programs_match_plain_python(seed):
+def test_random_kernels_match_plain_python(seed):
     body = "\n    ".join(line for part in range(2) for line in statements(random.Random(2 * seed + part), 0, []))
     text = f"""
 def bumped(f):
