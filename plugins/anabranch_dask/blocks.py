@@ -10,8 +10,8 @@ import numpy as np
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_dask import arguments, workers
-from anabranch_dask.arguments import Path
+from anabranch_dask import packing, workers
+from anabranch_dask.packing import Path
 
 Host: TypeAlias = np.ndarray[Any, Any]
 
@@ -48,11 +48,11 @@ class BlockTask:
         return out
 
     def _run(self, blocks: Sequence[Any], whole: Sequence[Host], out: Host) -> None:
-        kernel, args = arguments.thaw(self.frozen)
-        args = arguments.with_parts(args, dict(zip(self.whole_paths, map(_read_only, whole), strict=True)))
+        kernel, args = packing.thaw(self.frozen)
+        args = packing.with_parts(args, dict(zip(self.whole_paths, map(_read_only, whole), strict=True)))
 
         def launch(blocks: Sequence[Any]) -> None:
-            kernel[out.shape](*arguments.with_parts(args, dict(zip(self.block_paths, blocks, strict=True))), out)
+            kernel[out.shape](*packing.with_parts(args, dict(zip(self.block_paths, blocks, strict=True))), out)
 
         try:
             launch([_read_only(block) for block in blocks])

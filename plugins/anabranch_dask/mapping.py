@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 import anabranch as ab
 from anabranch import spi
-from anabranch_dask import arguments, workers
+from anabranch_dask import packing, workers
 from anabranch_dask.blocks import BlockTask
 
 _BOUNDARIES = ("none", "nearest", "periodic", "reflect")
@@ -41,7 +41,7 @@ def map_blocks(
     frame = sys._getframe(1)
     filename, lineno = frame.f_code.co_filename, frame.f_lineno
     caller = spi.Location(filename, lineno, line=linecache.getline(filename, lineno).rstrip())
-    found = dict(arguments.arrays_in(args))
+    found = dict(packing.arrays_in(args))
     lazy = {path: array for path, array in found.items() if isinstance(array, da.Array)}
     whole = {path: np.array(array, order="C") for path, array in found.items() if path not in lazy}
     try:
@@ -50,7 +50,7 @@ def map_blocks(
         _check_halo(depth, boundary, ndim)
         dtype = _supported(dtype)
         spec = None if device is None else workers.spec_of(device)
-        frozen = arguments.freeze(kernel, arguments.with_parts(args, dict.fromkeys(found)))
+        frozen = packing.freeze(kernel, packing.with_parts(args, dict.fromkeys(found)))
         task = BlockTask(kernel.__name__, frozen, tuple(lazy), tuple(whole), dtype, spec, caller)
         options: dict[str, Any] = {"dtype": dtype, "meta": np.empty((0,) * ndim, dtype)}
         if whole:  # As a task of their own, they go to each worker once.

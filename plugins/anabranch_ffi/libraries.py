@@ -35,7 +35,7 @@ class Library(FunctionSource):
         if name not in self._functions:
             if not name.isprintable() or name.startswith(_NOT_FUNCTIONS):
                 return None
-            from anabranch_ffi.functions import ForeignFunction
+            from anabranch_ffi.calls import ForeignFunction
 
             with _registry:
                 if not self._module.implements_function(name):

@@ -14,8 +14,8 @@ from types import CodeType, ModuleType
 
 import click
 
+from anabranch_trace.escaping import plain
 from anabranch_trace.session import Session
-from anabranch_trace.text import plain
 
 _INTERRUPTED = 128 + signal.SIGINT
 

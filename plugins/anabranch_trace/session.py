@@ -8,7 +8,7 @@ import sys
 import threading
 
 from anabranch.spi import Report, interrupt_safe
-from anabranch_trace.events import Events
+from anabranch_trace.chrome_events import Events
 from anabranch_trace.file import TraceFile
 from anabranch_trace.relay import relay
 from anabranch_trace.totals import Totals

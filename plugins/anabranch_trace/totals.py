@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from anabranch.spi import Compiled, HostWaited, WorkDone
-from anabranch_trace.text import plain
+from anabranch_trace.escaping import plain
 
 _MOST_ROWS = 1000
 """Kernels beyond these share a row, so that a program that makes ever new ones cannot fill memory."""

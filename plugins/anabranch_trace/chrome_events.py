@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from anabranch.spi import Compiled, HostWaited, MemoryChanged, Origin, Report, WorkDone, WorkQueued
+from anabranch_trace.escaping import plain
 from anabranch_trace.file import Event
-from anabranch_trace.text import plain
 from anabranch_trace.totals import Totals
 
 _FIRST_THREAD_TRACK = 1 << 30
