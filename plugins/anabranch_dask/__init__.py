@@ -1,4 +1,8 @@
-"""Kernels over Dask arrays, on one machine or many."""
+"""Kernels over Dask arrays, on one machine or many.
+
+On the client, `mapping` builds a graph of the tasks in `blocks`, and `packing` makes the kernel and its arguments ready
+to send. `workers` chooses the device on which each worker runs them.
+"""
 
 try:
     from anabranch_dask.mapping import map_blocks

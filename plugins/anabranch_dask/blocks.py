@@ -11,24 +11,30 @@ import numpy as np
 import anabranch as ab
 from anabranch import spi
 from anabranch_dask import packing, workers
-from anabranch_dask.packing import Path
+from anabranch_dask.packing import ArgumentPath
 
 Host: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True, repr=False)
 class BlockTask:
+    """The callable that Dask runs for each block: it launches the kernel, and returns `out`."""
+
     name: str
     frozen: bytes
-    block_paths: tuple[Path, ...]
-    whole_paths: tuple[Path, ...]
+    """The kernel and its other arguments, from `packing.freeze`."""
+    block_paths: tuple[ArgumentPath, ...]
+    """The places of the blocks among the arguments."""
+    whole_paths: tuple[ArgumentPath, ...]
+    """The places of the arrays that every launch gets whole."""
     dtype: np.dtype[Any]
     device: str | None
     caller: spi.Location
+    """The line that called `map_blocks`."""
 
     @property
     def __name__(self) -> str:
-        """Dask names the tasks after this."""
+        """The kernel's name, after which Dask names the tasks."""
         return self.name
 
     def __dask_tokenize__(self) -> object:
@@ -48,6 +54,7 @@ class BlockTask:
         return out
 
     def _run(self, blocks: Sequence[Any], whole: Sequence[Host], out: Host) -> None:
+        """Launch on read-only blocks, or on copies if the kernel turns out to write to one."""
         kernel, args = packing.thaw(self.frozen)
         args = packing.with_parts(args, dict(zip(self.whole_paths, map(_read_only, whole), strict=True)))
 
@@ -64,13 +71,14 @@ class BlockTask:
         launch([block.copy() for block in map(_read_only, blocks)])
 
     def _point_at_caller(self, error: ab.Error) -> None:
+        """Replace each location in this file by that of the user's call."""
         if error.location is None or error.location.filename == __file__:
             error.location = self.caller
         error.related = [(text, self.caller if at.filename == __file__ else at) for text, at in error.related]
 
 
 def _read_only(block: Any) -> Any:
-    """It is also made contiguous, since other layouts would each be compiled for."""
+    """A read-only view of a NumPy block. It is made contiguous, since other layouts would each be compiled for."""
     if not isinstance(block, np.ndarray | np.generic):
         return block
     view = np.asanyarray(block, order="C").view()

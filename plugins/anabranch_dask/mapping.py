@@ -33,9 +33,9 @@ def map_blocks(
 
     Args:
         args: Each Dask array, also inside a tuple, is replaced by its block. The rest goes to every launch.
-        dtype: That of `out`, which starts as zeros.
+        dtype: The dtype of `out`, which starts as zeros.
         depth: The halo around each block, as in `dask.array.map_overlap`. It is trimmed from `out`.
-        boundary: What the halo holds at the array's edges, as in `dask.array.map_overlap`.
+        boundary: The contents of the halo at the array's edges, as in `dask.array.map_overlap`.
         device: A spec for the workers to read. By default each uses its own device.
     """
     frame = sys._getframe(1)
@@ -48,7 +48,7 @@ def map_blocks(
         _check_call(kernel, args)
         ndim = _check_arrays(list(lazy.values()))
         _check_halo(depth, boundary, ndim)
-        dtype = _supported(dtype)
+        dtype = _supported_dtype(dtype)
         spec = None if device is None else workers.spec_of(device)
         frozen = packing.freeze(kernel, packing.with_parts(args, dict.fromkeys(found)))
         task = BlockTask(kernel.__name__, frozen, tuple(lazy), tuple(whole), dtype, spec, caller)
@@ -65,13 +65,13 @@ def _overlap(task: BlockTask, arrays: list[da.Array], depth: Any, boundary: Any,
     try:
         result: da.Array = da.map_overlap(task, *arrays, depth=depth, boundary=boundary, **options)  # type: ignore[no-untyped-call]
     except (TypeError, ValueError, NotImplementedError) as error:
-        raise _refusal(f"Dask cannot cut the arrays into blocks with this depth and boundary: {error}") from error
+        raise _bad_blocks(f"Dask cannot cut the arrays into blocks with this depth and boundary: {error}") from error
     return result
 
 
 def _check_call(kernel: object, args: tuple[Any, ...]) -> None:
     if not isinstance(kernel, ab.Kernel):
-        raise _refusal(f"map_blocks takes a kernel, not a {type(kernel).__name__} object", "put @ab.kernel above it")
+        raise _bad_blocks(f"map_blocks takes a kernel, not a {type(kernel).__name__} object", "put @ab.kernel above it")
     try:
         inspect.signature(kernel).bind(*args, None)
     except TypeError as error:
@@ -83,44 +83,46 @@ def _check_call(kernel: object, args: tuple[Any, ...]) -> None:
 
 
 def _check_arrays(arrays: list[da.Array]) -> int:
-    """The number of the result's dimensions."""
+    """Refuse arrays that cannot make a grid, and return the number of the result's dimensions."""
     if not arrays:
-        raise _refusal("map_blocks needs a Dask array among its arguments", "make one with dask.array.from_array")
+        raise _bad_blocks("map_blocks needs a Dask array among its arguments", "make one with dask.array.from_array")
     for array in arrays:
-        _supported(array.dtype)
+        _supported_dtype(array.dtype)
     shapes = [array.shape for array in arrays]
     ndim = max(map(len, shapes))
     if not 1 <= ndim <= 3:
-        raise _refusal(f"a grid has 1 to 3 dimensions, and the blocks have {ndim}", "reshape the array")
+        raise _bad_blocks(f"a grid has 1 to 3 dimensions, and the blocks have {ndim}", "reshape the array")
     if not any(math.isnan(extent) for shape in shapes for extent in shape):
         try:
             np.broadcast_shapes(*shapes)
         except ValueError:
             message = f"the Dask arrays have shapes that do not match: {', '.join(map(str, shapes))}"
-            raise _refusal(message, "pass an array that every block needs whole as a NumPy array") from None
+            raise _bad_blocks(message, "pass an array that every block needs whole as a NumPy array") from None
     return ndim
 
 
 def _check_halo(depth: Any, boundary: Any, ndim: int) -> None:
-    """Dask would take these mistakes for something else, and fail late or not at all."""
+    """Refuse a bad depth or boundary, which Dask would take for something else, and fail late or not at all."""
     for option in (depth, boundary):
         axes = option if isinstance(option, dict) else range(len(option)) if isinstance(option, tuple) else ()
         for axis in (axis for axis in axes if axis not in range(ndim)):
-            raise _refusal(f"the blocks have no axis {axis!r}", "number the axes of depth and boundary from 0")
+            raise _bad_blocks(f"the blocks have no axis {axis!r}", "number the axes of depth and boundary from 0")
     for size in _leaves(depth):
         if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
-            raise _refusal(f"a depth is an integer that is not negative, not {size!r}")
+            raise _bad_blocks(f"a depth is an integer that is not negative, not {size!r}")
     for rule in _leaves(boundary):
         if isinstance(rule, str) and rule not in _BOUNDARIES:
-            raise _refusal(f"there is no boundary {rule!r}", f"use a number, or one of {', '.join(_BOUNDARIES)}")
+            raise _bad_blocks(f"there is no boundary {rule!r}", f"use a number, or one of {', '.join(_BOUNDARIES)}")
 
 
 def _leaves(option: Any) -> list[Any]:
+    """The values in an option, at any depth of dicts, lists and tuples."""
     parts = option.values() if isinstance(option, dict) else option
     return [leaf for part in parts for leaf in _leaves(part)] if isinstance(option, dict | list | tuple) else [option]
 
 
-def _supported(dtype: DTypeLike) -> np.dtype[Any]:
+def _supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """The dtype in the host's byte order, or `UnsupportedError` if kernels have no such type."""
     try:
         return spi.ir.Type.of(np.dtype(dtype).newbyteorder("=")).dtype
     except (TypeError, ValueError):
@@ -129,5 +131,5 @@ def _supported(dtype: DTypeLike) -> np.dtype[Any]:
         raise ab.UnsupportedError.also(TypeError)(message, code="unsupported-dtype", hint=hint) from None
 
 
-def _refusal(message: str, hint: str | None = None) -> ab.LaunchError:
+def _bad_blocks(message: str, hint: str | None = None) -> ab.LaunchError:
     return ab.LaunchError(message, code="bad-blocks", hint=hint)

@@ -1,4 +1,4 @@
-"""Which device each worker uses."""
+"""Chooses the device that each worker uses."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from distributed import Scheduler, Worker, WorkerPlugin, get_worker
 
 import anabranch as ab
 
-_NAME = "anabranch-device"
+PLUGIN_NAME = "anabranch-device"
+"""The plugin's name on a worker, and the key under which the scheduler keeps each worker's turn."""
 
 
 class DevicePlugin(WorkerPlugin):
-    """Gives each worker a device of its own, as its default: `client.register_plugin(DevicePlugin())`.
+    """A Dask plugin that gives each worker a default device of its own: `client.register_plugin(DevicePlugin())`.
 
     The workers of one machine take its devices in turn, and share them only if there are too few. A worker that
     starts later takes the turn of one that has left.
@@ -26,7 +27,7 @@ class DevicePlugin(WorkerPlugin):
             the kind that it would choose. By default it is the backend of the worker's current device.
     """
 
-    name = _NAME
+    name = PLUGIN_NAME
 
     def __init__(self, device: str | ab.Device | Sequence[str | ab.Device] | None = None) -> None:
         given = device if isinstance(device, list | tuple) and device else [device]
@@ -51,6 +52,7 @@ class DevicePlugin(WorkerPlugin):
             ab.set_default_device(None)
 
     def _choices(self) -> list[ab.Device]:
+        """The devices among which this machine's workers take turns."""
         specs = self._specs or [ab.current_device().backend]
         return [found for spec in specs for found in _devices_of(spec)]
 
@@ -58,16 +60,19 @@ class DevicePlugin(WorkerPlugin):
 def take_turn(address: str, dask_scheduler: Scheduler) -> int:
     """The lowest number that no other living worker of that machine has. It runs on the scheduler, one at a time."""
     worker = dask_scheduler.workers[address]
-    if _NAME not in worker.extra:
-        taken = {other.extra.get(_NAME) for other in dask_scheduler.workers.values() if other.host == worker.host}
-        worker.extra[_NAME] = next(turn for turn in itertools.count() if turn not in taken)
-    return int(worker.extra[_NAME])
+    if PLUGIN_NAME not in worker.extra:
+        taken = {other.extra.get(PLUGIN_NAME) for other in dask_scheduler.workers.values() if other.host == worker.host}
+        worker.extra[PLUGIN_NAME] = next(turn for turn in itertools.count() if turn not in taken)
+    return int(worker.extra[PLUGIN_NAME])
 
 
 def device_for(spec: str | None) -> ab.Device | ab.Context:
-    """Where a task runs. If only a backend is named, the worker's own device is the one of that backend to use."""
+    """The device or context on which a task runs.
+
+    If only a backend is named, the worker's own device is the one of that backend to use.
+    """
     try:
-        plugin = get_worker().plugins.get(_NAME)
+        plugin = get_worker().plugins.get(PLUGIN_NAME)
     except ValueError:  # One of Dask's local schedulers is running the task.
         plugin = None
     own = plugin.device if isinstance(plugin, DevicePlugin) else None
@@ -77,7 +82,7 @@ def device_for(spec: str | None) -> ab.Device | ab.Context:
 
 
 def spec_of(device: Any) -> str:
-    """It is not looked up here: the client may lack the devices that the workers have."""
+    """The spec that names a device, without looking it up: the client may lack the devices that the workers have."""
     device = device.device if isinstance(device, ab.Context) else device
     if not isinstance(device, str | ab.Device):
         message = f"a device is named by a spec, such as 'cuda', or is an ab.Device, not {device!r}"
@@ -86,6 +91,7 @@ def spec_of(device: Any) -> str:
 
 
 def _devices_of(spec: str) -> list[ab.Device]:
+    """The device that a spec numbers, or else all of the backend's that are of the kind that it would choose."""
     first = ab.device(spec)
     if ":" in spec:
         return [first]

@@ -10,6 +10,7 @@ import tvm_ffi
 import anabranch as ab
 
 _HOST = 1
+"""DLPack's device type for host memory."""
 _DLPACK_VERSION = (1, 0)
 
 
@@ -21,17 +22,18 @@ class ForeignFunction:
         self._function = function
 
     def __call__(self, *args: Any) -> Any:
-        loan = _Loan()
-        converted = [loan.convert(each) for each in args]
+        exported = _ExportedArrays()
+        converted = [exported.convert(each) for each in args]
         try:
-            if loan.stream is None:
-                return _ours(self._call(converted))
-            with tvm_ffi.use_raw_stream(tvm_ffi.device(*loan.place), loan.handle):
-                return _ours(self._call(converted), loan.stream.context)
+            if exported.stream is None:
+                return _import_result(self._call(converted))
+            with tvm_ffi.use_raw_stream(tvm_ffi.device(*exported.dlpack_device), exported.handle):
+                return _import_result(self._call(converted), exported.stream.context)
         finally:
-            loan.end()
+            exported.finish()
 
     def _call(self, args: list[Any]) -> Any:
+        """Call the function, and turn an error that it raises into one of ours that is the same builtin too."""
         try:
             return self._function(*args)
         except Exception as error:
@@ -45,18 +47,19 @@ class ForeignFunction:
         return f"<foreign function {self.__name__}>"
 
 
-class _Loan:
+class _ExportedArrays:
     """The arrays of one call. Exporting an array orders the call after the work that is pending on it."""
 
     def __init__(self) -> None:
         self.stream: ab.Stream | None = None
         self.handle = 0
-        self.place = (_HOST, 0)
+        self.dlpack_device = (_HOST, 0)
         self._tensors: dict[int, tvm_ffi.Tensor] = {}
         self._on_stream: list[ab.Array[Any]] = []
         self._copied: list[tuple[ab.Array[Any], np.ndarray[Any, Any], np.ndarray[Any, Any]]] = []
 
     def convert(self, value: Any) -> Any:
+        """An argument as TVM FFI takes it, with each array inside it exported once."""
         if isinstance(value, ab.Array):
             if id(value) not in self._tensors:
                 self._tensors[id(value)] = tvm_ffi.from_dlpack(self._export(value))
@@ -67,7 +70,8 @@ class _Loan:
             return {key: self.convert(item) for key, item in value.items()}
         return value.item() if isinstance(value, np.number | np.bool_) else value
 
-    def end(self) -> None:
+    def finish(self) -> None:
+        """Order later work after the call, and copy back what it changed in copies on the host."""
         for array in self._on_stream:
             # An export counts as a write on the current stream, which is now behind what the function queued.
             array.__dlpack__(stream=self.handle, max_version=_DLPACK_VERSION)
@@ -77,16 +81,17 @@ class _Loan:
             array[...] = np.where(changed, after, array.numpy()) if number else after
 
     def _export(self, array: ab.Array[Any]) -> Any:
-        place = array.__dlpack_device__()
+        """An array's memory for DLPack, or a copy on the host if its device lacks `dlpack`."""
+        dlpack_device = array.__dlpack_device__()
         if "dlpack" not in array.device.capabilities:
             before = array.numpy()
             self._copied.append((array, before, before.copy()))
             return self._copied[-1][2]
         stream = ab.current_stream(array.context)
-        if place[0] == _HOST or not hasattr(stream, "__cuda_stream__"):
+        if dlpack_device[0] == _HOST or not hasattr(stream, "__cuda_stream__"):
             return array.__dlpack__(max_version=_DLPACK_VERSION)
         if self.stream is None:
-            self.stream, self.handle, self.place = stream, stream.__cuda_stream__()[1], place
+            self.stream, self.handle, self.dlpack_device = stream, stream.__cuda_stream__()[1], dlpack_device
         elif self.stream.context is not array.context:
             raise ab.ContextError(
                 "a foreign function gets one stream, so its arrays on GPUs must be of one context",
@@ -98,10 +103,12 @@ class _Loan:
 
 
 def _bits(host: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The array viewed as unsigned integers, so that NaNs and signed zeros compare exactly."""
     return host.view(f"u{host.itemsize}")
 
 
-def _ours(result: Any, context: ab.Context | None = None) -> Any:
+def _import_result(result: Any, context: ab.Context | None = None) -> Any:
+    """The function's result, with a tensor turned into an `ab.Array`."""
     if not isinstance(result, tvm_ffi.Tensor):
         return result
     return ab.from_dlpack(result, device="cpu" if result.__dlpack_device__()[0] == _HOST else context)

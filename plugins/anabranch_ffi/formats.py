@@ -1,4 +1,4 @@
-"""What can be learnt from a shared library's bytes, before the system's loader runs any of it."""
+"""Reads a shared library's bytes, before the system's loader runs any of it."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ _MAGIC = (_ELF, b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
 def is_library(head: bytes) -> bool:
-    """Whether it begins as an ELF, PE or Mach-O file does."""
+    """Whether a file begins as an ELF, PE or Mach-O file does."""
     return head.startswith(_MAGIC)
 
 
-def inspect(path: Path) -> list[str]:
+def candidate_names(path: Path) -> list[str]:
     """The names that may be functions. Raises `ValueError` for a truncated file, on which a loader would crash."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if content[:6] == _ELF + b"\x02\x01" and _elf_end(content) > len(content):
@@ -25,7 +25,7 @@ def inspect(path: Path) -> list[str]:
 
 
 def _elf_end(content: mmap.mmap) -> int:
-    """Where the last segment of a 64-bit, little-endian file ends."""
+    """The offset at which the last segment of a 64-bit, little-endian ELF file ends."""
     try:
         table, step, count = struct.unpack_from("<32xQ14xHH", content)
         return max((sum(struct.unpack_from("<8xQ16xQ", content, table + step * at)) for at in range(count)), default=0)

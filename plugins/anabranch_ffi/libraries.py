@@ -17,18 +17,24 @@ if TYPE_CHECKING:
     import tvm_ffi
 
 _NOT_FUNCTIONS = ("_library_", "_metadata_", "_doc_")
-"""The ABI keeps other things under the same prefix."""
+"""The starts of the names of data that the ABI keeps under the same prefix as functions."""
 
-_registry = interrupt_safe(threading.RLock())
-"""TVM FFI has no lock for its table of symbols, to which a library adds while it loads."""
+_symbol_table_lock = interrupt_safe(threading.RLock())
+"""The lock that TVM FFI lacks for its table of symbols, to which a library adds while it loads."""
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_registry.acquire, after_in_parent=_registry.release, after_in_child=_registry.release)
+    os.register_at_fork(
+        before=_symbol_table_lock.acquire,
+        after_in_parent=_symbol_table_lock.release,
+        after_in_child=_symbol_table_lock.release,
+    )
 
 
-class Library(FunctionSource):
-    def __init__(self, module: tvm_ffi.Module, likely_names: Iterable[str] = ()) -> None:
+class ModuleFunctions(FunctionSource):
+    """The functions of one TVM FFI module. It cannot list them, so `names` tries each of `candidate_names`."""
+
+    def __init__(self, module: tvm_ffi.Module, candidate_names: Iterable[str] = ()) -> None:
         self._module = module
-        self._likely_names = likely_names
+        self._candidate_names = candidate_names
         self._functions: dict[str, Callable[..., Any]] = {}
 
     def get_function(self, name: str) -> Callable[..., Any] | None:
@@ -37,21 +43,21 @@ class Library(FunctionSource):
                 return None
             from anabranch_ffi.calls import ForeignFunction
 
-            with _registry:
+            with _symbol_table_lock:
                 if not self._module.implements_function(name):
                     return None
                 self._functions.setdefault(name, ForeignFunction(name, self._module.get_function(name)))
         return self._functions[name]
 
     def names(self) -> Iterable[str]:
-        return [name for name in self._likely_names if self.get_function(name)]
+        return [name for name in self._candidate_names if self.get_function(name)]
 
 
-class SystemLibrary(FunctionSource):
-    """What `TVMFFIEnvModRegisterSystemLibSymbol` has been given. TVM FFI cannot list it."""
+class RegisteredFunctions(FunctionSource):
+    """The functions that `TVMFFIEnvModRegisterSystemLibSymbol` has been given. TVM FFI cannot list them."""
 
     def __init__(self) -> None:
-        self._library: Library | None = None
+        self._library: ModuleFunctions | None = None
 
     def get_function(self, name: str) -> Callable[..., Any] | None:
         if self._library is None:
@@ -61,13 +67,16 @@ class SystemLibrary(FunctionSource):
                 import tvm_ffi
             except ImportError:
                 return None
-            with _registry:
-                self._library = self._library or Library(tvm_ffi.system_lib())
+            with _symbol_table_lock:
+                self._library = self._library or ModuleFunctions(tvm_ffi.system_lib())
         return self._library.get_function(name)
 
 
 def _may_have_symbols() -> bool:
-    """Nothing can have registered unless the runtime is loaded. Importing it is slow: it brings in PyTorch."""
+    """Whether any symbol may be registered, which none is unless TVM FFI's runtime is loaded.
+
+    Asking this saves importing `tvm_ffi`, which is slow: it brings in PyTorch.
+    """
     if "tvm_ffi" in sys.modules or sys.platform != "linux":
         return True
     import ctypes
@@ -80,12 +89,14 @@ def _may_have_symbols() -> bool:
 
 
 class LibraryLoader(ModuleLoader):
+    """The loader of shared libraries for `ab.load_module`."""
+
     def accepts(self, path: Path, head: bytes) -> bool:
         from anabranch_ffi import formats
 
         return formats.is_library(head)
 
-    def load(self, path: Path) -> Library:
+    def load(self, path: Path) -> ModuleFunctions:
         import ctypes
 
         from anabranch_ffi import formats
@@ -96,8 +107,8 @@ class LibraryLoader(ModuleLoader):
             message = f"{path} is a shared library, and apache-tvm-ffi cannot be imported to load it: {error}"
             raise ab.ModuleError(message, code="no-tvm-ffi", hint=pip_install("anabranch[ffi]")) from None
         try:
-            names = formats.inspect(path)
-            with _registry:
+            names = formats.candidate_names(path)
+            with _symbol_table_lock:
                 # This finds a missing symbol now, where a first call would end the process. It also keeps the library
                 # loaded for good, as the functions that it registers need.
                 ctypes.CDLL(str(path))
@@ -105,4 +116,4 @@ class LibraryLoader(ModuleLoader):
                 module = tvm_ffi.get_global_func("ffi.Module.load_from_file.so")(str(path), "so")
         except (OSError, RuntimeError, ValueError) as error:
             raise ab.ModuleError(f"the library {path} cannot be loaded: {error}", code="bad-library") from None
-        return Library(module, names)
+        return ModuleFunctions(module, names)

@@ -1,4 +1,8 @@
-"""A timeline of launches, copies, compiles and waits, as Chrome trace JSON, which Perfetto opens."""
+"""A timeline of launches, copies, compiles and waits, as Chrome trace JSON, which Perfetto opens.
+
+`relay` is the observer, and hands each report to every open `session`. A session turns reports into `chrome_events`,
+writes them to its `file`, and adds up their `totals`. `command` is `anabranch trace`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From an observer's reports to the events of the Chrome trace format."""
+"""Turns an observer's reports into the events of the Chrome trace format."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from anabranch_trace.file import Event
 from anabranch_trace.totals import Totals
 
 _FIRST_THREAD_TRACK = 1 << 30
-"""A stream's track has its id, and a thread's lies beyond all of those."""
+"""The first id of a thread's track. A stream's track has the stream's id, which is lower."""
 _KEPT_TRACKS = 4096
-"""Past this many, a track may be named again, which does no harm."""
+"""The most tracks that are remembered as named. Past that, one may be named again, which does no harm."""
 _INSTANT = 0.001
 """The format's resolution, in its unit of microseconds."""
 
@@ -31,8 +31,11 @@ class _Unfinished:
     arriving: list[int] = field(default_factory=list)
 
 
-class Events:
-    """It keeps only what has not finished, which the depth of the queues bounds."""
+class EventWriter:
+    """Writes the events for each report, and adds it to the totals.
+
+    It keeps only the work that has not finished, which the depth of the queues bounds.
+    """
 
     def __init__(self, write: Callable[[Event], None], totals: Totals) -> None:
         self._write = write
@@ -45,6 +48,7 @@ class Events:
 
     @staticmethod
     def process_name() -> Event:
+        """The event that names the process, with which a trace begins."""
         return {"ph": "M", "name": "process_name", "pid": os.getpid(), "tid": 0, "ts": 0, "args": {"name": "anabranch"}}
 
     def add(self, report: Report) -> None:
@@ -104,6 +108,7 @@ class Events:
         origin: Origin,
         details: dict[str, Any],
     ) -> tuple[float, float]:
+        """Write an event that has a duration, and return its start and end in the trace's time."""
         if (place := origin.location) is not None:
             details |= {"location": str(place), "source": plain((place.line or "").strip())}
         start = self._stamp(span.start)
@@ -112,6 +117,7 @@ class Events:
         return start, start + length
 
     def _track(self, track: int, name: str) -> int:
+        """Name a track if it is new, and return its id."""
         if track not in self._named:
             if len(self._named) >= _KEPT_TRACKS:
                 self._named.clear()
@@ -125,4 +131,5 @@ class Events:
         )
 
     def _stamp(self, seconds: float) -> float:
+        """A time of `time.perf_counter` as microseconds since the trace began."""
         return round(max(seconds - self._zero, 0.0) * 1e6, 3)

@@ -19,8 +19,8 @@ from anabranch_trace.session import Session
 
 _INTERRUPTED = 128 + signal.SIGINT
 
-_replaced: list[ModuleType] = []
-"""The `__main__` that is still running this command."""
+_replaced_mains: list[ModuleType] = []
+"""Keeps alive the `__main__` that the script's replaces, which is still running this command."""
 
 
 @click.command("trace", context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
@@ -48,6 +48,7 @@ def trace_command(output: str, argv: tuple[str, ...]) -> None:
 
 
 def _compile(script: str) -> CodeType:
+    """The script's code, or else an error of one line."""
     try:
         with open(script, "rb") as file:
             return compile(file.read(), os.path.abspath(script), "exec", dont_inherit=True)
@@ -63,6 +64,7 @@ def _compile(script: str) -> CodeType:
 
 
 def _open(output: str, script: str) -> Session:
+    """A session that writes to `output`, or else an error of one line."""
     with contextlib.suppress(OSError):
         if os.path.samefile(output, script):
             raise click.ClickException(f"the trace would overwrite the script, {plain(script)}")
@@ -73,12 +75,12 @@ def _open(output: str, script: str) -> Session:
 
 
 def _run(code: CodeType, argv: tuple[str, ...]) -> object:
-    """The script's exit status. It stays `__main__` afterwards, for its threads and exit handlers."""
+    """Run the script, and return its exit status. It stays `__main__` afterwards, for its threads and exit handlers."""
     path, module = code.co_filename, ModuleType("__main__")
     vars(module).update(
         __file__=path, __cached__=None, __builtins__=builtins, __loader__=SourceFileLoader("__main__", path)
     )
-    _replaced.append(sys.modules["__main__"])
+    _replaced_mains.append(sys.modules["__main__"])
     sys.modules["__main__"], sys.argv = module, list(argv)
     if not sys.flags.safe_path:
         sys.path[:1] = [os.path.dirname(os.path.realpath(path))]
@@ -94,7 +96,7 @@ def _run(code: CodeType, argv: tuple[str, ...]) -> object:
 
 
 def _end(session: Session, *, wait: bool) -> bool:
-    """Whether the trace is whole."""
+    """End the session, and return whether the trace is whole."""
     try:
         session.end(wait=wait)
     except OSError as error:

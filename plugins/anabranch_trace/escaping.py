@@ -1,4 +1,4 @@
-"""Names and source lines are the user's, and may hold anything."""
+"""Makes the user's names and source lines, which may hold anything, safe to show."""
 
 from __future__ import annotations
 

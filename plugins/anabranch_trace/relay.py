@@ -13,7 +13,10 @@ Listener: TypeAlias = Callable[[Report], None]
 
 
 class Relay(Observer):
-    """Traces may nest, as when a script that traces a part of itself is run by `anabranch trace`."""
+    """An observer that hands each report to every open trace.
+
+    Traces may nest, as when a script that traces a part of itself is run by `anabranch trace`.
+    """
 
     active = False
     timing = True
@@ -37,8 +40,8 @@ class Relay(Observer):
             if not self._listeners:
                 self.stop()
 
-    def leave_to_parent(self) -> None:
-        """In a forked child, which must not write to its parent's files."""
+    def reset_in_child(self) -> None:
+        """Drop the listeners in a forked child, which must not write to its parent's files."""
         self._lock, self._listeners = interrupt_safe(threading.RLock()), ()
         if self.active:
             self.stop()
@@ -46,4 +49,4 @@ class Relay(Observer):
 
 relay = Relay()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=relay.leave_to_parent)
+    os.register_at_fork(after_in_child=relay.reset_in_child)

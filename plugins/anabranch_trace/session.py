@@ -8,20 +8,22 @@ import sys
 import threading
 
 from anabranch.spi import Report, interrupt_safe
-from anabranch_trace.chrome_events import Events
+from anabranch_trace.chrome_events import EventWriter
 from anabranch_trace.file import TraceFile
 from anabranch_trace.relay import relay
 from anabranch_trace.totals import Totals
 
 
 class Session:
+    """One trace's file and totals, which get the relay's reports between `begin` and `end`."""
+
     def __init__(self, path: str | os.PathLike[str], *, table: bool) -> None:
         self._process = os.getpid()
         self._lock = interrupt_safe(threading.RLock())
         self._table = table
         self._totals = Totals()
-        self._file = TraceFile(path, Events.process_name())
-        self._events: Events | None = Events(self._file.add, self._totals)
+        self._file = TraceFile(path, EventWriter.process_name())
+        self._events: EventWriter | None = EventWriter(self._file.add, self._totals)
 
     def begin(self) -> None:
         relay.catch_up(wait=False)  # What is due to another trace happened before this one.

@@ -8,11 +8,13 @@ from anabranch.spi import Compiled, HostWaited, WorkDone
 from anabranch_trace.escaping import plain
 
 _MOST_ROWS = 1000
-"""Kernels beyond these share a row, so that a program that makes ever new ones cannot fill memory."""
+"""The most rows. Later kernels share one, so that a program that makes ever new ones cannot fill memory."""
 
 
 @dataclass(slots=True)
-class _Sum:
+class _Durations:
+    """The count, the sum and the longest of some durations, in seconds."""
+
     count: int = 0
     total: float = 0.0
     longest: float = 0.0
@@ -24,9 +26,11 @@ class _Sum:
 
 
 class Totals:
+    """The time spent on each kernel and kind of work by device, and on compiling and waiting."""
+
     def __init__(self) -> None:
-        self._rows: dict[tuple[str, str], _Sum] = {}
-        self._compiling, self._waiting = _Sum(), _Sum()
+        self._rows: dict[tuple[str, str], _Durations] = {}
+        self._compiling, self._waiting = _Durations(), _Durations()
         self._untimed: set[str] = set()
         self._counted_by_step: set[int] = set()
 
@@ -37,6 +41,7 @@ class Totals:
             (self._compiling if isinstance(report, Compiled) else self._waiting).add(report.end - report.start)
 
     def _add_work(self, report: WorkDone) -> None:
+        """Add work to its row, unless it is a fence, or a replay whose steps have been counted."""
         work = report.work
         if work.part_of is not None:
             self._counted_by_step.add(work.part_of)
@@ -48,7 +53,7 @@ class Totals:
         key = work.name if work.kind == "launch" else f"({work.kind})", work.device
         if key not in self._rows and len(self._rows) >= _MOST_ROWS:
             key = "(others)", work.device
-        self._rows.setdefault(key, _Sum()).add(report.end - report.start)
+        self._rows.setdefault(key, _Durations()).add(report.end - report.start)
 
     def table(self) -> str:
         whole = sum(row.total for row in self._rows.values()) or 1.0

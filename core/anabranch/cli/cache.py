@@ -1,4 +1,4 @@
-"""`anabranch cache`."""
+"""`anabranch cache`: shows or empties the disk cache of compiled kernels."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`anabranch demo`."""
+"""`anabranch demo`: checks and times a few kernels against NumPy on each device."""
 
 from __future__ import annotations
 
@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     from anabranch.cli.samples import Sample
 
 SIDES = (16, 64, 256, 1024)
+"""The sides of the square grids that are tried, in order."""
 SLOW_SECONDS = 0.03
-"""Once a launch takes this long, no larger one is tried: the next would take sixteen times as long."""
+"""The time of a launch past which no larger one is tried: the next would take sixteen times as long."""
 TOLERANCE = 1e-3
 
 
-class Outcome(NamedTuple):
+class Measurement(NamedTuple):
+    """The times and the errors of one sample on one device, on a grid of `side` by `side`."""
+
     side: int
     seconds: float
     numpy_seconds: float
@@ -46,13 +49,13 @@ def demo(specs: tuple[str, ...]) -> None:
     failures = []
     with console.status("") as status:
         for device in devices:
-            told = set()
+            reported = set()
             for name, sample in SAMPLES.items():
                 status.update(f"Running {name} on {device}")
                 cells, failure = _row(sample, device)
                 table.add_row(str(device), name, *cells)
-                if failure and failure not in told:
-                    told.add(failure)
+                if failure and failure not in reported:
+                    reported.add(failure)
                     failures.append(f"{name} on {device}: {failure}")
             table.add_section()
     console.print(table)
@@ -63,22 +66,22 @@ def demo(specs: tuple[str, ...]) -> None:
 def _row(sample: Sample, device: ab.Device) -> tuple[list[str], str | None]:
     """The cells of a sample's row, and what went wrong, if anything did."""
     try:
-        outcome = _race(sample, device)
+        measured = _measure(sample, device)
     except ab.Error as error:
         return ["", "", "", "", "FAILED"], starting.summary(error)
-    speed = outcome.numpy_seconds / outcome.seconds
+    speed = measured.numpy_seconds / measured.seconds
     cells = [
-        f"{outcome.side**2:,}",
-        f"{outcome.seconds * 1e3:.2f} ms",
-        f"{outcome.numpy_seconds * 1e3:.2f} ms",
+        f"{measured.side**2:,}",
+        f"{measured.seconds * 1e3:.2f} ms",
+        f"{measured.numpy_seconds * 1e3:.2f} ms",
         f"{speed:.1f}x" if speed >= 0.1 else f"1/{1 / speed:.0f}",
     ]
-    if outcome.wrong:
-        return [*cells, "WRONG"], f"{outcome.wrong:,} results differ from NumPy's"
+    if measured.wrong:
+        return [*cells, "WRONG"], f"{measured.wrong:,} results differ from NumPy's"
     return [*cells, "ok"], None
 
 
-def _race(sample: Sample, device: ab.Device) -> Outcome:
+def _measure(sample: Sample, device: ab.Device) -> Measurement:
     """Run the sample at the largest size that the device does quickly."""
     for side in SIDES:
         inputs = sample.inputs(side)
@@ -89,12 +92,13 @@ def _race(sample: Sample, device: ab.Device) -> Outcome:
             break
     differ = ~np.isclose(out.numpy(), sample.reference(*inputs), rtol=TOLERANCE, atol=TOLERANCE)
     wrong = int(differ.sum()) if differ.mean() > sample.outliers else 0
-    return Outcome(side, seconds, _best_time(lambda: sample.reference(*inputs)), wrong)
+    return Measurement(side, seconds, _best_time(lambda: sample.reference(*inputs)), wrong)
 
 
 def _prepare(
     sample: Sample, device: ab.Device, inputs: tuple[object, ...], side: int
 ) -> tuple[Callable[[], None], ab.Array]:
+    """Put the inputs on the device, and return a function that launches and waits, and its output array."""
     arrays = [ab.asarray(data, device=device) for data in inputs]
     out = ab.full((side, side), -1, ab.float32, device=device)
 
@@ -106,6 +110,7 @@ def _prepare(
 
 
 def _best_time(run: Callable[[], object]) -> float:
+    """The shortest of up to ten runs, in seconds."""
     times: list[float] = []
     while len(times) < 10 and sum(times) < SLOW_SECONDS:
         start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""`anabranch devices`."""
+"""`anabranch devices`: lists the devices and the backends, as a table or as JSON."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def devices(as_json: bool) -> None:
 
 
 def _survey() -> dict[str, Any]:
+    """The default device, every device and every backend, as `--json` prints them."""
     default: str | None
     problem: str | None = None
     try:

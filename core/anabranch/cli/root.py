@@ -15,6 +15,8 @@ from anabranch.runtime import plugins
 
 
 class _Root(click.Group):
+    """The group of all subcommands. It shows one of our errors as a message, with no traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*self.commands, *self._plugin_commands(ctx)})
 
@@ -28,13 +30,14 @@ class _Root(click.Group):
             raise click.ClickException("\n".join(filter(None, [error.message, error.note, error.hint]))) from error
 
     def _plugin_commands(self, ctx: click.Context) -> dict[str, click.Command]:
-        """They are collected once for each run, and only if our own commands are not enough."""
+        """The plugins' commands, collected once for each run, and only if our own are not enough."""
         if __name__ not in ctx.meta:
             ctx.meta[__name__] = self._collect()
         found: dict[str, click.Command] = ctx.meta[__name__]
         return found
 
     def _collect(self) -> dict[str, click.Command]:
+        """Ask each plugin for its commands, and warn of one that fails or whose command's name is taken."""
         warn = functools.partial(click.echo, err=True)
         found: dict[str, click.Command] = {}
         for plugin, commands, problem in plugins.contributions("anabranch_commands", click.Command):

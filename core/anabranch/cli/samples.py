@@ -1,4 +1,4 @@
-"""The kernels of `anabranch demo`, each beside the NumPy that a careful user would write for the same job."""
+"""The kernels of `anabranch demo`, each beside the NumPy that a skilled user would write for the same job."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ ESCAPE_STEPS = 100
 
 
 class Sample(NamedTuple):
-    """`kernel[side, side](*inputs(side), out)` fills a float32 `out` with `reference(*inputs(side))`."""
+    """A kernel of the demo, with its inputs and its reference in NumPy.
+
+    `kernel[side, side](*inputs(side), out)` fills a float32 `out` with `reference(*inputs(side))`.
+    """
 
     kernel: ab.Kernel
     inputs: Callable[[int], tuple[Floats, ...]]

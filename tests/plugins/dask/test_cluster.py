@@ -114,8 +114,10 @@ def test_it_still_matches_when_a_worker_is_killed_midway_and_its_heir_gets_its_d
     assert not all(future.done() for future in futures)
     check(client.compute(counts).result(PATIENCE))
     scheduler = client.cluster.scheduler
-    heir = until(lambda: [w for a, w in dict(scheduler.workers).items() if a not in turns and workers._NAME in w.extra])
-    assert heir[0].extra[workers._NAME] == turns[victim][workers._NAME]
+    heir = until(
+        lambda: [w for a, w in dict(scheduler.workers).items() if a not in turns and workers.PLUGIN_NAME in w.extra]
+    )
+    assert heir[0].extra[workers.PLUGIN_NAME] == turns[victim][workers.PLUGIN_NAME]
     client.unregister_worker_plugin(DevicePlugin.name)
 
 
