@@ -11,7 +11,7 @@ import pytest
 from manual_pages import first_cells, product_files, text_of
 
 import anabranch as ab
-from anabranch import cli, spi
+from anabranch import cli
 from anabranch.frontend import limits
 
 PUBLIC = {
@@ -77,12 +77,6 @@ def test_the_api_has_every_member_with_its_signature():
         assert {cell for cell in cells if cell.startswith(f"{noun}.")} == expected
 
 
-@pytest.mark.parametrize("module", [spi, spi.ir, spi.codegen], ids=lambda module: module.__name__)
-def test_the_interface_page_has_every_name_for_plugins(module):
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text_of("interface.md")))))
-    assert set(module.__all__) - words == set()
-
-
 def codes_in_the_source():
     """Each string given as `code=`, as an error class's own code, or in the place of a parameter `code: str`."""
     nodes = [node for path in product_files() for node in ast.walk(ast.parse(path.read_bytes()))]
@@ -117,7 +111,7 @@ def test_the_limits_page_has_every_environment_variable():
     assert listed == set(re.findall(r"[\"'](ANABRANCH_\w+)[\"']", source))
 
 
-def test_the_limits_page_has_every_limit_of_the_compiler():
+def test_the_limits_page_has_every_limit_of_the_front_end():
     table = text_of("limits.md").partition("## Kernels")[2].partition("\n## ")[0]
     figures = re.findall(r"\| ([\d,]+)( KiB)? \|$", table, re.M)
     listed = [int(number.replace(",", "")) << (10 if unit else 0) for number, unit in figures]

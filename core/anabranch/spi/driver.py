@@ -1,12 +1,18 @@
-"""The four interfaces that a backend implements. Their docstrings are the contract.
+"""The four interfaces that a backend implements: `Backend`, `Driver`, `Queue` and `Mark`.
 
-Ordering, pooling, views, caching and argument checks are the core's work, so a driver may trust what it is given.
-A method reports a failure with one of the library's errors, never with its driver's own.
+Their docstrings are the contract. Ordering, pooling, views, caching and argument checks are the core's work, so a
+driver may trust what it is given. No size or extent is zero. A method reports a failure with one of the library's
+errors, never with its driver's own.
 
-Once the device is lost, no method may hang. The core keeps no note of the loss, and may go on calling any method:
+A lost device
+-------------
+
+Once the device is lost, no method may hang. The core passes each error to the caller, keeps no note of the loss, and
+may go on calling any method.
 
 - `Mark.wait` raises `DeviceLostError`, every time, for each mark whose work will never finish, and each later one.
-- A method that makes something or queues work raises `DeviceLostError`, or returns and leaves that to the next mark.
+- A method that makes something or queues work (`allocate`, `load`, `queue`, and all of a queue's but `close`) raises
+  `DeviceLostError`, or returns and leaves that to the next mark.
 - A method that gives something up (`free`, `unload` and each `close`) does what it can, and raises nothing.
 
 The core frees no buffer and closes no queue that has unfinished work, and does not close a driver that has any.
@@ -24,27 +30,38 @@ from anabranch import ir
 from anabranch.codegen import Target
 
 SPI_VERSION = 1
+"""The version of these interfaces, which rises when they change in a way that a backend must know of.
+
+A backend with a higher `spi_version` is listed as broken, with the advice to upgrade anabranch. A new ability is a new
+extension or capability, and a new field has a default, so neither needs a new version. Build records with keywords, and
+pass over what you do not know.
+"""
 
 Buffer: TypeAlias = Any
-"""A driver's handle on one allocation. The core only hands it back."""
+"""A driver's handle on one allocation, which may be any object. The core only hands it back."""
 Program: TypeAlias = Any
-"""A driver's handle on loaded code. The core drops it once no kernel, flow or unfinished work uses it.
+"""A driver's handle on loaded code, which may be any object.
 
-To be told when that is, inherit from `UnloadingDriver`.
+The core drops it once no kernel, flow or unfinished work uses it. To be told when that is, inherit from
+`UnloadingDriver`.
 """
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
-    """One device, as its backend found it."""
+    """The description of one device, as its backend found it."""
 
     name: str
+    """The device's name, for people to read."""
     kind: Literal["cpu", "gpu"]
+    """The kind of hardware, by which the algorithms choose the shape of their kernels."""
     target: Target
+    """The target for which the device's kernels are compiled."""
     priority: int = 0
-    """The device "auto" is the highest: 100 is the native processor, 200 a real GPU, and 300 one on its own driver.
+    """The device's rank: `"auto"` chooses the highest that opens.
 
-    A device below zero is used only when it is asked for by name.
+    The `cpu` backend has 100, a GPU through a portable API 150 to 210, and a GPU on its own driver 300. A device below
+    zero is used only when it is asked for by name.
     """
 
 
@@ -53,22 +70,27 @@ class Binary:
     """Compiled code. It may be stored, and loaded by another process for an equal target."""
 
     code: bytes
+    """The bytes that `Driver.load` needs, in a format of the backend's own."""
     source: str
     """The generated text, for people to read."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class QueueOptions:
+    """The options of `Driver.queue`."""
+
     priority: int = 0
     """A hint: higher numbers run sooner."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarkOptions:
+    """The options of `Queue.mark`."""
+
     timing: bool = False
-    """The mark must be a `TimedMark`. Asked only of a device with the `timing` capability."""
+    """Whether the mark must be a `TimedMark`. Asked only of a device with the `timing` capability."""
     blocking: bool = False
-    """Waiting for the mark must sleep, and never spin."""
+    """Whether waiting for the mark must sleep, and never spin."""
 
 
 class Mark(ABC):
@@ -87,17 +109,23 @@ class Mark(ABC):
 
 
 class Queue(ABC):
-    """Work that runs in order. The core calls one queue from one thread at a time, though not always the same one.
+    """A sequence of work that runs in order. Different queues may overlap, but need not.
 
-    Each method may return before its work runs, or after. Until a later mark is reached, the core keeps alive the
-    programs, buffers and host memory that the work uses, and it bounds how much is queued. No size or extent is zero.
+    The core calls one queue from one thread at a time, though not always the same one. Each method may return before
+    its work runs, or after. Until a later mark is reached, the core keeps alive the programs, buffers and host memory
+    that the work uses, and it bounds how much is queued.
+
+    Offsets and sizes are in bytes, and have no alignment with `small-ints`; without it they are multiples of 4.
     """
 
     __slots__ = ()
 
     @abstractmethod
     def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[Buffer], params: bytes) -> None:
-        """Run one item for each point of `grid`, with a buffer for each slot, and the packed parameter block."""
+        """Run exactly one item for each point of `grid`, with a buffer for each slot, and the packed parameter block.
+
+        One buffer may fill several slots. `ir.Abi.params_format` gives the layout of the block.
+        """
 
     @abstractmethod
     def copy(self, dst: Buffer, dst_at: int, src: Buffer, src_at: int, nbytes: int) -> None:
@@ -148,23 +176,24 @@ class Driver(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Give up the device and stop any threads. Every queue is closed by now."""
+        """Give up the device and stop any threads. It is called at exit, after every queue is closed."""
 
 
 class Backend(ABC):
     """A family of devices. Making one is cheap and cannot fail: drivers are imported by the methods."""
 
     name: str
-    """Lower case: the first part of a device spec."""
+    """The first part of a device spec: lower-case letters, and then also digits and `_.-`, but not "auto"."""
     spi_version: int
     """The `SPI_VERSION` that the backend was written for, as a literal."""
     survives_fork: bool = False
     """Whether a forked child may `open` the backend afresh after its parent used it."""
 
     def priority_ceiling(self, has_gpu: bool) -> float:
-        """No device has a higher priority. It starts no driver, and `has_gpu` is false if the machine surely has none.
+        """The highest priority that any of the backend's devices may have.
 
-        `"auto"` does not ask for the devices of a backend that cannot win.
+        It starts no driver, and `has_gpu` is false if the machine surely has none. `"auto"` does not ask for the
+        devices of a backend that cannot win. The default is infinity.
         """
         return math.inf
 
@@ -174,8 +203,15 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        """Generate code, or raise `CompileError`. Needs no open device, is thread-safe, and leaves `kernel` alone."""
+        """Generate code, or raise `CompileError` or `UnsupportedError`.
+
+        It needs no open device, is thread-safe, and leaves `kernel` alone.
+        """
 
     @abstractmethod
     def open(self, index: int) -> Driver:
-        """Open the device at that position in `devices()`, or raise `BackendUnavailableError`, saying what to do."""
+        """Open the device at that position in `devices()`, or raise `BackendUnavailableError`, saying what to do.
+
+        Once it has succeeded, the process does not call it again for that device. The core then makes and closes a
+        queue; if either step raises, the device is unavailable, and `"auto"` goes on.
+        """

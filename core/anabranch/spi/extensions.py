@@ -1,4 +1,7 @@
-"""Optional interfaces. A backend's class opts in by inheriting from one in place of the plain interface."""
+"""The optional interfaces.
+
+A backend's class opts in by inheriting from one or more of them in place of the plain interface.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,14 @@ from anabranch.errors import Location
 from anabranch.spi.driver import Backend, Buffer, Driver, Mark, MarkOptions, Program, Queue
 
 Graph: TypeAlias = Any
-"""A driver's handle on recorded work. The core holds it, and all that it uses, while a replay is queued."""
+"""A driver's handle on recorded work, which may be any object.
+
+The core holds it, and all that it uses, while a replay is queued.
+"""
 
 
 class OfflineBackend(Backend):
-    """Compiles for devices that are not present."""
+    """A backend that compiles for devices that are not present, as `.compile(target="backend:arch")` asks."""
 
     @abstractmethod
     def target(self, arch: str) -> Target:
@@ -25,7 +31,7 @@ class OfflineBackend(Backend):
 
 
 class ExplainingBackend(Backend):
-    """Tells a user who is tuning a kernel what became of it."""
+    """A backend that tells a user who is tuning a kernel what became of it, in `.explain()`."""
 
     @abstractmethod
     def explain(self, kernel: ir.Kernel, target: Target) -> Sequence[Remark]:
@@ -33,10 +39,13 @@ class ExplainingBackend(Backend):
 
 
 class AddressedDriver(Driver):
-    """Its buffers have addresses that other libraries understand: the `dlpack` capability."""
+    """A driver whose buffers have addresses that other libraries understand: the `dlpack` capability."""
 
     dlpack_device: tuple[int, int]
-    """DLPack's device type and number. Type 1 means that the host can read and write the buffers directly."""
+    """DLPack's device type and number.
+
+    Type 1 means that the host can read and write the buffers directly. Launches then use NumPy arrays in place.
+    """
 
     @abstractmethod
     def address(self, buffer: Buffer) -> int:
@@ -48,7 +57,7 @@ class AddressedDriver(Driver):
 
 
 class ExternalStreamDriver(Driver):
-    """Its queues are streams that other libraries know by an integer, as CUDA's are.
+    """A driver whose queues are streams that other libraries know by an integer, as CUDA's are.
 
     DLPack exchange is then ordered on the device, and streams have `__cuda_stream__` and `from_external`.
     """
@@ -75,7 +84,7 @@ class ExternalStreamDriver(Driver):
 
 
 class PinningDriver(Driver):
-    """Has host memory that it copies to and from faster, or with more overlap."""
+    """A driver with host memory that it copies to and from faster, or with more overlap, which `ab.pinned` uses."""
 
     @abstractmethod
     def pinned(self, nbytes: int) -> memoryview:
@@ -84,13 +93,17 @@ class PinningDriver(Driver):
     def will_stage(self, host: memoryview) -> bool:
         """Whether a `write` or `read` of these bytes needs a pinned copy of them while its queue is busy. It may block.
 
-        The core then bounds how much of such work is queued, and lets the queue empty before a large one.
+        The core then bounds how much of such work is queued, and lets the queue empty before a large one, waiting
+        outside its lock.
         """
         return False
 
 
 class UnloadingDriver(Driver):
-    """Is told when a program is no longer needed. Any other driver's programs are left to garbage collection."""
+    """A driver that is told when a program is no longer needed.
+
+    Any other driver's programs are left to garbage collection.
+    """
 
     @abstractmethod
     def unload(self, program: Program) -> None:
@@ -102,7 +115,7 @@ class UnloadingDriver(Driver):
 
 
 class TimedMark(Mark):
-    """Knows when it was reached: the `timing` capability."""
+    """A mark that knows when it was reached: the `timing` capability."""
 
     __slots__ = ()
 
@@ -124,20 +137,20 @@ class Finding(NamedTuple):
 
 
 class WatchingDriver(Driver):
-    """Finds mistakes that no check in the IR can, such as races and reads of memory that was never written.
+    """A driver that finds mistakes which no check in the IR can, such as races and reads of unset memory.
 
-    It watches only kernels that have a site of the kind "finding", as all compiled for a debug target do. It reports
-    as a failed check would, through the launch's fault record: that site, the item, and a ticket as the one value.
-    The core's own fills and copies have no such site, so they may copy unset memory, which then stays unset.
+    It watches only kernels that have a site of the kind "finding", as all compiled for a debug target do. It reports as
+    a failed check would, through the launch's fault record: that site, the item, and a ticket as the one value. The
+    core's own fills and copies have no such site, so they may copy unset memory, which then stays unset.
     """
 
     @abstractmethod
     def finding(self, ticket: int) -> Finding:
-        """What a ticket stands for. It may be asked any number of times."""
+        """The finding that a ticket stands for. It may be asked any number of times."""
 
     @abstractmethod
     def recycle(self, buffer: Buffer) -> None:
-        """The pool is handing the buffer out again: for work queued from now on, none of it has been written.
+        """Count the buffer as unset for work queued from now on, since the pool is handing it out again.
 
         It takes effect at once, needs no ordering, and leaves the bytes and the work already queued alone.
         """
@@ -163,7 +176,10 @@ class CopyCommand(NamedTuple):
 
 
 class GraphDriver(Driver):
-    """Runs recorded work as one unit: the `graphs` capability."""
+    """A driver that runs the recorded work of a flow as one unit: the `graphs` capability.
+
+    On any other driver, the core replays flows itself.
+    """
 
     @abstractmethod
     def graph(self, commands: Sequence[LaunchCommand | CopyCommand]) -> Graph:
@@ -198,7 +214,7 @@ class SharedEvent(ABC):
 
 
 class InterprocessDriver(Driver):
-    """Shares memory and events with other processes: the `interprocess` capability.
+    """A driver that shares memory and events with other processes: the `interprocess` capability.
 
     Nothing may be left behind when a process is killed. A handle that is not one raises `ValueError`, and one whose
     exporter is gone raises `DeviceLostError`. A process may open its own handles.
@@ -206,7 +222,7 @@ class InterprocessDriver(Driver):
 
     @abstractmethod
     def allocate_shared(self, nbytes: int) -> Buffer:
-        """As `allocate`, for a buffer that can be exported."""
+        """A buffer that can be exported, and is otherwise as those of `allocate`."""
 
     @abstractmethod
     def export_buffer(self, buffer: Buffer) -> bytes:

@@ -1,4 +1,4 @@
-"""What plugins offer to modules: functions by name, and readers of other kinds of file."""
+"""The interfaces through which plugins offer functions by name, and readers of other kinds of file, to modules."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ if TYPE_CHECKING:
 
 
 class FunctionSource(ABC):
-    """Kernels or host callables, found by name. Making one is cheap, and its methods are thread-safe."""
+    """A set of kernels or host callables, found by name. Making one is cheap, and its methods are thread-safe."""
 
     @abstractmethod
     def get_function(self, name: str) -> Callable[..., Any] | None:
-        """The function, or None. Every lookup that reaches the source asks again, so it may gain names at any time.
+        """The function of that name, or None.
 
-        It should give the same object each time, and answer quickly on a miss.
+        Every lookup that reaches the source asks again, so it may gain names at any time. It should give the same
+        object each time, and answer quickly on a miss.
         """
 
     def names(self) -> Iterable[str]:
@@ -26,7 +27,7 @@ class FunctionSource(ABC):
 
 
 class ModuleLoader(ABC):
-    """Reads one kind of file for `ab.load_module`. Making one is cheap."""
+    """A reader of one kind of file for `ab.load_module`. Making one is cheap."""
 
     @abstractmethod
     def accepts(self, path: Path, head: bytes) -> bool:

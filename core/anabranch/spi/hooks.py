@@ -1,4 +1,9 @@
-"""The hooks that a plugin in the entry-point group `anabranch` may implement."""
+"""The hooks that a plugin may implement.
+
+A plugin is a module in the entry-point group `anabranch`, with functions that `hookimpl` marks. Each plugin is loaded
+apart: one that fails to import, exits, misspells a hook, or gives a backend a name that is taken shows in
+`ab.backends()` with its error, and harms nothing else.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +21,7 @@ if TYPE_CHECKING:
 
 hookspec = pluggy.HookspecMarker("anabranch")
 hookimpl = pluggy.HookimplMarker("anabranch")
+"""The decorator that marks a function of a plugin as its implementation of the hook of the same name."""
 
 
 @hookspec
@@ -26,19 +32,19 @@ def anabranch_backends() -> Iterable[Backend]:
 
 @hookspec
 def anabranch_function_sources() -> Iterable[FunctionSource]:
-    """Where `ab.system_library` looks for a name that it does not hold itself."""
+    """The sources in which `ab.system_library` looks for a name that it does not hold itself."""
     return ()
 
 
 @hookspec
 def anabranch_module_loaders() -> Iterable[ModuleLoader]:
-    """Readers of other kinds of file for `ab.load_module`."""
+    """The plugin's readers of other kinds of file for `ab.load_module`."""
     return ()
 
 
 @hookspec
 def anabranch_observers() -> Iterable[Observer]:
-    """Observers of the process's work."""
+    """The plugin's observers of the process's work. It is called once, when plugins load."""
     return ()
 
 

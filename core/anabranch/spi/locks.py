@@ -15,6 +15,8 @@ Lock = TypeVar("Lock")
 
 
 class _Guarded:
+    """A wrapper of a lock that takes it by reading a property, after which no signal is handled."""
+
     __slots__ = ("__exit__", "_lock")
     _take = property(operator.methodcaller("acquire"))
     acquire = property(operator.attrgetter("_lock.acquire"))
@@ -32,5 +34,8 @@ class _Guarded:
 
 
 def interrupt_safe(lock: Lock) -> Lock:
-    """A `threading.Lock` or `RLock` that a `with` statement always releases, whenever Ctrl-C comes."""
+    """Wrap a `threading.Lock` or `RLock` so that a `with` statement always releases it, whenever Ctrl-C comes.
+
+    Only Python 3.14's own can be left held, so on other versions the lock is returned as it is.
+    """
     return cast("Lock", _Guarded(lock)) if sys.version_info[:2] == (3, 14) else lock

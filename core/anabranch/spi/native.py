@@ -12,10 +12,14 @@ from anabranch.errors import CompileError, Location
 from anabranch.spi.driver import Backend, Binary, Driver, Program
 
 NATIVE_CELL_BYTES = 8
+"""The bytes that each parameter of a native kernel takes in the parameter block."""
 
 
 class NativeParameter(NamedTuple):
-    """What a launch passes for one parameter of the entry point. `type` is that of the number, or of the elements."""
+    """The argument that a launch passes for one parameter of the entry point.
+
+    `type` is that of the number, or of the elements.
+    """
 
     name: str
     type: ir.Type
@@ -39,8 +43,12 @@ class NativeKernel(NamedTuple):
     """
 
     abi: ir.Abi
-    """The grid need not be whole groups: the driver rounds it up, and chooses a group if there is none."""
+    """The ABI of a launch.
+
+    The grid need not be whole groups: the driver rounds it up, and chooses a group if there is none.
+    """
     entry: str
+    """The name of the entry point."""
     parameters: tuple[NativeParameter, ...]
     text: str
     """The macros, and then the source with the user's own headers in place. `#line` keeps the user's numbering."""
@@ -89,7 +97,7 @@ class NativeKernel(NamedTuple):
             )
 
     def entry_location(self) -> Location | None:
-        """Where the source seems to declare the entry point."""
+        """The place where the source seems to declare the entry point, for errors."""
         return listings.declaration(self.text, self.entry)
 
 
@@ -104,7 +112,7 @@ def _fits(given: NativeParameter, taken: DeclaredParameter) -> bool:
 
 
 class NativeBackend(Backend):
-    """Compiles hand-written source: the `native-source` capability. Its drivers are `NativeDriver`s."""
+    """A backend that compiles hand-written source: the `native-source` capability. Its drivers are `NativeDriver`s."""
 
     native_prelude: str
     """Macros through which the conformance suite writes in the backend's language.
@@ -121,12 +129,18 @@ class NativeBackend(Backend):
 
     @abstractmethod
     def compile_native(self, kernel: NativeKernel, target: Target) -> Binary:
-        """As `compile`. Failures are the kernel's `build_error`, `missing_entry` and `check_signature`."""
+        """Compile hand-written source, under the rules of `compile`.
+
+        Failures are the kernel's `build_error`, `missing_entry` and `check_signature`, which all backends share.
+        """
 
 
 class NativeDriver(Driver):
-    """Runs what a `NativeBackend` compiled."""
+    """A driver that runs what a `NativeBackend` compiled."""
 
     @abstractmethod
     def load_native(self, binary: Binary, kernel: NativeKernel) -> Program:
-        """As `load`. The program goes to `Queue.launch` and into graphs as any other does."""
+        """Load a binary of `compile_native`, under the rules of `load`.
+
+        The program goes to `Queue.launch` and into graphs as any other does.
+        """

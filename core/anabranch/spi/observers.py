@@ -13,7 +13,7 @@ from anabranch.errors import Location
 
 
 class Origin(NamedTuple):
-    """Who asked for something."""
+    """The thread and the line of source that asked for a piece of work, a compile or a wait."""
 
     thread: int
     """The system's number for the thread."""
@@ -23,14 +23,14 @@ class Origin(NamedTuple):
 
 
 class WorkQueued(NamedTuple):
-    """Work was put on a stream. What a flow records is reported when it is replayed."""
+    """A report that work was put on a stream. The work that a flow records is reported when it is replayed."""
 
     id: int
-    """Unique in the process."""
+    """A number that is unique in the process."""
     kind: str
     """One of "launch", "fill", "copy", "upload", "download", "replay" and "fence", which only waits."""
     name: str
-    """A launch has the name of its kernel, and other work that of its kind."""
+    """The kernel's name for a launch, and the kind for other work."""
     device: str
     context: int
     """A number that no other context of the process has had."""
@@ -38,11 +38,11 @@ class WorkQueued(NamedTuple):
     time: float
     origin: Origin
     waits_for: tuple[int, ...] = ()
-    """The work of other streams that automatic ordering made this wait for."""
+    """The `id` of each piece of work on other streams that automatic ordering made this wait for."""
     part_of: int | None = None
     """The replay that this is a step of. Steps are reported before their replay, unless there are very many."""
     grid: tuple[int, ...] | None = None
-    """That of a launch."""
+    """The grid of a launch."""
     nbytes: int | None = None
     """The size of a contiguous copy, upload or download."""
     runs: int | None = None
@@ -50,7 +50,7 @@ class WorkQueued(NamedTuple):
 
 
 class WorkDone(NamedTuple):
-    """Work was found to have finished. This comes after the same report of all that it waited for."""
+    """A report that work was found to have finished. It comes after the same report of all that the work waited for."""
 
     work: WorkQueued
     start: float
@@ -60,7 +60,7 @@ class WorkDone(NamedTuple):
 
 
 class Compiled(NamedTuple):
-    """Code was generated for a kernel, or found in the disk cache."""
+    """A report that code was generated for a kernel, or found in the disk cache."""
 
     name: str
     backend: str
@@ -71,7 +71,7 @@ class Compiled(NamedTuple):
 
 
 class HostWaited(NamedTuple):
-    """A thread waited for a device. Polls and `await` hold up no thread, so they are not reported."""
+    """A report that a thread waited for a device. Polls and `await` hold up no thread, so they are not reported."""
 
     reason: str
     """One of "synchronize", "download", "upload", "memory", "queue depth", "other device" and "close"."""
@@ -83,7 +83,10 @@ class HostWaited(NamedTuple):
 
 
 class MemoryChanged(NamedTuple):
-    """The numbers of `context.memory()` changed. A free is noticed at the context's next allocation, work or wait."""
+    """A report that the numbers of `context.memory()` changed.
+
+    A free is noticed at the context's next allocation, work or wait.
+    """
 
     device: str
     context: int
@@ -93,10 +96,11 @@ class MemoryChanged(NamedTuple):
 
 
 Report: TypeAlias = WorkQueued | WorkDone | Compiled | HostWaited | MemoryChanged
+"""Any of the reports that an observer gets."""
 
 
 class Reporter(Protocol):
-    """The core, as an observer knows it."""
+    """The part of the core that sends reports, as an observer knows it."""
 
     def refresh(self) -> None: ...
 
@@ -104,7 +108,7 @@ class Reporter(Protocol):
 
 
 class Observer(ABC):
-    """Is told what the whole process does, once the hook `anabranch_observers` has returned it.
+    """A receiver of reports on what the whole process does, once the hook `anabranch_observers` has returned it.
 
     While no observer is active, nothing is measured and work costs what it always does.
     """
@@ -121,7 +125,7 @@ class Observer(ABC):
         """Take one report. They come in order and one at a time, on any thread, outside every context's lock.
 
         It may use the library, which is then not reported, but must not wait for another thread that does. If it
-        raises, that is logged and the observer is stopped.
+        raises, the exception goes to the logger `anabranch`, and the observer is stopped.
         """
 
     def start(self) -> None:

@@ -1,4 +1,4 @@
-"""How an object of your own takes part in `ab.send` and `scope.keep`."""
+"""The protocol by which an object of your own takes part in `ab.send` and `scope.keep`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 @runtime_checkable
 class Sendable(Protocol):
-    """Holds arrays, and knows how to move them to another scope."""
+    """An object that holds arrays, and can move them to another scope for `ab.send` and `scope.keep`."""
 
     def __anabranch_send__(self, scope: Any) -> Self | None:
         """Pass each array through `ab.send(array, scope)`, and return an object that holds the results.

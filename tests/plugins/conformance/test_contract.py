@@ -1,11 +1,12 @@
 """The driver contract and the suite keep in step: `contract.txt` names the rules for each sentence."""
 
-import shutil
+import collections
 from pathlib import Path
 
 import contract_text
 import pytest
 from conformance_rig import rules_of_the_suite
+from reference_rig import edited_reference
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def blocks():
 
 def unlisted(blocks):
     listed = {sentence for _, sentences in blocks for sentence in sentences}
-    return [each for sentences in contract_text.contract().values() for each in sentences if each not in listed]
+    return [each for each in contract_text.contract() if each not in listed]
 
 
 def test_each_sentence_has_rules_or_a_reason(blocks):
@@ -30,9 +31,14 @@ def test_each_sentence_has_rules_or_a_reason(blocks):
 
 
 def test_each_listed_sentence_is_still_in_the_contract(blocks):
-    present = {each for sentences in contract_text.contract().values() for each in sentences}
+    present = set(contract_text.contract())
     gone = [sentence for _, sentences in blocks for sentence in sentences if sentence not in present]
     assert not gone, "\n    ".join(["take these out of contract.txt:", *gone])
+
+
+def test_no_sentence_is_listed_twice(blocks):
+    listed = collections.Counter(sentence for _, sentences in blocks for sentence in sentences)
+    assert [sentence for sentence, count in listed.items() if count > 1] == []
 
 
 def test_each_named_rule_exists(blocks):
@@ -41,22 +47,18 @@ def test_each_named_rule_exists(blocks):
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "noticed"),
+    ("old", "new", "noticed"),
     [
-        ("core/anabranch/spi/driver.py", "Zero only polls.", "Zero waits.", "Mark.wait: Zero waits."),
-        ("core/anabranch/spi/extensions.py", "Nothing runs yet.", "Nothing runs yet. It is quick.", "It is quick."),
-        ("docs/interface.md", "| Copies within the device.", "| Copies anywhere.", "Copies anywhere."),
-        ("docs/interface.md", "## Extensions\n", "## Power\n\nIt sleeps.\n\n## Extensions\n", "It sleeps."),
-        ("docs/writing-a-backend.md", "## Going further\n", "## Going further\n\n- It must sing.\n", "It must sing."),
+        ("Zero only polls.", "Zero waits.", "Mark.wait: Zero waits."),
+        ("Nothing runs yet.", "Nothing runs yet. It is quick.", "It is quick."),
+        ("| They are refused |", "| They are slow |", "They are slow"),
+        ("## Extensions\n", "## Power\n\nIt sleeps.\n\n## Extensions\n", "It sleeps."),
+        ("## Going further\n", "## Going further\n\n- It must sing.\n", "It must sing."),
     ],
 )
-def test_a_new_or_changed_sentence_is_noticed(blocks, tmp_path, monkeypatch, file, old, new, noticed):
+def test_a_new_or_changed_sentence_is_noticed(blocks, tmp_path, monkeypatch, old, new, noticed):
     before = unlisted(blocks)
-    shutil.copytree(contract_text.ROOT / "core/anabranch/spi", tmp_path / "core/anabranch/spi")
-    (tmp_path / "docs").mkdir()
-    for page in contract_text.PAGES:
-        shutil.copy(contract_text.ROOT / "docs" / page, tmp_path / "docs")
-    (tmp_path / file).write_text((tmp_path / file).read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    edited_reference(tmp_path, old, new).rewrite()
     monkeypatch.setattr(contract_text, "ROOT", tmp_path)
     (sentence,) = set(unlisted(blocks)) - set(before)
     assert sentence.endswith(noticed)
