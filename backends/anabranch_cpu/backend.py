@@ -32,8 +32,8 @@ class CpuBackend(OfflineBackend, ExplainingBackend):
     def devices(self) -> Sequence[DeviceInfo]:
         with _starting_llvm():
             from anabranch_cpu import system
-            from anabranch_cpu.pool import thread_count
             from anabranch_cpu.processors import Processor
+            from anabranch_cpu.thread_pool import thread_count
 
             processor, threads = Processor.chosen(), thread_count()
         if not system.allows_new_code():
@@ -65,7 +65,7 @@ class CpuBackend(OfflineBackend, ExplainingBackend):
     def open(self, index: int) -> Driver:
         from anabranch_cpu import native
         from anabranch_cpu.driver import CpuDriver
-        from anabranch_cpu.pool import thread_count
+        from anabranch_cpu.thread_pool import thread_count
 
         try:
             native.load()

@@ -21,9 +21,9 @@ from anabranch_cpu import native, system
 from anabranch_cpu.image import Image
 from anabranch_cpu.interprocess import CpuSharedEvent, Segment
 from anabranch_cpu.memory import Block, Memory
-from anabranch_cpu.pool import Pool
 from anabranch_cpu.programs import Graph, Kernel
 from anabranch_cpu.queues import CpuQueue
+from anabranch_cpu.thread_pool import Pool
 
 
 class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, UnloadingDriver):

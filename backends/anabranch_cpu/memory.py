@@ -11,7 +11,7 @@ import numpy as np
 import anabranch as ab
 from anabranch.spi import interrupt_safe
 from anabranch_cpu import native, system
-from anabranch_cpu.native import records
+from anabranch_cpu.native import structs
 
 _ALIGNMENT = 64
 _MAPPED_BYTES = 128 << 10
@@ -50,7 +50,7 @@ class Memory:
         self._held = 0
         self._lock = interrupt_safe(threading.RLock())  # a finaliser may free while this thread allocates
         self._blocks: dict[int, tuple[object, int]] = {}
-        records.keep_forever(self._blocks)  # kernels may still be running while the interpreter shuts down
+        structs.keep_forever(self._blocks)  # kernels may still be running while the interpreter shuts down
 
     def allocate(self, nbytes: int, make: Callable[[int], Block] = private_block) -> int:
         with self._lock:

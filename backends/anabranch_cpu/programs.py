@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from anabranch.spi import CopyCommand, LaunchCommand
 from anabranch_cpu import llvm, native
 from anabranch_cpu.image import ENTRY, UNBOUNDED, Image
-from anabranch_cpu.native import records
+from anabranch_cpu.native import structs
 
 _COPY_GRANULE = 4096
 _COPY_NS_PER_BYTE = 0.04
@@ -27,8 +27,8 @@ class Program:
     """
 
     def __init__(self, entry: int, cost: float, granule: int = native.FOREVER, group: Sequence[int] = (1,)) -> None:
-        self.address = allocate_for(self, ctypes.sizeof(records.Program))
-        record = records.Program.from_address(self.address)
+        self.address = allocate_for(self, ctypes.sizeof(structs.Program))
+        record = structs.Program.from_address(self.address)
         record.entry = entry
         record.granule = granule
         record.group_rows = math.prod(group[:-1])
@@ -63,7 +63,7 @@ class OwnKernels:
 @functools.cache
 def own_kernels() -> OwnKernels:
     kernels = OwnKernels()
-    records.keep_forever(kernels)
+    structs.keep_forever(kernels)
     return kernels
 
 
@@ -78,11 +78,11 @@ class Graph(Program):
         self.first = ctypes.addressof(recorded[0])
         super().__init__(native.load().library["replay"], sum(command.bound + _COMMAND_NS for command in recorded))
 
-    def _record(self, launch: LaunchCommand) -> records.Command:
+    def _record(self, launch: LaunchCommand) -> structs.Command:
         if not (address := native.load().record(launch.program.address, launch.grid, launch.buffers, launch.params)):
-            raise records.exhausted()
+            raise structs.exhausted()
         _free_with(self, address)
-        return records.Command.from_address(address)
+        return structs.Command.from_address(address)
 
 
 def _as_launch(command: LaunchCommand | CopyCommand) -> LaunchCommand:
@@ -94,11 +94,11 @@ def _as_launch(command: LaunchCommand | CopyCommand) -> LaunchCommand:
 
 def allocate_for(owner: object, nbytes: int) -> int:
     """The address of zeroed bytes that last as long as `owner`."""
-    address = records.allocate(nbytes)
+    address = structs.allocate(nbytes)
     _free_with(owner, address)
     return address
 
 
 def _free_with(owner: object, address: int) -> None:
     # Nothing is freed at exit, when queued work may still be running.
-    weakref.finalize(owner, records.free, address).atexit = False
+    weakref.finalize(owner, structs.free, address).atexit = False

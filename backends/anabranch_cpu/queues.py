@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
 from anabranch_cpu import native
-from anabranch_cpu.native import records
-from anabranch_cpu.pool import Pool
+from anabranch_cpu.native import structs
 from anabranch_cpu.programs import Program, allocate_for, own_kernels
+from anabranch_cpu.thread_pool import Pool
 
 ONCE = (1,)
 """The grid of a command that has no items."""
@@ -96,7 +96,7 @@ class CpuQueue(Queue):
 
     def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[int], params: bytes) -> None:
         if not self._launch(program.address, grid, buffers, params, self.address):
-            raise records.exhausted()
+            raise structs.exhausted()
 
     def launch_holding(self, owner: object, program: Program, operands: Sequence[int], params: bytes = b"") -> None:
         """Launch one of the driver's kernels, and keep the owner of the memory that it uses alive until it has run."""
@@ -146,6 +146,6 @@ def _take_sleeper() -> int:
     try:
         return _spare_sleepers.pop()
     except IndexError:
-        (sleeper,) = records.permanent(records.Sleeper)
+        (sleeper,) = structs.permanent(structs.Sleeper)
         sleeper.prepare()
         return ctypes.addressof(sleeper)

@@ -12,10 +12,10 @@ from anabranch import spi
 from anabranch.spi import ir
 from anabranch_sim import findings
 from anabranch_sim.buffers import Bytes
-from anabranch_sim.cells import Cells
 from anabranch_sim.lanes import Lanes, Varying, pick, some, varies
 from anabranch_sim.launch import Launch
 from anabranch_sim.races import History
+from anabranch_sim.typed_memory import Cells
 
 _COLLECTIVES: dict[str, Callable[[Any], Any]] = {
     "sum": lambda rows: rows.sum(axis=1, dtype=rows.dtype, keepdims=True, initial=-0.0),

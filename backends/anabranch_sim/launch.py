@@ -12,11 +12,11 @@ import numpy as np
 from anabranch import spi
 from anabranch.spi import ir
 from anabranch_sim.buffers import Bytes, misuse
-from anabranch_sim.cells import Cells
 from anabranch_sim.coordinates import Coordinates
 from anabranch_sim.lanes import Varying
 from anabranch_sim.program import Program
 from anabranch_sim.races import History, Stamps
+from anabranch_sim.typed_memory import Cells
 
 
 class Launch:

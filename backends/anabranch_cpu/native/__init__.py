@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from anabranch_cpu import llvm, system
-from anabranch_cpu.native import float_mode, records
+from anabranch_cpu.native import float_mode, structs
 from anabranch_cpu.processors import Processor
 
 FOREVER = 1 << 62
@@ -48,9 +48,9 @@ _CONSTANTS = {
     # The shortest and the longest time between looks at an event of another process.
     "FIRST_POLL_NS": FIRST_POLL_NS,
     "LAST_POLL_NS": LAST_POLL_NS,
-    "COMMAND_BYTES": ctypes.sizeof(records.Command),
-    "RANGE_BYTES": ctypes.sizeof(records.Range),
-    "WORKER_BYTES": ctypes.sizeof(records.Worker),
+    "COMMAND_BYTES": ctypes.sizeof(structs.Command),
+    "RANGE_BYTES": ctypes.sizeof(structs.Range),
+    "WORKER_BYTES": ctypes.sizeof(structs.Worker),
 }
 _FILES = ("counter", "threads", "team", "queue", "commands", "builtins")
 _FIELD = re.compile(r"(%(\w+)[\w.]*)->([\w.]+)")
@@ -70,7 +70,7 @@ class Native:
         imports = {name: system.address_of(name) for name in re.findall(r"^declare \S+ @(\w+)\(", text, re.MULTILINE)}
         exports = re.findall(r"^define \S+ @(\w+)\(", text, re.MULTILINE)
         self.library = llvm.Library(llvm.build_object(text, processor, quick=True), exports, imports)
-        records.keep_forever(self.library)
+        structs.keep_forever(self.library)
 
         self.launch: Callable[[int, Sequence[int], Sequence[int], bytes, int], bool] = self._builtin("launch")
         self.record: Callable[[int, Sequence[int], Sequence[int], bytes], int] = self._builtin("record")
@@ -84,8 +84,8 @@ class Native:
     def _builtin(self, name: str) -> Any:
         label = ctypes.create_string_buffer(name.encode())
         method = _MethodDef(ctypes.addressof(label), self.library[f"builtin_{name}"], _METH_FASTCALL)
-        records.keep_forever((label, method))
-        new_function = records.python_function("PyCFunction_NewEx", ctypes.py_object, c_void_p, c_void_p, c_void_p)
+        structs.keep_forever((label, method))
+        new_function = structs.python_function("PyCFunction_NewEx", ctypes.py_object, c_void_p, c_void_p, c_void_p)
         return new_function(ctypes.addressof(method), None, None)
 
 
@@ -114,7 +114,7 @@ def source(processor: Processor) -> str:
 
 
 def _offset(record: str, path: str) -> int:
-    kind, offset = getattr(records, record.capitalize()), 0
+    kind, offset = getattr(structs, record.capitalize()), 0
     for name in path.split("."):
         offset += getattr(kind, name).offset
         kind = dict(kind._fields_)[name]

@@ -10,7 +10,7 @@ import pytest
 from cpu_rig import PATIENCE, Rig, arguments, finish, python, run_cleanly, until, words
 
 import anabranch as ab
-from anabranch_cpu import pool, system
+from anabranch_cpu import system, thread_pool
 from anabranch_cpu.image import UNBOUNDED
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="looks at /proc")
@@ -99,7 +99,7 @@ def test_a_program_that_was_tiny_loses_no_unit_when_it_proves_long(rig):
 def test_a_bad_thread_count_is_refused(monkeypatch, setting):
     monkeypatch.setenv("ANABRANCH_NUM_THREADS", setting)
     with pytest.raises(ab.BackendUnavailableError, match="ANABRANCH_NUM_THREADS"):
-        pool.thread_count()
+        thread_pool.thread_count()
 
 
 @pytest.mark.parametrize(
@@ -121,13 +121,13 @@ def test_the_thread_count_follows_the_setting_or_the_quota(monkeypatch, tmp_path
     monkeypatch.setattr(system, "_ROOT", tmp_path)
     monkeypatch.setattr(system, "allowed_cores", lambda: list(range(8)))
     monkeypatch.setenv("ANABRANCH_NUM_THREADS", setting)
-    assert pool.thread_count() == count
+    assert thread_pool.thread_count() == count
 
 
 @linux
 def test_queues_overlap_on_one_core():
     run_cleanly("""
-        from anabranch_cpu.pool import thread_count
+        from anabranch_cpu.thread_pool import thread_count
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         assert thread_count() == 1
         rig, state = Rig(1), words(2)

@@ -96,7 +96,7 @@ def test_an_endless_kernel_times_out_and_holds_up_no_other_queue():
 
 
 def test_ctrl_c_inside_a_kernel_interrupts_the_wait_and_loses_nothing(monkeypatch):
-    from anabranch_sim.cells import Cells
+    from anabranch_sim.typed_memory import Cells
 
     rig, stores, store = Rig(), iter(range(1, 1 << 20)), Cells.store
 

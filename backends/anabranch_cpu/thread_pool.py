@@ -12,7 +12,7 @@ import anabranch as ab
 from anabranch.spi import interrupt_safe
 from anabranch_cpu import native, system
 from anabranch_cpu.memory import Memory
-from anabranch_cpu.native import records
+from anabranch_cpu.native import structs
 
 _MOST_THREADS = 1024
 _SCRATCH_STEP_BYTES = 256
@@ -43,10 +43,10 @@ class Pool:
         self._lock = interrupt_safe(threading.RLock())
         self._scratch_bytes = _SCRATCH_STEP_BYTES
         self._scratch: list[int] = []
-        self._queues: list[records.Queue] = []
-        self._spare_queues: list[records.Queue] = []
-        self._workers = records.permanent(records.Worker, size)
-        (self._record,) = records.permanent(records.Pool)
+        self._queues: list[structs.Queue] = []
+        self._spare_queues: list[structs.Queue] = []
+        self._workers = structs.permanent(structs.Worker, size)
+        (self._record,) = structs.permanent(structs.Pool)
         self._record.size = size
         self._record.workers = ctypes.addressof(self._workers[0])
         self._record.first_worker = 1
@@ -57,21 +57,21 @@ class Pool:
             self._pin(cores)
         _pools.add(self)
 
-    def take_queue(self) -> records.Queue:
+    def take_queue(self) -> structs.Queue:
         """A queue's record. One that is used again goes on counting, so the marks of its last life stay reached."""
         with self._lock:
             if self._spare_queues:
                 return self._spare_queues.pop()
-            (queue,) = records.permanent(records.Queue)
+            (queue,) = structs.permanent(structs.Queue)
             queue.pool = ctypes.addressof(self._record)
-            queue.ranges = ctypes.addressof(records.permanent(records.Range, self._record.size)[0])
-            queue.oldest = queue.newest = queue.current = records.allocate(ctypes.sizeof(records.Command))
+            queue.ranges = ctypes.addressof(structs.permanent(structs.Range, self._record.size)[0])
+            queue.oldest = queue.newest = queue.current = structs.allocate(ctypes.sizeof(structs.Command))
             queue.sleeper.prepare()
             self._equip(queue.thread)
             self._queues.append(queue)
             return queue
 
-    def give_back(self, queue: records.Queue) -> None:
+    def give_back(self, queue: structs.Queue) -> None:
         if self in _pools and self._native.dismiss_runner(ctypes.addressof(queue)):
             self._spare_queues.append(queue)
 
@@ -100,11 +100,11 @@ class Pool:
             for address in self._scratch:
                 self._memory.free(address)
 
-    def _equip(self, thread: records.Thread) -> None:
+    def _equip(self, thread: structs.Thread) -> None:
         thread.sleeper.prepare()
         self._give_scratch([thread], self._scratch_bytes)
 
-    def _give_scratch(self, threads: list[records.Thread], nbytes: int) -> None:
+    def _give_scratch(self, threads: list[structs.Thread], nbytes: int) -> None:
         """One allocation for them all, so that a refusal changes nothing."""
         stride = nbytes + -nbytes % _SCRATCH_STEP_BYTES
         block = self._memory.allocate(stride * len(threads))
@@ -116,12 +116,12 @@ class Pool:
         """Give each core its own worker. Left alone, the scheduler often wakes a worker on the core of its leader."""
         self._record.first_worker = 0
         self._record.cores = cores[-1] + 1
-        self._record.slot_of_core = records.allocate(8 * self._record.cores)
+        self._record.slot_of_core = structs.allocate(8 * self._record.cores)
         slot_of_core = (ctypes.c_int64 * self._record.cores).from_address(self._record.slot_of_core)
         for worker, core in zip(self._workers, cores, strict=True):
             slot_of_core[core] = worker.slot
             mask = system.core_mask(core)
-            worker.mask, worker.mask_bytes = records.allocate(len(mask)), len(mask)
+            worker.mask, worker.mask_bytes = structs.allocate(len(mask)), len(mask)
             ctypes.memmove(worker.mask, mask, len(mask))
 
 
