@@ -1,4 +1,4 @@
-"""The backend as the core first meets it. LLVM is loaded only when a method needs it."""
+"""The cpu backend's entry point. LLVM is loaded only when a method needs it."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class CpuBackend(OfflineBackend, ExplainingBackend):
+    """Describes the one cpu device, compiles for it or for another processor, and opens it."""
+
     name = "cpu"
     spi_version = 1
     survives_fork = True
@@ -81,6 +83,7 @@ class CpuBackend(OfflineBackend, ExplainingBackend):
 
 @contextlib.contextmanager
 def _starting_llvm() -> Iterator[None]:
+    """Turns any failure to load LLVM within the block into a `BackendUnavailableError`."""
     try:
         yield
     except ab.Error:

@@ -1,4 +1,4 @@
-"""The open cpu device."""
+"""The driver of the open cpu device."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ from anabranch.spi import (
 from anabranch_cpu import native, system
 from anabranch_cpu.image import Image
 from anabranch_cpu.interprocess import CpuSharedEvent, Segment
-from anabranch_cpu.memory import Block, Memory
+from anabranch_cpu.memory import Allocator, Block
 from anabranch_cpu.programs import Graph, Kernel
 from anabranch_cpu.queues import CpuQueue
-from anabranch_cpu.thread_pool import Pool
+from anabranch_cpu.thread_pool import ThreadPool
 
 
 class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, UnloadingDriver):
-    """A buffer is its address."""
+    """Owns the device's memory and its threads, and makes its queues and programs. A buffer is its address."""
 
     dlpack_device = (1, 0)
 
     def __init__(self, threads: int) -> None:
-        self._memory = Memory(system.memory_capacity())
-        self._pool = Pool(threads, self._memory)
+        self._memory = Allocator(system.memory_capacity())
+        self._pool = ThreadPool(threads, self._memory)
 
     def allocate(self, nbytes: int) -> int:
         return self._memory.allocate(nbytes)

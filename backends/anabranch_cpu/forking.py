@@ -1,6 +1,7 @@
 """Makes a fork wait until no other thread is inside LLVM, which would leave the child a lock that nobody releases.
 
-It is loaded before llvmlite is, since importing that enters LLVM too.
+This module is loaded before llvmlite is, since importing that enters LLVM too. llvmlite has no public name for its
+lock.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from typing import Any
 
 
 class _Held(threading.local):
+    """The lock that the forking thread took before its fork, if llvmlite was loaded by then."""
+
     lock: Any = None
 
 

@@ -21,7 +21,7 @@ import anabranch as ab
 VERSION = f"llvmlite {llvmlite.__version__}, LLVM {'.'.join(map(str, binding.llvm_version_info))}"
 
 Optimise: TypeAlias = Callable[[Any], None]
-"""Adds passes to an empty `llvmlite.binding.ModulePassManager`."""
+"""A function that adds passes to an empty `llvmlite.binding.ModulePassManager`."""
 
 # A linker keeps about 10 KB for each library that it ever held, so each serves only this many.
 _LIBRARIES_PER_LINKER = 256
@@ -41,7 +41,7 @@ class Machine(Protocol):
 
 @functools.cache
 def host() -> tuple[str, str, tuple[str, ...]]:
-    """This process's triple, its processor's name, and its features, each after a `+` or a `-`."""
+    """Returns this process's triple, its processor's name, and its features, each after a `+` or a `-`."""
     flags = binding.get_host_cpu_features().flatten()
     triple = binding.get_process_triple()
     if _is_windows(triple):
@@ -50,27 +50,27 @@ def host() -> tuple[str, str, tuple[str, ...]]:
 
 
 def _is_windows(triple: str) -> bool:
-    """llvmlite has no JITLink there. The older linker may put a library's sections any distance apart."""
+    """Whether a triple is for Windows. llvmlite has no JITLink there, and sections may lie any distance apart."""
     return "-windows" in triple
 
 
 def build_object(text: str, processor: Machine, optimise: Optimise | None = None, *, quick: bool = False) -> bytes:
-    """Object code for a module, which needs no triple or data layout. No IR pass runs but those of `optimise`.
+    """Returns the object code of a module, which needs no triple or data layout.
 
-    `quick` builds several times sooner, and gives slower code.
+    No IR pass runs but those of `optimise`. `quick` builds several times sooner, and gives slower code.
     """
     with _prepared(text, processor, optimise, quick) as (machine, module):
         return bytes(machine.emit_object(module))
 
 
 def assembly(text: str, processor: Machine, optimise: Optimise | None = None) -> str:
-    """What `build_object` would give, for people to read."""
+    """Returns the assembly text of what `build_object` would build."""
     with _prepared(text, processor, optimise) as (machine, module):
         return str(machine.emit_assembly(module))
 
 
 def optimised(text: str, processor: Machine, optimise: Optimise | None = None) -> str:
-    """The module as it reaches the code generator."""
+    """Returns the module's text as it reaches the code generator."""
     with _prepared(text, processor, optimise) as (_, module):
         return str(module)
 
@@ -94,12 +94,12 @@ class Library:
         weakref.finalize(self, _unload, self._tracker, linker).atexit = False
 
     def __getitem__(self, name: str) -> int:
-        """The address of an exported symbol."""
+        """Returns the address of an exported symbol."""
         return int(self._tracker[name])
 
 
 def _unload(tracker: Any, linker: Any) -> None:
-    """Takes the linker only to keep it alive until its library is gone."""
+    """Unloads a library. The linker is an argument only so that it lives until then."""
     tracker.close()
 
 
@@ -115,6 +115,7 @@ def _linker(generation: int) -> Any:
 def _prepared(
     text: str, processor: Machine, optimise: Optimise | None, quick: bool = False
 ) -> Iterator[tuple[Any, Any]]:
+    """Parses, verifies and optimises a module, and yields it with its target machine."""
     machine, layout = _machine(processor.triple, processor.cpu, processor.features, quick)
     # The parser needs the layout, for the alignment of accesses that state none.
     header = f'target datalayout = "{layout}" target triple = "{processor.triple}" '
@@ -140,6 +141,7 @@ def _run_passes(module: Any, machine: Any, optimise: Optimise) -> None:
 
 @functools.cache
 def _machine(triple: str, cpu: str, features: str, quick: bool) -> tuple[Any, str]:
+    """Returns LLVM's target machine for a processor, and its data layout."""
     _initialise()
     try:
         target = binding.Target.from_triple(triple)

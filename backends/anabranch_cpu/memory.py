@@ -1,4 +1,4 @@
-"""The device's memory, which is the host's. A buffer is its address."""
+"""The allocator of the device's memory, which is the host's. A buffer is its address."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from anabranch_cpu.native import structs
 
 _ALIGNMENT = 64
 _MAPPED_BYTES = 128 << 10
-"""From this size on, an allocation has pages of its own, which go back to the system when it is freed."""
+"""The least size of an allocation with pages of its own, which go back to the system when it is freed."""
 
 # Arrays that begin at the same place in a page compete for the same cache sets, and make loads wait for unrelated
 # stores. So each mapped allocation begins a page and 17 cache lines further in than the one before.
@@ -26,6 +26,7 @@ Block = tuple[int, object]
 
 
 def private_block(nbytes: int) -> Block:
+    """Allocates aligned memory that no other process can open."""
     address_of = native.load().address
     if nbytes < _MAPPED_BYTES:
         array = np.empty(nbytes + _ALIGNMENT, np.uint8)
@@ -42,8 +43,8 @@ def private_block(nbytes: int) -> Block:
     return start + skipped + stagger, pages
 
 
-class Memory:
-    """The blocks that are held. Systems promise more memory than they have, so their sum is kept within what exists."""
+class Allocator:
+    """Keeps the device's blocks alive, and their sum within `capacity`, since systems promise more than they have."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -55,17 +56,17 @@ class Memory:
     def allocate(self, nbytes: int, make: Callable[[int], Block] = private_block) -> int:
         with self._lock:
             if self._held + nbytes > self._capacity:
-                raise _no_room(nbytes, f"{self._held:,} bytes are held, and there are {self._capacity:,} in all")
+                raise _out_of_memory(nbytes, f"{self._held:,} bytes are held, and there are {self._capacity:,} in all")
             try:
                 address, owner = make(nbytes)
             except (MemoryError, OSError) as error:
-                raise _no_room(nbytes, f"the system said: {error}") from None
+                raise _out_of_memory(nbytes, f"the system said: {error}") from None
             self._blocks[address] = owner, nbytes
             self._held += nbytes
         return address
 
     def adopt(self, address: int, owner: object) -> None:
-        """Hold memory that another process pays for."""
+        """Keeps a block alive without counting it, since another process has allocated it."""
         self._blocks[address] = owner, 0
 
     def owner(self, address: int) -> object:
@@ -77,7 +78,7 @@ class Memory:
             self._held -= nbytes
 
 
-def _no_room(nbytes: int, reason: str) -> ab.Error:
+def _out_of_memory(nbytes: int, reason: str) -> ab.Error:
     return ab.OutOfMemoryError(
         f"the cpu device has no room for {nbytes:,} bytes",
         code="cpu-memory",

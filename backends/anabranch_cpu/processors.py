@@ -1,4 +1,4 @@
-"""The one file that knows processor families: what each can do, and what it is called."""
+"""Processor families and levels: what each can do, and what it is called."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _CHOICES = ", ".join(["native", *_LEVELS, *_ALIASES])
 
 
 class Processor(NamedTuple):
-    """What code is generated for. The first three fields are LLVM's, and the rest follow from them."""
+    """A processor that code is generated for. The first three fields are LLVM's, and the rest follow from them."""
 
     triple: str
     cpu: str
@@ -41,17 +41,18 @@ class Processor(NamedTuple):
 
     @classmethod
     def of(cls, target: Target) -> Processor:
+        """Returns the processor of a cpu target."""
         return _describe(*target.features)
 
     @classmethod
     def host(cls) -> Processor:
-        """This machine's processor, with all that it can do."""
+        """Returns this machine's processor, with all that it can do."""
         triple, cpu, features = llvm.host()
         return _describe(triple, cpu, _tuned(features))
 
     @classmethod
     def named(cls, name: str) -> Processor:
-        """The processor of the target `"cpu:<name>"`."""
+        """Returns the processor of the target `"cpu:<name>"`."""
         name = name.strip().lower()
         host = cls.host()
         if name in ("native", host.arch):
@@ -66,7 +67,7 @@ class Processor(NamedTuple):
 
     @classmethod
     def chosen(cls) -> Processor:
-        """What the device runs as: the host, or the lesser level that `ANABRANCH_CPU_ARCH` names."""
+        """Returns the device's processor: the host, or the lesser level that `ANABRANCH_CPU_ARCH` names."""
         name = os.environ.get("ANABRANCH_CPU_ARCH", "").strip().lower().removeprefix("cpu:") or "native"
         try:
             processor = cls.named(name)
@@ -85,12 +86,12 @@ class Processor(NamedTuple):
 
     @property
     def arch(self) -> str:
-        """Its name in a target."""
+        """The processor's name in a target."""
         return self.family if self.cpu == "generic" else self.cpu
 
     @property
     def target_features(self) -> tuple[str, ...]:
-        """What `Target.features` holds, so that `of` finds this processor again."""
+        """The value of `Target.features`, from which `of` finds this processor again."""
         return self.triple, self.cpu, self.features
 
     @property
@@ -138,7 +139,7 @@ def _describe(triple: str, cpu: str, features: str) -> Processor:
 
 
 def _tuned(flags: Iterable[str]) -> str:
-    """A feature string that overrules LLVM where it would halve 512-bit vectors, or take gathers apart."""
+    """Returns a feature string that overrules LLVM where it would halve 512-bit vectors, or take gathers apart."""
     features = sorted(flags)
     if "+avx2" in features:
         features.append("+fast-gather")

@@ -1,4 +1,4 @@
-"""What a queue can launch: compiled kernels, the driver's own kernels, and graphs."""
+"""The programs that a queue can launch: compiled kernels, the driver's own kernels, and graphs."""
 
 from __future__ import annotations
 
@@ -17,27 +17,27 @@ from anabranch_cpu.native import structs
 _COPY_GRANULE = 4096
 _COPY_NS_PER_BYTE = 0.04
 _COMMAND_NS = 20.0
-"""What a command costs that does next to nothing."""
+"""The cost of a command that does next to nothing."""
 
 
-class Program:
-    """A function with a kernel's signature, and what decides how its launches are divided.
+class CpuProgram:
+    """A native function with a kernel's signature, and the figures that decide how its launches are divided.
 
     `cost` is the most nanoseconds that a unit takes. The default granule is so large that no launch is divided.
     """
 
     def __init__(self, entry: int, cost: float, granule: int = native.FOREVER, group: Sequence[int] = (1,)) -> None:
-        self.address = allocate_for(self, ctypes.sizeof(structs.Program))
-        record = structs.Program.from_address(self.address)
-        record.entry = entry
-        record.granule = granule
-        record.group_rows = math.prod(group[:-1])
-        record.group_columns = group[-1]
-        record.cost = record.pace = cost
+        self.address = allocate_for(self, ctypes.sizeof(structs.ProgramStruct))
+        struct = structs.ProgramStruct.from_address(self.address)
+        struct.entry = entry
+        struct.granule = granule
+        struct.group_rows = math.prod(group[:-1])
+        struct.group_columns = group[-1]
+        struct.cost = struct.pace = cost
 
 
-class Kernel(Program):
-    """Compiled code, loaded until this object is unloaded or collected."""
+class Kernel(CpuProgram):
+    """A compiled kernel, loaded until this object is unloaded or collected."""
 
     def __init__(self, image: Image, group: Sequence[int] | None) -> None:
         self._library = llvm.Library(image.object_code, [ENTRY])
@@ -53,11 +53,11 @@ class OwnKernels:
 
     def __init__(self) -> None:
         library = native.load().library
-        self.copy = Program(library["copy"], _COPY_NS_PER_BYTE, _COPY_GRANULE)
-        self.stamp = Program(library["stamp"], _COMMAND_NS)
-        self.signal = Program(library["signal"], _COMMAND_NS)
-        self.hold = Program(library["hold"], math.inf)
-        self.watch = Program(library["watch"], math.inf)
+        self.copy = CpuProgram(library["copy"], _COPY_NS_PER_BYTE, _COPY_GRANULE)
+        self.stamp = CpuProgram(library["stamp"], _COMMAND_NS)
+        self.signal = CpuProgram(library["signal"], _COMMAND_NS)
+        self.hold = CpuProgram(library["hold"], math.inf)
+        self.watch = CpuProgram(library["watch"], math.inf)
 
 
 @functools.cache
@@ -67,22 +67,24 @@ def own_kernels() -> OwnKernels:
     return kernels
 
 
-class Graph(Program):
+class Graph(CpuProgram):
     """A list of commands, as a program whose unit is one run of them all."""
 
     def __init__(self, commands: Sequence[LaunchCommand | CopyCommand]) -> None:
         self._launches = [_as_launch(command) for command in commands]
-        recorded = [self._record(launch) for launch in self._launches]
-        for command, following in itertools.pairwise(recorded):
+        linked = [self._new_command(launch) for launch in self._launches]
+        for command, following in itertools.pairwise(linked):
             command.next = ctypes.addressof(following)
-        self.first = ctypes.addressof(recorded[0])
-        super().__init__(native.load().library["replay"], sum(command.bound + _COMMAND_NS for command in recorded))
+        self.first = ctypes.addressof(linked[0])
+        super().__init__(native.load().library["replay"], sum(command.bound + _COMMAND_NS for command in linked))
 
-    def _record(self, launch: LaunchCommand) -> structs.Command:
-        if not (address := native.load().record(launch.program.address, launch.grid, launch.buffers, launch.params)):
+    def _new_command(self, launch: LaunchCommand) -> structs.CommandStruct:
+        if not (
+            address := native.load().new_command(launch.program.address, launch.grid, launch.buffers, launch.params)
+        ):
             raise structs.exhausted()
         _free_with(self, address)
-        return structs.Command.from_address(address)
+        return structs.CommandStruct.from_address(address)
 
 
 def _as_launch(command: LaunchCommand | CopyCommand) -> LaunchCommand:
@@ -93,7 +95,7 @@ def _as_launch(command: LaunchCommand | CopyCommand) -> LaunchCommand:
 
 
 def allocate_for(owner: object, nbytes: int) -> int:
-    """The address of zeroed bytes that last as long as `owner`."""
+    """Returns the address of zeroed bytes that last as long as `owner`."""
     address = structs.allocate(nbytes)
     _free_with(owner, address)
     return address

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
 from anabranch_cpu import native
 from anabranch_cpu.native import structs
-from anabranch_cpu.programs import Program, allocate_for, own_kernels
-from anabranch_cpu.thread_pool import Pool
+from anabranch_cpu.programs import CpuProgram, allocate_for, own_kernels
+from anabranch_cpu.thread_pool import ThreadPool
 
 ONCE = (1,)
 """The grid of a command that has no items."""
@@ -28,11 +28,11 @@ class CpuMark(Mark):
 
     @abstractmethod
     def hold(self, queue: CpuQueue) -> None:
-        """Hold the queue's later work back until the mark is reached."""
+        """Holds the queue's later work back until the mark is reached."""
 
 
 class QueueMark(CpuMark):
-    """Reached when a queue has completed so many commands."""
+    """A mark that is reached when a queue's count of completed commands reaches `target`."""
 
     __slots__ = ("_blocking", "_counter", "_native", "_target")
 
@@ -61,8 +61,8 @@ class QueueMark(CpuMark):
             queue.launch(own_kernels().hold, ONCE, (queue.address, self._counter, self._target), b"")
 
 
-class _Stamp:
-    """A word for the time, in nanoseconds."""
+class _Timestamp:
+    """A word to which the `stamp` kernel writes the time, in nanoseconds."""
 
     def __init__(self) -> None:
         self.address = allocate_for(self, 8)
@@ -73,8 +73,10 @@ class _Stamp:
 
 
 class TimedQueueMark(QueueMark, TimedMark):
+    """A mark that comes right after a command which notes the time."""
+
     __slots__ = ("stamp",)
-    stamp: _Stamp
+    stamp: _Timestamp
 
     def seconds_since(self, start: TimedMark) -> float:
         assert isinstance(start, TimedQueueMark)
@@ -82,28 +84,31 @@ class TimedQueueMark(QueueMark, TimedMark):
 
 
 class CpuQueue(Queue):
-    __slots__ = ("_completed", "_copy", "_launch", "_lent", "_native", "_pool", "_record", "address")
+    """A queue, on which every command is a launch. `_record` is its `QueueStruct`, which lies at `address`."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool: Pool | None = pool
+    __slots__ = ("_completed", "_copy", "_kept_alive", "_launch", "_native", "_pool", "_record", "address")
+
+    def __init__(self, pool: ThreadPool) -> None:
+        self._pool: ThreadPool | None = pool
         self._native = native.load()
         self._launch = self._native.launch
         self._copy = own_kernels().copy
-        self._record = pool.take_queue()
+        self._record = pool.acquire_queue()
         self._completed = ctypes.addressof(self._record.completed)
-        self._lent: collections.deque[tuple[int, object]] = collections.deque()
+        self._kept_alive: collections.deque[tuple[int, object]] = collections.deque()
+        """The objects that queued commands need, each after the count at which its command is complete."""
         self.address = ctypes.addressof(self._record)
 
-    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[int], params: bytes) -> None:
+    def launch(self, program: CpuProgram, grid: tuple[int, ...], buffers: Sequence[int], params: bytes) -> None:
         if not self._launch(program.address, grid, buffers, params, self.address):
             raise structs.exhausted()
 
-    def launch_holding(self, owner: object, program: Program, operands: Sequence[int], params: bytes = b"") -> None:
-        """Launch one of the driver's kernels, and keep the owner of the memory that it uses alive until it has run."""
+    def launch_holding(self, owner: object, program: CpuProgram, operands: Sequence[int], params: bytes = b"") -> None:
+        """Launches one of the driver's kernels, and keeps `owner`, whose memory it uses, alive until it has run."""
         # Noted first, so that Ctrl-C cannot come between the launch and the note.
-        self._lent.append((self._record.submitted + 1, owner))
+        self._kept_alive.append((self._record.submitted + 1, owner))
         self.launch(program, ONCE, operands, params)
-        self._let_go()
+        self._drop_finished()
 
     def copy(self, dst: int, dst_at: int, src: int, src_at: int, nbytes: int) -> None:
         self.launch(self._copy, (nbytes,), (dst + dst_at, src + src_at), b"")
@@ -115,11 +120,11 @@ class CpuQueue(Queue):
         self.copy(self._native.address(into), 0, src, at, into.nbytes)
 
     def mark(self, options: MarkOptions) -> Mark:
-        if self._lent:
-            self._let_go()
+        if self._kept_alive:
+            self._drop_finished()
         if not options.timing:
             return QueueMark(self._native, self._completed, self._record.submitted, options.blocking)
-        stamp = _Stamp()
+        stamp = _Timestamp()
         self.launch_holding(stamp, own_kernels().stamp, (stamp.address,))
         mark = TimedQueueMark(self._native, self._completed, self._record.submitted, options.blocking)
         mark.stamp = stamp
@@ -132,20 +137,21 @@ class CpuQueue(Queue):
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool is not None:
-            self._let_go()
-            pool.give_back(self._record)
+            self._drop_finished()
+            pool.release_queue(self._record)
 
-    def _let_go(self) -> None:
-        """Drop what finished commands held. One that ran inline was never counted, and leaves the queue idle."""
+    def _drop_finished(self) -> None:
+        """Drops what finished commands held. One that ran inline was never counted, and left the queue idle."""
         submitted = self._record.submitted
-        while self._lent and self._native.reached(self._completed, min(self._lent[0][0], submitted)):
-            self._lent.popleft()
+        while self._kept_alive and self._native.reached(self._completed, min(self._kept_alive[0][0], submitted)):
+            self._kept_alive.popleft()
 
 
 def _take_sleeper() -> int:
+    """Returns the address of a `SleeperStruct` that no other thread is using."""
     try:
         return _spare_sleepers.pop()
     except IndexError:
-        (sleeper,) = structs.permanent(structs.Sleeper)
+        (sleeper,) = structs.permanent(structs.SleeperStruct)
         sleeper.prepare()
         return ctypes.addressof(sleeper)

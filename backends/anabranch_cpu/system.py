@@ -82,7 +82,7 @@ NATIVE_CALLS = (
 
 
 def address_of(name: str) -> int:
-    """Where a function of CPython or of the system is."""
+    """Returns the address of a function of CPython or of the system."""
     library = ctypes.pythonapi if name.lstrip("_").startswith("Py") else ctypes.CDLL("kernel32" if _WINDOWS else None)
     return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
@@ -101,12 +101,12 @@ def allowed_cores() -> list[int]:
 
 
 def core_mask(core: int) -> bytes:
-    """What `pin_thread` takes."""
+    """Returns the affinity mask for one core, as `pin_thread` takes it."""
     return bytes(8 * (core // 64)) + (1 << core % 64).to_bytes(8, sys.byteorder)
 
 
 def core_quota() -> float:
-    """How many cores' worth of time the process's control groups allow. It may be infinite."""
+    """Returns how many cores' worth of time the process's control groups allow. It may be infinite."""
     quotas = [math.inf]
     for folder in _control_groups("cpu"):
         version_1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
@@ -117,7 +117,7 @@ def core_quota() -> float:
 
 
 def memory_capacity() -> int:
-    """The most bytes that the process could ever hold."""
+    """Returns the most bytes that the process could ever hold."""
     sizes = dict(line.split()[:2] for line in _read(_ROOT / "proc/meminfo").splitlines())
     if "MemTotal:" not in sizes:
         # Other systems either refuse an allocation that they cannot back, or grow their swap to fit.
@@ -150,15 +150,15 @@ def prefer_huge_pages(pages: mmap.mmap, start: int, nbytes: int) -> None:
             pages.madvise(mmap.MADV_HUGEPAGE, start, nbytes)
 
 
-def outlast_thread(native_id: int) -> None:
-    """Wait a moment for a thread that has left our code to leave the system's count as well."""
+def wait_for_thread_exit(native_id: int) -> None:
+    """Waits a moment for a thread that has left the native code to leave the system's count as well."""
     deadline = time.monotonic() + 0.05
     while os.path.exists(f"/proc/self/task/{native_id}") and time.monotonic() < deadline:
         time.sleep(20e-6)
 
 
 def create_shared_file(name: str, nbytes: int) -> int:
-    """The descriptor of a zeroed file in memory. It has no path of its own, so it ends with its last holder."""
+    """Returns the descriptor of a zeroed file in memory. It has no path, so it ends with its last holder."""
     assert _memfd_create is not None
     descriptor: int = _memfd_create(name.encode(), _MFD_CLOEXEC)
     if descriptor < 0:
@@ -172,7 +172,7 @@ def create_shared_file(name: str, nbytes: int) -> int:
 
 
 def shared_file_path(pid: int, descriptor: int) -> str:
-    """A path that opens another process's file, and exists only while that process lives and holds it."""
+    """Returns a path that opens another process's file, and exists only while that process holds it."""
     return f"/proc/{pid}/fd/{descriptor}"
 
 
@@ -185,7 +185,7 @@ def holds_shared_file(pid: int, descriptor: int, name: str) -> bool:
 
 @contextlib.contextmanager
 def excluding_other_processes(descriptor: int) -> Iterator[None]:
-    """Lock a shared file. The system unlocks it if the process dies."""
+    """Locks a shared file for the block. The system unlocks it if the process dies."""
     try:
         os.lockf(descriptor, os.F_LOCK, 0)
         yield
@@ -194,7 +194,7 @@ def excluding_other_processes(descriptor: int) -> Iterator[None]:
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """The folders of the process's control group and of its ancestors, in either version of the hierarchy."""
+    """Yields the folders of the process's control group and its ancestors, in either version of the hierarchy."""
     for line in _read(_ROOT / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

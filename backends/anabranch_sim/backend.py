@@ -1,4 +1,4 @@
-"""The simulated device, and its compiler, whose binaries are the IR itself."""
+"""The sim backend's entry point: its one device, and its compiler, whose binaries are the IR itself."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ TARGET = spi.Target(
 
 
 class SimBackend(spi.Backend):
+    """Describes the simulated GPU, "compiles" for it by serialising the IR, and opens it."""
+
     name = "sim"
     spi_version = 1
     survives_fork = True

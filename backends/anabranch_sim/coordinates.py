@@ -1,4 +1,4 @@
-"""The places of items in their grid and their group."""
+"""The coordinates of items in their grid and their group."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ from anabranch_sim.lanes import Varying, varies
 
 
 class Coordinates(dict[Any, Varying]):
-    """Those of `count` items from `first`: one item, or whole groups. Each is worked out when it is first asked for."""
+    """The value of each `ir.Coordinate` for `count` items from `first`, which are one item or whole groups.
+
+    Each is worked out when it is first asked for.
+    """
 
     def __init__(self, group: tuple[int, ...], groups: tuple[int, ...], first: int, count: int) -> None:
-        """`groups` is how many groups there are on each axis."""
+        """Takes the shape of a group, and how many groups there are on each axis."""
         self._group, self._groups, self._first, self._count = group, groups, first, count
 
     def __missing__(self, key: Any) -> Varying:
@@ -55,7 +58,7 @@ def _local_places(group: tuple[int, ...], items: int) -> Sequence[Varying]:
 
 
 def _unravel(numbers: Varying, shape: tuple[int, ...]) -> Sequence[Varying]:
-    """On an axis of one item, all agree."""
+    """Converts row-major numbers to coordinates. That on an axis of extent 1 is a scalar."""
     long = tuple(extent for extent in shape if extent > 1)
     places = iter(np.unravel_index(numbers, long) if len(long) > 1 else [numbers])
     return [next(places) if extent > 1 else np.int64(0) for extent in shape]

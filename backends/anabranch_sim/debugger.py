@@ -20,7 +20,7 @@ import numpy as np
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_sim.interpreter import Stop
+from anabranch_sim.interpreter import DebuggerStop
 
 _UNKNOWN = spi.Location("<kernel>", 1)
 _SUSPEND = "_debugger.tracer = _sys.gettrace(); _sys.settrace(None)"
@@ -34,7 +34,7 @@ class Debugger:
     `peek` runs the launch up to its next stop, if it has one, and `take` moves past that stop.
     """
 
-    def __init__(self, first: Stop, peek: Callable[[], Stop | None], take: Callable[[], None]) -> None:
+    def __init__(self, first: DebuggerStop, peek: Callable[[], DebuggerStop | None], take: Callable[[], None]) -> None:
         self._focus = first
         self._peek = peek
         self._take = take
@@ -43,6 +43,7 @@ class Debugger:
         self.tracer: Any = None
 
     def visit(self) -> None:
+        """Runs the stand-in frame until the visit is over."""
         program = self._focus.batch.program
         filename = _place(self._focus.point).filename
         branches = {_branch(point) for point in program.breakpoints if _place(point).filename == filename}
@@ -55,7 +56,7 @@ class Debugger:
         _hand_back(self.tracer)
 
     def advance(self) -> bool:
-        """Run to the next stop that the frame should show, and say whether there is one."""
+        """Runs to the next stop that the frame should show, and returns whether there is one."""
         if self._started and self.tracer is None:
             return False
         self._started = True
@@ -75,11 +76,12 @@ class Debugger:
         return False
 
     def at(self, lineno: int, stops: bool) -> bool:
+        """Whether the item is at this branch of the stand-in."""
         return _branch(self._focus.point) == (lineno, stops)
 
 
 def _hand_back(tracer: Any) -> None:
-    """Resume tracing, but not stepping, which would lead into the simulator."""
+    """Resumes tracing, but not stepping, which would lead into the simulator."""
     owner = getattr(tracer, "__self__", None)
     if isinstance(owner, bdb.Bdb):
         owner.set_continue()
@@ -98,6 +100,7 @@ def _branch(point: ir.Breakpoint) -> tuple[int, bool]:
 
 @lru_cache(maxsize=64)
 def _stand_in(name: str, filename: str, branches: Sequence[tuple[int, bool]]) -> CodeType:
+    """Returns the code of the stand-in frame, with a branch for each line number and kind of stop."""
     hidden = 0  # No source has this line, so going from it to any other starts a line.
     lines = [(hidden, "while _debugger.advance():")]
     for lineno, stops in branches:
@@ -111,8 +114,8 @@ def _stand_in(name: str, filename: str, branches: Sequence[tuple[int, bool]]) ->
     return compile(tree, filename, "exec").replace(co_name=name, co_qualname=name)
 
 
-def _show(description: Any, stop: Stop) -> Any:
-    """A variable as plain Python would have it, from its description in `ir.Breakpoint.names`."""
+def _show(description: Any, stop: DebuggerStop) -> Any:
+    """Returns a variable as plain Python would have it, from its description in `ir.Breakpoint.names`."""
     if isinstance(description, list):
         return tuple(_show(part, stop) for part in description)
     if isinstance(description, int):

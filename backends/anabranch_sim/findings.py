@@ -1,4 +1,4 @@
-"""How each mistake that the simulator sees is put to the user."""
+"""The wording of each mistake that the simulator reports."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from anabranch.spi import ir
 _VERBS = {ir.Load: "reads", ir.Store: "writes", ir.Atomic: "atomically updates"}
 
 
-class Use(NamedTuple):
+class ItemAccess(NamedTuple):
     """One item's execution of one access."""
 
     item: int | tuple[int, ...]
@@ -27,6 +27,8 @@ class Use(NamedTuple):
 
 
 class Element(NamedTuple):
+    """An array's element as the kernel's source names it."""
+
     array: str
     indices: tuple[int, ...]
 
@@ -34,29 +36,31 @@ class Element(NamedTuple):
         return f"{self.array}[{', '.join(map(str, self.indices)) or '()'}]"
 
 
-def race(use: Use, rival: Use, element: Element, grouped: bool) -> spi.Finding:
+def race(use: ItemAccess, other: ItemAccess, element: Element, grouped: bool) -> spi.Finding:
+    """Returns the finding for two accesses that race. `grouped` says whether the kernel has groups."""
     note = "items run in any order, so the result is unspecified"
     hint = "give each item its own element, write to another array, or use an atomic such as ab.atomic_add"
-    if use.group == rival.group:
+    if use.group == other.group:
         note = "the two items are in one group, and there is no barrier between these accesses"
         hint = f"put ab.barrier() between them, or else {hint}"
     elif grouped:
         note = "the two items are in different groups, which no barrier can order"
-    if ir.Atomic in (type(use.access), type(rival.access)):
+    if ir.Atomic in (type(use.access), type(other.access)):
         hint = "make both accesses atomic (ab.atomic_add(a, i, 0) reads), or move the plain one to another launch"
     return spi.Finding(
         f"race on {element}: item {use.item} {use.verb} it{use.on_line}, "
-        f"and item {rival.item} {rival.verb} it{rival.on_line}",
+        f"and item {other.item} {other.verb} it{other.on_line}",
         code="race",
         location=use.access.where,
         values=element.indices,
-        related=((f"item {rival.item} {rival.verb} it here", rival.access.where),),
+        related=((f"item {other.item} {other.verb} it here", other.access.where),),
         note=note,
         hint=hint,
     )
 
 
-def unset_read(use: Use, element: Element) -> spi.Finding:
+def unset_read(use: ItemAccess, element: Element) -> spi.Finding:
+    """Returns the finding for a read of memory that nothing has written."""
     space = use.access.memory.space
     maker = "ab.empty" if space is ir.Space.GLOBAL else f"ab.{space}"
     return spi.Finding(
@@ -73,7 +77,8 @@ def unset_read(use: Use, element: Element) -> spi.Finding:
     )
 
 
-def outside(use: Use, element: Element) -> spi.Finding:
+def outside(use: ItemAccess, element: Element) -> spi.Finding:
+    """Returns the finding for an access outside its buffer that no check caught."""
     return spi.Finding(
         f"item {use.item} {use.verb} {element}, which is out of range: it lies outside the array's memory",
         code="outside-memory",
@@ -84,10 +89,11 @@ def outside(use: Use, element: Element) -> spi.Finding:
     )
 
 
-def divergence(item: int | tuple[int, ...], meeting: ir.Statement) -> spi.Finding:
+def divergence(item: int | tuple[int, ...], barrier: ir.Statement) -> spi.Finding:
+    """Returns the finding for a barrier that only some items of a group reach."""
     return spi.Finding(
         f"item {item} reaches a barrier that others of its group do not",
         code="barrier-missed",
-        location=meeting.where,
+        location=barrier.where,
         hint="make all items of a group reach each barrier and group operation",
     )

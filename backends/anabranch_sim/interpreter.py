@@ -1,4 +1,4 @@
-"""Runs a launch, as a generator that can be put down between any two of its events."""
+"""The interpreter of control flow. It runs a launch as a generator, so that it can be paused between any two events."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from anabranch.spi import ir
-from anabranch_sim.batch import Batch, Faulted
-from anabranch_sim.lanes import Lanes, Varying, pick
-from anabranch_sim.launch import Launch
+from anabranch_sim.batch import GroupBatch, LanesFaulted
+from anabranch_sim.lanes import LaneSet, Varying, pick
+from anabranch_sim.launch import SimLaunch
 
 # Effort is counted, not timed, so that a seed gives the same order on any machine. A unit is one statement for a
 # few hundred lanes, and a turn takes some milliseconds.
@@ -20,35 +20,37 @@ _LANES_PER_UNIT = 256
 _UNITS_PER_TURN = 2000
 
 
-class Stop(NamedTuple):
-    """One item has come to a breakpoint, or to the start of a line while a debugger follows it."""
+class DebuggerStop(NamedTuple):
+    """An item's arrival at a breakpoint, or at the start of a line while a debugger follows it."""
 
     point: ir.Breakpoint
-    batch: Batch
-    lanes: Lanes
+    batch: GroupBatch
+    lanes: LaneSet
 
 
 class _Arrival(NamedTuple):
-    meeting: ir.Statement
-    lanes: Lanes
+    """The arrival of lanes at a barrier or a collective, where they wait for the rest of their groups."""
+
+    barrier: ir.Statement
+    lanes: LaneSet
 
 
-Event: TypeAlias = Stop | str | None
+InterpreterEvent: TypeAlias = DebuggerStop | str | None
 """A stop for the debugger, text to print, or just the end of a turn."""
 
-_Running: TypeAlias = Generator[Event | _Arrival, None, Lanes | None]
-"""Returns the lanes that have not faulted."""
+_Running: TypeAlias = Generator[InterpreterEvent | _Arrival, None, LaneSet | None]
+"""The run of a region, which returns the lanes that have not faulted."""
 
-_EFFECTS: dict[type[ir.Statement], Callable[[Batch, Any, Lanes], None]] = {
-    ir.Check: Batch.check,
-    ir.Load: Batch.load,
-    ir.Store: Batch.store,
-    ir.Atomic: Batch.atomic,
+_EFFECTS: dict[type[ir.Statement], Callable[[GroupBatch, Any, LaneSet], None]] = {
+    ir.Check: GroupBatch.check,
+    ir.Load: GroupBatch.load,
+    ir.Store: GroupBatch.store,
+    ir.Atomic: GroupBatch.atomic,
 }
 
 
-def run(launch: Launch) -> Iterator[Event]:
-    """Run batches of neighbouring groups, in a shuffled order."""
+def run(launch: SimLaunch) -> Iterator[InterpreterEvent]:
+    """Runs batches of neighbouring groups, in a shuffled order."""
     width = launch.program.batch_groups
     if not launch.program.watched and any(slot.reads and slot.writes for slot in launch.program.kernel.abi.slots):
         # In one batch, every load would come before every store, and that would hide a copy onto itself.
@@ -56,11 +58,11 @@ def run(launch: Launch) -> Iterator[Event]:
     batches = -(-launch.groups // width)
     for number in _shuffled(batches, launch.random):
         first = number * width
-        yield from _Interpreter(Batch(launch, first, min(width, launch.groups - first))).run()
+        yield from _Interpreter(GroupBatch(launch, first, min(width, launch.groups - first))).run()
 
 
 def _shuffled(count: int, random: np.random.Generator) -> Iterator[int]:
-    """The numbers below `count`, shuffled a block at a time, since there may be too many to hold."""
+    """Yields the numbers below `count`, shuffled a block at a time, since there may be too many to hold."""
     block = 1 << 16
     if count == 1:
         yield 0
@@ -79,22 +81,24 @@ def _numbers(count: int) -> Varying:
 
 
 class _Interpreter:
-    def __init__(self, batch: Batch) -> None:
+    """Walks a kernel's regions for one batch, and splits and joins its lanes at branches and loops."""
+
+    def __init__(self, batch: GroupBatch) -> None:
         self._batch = batch
-        self._steps = batch.program.steps
+        self._instructions = batch.program.instructions
         self._random = batch.launch.random
         self._printed: defaultdict[int, list[str]] = defaultdict(list)
 
-    def run(self) -> Iterator[Event]:
-        """Run the batch as one strand. For a debugger, each item is a strand that runs alone between barriers."""
+    def run(self) -> Iterator[InterpreterEvent]:
+        """Runs the batch as one coroutine. For a debugger each item is one, and runs alone between barriers."""
         batch = self._batch
         ids = _numbers(batch.size)
         alone = batch.size == 1 or batch.program.has_breakpoint
-        strands = [self._region(batch.program.kernel.body, batch.lanes(own)) for own in (ids if alone else [ids])]
-        while strands:
+        coroutines = [self._region(batch.program.kernel.body, batch.lanes(own)) for own in (ids if alone else [ids])]
+        while coroutines:
             arrivals: dict[int, _Arrival] = {}
-            for number in _shuffled(len(strands), self._random):
-                for event in strands[number]:
+            for number in _shuffled(len(coroutines), self._random):
+                for event in coroutines[number]:
                     if isinstance(event, _Arrival):
                         arrivals[number] = event
                         break
@@ -102,24 +106,24 @@ class _Interpreter:
                     yield event
                 yield from self._output()
             waiting = sorted(arrivals)
-            for meeting in dict.fromkeys(arrivals[number].meeting for number in waiting):
-                batch.meet(meeting, [arrivals[n].lanes for n in waiting if arrivals[n].meeting is meeting])
-            strands = [strands[number] for number in waiting]
+            for barrier in dict.fromkeys(arrivals[number].barrier for number in waiting):
+                batch.synchronise(barrier, [arrivals[n].lanes for n in waiting if arrivals[n].barrier is barrier])
+            coroutines = [coroutines[number] for number in waiting]
 
     def _output(self) -> Iterator[str]:
-        """What has been printed so far. Each item's text is kept together, as if the items had taken turns."""
+        """Yields the text printed so far. Each item's is kept together, as if the items had taken turns."""
         if self._printed:
             texts = ["".join(pieces) for pieces in self._printed.values()]
             self._printed.clear()
             yield "".join(texts[number] for number in _shuffled(len(texts), self._random))
 
-    def _region(self, region: ir.Region, entering: Lanes) -> _Running:
-        lanes, steps, batch = entering, self._steps[region], self._batch
-        batch.launch.effort += (len(steps) + 1) * (1 + lanes.count // _LANES_PER_UNIT)
+    def _region(self, region: ir.Region, entering: LaneSet) -> _Running:
+        lanes, instructions, batch = entering, self._instructions[region], self._batch
+        batch.launch.effort += (len(instructions) + 1) * (1 + lanes.count // _LANES_PER_UNIT)
         if batch.launch.effort > _UNITS_PER_TURN:
             batch.launch.effort = 0
             yield None
-        for statement, evaluate in steps:
+        for statement, evaluate in instructions:
             if evaluate is not None:
                 lanes[statement] = evaluate(lanes)
                 continue
@@ -133,15 +137,16 @@ class _Interpreter:
             lanes = left
         return lanes
 
-    def _effect(self, statement: ir.Statement, lanes: Lanes) -> Lanes | None:
+    def _effect(self, statement: ir.Statement, lanes: LaneSet) -> LaneSet | None:
+        """Runs a check or an access, without any lanes that fault in it, and returns the rest."""
         try:
             _EFFECTS[type(statement)](self._batch, statement, lanes)
-        except Faulted:
+        except LanesFaulted:
             left = self._batch.survivors(lanes)
             return None if left is None else self._effect(statement, left)
         return lanes
 
-    def _control(self, statement: ir.Statement, lanes: Lanes) -> Iterator[Event | _Arrival]:
+    def _control(self, statement: ir.Statement, lanes: LaneSet) -> Iterator[InterpreterEvent | _Arrival]:
         match statement:
             case ir.If():
                 return self._branch(statement, lanes)
@@ -152,10 +157,10 @@ class _Interpreter:
                 return iter(())
             case ir.Breakpoint():
                 followed = lanes.count == 1 and lanes.ids == self._batch.followed
-                return iter([Stop(statement, self._batch, lanes)] if statement.stops or followed else ())
+                return iter([DebuggerStop(statement, self._batch, lanes)] if statement.stops or followed else ())
         return iter([_Arrival(statement, lanes)])
 
-    def _branch(self, branch: ir.If, lanes: Lanes) -> Iterator[Event | _Arrival]:
+    def _branch(self, branch: ir.If, lanes: LaneSet) -> Iterator[InterpreterEvent | _Arrival]:
         condition = lanes[branch.condition]
         parts = []
         for region, taken in ((branch.then, condition), (branch.otherwise, ~condition)):
@@ -164,7 +169,7 @@ class _Interpreter:
                 parts.append((left.ids, [left[value] for value in region.yields]))
         lanes.join(branch.results, parts)
 
-    def _loop(self, loop: ir.While, outer: Lanes) -> Iterator[Event | _Arrival]:
+    def _loop(self, loop: ir.While, outer: LaneSet) -> Iterator[InterpreterEvent | _Arrival]:
         lanes, carried = outer, [outer[value] for value in loop.inits]
         parts: list[tuple[Varying, list[Varying]]] = []
         while True:
@@ -178,10 +183,10 @@ class _Interpreter:
                 break
             carried = [left[value] for value in loop.body.yields]
             if left is not lanes:
-                lanes = outer.having(left.ids)  # `left` itself would keep a chain of parents, one for each pass
+                lanes = outer.having(left.ids)  # `left` itself would keep a chain of parents, one for each iteration
         outer.join(loop.results, parts)
 
-    def _print(self, statement: ir.Print, lanes: Lanes) -> None:
+    def _print(self, statement: ir.Print, lanes: LaneSet) -> None:
         values = [lanes[value] for value in statement.args]
         for lane, item in enumerate(np.atleast_1d(lanes.ids).tolist()):
             self._printed[item].append(statement.template.format(*[pick(value, lane) for value in values]))

@@ -1,4 +1,4 @@
-"""Sets of items that run in step, as the lanes of NumPy arrays.
+"""Sets of items that run in lockstep, as the SIMD lanes of NumPy arrays.
 
 A value is an array with an entry for each lane, or a NumPy scalar if all lanes agree. A lone lane has only scalars,
 which NumPy computes with many times faster than with arrays of one entry. The helpers here take either.
@@ -20,6 +20,7 @@ def varies(value: Varying) -> bool:
 
 
 def some(condition: Varying) -> bool:
+    """Whether the condition holds in any lane."""
     return bool(np.count_nonzero(condition) if varies(condition) else condition)
 
 
@@ -30,15 +31,15 @@ def choose(condition: Varying, if_true: Varying, if_false: Varying) -> Varying:
 
 
 def pick(value: Varying, lanes: Any) -> Varying:
-    """The value as it is in the lanes that an index, a mask or an array of indices selects."""
+    """Returns the value as it is in the lanes that an index, a mask or an array of indices selects."""
     return value[lanes] if varies(value) else value
 
 
-class Lanes(dict[Any, Varying]):
-    """Some items of a batch, and the values that they have computed.
+class LaneSet(dict[Any, Varying]):
+    """Some items of a batch, and a map of the values that they have computed.
 
-    Where items part ways, each side is a subset that fetches earlier values from its parent when it first needs them.
-    So an item costs nothing in code that it does not run.
+    Where items diverge, each side is a subset that fetches earlier values from its parent when it first needs them. So
+    an item costs nothing in code that it does not run.
     """
 
     __slots__ = ("count", "ids", "parent", "positions")
@@ -55,20 +56,21 @@ class Lanes(dict[Any, Varying]):
         return value
 
     def spread(self, value: Varying) -> Varying:
-        """The value with an entry for each lane, unless there is only one lane."""
+        """Returns the value with an entry for each lane, unless there is only one lane."""
         return value if varies(value) or self.count == 1 else np.full(self.count, value)
 
-    def subset(self, positions: Any) -> Lanes:
+    def subset(self, positions: Any) -> LaneSet:
+        """Returns the subset at these positions among the lanes."""
         if positions.size == 1:
             positions = positions.item()
-        return Lanes(self.ids[positions], self, positions)
+        return LaneSet(self.ids[positions], self, positions)
 
-    def having(self, ids: Varying) -> Lanes:
-        """The subset with these items."""
+    def having(self, ids: Varying) -> LaneSet:
+        """Returns the subset with these items."""
         return self if ids.size == self.count else self.subset(self.ids.searchsorted(ids))
 
-    def where(self, condition: Varying) -> Lanes | None:
-        """The subset for which the condition holds, if there is any."""
+    def where(self, condition: Varying) -> LaneSet | None:
+        """Returns the subset for which the condition holds, if there is any."""
         if not varies(condition):
             return self if condition else None
         (positions,) = condition.nonzero()
@@ -77,7 +79,7 @@ class Lanes(dict[Any, Varying]):
         return self.subset(positions) if positions.size else None
 
     def join(self, keys: Sequence[Any], parts: Sequence[tuple[Varying, Sequence[Varying]]]) -> None:
-        """Define `keys` from the ids and values of disjoint subsets. Items in no subset have faulted."""
+        """Defines `keys` from the ids and values of disjoint subsets. Items in no subset have faulted."""
         if len(parts) == 1 and parts[0][0].size == self.count:
             self.update(zip(keys, parts[0][1], strict=True))
         elif keys:

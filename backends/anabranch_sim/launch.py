@@ -11,22 +11,25 @@ import numpy as np
 
 from anabranch import spi
 from anabranch.spi import ir
-from anabranch_sim.buffers import Bytes, misuse
+from anabranch_sim.buffers import TrackedBytes, misuse
 from anabranch_sim.coordinates import Coordinates
 from anabranch_sim.lanes import Varying
-from anabranch_sim.program import Program
-from anabranch_sim.races import History, Stamps
-from anabranch_sim.typed_memory import Cells
+from anabranch_sim.program import SimProgram
+from anabranch_sim.races import AccessHistory, AccessStamps
+from anabranch_sim.typed_memory import TypedMemory
 
 
-class Launch:
-    """Items are numbered group by group. With no `group=`, each item is a group of its own."""
+class SimLaunch:
+    """The state that all batches of a launch share.
+
+    Items are numbered group by group. With no `group=`, each item is a group of its own.
+    """
 
     def __init__(
         self,
-        program: Program,
+        program: SimProgram,
         grid: tuple[int, ...],
-        buffers: Sequence[Bytes],
+        buffers: Sequence[TrackedBytes],
         params: bytes,
         random: np.random.Generator,
         ticket: Callable[[spi.Finding], int],
@@ -34,17 +37,19 @@ class Launch:
         self.program = program
         self.random = random
         self.effort = 0
-        """How much the interpreter has done in its present turn."""
+        """The work that the interpreter has done in its present turn."""
         self._kernel = kernel = program.kernel
         self._ticket = ticket
         self._group_shape = kernel.group or (1,) * kernel.ndim
         self.inputs = program.constants | self._fields(grid, params, len(buffers))
+        """The values of the kernel's constants and parameters."""
         self._groups_shape = tuple(extent // size for extent, size in zip(grid, self._group_shape, strict=True))
         self.groups = math.prod(self._groups_shape)
-        self.stamps = Stamps(self.groups, program.group_size, len(program.accesses))
+        self.stamps = AccessStamps(self.groups, program.group_size, len(program.accesses))
         self.memories = self._memories(dict(zip(kernel.buffers, buffers, strict=True)))
 
     def _fields(self, grid: tuple[int, ...], params: bytes, buffers: int) -> dict[ir.Value, Varying]:
+        """Unpacks the parameter block, and refuses a launch that does not match the kernel."""
         kernel = self._kernel
         if len(params) != struct.calcsize(kernel.abi.params_format) or buffers != len(kernel.abi.slots):
             raise misuse(f"the buffers or parameters of a launch of {kernel.name} do not match its ABI")
@@ -58,17 +63,18 @@ class Launch:
             raise misuse(f"the grid {grid} of a launch of {kernel.name} is empty, or is not whole groups")
         return fields
 
-    def _memories(self, buffers: dict[ir.Memory, Bytes]) -> dict[ir.Memory, Cells]:
-        memories = {memory: Cells(memory, contents) for memory, contents in buffers.items()}
+    def _memories(self, buffers: dict[ir.Memory, TrackedBytes]) -> dict[ir.Memory, TypedMemory]:
+        """Returns the global and constant memories. Arguments on one buffer share an access history."""
+        memories = {memory: TypedMemory(memory, contents) for memory, contents in buffers.items()}
         for memory in self.program.changed & buffers.keys() if self.program.watched else ():
-            history = History(memories[memory].bits, self.stamps)
+            history = AccessHistory(memories[memory].bits, self.stamps)
             for other, contents in buffers.items():
                 if contents.data is buffers[memory].data and other.element.nbytes == memory.element.nbytes:
                     memories[other].history = history
         for memory in self._kernel.memories:
             if memory.space is ir.Space.CONSTANT:
                 table = np.frombuffer(memory.data, np.uint8)
-                memories[memory] = Cells(memory, Bytes(table, np.full(table.size, 0xFF, np.uint8)))
+                memories[memory] = TypedMemory(memory, TrackedBytes(table, np.full(table.size, 0xFF, np.uint8)))
         return memories
 
     def coordinates(self, first: int, count: int) -> Coordinates:
@@ -79,12 +85,12 @@ class Launch:
         return tuple(int(coordinates[axis]) for axis in self._kernel.index)
 
     def name(self, item: int) -> int | tuple[int, ...]:
-        """What `ab.index()` gives the item."""
+        """Returns the item's index as `ab.index()` gives it."""
         index = self.index(item)
         return index[0] if len(index) == 1 else index
 
     def fault(self, item: int, site: int, values: Sequence[int]) -> None:
-        """Fill in the fault record, unless another item already has."""
+        """Fills in the fault record, unless another item already has."""
         record = self._record()
         if not record[0]:
             record[0] = site + 1
@@ -93,6 +99,7 @@ class Launch:
                 record[start : start + len(words)] = words
 
     def report(self, item: int, finding: spi.Finding) -> None:
+        """Records a finding as a fault. In a kernel that is not watched, it is an error of the caller's."""
         if self.program.finding_site is None:
             raise misuse(f"in {self._kernel.name}, {finding.message}")
         if not self._record()[0]:

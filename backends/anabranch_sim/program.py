@@ -1,4 +1,4 @@
-"""A loaded kernel: what is worked out once, so that launches need not."""
+"""A loaded kernel, with all that can be worked out once instead of at each launch."""
 
 from __future__ import annotations
 
@@ -7,26 +7,29 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from anabranch.spi import ir
-from anabranch_sim.lanes import Lanes, Varying
+from anabranch_sim.lanes import LaneSet, Varying
 
-Step: TypeAlias = tuple[Any, Callable[[Lanes], Varying] | None]
+Instruction: TypeAlias = tuple[Any, Callable[[LaneSet], Varying] | None]
 """A statement and, if it is a pure operation, the function that computes it."""
 
 _MOST_LANES = 1 << 14  # Beyond this, values fall out of the processor's cache.
-_MOST_CELLS = 1 << 23  # This bounds the host memory that a batch's values and its own arrays take.
-_MOST_RIVALS = 32  # Of lanes that retry a compare-and-swap in step, only one succeeds in each pass.
+_MOST_ELEMENTS = 1 << 23  # This bounds the host memory that a batch's values and its own arrays take.
+_MOST_CONTENDING_LANES = 32  # Of lanes that retry a compare-and-swap in step, only one succeeds in each iteration.
 
 
-class Program:
+class SimProgram:
+    """A kernel prepared for the interpreter: each region as a list of instructions, with only `while` loops."""
+
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel
         self.group_size = math.prod(kernel.group or ())
         self.finding_site = next((n for n, site in enumerate(kernel.sites) if site.kind == "finding"), None)
         self.watched = self.finding_site is not None
-        self.steps: dict[ir.Region, list[Step]] = {}
+        """Whether the kernel has a site for findings. Only then are races and unset reads reported."""
+        self.instructions: dict[ir.Region, list[Instruction]] = {}
         self.constants: dict[ir.Value, Varying] = {}
         self.statements: list[ir.Statement] = []
-        self._plan(kernel.body)
+        self._prepare(kernel.body)
 
         self.accesses = [statement for statement in self.statements if isinstance(statement, ir.Access)]
         self.access_numbers = {access: number for number, access in enumerate(self.accesses, 1)}
@@ -34,13 +37,13 @@ class Program:
         self.breakpoints = [statement for statement in self.statements if isinstance(statement, ir.Breakpoint)]
         self.has_breakpoint = any(point.stops for point in self.breakpoints)
         self.sources: dict[ir.Access, list[ir.Load]] = {}
-        """In a kernel that is not watched: the loads whose unset elements each store would pass on."""
+        """The loads whose unset elements each store would pass on, in a kernel that is not watched."""
         if not self.watched:
             self.sources = {store: list(_loads(store.value)) for store in self.accesses if isinstance(store, ir.Store)}
         self.batch_groups = self._batch_groups()
 
-    def _plan(self, region: ir.Region) -> None:
-        steps = self.steps[region] = []
+    def _prepare(self, region: ir.Region) -> None:
+        instructions = self.instructions[region] = []
         self._note_constants(region.yields)
         for original in region.statements:
             statement = _as_while(original) if isinstance(original, ir.For) else original
@@ -48,9 +51,9 @@ class Program:
             self._note_constants(statement.args)
             if isinstance(statement, ir.Access) and statement.subscript:
                 self._note_constants(statement.subscript.indices)
-            steps.append((statement, _evaluator(statement) if isinstance(statement, ir.Op) else None))
+            instructions.append((statement, _evaluator(statement) if isinstance(statement, ir.Op) else None))
             for inner in statement.regions:
-                self._plan(inner)
+                self._prepare(inner)
 
     def _note_constants(self, values: tuple[ir.Value, ...]) -> None:
         for value in values:
@@ -58,19 +61,21 @@ class Program:
                 self.constants[value] = value.type.dtype.type(value.value)
 
     def _batch_groups(self) -> int:
-        """How many groups run in step. With no `group=`, each item is a group of its own."""
+        """Returns how many groups run in lockstep. With no `group=`, each item is a group of its own."""
         if self.has_breakpoint:
             return 1
         private, shared = (
             sum(memory.size for memory in self.kernel.memories if memory.space is space)
             for space in (ir.Space.PRIVATE, ir.Space.SHARED)
         )
-        cells = (len(self.statements) + private + 1) * self.group_size + shared
+        elements = (len(self.statements) + private + 1) * self.group_size + shared
         swaps = any(isinstance(access, ir.Atomic) and access.kind == "cas" for access in self.accesses)
-        return max(min((_MOST_RIVALS if swaps else _MOST_LANES) // self.group_size, _MOST_CELLS // cells), 1)
+        return max(
+            min((_MOST_CONTENDING_LANES if swaps else _MOST_LANES) // self.group_size, _MOST_ELEMENTS // elements), 1
+        )
 
 
-def _evaluator(op: ir.Op) -> Callable[[Lanes], Varying]:
+def _evaluator(op: ir.Op) -> Callable[[LaneSet], Varying]:
     function = ir.evaluator(op)
     match op.args:
         case (a,):
@@ -81,7 +86,7 @@ def _evaluator(op: ir.Op) -> Callable[[Lanes], Varying]:
 
 
 def _as_while(loop: ir.For) -> ir.While:
-    """The same loop, with its counter and whether it may go on as two more carried values."""
+    """Returns the same loop, with its counter and whether it may go on as two more carried values."""
     builder = ir.Builder()
     going, true = ir.Variable(ir.Type.BOOL), ir.Const(True, ir.Type.BOOL)
     with builder.inside() as head:
@@ -95,7 +100,7 @@ def _as_while(loop: ir.For) -> ir.While:
 
 
 def _loads(value: ir.Value) -> Iterator[ir.Load]:
-    """The loads that a value is computed from by pure operations."""
+    """Yields the loads that a value is computed from by pure operations."""
     pending, seen = [value], {value}
     while pending:
         value = pending.pop()

@@ -18,8 +18,8 @@ _CONFLICTS: dict[type[ir.Access], tuple[type[ir.Access], ...]] = {
 }
 
 
-class Stamps:
-    """Packs who made an access, and when, into an int64 that is never 0.
+class AccessStamps:
+    """Packs who made an access, and when, into a *stamp*: an int64 that is never 0.
 
     From the top: the group, the barriers that it has passed, the item's place in it, and the access's number.
     """
@@ -31,22 +31,22 @@ class Stamps:
         self._second_local = 1 << self._local_shift
         self._second_group = 1 << self._group_shift
         self.barrier = self._second_local << (group_size - 1).bit_length()
-        """What passing a barrier adds to a stamp."""
+        """The amount that passing a barrier adds to a stamp."""
 
     def first(self, groups: Varying, locals_: Varying) -> Varying:
-        """The items' stamps before any barrier, without an access's number."""
+        """Returns the items' stamps before any barrier, without an access's number."""
         return groups << self._group_shift | locals_ << self._local_shift
 
     def unpack(self, stamp: int) -> tuple[int, int]:
-        """The item, counted group by group, and the access's number."""
+        """Returns the item, counted group by group, and the access's number."""
         local = stamp % self.barrier >> self._local_shift
         return (stamp >> self._group_shift) * self._group_size + local, stamp % self._second_local
 
-    def strangers(self, earlier: Varying, later: Varying) -> Varying:
+    def by_other_group(self, earlier: Varying, later: Varying) -> Varying:
         """Whether there was an earlier access, by another group. Nothing orders those."""
         return ((earlier ^ later) >= self._second_group) & (earlier != 0)
 
-    def neighbours(self, earlier: Varying, later: Varying) -> Varying:
+    def by_same_group(self, earlier: Varying, later: Varying) -> Varying:
         """Whether there was an earlier access by another item of the same group, since its last barrier."""
         if self._group_size == 1:
             return np.False_
@@ -54,79 +54,79 @@ class Stamps:
         return (difference >= self._second_local) & (difference < self.barrier) & (earlier != 0)
 
 
-class _Log:
+class _AccessLog:
     """The accesses of one kind to each element, cut down to the three that stand for them all.
 
-    These are the latest, one by another group than the latest's, and one by a neighbour of the latest. Whatever is
-    unordered with any access is also unordered with one of these.
+    These are the latest, one by another group than the latest's, and one by another item of its group since their last
+    barrier. Whatever is unordered with any access is also unordered with one of these.
     """
 
-    def __init__(self, size: int, stamps: Stamps) -> None:
+    def __init__(self, size: int, stamps: AccessStamps) -> None:
         self._size = size
         self._stamps = stamps
         self._latest = np.zeros(size, np.int64)
         self._others: dict[Any, NDArray[np.int64]] = {}
 
-    def add(self, cells: Varying, stamps: Varying) -> None:
-        displaced = self._latest[cells]
-        self._latest[cells] = stamps
-        latest = self._latest[cells]
+    def add(self, elements: Varying, stamps: Varying) -> None:
+        displaced = self._latest[elements]
+        self._latest[elements] = stamps
+        latest = self._latest[elements]
         if some(displaced):
-            self._keep(cells, displaced, latest)
+            self._keep(elements, displaced, latest)
         if some(stamps != latest):
-            self._keep(cells, stamps, latest)
+            self._keep(elements, stamps, latest)
 
-    def _keep(self, cells: Varying, stamps: Varying, latest: Varying) -> None:
-        for related in (self._stamps.strangers, self._stamps.neighbours):
+    def _keep(self, elements: Varying, stamps: Varying, latest: Varying) -> None:
+        for related in (self._stamps.by_other_group, self._stamps.by_same_group):
             kept = related(stamps, latest)
             if some(kept):
                 if related not in self._others:
                     self._others[related] = np.zeros(self._size, np.int64)
-                self._others[related][pick(cells, kept)] = pick(stamps, kept)
+                self._others[related][pick(elements, kept)] = pick(stamps, kept)
 
-    def unordered(self, cells: Varying, stamps: Varying) -> Iterator[Varying]:
-        """For each lane, the stamp of an access that is not ordered before its own, or 0. Yields only real finds."""
+    def unordered(self, elements: Varying, stamps: Varying) -> Iterator[Varying]:
+        """Yields each lane's stamp of an access that is not ordered before its own, or 0. It never yields all 0."""
         for column in (self._latest, *self._others.values()):
-            earlier = column[cells]
-            found = self._stamps.strangers(earlier, stamps) | self._stamps.neighbours(earlier, stamps)
+            earlier = column[elements]
+            found = self._stamps.by_other_group(earlier, stamps) | self._stamps.by_same_group(earlier, stamps)
             if some(found):
                 yield choose(found, earlier, np.int64(0))
 
 
-class History:
-    """Who has used each element of one memory during one launch."""
+class AccessHistory:
+    """The accesses to each element of one memory during one launch."""
 
-    def __init__(self, bits: NDArray[Any], stamps: Stamps) -> None:
+    def __init__(self, bits: NDArray[Any], stamps: AccessStamps) -> None:
         self._bits = bits
         self._stamps = stamps
-        self._logs: dict[type[ir.Access], _Log] = {}
+        self._logs: dict[type[ir.Access], _AccessLog] = {}
 
-    def rivals(self, kind: type[ir.Access], cells: Varying, stamps: Varying, stored: Varying = None) -> Varying:
-        """Each lane's rival in a race, as a stamp or 0. If there is none at all: None, and the access is recorded.
+    def conflicts(self, kind: type[ir.Access], elements: Varying, stamps: Varying, stored: Varying = None) -> Varying:
+        """Returns the stamp that each lane races with, or 0. If none races, records the access and returns None.
 
-        `stored` is the bits that a store writes. Two stores of the same bits are no race, since either order gives
-        the same result.
+        `stored` is the bits that a store writes. Two stores of the same bits are no race, since either order gives the
+        same result.
         """
         for other in _CONFLICTS[kind]:
-            for found in self._logs[other].unordered(cells, stamps) if other in self._logs else ():
-                rivals = found * (self._bits[cells] != stored) if kind is other else found
-                if some(rivals):
-                    return rivals
-        if kind is ir.Store and varies(cells):
-            rivals = self._clashes(cells, stamps, stored)
-            if rivals is not None:
-                return rivals
+            for found in self._logs[other].unordered(elements, stamps) if other in self._logs else ():
+                conflicts = found * (self._bits[elements] != stored) if kind is other else found
+                if some(conflicts):
+                    return conflicts
+        if kind is ir.Store and varies(elements):
+            conflicts = self._conflicts_among_lanes(elements, stamps, stored)
+            if conflicts is not None:
+                return conflicts
         if kind not in self._logs:
-            self._logs[kind] = _Log(self._bits.size, self._stamps)
-        self._logs[kind].add(cells, stamps)
+            self._logs[kind] = _AccessLog(self._bits.size, self._stamps)
+        self._logs[kind].add(elements, stamps)
         return None
 
     @staticmethod
-    def _clashes(cells: Varying, stamps: Varying, stored: Varying) -> Varying:
-        """The rivals of lanes that store different bits to one element in the same step."""
-        if not varies(stored) or (cells[1:] > cells[:-1]).all():
+    def _conflicts_among_lanes(elements: Varying, stamps: Varying, stored: Varying) -> Varying:
+        """Returns the conflicts of lanes that store different bits to one element in the same statement."""
+        if not varies(stored) or (elements[1:] > elements[:-1]).all():
             return None
-        _, firsts, inverse = np.unique(cells, return_index=True, return_inverse=True)
+        _, firsts, inverse = np.unique(elements, return_index=True, return_inverse=True)
         leaders = firsts[inverse]
         differs = stored != stored[leaders]
         return stamps[leaders] * differs if some(differs) else None

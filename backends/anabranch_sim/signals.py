@@ -13,7 +13,7 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") i
 
 @contextmanager
 def deferred_signals() -> Iterator[None]:
-    """Run the handlers of signals that arrive during the block when it ends. Only the main thread runs handlers."""
+    """Runs the handlers of signals that arrive during the block when it ends. Only the main thread runs any."""
     main = threading.current_thread() is threading.main_thread()
     handlers = {number: handler for number in _SIGNALS if main and callable(handler := signal.getsignal(number))}
     arrived: dict[int, FrameType | None] = {}

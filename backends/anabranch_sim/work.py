@@ -1,4 +1,4 @@
-"""What a queue holds. Any of it can be interrupted, and then stepped again."""
+"""The commands that a queue holds. Each can be interrupted, and then stepped again."""
 
 from __future__ import annotations
 
@@ -11,27 +11,31 @@ import numpy as np
 
 import anabranch as ab
 from anabranch_sim import interpreter
-from anabranch_sim.buffers import Buffer, Bytes
+from anabranch_sim.buffers import SimBuffer, TrackedBytes
 from anabranch_sim.debugger import Debugger
-from anabranch_sim.interpreter import Event, Stop
-from anabranch_sim.launch import Launch
+from anabranch_sim.interpreter import DebuggerStop, InterpreterEvent
+from anabranch_sim.launch import SimLaunch
 from anabranch_sim.signals import deferred_signals
 
 
 class Work(ABC):
-    def __init__(self, buffers: Sequence[Buffer] = ()) -> None:
+    """A queued command, and the buffers that it uses."""
+
+    def __init__(self, buffers: Sequence[SimBuffer] = ()) -> None:
         self.buffers = buffers
         self.queued_at = time.perf_counter()
         self.number = 0
-        """Its place among all the work that the device was given."""
+        """The command's place among all that the device was given."""
 
     @abstractmethod
     def step(self) -> bool:
-        """Do a short turn of the work, and say whether it is finished."""
+        """Does a short turn of the work, and returns whether it is finished."""
 
 
 class Copy(Work):
-    def __init__(self, dst: Bytes, src: Bytes, buffers: Sequence[Buffer]) -> None:
+    """A copy, a write or a read. Unset bytes stay unset in a device buffer."""
+
+    def __init__(self, dst: TrackedBytes, src: TrackedBytes, buffers: Sequence[SimBuffer]) -> None:
         super().__init__(buffers)
         self._dst = dst
         self._src = src
@@ -46,11 +50,11 @@ class Copy(Work):
 class Run(Work):
     """A launch. Printing and debugging happen here, outside the interpreter, so that their failures cannot harm it."""
 
-    def __init__(self, launch: Launch, buffers: Sequence[Buffer]) -> None:
+    def __init__(self, launch: SimLaunch, buffers: Sequence[SimBuffer]) -> None:
         super().__init__(buffers)
         self.launch = launch
         self._interpreter = interpreter.run(launch)
-        self._events: deque[Event] = deque()
+        self._events: deque[InterpreterEvent] = deque()
         self._finished = False
         self._debugging = True
         self._failure: BaseException | None = None
@@ -66,17 +70,17 @@ class Run(Work):
             self._events.clear()
         return self._finished
 
-    def _next_stop(self) -> Stop | None:
+    def _next_stop(self) -> DebuggerStop | None:
         while (stop := self._advance()) is None and not self._finished:
             pass
         return stop
 
-    def _advance(self) -> Stop | None:
-        """Go on to the next event. A stop stays pending until `_events` is cleared."""
+    def _advance(self) -> DebuggerStop | None:
+        """Goes on to the next event, and returns it if it is a stop. That stays pending until `_events` is cleared."""
         if not self._events:
             self._resume()
         event = self._events[0] if self._events else None
-        if isinstance(event, Stop):
+        if isinstance(event, DebuggerStop):
             return event
         self._events.clear()
         if event is not None:
@@ -84,6 +88,7 @@ class Run(Work):
         return None
 
     def _resume(self) -> None:
+        """Runs the interpreter up to its next event. If it has ever failed, the device is lost."""
         if self._failure is None:
             with deferred_signals(), np.errstate(all="ignore"):
                 try:

@@ -1,7 +1,15 @@
 """The part of the driver that runs without the GIL. It is LLVM IR, compiled on first use, so it needs no C compiler.
 
-The `.ll` files have two shorthands. `$NAME` is a constant from this file. `%queue->thread.alive` is the address of a
-field, in the record of `records.py` that the variable is named after.
+Each `.ll` file begins with its memory-ordering invariants. Read them in this order:
+
+- `counter.ll`: counters, on which every wait and wake-up is built, and latches (spin locks).
+- `threads.ll`: the starting, idling and ending of threads, and the order of the latches.
+- `queue.ll`: submitting a command, and running it.
+- `team.ll`: sharing one command among threads.
+- `commands.ll`: the driver's own kernels. `builtins.ll`: the calls from Python.
+
+The files have two shorthands, which are expanded in comments too. `$NAME` is a constant from this file.
+`%queue->thread.alive` is the address of a field, in the struct of `structs.py` that the variable is named after.
 """
 
 from __future__ import annotations
@@ -48,9 +56,9 @@ _CONSTANTS = {
     # The shortest and the longest time between looks at an event of another process.
     "FIRST_POLL_NS": FIRST_POLL_NS,
     "LAST_POLL_NS": LAST_POLL_NS,
-    "COMMAND_BYTES": ctypes.sizeof(structs.Command),
-    "RANGE_BYTES": ctypes.sizeof(structs.Range),
-    "WORKER_BYTES": ctypes.sizeof(structs.Worker),
+    "COMMAND_BYTES": ctypes.sizeof(structs.CommandStruct),
+    "RANGE_BYTES": ctypes.sizeof(structs.RangeStruct),
+    "WORKER_BYTES": ctypes.sizeof(structs.WorkerStruct),
 }
 _FILES = ("counter", "threads", "team", "queue", "commands", "builtins")
 _FIELD = re.compile(r"(%(\w+)[\w.]*)->([\w.]+)")
@@ -58,11 +66,13 @@ _METH_FASTCALL = 0x80
 
 
 class _MethodDef(ctypes.Structure):
+    """CPython's `PyMethodDef`."""
+
     _fields_ = (("name", c_void_p), ("function", c_void_p), ("flags", ctypes.c_int), ("doc", c_void_p))
 
 
 class Native:
-    """The compiled code's entry points. Every argument that stands for a record is its address."""
+    """The compiled code's entry points. Every argument that stands for a struct is its address."""
 
     def __init__(self) -> None:
         processor = Processor.host().baseline
@@ -73,7 +83,7 @@ class Native:
         structs.keep_forever(self.library)
 
         self.launch: Callable[[int, Sequence[int], Sequence[int], bytes, int], bool] = self._builtin("launch")
-        self.record: Callable[[int, Sequence[int], Sequence[int], bytes], int] = self._builtin("record")
+        self.new_command: Callable[[int, Sequence[int], Sequence[int], bytes], int] = self._builtin("record")
         self.reached: Callable[[int, int], bool] = self._builtin("reached")
         self.address: Callable[[Any], int] = self._builtin("address")
         # CFUNCTYPE gives up the GIL, and PYFUNCTYPE keeps it.
@@ -82,6 +92,7 @@ class Native:
         self.dismiss_workers = ctypes.PYFUNCTYPE(c_int64, c_void_p)(self.library["dismiss_workers"])
 
     def _builtin(self, name: str) -> Any:
+        """Returns a function of `builtins.ll` as a Python builtin."""
         label = ctypes.create_string_buffer(name.encode())
         method = _MethodDef(ctypes.addressof(label), self.library[f"builtin_{name}"], _METH_FASTCALL)
         structs.keep_forever((label, method))
@@ -91,21 +102,21 @@ class Native:
 
 @functools.cache
 def load() -> Native:
-    """The native code. It holds no state, so a forked child uses its parent's."""
+    """Returns the native code, compiled on the first call. It holds no state, so a forked child uses its parent's."""
     return Native()
 
 
 def source(processor: Processor) -> str:
-    """The whole module, as plain LLVM IR."""
+    """Returns the whole module, as plain LLVM IR."""
     parts = [Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8") for name in _FILES]
     text = string.Template("\n".join(parts)).substitute(_CONSTANTS, SPIN_HINT=processor.spin_hint)
     numbers = itertools.count()
     lines = []
 
     def field_address(match: re.Match[str]) -> str:
-        variable, record, path = match.groups()
+        variable, struct, path = match.groups()
         name = f"%field.{next(numbers)}"
-        lines.append(f"  {name} = getelementptr i8, ptr {variable}, i64 {_offset(record, path)}")
+        lines.append(f"  {name} = getelementptr i8, ptr {variable}, i64 {_offset(struct, path)}")
         return name
 
     for line in text.splitlines():
@@ -113,8 +124,9 @@ def source(processor: Processor) -> str:
     return "\n".join([*lines, system.NATIVE_CALLS, float_mode.functions(processor.family)])
 
 
-def _offset(record: str, path: str) -> int:
-    kind, offset = getattr(structs, record.capitalize()), 0
+def _offset(struct: str, path: str) -> int:
+    """Returns the offset in bytes of a field such as `thread.alive`."""
+    kind, offset = getattr(structs, f"{struct.capitalize()}Struct"), 0
     for name in path.split("."):
         offset += getattr(kind, name).offset
         kind = dict(kind._fields_)[name]

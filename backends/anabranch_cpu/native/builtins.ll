@@ -1,5 +1,8 @@
 ; The calls on the path of every launch, as CPython builtins (METH_FASTCALL), which cost a tenth of a ctypes call.
 ; They use only functions of the stable ABI, and keep any GIL. Their callers pass the right number of arguments.
+;
+; No invariant of the other files relies on the GIL. A new command belongs to its thread until it is submitted, and is
+; built before the queue's latch is taken, so no Python code runs under the latch.
 
 declare ptr @PyBool_FromLong(i64)
 declare void @PyBuffer_Release(ptr)
@@ -61,7 +64,7 @@ define ptr @builtin_reached(ptr %self, ptr %args, i64 %count) {
 ; address(contiguous bytes, which may be read-only) -> int
 define ptr @builtin_address(ptr %self, ptr %args, i64 %count) {
 entry:
-  %view = alloca [11 x ptr]  ; room for a Py_buffer, which begins with the address
+  %view = alloca [11 x ptr]  ; a Py_buffer, which begins with the address
   %object = call ptr @operand(ptr %args, i64 0)
   %status = call i32 @PyObject_GetBuffer(ptr %object, ptr %view, i32 0)
   %got = icmp eq i32 %status, 0

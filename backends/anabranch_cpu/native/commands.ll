@@ -1,4 +1,9 @@
 ; The driver's own kernels. They have a compiled kernel's signature, and take their operands as its buffers.
+;
+; Like any kernel's, their plain stores are published when the command completes (queue.ll). Work on another queue is
+; seen through the acquire in `reached`: `hold` pairs with the advance of that queue's `completed`, and `watch` with the
+; atomic maximum in another process's `signal`. Nothing wakes a `watch`, so it polls, and its sleeper is on no list.
+; `hold` and `watch` have an infinite cost, so only a runner executes them, and no latch is held while they wait.
 
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 

@@ -1,7 +1,25 @@
-; Counters, which only rise. Every wait in the driver is for a counter to reach a target.
+; Counters, which only rise, and latches. Threads wait for work, for their team and for marks through a counter.
 ;
-; No wake-up is lost: a sleeper lowers `wanted` and then reads `value`, while `advance` raises `value` and then reads
-; `wanted`. All four accesses are sequentially consistent, so at least one side sees the other's write.
+; Who writes what:
+;   counter.value       any thread, by the atomic add in `advance`
+;   counter.sleepers    any thread, under the counter's latch
+;   counter.wanted      any thread, under the counter's latch; `advance` reads it without
+;   sleeper.next        its own thread and `unlist`, under the latch of the counter that lists it
+;   sleeper.calm_until  its own thread. One thread at a time uses a sleeper.
+;
+; 1. A counter publishes. The add in `advance` is a release, and the load in `reached` an acquire. Every write to
+;    `value` is a read-modify-write, so a thread that reads n sees all that came before each of the first n advances.
+; 2. `wanted` is no higher than the target of any listed sleeper. `sleep` lowers it as it lists one, and `advance`
+;    raises it only as it empties the list. It may be too low, as when it starts at 0, which costs one look at the list.
+; 3. No wake-up is lost. A sleeper lowers `wanted` and then reads `value`, while `advance` raises `value` and then reads
+;    `wanted`. All four accesses are sequentially consistent, so at least one side sees the other's write; release and
+;    acquire would not do. If another `advance` has raised `wanted` in between, that one has taken the sleeper and will
+;    wake it, and `await` looks again.
+; 4. A sleeper's lock is released once for each time that `advance` takes it off a list, and `sleep` does not return
+;    until it has taken that release. So no release is left over, and `advance` may read `next` outside the latch.
+; 5. A counter's latch is the innermost lock: nothing else is taken or awaited while it is held.
+;
+; `advance` may touch a counter after its waiter has gone, so counters and sleepers are never freed.
 
 declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
 declare void @PyThread_release_lock(ptr)
@@ -160,7 +178,7 @@ done:
   ret i1 %found
 }
 
-; A latch is a lock for a short while, in one word. That of a counter guards its list of sleepers.
+; A latch is a spin lock in one word. It is not re-entrant. Its acquire pairs with the release in `unlatch`.
 define void @latch(ptr %word) {
 entry:
   br label %try

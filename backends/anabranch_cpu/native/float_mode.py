@@ -1,4 +1,4 @@
-"""The register that holds a thread's floating-point mode, for each family of processors, as LLVM IR."""
+"""LLVM IR that reads and sets a thread's floating-point mode, for each family of processors."""
 
 from __future__ import annotations
 
@@ -50,5 +50,5 @@ define i1 @is_default_float_mode(i64 %mode) { ret i1 true }
 
 
 def functions(family: str) -> str:
-    """Their mode 0 is IEEE 754's default: round to nearest, keep subnormals, and trap nothing."""
+    """Returns the text for a family. Mode 0 is IEEE 754's default: round to nearest, keep subnormals, trap nothing."""
     return {"x86_64": _X86_64, "aarch64": _AARCH64}.get(family, _OTHERS)

@@ -1,11 +1,33 @@
 ; A queue: a linked list of commands, with one thread at a time appending and the queue's runner following.
 ; Every command is a launch. Copies, waits and the rest are launches of the kernels in commands.ll.
+;
+; Who writes what:
+;   queue.submitted, reclaimed, oldest, newest  the holder of the queue's latch. Python reads `submitted` without it,
+;                                               but only launches change that, and the core calls a queue from one
+;                                               thread at a time.
+;   queue.current, completed                    the runner
+;   queue.sleeper, the runner's scratch memory  the "executor": the thread that is in `execute` for this queue
+;   command.next                                the holder of the queue's latch, once. The other fields are written
+;                                               before the command is submitted.
+;   program.pace                                any executor. It is only a hint, so its accesses are atomic but relaxed.
+;
+; 1. A command is handed to the runner by the release store of its link in `append`, which pairs with the acquire load
+;    in `run_next_command`. The runner then sees the command, and all that the submitting thread wrote or saw before.
+; 2. A command is handed back by the advance of `completed`. Whoever sees that count sees all that the command wrote: a
+;    mark's waiter, another queue's `hold`, `is_idle` and `reclaim`.
+; 3. There is one executor at a time. `submitted` rises before a command is linked, so `completed` never passes it, and
+;    if the two are equal the runner has left `execute`. Only then may the submitting thread execute, and it holds the
+;    latch throughout, so nothing is appended meanwhile. Such a command is counted in neither, and the release of the
+;    latch, or of the next link, publishes what it wrote.
+; 4. No command is freed while the runner can reach it. The list begins with a blank command, number 0. With n
+;    completed, the runner holds number n or a later one, and `reclaim` frees only those before n.
 
 declare void @PyMem_RawFree(ptr)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 declare i64 @llvm.fptosi.sat.i64.f64(double)
 
+; Whether every appended command is complete. The caller holds the queue's latch.
 define i1 @is_idle(ptr %queue) {
   %submitted = load i64, ptr %queue->submitted
   %idle = call i1 @reached(ptr %queue->completed, i64 %submitted)
@@ -60,7 +82,7 @@ define void @append(ptr %queue, ptr %command) {
   call void @add(ptr %queue->submitted, i64 1)
   %command.last = load ptr, ptr %queue->newest
   store ptr %command, ptr %queue->newest
-  store atomic ptr %command, ptr %command.last->next release, align 8
+  store atomic ptr %command, ptr %command.last->next release, align 8  ; pairs with `run_next_command`
   call void @advance(ptr %queue->thread.doorbell)
   call void @reclaim(ptr %queue)
   ret void
@@ -70,7 +92,7 @@ define void @append(ptr %queue, ptr %command) {
 ; keeps the allocator on its fast path, and keeps the runner out of Python's allocation hooks.
 define void @reclaim(ptr %queue) {
 entry:
-  %completed = load atomic i64, ptr %queue->completed.value acquire, align 8
+  %completed = load atomic i64, ptr %queue->completed.value acquire, align 8  ; pairs with the advance by the runner
   br label %check
 check:
   %reclaimed = load i64, ptr %queue->reclaimed
@@ -87,11 +109,11 @@ done:
   ret void
 }
 
-; A runner's step: run the next command, if there is one.
+; The runner's turn in `serve`: run the next command, if there is one.
 define i1 @run_next_command(ptr %queue) {
 entry:
   %command.last = load ptr, ptr %queue->current
-  %command = load atomic ptr, ptr %command.last->next acquire, align 8
+  %command = load atomic ptr, ptr %command.last->next acquire, align 8  ; pairs with `append`
   %none = icmp eq ptr %command, null
   br i1 %none, label %nothing, label %run
 run:

@@ -1,6 +1,8 @@
-"""The records that the native code and Python share, and their memory.
+"""The structs that the native code and Python share, and their memory.
 
-None of it belongs to a Python object, because threads may still be using it while the interpreter shuts down.
+None of it belongs to a Python object, because threads may still be using it while the interpreter shuts down. Python
+sets a struct up before any thread can see it. The `.ll` file that each class names says who writes its fields after
+that.
 """
 
 from __future__ import annotations
@@ -11,14 +13,14 @@ from typing import Any, TypeVar
 
 import anabranch as ab
 
-Record = TypeVar("Record", bound=Structure)
+Struct = TypeVar("Struct", bound=Structure)
 
 _LINE_BYTES = 128
-"""Fields that different threads write are kept this far apart."""
+"""The distance that is kept between fields that different threads write."""
 
 
 def python_function(name: str, result: Any, *arguments: Any) -> Any:
-    """A function of CPython's C API. The ones on `ctypes.pythonapi` are shared, so their types are left alone."""
+    """Returns a function of CPython's C API. Those on `ctypes.pythonapi` are shared, so their types are left alone."""
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
@@ -29,8 +31,8 @@ free = python_function("PyMem_RawFree", None, c_void_p)
 keep_forever = python_function("Py_IncRef", None, ctypes.py_object)
 
 
-def _lines(*groups: dict[str, Any]) -> list[tuple[str, Any]]:
-    """The fields of a record in which each group has cache lines to itself."""
+def _on_own_cache_lines(*groups: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Returns the fields of a struct, padded so that each group of them has cache lines to itself."""
     fields: list[tuple[str, Any]] = []
     for group in groups:
         padding = -sum(map(ctypes.sizeof, group.values())) % _LINE_BYTES
@@ -38,8 +40,8 @@ def _lines(*groups: dict[str, Any]) -> list[tuple[str, Any]]:
     return fields
 
 
-class Sleeper(Structure):
-    """What one thread needs to wait for a counter."""
+class SleeperStruct(Structure):
+    """The state with which one thread waits for a counter. See `counter.ll`."""
 
     _fields_ = (
         ("lock", c_void_p),  # always held; releasing it wakes the thread
@@ -54,7 +56,9 @@ class Sleeper(Structure):
         self.lock = lock
 
 
-class Counter(Structure):
+class CounterStruct(Structure):
+    """A number that only rises, and the threads that wait for it. See `counter.ll`."""
+
     _fields_ = (
         ("value", c_int64),  # first, so that a bare word can be polled as a counter
         ("wanted", c_int64),  # no sleeper's target is lower
@@ -63,16 +67,20 @@ class Counter(Structure):
     )
 
 
-class Thread(Structure):
-    _fields_ = _lines(
-        {"doorbell": Counter},
-        {"alive": c_int64, "dismissed": c_int64, "id": c_int64, "scratch": c_void_p, "sleeper": Sleeper},
+class ThreadStruct(Structure):
+    """The state of a runner's or a worker's thread, which outlasts the thread. See `threads.ll`."""
+
+    _fields_ = _on_own_cache_lines(
+        {"doorbell": CounterStruct},
+        {"alive": c_int64, "dismissed": c_int64, "id": c_int64, "scratch": c_void_p, "sleeper": SleeperStruct},
     )
 
 
-class Worker(Structure):
-    _fields_ = _lines(
-        {"thread": Thread},
+class WorkerStruct(Structure):
+    """A thread that helps with the commands of any queue. See `team.ll`."""
+
+    _fields_ = _on_own_cache_lines(
+        {"thread": ThreadStruct},
         {
             "offer": c_void_p,  # null, or the queue that asks for help, or the worker itself while it helps
             "slot": c_int64,
@@ -82,7 +90,9 @@ class Worker(Structure):
     )
 
 
-class Pool(Structure):
+class PoolStruct(Structure):
+    """The workers of one device, and its count of live runners. See `threads.ll`."""
+
     _fields_ = (
         ("size", c_int64),  # the most threads that share a command
         ("workers", c_void_p),  # one for each slot
@@ -94,26 +104,32 @@ class Pool(Structure):
     )
 
 
-class Range(Structure):
-    _fields_ = _lines({"next": c_int64, "end": c_int64})
+class RangeStruct(Structure):
+    """The unclaimed steps of one team member's share of a command. See `team.ll`."""
+
+    _fields_ = _on_own_cache_lines({"next": c_int64, "end": c_int64})
 
 
-class Queue(Structure):
-    _fields_ = _lines(
-        {"thread": Thread},
-        {"completed": Counter},
+class QueueStruct(Structure):
+    """A queue's commands and its runner (`queue.ll`), and the team on its present command (`team.ll`)."""
+
+    _fields_ = _on_own_cache_lines(
+        {"thread": ThreadStruct},
+        {"completed": CounterStruct},
         {"pool": c_void_p, "ranges": c_void_p},
         # The side that submits. The list begins with a finished command, or a blank one.
         {"submitted": c_int64, "reclaimed": c_int64, "oldest": c_void_p, "newest": c_void_p, "latch": c_int64},
-        # The side that executes: the runner, or the submitting thread while the queue is idle.
-        {"current": c_void_p, "sleeper": Sleeper, "home": c_int64, "missing": c_int64, "joined": c_int64},
+        # The side that executes: the runner or, but for `current`, the submitting thread while the queue is idle.
+        {"current": c_void_p, "sleeper": SleeperStruct, "home": c_int64, "missing": c_int64, "joined": c_int64},
         # What the team reads: its command, its size, and the limits of a chunk in steps.
         {"command": c_void_p, "team": c_int64, "least": c_int64, "most": c_int64},
-        {"left": Counter},  # how many of the workers that ever joined have finished
+        {"left": CounterStruct},  # how many of the workers that ever joined have finished
     )
 
 
-class Program(Structure):
+class ProgramStruct(Structure):
+    """A function that can be launched, and the figures that decide how to divide it. See `queue.ll`."""
+
     _fields_ = (
         ("entry", c_void_p),
         ("granule", c_int64),
@@ -124,7 +140,9 @@ class Program(Structure):
     )
 
 
-class Command(Structure):
+class CommandStruct(Structure):
+    """One launch, followed in memory by its buffers and its parameters. See `queue.ll`."""
+
     _fields_ = (
         ("next", c_void_p),
         ("program", c_void_p),
@@ -139,14 +157,14 @@ class Command(Structure):
 
 
 def allocate(nbytes: int) -> int:
-    """The address of zeroed bytes, to be given to `free`."""
+    """Returns the address of zeroed bytes, to be given to `free`."""
     if not (address := _calloc(1, nbytes)):
         raise exhausted()
     return int(address)
 
 
-def permanent(kind: type[Record], count: int = 1) -> list[Record]:
-    """Adjacent zeroed records that are never freed, since a thread may touch a counter after its waiter has left."""
+def permanent(kind: type[Struct], count: int = 1) -> list[Struct]:
+    """Returns adjacent zeroed structs that are never freed: a thread may touch a counter after its waiter has left."""
     size = ctypes.sizeof(kind)
     start = allocate(size * count + _LINE_BYTES)
     start += -start % _LINE_BYTES
@@ -154,6 +172,7 @@ def permanent(kind: type[Record], count: int = 1) -> list[Record]:
 
 
 def exhausted() -> ab.Error:
+    """Returns the error for memory or a thread that the system has refused."""
     return ab.OutOfMemoryError(
         "the system refused the memory or the thread that the cpu device needs to queue work",
         code="cpu-exhausted",

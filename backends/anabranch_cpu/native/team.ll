@@ -1,8 +1,28 @@
 ; Sharing one command among threads.
 ;
-; The thread that runs the queue leads. It cuts the command's steps into one range for each member of the team, offers
-; the work to idle workers, and starts at once. Each member takes chunks from its own range, and then from the others.
-; So a core sees the same contiguous data at every launch, yet nobody waits for a worker that is slow or busy.
+; The queue's executor leads. It cuts the command's steps into one range for each member of the team, offers the work to
+; idle workers, and starts at once. Each member takes chunks from its own range, and then from the others. So a core
+; sees the same contiguous data at every launch, yet nobody waits for a worker that is slow to wake, or busy.
+;
+; Who writes what:
+;   queue.command, team, least, most, range.end  the leader, in `plan`, while no worker is on the team
+;   queue.home, missing, joined                  the leader, and nobody else reads them
+;   range.next                                   the leader in `plan`; then every member, by atomic adds
+;   queue.left                                   each worker that accepted an offer, once, when it has finished
+;   worker.offer                                 null to a queue: that queue's leader (`recruit`)
+;                                                a queue to null: the same leader (`withdraw`)
+;                                                a queue to the worker itself: the worker (`take_offer`)
+;                                                the worker itself to null: the worker
+;
+; 1. The plan and the kernel's inputs are published by the compare-and-swap in `recruit`, which pairs with the one in
+;    `take_offer`. A worker reads nothing of the queue before its own succeeds, so it does not matter if the offer that
+;    it first saw was withdrawn, and made again for a later command.
+; 2. Each offer is either accepted or withdrawn, since both swap the same value out. `joined` counts offers less
+;    withdrawals, and `left` counts the accepted offers that are finished. Neither is ever reset.
+; 3. So once `withdraw` has run and `left` has reached `joined`, no worker is on the team or can join it, and the leader
+;    sees all that they wrote. Only then may the command be freed, or the plan written again.
+; 4. Each step runs once: the atomic add to `range.next` gives out disjoint chunks. It may be relaxed because chunks
+;    pass no data to each other. The leader itself drains every range, so the command ends even if no worker comes.
 
 ; Run the steps from `first` on, and note the pace.
 define void @share(ptr %queue, ptr %command, i64 %first) {
@@ -148,7 +168,7 @@ done:
   ret void
 }
 
-; A worker's step: accept an offer if there is one, and help. While it does, its offer is its own address.
+; A worker's turn in `serve`: accept an offer if there is one, and help. While it does, its offer is its own address.
 define i1 @take_offer(ptr %worker) {
 entry:
   %queue = load atomic ptr, ptr %worker->offer seq_cst, align 8
@@ -162,7 +182,7 @@ help:
   %scratch = load atomic ptr, ptr %worker->thread.scratch acquire, align 8
   call i64 @work(ptr %queue, i64 %slot, ptr %scratch, i1 false)
   store atomic ptr null, ptr %worker->offer release, align 8
-  call void @advance(ptr %queue->left)
+  call void @advance(ptr %queue->left)  ; pairs with the wait in `share`
   ret i1 true
 nothing:
   ret i1 false

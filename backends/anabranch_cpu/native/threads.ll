@@ -1,6 +1,31 @@
 ; The lives of runners and workers. They start when first needed, and again after they were dismissed.
-; Any thread may dismiss them, before a fork, while another submits. So the queue's latch is held to submit or to
-; dismiss a runner, and after it the pool's, to start or dismiss workers. They themselves take neither, nor the GIL.
+;
+; Any thread may dismiss them, before a fork, while another submits. The order of the locks is the queue's latch, then
+; the pool's, then a counter's. The queue's is held to submit, or to start or dismiss its runner, and the pool's to
+; start or dismiss workers. Runners and workers take neither, nor the GIL, so a thread that holds those may wait for
+; them.
+;
+; Who writes what. A thread's "controller" is whoever holds the latch for starting and dismissing it.
+;   thread.alive      the controller sets it, and clears it if the start fails; the thread clears it as its last act
+;   thread.dismissed  the controller
+;   thread.doorbell   whoever has given the thread work, or has dismissed it
+;   thread.id         the thread. Python reads it after a dismissal.
+;   thread.scratch    Python, under the lock of the `ThreadPool`
+;   pool.runners      atomically, under a queue's latch; an increase is under the pool's latch as well
+;
+; 1. No work is missed. A producer publishes (a command's link, an offer, or `dismissed`) and then advances the
+;    doorbell. `serve` reads the doorbell, then looks for work, and then waits for one ring more than it read. If that
+;    read saw the producer's ring, the look sees what was published. If it did not, that ring ends the wait.
+; 2. A thread ends only within `dismiss`, whose acquire of `alive` pairs with the release in `serve`. So `alive` is
+;    stable for a controller, and a thread sees all that its predecessor wrote, through the latch and its own creation.
+; 3. A queue that has unfinished commands has a runner: `submit` calls `staff` first, and `dismiss_runner` requires an
+;    idle queue, both under the queue's latch. Likewise a queue that leads a team is counted in `runners`.
+; 4. Workers are dismissed only while `runners` is 0, so never while there are offers. The pool's latch orders that test
+;    against each increase, and `staff` starts them again. A stale count can only be too high, which leaves them alive.
+; 5. `scratch` is replaced while threads run, by a plain store of one aligned word, so the acquire loads of it have no
+;    release to pair with. They rely on that store being indivisible. Either value serves a kernel that is already
+;    queued, since old blocks are kept. A kernel that needs the new block is submitted after the store, and the release
+;    that hands over its command or its offer publishes the store too.
 
 declare i64 @PyThread_start_new_thread(ptr, ptr)
 declare i64 @PyThread_get_thread_native_id()
@@ -99,7 +124,7 @@ define void @dismiss_worker(ptr %worker) {
   ret void
 }
 
-; Start the thread unless it is alive, and say whether it is now.
+; Start the thread unless it is alive, and say whether it is then alive.
 define i1 @start(ptr %thread, ptr %function, ptr %argument) {
 entry:
   %was = atomicrmw xchg ptr %thread->alive, i64 1 seq_cst
@@ -143,7 +168,7 @@ entry:
   store i64 %id, ptr %thread->id
   br label %look
 look:
-  %rings = load atomic i64, ptr %thread->doorbell.value seq_cst, align 8
+  %rings = load atomic i64, ptr %thread->doorbell.value seq_cst, align 8  ; before the look, or a ring could be missed
   %worked = call i1 %step(ptr %argument)
   br i1 %worked, label %look, label %idle
 idle:
@@ -155,7 +180,7 @@ wait:
   call void @await(ptr %thread->doorbell, i64 %ring, ptr %thread->sleeper, i64 $IDLE_SPIN_NS, i64 $FOREVER)
   br label %look
 leave:
-  store atomic i64 0, ptr %thread->alive release, align 8
+  store atomic i64 0, ptr %thread->alive release, align 8  ; pairs with `dismiss`
   ret void
 }
 

@@ -7,12 +7,12 @@ from cpu_rig import words_at
 
 import anabranch as ab
 from anabranch_cpu import system
-from anabranch_cpu.memory import Memory
+from anabranch_cpu.memory import Allocator
 
 
 @pytest.fixture
 def memory():
-    return Memory(64 << 20)
+    return Allocator(64 << 20)
 
 
 @pytest.mark.parametrize("nbytes", [8, 1000, (128 << 10) - 8, 128 << 10, (2 << 20) - 8, 2 << 20])
@@ -44,7 +44,7 @@ def test_more_than_exists_is_refused_until_some_is_freed(memory):
 @pytest.mark.parametrize(("capacity", "nbytes"), [(system.memory_capacity(), 1 << 70), (1 << 62, 1 << 60)])
 def test_an_impossible_size_is_out_of_memory(capacity, nbytes):
     with pytest.raises(ab.OutOfMemoryError):
-        Memory(capacity).allocate(nbytes)
+        Allocator(capacity).allocate(nbytes)
 
 
 @pytest.mark.parametrize(("limit", "capacity"), [("max", 3072), ("2048", 2048)])

@@ -277,7 +277,7 @@ def test_threads_may_be_dismissed_while_another_submits_with_no_gil_between_them
         loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(library["loop"])
         rig, stop, runs, starts = Rig(3), words(1), words(64), words(64)
         queue, program = rig.queue(), rig.load("count")
-        addresses = queue.address, ctypes.addressof(rig.driver._pool._record), stop.ctypes.data
+        addresses = queue.address, ctypes.addressof(rig.driver._pool._struct), stop.ctypes.data
         dismissing = threading.Thread(target=loop, args=addresses, daemon=True)
         dismissing.start()
         for _ in range(1000):

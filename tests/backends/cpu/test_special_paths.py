@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from anabranch_conformance.generated.idioms import idiom_program
 
 import anabranch as ab
 from anabranch_conformance.generated import report
-from anabranch_conformance.generated.idioms import idiom_program
 from anabranch_cpu.compiler.emit import loads_stores, privatised_atomics, short_integers, statements
 from anabranch_cpu.compiler.plan import branch_compaction
 from anabranch_cpu.compiler.plan.check_elimination import speculation

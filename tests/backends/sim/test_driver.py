@@ -96,16 +96,16 @@ def test_an_endless_kernel_times_out_and_holds_up_no_other_queue():
 
 
 def test_ctrl_c_inside_a_kernel_interrupts_the_wait_and_loses_nothing(monkeypatch):
-    from anabranch_sim.typed_memory import Cells
+    from anabranch_sim.typed_memory import TypedMemory
 
-    rig, stores, store = Rig(), iter(range(1, 1 << 20)), Cells.store
+    rig, stores, store = Rig(), iter(range(1, 1 << 20)), TypedMemory.store
 
     def interrupted(*args):
         if next(stores) == 700:
             signal.raise_signal(signal.SIGINT)
         store(*args)
 
-    monkeypatch.setattr(Cells, "store", interrupted)
+    monkeypatch.setattr(TypedMemory, "store", interrupted)
     x, before = rig.upload(np.zeros(1, np.int64)), signal.getsignal(signal.SIGINT)
     rig.launch(counting(5000), (1,), [x])
     with pytest.raises(KeyboardInterrupt):

@@ -7,7 +7,7 @@
 - Memory: `loads_stores.py` chooses among `strided_accesses.py`, `interleaved_accesses.py` and `gather_scatter.py`.
   They, `atomics.py` and `privatised_atomics.py` find their elements with `addresses.py`.
 - A plan's own statements: `tile_copies.py` and `worklists.py`.
-- All of those rest on `value_map.py` (IR values to LLVM names), `lanes.py` (vectors and masks) and `function_writer.py`.
+- They all use `value_map.py` (IR values to LLVM names), `lanes.py` (vectors and masks) and `function_writer.py`.
 
 An LLVM value or type is a `str` throughout, `f` is the `FunctionWriter`, and a mask of None has every lane active.
 """

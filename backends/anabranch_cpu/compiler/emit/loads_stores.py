@@ -1,4 +1,4 @@
-"""Emits loads and stores: scalar where the index is uniform, whole vectors where it is affine, and gathers elsewhere."""
+"""Emits loads and stores: scalars for a uniform index, whole vectors for an affine one, and gathers for the rest."""
 
 from __future__ import annotations
 
