@@ -50,7 +50,7 @@ class GroupBatch:
     def _allocate(self, memory: ir.Memory) -> TypedMemory:
         shared = memory.space is ir.Space.SHARED
         copies = self._groups if shared else self.size
-        typed = TypedMemory(memory, TrackedBytes.unset(copies * memory.size * memory.element.nbytes))
+        typed = TypedMemory(memory, TrackedBytes.unset(copies * memory.nbytes))
         if shared and self.program.watched:
             typed.history = AccessHistory(typed.bits, self.launch.stamps)
         return typed

@@ -10,11 +10,11 @@ import sys
 
 import numpy as np
 import pytest
-from anabranch_conformance.maths import points
-from anabranch_conformance.maths.decimals import NAMES
-from anabranch_conformance.maths.measuring import assert_within, on_host, reference, run, ulp_errors
 
 import anabranch as ab
+from anabranch_conformance.support.maths import points
+from anabranch_conformance.support.maths.decimals import NAMES
+from anabranch_conformance.support.maths.measuring import assert_within, on_host, reference, run, ulp_errors
 from anabranch_cpu.processors import Processor
 
 FLOATS = ("float32", "float64")

@@ -4,10 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from anabranch_conformance.generated.idioms import idiom_program
 
 import anabranch as ab
-from anabranch_conformance.generated import report
+from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.emit import loads_stores, privatised_atomics, short_integers, statements
 from anabranch_cpu.compiler.plan import branch_compaction
 from anabranch_cpu.compiler.plan.check_elimination import speculation
@@ -51,7 +50,7 @@ def test_generated_kernels_reach_every_path_and_are_right(arch, first_seed, reac
     monkeypatch.setattr(Processor, "of", lambda target: shape)
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
     for seed in range(first_seed, first_seed + 48):
-        assert report(idiom_program(seed, may_fault=seed % 3 == 0)) is None
+        assert find_disagreement(FAMILIES["idioms"].generate(seed, may_fault=seed % 3 == 0)) is None
     assert set(reached) == set(PATHS) - (set() if shape.has_masked_memory else {"a tile"})
 
 

@@ -68,6 +68,6 @@ def _place_memories(f: FunctionWriter, kernel: ir.Kernel) -> tuple[dict[ir.Memor
             )
         elif memory.space is not ir.Space.GLOBAL:
             bases[memory] = f.offset("i8", "%scratch", scratch_bytes)
-            nbytes = memory.size * memory.element.nbytes * (items if memory.space is ir.Space.PRIVATE else 1)
+            nbytes = memory.nbytes * (items if memory.space is ir.Space.PRIVATE else 1)
             scratch_bytes += nbytes + -nbytes % _ALIGNMENT
     return bases, tables, scratch_bytes
