@@ -81,7 +81,7 @@ def test_a_large_grid_of_short_rows_fills_its_lanes():
     assert "load <16 x float>" in compiled.source
 
 
-def test_scalar_code_is_chosen_where_lanes_would_lose():
+def test_scalar_code_is_chosen_where_vectors_would_be_slower():
     lines = [
         "s = np.int32(0)",
         "for k in range(a[0, j], a[1, j]):",

@@ -1,4 +1,4 @@
-"""Whole programs on sim: its seed, a real debugger, fork and exit."""
+"""Whole scripts on sim: its seed, a real debugger, fork and exit."""
 
 import os
 import subprocess
