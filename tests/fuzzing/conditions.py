@@ -1,6 +1,6 @@
 """Finds the conditions that guard correctness in some source, and rewrites it so that each can be overruled.
 
-A mutant makes one condition less careful: it drops the condition, or moves its limit by one.
+A mutant makes one condition less conservative: it drops the condition, or moves its limit by one.
 """
 
 import ast
@@ -17,10 +17,11 @@ _NOT_GUARDS = [
 _SIDES = {ast.Lt: 1, ast.LtE: 1, ast.Gt: -1, ast.GtE: -1}
 """Which way the right side of a comparison moves to make it hold more often."""
 _GIVING_UP = re.compile(
-    r"continue|break|return( (None|False|\[\]|\(\)|kernel|\(kernel, 1\)|loads|position|Truth\(\)|super\(\).*))?"
+    r"continue|break|return"
+    r"( (None|False|\[\]|\(\)|kernel|\(kernel, 1\)|loads|position|PossibleOutcomes\(\)|super\(\).*))?"
 )
 _SAFEGUARD = re.compile(
-    r"\b(require\w*|_forget|_agree|drop_faulted_lanes|_note_writes|refused|effects\.append|_unsteady)\b"
+    r"\b(require\w*|_forget|_broadcast_faults|drop_faulted_lanes|_note_writes|refused|effects\.append|_irregular_carried)\b"
 )
 
 active = None
@@ -51,7 +52,7 @@ def _leaves(test, wanted):
 
 
 def _is_guard(leaf):
-    """Not a test of a thing's class, or of whether it exists: without one, the compiler just crashes."""
+    """Not a test of an object's class, or of whether it exists: without one, the compiler just crashes."""
     if isinstance(leaf, ast.Compare):
         text = ast.unparse(leaf)
         return not re.search(r"None|opcode (is|in|not in) |OPEN", text)
@@ -64,7 +65,7 @@ def _is_guard(leaf):
         )
     return isinstance(leaf, ast.Call) and bool(
         re.search(
-            r"(fits|compare|isdisjoint|all|any|is_\w+|may_\w+|_?diverges|_conflict|_apart|_all_within|_may_\w+|masks_memory|writes_outside_item|varies)$",
+            r"(fits|compare|isdisjoint|all|any|is_\w+|may_\w+|_?diverges|_conflict|_are_disjoint|has_small_stride|_all_within|_may_\w+|masks_memory|writes_outside_item|varies)$",
             ast.unparse(leaf.func),
         )
     )
@@ -75,7 +76,7 @@ def _is_number(node):
 
 
 def _tests(function):
-    """Each condition in a function, and the outcome that is the less careful."""
+    """Each condition in a function, and the outcome that is the less conservative."""
     for node in ast.walk(function):
         if isinstance(node, ast.If):
             body = ast.unparse(node.body)

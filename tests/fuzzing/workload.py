@@ -11,7 +11,7 @@ from typing import NamedTuple
 from unittest import mock
 
 NOT_OPTIMISER = {
-    *("checking", "maths"),  # The checker and the maths functions have tests of their own.
+    *("checking_mode", "maths"),  # The checking mode and the maths functions have tests of their own.
     *("interpreter.py", "remarks.py", "listings.py", "settings.py", "target.py"),
     *("dialect.py", "printer.py", "templates.py"),
 }
@@ -77,7 +77,7 @@ def run(job):
     """Raises unless the job's results are the oracle's."""
     from anabranch_conformance import comparing, oracle
     from anabranch_conformance.corpus import ALGORITHMS, corpus_case
-    from anabranch_conformance.generated.families import generate, some_setting
+    from anabranch_conformance.fuzzer.generating import generate_for_device, random_setting
 
     dice = random.Random(job.seed)
     with (
@@ -87,11 +87,11 @@ def run(job):
     ):
         if job.family in ALGORITHMS:
             case = corpus_case(job.family, ALGORITHMS[job.family].dtypes[job.seed % 3], job.seed, device.capabilities)
-            cases = [replace(case, setting=some_setting(dice))] if case else []
+            cases = [replace(case, setting=random_setting(dice))] if case else []
         else:
             small = job.place in FOR_GPUS or dice.random() < 0.8
-            cases = generate(job.family, job.seed, may_fault=dice.random() < 0.4, small=small).cases()
-        comparing._kernel.cache_clear()
+            cases = generate_for_device(job.family, job.seed, may_fault=dice.random() < 0.4, small=small).cases()
+        comparing.kernel_for.cache_clear()
         with contextlib.suppress(oracle.UnspecifiedError):
             for case in cases:
                 comparing.check(case)

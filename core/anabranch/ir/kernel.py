@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from anabranch.errors import Location
-from anabranch.ir.statements import Access, Load, Region, Store
+from anabranch.ir.statements import Access, If, Load, Region, Store
 from anabranch.ir.types import Type
 from anabranch.ir.values import Coordinate, Field, Memory, Space
 
@@ -173,3 +173,9 @@ def slots(body: Region, memories: tuple[Memory, ...], faults: Memory | None) -> 
     read = {faults, *(access.memory for access in accesses if not isinstance(access, Store))}
     written = {faults, *(access.memory for access in accesses if not isinstance(access, Load))}
     return tuple(Slot(m.element, m in read, m in written) for m in memories if m.space is Space.GLOBAL)
+
+
+def version_branch(kernel: Kernel) -> If | None:
+    """Return the branch between the kernel's checked and quick versions, if it has two. It ends the body."""
+    last = kernel.body.statements[-1] if kernel.body.statements else None
+    return last if isinstance(last, If) and last.chooses_version else None

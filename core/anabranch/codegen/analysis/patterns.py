@@ -1,10 +1,10 @@
-"""Functions that recognise shapes in the IR: operations, compound conditions, and the branch between versions."""
+"""Functions that recognise shapes in the IR: a given operation, the parts of a condition, and an ordering."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from anabranch.ir import If, Kernel, Op, Opcode, Value
+from anabranch.ir import Op, Opcode, Value
 
 
 def operands_of(value: Value, opcode: Opcode) -> tuple[Value, ...]:
@@ -39,9 +39,3 @@ def ordering(condition: Value, holds: bool) -> tuple[Value, Value, int] | None:
         lesser, greater = condition.args if holds else condition.args[::-1]
         return lesser, greater, int((condition.opcode is Opcode.LT) == holds)
     return None
-
-
-def version_branch(kernel: Kernel) -> If | None:
-    """Return the branch between the kernel's checked and quick versions, if it has two. It ends the body."""
-    last = kernel.body.statements[-1] if kernel.body.statements else None
-    return last if isinstance(last, If) and last.chooses_version else None

@@ -1,7 +1,7 @@
 """Run-time checks, such as bounds checks: where each is dropped, and how those that are left become branches.
 
-The front end puts an `ir.Check` before each array access, integer division, `assert` and the like, unless the kernel is
-unchecked. Each check is then dropped at the first of these places that proves that it passes:
+The front end emits an `ir.Check` (with `fault_unless`) for each index, integer division, `assert` and the like, unless
+the kernel has `checked=False`. A check is then dropped at the first of these places that proves it to pass:
 
 | Proved | By | Dropped in |
 |---|---|---|

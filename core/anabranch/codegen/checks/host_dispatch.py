@@ -10,11 +10,11 @@ import struct
 from typing import NamedTuple
 
 from anabranch import ir
-from anabranch.codegen.analysis.patterns import version_branch
 from anabranch.codegen.checking_mode.recorder import active_recorder
 from anabranch.codegen.optimise.constant_folding import TOTAL_ON_INTEGERS, evaluate
 from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.rewriter import Rewriter
+from anabranch.ir.kernel import version_branch
 
 _MOST_VERDICTS = 256
 _PASS_NAME = "split-versions"

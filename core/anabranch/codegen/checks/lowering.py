@@ -14,13 +14,13 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 from anabranch import ir
-from anabranch.codegen.analysis.patterns import version_branch
 from anabranch.codegen.analysis.uses import uses_within
 from anabranch.codegen.checks.fault_record import PendingFault
 from anabranch.codegen.checks.guard_regions import GuardRegion, guard_regions
 from anabranch.codegen.lower.collectives import rank_in_group
 from anabranch.codegen.rewriter import Rewriter, copied_if
 from anabranch.ir import Type
+from anabranch.ir.kernel import version_branch
 
 _TRUE = ir.Const(True, Type.BOOL)
 

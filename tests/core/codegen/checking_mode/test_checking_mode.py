@@ -8,8 +8,9 @@ import pytest
 import anabranch as ab
 import anabranch_cpu.compiler
 from anabranch import codegen, ir
-from anabranch_cpu.compiler import schedule
-from anabranch_cpu.compiler.plan import guesses, interleaving, rows, span
+from anabranch_cpu.compiler import plan_ir
+from anabranch_cpu.compiler.plan import interleaving, row_loops
+from anabranch_cpu.compiler.plan.check_elimination import span, speculation
 
 
 @pytest.fixture(autouse=True)
@@ -87,13 +88,13 @@ def look_up(table, keys, out):
 
 
 def test_a_span_that_is_one_too_long_is_blamed_on_the_plan(monkeypatch):
-    require = span.Conditions.require_not_negative
+    require = span.SpanConditions.require_not_negative
     monkeypatch.setattr(
-        span.Conditions,
+        span.SpanConditions,
         "require_not_negative",
         lambda self, slope, rest, path: require(self, slope, self.builder.add(rest, 1), path),
     )
-    monkeypatch.setattr(rows, "may_run_twice", lambda body: True)
+    monkeypatch.setattr(row_loops, "is_idempotent", lambda body: True)
     assert (
         "'plan' miscompiled the kernel shift: element 99 of 'x' is used"
         in blamed(shift, 99, np.ones(99), np.ones(99)).message
@@ -102,7 +103,7 @@ def test_a_span_that_is_one_too_long_is_blamed_on_the_plan(monkeypatch):
 
 def test_an_item_that_runs_twice_is_blamed_on_the_plan(monkeypatch):
     monkeypatch.setenv("ANABRANCH_OPTIMISER", "check,low-thresholds")
-    monkeypatch.setattr(guesses, "may_run_twice", lambda body: True)
+    monkeypatch.setattr(speculation, "is_idempotent", lambda body: True)
     keys = np.where(np.arange(200) == 50, -1, 1)
     assert "'plan' miscompiled" in blamed(look_up, 200, np.ones(5), keys, np.zeros(200)).message
 
@@ -111,7 +112,7 @@ def test_a_false_stride_and_a_ragged_step_are_blamed_on_the_plan(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(codegen.Uniformity, "_of_operation", lambda self, op: self.stride(op.args[0]))
         assert "from lane to lane" in blamed(shift, 99, np.ones(100), np.ones(99)).message
-    monkeypatch.setattr(rows, "Steps", lambda lanes=1, **more: schedule.Steps(lanes))
+    monkeypatch.setattr(row_loops, "ItemSchedule", lambda lanes=1, **more: plan_ir.ItemSchedule(lanes))
     assert "are said to be whole steps" in blamed(shift, 99, np.ones(100), np.ones(99)).message
 
 

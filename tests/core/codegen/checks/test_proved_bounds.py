@@ -9,10 +9,10 @@ from solving import Solver
 
 from anabranch import codegen, frontend, ir
 from anabranch.codegen.checks.versioning import add_quick_version
-from anabranch_cpu.compiler.plan.builder import PlanBuilder
-from anabranch_cpu.compiler.plan.interior import Interior
-from anabranch_cpu.compiler.plan.span import Conditions
-from anabranch_cpu.compiler.plan.specialise import specialise
+from anabranch_cpu.compiler.plan.check_elimination.fast_path import build_fast_path
+from anabranch_cpu.compiler.plan.check_elimination.interior import InteriorAnalysis
+from anabranch_cpu.compiler.plan.check_elimination.span import SpanConditions
+from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
 
 FOR_BOTH = [
     "x[i + a] = 0",
@@ -92,11 +92,11 @@ def test_a_launch_that_passes_the_test_needs_no_check(body, without):
 @pytest.mark.parametrize("body", FOR_BOTH + FOR_SPANS)
 def test_an_item_in_the_span_needs_no_check_and_gets_the_same_index(body, low_thresholds):
     kernel = dataclasses.replace(translated(body), low_thresholds=low_thresholds)
-    (lane,), solver = kernel.index, Solver()
+    (column,), solver = kernel.index, Solver()
     begin, anchor, end = (ir.Variable(ir.Type.I64, (0, ir.NARROW_LIMIT + 64)) for _ in range(3))
-    conditions = Conditions(PlanBuilder(kernel), begin, anchor, end)
-    fast = specialise(kernel, kernel.body, lane, Interior(conditions, kernel.body, lane).changes)
+    conditions = SpanConditions(PlanBuilder(kernel), begin, anchor, end)
+    fast = build_fast_path(kernel, kernel.body, column, InteriorAnalysis(conditions, kernel.body, column).rewrites)
     assert checks_in(fast) == 0
     possible, start, limit = map(solver.term, conditions.span())
-    solver.assume(possible, start <= solver.term(lane), solver.term(lane) < limit)
+    solver.assume(possible, start <= solver.term(column), solver.term(column) < limit)
     solver.prove_alike(kernel.body, fast)
