@@ -106,10 +106,12 @@ class _TextPrinter:
                 return f"print {statement.template!r}, {args}"
             case nodes.Breakpoint():
                 return f"{'breakpoint' if statement.stops else 'step'} {statement.names!r}, {args}"
-        return "barrier"
+            case nodes.Barrier():
+                return "barrier"
+        return f"{self.foreign(statement)} {args}"
 
     def foreign(self, statement: nodes.Statement) -> str:
-        """Return the class and the attributes of a backend's own kind of statement."""
+        """Return the class and the attributes of a kind of statement that has no text of its own."""
         held = {name: self.attribute(value) for name, value in sorted(vars(statement).items()) if name != "where"}
         return f"{type(statement).__module__}.{type(statement).__qualname__} {held}"
 

@@ -84,6 +84,7 @@ def test_a_foreign_statement_has_its_own_text():
         lambda value: Shuffle(value, 2),
         lambda value: Shuffle(ir.Const(1, Type.I64)),
         lambda _: ir.Barrier(),
+        lambda _: ir.Statement(),
     ]
     assert len(set(map(text, makers))) == len(makers)
     assert text(Shuffle) == text(Shuffle)
