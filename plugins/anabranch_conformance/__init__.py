@@ -7,14 +7,14 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from anabranch_conformance.kernel_testing.sameness import assert_same
+    from anabranch_conformance.sameness import assert_same
 else:
 
     def __getattr__(name: str) -> object:
         """This package is imported with every plugin, and by pytest in every project, so it loads nothing unasked."""
         if name != "assert_same":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from anabranch_conformance.kernel_testing.sameness import assert_same
+        from anabranch_conformance.sameness import assert_same
 
         return assert_same
 

@@ -6,13 +6,13 @@ import needs
 import numpy as np
 import pytest
 from conformance_rig import run_python
-from faulty_base import Backend
-from faulty_compilers import multiplies_by_the_reciprocal, truncates
+from faulty_backends.base import Backend
+from faulty_backends.compilers import multiplies_by_the_reciprocal, truncates
 
 import anabranch as ab
 from anabranch.runtime.devices import Device
 from anabranch_conformance import assert_same
-from anabranch_conformance.kernel_testing.snapshots import Snapshot
+from anabranch_conformance.support.snapshots import Snapshot
 
 THEIR_TESTS = """
 import pytest

@@ -12,7 +12,13 @@ import threading
 import time
 from pathlib import Path
 
-from faulty_base import (
+import anabranch as ab
+from anabranch import spi
+from anabranch.spi import ir
+from anabranch_cpu.queues import QueueMark
+from anabranch_sim.scheduler import Mark, Wait
+from anabranch_sim.work import Copy, Run
+from faulty_backends.base import (
     Backend,
     Borrowed,
     Compiler,
@@ -24,15 +30,8 @@ from faulty_base import (
     Queue,
     fault,
 )
-from faulty_compilers import OneItemAtATime
-from faulty_drivers import with_marks
-
-import anabranch as ab
-from anabranch import spi
-from anabranch.spi import ir
-from anabranch_cpu.queues import QueueMark
-from anabranch_sim.scheduler import Mark, Wait
-from anabranch_sim.work import Copy, Run
+from faulty_backends.compilers import OneItemAtATime
+from faulty_backends.drivers import with_marks
 
 NAMESAKES = "test_first_kernels::test_kernels_of_one_name_are_different_programs"
 

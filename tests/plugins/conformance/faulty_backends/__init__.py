@@ -1,34 +1,18 @@
-"""An anabranch plugin with the faulty backends, and a pytest plugin that runs on each only the rule that catches it."""
+"""Backends with one fault each, which show that the rules catch what they claim to.
+
+`base` has the sound backends, and each other module plants one class of faults in them. This module is an anabranch
+plugin that offers them all, and a pytest plugin that runs on each only the rule that must catch it.
+"""
 
 import ctypes
 import os
 import threading
 
-import faulty_compilers  # noqa: F401
-import faulty_contracts  # noqa: F401
-import faulty_drivers  # noqa: F401
-import faulty_thresholds  # noqa: F401
-import faulty_values  # noqa: F401
-from faulty_base import EXPECTED, FAULTS, Compiler, HostBackend, HostDriver, Queue, backend_with
-
 from anabranch import spi
 from anabranch_sim.backend import TARGET, SimBackend
-
-
-class CrashesOnAtomics(Compiler):
-    def rewrite_effect(self, old):
-        if isinstance(old, spi.ir.Atomic) and old.kind == "cas":
-            os.write(2, b"the driver's last words\n")
-            os.abort()
-        super().rewrite_effect(old)
-
-
-class HangsOnReads(Queue):
-    def read(self, src, at, into):
-        if os.name == "posix":
-            ctypes.PyDLL(None).sleep(3600)  # It holds the GIL, as a careless driver would.
-        threading.Event().wait()
-
+from faulty_backends import compilers, contracts, drivers, thresholds, values  # noqa: F401
+from faulty_backends.base import EXPECTED, FAULTS, Compiler, HostBackend, HostDriver, Queue, backend_with
+from faulty_backends.fatal import CrashesOnAtomics, HangsOnReads
 
 OTHERS = {
     "sound": None,

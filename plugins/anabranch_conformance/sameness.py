@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import anabranch as ab
-from anabranch_conformance.kernel_testing.snapshots import Snapshot, unrepeated
+from anabranch_conformance.support.snapshots import Snapshot, unrepeated
 
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
 _MOST_SHOWN = 6

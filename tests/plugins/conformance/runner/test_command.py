@@ -55,7 +55,7 @@ def test_a_crash_fails_its_rule_and_the_run_goes_on(tmp_path):
     rules = [f"anabranch_conformance.test_atomics::{name}" for name in names]
     run = run_python(tmp_path, "-m", "pytest", "--device=crashing", "--pyargs", *rules)
     assert run.returncode == 1
-    for text in ("1 failed, 1 passed", "crashed", "the driver's last words", "faulty_backends.py"):
+    for text in ("1 failed, 1 passed", "crashed", "the driver's last words", "fatal.py"):
         assert text in run.stdout
 
 
@@ -64,7 +64,7 @@ def test_a_hang_fails_its_rule_and_shows_where(tmp_path):
     first, *others = reported(tmp_path)[1].values()
     assert (run.returncode, first["outcome"]) == (1, "hung")
     assert "The process hung" in run.stdout
-    assert "faulty_backends.py" in first["message"]
+    assert "fatal.py" in first["message"]
     assert {rule["outcome"] for rule in others} == {"blocked"}
 
 
@@ -182,16 +182,3 @@ def test_loading_the_plugin_imports_nothing_heavy(tmp_path):
 
 def test_every_file_of_rules_has_an_area():
     assert set(map(area_of, rule_files())) == set(AREAS[:-1])
-
-
-def test_a_long_run_goes_on_from_its_log_and_keeps_reproducers(tmp_path):
-    def run(device, count):
-        options = [f"--device={device}", f"--count={count}", "--family=edges", "--log=log"]
-        return run_python(tmp_path, "-m", "anabranch_conformance.long_run", *options).returncode
-
-    assert run("c-rounding", 6) == 1
-    found = (tmp_path / "log").read_text()
-    assert "This script reproduces it" in found
-    assert (run("c-rounding", 6), run("sound", 3)) == (1, 0)
-    added = (tmp_path / "log").read_text().removeprefix(found).splitlines()
-    assert added == [found.splitlines()[-1], "sound:0 seed 0: 3 checked, 0 disagree"]

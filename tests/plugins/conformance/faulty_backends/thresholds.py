@@ -3,12 +3,11 @@
 import math
 import struct
 
-from faulty_base import Compiler, HostCompiler, HostDriver, HostQueue, NativeBackend, Queue, fault
-from faulty_contracts import parameters_cut_at, rule_in
-
 import anabranch as ab
 from anabranch import spi
 from anabranch.spi import ir
+from faulty_backends.base import Compiler, HostCompiler, HostDriver, HostQueue, NativeBackend, Queue, fault
+from faulty_backends.contracts import parameters_cut_at, rule_in
 
 threshold, huge = rule_in("thresholds"), rule_in("huge")
 MIB, WORD = 1 << 20, (1 << 32) - 1

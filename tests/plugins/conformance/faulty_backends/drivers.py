@@ -3,12 +3,12 @@
 import threading
 
 import numpy as np
-from faulty_base import Driver, Queue, fault
 
 import anabranch as ab
 from anabranch import spi
 from anabranch_sim.backend import TARGET
 from anabranch_sim.scheduler import Mark, Wait
+from faulty_backends.base import Driver, Queue, fault
 
 
 @fault("read-offset-ignored", "test_memory::test_a_read_starts_at_its_offset")

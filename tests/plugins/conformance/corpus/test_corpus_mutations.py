@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from faulty_base import Backend
+from faulty_backends.base import Backend
 
 import anabranch as ab
 from anabranch.runtime.devices import Device

@@ -1,9 +1,9 @@
 """Faults in generated code."""
 
 import numpy as np
-from faulty_base import Compiler, Driver, fault
 
 from anabranch.spi import ir
+from faulty_backends.base import Compiler, Driver, fault
 
 Opcode, Type = ir.Opcode, ir.Type
 

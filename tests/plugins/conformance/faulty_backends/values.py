@@ -1,11 +1,11 @@
 """Faults that show only on special values."""
 
 import numpy as np
-from faulty_base import Compiler
-from faulty_contracts import rule_in
 
 from anabranch.spi import ir
 from anabranch_sim.backend import TARGET
+from faulty_backends.base import Compiler
+from faulty_backends.contracts import rule_in
 
 special = rule_in("special_values")
 Type = ir.Type
