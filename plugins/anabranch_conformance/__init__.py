@@ -1,6 +1,14 @@
 """The conformance suite, which holds backends to the library's rules, and `assert_same`, for your own kernels.
 
-Run the suite with `anabranch conformance --device NAME`.
+Run the suite with `anabranch conformance --device NAME`. The folders, from the top layer down:
+
+`rules` has the tests themselves, and `runner` selects them, runs them in worker processes and reports. `fuzzer`
+generates random kernels, and `corpus` has real algorithms. `support` has the helpers that rules share. `oracle`
+computes what a kernel must give, without the compiler.
+
+The modules beside the folders are those that code outside the package names, so they cannot move: the entry points
+`autoload` and `commands`, pytest's `plugin`, `long_run`, `sameness`, the helpers in `probing`, and `comparing` and
+`samples`, which a printed reproducer imports.
 """
 
 import os
@@ -11,7 +19,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """This package is imported with every plugin, and by pytest in every project, so it loads nothing unasked."""
+        """Imports `assert_same` on first use. Every plugin scan and every pytest run imports this package."""
         if name != "assert_same":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from anabranch_conformance.sameness import assert_same

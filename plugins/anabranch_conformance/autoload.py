@@ -44,6 +44,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def _chooses_its_own(metafunc: pytest.Metafunc) -> bool:
+    """Returns whether the test parametrizes `ab_device` itself."""
     for marker in metafunc.definition.iter_markers("parametrize"):
         names = marker.args[0] if marker.args else marker.kwargs["argnames"]
         if "ab_device" in (names.replace(",", " ").split() if isinstance(names, str) else names):

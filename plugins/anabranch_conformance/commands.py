@@ -1,4 +1,7 @@
-"""The `anabranch conformance` command. Every process that lists its devices imports this module, so it is light."""
+"""The entry point that adds `anabranch conformance`.
+
+Every process that lists its devices imports this module, so it is light.
+"""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ def rewrite(a):
 
 
 class DisagreementError(AssertionError):
-    """The device and the oracle differ. `symptom` stays the same while a case is shrunk."""
+    """The error for a device that differs from the oracle. `symptom` stays the same while a case is shrunk."""
 
     def __init__(self, symptom: str, details: str) -> None:
         super().__init__(f"{symptom}: {details}")
@@ -35,16 +35,16 @@ class DisagreementError(AssertionError):
 
 @dataclass(frozen=True)
 class Setting:
-    """How a case is compiled and laid out. None of this may change its result."""
+    """The options with which a case is compiled and laid out. None of them may change its result."""
 
     optimiser: str = ""
-    """Added to `ANABRANCH_OPTIMISER`."""
+    """Words to add to `ANABRANCH_OPTIMISER`."""
     checked: bool = True
-    """It counts only if no item faults."""
+    """The kernel's option `checked`. It is taken as True for a case in which an item faults."""
     math: Literal["strict", "default"] = "strict"
-    """The default mode is for a case in which no sum or product rounds."""
+    """The kernel's option `math`. The default mode is for a case in which no sum or product rounds."""
     guard_page: Literal["start", "end"] | None = None
-    """Which end of each allocation has one, on a device that can use the host's memory."""
+    """The end of each allocation that borders on a guard page, on a device that can use the host's memory."""
     imports_each_view: bool = False
     """With a guard page: whether views of one allocation come as buffers of their own, which may overlap."""
 
@@ -60,11 +60,11 @@ class Case:
     setting: Setting = field(default_factory=Setting)
 
     def build(self) -> dict[str, NDArray[Any]]:
-        """Fresh copies of the allocations, each under the name of its first argument."""
+        """Returns fresh copies of the allocations, each under the name of its first argument."""
         return {name: self._build(name) for name in dict.fromkeys(self._owners().values())}
 
     def bind(self, allocations: Mapping[str, Any]) -> list[Any]:
-        """The arguments, with arrays taken from host or device copies of what `build` gave."""
+        """Returns the arguments, with arrays taken from host or device copies of what `build` gave."""
         arrays = {name: allocations[owner] for name, owner in self._owners().items()}
         return [
             value.of(arrays[name]) if isinstance(value, View) else arrays.get(name, value)
@@ -76,6 +76,7 @@ class Case:
         return value.buffer.build() if isinstance(value, View) else np.array(value, order="C")
 
     def _owners(self) -> dict[str, str]:
+        """Maps each array argument to the first argument that shares its allocation."""
         first: dict[Buffer, str] = {}
         return {
             name: first.setdefault(value.buffer, name) if isinstance(value, View) else name
@@ -104,6 +105,7 @@ def check(case: Case) -> None:
 
 @contextmanager
 def _optimiser(words: str) -> Iterator[None]:
+    """Adds `words` to `ANABRANCH_OPTIMISER` for the length of the block."""
     outer = os.environ.get(_OPTIMISER)
     os.environ[_OPTIMISER] = f"{outer or ''},{words}"
     try:
@@ -116,7 +118,7 @@ def _optimiser(words: str) -> Iterator[None]:
 
 
 def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
-    """The allocations on the device, and the arguments."""
+    """Returns the case's allocations on the device, and its arguments."""
     device, side = ab.current_device(), case.setting.guard_page
     if not (side and device.kind == "cpu" and "dlpack" in device.capabilities):
         arrays = {name: ab.asarray(data) for name, data in case.build().items()}
@@ -129,11 +131,15 @@ def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
 
 @functools.lru_cache(maxsize=4)
 def kernel_for(source: str, group: tuple[int, ...] | None, setting: Setting) -> Any:
-    """A kernel keeps the code that it first got, so each setting of the optimiser has its own."""
+    """Returns the kernel for a source, from a small cache.
+
+    A kernel keeps the code that it first got, so each setting of the optimiser has its own.
+    """
     return ab.kernel_from_source(source, math=setting.math, group=group, checked=setting.checked)
 
 
 def _launch(case: Case, arguments: list[Any], setting: Setting) -> ab.KernelError | None:
+    """Launches the case and waits. Returns the fault that the device reported, or None."""
     try:
         kernel_for(case.source, case.group, setting)[case.grid](*arguments)
         ab.synchronize()
@@ -146,7 +152,7 @@ def _launch(case: Case, arguments: list[Any], setting: Setting) -> ab.KernelErro
 
 
 def _check_fault(reported: ab.KernelError | None, faults: Mapping[Any, oracle.Fault]) -> None:
-    """Any one of the items that fault may be the one reported."""
+    """Raises `DisagreementError` unless the device reported one of the oracle's faults, or neither has any."""
     if reported is None:
         if faults:
             item, fault = next(iter(faults.items()))
@@ -167,13 +173,16 @@ def _rewrite() -> Any:
 
 
 def read_after_fault(array: ab.Array) -> NDArray[Any]:
-    """The contents of a contiguous array that a faulted launch wrote, which reading refuses until the next write."""
+    """Returns the contents of a contiguous array that a faulted launch wrote.
+
+    Reading such an array is refused until the next write, so each element is first written to itself.
+    """
     _rewrite()[array.size](array.reshape(array.size))
     return np.asarray(array.numpy())
 
 
 def differs(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where the bits differ, except that one NaN is as good as another, and without `ieee-specials` one zero."""
+    """Returns where the bits differ. All NaNs count as equal, and without `ieee-specials` so do both zeros."""
     unequal = np.asarray(found != expected)
     if expected.dtype.kind != "f":
         return unequal
@@ -183,6 +192,7 @@ def differs(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def describe_mismatch(found: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    """Returns a few lines on how two arrays differ, or None if they do not."""
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return f"got {found.dtype}{list(found.shape)}, expected {expected.dtype}{list(expected.shape)}"
     places = [tuple(place) for place in np.argwhere(differs(found, expected)).tolist()]

@@ -1,4 +1,4 @@
-"""`python -m anabranch_conformance.long_run`: checks thousands of generated kernels. It can stop and go on."""
+"""`python -m anabranch_conformance.long_run`: checks thousands of generated kernels, and can be resumed."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ class ProgressLog:
         self.checked, self.disagreements = map(int, lines[-1] if lines else (0, 0))
 
     def add(self, problem: str | None) -> None:
+        """Counts one kernel, and writes down its disagreement if it has one."""
         self.checked += 1
         if problem:
             self.disagreements += 1
@@ -44,6 +45,7 @@ class ProgressLog:
             self.save()
 
     def save(self) -> None:
+        """Appends the counts, from which a later run resumes."""
         self._append(f"{self._title}: {self.checked} checked, {self.disagreements} disagree")
 
     def _append(self, text: str) -> None:
@@ -53,8 +55,10 @@ class ProgressLog:
 
 
 def _check(seed: int, number: int, families: Sequence[str], large: float, latest: Path) -> str | None:
+    """Generates and checks the run's `number`th kernel. Returns its disagreement, or None."""
+
     def keep_script(kernel: GeneratedKernel) -> None:
-        """If the process dies, this is what is left to go on."""
+        """Saves the kernel's reproducer before it runs, in case the process dies."""
         latest.write_text("\n".join(map(reproducer, kernel.cases())), encoding="utf-8")
         faulthandler.dump_traceback_later(_SECONDS_TO_HANG, exit=True)
 
@@ -71,6 +75,7 @@ def _check(seed: int, number: int, families: Sequence[str], large: float, latest
 
 
 def _run(log: ProgressLog, check: Callable[[int], str | None], count: float, seconds: float) -> None:
+    """Checks kernels until the log counts `count` of them, or the time is up."""
     saved = start = time.monotonic()
     try:
         while log.checked < count and time.monotonic() < start + seconds:

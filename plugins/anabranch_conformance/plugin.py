@@ -25,7 +25,10 @@ _SPECS = pytest.StashKey[list[str]]()
 _DEVICE = pytest.StashKey[ab.Device]()
 
 _DRIVER_SETTINGS = {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
-"""PoCL would compile each kernel again for each shape of group, which doubles its code generation."""
+"""Environment variables for drivers, set unless the user has set them.
+
+PoCL would compile each kernel again for each shape of group, which doubles its code generation.
+"""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -63,7 +66,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _worker_count(config: pytest.Config) -> int:
-    """There are none under a debugger or xdist, and by default none unless the installed suite was asked for."""
+    """Returns how many worker processes to start.
+
+    There are none under a debugger or xdist, and by default none unless the installed suite was asked for.
+    """
     option = config.option
     if hasattr(config, "workerinput") or any(getattr(option, name, 0) for name in ("numprocesses", "usepdb", "trace")):
         return 0
@@ -74,7 +80,7 @@ def _worker_count(config: pytest.Config) -> int:
 
 
 def _use_scratch_folders(config: pytest.Config, own_cache: bool) -> None:
-    """A run neither trusts nor fills the user's cache of compiled kernels, and leaves no files behind."""
+    """Points the caches at temporary folders, so that a run neither uses the user's nor leaves files behind."""
     if not own_cache:  # A worker may be killed, so it leaves the tidying to its supervisor.
         hypothesis.configuration.set_hypothesis_home_dir(Path(config.option.basetemp).with_name("hypothesis"))
         return
@@ -89,6 +95,7 @@ def _use_scratch_folders(config: pytest.Config, own_cache: bool) -> None:
 
 
 def _configure_hypothesis(config: pytest.Config) -> None:
+    """Makes Hypothesis draw the same examples in each run with the same `--seed` and `--examples`."""
     hypothesis.settings.register_profile(
         "anabranch",
         max_examples=config.option.examples,
@@ -120,7 +127,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def _device_specs(config: pytest.Config) -> list[str]:
-    """With no device at all, "auto" makes the rules fail with the reason, where an empty list would skip them."""
+    """Returns the names of the devices under test.
+
+    With no device at all, "auto" makes the rules fail with the reason, where an empty list would skip them.
+    """
     if _SPECS not in config.stash:
         named = dict.fromkeys(spec.strip().lower() for spec in config.option.device)
         config.stash[_SPECS] = list(named) or [str(found) for found in ab.devices()] or ["auto"]
@@ -129,7 +139,7 @@ def _device_specs(config: pytest.Config) -> list[str]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """Adds what the ledger needs, in a form that can pass between processes."""
+    """Adds the device and the capabilities that the rule used to its report, as data that can leave a worker."""
     report = yield
     if report.when == "teardown" and (chosen := item.stash.get(_DEVICE, None)):
         vars(report)["ab_capabilities"] = sorted(capabilities.relied_on)

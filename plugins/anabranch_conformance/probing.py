@@ -1,4 +1,4 @@
-"""Ways to try many expressions, or a small function, with one kernel. A compile costs far more than a launch."""
+"""Checks that try many expressions, or a small function, with one kernel. A compile costs far more than a launch."""
 
 from __future__ import annotations
 
@@ -18,13 +18,14 @@ from anabranch_conformance.comparing import differs
 from anabranch_conformance.oracle.numbers import numbers_for
 
 ROW = 150
-"""Enough items for two steps of the widest vectors, and a ragged end."""
+"""The usual length of a grid: enough items for two steps of the widest vectors, and a ragged end."""
 
 
 def _batch(expressions: list[str], operands: Iterable[str], prelude: str, for_oracle: bool = False) -> str:
-    """Each result is stored both as an int and as a float, which between them tell any two values apart.
+    """Returns the source of a kernel that evaluates all the expressions.
 
-    The oracle's version also marks, in `fixed`, the results that the contract fixes on this device.
+    Each result is stored both as an int and as a float, which between them tell any two values apart. The oracle's
+    version also marks, in `fixed`, the results that the contract fixes on this device.
     """
     names = list(operands)
     lines = ["i = ab.index()", *(f"{name} = {name}_column[i]" for name in names), textwrap.dedent(prelude).strip()]
@@ -39,13 +40,13 @@ def _batch(expressions: list[str], operands: Iterable[str], prelude: str, for_or
 
 
 def result_arrays(rows: int, count: int) -> list[NDArray[Any]]:
-    """Of the device's widest int and float."""
+    """Returns two arrays of zeros, of the device's widest int and its widest float."""
     numbers = numbers_for(ab.current_device().capabilities)
     return [np.zeros((rows, count), type_) for type_ in (numbers.int_type, numbers.float_type)]
 
 
 def usable(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where the current device is bound to treat these operands as NumPy does."""
+    """Returns a mask of the operands that the current device is bound to treat as NumPy does."""
     numbers = numbers_for(ab.current_device().capabilities)
     if values.dtype.kind != "f" or numbers.has_specials:
         return np.ones(values.shape, bool)
@@ -54,7 +55,7 @@ def usable(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def check_expressions(expressions: Iterable[str], prelude: str = "", **columns: NDArray[Any]) -> None:
-    """Each expression must give what the oracle does, for the operands in every row of the columns.
+    """Asserts that each expression gives what the oracle does, for the operands in every row of the columns.
 
     Operands and results are left out where the device's capabilities leave them open.
     """
@@ -82,7 +83,10 @@ def check_expressions(expressions: Iterable[str], prelude: str = "", **columns: 
 def check_values(
     expected: Mapping[str, float], prelude: str = "", options: Mapping[str, Any] | None = None, **operands: Any
 ) -> None:
-    """Each expression must have the given value, in every item. The operands are NumPy scalars, read from arrays."""
+    """Asserts that each expression has the given value, in every item.
+
+    The operands are NumPy scalars, read from arrays.
+    """
     kernel = ab.kernel_from_source(_batch(list(expected), operands, prelude), **{"math": "strict", **(options or {})})
     ints, floats = result_arrays(len(expected), ROW)
     kernel[ROW](ints, floats, *(np.full(ROW, operand) for operand in operands.values()))
@@ -101,7 +105,7 @@ def check_values(
 
 
 def check_like_python(function: Callable[[int, int], int], rows: Iterable[tuple[int, int]] | None = None) -> None:
-    """A function of two small ints must give the same in a kernel as when Python calls it."""
+    """Asserts that a function of two small ints gives the same in a kernel as when Python calls it."""
     pairs = list(rows or ((a, b) for a in range(-6, 13) for b in range(-4, 7)))
 
     def apply(out: Any, a: Any, b: Any) -> None:
@@ -125,7 +129,7 @@ GROUPS = {
 
 
 def group_results(rows: NDArray[Any], group: tuple[int, int]) -> NDArray[Any]:
-    """The sums, running sums, minima and maxima that the items get, when each row is the operands of a group."""
+    """Returns each item's sum, running sum, minimum and maximum, when each row is the operands of a group."""
 
     def combine(out: Any, x: Any) -> None:
         at = ab.index()
@@ -138,7 +142,10 @@ def group_results(rows: NDArray[Any], group: tuple[int, int]) -> NDArray[Any]:
 
 
 def refusal(body: str, *, error: type[ab.Error] = ab.CompileError, group: int | None = None, **arrays: Any) -> ab.Error:
-    """The error from launching `body`, which has `i`, `out` and the arrays. It must point at the line marked "here"."""
+    """Launches `body`, which must fail at the line marked "# here", and returns the error.
+
+    The body can use `i`, `out` and the arrays.
+    """
     lines = ["i = ab.index()", *textwrap.dedent(body).strip().splitlines()]
     source = f"def refused({', '.join(['out', *arrays])}):\n" + textwrap.indent("\n".join(lines), "    ") + "\n"
     out = np.zeros(8, np.int32)
@@ -151,7 +158,7 @@ def refusal(body: str, *, error: type[ab.Error] = ab.CompileError, group: int | 
 
 
 def faulting_line(error: ab.Error) -> str:
-    """The text of the line that an error points at, which must be in the calling rule's file."""
+    """Returns the text of the line that an error points at, which must be in the calling rule's file."""
     assert error.location is not None
     assert error.location.filename == inspect.stack(0)[1].filename
     return linecache.getline(error.location.filename, error.location.lineno).strip()

@@ -1,4 +1,4 @@
-"""`assert_same`: one launch on several devices and variants, compared."""
+"""`assert_same`, which makes one launch on several devices and compares the results."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import anabranch as ab
-from anabranch_conformance.support.snapshots import Snapshot, unrepeated
+from anabranch_conformance.support.snapshots import ArgumentSnapshot, unrepeated
 
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
 _MOST_SHOWN = 6
@@ -45,7 +45,7 @@ def assert_same(
             raise ValueError(f"{name} must be a finite number from 0 up, not {tolerance!r}")
     named = [devices] if isinstance(devices, str | ab.Device) else devices
     chosen = ab.devices() if named is None else [ab.device(spec) for spec in named]
-    snapshot = Snapshot(args, kwargs)
+    snapshot = ArgumentSnapshot(args, kwargs)
     results: dict[str, dict[str, NDArray[Any]]] = {}
     refusals = []
     for label, device, variant in _variants(kernel, chosen):
@@ -71,7 +71,10 @@ def assert_same(
 
 
 def _variants(kernel: ab.Kernel, devices: list[ab.Device]) -> Iterator[tuple[str, ab.Device, ab.Kernel]]:
-    """Python bodies come first, so that one of them is the reference."""
+    """Yields a label, a device and a kernel for each launch.
+
+    Python bodies come first, so that one of them is the reference.
+    """
     native = [device for device in devices if device.backend in kernel.native_backends]
     for device in devices:
         yield str(device), device, kernel.with_options(native=None) if device in native else kernel
@@ -79,8 +82,11 @@ def _variants(kernel: ab.Kernel, devices: list[ab.Device]) -> Iterator[tuple[str
         yield f"{device} (native)", device, kernel
 
 
-def _launch(kernel: ab.Kernel, grid: Any, snapshot: Snapshot, device: ab.Device) -> dict[str, NDArray[Any]]:
-    """In a context of its own, so that it neither meets the caller's faults nor leaves any."""
+def _launch(kernel: ab.Kernel, grid: Any, snapshot: ArgumentSnapshot, device: ab.Device) -> dict[str, NDArray[Any]]:
+    """Launches on fresh copies of the arguments, and returns those arrays.
+
+    The launch has a context of its own, so that it neither meets the caller's faults nor leaves any.
+    """
     context = ab.Context(device)
     try:
         with context:
@@ -95,6 +101,7 @@ def _launch(kernel: ab.Kernel, grid: Any, snapshot: Snapshot, device: ab.Device)
 
 
 def _difference(expected: NDArray[Any], found: NDArray[Any], rtol: float | None, atol: float | None) -> str | None:
+    """Returns a few lines on the elements that differ by more than the tolerance, or None."""
     expected, found = expected[unrepeated(expected)], found[unrepeated(found)]
     same = np.asarray(found == expected)
     if expected.dtype.kind == "f":

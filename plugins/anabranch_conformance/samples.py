@@ -14,7 +14,7 @@ _EDGE_FLOATS = (0.0, 0.1, 0.5, 1.0, 1.5, 2.5, 3.0, 7.75, 255.9, 65536.5, 2.0**31
 
 
 def edge_values(dtype: Any) -> NDArray[Any]:
-    """The values of `dtype` at which arithmetic and conversions tend to go wrong."""
+    """Returns the values of `dtype` at which arithmetic and conversions tend to go wrong."""
     resolved = np.dtype(dtype)
     if resolved.kind == "b":
         return np.array([False, True])
@@ -29,7 +29,7 @@ def edge_values(dtype: Any) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An allocation. `fill` names one of the cases in `_elements`."""
+    """The recipe for an allocation's seeded contents. `fill` names one of the cases in `_elements`."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -86,5 +86,6 @@ class View:
     transposed: bool = False
 
     def of(self, allocation: Any) -> Any:
+        """Returns this view of a host or device array that holds the buffer."""
         view = allocation[self.slices] if self.slices else allocation
         return view.T if self.transposed else view

@@ -18,7 +18,7 @@ Names = frozenset[str]
 
 
 @dataclass(frozen=True)
-class Site:
+class StatementSite:
     """A statement, and where it stands."""
 
     node: ast.stmt
@@ -34,7 +34,7 @@ class Site:
         self.block[at : at + 1] = statements(*pieces)
 
     def expressions(self) -> Iterator[ast.expr]:
-        """Its own, and not those of the statements inside it."""
+        """Yields the statement's own expressions, and not those of the statements inside it."""
         for child in ast.iter_child_nodes(self.node):
             if isinstance(child, ast.expr):
                 yield from (node for node in ast.walk(child) if isinstance(node, ast.expr))
@@ -45,11 +45,12 @@ def statements(*pieces: str | ast.stmt) -> list[ast.stmt]:
 
 
 def text(node: ast.expr) -> str:
+    """Returns the source of an expression, in parentheses."""
     return f"({ast.unparse(node)})"
 
 
 def lines(block: Iterable[ast.stmt], depth: int = 1) -> str:
-    """The source of some statements, each line of it after a line break and indented."""
+    """Returns the source of some statements, each line of it after a line break and indented."""
     source = ast.unparse(ast.fix_missing_locations(ast.Module(list(block), []))) or "pass"
     return "".join(f"\n{'    ' * depth}{line}" for line in source.splitlines())
 
@@ -60,7 +61,7 @@ def names_in(nodes: Iterable[ast.AST], context: type = ast.expr_context) -> Name
 
 
 def jumps(block: Iterable[ast.stmt]) -> set[type]:
-    """Which of `break`, `continue` and `return` leave the block."""
+    """Returns which of `break`, `continue` and `return` leave the block."""
     found: set[type] = set()
     for node in block:
         inner = jumps(getattr(node, "body", []))
@@ -70,9 +71,9 @@ def jumps(block: Iterable[ast.stmt]) -> set[type]:
 
 
 class Mutant:
-    """Making one raises `InvalidError` or `UnspecifiedError` unless the compiler is sure to accept the case.
+    """A parsed case that takes one edit, after which `reparsed` gives the next.
 
-    It takes one edit. `renewed` then gives the next.
+    Making one raises `InvalidMutantError` or `UnspecifiedError` unless the compiler is sure to accept the case.
     """
 
     def __init__(self, case: Case, numbers: Numbers, rng: random.Random, pinned: Mapping[Variable, type]) -> None:
@@ -82,7 +83,7 @@ class Mutant:
         self.module = ast.parse(case.source)
         self.functions = {node.name: node for node in self.module.body if isinstance(node, ast.FunctionDef)}
         self.kernel = [*self.functions.values()][-1]
-        self.sites: list[Site] = []
+        self.sites: list[StatementSite] = []
         self._case = case
         self._taken = {*names_in([self.module]), *self.functions}
         for function in self.functions.values():
@@ -90,21 +91,23 @@ class Mutant:
         self.types = TypeInference(self.module, case, numbers, pinned)
 
     def reparsed(self) -> Mutant:
+        """Returns a new mutant of the edited source, without the helpers that nothing calls."""
         called = names_in([self.module]) | {self.kernel.name}
         kept = [node for node in self.module.body if not isinstance(node, ast.FunctionDef) or node.name in called]
         case = replace(self._case, source=lines(kept, 0), arguments=self.arguments)
         return Mutant(case, self.numbers, self.rng, self.pinned)
 
     def finished(self) -> Case:
+        """Returns the case, with the casts that give each variable one type."""
         return replace(self._case, source=self.types.source())
 
     def _find_sites(
         self, block: list[ast.stmt], function: ast.FunctionDef, assigned: Names, breaks: list[Names] | None
     ) -> Names | None:
-        """Notes the sites. Gives what is assigned at the block's end, or None if no path gets there."""
+        """Records the block's sites. Returns the variables assigned at its end, or None if no path gets there."""
         own = names_in([function], ast.Store)
         for node in block:
-            site = Site(node, block, function, assigned, breaks is not None)
+            site = StatementSite(node, block, function, assigned, breaks is not None)
             self.sites.append(site)
             read = names_in(site.expressions(), ast.Load)
             if (read | names_in([node.target] if isinstance(node, ast.AugAssign) else [])) & own - assigned:
@@ -116,8 +119,8 @@ class Mutant:
             assigned = frozenset.intersection(*ends)
         return assigned
 
-    def _ends(self, site: Site, breaks: list[Names] | None) -> Sequence[Names | None]:
-        """What is assigned on each path from a statement to the next."""
+    def _ends(self, site: StatementSite, breaks: list[Names] | None) -> Sequence[Names | None]:
+        """Returns the variables assigned on each path from a statement to the next."""
         function, assigned = site.function, site.assigned
         match site.node:
             case ast.If(_, body, orelse):
@@ -137,36 +140,39 @@ class Mutant:
         return [assigned | names_in([site.node], ast.Store)]
 
     def pick(self, options: Iterable[X]) -> X:
+        """Returns one of the options at random, and abandons the mutation if there are none."""
         if not (listed := list(options)):
             raise InvalidMutantError("the mutation has nothing to work on")
         return self.rng.choice(listed)
 
     def nodes(self, wanted: type[X]) -> list[X]:
-        """The expressions of a class that have a kind, which leaves out the shapes of local arrays."""
+        """Returns the expressions of a class that have a type, which leaves out the shapes of local arrays."""
         found = (node for site in self.sites for node in site.expressions())
         return [node for node in found if node in self.types.of and isinstance(node, wanted)]
 
     def is_integer(self, node: ast.expr) -> bool:
-        """A constant does not count."""
+        """Returns whether an expression is an integer, and not a literal one."""
         return self.types.of.get(node) in INTEGER_TYPES
 
     def is_pure(self, node: ast.expr) -> bool:
-        """Whether it may be evaluated twice."""
+        """Returns whether an expression may be evaluated twice."""
         return not names_in([node]) & {"ab", *self.functions}
 
-    def variables(self, site: Site) -> dict[str, Any]:
-        """The kinds of those that may be read there."""
+    def variables(self, site: StatementSite) -> dict[str, Any]:
+        """Returns the types of the variables that may be read at a site."""
         return {name: self.types.variables[site.function.name, name] for name in sorted(site.assigned)}
 
-    def integers(self, site: Site) -> list[str]:
+    def integers(self, site: StatementSite) -> list[str]:
         return [name for name, type_ in self.variables(site).items() if type_ in INTEGER_TYPES and name != "zero"]
 
     def fresh(self, stem: str) -> str:
+        """Returns a name that is not in use."""
         name = next(name for number in itertools.count(1) if (name := f"{stem}{number}") not in self._taken)
         self._taken.add(name)
         return name
 
     def swap(self, old: ast.expr, source: str) -> None:
+        """Replaces an expression with `source`."""
         new = ast.parse(source, mode="eval").body
         for parent in ast.walk(self.module):
             for field, value in ast.iter_fields(parent):

@@ -1,4 +1,4 @@
-"""Mutants of the corpus: the same algorithms, respelled in ways that tempt an optimiser.
+"""The mutations: rewrites of an algorithm that tempt an optimiser.
 
 Most mutations keep the meaning, so that a mutant still does real work, but none has to: the oracle runs the mutant.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable, Set
 import numpy as np
 
 from anabranch_conformance.comparing import Case
-from anabranch_conformance.corpus.mutant import Mutant, Site, jumps, lines, names_in, statements, text
+from anabranch_conformance.corpus.mutant import Mutant, StatementSite, jumps, lines, names_in, statements, text
 from anabranch_conformance.corpus.registry import ALGORITHMS, corpus_case
 from anabranch_conformance.corpus.type_inference import INTEGER_TYPES, ArrayOf, InvalidMutantError, cast_name
 from anabranch_conformance.oracle.numbers import UnspecifiedError, numbers_for
@@ -22,7 +22,7 @@ from anabranch_conformance.support.capabilities import dtypes_with
 
 Mutation = Callable[[Mutant], None]
 MUTATIONS: dict[Mutation, float] = {}
-"""With their weights. One that does not suit the kernel raises `InvalidError`."""
+"""Every mutation, with its weight. One that does not suit the kernel raises `InvalidMutantError`."""
 
 _NEVER_MET = 1_234_567_891
 _WILD = (-1, 0, 1, 255, 1000, -77_777, 2_000_000_000, -2_000_000_000, 2**31 - 1)
@@ -32,7 +32,7 @@ _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
 def mutated_case(seed: int, capabilities: Set[str]) -> Case:
-    """An algorithm after one to four mutations. Now and then the oracle refuses it, as it races or never ends."""
+    """Returns an algorithm after one to four mutations. The oracle refuses a few, which race or never end."""
     rng = random.Random(seed)
     while True:
         name = rng.choice(sorted(ALGORITHMS))
@@ -48,7 +48,7 @@ def mutated_case(seed: int, capabilities: Set[str]) -> Case:
 
 
 def mutate(mutant: Mutant, mutation: Mutation) -> Mutant:
-    """The mutant itself stays as it is."""
+    """Returns a copy of the mutant with one more mutation."""
     copy = mutant.reparsed()
     mutation(copy)
     return copy.reparsed()
@@ -65,8 +65,8 @@ def _mutation(weight: float) -> Callable[[Mutation], Mutation]:
 # Loops
 
 
-def _counted_loop(m: Mutant) -> tuple[Site, ast.For, str, str, str]:
-    """A loop over a range, with its start, stop and step."""
+def _counted_loop(m: Mutant) -> tuple[StatementSite, ast.For, str, str, str]:
+    """Picks a loop over a range, and returns it with its start, stop and step."""
     site, loop, bounds = m.pick(
         (site, site.node, [ast.unparse(bound) for bound in site.node.iter.args])
         for site in m.sites
@@ -107,7 +107,7 @@ def split_range(m: Mutant) -> None:
     )
 
 
-def _conditional_loop(m: Mutant) -> tuple[Site, ast.While]:
+def _conditional_loop(m: Mutant) -> tuple[StatementSite, ast.While]:
     return m.pick(
         (site, site.node)
         for site in m.sites
@@ -124,7 +124,7 @@ def while_to_break(m: Mutant) -> None:
 
 @_mutation(3)
 def reshape_while(m: Mutant) -> None:
-    """It is unrolled, tested at its end, driven by a flag, or has its first pass peeled off."""
+    """Unrolls a `while` loop, tests it at its end, drives it by a flag, or peels off its first iteration."""
     site, loop = _conditional_loop(m)
     test, body, going = text(loop.test), lines(loop.body), m.fresh("going")
     forms = [f"while {test}:{body}\n    if not {test}: break{body}"]
@@ -155,7 +155,7 @@ def retype_variable(m: Mutant) -> None:
 
 @_mutation(3)
 def retype_argument(m: Mutant) -> None:
-    """The new dtype holds the same values."""
+    """Gives an argument another dtype that holds the same values."""
     name = m.pick(name for name, value in m.arguments.items() if np.asarray(value).dtype.kind in "iu")
     old, capabilities = np.asarray(m.arguments[name]), m.numbers.capabilities
     dtypes = [each for each in dtypes_with(capabilities) if each in INTEGER_DTYPES and each != old.dtype]
@@ -173,6 +173,7 @@ def cast_operand(m: Mutant) -> None:
 
 
 def _read(m: Mutant) -> list[ast.expr]:
+    """Returns the expressions that are read, and not assigned to."""
     return [node for node in m.nodes(ast.expr) if not isinstance(getattr(node, "ctx", None), ast.Store)]
 
 
@@ -181,7 +182,7 @@ def _read(m: Mutant) -> list[ast.expr]:
 
 @_mutation(4)
 def inline_helper(m: Mutant) -> None:
-    """Its body goes ahead of the statement that calls it."""
+    """Puts a helper's body ahead of the statement that calls it."""
     site, call = m.pick(
         (site, node)
         for site in m.sites
@@ -208,7 +209,10 @@ def inline_helper(m: Mutant) -> None:
 
 
 def _without_returns(block: list[ast.stmt], results: str) -> list[ast.stmt]:
-    """A `return` sets the results and breaks, as does the end of a last loop that has no `break` of its own."""
+    """Returns a helper's body in which each `return` sets the results and breaks.
+
+    A `return` may be inside a loop only if that loop ends the block, since the `break` leaves no more than the loop.
+    """
     kept: list[ast.stmt] = []
     for node in block:
         if isinstance(node, ast.Return):
@@ -227,6 +231,7 @@ def _without_returns(block: list[ast.stmt], results: str) -> list[ast.stmt]:
 
 @_mutation(3)
 def outline_piece(m: Mutant) -> None:
+    """Moves a few statements into a new helper."""
     site = m.pick(m.sites)
     at = site.block.index(site.node)
     piece = site.block[at : at + m.rng.randint(1, 4)]
@@ -246,8 +251,8 @@ def outline_piece(m: Mutant) -> None:
 # Branches
 
 
-def _never(m: Mutant, site: Site) -> str:
-    """A condition that the data never meets, and that tells the compiler something about a variable."""
+def _never(m: Mutant, site: StatementSite) -> str:
+    """Returns a condition that the data never meets, and that tells the compiler something about a variable."""
     v = m.pick(m.integers(site) or ["zero"])
     bound = f"{v} {m.pick(_MIRRORED)} {m.pick((0, 0, 1, 2, 7, 100))}"
     forms = ["zero != 0", f"{v} == {_NEVER_MET}", f"{v} * zero > 0", f"{bound} and zero", f"zero and {bound}"]
@@ -280,7 +285,7 @@ def add_dead_branch(m: Mutant) -> None:
 
 @_mutation(4)
 def add_guard(m: Mutant) -> None:
-    """It holds wherever the statement would not fault, or it is the opposite of something that never happens."""
+    """Guards a statement by a test that holds wherever it would not fault, or that denies what never happens."""
     site = m.pick(site for site in m.sites if isinstance(site.node, ast.Assign | ast.AugAssign | ast.Expr))
     if m.has_groups and (names_in([site.node], ast.Store) or "ab" in names_in([site.node])):
         raise InvalidMutantError("the guard could part the items of a group")
@@ -299,7 +304,7 @@ def add_guard(m: Mutant) -> None:
 
 @_mutation(3)
 def reshape_branch(m: Mutant) -> None:
-    """Its sides are swapped, its condition is named or taken apart, or it becomes a conditional expression."""
+    """Swaps the sides of an `if`, names or splits its condition, or makes it a conditional expression."""
     site, branch = m.pick((site, site.node) for site in m.sites if isinstance(site.node, ast.If))
     test, body, orelse, flag = text(branch.test), lines(branch.body), lines(branch.orelse), m.fresh("flag")
     forms = [
@@ -353,6 +358,7 @@ def respell_arithmetic(m: Mutant) -> None:
 
 
 def _equals(a: str, operator: ast.operator, right: ast.expr) -> list[str]:
+    """Returns other spellings of an operation."""
     b = text(right)
     n = right.value if isinstance(right, ast.Constant) and type(right.value) is int else 0
     shift = n.bit_length() - 1 if 0 < n < 2**31 and n.bit_count() == 1 else None
@@ -378,7 +384,7 @@ def _equals(a: str, operator: ast.operator, right: ast.expr) -> list[str]:
 
 @_mutation(1.5)
 def hide_value(m: Mutant) -> None:
-    """The compiler loses what it knew of a number."""
+    """Combines a number with `zero`, so that the compiler loses what it knew of it."""
     node = m.pick(node for node in _read(m) if m.is_integer(node))
     m.swap(node, f"{text(node)} {m.pick(['+ zero', '^ zero', '>> zero', '* (zero + 1)'])}")
     m.provide_zero()
@@ -388,7 +394,7 @@ def hide_value(m: Mutant) -> None:
 
 
 def _indices(m: Mutant, subscripts: list[ast.Subscript]) -> list[tuple[ast.Subscript, ast.expr, str]]:
-    """Each index of an array that may be evaluated twice, with the length of its axis."""
+    """Returns each index of an array that may be evaluated twice, with the length of its axis."""
     return [
         (node, index, f"{node.value.id}.shape[{axis}]" if axis else f"len({node.value.id})")
         for node in subscripts
@@ -400,7 +406,7 @@ def _indices(m: Mutant, subscripts: list[ast.Subscript]) -> list[tuple[ast.Subsc
 
 @_mutation(4)
 def respell_index(m: Mutant) -> None:
-    """It counts from the end, or is wrapped or clamped. One that is negative already stays as it is."""
+    """Makes an index count from the end, or wraps or clamps it. One that is negative already stays as it is."""
     _, index, n = m.pick(each for each in _indices(m, m.nodes(ast.Subscript)) if text(each[1])[1] != "-")
     k = f"int({text(index)})"
     m.swap(
@@ -410,7 +416,7 @@ def respell_index(m: Mutant) -> None:
 
 @_mutation(3)
 def store_twice(m: Mutant) -> None:
-    """A store follows a wrong one to the same place, or is read back and made again."""
+    """Puts a wrong store to the same place ahead of a store, or reads a store back and makes it again."""
     site, target, value = m.pick(
         (site, site.node.targets[0], site.node.value)
         for site in m.sites
@@ -424,7 +430,7 @@ def store_twice(m: Mutant) -> None:
 
 @_mutation(1.5)
 def spill_variable(m: Mutant) -> None:
-    """A number goes through a private array."""
+    """Sends a number through a private array."""
     site = m.pick(site for site in m.sites if not m.has_groups)
     name, slots = m.pick(m.integers(site)), m.fresh("slots")
     type_ = m.variables(site)[name]

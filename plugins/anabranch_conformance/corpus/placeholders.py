@@ -1,4 +1,7 @@
-"""What a user would spell differently for each dtype. The values here are int32's, and `spell` gives the others."""
+"""Names that the corpus uses for whatever depends on the dtype.
+
+The values here are int32's, and `substitute` writes in the others.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +18,12 @@ LEAST, MOST, BITS = -(2**31), 2**31 - 1, 32
 
 
 def exists(link: Any) -> Any:
-    """Unsigned data has `link != NIL`."""
+    """Returns whether a link leads somewhere. For unsigned data this becomes `link != NIL`."""
     return link >= 0
 
 
 def constants(dtype: str) -> dict[str, int]:
+    """Returns the values of the constants above for a dtype."""
     info = np.iinfo(dtype)
     return {"NIL": -1 if info.min else info.max, "LEAST": info.min, "MOST": info.max, "BITS": info.bits}
 
@@ -33,6 +37,8 @@ def substitute(module: ast.Module, dtype: str) -> ast.Module:
 
 
 class _Substituter(ast.NodeTransformer):
+    """Replaces `T` and `exists` with what a user would write for one dtype."""
+
     def __init__(self, dtype: str) -> None:
         self._dtype = dtype
 

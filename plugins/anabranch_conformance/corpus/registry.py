@@ -22,21 +22,24 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 COMMON_DTYPES = ("int32", "uint32", "int64")
 FEW_ITEMS = (41, 79)
-"""The items of an algorithm that is slow in plain Python."""
+"""The range of the grid's length, for an algorithm that is slow in plain Python."""
 
 
 @dataclass(frozen=True)
 class Algorithm:
+    """One kernel of the corpus, with the function that draws its arguments."""
+
     kernel: Callable[..., Any]
     inputs: Callable[[Draw], Inputs]
     dtypes: tuple[str, ...]
     items: tuple[int, int]
-    """The least and the most in a row of the grid."""
+    """The least and the most items in a row of the grid."""
     group: int | None
     needs: frozenset[str]
-    """Capabilities, besides those of its arrays."""
+    """The capabilities that it needs, besides those of its arrays."""
 
     def case(self, dtype: str, seed: int) -> Case:
+        """Returns one launch, on the data that `seed` gives."""
         random = np.random.default_rng([zlib.crc32(self.kernel.__name__.encode()), seed % 2**64])
         n = int(random.integers(*self.items, endpoint=True))
         draw = Draw(random, dtype, n + -n % (self.group or 1))
@@ -45,7 +48,7 @@ class Algorithm:
         return Case(_source(self.kernel, dtype), draw.grid, arguments, (self.group,) if self.group else None)
 
     def needed_by(self, case: Case) -> set[str]:
-        """The capabilities that a device must have for one of its cases."""
+        """Returns the capabilities that a device must have for one of its cases."""
         dtypes = {value.dtype.name for value in case.arguments.values() if isinstance(value, np.ndarray)}
         needs = set(self.needs).union(*map(needed_for, dtypes))
         if "uint32" in dtypes:  # The algorithms keep such data in Python ints, which must hold it.
@@ -78,7 +81,7 @@ def algorithm(
 
 
 def corpus_case(name: str, dtype: str, seed: int, capabilities: Set[str]) -> Case | None:
-    """One launch of an algorithm. It is None if the algorithm does not take `dtype`, or the device cannot run it."""
+    """Returns one launch of an algorithm, or None if it does not take `dtype` or the device cannot run it."""
     chosen, dtype = ALGORITHMS[name], np.dtype(dtype).name
     if dtype not in chosen.dtypes:
         return None
@@ -88,7 +91,7 @@ def corpus_case(name: str, dtype: str, seed: int, capabilities: Set[str]) -> Cas
 
 @functools.cache
 def _source(kernel: Callable[..., Any], dtype: str) -> str:
-    """The kernel, after the constants and helpers of its module that it uses."""
+    """Returns the source of the kernel, after the constants and helpers of its module that it uses."""
     wanted = {kernel.__name__}
     kept: list[ast.stmt] = []
     for node in reversed(ast.parse(inspect.getsource(sys.modules[kernel.__module__])).body):

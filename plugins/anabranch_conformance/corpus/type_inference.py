@@ -19,26 +19,29 @@ from anabranch_conformance.oracle.numbers import FLOAT_TYPES, STORAGE_TYPES, Num
 
 
 class InvalidMutantError(Exception):
-    """The compiler might refuse this kernel."""
+    """The error for a mutation that does not apply, or whose result the compiler might refuse."""
 
 
 class IntLiteral:
-    """The kind of an integer constant, which takes the type of the number that it meets."""
+    """The type of an integer constant, which takes the type of the number that it meets."""
 
 
 @dataclass(frozen=True)
 class ArrayOf:
+    """The type of an array."""
+
     element: type
     ndim: int
 
     def indexed(self, axes: int) -> InferredType:
+        """Returns the type that is left after indexing the first `axes` axes."""
         return ArrayOf(self.element, self.ndim - axes) if axes < self.ndim else _loaded(self.element)
 
 
 InferredType: TypeAlias = Any
-"""A number's class, `Literal`, an `ArrayKind`, or a tuple of kinds."""
+"""A number's class, `IntLiteral`, an `ArrayOf`, or a tuple of such types."""
 Variable = tuple[str, str]
-"""The name of a function, and one of its own. Globals belong to "", and what a function returns is "return"."""
+"""The names of a function and of one of its variables. Globals belong to "", and a function's result is "return"."""
 INTEGER_TYPES = (int, np.int32, np.uint32, np.int64, np.uint64)
 
 
@@ -47,10 +50,12 @@ def cast_name(type_: type) -> str:
 
 
 def _loaded(element: type) -> type:
+    """Returns the type of what a kernel reads from an array of `element`."""
     return int if element in STORAGE_TYPES else element
 
 
 def _concrete(type_: InferredType) -> InferredType:
+    """Returns the type with `int` for each `IntLiteral`."""
     return tuple(map(_concrete, type_)) if isinstance(type_, tuple) else int if type_ is IntLiteral else type_
 
 
@@ -59,7 +64,7 @@ def _cast(type_: type, value: ast.expr) -> ast.expr:
 
 
 class TypeInference:
-    """The kinds of the variables and expressions of `module`, for the launch of `case`. Some may be `pinned`."""
+    """The types of the variables and expressions of `module`, for the launch of `case`. Some may be `pinned`."""
 
     def __init__(self, module: ast.Module, case: Case, numbers: Numbers, pinned: Mapping[Variable, type]) -> None:
         self.variables: dict[Variable, InferredType] = dict(pinned)
@@ -74,11 +79,11 @@ class TypeInference:
         self._infer_to_fixed_point()
 
     def source(self) -> str:
-        """The source with its casts. This changes the module."""
+        """Returns the source with its casts. This changes the module."""
         return ast.unparse(ast.fix_missing_locations(_Caster(self._casts, self._recasts).visit(self._module))) + "\n"
 
     def _infer_to_fixed_point(self) -> None:
-        """Kinds only widen, so this ends."""
+        """Goes over the kernel until no variable's type changes. Types only widen, so this ends."""
         kernel, before = [*self._functions.values()][-1], None
         while before != self.variables:
             before, self._casts, self._recasts = dict(self.variables), {}, {}
@@ -96,7 +101,7 @@ class TypeInference:
         if isinstance(left, tuple) and isinstance(right, tuple):
             return tuple(map(self._join, left, right))
         if not (isinstance(left, type) and isinstance(right, type)):
-            raise InvalidMutantError("arrays of two kinds meet")
+            raise InvalidMutantError("arrays of two types meet")
         for yielding in (bool, IntLiteral):
             if yielding in (left, right):
                 return right if left is yielding else left
@@ -108,6 +113,7 @@ class TypeInference:
         return self.variables[variable]
 
     def _convert(self, node: ast.expr, wanted: InferredType) -> None:
+        """Notes a cast around `node`, unless it has the wanted type already."""
         if isinstance(node, ast.Tuple):
             for item, type_ in zip(node.elts, wanted, strict=True):
                 self._convert(item, type_)
@@ -117,7 +123,10 @@ class TypeInference:
             self._casts[node] = _concrete(wanted)
 
     def _bind(self, target: ast.expr, type_: InferredType, statement: ast.stmt, value: ast.expr | None = None) -> None:
-        """The cast goes round `value`. Without one it follows the statement, or begins its body."""
+        """Widens an assignment's target to `type_`, and notes any cast that it then needs.
+
+        The cast goes round `value`. Without one it follows the statement, or begins its body.
+        """
         match target:
             case ast.Name(name):
                 wanted = self._widen((self._scope, name), type_)
@@ -215,6 +224,7 @@ class TypeInference:
         raise NotImplementedError(f"the corpus has no {ast.unparse(node)}")
 
     def _either(self, values: list[ast.expr]) -> InferredType:
+        """Returns the common type of values of which one is chosen, and casts each to it."""
         type_ = functools.reduce(self._join, [self._expression(value) for value in values])
         for value in values:
             self._convert(value, type_)
@@ -270,6 +280,8 @@ class TypeInference:
 
 
 class _Caster(ast.NodeTransformer):
+    """Writes the noted casts into the syntax tree."""
+
     def __init__(self, casts: Mapping[ast.AST, type], recasts: Mapping[ast.AST, Mapping[str, type]]) -> None:
         self._casts, self._recasts = casts, recasts
 

@@ -1,4 +1,4 @@
-"""Checks a generated program on the current device, and turns a failure into a short script."""
+"""Checks a generated kernel on the current device, and turns a failure into a short script."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def check_seed(
     small: bool,
     announce: Callable[[GeneratedKernel], None] = lambda kernel: None,
 ) -> str | None:
-    """Checks one kernel, as `report` does. One whose result the contract leaves open is replaced by another."""
+    """Generates one kernel, and returns what `find_disagreement` does for it.
+
+    A kernel whose result the contract leaves open is replaced by another. `announce` sees each before it runs.
+    """
     for attempt in range(_TRIES):
         kernel = generate_for_device(family, seed * _TRIES + attempt, may_fault=may_fault, small=small)
         announce(kernel)
@@ -39,10 +42,13 @@ def check_seed(
 
 
 def find_disagreement(kernel: GeneratedKernel, seconds: float = SECONDS_TO_SHRINK) -> str | None:
-    """None if the device agrees with the oracle. Otherwise what differs, and a shrunk script that shows it."""
+    """Returns what differs from the oracle, with a script that shows it, or None if the device agrees.
+
+    The kernel is shrunk for up to `seconds`.
+    """
     for launch, case in zip(kernel.launches, kernel.cases(), strict=True):
         if failure := _disagreement(case):
-            if isinstance(failure.__cause__, ab.DeviceLostError):  # Any smaller program would now fail too.
+            if isinstance(failure.__cause__, ab.DeviceLostError):  # Any smaller kernel would now fail too.
                 return _with_script(failure, case)
             still_fails = functools.partial(_fails_with, failure.symptom)
             smallest = shrink(replace(kernel, launches=(launch,)), still_fails, seconds).cases()[0]
@@ -65,6 +71,7 @@ def _disagreement(case: Case) -> DisagreementError | None:
 
 
 def _fails_with(symptom: str, kernel: GeneratedKernel) -> bool:
+    """Returns whether a shrunk kernel is still valid, and still fails with the same symptom."""
     try:
         failure = _disagreement(kernel.cases()[0])
     except (NameError, SyntaxError, TypeError, ValueError, UnspecifiedError):  # The cut took something that was needed.

@@ -1,4 +1,4 @@
-"""A generated kernel with its launches, and the parts that kernels with and without groups have in common."""
+"""A generated kernel with its launches."""
 
 from __future__ import annotations
 
@@ -18,21 +18,29 @@ _PARAMETERS = "PARAMETERS"
 
 @dataclass(frozen=True)
 class LaunchInputs:
+    """The grid and the arguments of one launch."""
+
     grid: Shape
     arguments: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class GeneratedKernel:
-    """Compiling costs more than running, so a kernel is launched a few times, on other grids and scalars."""
+    """A kernel's source as a tree, and its launches.
+
+    Compiling costs more than running, so a kernel is launched a few times, on other grids and scalars.
+    """
 
     tree: SourceNode
+    """The source, in which the word PARAMETERS stands for those arguments that the text mentions."""
     launches: tuple[LaunchInputs, ...]
     group: Shape | None
     features: Counter[str]
+    """How often each production was used."""
     setting: Setting = field(default_factory=Setting)
 
     def cases(self) -> list[Case]:
+        """Returns a case for each launch."""
         text = textwrap.dedent(str(self.tree)) + "\n"
         names = mentioned(self.launches[0].arguments, text[text.index(_PARAMETERS) :])
         source = text.replace(_PARAMETERS, ", ".join(names))
@@ -43,5 +51,6 @@ class GeneratedKernel:
 
 
 def mentioned(names: Iterable[str], text: str) -> list[str]:
+    """Returns those of the names that occur in `text` as words."""
     words = set(re.findall(r"\w+", text))
     return [name for name in names if name in words]

@@ -18,6 +18,7 @@ A large kernel costs as much as six small ones, and most faults of a compiler sh
 
 
 def generate_for_device(family: str, seed: int, *, may_fault: bool, small: bool) -> GeneratedKernel:
+    """Returns the family's kernel for `seed`, within the current device's capabilities and limits."""
     device = ab.current_device()
     kernel = FAMILIES[family].generate(
         seed, may_fault=may_fault, capabilities=device.capabilities, small=small, largest_group=device.limits.group_size
@@ -26,7 +27,10 @@ def generate_for_device(family: str, seed: int, *, may_fault: bool, small: bool)
 
 
 def random_setting(rng: random.Random) -> Setting:
-    """With low thresholds, a small kernel reaches what switches on by size."""
+    """Returns random options for compiling a case.
+
+    With low thresholds, a small kernel reaches what switches on by size.
+    """
     chances = {"low-thresholds": 0.5, "check": 0.4, "off": 0.1}
     words = ",".join(word for word, chance in chances.items() if rng.random() < chance)
     return Setting(

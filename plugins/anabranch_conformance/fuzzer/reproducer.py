@@ -26,6 +26,7 @@ with ab.device("{device}"):
 
 
 def reproducer(case: Case) -> str:
+    """Returns a script that checks the case on the current device."""
     arguments = "".join(f'    "{name}": {_as_source(value)},\n' for name, value in case.arguments.items())
     return _SCRIPT.format_map({**vars(case), "arguments": arguments, "device": ab.current_device()})
 

@@ -1,4 +1,4 @@
-"""Makes a failing program small. Each try costs a compile, so it cuts whole statements before it looks at details."""
+"""Makes a failing kernel small. Each try costs a compile, so it cuts whole statements before it looks at details."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from anabranch_conformance.fuzzer.grammar.tree import TYPES, BlockType, SourceNo
 from anabranch_conformance.samples import View
 
 Path = tuple[int, ...]
+"""The position of a node in a tree, as the number of the child at each level."""
 
 
 def shrink(kernel: GeneratedKernel, still_fails: Callable[[GeneratedKernel], bool], seconds: float) -> GeneratedKernel:
-    """The smallest program found within the time. `program` has one launch."""
+    """Returns the smallest kernel found within the time that still fails. `kernel` has one launch."""
     shrinker = _Shrinker(kernel, still_fails, time.monotonic() + seconds)
     before = None
     while shrinker.best is not before:
@@ -26,6 +27,8 @@ def shrink(kernel: GeneratedKernel, still_fails: Callable[[GeneratedKernel], boo
 
 
 class _Shrinker:
+    """A greedy search, which keeps the smallest failing kernel so far in `best`."""
+
     def __init__(
         self, kernel: GeneratedKernel, still_fails: Callable[[GeneratedKernel], bool], deadline: float
     ) -> None:
@@ -34,6 +37,7 @@ class _Shrinker:
         self._deadline = deadline
 
     def _accept_any(self, candidates: Iterator[GeneratedKernel]) -> bool:
+        """Makes the first candidate that still fails the best, and returns whether there was one."""
         for candidate in candidates:
             if time.monotonic() > self._deadline:
                 break
@@ -70,6 +74,7 @@ def _replaced(tree: SourceNode, path: Path, new: SourceNode) -> SourceNode:
 
 
 def _fewer_statements(node: SourceNode) -> Iterator[SourceNode]:
+    """Yields a block with some statements cut out, or with a compound statement replaced by its body."""
     if node.type_ is not BlockType:
         return
     lines = node.children
@@ -84,7 +89,7 @@ def _fewer_statements(node: SourceNode) -> Iterator[SourceNode]:
 
 
 def _simpler_expressions(node: SourceNode) -> Iterator[SourceNode]:
-    """Each has the same type, so variables keep theirs."""
+    """Yields shorter expressions of the same type, so that variables keep theirs."""
     if node.type_ not in TYPES or not node.children:
         return
     parts = {str(part): part for part in node.walk() if part.type_ is node.type_}
@@ -96,6 +101,7 @@ def _simpler_expressions(node: SourceNode) -> Iterator[SourceNode]:
 
 
 def _smaller_launches(kernel: GeneratedKernel) -> Iterator[LaunchInputs]:
+    """Yields the launch with a smaller grid, or with plainer data in one buffer."""
     (launch,) = kernel.launches
     for axis, length in enumerate(launch.grid):
         unit = kernel.group[axis] if kernel.group else 1

@@ -1,4 +1,4 @@
-"""Runs a launch: item after item, or in each group from one meeting to the next."""
+"""Runs a launch item by item. The items of a group take turns, each running to its next barrier or group operation."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from anabranch_conformance.oracle.rewrite import FILENAME, translate
 Coordinates = tuple[int, ...]
 Index = int | Coordinates
 SyncPoint = tuple[Any, ...]
-"""What an item waits at: the operation's name, its place in the source, and the item's value if it takes one."""
+"""The barrier or group operation that an item waits at: its name, its place in the source, and any operand."""
 
 MOST_ITERATIONS = 300_000
 
@@ -37,9 +37,11 @@ class Fault:
 
 @dataclass(frozen=True)
 class RunResult:
+    """The faults of a launch, by item, and the stores that they leave in doubt."""
+
     faults: dict[Index, Fault]
     doubtful: Callable[[NDArray[Any]], list[int]]
-    """The flat positions in an allocation whose stores a device may drop, as a fault may stop a whole group."""
+    """Gives the flat positions in an allocation whose stores a device may drop, as a fault may stop a whole group."""
 
 
 def run(
@@ -68,6 +70,7 @@ def run(
 
 
 def _iteration_counter() -> Callable[[], None]:
+    """Returns a function for each iteration to call, which refuses a launch that seems never to end."""
     iterations = itertools.count()
 
     def count_iteration() -> None:
@@ -86,7 +89,7 @@ def _as_index(coordinates: Coordinates) -> Index:
 
 
 class _Intrinsics:
-    """What a kernel knows as `ab`."""
+    """The object that a kernel knows as `ab`. It holds the position of the running item."""
 
     def __init__(self, grid: Coordinates, group: Coordinates, state: RunState) -> None:
         self.grid = grid
@@ -97,7 +100,10 @@ class _Intrinsics:
         self._state = state
 
     def _atomic(self, operation: str, array: TrackedArray, index: Any, *operands: Any, is_used: bool = True) -> Any:
-        """An old value depends on the order of the items, so an atomic that gives one races as a plain update would."""
+        """Does an atomic operation, and returns the old value.
+
+        That value depends on the order of the items, so an atomic whose result is used races as a plain update would.
+        """
         numbers, allocation, address = self._state.numbers, array.allocation, array.address(index)
         commutes = not is_used and operation not in ("exchange", "cas")
         old = allocation.load(address, ATOMIC if commutes else READ)
@@ -144,6 +150,8 @@ class _Intrinsics:
 
 
 class _LaunchRunner:
+    """Runs the groups of a launch in turn, and collects their faults."""
+
     def __init__(self, call: Callable[[], Any], intrinsics: _Intrinsics, state: RunState) -> None:
         self._call = call
         self._ab = intrinsics
@@ -165,6 +173,7 @@ class _LaunchRunner:
         return self._faults
 
     def _item(self) -> Generator[SyncPoint, Any, None]:
+        """Runs one item, as a generator that yields at each barrier or group operation."""
         result = self._call()
         if inspect.isgenerator(result):
             yield from result
@@ -187,7 +196,7 @@ class _LaunchRunner:
             answers = dict(zip(arrivals, self._synchronise(list(arrivals.values())), strict=True)) if arrivals else {}
 
     def _synchronise(self, arrivals: list[SyncPoint]) -> list[Any]:
-        """What each item gets back."""
+        """Carries out the barrier or group operation that the items wait at, and returns each item's result."""
         name = arrivals[0][0]
         all_alive = len(arrivals) == len(self._locals)
         if all_alive:
@@ -203,5 +212,6 @@ class _LaunchRunner:
 
 
 def _describe(error: Exception) -> Fault:
+    """Returns the fault that an exception stands for, at the innermost line of the kernel's source."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILENAME]
     return Fault(lines[-1], error.args if isinstance(error, FaultError) else ())

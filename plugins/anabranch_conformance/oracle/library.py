@@ -18,8 +18,8 @@ _EXACT_UFUNCS = ("sqrt", "floor", "ceil", "trunc", "rint", "fmod", "copysign", "
 _SELECTING_UFUNCS = ("clip", "minimum", "maximum", "fmin", "fmax")
 
 
-class ScalarType:
-    """Stands for a NumPy scalar type: it casts when called, and NumPy takes it as a dtype."""
+class CastFunction:
+    """A stand-in for a NumPy scalar type: it casts when called, and NumPy takes it as a dtype."""
 
     def __init__(self, numbers: Numbers, type_: type) -> None:
         self.dtype: np.dtype[Any] = np.dtype(type_)
@@ -31,7 +31,7 @@ class ScalarType:
 
 @functools.cache
 def library(numbers: Numbers) -> dict[str, Any]:
-    """The global names of a kernel, with the operators, but without `ab`."""
+    """Returns the global names of a kernel, with the operators, but without `ab`."""
     operations = operators(numbers)
     types = [type_ for type_ in (*numbers.limits, *FLOAT_TYPES) if issubclass(type_, np.generic)]
     return {
@@ -55,8 +55,8 @@ def library(numbers: Numbers) -> dict[str, Any]:
             **{name: _as_in_math(numbers, getattr(np, name)) for name in ("sqrt", "fmod", "copysign", "fabs")},
         ),
         "np": SimpleNamespace(
-            bool_=ScalarType(numbers, np.bool_),
-            **{type_.__name__: ScalarType(numbers, type_) for type_ in types},
+            bool_=CastFunction(numbers, np.bool_),
+            **{type_.__name__: CastFunction(numbers, type_) for type_ in types},
             **{
                 name: _as_in_numpy(numbers, getattr(np, name))
                 for name in (*_PREDICATES, *_EXACT_UFUNCS, *_SELECTING_UFUNCS)
@@ -66,6 +66,8 @@ def library(numbers: Numbers) -> dict[str, Any]:
 
 
 def _extreme(numbers: Numbers, choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `min` or `max` as a kernel has it, with the operands converted to one type."""
+
     def apply(*values: Any) -> Any:
         if all(value.__class__ is int for value in values):
             return choose(values)
@@ -89,6 +91,7 @@ def _range(*bounds: Any) -> range:
 
 
 def _call(numbers: Numbers, ufunc: Callable[..., Any], operands: list[Any]) -> Any:
+    """Calls a ufunc, unless the device leaves its result open."""
     numbers.refuse_rounded(ufunc not in (np.sqrt, np.fmod))
     if ufunc is np.copysign and operands[1] == 0 and not numbers.has_specials:
         raise UnspecifiedError("the sign of zero, without ieee-specials")
@@ -96,7 +99,7 @@ def _call(numbers: Numbers, ufunc: Callable[..., Any], operands: list[Any]) -> A
 
 
 def _as_in_math(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of `math` gives a Python float, except that float32 stays float32."""
+    """Wraps a ufunc as a function of `math`, which gives a Python float, except that float32 stays float32."""
 
     def apply(*values: Any) -> Any:
         type_ = np.float32 if functools.reduce(numbers.promote, map(type, values)) is np.float32 else float
@@ -106,6 +109,7 @@ def _as_in_math(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., An
 
 
 def _as_in_numpy(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a ufunc as a function of `np`, whose 64-bit results narrow on a device that has none."""
     device_types = {np.int64: numbers.int_type, np.float64: numbers.float_type}
 
     def apply(*values: Any) -> Any:

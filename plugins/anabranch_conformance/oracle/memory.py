@@ -20,14 +20,17 @@ _SEVERAL = -1
 
 @dataclass(slots=True)
 class RunState:
-    """Who is running. Without groups each item is a group of its own. A phase ends at a barrier or with its group."""
+    """The group, phase and item that are running.
+
+    Without groups each item is a group of its own. A phase ends at a barrier or with its group.
+    """
 
     numbers: Numbers
     group: int = 0
     phase: int = 0
     item: int = 0
     unconfirmed: list[tuple[TrackedAllocation, int]] = field(default_factory=list)
-    """The group's stores since it last met with all its items alive. A device may drop them if one faults."""
+    """The group's stores since it last synchronised with all its items alive. A device may drop them if one faults."""
 
 
 class TrackedAllocation:
@@ -54,7 +57,7 @@ class TrackedAllocation:
         self._state.unconfirmed.append((self, address))
 
     def _note(self, address: int, access: int) -> None:
-        """Keeps the first group to make each kind of access, and who made it in the latest phase."""
+        """Refuses an access that races, and records it: the first group to make it, and who did in the latest phase."""
         now = self._state
         for other in _CONFLICTS[access]:
             if address in self._touched[other]:
@@ -67,7 +70,7 @@ class TrackedAllocation:
 
 
 class TrackedArray:
-    """A strided view of a storage. The offset and the strides count elements."""
+    """A strided view of an allocation. The offset and the strides count elements."""
 
     def __init__(
         self, allocation: TrackedAllocation, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
@@ -81,6 +84,7 @@ class TrackedArray:
 
     @classmethod
     def unset(cls, shape: int | tuple[int, ...], dtype: Any, state: RunState) -> TrackedArray:
+        """Returns a new array of which no element has been written."""
         lengths = shape if isinstance(shape, tuple) else (shape,)
         allocation = TrackedAllocation(np.dtype(dtype).type, [None] * math.prod(lengths), state)
         return cls(allocation, 0, lengths, tuple(math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))))
@@ -103,6 +107,7 @@ class TrackedArray:
         self.allocation.store(self.address(index), value)
 
     def address(self, index: Any) -> int:
+        """Returns the position in the allocation that an index stands for, or faults if it is out of range."""
         address = self.offset
         outside = []
         for axis, part in enumerate(index if isinstance(index, tuple) else (index,)):
@@ -117,7 +122,7 @@ class TrackedArray:
 
 
 class HostArrays:
-    """Lends NumPy arrays to the oracle, so that views of one array share their elements."""
+    """The launch's NumPy arrays as tracked ones, in which views of one array share their elements."""
 
     def __init__(self, state: RunState) -> None:
         self._state = state
@@ -137,5 +142,6 @@ class HostArrays:
         return sorted(self._tracked[id(base)][1].doubtful)
 
     def write_back(self) -> None:
+        """Copies the results into the NumPy arrays."""
         for base, allocation in self._tracked.values():
             base.ravel("K")[:] = np.array(allocation.cells, base.dtype)

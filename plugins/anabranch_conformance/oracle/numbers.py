@@ -19,15 +19,15 @@ _LIMITS: dict[type, tuple[int, int]] = {
 
 
 class FaultError(Exception):
-    """An item faulted. A device's report must hold one of the `args`, if there are any."""
+    """The error that ends an item which faults. A device's report must hold one of the `args`, if there are any."""
 
 
 class UnspecifiedError(Exception):
-    """The contract gives this program no single result, or the oracle cannot tell which."""
+    """The error for a kernel to which the contract gives no single result, or none that the oracle can find."""
 
 
 class Numbers:
-    """What numbers are on one kind of device. Get one from `numbers_for`.
+    """The widths, casts and promotions of one class of devices. Get one from `numbers_for`.
 
     Without `int64` or `float64`, Python's ints or floats have 32 bits. Without `strict-math` a result that needs
     rounding is unspecified, and without `ieee-specials` so are infinities, NaN, subnormal numbers and the sign of
@@ -45,11 +45,12 @@ class Numbers:
         self.promote = functools.cache(self._promote)
 
     def wrap(self, type_: type, value: int) -> int:
+        """Returns `value` wrapped into the range of an integer type."""
         low, high = self.limits[type_]
         return value if low <= value <= high else (value - low) % (high - low + 1) + low
 
     def cast(self, type_: type, value: Any) -> Any:
-        """What a kernel has after it casts to `kind`, or stores into such an array and reads back."""
+        """Returns what a kernel has after it casts to `type_`, or stores into such an array and reads back."""
         if type_ in FLOAT_TYPES:
             return type_(self.real(type_, value))
         if isinstance(value, FLOAT_TYPES):
@@ -63,7 +64,10 @@ class Numbers:
         return whole if type_ in STORAGE_TYPES else type_(whole)
 
     def real(self, type_: type, value: Any) -> Any:
-        """`value` as the NumPy scalar that carries a float of type `kind`. Python's floats raise where those do not."""
+        """Returns `value` as the NumPy scalar that carries a float of `type_`.
+
+        Python's floats raise where those do not.
+        """
         result = (self.float_type if type_ is float else type_)(value)
         if type(value) is int and 2**53 < abs(value) < 2**63 and result != type(result)(np.int64(value)):
             raise UnspecifiedError("an int that rounds twice if it is a constant, as in NumPy, and otherwise once")
@@ -76,6 +80,7 @@ class Numbers:
         return result
 
     def refuse_rounded(self, is_exact: bool) -> None:
+        """Raises `UnspecifiedError` for an inexact result on a device without `strict-math`."""
         if not (is_exact or self.rounds_exactly):
             raise UnspecifiedError("a rounded result, without strict-math")
 
@@ -88,7 +93,7 @@ class Numbers:
             raise UnspecifiedError("a subnormal number, which the device may flush to zero")
 
     def _promote(self, left: type, right: type) -> type:
-        """The type of `left + right`."""
+        """Returns the type of `left + right`."""
         result = type((1 if left is bool else left(1)) + (1 if right is bool else right(1)))
         if result is np.float64 and left in self.limits and right in self.limits:
             raise UnspecifiedError("arithmetic between uint64 and a signed NumPy integer")
@@ -97,7 +102,7 @@ class Numbers:
         return self.float_type if result is np.float64 else result
 
     def join(self, left: type, right: type) -> type:
-        """The type that two run-time values take where paths meet, and in `min` and `max`."""
+        """Returns the type that two run-time values take where paths meet, and in `min` and `max`."""
         if left is right:
             return left
         types = {left, right}
@@ -110,4 +115,5 @@ _shared = functools.cache(Numbers)
 
 
 def numbers_for(capabilities: Set[str]) -> Numbers:
+    """Returns the one `Numbers` for all devices with these numeric capabilities."""
     return _shared(NUMERIC_CAPABILITIES & frozenset(capabilities))

@@ -1,4 +1,4 @@
-"""Operators. NumPy does the float arithmetic, and Python does the integers."""
+"""The language's operators. NumPy does the float arithmetic, and Python does the integers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _EXACT_IF_THEY_FIT = (operator.add, operator.sub, operator.mul)
 
 @functools.cache
 def operators(numbers: Numbers) -> dict[str, Callable[..., Any]]:
-    """By the names of their classes in `ast`, and `abs`."""
+    """Returns the operators, by the names of their classes in `ast`, and `abs`."""
     makers: list[Callable[..., Any]] = [_arithmetic, _bitwise, _dividing, _comparing, _unary]
     arithmetic, bitwise, dividing, comparing, unary = (functools.partial(make, numbers) for make in makers)
     return {

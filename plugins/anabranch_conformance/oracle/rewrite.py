@@ -1,6 +1,6 @@
 """Makes a kernel's source runnable by Python itself, with its line numbers kept.
 
-Operators become calls of the oracle's numbers, and a function that meets its group becomes a generator.
+Operators become calls of the oracle's own, and a function with a barrier or group operation becomes a generator.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ _SYNCHRONISING = frozenset({"barrier", "group_sum", "group_min", "group_max", "g
 
 @functools.lru_cache(maxsize=4)
 def translate(source: str) -> tuple[CodeType, str]:
-    """The code of the whole text, and the name of its last function."""
+    """Returns the code of the whole text, and the name of its last function."""
     module = ast.parse(source)
     kernel = [node.name for node in module.body if isinstance(node, ast.FunctionDef)][-1]
     return compile(ast.fix_missing_locations(_Rewriter().visit(module)), FILENAME, "exec"), kernel
@@ -31,12 +31,14 @@ def _operate(operator: ast.AST, *operands: ast.expr) -> ast.Call:
 
 
 class _Rewriter(ast.NodeTransformer):
+    """Rewrites operators, loops and the calls that need their place in the source."""
+
     def __init__(self) -> None:
         self._generators: set[str] = set()
         self._temporaries = 0
 
     def _keep(self, value: ast.expr) -> tuple[ast.expr, ast.expr]:
-        """An expression that evaluates `value`, and one that gives the same result again."""
+        """Returns an expression that evaluates `value`, and one that gives the same result again."""
         self._temporaries += 1
         name = f"_kept{self._temporaries}"
         return ast.NamedExpr(ast.Name(name, ast.Store()), value), ast.Name(name, ast.Load())

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 
 class Area(NamedTuple):
+    """A group of files of rules, which has one row in the report."""
+
     name: str
     files: tuple[str, ...]
-    """Each stands for `test_NAME.py` and for every `test_NAME_*.py`."""
+    """The names of its files. Each stands for `test_NAME.py` and for every `test_NAME_*.py`."""
     basic: bool = False
-    """All later areas depend on it."""
+    """Whether all later areas depend on it, and so are not run once it has failed."""
 
 
 AREAS = (
@@ -46,5 +48,5 @@ AREAS = (
 
 
 def area_of(file: str) -> Area:
-    """The area of a file of rules, such as "test_casts"."""
+    """Returns the area of a file of rules, such as "test_casts"."""
     return next((area for area in AREAS if any(f"{file}_".startswith(f"test_{n}_") for n in area.files)), AREAS[-1])

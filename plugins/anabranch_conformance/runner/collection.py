@@ -1,4 +1,4 @@
-"""What the runner knows of a collected test."""
+"""Finds the files of rules, and turns the tests that pytest collects from them into named, ordered rules."""
 
 from __future__ import annotations
 
@@ -12,11 +12,17 @@ from anabranch_conformance.runner.areas import AREAS, Area, area_of
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 _RULES_FOLDER = PACKAGE_FOLDER / "rules"
 DEVICE_PARAMETER = "_device_spec"
+"""The pytest parameter that holds the name of a rule's device."""
 
 
 class Rule(NamedTuple):
+    """One test of the suite, with its parameters, on one device."""
+
     name: str
-    """Such as "test_casts::test_view_keeps_the_bits[float32]": the same on every device."""
+    """The name in the report, such as "test_casts::test_view_keeps_the_bits[float32]".
+
+    It is the same on every device.
+    """
     spec: str
     """The device, as it was asked for."""
     area: Area
@@ -24,7 +30,7 @@ class Rule(NamedTuple):
     """How many characters of its parameters come before the device, in pytest's name for it."""
 
     def name_with(self, device: str) -> str:
-        """As pytest has it, with the device among the parameters."""
+        """Returns the name as pytest has it, with the device among the parameters."""
         function, _, rest = self.name.removesuffix("]").partition("[")
         parts = rest[: self.device_at].removesuffix("-"), device, rest[self.device_at :]
         return f"{function}[{'-'.join(filter(None, parts))}]"
@@ -52,12 +58,12 @@ def collector_for(path: Path, parent: pytest.Collector) -> pytest.Module:
         nodeid = path.name
     else:
         nodeid = (path.parents[2] / path.name if parent.config.option.pyargs else path).relative_to(root).as_posix()
-    module: pytest.Module = pytest.Module.from_parent(parent, path=path, nodeid=nodeid)
+    module: pytest.Module = pytest.Module.from_parent(parent, path=path, name=path.name, nodeid=nodeid)
     return module
 
 
 def rule_of(item: pytest.Item) -> Rule | None:
-    """None for a test that takes no device, or is no part of the suite."""
+    """Returns the rule that an item is, or None for a test that takes no device or is no part of the suite."""
     spec = getattr(getattr(item, "callspec", None), "params", {}).get(DEVICE_PARAMETER)
     if spec is None or not is_in_rules_folder(item.path):
         return None
@@ -69,7 +75,7 @@ def rule_of(item: pytest.Item) -> Rule | None:
 
 
 def put_in_order(items: list[pytest.Item]) -> dict[pytest.Item, Rule]:
-    """Sorts the rules by area. Other tests keep their places."""
+    """Sorts the rules among `items` by area, and returns the rule of each. Other tests keep their places."""
     rules = {item: rule for item in items if (rule := rule_of(item))}
     ordered = iter(sorted(rules, key=lambda item: AREAS.index(rules[item].area)))
     items[:] = [next(ordered) if item in rules else item for item in items]

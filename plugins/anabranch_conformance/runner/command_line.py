@@ -13,7 +13,7 @@ from anabranch_conformance.runner import defaults
 
 
 def _writable(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """It is better to hear of this before the run than after it."""
+    """Refuses a path that cannot be written, so that the user hears of it before the run and not after."""
     if path is not None and not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise click.BadParameter(f"cannot write in the folder {click.format_filename(path.parent)}")
     return path

@@ -1,4 +1,4 @@
-"""What `anabranch conformance` prints: progress while it runs, then failures, a table by area and the verdict."""
+"""The output of `anabranch conformance`: progress while it runs, then failures, a table by area and the verdict."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from anabranch_conformance.runner.results import FAILURES, ResultCollector
 
 _MOST_SHOWN_IN_FULL = 3
-"""Of the failures in one area."""
+"""How many of the failures in one area are printed in full."""
 _COLUMNS = {
     "Passed": ("passed",),
     "Failed": FAILURES,
@@ -26,8 +26,8 @@ _COLUMNS = {
 }
 
 
-class Display:
-    """A pytest plugin. Off a terminal it prints a line for each area, in place of a bar."""
+class ReportDisplay:
+    """A pytest plugin that shows progress: a bar on a terminal, and otherwise a line for each area."""
 
     def __init__(self) -> None:
         self.collector = ResultCollector([])
@@ -72,6 +72,7 @@ class Display:
             self._progress.stop()
 
     def show(self, report: dict[str, Any]) -> None:
+        """Prints a finished report."""
         for device in report["devices"]:
             self._show_failures(device, report)
             self._console.print(f"\n{device['device']}  {device.get('name', '')}".rstrip(), style="bold")
@@ -102,7 +103,7 @@ class Display:
 
 
 def _quoted(word: str) -> str:
-    """As one argument in this system's shell. Windows's has no single quotes."""
+    """Quotes a word as one argument for this system's shell. Windows's has no single quotes."""
     quoted = shlex.quote(word)
     return '"' + word.replace('"', '""') + '"' if sys.platform == "win32" and quoted != word else quoted
 
@@ -119,6 +120,7 @@ def _table(device: dict[str, Any]) -> Table:
 
 
 def _count(part: dict[str, Any], column: str) -> int:
+    """Returns the number in one column of the table, for an area or a device."""
     return sum(part["counts"].get(outcome, 0) for outcome in _COLUMNS[column])
 
 

@@ -12,13 +12,15 @@ from anabranch_conformance.runner.patterns import RulePattern
 
 
 class KnownFailure(NamedTuple):
+    """One line of the list. `place` is its file and line number."""
+
     pattern: RulePattern
     reason: str
     place: str
 
 
 def read(path: Path) -> list[KnownFailure]:
-    """Each line is a rule, and then `#` and the reason."""
+    """Reads a list. Each line is a pattern, and then `#` and the reason."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -32,7 +34,7 @@ def read(path: Path) -> list[KnownFailure]:
 
 
 def _split(line: str) -> tuple[str, str]:
-    """A rule and its reason. A `#` between brackets is part of a parameter."""
+    """Splits a line into its pattern and its reason. A `#` between brackets is part of a parameter."""
     marks = [match.start() for match in re.finditer(r"\s#|$", line)]
     end = next((at for at in marks if line.count("[", 0, at) == line.count("]", 0, at)), marks[0])
     return line[:end].strip(), line[end + 2 :].strip()

@@ -1,4 +1,4 @@
-"""How the command line and a list of known failures name rules."""
+"""The patterns by which the command line and a list of known failures select rules."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from anabranch_conformance.runner.collection import Rule, rule_of
 
 
 class RulePattern:
-    """A file, a rule, or a rule with its parameters, as the report or pytest prints it.
+    """The name of a file, a rule, or a rule with its parameters, as the report or pytest prints it.
 
     `*` stands for any text. A file covers its rules, and a rule its parameters. "on DEVICE" may follow.
     """
@@ -26,19 +26,21 @@ class RulePattern:
         self._expression = re.compile(".*".join(map(re.escape, self.name.split("*"))) + r"(::.*|\[.*)?")
 
     def is_for(self, spec: str) -> bool:
-        """Whether it leaves the device open, or names that one."""
+        """Returns whether the pattern names that device, or none."""
         return self._device is None or self._device in _spellings(spec)
 
     def covers(self, rule: Rule) -> bool:
+        """Returns whether the pattern matches the rule, its function or its file."""
         # A `*` that stood for the device would change what a pattern such as "*cpu*" has always meant.
         return self.is_exactly(rule) or (self.is_for(rule.spec) and bool(self._expression.fullmatch(rule.name)))
 
     def is_exactly(self, rule: Rule) -> bool:
+        """Returns whether the pattern is the rule's whole name, with `*` taken literally."""
         return self.is_for(rule.spec) and self.name in (rule.name, *map(rule.name_with, _spellings(rule.spec)))
 
 
 def _spellings(spec: str) -> tuple[str, str]:
-    """The report says "sim:0" of what was asked for as "sim"."""
+    """Returns both names of a device: the report says "sim:0" of what was asked for as "sim"."""
     backend, colon, _ = spec.partition(":")
     return spec, backend if colon else f"{backend}:0"
 
@@ -59,7 +61,10 @@ class Selection:
 
 
 def _chosen_by(pattern: RulePattern, rules: list[Rule]) -> list[Rule]:
-    """An exact name comes first, since a parameter may be `*`."""
+    """Returns the rules that a pattern selects, and raises if there are none.
+
+    An exact name comes first, since a parameter may be `*`.
+    """
     if found := list(filter(pattern.is_exactly, rules)) or list(filter(pattern.covers, rules)):
         return found
     names = {rule.name if "[" in pattern.name else rule.name.partition("[")[0] for rule in rules}

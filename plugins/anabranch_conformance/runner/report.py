@@ -15,6 +15,7 @@ _CONFORMING = ("passed", "skipped")
 
 
 def build(collector: ResultCollector, seed: int, examples: int) -> dict[str, Any]:
+    """Returns the report, whose keys docs/conformance.md describes."""
     by_spec: dict[str, list[RuleResult]] = {}
     for result in collector.results.values():
         by_spec.setdefault(result.rule.spec, []).append(result)
@@ -68,5 +69,6 @@ def _counts(results: list[RuleResult]) -> dict[str, int]:
 
 
 def _capability_status(capability: str, results: list[RuleResult]) -> str:
+    """Returns "failed", "passed" or "untested", from the rules that relied on a capability."""
     outcomes = {result.outcome for result in results if capability in result.capabilities}
     return "failed" if outcomes & {*FAILURES, "known"} else "passed" if "passed" in outcomes else "untested"

@@ -19,22 +19,28 @@ _HANGS_TO_GIVE_UP = 2
 
 @dataclass
 class RuleResult:
+    """The outcome of one rule, with its message and its time."""
+
     rule: Rule
     outcome: str = "not run"
-    """Else "passed", "skipped", "blocked" by another rule, "known" to fail, or one of `FAILURES`."""
+    """One of "not run", "passed", "skipped", "blocked" by another rule, "known" to fail, and `FAILURES`."""
     message: str = ""
     seconds: float = 0.0
     capabilities: set[str] = field(default_factory=set)
-    """Those that the rule asked for and got."""
+    """The capabilities that the rule asked for and got."""
 
 
 class ResultCollector:
-    """A pytest plugin. A report may have the attributes `ab_outcome`, `ab_capabilities` and `ab_device`."""
+    """A pytest plugin that puts the rules in order and records their results.
+
+    It reads the extra attributes `ab_outcome`, `ab_capabilities` and `ab_device` of a report that has them.
+    """
 
     def __init__(self, known: list[KnownFailure]) -> None:
         self.results: dict[str, RuleResult] = {}
-        """By pytest's node id."""
+        """The result of each rule, by pytest's node id."""
         self.devices: dict[str, dict[str, Any]] = {}
+        """The description of each device that was opened, by the name under which it was asked for."""
         self.problems: list[str] = []
         """Failures that belong to no rule."""
         self.is_whole = False
@@ -52,7 +58,7 @@ class ResultCollector:
         self.is_whole = len(items) == count and "anabranch_conformance" in config.args
 
     def reason_to_skip(self, nodeid: str) -> str | None:
-        """Why a rule is not worth running."""
+        """Returns the earlier failure or hang that makes a rule not worth running, or None."""
         if nodeid not in self.results:
             return None
         _, spec, area, _ = self.results[nodeid].rule
@@ -102,6 +108,7 @@ class ResultCollector:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Fails a run of the whole suite if a known failure matches no rule, or only rules that pass."""
         specs = {result.rule.spec for result in self.results.values()}
         for pattern, _, place in self._known if self.is_whole else ():
             outcomes = {result.outcome for result in self.results.values() if pattern.covers(result.rule)}

@@ -14,7 +14,7 @@ import pytest
 
 from anabranch_conformance.runner import report
 from anabranch_conformance.runner.collection import PACKAGE_FOLDER, rule_files
-from anabranch_conformance.runner.display import Display
+from anabranch_conformance.runner.display import ReportDisplay
 from anabranch_conformance.runner.patterns import RulePattern, Selection
 
 _PACKAGE = "anabranch_conformance"
@@ -26,12 +26,12 @@ _ISOLATION = (
 
 
 def run(rules: Sequence[str], options: Sequence[str], seed: int, examples: int, json_path: Path | None) -> int:
-    """Prints the outcome, and returns the exit status."""
+    """Runs the chosen rules, prints the report, and returns the exit status."""
     arguments = [*_ISOLATION, *options, f"--seed={seed}", f"--examples={examples}"]
     patterns = _patterns(rules)
     modules = dict.fromkeys(module for pattern in patterns for module in _modules(pattern))
     arguments += ["--pyargs", *(modules or [_PACKAGE])]
-    display, output = Display(), io.StringIO()
+    display, output = ReportDisplay(), io.StringIO()
     with (
         pytest.MonkeyPatch.context() as environment,
         contextlib.redirect_stdout(output),
@@ -57,12 +57,12 @@ def run(rules: Sequence[str], options: Sequence[str], seed: int, examples: int, 
 
 
 def _patterns(words: Sequence[str]) -> list[RulePattern]:
-    """The report prints "RULE on DEVICE", which a shell makes three words."""
+    """Parses the command line's words. The report prints "RULE on DEVICE", which a shell makes three words."""
     return [RulePattern(text.strip()) for text in "\0".join(words).replace("\0on\0", " on ").split("\0") if words]
 
 
 def _modules(pattern: RulePattern) -> list[str]:
-    """Those that may have its rules."""
+    """Returns the modules that may hold the pattern's rules, so that pytest need not import the others."""
     start, star, _ = pattern.name.partition("::")[0].partition("*")
     files = rule_files()
     if found := [file for file in files if file == start or (star and file.startswith(start))]:

@@ -15,11 +15,11 @@ from anabranch_conformance.runner.worker_process import Inbox, WorkerProcess
 
 _POLL_SECONDS = 0.25
 _RULES_FOR_A_WORKER = 6
-"""With fewer rules than this for each, starting another worker costs more than it saves."""
+"""The fewest rules for each worker. With fewer, starting another costs more than it saves."""
 
 
 class Supervisor:
-    """A pytest plugin."""
+    """A pytest plugin that replaces pytest's loop over the tests with a pool of workers."""
 
     def __init__(self, config: pytest.Config, collector: ResultCollector, workers: int, seconds: float) -> None:
         self._config = config
@@ -52,19 +52,21 @@ class Supervisor:
         return True
 
     def _busy(self) -> list[pytest.Item]:
+        """Returns the items that workers are running."""
         return [worker.item for worker in self._workers if worker.item is not None]
 
     def _basic_area(self, item: pytest.Item) -> str | None:
+        """Returns the name of the item's area if that is a basic one, and otherwise None."""
         result = self._collector.results.get(item.nodeid)
         return result.rule.area.name if result is not None and result.rule.area.basic else None
 
     def _start(self, item: pytest.Item) -> bool:
-        """False if the rule must wait for a worker, or for the result of a basic rule."""
+        """Starts or skips a rule. Returns False if it must wait for a worker, or for the result of a basic rule."""
         basic_area = self._basic_area(item)
         if any(self._basic_area(other) not in (None, basic_area) for other in self._busy()):
             return False
         if self._collector.reason_to_skip(item.nodeid):
-            self._config.hook.pytest_runtest_protocol(item=item, nextitem=None)  # The ledger skips it.
+            self._config.hook.pytest_runtest_protocol(item=item, nextitem=None)  # The collector skips it.
             return True
         while len(self._workers) < self._most_workers:
             self._workers.append(WorkerProcess(self._config, self._inbox))
@@ -74,6 +76,7 @@ class Supervisor:
         return idle is not None
 
     def _poll_workers(self) -> None:
+        """Handles one message from a worker, and any worker that has crashed or hung."""
         # Deaths are noted first, so that a worker's last message is read before its death is blamed on a rule.
         deaths = {worker: worker.death() for worker in self._workers if worker.item is not None}
         try:
@@ -97,6 +100,7 @@ class Supervisor:
                 self._retire(worker)
 
     def _report_death(self, worker: WorkerProcess, outcome: str, details: str) -> None:
+        """Fails the rule that a dead or hung worker was running, and retires the worker."""
         item = worker.item
         assert item is not None
         seconds = time.monotonic() - worker.started
@@ -115,6 +119,7 @@ class Supervisor:
         self._workers.remove(worker)
 
     def _publish(self, worker: WorkerProcess, reports: list[pytest.TestReport]) -> None:
+        """Hands a worker's reports to pytest's hooks, as if the rule had run in this process."""
         item, worker.item = worker.item, None
         assert item is not None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)

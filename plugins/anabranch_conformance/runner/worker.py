@@ -1,4 +1,4 @@
-"""A process that runs the rules that it is sent, so that a backend can take nothing else down with it.
+"""The worker's side: a process that runs the rules that it is sent, so that a backend can take nothing else down.
 
 It is pytest, with the supervisor's own arguments. Each message, in either direction, is one line of JSON.
 """
@@ -23,10 +23,13 @@ PLUGIN_NAME = "anabranch-worker"
 
 
 def key_of(item: pytest.Item) -> str:
+    """Returns the name by which the supervisor and its workers know an item."""
     return f"{item.path}::{item.nodeid.partition('::')[2]}"
 
 
 class RuleServer:
+    """A pytest plugin that runs each rule named on standard input, and writes its reports to standard output."""
+
     __name__ = PLUGIN_NAME
 
     def __init__(self) -> None:
@@ -49,7 +52,10 @@ class RuleServer:
         config.option.xmlpath = None
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        """Reporting is the supervisor's job. The terminal stays, since it holds the options for tracebacks."""
+        """Silences the terminal reporter, since the supervisor reports.
+
+        It stays, as it holds the options for tracebacks.
+        """
         reporter = session.config.pluginmanager.get_plugin("terminalreporter")
         if reporter is not None:
             reporter._tw._file = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
@@ -74,7 +80,7 @@ class RuleServer:
 
 
 def _has_lost_its_device(item: pytest.Item) -> bool:
-    """A failed rule may leave a fault behind, or a device that would fail every later rule."""
+    """Clears any fault that a failed rule left behind, and returns whether the device would fail every later rule."""
     rule = rule_of(item)
     try:
         with contextlib.suppress(ab.KernelError):

@@ -18,12 +18,15 @@ from typing import Any, TypeAlias
 import pytest
 
 Inbox: TypeAlias = "queue.SimpleQueue[tuple[WorkerProcess, dict[str, Any]]]"
+"""The queue in which the messages of all workers arrive."""
 _SECONDS_TO_START = 120.0
 _SECONDS_OF_GRACE = 5.0
 _LINES_SHOWN = 60
 
 
 class WorkerProcess:
+    """A child process that runs `worker`, with the rule that it is running and its deadline."""
+
     def __init__(self, config: pytest.Config, inbox: Inbox) -> None:
         self.item: pytest.Item | None = None
         self.started = 0.0
@@ -53,6 +56,7 @@ class WorkerProcess:
                     inbox.put((self, json.loads(line)))
 
     def assign(self, item: pytest.Item, key: str, seconds: float) -> None:
+        """Sends the worker a rule, which may go for `seconds` without a sign of life."""
         self.item, self.started, self._seconds = item, time.monotonic(), seconds
         self._log_start = self._log.stat().st_size
         self._deadline = max(self._deadline, self.started + seconds + _SECONDS_OF_GRACE)
@@ -65,7 +69,7 @@ class WorkerProcess:
         self._deadline = time.monotonic() + self._seconds + _SECONDS_OF_GRACE
 
     def death(self) -> tuple[str, str] | None:
-        """None while it lives and is in time. Else "crashed" or "hung", and the story."""
+        """Returns "crashed" or "hung" with the details, or None while the process lives and is in time."""
         status = self._child.poll()
         if status is None and time.monotonic() < self._deadline:
             return None
@@ -82,7 +86,7 @@ class WorkerProcess:
             self._child.stdin.close()
 
     def wait_for_exit(self) -> str | None:
-        """Waits for a dismissed process to close its devices and end."""
+        """Waits for the process to close its devices and end. Returns what went wrong, or None."""
         self.extend_deadline()
         with contextlib.suppress(subprocess.TimeoutExpired):
             if self._child.wait(self._seconds + _SECONDS_OF_GRACE) == 0:
@@ -91,7 +95,7 @@ class WorkerProcess:
         return death and f"After its last rule: {death[1]}"
 
     def kill(self) -> None:
-        """Also ends whatever the rules started."""
+        """Ends the process and whatever its rules started, and removes its files."""
         with contextlib.suppress(OSError):
             if sys.platform != "win32":
                 os.killpg(self._child.pid, signal.SIGKILL)
@@ -106,6 +110,7 @@ _OWN_FRAMES = (
     "<frozen runpy>",
     "Extension modules:",
 )
+"""Text that marks the lines of a stack dump which say nothing about the backend."""
 
 
 def _cause(status: int) -> str:

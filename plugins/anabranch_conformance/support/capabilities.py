@@ -1,4 +1,4 @@
-"""Skipping a rule, by the name of the capability that a device lacks."""
+"""Skips a rule on a device that lacks a capability, and says which capabilities each dtype needs."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def require_dtypes(device: ab.Device, *dtypes: Any) -> None:
 
 
 def needed_for(dtype: Any) -> set[str]:
-    """The capabilities that an array of `dtype` needs."""
+    """Returns the capabilities that an array of `dtype` needs."""
     resolved = np.dtype(dtype)
     if resolved.itemsize == 8:
         return {"float64" if resolved.kind == "f" else "int64"}
@@ -53,9 +53,10 @@ def needed_for(dtype: Any) -> set[str]:
 
 
 def supported_dtypes(device: ab.Device) -> tuple[str, ...]:
-    """The names of the dtypes that `device` has arrays of."""
+    """Returns the names of the dtypes that `device` has arrays of."""
     return dtypes_with(device.capabilities)
 
 
 def dtypes_with(capabilities: Set[str]) -> tuple[str, ...]:
+    """Returns the names of the dtypes that a device with these capabilities has arrays of."""
     return tuple(name for name in DTYPES if needed_for(name) <= capabilities)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 
 def beside_guard_page(data: NDArray[Any], side: Literal["start", "end"]) -> NDArray[Any]:
-    """A copy whose first or last byte is next to such a page."""
+    """Returns a copy of `data` whose first or last byte is next to a guard page."""
     page = mmap.PAGESIZE
     padded = data.nbytes + -data.nbytes % page
     whole = np.frombuffer(mmap.mmap(-1, padded + 2 * page), np.uint8)
@@ -26,6 +26,7 @@ def beside_guard_page(data: NDArray[Any], side: Literal["start", "end"]) -> NDAr
 
 
 def _forbid(address: ctypes.c_void_p, nbytes: ctypes.c_size_t) -> bool:
+    """Makes memory inaccessible, and returns whether that worked."""
     if sys.platform == "win32":
         no_access = 1
         return bool(ctypes.CDLL("kernel32").VirtualProtect(address, nbytes, no_access, ctypes.byref(ctypes.c_ulong())))

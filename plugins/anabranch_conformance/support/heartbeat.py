@@ -1,4 +1,4 @@
-"""Signs of life. In a worker, a rule that gives none for too long is taken to hang."""
+"""A rule's signs of life. In a worker, a rule that gives none for too long is taken to hang."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ _SAMPLE_ITEMS = 1 << 22
 
 
 def start(seconds: float, notify: Callable[[], None]) -> None:
+    """Starts the watchdog: `seconds` without a beat dump every stack and end the process. Beats call `notify`."""
     global _listener, _last
     _listener, _last = (seconds, notify), float("-inf")
     beat()
 
 
 def beat() -> None:
-    """A rule whose length grows with `--examples` calls this once for each."""
+    """Gives a sign of life. A rule whose length grows with `--examples` calls this once for each."""
     global _last
     if _listener is not None and time.monotonic() - _last > _listener[0] / 100:
         _last = time.monotonic()
@@ -38,7 +39,7 @@ def stop() -> None:
 
 @contextlib.contextmanager
 def extended_timeout(seconds: float) -> Iterator[None]:
-    """The rule is not taken to hang for this long, even inside one call of the driver."""
+    """Keeps the rule from being taken to hang for this long, even inside one call of the driver."""
     finished, deadline = threading.Event(), time.monotonic() + seconds
 
     def keep_beating() -> None:

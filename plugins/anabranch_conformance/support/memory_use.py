@@ -1,4 +1,4 @@
-"""How much memory is in use and how much is left, and skipping a rule for which there is too little."""
+"""Measures used and free memory, and skips a rule for which there is too little."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PIECE = 256 << 20
 
 
 def available_bytes() -> int:
-    """What the host can still give to this process."""
+    """Returns how much memory the host can still give to this process."""
     if sys.platform == "win32":
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which begins with its own size
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
@@ -43,7 +43,7 @@ def available_bytes() -> int:
 
 
 def resident_bytes() -> int:
-    """What this process holds, once its garbage is collected."""
+    """Returns how much memory this process holds, once its garbage is collected."""
     gc.collect()
     if sys.platform == "win32":
         counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS, whose third word is the working set
@@ -57,12 +57,13 @@ def resident_bytes() -> int:
 
 
 def _table(path: Path) -> dict[str, int]:
+    """Reads a file whose lines are a name and a number. A missing file is empty."""
     lines = path.read_text().splitlines() if path.exists() else []
     return {name: int(number) for name, number, *_ in map(str.split, lines)}
 
 
 def memory_readings() -> dict[str, int]:
-    """Numbers of bytes that rise when memory is taken: for the host, and for each process where the system tells."""
+    """Returns counts of bytes that rise when memory is taken: the host's, and each process's if the system tells."""
     readings = {"the host": -available_bytes()}
     if shared := _table(Path("/proc/meminfo")).get("Shmem:"):
         readings["the host's shared memory"] = shared * 1024
@@ -73,7 +74,7 @@ def memory_readings() -> dict[str, int]:
 
 
 def size_past(device: ab.Device, *thresholds: int) -> int:
-    """A size for a buffer, past the highest of the thresholds that the device's limit allows. It skips if none does.
+    """Returns a size for a buffer, past the highest of the thresholds that the device allows. Skips if it allows none.
 
     The device's memory may be the host's, which must have twice as much: another worker may be asking too.
     """
@@ -87,7 +88,10 @@ def size_past(device: ab.Device, *thresholds: int) -> int:
 
 
 def allocated(device: ab.Device, allocate: Callable[[int], T], nbytes: int) -> T:
-    """`allocate(nbytes)`, for a size within the device's limit. It skips if the device is really short of memory."""
+    """Returns `allocate(nbytes)`, for a size within the device's limit.
+
+    Skips if the device is really short of memory.
+    """
     driver, piece = driver_of(device), min(_PIECE, nbytes // 4)
     for _ in range(3):  # Another worker may hold the memory for a moment.
         try:

@@ -16,15 +16,19 @@ T = TypeVar("T")
 
 THREADS = 4
 DEPTHS = (1, 2, 3, 8)
-"""How many calls deep `together` should step, in turn. Stepping under a lock lets the threads leave it far apart."""
+"""The values of `depth` to try with `run_together`.
+
+Stepping under a lock lets the threads leave it far apart, so no one depth finds every race.
+"""
 _MOST_STEPS = 200
 
 
 def run_together(action: Callable[[int], T], stepping: object = None, depth: int = 1) -> list[T]:
-    """The results of `action(0)`, `action(1)` and so on, called by threads that start at once.
+    """Calls `action(0)`, `action(1)` and so on in threads that start at once, and returns the results.
 
-    In the packages that the class of `stepping` comes from, each thread at first gives way after every bytecode.
-    So a race in Python code goes wrong every time, and not only when the interpreter happens to switch inside it.
+    In the packages that the class of `stepping` comes from, each thread at first yields after every bytecode, down to
+    `depth` calls deep. So a race in Python code goes wrong every time, and not only when the interpreter happens to
+    switch inside it.
     """
     packages = {base.__module__.partition(".")[0] for base in type(stepping).__mro__} - {"anabranch", "abc", "builtins"}
     start = threading.Barrier(THREADS)

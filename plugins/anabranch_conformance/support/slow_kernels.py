@@ -1,4 +1,4 @@
-"""Work that is slow on any device, for rules in which a missing wait must give a wrong value."""
+"""Kernels that are slow on any device, for rules in which a missing wait must give a wrong value."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import anabranch as ab
 
 _TRIP_COUNTS = tuple(1 << 2 * power for power in range(14))
 _TRIES = 3
-"""Other work on the machine can make any one launch look slow."""
+"""How often each launch is timed, since other work on the machine can make any one look slow."""
 
 
 def late_index(iterations: int, zero: int) -> Any:
-    """The item's index, known only after a loop. `zero` is an argument, so that no compiler can drop the loop."""
+    """Returns the item's index, after a loop. `zero` is an argument, so that no compiler can drop the loop."""
     i = ab.index()
     state = np.uint32(i)
     for _ in range(iterations):
@@ -30,7 +30,7 @@ def slow_copy(dst: Any, src: Any, iterations: int, zero: int = 0) -> None:
 
 
 def iterations_for(seconds: float, run: Callable[[int], object]) -> int:
-    """How many turns make `run(turns)`, which waits for its work, take that much longer than one turn does."""
+    """Returns a trip count for which `run`, which waits for its work, takes `seconds` longer than for 1."""
 
     def timed(iterations: int) -> float:
         start = time.perf_counter()

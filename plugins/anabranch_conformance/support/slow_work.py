@@ -1,4 +1,4 @@
-"""Control over time, so that no verdict depends on how fast the machine is or on how threads are scheduled."""
+"""Work of a chosen length for a bare driver, so that no verdict on a wait depends on how fast the machine is."""
 
 from __future__ import annotations
 
@@ -13,15 +13,21 @@ from anabranch.spi import ir
 from anabranch_conformance.support.bare_driver import BareDriver, builder
 
 WORK_SECONDS = (0.1, 0.4, 1.6, 3.2)
-"""Seconds of work for each try of a rule about time. A busy machine may spoil a try, and a fault spoils them all."""
+"""The length of the work in each try of a rule about time.
+
+A busy machine may spoil a try, and a fault spoils them all.
+"""
 _MOST_ITERATIONS = 2**31 - 1
 _SHORT_LOOP = 1 << 15
-"""llvmpipe cuts a loop short after 65,535 turns. Where a long loop takes no time, many items each run this many."""
+"""The trip count for each of many items, on a device where one long loop takes no time.
+
+llvmpipe cuts a loop short after 65,535 iterations.
+"""
 _LONGEST_LAUNCH = 0.5
-"""In seconds. A display's watchdog ends a launch after two."""
+"""The most seconds for one launch. A display's watchdog ends a launch after two."""
 
 _calibrations: dict[spi.Driver, tuple[spi.Binary, int, float]] = {}
-"""For each driver, the slow kernel's code, the most turns for one item, and the turns that it does in a second."""
+"""For each driver: the slow kernel's code, the most iterations for one item, and the iterations in a second."""
 
 
 class SlowWork:
@@ -38,13 +44,14 @@ class SlowWork:
         _calibrations[bare.driver] = binary, self._loop, self._rate
 
     def queue(self, queue: spi.Queue, seconds: float) -> None:
+        """Queues about `seconds` of work."""
         most = min(math.ceil(self._rate * _LONGEST_LAUNCH), _MOST_ITERATIONS)
         launches, iterations = divmod(int(seconds * self._rate), most)
         for count in [*[most] * launches, iterations]:
             self._launch(queue, count)
 
     def mark(self, seconds: float, **options: Any) -> spi.Mark:
-        """A mark in the first queue, behind that much work."""
+        """Returns a mark in the first queue, behind `seconds` of work."""
         self.queue(self._bare.first, seconds)
         return self._bare.first.mark(spi.MarkOptions(**options))
 
@@ -54,6 +61,8 @@ class SlowWork:
         )
 
     def _measure(self) -> None:
+        """Finds how many iterations the device does in a second."""
+
         def seconds(iterations: int) -> float:
             start = time.perf_counter()
             self._launch(self._bare.first, iterations)
@@ -73,7 +82,10 @@ class SlowWork:
 
 
 def slow_ir_kernel(target: spi.Target) -> ir.Kernel:
-    """The result is stored, and has no closed form, so no compiler can drop the loop."""
+    """Returns a kernel that is one long loop.
+
+    Its result is stored and has no closed form, so no compiler can drop it.
+    """
     b = builder(target, "slow")
     data, iterations = b.buffer("data", ir.Type.U32), b.field("iterations", ir.Type.I32)
 

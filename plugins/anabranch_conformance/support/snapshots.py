@@ -27,8 +27,8 @@ class _SavedArray(NamedTuple):
     stop: int
 
 
-class Snapshot:
-    """Its copies are NumPy arrays, which a launch on any device takes and updates."""
+class ArgumentSnapshot:
+    """The arguments of a launch, from which copies can be made: NumPy arrays, which any device takes and updates."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         self._args, self._kwargs = args, kwargs
@@ -36,7 +36,7 @@ class Snapshot:
         self._rebuild(self._keep)
 
     def restore(self) -> tuple[list[Any], dict[str, Any], dict[str, NDArray[Any]]]:
-        """Fresh arguments, and the arrays among them under names such as "argument 2"."""
+        """Returns fresh arguments, and the arrays among them under names such as "argument 2"."""
         arrays: dict[str, NDArray[Any]] = {}
         for names in self._overlapping():
             start = min(self._originals[name].start for name in names) // _ALIGNMENT * _ALIGNMENT
@@ -50,6 +50,7 @@ class Snapshot:
         return args, kwargs, {name: arrays[name] for name in self._originals}
 
     def _keep(self, name: str, array: Any) -> None:
+        """Saves an array's values, and where it lies in memory."""
         if not isinstance(array, np.ndarray):
             array = _imported(array)
         if isinstance(array, ab.Array):
@@ -63,6 +64,7 @@ class Snapshot:
         self._originals[name] = _SavedArray(values, memory, first, tuple(array.strides), start, stop)
 
     def _overlapping(self) -> list[list[str]]:
+        """Returns the arrays' names, in groups whose spans of bytes overlap."""
         groups: list[list[str]] = []
         open_groups: dict[object, tuple[list[str], int]] = {}
         for name, original in sorted(self._originals.items(), key=lambda entry: entry[1].start):
@@ -74,6 +76,8 @@ class Snapshot:
         return groups
 
     def _rebuild(self, replace: Callable[[str, Any], Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Returns the arguments with `replace(name, array)` for each array, also inside tuples."""
+
         def visit(name: str, value: Any) -> Any:
             if _is_array(value):
                 return replace(name, value)
@@ -87,18 +91,21 @@ class Snapshot:
 
 
 def unrepeated(array: NDArray[Any]) -> tuple[Any, ...]:
-    """The index that cuts each broadcast axis to one element."""
+    """Returns the index that cuts each broadcast axis to one element."""
     return *(slice(None) if stride else slice(1) for stride in array.strides), ...
 
 
 def _is_array(value: object) -> bool:
-    """A masked array is left for the launch to refuse."""
+    """Returns whether a value is an array of any library. A masked array is left for the launch to refuse."""
     is_offered = hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
     return is_offered and not isinstance(value, type | np.ma.MaskedArray)
 
 
 def _imported(array: Any) -> ab.Array | NDArray[Any]:
-    """The memory as a launch sees it. That of the host is NumPy's, whoever owns it, so that overlaps are found."""
+    """Returns another library's array as a launch sees it.
+
+    Host memory comes as a NumPy array, whoever owns it, so that overlaps are found.
+    """
     if not isinstance(array, ab.Array):
         on_host = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _HOST_MEMORY
         array = ab.from_dlpack(array, device="cpu" if on_host else None)

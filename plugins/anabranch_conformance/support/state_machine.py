@@ -1,4 +1,4 @@
-"""Random programs over arrays, views, streams, events, scopes, flows and frees, checked against serial NumPy."""
+"""Random sequences of operations on arrays, streams, events, scopes and flows, checked against serial NumPy."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from anabranch_conformance.support import heartbeat
 T = TypeVar("T")
 Action = Callable[[], None]
 ViewSpec = tuple[int, slice]
-"""Which allocation, and what part of it."""
+"""The number of an allocation, and a slice of it."""
 Work = tuple[str, ViewSpec, ViewSpec]
 """An operation, its target and its source."""
 
 LENGTH = 12
-"""Of every allocation, so that a freed one suits the next."""
+"""The length of every allocation, so that a freed one suits the next."""
 MOST_ALLOCATIONS = 4
 _PARTS = [np.s_[:], np.s_[:6], np.s_[6:], np.s_[3:9], np.s_[::2], np.s_[1::2], np.s_[::-1], np.s_[10:2:-3], np.s_[5:6]]
 _MIX = """
@@ -46,7 +46,7 @@ def _mix() -> Any:
 
 
 def _perform(operation: str, target: Any, source: Any, value: int) -> None:
-    """On two arrays of the device, or on two of NumPy."""
+    """Does an operation on two arrays of the device, or on two of NumPy."""
     if operation == "fill":
         target[...] = value
     elif operation == "upload":
@@ -64,13 +64,13 @@ def _one_of(options: Sequence[T], number: int) -> T:
     return options[number % len(options)]
 
 
-def _assert_holds(found: NDArray[Any], expected: NDArray[Any]) -> None:
+def assert_holds(found: NDArray[Any], expected: NDArray[Any]) -> None:
     assert found.tolist() == expected.tolist(), f"got {found}, where running in order gives {expected}"
 
 
 @dataclass(frozen=True, eq=False)
 class ModelledArray:
-    """An array or a view, and what it must hold."""
+    """An array or a view on the device, and the NumPy array that it must equal."""
 
     array: ab.Array
     model: NDArray[np.int32]
@@ -80,7 +80,10 @@ class ModelledArray:
 
 
 class OrderingMachine(RuleBasedStateMachine):
-    """Nothing orders its work by hand. Waits and events come at random, and must change no result."""
+    """A Hypothesis state machine that submits work on several streams, and compares each read-back with a model.
+
+    Nothing orders its work by hand. Waits and events come at random, and must change no result.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -97,14 +100,14 @@ class OrderingMachine(RuleBasedStateMachine):
         self._downloads: list[tuple[ab.Event, NDArray[np.int32], NDArray[np.int32]]] = []
 
     def _on(self, stream: int) -> contextlib.AbstractContextManager[Any]:
-        """One of the explicit streams, or else that of the thread or the innermost scope."""
+        """Returns a context that makes an explicit stream current, or leaves the thread's or the scope's."""
         return _one_of(self._streams, stream) or contextlib.nullcontext()
 
     def _view(self, view: ViewSpec) -> ModelledArray:
         return _one_of(self._allocations, view[0])[view[1]]
 
     def _plan(self, work: Work) -> tuple[Action, Action]:
-        """The work for the device, and the same for the model."""
+        """Returns a function that does the work on the device, and one that does it on the model."""
         operation, target, source = work[0], self._view(work[1]), self._view(work[2])
         length, value = min(len(target.model), len(source.model)), next(self._values)
         target, source = target[:length], source[:length]
@@ -163,7 +166,7 @@ class OrderingMachine(RuleBasedStateMachine):
     def read_back(self, stream: int, view: ViewSpec) -> None:
         pair = self._view(view)
         with self._on(stream):
-            _assert_holds(pair.array.numpy(), pair.model)
+            assert_holds(pair.array.numpy(), pair.model)
 
     @rule(stream=_numbers, view=_views)
     def start_download(self, stream: int, view: ViewSpec) -> None:
@@ -178,7 +181,7 @@ class OrderingMachine(RuleBasedStateMachine):
         event, host, expected = self._downloads.pop(which % len(self._downloads))
         event.synchronize()
         assert event.done
-        _assert_holds(host, expected)
+        assert_holds(host, expected)
 
     @rule(
         stream=_numbers,
@@ -199,7 +202,7 @@ class OrderingMachine(RuleBasedStateMachine):
 
     @rule(stream=_numbers, steps=st.lists(_work, min_size=1, max_size=3), run=st.booleans())
     def record_flow(self, stream: int, steps: list[Work], run: bool) -> None:
-        """Only the flow holds its arrays, once they are freed."""
+        """Records some work as a flow. Once its arrays are freed, only the flow holds them."""
         plans = [self._plan(work) for work in steps]
         with self._on(stream), ab.flow(run=run) as flow:
             for on_device, _ in plans:
@@ -226,7 +229,7 @@ class OrderingMachine(RuleBasedStateMachine):
     @precondition(lambda self: self._scopes)
     @rule(work=_work)
     def work_in_a_child_scope(self, work: Work) -> None:
-        """`result` waits for the child's thread, but not for the device."""
+        """Does some work in a child task. `result` waits for the child's thread, but not for the device."""
         on_device, on_model = self._plan(work)
         last = self._allocations[-1]
 
@@ -256,6 +259,6 @@ class OrderingMachine(RuleBasedStateMachine):
                 self._exits.enter_context(exits)
             for stream, pair in enumerate(self._allocations):
                 with self._on(stream):
-                    _assert_holds(pair.array.numpy(), pair.model)
+                    assert_holds(pair.array.numpy(), pair.model)
             while self._downloads:
                 self.finish_download(0)

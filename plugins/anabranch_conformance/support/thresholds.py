@@ -1,4 +1,4 @@
-"""The places in a large buffer at which hardware goes wrong, so that a rule can look at those and leave the rest."""
+"""Samples a large buffer at the offsets where hardware goes wrong, so that a rule can leave the rest untouched."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from anabranch_conformance.support.bare_driver import BareDriver, Bytes, random_
 SLACK = 1 << 17
 """How far a buffer goes past its threshold."""
 WINDOW = 96
+"""The bytes in each window."""
 HIGH_THRESHOLDS = tuple(1 << power for power in range(25, 33))
 """The thresholds above 16 MiB. A rule goes past the highest that the device allows."""
 
 
 def thresholds(nbytes: int) -> list[int]:
-    """The powers of two, from 64 KiB on, that a buffer of this size goes well past."""
+    """Returns the powers of two, from 64 KiB on, that a buffer of this size goes well past."""
     return [1 << power for power in range(16, 64) if (1 << power) + SLACK <= nbytes]
 
 
 class Windows:
-    """Short runs in a range of `nbytes`: at both ends, across each threshold, and here and there in between."""
+    """Short runs of bytes in a range of `nbytes`: at both ends, across each threshold, and a few in between."""
 
     def __init__(self, nbytes: int) -> None:
         across = [threshold - WINDOW // 2 for threshold in thresholds(nbytes + SLACK // 2)]
@@ -29,7 +30,7 @@ class Windows:
         self.starts = sorted([0, *across, *apart, nbytes - WINDOW])
 
     def pattern(self, seed: int) -> Bytes:
-        """A row of bytes for each window."""
+        """Returns a row of seeded bytes for each window."""
         return random_bytes(len(self.starts) * WINDOW, seed).reshape(-1, WINDOW)
 
     def write(self, bare: BareDriver, buffer: spi.Buffer, at: int, rows: Bytes) -> None:
@@ -42,7 +43,7 @@ class Windows:
         return np.array(rows)
 
     def indices(self) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
-        """Of the windows' bytes, in a host array."""
+        """Returns the indices of the windows' bytes in a host array, a row for each window."""
         return np.add.outer(np.array(self.starts, np.int64), np.arange(WINDOW))
 
     def assert_equal(self, found: Bytes, expected: Bytes, what: str) -> None:

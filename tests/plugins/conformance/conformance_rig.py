@@ -29,7 +29,7 @@ def conformance(folder, *arguments, **variables):
 
 @functools.cache
 def rules_of_the_suite():
-    """The name of each rule, without its parameters."""
+    """Returns the name of each rule, without its parameters."""
     return {
         f"{file}::{name}"
         for file, path in rule_files().items()

@@ -182,11 +182,11 @@ def sphere_tracing(discs, rays, nil, after):
 
 
 def mandelbrot(re, im, most):
-    def passes(c):
+    def iterations(c):
         orbit = itertools.accumulate(range(most - 1), lambda z, _: z * z + c, initial=0)
         return len(list(itertools.takewhile(lambda z: abs(z) <= 2, orbit)))
 
-    return {"out": [passes(complex(*c)) for c in zip(re, im, strict=True)]}
+    return {"out": [iterations(complex(*c)) for c in zip(re, im, strict=True)]}
 
 
 # Sets, hashes and heaps
@@ -527,7 +527,7 @@ def resample_linear(line, step, out):
     return {"out": np.floor(np.interp(np.arange(len(out)) * step / 256, range(len(line)), line))}
 
 
-# Tallies and groups
+# Totals and groups
 
 
 def histogram(x, low, bins, outliers):

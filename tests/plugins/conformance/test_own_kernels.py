@@ -12,7 +12,7 @@ from faulty_backends.compilers import multiplies_by_the_reciprocal, truncates
 import anabranch as ab
 from anabranch.runtime.devices import Device
 from anabranch_conformance import assert_same
-from anabranch_conformance.support.snapshots import Snapshot
+from anabranch_conformance.support.snapshots import ArgumentSnapshot
 
 THEIR_TESTS = """
 import pytest
@@ -129,7 +129,7 @@ class Pair(NamedTuple):
 @pytest.mark.parametrize("make", [np.array, lambda data: ab.asarray(data, device="sim")], ids=["host", "device"])
 def test_copies_overlap_as_the_originals_do(make):
     whole, other = make(np.arange(12, dtype=np.int32)), make(np.arange(12, dtype=np.int32))
-    (pair, number, empty), keywords, _ = Snapshot(
+    (pair, number, empty), keywords, _ = ArgumentSnapshot(
         (Pair(whole[2::3], whole[::-1]), 5, whole[:0]), {"z": other}
     ).restore()
     pair.left[...] = -1

@@ -1,4 +1,4 @@
-"""Histograms and other atomic tallies."""
+"""Histograms and other totals that atomics gather."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A generated kernel with its launches, and the parts that kernels with and without groups have in common."""
+"""Builds a kernel from the grammar's productions, with or without groups."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, cast_na
 from anabranch_conformance.samples import Buffer
 
 _WORK = 4000
-"""Roughly the most that items times loop trips may come to, which bounds the oracle's time."""
+"""The rough limit on items times loop iterations, which bounds the oracle's time."""
 
 
 class GrammarBuilder:
-    """A kernel being written."""
+    """The scope, arguments, helpers and lines of a kernel that is being written."""
 
     def __init__(self, rng: KernelRandom, grid: Shape) -> None:
         fault_chance = rng.choice((0.03, 0.1, 0.25)) if rng.may_fault else 0.0
@@ -42,12 +42,16 @@ class GrammarBuilder:
         return names
 
     def name_position(self) -> None:
-        """For a kernel without groups, where all but the last coordinate are the same along a row."""
+        """Names the item's index and the grid's size, in a kernel without groups.
+
+        All but the last coordinate are uniform along a row.
+        """
         grid = self.grid
         self.scope.coordinates = self.unpack("ab.index()", "i", [(0, size - 1) for size in grid], len(grid) - 1)
         self.unpack("ab.grid_size()", "size", [(1, size) for size in grid], len(grid))
 
     def add_arguments(self) -> None:
+        """Adds a random set of scalars, inputs, tables and outputs."""
         rng, arguments, scope = self.rng, self.arguments, self.scope
         arguments.add_int(-3, 3)
         arguments.add_int(1, rng.choice((3, 6, 40, 100)))
@@ -81,7 +85,10 @@ class GrammarBuilder:
         self.scope.sources.append(InputArray(name, dtype, (length,), is_table=True))
 
     def add_helper(self) -> None:
-        """It takes a few values, and under their own names whatever it uses of the kernel's."""
+        """Defines a helper function.
+
+        It takes a few values, and under their own names whatever it uses of the kernel's.
+        """
         rng, outer = self.rng, self.scope
         results = tuple(some_type(outer) for _ in range(rng.choice((0, 1, 1, 1, 2))))
         scope = outer.inner(results=results, trip_budget=min(outer.trip_budget, 5), depth=2)
@@ -109,9 +116,11 @@ class GrammarBuilder:
 
     @staticmethod
     def allocate(name: str, space: str, shape: Shape, dtype: str) -> SourceNode:
+        """Returns the statement that makes a shared or private array."""
         return statement(f"{name} = ab.{space}({shape}, np.{'bool_' if dtype == 'bool' else dtype})")
 
     def begin(self) -> None:
+        """Adds the first helpers and variables."""
         rng = self.rng
         for _ in range(rng.some_count(0, 0, 0, 1, 2)):
             self.add_helper()
@@ -120,7 +129,10 @@ class GrammarBuilder:
             self.add_private_array()
 
     def finish(self, grids: Iterable[Shape], group: Shape | None = None) -> GeneratedKernel:
-        """Every variable ends in an output, so that nothing that went wrong stays unseen."""
+        """Returns the kernel, with a launch for each grid.
+
+        Every variable ends in an output, so that no wrong value stays unseen.
+        """
         kept, folded = self.scope.variables[-4:], self.scope.variables[:-4]
         self.lines += [merge(self.rng.choice(kept), variable) for variable in folded]
         for variable in kept:
@@ -137,6 +149,6 @@ class GrammarBuilder:
 
 
 def _blend(scope: BlockScope, type_: type) -> SourceNode:
-    """An expression that depends on the latest variable."""
+    """Returns an expression that depends on the latest variable."""
     template = "({0} != bool({1}))" if type_ is bool else f"({{0}} + {cast_name(type_)}({{1}}))"
     return node(type_, template, expression(scope, type_, 1), scope.variables[-1])

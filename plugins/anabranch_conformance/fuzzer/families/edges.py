@@ -1,7 +1,7 @@
 """Arithmetic on numbers whose ranges a compiler can see, at the edges where a rule for such ranges starts to hold.
 
-Each range ends at or next to a landmark, such as 0, 32 or 2**31, and the data reaches both of its ends. Many of the
-formulas are one step away from an identity.
+Each range ends at or next to a critical value, such as 0, 32 or 2**31, and the data reaches both of its ends. Many of
+the formulas are one step away from an identity.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from anabranch_conformance.fuzzer.builders.row_builder import RowBuilder
+from anabranch_conformance.fuzzer.builders.template_builder import TemplateBuilder
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
 from anabranch_conformance.fuzzer.grammar.indices import COMPARISONS
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
@@ -26,7 +26,7 @@ from anabranch_conformance.fuzzer.grammar.tree import (
 from anabranch_conformance.oracle.numbers import STORAGE_TYPES
 
 _ROUNDS_TWICE = 2**60 + 2**36 + 1
-"""As a float32, it differs if it is first made a float64."""
+"""An int whose float32 value differs if it is first made a float64."""
 _CRITICAL_VALUES = (
     0,
     0,
@@ -64,11 +64,13 @@ _OF_TESTS = ("({0} and {1})", "({0} | {1})", "({0} if {0} else {1})", "({1} if {
 
 
 def generate(rng: KernelRandom) -> GeneratedKernel:
-    return _EdgeWriter(RowBuilder(rng)).write()
+    return _EdgeWriter(TemplateBuilder(rng)).write()
 
 
 class _EdgeWriter:
-    def __init__(self, builder: RowBuilder) -> None:
+    """Writes one kernel: a few clamped values, and then formulas of them, each stored in a row of an output."""
+
+    def __init__(self, builder: TemplateBuilder) -> None:
         self.builder, self.rng = builder, builder.rng
         self.integers = [type_ for type_ in self.rng.types if type_ not in (*FLOAT_TYPES, bool)]
         self.type_ = self.rng.choice((int, int, np.int32, self.rng.choice(self.integers)))
@@ -77,7 +79,7 @@ class _EdgeWriter:
             builder.width + 8, "edges", *[self.type_.__name__] if self.type_ is not int else ["int64"]
         )
         self.critical_values = [0, *self.rng.sample(_CRITICAL_VALUES, 2)]
-        """A few to a kernel, so that its ranges and constants meet."""
+        """The few that this kernel uses, so that its ranges and constants meet."""
         self.values: list[SourceNode] = []
         self.results: dict[bool, list[SourceNode]] = {False: [], True: []}
 
@@ -126,6 +128,7 @@ class _EdgeWriter:
         return converted(self.type_, number(value)) if value < 2**63 else node(self.type_, f"np.uint64({value})")
 
     def _ranged(self, place: int) -> SourceNode:
+        """Returns a value that mostly has a known range."""
         rng = self.rng
         low, high = sorted((self._near_critical_value(), self._near_critical_value()))
         if rng.chance(0.15):  # It follows the item, or is the same for all.
@@ -176,7 +179,7 @@ class _EdgeWriter:
         return node(bool, self.rng.choice(("{0}", "{0}", *_OF_TESTS)), self._test(), self._test(), self._test())
 
     def choice(self) -> SourceNode:
-        """Its sides are made of what it compares."""
+        """Returns a conditional expression whose sides are made of what it compares."""
         test = self._test()
         sides = [
             node(self.type_, self.rng.choice(("{0}", "{0}", *_OF_TWO)), *self.rng.sample(test.children, 2))

@@ -1,4 +1,4 @@
-"""Loops and branches that hold a barrier, with work that only some items do next to each way out of them.
+"""Loops and branches that hold a barrier, with work that only some items do next to each exit from them.
 
 A compiler that runs a group's items in turn cuts the kernel at its barriers, and must not let one item choose for all.
 """
@@ -29,7 +29,7 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
 
 
 def _work(rng: KernelRandom) -> SourceNode:
-    """What only some items do."""
+    """Returns a statement that only some items carry out."""
     some = statement(f"if {rng.choice(_FOR_SOME)}:\n    out[i] += {rng.randint(1, 99)}")
     if rng.chance(0.5):
         return some
@@ -38,13 +38,14 @@ def _work(rng: KernelRandom) -> SourceNode:
 
 
 def _early_exit(rng: KernelRandom, in_loop: bool) -> SourceNode:
+    """Returns a `break`, `continue` or `return` that the whole group takes or skips."""
     jump = rng.choice(("return", *("break", "break", "continue") * in_loop))
     before = rng.sample((statement("found = True"), _work(rng)), rng.randint(1, 2))
     return statement(f"if {rng.choice(_FOR_ALL)}:\n{{0}}", block([*before, statement(jump)]))
 
 
 def _around_barrier(rng: KernelRandom, depth: int, *, in_loop: bool) -> SourceNode:
-    """A loop or a branch that has a barrier. One loop never holds another, as they share a counter."""
+    """Returns a loop or a branch that holds a barrier. One loop never holds another, as they share a counter."""
     is_loop = not in_loop and rng.chance(0.8)
     header = rng.choice(_LOOPS) if is_loop else f"if {rng.choice(('n > m', 'k != m', 'n == 3'))}:"
     if "True" in header:

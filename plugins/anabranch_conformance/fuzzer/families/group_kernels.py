@@ -33,6 +33,8 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
 
 
 class _GroupWriter:
+    """Writes one kernel with groups."""
+
     def __init__(self, builder: GrammarBuilder, group: Shape, counts: list[int]) -> None:
         self._builder = builder
         self._rng = builder.rng
@@ -85,7 +87,7 @@ class _GroupWriter:
             )
 
     def _steps(self, scope: BlockScope, count: int) -> list[SourceNode]:
-        """Statements that all items of a group reach together."""
+        """Returns statements that all items of a group reach together."""
         nests = scope.nesting_weight(3)
         productions: dict[Callable[[BlockScope], list[SourceNode]], float] = {
             self.item_work: 4,
@@ -105,7 +107,10 @@ class _GroupWriter:
         return block([*lines, *(merge(self._rng.choice(outer), inner) for inner in scope.variables[len(outer) :])])
 
     def _divergent_scope(self, scope: BlockScope, source: InputArray | None = None) -> BlockScope:
-        """Where items go their own ways, so none may leave an enclosing loop. `source` is not to be read."""
+        """Returns a scope in which items diverge, so none may leave an enclosing loop.
+
+        `source` is not to be read there.
+        """
         divergent = scope.inner(in_loop=False, depth=max(scope.depth, 1) + 1)
         if self._rng.chance(0.6):
             divergent.coordinates = list(self._local)
@@ -125,6 +130,7 @@ class _GroupWriter:
         return list(body(self._divergent_scope(scope)).children)
 
     def exchange(self, scope: BlockScope) -> list[SourceNode]:
+        """Returns writes to a shared array between two barriers, and then a read of it."""
         source, cells = self._rng.choice(self._shared)
         divergent = self._divergent_scope(scope, source)
         divergent.cells = [cells]
@@ -132,7 +138,10 @@ class _GroupWriter:
         return [_BARRIER, *writes, _BARRIER, self._read(scope, source)]
 
     def shared_atomics(self, scope: BlockScope) -> list[SourceNode]:
-        """Floats are left out, as their cells may hold anything and sums of those depend on the order."""
+        """Returns atomics on a shared array of integers.
+
+        Floats are left out, as their cells may hold anything and sums of those depend on the order.
+        """
         source, _ = self._rng.choice(self._shared)
         if "int" not in source.dtype or not self._builder.arguments.has_atomics(source.dtype):
             return self.exchange(scope)

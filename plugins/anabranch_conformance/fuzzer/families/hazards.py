@@ -7,18 +7,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from anabranch_conformance.fuzzer.builders.row_builder import RowBuilder
+from anabranch_conformance.fuzzer.builders.template_builder import TemplateBuilder
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
 from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, statement
 
 
 def generate(rng: KernelRandom) -> GeneratedKernel:
-    return _HazardWriter(RowBuilder(rng)).write()
+    return _HazardWriter(TemplateBuilder(rng)).write()
 
 
 class _HazardWriter:
-    def __init__(self, builder: RowBuilder) -> None:
+    """Writes one kernel, in which each item has a row of `length` elements."""
+
+    def __init__(self, builder: TemplateBuilder) -> None:
         self.builder, self.rng = builder, builder.rng
         rng = self.rng
         builder.width = rng.randint(70, 140)
@@ -58,7 +60,7 @@ class _HazardWriter:
         return self._access(rng.choice((*places, *("k", "k", "k", "k + 1") * 2 * self.in_loop)), rng.chance(0.5))
 
     def fields(self) -> SourceNode:
-        """All the loads of a record, or all its stores, or both, with others among them."""
+        """Returns all the loads of a record, or all its stores, or both, with other accesses among them."""
         rng, lines = self.rng, []
         for stores in rng.sample((False, True), rng.randint(1, 2)):
             name = rng.choice(self.names)
@@ -70,7 +72,10 @@ class _HazardWriter:
         return statement("if True:\n{0}", block(lines))
 
     def records(self) -> SourceNode:
-        """Records in arrays of their own. Each field is read, written or both, and then read back."""
+        """Returns accesses to records in arrays of their own.
+
+        Each field is read, written or both, and then read back.
+        """
         rng, builder, lines = self.rng, self.builder, []
         for _ in range(rng.randint(2, 4)):
             length = rng.choice((2, 2, 3, 4))
@@ -82,12 +87,12 @@ class _HazardWriter:
         return statement("if True:\n{0}", block(lines))
 
     def read_again(self) -> SourceNode:
-        """An element is read, changed under either name, and read again."""
+        """Returns a read of an element, a change of it under either name, and another read."""
         place = self.rng.randrange(self.length)
         return statement("if True:\n{0}", block([self._access(place, stores) for stores in (False, True, False)]))
 
     def scratch(self) -> SourceNode:
-        """A private array at constant indices, whose elements may be too narrow for what is stored."""
+        """Returns uses of a private array at constant indices, whose elements may be too narrow for what is stored."""
         rng, name = self.rng, self.rng.name("scratch")
         dtype = rng.choice([each for each in ("uint8", "int8", "int16", "int32") if each in rng.dtypes])
         stores = [f"{name}[{place}] = total * {rng.choice((1, -3, 1001))}" for place in range(2)]
@@ -110,7 +115,7 @@ class _HazardWriter:
         return statement(f"for k in range({header}):\n{{0}}", block(lines))
 
     def lone_item(self) -> SourceNode:
-        """Atomics that need not commute, on an element that only one item uses."""
+        """Returns atomics that need not commute, on an element that only one item uses."""
         rng, builder = self.rng, self.builder
         is_float = rng.numbers.is_ieee and rng.chance(0.3)
         cells, values = (builder.array(8, "small", "float32" if is_float else "int32") for _ in "ab")

@@ -1,7 +1,7 @@
 """Variations on the idioms of real kernels, for which a backend may well have special code.
 
-They are records of a few fields, arithmetic on pixels, indices that come from data or that bend, a row for each item,
-rows of uneven length, atomics, sums of products, long integers that go round a loop, and costly branches that few
+The idioms are records of a few fields, arithmetic on pixels, indices that come from data or that bend, a row for each
+item, rows of uneven length, atomics, sums of products, long integers that go round a loop, and costly branches that few
 items take.
 """
 
@@ -11,7 +11,7 @@ import textwrap
 
 import numpy as np
 
-from anabranch_conformance.fuzzer.builders.row_builder import RowBuilder
+from anabranch_conformance.fuzzer.builders.template_builder import TemplateBuilder
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
 from anabranch_conformance.fuzzer.grammar.tree import SourceNode, cast_name, node, number, statement
@@ -31,7 +31,7 @@ _LONG_STEPS = (
 )
 
 
-def records(builder: RowBuilder) -> None:
+def records(builder: TemplateBuilder) -> None:
     rng, fields = builder.rng, builder.rng.randint(2, 4)
     size = fields * (builder.width + 1)
     source = builder.array(size, "small", *(dtype for dtype in rng.dtypes if dtype != "bool"))
@@ -51,7 +51,7 @@ def records(builder: RowBuilder) -> None:
     builder.write(f"{builder.array(builder.width, 'zeros', builder.dtype(source))}[i] = {' + '.join(loaded)}")
 
 
-def pixels(builder: RowBuilder) -> None:
+def pixels(builder: TemplateBuilder) -> None:
     rng, small = builder.rng, ("uint8", "uint8", "uint8", "int8", "uint16", "int16")
     images = [
         builder.array(builder.width + 2 - builder.short_by(), rng.choice(("edges", "wide")), *small) for _ in "ab"
@@ -75,7 +75,7 @@ def pixels(builder: RowBuilder) -> None:
         builder.lines.append(statement(builder.guarded(f"{out}[i] = total + {{0}}"), value(rng.randint(1, 3))))
 
 
-def lookups(builder: RowBuilder) -> None:
+def lookups(builder: TemplateBuilder) -> None:
     rng, width = builder.rng, builder.width
     table = builder.array(width + 1 - builder.short_by(), "shuffled", "int32", "int16", "int64", "float32")
     keys = builder.array(width, rng.choice(("shuffled", "shuffled", "runs")), "int32", "int64", "int16", "uint32")
@@ -92,8 +92,8 @@ def lookups(builder: RowBuilder) -> None:
     builder.write(f"{builder.array(width, 'zeros', 'int32')}[i] = total + int(k)")
 
 
-def bends(builder: RowBuilder) -> None:
-    """Indices that run one way along the row, and then turn or stop."""
+def bends(builder: TemplateBuilder) -> None:
+    """Writes indices that rise or fall along the row, and then turn or stop."""
     rng, width = builder.rng, builder.width
     table = builder.array(2 * width + 8 - builder.short_by() * width // 4, "shuffled", "int32")
     for _ in range(rng.some_count(2, 3)):
@@ -110,7 +110,7 @@ def bends(builder: RowBuilder) -> None:
         builder.write(f"{builder.array(width, 'zeros', 'int32')}[i] = {table}[{rng.choice(forms)}]")
 
 
-def own_rows(builder: RowBuilder) -> None:
+def own_rows(builder: TemplateBuilder) -> None:
     rng, width, length = builder.rng, builder.width, builder.rng.choice((5, 9, 16, 19, 35))
     rows = builder.array(width * length - builder.short_by(), "small", "int32", "float32", "int64", "float64", "int16")
     others = builder.array(width * length, "small", builder.dtype(rows))
@@ -128,7 +128,7 @@ def own_rows(builder: RowBuilder) -> None:
     builder.write(f"{builder.array(width, 'zeros', 'int32')}[i] = total + int({rows}[{length} * i])")
 
 
-def uneven_rows(builder: RowBuilder) -> None:
+def uneven_rows(builder: TemplateBuilder) -> None:
     rng, width = builder.rng, builder.width
     values = builder.array(width + 12 - 3 * builder.short_by(), "shuffled", "int32")
     starts = builder.array(width, rng.choice(("shuffled", "ramp")), "int32", "int64")
@@ -143,7 +143,7 @@ def uneven_rows(builder: RowBuilder) -> None:
     builder.write(f"for k in range({header}):\n    total += int({element}){extra}", f"{out}[i] = total")
 
 
-def one_element(builder: RowBuilder) -> None:
+def one_element(builder: TemplateBuilder) -> None:
     rng, width = builder.rng, builder.width
     wide = ("int64", "uint64", "float64") if "atomics64" in rng.numbers.capabilities else ()
     totals = builder.array(4 - min(builder.short_by(), 2), "ramp", "int32", "uint32", "float32", *wide)
@@ -155,8 +155,8 @@ def one_element(builder: RowBuilder) -> None:
         builder.write(builder.guarded(f"ab.atomic_{operation}({totals}, {rng.choice(('0', 'n', '-1'))}, {operand})"))
 
 
-def old_values(builder: RowBuilder) -> None:
-    """Atomics whose results are used. Each element is one item's, so the order does not matter."""
+def old_values(builder: TemplateBuilder) -> None:
+    """Writes atomics whose results are used. Each element is one item's, so the order does not matter."""
     rng, width = builder.rng, builder.width
     wide = ("int64", "uint64", "float64") if "atomics64" in rng.numbers.capabilities else ()
     dtype = builder.dtype(builder.array(1, "zeros", "int32", "uint32", "float32", *wide))
@@ -172,8 +172,8 @@ def old_values(builder: RowBuilder) -> None:
             builder.write(f"if {guard}:\n    {out}[i] -= {cells}[{index}]")
 
 
-def products(builder: RowBuilder) -> None:
-    """Sums of products that need no rounding, so that fusing or regrouping them may change nothing."""
+def products(builder: TemplateBuilder) -> None:
+    """Writes sums of products that need no rounding, so that fusing or regrouping them may change nothing."""
     rng, dtype = builder.rng, builder.dtype(builder.array(1, "zeros", "float32", "float64", "int32"))
     builder.math = "default"
     fill = "quarters" if "float" in dtype else "small"
@@ -186,7 +186,7 @@ def products(builder: RowBuilder) -> None:
         builder.write(builder.guarded(f"ab.atomic_add({builder.array(2, 'ramp', dtype)}, n & 1, {a}[i])"))
 
 
-def long_integers(builder: RowBuilder) -> None:
+def long_integers(builder: TemplateBuilder) -> None:
     rng, width = builder.rng, builder.width
     seeds = builder.array(width - builder.short_by(), rng.choice(("small", "wide")), "int32", "int64")
     steps = "".join(f"\n    {rng.choice(_LONG_STEPS).format('state')}" for _ in range(rng.randint(1, 2)))
@@ -197,7 +197,7 @@ def long_integers(builder: RowBuilder) -> None:
         builder.write(f"{builder.array(width, 'zeros', 'int32', 'int64')}[i] = {value}")
 
 
-def rare_branches(builder: RowBuilder) -> None:
+def rare_branches(builder: TemplateBuilder) -> None:
     rng, width = builder.rng, builder.width
     keys, out = builder.array(width, "shuffled", "int32"), builder.array(width - builder.short_by(), "small", "int32")
     table = builder.array(width - builder.short_by(), "shuffled", "int32")
@@ -223,7 +223,7 @@ _IDIOMS = (
 
 
 def generate(rng: KernelRandom) -> GeneratedKernel:
-    builder = RowBuilder(rng)
+    builder = TemplateBuilder(rng)
     idiom = rng.choice(_IDIOMS)
     rng.features[idiom.__name__] += 1
     idiom(builder)

@@ -1,4 +1,4 @@
-"""Kernels without groups."""
+"""Kernels without groups, which draw on the whole grammar."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
 
 
 def _grid(rng: KernelRandom) -> Shape:
-    """Rows from one item to several vectors of any width, mostly with a ragged end."""
+    """Returns a grid whose rows have from one item to several vectors of any width, mostly with a ragged end."""
     whole_vectors = rng.choice((4, 8, 16, 32, 64, 128, 256)) + rng.choice((-1, 0, 0, 1))
     width = rng.choice((rng.randint(1, 20), rng.randint(17, 140), rng.randint(65, 300), whole_vectors))
     rows = max((120 if rng.small else 360) // width, 2)

@@ -1,4 +1,4 @@
-"""Mutants of the corpus, as programs that can be shrunk."""
+"""Mutants of the corpus, as trees that can be shrunk."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, stateme
 
 
 def generate(rng: KernelRandom) -> GeneratedKernel:
-    """Whether it faults is up to its mutations."""
+    """Returns a mutant. Its mutations decide whether it faults, whatever `rng.may_fault` says."""
     case = mutated_case(rng.initial_seed, rng.capabilities)
     *definitions, kernel = ast.parse(case.source).body
     assert isinstance(kernel, ast.FunctionDef)

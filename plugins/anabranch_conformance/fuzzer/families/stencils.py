@@ -67,6 +67,7 @@ def _steps(scope: BlockScope, count: int) -> list[SourceNode]:
 
 
 def _mix_in(scope: BlockScope, value: SourceNode) -> SourceNode:
+    """Returns a statement that folds a value into the kernel's result."""
     total = scope.variables[0]
     return statement(scope.rng.choice((f"{total} += {{0}}", f"{total} = 3 * {total} - {{0}}")), value)
 
@@ -83,14 +84,14 @@ def _along_a_row(scope: BlockScope, at: SourceNode) -> SourceNode:
 
 
 def neighbour(scope: BlockScope) -> SourceNode:
-    """The plainest access of all, which leaves its array for an item or two at an end of the row."""
+    """Returns a read of a nearby element, which leaves its array for an item or two at an end of the row."""
     nearby = [value for value in scope.fixed if value.bounds == (-3, 3)]
     step = scope.rng.choice((number(-1), number(-1), number(1), *scope.counters, *nearby * 2))
     return _mix_in(scope, _along_a_row(scope, indices.combine(scope, "({0} + {1})", scope.coordinates[-1], step)))
 
 
 def overflow(scope: BlockScope) -> SourceNode:
-    """A sum that may wrap in the middle of the row, as a Python int or in 32 bits, and then decides something."""
+    """Returns a sum that may wrap in mid-row, as a Python int or in 32 bits, and then decides a branch or a value."""
     rng = scope.rng
     base = next(value for value in scope.fixed if value.bounds == rng.any_int)
     if rng.chance(0.5):

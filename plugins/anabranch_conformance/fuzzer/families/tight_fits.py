@@ -51,6 +51,8 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
 
 
 class _TightFitWriter:
+    """Writes one kernel, and sizes its table for each launch."""
+
     def __init__(self, rng: KernelRandom) -> None:
         self.rng = rng
         self.group = (rng.choice((4, 16, 32)),) if rng.chance(0.25) else None
@@ -58,6 +60,7 @@ class _TightFitWriter:
         self.unsigned = np.uint64 if "uint64" in rng.dtypes else np.uint32
 
     def _uniform(self) -> SourceNode:
+        """Returns an int that is the same for all items."""
         choices = ("n", "n", "m", "m", "huge", "int(unsigned)", "ab.grid_size()", "(n & 3)", "(m % 4 - 1)")
         return node(int, self.rng.choice(choices)) if self.rng.chance(0.7) else number(self.rng.randint(-3, 9))
 
@@ -87,7 +90,7 @@ class _TightFitWriter:
         return node(bool, f"({{0}} {rng.choice(COMPARISONS)} {{1}})", *rng.sample(sides, 2))
 
     def write(self) -> GeneratedKernel | None:
-        """None if the index is too large for any table."""
+        """Returns the kernel, or None if its index is too large for any table."""
         rng, header = self.rng, node(bool, "if True")
         has_barrier = self.group is not None and rng.chance(0.5)
         if has_barrier:  # The items that fault must not leave the others waiting.
@@ -133,7 +136,7 @@ class _TightFitWriter:
         return LaunchInputs((size,), {**arrays, **scalars})
 
     def _needed(self, tree: SourceNode, size: int, scalars: dict[str, Any]) -> int:
-        """The least length of the table, which the oracle finds by running the kernel with `need` for each lookup."""
+        """Returns the table's least length, by running the kernel on the oracle with `need` for each lookup."""
         body = re.sub(r"\+= table\[(.*)\]", r"= need(out[i], \1)", textwrap.dedent(str(tree)))
         source = _NEED + re.sub(r"\+= .*", "+= 0", body).replace("PARAMETERS", ", ".join(["out", *scalars]))
         needs = np.zeros(size, np.int32)

@@ -55,6 +55,8 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
 
 
 class _WalkWriter:
+    """Writes one kernel over linked lists, a table, two arrays of data and a record for each item."""
+
     def __init__(self, builder: GrammarBuilder) -> None:
         self.builder, self.rng, (self.width,) = builder, builder.rng, builder.grid
         rng, scope = self.rng, builder.scope
@@ -74,7 +76,7 @@ class _WalkWriter:
         self.stack = ""
 
     def _array(self, prefix: str, shape: tuple[int, ...], fill: str) -> str:
-        """It has no padding, so that a guard page may come straight after it."""
+        """Adds an array with no padding, so that a guard page may come straight after it. Returns its name."""
         name = self.rng.name(prefix)
         self.builder.arguments.arrays[name] = View(Buffer(self.dtype, shape, fill, self.rng.getrandbits(30)))
         return name
@@ -117,7 +119,10 @@ class _WalkWriter:
         return block(lines if last is None else [*lines, last])
 
     def _loop_scope(self, scope: BlockScope, *driving: SourceNode, in_loop: bool = False) -> BlockScope:
-        """Only the loop itself may assign what drives it. `continue` is for loops that have advanced already."""
+        """Returns the scope of a loop's body, which may not assign the `driving` variables.
+
+        `in_loop` allows `continue`, which is for loops that have advanced already.
+        """
         variables = [each for each in scope.variables if each not in driving]
         return scope.inner(trip_budget=scope.trip_budget // 6, variables=variables, in_loop=in_loop)
 
@@ -180,7 +185,7 @@ class _WalkWriter:
         return result.followed_by("\nelse:\n", self._block(scope.inner())) if self.rng.chance(0.4) else result
 
     def _in_range(self, scope: BlockScope, index: SourceNode, array: str) -> SourceNode:
-        """A guard that keeps an index in range, unless the kernel is meant to fault."""
+        """Returns a guard that keeps an index in range, unless the kernel is meant to fault."""
         length = self.builder.arguments.arrays[array].buffer.shape[0]
         limit = self.rng.choice((number(length), node(int, f"len({array})")))
         template = self.rng.choice(
@@ -194,7 +199,7 @@ class _WalkWriter:
         return statement("if {0}:\n{1}", self._in_range(scope, index, self.table), block([found]))
 
     def record_updates(self, scope: BlockScope) -> SourceNode:
-        """Each field is used, in any order, and then some are used again."""
+        """Returns a use of each field, in any order, and then of some again."""
         rng, lines = self.rng, []
         fields = [
             *rng.sample(range(self.fields), self.fields),
@@ -215,7 +220,7 @@ class _WalkWriter:
         return statement(f"{self.stack}[{{0}}] = {{1}}", slot, converted(loaded_type(self.dtype), self._value(scope)))
 
     def _loop_variable(self, scope: BlockScope, start: SourceNode) -> tuple[SourceNode, SourceNode]:
-        """A new variable, and its first assignment."""
+        """Declares a variable, and returns it with its first assignment."""
         line = self._declare(scope, start)
         return scope.variables[-1], line
 
@@ -230,7 +235,7 @@ class _WalkWriter:
         return statement("{0}\nwhile {1}:\n{2}", first, node(bool, "True") if leave else test, body)
 
     def list_walk(self, scope: BlockScope) -> SourceNode:
-        """Each link leads to an earlier node, or to the sentinel."""
+        """Returns a loop along a list, in which each link leads to an earlier node or to the sentinel."""
         is_anywhere = self.rng.chance(0.3)
         at, first = self._loop_variable(
             scope, self._value(scope) if is_anywhere else self._element(self.links, self.item)

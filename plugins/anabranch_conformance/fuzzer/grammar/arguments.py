@@ -35,7 +35,7 @@ class ArgumentSet:
         return self._rng.choice(self._dtypes)
 
     def dtype_for(self, type_: type) -> str:
-        """A dtype of the device that holds every value of `kind`."""
+        """Returns a dtype of the device that holds every value of `type_`."""
         numbers = self._rng.numbers
         name = np.dtype({int: numbers.int_type, float: numbers.float_type}.get(type_, type_)).name
         return name if name in self._rng.dtypes else "int32"
@@ -44,7 +44,7 @@ class ArgumentSet:
         return dtype.endswith("32") or (dtype.endswith("64") and "atomics64" in self._rng.numbers.capabilities)
 
     def safe_fill(self, dtype: str, fill: str) -> str:
-        """`fill`, unless it would give floats on which this device's results are open."""
+        """Returns `fill`, or another if it would give floats on which this device's results are open."""
         numbers = self._rng.numbers
         if "float" not in dtype or numbers.is_ieee or fill in ("ramp", "shuffled"):
             return fill
@@ -56,7 +56,10 @@ class ArgumentSet:
         return value
 
     def add_huge_int(self) -> None:
-        """In some launches it is small, so one compiled kernel meets both sides of 32 bits."""
+        """Adds an int near a power of two.
+
+        In some launches it is small, so one compiled kernel meets both sides of 32 bits.
+        """
         value = self.scope.fix("n", self._rng.any_int, uniform=True)
         self.scalars[str(value)] = lambda: indices.near_boundary(self.scope) if self._rng.chance(0.75) else 5
 
@@ -75,6 +78,7 @@ class ArgumentSet:
         self.scalars[str(value)] = draw
 
     def add_source(self, fill: str | None = None) -> None:
+        """Adds an input array, mostly of about the grid's shape."""
         rng = self._rng
         if rng.chance(0.75):
             scale, halo = rng.choice((1, 1, 1, 1, 2, 3)), rng.choice((0, 0, 0, 1, 2, 9, -1))
@@ -96,7 +100,7 @@ class ArgumentSet:
         return self._rng.choice(["add", "add", "min", "max"] + ["and", "or", "xor"] * ("int" in dtype))
 
     def add_cells(self, dtype: str, *, readable: bool) -> OwnedCells:
-        """A new output, in which no two items share an element."""
+        """Adds an output, in which no two items share an element."""
         rng = self._rng
         *rows, column = map(str, self.scope.coordinates)
         mapping = rng.pick(_ROW_MAPPINGS) if rng.chance(self._scattered) else in_order
@@ -114,14 +118,14 @@ class ArgumentSet:
         return OwnedCells(f"{name}[{', '.join(parts)}]", dtype, slots, readable)
 
     def add_alias(self, cells: OwnedCells) -> OwnedCells:
-        """A second name for the same cells."""
+        """Adds a second name for the same cells."""
         name, _, index = cells.template.partition("[")
         alias = self._rng.name("alias")
         self.arrays[alias] = self.arrays[name]
         return replace(cells, template=f"{alias}[{index}")
 
     def add_interleaved(self) -> OwnedCells:
-        """An input and an output that are the even and the odd columns of one allocation."""
+        """Adds an input and an output that are the even and the odd columns of one allocation."""
         dtype = self.some_dtype()
         buffer = Buffer(
             dtype, (*self.grid[:-1], 2 * self.grid[-1]), self.safe_fill(dtype, "small"), self._rng.getrandbits(30)
@@ -139,7 +143,7 @@ class ArgumentSet:
         return name
 
     def _add_array(self, prefix: str, dtype: str, shape: tuple[int, ...], fill: str | None = None) -> str:
-        """Padding around the view shows a store that strays."""
+        """Adds an array in a random layout, and returns its name. Padding around the view shows a store that strays."""
         rng = self._rng
         strided = rng.chance(self._strided)
         transposed = strided and len(shape) > 1 and rng.chance(0.3)
@@ -158,7 +162,7 @@ class ArgumentSet:
 
 
 RowMapping = tuple[str, int, int]
-"""How a row of items maps to the last axis of an output: the index, the axis's length, and each item's slots."""
+"""The mapping of a row of items to an output's last axis: the index, the axis's length, and each item's slots."""
 
 
 def in_order(arguments: ArgumentSet, column: str, width: int) -> RowMapping:
@@ -171,7 +175,7 @@ def backwards(arguments: ArgumentSet, column: str, width: int) -> RowMapping:
 
 
 def offset(arguments: ArgumentSet, column: str, width: int) -> RowMapping:
-    """The index may pass from negative to positive inside a row."""
+    """Shifts the row by a run-time int, so that the index may go from negative to positive inside it."""
     return f"{column} + {arguments.add_int(-width, 3)}", width + 3, 1
 
 

@@ -1,4 +1,4 @@
-"""Expressions of a given type. Each has an exact result, and none is a compile-time constant."""
+"""Productions of expressions of a given type. Each has an exact result, and none is a compile-time constant."""
 
 from __future__ import annotations
 
@@ -42,6 +42,7 @@ _SHORT_LITERALS = ("0.0", "0.5", "1.0", "(-1.0)", "2.0", "3.0", "(-7.25)", "16.0
 
 
 def expression(scope: BlockScope, type_: type, depth: int) -> SourceNode:
+    """Returns a random expression, nested at most `depth` deep."""
     if depth <= 0 or (scope.rng.small and scope.rng.is_large_enough()):
         return scope.rng.pick({named: 5, loaded: 3, repeated: 1})(scope, type_, 0)
     table = BOOL_PRODUCTIONS if type_ is bool else FLOAT_PRODUCTIONS if type_ in FLOAT_TYPES else INTEGER_PRODUCTIONS
@@ -52,7 +53,7 @@ def expression(scope: BlockScope, type_: type, depth: int) -> SourceNode:
 
 
 def some_type(scope: BlockScope, among: tuple[type, ...] = TYPES) -> type:
-    """Mostly a type that the kernel already has, so that not every kernel mixes all widths."""
+    """Returns a type, mostly one that the kernel already has, so that not every kernel mixes all widths."""
     among = tuple(type_ for type_ in among if type_ in scope.rng.types)
     present = [type_ for type_ in (int, *(value.type_ for value in scope.values)) if type_ in among]
     return scope.rng.choice(present if present and scope.rng.chance(0.85) else among)
@@ -65,7 +66,7 @@ def condition(scope: BlockScope) -> SourceNode:
 
 
 def literal(scope: BlockScope, type_: type) -> SourceNode:
-    """A Python constant that fits `kind`."""
+    """Returns a Python constant that fits `type_`."""
     rng = scope.rng
     if type_ in FLOAT_TYPES:
         return node(float, rng.choice(_FLOAT_LITERALS if rng.numbers.rounds_exactly else _SHORT_LITERALS))
@@ -90,7 +91,7 @@ def repeated(scope: BlockScope, type_: type, depth: int) -> SourceNode:
 
 
 def subscript(scope: BlockScope, source: InputArray, depth: int) -> list[SourceNode]:
-    """An index for each axis: affine, or computed from data."""
+    """Returns an index for each axis: affine, or computed from data."""
     parts = []
     for axis in range(len(source.shape)):
         length = indices.length_of(scope, source, axis)
@@ -102,6 +103,7 @@ def subscript(scope: BlockScope, source: InputArray, depth: int) -> list[SourceN
 
 
 def gathered(scope: BlockScope, length: SourceNode, depth: int) -> SourceNode:
+    """Returns an index under `length` that is computed from data."""
     value = expression(scope, some_type(scope, INTEGER_TYPES), depth)
     scope.rng.features["gathered"] += 1
     return (
@@ -110,6 +112,7 @@ def gathered(scope: BlockScope, length: SourceNode, depth: int) -> SourceNode:
 
 
 def placeholders(count: int, separator: str = ", ", start: int = 0) -> str:
+    """Returns text such as "{0}, {1}", for a template."""
     return separator.join(f"{{{place}}}" for place in range(start, start + count))
 
 
@@ -141,6 +144,7 @@ def guarded_load(scope: BlockScope, type_: type, depth: int) -> SourceNode:
 
 
 def own_cell(scope: BlockScope, cells: OwnedCells) -> SourceNode:
+    """Returns an access to one of the item's own cells."""
     type_ = loaded_type(cells.dtype)
     if "{0}" not in cells.template:
         return node(type_, cells.template)
@@ -168,7 +172,7 @@ def _operand_types(numbers: Numbers, types: tuple[type, ...], type_: type) -> li
 
 
 def _operands(scope: BlockScope, type_: type, depth: int) -> list[SourceNode]:
-    """Two operands that arithmetic promotes to `kind`."""
+    """Returns two operands that arithmetic promotes to `type_`."""
     rng = scope.rng
     if rng.chance(0.3):
         return rng.sample([expression(scope, type_, depth), literal(scope, type_)], 2)
@@ -186,6 +190,7 @@ def bitwise(scope: BlockScope, type_: type, depth: int) -> SourceNode:
 
 
 def divisor(scope: BlockScope, type_: type, depth: int) -> SourceNode:
+    """Returns a divisor that is not zero, unless the kernel is meant to fault."""
     if scope.omits_guard():
         return expression(scope, type_, depth)
     if scope.rng.chance(0.4):
@@ -256,7 +261,10 @@ def conversion(scope: BlockScope, type_: type, depth: int) -> SourceNode:
 
 
 def reinterpreted(scope: BlockScope, type_: type, depth: int) -> SourceNode:
-    """Never the bits of a computed float, as the sign and payload of a NaN are open."""
+    """Returns a view of an integer's bits.
+
+    It is never of a computed float's, as the sign and payload of a NaN are open.
+    """
     if not issubclass(type_, np.generic):
         return named(scope, type_, depth)
     other = scope.rng.choice((np.int32, np.uint32) if np.dtype(type_).itemsize == 4 else (np.int64, np.uint64))
@@ -326,6 +334,7 @@ def classification(scope: BlockScope, type_: type, depth: int) -> SourceNode:
 
 
 INEXACT = (float_division, float_remainder)
+"""The productions whose results are open without `strict-math`."""
 _NUMBER_PRODUCTIONS: dict[Production, float] = {
     arithmetic: 10,
     loaded: 5,

@@ -1,4 +1,4 @@
-"""Index arithmetic: affine forms with known bounds, comparisons that flip inside a row, and ways to stay in range."""
+"""Productions of indices: affine forms with known bounds, comparisons that flip inside a row, clamps and wraps."""
 
 from __future__ import annotations
 
@@ -26,20 +26,21 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 
 
 def combine(scope: BlockScope, template: str, left: SourceNode, right: SourceNode) -> SourceNode:
+    """Applies a monotonic operation to two ints, and works out the result's bounds."""
     corners = [_MONOTONIC[template](a, b) for a in left.bounds for b in right.bounds]
     wraps = min(corners) < scope.rng.any_int[0] or max(corners) > scope.rng.any_int[1]
     return SourceNode(int, template, (left, right), scope.rng.any_int if wraps else (min(corners), max(corners)))
 
 
 def near_boundary(scope: BlockScope) -> int:
-    """A number from which a row of items crosses a power of two."""
+    """Returns a number from which a row of items crosses a power of two."""
     distance = scope.rng.choice((0, 1, 2, scope.rng.randint(-20, 70), scope.rng.randint(-100, 200)))
     low, high = scope.rng.any_int
     return min(max(scope.rng.choice([each for each in BOUNDARIES if low <= each <= high + 1]) - distance, low), high)
 
 
 def _modest(scope: BlockScope) -> SourceNode:
-    """A constant, a loop counter or another fixed int that is not huge."""
+    """Returns a constant, a loop counter or another fixed int that is not huge."""
     rng = scope.rng
     if scope.counters and rng.chance(0.5):
         return rng.recent(scope.counters)
@@ -50,7 +51,7 @@ def _modest(scope: BlockScope) -> SourceNode:
 
 
 def positive(scope: BlockScope) -> SourceNode:
-    """A divisor: a constant, or an int that is known only at run time."""
+    """Returns a positive divisor: a constant, or an int that is known only at run time."""
     known = [value for value in scope.fixed if value.bounds[0] > 0]
     if known and scope.rng.chance(0.6):
         return scope.rng.choice(known)
@@ -149,7 +150,7 @@ STEPS = {
 
 
 def affine(scope: BlockScope, start: SourceNode | None = None) -> SourceNode:
-    """A run-time int, built in a few steps from the item's position or another fixed int."""
+    """Returns a run-time int, built in a few steps from the item's position or another fixed int."""
     rng = scope.rng
     if start is None:
         start = scope.coordinates[-1] if scope.coordinates and rng.chance(0.5) else rng.recent(scope.fixed)
@@ -159,7 +160,7 @@ def affine(scope: BlockScope, start: SourceNode | None = None) -> SourceNode:
 
 
 def threshold(scope: BlockScope, value: SourceNode) -> SourceNode:
-    """Something that `value` is likely to cross."""
+    """Returns an int that `value` is likely to cross."""
     rng = scope.rng
     low, high = value.bounds
     crossed = [other for other in scope.fixed if other.bounds[0] <= high and low <= other.bounds[1]]
@@ -172,7 +173,10 @@ def threshold(scope: BlockScope, value: SourceNode) -> SourceNode:
 
 
 def index_comparison(scope: BlockScope) -> SourceNode:
-    """Often a near repeat of an earlier one, which it may or may not follow from."""
+    """Returns a comparison of indices.
+
+    It is often a near repeat of an earlier one, from which it may or may not follow.
+    """
     rng = scope.rng
     if scope.compared and rng.chance(0.35):
         left, right = rng.sample(rng.choice(scope.compared), 2)
@@ -190,7 +194,7 @@ def is_constant(value: SourceNode) -> bool:
 
 
 def length_of(scope: BlockScope, source: InputArray, axis: int) -> SourceNode:
-    """An int that is positive, and no more than the length of that axis."""
+    """Returns an int that is positive, and no more than the length of that axis."""
     length = source.shape[axis]
     spellings = [str(length)] + [f"len({source.name})"] * (axis == 0)
     spellings += [f"{source.name}.shape[{axis}]"] * (0 if source.is_table else 3)
@@ -227,7 +231,7 @@ def wrapped(scope: BlockScope, value: SourceNode, length: SourceNode) -> SourceN
 
 
 def confine(scope: BlockScope, value: SourceNode, length: SourceNode) -> SourceNode:
-    """An index from `value` that is in range, unless the kernel is meant to fault."""
+    """Returns an index from `value` that is in range, unless the kernel is meant to fault."""
     size = length.bounds[1]
     fits = -size <= value.bounds[0] and value.bounds[1] < size
     if (fits and scope.rng.chance(0.85)) or scope.omits_guard():
@@ -237,7 +241,7 @@ def confine(scope: BlockScope, value: SourceNode, length: SourceNode) -> SourceN
 
 
 def position(scope: BlockScope, source: InputArray, axis: int) -> SourceNode:
-    """An index for that axis, perhaps out of range. It mostly follows the matching axis of the grid."""
+    """Returns an index for that axis, perhaps out of range. It mostly follows the matching axis of the grid."""
     from_end = len(source.shape) - axis
     if from_end <= len(scope.coordinates) and scope.rng.chance(0.75):
         return affine(scope, scope.coordinates[-from_end])

@@ -18,10 +18,10 @@ _MOST_PICKS, _MOST_PICKS_IF_SMALL = 300, 10
 
 
 class KernelRandom(random.Random):
-    """Each kernel has its own taste: it leaves some productions out, and favours others.
+    """The random generator of one kernel, with what the device has and what sort of kernel is wanted.
 
-    A kernel with a little of everything would hardly ever qualify for a backend's fast paths.
-    The dice also know what the device has, and whether the kernel is to be a small one.
+    Each kernel has its own bias, as in swarm testing: it all but leaves some productions out, and favours others. A
+    kernel with a little of everything would hardly ever qualify for a backend's fast paths.
     """
 
     def __init__(self, seed: int, capabilities: Set[str], largest_group: int, may_fault: bool, small: bool) -> None:
@@ -38,21 +38,23 @@ class KernelRandom(random.Random):
         )
         self.small = small
         self.features: Counter[str] = Counter()
+        """How often each production has been picked."""
         self._bias: dict[Callable[..., Any], float] = {}
         self._names: Counter[str] = Counter()
 
     def is_large_enough(self) -> bool:
-        """Whether the kernel is large enough. A huge one costs more to compile than it finds."""
+        """Returns whether the kernel should stop growing. A huge one costs more to compile than it finds."""
         return self.features.total() >= (_MOST_PICKS_IF_SMALL if self.small else _MOST_PICKS)
 
     def some_count(self, *counts: int) -> int:
-        """One of the counts, and in a small kernel the least."""
+        """Returns one of the counts, and in a small kernel the least."""
         return min(counts) if self.small else self.choice(counts)
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
 
     def pick(self, weights: Mapping[Production, float]) -> Production:
+        """Returns one of the productions, by its weight and this kernel's bias."""
         for production in weights:
             if production not in self._bias:
                 self._bias[production] = self.choice((0.02, 0.02, 1, 1, 1, 3))
@@ -61,12 +63,14 @@ class KernelRandom(random.Random):
         return chosen
 
     def avoid(self, *productions: Callable[..., Any]) -> None:
+        """Leaves these productions out of the kernel."""
         self._bias.update(dict.fromkeys(productions, 0))
 
     def recent(self, nodes: list[SourceNode]) -> SourceNode:
-        """One of the nodes, more likely a late one."""
+        """Returns one of the nodes, more likely a late one."""
         return nodes[max(self.randrange(len(nodes)), self.randrange(len(nodes)))]
 
     def name(self, prefix: str) -> str:
+        """Returns a new name that begins with `prefix`."""
         self._names[prefix] += 1
         return f"{prefix}{self._names[prefix]}"

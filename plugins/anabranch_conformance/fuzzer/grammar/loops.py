@@ -1,4 +1,4 @@
-"""The first lines of loops, each with the scope of its body."""
+"""Productions of loop headers. Each takes the greatest trip count, and returns the header and the scope of the body."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def loop_header(scope: BlockScope) -> Header:
 
 
 def enter(scope: BlockScope, trips: int, bounds: tuple[int, int], *, uniform: bool) -> tuple[SourceNode, BlockScope]:
-    """The counter of a loop, and the scope of its body."""
+    """Returns the counter of a new loop, and the scope of its body."""
     inside = scope.inner(trip_budget=scope.trip_budget // trips, in_loop=True)
     counter = inside.fix("k", bounds, uniform=uniform)
     if max(map(abs, bounds)) < 1000:
@@ -27,7 +27,7 @@ def enter(scope: BlockScope, trips: int, bounds: tuple[int, int], *, uniform: bo
 
 
 def trip_count(scope: BlockScope, trips: int) -> SourceNode:
-    """An int that is at most `trips`, and may be zero."""
+    """Returns an int that is at most `trips`, and may be zero."""
     small = [value for value in scope.fixed if value.bounds[0] >= -trips and 0 < value.bounds[1] <= trips]
     if small and scope.rng.chance(0.5):
         return scope.rng.choice(small)
@@ -67,7 +67,10 @@ def divergent_range(scope: BlockScope, trips: int) -> Header:
 
 
 def sliding_range(scope: BlockScope, trips: int) -> Header:
-    """A window that moves with the item or lies near a power of two, with a step that may be known only at run time."""
+    """Returns a loop over a window that moves with the item or lies near a power of two.
+
+    Its step may be known only at run time.
+    """
     rng = scope.rng
     start = indices.affine(scope)
     step = number(rng.choice((1, 1, 2, -1)))

@@ -1,4 +1,4 @@
-"""What a generator knows at one point of a kernel, and the dice that it throws."""
+"""The names, arrays and helpers that are in scope at one point of a generated kernel."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class InputArray:
 
 @dataclass(frozen=True)
 class OwnedCells:
-    """The elements of an array that are this item's alone. A hole in `template` takes a number under `slots`."""
+    """The elements of an array that are this item's alone. A placeholder in `template` takes a number under `slots`."""
 
     template: str
     dtype: str
@@ -40,7 +40,7 @@ class AtomicTarget:
 
 @dataclass(frozen=True)
 class HelperFunction:
-    """`call` has a hole for each parameter."""
+    """A helper that the kernel may call. `call` has a placeholder for each parameter."""
 
     call: str
     parameters: tuple[type, ...]
@@ -49,6 +49,8 @@ class HelperFunction:
 
 @dataclass
 class BlockScope:
+    """Everything that the statements of one block may use."""
+
     rng: KernelRandom
     trip_budget: int
     """How many times loops may still repeat a statement here."""
@@ -57,14 +59,15 @@ class BlockScope:
     depth: int = 0
     in_loop: bool = False
     results: tuple[type, ...] | None = None
-    """What a `return` here gives, or None where there may be none."""
+    """The types that a `return` here gives, or None where there may be no `return`."""
     coordinates: list[SourceNode] = field(default_factory=list)
     """The item's position, the last axis last."""
     counters: list[SourceNode] = field(default_factory=list)
+    """The counters of the enclosing loops, if they are small."""
     fixed: list[SourceNode] = field(default_factory=list)
     """Python ints that are never assigned again, with their bounds."""
     values: list[SourceNode] = field(default_factory=list)
-    """Whatever else can be read."""
+    """The other scalars that can be read."""
     variables: list[SourceNode] = field(default_factory=list)
     """The values that can also be assigned."""
     uniform: list[SourceNode] = field(default_factory=list)
@@ -72,17 +75,19 @@ class BlockScope:
     seen: list[SourceNode] = field(default_factory=list)
     """Expressions that came earlier. Repeating them tempts an optimiser."""
     compared: list[tuple[SourceNode, SourceNode]] = field(default_factory=list)
+    """The operands of earlier comparisons."""
     sources: list[InputArray] = field(default_factory=list)
     cells: list[OwnedCells] = field(default_factory=list)
     atomic_targets: list[AtomicTarget] = field(default_factory=list)
     helpers: list[HelperFunction] = field(default_factory=list)
 
     def inner(self, **changes: Any) -> BlockScope:
-        """A scope whose additions do not show here."""
+        """Returns a nested scope, whose additions do not show here."""
         copies = {name: list(value) for name, value in vars(self).items() if isinstance(value, list)}
         return replace(self, **{**copies, "depth": self.depth + 1, **changes})
 
     def uniform_part(self) -> BlockScope:
+        """Returns a scope from which only uniform expressions can be made."""
         return BlockScope(
             self.rng,
             self.trip_budget,
@@ -93,19 +98,22 @@ class BlockScope:
         )
 
     def nesting_weight(self, deepest: int) -> float:
-        """A weight for compound statements."""
+        """Returns a weight for compound statements, which falls with the depth and is 0 from `deepest` on."""
         return 1 / (1 + self.depth) if self.depth < deepest and not self.rng.is_large_enough() else 0
 
     def omits_guard(self) -> bool:
+        """Decides at random whether to leave an operation that can fault unguarded."""
         return self.rng.chance(self.fault_chance)
 
     def declare(self, type_: type) -> SourceNode:
+        """Adds a variable, and returns its name."""
         variable = SourceNode(type_, self.rng.name("v"))
         self.values.append(variable)
         self.variables.append(variable)
         return variable
 
     def fix(self, prefix: str, bounds: tuple[int, int], *, uniform: bool = False) -> SourceNode:
+        """Adds a Python int that is never assigned again, and returns its name."""
         value = SourceNode(int, self.rng.name(prefix), bounds=bounds)
         self.fixed.append(value)
         if uniform:

@@ -1,4 +1,4 @@
-"""Statements. A variable keeps one type, loops always end, and an item writes only what is its own."""
+"""Productions of statements. A variable keeps one type, loops always end, and an item writes only what is its own."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def statements(scope: BlockScope, count: int) -> list[SourceNode]:
 
 
 def body(scope: BlockScope) -> SourceNode:
-    """A nested block. What it declares flows into an outer variable, so that it is not dead code."""
+    """Returns a nested block. Its new variables flow into outer ones, so that they are not dead code."""
     outer = list(scope.variables)
     lines = statements(scope, scope.rng.some_count(*(1, 1, 2, 2, 3) if scope.depth > 1 else (1, 2, 3, 4)))
     lines += [merge(scope.rng.choice(outer), inner) for inner in scope.variables[len(outer) :]]
@@ -47,6 +47,7 @@ def body(scope: BlockScope) -> SourceNode:
 
 
 def merge(variable: SourceNode, value: SourceNode) -> SourceNode:
+    """Returns a statement that folds a value into a variable."""
     return statement(f"{variable} {'^' if variable.type_ is bool else '+'}= {{0}}", converted(variable.type_, value))
 
 
@@ -116,7 +117,7 @@ def store(scope: BlockScope) -> SourceNode:
 
 
 def exact_addend(scope: BlockScope, type_: type) -> SourceNode:
-    """A value whose sums, least and greatest are the same in any order."""
+    """Returns a value whose sums, least and greatest are the same in any order."""
     if type_ in FLOAT_TYPES:
         return node(type_, cast_name(type_) + "(({0} & 15) - 4)", expression(scope, int, 1))
     return expression(scope, type_, 1)
@@ -144,6 +145,7 @@ def two_way_declaration(scope: BlockScope) -> SourceNode:
 
 
 def _jumps(scope: BlockScope) -> list[SourceNode]:
+    """Returns the `break`, `continue` and `return` statements that may stand here."""
     jumps = [statement("break"), statement("continue")] * (2 if scope.in_loop else 0)
     if scope.results:
         values = [expression(scope.inner(), type_, 1) for type_ in scope.results]
@@ -155,7 +157,7 @@ def _jumps(scope: BlockScope) -> list[SourceNode]:
 
 
 def bounds_guard(scope: BlockScope) -> SourceNode:
-    """The guard of a stencil, which alone keeps the accesses behind it in range."""
+    """Returns the guard of a stencil, which alone keeps the accesses behind it in range."""
     rng = scope.rng
     source = rng.choice(scope.sources)
     axis = rng.choice((len(source.shape) - 1, rng.randrange(len(source.shape))))
@@ -197,7 +199,7 @@ def loop(scope: BlockScope) -> SourceNode:
 
 
 def weighted_sum(scope: BlockScope) -> SourceNode:
-    """The loops of a filter or a dot product, which hold nothing else."""
+    """Returns the loops of a filter or a dot product, which hold nothing else."""
     type_ = some_type(scope, (int, np.int32, np.float32, np.float64))
     outer, inside = loop_header(scope)
     headers = [outer]
@@ -213,6 +215,7 @@ def weighted_sum(scope: BlockScope) -> SourceNode:
 
 
 def _available(scope: BlockScope) -> dict[Callable[[BlockScope], SourceNode], float]:
+    """Returns the productions with their weights here. One that cannot be used has 0."""
     nests = scope.nesting_weight(DEEPEST)
     repeats = nests if scope.trip_budget >= 2 else 0
     return {

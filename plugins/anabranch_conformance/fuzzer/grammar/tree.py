@@ -15,16 +15,19 @@ ANY_INT = (-(2**63), 2**63 - 1)
 
 
 class StatementType:
-    """The kind of a node that is one statement."""
+    """The type of a node that is one statement."""
 
 
 class BlockType:
-    """The kind of a node whose children are statements, one level further in."""
+    """The type of a node whose children are statements, one level further in."""
 
 
 @dataclass(frozen=True)
 class SourceNode:
-    """`template` has a numbered hole for each child. `bounds` holds for a Python int that never changes."""
+    """An expression, a statement or a block.
+
+    `template` has a numbered placeholder for each child. `bounds` holds for a Python int that never changes.
+    """
 
     type_: type
     template: str
@@ -37,7 +40,7 @@ class SourceNode:
         return self.template.format(*self.children)
 
     def followed_by(self, text: str, child: SourceNode) -> SourceNode:
-        """A statement that goes on from this node with `text`, and then `child`."""
+        """Returns a statement that goes on from this node with `text`, and then `child`."""
         return SourceNode(StatementType, f"{self.template}{text}{{{len(self.children)}}}", (*self.children, child))
 
     def walk(self) -> Iterator[SourceNode]:
@@ -63,17 +66,18 @@ def number(value: int) -> SourceNode:
 
 
 def cast_name(type_: type) -> str:
-    """The name that casts to `kind` in a kernel."""
+    """Returns the name that casts to `type_` in a kernel."""
     return (
         "np.bool_" if type_ is np.bool_ else f"np.{type_.__name__}" if issubclass(type_, np.generic) else type_.__name__
     )
 
 
 def converted(type_: type, value: SourceNode) -> SourceNode:
+    """Returns the value, in a cast unless it has that type already."""
     return value if value.type_ is type_ else node(type_, cast_name(type_) + "({0})", value)
 
 
 def loaded_type(dtype: str) -> type:
-    """The type of what a kernel reads from an array."""
+    """Returns the type of what a kernel reads from an array."""
     resolved = np.dtype(dtype)
     return resolved.type if resolved.itemsize >= 4 else bool if resolved.kind == "b" else int

@@ -1,0 +1,1 @@
+"""Rules for a backend and its driver: memory, queues, capabilities, extensions, large sizes and leaks."""

@@ -1,4 +1,4 @@
-"""What a `Backend` promises: how it describes itself, and what its compiler may rely on and must leave alone."""
+"""The promises of a `Backend`: how it describes itself, and what its compiler may rely on and must leave alone."""
 
 import os
 import pickle
@@ -87,8 +87,8 @@ def test_compiling_leaves_the_kernel_alone(bare):
     data, cells = b.buffer("data", ir.Type.I32), b.allocate(ir.Space.SHARED, ir.Type.I32, 4, "cells")
     b.store(cells, b.local_index[0], b.load(data, b.index[0]))
     b.emit(ir.Barrier())
-    turns, first = b.field("turns", b.index_type, (0, 4)), b.load(cells, 0)
-    (total,) = b.for_(0, turns, lambda k, total: [b.add(total, b.load(cells, k))], [first])
+    iterations, first = b.field("iterations", b.index_type, (0, 4)), b.load(cells, 0)
+    (total,) = b.for_(0, iterations, lambda k, total: [b.add(total, b.load(cells, k))], [first])
     b.if_(b.lt(total, 9), lambda: b.atomic("max", data, b.index[0], total) and None)
     kernel = codegen.prepare(b.finish(), bare.target)
     before = ir.to_json(kernel), kernel.abi

@@ -1,4 +1,4 @@
-"""What a `Driver` and its queues promise about programs, launches and threads. These rules call the driver directly."""
+"""The promises of a `Driver` and its queues about programs, launches and threads. These rules call it directly."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""What the optional interfaces of a driver promise. These rules call the driver directly."""
+"""The promises of a driver's optional interfaces. These rules call the driver directly."""
 
 import contextlib
 import ctypes
@@ -169,7 +169,10 @@ def test_what_is_not_a_handle_is_a_value_error(bare, method):
 
 @contextlib.contextmanager
 def exporter_at_work(device, folder):
-    """The handles of a buffer and of an event whose record is far off. Their process is killed after the block."""
+    """Yields the handles of a buffer and of an event whose record is far off.
+
+    Their process is killed after the block.
+    """
     script = """
 import sys, anabranch as ab
 from anabranch_conformance.support.bare_driver import BareDriver

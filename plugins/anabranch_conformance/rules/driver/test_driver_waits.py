@@ -1,4 +1,4 @@
-"""How long a wait takes, and what it costs. Each time is judged against that of the work which is waited for."""
+"""The length and the cost of waits. Each time is judged against that of the work which is waited for."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +20,7 @@ def slow(bare):
 
 
 def assert_brief(slow, action, what, **options):
-    """`action(mark)` must take a small part of the time that the work before the mark does, and not a whole second."""
+    """Asserts that `action(mark)` takes far less time than the work before the mark, and not a whole second."""
     for seconds in WORK_SECONDS:
         queued = now()
         mark = slow.mark(seconds, **options)
@@ -128,7 +128,7 @@ def test_a_wait_for_a_blocking_mark_sleeps(slow):
 
 
 def works_only_in_waits(slow):
-    """A driver may do the work on the thread that waits for it, which is not spinning."""
+    """Returns whether the driver does the work on the thread that waits for it, which is not spinning."""
     began = now()
     wait_for(slow.mark(0.05))
     whole, mark = now() - began, slow.mark(0.05)

@@ -16,7 +16,7 @@ def offset_copy(out, x, amount):
 
 
 def zeros(size):
-    """Without a fill, which is itself a kernel."""
+    """Returns an array of zeros, made without a fill, which is itself a kernel."""
     return ab.asarray(np.zeros(size, np.int32))
 
 

@@ -17,14 +17,14 @@ AT = 256
 
 @pytest.fixture
 def nbytes(device, bare):
-    """The size of a transfer, which leaves room for neighbours on both sides in a buffer of `nbytes + 2 * AT`."""
+    """The size of a transfer, which leaves space for neighbours on both sides in a buffer of `nbytes + 2 * AT`."""
     bare.timeout = 600
     with extended_timeout(bare.timeout):
         yield size_past(device, *HIGH_THRESHOLDS) - 2 * AT - bare.unit
 
 
 def untouched(nbytes):
-    """Zeros, which take no memory until they are written."""
+    """Returns zeros, which take no memory until they are written."""
     try:
         return np.zeros(nbytes, np.uint8)
     except MemoryError:

@@ -1,4 +1,4 @@
-"""What is given up is really given back: device memory, host memory, threads, files and Python objects."""
+"""Freed resources are really given back: device memory, host memory, threads, files and Python objects."""
 
 import gc
 import os
@@ -26,7 +26,7 @@ def increment(a):
 
 
 def counted(what, folder):
-    """The system's count where it gives one, which takes in a driver's own threads."""
+    """Returns the system's count where it gives one, which takes in a driver's own threads."""
     return len(os.listdir(folder)) if os.path.isdir(folder) else what
 
 
@@ -35,7 +35,10 @@ def handles():
 
 
 def growth(measure, action, times):
-    """How much `measure` grows in `times` calls, the lesser of two spells: a cache fills once, and a leak goes on."""
+    """Returns how much `measure` grows in `times` calls.
+
+    It is the lesser of two rounds: a cache fills once, and a leak goes on.
+    """
     readings = [measure()]
     for _ in range(2):
         for _ in range(times):
@@ -55,7 +58,10 @@ def test_freed_buffers_and_finished_transfers_do_not_leak_memory(bare):
 
 
 def leaking(use, nbytes):
-    """The gauges that rise with each spell of calls to `use`, which takes and gives up `nbytes`, and not in between."""
+    """Returns the readings that rise with each round of calls to `use`, and not in between.
+
+    `use` takes and gives up `nbytes`.
+    """
     use()
     suspects = set(memory_readings())
     for times in (4, 8, 4, 16, 8):

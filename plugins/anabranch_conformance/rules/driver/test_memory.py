@@ -12,7 +12,7 @@ SIZE = 1024
 
 
 def spans(unit):
-    """Offsets and sizes, on and off the alignments that drivers like."""
+    """Returns offsets and sizes, on and off the alignments that drivers like."""
     return [(unit * at, unit * nbytes) for at, nbytes in itertools.product((0, 1, 2, 7, 64), (1, 3, 4, 66))]
 
 
@@ -65,13 +65,13 @@ def test_a_copy_within_one_buffer(bare):
 
 def test_every_alignment_of_both_ends_and_of_the_size(bare):
     """The host's memory is one end of a read or a write, and its neighbours count too."""
-    unit, room = bare.unit, 128 * bare.unit
+    unit, pitch = bare.unit, 128 * bare.unit
     cases = list(itertools.product(range(5), (0, 1, 2, 3, 4, 8), (2, 16, 33, 67)))
-    data, before = random_bytes(len(cases) * room), random_bytes(len(cases) * room, 1)
+    data, before = random_bytes(len(cases) * pitch), random_bytes(len(cases) * pitch, 1)
     source, written, copied = bare.buffer_with(data), bare.buffer_with(before), bare.buffer_with(before)
     expected, read = before.copy(), before.copy()
     for number, (at, start, count) in enumerate(cases):
-        at, start, nbytes = number * room + at * unit, number * room + start * unit, count * unit
+        at, start, nbytes = number * pitch + at * unit, number * pitch + start * unit, count * unit
         expected[at : at + nbytes] = data[start : start + nbytes]
         bare.first.write(written, at, data[start : start + nbytes].data)
         bare.first.copy(copied, at, source, start, nbytes)

@@ -19,7 +19,7 @@ def buffer(bare):
 
 
 def marked_read(bare, queue, buffer, seed, **options):
-    """A mark behind slow work, and a check that all of that work is done."""
+    """Returns a mark behind slow work, and a check that all of that work is done."""
     bare.keep_busy(queue)
     bare.write(queue, buffer, 0, random_bytes(SIZE, seed))
     found = bare.read(queue, buffer, 0, SIZE)

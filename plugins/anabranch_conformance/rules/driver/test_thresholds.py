@@ -29,7 +29,7 @@ def nbytes(request, device):
 
 @pytest.fixture
 def context(device):
-    """Its pool is given back when the rule ends."""
+    """A context of the rule's own, whose pool is given back when the rule ends."""
     own = ab.Context(device)
     with own:
         yield own
@@ -37,7 +37,10 @@ def context(device):
 
 
 def offsets(nbytes, unit):
-    """Across and beyond each threshold, on and off alignment. Dropping high bits turns one into another."""
+    """Returns offsets across and beyond each threshold, on and off alignment.
+
+    Dropping high bits turns one into another.
+    """
     return [base + step for base in (0, *thresholds(nbytes)) for step in (-WINDOW // 2, 256, 512 + unit)][1:]
 
 
@@ -50,8 +53,8 @@ def test_reads_and_writes_at_far_offsets(device, bare, nbytes):
     assert [at for seed, at in enumerate(places) if not np.array_equal(found[seed], random_bytes(WINDOW, seed))] == []
 
 
-@pytest.mark.parametrize("way", ["queued", pytest.param("in-a-graph", marks=pytest.mark.needs("graphs"))])
-def test_copies_from_and_to_far_offsets(device, bare, nbytes, way):
+@pytest.mark.parametrize("method", ["queued", pytest.param("in-a-graph", marks=pytest.mark.needs("graphs"))])
+def test_copies_from_and_to_far_offsets(device, bare, nbytes, method):
     buffer, places = allocated(device, bare.allocate, nbytes), offsets(nbytes, bare.unit)
     data = random_bytes(len(places) * WINDOW)
     source, target, copies = bare.buffer_with(data), bare.buffer_with(np.zeros_like(data)), []
@@ -63,7 +66,7 @@ def test_copies_from_and_to_far_offsets(device, bare, nbytes, way):
         spi.CopyCommand(buffer, to + 1024, buffer, at, WINDOW) for at, to in zip(places, places[::-1], strict=True)
     ]
     copies += [spi.CopyCommand(target, number * WINDOW, buffer, at, WINDOW) for number, at in enumerate(places)]
-    if way == "queued":
+    if method == "queued":
         for command in copies:
             bare.first.copy(*command)
     else:
@@ -92,34 +95,34 @@ def test_borrowed_memory_at_far_offsets(device, bare, nbytes):
 
 
 @pytest.mark.parametrize("aligned", [True, False])
-@pytest.mark.parametrize("way", ["write", "read", "copy", "copy-within", "copy-in-a-graph"])
-def test_a_long_transfer_moves_every_byte_and_no_more(device, bare, way, aligned):
-    require(device, *["graphs"] * ("graph" in way))
-    size_past(device, 34 * MIB if way == "copy-within" else 17 * MIB)
+@pytest.mark.parametrize("method", ["write", "read", "copy", "copy-within", "copy-in-a-graph"])
+def test_a_long_transfer_moves_every_byte_and_no_more(device, bare, method, aligned):
+    require(device, *["graphs"] * ("graph" in method))
+    size_past(device, 34 * MIB if method == "copy-within" else 17 * MIB)
     odd = 0 if aligned else bare.unit
     for size in (1 << 16, 16 * MIB) if aligned else ((1 << 16) - odd, 17 * MIB + 3 * odd):
         at, start, whole = 256 + odd, 256 + 2 * odd, size + 1024
         data = np.resize(random_bytes(65_521), whole)  # A prime period, so that no shift by a power of two hides.
         before = np.zeros(whole, np.uint8)
-        if way == "read":
+        if method == "read":
             bare.first.read(bare.buffer_with(data), start, before[at : at + size].data)
             bare.finish(bare.first)
             found = before
         else:
-            target = bare.buffer_with(np.concatenate([before, data]) if way == "copy-within" else before)
-            if way == "write":
+            target = bare.buffer_with(np.concatenate([before, data]) if method == "copy-within" else before)
+            if method == "write":
                 bare.first.write(target, at, data[start : start + size].data.toreadonly())
-            elif way == "copy-within":
+            elif method == "copy-within":
                 bare.first.copy(target, at, target, whole + start, size)
-            elif way == "copy":
+            elif method == "copy":
                 bare.first.copy(target, at, bare.buffer_with(data), start, size)
             else:
                 graph = bare.driver.graph([spi.CopyCommand(target, at, bare.buffer_with(data), start, size)])
                 bare.driver.replay(bare.first, graph, 1)
             found = bare.contents(target, whole)
         wrong = found[at : at + size] != data[start : start + size]
-        assert not wrong.any(), f"a {way} of {size:,} bytes is wrong from byte {wrong.argmax():,}"
-        assert not np.any([*found[:at], *found[at + size :]]), f"a {way} of {size:,} bytes changed its neighbours"
+        assert not wrong.any(), f"a {method} of {size:,} bytes is wrong from byte {wrong.argmax():,}"
+        assert not np.any([*found[:at], *found[at + size :]]), f"a {method} of {size:,} bytes changed its neighbours"
         bare.free_all()
 
 
@@ -144,17 +147,20 @@ def large(request, device, context, nbytes):
 
 
 def on_large(*cases):
-    """Each case is a threshold and a dtype. Not every pair is tried, since each is compiled apart."""
+    """Parametrizes a rule by pairs of a threshold and a dtype.
+
+    Not every pair is tried, since each is compiled apart.
+    """
     return pytest.mark.parametrize(("nbytes", "large"), [case.split() for case in cases], indirect=True)
 
 
 def far_places(array):
-    """Of elements just past each threshold, and of those that they become without their high bits."""
+    """Returns the indices of elements just past each threshold, and what those become without their high bits."""
     return [base // array.dtype.itemsize + 8 for base in (0, *thresholds(array.nbytes))]
 
 
 def peek(array, places):
-    """By the driver's reads alone."""
+    """Reads elements of an array by the driver's reads alone."""
     return [array[at : at + 1].numpy()[0] for at in places]
 
 
@@ -259,8 +265,8 @@ def total(index, ndim):
 
 
 @ab.kernel
-def tally_some(hits, last, ndim: ab.Const[int]):
-    """Of the items along one axis, each 65,536th counts itself, from the last one back."""
+def count_some(hits, last, ndim: ab.Const[int]):
+    """Makes each 65,536th item along one axis count itself, from the last one back."""
     behind = last - total(ab.index(), ndim)
     if behind & 0xFFFF == 0:
         ab.atomic_add(hits, behind >> 16, 1)
@@ -270,7 +276,7 @@ def tally_some(hits, last, ndim: ab.Const[int]):
 def test_more_items_on_one_axis_than_65535_groups_of_256_hold(ndim, axis):
     for extent in (65_535, 65_536, 65_537, 2**24 + 259):
         hits = np.zeros(-(-extent // 65_536), np.int32)
-        tally_some[tuple(extent if each == axis else 1 for each in range(ndim))](hits, extent - 1, ndim)
+        count_some[tuple(extent if each == axis else 1 for each in range(ndim))](hits, extent - 1, ndim)
         assert set(hits.tolist()) == {1}, f"of {extent:,} items"
 
 
@@ -293,9 +299,9 @@ def test_more_than_65535_groups_on_each_axis_in_launches_and_flows(ndim):
 
 def test_a_loop_of_more_than_65535_passes():
     @ab.kernel
-    def stir(out, turns):
+    def stir(out, iterations):
         state = np.uint32(1)
-        for _ in range(turns):
+        for _ in range(iterations):
             state = state * 69069 + 1
         out[0] = state
 

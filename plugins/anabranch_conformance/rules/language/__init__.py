@@ -1,0 +1,1 @@
+"""Rules for what kernels compute: launches, numbers, control flow, groups, faults, and whole kernels."""

@@ -21,7 +21,7 @@ def dtype(request, device):
 
 
 def operands(dtype):
-    """Integers use all their bits. Floats are small whole numbers, so their sums do not depend on the order."""
+    """Returns integers that use all their bits, or small whole floats, whose sums do not depend on the order."""
     random = np.random.default_rng(0)
     if dtype.kind == "f":
         return random.integers(-999, 999, ITEMS).astype(dtype)
@@ -58,16 +58,16 @@ def test_commutative_atomics_on_arguments_and_shared_arrays(dtype):
 
     @ab.kernel(group=60)
     def run(whole, per_group, bins, values):
-        i, lane, group = ab.index(), ab.local_index(), ab.group_index()
+        i, local, group = ab.index(), ab.local_index(), ab.group_index()
         cells = ab.shared((6, BINS), kind)
-        if lane < 6 * BINS:
-            cells[lane // BINS, lane % BINS] = per_group[group, lane // BINS, lane % BINS]
+        if local < 6 * BINS:
+            cells[local // BINS, local % BINS] = per_group[group, local // BINS, local % BINS]
         ab.barrier()
         combine(whole, bins[i], values[i])
         combine(cells, bins[i], values[i])
         ab.barrier()
-        if lane < 6 * BINS:
-            per_group[group, lane // BINS, lane % BINS] = cells[lane // BINS, lane % BINS]
+        if local < 6 * BINS:
+            per_group[group, local // BINS, local % BINS] = cells[local // BINS, local % BINS]
 
     values, bins = operands(dtype), np.random.default_rng(1).integers(0, BINS, ITEMS, np.int32)
     start = values[: 6 * BINS].reshape(6, BINS)
@@ -126,15 +126,15 @@ def test_a_minimum_or_maximum_never_stores_a_nan_and_never_replaces_one(dtype):
 
     @ab.kernel(group=ITEMS // 10)
     def grouped(start, out, old, values):
-        lane, cells = ab.local_index(), ab.shared((2, 3), start.dtype)
-        if lane < 6:
-            cells[lane // 3, lane % 3] = start[lane // 3, lane % 3]
+        local, cells = ab.local_index(), ab.shared((2, 3), start.dtype)
+        if local < 6:
+            cells[local // 3, local % 3] = start[local // 3, local % 3]
         ab.barrier()
-        extremes(cells, values[lane])
-        old[0, lane], old[1, lane] = ab.atomic_min(cells, (0, 1), lane), ab.atomic_max(cells, (1, 2), values[0])
+        extremes(cells, values[local])
+        old[0, local], old[1, local] = ab.atomic_min(cells, (0, 1), local), ab.atomic_max(cells, (1, 2), values[0])
         ab.barrier()
-        if lane < 6:
-            out[lane // 3, lane % 3] = cells[lane // 3, lane % 3]
+        if local < 6:
+            out[local // 3, local % 3] = cells[local // 3, local % 3]
 
     def expected(values):
         return [[np.nanmin(values), np.nan, 5], [np.nanmax(values), np.nan, 5]]

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("device")
 
 
 def has_fixed_casts(device, value, targets):
-    """Without strict-math or ieee-specials, some conversions to a float are open."""
+    """Returns whether the conversions are specified. Without strict-math or ieee-specials, some to a float are open."""
     numbers = numbers_for(device.capabilities)
     try:
         with np.errstate(all="ignore"):

@@ -228,14 +228,14 @@ def test_what_a_faulted_launch_wrote_cannot_be_read_until_it_is_written_again():
 def test_a_fault_in_a_group_does_not_hang_its_barriers():
     @ab.kernel(group=16)
     def rotate(out, divisors):
-        i, lane = ab.index(), ab.local_index()
+        i, local = ab.index(), ab.local_index()
         ring = ab.shared(16, ab.int32)
-        ring[lane] = -1
+        ring[local] = -1
         for turn in range(3):
             ab.barrier()
-            ring[lane] = 12 // (divisors[i] - turn)
+            ring[local] = 12 // (divisors[i] - turn)
             ab.barrier()
-            out[i] += ring[lane - 1]
+            out[i] += ring[local - 1]
 
     divisors = np.full(48, 4, np.int32)
     divisors[21] = 1

@@ -1,4 +1,4 @@
-"""Generated kernels must compute, bit for bit, what the oracle does."""
+"""Generated kernels must compute, bit for bit, what the oracle does. Each family in `FAMILIES` names its rule."""
 
 import functools
 import random
@@ -16,7 +16,10 @@ pytestmark = [
 
 
 def check_family(family, may_fault):
-    """Hypothesis picks the seeds. A kernel is shrunk as a tree, which takes far fewer compiles than its seed would."""
+    """Checks a few kernels of a family, from seeds that Hypothesis picks.
+
+    A kernel is shrunk as a tree, which takes far fewer compiles than shrinking its seed would.
+    """
     large = 0 if family.has_barriers else SHARE_OF_LARGE
 
     @functools.cache

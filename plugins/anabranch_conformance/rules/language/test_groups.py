@@ -65,11 +65,11 @@ def test_the_names_of_groups_need_a_group(line):
 def test_shared_memory_does_not_leak_between_groups(size):
     @ab.kernel(group=size)
     def neighbour(out):
-        i, lane = ab.index(), ab.local_index()
+        i, local = ab.index(), ab.local_index()
         first, second = ab.shared(size, ab.int32), ab.shared(size, ab.int32)
-        first[lane], second[lane] = i, 1000 * i
+        first[local], second[local] = i, 1000 * i
         ab.barrier()
-        out[i] = first[lane - 1] + second[(lane + 1) % size]
+        out[i] = first[local - 1] + second[(local + 1) % size]
 
     items = np.arange(40 * size, dtype=np.int32).reshape(40, size)
     out = np.zeros(items.size, np.int32)
@@ -79,12 +79,12 @@ def test_shared_memory_does_not_leak_between_groups(size):
 
 def test_shared_and_private_arrays_of_every_dtype(device):
     dtypes = supported_dtypes(device)
-    lines = ["i, lane = ab.index(), ab.local_index()"]
+    lines = ["i, local = ab.index(), ab.local_index()"]
     for row in range(len(dtypes)):
         lines += [f"s{row}, p{row} = ab.shared(21, KINDS[{row}]), ab.private(3, KINDS[{row}])"]
-        lines += [f"s{row}[lane] = p{row}[i % 3] = i * 37 % 300"]
+        lines += [f"s{row}[local] = p{row}[i % 3] = i * 37 % 300"]
     lines += ["ab.barrier()"]
-    lines += [f"out[{row}, i] = int(s{row}[20 - lane]) * 1000 + int(p{row}[i % 3])" for row in range(len(dtypes))]
+    lines += [f"out[{row}, i] = int(s{row}[20 - local]) * 1000 + int(p{row}[i % 3])" for row in range(len(dtypes))]
     kinds = tuple(np.dtype(dtype).type for dtype in dtypes)
     out = np.zeros((len(dtypes), 42), np.int32)
     ab.kernel_from_source("\n    ".join(["def run(out):", *lines]), {"KINDS": kinds}, group=21)[42](out)
@@ -165,12 +165,12 @@ def test_barriers_in_a_helper_and_in_loops_and_branches_that_differ_between_grou
 def test_a_barrier_orders_a_groups_stores_to_an_argument():
     @ab.kernel(group=70)
     def reverse(x):
-        group, lane = ab.group_index(), ab.local_index()
-        x[group, lane] += 1
+        group, local = ab.group_index(), ab.local_index()
+        x[group, local] += 1
         ab.barrier()
-        opposite = x[group, 69 - lane]
+        opposite = x[group, 69 - local]
         ab.barrier()
-        x[group, lane] = opposite
+        x[group, local] = opposite
 
     original = np.arange(210, dtype=np.int32).reshape(3, 70)
     x = original.copy()
@@ -192,10 +192,10 @@ def test_group_operations(device, dtype, group):
 def test_a_group_operation_is_a_barrier():
     @ab.kernel(group=70)
     def reverse(out):
-        lane, cells = ab.local_index(), ab.shared(70, ab.int32)
-        cells[lane] = ab.index()
-        most = ab.group_max(lane)
-        out[ab.index()] = cells[most - lane]
+        local, cells = ab.local_index(), ab.shared(70, ab.int32)
+        cells[local] = ab.index()
+        most = ab.group_max(local)
+        out[ab.index()] = cells[most - local]
 
     reverse[140](out := np.zeros(140, np.int32))
     np.testing.assert_array_equal(out.reshape(2, 70), np.arange(140).reshape(2, 70)[:, ::-1])

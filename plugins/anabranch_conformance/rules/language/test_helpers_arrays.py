@@ -237,21 +237,21 @@ def test_a_private_array_is_carried_past_barriers():
 
 
 def test_shared_arrays_of_earlier_passes_keep_their_contents():
-    def mixed(older, newer, lane):
+    def mixed(older, newer, local):
         made = ab.shared(8, ab.int32)
-        made[lane] = 1
+        made[local] = 1
         ab.barrier()
-        ab.atomic_add(made, lane - 1, older[lane - 3] + 2 * newer[7 - lane])
+        ab.atomic_add(made, local - 1, older[local - 3] + 2 * newer[7 - local])
         return made
 
     @ab.kernel(group=8)
     def run(out, x):
-        group, lane = ab.group_index(), ab.local_index()
+        group, local = ab.group_index(), ab.local_index()
         older = newer = x[group]
         for _ in range(group):
-            older, newer = newer, mixed(older, newer, lane)
+            older, newer = newer, mixed(older, newer, local)
         ab.barrier()
-        out[group, lane] = newer[lane]
+        out[group, local] = newer[local]
 
     x = np.arange(56, dtype=np.int32).reshape(7, 8) ** 2
     run[56](out := np.zeros_like(x), x)

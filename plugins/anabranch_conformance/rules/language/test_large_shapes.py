@@ -14,7 +14,7 @@ def numbers(shape, dtype, seed=0):
 
 
 def launched(kernel, grid, *args):
-    """The arrays as the launch leaves them."""
+    """Returns the arrays as the launch leaves them."""
     held = [ab.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
     kernel[grid](*held)
     return [arg.numpy() for arg in held if isinstance(arg, ab.Array)]

@@ -1,4 +1,4 @@
-"""Grids, and the ways in which arguments reach a kernel."""
+"""Grids, and how arguments reach a kernel."""
 
 import math
 import threading

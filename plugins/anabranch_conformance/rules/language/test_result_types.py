@@ -16,14 +16,14 @@ ONES = {"f32": np.float32(1), "f64": np.float64(1), "i32": np.int32(1), "u32": n
 
 
 def float_types(float32=(), float64=(), weak=()):
-    """Expectations for expressions that are all worth one. A weak float gives way to float32, and float64 does not."""
+    """Returns expectations for expressions that all equal one. A weak float yields to float32, and float64 does not."""
     expected = {f"({text}) / 3": THIRD32 for text in float32}
     expected |= {f"({text}) * f32 / 3": THIRD64 for text in float64}
     return expected | {f"({text}) / 3": THIRD64 for text in weak} | {f"({text}) * f32 / 3": THIRD32 for text in weak}
 
 
 def integer_types(int32=(), int64=(), weak=()):
-    """Expectations for expressions that are all worth one."""
+    """Returns expectations for expressions that all equal one."""
     expected = {f"({text}) + {INT32_MAX}": -(2**31) for text in int32}
     expected |= {f"({text}) * i32 + {INT32_MAX}": 2**31 for text in int64}
     expected |= {f"({text}) + {INT32_MAX}": 2**31 for text in weak}

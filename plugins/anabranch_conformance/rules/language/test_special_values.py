@@ -21,7 +21,10 @@ def bits(values):
 
 
 def specials(dtype):
-    """Those that the current device is bound to keep. Some differ only in their upper or their lower half."""
+    """Returns the special values that the current device is bound to keep.
+
+    Some differ only in their upper or their lower half.
+    """
     dtype = np.dtype(dtype)
     half = 4 * dtype.itemsize
     if dtype.kind != "f":
@@ -42,12 +45,12 @@ def rows_with_specials(dtype, width):
     A NaN is tried in every position, and the others at both ends and in every eighth.
     """
     values, dtype = specials(dtype), np.dtype(dtype)
-    lanes, rows = np.arange(width), []
-    plain = (lanes * 7 % 11 + 2).astype(dtype)
+    columns, rows = np.arange(width), []
+    plain = (columns * 7 % 11 + 2).astype(dtype)
     for number, value in enumerate(values):
-        for at in lanes if np.isnan(value) else [0, *lanes[1 + number % 8 : -1 : 8], width - 1]:
+        for at in columns if np.isnan(value) else [0, *columns[1 + number % 8 : -1 : 8], width - 1]:
             ground = (plain, -plain)[len(rows) % 2] if dtype.kind != "f" or not np.isfinite(value) else 0
-            rows.append(np.where(lanes == at, value, ground)[None])
+            rows.append(np.where(columns == at, value, ground)[None])
         if dtype.kind != "f" or not np.isfinite(value) or np.frexp(value)[0] in (0, 0.5, -0.5):
             rows.append(np.full((1, width), value))
     for number, (one, other) in enumerate(itertools.permutations(values, 2)):
@@ -58,7 +61,7 @@ def rows_with_specials(dtype, width):
 
 
 def is_fixed(sums, is_exact):
-    """Where the device must give these sums."""
+    """Returns where the device must give these sums."""
     return usable(sums) & (is_exact | ("strict-math" in ab.current_device().capabilities))
 
 
@@ -98,7 +101,10 @@ def test_group_operations_in_the_largest_group(device, dtype):
 
 
 def check_group_operations(rows, group):
-    """A minimum or a maximum of zeros of both signs may be either."""
+    """Asserts that the group operations agree with NumPy.
+
+    A minimum or a maximum of zeros of both signs may be either.
+    """
     sums, running_sums, least, greatest = group_results(rows, group)
     running, fixed = np.cumsum(rows, axis=1, dtype=rows.dtype), rows_add_exactly(rows)
     assert_none(differs(sums, running[:, -1:]) & fixed, "group_sum", sums, running[:, -1:], row=rows)
@@ -136,15 +142,15 @@ def atomic(kind, memory, index, operand):
 
 def test_each_atomic_on_each_pair_of_values(dtype, kinds):
     """In an argument and in a shared array, with the old value used and unused: hardware has code for each."""
-    lines = ["i, lane = ab.index(), ab.local_index()", "own, operand = ab.shared((2, 32), cells.dtype), operands[i]"]
+    lines = ["i, local = ab.index(), ab.local_index()", "own, operand = ab.shared((2, 32), cells.dtype), operands[i]"]
     for row, kind in enumerate(kinds):
         lines += [
-            f"own[0, lane] = own[1, lane] = cells[0, {row}, i]",
+            f"own[0, local] = own[1, local] = cells[0, {row}, i]",
             f"old[0, {row}, i] = {atomic(kind, 'cells', f'(0, {row}, i)', 'operand')}",
-            f"old[1, {row}, i] = {atomic(kind, 'own', '(0, lane)', 'operand')}",
+            f"old[1, {row}, i] = {atomic(kind, 'own', '(0, local)', 'operand')}",
             atomic(kind, "cells", f"(2, {row}, i)", "operand"),
-            atomic(kind, "own", "(1, lane)", "operand"),
-            f"cells[1, {row}, i], cells[3, {row}, i] = own[0, lane], own[1, lane]",
+            atomic(kind, "own", "(1, local)", "operand"),
+            f"cells[1, {row}, i], cells[3, {row}, i] = own[0, local], own[1, local]",
         ]
     kernel = ab.kernel_from_source(
         "\n    ".join(["def update(cells, old, operands):", *lines]), group=32, checked=False
@@ -154,16 +160,16 @@ def test_each_atomic_on_each_pair_of_values(dtype, kinds):
     starts, operands = (np.resize(each, count) for each in np.meshgrid(values, values))
     cells, old = np.tile(starts, (4, len(kinds), 1)), np.zeros((2, len(kinds), count), dtype)
     kernel[count](cells, old, operands)
-    for (row, kind), way in itertools.product(enumerate(kinds), range(4)):
-        name = f"atomic_{kind} on {('an argument', 'a shared array')[way % 2]}"
-        found, expected = cells[way, row], UPDATES[kind](starts, operands)
+    for (row, kind), variant in itertools.product(enumerate(kinds), range(4)):
+        name = f"atomic_{kind} on {('an argument', 'a shared array')[variant % 2]}"
+        found, expected = cells[variant, row], UPDATES[kind](starts, operands)
         wrong = bits(found) != bits(expected)
         if kind == "add":
             wrong = differs(found, expected) & is_fixed(expected, needs_no_rounding(starts, operands))
         assert_none(wrong, name, found, expected, element=starts, operand=operands)
-        if way < 2:
-            wrong = bits(old[way, row]) != bits(starts)
-            assert_none(wrong, f"the old value of {name}", old[way, row], starts, element=starts, operand=operands)
+        if variant < 2:
+            wrong = bits(old[variant, row]) != bits(starts)
+            assert_none(wrong, f"the old value of {name}", old[variant, row], starts, element=starts, operand=operands)
 
 
 def test_atomics_of_many_items_on_one_element(dtype, kinds):
@@ -190,7 +196,7 @@ def test_atomics_of_many_items_on_one_element(dtype, kinds):
 
 
 def test_each_value_passes_unchanged_through_each_kind_of_place(device):
-    ways = ("an argument", "a literal", "a table", "a private array", "a shared array")
+    origins = ("an argument", "a literal", "a table", "a private array", "a shared array")
     values = {name: specials(name) for name in GROUPS if name in supported_dtypes(device)}
     lines, constants = ["i = ab.index()"], {}
     for name, each in values.items():
@@ -205,12 +211,12 @@ def test_each_value_passes_unchanged_through_each_kind_of_place(device):
         ]
     parameters = ", ".join(f"{name}, {name}_scalars" for name in values)
     source = "\n    ".join([f"def carry(one, {parameters}):", *lines])
-    outs = {name: np.zeros((len(ways), 32), name) for name in values}
+    outs = {name: np.zeros((len(origins), 32), name) for name in values}
     arguments = itertools.chain(*((outs[name], tuple(each)) for name, each in values.items()))
     ab.kernel_from_source(source, constants, group=32, checked=False)[32](1, *arguments)
     for name, each in values.items():
-        for way, found in zip(ways, outs[name][:, : each.size], strict=True):
-            assert_none(differs(found, each), f"{way} of {name}", found, each, value=each)
+        for origin, found in zip(origins, outs[name][:, : each.size], strict=True):
+            assert_none(differs(found, each), f"{origin} of {name}", found, each, value=each)
 
 
 EXACT_ON_SUBNORMALS = (

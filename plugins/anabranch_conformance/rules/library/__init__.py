@@ -1,0 +1,1 @@
+"""Rules for `ab.algorithms` and `ab.random`."""

@@ -49,7 +49,7 @@ def axes_of(array):
 
 
 def on_device(array):
-    """As the current device holds it: NumPy's 64-bit defaults give way where there are none."""
+    """Returns a result as the current device holds it: NumPy's 64-bit defaults narrow where there are none."""
     array = np.asarray(array)
     needed = "float64" if array.dtype.kind == "f" else "int64"
     is_held = array.dtype.itemsize < 8 or needed in ab.current_device().capabilities
@@ -67,7 +67,7 @@ def assert_same_bits(got, want):
 
 
 def compare(name, host, array, **options):
-    """The same result, or an error of the same class."""
+    """Asserts that the algorithm and NumPy give the same result, or an error of the same class."""
     stable = {"stable": True} if "sort" in name else {}
     try:
         want = getattr(np, name)(host, **options, **stable)
@@ -80,7 +80,7 @@ def compare(name, host, array, **options):
 
 
 def whole(buffer):
-    """Whole numbers, for which a float sum is exact in any order."""
+    """Returns whole numbers, for which a float sum is exact in any order."""
     host = buffer.build()
     return np.clip(np.nan_to_num(host), -99, 99).round() if host.dtype.kind == "f" else host
 
@@ -191,7 +191,7 @@ def test_dtype_and_a_wider_out_choose_the_arithmetic():
 
 
 def compose(first, second):
-    """Of the maps x -> scale * x + shift modulo 251, each packed in one number. It is not commutative."""
+    """Composes two maps x -> scale * x + shift modulo 251, each packed in one number. It is not commutative."""
     assert min(first, second) >> 8, "only values made from the data may be combined"
     scale = second >> 8
     return ((first >> 8) * scale % 251) << 8 | ((first & 255) * scale + (second & 255)) % 251
@@ -328,19 +328,19 @@ def numbers(*values):
     return ab.asarray(values, ab.int32)
 
 
-def room(*shape):
+def output(*shape):
     return ab.empty(shape, ab.int32)
 
 
 FAULTS = {
-    "too great": (lambda: ab.algorithms.bincount(numbers(1, 4), out=room(4)), (4, 4)),
-    "negative": (lambda: ab.algorithms.bincount(numbers(-1, 2), out=room(3000)), (-1, 3000)),
-    "no bins": (lambda: ab.algorithms.bincount(numbers(0), out=room(0)), (0, 0)),
-    "weighed": (lambda: ab.algorithms.bincount(numbers(1, 17, 1), numbers(1, 2, 3), out=room(4)), (17, 4)),
-    "no room": (lambda: ab.algorithms.compress(numbers(1, 1, 1), numbers(1, 2, 3), out=room(2)), (3, 2)),
-    "none at all": (lambda: ab.algorithms.compress(numbers(1), numbers(1), out=room(0)), (1, 0)),
-    "no rows": (lambda: ab.algorithms.compress(numbers(1, 1), numbers([1], [2]), 0, room(1, 1)), (2, 1)),
-    "beyond": (lambda: ab.algorithms.compress(numbers(0, 0, 1), numbers(1, 2), out=room(2)), (2,)),
+    "too great": (lambda: ab.algorithms.bincount(numbers(1, 4), out=output(4)), (4, 4)),
+    "negative": (lambda: ab.algorithms.bincount(numbers(-1, 2), out=output(3000)), (-1, 3000)),
+    "no bins": (lambda: ab.algorithms.bincount(numbers(0), out=output(0)), (0, 0)),
+    "weighed": (lambda: ab.algorithms.bincount(numbers(1, 17, 1), numbers(1, 2, 3), out=output(4)), (17, 4)),
+    "no room": (lambda: ab.algorithms.compress(numbers(1, 1, 1), numbers(1, 2, 3), out=output(2)), (3, 2)),
+    "none at all": (lambda: ab.algorithms.compress(numbers(1), numbers(1), out=output(0)), (1, 0)),
+    "no rows": (lambda: ab.algorithms.compress(numbers(1, 1), numbers([1], [2]), 0, output(1, 1)), (2, 1)),
+    "beyond": (lambda: ab.algorithms.compress(numbers(0, 0, 1), numbers(1, 2), out=output(2)), (2,)),
 }
 
 
@@ -379,11 +379,11 @@ REFUSALS = [
     (lambda x: ab.algorithms.bincount(x[None]), ValueError, "bad-argument"),
     (lambda x: ab.algorithms.bincount(x[:2], x), ValueError, "bad-argument"),
     (lambda x: ab.algorithms.bincount(x[:2], minlength=-1), ValueError, "bad-argument"),
-    (lambda x: ab.algorithms.bincount(x[:2], minlength=9, out=room(5)), ValueError, "bad-out"),
+    (lambda x: ab.algorithms.bincount(x[:2], minlength=9, out=output(5)), ValueError, "bad-out"),
     (lambda x: ab.algorithms.compress(x[None], x), ValueError, "bad-argument"),
     (lambda x: ab.algorithms.compress(x, x[:2]), IndexError, "bad-argument"),
-    (lambda x: ab.algorithms.compress(x, x, out=room(3, 1)), ValueError, "bad-out"),
-    (lambda x: ab.algorithms.compress(x, x, count=room(1)), ValueError, "bad-out"),
+    (lambda x: ab.algorithms.compress(x, x, out=output(3, 1)), ValueError, "bad-out"),
+    (lambda x: ab.algorithms.compress(x, x, count=output(1)), ValueError, "bad-out"),
     (lambda x: ab.algorithms.sum(x, out=ab.empty((), ab.int32, device=ab.Context())), RuntimeError, "mixed-contexts"),
 ]
 
@@ -416,7 +416,7 @@ def test_a_flow_refuses_what_it_could_not_replay(call):
 
 def test_host_data_is_read_before_the_call_returns():
     host = np.ones(100_000, np.int32)
-    totals = [ab.algorithms.sum(host), ab.algorithms.sum(host, out=room())]
+    totals = [ab.algorithms.sum(host), ab.algorithms.sum(host, out=output())]
     host[...] = 0
     assert [total.item() for total in totals] == [100_000, 100_000]
     assert ab.algorithms.sum(np.array([5, 258], ">i4")).item() == 263

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import anabranch as ab
 from anabranch_conformance.support.capabilities import FLOATS, require_dtypes
+from anabranch_conformance.support.internals import philox_block
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -42,7 +43,7 @@ def documented_words(function, seed, counters):
 
 
 def documented(seed, counters, digits):
-    """The bits, the uniform and the normal, for floats of this many binary digits."""
+    """Returns the manual's bits, uniform and normal, for floats of this many binary digits."""
     bits, uniform, normal = (documented_words(function, seed, counters) for function in (1, 2, 3))
 
     def fraction(high, low):
@@ -52,10 +53,13 @@ def documented(seed, counters, digits):
     return bits[0], fraction(*uniform[:2]), radius * math.cos(math.tau * (fraction(*normal[2:]) - 0.5))
 
 
+core_philox = philox_block()
+
+
 @ab.kernel
 def one_block(rows, results):
     row, result = rows[ab.index()], results[ab.index()]
-    result[0], result[1], result[2], result[3] = ab.random._philox((row[0], row[1], row[2], row[3]), (row[4], row[5]))
+    result[0], result[1], result[2], result[3] = core_philox((row[0], row[1], row[2], row[3]), (row[4], row[5]))
 
 
 @ab.kernel
@@ -117,7 +121,7 @@ def test_a_constant_seed_has_64_bits_on_any_device():
 
 
 def greatest_gap(probabilities):
-    """Kolmogorov and Smirnov's statistic. It passes 1.95 for one true sample in a thousand."""
+    """Returns Kolmogorov and Smirnov's statistic, which exceeds 1.95 for one true sample in a thousand."""
     steps = (np.arange(len(probabilities)) + 0.5) / len(probabilities)
     return np.abs(np.sort(probabilities) - steps).max() * math.sqrt(len(probabilities))
 

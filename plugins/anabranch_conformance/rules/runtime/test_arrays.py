@@ -29,7 +29,7 @@ READ_ONLY, IS_COPIED = 1, 2
 
 
 def flags_of(capsule):
-    """They follow the version and two pointers."""
+    """Returns the flags in a DLPack capsule, which follow the version and two pointers."""
     open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     start = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
     return ctypes.c_uint64.from_address(start + 8 + 2 * ctypes.sizeof(ctypes.c_void_p)).value
@@ -400,17 +400,17 @@ SHIFTS = [(np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:]), (np.s_[:], np.s_[::-
 @pytest.mark.needs("dlpack")
 @pytest.mark.parametrize(("to", "source"), SHIFTS)
 @pytest.mark.parametrize("owner", ["numpy", "array"])
-@pytest.mark.parametrize("way", ["assign", "upload", "download"])
-def test_host_memory_that_overlaps_an_array_is_read_first(owner, way, to, source):
+@pytest.mark.parametrize("method", ["assign", "upload", "download"])
+def test_host_memory_that_overlaps_an_array_is_read_first(owner, method, to, source):
     array, expected = ab.asarray(counting(100_000)), counting(100_000)
     if array.__dlpack_device__()[0] != 1:
         pytest.skip("the device copies host memory")
     host = expected.copy() if owner == "numpy" else np.from_dlpack(array)
     array = ab.from_dlpack(host) if owner == "numpy" else array
     expected[to] = expected[source].copy()
-    if way == "assign":
+    if method == "assign":
         array[to] = host[source]
-    elif way == "upload":
+    elif method == "upload":
         ab.copy(array[to], host[source])
     else:
         ab.copy(host[to], array[source])

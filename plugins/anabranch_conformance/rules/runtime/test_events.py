@@ -17,7 +17,7 @@ TIMEOUT = 60
 
 
 def queue_read_back(device=None):
-    """A host array that holds ones once the current stream has reached this point."""
+    """Returns a host array that holds ones once the current stream has reached this point."""
     result = np.zeros(1 << 16, np.int32)
     ab.copy(result, ab.ones(result.size, ab.int32, device=device))
     return result

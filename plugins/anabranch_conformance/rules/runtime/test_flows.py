@@ -217,17 +217,17 @@ def test_nesting_shows_both_lines():
 def test_neither_a_thread_nor_a_task_inherits_it():
     a, seen = zeros(), []
 
-    def outsider():
+    def unrecorded():
         add[4](a, 1)
         seen.append(values(a))
 
     async def child():
-        outsider()
+        unrecorded()
 
     async def main():
         with ab.flow():
             add[4](a, 100)
-            thread = threading.Thread(target=contextvars.copy_context().run, args=(outsider,))
+            thread = threading.Thread(target=contextvars.copy_context().run, args=(unrecorded,))
             thread.start()
             thread.join()
             await asyncio.create_task(child())

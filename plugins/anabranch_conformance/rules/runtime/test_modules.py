@@ -8,6 +8,7 @@ import pytest
 import anabranch as ab
 from anabranch_conformance.probing import faulting_line
 from anabranch_conformance.support.capabilities import require
+from anabranch_conformance.support.internals import backend_of
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -139,7 +140,7 @@ def test_a_loaded_kernel_is_recorded_in_a_flow(tmp_path):
 def test_native_source_is_shipped_with_its_binary(device, tmp_path, compiles):
     require(device, "native-source")
 
-    @ab.kernel(native={device.backend: device._backend.native_prelude + NATIVE_TWICE})
+    @ab.kernel(native={device.backend: backend_of(device).native_prelude + NATIVE_TWICE})
     def twice(x: ab.Array[ab.int32], n: ab.int32): ...
 
     x = np.arange(5, dtype=np.int32)

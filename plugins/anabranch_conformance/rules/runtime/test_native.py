@@ -20,7 +20,7 @@ KERNEL void axpy(float a, GLOBAL const float *x, GLOBAL float *y, int n) {
 
 
 def axpy(a: ab.float32, x: ab.In[ab.float32], y, n: ab.int32):
-    """The native one adds 100 more, to show which of the two ran."""
+    """The Python body of a kernel whose native variant adds 100 more, to show which of the two ran."""
     i = ab.index()
     if i < n:
         y[i] += a * x[i]

@@ -1,4 +1,4 @@
-"""Tuning changes no result. Each configuration here computes the same thing."""
+"""Tuning changes no result. Each configuration here computes the same values."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

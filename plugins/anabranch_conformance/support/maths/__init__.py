@@ -1,1 +1,4 @@
-"""Measuring the maths functions: where to try them, what they should give, and how far off a device is."""
+"""Measures the error of the maths functions.
+
+`points` chooses the arguments, `decimals` gives the true values, and `measuring` compares a device with them.
+"""

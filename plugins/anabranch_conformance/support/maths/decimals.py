@@ -11,18 +11,18 @@ from fractions import Fraction
 
 DIGITS = 45
 _ANGLE_DIGITS = 400
-"""Enough to take multiples of pi from the largest float64."""
+"""The precision for reducing angles: enough to take multiples of pi from the largest float64."""
 
 
 def evaluate(name: str, *args: float) -> tuple[float, float]:
-    """The function's value as the nearest float64, and what is left over."""
+    """Returns the function's value as the nearest float64, and what is left over."""
     with decimal.localcontext(decimal.Context(prec=DIGITS)):
         value = _FUNCTIONS[name](*map(Decimal, args))
         return float(value), float(value - Decimal(float(value)))
 
 
 def _series(first: Decimal, ratio: Callable[[int], Decimal]) -> Decimal:
-    """Sum terms, the kth being `ratio(k)` times the one before, until they no longer count."""
+    """Sums terms, the kth being `ratio(k)` times the one before, until they stop changing the total."""
     total = term = first
     for k in itertools.count(1):
         term *= ratio(k)

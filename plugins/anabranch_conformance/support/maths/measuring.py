@@ -25,21 +25,21 @@ def _kernel(name: str, mode: str) -> Any:
 
 
 def run(name: str, args: Sequence[Floats], mode: str = "default") -> Floats:
-    """The function of each element, on the current device."""
+    """Returns the function of each element, computed on the current device."""
     out = np.empty_like(args[0])
     _kernel(name, mode)[out.size](out, *args)
     return out
 
 
 def on_host(name: str, args: Sequence[Floats], dtype: Any = np.float64) -> Floats:
-    """What the C library gives, with C99's special values. erf and erfc are float64 whatever the `dtype`."""
+    """Returns the C library's results, with C99's special values. erf and erfc are float64 whatever the `dtype`."""
     function = np.vectorize(getattr(math, name), [float]) if name in _NOT_IN_NUMPY else getattr(np, name)
     with np.errstate(all="ignore"):
         return np.asarray(function(*(arg.astype(dtype) for arg in args)))
 
 
 def reference(name: str, args: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The true values as the sum of two float64s, far more precise than the arguments' type."""
+    """Returns the true values as the sum of two float64s, far more precise than the arguments' type."""
     high = on_host(name, args)
     low = np.zeros_like(high)
     if args[0].dtype == np.float64:
@@ -50,7 +50,7 @@ def reference(name: str, args: Sequence[Floats]) -> tuple[Floats, Floats]:
 
 
 def ulp_errors(got: Floats, high: Floats, low: Floats) -> Floats:
-    """How far `got` is from `high + low`. A wrong sign, a wrong infinity and a wrong NaN are infinitely far."""
+    """Returns how many ULP `got` is from `high + low`. A wrong sign, infinity or NaN is infinitely far."""
     info = np.finfo(got.dtype)
     with np.errstate(all="ignore"):
         exponents = np.frexp(np.maximum(abs(high), info.tiny))[1]
@@ -61,6 +61,7 @@ def ulp_errors(got: Floats, high: Floats, low: Floats) -> Floats:
 
 
 def assert_within(bound: float, name: str, args: Sequence[Floats], got: Floats, want: tuple[Floats, Floats]) -> None:
+    """Asserts that no result is more than `bound` ULP from its true value."""
     errors = ulp_errors(got, *want)
     at = errors.argmax()
     call = f"{got.dtype} {name}({', '.join(repr(float(arg[at])) for arg in args)})"

@@ -21,7 +21,7 @@ _NEAR_QUARTER_TURNS = {
 
 
 def special(name: str, dtype: str) -> list[Floats]:
-    """Zeros, infinities, NaN, the ends of the type and small exact numbers, in every combination."""
+    """Returns zeros, infinities, NaN, the ends of the type and small exact numbers, in every combination."""
     info = np.finfo(dtype)
     ends = [info.smallest_subnormal, info.tiny, info.max, 1 - info.epsneg, 1 + info.eps, 1 / info.eps + 1, 2 / info.eps]
     sizes = np.array([0, math.inf, 0.5, 1, 1.5, 2, 3, *ends], dtype)
@@ -31,7 +31,7 @@ def special(name: str, dtype: str) -> list[Floats]:
 
 
 def spread(name: str, dtype: str, count: int, seed: int = 0) -> list[Floats]:
-    """About `count` seeded arguments, shuffled so that ordinary and rare ones share a vector."""
+    """Returns about `count` seeded arguments, shuffled so that ordinary and rare ones share a vector."""
     random = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
         columns = [_mixture(random, dtype, count) for _ in range(2 if name in BINARY else 1)]
@@ -45,6 +45,7 @@ def spread(name: str, dtype: str, count: int, seed: int = 0) -> list[Floats]:
 
 
 def _mixture(random: np.random.Generator, dtype: str, count: int) -> Floats:
+    """Returns numbers of both signs: from the whole range, near 1, and from the ranges that reductions end in."""
     info, each = np.finfo(dtype), count // 10
     parts = [
         np.exp2(random.uniform(info.minexp - info.nmant, info.maxexp, 2 * each)),
@@ -58,7 +59,7 @@ def _mixture(random: np.random.Generator, dtype: str, count: int) -> Floats:
 
 
 def _powers(random: np.random.Generator, dtype: str, count: int) -> tuple[Floats, Floats]:
-    """Bases, and exponents that take the result all over the range. A negative base gets a whole exponent."""
+    """Returns bases, and exponents that take the result all over the range. A negative base gets a whole exponent."""
     info = np.finfo(dtype)
     bases = np.concatenate([_mixture(random, dtype, count // 2), random.uniform(0.6, 1.5, count // 2)]).astype(dtype)
     exponents = random.uniform(info.minexp - info.nmant - 5, info.maxexp + 5, len(bases)) / np.log2(abs(bases))

@@ -4,14 +4,10 @@
 plugin that offers them all, and a pytest plugin that runs on each only the rule that must catch it.
 """
 
-import ctypes
-import os
-import threading
-
 from anabranch import spi
 from anabranch_sim.backend import TARGET, SimBackend
 from faulty_backends import compilers, contracts, drivers, thresholds, values  # noqa: F401
-from faulty_backends.base import EXPECTED, FAULTS, Compiler, HostBackend, HostDriver, Queue, backend_with
+from faulty_backends.base import EXPECTED, FAULTS, HostBackend, HostDriver, backend_with
 from faulty_backends.fatal import CrashesOnAtomics, HangsOnReads
 
 OTHERS = {

@@ -574,11 +574,11 @@ class LeaksInAnotherProcess(Driver):
 
 @leak("device-frees-nothing", "freed_memory_can_be_allocated_again")
 class LeaksWhereTheHostCannotSee(HostDriver):
-    room = 80 << 30
+    capacity = 80 << 30
 
     def allocate(self, nbytes):
-        self.room -= nbytes
-        if self.room < 0:
+        self.capacity -= nbytes
+        if self.capacity < 0:
             raise ab.OutOfMemoryError("the card is full")
         return super().allocate(nbytes)
 

@@ -1,14 +1,17 @@
 """The generated kernels are large, varied and valid, and a wrong result is caught and shrunk."""
 
 import math
+import pkgutil
+import re
 import statistics
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import anabranch as ab
 from anabranch_conformance import comparing, oracle
-from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
+from anabranch_conformance.fuzzer import FAMILIES, families, find_disagreement
 from anabranch_conformance.fuzzer.grammar import expressions, indices
 
 GENERAL, WITH_GROUPS, STENCILS = (FAMILIES[name] for name in ("kernels", "group_kernels", "stencils"))
@@ -70,3 +73,10 @@ def test_a_wrong_operator_is_caught_and_shrunk_to_a_script_that_shows_it(monkeyp
         exec(script, {})
     monkeypatch.undo()
     exec(script, {})
+
+
+def test_each_module_of_families_is_in_the_table_and_in_the_manual():
+    assert {module.name for module in pkgutil.iter_modules(families.__path__)} == set(FAMILIES)
+    page = (Path(__file__).resolve().parents[4] / "docs/conformance.md").read_text(encoding="utf-8")
+    table = page.partition("| Family |")[2].partition("\n\n")[0]
+    assert re.findall(r"(?m)^\| `(\w+)`", table) == list(FAMILIES)

@@ -113,7 +113,7 @@ def test_an_index_with_an_effect_is_evaluated_once():
     assert a.tolist() == [2, 1, 0]
 
 
-def test_groups_meet_at_barriers_and_group_operations():
+def test_groups_synchronise_at_barriers_and_group_operations():
     a = np.zeros(6, np.int64)
     body = "s = ab.shared(3, np.int64)\ns[i % 3] = ab.group_cumsum(i)\nab.barrier()\n"
     run(body + "a[i] = s[i % 3 - 1] + 100 * ab.group_max(i)", 6, a, group=3)
@@ -134,7 +134,7 @@ def test_groups_meet_at_barriers_and_group_operations():
         ("c = np.uint64(1) + np.int32(1)", "uint64"),
     ],
 )
-def test_a_program_with_no_single_result_is_refused(body, reason):
+def test_a_kernel_with_no_single_result_is_refused(body, reason):
     with pytest.raises(oracle.UnspecifiedError, match=reason):
         run(body, 4, np.zeros(4, np.int32), group=2)
 

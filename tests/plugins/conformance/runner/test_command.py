@@ -13,8 +13,6 @@ from conformance_rig import conformance, run_python
 
 from anabranch.cli import main
 from anabranch_conformance.fuzzer import FAMILIES
-from anabranch_conformance.runner.areas import AREAS, area_of
-from anabranch_conformance.runner.collection import rule_files
 
 ROUNDING = "test_arithmetic::test_division_floors_where_c_would_truncate"
 
@@ -178,7 +176,3 @@ def test_without_hypothesis_it_says_what_to_install(monkeypatch):
 def test_loading_the_plugin_imports_nothing_heavy(tmp_path):
     check = "import sys, anabranch_conformance.commands; print({'pytest', 'hypothesis', 'click'} & set(sys.modules))"
     assert run_python(tmp_path, "-c", check).stdout == "set()\n"
-
-
-def test_every_file_of_rules_has_an_area():
-    assert set(map(area_of, rule_files())) == set(AREAS[:-1])

@@ -22,7 +22,7 @@ class MismatchSeen(BaseException):
 
 @pytest.fixture
 def run_machine(monkeypatch):
-    assert_holds = state_machine._assert_holds
+    assert_holds = state_machine.assert_holds
 
     def stop_at_a_mismatch(found, expected):
         try:
@@ -37,14 +37,14 @@ def run_machine(monkeypatch):
                 settings=settings(max_examples=50, phases=[Phase.generate]),
             )
 
-    monkeypatch.setattr(state_machine, "_assert_holds", stop_at_a_mismatch)
+    monkeypatch.setattr(state_machine, "assert_holds", stop_at_a_mismatch)
     # Otherwise sim would refuse to free memory that is in use, before a wrong value could show.
     monkeypatch.setattr(ab.Context, "trim", lambda self: None)
     monkeypatch.setattr(ab.Context, "close", ab.Context.synchronize)
     return run
 
 
-def test_the_same_programs_pass_with_every_rule_on(run_machine):
+def test_the_same_sequences_pass_with_every_rule_on(run_machine):
     run_machine()
 
 
