@@ -1,4 +1,4 @@
-"""Each way of installing gives a working library. It needs a package index, so run it by hand:
+"""The wheel, the sdist and a git URL each install a working library. It needs a package index, so run it by hand:
 
     pytest tests/release/installs.py
 
