@@ -18,36 +18,41 @@ SIDE = 4096
 
 
 class Data(NamedTuple):
+    """The inputs of every case: floats, small integers and booleans, on the host or on the device."""
+
     values: Any
     labels: Any
     flags: Any
 
 
 class Case(NamedTuple):
+    """One call, which is timed with NumPy and with `ab.algorithms`."""
+
     run: Callable[[Any, Data], Any]
-    """Takes `np` or `ab.algorithms`."""
-    rounds: bool = False
+    """Makes the call on a library, which is `np` or `ab.algorithms`."""
+    is_rounded: bool = False
     """Whether the result is rounded. It is then checked against NumPy's for float64 values."""
     bar: float | None = None
+    """The least speed over NumPy's that is acceptable."""
 
 
 CASES = {
-    "sum": Case(lambda library, data: library.sum(data.values), rounds=True, bar=1),
+    "sum": Case(lambda library, data: library.sum(data.values), is_rounded=True, bar=1),
     "min": Case(lambda library, data: library.min(data.values), bar=1),
-    "cumsum": Case(lambda library, data: library.cumsum(data.values), rounds=True, bar=1),
+    "cumsum": Case(lambda library, data: library.cumsum(data.values), is_rounded=True, bar=1),
     "argsort": Case(lambda library, data: library.argsort(data.values, stable=True), bar=1),
     "sort": Case(lambda library, data: library.sort(data.values)),
 }
 WIDER_CASES = {
     "argmin": Case(lambda library, data: library.argmin(data.values)),
-    "sum_rows": Case(lambda library, data: library.sum(data.values.reshape(SIDE, -1), 1), rounds=True),
-    "sum_columns": Case(lambda library, data: library.sum(data.values.reshape(SIDE, -1), 0), rounds=True),
-    "sum_short_rows": Case(lambda library, data: library.sum(data.values.reshape(-1, 4), 1), rounds=True),
-    "sum_few_columns": Case(lambda library, data: library.sum(data.values.reshape(-1, 4), 0), rounds=True),
-    "cumsum_columns": Case(lambda library, data: library.cumsum(data.values.reshape(SIDE, -1), 0), rounds=True),
+    "sum_rows": Case(lambda library, data: library.sum(data.values.reshape(SIDE, -1), 1), is_rounded=True),
+    "sum_columns": Case(lambda library, data: library.sum(data.values.reshape(SIDE, -1), 0), is_rounded=True),
+    "sum_short_rows": Case(lambda library, data: library.sum(data.values.reshape(-1, 4), 1), is_rounded=True),
+    "sum_few_columns": Case(lambda library, data: library.sum(data.values.reshape(-1, 4), 0), is_rounded=True),
+    "cumsum_columns": Case(lambda library, data: library.cumsum(data.values.reshape(SIDE, -1), 0), is_rounded=True),
     "sort_rows": Case(lambda library, data: library.sort(data.values.reshape(SIDE, -1))),
     "bincount": Case(lambda library, data: library.bincount(data.labels)),
-    "bincount_weights": Case(lambda library, data: library.bincount(data.labels, data.values), rounds=True),
+    "bincount_weights": Case(lambda library, data: library.bincount(data.labels, data.values), is_rounded=True),
     "compress": Case(lambda library, data: library.compress(data.flags, data.values)),
 }
 
@@ -58,9 +63,9 @@ def make_data() -> Data:
     return Data(values, random.integers(0, 1000, size, np.int32), random.random(size) < 0.5)
 
 
-def check(name: str, case: Case, host: Data, held: Data) -> None:
-    got = case.run(ab.algorithms, held).numpy()
-    if case.rounds:
+def check(name: str, case: Case, host: Data, on_device: Data) -> None:
+    got = case.run(ab.algorithms, on_device).numpy()
+    if case.is_rounded:
         want = case.run(np, host._replace(values=host.values.astype(np.float64)))
         is_right = got.shape == want.shape and np.allclose(got, want, rtol=1e-5, atol=1e-4)
     else:
@@ -69,8 +74,11 @@ def check(name: str, case: Case, host: Data, held: Data) -> None:
         raise SystemExit(f"{name} differs from NumPy's")
 
 
-def race(case: Case, host: Data, held: Data) -> dict[str, float]:
-    runs = {"numpy": lambda: case.run(np, host), "ours": lambda: (case.run(ab.algorithms, held), ab.synchronize("cpu"))}
+def race(case: Case, host: Data, on_device: Data) -> dict[str, float]:
+    runs = {
+        "numpy": lambda: case.run(np, host),
+        "ours": lambda: (case.run(ab.algorithms, on_device), ab.synchronize("cpu")),
+    }
     return medians(runs, rounds=3)
 
 
@@ -83,11 +91,11 @@ def main() -> None:
     if unknown := set(options.names) - set(cases):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     host, bars = make_data(), Bars()
-    held = Data(*(ab.asarray(array, device="cpu") for array in host))
+    on_device = Data(*(ab.asarray(array, device="cpu") for array in host))
     for name in options.names or (WIDER_CASES if options.wider else CASES):
         case = cases[name]
-        check(name, case, host, held)
-        seconds = race(case, host, held)
+        check(name, case, host, on_device)
+        seconds = race(case, host, on_device)
         gain = seconds["numpy"] / seconds["ours"]
         row = "  ".join(f"{who} {value * 1e3:8.2f} ms" for who, value in seconds.items())
         print(f"{name:17} {row}  {gain:6.2f}x NumPy", flush=True)

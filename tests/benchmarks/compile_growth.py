@@ -20,7 +20,7 @@ SMALL, LARGE = 200, 2000
 MOST_GROWTH = 2 * LARGE / SMALL
 
 # The lines that are repeated to make a kernel, given the number of the copy.
-SHAPES: dict[str, Callable[[int], list[str]]] = {
+PATTERNS: dict[str, Callable[[int], list[str]]] = {
     "arithmetic": lambda k: [f"v = v * {1 + k / 1e4} + w", f"w = w * v - {k}"],
     "stencil": lambda k: [f"v += {k + 1} * x[i + {k}]"],
     "stores": lambda k: [f"out[i + {k}] += x[i] * {k + 2}"],
@@ -31,7 +31,7 @@ SHAPES: dict[str, Callable[[int], list[str]]] = {
     "helpers": lambda k: [f"v = helper(v, {k})"],
     "variables": lambda k: [f"u{k} = x[i] * {k + 2} + v", f"if v < {k}: v += u{k // 2}"],
 }
-RUNAWAYS = {
+OVERSIZED = {
     "statements": "def k(x, out):\n    for a in (1,) * 60_000:\n        out[0] += a",
     "inlining": "def f0(v): return v + 1\n"
     + "".join(f"def f{k + 1}(v): return f{k}(f{k}(v))\n" for k in range(40))
@@ -44,8 +44,9 @@ RUNAWAYS = {
 }
 
 
-def source(shape: str, statements: int) -> str:
-    lines = [line for k in range(statements // len(SHAPES[shape](0))) for line in SHAPES[shape](k)]
+def source(pattern: str, statements: int) -> str:
+    """The text of a kernel that repeats a pattern until it has that many statements."""
+    lines = [line for k in range(statements // len(PATTERNS[pattern](0))) for line in PATTERNS[pattern](k)]
     body = "\n    ".join(["i = ab.index()", "v = w = x[i]", *lines, "out[i] = v + w"])
     return f"def helper(v, k):\n    return max(v * v - k, 0.5)\ndef k(x, out):\n    {body}"
 
@@ -60,25 +61,25 @@ def seconds_to_compile(text: str, target: str, *, is_refused: bool = False) -> f
             raise
     else:
         if is_refused:
-            raise SystemExit("a runaway kernel was compiled")
+            raise SystemExit("an oversized kernel was compiled")
     return time.process_time() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*SHAPES, "refusals"]))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*PATTERNS, "refusals"]))
     parser.add_argument("--target", default="cpu")
     options = parser.parse_args()
-    if unknown := set(options.names) - {*SHAPES, "refusals"}:
-        parser.error(f"no such shape: {', '.join(sorted(unknown))}")
-    names, bars = options.names or [*SHAPES, "refusals"], Bars()
+    if unknown := set(options.names) - {*PATTERNS, "refusals"}:
+        parser.error(f"no such pattern: {', '.join(sorted(unknown))}")
+    names, bars = options.names or [*PATTERNS, "refusals"], Bars()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["ANABRANCH_CACHE_DIR"] = cache
         seconds_to_compile(source("maths", 2), options.target)  # loads the libraries
-        for name in (name for name in SHAPES if name in names):
+        for name in (name for name in PATTERNS if name in names):
             small, large = (seconds_to_compile(source(name, count), options.target) for count in (SMALL, LARGE))
             bars.at_most(f"{name:10} {small:5.2f} s, then {large:5.2f} s; growth", large / small, MOST_GROWTH)
-        for name, text in RUNAWAYS.items() if "refusals" in names else ():
+        for name, text in OVERSIZED.items() if "refusals" in names else ():
             print(f"refused for its {name}: {seconds_to_compile(text, options.target, is_refused=True):.2f} s")
     bars.exit()
 

@@ -1,4 +1,6 @@
-"""What `anabranch_dask.map_blocks` costs for each block, beside Dask's own with the same sum in NumPy.
+"""Time `anabranch_dask.map_blocks` for each block, beside Dask's own with the same sum in NumPy.
+
+    python tests/benchmarks/dask_cost.py
 
 The blocks are tiny, so nearly all the time is overhead. The cluster has one worker process with one thread.
 """
@@ -25,6 +27,7 @@ def double_in_numpy(x):
 
 
 def microseconds_a_block(scheduler) -> tuple[float, float]:
+    """Our time for one block, and that of Dask with NumPy."""
     x = da.arange(BLOCKS * 64, chunks=64, dtype=np.float64)
     runs = {
         "ours": lambda: map_blocks(double, x, dtype=x.dtype, device="cpu").compute(scheduler=scheduler),

@@ -28,13 +28,16 @@ import tomography
 
 
 class Race(NamedTuple):
+    """One example beside a rival library: what the work is, the rival's name, and a function for each side."""
+
     work: str
     rival: str
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
     tolerance: float
-    """As a share of the greatest value in the rival's result."""
+    """The greatest difference allowed, as a share of the greatest value in the rival's result."""
     bar: float | None = None
+    """The least speed over the rival's that is acceptable."""
 
 
 def race_tomography() -> Race:

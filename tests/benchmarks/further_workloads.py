@@ -1,4 +1,4 @@
-"""A second batch of kernels as a user would write them, atomics among them, also chosen before any was timed."""
+"""A third set of kernels as a user would write them, atomics among them, also chosen before any was timed."""
 
 import math
 
@@ -137,6 +137,7 @@ def ragged_rows(rows):
 
 
 def atomic_work(body, *args):
+    """A workload with an item for each element of its first argument, which Numba cannot run."""
     return Workload(body, args[0].shape, args, numba=False)
 
 

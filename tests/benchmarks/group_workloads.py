@@ -1,4 +1,4 @@
-"""The group kernels that are raced on OpenCL and on CUDA, and their groups."""
+"""The group kernels that opencl_race.py and tests/gpu time, and the shapes of their groups."""
 
 from workloads import F
 

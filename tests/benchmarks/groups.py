@@ -109,6 +109,8 @@ kernel void histogram(global const uchar *x, global int *out, int n) {
 
 
 class GroupWork(NamedTuple):
+    """A group kernel, the name of its counterpart in `OPENCL_C`, its launch, and the right output."""
+
     kernel: Any
     rival: str
     grid: tuple[int, ...]
@@ -140,20 +142,21 @@ GROUP_WORKLOADS: dict[str, Callable[[], GroupWork]] = {
 
 
 def race(work: GroupWork, queue: cl.CommandQueue, program: cl.Program) -> dict[str, float]:
+    """Seconds for PoCL and for the cpu backend, once both outputs are known to be right."""
     arrays = (*work.inputs, np.zeros_like(work.expected))
-    held = [ab.asarray(array, device="cpu") for array in arrays]
+    on_device = [ab.asarray(array, device="cpu") for array in arrays]
     buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays]
     rival, launch = cl.Kernel(program, work.rival), work.kernel[work.grid]
     rival.set_args(*buffers, np.int32(len(arrays[0])))
     group = (TILE, TILE) if len(work.grid) == 2 else (GROUP,)
     runs = {
         "pocl": lambda: cl.enqueue_nd_range_kernel(queue, rival, work.grid[::-1], group).wait(),
-        "ours": lambda: (launch(*held), ab.synchronize("cpu")),
+        "ours": lambda: (launch(*on_device), ab.synchronize("cpu")),
     }
     for run in runs.values():
         run()
     cl.enqueue_copy(queue, arrays[-1], buffers[-1])
-    for got in (arrays[-1], held[-1].numpy()):
+    for got in (arrays[-1], on_device[-1].numpy()):
         np.testing.assert_allclose(got, work.expected, rtol=1e-5)
     return medians(runs)
 

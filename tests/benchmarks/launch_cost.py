@@ -1,4 +1,4 @@
-"""What a tiny launch costs on cpu, beside a call of a Numba parallel function on its OpenMP layer.
+"""Time a tiny launch on cpu, beside a call of a Numba parallel function on its OpenMP layer.
 
     python tests/benchmarks/launch_cost.py
 
@@ -33,6 +33,7 @@ def vectors(dtype=np.float32, shape=ITEMS):
 
 
 def numba_calls():
+    """A burst of calls of the same function under Numba."""
     import numba
 
     @numba.njit(parallel=True)
@@ -41,22 +42,24 @@ def numba_calls():
             y[i] = a * x[i] + y[i]
 
     def burst():
-        for x, y in turns:
+        for x, y in arguments:
             rival(1.0, x, y)
 
-    turns = [(np.ones(ITEMS, np.float32), np.zeros(ITEMS, np.float32))] * BURST
+    arguments = [(np.ones(ITEMS, np.float32), np.zeros(ITEMS, np.float32))] * BURST
     return burst
 
 
 def in_turn(pairs):
+    """The arguments of a whole burst, which cycle through these pairs of arrays."""
     return list(itertools.islice(itertools.cycle(pairs), BURST))
 
 
 def launches(*pairs):
-    turns, context = in_turn(pairs), getattr(pairs[0][0], "context", None)
+    """A burst of launches on these pairs of arrays in turn."""
+    arguments, context = in_turn(pairs), getattr(pairs[0][0], "context", None)
 
     def burst():
-        for x, y in turns:
+        for x, y in arguments:
             saxpy[ITEMS](1.0, x, y)
         ab.synchronize(context)
 
@@ -64,6 +67,7 @@ def launches(*pairs):
 
 
 def replays(x, y):
+    """A burst of launches that are replayed from a flow."""
     with ab.flow(run=False) as flow:
         for _ in range(FLOW_LAUNCHES):
             saxpy[ITEMS](1.0, x, y)
@@ -76,7 +80,7 @@ def replays(x, y):
 
 
 def live_pairs(arrays):
-    """That many arrays, all written, in a context of their own."""
+    """Pairs of arrays, all written, in a context of their own. `arrays` is the number of arrays in all."""
     with ab.Context():
         return [vectors() for _ in range(arrays // 2)]
 
@@ -90,8 +94,8 @@ def launches_on_slices(count, run):
     runs = [list(itertools.islice(slices, run - 1)) for _ in range(BURST // run)]
 
     def burst():
-        for turns in runs:
-            for x, y in turns:
+        for arguments in runs:
+            for x, y in arguments:
                 saxpy[ITEMS](1.0, x, y)
             with other:
                 saxpy[ITEMS](1.0, *elsewhere)

@@ -29,7 +29,7 @@ RACES = WORKLOADS | {
 
 
 class ByHand:
-    """Plain PyOpenCL, on the same device."""
+    """The kernels of by_hand.cl, run through plain PyOpenCL on the same device."""
 
     def __init__(self, device):
         found = [each for platform in cl.get_platforms() for each in platform.get_devices()]
@@ -72,17 +72,17 @@ class ByHand:
 
 def race(work, by_hand):
     """Our seconds, and the hand-written kernel's."""
-    held = [ab.asarray(a) if isinstance(a, np.ndarray) else a for a in work.args]
+    on_device = [ab.asarray(a) if isinstance(a, np.ndarray) else a for a in work.args]
     launch = ab.kernel(math=work.math, group=GROUPS.get(work.body))(work.body)[work.grid]
     runs, output = by_hand.runs(work)
     next(iter(runs.values()))()
-    launch(*held)
-    wrong = 1 - np.isclose(held[-1].numpy(), output(), rtol=work.tolerance, atol=work.tolerance).mean()
+    launch(*on_device)
+    wrong = 1 - np.isclose(on_device[-1].numpy(), output(), rtol=work.tolerance, atol=work.tolerance).mean()
     if wrong > work.outliers:
         raise SystemExit(f"{work.body.__name__}: the two differ in {wrong:.2%} of their outputs")
     for run in runs.values():
         run()
-    seconds = medians({**runs, "ours": lambda: (launch(*held), ab.synchronize())}, rounds=3)
+    seconds = medians({**runs, "ours": lambda: (launch(*on_device), ab.synchronize())}, rounds=3)
     return seconds.pop("ours"), min(seconds.values())
 
 

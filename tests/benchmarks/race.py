@@ -32,18 +32,21 @@ Times = dict[str, dict[str, float]]
 
 
 def check(name: str, got: np.ndarray, want: np.ndarray, work: Workload) -> None:
+    """Exit if more outputs differ than the workload allows."""
     agrees = np.isclose(got, want, rtol=work.tolerance, atol=work.tolerance) if work.tolerance else got == want
     if 1 - agrees.mean() > work.outliers:
         raise SystemExit(f"{work.body.__name__}: {name} differs in {1 - agrees.mean():.2%} of its outputs")
 
 
 def our_run(work: Workload, **options: Any) -> tuple[Run, Callable[[], np.ndarray]]:
-    held = [ab.asarray(a, device="cpu") if isinstance(a, np.ndarray) else a for a in work.args]
+    """A run of the workload on the cpu backend, and a function that gives its output."""
+    on_device = [ab.asarray(a, device="cpu") if isinstance(a, np.ndarray) else a for a in work.args]
     launch = ab.kernel(math=work.math, **options)(work.body)[work.grid]
-    return lambda: (launch(*held), ab.synchronize("cpu")), held[-1].numpy
+    return lambda: (launch(*on_device), ab.synchronize("cpu")), on_device[-1].numpy
 
 
 def host_run(work: Workload, function: Any, convert: Callable[[Any], Any]) -> tuple[Run, Callable[[], np.ndarray]]:
+    """A run of a rival's function on converted copies of the arguments, and a function that gives its output."""
     args = [a.copy() if isinstance(a, np.ndarray) else a for a in work.args]
     values = [convert(a) for a in (*args, *work.grid)]
     return lambda: function(*values), lambda: args[-1]
@@ -70,10 +73,11 @@ def race(work: Workload, ceiling: ctypes.CDLL, pocl: Pocl) -> dict[str, float]:
 
 
 def over_best_rival(seconds: dict[str, float]) -> float:
+    """Our speed over that of the faster of Numba and PoCL."""
     return min(seconds["pocl"], seconds.get("numba", seconds["pocl"])) / seconds["ours"]
 
 
-def hold_headline(bars: Bars, times: Times) -> None:
+def check_headline_bars(bars: Bars, times: Times) -> None:
     gains = {name: times[name]["numba"] / times[name]["ours"] for name in WORKLOADS}
     behind = {name: times[name]["ours"] / times[name]["c"] for name in WORKLOADS}
     bars.at_least("headline: speed over Numba's, geometric mean", geometric_mean(gains.values()), 2.4)
@@ -85,7 +89,7 @@ def hold_headline(bars: Bars, times: Times) -> None:
         bars.at_most(f"time over the C's, {name}", behind[name], 1.1)
 
 
-def hold_all(bars: Bars, times: Times) -> None:
+def check_other_bars(bars: Bars, times: Times) -> None:
     gains = {name: seconds["numba"] / seconds["ours"] for name, seconds in times.items() if "numba" in seconds}
     bars.at_least("speed over Numba's, geometric mean", geometric_mean(gains.values()), 3)
     for name in sorted(times, key=lambda name: over_best_rival(times[name])):
@@ -102,7 +106,7 @@ def hold_all(bars: Bars, times: Times) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ALL))
-    parser.add_argument("--headline", action="store_true", help="run only the kernels that have a twin in C")
+    parser.add_argument("--headline", action="store_true", help="run only the kernels that are also written in C")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the seconds here, for chart.py")
     options = parser.parse_args()
     if unknown := set(options.names) - set(ALL):
@@ -115,9 +119,9 @@ def main() -> None:
     if options.json:
         options.json.write_text(json.dumps(times, indent=1))
     if times.keys() >= WORKLOADS.keys():
-        hold_headline(bars, times)
+        check_headline_bars(bars, times)
     if times.keys() == ALL.keys():
-        hold_all(bars, times)
+        check_other_bars(bars, times)
     bars.exit()
 
 

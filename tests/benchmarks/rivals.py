@@ -1,4 +1,4 @@
-"""The same work under Numba, in OpenCL C on PoCL, and in hand-vectorised C.
+"""The rivals of the cpu backend: the same work under Numba, in OpenCL C on PoCL, and in hand-vectorised C.
 
 Numba, on its OpenMP layer, runs the kernel's own body under prange, with float32 literals.
 """
@@ -20,6 +20,8 @@ os.environ.setdefault("NUMBA_THREADING_LAYER", "omp")
 
 
 class Float32Literals(ast.NodeTransformer):
+    """Wraps each float literal in `np.float32`, since Numba would compute in float64 otherwise."""
+
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         if isinstance(node.value, float):
             return ast.parse(f"np.float32({node.value!r})", mode="eval").body
@@ -27,6 +29,7 @@ class Float32Literals(ast.NodeTransformer):
 
 
 def numba_version(work: Workload, fastmath: bool) -> Callable[..., None]:
+    """The body as a Numba function that loops over the grid, whose extents are its last arguments."""
     import numba
 
     scope = dict(work.body.__globals__, prange=numba.prange)
@@ -54,6 +57,7 @@ def numba_version(work: Workload, fastmath: bool) -> Callable[..., None]:
 
 
 def build_ceiling() -> ctypes.CDLL:
+    """Compile and load ceiling.c, the workloads in hand-vectorised C."""
     source = Path(__file__).with_name("ceiling.c")
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-O3", "-march=native", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC", "-Wno-psabi"]
@@ -62,6 +66,7 @@ def build_ceiling() -> ctypes.CDLL:
 
 
 def c_value(value: Any) -> Any:
+    """An argument as ceiling.c takes it."""
     if isinstance(value, np.ndarray):
         return value.ctypes.data_as(ctypes.c_void_p)
     return ctypes.c_float(value) if isinstance(value, np.float32) else ctypes.c_long(value)

@@ -1,4 +1,4 @@
-"""How time on cpu changes with a second core, and with ten times the items.
+"""Measure how time on cpu changes with a second core, and with ten times the items.
 
     python tests/benchmarks/scaling.py
 
@@ -27,6 +27,7 @@ OUT_OF_CACHE = {
 
 
 def seconds_with(threads: int) -> dict[str, float]:
+    """Seconds for each workload, in a process with that many threads."""
     environment = {**os.environ, "ANABRANCH_NUM_THREADS": str(threads)}
     return json.loads(subprocess.check_output([sys.executable, __file__, "--child"], env=environment))
 

@@ -1,4 +1,4 @@
-"""What a user waits for before a kernel runs on cpu: the import, a first compile, and a hit in the disk cache.
+"""Time all that a user waits for before a kernel runs on cpu: the import, a first compile, and a hit in the disk cache.
 
     python tests/benchmarks/startup.py [NAME...]
 
@@ -29,11 +29,11 @@ def warm_up(x, out):
 
 
 def import_seconds():
-    """With bytecode cached, as it is in an installed package. The first run writes it."""
+    """The time that `import anabranch` adds to NumPy's, with bytecode cached as it is in an installed package."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
         times = [float(subprocess.check_output([sys.executable, "-c", IMPORT], env=environment)) for _ in range(10)]
-    return statistics.median(times[1:])
+    return statistics.median(times[1:])  # The first run writes the bytecode.
 
 
 def seconds(action):

@@ -1,4 +1,4 @@
-"""How every benchmark here takes its times, and reports its bars."""
+"""The timing method of every benchmark, and the report of each figure against its bar: the goal that it must meet."""
 
 import math
 import statistics
@@ -9,9 +9,9 @@ Run = Callable[[], object]
 
 
 def medians(runs: dict[str, Run], rounds: int = 5) -> dict[str, float]:
-    """The median, over interleaved rounds, of the best time in a burst long enough for a woken pool to settle.
+    """Seconds for each run: the median, over interleaved rounds, of its best time in a burst of calls.
 
-    Each contender is left idle first, so that no spinning pool taxes the next.
+    A burst is long enough for a woken thread pool to settle. A pause before it lets the last run's pool stop spinning.
     """
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
@@ -27,7 +27,7 @@ def medians(runs: dict[str, Run], rounds: int = 5) -> dict[str, float]:
 
 
 def best_of(runs: list[Run]) -> Run:
-    """The quickest of several ways to do the same work."""
+    """The quickest of several runs that do the same work."""
     for run in runs:
         run()
     seconds = medians({str(number): run for number, run in enumerate(runs)}, rounds=1)

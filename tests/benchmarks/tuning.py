@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from unittest import mock
 
 import numpy as np
 from timing import Bars, medians
@@ -51,7 +52,7 @@ def transpose(a, b, out, picked, TILE: ab.Const[int]):
 
 
 def accumulate(a, b, out, picked, TILE: ab.Const[int]):
-    """In place."""
+    """Updates `out` in place, so tuning must run it on a copy."""
     i, j = ab.index()
     out[i, j] = 0.5 * out[i, j] + a[i, j] * b[j, i]
     if i == 0 and j == 0:
@@ -76,8 +77,8 @@ def tuned_run(body):
     return args, args[-1].item(), time.perf_counter() - start
 
 
-def regret(body, device):
-    """The pick, and its time over that of the best."""
+def judge_pick(body, device):
+    """The tile that tuning picked, and its time over that of the best tile."""
     args, pick, seconds = tuned_run(body)
 
     def run(tile):
@@ -91,6 +92,7 @@ def regret(body, device):
 
 
 def launch_costs():
+    """Seconds for one tiny launch of a plain kernel, and of a tuned one."""
     x, plain, tuned = ab.ones(16, F), ab.kernel(scale), ab.kernel(scale, tune=[{"BY": 1}, {"BY": 1, "group": None}])
 
     def plain_burst():
@@ -109,12 +111,13 @@ def launch_costs():
 
 
 def as_second_process():
-    from anabranch.kernels.tuning import trials
-
-    trials.fastest = lambda *_: sys.exit("the second process tuned again")
-    for body in SIDES:
-        _, pick, seconds = tuned_run(body)
-        print(pick, f"{seconds:.3f}")
+    """Print each pick and the time of its first launch, and exit with an error if any trial runs."""
+    with mock.patch(
+        "anabranch.kernels.tuning.trials.fastest", side_effect=SystemExit("the second process tuned again")
+    ):
+        for body in SIDES:
+            _, pick, seconds = tuned_run(body)
+            print(pick, f"{seconds:.3f}")
 
 
 def main():
@@ -126,13 +129,13 @@ def main():
     if options.second:
         return as_second_process()
     with tempfile.TemporaryDirectory() as os.environ["ANABRANCH_CACHE_DIR"]:
-        picks, regrets = zip(*(regret(body, ab.current_device()) for body in SIDES), strict=True)
+        picks, slowdowns = zip(*(judge_pick(body, ab.current_device()) for body in SIDES), strict=True)
         second = subprocess.check_output([sys.executable, *sys.argv, "--second"], text=True).split()
         costs = launch_costs()
     print(f"a second process timed nothing; its first launches took {', '.join(second[1::2])} s")
     print(f"a launch takes {costs['plain'] * 1e6:.2f} µs, and a tuned one {costs['tuned'] * 1e6:.2f} µs")
     bars.at_most("picks that differ in the second process", sum(map(int.__ne__, picks, map(int, second[::2]))), 0)
-    bars.at_most("the pick's time over the best, at worst", max(regrets), 1.1)
+    bars.at_most("the pick's time over the best, at worst", max(slowdowns), 1.1)
     bars.at_most("a tuned launch over a plain one", costs["tuned"] / costs["plain"], 1.5)
     return bars.exit()
 

@@ -1,4 +1,4 @@
-// The wider workloads as one would write them in OpenCL C: no checks, 32-bit indices, restrict pointers.
+// The wider and further workloads as one would write them in OpenCL C: no checks, 32-bit indices, restrict pointers.
 // Each takes the workload's arguments, the grid's extents, and then the last extent of each array argument it asks for.
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -1,4 +1,4 @@
-"""More kernels as a user would write them, chosen for their variety before any was timed."""
+"""A second set of kernels as a user would write them, chosen for their variety before any was timed."""
 
 import math
 
@@ -220,6 +220,7 @@ def doubles(shape, low=0.0, high=1.0, seed=0):
 
 
 def work(body, grid, *inputs, out=F, **options):
+    """A workload whose output has the grid's shape and the dtype `out`."""
     return Workload(body, grid, (*inputs, np.zeros(grid, out)), **options)
 
 

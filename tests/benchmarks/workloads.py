@@ -1,4 +1,4 @@
-"""The headline kernels, as a user would write them, with their inputs. Each has a twin in ceiling.c."""
+"""The seven headline kernels, as a user would write them, with their inputs. ceiling.c has each of them in C."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ F = np.float32
 
 @dataclass
 class Workload:
-    """A kernel body whose first statement is `... = ab.index()` and whose last argument is its output."""
+    """A kernel body and its launch. The body begins with `... = ab.index()`, and its last argument is the output."""
 
     body: Callable[..., None]
     grid: tuple[int, ...]
@@ -22,8 +22,8 @@ class Workload:
     math: str = "default"
     tolerance: float = 1e-3
     outliers: float = 0.0  # the share of outputs that rounding may send down another branch
-    float32: bool = True
-    numba: bool = True  # it has no atomics on a CPU
+    float32: bool = True  # whether Numba gets the float literals as float32
+    numba: bool = True  # whether Numba can run it, since it has no atomics on a CPU
     border: int = 0  # the body is one `if` that skips this border; Numba gets it as loop bounds, as its users write it
 
 
