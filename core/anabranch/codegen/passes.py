@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from anabranch import ir
-from anabranch.codegen.checking_mode.recorder import active_recorder
+from anabranch.codegen.checking_mode.pass_listener import active_listener
 from anabranch.codegen.target import Target
 
 if TYPE_CHECKING:
@@ -36,13 +36,13 @@ def run_passes(kernel: ir.Kernel, target: Target, passes: Iterable[Pass]) -> ir.
 
     With `ANABRANCH_OPTIMISER=check`, the passes that are run here are checked against the unoptimised kernel.
     """
-    recorder, results = active_recorder.get(), dict[str, ir.Kernel]()
+    listener, results = active_listener.get(), dict[str, ir.Kernel]()
     for step in passes:
         is_off = step.optional and (target.debug or not kernel.optimise)
         if is_off or (step.tidies and results.get(step.name) is kernel):
             continue
         before, kernel = kernel, step.run(kernel, target)
         results[step.name] = kernel
-        if recorder is not None and kernel is not before:
-            recorder.add(step.name, before, kernel, step.interpreter)
+        if listener is not None and kernel is not before:
+            listener.add(step.name, before, kernel, step.interpreter)
     return kernel

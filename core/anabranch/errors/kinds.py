@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 class Error(Exception):
     """The base of every error that the library raises. It prints its message, the user's line, a note and a hint.
 
-    `code` names the kind of error for programs. `location` defaults to the user's innermost frame. `related` holds
+    `code` names the kind of error in one word. `location` defaults to the user's innermost frame. `related` holds
     further places, each with a caption.
     """
 

@@ -184,7 +184,7 @@ def constants(width):
         "TWO_LOG2_E": ("2 / log(2)", pieces(2 / mp.ln2, [full, full])),
         "TWO_THIRDS_LOG2_E": ("2 / (3 log(2))", pieces(2 / mp.ln2 / 3, [full, full])),
         "PI": ("pi, in positive pieces so that subtracting zero times each keeps -0", pieces(mp.pi, [full] * 3, "d")),
-        "PI_NARROW": ("pi, in pieces with room for an unfused product", pieces(mp.pi, [narrow] * 3 + [full], "d")),
+        "PI_NARROW": ("pi, in pieces short enough for an unfused product", pieces(mp.pi, [narrow] * 3 + [full], "d")),
         "TAN_NUMERATOR": ("tan(r) = (r + r^3 P(r^2)) / (1 + r^2 Q(r^2))", numerator),
         "TAN_DENOMINATOR": ("The Q of that fraction", denominator),
     }

@@ -13,7 +13,7 @@ import pytest
 from small_words import BINARY, LONG, SHORT, Run, Sketch, intervals, landmarks, numbers, operations_on, prove, shrunk
 
 from anabranch import codegen, ir
-from anabranch.codegen.analysis import accumulators, linear_facts, patterns
+from anabranch.codegen.analysis import accumulators, linear_facts, pattern_matching
 from anabranch.codegen.analysis import intervals as interval_rules
 from anabranch.codegen.c.define_overflow import define_overflow
 from anabranch.codegen.optimise import narrowing, peephole
@@ -312,7 +312,9 @@ def test_the_proofs_reach_every_rule():
             if type.is_signed
             for sketch in itertools.islice(sketches(type), 0, None, SAMPLED.get(sketches, 1))
         ]
-        with unreached_rules(peephole, interval_rules, linear_facts, patterns, accumulators, narrowing) as unproved:
+        with unreached_rules(
+            peephole, interval_rules, linear_facts, pattern_matching, accumulators, narrowing
+        ) as unproved:
             for transform, kernel in samples:
                 transform(kernel)
     assert not unproved, "\n".join(unproved)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, hull, static_bounds
-from anabranch.codegen.analysis.patterns import operands_of
+from anabranch.codegen.analysis.pattern_matching import operands_of
 
 _DEEPEST = 8
 

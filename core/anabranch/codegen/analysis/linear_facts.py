@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from anabranch.codegen.analysis.intervals import fits, hull, result_bounds, static_bounds
-from anabranch.codegen.analysis.patterns import implied_outcomes, ordering
+from anabranch.codegen.analysis.pattern_matching import implied_outcomes, ordering
 from anabranch.codegen.analysis.scoped_dict import ScopedDict
 from anabranch.ir import COMPARISONS, Bounds, Const, Op, Opcode, Type, Value
 

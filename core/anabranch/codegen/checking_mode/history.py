@@ -19,7 +19,7 @@ from anabranch.codegen.checking_mode.interpreter import (
     UnknownStatementError,
     interpret,
 )
-from anabranch.codegen.checking_mode.recorder import active_recorder
+from anabranch.codegen.checking_mode.pass_listener import active_listener
 from anabranch.codegen.checking_mode.reference import ReferenceInterpreter
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.errors import CompileError, Location
@@ -28,18 +28,18 @@ _SPARE_ITERATIONS = 4096
 """The iterations that a loop may run beyond the reference's, since a lowered maths function may have loops."""
 
 
-class _Stage(NamedTuple):
+class _KernelStage(NamedTuple):
     """The kernel as the pass `name` left it. `parent` is the stage that the pass was given."""
 
     name: str
     kernel: ir.Kernel
     interpreter: type[Interpreter]
-    parent: _Stage | None
+    parent: _KernelStage | None
     runs: Callable[[bytes], bool] = lambda params: True
     """Whether a launch with these parameters would run it."""
 
 
-class _RunResult(NamedTuple):
+class _StageResult(NamedTuple):
     """The outcome of interpreting one stage."""
 
     buffers: Sequence[NDArray[Any]]
@@ -53,18 +53,18 @@ class History:
     """The stages through which one kernel went, from its translation to the last pass's result."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self._first = _Stage("translate", _Snapshot(kernel).run(), ReferenceInterpreter, None)
+        self._first = _KernelStage("translate", _CopyWithBounds(kernel).run(), ReferenceInterpreter, None)
         self._stages = {kernel: self._first}
         self._inputs = {value: value.bounds for value in (*kernel.fields, *kernel.index)}
 
     @contextmanager
     def keeping(self) -> Iterator[None]:
         """Record the passes that run in a `with` block."""
-        token = active_recorder.set(self)
+        token = active_listener.set(self)
         try:
             yield
         finally:
-            active_recorder.reset(token)
+            active_listener.reset(token)
 
     def add(
         self,
@@ -83,7 +83,9 @@ class History:
             raise self._blame(name, "it changed the bounds of a parameter or a coordinate")
         if parent := self._stages.get(before):
             interpreter = interpreter or (Interpreter if parent is self._first else parent.interpreter)
-            self._stages[after] = _Stage(name, _Snapshot(after).run(), interpreter, parent, runs or parent.runs)
+            self._stages[after] = _KernelStage(
+                name, _CopyWithBounds(after).run(), interpreter, parent, runs or parent.runs
+            )
 
     def check(self, params: bytes, fields: Sequence[float], buffers: Callable[[], Sequence[NDArray[Any]]]) -> None:
         """Raise a `CompileError` that names the first pass to get this launch wrong. `buffers` makes fresh copies."""
@@ -124,7 +126,7 @@ class History:
         )
 
 
-class _Snapshot(Rewriter):
+class _CopyWithBounds(Rewriter):
     """Copies a kernel with all its bounds, since a later pass may change the original in place."""
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
@@ -135,8 +137,8 @@ class _Snapshot(Rewriter):
 
 
 def _run(
-    stage: _Stage, fields: Sequence[float], buffers: Sequence[NDArray[Any]], *limits: int
-) -> tuple[Interpreter, _RunResult]:
+    stage: _KernelStage, fields: Sequence[float], buffers: Sequence[NDArray[Any]], *limits: int
+) -> tuple[Interpreter, _StageResult]:
     """Interpret one stage on these buffers, and return the interpreter and the result."""
     kernel, record = stage.kernel, np.zeros(ir.FAULT_WORDS, np.uint32)
     cells = dict(zip(kernel.buffers, (*buffers, record), strict=False))
@@ -147,10 +149,10 @@ def _run(
         types, values = kernel.sites[site].value_types, numbers[ir.FAULT_VALUE_WORD // 2 :]
         item = tuple(numbers[ir.FAULT_ITEM_WORD // 2 :][: kernel.ndim])
         faults = {(item, site, tuple(int(type.coerce(value)) for type, value in zip(types, values, strict=False)))}
-    return interpreter, _RunResult(buffers, faults, not record[0], max_trip_count)
+    return interpreter, _StageResult(buffers, faults, not record[0], max_trip_count)
 
 
-def _difference(kernel: ir.Kernel, found: _RunResult, wanted: _RunResult) -> str | None:
+def _difference(kernel: ir.Kernel, found: _StageResult, wanted: _StageResult) -> str | None:
     """Describe the first difference between two results that a correct pass could not cause, if there is one."""
     # A fault may stop any of its group, and those that go on may fault in turn.
     is_group_stopped = bool(wanted.faults) and kernel.group is not None

@@ -10,7 +10,7 @@ import struct
 from typing import NamedTuple
 
 from anabranch import ir
-from anabranch.codegen.checking_mode.recorder import active_recorder
+from anabranch.codegen.checking_mode.pass_listener import active_listener
 from anabranch.codegen.optimise.constant_folding import TOTAL_ON_INTEGERS, evaluate
 from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.rewriter import Rewriter
@@ -92,9 +92,9 @@ def split_versions(kernel: ir.Kernel) -> Versions | None:
     deciding = [*filter(needed.__contains__, before), ir.If(choice.condition, ir.Region(), ir.Region())]
     test = LaunchTest(ir.to_json(dataclasses.replace(kernel, body=ir.Region(deciding))))
     quick, checked = (_with_body(kernel, [*before, *side.statements]) for side in (choice.otherwise, choice.then))
-    if recorder := active_recorder.get():
-        recorder.add(_PASS_NAME, kernel, quick, runs=test.passes)
-        recorder.add(_PASS_NAME, kernel, checked, runs=lambda params: not test.passes(params))
+    if listener := active_listener.get():
+        listener.add(_PASS_NAME, kernel, quick, runs=test.passes)
+        listener.add(_PASS_NAME, kernel, checked, runs=lambda params: not test.passes(params))
     return Versions(test, quick, checked)
 
 

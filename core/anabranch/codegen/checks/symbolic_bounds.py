@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, hull, result_bounds, static_bounds
-from anabranch.codegen.analysis.patterns import conjuncts, ordering
+from anabranch.codegen.analysis.pattern_matching import conjuncts, ordering
 from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.ir import Opcode, Type
 

@@ -13,7 +13,7 @@ import dataclasses
 import functools
 
 from anabranch import ir
-from anabranch.codegen.analysis.patterns import ordering
+from anabranch.codegen.analysis.pattern_matching import ordering
 from anabranch.codegen.checks.symbolic_bounds import LaunchBounds, Preconditions
 from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.rewriter import Rewriter

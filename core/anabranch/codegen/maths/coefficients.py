@@ -199,7 +199,7 @@ PI = {
     ),
 }
 
-# pi, in pieces with room for an unfused product
+# pi, in pieces short enough for an unfused product
 PI_NARROW = {
     32: (
         3.140625, 0.0009675025939941406, 1.5099067240953445e-07, 5.126688136514179e-12,

@@ -6,7 +6,7 @@ import math
 
 from anabranch.codegen.analysis.intervals import fits
 from anabranch.codegen.analysis.linear_facts import LinearFacts
-from anabranch.codegen.analysis.patterns import operands_of
+from anabranch.codegen.analysis.pattern_matching import operands_of
 from anabranch.ir import COMPARISONS, Builder, Const, Op, Opcode, Type, Value
 
 Args = tuple[Value, ...]

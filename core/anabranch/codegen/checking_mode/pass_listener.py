@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from anabranch.codegen.checking_mode.interpreter import Interpreter
 
 
-class Recorder(Protocol):
+class PassListener(Protocol):
     """A keeper of each pass's result, such as `History`."""
 
     def add(
@@ -30,5 +30,5 @@ class Recorder(Protocol):
         """
 
 
-active_recorder: ContextVar[Recorder | None] = ContextVar("anabranch.active_recorder", default=None)
-"""The recorder for the kernel that is being compiled, in the checking mode."""
+active_listener: ContextVar[PassListener | None] = ContextVar("anabranch.active_listener", default=None)
+"""The listener for the kernel that is being compiled, in the checking mode."""
