@@ -6,25 +6,25 @@ import contextlib
 import ctypes
 import mmap
 import os
-import struct
 import threading
-import time
 import weakref
-import zlib
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import anabranch as ab
-from anabranch.spi import Mark, Queue, SharedEvent, interrupt_safe
+from anabranch.spi import HandleFormat, Mark, PolledMark, Queue, SharedEvent, interrupt_safe
 from anabranch_cpu import native, system
 from anabranch_cpu.programs import own_kernels
 from anabranch_cpu.queues import CpuMark, CpuQueue
 
 Kind: TypeAlias = Literal["array", "event"]
 
-_HANDLE = struct.Struct("<5sii16s")
-"""The kind, the exporter's process and descriptor, and the file's random name. A checksum follows."""
-_LANES = 1024
+_HANDLE = HandleFormat("ii16s", "the cpu device")
+"""The exporter's process and descriptor, and the random part of the file's name."""
+_COUNTERS = 1024
+
+_threads_lock = interrupt_safe(threading.RLock())
+"""Held with an event's file lock, which excludes only other processes."""
 
 
 class Segment:
@@ -43,17 +43,16 @@ class Segment:
 
     @classmethod
     def create(cls, kind: Kind, nbytes: int) -> Segment:
+        """A new file of zeros, which other processes can open by its `handle`."""
         token = os.urandom(16)
         name = _file_name(kind, token)
         descriptor = system.create_shared_file(name, nbytes)
-        return cls(descriptor, name, _sealed(_HANDLE.pack(kind.encode(), os.getpid(), descriptor, token)))
+        return cls(descriptor, name, _HANDLE.pack(kind, os.getpid(), descriptor, token))
 
     @classmethod
     def open(cls, kind: Kind, handle: bytes) -> Segment:
-        fields = handle[: _HANDLE.size]
-        if len(fields) < _HANDLE.size or handle != _sealed(fields) or not fields.startswith(kind.encode()):
-            raise ValueError(f"this is not the handle of an {kind} on the cpu device")
-        _, pid, theirs, token = _HANDLE.unpack(fields)
+        """The exporter's file. Raises `ValueError` for a bad handle, and `DeviceLostError` if the file is gone."""
+        pid, theirs, token = _HANDLE.unpack(kind, handle)
         name = _file_name(kind, token)
         # The exporter may use the descriptor again at any moment, so the name is checked before and after.
         if not system.holds_shared_file(pid, theirs, name):
@@ -67,19 +66,20 @@ class Segment:
         return segment
 
 
-class _Lane(ctypes.Structure):
-    """The records that one queue has made of an event. Those of different queues may finish in any order."""
+class _Counter(ctypes.Structure):
+    """Counts one queue's records of an event. Those of different queues may finish in any order."""
 
     _fields_ = tuple((name, ctypes.c_int64) for name in ("finished", "recorded", "pid", "descriptor", "queue"))
 
 
-class _Board(ctypes.Structure):
-    _fields_ = (("latest", ctypes.c_int64), ("lanes", _Lane * _LANES))
+class _EventState(ctypes.Structure):
+    """The contents of an event's file: its counters, and the index of the one that has the latest record."""
+
+    _fields_ = (("latest", ctypes.c_int64), ("counters", _Counter * _COUNTERS))
 
 
 class CpuSharedEvent(SharedEvent):
-    # A file lock excludes only other processes.
-    _threads_lock = interrupt_safe(threading.RLock())
+    """An event whose records are counters in a shared file."""
 
     def __init__(self, segment: Segment) -> None:
         self._segment: Segment | None = segment
@@ -87,7 +87,7 @@ class CpuSharedEvent(SharedEvent):
     @classmethod
     def create(cls) -> CpuSharedEvent:
         try:
-            return cls(Segment.create("event", ctypes.sizeof(_Board)))
+            return cls(Segment.create("event", ctypes.sizeof(_EventState)))
         except OSError as error:
             raise ab.OutOfMemoryError(
                 "the system refused the shared memory for an event", code="cpu-memory", note=f"it said: {error}"
@@ -99,58 +99,58 @@ class CpuSharedEvent(SharedEvent):
 
     def record(self, queue: Queue) -> None:
         assert isinstance(queue, CpuQueue)
-        with self._board() as (segment, board):
+        with self._locked_state() as (segment, state):
             owner = os.getpid(), segment.descriptor, queue.address
-            index = _usable_lane(board, owner)
-            lane = board.lanes[index]
-            lane.pid, lane.descriptor, lane.queue = owner
+            index = _usable_counter(state, owner)
+            counter = state.counters[index]
+            counter.pid, counter.descriptor, counter.queue = owner
             # The signal is queued first, so that no failure leaves a record that nothing will finish.
-            number = max(lane.recorded, lane.finished) + 1
-            queue.launch_holding(segment, own_kernels().signal, (ctypes.addressof(lane), number))
-            lane.recorded, board.latest = number, index
+            number = max(counter.recorded, counter.finished) + 1
+            queue.launch_holding(segment, own_kernels().signal, (ctypes.addressof(counter), number))
+            counter.recorded, state.latest = number, index
 
     def latest(self) -> Mark:
-        with self._board() as (segment, board):
-            return _SharedMark(segment, board.lanes[board.latest])
+        with self._locked_state() as (segment, state):
+            return _SharedMark(segment, state.counters[state.latest])
 
     def close(self) -> None:
         self._segment = None  # marks and queued signals hold it for as long as they need it
 
     @contextlib.contextmanager
-    def _board(self) -> Iterator[tuple[Segment, _Board]]:
+    def _locked_state(self) -> Iterator[tuple[Segment, _EventState]]:
         segment = self._segment
         assert segment is not None
-        with self._threads_lock, system.excluding_other_processes(segment.descriptor):
-            yield segment, _Board.from_address(segment.address)
+        with _threads_lock, system.excluding_other_processes(segment.descriptor):
+            yield segment, _EventState.from_address(segment.address)
 
 
-class _SharedMark(CpuMark):
+class _SharedMark(PolledMark, CpuMark):
     """A record of a shared event. It is polled, since the recorder's death must end the wait too."""
 
     __slots__ = ("_descriptor", "_number", "_pid", "_segment", "_word")
 
-    def __init__(self, segment: Segment, lane: _Lane) -> None:
+    def __init__(self, segment: Segment, counter: _Counter) -> None:
+        super().__init__()
         self._segment = segment
-        self._word = ctypes.addressof(lane)
-        self._number: int = lane.recorded
-        self._pid: int = lane.pid
-        self._descriptor: int = lane.descriptor
+        self._word = ctypes.addressof(counter)
+        self._number: int = counter.recorded
+        self._pid: int = counter.pid
+        self._descriptor: int = counter.descriptor
 
-    def wait(self, timeout: float) -> bool:
-        start = time.monotonic()
-        while True:
-            # A recorder lets go of the file only after it has signalled, so the order of these two looks matters.
-            alive = self._recorder_lives()
-            if native.load().reached(self._word, self._number):
-                return True
-            if not alive:
-                raise ab.DeviceLostError(
-                    f"process {self._pid} recorded this event, and ended before its work was done", code="cpu-peer-lost"
-                )
-            waited = time.monotonic() - start
-            if waited >= timeout:
-                return False
-            time.sleep(min(native.FIRST_POLL_NS / 1e9 + waited / 4, native.LAST_POLL_NS / 1e9, timeout - waited))
+    def is_reached(self) -> bool:
+        # A recorder lets go of the file only after it has signalled, so the order of these two looks matters.
+        alive = self._recorder_lives()
+        if native.load().reached(self._word, self._number):
+            return True
+        if not alive:
+            raise ab.DeviceLostError(
+                f"process {self._pid} recorded this event, and ended before its work was done", code="cpu-peer-lost"
+            )
+        return False
+
+    def sleep_seconds(self, age: float, waited: float) -> float:
+        """The back-off of the native `watch` kernel, through which a queue waits for the same record."""
+        return min(native.FIRST_POLL_NS / 1e9 + waited / 4, native.LAST_POLL_NS / 1e9)
 
     def hold(self, queue: CpuQueue) -> None:
         if self._recorder_lives() and not native.load().reached(self._word, self._number):
@@ -161,21 +161,18 @@ class _SharedMark(CpuMark):
         return system.holds_shared_file(self._pid, self._descriptor, self._segment.name)
 
 
-def _usable_lane(board: _Board, owner: tuple[int, int, int]) -> int:
-    for index, lane in enumerate(board.lanes):
-        if lane.finished >= lane.recorded or (lane.pid, lane.descriptor, lane.queue) == owner:
+def _usable_counter(state: _EventState, owner: tuple[int, int, int]) -> int:
+    """The index of a counter that is idle, or is already that of the owner: a process, descriptor and queue."""
+    for index, counter in enumerate(state.counters):
+        if counter.finished >= counter.recorded or (counter.pid, counter.descriptor, counter.queue) == owner:
             return index
     raise ab.OutOfMemoryError(
-        f"{_LANES} streams have unfinished records of this event", code="cpu-exhausted", hint="make a new event"
+        f"{_COUNTERS} streams have unfinished records of this event", code="cpu-exhausted", hint="make a new event"
     )
 
 
 def _file_name(kind: Kind, token: bytes) -> str:
     return f"anabranch-{kind}-{token.hex()}"
-
-
-def _sealed(fields: bytes) -> bytes:
-    return fields + zlib.crc32(fields).to_bytes(4, "little")
 
 
 def _gone(kind: Kind, pid: int, note: str | None = None) -> ab.Error:
@@ -188,7 +185,8 @@ def _gone(kind: Kind, pid: int, note: str | None = None) -> ab.Error:
 
 
 def _renew_lock() -> None:
-    CpuSharedEvent._threads_lock = interrupt_safe(threading.RLock())
+    global _threads_lock
+    _threads_lock = interrupt_safe(threading.RLock())
 
 
 if hasattr(os, "register_at_fork"):

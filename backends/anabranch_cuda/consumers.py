@@ -10,7 +10,7 @@ from cupy.cuda import runtime
 import anabranch as ab
 from anabranch.spi import Mark, interrupt_safe
 from anabranch_cuda.gpu import Gpu
-from anabranch_cuda.marks import CudaMark, PolledMark
+from anabranch_cuda.marks import CudaMark, EventMark
 
 
 class Consumers:
@@ -33,8 +33,8 @@ class Consumers:
             handle = runtime.streamLegacy  # It is ordered with the default stream of every thread.
         with self._gpu.streams_lock:
             if handle is not None and (handle == runtime.streamLegacy or handle in self._gpu.open_queues.values()):
-                return CudaMark(self._gpu, self._deliver, handle, timing=False, blocking=False)
-        return _DeviceMark(self._gpu, self._deliver, self, self._begun + 1)
+                return EventMark(self._gpu, self._deliver, handle, timing=False, blocking=False)
+        return _DeviceMark(self._deliver, self, self._begun + 1)
 
     def has_finished(self, number: int) -> bool:
         """Whether that wait, or a later one, is over. If none is under way, one begins."""
@@ -72,15 +72,15 @@ class Consumers:
                 self._loss = error
 
 
-class _DeviceMark(PolledMark):
+class _DeviceMark(CudaMark):
     __slots__ = ("_consumers", "_number")
 
-    def __init__(self, gpu: Gpu, deliver: Callable[[], None], consumers: Consumers, number: int) -> None:
-        super().__init__(gpu, deliver, may_spin=False)
+    def __init__(self, deliver: Callable[[], None], consumers: Consumers, number: int) -> None:
+        super().__init__(deliver)
         self._consumers = consumers
         self._number = number
 
-    def is_reached(self) -> bool:
+    def device_has_reached(self) -> bool:
         return self._consumers.has_finished(self._number)
 
     def hold(self, stream: int) -> None:

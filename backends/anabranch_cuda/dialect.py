@@ -10,13 +10,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from anabranch.spi import Target, codegen, ir
+from anabranch.spi import Target, coarsening_pass, codegen, ir
 from anabranch_cuda import helpers
-from anabranch_cuda.coarsening import COARSEN, ITEMS_PER_THREAD, coarse_axis
 from anabranch_cuda.grids import BLOCK_SIZE
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
 
+_ITEMS_PER_THREAD = 4
+_COARSEN = coarsening_pass(_ITEMS_PER_THREAD, BLOCK_SIZE)
 _STATIC_SHARED_BYTES = 48 << 10
 _ALIGNMENT = 16
 """Of shared arrays, which lets the compiler join neighbouring loads."""
@@ -94,8 +95,9 @@ class CudaC(codegen.CDialect):
     restrict = "__restrict__"
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
-        super().__init__(codegen.run_passes(kernel, target, [COARSEN]), target)
-        self.items_per_thread = 1 if self.kernel is kernel else ITEMS_PER_THREAD
+        super().__init__(codegen.run_passes(kernel, target, [_COARSEN]), target)
+        self.items_per_thread = 1 if self.kernel is kernel else _ITEMS_PER_THREAD
+        self._coarse_axis = None if self.kernel is kernel else self.kernel.local_index[0].axis
         self.dynamic_shared_bytes = 0
         """Known once the kernel is printed."""
         self._dynamic_offsets: dict[ir.Memory, int] = {}
@@ -108,7 +110,7 @@ class CudaC(codegen.CDialect):
         else:  # A narrow grid fits on x in one launch.
             block = "blockIdx.x" if letter == "x" else f"((unsigned)first_{letter} + blockIdx.{letter})"
         if kernel.group is None:
-            items = f" * {self.items_per_thread}" * (self.items_per_thread > 1 and axis == coarse_axis(kernel.ndim))
+            items = f" * {self.items_per_thread}" * (axis == self._coarse_axis)
             length = f"blockDim.{letter}"
             return length if coordinate.kind == "local" else f"{block} * {length}{items} + threadIdx.{letter}"
         # A group is one row of threads whatever its shape, since a block may have only 64 on z.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 import anabranch as ab
-from anabranch.spi import ir
+from anabranch.spi import choose_group_shape, choose_group_size, ir, split_grid
 
 Shape: TypeAlias = tuple[int, ...]
 Piece: TypeAlias = tuple[Shape, Shape]
@@ -17,7 +17,6 @@ BLOCK_SIZE = 256
 """The most threads in a block that the driver chooses."""
 _SMALLER_BLOCKS = (128, 64, 32)
 _ROW = 64
-"""A block covers several rows where it can, since neighbouring rows tend to read the same memory."""
 _MOST_BLOCKS = ((1 << 31) - 1, 65535, 65535)
 _MOST_THREADS = (1024, 1024, 64)
 _REMEMBERED = 256
@@ -28,7 +27,7 @@ class Pieces(dict[Shape, Iterable[Piece]]):
 
     def __init__(self, abi: ir.Abi, processors: int, items_per_thread: int = 1) -> None:
         self._abi = abi
-        self._fewest_blocks = 2 * processors
+        self._processors = processors
         self._items_per_thread = items_per_thread
         self._largest = BLOCK_SIZE
 
@@ -56,18 +55,12 @@ class Pieces(dict[Shape, Iterable[Piece]]):
     def _chosen(self, extents: Shape) -> Shape:
         """The largest block that leaves work for every processor, with no axis longer than the grid's."""
         sizes = [min(size, self._largest) for size in (BLOCK_SIZE, *_SMALLER_BLOCKS)]
-        room = next((size for size in sizes if size * self._fewest_blocks <= math.prod(extents)), sizes[-1])
-        x = min(extents[0], room, max(_ROW, _power_of_two_within(room // (extents[1] * extents[2]))))
-        y = min(extents[1], room // x)
-        return x, y, min(extents[2], room // (x * y), _MOST_THREADS[2])
+        size = choose_group_size(extents, sizes, self._processors)
+        return choose_group_shape(extents[::-1], size, row=_ROW, longest=_MOST_THREADS[::-1])[::-1]
 
     def _split(self, blocks: Shape, threads: Shape) -> Iterator[Piece]:
-        (x, y, z), (most_x, most_y, most_z) = blocks, _MOST_BLOCKS
-        for at_z in range(0, z, most_z):
-            for at_y in range(0, y, most_y):
-                for at_x in range(0, x, most_x):
-                    counts = min(x - at_x, most_x), min(y - at_y, most_y), min(z - at_z, most_z)
-                    yield (at_x, at_y, at_z), (*counts, *threads)
+        for first, counts in split_grid(blocks[::-1], _MOST_BLOCKS[::-1]):
+            yield first[::-1], (*counts[::-1], *threads)
 
 
 class NativePieces(Pieces):
@@ -103,7 +96,3 @@ class NativePieces(Pieces):
 
 def _xyz(shape: Shape) -> Shape:
     return (*shape[::-1], 1, 1, 1)[:3]
-
-
-def _power_of_two_within(number: int) -> int:
-    return 1 << max(number.bit_length() - 1, 0)

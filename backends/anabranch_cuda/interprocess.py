@@ -11,7 +11,7 @@ from cupy.cuda import runtime
 import anabranch as ab
 from anabranch.spi import Mark, Queue, SharedEvent, interrupt_safe
 from anabranch_cuda.gpu import Gpu
-from anabranch_cuda.marks import PolledMark, is_complete
+from anabranch_cuda.marks import CudaMark, is_complete
 from anabranch_cuda.peers import Handle, Kind
 from anabranch_cuda.queues import CudaQueue
 
@@ -127,7 +127,7 @@ class CudaSharedEvent(SharedEvent):
         self._gpu.call("record an event", runtime.eventRecord, self._held.value, queue.stream)
 
     def latest(self) -> Mark:
-        return _SharedMark(self._gpu, self._shares.deliver, self)
+        return _SharedMark(self._shares.deliver, self)
 
     def close(self) -> None:
         with self._lock:
@@ -154,7 +154,7 @@ class CudaSharedEvent(SharedEvent):
             raise self._held.handle.gone("event")
 
 
-class _SharedMark(PolledMark):
+class _SharedMark(CudaMark):
     """It asks the event itself, and so may see a later record.
 
     A stream could pin down the present one, but would wait for ever if the recorder died, and so would every free.
@@ -162,12 +162,12 @@ class _SharedMark(PolledMark):
 
     __slots__ = ("_event", "_was_reached")
 
-    def __init__(self, gpu: Gpu, deliver: Callable[[], None], event: CudaSharedEvent) -> None:
-        super().__init__(gpu, deliver, may_spin=False)
+    def __init__(self, deliver: Callable[[], None], event: CudaSharedEvent) -> None:
+        super().__init__(deliver)
         self._event = event
         self._was_reached = False
 
-    def is_reached(self) -> bool:
+    def device_has_reached(self) -> bool:
         self._was_reached = self._was_reached or self._event.is_complete()
         return self._was_reached
 

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from abc import abstractmethod
 from collections.abc import Callable
 
 from cupy.cuda import runtime
 
-from anabranch.spi import Mark, TimedMark
+from anabranch.spi import PolledMark, TimedMark
 from anabranch_cuda.failures import NOT_READY
 from anabranch_cuda.gpu import Gpu
 
 _SPIN_SECONDS = 1e-3
-_LONGEST_NAP = 1e-3
-_NAP_SHARE = 1 / 32
-"""A wait sleeps for this share of the mark's age, which bounds how late it can be."""
 _MOST_SPARE = 256
 
 
@@ -55,52 +51,49 @@ class Recorded:
             self._spare.append(self.event)
 
 
-class PolledMark(Mark):
-    """CUDA has no wait with a timeout, and Ctrl-C cannot end the one that it has."""
+class CudaMark(PolledMark):
+    """The base of this backend's marks. CUDA has no wait with a timeout, and Ctrl-C cannot end the one that it has."""
 
-    __slots__ = ("_deliver", "_gpu", "_made", "_may_spin")
+    __slots__ = ("_deliver",)
 
-    def __init__(self, gpu: Gpu, deliver: Callable[[], None], may_spin: bool) -> None:
-        """`deliver` completes the reads that the device has finished."""
-        self._gpu = gpu
+    def __init__(self, deliver: Callable[[], None], spin_seconds: float = 0.0) -> None:
+        """`deliver` completes the staged reads that the device has finished."""
+        super().__init__(spin_seconds)
         self._deliver = deliver
-        self._may_spin = may_spin
-        self._made = time.monotonic()
 
     @abstractmethod
-    def is_reached(self) -> bool: ...
+    def device_has_reached(self) -> bool:
+        """Whether the device has done the work before the mark."""
 
     @abstractmethod
     def hold(self, stream: int) -> None:
         """Make a stream wait for the mark."""
 
-    def wait(self, timeout: float) -> bool:
-        start = time.monotonic()
-        while not self.is_reached():
-            now = time.monotonic()
-            if now - start >= timeout:
-                return False
-            if not self._may_spin or now - start > _SPIN_SECONDS:
-                time.sleep(min((now - self._made) * _NAP_SHARE, _LONGEST_NAP, start + timeout - now))
+    def is_reached(self) -> bool:
+        if not self.device_has_reached():
+            return False
         self._deliver()
         return True
 
 
-class CudaMark(PolledMark, TimedMark):
-    __slots__ = ("_recorded",)
+class EventMark(CudaMark, TimedMark):
+    """A mark that is one CUDA event."""
+
+    __slots__ = ("_gpu", "recorded")
 
     def __init__(self, gpu: Gpu, deliver: Callable[[], None], stream: int, timing: bool, blocking: bool) -> None:
-        super().__init__(gpu, deliver, not blocking)
+        super().__init__(deliver, 0.0 if blocking else _SPIN_SECONDS)
         flags = runtime.eventDisableTiming * (not timing) | runtime.eventBlockingSync * blocking
-        self._recorded = Recorded(gpu, stream, flags)
+        self._gpu = gpu
+        self.recorded = Recorded(gpu, stream, flags)
 
-    def is_reached(self) -> bool:
-        return self._recorded.is_complete()
+    def device_has_reached(self) -> bool:
+        return self.recorded.is_complete()
 
     def hold(self, stream: int) -> None:
-        self._gpu.call("order two streams", runtime.streamWaitEvent, stream, self._recorded.event)
+        self._gpu.call("order two streams", runtime.streamWaitEvent, stream, self.recorded.event)
 
     def seconds_since(self, start: TimedMark) -> float:
-        assert isinstance(start, CudaMark)
-        events = start._recorded.event, self._recorded.event
+        assert isinstance(start, EventMark)
+        events = start.recorded.event, self.recorded.event
         return float(self._gpu.call("read an event's time", runtime.eventElapsedTime, *events)) * 1e-3

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import struct
-import zlib
 from typing import Literal, NamedTuple, TypeAlias
 
 import anabranch as ab
+from anabranch.spi import HandleFormat
 
 Kind: TypeAlias = Literal["array", "event"]
 
-_FIELDS = struct.Struct("<5sqqqq8s64s")
+_FORMAT = HandleFormat("qqqq8s64s", "a CUDA device")
 
 
 class Handle(NamedTuple):
@@ -30,14 +29,11 @@ class Handle(NamedTuple):
         return cls(os.getpid(), _start_time(os.getpid()) or 0, _namespace(), nbytes, os.urandom(8), raw)
 
     def pack(self, kind: Kind) -> bytes:
-        return _sealed(_FIELDS.pack(kind.encode(), *self))
+        return _FORMAT.pack(kind, *self)
 
     @classmethod
     def unpack(cls, kind: Kind, packed: bytes) -> Handle:
-        fields = packed[: _FIELDS.size]
-        if len(fields) < _FIELDS.size or packed != _sealed(fields) or not fields.startswith(kind.encode()):
-            raise ValueError(f"this is not the handle of an {kind} on a CUDA device")
-        return cls(*_FIELDS.unpack(fields)[1:])
+        return cls(*_FORMAT.unpack(kind, packed))
 
     @property
     def is_ours(self) -> bool:
@@ -54,10 +50,6 @@ class Handle(NamedTuple):
             note=note,
             hint="keep the exporter and its context open until the others have finished, and open it on the same GPU",
         )
-
-
-def _sealed(fields: bytes) -> bytes:
-    return fields + zlib.crc32(fields).to_bytes(4, "little")
 
 
 def _namespace() -> int:

@@ -9,7 +9,7 @@ from cupy.cuda import driver, runtime
 from anabranch.spi import Mark, MarkOptions, Queue
 from anabranch_cuda.failures import CUDA_ERRORS, our_error
 from anabranch_cuda.gpu import Gpu
-from anabranch_cuda.marks import CudaMark, PolledMark
+from anabranch_cuda.marks import CudaMark, EventMark
 from anabranch_cuda.programs import Arguments, Program
 from anabranch_cuda.transfers import Transfers
 
@@ -59,11 +59,11 @@ class CudaQueue(Queue):
     def read(self, src: int, at: int, into: memoryview) -> None:
         self._transfers.read(self.stream, src + at, into)
 
-    def mark(self, options: MarkOptions) -> CudaMark:
-        return CudaMark(self._gpu, self._transfers.deliver, self.stream, options.timing, options.blocking)
+    def mark(self, options: MarkOptions) -> EventMark:
+        return EventMark(self._gpu, self._transfers.deliver, self.stream, options.timing, options.blocking)
 
     def wait(self, mark: Mark) -> None:
-        assert isinstance(mark, PolledMark)
+        assert isinstance(mark, CudaMark)
         mark.hold(self.stream)
 
     def close(self) -> None:

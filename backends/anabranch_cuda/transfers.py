@@ -19,7 +19,7 @@ from cupy.cuda import runtime
 import anabranch as ab
 from anabranch.spi import interrupt_safe
 from anabranch_cuda.gpu import Gpu
-from anabranch_cuda.marks import CudaMark, Recorded
+from anabranch_cuda.marks import EventMark, Recorded
 from anabranch_cuda.pinning import PinnedPool
 
 _INLINE_BYTES = 64 << 10
@@ -99,7 +99,7 @@ class Transfers:
 
     def _empties(self, stream: int, seconds: float) -> bool:
         """On an idle stream, the call that copies ordinary memory lasts only as long as the copy."""
-        return CudaMark(self._gpu, self.deliver, stream, timing=False, blocking=False).wait(seconds)
+        return EventMark(self._gpu, self.deliver, stream, timing=False, blocking=False).wait(seconds)
 
     def _add(self, stream: int, block: memoryview, into: memoryview | None) -> None:
         staged = _Staged(Recorded(self._gpu, stream), block, into)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import anabranch as ab
-from anabranch.spi import ir
+from anabranch.spi import choose_group_shape, choose_group_size, ir
 from anabranch_opencl.devices import Device
 
 Shape = tuple[int, ...]
@@ -15,7 +15,6 @@ _GPU_SIZES = (256, 64)
 _CPU_SIZES = (512, 32, 1)
 """Few, because a CPU's driver compiles the kernel again for each shape of group."""
 _GPU_ROW = 32
-"""A GPU's group covers several rows where it can, since neighbouring rows tend to read the same memory."""
 
 
 class Sizes(dict[Shape, tuple[Shape, Shape]]):
@@ -26,7 +25,7 @@ class Sizes(dict[Shape, tuple[Shape, Shape]]):
         self._group = abi.group and abi.group[::-1]
         self._is_cpu = device.is_cpu
         self._choices = [min(size, most_items) for size in (_CPU_SIZES if device.is_cpu else _GPU_SIZES)]
-        self._fewest_groups = 2 * device.handle.max_compute_units
+        self._processors = device.handle.max_compute_units
         self._longest = device.handle.max_work_item_sizes
         if self._group and any(size > longest for size, longest in zip(self._group, self._longest, strict=False)):
             raise ab.UnsupportedError(
@@ -46,21 +45,16 @@ class Sizes(dict[Shape, tuple[Shape, Shape]]):
 
     def __missing__(self, grid: Shape) -> tuple[Shape, Shape]:
         extents = grid[::-1]
-        local = self._group or self._chosen(extents)
+        local = self._group or self._chosen(grid)[::-1]
         sizes = tuple(extent + -extent % size for extent, size in zip(extents, local, strict=True)), local
         if len(self) >= _REMEMBERED:
             self.clear()
         self[grid] = sizes
         return sizes
 
-    def _chosen(self, extents: Shape) -> Shape:
-        """The largest group that leaves work for every compute unit, with no axis much longer than the grid's."""
-        most = math.prod(extents) // self._fewest_groups
-        room = next((size for size in self._choices if size <= most), self._choices[-1])
-        local: list[int] = []
-        for extent, longest in zip(extents, self._longest, strict=False):
-            if not local and not self._is_cpu and math.prod(extents[1:]) >= room // _GPU_ROW > 0:
-                longest = min(longest, _GPU_ROW)
-            local.append(min(room, longest, 1 << (extent - 1).bit_length()))
-            room //= local[-1]
-        return tuple(local)
+    def _chosen(self, grid: Shape) -> Shape:
+        """The group for a kernel that has none: a tile on a GPU if the grid has the rows for one, or else a row."""
+        size = choose_group_size(grid, self._choices, self._processors)
+        is_tile = not self._is_cpu and math.prod(grid[:-1]) >= size // _GPU_ROW
+        longest = self._longest[: len(grid)][::-1]
+        return choose_group_shape(grid, size, row=_GPU_ROW if is_tile else size, longest=longest, round_up=True)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 
 import pyopencl as cl
 
 import anabranch as ab
-from anabranch.spi import NATIVE_CELL_BYTES, Mark, MarkOptions, Queue, TimedMark, interrupt_safe
+from anabranch.spi import NATIVE_CELL_BYTES, Mark, MarkOptions, PolledMark, Queue, TimedMark, interrupt_safe
 from anabranch_opencl.devices import Device
 from anabranch_opencl.failures import our_error, translated
 from anabranch_opencl.internals import set_bytes_argument
@@ -19,9 +18,6 @@ from anabranch_opencl.versions import TwoPrograms
 
 _EMPTY_BLOCK = bytes(NATIVE_CELL_BYTES)
 _SPIN_SECONDS = 50e-6
-_LONGEST_NAP = 1e-3
-_NAP_SHARE = 1 / 32
-"""A wait sleeps for this share of the time that it has taken so far, which bounds how late it can be."""
 
 
 def command_queue(device: Device) -> cl.CommandQueue:
@@ -57,31 +53,19 @@ class HostCopies:
         del done  # outside the lock, since the memory's owner may have a finaliser
 
 
-class OpenClMark(TimedMark):
+class OpenClMark(PolledMark, TimedMark):
     """OpenCL has no wait with a timeout, and its callbacks cost a thread each, so this polls."""
 
-    __slots__ = ("_copies", "_copies_before", "_made", "_may_spin", "_tick", "event")
+    __slots__ = ("_copies", "_copies_before", "_tick", "event")
 
     def __init__(self, event: cl.Event, copies: HostCopies, may_spin: bool, tick: float) -> None:
+        super().__init__(_SPIN_SECONDS if may_spin else 0.0)
         self._tick = tick
         self.event = event
         self._copies = copies
         self._copies_before = copies.count
-        self._may_spin = may_spin
-        self._made = time.monotonic()
 
-    def wait(self, timeout: float) -> bool:
-        start = time.monotonic()
-        while not self._is_reached():
-            now = time.monotonic()
-            if now - start >= timeout:
-                return False
-            if not self._may_spin or now - start > _SPIN_SECONDS:
-                time.sleep(min((now - self._made) * _NAP_SHARE, _LONGEST_NAP, start + timeout - now))
-        self._copies.release(self._copies_before)
-        return True
-
-    def _is_reached(self) -> bool:
+    def is_reached(self) -> bool:
         try:
             status: int = self.event.command_execution_status
         except cl.Error as error:
@@ -89,7 +73,10 @@ class OpenClMark(TimedMark):
         if status < 0:
             name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
             raise ab.DeviceLostError(f"queued work failed on the OpenCL device, with {name}", code="opencl-failed")
-        return status == cl.command_execution_status.COMPLETE
+        if status != cl.command_execution_status.COMPLETE:
+            return False
+        self._copies.release(self._copies_before)
+        return True
 
     def seconds_since(self, start: TimedMark) -> float:
         assert isinstance(start, OpenClMark)

@@ -1,5 +1,12 @@
-"""All that a backend or a plugin may use besides `anabranch` itself."""
+"""The service provider interface: all that a backend or a plugin may use besides `anabranch` itself.
 
+- `driver` has the four interfaces that every backend implements, and `extensions` and `native` the optional ones.
+- `hooks`, `observers`, `functions` and `sending` are how plugins join in.
+- `polling`, `handle_format` and `locks`, with `codegen.gpu`, are ready-made parts that a backend may use.
+- `ir` and `codegen` are the core's own packages, for writing a backend's compiler.
+"""
+
+import importlib
 from typing import TYPE_CHECKING
 
 from anabranch import codegen, ir
@@ -49,17 +56,28 @@ from anabranch.spi.native import (
 from anabranch.spi.observers import Compiled, HostWaited, MemoryChanged, Observer, Origin, Report, WorkDone, WorkQueued
 from anabranch.spi.sending import Sendable
 
+_DEFERRED = {
+    "hookimpl": "spi.hooks",
+    "PolledMark": "spi.polling",
+    "HandleFormat": "spi.handle_format",
+    **dict.fromkeys(("choose_group_shape", "choose_group_size", "split_grid"), "codegen.gpu.launch_shape"),
+    "coarsening_pass": "codegen.gpu.coarsening",
+}
+"""The module of each name that only backends and plugins need, which `import anabranch` should not wait for."""
+
 if TYPE_CHECKING:
+    from anabranch.codegen.gpu.coarsening import coarsening_pass
+    from anabranch.codegen.gpu.launch_shape import choose_group_shape, choose_group_size, split_grid
+    from anabranch.spi.handle_format import HandleFormat
     from anabranch.spi.hooks import hookimpl
+    from anabranch.spi.polling import PolledMark
 else:
 
     def __getattr__(name: str) -> object:
-        """`hookimpl` brings in pluggy, which `import anabranch` should not wait for."""
-        if name != "hookimpl":
+        """Import a deferred name when it is first asked for."""
+        if name not in _DEFERRED:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from anabranch.spi.hooks import hookimpl
-
-        return hookimpl
+        return getattr(importlib.import_module(f"anabranch.{_DEFERRED[name]}"), name)
 
 
 __all__ = [
@@ -81,6 +99,7 @@ __all__ = [
     "FunctionSource",
     "Graph",
     "GraphDriver",
+    "HandleFormat",
     "HostWaited",
     "InterprocessDriver",
     "LaunchCommand",
@@ -98,6 +117,7 @@ __all__ = [
     "OfflineBackend",
     "Origin",
     "PinningDriver",
+    "PolledMark",
     "Program",
     "Queue",
     "QueueOptions",
@@ -110,9 +130,13 @@ __all__ = [
     "WatchingDriver",
     "WorkDone",
     "WorkQueued",
+    "choose_group_shape",
+    "choose_group_size",
+    "coarsening_pass",
     "codegen",
     "hookimpl",
     "interrupt_safe",
     "ir",
     "pip_install",
+    "split_grid",
 ]
