@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 
 from anabranch import ir
-from anabranch.codegen.checking_mode.interpreter import Interpreter
+from anabranch.codegen.checking_mode.interpreter import Data, Interpreter
 from anabranch.codegen.passes import Pass
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.ir.kernel import version_branch
@@ -35,11 +35,14 @@ def coarsening_pass(items_per_thread: int, group_size: int) -> Pass:
     class Threads(Interpreter):
         """Runs only the items that would be threads: the first `n` of each `n * items_per_thread`."""
 
+        def define(self, value: ir.Value, data: Data) -> None:
+            if value in self.kernel.local_index:  # A launch gives it a place in a group, but it stands for `n`.
+                data = value.type.dtype.type(group_size if self.kernel.ndim == 1 else min(group_size, 2))
+            super().define(value, data)
+
         def run_items(self) -> None:
             (length,) = self.kernel.local_index
-            rows = group_size if self.kernel.ndim == 1 else min(group_size, 2)
-            self.define(length, length.type.dtype.type(rows))
-            self.mask = self.get(self.kernel.index[length.axis]) // rows % items_per_thread == 0
+            self.mask = self.get(self.kernel.index[length.axis]) // self.get(length) % items_per_thread == 0
             if self.mask.any():
                 super().run_items()
 

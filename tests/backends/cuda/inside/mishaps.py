@@ -69,6 +69,14 @@ def test_code_for_more_items_than_32_bits_can_count_draws_no_warning(group):
     assert "first_x + blockIdx.x" in compiled.source
 
 
+@pytest.mark.parametrize("shape", [(3000,), (37, 70)])
+def test_the_checking_mode_finds_nothing_wrong_with_a_coarsened_kernel(monkeypatch, shape):
+    monkeypatch.setenv("ANABRANCH_OPTIMISER", "check")
+    a = np.zeros(shape, np.int32)
+    ab.kernel_from_source("def increment(a):\n    a[ab.index()] += 1")[shape](a)
+    assert (a == 1).all()
+
+
 @pytest.mark.parametrize("make", [np.zeros, ab.pinned])
 def test_copies_do_not_wait_for_a_busy_stream(held, make):
     (stream, gate), size = held, 1 << 18

@@ -2,7 +2,10 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from anabranch.spi import Limits, Target, coarsening_pass, codegen, ir
 
@@ -29,6 +32,19 @@ def visiting(ndim=1, extra=lambda b, out: None, **options):
 
 def coarsened(kernel, target=TARGET):
     return codegen.run_passes(kernel, target, [coarsening_pass(4, 256)])
+
+
+@settings(max_examples=60)
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=3), st.integers(1, 5), st.integers(1, 8))
+def test_each_item_runs_once(grid, items, group_size):
+    coarsening = coarsening_pass(items, group_size)
+    kernel, out = coarsening.run(visiting(len(grid)), TARGET), np.zeros(np.prod(grid), np.int32)
+    ir.verify(kernel)
+    threads = coarsening.interpreter(kernel, grid, {kernel.buffers[0]: out})
+    for field, extent in zip(kernel.grid, grid, strict=True):
+        threads.define(field, np.int32(extent))
+    threads.launch()
+    assert out.tolist() == list(range(1, out.size + 1))
 
 
 @pytest.mark.parametrize(("ndim", "axis"), [(1, 0), (2, 0), (3, 1)])
