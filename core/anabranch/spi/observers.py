@@ -99,7 +99,7 @@ Report: TypeAlias = WorkQueued | WorkDone | Compiled | HostWaited | MemoryChange
 """Any of the reports that an observer gets."""
 
 
-class Reporter(Protocol):
+class ReportSource(Protocol):
     """The part of the core that sends reports, as an observer knows it."""
 
     def refresh(self) -> None: ...
@@ -118,7 +118,7 @@ class Observer(ABC):
     timing: bool = False
     """Whether it wants the device's times, which cost two marks for each piece of work. Set it before `start`."""
 
-    _reporter: Reporter | None = None
+    _reporter: ReportSource | None = None
 
     @abstractmethod
     def observe(self, report: Report) -> None:
