@@ -218,7 +218,7 @@ class BarrierFission(codegen.Rewriter):
 
 
 def _free_values(region: ir.Region) -> list[ir.Value]:
-    """What a region uses and does not define."""
+    """Returns the values that a region uses and does not define."""
     used = dict.fromkeys(region.yields)
     defined: set[ir.Value] = set()
     for statement in region.walk():

@@ -73,8 +73,8 @@ def _make_adjacent(
     statements: list[ir.Statement], fields: Sequence[ir.Access], positions: dict[ir.Statement, _Position]
 ) -> bool:
     """Moves the loads up to the first of them, or the stores down to the last, and returns whether it could."""
-    indices = [statements.index(field) for field in fields]
-    between = statements[min(indices) : max(indices) + 1]
+    order = [statements.index(field) for field in fields]
+    between = statements[min(order) : max(order) + 1]
     if not _may_move(fields, between, positions):
         return False
     b, loads = ir.Builder(), isinstance(fields[0], ir.Load)
@@ -85,14 +85,14 @@ def _make_adjacent(
         field.args = (b.add(index, positions[field].offset - positions[leader].offset), *field.args[1:])
     combined = [*b.current.statements, InterleavedAccess(len(fields)), *fields]
     others = [statement for statement in between if statement not in fields]
-    statements[min(indices) : max(indices) + 1] = combined + others if loads else others + combined
+    statements[min(order) : max(order) + 1] = combined + others if loads else others + combined
     return True
 
 
 def _may_move(
     fields: Sequence[ir.Access], between: list[ir.Statement], positions: dict[ir.Statement, _Position]
 ) -> bool:
-    """Whether the fields can pass the other statements: none has a hazard with them, or may stop the item."""
+    """Whether the fields can move past the other statements: none has a hazard with them, or may stop the item."""
     loads, memory = isinstance(fields[0], ir.Load), fields[0].memory
     moving: list[ir.Statement] = []
     for statement in reversed(between) if loads else between:
