@@ -11,4 +11,6 @@ The pass "plan", from the top down:
 - `cost_model.py` chooses the vector shape, and `idempotence.py` says whether an item may run twice.
 
 Two later passes improve a plan's accesses: `row_tiling.py` ("tile-row-walks") and `interleaving.py` ("gather-records").
+
+A constant that is a pair is for `kernel.threshold`: its usual value, and the low one at which small tests reach it.
 """

@@ -70,9 +70,8 @@ class RowBuilder:
 
     def _break_even_items(self, body: ir.Region) -> float:
         """Returns how many items run one by one in the time of one vector."""
-        return cost_model.vector_cycles(
-            body, self.column, self.schedule.lanes, self.processor
-        ) / cost_model.scalar_cycles(body)
+        vector_cycles = cost_model.vector_cycles(body, self.column, self.schedule.lanes, self.processor)
+        return vector_cycles / cost_model.scalar_cycles(body)
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
         """Builds the code for the items `begin <= column < end`."""
