@@ -1,9 +1,8 @@
 """Translates Python functions to IR."""
 
-from anabranch.frontend.classes import NUMBER_METHODS, first_defined
-from anabranch.frontend.dependencies import MISSING, Dependency
 from anabranch.frontend.limits import bounded_recursion
-from anabranch.frontend.signature import (
+from anabranch.frontend.model.dependencies import MISSING, Dependency
+from anabranch.frontend.model.signature import (
     ArgumentType,
     ArrayType,
     Constant,
@@ -15,7 +14,8 @@ from anabranch.frontend.signature import (
     TupleType,
     constant_key,
 )
-from anabranch.frontend.source import Annotation, Source, capture, define
+from anabranch.frontend.model.user_classes import NUMBER_METHODS, first_defined
+from anabranch.frontend.source.kernel_source import Annotation, Source, capture, define
 from anabranch.frontend.translation import translate
 
 __all__ = [

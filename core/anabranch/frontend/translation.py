@@ -10,11 +10,12 @@ from typing import Literal
 from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.errors import CompileError
-from anabranch.frontend import allocation, calls, functions, limits
-from anabranch.frontend.attributes import is_library
-from anabranch.frontend.constants import lift
-from anabranch.frontend.context import Context
-from anabranch.frontend.signature import (
+from anabranch.frontend import limits
+from anabranch.frontend.library import python_builtins
+from anabranch.frontend.memory import allocation
+from anabranch.frontend.memory.tables import lift
+from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.model.signature import (
     ArgumentType,
     ArrayType,
     Constant,
@@ -24,9 +25,11 @@ from anabranch.frontend.signature import (
     ScalarType,
     Translation,
 )
-from anabranch.frontend.source import Annotation, Source
-from anabranch.frontend.statements import Frame
-from anabranch.frontend.things import Origin, Scalar, Thing, View, make_tuple
+from anabranch.frontend.source.kernel_source import Annotation, Source
+from anabranch.frontend.syntax import call_sites
+from anabranch.frontend.syntax.statements import Frame
+from anabranch.frontend.values.host_objects import is_library
+from anabranch.frontend.values.symbolic import Origin, Scalar, Thing, View, make_tuple
 
 
 def translate(
@@ -45,7 +48,7 @@ def translate(
     with limits.bounded_recursion(source.location):
         args, named = parameters.declare(source, arguments)
         function = source.function
-        frame = Frame(cx, function, source.definition, calls.bind(cx, function, args, named))
+        frame = Frame(cx, function, source.definition, call_sites.bind(cx, function, args, named))
         cx.callers.append((function, None))
         try:
             frame.run()
@@ -63,11 +66,11 @@ def translate(
 
 
 def _depend_on_source(cx: Context, source: Source) -> None:
-    calls.depend_on_code(cx, source.function)
+    call_sites.depend_on_code(cx, source.function)
     cx.dependencies.read(source.name, "item", vars(source.revision), "successor")
     for parameter in source.signature.parameters.values():
         if parameter.default is not parameter.empty:
-            calls.depend_on_default(cx, source.revision.function, parameter)
+            call_sites.depend_on_default(cx, source.revision.function, parameter)
 
 
 def _check_group(cx: Context) -> None:
@@ -107,8 +110,8 @@ class _Parameters:
             thing.origins[0].read_only = True
         if isinstance(thing, View) and annotation.kind == "scalar" and thing.ndim == 0:
             if annotation.type in (bool, int, float):
-                return functions.FUNCTIONS[annotation.type](self.cx, thing)
-            return functions.cast(self.cx, annotation.type, thing)
+                return python_builtins.FUNCTIONS[annotation.type](self.cx, thing)
+            return python_builtins.cast(self.cx, annotation.type, thing)
         return thing
 
     def _argument(self, type: ArgumentType, path: Path, name: str) -> Thing:

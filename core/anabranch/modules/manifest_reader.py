@@ -11,7 +11,7 @@ from typing import Any
 
 from anabranch.errors import Location
 from anabranch.frontend import Annotation, Source
-from anabranch.frontend.definition import definition_of
+from anabranch.frontend.source.definitions import definition_of
 from anabranch.kernels import Kernel, portable
 from anabranch.kernels.options import KernelOptions
 from anabranch.modules import container, stored_functions

@@ -11,8 +11,8 @@ from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
 from anabranch.errors import ModuleError
-from anabranch.frontend import matching
-from anabranch.frontend.definition import Definition, attach, definition_of
+from anabranch.frontend.source import ast_recovery
+from anabranch.frontend.source.definitions import Definition, attach, definition_of
 from anabranch.modules.fields import Fields, require
 from anabranch.modules.mentions import mentions_of
 
@@ -42,8 +42,8 @@ def rebuild(record: Fields) -> FunctionType:
     lines, first = record.list_of("lines", str), record.number("line", 1, _LAST_LINE)
     require(0 < sum(map(len, lines)) <= _MOST_CHARACTERS, "it has no text, or more than 2 Mi characters")
     require(not any("\n" in line or "\r" in line for line in lines), "one of its lines holds a line break")
-    with matching.silenced():
-        node = matching.mangled(_parse(lines, first, record.number("start"), record.number("end")), qualname)
+    with ast_recovery.silenced():
+        node = ast_recovery.mangled(_parse(lines, first, record.number("start"), record.number("end")), qualname)
         _check_syntax(node)
     definition = Definition(node, filename, lines, first)
     special = mentions_of(definition).special
@@ -59,7 +59,7 @@ def rebuild(record: Fields) -> FunctionType:
     return function
 
 
-def _parse(lines: list[str], first: int, start: int, end: int) -> matching.FunctionNode:
+def _parse(lines: list[str], first: int, start: int, end: int) -> ast_recovery.FunctionNode:
     """The tree, with the lines and columns that it had in its file. Columns count bytes."""
     encoded = [line.encode() for line in lines]
     encoded[-1] = encoded[-1][:end]
@@ -72,14 +72,14 @@ def _parse(lines: list[str], first: int, start: int, end: int) -> matching.Funct
     if len(statements) == 1 and isinstance(statements[0], ast.If) and not statements[0].orelse:
         statements = statements[0].body
     found = [statement.value if isinstance(statement, ast.Expr) else statement for statement in statements]
-    if len(found) != 1 or not isinstance(found[0], matching.FunctionNode):
+    if len(found) != 1 or not isinstance(found[0], ast_recovery.FunctionNode):
         raise ValueError("its text is not one function")
     node = found[0]
     require((node.lineno, node.end_lineno) == (2, len(lines) + 1), "its text is not one function")
     return ast.increment_lineno(node, first - 2)
 
 
-def _check_syntax(node: matching.FunctionNode) -> None:
+def _check_syntax(node: ast_recovery.FunctionNode) -> None:
     """The parser lets through a `break` outside a loop, and the like. The code that this makes is dropped."""
     shared = {name for inner in ast.walk(node) if isinstance(inner, ast.Nonlocal) for name in inner.names}
     module = ast.parse(f"def outer({', '.join(shared)}): pass")

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anabranch.errors import ModuleError
-from anabranch.frontend import classes, limits, stand_ins
+from anabranch.frontend import limits
+from anabranch.frontend.model import stand_ins, user_classes
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.fields import Fields, expect, item_at, require, within
 
@@ -188,7 +189,7 @@ def _set_attribute(owner: Any, name: str, value: object) -> None:
 
 def _special_method(kind: type, name: str, value: Any) -> Callable[..., object]:
     """The compiler reads what was stored. To the rest of the library, a stand-in is a plain tuple or number."""
-    base = classes.base_of(kind)
+    base = user_classes.base_of(kind)
     on_host = vars(base).get(name, _has_items if name == "__bool__" else _refuse)
     if name == "__iter__" and type(value) is tuple:
         positions = range(len(getattr(kind, "_fields", ())))
@@ -207,7 +208,7 @@ def _has_items(items: tuple[object, ...]) -> bool:
 
 def _number(kind: Any, value: Any) -> object:
     is_class = isinstance(kind, type) and issubclass(kind, int | float) and symbols.name_of(kind) is None
-    require(is_class and type(value) is classes.base_of(kind), "its type is no class of such numbers")
+    require(is_class and type(value) is user_classes.base_of(kind), "its type is no class of such numbers")
     if issubclass(kind, enum.Flag):
         require(isinstance(member := kind(value), kind), "it is none of its class's flags")
         return member

@@ -21,8 +21,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch.errors import CompileError, ModuleError
-from anabranch.frontend import MISSING, classes, functions, hosting, limits, refusals, stand_ins, texts
-from anabranch.frontend.definition import definition_of
+from anabranch.frontend import MISSING, limits
+from anabranch.frontend.library import python_builtins
+from anabranch.frontend.model import sealing, stand_ins, user_classes
+from anabranch.frontend.source import texts
+from anabranch.frontend.source.definitions import definition_of
+from anabranch.frontend.syntax import unsupported
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.mentions import mentions_of
 
@@ -77,7 +81,11 @@ class ValueWriter:
         for at, name in enumerate(path[1:], 1):
             if value is MISSING or "attributes" not in self.record_of(value):
                 return value, path[at:]
-            if isinstance(value, int | float) and name in (*functions.METHODS, "dtype") and not hasattr(value, name):
+            if (
+                isinstance(value, int | float)
+                and name in (*python_builtins.METHODS, "dtype")
+                and not hasattr(value, name)
+            ):
                 return value, path[at:]  # The language gives these to every number.
             value = self._attribute(_unwrapped(value), name)
         return value, ()
@@ -161,14 +169,14 @@ class ValueWriter:
         if issubclass(kind, enum.Flag):
             members = {name: self._plain_number(member) for name, member in kind.__members__.items()}
             flags = {"members": members, "boundary": inspect.getattr_static(kind, "_boundary_").value}
-        base = classes.base_of(kind).__name__
+        base = user_classes.base_of(kind).__name__
         return {"kind": "subclass", "base": base, "enum": issubclass(kind, enum.Enum), "flags": flags}
 
     def _plain_number(self, number: Any) -> Any:
         return self._form(int.__int__(number) if isinstance(number, int) else float.__float__(number))
 
     def _has_source(self, function: FunctionType) -> bool:
-        if refusals.is_host_only(function):
+        if unsupported.is_host_only(function):
             return False
         try:
             special = mentions_of(definition_of(function)).special
@@ -230,20 +238,20 @@ class ValueWriter:
 
 def _is_subclass(kind: type) -> bool:
     """Whether it is a class of tuples or of Python's numbers that was written in Python."""
-    is_foreign = classes.is_built_in(kind) or issubclass(kind, np.generic) or hasattr(kind, "n_fields")
+    is_foreign = user_classes.is_built_in(kind) or issubclass(kind, np.generic) or hasattr(kind, "n_fields")
     return issubclass(kind, tuple | int | float) and not is_foreign
 
 
 def _is_own(kind: type, name: str) -> bool:
-    member = classes.written(kind, name)
-    return member is not MISSING and not classes.is_of_enum(member)
+    member = user_classes.written(kind, name)
+    return member is not MISSING and not user_classes.is_of_enum(member)
 
 
 def _as_member(kind: Any, name: str, value: Any) -> object:
     """What to store for an attribute of such a class, or `MISSING` if the stand-in has it by itself."""
     if name in symbols.TUPLE_MEMBERS or (name in symbols.OVERRIDABLE and not _is_own(kind, name)):
         return MISSING
-    if name in getattr(kind, "_fields", ()) and isinstance(value, classes.FIELD):
+    if name in getattr(kind, "_fields", ()) and isinstance(value, user_classes.FIELD):
         return MISSING
     if name == "__iter__":
         return _order_of(kind)
@@ -256,7 +264,7 @@ def _order_of(kind: Any) -> tuple[int, ...] | None:
     if not hasattr(kind, "_fields") or stand_ins.is_lost(kind.__iter__):
         return None
     marks = [object() for _ in kind._fields]
-    found = hosting.run(hosting.items_of, lambda: tuple.__new__(kind, map(hosting.Sealed, marks)))
+    found = sealing.run(sealing.items_of, lambda: tuple.__new__(kind, map(sealing.Sealed, marks)))
     positions = {id(mark): position for position, mark in enumerate(marks)}
     is_plain = found is not MISSING and all(id(item) in positions for item in found)
     return tuple([positions[id(item)] for item in found]) if is_plain else None

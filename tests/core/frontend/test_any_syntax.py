@@ -10,7 +10,7 @@ from frontend_rig import translate
 
 import anabranch as ab
 from anabranch import frontend, language
-from anabranch.frontend import functions, maths
+from anabranch.frontend.library import maths_functions, python_builtins
 
 ACCEPTED = [
     "y: float = 1\nw: int\ny += 1\np, *q = [r, s] = 1, 2\npass\n...\nassert y, 'why'\nreturn",
@@ -71,9 +71,9 @@ def test_the_samples_have_every_kind_of_node():
 
 
 CALLEES = [
-    *maths.FUNCTIONS,
-    *functions.FUNCTIONS,
-    *functions.ABOUT_DTYPES,
+    *maths_functions.FUNCTIONS,
+    *python_builtins.FUNCTIONS,
+    *python_builtins.ABOUT_DTYPES,
     *(getattr(language, name) for name in language.__all__),
 ]
 PRELUDE = """

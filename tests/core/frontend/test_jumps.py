@@ -8,7 +8,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import frontend
-from anabranch.frontend import statements
+from anabranch.frontend.syntax import statements
 
 INPUTS = [(a, b) for a in range(-2, 7) for b in range(-1, 4)]
 

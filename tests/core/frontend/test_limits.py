@@ -6,7 +6,7 @@ from frontend_rig import translate
 
 import anabranch as ab
 from anabranch.frontend import limits
-from anabranch.frontend.context import Context
+from anabranch.frontend.model.emitter import Context
 
 
 def nested(depth):

@@ -1,0 +1,145 @@
+"""What goes into a translation and what comes out. The inputs are hashable, so that they can key a cache."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import struct
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from anabranch import ir
+
+if TYPE_CHECKING:
+    from anabranch.frontend.model.dependencies import Dependency
+
+
+class ArrayType(NamedTuple):
+    """An array argument."""
+
+    element: ir.Type
+    ndim: int
+    slot: int
+    """Its buffer. Slots count from 0 in order of first use, and arguments that share one share an element type."""
+    may_alias: bool = False
+    """Whether its buffer may overlap the buffer of another slot."""
+    unit_stride: bool = False
+    """Whether the last stride is one element."""
+    empty: bool = True
+    """Whether an extent may be 0. If not, the optimiser knows that index 0 is in range."""
+    short_row: int = 0
+    """If not 0, the last extent and also the stride before the last."""
+
+
+class ScalarType(NamedTuple):
+    """A number that is passed at each launch. A Python int is a weak `I64`, and a Python float a weak `F64`."""
+
+    type: ir.Type
+    weak: bool = False
+
+
+class TupleType(NamedTuple):
+    """A tuple argument. `kind` is `tuple` or a `NamedTuple` class."""
+
+    items: tuple[ArgumentType, ...]
+    kind: type = tuple
+
+
+class Constant:
+    """An argument that is compiled in: a number, None, a string, a dtype, a function, a table, or a tuple of these."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        self.key = constant_key(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return f"Constant({self.value!r})"
+
+
+ArgumentType: TypeAlias = ArrayType | ScalarType | TupleType | Constant
+
+
+def constant_key(value: object, owners: tuple[int, ...] = ()) -> Hashable:
+    """Equal for values that compile alike. Unlike `==`, it tells 1 from 1.0 and 0.0 from -0.0, and matches NaN.
+
+    `owners` has the ids of the objects through whose attributes the value was reached.
+    """
+    kind: Any = type(value)
+    if kind is float:
+        return float, struct.pack("d", value)
+    if isinstance(value, np.ndarray | np.generic):
+        return kind, value.dtype, value.shape, value.tobytes()
+    if isinstance(value, tuple):
+        return kind, *[constant_key(item, owners) for item in tuple.__iter__(value)]
+    if owners and id(value) in owners:
+        return owners.index(id(value))
+    if isinstance(value, int | float) and kind is not int and kind is not bool and not isinstance(value, enum.Enum):
+        number = int.__int__(value) if isinstance(value, int) else float.__float__(value)
+        return kind, constant_key((number, *getattr(value, "__dict__", {}).items()), (*owners, id(value)))
+    if kind.__hash__ is None:
+        return kind, id(value)
+    if hasattr(kind, "__dataclass_fields__") and kind.__hash__ is not object.__hash__:
+        # Its own `==` takes 1 for 1.0, and may leave fields out.
+        return kind, *[constant_key(getattr(value, name, None), (*owners, id(value))) for name in _fields_of(kind)]
+    if not owners:
+        return kind, value
+    try:
+        return kind, hash(value), value  # The hashes of two tensors differ, and their `==` gives no bool.
+    except TypeError:
+        return kind, id(value)
+
+
+@functools.lru_cache(256)
+def _fields_of(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+class Options(NamedTuple):
+    """The options of a kernel that affect its IR."""
+
+    group: tuple[int, ...] | None = None
+    math: ir.MathMode = "default"
+    float_type: ir.Type = ir.Type.F64
+    checked: bool = True
+    wide: bool = False
+    short_row: int = 0
+    """If not 0, the grid's last extent. The last two extents then multiply to at most `ir.NARROW_LIMIT`."""
+
+
+Path: TypeAlias = tuple[int, ...]
+"""An argument's position, followed by a position in each tuple that leads to a part of it."""
+
+
+class FieldSource(NamedTuple):
+    """Where a launch finds the value of one field. Offsets and strides count elements."""
+
+    path: Path
+    part: Literal["value", "offset", "extent", "stride"]
+    axis: int = 0
+
+
+class Translation(NamedTuple):
+    """A kernel's IR, and what a launcher must know about it."""
+
+    kernel: ir.Kernel
+    fields: tuple[FieldSource, ...]
+    """The fields between the grid's extents and the fault offset, in order."""
+    reads: frozenset[Path]
+    writes: frozenset[Path]
+    dependencies: tuple[Dependency, ...]
+    """Everything outside the kernel's arguments that was compiled in."""
+
+    def changed(self) -> str | None:
+        """The name of a dependency that no longer has the value that was compiled in, if there is one."""
+        return next((dependency.name for dependency in self.dependencies if not dependency.holds()), None)

@@ -1,0 +1,88 @@
+"""A function's syntax tree, with the text that it came from."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import itertools
+import weakref
+from functools import cached_property
+from types import FunctionType
+
+from anabranch.errors import CompileError, Location
+from anabranch.frontend.source import ast_recovery, notebooks, texts
+from anabranch.frontend.source.liveness import Liveness
+
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+# Keyed by identity, because code objects from different files can compare equal.
+_definitions: dict[int, Definition] = {}
+
+
+class Definition:
+    """What every function made from one code object shares."""
+
+    def __init__(self, node: ast_recovery.FunctionNode, filename: str, lines: texts.Lines, first_line: int = 1) -> None:
+        self.node = node
+        self.filename = filename
+        self._lines = lines
+        self._first_line = first_line
+        self.is_lambda = isinstance(node, ast.Lambda)
+        self.body: list[ast.stmt] = (
+            [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else node.body
+        )
+        self._locations: dict[ast.AST, Location] = {}
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.node.args, self.body)
+
+    @property
+    def own_lines(self) -> texts.Lines:
+        """The whole lines that the function lies on, without those of its decorators."""
+        last = self.node.end_lineno or self.node.lineno
+        return self._lines[self.node.lineno - self._first_line : last - self._first_line + 1]
+
+    def locate(self, node: ast.stmt | ast.expr | ast.arg) -> Location:
+        """The node's span, or the part of it that is on its first line."""
+        location = self._locations.get(node)
+        if location is None:
+            line = self._lines[node.lineno - self._first_line].rstrip().removeprefix("\ufeff")
+            end = node.end_col_offset if node.end_lineno == node.lineno else None
+            make = Location if line.isascii() else Location.from_bytes
+            location = self._locations[node] = make(self.filename, node.lineno, node.col_offset, end, line)
+        return location
+
+
+def definition_of(function: FunctionType, used_at: Location | None = None) -> Definition:
+    """Raises `CompileError`, at `used_at` or else at the user's current line, if the source cannot be had."""
+    code = function.__code__
+    if known := _definitions.get(id(code)):
+        return known
+    if code.co_flags & _NOT_PLAIN:
+        raise CompileError(
+            f"`{function.__name__}` is a generator or a coroutine, which a kernel cannot run",
+            code="unsupported-syntax",
+            location=used_at,
+            hint="write a plain function, with no `yield` or `async`",
+        )
+    for lines in itertools.chain(texts.candidates(function), notebooks.texts_of_magics(code)):
+        if node := ast_recovery.find(function, lines):
+            return attach(function, Definition(node, code.co_filename, lines))
+    for filename, lines in notebooks.files_of_patch(function):
+        if node := ast_recovery.find_reprinted(function, lines):
+            return attach(function, Definition(node, filename, lines))
+    raise CompileError(
+        f"the source of `{function.__name__}` is not available",
+        code="no-source",
+        location=used_at,
+        note=f"{code.co_filename} cannot be read, or has changed since it was imported",
+        hint="define the function in a file and import it afresh, or give its text to ab.kernel_from_source",
+    )
+
+
+def attach(function: FunctionType, definition: Definition) -> Definition:
+    """Make this what the compiler reads for the function, for as long as its code object lives."""
+    code = function.__code__
+    weakref.finalize(code, _definitions.pop, id(code), None)
+    return _definitions.setdefault(id(code), definition)
