@@ -1,4 +1,4 @@
-"""The compiler's own limits. They are far above real use, and make a runaway kernel an error instead of a hang."""
+"""The front end's limits. They are far above real use, and make a runaway kernel an error instead of a hang."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ INLINING = 48
 ARGUMENTS = 1024
 """Arrays and numbers in the arguments of a launch."""
 PRIVATE_BYTES = 64 * 1024
-"""All the private arrays of an item."""
+"""The bytes of all the private arrays of an item."""
 TABLE_BYTES = 64 * 1024
-"""One constant NumPy array."""
+"""The bytes of one constant NumPy array."""
 TUPLE_ITEMS = 65_536
+"""The items of one tuple."""
 CONSTANT_BITS = 4096
-"""A Python int that is computed while compiling."""
+"""The bits of a Python int that is computed while compiling."""
 
 
 @contextmanager

@@ -11,10 +11,10 @@ from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.errors import CompileError
 from anabranch.frontend import limits
-from anabranch.frontend.library import python_builtins
+from anabranch.frontend.library import parameters, python_builtins
 from anabranch.frontend.memory import allocation
-from anabranch.frontend.memory.tables import lift
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.memory.strided_views import BaseArray, StridedView
+from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.model.signature import (
     ArgumentType,
     ArrayType,
@@ -25,55 +25,61 @@ from anabranch.frontend.model.signature import (
     ScalarType,
     Translation,
 )
+from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.source.kernel_source import Annotation, Source
-from anabranch.frontend.syntax import call_sites
-from anabranch.frontend.syntax.statements import Frame
-from anabranch.frontend.values.host_objects import is_library
-from anabranch.frontend.values.symbolic import Origin, Scalar, Thing, View, make_tuple
+from anabranch.frontend.syntax.statements import StatementFrame
+from anabranch.frontend.values.array_values import SymbolicArray
+from anabranch.frontend.values.host_objects import HostObject
+from anabranch.frontend.values.number_values import SymbolicNumber, cast
+from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
+from anabranch.frontend.values.tuple_values import field_names, make_tuple
 
 
 def translate(
     source: Source, arguments: Sequence[ArgumentType], ndim: int, options: Options, target: Target
 ) -> Translation:
-    """`arguments` has a type for each of the source's parameters, and `ndim` is the grid's."""
+    """Translate a kernel to IR.
+
+    `arguments` has a type for each of the source's parameters, and `ndim` is the grid's.
+    """
     source = source.current()
-    cx = Context(source.name, ndim, options, target)
+    cx = Translator(source.name, ndim, options, target)
     cx.where = source.location
     if is_library(source.function):
         cx.library_file = source.location.filename
     _check_group(cx)
     if target.debug:
         cx.watch()
-    parameters = _Parameters(cx)
+    block = _ParameterBlock(cx)
     with limits.bounded_recursion(source.location):
-        args, named = parameters.declare(source, arguments)
+        args, named = block.declare(source, arguments)
         function = source.function
-        frame = Frame(cx, function, source.definition, call_sites.bind(cx, function, args, named))
+        frame = StatementFrame(cx, function, source.definition, parameters.bind(cx, function, args, named), {})
         cx.callers.append((function, None))
         try:
             frame.run()
-        except CompileError as error:  # a method that was passed over may be the cause
+        except CompileError as error:  # a method that was ignored may be the cause
             error.related += [(f"warning: {message}", place) for message, place in cx.warnings]
             raise
     if cx.library_file is None:
         _depend_on_source(cx, source)
     kernel = cx.finish()
-    allocation.check_shared_choices(cx, kernel)
+    allocation.check_shared_choices(cx.arrays, kernel)
     for message, place in cx.warnings:
         warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
     dependencies = tuple(cx.dependencies.found.values())
-    return Translation(kernel, tuple(parameters.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
+    return Translation(kernel, tuple(block.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
 
 
-def _depend_on_source(cx: Context, source: Source) -> None:
-    call_sites.depend_on_code(cx, source.function)
+def _depend_on_source(cx: Translator, source: Source) -> None:
+    parameters.depend_on_code(cx, source.function)
     cx.dependencies.read(source.name, "item", vars(source.revision), "successor")
     for parameter in source.signature.parameters.values():
         if parameter.default is not parameter.empty:
-            call_sites.depend_on_default(cx, source.revision.function, parameter)
+            parameters.depend_on_default(cx, source.revision.function, parameter)
 
 
-def _check_group(cx: Context) -> None:
+def _check_group(cx: Translator) -> None:
     size, limit = math.prod(cx.group or ()), cx.target.limits.group_size
     if cx.group and size > limit:
         raise cx.unsupported(
@@ -83,42 +89,43 @@ def _check_group(cx: Context) -> None:
         )
 
 
-class _Parameters:
+class _ParameterBlock:
     """Gives each argument its fields and its buffer."""
 
-    def __init__(self, cx: Context) -> None:
+    def __init__(self, cx: Translator) -> None:
         self.cx = cx
         self.sources: list[FieldSource] = []
         self.buffers: dict[int, ir.Memory] = {}
         self.leaves = 0
 
-    def declare(self, source: Source, arguments: Sequence[ArgumentType]) -> tuple[list[Thing], dict[str, Thing]]:
+    def declare(self, source: Source, arguments: Sequence[ArgumentType]) -> tuple[list[Symbolic], Named]:
         """The positional and keyword arguments with which to call the kernel's function."""
-        args: list[Thing] = []
+        args: list[Symbolic] = []
         named = {}
         for position, (parameter, type) in enumerate(zip(source.signature.parameters.values(), arguments, strict=True)):
-            thing = self._argument(type, (position,), parameter.name)
-            thing = self._annotated(thing, source.annotations[parameter.name])
+            value = self._argument(type, (position,), parameter.name)
+            value = self._annotated(value, source.annotations[parameter.name])
             if parameter.kind is parameter.KEYWORD_ONLY:
-                named[parameter.name] = thing
+                named[parameter.name] = value
             else:
-                args += thing if parameter.kind is parameter.VAR_POSITIONAL else [thing]
+                args += (value.parts or ()) if parameter.kind is parameter.VAR_POSITIONAL else [value]
         return args, named
 
-    def _annotated(self, thing: Thing, annotation: Annotation) -> Thing:
-        if isinstance(thing, View) and annotation.kind == "in":
-            thing.origins[0].read_only = True
-        if isinstance(thing, View) and annotation.kind == "scalar" and thing.ndim == 0:
+    def _annotated(self, value: Symbolic, annotation: Annotation) -> Symbolic:
+        """An argument as its annotation asks for it."""
+        if isinstance(value, SymbolicArray) and annotation.kind == "in":
+            value.view.bases[0].read_only = True
+        if isinstance(value, SymbolicArray) and annotation.kind == "scalar" and value.is_number:
             if annotation.type in (bool, int, float):
-                return python_builtins.FUNCTIONS[annotation.type](self.cx, thing)
-            return python_builtins.cast(self.cx, annotation.type, thing)
-        return thing
+                return python_builtins.FUNCTIONS[annotation.type](self.cx, value)
+            return cast(self.cx, HostObject(annotation.type), value)
+        return value
 
-    def _argument(self, type: ArgumentType, path: Path, name: str) -> Thing:
+    def _argument(self, type: ArgumentType, path: Path, name: str) -> Symbolic:
         if isinstance(type, Constant):
             return lift(self.cx, type.value, name)
         if not isinstance(type, ArrayType | ScalarType):
-            labels = [f".{field}" for field in getattr(type.kind, "_fields", ())]
+            labels = [f".{field}" for field in field_names(type.kind)]
             labels = labels or [f"[{number}]" for number in range(len(type.items))]
             parts = enumerate(zip(type.items, labels, strict=True))
             return make_tuple(
@@ -131,7 +138,9 @@ class _Parameters:
                 message=f"the arguments hold more than {limits.ARGUMENTS} arrays and numbers",
                 hint="pass the numbers in an array",
             )
-        return self._array(type, path, name) if isinstance(type, ArrayType) else self._scalar(type, path, name)
+        if isinstance(type, ArrayType):
+            return SymbolicArray(self._array(type, path, name))
+        return SymbolicNumber(self._scalar(type, path, name))
 
     def _field(self, source: FieldSource, name: str, type: ir.Type, bounds: ir.Bounds | None) -> ir.Value:
         self.sources.append(source)
@@ -149,7 +158,7 @@ class _Parameters:
             type = cx.float_type if type.is_float else cx.int_type
         return Scalar(self._field(source, name, cx.require(type, f"`{name}`"), None), scalar.weak)
 
-    def _array(self, array: ArrayType, path: Path, name: str) -> View:
+    def _array(self, array: ArrayType, path: Path, name: str) -> StridedView:
         cx, limit = self.cx, self.cx.limit
         if array.slot not in self.buffers:
             element = cx.require(array.element, f"`{name}`")
@@ -165,5 +174,5 @@ class _Parameters:
         offset = part("offset", 0, 0)
         shape = [part("extent", axis, 0 if array.empty else 1) for axis in range(array.ndim)]
         strides = [part("stride", axis, -limit) for axis in range(array.ndim - len(unit))]
-        origin = cx.adopt(Origin(name, self.buffers[array.slot], array.element, array.ndim, path))
-        return View((origin,), array.ndim, (origin.number, offset, *shape, *strides, *unit))
+        base = cx.arrays.add(BaseArray(name, self.buffers[array.slot], array.element, array.ndim, path))
+        return StridedView((base,), array.ndim, (base.number, offset, *shape, *strides, *unit))

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from types import FunctionType
 
 from anabranch.errors import ModuleError
-from anabranch.frontend import MISSING, Source
-from anabranch.frontend.source.definitions import definition_of
+from anabranch.frontend import MISSING, Source, definition_of
 from anabranch.kernels import Kernel, shipped
 from anabranch.kernels.compiled import CompiledKernel
 from anabranch.modules import container, files

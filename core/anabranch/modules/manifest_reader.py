@@ -10,8 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from anabranch.errors import Location
-from anabranch.frontend import Annotation, Source
-from anabranch.frontend.source.definitions import definition_of
+from anabranch.frontend import Annotation, Source, definition_of
 from anabranch.kernels import Kernel, portable
 from anabranch.kernels.options import KernelOptions
 from anabranch.modules import container, stored_functions

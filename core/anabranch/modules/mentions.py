@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from anabranch.frontend.source.definitions import Definition
+from anabranch.frontend import Definition
 from anabranch.modules import symbols
 
 Use: TypeAlias = Literal["call", "index", "other"]

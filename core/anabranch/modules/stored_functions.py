@@ -11,8 +11,7 @@ from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
 from anabranch.errors import ModuleError
-from anabranch.frontend.source import ast_recovery
-from anabranch.frontend.source.definitions import Definition, attach, definition_of
+from anabranch.frontend import Definition, ast_recovery, attach, definition_of
 from anabranch.modules.fields import Fields, require
 from anabranch.modules.mentions import mentions_of
 

@@ -10,15 +10,10 @@ import re
 import numpy as np
 
 from anabranch import language, random
-from anabranch.frontend.library import kernel_intrinsics, maths_functions, python_builtins
-from anabranch.frontend.model import user_classes
+from anabranch.frontend import LANGUAGE_FUNCTIONS, NUMBER_METHODS, SCALAR_METHODS
 
 _LANGUAGE = (
-    *python_builtins.FUNCTIONS,
-    *python_builtins.ABOUT_DTYPES,
-    *kernel_intrinsics.FUNCTIONS,
-    *kernel_intrinsics.SPACES,
-    *maths_functions.FUNCTIONS,
+    *LANGUAGE_FUNCTIONS,
     *(getattr(random, name) for name in random.__all__),
     *(value for value in vars(np).values() if isinstance(value, type) and issubclass(value, np.generic)),
     *(breakpoint, print, range),
@@ -48,12 +43,12 @@ _NAMES = {
 }
 
 OPERATOR_METHODS = (
-    *user_classes.NUMBER_METHODS,
+    *NUMBER_METHODS,
     *("__getitem__", "__len__", "__contains__", "__iter__", "__call__", "__init__"),
 )
 """The special methods that a kernel looks for in a subclass of tuple, int or float."""
 
-OVERRIDABLE = (*OPERATOR_METHODS, "_make", "_replace", *python_builtins.METHODS, "dtype")
+OVERRIDABLE = (*OPERATOR_METHODS, "_make", "_replace", *SCALAR_METHODS, "dtype")
 """All that the compiler supplies unless such a class has its own, whether or not any source spells it."""
 
 TUPLE_MEMBERS = frozenset({"_asdict", "_field_defaults", "_fields"})

@@ -15,8 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anabranch.errors import ModuleError
-from anabranch.frontend import limits
-from anabranch.frontend.model import stand_ins, user_classes
+from anabranch.frontend import limits, stand_ins, user_classes
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.fields import Fields, expect, item_at, require, within
 

@@ -21,18 +21,22 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch.errors import CompileError, ModuleError
-from anabranch.frontend import MISSING, limits
-from anabranch.frontend.library import python_builtins
-from anabranch.frontend.model import sealing, stand_ins, user_classes
-from anabranch.frontend.source import texts
-from anabranch.frontend.source.definitions import definition_of
-from anabranch.frontend.syntax import unsupported
+from anabranch.frontend import (
+    MISSING,
+    SCALAR_METHODS,
+    definition_of,
+    is_host_only,
+    limits,
+    sealing,
+    stand_ins,
+    texts,
+    user_classes,
+)
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.mentions import mentions_of
 
 Record: TypeAlias = dict[str, Any]
 
-_CACHED_FUNCTION = type(functools.cache(len))
 _DEEPEST_GUESS = 12
 """Properties may make new objects for ever, as `path.parent` does."""
 _MOST_GUESSES = 100_000
@@ -81,11 +85,7 @@ class ValueWriter:
         for at, name in enumerate(path[1:], 1):
             if value is MISSING or "attributes" not in self.record_of(value):
                 return value, path[at:]
-            if (
-                isinstance(value, int | float)
-                and name in (*python_builtins.METHODS, "dtype")
-                and not hasattr(value, name)
-            ):
+            if isinstance(value, int | float) and name in (*SCALAR_METHODS, "dtype") and not hasattr(value, name):
                 return value, path[at:]  # The language gives these to every number.
             value = self._attribute(_unwrapped(value), name)
         return value, ()
@@ -176,7 +176,7 @@ class ValueWriter:
         return self._form(int.__int__(number) if isinstance(number, int) else float.__float__(number))
 
     def _has_source(self, function: FunctionType) -> bool:
-        if unsupported.is_host_only(function):
+        if is_host_only(function):
             return False
         try:
             special = mentions_of(definition_of(function)).special
@@ -203,7 +203,7 @@ class ValueWriter:
 
     def _link_subclass(self, kind: Any, record: Record) -> None:
         if record["kind"] == "namedtuple":
-            is_plain = "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base)))
+            is_plain = user_classes.has_plain_new(kind)
             record["defaults"] = [self.value(value) for value in kind.__new__.__defaults__ or ()] if is_plain else None
         for name in symbols.OVERRIDABLE:
             if _is_own(kind, name) and (name != "__init__" or record["kind"] == "namedtuple"):
@@ -243,7 +243,7 @@ def _is_subclass(kind: type) -> bool:
 
 
 def _is_own(kind: type, name: str) -> bool:
-    member = user_classes.written(kind, name)
+    member = user_classes.find_member(kind, name)
     return member is not MISSING and not user_classes.is_of_enum(member)
 
 
@@ -263,11 +263,12 @@ def _order_of(kind: Any) -> tuple[int, ...] | None:
     """The positions of the fields that a class's own `__iter__` hands out, or None if it does anything else."""
     if not hasattr(kind, "_fields") or stand_ins.is_lost(kind.__iter__):
         return None
-    marks = [object() for _ in kind._fields]
-    found = sealing.run(sealing.items_of, lambda: tuple.__new__(kind, map(sealing.Sealed, marks)))
-    positions = {id(mark): position for position, mark in enumerate(marks)}
-    is_plain = found is not MISSING and all(id(item) in positions for item in found)
-    return tuple([positions[id(item)] for item in found]) if is_plain else None
+    items = [sealing.Sealed(None) for _ in kind._fields]
+    positions = {id(item): position for position, item in enumerate(items)}
+    try:
+        return tuple([positions[id(item)] for item in sealing.items_of(tuple.__new__(kind, items))])
+    except Exception:  # The user's code raised, or gave something other than a field.
+        return None
 
 
 def _outer_value(function: FunctionType, name: str) -> object:
@@ -277,7 +278,7 @@ def _outer_value(function: FunctionType, name: str) -> object:
 
 def _unwrapped(value: Any) -> Any:
     """The function that the compiler takes in place of a cached one, or of one that Numba compiled."""
-    while isinstance(value, _CACHED_FUNCTION | staticmethod):
+    while isinstance(value, user_classes.CACHED_FUNCTION | staticmethod):
         value = value.__wrapped__
     if callable(value) and not isinstance(value, FunctionType | type):
         plain = getattr(value, "py_func", None)

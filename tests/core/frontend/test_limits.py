@@ -6,7 +6,7 @@ from frontend_rig import translate
 
 import anabranch as ab
 from anabranch.frontend import limits
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.model.emitter import Emitter
 
 
 def nested(depth):
@@ -69,8 +69,8 @@ def test_a_kernel_past_the_limit_is_refused_with_it(device, make, limit, step):
 )
 def test_too_many_statements_are_refused_early(monkeypatch, body):
     monkeypatch.setattr(limits, "STEPS", 5000)
-    steps, step = [], Context.step
-    monkeypatch.setattr(Context, "step", lambda *args: steps.append(1) or step(*args))
+    steps, step = [], Emitter.step
+    monkeypatch.setattr(Emitter, "step", lambda *args: steps.append(1) or step(*args))
     with pytest.raises(ab.CompileError, match=str(limits.STEPS)):
         translate(body)
     assert len(steps) < limits.STEPS / 10

@@ -150,14 +150,16 @@ def test_long_kernels_stay_shallow_and_grow_linearly(make):
 
 
 def test_deep_loops_are_not_translated_exponentially_often(monkeypatch):
-    passes, run_loop_body = [], frames.Frame.run_loop_body
-    monkeypatch.setattr(frames.Frame, "run_loop_body", lambda *args: passes.append(1) or run_loop_body(*args))
+    iterations, run_loop_body = [], frames.StatementFrame.run_loop_body
+    monkeypatch.setattr(
+        frames.StatementFrame, "run_loop_body", lambda *args: iterations.append(1) or run_loop_body(*args)
+    )
     body = "x[i] = " + " + ".join(f"t{level}" for level in range(16))
     for level in reversed(range(16)):
         inner = textwrap.indent(f"{body}\nt{level} = max(t{level} + 1, n[k])", "    ")
         body = f"t{level} = 0\nfor k in range(i):\n{inner}"
     translate(body)
-    assert len(passes) < 2 * 16**2
+    assert len(iterations) < 2 * 16**2
 
 
 def chain_of_helpers(count, body):

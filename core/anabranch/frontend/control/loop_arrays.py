@@ -1,4 +1,4 @@
-"""An optimisation that keeps a small private array in one memory, though a loop replaces it in each pass.
+"""An optimisation that keeps a small private array in one memory, though a loop replaces it in each iteration.
 
 After `F = product(F, M)` nothing can reach the old `F`, so the new one is copied over it. Every access then has one
 memory, and the elements can become plain variables. Where an alias might tell, `allocation` picks a free memory.
@@ -9,29 +9,32 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from anabranch import ir
-from anabranch.frontend.control.exits import Exit, Variables
+from anabranch.frontend.control.exits import Exit
+from anabranch.frontend.control.variables import Locals, Variables
 from anabranch.frontend.memory import indexing
-from anabranch.frontend.model.emitter import Context
-from anabranch.frontend.values.symbolic import Origin, Thing, View, constant_integer, make_tuple, tuple_class, views_in
-
-if TYPE_CHECKING:
-    from anabranch.frontend.syntax.statements import Frame
+from anabranch.frontend.memory.strided_views import BaseArray, StridedView
+from anabranch.frontend.numbers.representation import constant_integer
+from anabranch.frontend.values.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.unreadable import UNASSIGNED
 
 _MOST_ELEMENTS = 64
-"""More would not stay in registers, so copying them would only cost time."""
+"""The most elements that are copied. More would not stay in registers, so copying them would only cost time."""
 
 
 class _Move(NamedTuple):
-    old: View
-    new: View
+    """A copy of a new array over the old one that it replaces."""
+
+    old: StridedView
+    new: StridedView
     shape: tuple[int, ...]
 
 
-def copy_back(frame: Frame, names: Iterable[str], entry: Variables, head: Variables, again: Exit) -> None:
-    """At the end of a pass, give the carried variables back the arrays that they entered with, if none can tell."""
+def copy_back(frame: Locals, names: Iterable[str], entry: Variables, head: Variables, again: Exit) -> None:
+    """After an iteration, give the carried variables back the arrays that they entered with, if nothing can tell."""
     cx = frame.cx
     if cx.target.debug:  # it would report the copy of an element that is unset
         return
@@ -41,11 +44,11 @@ def copy_back(frame: Frame, names: Iterable[str], entry: Variables, head: Variab
     restored = {name: _restore(cx, entry[name], head[name], again.variables[name], moves) for name in names}
     if not moves or sum(math.prod(move.shape) for move in moves) > _MOST_ELEMENTS:
         return
-    olds, news = _origins(move.old for move in moves), _origins(move.new for move in moves)
-    if set(news) <= set(_origins(views_in(frame.held(again.live, head)))):
+    olds, news = _bases(move.old for move in moves), _bases(move.new for move in moves)
+    if set(news) <= set(_bases(views_in(frame.held(again.live, head)))):
         return  # arrays are only swapped, which copies nothing
     moved = {name: _restore(cx, entry[name], head[name], again.variables[name], None) for name in restored}
-    others = _origins(views_in(frame.held(again.live, again.variables | moved)))
+    others = _bases(views_in(frame.held(again.live, again.variables | moved)))
     if len(set(olds)) < len(olds) or len(set(news)) < len(news) or not {*olds, *news}.isdisjoint(others):
         return
     if isinstance(again.flag, ir.Const):
@@ -55,41 +58,43 @@ def copy_back(frame: Frame, names: Iterable[str], entry: Variables, head: Variab
     again.variables.update(restored)
 
 
-def _restore(cx: Context, entry: Thing, head: Thing, again: Thing, moves: list[_Move] | None) -> Thing:
-    """`again`, with the old array for each that could be copied over it. Without `moves`, those are left out."""
+def _restore(cx: Translator, entry: Symbolic, head: Symbolic, again: Symbolic, moves: list[_Move] | None) -> Symbolic:
+    """The value `again`, with the old array for each that can replace it. Without `moves`, those are dropped."""
     if head is again:
         return again
-    if all(isinstance(thing, tuple) for thing in (entry, head, again)) and len(head) == len(again):
-        cx.step()
-        parts = [_restore(cx, *part, moves) for part in zip(entry, head, again, strict=True)]
-        return make_tuple(tuple_class(again), parts)
-    shape = _common_shape(head, again) if head is entry else None
-    if shape is None:
+    if isinstance(head, SymbolicArray) and isinstance(again, SymbolicArray):
+        shape = _common_shape(head.view, again.view) if head is entry else None
+        if shape is None:
+            return again
+        if moves is None:
+            return UNASSIGNED
+        moves.append(_Move(head.view, again.view, shape))
+        return head
+    entries, heads, agains = again.parts_of(entry), again.parts_of(head), again.parts
+    if again.is_reference or entries is None or heads is None or agains is None or len(heads) != len(agains):
         return again
-    if moves is None:
-        return None
-    moves.append(_Move(head, again, shape))
-    return head
+    cx.step()
+    return again.with_parts([_restore(cx, *parts, moves) for parts in zip(entries, heads, agains, strict=True)])
 
 
-def _common_shape(old: Thing, new: Thing) -> tuple[int, ...] | None:
+def _common_shape(old: StridedView, new: StridedView) -> tuple[int, ...] | None:
     """The shape of two private arrays that are alike."""
-    if not (isinstance(old, View) and isinstance(new, View)) or old.element is not new.element:
+    if old.element is not new.element:
         return None
-    if any(origin.memory.space is not ir.Space.PRIVATE for origin in _origins((old, new))):
+    if any(base.memory.space is not ir.Space.PRIVATE for base in _bases((old, new))):
         return None
     extents = [constant_integer(extent) for extent in old.shape]
     shape = tuple([extent for extent in extents if extent is not None])
     return shape if list(shape) == extents == [constant_integer(extent) for extent in new.shape] else None
 
 
-def _origins(views: Iterable[View]) -> list[Origin]:
-    return [origin for view in views for origin in view.origins]
+def _bases(views: Iterable[StridedView]) -> list[BaseArray]:
+    return [base for view in views for base in view.bases]
 
 
-def _copy(cx: Context, moves: list[_Move]) -> None:
-    def elements(view: View, shape: tuple[int, ...]) -> Iterator[View]:
-        return (indexing.element(cx, view, index) for index in itertools.product(*map(range, shape)))
+def _copy(cx: Translator, moves: list[_Move]) -> None:
+    def elements(view: StridedView, shape: tuple[int, ...]) -> Iterator[StridedView]:
+        return (indexing.select(cx, view, index) for index in itertools.product(*map(range, shape)))
 
     # All are read first, since one variable may take over the array of another.
     values = [indexing.load(cx, place) for move in moves for place in elements(move.new, move.shape)]

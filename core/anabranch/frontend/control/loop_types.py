@@ -1,76 +1,70 @@
-"""Finds the types that a loop's variables have at the start of every pass.
+"""Infers the types that a loop's variables have at the start of every iteration.
 
-The body is translated with a guess, which is corrected from what the body left, until nothing changes.
+The body is translated with assumed types, which are corrected from what the body left, until nothing changes.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.frontend.control import loop_arrays
-from anabranch.frontend.control.exits import Outcome, Variables, Way
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.control.exits import ExitKind, Exits
+from anabranch.frontend.control.variables import Layouts, Locals, Variables, is_usable
 from anabranch.frontend.values import joins
-from anabranch.frontend.values.joins import Layout
-from anabranch.frontend.values.symbolic import Thing, Unusable
-
-if TYPE_CHECKING:
-    from anabranch.frontend.syntax.statements import Frame
-
-Guess: TypeAlias = dict[str, Layout | Unusable]
+from anabranch.frontend.values.joins import JoinLayout
+from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.unreadable import Unusable
 
 _FRESH_STARTS = 3
 """An inner loop that is translated more often than this starts from its last answer, so nesting stays polynomial."""
 
 
-class Pass(NamedTuple):
+class LoopBody(NamedTuple):
     """The loop's body, translated with the right types."""
 
-    layouts: Guess
+    layouts: Layouts
     carried: list[ir.Variable]
     body: ir.Region
-    outcome: Outcome
+    exits: Exits
 
 
-def settle(frame: Frame, node: ast.stmt, translate_body: Callable[[], Outcome]) -> Pass:
+def infer(frame: Locals, node: ast.stmt, translate_body: Callable[[], Exits]) -> LoopBody:
+    """Translate a loop's body until the types of its variables reach a fixed point."""
     cx, entry, where = frame.cx, frame.variables, frame.cx.where
-    facts = frame.liveness.loops[node]
-    names = frame.liveness.names(facts.head & facts.reassigned)
-    guess = _first_guess(cx, node, {name: entry[name] for name in names if is_usable(entry, name)})
-    tried: list[Guess] = []
+    liveness = frame.liveness.loops[node]
+    names = frame.liveness.names(liveness.head & liveness.reassigned)
+    assumed = _initial_layouts(frame, node, {name: entry[name] for name in names if is_usable(entry, name)})
+    tried: list[Layouts] = []
     exact = accumulating = False
     while True:
-        mark = (len(cx.sites), len(cx.memories), cx.steps, cx.adaptations)
+        mark = (len(cx.sites), len(cx.memories), cx.steps, cx.retypings)
         carried: list[ir.Variable] = []
-        head = with_new_values(entry, guess, carried)
+        head = with_new_values(entry, assumed, carried)
         frame.variables = dict(head)
         with cx.inside() as body:
-            outcome = translate_body()
-            if again := outcome.get(Way.CONTINUE):
+            exits = translate_body()
+            if again := exits.get(ExitKind.CONTINUE):
                 cx.where = where
-                loop_arrays.copy_back(frame, [name for name in guess if is_usable(head, name)], entry, head, again)
-        better = _correct(cx, guess, entry, head if accumulating else None, outcome)
-        stable = _settled(better) == _settled(guess)
-        if stable and (cx.adaptations == mark[3] or guess == _settled(guess)):
-            cx.memo[node, cx.trail] = (cx.memo.get((node, cx.trail), (0,))[0] + 1, _settled(guess))
-            return Pass(_settled(guess), carried, body, outcome)
+                loop_arrays.copy_back(frame, [name for name in assumed if is_usable(head, name)], entry, head, again)
+        better = _correct(cx, assumed, entry, head if accumulating else None, exits)
+        stable = _settled(better) == _settled(assumed)
+        if stable and (cx.retypings == mark[3] or assumed == _settled(assumed)):
+            visits, _ = frame.loop_history.get((node, cx.inline_path), (0, {}))
+            frame.loop_history[node, cx.inline_path] = (visits + 1, _settled(assumed))
+            return LoopBody(_settled(assumed), carried, body, exits)
         del cx.sites[mark[0] :], cx.memories[mark[1] :]
-        cx.steps, cx.adaptations, cx.where = mark[2], mark[3], where
+        cx.steps, cx.retypings, cx.where = mark[2], mark[3], where
         cx.step(len(tried))
-        tried.append(guess)
+        tried.append(assumed)
         exact = exact or stable
-        guess = _settled(better) if exact else better
-        accumulating = accumulating or guess in tried  # the types go round in a circle, so let them only widen
+        assumed = _settled(better) if exact else better
+        accumulating = accumulating or assumed in tried  # the types go round in a circle, so let them only widen
 
 
-def is_usable(variables: Variables, name: str) -> bool:
-    return name in variables and not isinstance(variables[name], Unusable)
-
-
-def with_new_values(entry: Variables, guess: Guess, made: list[ir.Variable]) -> Variables:
+def with_new_values(entry: Variables, assumed: Layouts, made: list[ir.Variable]) -> Variables:
     """The variables, with a new value, added to `made`, for each part that the loop changes."""
 
     def make(type: ir.Type) -> ir.Value:
@@ -79,34 +73,35 @@ def with_new_values(entry: Variables, guess: Guess, made: list[ir.Variable]) -> 
 
     return entry | {
         name: layout if isinstance(layout, Unusable) else joins.rebuild(entry[name], layout, make)
-        for name, layout in guess.items()
+        for name, layout in assumed.items()
     }
 
 
-def _first_guess(cx: Context, node: ast.stmt, entry: Variables) -> Guess:
-    visits, last = cx.memo.get((node, cx.trail), (0, {}))
-    guess: Guess = {name: joins.loosest(cx, thing) for name, thing in entry.items()}
+def _initial_layouts(frame: Locals, node: ast.stmt, entry: Variables) -> Layouts:
+    cx = frame.cx
+    visits, last = frame.loop_history.get((node, cx.inline_path), (0, {}))
+    assumed: Layouts = {name: joins.initial_layout(cx, value) for name, value in entry.items()}
     if visits >= _FRESH_STARTS:
-        for name in guess.keys() & last.keys():
-            if not isinstance(last[name], Unusable) and joins.suits(entry[name], last[name]):
-                guess[name] = last[name]
-    return guess
+        for name in assumed.keys() & last.keys():
+            if not isinstance(layout := last[name], Unusable) and joins.suits(entry[name], layout):
+                assumed[name] = layout
+    return assumed
 
 
-def _correct(cx: Context, guess: Guess, entry: Variables, head: Variables | None, outcome: Outcome) -> Guess:
+def _correct(cx: Translator, assumed: Layouts, entry: Variables, head: Variables | None, exits: Exits) -> Layouts:
     """The layouts that hold both what enters the loop (or else `head`) and what comes round again."""
-    if Way.CONTINUE not in outcome:
-        return {name: layout if isinstance(layout, Unusable) else None for name, layout in guess.items()}
-    again = outcome[Way.CONTINUE].variables
+    if ExitKind.CONTINUE not in exits:
+        return {name: layout if isinstance(layout, Unusable) else None for name, layout in assumed.items()}
+    again = exits[ExitKind.CONTINUE].variables
     return {
-        name: layout if isinstance(layout, Unusable) else _common(cx, (head or entry)[name], again[name])
-        for name, layout in guess.items()
+        name: layout if isinstance(layout, Unusable) else _unify(cx, (head or entry)[name], again[name])
+        for name, layout in assumed.items()
     }
 
 
-def _common(cx: Context, first: Thing, again: Thing) -> Layout | Unusable:
-    return again if isinstance(again, Unusable) else joins.attempt(lambda: joins.common(cx, first, again))
+def _unify(cx: Translator, first: Symbolic, again: Symbolic) -> JoinLayout | Unusable:
+    return again if isinstance(again, Unusable) else joins.attempt(lambda: joins.unify(cx, first, again))
 
 
-def _settled(guess: Guess) -> Guess:
-    return {name: layout if isinstance(layout, Unusable) else joins.settled(layout) for name, layout in guess.items()}
+def _settled(assumed: Layouts) -> Layouts:
+    return {name: layout if isinstance(layout, Unusable) else joins.settled(layout) for name, layout in assumed.items()}

@@ -1,0 +1,10 @@
+"""The functions that a kernel may call, each with the handler that translates it.
+
+- `maths_functions`: `math` and NumPy's functions of numbers. Start there to add one.
+- `python_builtins`: `len`, `min`, `int` and the like, and the functions that spell an operator.
+- `kernel_intrinsics`: `ab.index`, groups, shared and private arrays, and atomics.
+- `namedtuples`: calls of a `NamedTuple` class.
+
+`lookup` finds the handler for a callee, and `unsupported_calls` has the advice for one that has none. `parameters`
+binds arguments to the parameters of a Python function.
+"""

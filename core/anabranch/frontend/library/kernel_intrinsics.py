@@ -1,72 +1,87 @@
-"""What the names of `anabranch.language` do: coordinates, groups, shared and private arrays, and atomics."""
+"""The handlers of `anabranch.language`: coordinates, groups, shared and private arrays, and atomics."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from anabranch import ir, language
 from anabranch.errors import LaunchError
-from anabranch.frontend.library.maths_functions import Handler
 from anabranch.frontend.memory import allocation, indexing
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.arithmetic import positive
-from anabranch.frontend.values.symbolic import Scalar, Thing, View, constant_integer, describe
+from anabranch.frontend.numbers.representation import Scalar
+from anabranch.frontend.values.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.host_objects import NONE, element_type
+from anabranch.frontend.values.methods import Handler
+from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 
-def _per_axis(values: Sequence[ir.Value | int]) -> Thing:
-    things = [Scalar(value, True) if isinstance(value, ir.Value) else value for value in values]
-    return things[0] if len(things) == 1 else tuple(things)
+def _per_axis(values: Sequence[ir.Value | int]) -> Symbolic:
+    """A number in a 1-D launch, and otherwise a tuple."""
+    numbers = [SymbolicNumber(Scalar(value, True) if isinstance(value, ir.Value) else value) for value in values]
+    return numbers[0] if len(numbers) == 1 else SymbolicTuple(numbers)
 
 
-def _group(cx: Context, name: str) -> tuple[int, ...]:
+def _group(cx: Translator, name: str) -> tuple[int, ...]:
+    """The size of a group, which the function of this name needs the kernel to have."""
     if cx.group is None:
         raise LaunchError(
             f"ab.{name}() needs groups, and this kernel has none",
             code="group-required",
-            location=cx.culprit,
+            location=cx.user_location,
             hint="give their size, as in @ab.kernel(group=64)",
             related=cx.calls(),
         )
     return cx.group
 
 
-def _local_index(cx: Context) -> Thing:
+def _local_index(cx: Translator) -> Symbolic:
     _group(cx, "local_index")
     return _per_axis(cx.local_index)
 
 
-def _group_index(cx: Context) -> Thing:
+def _group_index(cx: Translator) -> Symbolic:
     _group(cx, "group_index")
     return _per_axis(cx.group_index)
 
 
-def _barrier(cx: Context) -> None:
+def _barrier(cx: Translator) -> Symbolic:
     _group(cx, "barrier")
     cx.emit(ir.Barrier())
+    return NONE
 
 
 def _collective(kind: ir.CollectiveKind) -> Handler:
-    def collective(cx: Context, v: Thing) -> Scalar:
+    def collective(cx: Translator, v: Symbolic) -> Symbolic:
         _group(cx, f"group_{kind}")
-        number = positive(cx, indexing.as_number(cx, v, f"ab.group_{kind}"))
+        number = positive(cx, v.as_number(cx, f"ab.group_{kind}"))
         result = cx.emit(ir.Collective(kind, promotion.value_of(cx, number)))
-        return Scalar(result, promotion.kind_of(cx, number).weak)
+        return SymbolicNumber(Scalar(result, promotion.number_type(cx, number).weak))
 
     return collective
 
 
-def allocate(cx: Context, space: ir.Space, site: object, name: str, /, shape: Thing, dtype: Thing) -> View:
-    """A new shared or private array. `site` names the call."""
-    if space is ir.Space.SHARED:
-        _group(cx, "shared")
-    extents = _constant_shape(cx, shape)
-    element = cx.require(promotion.element_type(cx, dtype), f"`{name}`")
-    return allocation.new_array(cx, space, site, name, element, extents)
+def allocator(space: ir.Space, site: Hashable, name: str) -> Handler:
+    """The handler of one call of `ab.shared` or `ab.private`. `site` names the call, and `name` its array."""
+
+    def allocate(cx: Translator, /, shape: Symbolic, dtype: Symbolic) -> Symbolic:
+        def live() -> Iterator[StridedView]:
+            return views_in(value for frame in cx.frames for value in frame.live_values())
+
+        if space is ir.Space.SHARED:
+            _group(cx, "shared")
+        extents = _constant_shape(cx, shape)
+        element = cx.require(element_type(cx, dtype), f"`{name}`")
+        return SymbolicArray(allocation.new_array(cx, cx.arrays, space, site, name, element, extents, live))
+
+    return allocate
 
 
-def _constant_shape(cx: Context, shape: Thing) -> list[int]:
-    extents = [constant_integer(extent) for extent in (shape if isinstance(shape, tuple) else (shape,))]
+def _constant_shape(cx: Translator, shape: Symbolic) -> list[int]:
+    extents = [extent.constant_integer() for extent in (shape.items if isinstance(shape, SymbolicTuple) else (shape,))]
     known = [extent for extent in extents if extent is not None and extent >= 0]
     if len(known) < len(extents):
         raise cx.error(
@@ -77,16 +92,15 @@ def _constant_shape(cx: Context, shape: Thing) -> list[int]:
     return known
 
 
-def _atomic(cx: Context, kind: ir.AtomicKind, array: Thing, index: Thing, *operands: Thing) -> Scalar:
+def _atomic(cx: Translator, kind: ir.AtomicKind, array: Symbolic, index: Symbolic, *operands: Symbolic) -> Symbolic:
     name = f"ab.atomic_{kind}"
-    spaces = {origin.memory.space for origin in array.origins} if isinstance(array, View) else set()
-    if not spaces or ir.Space.PRIVATE in spaces:
-        raise cx.error(
-            code="bad-atomic",
-            message=f"{name} needs an argument or a shared array, not {'a private one' if spaces else describe(array)}",
-            hint="no other item can see it, so use plain assignment" if spaces else f"write {name}(a, i, ...)",
-        )
-    element = array.element
+    needs = f"{name} needs an argument or a shared array"
+    if not isinstance(array, SymbolicArray):
+        raise cx.error(code="bad-atomic", message=f"{needs}, not {array.describe()}", hint=f"write {name}(a, i, ...)")
+    if any(base.memory.space is ir.Space.PRIVATE for base in array.view.bases):
+        hint = "no other item can see it, so use plain assignment"
+        raise cx.error(code="bad-atomic", message=f"{needs}, not a private one", hint=hint)
+    element = array.view.element
     if element.bits < 32 or (element.is_float and kind in ("and", "or", "xor")):
         raise cx.error(
             code="bad-atomic",
@@ -99,12 +113,12 @@ def _atomic(cx: Context, kind: ir.AtomicKind, array: Thing, index: Thing, *opera
             message=f"{name} on {element.value} needs the capability 'atomics64', which the device lacks",
             hint="use a 32-bit array",
         )
-    place = indexing.element(cx, array, index)
-    values = [promotion.stored(cx, indexing.as_number(cx, operand, name), element) for operand in operands]
+    place = array.element(cx, index)
+    values = [promotion.stored(cx, operand.as_number(cx, name), element) for operand in operands]
     (old,) = indexing.access(
         cx, place, lambda memory, at: cx.atomic(kind, memory, at, *values), element, reads=True, writes=True
     )
-    return Scalar(old, False)
+    return SymbolicNumber(Scalar(old, False))
 
 
 def _update(kind: ir.AtomicKind) -> Handler:
@@ -112,6 +126,7 @@ def _update(kind: ir.AtomicKind) -> Handler:
 
 
 SPACES: dict[object, ir.Space] = {language.shared: ir.Space.SHARED, language.private: ir.Space.PRIVATE}
+"""The functions that `allocator` handles."""
 FUNCTIONS: dict[object, Handler] = {
     language.index: lambda cx: _per_axis(cx.index),
     language.grid_size: lambda cx: _per_axis(cx.grid),

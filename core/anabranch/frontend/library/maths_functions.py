@@ -1,23 +1,37 @@
-"""The scalar functions of `math` and NumPy. Each handler takes the context and numbers."""
+"""The maths functions that a kernel may call, from `math` and NumPy. To add a maths function, start here.
+
+One that can be built from existing operations, as `np.square` is, needs only steps 1, 5 and 6.
+
+1. Here, give it a row in `FUNCTIONS`. If it has an opcode of the name that `math` uses, add that name to `_UNARY` or
+   `_BINARY` instead.
+2. In `anabranch.ir.opcodes`, give it an `Opcode` among the `MATHS`. `anabranch.ir.evaluation` must be able to compute
+   it, which needs a row there unless NumPy has a function of that name.
+3. In `anabranch.codegen.maths`, write its formula in basic operations, and list it in the package's table. Every
+   backend then has it.
+4. A backend whose own version is accurate enough may list the opcode in `Target.operations`, and spell it in its
+   dialect.
+5. Module files name it through `anabranch.modules.symbols`, which needs no change for `math` and NumPy.
+6. List it in docs/kernels.md and docs/maths.md, and give the conformance suite its reference values and error bound.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from anabranch import ir
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.model.emitter import Emitter
 from anabranch.frontend.numbers import arithmetic
 from anabranch.frontend.numbers.comparison import compare
 from anabranch.frontend.numbers.promotion import (
     coerce,
-    float_kind,
-    kind_of,
+    number_type,
     promote,
+    real_type,
     to_float,
     to_numpy,
     to_python_int,
@@ -25,10 +39,11 @@ from anabranch.frontend.numbers.promotion import (
     type_of,
     value_of,
 )
-from anabranch.frontend.values.symbolic import Number, Scalar, scalar
+from anabranch.frontend.numbers.representation import Number, Scalar, scalar
 from anabranch.ir import Opcode, Type
 
-Handler: TypeAlias = Callable[..., Any]
+NumberHandler: TypeAlias = Callable[..., Number]
+"""Translates one function. It takes `cx` and then the function's own parameters, each as a `Number`."""
 
 _UNARY = (
     "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
@@ -36,16 +51,17 @@ _UNARY = (
 _BINARY = "atan2 hypot copysign fmod pow"
 
 
-def _apply(cx: Context, opcode: Opcode, *numbers: Number) -> Number:
-    """A function of real numbers. On Python numbers it gives a Python float."""
+def _apply(cx: Emitter, opcode: Opcode, *numbers: Number) -> Number:
+    """Apply a function of real numbers. On Python numbers it gives a Python float."""
     constants = [to_float(cx, number) for number in numbers if not isinstance(number, Scalar)]
     if len(constants) == len(numbers):
         return _on_host(opcode.value, constants)
-    kind = float_kind(cx, *numbers)
-    return scalar(cx.op(opcode, *[coerce(cx, number, kind.type) for number in numbers]), kind.weak)
+    common = real_type(cx, *numbers)
+    return scalar(cx.op(opcode, *[coerce(cx, number, common.type) for number in numbers]), common.weak)
 
 
 def _on_host(name: str, values: list[float]) -> float:
+    """Compute a function of constants while compiling."""
     if name not in ("floor", "ceil", "trunc", "rint", "abs"):
         try:
             return float(getattr(math, name)(*values))
@@ -55,43 +71,44 @@ def _on_host(name: str, values: list[float]) -> float:
         return float(getattr(np, name)(*values))
 
 
-def _of_math(cx: Context, number: Number) -> Number:
-    """What `math` returns: a Python float, except that float32 stays float32."""
+def _of_math(cx: Emitter, number: Number) -> Number:
+    """The number as `math` returns it: a Python float, except that float32 stays float32."""
     return scalar(number.value) if isinstance(number, Scalar) and number.value.type is Type.F64 else number
 
 
-def _real(opcode: Opcode, finish: Callable[[Context, Number], Number]) -> Handler:
+def _real(opcode: Opcode, finish: Callable[[Emitter, Number], Number]) -> NumberHandler:
+    """The handler of a function that is one opcode. `finish` gives the result the type of `math` or of NumPy."""
     if opcode.value in _BINARY.split():
         return lambda cx, x, y, /: finish(cx, _apply(cx, opcode, x, y))
     return lambda cx, x, /: finish(cx, _apply(cx, opcode, x))
 
 
-def _scaled(factor: float, finish: Callable[[Context, Number], Number]) -> Handler:
+def _scaled(factor: float, finish: Callable[[Emitter, Number], Number]) -> NumberHandler:
     return lambda cx, x, /: finish(cx, arithmetic.binary(cx, "*", x, factor))
 
 
-def _log(cx: Context, x: Number, base: Number | None = None, /) -> Number:
+def _log(cx: Emitter, x: Number, base: Number | None = None, /) -> Number:
     result = _apply(cx, Opcode.LOG, x)
     return _of_math(cx, result if base is None else arithmetic.binary(cx, "/", result, _apply(cx, Opcode.LOG, base)))
 
 
-def _hypot(cx: Context, x: Number, /, *rest: Number) -> Number:
+def _hypot(cx: Emitter, x: Number, /, *rest: Number) -> Number:
     return _of_math(cx, functools.reduce(functools.partial(_apply, cx, Opcode.HYPOT), rest or (0.0,), x))
 
 
-def _rounded(cx: Context, opcode: Opcode, x: Number) -> Number:
+def _rounded(cx: Emitter, opcode: Opcode, x: Number) -> Number:
     return _apply(cx, opcode, x) if type_of(cx, x).is_float else x
 
 
-def _to_int(opcode: Opcode) -> Handler:
+def _to_int(opcode: Opcode) -> NumberHandler:
     return lambda cx, x, /: to_python_int(cx, _rounded(cx, opcode, x))
 
 
-def _to_whole(opcode: Opcode) -> Handler:
+def _to_whole(opcode: Opcode) -> NumberHandler:
     return lambda cx, x, /: to_numpy(cx, _rounded(cx, opcode, x))
 
 
-def _round(cx: Context, number: Number, ndigits: Number | None = None) -> Number:
+def _round(cx: Emitter, number: Number, ndigits: Number | None = None) -> Number:
     if ndigits is not None:
         raise cx.error(
             code="unsupported-call",
@@ -101,8 +118,10 @@ def _round(cx: Context, number: Number, ndigits: Number | None = None) -> Number
     return to_python_int(cx, _rounded(cx, Opcode.RINT, number))
 
 
-def _classifier(on_host: Callable[[float], bool], emit: Callable[[Context, ir.Value, float], ir.Value]) -> Handler:
-    def classify(cx: Context, x: Number, /) -> Number:
+def _classifier(
+    on_host: Callable[[float], bool], emit: Callable[[Emitter, ir.Value, float], ir.Value]
+) -> NumberHandler:
+    def classify(cx: Emitter, x: Number, /) -> Number:
         if not isinstance(x, Scalar) or not x.value.type.is_float:
             return on_host(x if isinstance(x, float) else 0.0)
         return scalar(emit(cx, x.value, float(np.finfo(x.value.type.dtype).max)))
@@ -110,20 +129,20 @@ def _classifier(on_host: Callable[[float], bool], emit: Callable[[Context, ir.Va
     return classify
 
 
-def _signbit(cx: Context, x: Number, /) -> Number:
+def _signbit(cx: Emitter, x: Number, /) -> Number:
     signed = _apply(cx, Opcode.COPYSIGN, 1, x) if type_of(cx, x).is_float else x
     return scalar(compare(cx, "<", signed, 0))
 
 
-def _sign(cx: Context, x: Number, /) -> Number:
+def _sign(cx: Emitter, x: Number, /) -> Number:
     value = value_of(cx, arithmetic.positive(cx, x))
     zero_or_nan = cx.abs(value) if value.type.is_float else value
     not_positive = cx.select(cx.lt(value, 0), -1, zero_or_nan) if value.type not in (Type.U32, Type.U64) else value
     return scalar(cx.select(cx.gt(value, 0), 1, not_positive), weak=False)
 
 
-def _extreme(is_least: bool, keeps_nan: bool) -> Handler:
-    def extreme(cx: Context, a: Number, b: Number, /) -> Number:
+def _extreme(is_least: bool, keeps_nan: bool) -> NumberHandler:
+    def extreme(cx: Emitter, a: Number, b: Number, /) -> Number:
         if type_of(cx, a) is type_of(cx, b) is Type.BOOL:
             return arithmetic.binary(cx, "&" if is_least else "|", a, b)
         type = promote(cx, a, b).type
@@ -141,7 +160,7 @@ _minimum, _maximum = _extreme(is_least=True, keeps_nan=True), _extreme(is_least=
 
 
 def _clip(
-    cx: Context,
+    cx: Emitter,
     a: Number,
     a_min: Number | None = None,
     a_max: Number | None = None,
@@ -154,9 +173,9 @@ def _clip(
             raise cx.error(code="bad-call", message="`clip` takes `a_min` and `a_max`, or `min` and `max`, not both")
         a_min, a_max = min, max
     limits = [limit for limit in (a_min, a_max) if limit is not None]
-    for limit in sorted(limits, key=lambda limit: kind_of(cx, limit).weak):  # the three are promoted together
-        kind = promote(cx, a, limit)
-        a = Scalar(coerce(cx, a, kind.type), kind.weak)
+    for limit in sorted(limits, key=lambda limit: number_type(cx, limit).weak):  # the three are promoted together
+        common = promote(cx, a, limit)
+        a = Scalar(coerce(cx, a, common.type), common.weak)
     type = type_of(cx, a)
     # As in NumPy, a Python int beyond the type's range limits nothing.
     if a_min is not None and not (type.is_integer and isinstance(a_min, int) and a_min < type.lowest):
@@ -166,12 +185,12 @@ def _clip(
     return to_numpy(cx, a)
 
 
-def _where(cx: Context, condition: Number, a: Number, b: Number, /) -> Number:
+def _where(cx: Emitter, condition: Number, a: Number, b: Number, /) -> Number:
     type = Type.BOOL if type_of(cx, a) is type_of(cx, b) is Type.BOOL else promote(cx, a, b).type
     return scalar(cx.select(truth(cx, condition), coerce(cx, a, type), coerce(cx, b, type)), weak=False)
 
 
-def _fmod(cx: Context, a: Number, b: Number, /) -> Number:
+def _fmod(cx: Emitter, a: Number, b: Number, /) -> Number:
     type = promote(cx, a, b).type
     if type.is_float:
         return to_numpy(cx, _apply(cx, Opcode.FMOD, a, b))
@@ -181,7 +200,7 @@ def _fmod(cx: Context, a: Number, b: Number, /) -> Number:
     return scalar(cx.op(Opcode.REM, x, divisor), weak=False)
 
 
-def _bitwise_count(cx: Context, x: Number, /) -> Number:
+def _bitwise_count(cx: Emitter, x: Number, /) -> Number:
     arithmetic.require_integers(cx, "bitwise_count", x)
     if isinstance(x, int):
         return x.bit_count()
@@ -189,12 +208,12 @@ def _bitwise_count(cx: Context, x: Number, /) -> Number:
     return scalar(cx.convert(cx.op(Opcode.POPCOUNT, magnitude), cx.int_type))
 
 
-def _logical(opcode: Opcode) -> Handler:
+def _logical(opcode: Opcode) -> NumberHandler:
     return lambda cx, a, b, /: scalar(cx.op(opcode, truth(cx, a), truth(cx, b)))
 
 
-def _real_functions() -> dict[object, Handler]:
-    handlers: dict[object, Handler] = {}
+def _real_functions() -> dict[object, NumberHandler]:
+    handlers: dict[object, NumberHandler] = {}
     for name in f"{_UNARY} {_BINARY}".split():
         handlers[getattr(math, name)] = _real(Opcode(name), _of_math)
         if hasattr(np, name) and name != "pow":
@@ -211,7 +230,7 @@ def _real_functions() -> dict[object, Handler]:
     return handlers
 
 
-FUNCTIONS: dict[object, Handler] = {
+FUNCTIONS: dict[object, NumberHandler] = {
     **_real_functions(),
     round: _round,
     math.log: _log,
@@ -240,3 +259,4 @@ FUNCTIONS: dict[object, Handler] = {
     np.logical_xor: _logical(Opcode.XOR),
     np.logical_not: lambda cx, x, /: scalar(cx.not_(truth(cx, x))),
 }
+"""The handler of each maths function."""

@@ -1,22 +1,27 @@
-"""Python's builtins, and the functions that spell an operator. Each handler takes the context and things."""
+"""Python's builtins, and the functions of `operator` and NumPy that spell an operator."""
 
 from __future__ import annotations
 
 import functools
-import math
 import operator
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 
 import numpy as np
 
-from anabranch.frontend.library.maths_functions import Handler
-from anabranch.frontend.memory.indexing import as_number
-from anabranch.frontend.model import user_classes
-from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import arithmetic, comparison, promotion
-from anabranch.frontend.values import operator_dispatch, tuple_values
-from anabranch.frontend.values.symbolic import Number, Scalar, Thing, View, describe, plain, scalar
+from anabranch.frontend.numbers.representation import Number, Scalar, plain
+from anabranch.frontend.values import instances, operator_dispatch
+from anabranch.frontend.values.methods import Handler
+from anabranch.frontend.values.number_values import (
+    ZERO,
+    SymbolicNumber,
+    bool_value,
+    number_value,
+    warn_if_subclass_is_lost,
+)
+from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
+from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _ARITHMETIC = {
     "+": (operator.add, np.add),
@@ -40,122 +45,104 @@ _COMPARISONS = {
     ">": (operator.gt, np.greater),
     ">=": (operator.ge, np.greater_equal),
 }
-_UNARY: dict[Callable[[Context, Number], Number], tuple[object, object]] = {
-    arithmetic.negative: (operator.neg, np.negative),
-    arithmetic.positive: (operator.pos, np.positive),
-    arithmetic.invert: (operator.invert, np.invert),
-    arithmetic.absolute: (operator.abs, np.absolute),
+_UNARY = {
+    "-": (operator.neg, np.negative),
+    "+": (operator.pos, np.positive),
+    "~": (operator.invert, np.invert),
+    "abs": (operator.abs, np.absolute),
 }
-
-
-def cast(cx: Context, dtype: Thing, x: Thing = 0, /) -> Number:
-    return promotion.cast(cx, as_number(cx, x, "a cast"), promotion.element_type(cx, dtype))
-
-
-def view(cx: Context, number: Number, /, dtype: Thing) -> Number:
-    value, type = promotion.value_of(cx, number), promotion.element_type(cx, dtype)
-    if type.bits != value.type.bits or type.bits < 32:
-        raise cx.error(
-            code="bad-operand",
-            message=f"{describe(number)} cannot be viewed as {type.value}: both must have 32 bits, or both 64",
-            hint="cast it first, as in `np.float32(x).view(np.uint32)`",
-        )
-    return scalar(cx.bitcast(value, cx.require(type)), weak=False)
-
-
-def item(cx: Context, number: Number, /) -> Number:
-    if promotion.kind_of(cx, number).weak:
-        return number
-    is_float = promotion.type_of(cx, number).is_float
-    return promotion.to_python_float(cx, number) if is_float else promotion.to_python_int(cx, number)
-
-
-METHODS: dict[str, Handler] = {
-    "view": view,
-    "astype": lambda cx, number, /, dtype: cast(cx, dtype, number),
-    "item": item,
-}
-"""What a number has."""
-
-
-def _len(cx: Context, thing: Thing, /) -> Thing:
-    if isinstance(thing, tuple):
-        return len(thing)
-    if isinstance(thing, View) and thing.ndim:
-        return thing.shape[0]
-    if isinstance(thing, Sized):
-        hint = "make it a tuple or a NumPy array, which a kernel can use as a constant table"
-        raise cx.error(code="bad-operand", message=f"{describe(thing)} cannot be used in a kernel", hint=hint)
-    raise cx.error(code="bad-operand", message=f"{describe(thing)} has no length")
 
 
 def _extreme(name: str, symbol: str) -> Handler:
-    def extreme(cx: Context, first: Thing, /, *rest: Thing) -> Number:
-        things = (first, *rest) if rest else tuple_values.iterated(cx, first)
-        if not isinstance(things, tuple) or not things:
+    """The handler of `min` or `max`."""
+
+    def extreme(cx: Translator, first: Symbolic, /, *rest: Symbolic) -> Symbolic:
+        values = (first, *rest) if rest else first.iterate(cx)
+        if not values:
             raise cx.error(
                 code="bad-operand",
-                message=f"`{name}` needs several numbers or a tuple of them, not {describe(first)}",
+                message=f"`{name}` needs several numbers or a tuple of them, not {first.describe()}",
                 hint=f"loop over the elements, or call ab.algorithms.{name} outside the kernel",
             )
-        numbers = [as_number(cx, thing, f"`{name}`") for thing in things]
+        numbers = [value.as_number(cx, f"`{name}`") for value in values]
         for number in numbers:
-            user_classes.note_choice(cx, number)
-        return functools.reduce(functools.partial(comparison.extreme, cx, symbol), numbers)
+            warn_if_subclass_is_lost(cx, number)
+        return number_value(functools.reduce(functools.partial(comparison.extreme, cx, symbol), numbers))
 
     return extreme
 
 
-def _divmod(cx: Context, a: Thing, b: Thing, /) -> Thing:
-    if (result := user_classes.operate(cx, "divmod", a, b)) is not MISSING:
+def _quotient_and_remainder(cx: Translator, a: Number, b: Number) -> list[Number]:
+    return [arithmetic.binary(cx, "//", a, b), arithmetic.binary(cx, "%", a, b)]
+
+
+def _divmod(cx: Translator, a: Symbolic, b: Symbolic, /) -> Symbolic:
+    if (result := instances.operate(cx, "divmod", a, b)) is not None:
         return result
-    a, b = as_number(cx, a, "`divmod`"), as_number(cx, b, "`divmod`")
-    return arithmetic.binary(cx, "//", a, b), arithmetic.binary(cx, "%", a, b)
+    parts = _quotient_and_remainder(cx, a.as_number(cx, "`divmod`"), b.as_number(cx, "`divmod`"))
+    return SymbolicTuple(map(number_value, parts))
 
 
-def _numpy_divmod(cx: Context, a: Thing, b: Thing, /) -> tuple[Number, ...]:
-    a, b = (plain(as_number(cx, thing, "`divmod`")) for thing in (a, b))
-    return tuple([promotion.to_numpy(cx, part) for part in _divmod(cx, a, b)])
+def _numpy_divmod(cx: Translator, a: Symbolic, b: Symbolic, /) -> Symbolic:
+    parts = _quotient_and_remainder(cx, plain(a.as_number(cx, "`divmod`")), plain(b.as_number(cx, "`divmod`")))
+    return SymbolicTuple([SymbolicNumber(promotion.to_numpy(cx, part)) for part in parts])
 
 
-def _float(cx: Context, x: Thing = 0.0, /) -> Number:
-    if not isinstance(x, str):
-        return promotion.to_python_float(cx, as_number(cx, x, "`float`"))
+def _len(cx: Translator, obj: Symbolic, /) -> Symbolic:
+    return obj.length(cx)
+
+
+def _bool(cx: Translator, x: Symbolic = ZERO, /) -> Symbolic:
+    return bool_value(x.truth(cx))
+
+
+def _not(cx: Translator, x: Symbolic, /) -> Symbolic:
+    return bool_value(cx.not_(x.truth(cx)))
+
+
+def _int(cx: Translator, x: Symbolic = ZERO, /) -> Symbolic:
+    return SymbolicNumber(promotion.to_python_int(cx, x.as_number(cx, "`int`")))
+
+
+def _float(cx: Translator, x: Symbolic = ZERO, /) -> Symbolic:
+    if not isinstance(x.host, str):
+        return SymbolicNumber(promotion.to_python_float(cx, x.as_number(cx, "`float`")))
     try:
-        return float(x)
+        return SymbolicNumber(float(x.host))
     except ValueError:
-        raise cx.error(code="bad-operand", message=f"{x!r} is not a float") from None
+        raise cx.error(code="bad-operand", message=f"{x.host!r} is not a float") from None
 
 
 def _as_numpy(handler: Handler) -> Handler:
-    """The ufunc that does what an operator does. Python numbers alone give a NumPy scalar too."""
+    """The handler of the ufunc that does what an operator does. Python numbers alone give a NumPy scalar too."""
 
     @functools.wraps(handler)
-    def ufunc(cx: Context, *things: Thing) -> Thing:
-        numbers = [plain(as_number(cx, thing, "a NumPy function")) for thing in things]
-        result = handler(cx, *numbers)
-        return result if isinstance(result, Scalar) and not result.weak else promotion.to_numpy(cx, result)
+    def ufunc(cx: Translator, *args: Symbolic) -> Symbolic:
+        numbers = [SymbolicNumber(plain(arg.as_number(cx, "a NumPy function"))) for arg in args]
+        result = handler(cx, *numbers).as_number(cx)
+        is_numpy = isinstance(result, Scalar) and not result.weak
+        return SymbolicNumber(result if is_numpy else promotion.to_numpy(cx, result))
 
     return ufunc
 
 
 def _binary(symbol: str) -> Handler:
-    return lambda cx, a, b, /: operator_dispatch.binary(cx, symbol, a, b)
+    return lambda cx, a, b, /: operator_dispatch.binary(cx, Operation(symbol), a, b)
 
 
 def _comparison(symbol: str) -> Handler:
     return lambda cx, a, b, /: operator_dispatch.compare(cx, symbol, a, b)
 
 
-def _unary(operation: Callable[[Context, Number], Number]) -> Handler:
-    return lambda cx, x, /: operation(cx, as_number(cx, x))
+def _unary(symbol: str) -> Handler:
+    return lambda cx, x, /: operator_dispatch.unary(cx, Operation(symbol), x, "this")
 
 
 def _operator_functions() -> dict[object, Handler]:
     pairs = [
         *[(_binary(symbol), names) for symbol, names in _ARITHMETIC.items()],
         *[(_comparison(symbol), names) for symbol, names in _COMPARISONS.items()],
-        *[(_unary(operation), names) for operation, names in _UNARY.items()],
+        *[(_unary(symbol), names) for symbol, names in _UNARY.items()],
     ]
     return {
         **{python: handler for handler, (python, _) in pairs},
@@ -165,29 +152,30 @@ def _operator_functions() -> dict[object, Handler]:
 
 FUNCTIONS: dict[object, Handler] = {
     **_operator_functions(),
-    operator.not_: lambda cx, x, /: scalar(cx.not_(operator_dispatch.truth(cx, x))),
+    operator.not_: _not,
     len: _len,
-    abs: _unary(arithmetic.absolute),
+    abs: _unary("abs"),
     min: _extreme("min", "<"),
     max: _extreme("max", ">"),
-    pow: lambda cx, base, exp: operator_dispatch.binary(cx, "**", base, exp),
+    pow: lambda cx, base, exp: operator_dispatch.binary(cx, Operation("**"), base, exp),
     divmod: _divmod,
     np.divmod: _numpy_divmod,
-    int: lambda cx, x=0, /: promotion.to_python_int(cx, as_number(cx, x, "`int`")),
+    int: _int,
     float: _float,
-    bool: lambda cx, x=False, /: scalar(operator_dispatch.truth(cx, x)),
+    bool: _bool,
 }
-
-SPECIAL_METHODS: dict[object, str] = {
-    function: f"__{function.__name__}__"
-    for functions in (
-        (abs, len, int, float, round),
-        (math.floor, math.ceil, math.trunc),
-        (operator.abs, operator.neg, operator.pos, operator.invert),
-    )
-    for function in functions
-}
-"""The method to which a function leaves the work, if its first argument has one of its own."""
+"""The handler of each builtin."""
 
 ABOUT_DTYPES = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, np.promote_types)
-"""Functions that are called while compiling."""
+"""Functions of dtypes, which are called while compiling."""
+
+
+def ask_about_dtypes(cx: Translator, function: Callable[..., object], args: list[Symbolic], named: Named) -> Symbolic:
+    """The result of a function of `ABOUT_DTYPES`."""
+    shown = describe_object(function)
+    if named or not all(isinstance(arg.host, np.dtype | type | str) for arg in args):
+        raise cx.error(code="bad-call", message=f"in a kernel, {shown} takes only dtypes, such as `x.dtype`")
+    try:
+        return lift(cx, function(*[arg.host for arg in args]), function.__name__)
+    except (TypeError, ValueError) as error:
+        raise cx.error(code="bad-call", message=f"wrong arguments for {shown}: {error}") from None

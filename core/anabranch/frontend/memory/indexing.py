@@ -1,60 +1,20 @@
-"""Indexing arrays, and reading and writing their elements."""
+"""Indexes arrays, checks their bounds, and reads and writes their elements."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from anabranch import ir
-from anabranch.frontend.model.emitter import Context, escape
-from anabranch.frontend.numbers.promotion import coerce, stored, type_of
-from anabranch.frontend.values.symbolic import (
-    NUMBER_CLASSES,
-    Integer,
-    Number,
-    Origin,
-    Scalar,
-    Thing,
-    View,
-    constant_integer,
-    describe,
-    scalar,
-)
+from anabranch.frontend.memory.strided_views import BaseArray, StridedView
+from anabranch.frontend.model.emitter import Emitter, escape
+from anabranch.frontend.numbers.promotion import coerce, stored
+from anabranch.frontend.numbers.representation import Integer, Number, Scalar, constant_integer, scalar
 from anabranch.ir import Type
 
 
-def whole(origin: Origin, shape: Sequence[int]) -> View:
-    """The view of all of a row-major array whose shape is constant."""
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return View((origin,), len(shape), (origin.number, 0, *shape, *strides))
-
-
-def as_number(cx: Context, thing: Thing, role: str = "this") -> Number:
-    """The number that a thing is, or that a 0-d array holds."""
-    if type(thing) in NUMBER_CLASSES:
-        return thing  # type: ignore[no-any-return]
-    if isinstance(thing, View) and thing.ndim == 0:
-        return load(cx, thing)
-    hint = "work on one element at a time, as in `a[i]`" if isinstance(thing, View | tuple) else None
-    if thing is None:
-        hint = "a helper that ends without `return` gives None"
-    raise cx.error(code="bad-operand", message=f"{role} needs a number, not {describe(thing)}", hint=hint)
-
-
-def as_integer(cx: Context, thing: Thing, role: str) -> Integer:
-    number = as_number(cx, thing, role)
-    if type_of(cx, number).is_float:
-        raise cx.error(
-            code="bad-operand",
-            message=f"{role} needs an integer, not {describe(number)}",
-            hint="convert it with int(x), or divide with `//` instead of `/`",
-        )
-    return number if isinstance(number, Scalar) else int(number)
-
-
-def position(cx: Context, index: Integer, extent: Integer, subject: str) -> Integer:
+def position(cx: Emitter, index: Integer, extent: Integer, subject: str) -> Integer:
     """An index as a Python int that counts from the start, checked against the extent."""
     known = constant_integer(index)
     if known is not None and isinstance(extent, int) and -extent <= known < extent:
@@ -75,53 +35,22 @@ def position(cx: Context, index: Integer, extent: Integer, subject: str) -> Inte
     return Scalar(k, True) if k is not i or known is None else known
 
 
-def select(cx: Context, view: View, index: Thing) -> View:
-    """`view[index]`, as a view even when it is one element."""
-    indices = index if isinstance(index, tuple) else () if index is Ellipsis else (index,)
-    count = len(indices)
-    if count > view.ndim:
-        raise cx.error(
-            code="bad-subscript",
-            message=f"`{view.name}` is {describe(view)} here, but has {count} {'index' if count == 1 else 'indices'}",
-            hint="write `a[()]` for the element of a 0-d array" if view.ndim == 0 else None,
-        )
-    offset, positions, ndim = view.offset, [], view.origins[0].ndim
+def select(cx: Emitter, view: StridedView, indices: Iterable[Integer]) -> StridedView:
+    """The part of a view that its first indices name, as a view even when it is one element."""
+    offset, positions, ndim = view.offset, [], view.bases[0].ndim
     for axis, (item, extent, stride) in enumerate(zip(indices, view.shape, view.strides, strict=False)):
         subject = f"`{view.name}`" if ndim == 1 else f"axis {ndim - view.ndim + axis} of `{view.name}`"
-        positions.append(position(cx, _as_index(cx, item), extent, subject))
+        positions.append(position(cx, item, extent, subject))
         offset = _add(cx, offset, multiply(cx, positions[-1], stride))
+    count = len(positions)
     shown = (*view.indices, *positions) if cx.target.debug else ()
-    return View(
-        view.origins, view.ndim - count, (view.which, offset, *view.shape[count:], *view.strides[count:], *shown)
+    return StridedView(
+        view.bases, view.ndim - count, (view.which, offset, *view.shape[count:], *view.strides[count:], *shown)
     )
 
 
-def _as_index(cx: Context, thing: Thing) -> Integer:
-    if isinstance(thing, slice) or thing is None or thing is Ellipsis:
-        raise cx.error(
-            code="bad-subscript",
-            message="an array in a kernel is indexed by integers only",
-            hint="loop over a range of indices, or take the view before the launch",
-        )
-    number = as_number(cx, thing, "an index")
-    if type_of(cx, number) is Type.BOOL:
-        raise cx.error(code="bad-subscript", message="to NumPy, a bool index is a mask", hint="write int(x) for 0 or 1")
-    return as_integer(cx, number, "an index")
-
-
-def element(cx: Context, view: View, index: Thing) -> View:
-    """The one element that a store or an atomic names."""
-    found = select(cx, view, index)
-    if found.ndim:
-        raise cx.error(
-            code="bad-subscript",
-            message=f"`{view.name}` needs {view.ndim} {'index' if view.ndim == 1 else 'indices'} to name an element",
-            hint="write one element at a time, in a loop",
-        )
-    return found
-
-
-def multiply(cx: Context, a: Integer, b: Integer) -> Integer:
+def multiply(cx: Emitter, a: Integer, b: Integer) -> Integer:
+    """The product of two indices, extents or strides."""
     if isinstance(a, int) and isinstance(b, int):
         return a * b
     if 0 in (a, b) or 1 in (a, b):
@@ -129,7 +58,7 @@ def multiply(cx: Context, a: Integer, b: Integer) -> Integer:
     return Scalar(cx.mul(coerce(cx, a, cx.index_type), coerce(cx, b, cx.index_type)), True)
 
 
-def _add(cx: Context, a: Integer, b: Integer) -> Integer:
+def _add(cx: Emitter, a: Integer, b: Integer) -> Integer:
     if isinstance(a, int) and isinstance(b, int):
         return a + b
     if 0 in (a, b):
@@ -137,12 +66,12 @@ def _add(cx: Context, a: Integer, b: Integer) -> Integer:
     return Scalar(cx.add(coerce(cx, a, cx.index_type), coerce(cx, b, cx.index_type)), True)
 
 
-def load(cx: Context, place: View) -> Number:
+def load(cx: Emitter, place: StridedView) -> Number:
     """The value of a 0-d view."""
-    first = place.origins[0]
+    first = place.bases[0]
     weak = first.weak or first.element.loaded is not first.element
     type = cx.int_type if weak and first.element.is_integer else first.element
-    if len(place.origins) == 1 and isinstance(place.offset, int):
+    if len(place.bases) == 1 and isinstance(place.offset, int):
         contents = np.frombuffer(first.memory.data, first.memory.element.dtype.newbyteorder("<"))
         if 0 <= place.offset < len(contents):
             return scalar(ir.Const(contents[place.offset].item(), type), weak)
@@ -150,52 +79,54 @@ def load(cx: Context, place: View) -> Number:
     return Scalar(value, weak or type is Type.BOOL)
 
 
-def store(cx: Context, place: View, thing: Thing) -> None:
-    value = stored(cx, as_number(cx, thing, f"an element of `{place.name}`"), place.element)
+def store(cx: Emitter, place: StridedView, number: Number) -> None:
+    """Write a number to a 0-d view."""
+    value = stored(cx, number, place.element)
     access(cx, place, lambda memory, index: cx.store(memory, index, value), None, writes=True)
 
 
 def access(
-    cx: Context,
-    place: View,
+    cx: Emitter,
+    place: StridedView,
     make: Callable[[ir.Memory, ir.Value], ir.Access],
     result: Type | None,
     *,
     reads: bool = False,
     writes: bool = False,
 ) -> Sequence[ir.Value]:
-    """Emit an access to whichever origin the place is in, and give its value, if any, the type `result`."""
+    """Emit an access to whichever base array the place is in, and give its value, if any, the type `result`."""
     index = coerce(cx, place.offset, cx.index_type)
 
-    def touch(origin: Origin) -> list[ir.Value]:
-        _note_use(cx, origin, reads, writes)
-        statement = make(origin.memory, index)
+    def touch(base: BaseArray) -> list[ir.Value]:
+        _note_use(cx, base, reads, writes)
+        statement = make(base.memory, index)
         if cx.target.debug:
             indices = tuple(coerce(cx, part, cx.index_type) for part in place.indices)
-            statement.subscript = ir.Subscript(origin.name, indices)
+            statement.subscript = ir.Subscript(base.name, indices)
         return [cx.convert(statement, result)] if result and isinstance(statement, ir.Value) else []
 
-    def choose(origins: tuple[Origin, ...]) -> Sequence[ir.Value]:
-        if len(origins) == 1:
-            return touch(origins[0])
-        is_first = cx.eq(coerce(cx, place.which, cx.index_type), origins[0].number)
-        return cx.if_(is_first, lambda: touch(origins[0]), lambda: choose(origins[1:]))
+    def choose(bases: tuple[BaseArray, ...]) -> Sequence[ir.Value]:
+        if len(bases) == 1:
+            return touch(bases[0])
+        is_first = cx.eq(coerce(cx, place.which, cx.index_type), bases[0].number)
+        return cx.if_(is_first, lambda: touch(bases[0]), lambda: choose(bases[1:]))
 
-    return choose(place.origins)
+    return choose(place.bases)
 
 
-def _note_use(cx: Context, origin: Origin, reads: bool, writes: bool) -> None:
-    if writes and origin.read_only:
-        reason = "a constant table" if origin.is_table else "annotated ab.In"
+def _note_use(cx: Emitter, base: BaseArray, reads: bool, writes: bool) -> None:
+    """Record that the kernel reads or writes an array, and refuse a write to one that is read-only."""
+    if writes and base.read_only:
+        reason = "a constant table" if base.is_table else "annotated ab.In"
         raise cx.error(
             code="read-only-write",
-            message=f"`{origin.name}` is {reason}, so it cannot be written",
-            hint="pass it as an argument" if origin.is_table else "annotate it ab.Array instead",
+            message=f"`{base.name}` is {reason}, so it cannot be written",
+            hint="pass it as an argument" if base.is_table else "annotate it ab.Array instead",
         )
-    if origin.path is not None:
+    if base.path is not None:
         if reads:
-            cx.reads.add(origin.path)
+            cx.reads.add(base.path)
         if writes:
-            cx.writes.add(origin.path)
-    elif origin.memory not in cx.memories:
-        cx.memories.append(origin.memory)
+            cx.writes.add(base.path)
+    elif base.memory not in cx.memories:
+        cx.memories.append(base.memory)

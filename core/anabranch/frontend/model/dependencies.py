@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias
+from types import FunctionType
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from anabranch.frontend.model.signature import constant_key
+from anabranch.frontend.model.constant_keys import constant_key
 
-MISSING: Any = object()
+T = TypeVar("T")
+
+MISSING = object()
 """The value of a name that is not bound, such as a global that would hide a builtin."""
 
-Kind: TypeAlias = Literal["item", "attribute", "contents"]
+Lookup: TypeAlias = Literal["item", "attribute", "contents"]
+
+
+_STABLE_PACKAGES = ("anabranch", "builtins", "math", "numpy", "operator")
+
+
+def is_stable(module_name: object) -> bool:
+    """Whether a module's names are taken never to change, so that launches need not check them."""
+    return str(module_name).partition(".")[0] in _STABLE_PACKAGES
+
+
+def is_library(function: FunctionType) -> bool:
+    """Whether a function comes from such a module, and so is not the user's."""
+    return is_stable(function.__globals__.get("__name__"))
 
 
 class Dependency(NamedTuple):
@@ -22,8 +38,8 @@ class Dependency(NamedTuple):
     """
 
     name: str
-    """What the user calls it."""
-    kind: Kind
+    """The user's name for it."""
+    kind: Lookup
     holder: Any
     key: Any
     value: Any
@@ -36,7 +52,8 @@ class Dependency(NamedTuple):
         return now is self.value or constant_key(now) == constant_key(self.value)
 
 
-def fetch(kind: Kind, holder: Any, key: Any) -> Any:
+def fetch(kind: Lookup, holder: Any, key: Any) -> object:
+    """The present value of a dependency, or `MISSING`."""
     if kind == "item":
         return holder.get(key, MISSING)
     if kind == "contents":
@@ -59,28 +76,30 @@ class _Computed:
 
 
 class Dependencies:
-    """Reads values for the compiler, each only once, and remembers them."""
+    """Reads values for the front end, each only once, and remembers them."""
 
     def __init__(self) -> None:
-        self.found: dict[tuple[Kind, int, Any], Dependency] = {}
+        self.found: dict[tuple[Lookup, int, Any], Dependency] = {}
         self._namespaces: dict[type, Mapping[str, Any]] = {}
 
-    def read(self, name: str, kind: Kind, holder: Any, key: Any = None) -> Any:
+    def read(self, name: str, kind: Lookup, holder: Any, key: Any = None) -> Any:
+        """Fetch a value, and record that the kernel depends on it."""
         place = (kind, id(holder), key)
         if place not in self.found:
             self.found[place] = Dependency(name, kind, holder, key, fetch(kind, holder, key))
         return self.found[place].value
 
-    def computed(self, name: str, function: Callable[[], object]) -> Any:
-        """What a function returns. Each launch calls it again."""
-        return self.read(name, "attribute", _Computed(function), "value")
+    def computed(self, name: str, function: Callable[[], T]) -> T:
+        """Call a function, and depend on its result. Each launch calls it again."""
+        result: T = self.read(name, "attribute", _Computed(function), "value")
+        return result
 
-    def member(self, kind: type, key: str) -> Any:
-        """What a class itself holds under a name, whatever its bases do, or `MISSING`."""
+    def member(self, kind: type, key: str) -> object:
+        """Read a class's own member, whatever its bases hold, or `MISSING`."""
         return self.read(f"{kind.__name__}.{key}", "item", self._namespaces.setdefault(kind, vars(kind)), key)
 
-    def entries(self, name: str, mapping: Mapping[str, Any]) -> dict[str, Any]:
-        """All of a dictionary."""
+    def entries(self, name: str, mapping: Mapping[str, object]) -> dict[str, object]:
+        """Read all of a dictionary, and depend on its size too."""
         if ("attribute", id(mapping), len) not in self.found:
             size = _Computed(mapping.__len__)
             self.found["attribute", id(mapping), len] = Dependency(name, "attribute", size, "value", size.value)

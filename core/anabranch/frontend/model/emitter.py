@@ -1,10 +1,10 @@
-"""The state of one translation: the IR so far, the device's abilities, and where in the source the compiler is."""
+"""Builds a kernel's IR for one target, and reports errors and warnings at the user's line."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Literal, cast
 
 from anabranch import ir
 from anabranch.codegen import Target
@@ -13,10 +13,6 @@ from anabranch.errors import CompileError, Location, UnsupportedError
 from anabranch.frontend import limits
 from anabranch.frontend.model.dependencies import Dependencies
 from anabranch.frontend.model.signature import Options, Path
-from anabranch.frontend.values.symbolic import Origin
-
-if TYPE_CHECKING:
-    from anabranch.frontend.syntax.statements import Frame
 
 _SHOWN_CALLS = 5
 _CAPABILITIES = {
@@ -26,7 +22,9 @@ _CAPABILITIES = {
 }
 
 
-class Context(ir.KernelBuilder):
+class Emitter(ir.KernelBuilder):
+    """An IR builder that knows the device's capabilities, the place in the source, and the front end's limits."""
+
     def __init__(self, name: str, ndim: int, options: Options, target: Target) -> None:
         self.int_type = ir.Type.I64 if "int64" in target.capabilities else ir.Type.I32
         """The type of a Python int."""
@@ -48,25 +46,22 @@ class Context(ir.KernelBuilder):
         self.writes: set[Path] = set()
         self.callers: list[tuple[object, Location | None]] = []
         """The functions being inlined, outermost first, each with the place of its call."""
-        self.frames: list[Frame] = []
-        """The bodies that are being run, outermost first."""
         self.library_file: str | None = None
         """The file of the kernel, if it is one of the library's own."""
-        self.trail: tuple[Hashable, ...] = ()
-        """The calls and unrolled passes that led here. With a node, it names one copy of that node's code."""
-        self.memo: dict[Hashable, Any] = {}
-        """What is kept when a loop is translated again: tables, allocations and the types of inner loops."""
-        self.origins: list[Origin] = []
-        self.shared_choices: dict[ir.Statement, tuple[ir.Value, CompileError]] = {}
-        """By its barrier, each run-time choice of a shared array's memory, and the error if items may disagree."""
+        self.inline_path: tuple[Hashable, ...] = ()
+        """The calls and unrolled iterations that led here. With a node, it names one copy of that node's code."""
+        self.ambiguous_classes: dict[frozenset[type], type] = {}
+        """The class that was made for a tuple that may have any of several."""
         self.warnings: dict[tuple[str, Location], None] = {}
         self.depth = 0
+        """How many branches and loops are open."""
         self.steps = 0
-        self.adaptations = 0
+        """How many statements and calls have been translated."""
+        self.retypings = 0
         """How often a provisional int has taken another integer's type."""
 
     def operation(self, opcode: ir.Opcode, args: tuple[ir.Value, ...], type: ir.Type) -> ir.Value:
-        """Constants of NumPy's types are folded here, so that they too can size arrays and decide branches."""
+        """Emit an operation, or fold it, so that constants of NumPy's types too can size arrays and decide branches."""
         if isinstance(args[0], ir.Const) and all(isinstance(arg, ir.Const) for arg in args):
             folded = evaluate(opcode, cast("tuple[ir.Const, ...]", args), type)
             if folded is not None:
@@ -74,38 +69,41 @@ class Context(ir.KernelBuilder):
         return self.emit(ir.Op(opcode, args, type, self.exact))
 
     @property
-    def culprit(self) -> Location | None:
-        """The place to blame. Inside one of the library's own kernels there is none, which means the user's call."""
+    def user_location(self) -> Location | None:
+        """The place that an error names. Inside the library's own kernels it is None, which means the user's call."""
         return self.where if self._is_users(self.where) else None
 
     def _is_users(self, place: Location | None) -> bool:
         return place is not None and place.filename != self.library_file
 
     def error(self, code: str, message: str, hint: str | None = None, note: str | None = None) -> CompileError:
-        return CompileError(message, code=code, location=self.culprit, hint=hint, note=note, related=self.calls())
+        """The error for a mistake at the current place."""
+        return CompileError(message, code=code, location=self.user_location, hint=hint, note=note, related=self.calls())
 
     def unsupported(self, code: str, message: str, hint: str | None = None) -> UnsupportedError:
-        return UnsupportedError(message, code=code, location=self.culprit, hint=hint, related=self.calls())
+        """The error for what this device cannot do at the current place."""
+        return UnsupportedError(message, code=code, location=self.user_location, hint=hint, related=self.calls())
 
     def warn(self, message: str) -> None:
         """Note a warning at the current line. It is given once, if the kernel compiles."""
-        if self.culprit is not None:
-            self.warnings[message, self.culprit] = None
+        if self.user_location is not None:
+            self.warnings[message, self.user_location] = None
 
     @contextmanager
     def tentatively(self) -> Iterator[None]:
-        """If a `CompileError` leaves the block, nothing that the block emitted stays."""
+        """Undo all that the block emitted, if a `CompileError` leaves it."""
         statements = self.current.statements
         emitted, sites, memories = len(statements), len(self.sites), len(self.memories)
-        before = (set(self.reads), set(self.writes), dict(self.warnings), self.where, self.exact, self.adaptations)
+        before = (set(self.reads), set(self.writes), dict(self.warnings), self.where, self.exact, self.retypings)
         try:
             yield
         except CompileError:
             del statements[emitted:], self.sites[sites:], self.memories[memories:]
-            self.reads, self.writes, self.warnings, self.where, self.exact, self.adaptations = before
+            self.reads, self.writes, self.warnings, self.where, self.exact, self.retypings = before
             raise
 
     def calls(self) -> list[tuple[str, Location | None]]:
+        """The calls of helpers that led here, innermost first, as an error lists them."""
         places = dict.fromkeys(place for _, place in reversed(self.callers))
         calls = [("called from", place) for place in places if place != self.where and self._is_users(place)]
         return calls[:_SHOWN_CALLS] + calls[_SHOWN_CALLS:][-1:]  # the kernel's own line is always shown
@@ -115,6 +113,7 @@ class Context(ir.KernelBuilder):
         return type not in _CAPABILITIES or _CAPABILITIES[type] in self.target.capabilities
 
     def require(self, type: ir.Type, subject: str = "this") -> ir.Type:
+        """The type itself. Raises `UnsupportedError` if the device has no memory of it."""
         if not self.supports(type):
             raise self.unsupported(
                 code="missing-capability",
@@ -130,15 +129,12 @@ class Context(ir.KernelBuilder):
         template: str,
         values: Sequence[ir.Value] = (),
     ) -> None:
+        """Emit a run-time check, unless the condition is known to hold."""
         if not (isinstance(condition, ir.Const) and condition.value):
-            self.check(condition, ir.Site(kind, template, self.culprit), values)
-
-    def adopt(self, origin: Origin) -> Origin:
-        origin.number = len(self.origins)
-        self.origins.append(origin)
-        return origin
+            self.check(condition, ir.Site(kind, template, self.user_location), values)
 
     def step(self, count: int = 1) -> None:
+        """Count work against the limit on the size of a kernel."""
         self.steps += count
         self.expect_steps(0)
 
@@ -154,7 +150,7 @@ class Context(ir.KernelBuilder):
 
     @contextmanager
     def inside(self, region: ir.Region | None = None) -> Iterator[ir.Region]:
-        """Also keeps `depth`, and puts `where` back at the end."""
+        """Emit into a region, counting its depth, and put `where` back at the end."""
         if self.depth >= limits.NESTING:
             raise self.error(
                 code="kernel-too-large",

@@ -1,6 +1,7 @@
-"""A kernel from a module file or a pickle holds stand-ins for the functions, classes and enums that it names.
+"""Matches stand-ins with the functions, classes and enums that they stand for.
 
-A launch may bring the real ones as arguments, so each stand-in knows the name of what it stands for.
+A kernel from a module file or a pickle holds a stand-in for each that it names. A launch may bring the real ones as
+arguments, so each stand-in knows the name of its original.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ _LOST = "<lost>"
 
 
 class _Mark(NamedTuple):
+    """The record that a stand-in carries of its original."""
+
     name: str
     family: object
     """Shared by the stand-ins that were loaded together. Those are alike only if they are one object."""
@@ -25,6 +28,7 @@ class _Mark(NamedTuple):
 
 
 def mark(stand_in: object, name: str, family: object, bases: Iterable[str] = ()) -> None:
+    """Make an object the stand-in for the one of that name."""
     setattr(stand_in, _MARK, _Mark(name, family, tuple(bases)))
 
 
@@ -33,7 +37,7 @@ def is_marked(value: object) -> bool:
 
 
 def lost_method(on_host: Callable[..., object]) -> Callable[..., object]:
-    """Stands for a special method that could not be stored, so that the compiler can warn of it."""
+    """A stand-in for a special method that could not be stored, so that the front end can warn of it."""
 
     def method(*args: object) -> object:
         return on_host(*args)
@@ -47,6 +51,7 @@ def is_lost(method: object) -> bool:
 
 
 def bases_of(kind: type) -> tuple[str, ...]:
+    """The names of all that a class, or the original of a stand-in, extends."""
     marked = _marked(kind)
     return marked.bases if marked else tuple(name_of(base) for base in kind.__mro__[1:])
 
@@ -60,12 +65,12 @@ def extends(kind: type, base: type) -> bool:
 
 
 def is_same(a: object, b: object) -> bool:
-    """`alike` or identical, for methods. Two local ones of one name are taken to be the same."""
+    """Whether two methods are identical or `alike`. Two local ones of one name are taken to be the same."""
     return a is b or (_family(a) is not _family(b) and name_of(a) == name_of(b) != "")
 
 
 def name_of(value: object) -> str:
-    """`module:qualified.name`, or nothing for an object that a kernel cannot compare."""
+    """The name `module:qualified.name`, or nothing for an object that a kernel cannot compare."""
     if (marked := _marked(value)) is not None:
         return marked.name
     if isinstance(value, enum.Enum):
@@ -98,7 +103,7 @@ def common_tuple_class(a: type, b: type) -> type | None:
 
 
 def _family(value: object) -> object:
-    """Flags that the compiler has combined have no mark of their own."""
+    """The family of a stand-in. Flags that were combined while compiling have only their class's."""
     marked = _marked(type(value) if isinstance(value, enum.Flag) else value)
     return marked and marked.family
 

@@ -5,26 +5,26 @@ from __future__ import annotations
 import math
 
 from anabranch import ir
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.model.emitter import Emitter
 from anabranch.frontend.numbers import python_constants
 from anabranch.frontend.numbers.promotion import (
-    arithmetic_kind,
+    arithmetic_type,
     coerce,
-    float_kind,
     is_provisional,
     promote,
+    real_type,
     to_python_float,
     type_of,
 )
-from anabranch.frontend.values.symbolic import Number, Scalar, describe, scalar
+from anabranch.frontend.numbers.representation import Number, Scalar, describe_number, scalar
 from anabranch.ir import Opcode, Type
 
 _PLAIN = {"+": Opcode.ADD, "-": Opcode.SUB, "*": Opcode.MUL, "&": Opcode.AND, "|": Opcode.OR, "^": Opcode.XOR}
 _BITWISE = ("&", "|", "^", "<<", ">>")
 
 
-def binary(cx: Context, symbol: str, a: Number, b: Number, literal: bool = False) -> Number:
-    """`a symbol b`. `literal` says that the source mentions no variable."""
+def binary(cx: Emitter, symbol: str, a: Number, b: Number, literal: bool = False) -> Number:
+    """The result of `a symbol b`. `literal` says that the source mentions no variable."""
     if symbol in _BITWISE:
         require_integers(cx, symbol, a, b)
     if not isinstance(a, Scalar) and not isinstance(b, Scalar):
@@ -33,26 +33,27 @@ def binary(cx: Context, symbol: str, a: Number, b: Number, literal: bool = False
             return folded
     if symbol in ("&", "|", "^") and type_of(cx, a) is type_of(cx, b) is Type.BOOL:
         return scalar(cx.op(_PLAIN[symbol], coerce(cx, a, Type.BOOL), coerce(cx, b, Type.BOOL)))
-    if symbol == "**" and isinstance(b, int) and b < 0 and arithmetic_kind(cx, a) == (cx.int_type, True, False):
+    if symbol == "**" and isinstance(b, int) and b < 0 and arithmetic_type(cx, a) == (cx.int_type, True, False):
         a = to_python_float(cx, a)
-    kind = float_kind(cx, a, b) if symbol == "/" else promote(cx, a, b)
-    value = _operate(cx, symbol, coerce(cx, a, kind.type), coerce(cx, b, kind.type))
-    if kind.type.is_integer and is_provisional(a, b):
+    common = real_type(cx, a, b) if symbol == "/" else promote(cx, a, b)
+    value = _operate(cx, symbol, coerce(cx, a, common.type), coerce(cx, b, common.type))
+    if common.type.is_integer and is_provisional(a, b):
         return Scalar(value, True, provisional=True)
-    return scalar(value, kind.weak)
+    return scalar(value, common.weak)
 
 
-def negative(cx: Context, a: Number, literal: bool = False) -> Number:
+def negative(cx: Emitter, a: Number, literal: bool = False) -> Number:
     if not isinstance(a, Scalar):
-        return -a if isinstance(a, float) else python_constants.settle(cx, -a, (a,), literal)
-    return scalar(cx.neg(coerce(cx, a, arithmetic_kind(cx, a).type)), a.weak)
+        return -a if isinstance(a, float) else python_constants.wrap(cx, -a, (a,), literal)
+    return scalar(cx.neg(coerce(cx, a, arithmetic_type(cx, a).type)), a.weak)
 
 
-def positive(cx: Context, a: Number, literal: bool = False) -> Number:
+def positive(cx: Emitter, a: Number, literal: bool = False) -> Number:
+    """The result of `+a`, which makes an int of a bool."""
     return scalar(coerce(cx, a, cx.int_type)) if type_of(cx, a) is Type.BOOL else a
 
 
-def invert(cx: Context, a: Number, literal: bool = False) -> Number:
+def invert(cx: Emitter, a: Number, literal: bool = False) -> Number:
     if type_of(cx, a) is Type.BOOL:
         raise cx.error(
             code="bad-operand",
@@ -63,29 +64,34 @@ def invert(cx: Context, a: Number, literal: bool = False) -> Number:
     return scalar(cx.not_(a.value), a.weak) if isinstance(a, Scalar) else ~int(a)
 
 
-def absolute(cx: Context, a: Number) -> Number:
+def absolute(cx: Emitter, a: Number, literal: bool = False) -> Number:
     a = positive(cx, a)
     if not isinstance(a, Scalar):
-        return abs(a) if isinstance(a, float) else python_constants.settle(cx, abs(a), (a,), literal=False)
+        return abs(a) if isinstance(a, float) else python_constants.wrap(cx, abs(a), (a,), literal)
     return scalar(cx.abs(a.value), a.weak) if a.value.type.is_float or a.value.type.is_signed else a
 
 
-def check_divisor(cx: Context, a: ir.Value, b: ir.Value) -> None:
+UNARY = {"-": negative, "+": positive, "~": invert, "abs": absolute}
+"""The operators of one operand, by their symbols."""
+
+
+def check_divisor(cx: Emitter, a: ir.Value, b: ir.Value) -> None:
+    """Emit the check that an integer is not divided by zero."""
     if cx.checked and not (isinstance(b, ir.Const) and b.value):
         cx.fault_unless(cx.ne(b, 0), "division", "integer division of {} by zero", [a])
 
 
-def require_integers(cx: Context, symbol: str, *numbers: Number) -> None:
+def require_integers(cx: Emitter, symbol: str, *numbers: Number) -> None:
     for number in numbers:
         if type_of(cx, number).is_float:
             raise cx.error(
                 code="bad-operand",
-                message=f"`{symbol}` takes integers, not {describe(number)}",
+                message=f"`{symbol}` takes integers, not {describe_number(number)}",
                 hint="convert it with int(x), or take its bits with x.view(np.uint32)",
             )
 
 
-def _operate(cx: Context, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
+def _operate(cx: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
     if symbol in _PLAIN:
         return cx.op(_PLAIN[symbol], a, b)
     if symbol == "/":
@@ -100,7 +106,7 @@ def _operate(cx: Context, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
     return cx.op(Opcode.FLOORDIV if symbol == "//" else Opcode.MOD, a, b)
 
 
-def _shift(cx: Context, opcode: Opcode, a: ir.Value, count: ir.Value) -> ir.Value:
+def _shift(cx: Emitter, opcode: Opcode, a: ir.Value, count: ir.Value) -> ir.Value:
     bits = a.type.bits
     if isinstance(count, ir.Const) and 0 <= count.value < bits:
         return cx.op(opcode, a, count)
@@ -110,8 +116,8 @@ def _shift(cx: Context, opcode: Opcode, a: ir.Value, count: ir.Value) -> ir.Valu
     return cx.select(in_range, cx.op(opcode, a, count), 0)
 
 
-def _float_division(cx: Context, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
-    """`//` or `%`, with NumPy's rounding, signed zeros and NaNs."""
+def _float_division(cx: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Emit `//` or `%` on floats, with NumPy's rounding, signed zeros and NaNs."""
     cx.exact = True
     remainder = cx.op(Opcode.FMOD, a, b)
     inexact = cx.ne(remainder, 0)
@@ -131,7 +137,8 @@ def _float_division(cx: Context, symbol: str, a: ir.Value, b: ir.Value) -> ir.Va
     return result
 
 
-def _multiply_out(cx: Context, base: ir.Value, exponent: int) -> ir.Value:
+def _multiply_out(cx: Emitter, base: ir.Value, exponent: int) -> ir.Value:
+    """Emit a constant power as squarings and products."""
     if exponent == 0:
         return ir.Const(1, base.type)
     result = base
@@ -142,7 +149,7 @@ def _multiply_out(cx: Context, base: ir.Value, exponent: int) -> ir.Value:
     return result
 
 
-def _float_power(cx: Context, base: ir.Value, exponent: ir.Value) -> ir.Value:
+def _float_power(cx: Emitter, base: ir.Value, exponent: ir.Value) -> ir.Value:
     if isinstance(exponent, ir.Const):
         power = exponent.value
         # Longer products stray past the error allowed to `pow`, and their reciprocals lose the subnormal results.
@@ -157,7 +164,7 @@ def _float_power(cx: Context, base: ir.Value, exponent: ir.Value) -> ir.Value:
     return cx.op(Opcode.POW, base, exponent)
 
 
-def _integer_power(cx: Context, base: ir.Value, exponent: ir.Value) -> ir.Value:
+def _integer_power(cx: Emitter, base: ir.Value, exponent: ir.Value) -> ir.Value:
     if isinstance(exponent, ir.Const) and exponent.value >= 0:
         return _multiply_out(cx, base, int(exponent.value))
     if exponent.type.is_signed and cx.checked:

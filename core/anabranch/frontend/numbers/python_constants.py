@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anabranch.frontend import limits
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.model.emitter import Emitter
 from anabranch.frontend.numbers.promotion import to_float
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -34,8 +34,8 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def fold(cx: Context, symbol: str, a: float, b: float, literal: bool) -> float | None:
-    """`a symbol b`, or None if that is a fault, which belongs to run time."""
+def fold(cx: Emitter, symbol: str, a: float, b: float, literal: bool) -> float | None:
+    """The result of `a symbol b`, or None if that is a fault, which belongs to run time."""
     if isinstance(a, float) or isinstance(b, float) or symbol == "/" or (symbol == "**" and b < 0):
         with np.errstate(all="ignore"):
             return float(OPERATORS[symbol](np.float64(to_float(cx, a)), np.float64(to_float(cx, b))))
@@ -44,10 +44,10 @@ def fold(cx: Context, symbol: str, a: float, b: float, literal: bool) -> float |
     result = _integer(cx, symbol, int(a), int(b), literal)
     if isinstance(a, bool) and isinstance(b, bool) and symbol in "&|^":
         return bool(result)
-    return settle(cx, result, (a, b), literal)
+    return wrap(cx, result, (a, b), literal)
 
 
-def settle(cx: Context, result: int, operands: tuple[float, ...], literal: bool) -> int:
+def wrap(cx: Emitter, result: int, operands: tuple[float, ...], literal: bool) -> int:
     """Wrap a result as it would at run time, so that it does not matter whether a variable is known.
 
     An expression of literals and globals is exact instead, so that `(1 << 64) - 1` can meet a uint64.
@@ -59,7 +59,7 @@ def settle(cx: Context, result: int, operands: tuple[float, ...], literal: bool)
     return int(cx.int_type.coerce(result))
 
 
-def _integer(cx: Context, symbol: str, a: int, b: int, literal: bool) -> int:
+def _integer(cx: Emitter, symbol: str, a: int, b: int, literal: bool) -> int:
     if symbol in ("<<", ">>") and not 0 <= b <= limits.CONSTANT_BITS:
         return -1 if symbol == ">>" and a < 0 else 0
     if symbol == "**" and abs(a) > 1 and b * a.bit_length() > 2 * limits.CONSTANT_BITS:
@@ -69,7 +69,7 @@ def _integer(cx: Context, symbol: str, a: int, b: int, literal: bool) -> int:
     return int(OPERATORS[symbol](a, b))
 
 
-def _too_large(cx: Context) -> Exception:
+def _too_large(cx: Emitter) -> Exception:
     return cx.error(
         code="constant-out-of-range",
         message=f"this constant has more than {limits.CONSTANT_BITS} bits",

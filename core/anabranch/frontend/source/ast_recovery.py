@@ -33,6 +33,7 @@ _OPERATORS = ("BINARY_", "COMPARE_", "UNARY_", "IS_OP", "CONTAINS_OP")
 
 
 def find(function: FunctionType, lines: Lines) -> FunctionNode | None:
+    """The function's node, if these lines are what it was compiled from."""
     code = function.__code__
     if code.co_firstlineno > len(lines):
         return None
@@ -42,7 +43,7 @@ def find(function: FunctionType, lines: Lines) -> FunctionNode | None:
 
 
 def find_reprinted(function: FunctionType, lines: Lines) -> FunctionNode | None:
-    """For code that was compiled from `ast.unparse` of the function alone, and so has lost its lines and its class."""
+    """The node of a function that was compiled from `ast.unparse` of itself, and so lost its lines and its class."""
     code = function.__code__
     with silenced():
         for node in (inner for statement in _parse("".join(lines)) for inner in ast.walk(statement)):
@@ -55,7 +56,7 @@ def find_reprinted(function: FunctionType, lines: Lines) -> FunctionNode | None:
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """For parsing text again: Python has already shown the warnings about it."""
+    """Hide warnings while text is parsed again, since Python has already shown them."""
     with _SILENCING, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
@@ -129,7 +130,10 @@ def _compiles_to(node: FunctionNode, function: FunctionType) -> bool:
 
 
 def _maybe_imported(code: CodeType) -> set[str]:
-    """Python compiles `name.f()` as a method call unless the module imports `name`, so the code shows which it did."""
+    """The names that the function's module may have imported.
+
+    Python compiles `name.f()` as a method call unless the module imports `name`, so the code shows which it did.
+    """
     names = {*code.co_names, *code.co_varnames, *code.co_freevars}
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG" or step.is_jump_target]
     for owner, step in itertools.pairwise(steps):
@@ -153,7 +157,7 @@ def _compile(node: FunctionNode, code: CodeType, imported: Iterable[str]) -> Cod
 
 
 def _bare(node: ast.FunctionDef) -> ast.FunctionDef:
-    """Without what Python evaluates outside the function."""
+    """A copy without decorators and type parameters, which Python evaluates outside the function."""
     bare = copy.copy(node)
     bare.decorator_list = []
     vars(bare)["type_params"] = []
@@ -178,7 +182,7 @@ def _same_code(a: CodeType, b: CodeType) -> bool:
 
 
 def _steps(code: CodeType) -> tuple[object, ...]:
-    """Each constant is put where it is used, since floats that were flushed to zero share one number."""
+    """The instructions, each with its constant in place, since floats that were flushed to zero share one number."""
     return tuple(
         (step.opcode, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.arg)
         for step in dis.get_instructions(code)
@@ -190,7 +194,7 @@ def _outline(code: CodeType) -> Hashable:
 
 
 def _same_constant(a: object, b: object) -> bool:
-    """Python reads and folds floats in the floating-point mode of the moment, which may round or flush them."""
+    """Whether two constants match, allowing for the floating-point mode in which Python read and folded each."""
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(_same_constant, a, b))
     if isinstance(a, float) and isinstance(b, float) and a != b and not math.isnan(a):

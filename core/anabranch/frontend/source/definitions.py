@@ -20,7 +20,7 @@ _definitions: dict[int, Definition] = {}
 
 
 class Definition:
-    """What every function made from one code object shares."""
+    """The syntax tree and source lines of a code object, shared by every function made from it."""
 
     def __init__(self, node: ast_recovery.FunctionNode, filename: str, lines: texts.Lines, first_line: int = 1) -> None:
         self.node = node
@@ -55,7 +55,10 @@ class Definition:
 
 
 def definition_of(function: FunctionType, used_at: Location | None = None) -> Definition:
-    """Raises `CompileError`, at `used_at` or else at the user's current line, if the source cannot be had."""
+    """The function's definition.
+
+    Raises `CompileError`, at `used_at` or else at the user's current line, if the source cannot be had.
+    """
     code = function.__code__
     if known := _definitions.get(id(code)):
         return known
@@ -82,7 +85,7 @@ def definition_of(function: FunctionType, used_at: Location | None = None) -> De
 
 
 def attach(function: FunctionType, definition: Definition) -> Definition:
-    """Make this what the compiler reads for the function, for as long as its code object lives."""
+    """Make the front end read this definition for the function, for as long as its code object lives."""
     code = function.__code__
     weakref.finalize(code, _definitions.pop, id(code), None)
     return _definitions.setdefault(id(code), definition)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Annotation(NamedTuple):
-    """What a parameter's annotation asks for. `type` is the scalar or element class, if it names one."""
+    """The meaning of a parameter's annotation. `type` is the scalar or element class, if it names one."""
 
     kind: Literal["any", "scalar", "array", "in", "const"]
     type: Any = None
@@ -47,6 +47,7 @@ class Revision:
         self._wrapper, self._wrapper_code = function, function.__code__
 
     def is_edited(self) -> bool:
+        """Whether the function's code or defaults have been replaced since."""
         function, old = self.function, self.keyword_defaults
         if function.__code__ is not self.code or self._wrapper.__code__ is not self._wrapper_code:
             return True
@@ -75,7 +76,7 @@ class Source:
         object.__setattr__(self, "revision", Revision(self.function))
 
     def current(self) -> Source:
-        """Itself, unless the function has been edited or the kernel defined anew, as by a notebook's autoreload."""
+        """The newest source: this one, unless the function was edited or the kernel redefined, as by autoreload."""
         source = self
         while source.revision.successor or source.revision.is_edited():
             revision = source.revision
@@ -84,7 +85,7 @@ class Source:
 
 
 def capture(function: object, earlier: Source | None = None) -> Source:
-    """`earlier` lends its annotations, whose names may have gone out of scope since."""
+    """Capture a kernel's function. `earlier` lends its annotations, whose names may have gone out of scope since."""
     if isinstance(function, staticmethod):
         function = function.__func__
     if not isinstance(function, FunctionType):

@@ -1,4 +1,4 @@
-"""Which variables a statement assigns, and which may still be read after it. A set of variables is a bit mask."""
+"""Liveness analysis: which variables a statement assigns, and which may be read after it. A set is a bit mask."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ EVERYTHING = -1
 _REFUSED_BINDERS = (ast.NamedExpr, ast.comprehension)
 
 
-class LoopFacts(NamedTuple):
+class LoopLiveness(NamedTuple):
+    """The variables that matter at the head of a loop."""
+
     head: int
-    """Live when a pass may begin."""
+    """Live when an iteration may begin."""
     reassigned: int
-    """Assigned on some path that leads to another pass."""
+    """Assigned on some path that leads to another iteration."""
 
 
 class _Targets(NamedTuple):
-    """What is live where `break` and `continue` go."""
+    """The variables that are live where `break` and `continue` go."""
 
     on_break: int = 0
     on_continue: int = 0
@@ -38,7 +40,7 @@ def clauses(node: ast.If) -> list[ast.If]:
 
 
 class Liveness:
-    """The facts for one function. They are found in time linear in its length, however deep its loops."""
+    """The liveness of one function's variables. It is found in time linear in its length, however deep its loops."""
 
     def __init__(self, parameters: ast.arguments, body: Sequence[ast.stmt]) -> None:
         self._names = [RESULT]
@@ -49,7 +51,7 @@ class Liveness:
         self.assigned: dict[ast.stmt, int] = {}
         self.before: dict[ast.stmt, int] = {}
         self.after: dict[ast.stmt, int] = {}
-        self.loops: dict[ast.stmt, LoopFacts] = {}
+        self.loops: dict[ast.stmt, LoopLiveness] = {}
         declared = [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]
         declared += filter(None, (parameters.vararg, parameters.kwarg))
         for parameter in declared:
@@ -65,6 +67,7 @@ class Liveness:
         self._live(body, self._always, _Targets(), record=True)
 
     def names(self, mask: int) -> Iterator[str]:
+        """The variables in a mask."""
         mask &= (1 << len(self._names)) - 1
         while mask:
             lowest = mask & -mask
@@ -93,7 +96,7 @@ class Liveness:
         return self._mentions[root]
 
     def _assignments(self, block: Sequence[ast.stmt]) -> tuple[int, int]:
-        """What a block assigns, and the part of that which may reach the next pass of the enclosing loop."""
+        """The variables that a block assigns, and those of them that may reach the loop's next iteration."""
         assigned = onward = 0
         for node in block:
             if isinstance(node, ast.If):
@@ -120,7 +123,7 @@ class Liveness:
         return assigned, onward
 
     def _live(self, block: Sequence[ast.stmt], live: int, targets: _Targets, record: bool) -> int:
-        """What is live before a block, given what is live after it."""
+        """The variables that are live before a block, given those that are live after it."""
         for node in reversed(block):
             if isinstance(node, ast.If):
                 live = self._live_before_branch(node, live, targets, record)
@@ -154,13 +157,13 @@ class Liveness:
         head = self._exposed[node] & ~writes | reads | after | self._live(node.orelse, after, targets, record)
         if record:
             self.after[node] = after
-            self.loops[node] = LoopFacts(head, self._onward[node])
+            self.loops[node] = LoopLiveness(head, self._onward[node])
             self._live(node.body, head, _Targets(after, head), record)
         return head | self._scan(node.iter)[0] if isinstance(node, ast.For) else head
 
 
 def _names_in(root: ast.AST) -> Iterator[ast.Name]:
-    """As `ast.walk` would find them, but several times faster."""
+    """The names under a node. This is several times faster than `ast.walk`."""
     pending: list[object] = [root]
     for node in pending:
         if type(node) is ast.Name:

@@ -1,4 +1,4 @@
-"""Where to look for the text of code that IPython compiled under a made-up name, or with made-up line numbers."""
+"""Finds the text of code that IPython compiled under a made-up name, or with made-up line numbers."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_OPTION_WORDS = 12
 
 
 def texts_of_magics(code: CodeType) -> Iterator[Lines]:
-    """What magics such as `%%time` were given to run, newest first. IPython keeps only the cells that call them."""
+    """The texts that magics such as `%%time` ran, newest first. IPython keeps only the cells that call them."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     shell = get_shell() if get_shell and code.co_filename.startswith("<") else None
     if shell is not None:
@@ -39,14 +39,17 @@ def _given_to_magics(shell: Any, cell: str, name: str) -> Iterator[str]:
     for call in calls:
         strings = [arg.value for arg in call.args if isinstance(arg, ast.Constant) and isinstance(arg.value, str)]
         if getattr(call.func, "attr", None) in _MAGIC_CALLS and len(strings) > 1:
-            for program in _programs(*strings[1:3]):
-                if name in program and (text := _as_python(shell, program)):
+            for snippet in _snippets(*strings[1:3]):
+                if name in snippet and (text := _as_python(shell, snippet)):
                     yield text
                     yield from _given_to_magics(shell, text, name)
 
 
-def _programs(line: str, body: str = "") -> Iterator[str]:
-    """Each magic has its own options, so code may start at any word of the line. `%%prun` joins that to the body."""
+def _snippets(line: str, body: str = "") -> Iterator[str]:
+    """Each text that a magic may have run.
+
+    Each magic has its own options, so code may start at any word of the line. `%%prun` joins that to the body.
+    """
     yield body
     for word in list(re.finditer(r"\S+", line))[:_MOST_OPTION_WORDS]:
         yield line[word.start() :]
@@ -54,9 +57,9 @@ def _programs(line: str, body: str = "") -> Iterator[str]:
             yield f"{line[word.start() :]}\n{body}"
 
 
-def _as_python(shell: Any, program: str) -> str:
+def _as_python(shell: Any, snippet: str) -> str:
     with contextlib.suppress(SyntaxError, RuntimeError):
-        return str(shell.input_transformer_manager.transform_cell(program))
+        return str(shell.input_transformer_manager.transform_cell(snippet))
     return ""
 
 

@@ -36,7 +36,7 @@ def versions(filename: str, names: dict[str, Any]) -> tuple[Lines, ...]:
 
 
 def split(text: str) -> Lines:
-    """Lines as Python counts them; `str.splitlines` also breaks at form feeds and other separators."""
+    """Split text into lines as Python counts them; `str.splitlines` also breaks at form feeds and other separators."""
     return [line + "\n" for line in text.replace("\r\n", "\n").replace("\r", "\n").split("\n")]
 
 

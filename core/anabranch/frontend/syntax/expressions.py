@@ -1,27 +1,22 @@
-"""Evaluates expressions to things."""
+"""Evaluates expressions to symbolic values."""
 
 from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Iterable
-from types import FunctionType
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from anabranch import ir
-from anabranch.frontend.control.exits import Variables
-from anabranch.frontend.memory import indexing
-from anabranch.frontend.model import user_classes
-from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.model.emitter import Context
-from anabranch.frontend.numbers import arithmetic
-from anabranch.frontend.source.definitions import Definition
-from anabranch.frontend.syntax import call_sites, unsupported
-from anabranch.frontend.syntax.names import Scope
-from anabranch.frontend.values import operator_dispatch, tuple_values
+from anabranch.frontend.numbers.representation import Scalar
+from anabranch.frontend.syntax import call_sites, names, unsupported
+from anabranch.frontend.syntax.frame import Frame
+from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.branch_results import either, short_circuit
-from anabranch.frontend.values.host_objects import attribute
-from anabranch.frontend.values.symbolic import Thing, View, describe, scalar
+from anabranch.frontend.values.host_objects import HostObject
+from anabranch.frontend.values.number_values import SymbolicNumber, bool_value
+from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, lift
+from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _BINARY: dict[type, str] = {
     ast.Add: "+",
@@ -50,34 +45,19 @@ _COMPARISONS: dict[type, str] = {
     ast.In: "in",
     ast.NotIn: "not in",
 }
-_UNARY = {
-    ast.USub: (arithmetic.negative, "__neg__"),
-    ast.UAdd: (arithmetic.positive, "__pos__"),
-    ast.Invert: (arithmetic.invert, "__invert__"),
-}
+_UNARY = {ast.USub: ("-", "__neg__"), ast.UAdd: ("+", "__pos__"), ast.Invert: ("~", "__invert__")}
 
 
-class Evaluator(Scope):
-    def __init__(self, cx: Context, function: FunctionType, definition: Definition, variables: Variables) -> None:
-        super().__init__(cx, function, definition, variables)
-        self._literals: set[ast.expr] = set()
-        self.destinations: dict[ast.AST, str] = {}
-        """The variable that a call is assigned to, from which a new array takes its name."""
-        self.unused: ast.expr | None = None
-        """The latest expression that is a statement of its own."""
+class ExpressionFrame(Frame):
+    """A frame that evaluates expressions."""
 
-    def run(self) -> Thing:
-        """Translate the function's body, and give its result."""
-        raise NotImplementedError
-
-    def evaluate(self, node: ast.expr) -> Thing:
+    def evaluate(self, node: ast.expr) -> Symbolic:
         handler = self._HANDLERS.get(type(node))
         if handler is None:
             raise unsupported.syntax(self.at(node), node)
         return handler(self, node)
 
     def condition(self, node: ast.expr) -> ir.Value:
-        """The truth of an expression. The operands of `and` and `or` need no common type here."""
         if isinstance(node, ast.BoolOp):
             opcode = ir.Opcode.AND if isinstance(node.op, ast.And) else ir.Opcode.OR
             result = self.condition(node.values[0])
@@ -87,141 +67,120 @@ class Evaluator(Scope):
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             operand_truth = self.condition(node.operand)
             return self.at(node).not_(operand_truth)
-        thing = self.evaluate(node)
-        return operator_dispatch.truth(self.at(node), thing)
+        return self.evaluate(node).truth(self.at(node))
 
-    def items(self, nodes: Iterable[ast.expr]) -> list[Thing]:
-        """The values of a list of expressions, some of which may be starred."""
-        things: list[Thing] = []
-        for node in nodes:
-            if isinstance(node, ast.Starred):
-                things += self.unpack(self.evaluate(node.value), node)
-                tuple_values.bounded(self.cx, things)
-            else:
-                things.append(self.evaluate(node))
-        return things
+    def operate(self, node: ast.BinOp | ast.AugAssign, a: Symbolic, b: Symbolic, literal: bool = False) -> Symbolic:
+        """The result of the node's operator on two values."""
+        operation = Operation(_BINARY[type(node.op)], literal, isinstance(node, ast.AugAssign))
+        return operator_dispatch.binary(self.at(node), operation, a, b)
 
-    def unpack(self, thing: Thing, node: ast.expr) -> tuple[Thing, ...]:
-        items = tuple_values.iterated(self.at(node), thing)
-        if not isinstance(items, tuple):
-            raise unsupported.iteration(self.cx, thing, node)
-        return items
+    def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
+        """Translate a call of a Python object, made at the current node: a call, an operator or a property."""
+        return call_sites.apply(self, self.node, function, args, named or {})
 
-    def operate(self, node: ast.BinOp | ast.AugAssign, a: Thing, b: Thing, literal: bool = False) -> Thing:
-        return operator_dispatch.binary(
-            self.at(node), _BINARY[type(node.op)], a, b, literal, isinstance(node, ast.AugAssign)
-        )
-
-    def invoke(self, callee: Thing, args: list[Thing], named: call_sites.Named | None = None) -> Thing:
-        """Make a call that the current node implies, such as that of a property or an operator's method."""
-        return call_sites.apply(self, self.node, callee, args, named or {})
-
-    def _constant(self, node: ast.Constant) -> Thing:
-        if isinstance(node.value, complex | bytes):
+    def _constant(self, node: ast.Constant) -> Symbolic:
+        value = lift(self.cx, node.value, "a literal")
+        if isinstance(value.host, complex | bytes):
             raise self.at(node).error(
                 code="unsupported-type",
-                message=f"{describe(node.value)} constant cannot be used in a kernel",
+                message=f"{value.describe()} constant cannot be used in a kernel",
                 hint="use a tuple of numbers",
             )
-        return node.value
+        return value
 
-    def _tuple(self, node: ast.Tuple) -> Thing:
-        return tuple(self.items(node.elts))
+    def _tuple(self, node: ast.Tuple) -> Symbolic:
+        return SymbolicTuple(self.items(node.elts))
 
-    def _slice(self, node: ast.Slice) -> Thing:
-        return slice(*[part and self.evaluate(part) for part in (node.lower, node.upper, node.step)])
+    def _slice(self, node: ast.Slice) -> Symbolic:
+        """A real `slice`. A limit is a Python object if it is one while compiling, and otherwise stays symbolic."""
+
+        def limit(value: Symbolic) -> object:
+            is_constant = isinstance(value, SymbolicNumber) and not isinstance(value.number, Scalar)
+            return value.to_host() if is_constant or isinstance(value, HostObject) else value
+
+        return HostObject(slice(*[part and limit(self.evaluate(part)) for part in (node.lower, node.upper, node.step)]))
 
     def _is_literal(self, node: ast.expr) -> bool:
+        """Whether an expression mentions no variable."""
         while isinstance(node, ast.Attribute):
             node = node.value
         if isinstance(node, ast.Name):
             return node.id not in self.liveness.locals
-        return isinstance(node, ast.Constant) or node in self._literals
+        return isinstance(node, ast.Constant) or node in self.literals
 
     def _note_literal(self, node: ast.expr, *operands: ast.expr) -> bool:
         literal = all(map(self._is_literal, operands))
         if literal:
-            self._literals.add(node)
+            self.literals.add(node)
         return literal
 
-    def _binary(self, node: ast.BinOp) -> Thing:
+    def _binary(self, node: ast.BinOp) -> Symbolic:
         chain = [node]  # a long sum leans left, and would overflow the stack
         while isinstance(left := chain[-1].left, ast.BinOp):
             chain.append(left)
         result = self.evaluate(left)
         for link in reversed(chain):
             right = self.evaluate(link.right)
-            literal = isinstance(result, int) and self._note_literal(link, link.left, link.right)
+            is_int = isinstance(result, SymbolicNumber) and isinstance(result.number, int)
+            literal = is_int and self._note_literal(link, link.left, link.right)
             result = self.operate(link, result, right, literal)
         return result
 
-    def _unary(self, node: ast.UnaryOp) -> Thing:
+    def _unary(self, node: ast.UnaryOp) -> Symbolic:
         if isinstance(node.op, ast.Not):
-            return scalar(self.condition(node))
-        operation, name = _UNARY[type(node.op)]
+            return bool_value(self.condition(node))
+        symbol, name = _UNARY[type(node.op)]
         operand = self.evaluate(node.operand)
         cx = self.at(node)
-        if (result := user_classes.call(cx, operand, name)) is not MISSING:
+        if (result := instances.call(cx, operand, name)) is not None:
             return result
-        return operation(cx, indexing.as_number(cx, operand, "this operator"), self._note_literal(node, node.operand))
+        operation = Operation(symbol, self._note_literal(node, node.operand))
+        return operator_dispatch.unary(cx, operation, operand, "this operator")
 
-    def _boolean(self, node: ast.BoolOp) -> Thing:
+    def _boolean(self, node: ast.BoolOp) -> Symbolic:
         result = self.evaluate(node.values[0])
         for operand in node.values[1:]:
             result = self._and_or(node, result, functools.partial(self.evaluate, operand))
         return result
 
-    def _and_or(self, node: ast.BoolOp, first: Thing, second: Callable[[], Thing]) -> Thing:
+    def _and_or(self, node: ast.BoolOp, first: Symbolic, second: Callable[[], Symbolic]) -> Symbolic:
         cx = self.at(node)
         sides = (second, lambda: first) if isinstance(node.op, ast.And) else (lambda: first, second)
-        return either(cx, operator_dispatch.truth(cx, first), *sides)
+        return either(cx, first.truth(cx), *sides)
 
-    def _conditional(self, node: ast.IfExp) -> Thing:
+    def _conditional(self, node: ast.IfExp) -> Symbolic:
         condition = self.condition(node.test)
         return either(
             self.at(node.test), condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
         )
 
-    def _comparison(self, node: ast.Compare) -> Thing:
+    def _comparison(self, node: ast.Compare) -> Symbolic:
         operands = [self.evaluate(node.left)]
 
-        def link(number: int) -> Thing:
+        def link(number: int) -> Symbolic:
             operands.append(self.evaluate(node.comparators[number]))
             return operator_dispatch.compare(
                 self.at(node), _COMPARISONS[type(node.ops[number])], operands[-2], operands[-1], spelled=True
             )
 
         def links_from(start: int) -> ir.Value:
-            first = operator_dispatch.truth(self.cx, link(start))
+            first = link(start).truth(self.cx)
             if start + 1 == len(node.ops):
                 return first
             return short_circuit(self.cx, ir.Opcode.AND, first, lambda: links_from(start + 1))
 
-        return link(0) if len(node.ops) == 1 else scalar(links_from(0))
+        return link(0) if len(node.ops) == 1 else bool_value(links_from(0))
 
-    def _attribute(self, node: ast.Attribute) -> Thing:
-        return self.member(self.evaluate(node.value), node)
+    def _attribute(self, node: ast.Attribute) -> Symbolic:
+        return self.attribute(self.evaluate(node.value), node)
 
-    def member(self, owner: Thing, node: ast.Attribute) -> Thing:
-        return attribute(self.at(node), owner, node.attr, self.spelling(node))
-
-    def spelling(self, node: ast.expr) -> str:
-        return self.definition.locate(node).text
-
-    def _subscript(self, node: ast.Subscript) -> Thing:
+    def _subscript(self, node: ast.Subscript) -> Symbolic:
         container, index = self.evaluate(node.value), self.evaluate(node.slice)
-        cx = self.at(node)
-        if isinstance(container, View):
-            return tuple_values.element_or_row(cx, indexing.select(cx, container, index))
-        if (result := user_classes.call(cx, container, "__getitem__", index)) is not MISSING:
-            return result
-        if isinstance(container, tuple):
-            return tuple_values.subscript(cx, container, index, self.spelling(node.value))
-        raise unsupported.subscript(cx, container)
+        return container.subscript(self.at(node), index, self.spelling(node.value))
 
-    _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], Thing]]] = {
+    _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], Symbolic]]] = {
         ast.Constant: _constant,
-        ast.Name: Scope.look_up,
+        ast.Name: names.look_up,
         ast.Tuple: _tuple,
         ast.Slice: _slice,
         ast.BinOp: _binary,

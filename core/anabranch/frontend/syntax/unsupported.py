@@ -1,19 +1,18 @@
-"""What to say about Python that is outside the language."""
+"""The errors and advice for syntax that is outside the kernel language."""
 
 from __future__ import annotations
 
 import ast
-import builtins
-import enum
-import sys
-from types import FunctionType, SimpleNamespace
+from collections.abc import Sequence
 
 from anabranch import ir
 from anabranch.errors import CompileError
-from anabranch.frontend.model.emitter import Context
-from anabranch.frontend.values.symbolic import Thing, View, describe, views_in
+from anabranch.frontend.library.unsupported_calls import USE_A_LOOP
+from anabranch.frontend.memory.strided_views import StridedView
+from anabranch.frontend.values.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.tuple_values import SymbolicTuple
 
-_LOOP = "write a `for` loop over a range"
 _HELPER = "define the function outside the kernel, and call it"
 _FAULT = "use `assert condition, message`, which raises ab.KernelError on the host"
 _RESULTS = "a kernel cannot change Python's variables: store results in an array argument"
@@ -32,7 +31,7 @@ _SYNTAX: dict[str, tuple[str, str]] = {
         "List": ("a list", "use a tuple, or ab.private(shape, dtype) for elements that change"),
         "Dict": ("a dict", "use a NamedTuple, or a tuple indexed by an integer"),
         "Set": ("a set", "use a tuple"),
-        "ListComp SetComp DictComp GeneratorExp": ("a comprehension", _LOOP),
+        "ListComp SetComp DictComp GeneratorExp": ("a comprehension", USE_A_LOOP),
         "Lambda": ("a lambda", _HELPER),
         "FunctionDef AsyncFunctionDef": ("a nested function", _HELPER),
         "ClassDef TypeAlias": ("a type definition", "define it outside the kernel"),
@@ -46,115 +45,30 @@ _SYNTAX: dict[str, tuple[str, str]] = {
         "With": ("`with`", "enter it around the launch instead"),
         "Delete": ("`del`", "remove it: variables cost nothing once they are no longer used"),
         "Match": ("`match`", "use `if` and `elif`"),
-        "MatMult": ("`@`", f"{_LOOP} that sums the products"),
     }.items()
     for name in names.split()
 }
 
-_CALLS: dict[object, str] = {
-    getattr(builtins, name): advice
-    for names, advice in {
-        "sum any all map filter sorted": _LOOP,
-        "enumerate zip iter next": "loop over `range(len(a))`, and index",
-        "reversed": "loop over `range(n - 1, -1, -1)`",
-        "range": "a range can only follow `for ... in` directly, and takes no keywords",
-        "list dict set frozenset tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
-        "isinstance type": "test `x.dtype`, which is known while compiling",
-        "complex": "keep the real and imaginary parts in a tuple",
-        "slice": "loop over a range of indices",
-        "super": "name the base class, as in `Base.method(self)`",
-    }.items()
-    for name in names.split()
-}
 
-_NESTED = "write one `for` loop inside another"
-_RANDOM = (
-    "use ab.random, which has no state: `ab.random.uniform(seed, i)` is in [0, 1), `ab.random.normal(seed, i)` is "
-    "standard normal, and `ab.random.bits(seed, i) % n` is an integer below n; each draw needs counters of its own"
-)
-# By module and name, since these modules need not be installed. An empty name stands for all the rest.
-_FOREIGN_CALLS: dict[tuple[str, str], str] = {
-    ("numba", "prange"): "write `range`; to run its passes in parallel, make them the kernel's items: `i = ab.index()`",
-    ("numba", "pndindex"): f"{_NESTED}, with a `range` for each axis",
-    ("numpy", "ndindex"): f"{_NESTED}, with a `range` for each axis",
-    ("numpy", "ndenumerate"): f"{_NESTED}, with `range(a.shape[k])` for each axis, and index",
-    ("numpy", "nditer"): f"{_NESTED}, with `range(a.shape[k])` for each axis, and index",
-    ("itertools", "product"): f"{_NESTED}, one for each range or tuple",
-    ("itertools", "count"): "count in a variable, in a `while True` loop",
-    ("itertools", ""): "write it out as `for` loops over ranges or tuples",
-    ("collections", "deque"): "keep the items in ab.private(shape, dtype), and its ends in two variables",
-    ("numpy.random", ""): _RANDOM,
-    ("random", ""): _RANDOM,
-}
-
-
-def syntax(cx: Context, node: ast.AST) -> CompileError:
+def syntax(cx: Translator, node: ast.AST) -> CompileError:
+    """The error for a statement or an expression that has no handler."""
     name = type(node).__name__
     what, hint = _SYNTAX.get(name, (f"this syntax ({name})", "use assignments, `if`, loops and calls"))
     return cx.error(code="unsupported-syntax", message=f"{what} cannot be used in a kernel", hint=hint)
 
 
-def advice(callee: object) -> str | None:
-    """What to write in place of a call that is known to be outside the language."""
-    if found := next((hint for function, hint in _CALLS.items() if function is callee), None):
-        return found
-    module = _module_of(callee)
-    home = "numpy.random" if module.startswith("numpy.random") else module.partition(".")[0]
-    return _FOREIGN_CALLS.get((home, str(getattr(callee, "__name__", "")))) or _FOREIGN_CALLS.get((home, ""))
-
-
-def _module_of(callee: object) -> str:
-    """A built-in method has no module of its own, and `functools.wraps` copies that of another function."""
-    if isinstance(function := getattr(callee, "__func__", callee), FunctionType):
-        return str(function.__globals__.get("__name__"))
-    return str(getattr(callee, "__module__", None) or type(getattr(callee, "__self__", None)).__module__)
-
-
-def is_host_only(function: FunctionType) -> bool:
-    """Whether a function is the host's side of this library, of NumPy or of Python, and so not worth looking into."""
-    package, _, rest = str(function.__globals__.get("__name__")).partition(".")
-    if package == "anabranch":
-        layer = rest.partition(".")[0]
-        if layer == "algorithms":  # its public functions launch kernels, and the rest are those kernels' helpers
-            return getattr(sys.modules.get("anabranch.algorithms"), function.__name__, None) is function
-        return layer in ("kernels", "modules", "runtime")
-    return package == "numpy" or (package in ("random", "time", "logging", "warnings") and not rest)
-
-
-def call(cx: Context, callee: Thing) -> CompileError:
-    if not callable(callee):
-        return cx.error(code="unsupported-call", message=f"{describe(callee)} cannot be called")
-    hint = advice(callee) or (_instead_of_class(callee) if isinstance(callee, type) else None)
-    if hint is None and _module_of(callee).startswith(("numpy", "anabranch")):
-        hint = "a kernel works on one element at a time: loop over a range, and use ab.private for scratch arrays"
-    return cx.error(
-        code="unsupported-call",
-        message=f"{describe(callee)} cannot be called in a kernel",
-        hint=hint or "write it as a plain Python function on numbers, or compute it before the launch",
-    )
-
-
-def _instead_of_class(kind: type) -> str | None:
-    if issubclass(kind, enum.Enum):
-        return "name its members instead; an integer can be compared with those of an IntEnum"
-    if issubclass(kind, int | float) or hasattr(kind, "__float__"):
-        return None
-    is_foreign = kind.__module__.partition(".")[0] in (*sys.stdlib_module_names, "numpy", "anabranch")
-    holds_values = issubclass(kind, tuple) or not hasattr(kind, "__iter__")
-    return "group values in a NamedTuple" if kind is SimpleNamespace or (holds_values and not is_foreign) else None
-
-
-def assignment(cx: Context, target: ast.expr, container: Thing) -> CompileError:
+def assignment(cx: Translator, target: ast.expr, container: Symbolic) -> CompileError:
+    """The error for an assignment to an item or an attribute of a value that cannot change."""
     hint = (
         "only variables and the elements of array arguments, ab.shared and ab.private can be assigned; "
         "a NamedTuple has `_replace`"
     )
-    if isinstance(container, tuple) and any(view.ndim == 0 for view in views_in([container])):
+    if isinstance(container, SymbolicTuple) and any(view.ndim == 0 for view in views_in([container])):
         hint += f"; if this is a 0-d array, its element is `{ast.unparse(target)}[()]`"
-    return cx.error(code="bad-assignment", message=f"a kernel cannot change {describe(container)}", hint=hint)
+    return cx.error(code="bad-assignment", message=f"a kernel cannot change {container.describe()}", hint=hint)
 
 
-def lost_update(node: ast.AugAssign, array: View) -> str:
+def lost_update(node: ast.AugAssign, array: StridedView) -> str:
     """The warning for `t += dt` on a 0-d array, which NumPy would change in place."""
     name, written = ast.unparse(node.target), ast.unparse(node)
     local = ast.unparse(ast.BinOp(node.target, node.op, node.value))
@@ -163,30 +77,33 @@ def lost_update(node: ast.AugAssign, array: View) -> str:
         f"Write `{name}[()]{written.removeprefix(name)}` to change the array, or `{name} = {local}` to leave it alone"
     )
     atomic = _ATOMIC_UPDATES.get(type(node.op))
-    is_private = any(origin.memory.space is ir.Space.PRIVATE for origin in array.origins)
+    is_private = any(base.memory.space is ir.Space.PRIVATE for base in array.bases)
     if atomic is None or is_private or array.element.bits < 32:
         return message
     value = ast.unparse(ast.UnaryOp(ast.USub(), node.value) if isinstance(node.op, ast.Sub) else node.value)
     return f"{message}. If several items change it, write `ab.atomic_{atomic}({name}, (), {value})`"
 
 
-def subscript(cx: Context, container: Thing) -> CompileError:
-    hint = None
-    if isinstance(container, list | dict):
-        hint = "make it a tuple or a NumPy array, which a kernel can use as a constant table"
-    elif hasattr(container, "__dlpack__"):
-        hint = "pass it to the kernel as an argument"
-    elif callable(container):
-        hint = "a kernel cannot launch another: put the shared code in a plain function, and call that"
-    return cx.error(code="bad-subscript", message=f"{describe(container)} cannot be indexed in a kernel", hint=hint)
-
-
-def iteration(cx: Context, thing: Thing, node: ast.expr) -> CompileError:
-    has_items = isinstance(thing, View) and thing.ndim
+def iteration(cx: Translator, value: Symbolic, node: ast.expr) -> CompileError:
+    """The error for a loop over a value that has no items while compiling, or a `*` before one."""
+    has_items = isinstance(value, SymbolicArray) and value.view.ndim
     if not isinstance(node, ast.Starred):
         hint = "loop over `range(len(a))`, and index" if has_items else "use a range or a tuple"
-        return cx.error(code="bad-operand", message=f"{describe(thing)} cannot be looped over", hint=hint)
+        return cx.error(code="bad-operand", message=f"{value.describe()} cannot be looped over", hint=hint)
     array = ast.unparse(node.value)
     hint = f"say how many items it has: unpack it first, as in `a, b, c = {array}`, and write `a, b, c` here"
-    message = f"{describe(thing)} cannot be unpacked with `*`"
+    message = f"{value.describe()} cannot be unpacked with `*`"
     return cx.error(code="bad-operand", message=message, hint=hint if has_items else "`*` takes a tuple")
+
+
+def unpacking(cx: Translator, value: Symbolic, items: Sequence[Symbolic] | None, count: int) -> CompileError:
+    """The error for an assignment of a value, whose `items` are the wrong number or unknown, to `count` variables."""
+    hint = None
+    if items is None:
+        hint = (
+            "index each element" if isinstance(value, SymbolicArray) else "ab.index() has one part for each grid axis"
+        )
+    elif items is not value.parts:
+        value = SymbolicTuple(items)
+    message = f"{value.describe()} cannot be unpacked into {count} variables"
+    return cx.error(code="bad-operand", message=message, hint=hint)

@@ -1,13 +1,13 @@
-"""The two sides of an `If`, and the values that leave them."""
+"""Emits an `If`, with results for the values that leave its two sides."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
 from anabranch import ir
-from anabranch.frontend.model.emitter import Context
+from anabranch.frontend.numbers.representation import FALSE, TRUE
 from anabranch.frontend.values import joins
-from anabranch.frontend.values.symbolic import FALSE, TRUE, Thing, map_values
+from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _MOST_SPECULATED = 16
 
@@ -20,10 +20,10 @@ def defined_in(region: ir.Region) -> set[ir.Value]:
     return found
 
 
-class Junction:
-    """Collects what the two regions must yield. `close` then emits the `If`."""
+class BranchResults:
+    """The results of one `If`: collects what its two regions must yield. `close` then emits the `If`."""
 
-    def __init__(self, cx: Context, condition: ir.Value, then: ir.Region, otherwise: ir.Region) -> None:
+    def __init__(self, cx: Translator, condition: ir.Value, then: ir.Region, otherwise: ir.Region) -> None:
         self.cx = cx
         self.condition = condition
         self.regions = (then, otherwise)
@@ -32,7 +32,7 @@ class Junction:
         self.inner: list[set[ir.Value] | None] = [None, None]
 
     def choose(self, a: ir.Value, b: ir.Value) -> ir.Value:
-        """The value that is `a` after one side and `b` after the other."""
+        """The IR value that is `a` after one side and `b` after the other."""
         if a is b:
             return a
         if a.type is ir.Type.BOOL and isinstance(a, ir.Const) and isinstance(b, ir.Const):
@@ -42,33 +42,34 @@ class Junction:
             self.yields.append((a, b))
         return self.results[a, b]
 
-    def merge(self, a: Thing, b: Thing) -> Thing:
-        """The thing that is `a` after one side and `b` after the other."""
-        layout = joins.common(self.cx, a, b)
+    def merge(self, a: Symbolic, b: Symbolic) -> Symbolic:
+        """The symbolic value that is `a` after one side and `b` after the other."""
+        layout = joins.unify(self.cx, a, b)
         if layout is None:
             return a
         sides = []
-        for region, thing in zip(self.regions, (a, b), strict=True):
+        for region, symbolic in zip(self.regions, (a, b), strict=True):
             with self.cx.inside(region):
-                sides.append(list(joins.flatten(self.cx, thing, layout)))
+                sides.append(list(joins.flatten(self.cx, symbolic, layout)))
         values = map(self.choose, *sides)
         return joins.rebuild(a, layout, lambda _: next(values))
 
-    def export(self, side: int, thing: Thing) -> Thing:
-        """A thing of one side, for use only where it is known that this side ran."""
+    def export(self, side: int, symbolic: Symbolic) -> Symbolic:
+        """A value of one side as it is after the `If`, for use only where it is known that this side ran."""
         inner = self.inner[side]
         if inner is None:
             inner = self.inner[side] = defined_in(self.regions[side])
 
-        def lead_out(value: ir.Value) -> ir.Value:
+        def exported(value: ir.Value) -> ir.Value:
             if value not in inner:
                 return value
             unused = ir.Const(0, value.type)
             return self.choose(unused, value) if side else self.choose(value, unused)
 
-        return map_values(thing, lead_out)
+        return joins.map_leaves(symbolic, exported)
 
     def close(self) -> None:
+        """Emit the `If`, unless it does nothing."""
         then, otherwise = self.regions
         if self.yields or then.statements or otherwise.statements:
             then.yields = tuple([a for a, _ in self.yields])
@@ -84,22 +85,24 @@ def _constant_range(*values: ir.Value) -> ir.Bounds | None:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
-def either(cx: Context, condition: ir.Value, if_true: Callable[[], Thing], if_false: Callable[[], Thing]) -> Thing:
-    """A conditional expression. With a constant condition, the other side is not compiled."""
+def either(
+    cx: Translator, condition: ir.Value, if_true: Callable[[], Symbolic], if_false: Callable[[], Symbolic]
+) -> Symbolic:
+    """Translate a conditional expression. With a constant condition, the other side is not compiled."""
     if isinstance(condition, ir.Const):
         return if_true() if condition.value else if_false()
     with cx.inside() as then:
         a = if_true()
     with cx.inside() as otherwise:
         b = if_false()
-    junction = Junction(cx, condition, then, otherwise)
-    merged = junction.merge(a, b)
-    junction.close()
+    results = BranchResults(cx, condition, then, otherwise)
+    merged = results.merge(a, b)
+    results.close()
     return merged
 
 
-def short_circuit(cx: Context, opcode: ir.Opcode, first: ir.Value, second: Callable[[], ir.Value]) -> ir.Value:
-    """`first and second()` or `first or second()`, on bools. It is one plain operation where it can be."""
+def short_circuit(cx: Translator, opcode: ir.Opcode, first: ir.Value, second: Callable[[], ir.Value]) -> ir.Value:
+    """Emit `first and second()` or `first or second()`, on bools. It is one plain operation where it can be."""
     is_and = opcode is ir.Opcode.AND
     if isinstance(first, ir.Const):
         return second() if first.value == is_and else first

@@ -1,111 +1,130 @@
-"""Attributes of arrays, numbers, `NamedTuple`s and compile-time objects."""
+"""Python objects that a kernel only names: modules, functions, classes, dtypes, strings, slices, None and the like."""
 
 from __future__ import annotations
 
-import functools
+import enum
+from collections.abc import Sized
 from types import FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
 
-from anabranch.frontend.memory import indexing
-from anabranch.frontend.memory.tables import lift
-from anabranch.frontend.model import user_classes
-from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.model.emitter import Context
+from anabranch import ir
+from anabranch.frontend.model import stand_ins, user_classes
+from anabranch.frontend.model.constant_keys import constant_key
+from anabranch.frontend.model.dependencies import MISSING, is_stable
+from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import promotion
-from anabranch.frontend.values.symbolic import NUMBER_CLASSES, Record, Subclassed, Thing, View, describe, tuple_class
+from anabranch.frontend.numbers.representation import Number, known
+from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift, missing_attribute
+from anabranch.frontend.values.templates import Template
 
-_STABLE_PACKAGES = ("anabranch", "builtins", "math", "numpy", "operator")
-
-
-def _is_stable(module_name: object) -> bool:
-    """Whether a module's names are taken never to change, so that launches need not check them."""
-    return str(module_name).partition(".")[0] in _STABLE_PACKAGES
-
-
-def is_library(function: FunctionType) -> bool:
-    return _is_stable(function.__globals__.get("__name__"))
+_COMPARABLE = (str, type, np.dtype, np.ufunc, enum.Enum, FunctionType, ModuleType, type(None), type(len))
+"""The objects whose truth, equality and identity are taken while compiling."""
+_USE_A_TABLE = "make it a tuple or a NumPy array, which a kernel can use as a constant table"
 
 
-def attribute(cx: Context, owner: Thing, name: str, spelling: str) -> Thing:
-    """`owner.name`, which the user spelled as `spelling`."""
-    if isinstance(owner, View):
-        return _of_array(cx, owner, name)
-    if isinstance(owner, Subclassed) and (name != "dtype" or user_classes.own(cx, owner, name) is not MISSING):
-        owner = owner.original
-    elif type(owner) in NUMBER_CLASSES:
-        if name == "dtype":
-            return promotion.type_of(cx, owner).dtype
-        if name == "value" and user_classes.class_of(owner) is int:
-            raise _missing(
-                cx, owner, name, "an IntEnum that is passed or chosen at run time is its value: write int(x)"
-            )
-        raise _missing(cx, owner, name, "a number has `.dtype`, `.item()`, `.view(dtype)` and `.astype(dtype)`")
-    elif isinstance(owner, tuple) and not hasattr(owner, "n_fields"):
-        return _of_tuple(cx, owner, name, spelling)
-    return lift(cx, _of_object(cx, owner, name, spelling), spelling)
+class HostObject(Symbolic, host_types=[object]):
+    """An object that exists only while compiling, and that no other kind of value claims."""
+
+    def __init__(self, host: object) -> None:
+        self.host = host
+        self.is_callable = callable(host)
+
+    @classmethod
+    def from_host(cls, cx: Translator, constant: object, name: str) -> Symbolic:
+        return HostObject(constant)
+
+    def to_host(self) -> object:
+        return self.host
+
+    @property
+    def python_class(self) -> type:
+        return type(self.host)
+
+    def describe(self) -> str:
+        return describe_object(self.host)
+
+    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
+        return template.constant(self.host, conversion, spec)
+
+    def as_number(self, cx: Translator, role: str = "this") -> Number:
+        raise self.not_a_number(
+            cx, role, "a helper that ends without `return` gives None" if self.host is None else None
+        )
+
+    def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
+        if symbol not in ("==", "!=") or not isinstance(self.host, _COMPARABLE):
+            return None
+        other = right if self is left else left
+        if isinstance(other.host, _COMPARABLE):
+            is_equal = bool(left.host == right.host or stand_ins.alike(left.host, right.host))
+        elif other.host is MISSING and issubclass(other.python_class, tuple | int | float | np.generic):
+            advice = "compare one of its attributes, such as `.value`"
+            user_classes.warn_if_defined(cx, type(self.host), ["__eq__"], advice)
+            is_equal = False
+        else:
+            return None
+        return lift(cx, is_equal == (symbol == "=="), symbol)
+
+    def identical(self, left: Symbolic, right: Symbolic) -> bool | None:
+        if not isinstance(self.host, _COMPARABLE):
+            return None
+        return left.host is right.host or stand_ins.alike(left.host, right.host)
+
+    def truth(self, cx: Translator) -> ir.Value:
+        return known(self.host) if isinstance(self.host, _COMPARABLE) else super().truth(cx)
+
+    def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
+        return read_attribute(cx, self.host, name, spelling)
+
+    def call(self, cx: Translator, args: list[Symbolic], named: Named) -> Symbolic:
+        return cx.frames[-1].invoke(self.host, args, named)
+
+    def length(self, cx: Translator) -> Symbolic:
+        if isinstance(self.host, Sized):
+            message = f"{self.describe()} cannot be used in a kernel"
+            raise cx.error(code="bad-operand", message=message, hint=_USE_A_TABLE)
+        return super().length(cx)
+
+    def subscript(self, cx: Translator, index: Symbolic, spelling: str) -> Symbolic:
+        hint = None
+        if isinstance(self.host, list | dict):
+            hint = _USE_A_TABLE
+        elif hasattr(self.host, "__dlpack__"):
+            hint = "pass it to the kernel as an argument"
+        elif self.is_callable:
+            hint = "a kernel cannot launch another: put the shared code in a plain function, and call that"
+        raise self.not_subscriptable(cx, hint)
+
+    def contains(self, cx: Translator, item: Symbolic) -> ir.Value:
+        if isinstance(self.host, str) and isinstance(item.host, str):
+            return known(item.host in self.host)
+        return super().contains(cx, item)
+
+    def is_same(self, other: Symbolic) -> bool:
+        a, b = self.host, other.host
+        return a is b or (type(a) is type(b) and constant_key(a) == constant_key(b))
 
 
-def member_of(cx: Context, owner: Thing, name: str) -> Any:
-    """What the class of a tuple has for `owner.name`, or `MISSING`."""
-    if not isinstance(owner, Record):
-        return MISSING
-    if user_classes.own(cx, owner, "__getattribute__") is not MISSING:
-        user_classes.pass_over(cx, owner.kind, "__getattribute__", "write properties instead")
-    return user_classes.own(cx, owner, name)
+NONE = HostObject(None)
 
 
-def is_method(member: object) -> bool:
-    return user_classes.is_descriptor(member) and not isinstance(member, user_classes.FIELD | property)
-
-
-def _of_tuple(cx: Context, owner: tuple[Thing, ...], name: str, spelling: str) -> Thing:
-    kind, member = tuple_class(owner), member_of(cx, owner, name)
-    if isinstance(member, user_classes.FIELD):
-        return member.__get__(owner)
-    if isinstance(member, property):
-        user_classes.pass_over_any(cx, type(member), ["__get__"], "use a plain property")
-        return cx.frames[-1].invoke(member.fget, [owner])
-    if user_classes.is_descriptor(member):
-        hint = "call it at once" if callable(member) else "write it as a plain method or property"
-        raise _missing(cx, owner, name, hint)
-    if kind.__dictoffset__ and (member is not MISSING or user_classes.own(cx, owner, "__getattr__") is not MISSING):
-        hint = f"a kernel cannot see what an instance holds besides its items: give {kind.__name__} `__slots__ = ()`"
-        raise _missing(cx, owner, name, hint)
-    if member is not MISSING:
-        return lift(cx, member, spelling)
-    if not hasattr(kind, name) and (found := user_classes.call(cx, owner, "__getattr__", name)) is not MISSING:
-        return found
-    fields = getattr(kind, "_fields", ())
-    raise _missing(cx, owner, name, f"its fields are {', '.join(fields)}" if fields else None)
-
-
-def _of_array(cx: Context, view: View, name: str) -> Thing:
-    match name:
-        case "shape":
-            return view.shape
-        case "ndim":
-            return view.ndim
-        case "size":
-            return functools.reduce(functools.partial(indexing.multiply, cx), view.shape or (1,))
-        case "dtype":
-            return view.element.dtype
-    raise _missing(cx, view, name, "in a kernel, an array has `.shape`, `.size`, `.ndim` and `.dtype`; loop over it")
-
-
-def _of_object(cx: Context, owner: object, name: str, spelling: str) -> object:
+def read_attribute(cx: Translator, owner: object, name: str, spelling: str) -> Symbolic:
+    """The value of a Python object's attribute. The kernel depends on it, unless it is taken never to change."""
     stable = isinstance(owner, np.dtype | np.finfo | np.iinfo) or (
-        isinstance(owner, ModuleType) and _is_stable(owner.__name__)
+        isinstance(owner, ModuleType) and is_stable(owner.__name__)
     )
     try:
-        value = getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)
+        found = getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)
     except Exception as error:
         raise cx.error(code="bad-attribute", message=f"`{spelling}` raised {type(error).__name__}: {error}") from error
-    if value is MISSING:
-        raise _missing(cx, owner, name, None)
-    return value
+    if found is MISSING:
+        raise missing_attribute(cx, describe_object(owner), name)
+    return lift(cx, found, spelling)
 
 
-def _missing(cx: Context, owner: Thing, name: str, hint: str | None) -> Exception:
-    return cx.error(code="bad-attribute", message=f"{describe(owner)} has no attribute `{name}` here", hint=hint)
+def element_type(cx: Translator, dtype: Symbolic) -> ir.Type:
+    """The type that a dtype, a scalar class or a name spells."""
+    if not isinstance(dtype.host, np.dtype | type | str):
+        raise cx.error(code="bad-operand", message=f"{dtype.describe()} is not a dtype", hint="write np.float32, say")
+    return promotion.element_type(cx, dtype.host)

@@ -1,78 +1,86 @@
-"""What a thing becomes where two paths meet.
+"""Unifies types and flattens values at control-flow joins: the end of an `If`, and the head of a loop.
 
-A layout says which parts of a thing differ between the paths, and what type each such part takes. It is None for
-a part that is the same on both, a `Kind` for a number, and a `Group` for a tuple or an array.
+A value is a tree whose leaves are numbers, as a pytree is in JAX. A `JoinLayout` mirrors that tree, and says which
+leaves differ between the paths and what type each takes. `flatten` gives those leaves as IR values, and `rebuild` makes
+a value around new ones.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias, TypeVar
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
 
 from anabranch import ir
 from anabranch.errors import CompileError
-from anabranch.frontend.memory.indexing import as_number
-from anabranch.frontend.model import user_classes
-from anabranch.frontend.model.emitter import Context
-from anabranch.frontend.model.signature import constant_key
-from anabranch.frontend.numbers.promotion import Kind, coerce, join, kind_of
-from anabranch.frontend.values.symbolic import (
-    NUMBER_CLASSES,
-    Origin,
-    Scalar,
-    Thing,
-    Unusable,
-    View,
-    describe,
-    make_tuple,
-    original_of,
-    plain,
-    tuple_class,
-)
+from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type
+from anabranch.frontend.numbers.representation import Scalar, plain
+from anabranch.frontend.values.number_values import SymbolicNumber, warn_if_subclass_is_lost
+from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.unreadable import Unusable
 
 T = TypeVar("T")
 
 
-class Group(NamedTuple):
-    """The layout of a tuple, whose `form` is its class, or of an array, whose `form` is the origins it may view.
+@dataclass(slots=True)
+class Composite:
+    """The layout of a value that has parts, such as a tuple or an array."""
 
-    Equal constants of different classes, such as an `IntEnum` and an int, have the `form` int or float, and no items.
-    """
+    prototype: Symbolic = field(compare=False)
+    """A value of the joined structure, which takes values apart and puts them together."""
+    structure: object
+    parts: tuple[JoinLayout, ...]
 
-    form: type | tuple[Origin, ...]
-    items: tuple[Layout, ...]
+    def split(self, value: Symbolic) -> Iterator[tuple[Symbolic, JoinLayout]]:
+        """Each part of a value, with its layout."""
+        return zip(self.prototype.parts_of(value) or (), self.parts, strict=False)
 
 
-Layout: TypeAlias = Kind | Group | None
+@dataclass(slots=True)
+class PlainConstant:
+    """The layout of equal constants of different classes, such as an `IntEnum` and an int."""
+
+    value: SymbolicNumber = field(compare=False)
 
 
-def common(cx: Context, a: Thing, b: Thing) -> Layout:
-    """The layout that holds either thing. Raises `CompileError` if there is none."""
-    if _same(a, b):
+JoinLayout: TypeAlias = NumberType | Composite | PlainConstant | None
+"""How a value differs between paths. It is a `NumberType` for a number that does, and None if nothing does."""
+
+
+def unify(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
+    """The layout that holds either value. Raises `CompileError` if there is none."""
+    if a is b or a.is_same(b):
         return None
-    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
-        cx.step()
-        form = user_classes.common_class(cx, tuple_class(a), tuple_class(b))
-        return Group(form, tuple([common(cx, x, y) for x, y in zip(a, b, strict=True)]))
-    if isinstance(a, View) and isinstance(b, View) and _array_type(a) == _array_type(b):
-        origins = tuple(sorted({*a.origins, *b.origins}, key=lambda origin: origin.number))
-        return Group(origins, tuple([common(cx, x, y) for x, y in zip(a.parts, b.parts, strict=False)]))
-    if _is_number(a) and _is_number(b):
-        user_classes.note_choice(cx, a)
-        user_classes.note_choice(cx, b)
-        if not isinstance(a, Scalar | View) and _same(plain(a), plain(b)):
-            return Group(type(plain(a)), ())
-        with cx.inside():  # only the type of a 0-d array's element is wanted here, and not the load
-            return join(cx, as_number(cx, a), as_number(cx, b))
+    if isinstance(a, SymbolicNumber) and isinstance(b, SymbolicNumber):
+        return _unify_numbers(cx, a, b)
+    if prototype := a.unify(cx, b) or b.unify(cx, a):
+        if not prototype.is_reference:
+            cx.step()
+        pairs = zip(prototype.parts_of(a) or (), prototype.parts_of(b) or (), strict=False)
+        return Composite(prototype, prototype.structure, tuple([unify(cx, x, y) for x, y in pairs]))
+    if a.is_number and b.is_number:
+        return _unify_numbers(cx, a, b)
     raise cx.error(
         code="type-mismatch",
-        message=f"one path gives {describe(a)} and another gives {describe(b)}",
+        message=f"one path gives {a.describe()} and another gives {b.describe()}",
         hint="give both paths numbers, tuples of one length, or arrays of one dtype and number of dimensions",
     )
 
 
+def _unify_numbers(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
+    leaves = [value.number for value in (a, b) if isinstance(value, SymbolicNumber)]
+    for number in leaves:
+        warn_if_subclass_is_lost(cx, number)
+    constants = [SymbolicNumber(plain(number)) for number in leaves if not isinstance(number, Scalar)]
+    if len(constants) == 2 and constants[0].is_same(constants[1]):
+        return PlainConstant(constants[0])
+    with cx.inside():  # only the type of a 0-d array's element is wanted here, and not the load
+        return join(cx, a.as_number(cx), b.as_number(cx))
+
+
 def attempt(merge: Callable[[], T]) -> T | Unusable:
-    """What a merge gives. A variable that cannot be merged is an error only if it is read."""
+    """The result of a merge, or `Unusable`: a variable that cannot be merged is an error only if it is read."""
     try:
         return merge()
     except CompileError as error:
@@ -81,40 +89,40 @@ def attempt(merge: Callable[[], T]) -> T | Unusable:
         return Unusable(error)
 
 
-def loosest(cx: Context, thing: Thing) -> Layout:
-    """The first guess for a variable that a loop assigns: its numbers change, and keep their types."""
-    if type(thing) in NUMBER_CLASSES:
-        provisional = type(plain(thing)) is int or (isinstance(thing, Scalar) and thing.provisional)
-        return kind_of(cx, thing)._replace(provisional=provisional)
-    if isinstance(thing, tuple):
-        cx.step()
-        return Group(tuple_class(thing), tuple([loosest(cx, item) for item in thing]))
-    return None
+def initial_layout(cx: Translator, value: Symbolic) -> JoinLayout:
+    """The layout that is first tried for a variable that a loop assigns: its numbers change, and keep their types."""
+    if isinstance(value, SymbolicNumber):
+        number = value.number
+        provisional = number.provisional if isinstance(number, Scalar) else type(plain(number)) is int
+        return number_type(cx, number)._replace(provisional=provisional)
+    if value.is_reference or (parts := value.parts) is None:
+        return None
+    cx.step()
+    return Composite(value, value.structure, tuple([initial_layout(cx, part) for part in parts]))
 
 
-def settled(layout: Layout) -> Layout:
+def settled(layout: JoinLayout) -> JoinLayout:
     """The layout with nothing provisional in it."""
-    if isinstance(layout, Group):
-        return Group(layout.form, tuple(map(settled, layout.items)))
-    return layout and Kind(layout.type, layout.weak)
+    if isinstance(layout, Composite):
+        return Composite(layout.prototype, layout.structure, tuple(map(settled, layout.parts)))
+    return NumberType(layout.type, layout.weak) if isinstance(layout, NumberType) else layout
 
 
-def suits(thing: Thing, layout: Layout) -> bool:
-    """Whether the thing has the layout's structure."""
-    if not isinstance(layout, Group):
-        return layout is None or _is_number(thing)
-    if not isinstance(thing, tuple if isinstance(layout.form, type) else View):
-        return False
-    return len(_parts(thing)) == len(layout.items) and all(map(suits, _parts(thing), layout.items))
+def suits(value: Symbolic, layout: JoinLayout) -> bool:
+    """Whether a value can be given the layout's structure."""
+    if not isinstance(layout, Composite):
+        return layout is None or (isinstance(layout, NumberType) and value.is_number)
+    parts = layout.prototype.parts_of(value)
+    return parts is not None and len(parts) == len(layout.parts) and all(map(suits, parts, layout.parts))
 
 
-def flatten(cx: Context, thing: Thing, layout: Layout, called: str = "a value") -> Iterator[ir.Value]:
-    """The parts of the thing that differ, each converted to its common type."""
-    if isinstance(layout, Group):
-        for part, inner in zip(_parts(thing), layout.items, strict=False):
+def flatten(cx: Translator, value: Symbolic, layout: JoinLayout, called: str = "a value") -> Iterator[ir.Value]:
+    """The leaves of the value that differ between paths, each converted to its common type."""
+    if isinstance(layout, Composite):
+        for part, inner in layout.split(value):
             yield from flatten(cx, part, inner, called)
-    elif layout is not None:
-        number, type = as_number(cx, thing), layout.type
+    elif isinstance(layout, NumberType):
+        number, type = value.as_number(cx), layout.type
         if isinstance(number, int) and type.is_integer and not type.lowest <= number <= type.highest:
             raise cx.error(
                 code="constant-out-of-range",
@@ -124,34 +132,42 @@ def flatten(cx: Context, thing: Thing, layout: Layout, called: str = "a value") 
         yield coerce(cx, number, type)
 
 
-def rebuild(thing: Thing, layout: Layout, supply: Callable[[ir.Type], ir.Value]) -> Thing:
-    """The thing with a new value for each part that differs, in the order of `flatten`."""
+def rebuild(value: Symbolic, layout: JoinLayout, supply: Callable[[ir.Type], ir.Value]) -> Symbolic:
+    """The value with a new IR value for each leaf that differs, in the order of `flatten`."""
     if layout is None:
-        return thing
-    if isinstance(layout, Kind):
-        return Scalar(supply(layout.type), layout.weak, layout.provisional)
-    if layout.form in (int, float):
-        return plain(thing)
-    parts = [rebuild(part, inner, supply) for part, inner in zip(_parts(thing), layout.items, strict=False)]
-    return make_tuple(layout.form, parts) if isinstance(layout.form, type) else View(layout.form, thing.ndim, (*parts,))
+        return value
+    if isinstance(layout, NumberType):
+        return SymbolicNumber(Scalar(supply(layout.type), layout.weak, layout.provisional))
+    if isinstance(layout, PlainConstant):
+        return layout.value
+    return layout.prototype.with_parts([rebuild(part, inner, supply) for part, inner in layout.split(value)])
 
 
-def _parts(thing: Thing) -> tuple[Thing, ...]:
-    return thing.parts if isinstance(thing, View) else thing if isinstance(thing, tuple) else ()
+def map_leaves(value: Symbolic, replace: Callable[[ir.Value], ir.Value]) -> Symbolic:
+    """The value with each of its IR values replaced; the value itself if none changes."""
+    # One tuple may occur in another very many times. Each is kept with its result, so that its id stays its own.
+    done: dict[int, tuple[Symbolic, Symbolic]] = {}
+
+    def visit(node: Symbolic) -> Symbolic:
+        if isinstance(node, SymbolicNumber):
+            number = node.number
+            if isinstance(number, Scalar) and (new := replace(number.value)) is not number.value:
+                return SymbolicNumber(Scalar(new, number.weak))
+            return node
+        if id(node) not in done:
+            parts: Sequence[Symbolic] = node.parts or ()
+            mapped = [visit(part) for part in parts]
+            done[id(node)] = (node, node if all(map(operator.is_, mapped, parts)) else node.with_parts(mapped))
+        return done[id(node)][1]
+
+    return visit(value)
 
 
-def _array_type(view: View) -> tuple[ir.Type, int, bool]:
-    return view.element, view.ndim, view.origins[0].weak
-
-
-def _is_number(thing: Thing) -> bool:
-    return type(thing) in NUMBER_CLASSES or (isinstance(thing, View) and thing.ndim == 0)
-
-
-def _same(a: Thing, b: Thing) -> bool:
-    if a is b:
-        return True
-    if isinstance(a, Scalar) and isinstance(b, Scalar):
-        return a.value is b.value and a.weak == b.weak
-    a, b = original_of(a), original_of(b)
-    return type(a) is type(b) and not isinstance(a, tuple | View) and constant_key(a) == constant_key(b)
+def walk(values: Iterable[Symbolic]) -> Iterator[Symbolic]:
+    """The values and their parts, at any depth. The parts of one that occurs several times come once."""
+    pending, seen = list(values), set()
+    for value in pending:
+        yield value
+        if id(value) not in seen:
+            seen.add(id(value))
+            pending += value.parts or ()

@@ -1,136 +1,68 @@
-"""Python's operators on things of every sort."""
+"""Python's operators on symbolic values of every kind.
+
+Each is tried in one order: the methods of the user's classes, the left operand's kind, the right operand's kind, and
+then the operands as numbers, which is where most errors come from.
+"""
 
 from __future__ import annotations
 
-import ast
-import enum
-import functools
-from collections.abc import Callable
-from types import FunctionType, ModuleType
-
-import numpy as np
-
 from anabranch import ir
-from anabranch.frontend.memory.indexing import as_number
-from anabranch.frontend.model import stand_ins, user_classes
-from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.model.emitter import Context
-from anabranch.frontend.numbers import arithmetic, comparison, promotion
-from anabranch.frontend.syntax import unsupported
-from anabranch.frontend.values import tuple_values
-from anabranch.frontend.values.symbolic import (
-    FALSE,
-    NUMBER_CLASSES,
-    TRUE,
-    Scalar,
-    Subclassed,
-    Thing,
-    View,
-    describe,
-    scalar,
-)
-
-_COMPARABLE = (str, type, np.dtype, np.ufunc, enum.Enum, FunctionType, ModuleType, type(None), type(len))
+from anabranch.frontend.numbers import arithmetic
+from anabranch.frontend.numbers.representation import Scalar, known
+from anabranch.frontend.values import instances
+from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, compare_as_numbers, number_value
+from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator
 
 
-def binary(cx: Context, symbol: str, a: Thing, b: Thing, literal: bool = False, in_place: bool = False) -> Thing:
-    if (result := user_classes.operate(cx, symbol, a, b, in_place)) is not MISSING:
+def unary(cx: Translator, operation: Operation, operand: Symbolic, role: str) -> Symbolic:
+    """The result of `-`, `+`, `~` or `abs`, once the caller has tried the method of the user's class."""
+    return operand.unary(cx, operation) or number_value(operand.as_number(cx, role)).unary(cx, operation)
+
+
+def binary(cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic:
+    """The result of an arithmetic or bitwise operator."""
+    symbol = operation.symbol
+    result = (
+        instances.operate(cx, symbol, left, right, operation.in_place)
+        or left.binary(cx, operation, left, right)
+        or right.binary(cx, operation, left, right)
+    )
+    if result is not None:
         return result
     if symbol == "@":
-        raise unsupported.syntax(cx, ast.MatMult())
-    if type(a) not in NUMBER_CLASSES or type(b) not in NUMBER_CLASSES:
-        if isinstance(a, tuple) or isinstance(b, tuple):
-            return tuple_values.combine(cx, symbol, a, b)
-        a, b = as_number(cx, a, f"`{symbol}`"), as_number(cx, b, f"`{symbol}`")
-    return arithmetic.binary(cx, symbol, a, b, literal)
+        hint: str | None = "write a `for` loop over a range that sums the products"
+        raise cx.error(code="unsupported-syntax", message="`@` cannot be used in a kernel", hint=hint)
+    if hint := left.operator_hint or right.operator_hint:
+        message = f"`{symbol}` does not apply to {left.describe()} and {right.describe()}"
+        raise cx.error(code="bad-operand", message=message, hint=hint)
+    a, b = left.as_number(cx, f"`{symbol}`"), right.as_number(cx, f"`{symbol}`")
+    return number_value(arithmetic.binary(cx, symbol, a, b, operation.literal))
 
 
-def truth(cx: Context, thing: Thing) -> ir.Value:
-    for name in ("__bool__", "__len__") if isinstance(thing, tuple) else ("__bool__",):
-        if (result := user_classes.call(cx, thing, name)) is not MISSING:
-            return promotion.truth(cx, as_number(cx, result, f"the result of `{name}`"))
-    if isinstance(thing, tuple):
-        return _known(len(thing) > 0)
-    if isinstance(thing, _COMPARABLE):
-        return _known(bool(thing))
-    return promotion.truth(cx, as_number(cx, thing, "a condition"))
+def compare(cx: Translator, symbol: str, left: Symbolic, right: Symbolic, spelled: bool = False) -> Symbolic:
+    """The result of any comparison, `is` and `in` included. `spelled` says that the source has this very operator."""
+    if symbol in ("is", "is not", "in", "not in"):
+        holds = _identical(cx, left, right) if symbol in ("is", "is not") else right.contains(cx, left)
+        return bool_value(cx.not_(holds) if "not" in symbol else holds)
+    result = (
+        instances.operate(cx, symbol, left, right, spelled=spelled)
+        or left.compare(cx, symbol, left, right)
+        or right.compare(cx, symbol, left, right)
+    )
+    if result is not None:
+        return result
+    if symbol in ("==", "!=") and not (left.is_number and right.is_number):
+        raise cx.error(code="bad-operand", message=f"{left.describe()} cannot be compared with {right.describe()}")
+    return compare_as_numbers(cx, symbol, left, right)
 
 
-def compare(cx: Context, symbol: str, a: Thing, b: Thing, spelled: bool = False) -> Thing:
-    """Any comparison, `is` and `in` included. It gives a bool, unless an operand's own method gives something else."""
-    result = user_classes.operate(cx, symbol, a, b, spelled=spelled) if symbol in user_classes.COMPARISONS else MISSING
-    return scalar(_compare(cx, symbol, a, b)) if result is MISSING else result
-
-
-def _equal_items(cx: Context, a: Thing, b: Thing) -> ir.Value:
-    return truth(cx, compare(cx, "==", a, b))
-
-
-def _compare(cx: Context, symbol: str, a: Thing, b: Thing) -> ir.Value:
-    if symbol in ("is not", "not in"):
-        return cx.not_(_compare(cx, "is" if symbol == "is not" else "in", a, b))
-    if symbol == "is":
-        return _identical(cx, a, b)
-    if symbol == "in":
-        return _contains(cx, a, b)
-    if symbol in ("==", "!=") and not (_is_numeric(a) and _is_numeric(b)):
-        equal = _equal(cx, a, b)
-        return equal if symbol == "==" else cx.not_(equal)
-    return comparison.compare(cx, symbol, as_number(cx, a, f"`{symbol}`"), as_number(cx, b, f"`{symbol}`"))
-
-
-def _known(holds: object) -> ir.Value:
-    return TRUE if holds else FALSE
-
-
-def _is_numeric(thing: Thing) -> bool:
-    return type(thing) in NUMBER_CLASSES or isinstance(thing, View)
-
-
-def _combine(operation: Callable[[ir.Value, ir.Value], ir.Value], values: list[ir.Value], empty: bool) -> ir.Value:
-    """`all` or `any` of the values, which is a constant if any of them decides it."""
-    if any(isinstance(value, ir.Const) and value.value != empty for value in values):
-        return _known(not empty)
-    return functools.reduce(operation, values) if values else _known(empty)
-
-
-def _equal(cx: Context, a: Thing, b: Thing) -> ir.Value:
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        if len(a) != len(b):
-            return FALSE
-        cx.step()
-        return _combine(cx.and_, [_equal_items(cx, x, y) for x, y in zip(a, b, strict=True)], empty=True)
-    if isinstance(a, _COMPARABLE) and isinstance(b, _COMPARABLE):
-        return _known(a == b or stand_ins.alike(a, b))
-    if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE):
-        known, other = (a, b) if isinstance(a, _COMPARABLE) else (b, a)
-        if type(other) in NUMBER_CLASSES or isinstance(other, tuple):
-            user_classes.pass_over_any(cx, type(known), ["__eq__"], "compare one of its attributes, such as `.value`")
-            return FALSE
-    raise cx.error(code="bad-operand", message=f"{describe(a)} cannot be compared with {describe(b)}")
-
-
-def _identical(cx: Context, a: Thing, b: Thing) -> ir.Value:
-    if isinstance(a, Subclassed) and isinstance(b, Subclassed):  # a plain int may have been any member of an IntEnum
-        a, b = a.original, b.original
-    if isinstance(a, _COMPARABLE) or isinstance(b, _COMPARABLE) or (isinstance(a, bool) and isinstance(b, bool)):
-        return _known(a is b or stand_ins.alike(a, b))
+def _identical(cx: Translator, left: Symbolic, right: Symbolic) -> ir.Value:
+    for operand in (left, right):
+        if (holds := operand.identical(left, right)) is not None:
+            return known(holds)
+    at_run_time = any(isinstance(x, SymbolicNumber) and isinstance(x.number, Scalar) for x in (left, right))
     raise cx.error(
         code="bad-operand",
         message="`is` compares only compile-time objects, such as None, dtypes and functions",
-        hint="write `==`" if isinstance(a, Scalar) or isinstance(b, Scalar) else None,
+        hint="write `==`" if at_run_time else None,
     )
-
-
-def _contains(cx: Context, item: Thing, container: Thing) -> ir.Value:
-    if (result := user_classes.call(cx, container, "__contains__", item)) is not MISSING:
-        return truth(cx, result)
-    if isinstance(item, str) and isinstance(container, str):
-        return _known(item in container)
-    if not isinstance(container, tuple):
-        raise cx.error(
-            code="bad-operand",
-            message=f"`in` needs a tuple, not {describe(container)}",
-            hint="compare with the limits, as in `0 <= i < n`, or search in a loop",
-        )
-    return _combine(cx.or_, [_equal_items(cx, member, item) for member in container], empty=False)

@@ -1,241 +1,290 @@
-"""What an expression stands for while a kernel is compiled.
+"""The protocol of symbolic values, which are what expressions stand for while a kernel is translated.
 
-A thing is a `Scalar`, a `View`, a tuple of things, or any other Python object, which is then a compile-time constant.
-Python's own bools, ints and floats are the constants of the number rules.
+To add a kind of value, write one subclass of `Symbolic`, in a module of this folder that `frontend.translation` imports
+directly or not. Override what the kind supports: every other use of it gets the usual error. Its values come from:
+
+- constants, if the class names `host_types` and overrides `from_host`;
+- operators and functions that are given one of its values, through `binary` and `intercept`;
+- functions that are given none, such as a constructor, through a handler in `frontend.library`.
+
+tests/core/frontend/values/test_new_kind.py adds complex numbers so.
 """
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterable, Iterator
-from types import ModuleType
-from typing import Any, TypeAlias
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from anabranch import ir
+from anabranch.codegen import Target
 from anabranch.errors import CompileError
-from anabranch.frontend.model.signature import Path
+from anabranch.frontend.memory.strided_views import ArrayRegistry
+from anabranch.frontend.model.dependencies import MISSING
+from anabranch.frontend.model.descriptions import with_article
+from anabranch.frontend.model.emitter import Emitter, escape
+from anabranch.frontend.model.sealing import Sealed
+from anabranch.frontend.model.signature import Options
+from anabranch.frontend.numbers import promotion
+from anabranch.frontend.numbers.representation import Number
+from anabranch.frontend.values.templates import Template
 
-Thing: TypeAlias = Any
+Named: TypeAlias = "dict[str, Symbolic]"
+"""The keyword arguments of a call."""
 
-TRUE = ir.Const(True, ir.Type.BOOL)
-FALSE = ir.Const(False, ir.Type.BOOL)
-
-
-class Scalar:
-    """A number in the IR. If `weak`, it is a Python number; otherwise a NumPy scalar. Bools are always weak."""
-
-    __slots__ = ("provisional", "value", "weak")
-
-    def __init__(self, value: ir.Value, weak: bool, provisional: bool = False) -> None:
-        self.value = value
-        self.weak = weak
-        self.provisional = provisional
-        """An int that entered a loop as a constant: until the loop's types settle, it is promoted as one."""
+_KINDS: dict[type, type[Symbolic]] = {}
+"""The kind of value that each Python class is lifted to."""
 
 
-class Subclassed:
-    """A constant of a subclass of int or float, such as an `IntEnum`: a plain number that knows its `original`."""
+@dataclass(slots=True)
+class Operation:
+    """One use of an arithmetic or bitwise operator."""
 
-    original: Any
-
-    @staticmethod
-    def of(value: Thing) -> Thing:
-        """The thing for a number of a subclass. Anything else stays as it is."""
-        if type(value) in NUMBER_CLASSES or not isinstance(value, int | float):
-            return value
-        number = _Int(int.__int__(value)) if isinstance(value, int) else _Float(float.__float__(value))
-        number.original = value
-        return number
+    symbol: str
+    """The operator as Python spells it, such as "+" or "@", or else "abs"."""
+    literal: bool = False
+    """Whether the operands mention no variable, so that a Python int is exact and does not wrap."""
+    in_place: bool = False
+    """Whether it is an augmented assignment, such as `+=`."""
 
 
-class _Int(Subclassed, int):
-    pass
+class Symbolic:
+    """The value of an expression while a kernel is translated. It is never changed once it is made.
 
-
-class _Float(Subclassed, float):
-    pass
-
-
-def original_of(thing: Thing) -> Thing:
-    return thing.original if isinstance(thing, Subclassed) else thing
-
-
-def plain(thing: Thing) -> Thing:
-    """A number without its subclass. Anything else stays as it is."""
-    return float(thing) if type(thing) is _Float else int(thing) if type(thing) is _Int else thing
-
-
-Number: TypeAlias = Scalar | int | float
-Integer: TypeAlias = Scalar | int
-NUMBER_CLASSES = frozenset({Scalar, bool, int, float, _Int, _Float})
-
-
-def scalar(value: ir.Value, weak: bool = True) -> Number:
-    """The number that an IR value stands for: a Python constant, where it is one."""
-    weak = weak or value.type is ir.Type.BOOL
-    return value.value if weak and isinstance(value, ir.Const) else Scalar(value, weak)
-
-
-class Origin:
-    """An array that views are taken of: an argument, a shared or private array, or a table."""
-
-    def __init__(self, name: str, memory: ir.Memory, element: ir.Type, ndim: int, path: Path | None = None) -> None:
-        self.name = name
-        self.memory = memory
-        self.element = element
-        """What the kernel sees. A table's memory may be of another type, which the device has."""
-        self.ndim = ndim
-        self.path = path
-        self.weak = False
-        """Whether its elements are Python numbers."""
-        self.read_only = self.is_table
-        self.has_rows = True
-        """False for an `np.matrix`, whose rows are not what those of an array are."""
-        self.number = 0
-        """Tells it from the kernel's other origins."""
-
-    @property
-    def is_table(self) -> bool:
-        return self.memory.space is ir.Space.CONSTANT
-
-
-class View:
-    """An array, or a part of one. Where paths meet, which of several origins it views may be known only at run time.
-
-    `parts` holds its integers: the origin's number, the offset, the shape, the strides, and for a debug target the
-    indices that led to it.
+    A method may emit IR through `cx`. One that may return None declines by doing so, and the front end then asks the
+    other operand, or reports the error.
     """
 
-    __slots__ = ("ndim", "origins", "parts")
+    __slots__ = ()
 
-    def __init__(self, origins: tuple[Origin, ...], ndim: int, parts: tuple[Integer, ...]) -> None:
-        self.origins = origins
-        self.ndim = ndim
-        self.parts = parts
+    # Constants
 
-    @property
-    def element(self) -> ir.Type:
-        return self.origins[0].element
+    host: object = MISSING
+    """The Python object that the value merely names, such as None, a dtype or a function. Otherwise `MISSING`."""
 
-    @property
-    def name(self) -> str:
-        return " or ".join(dict.fromkeys(origin.name for origin in self.origins))
+    def __init_subclass__(cls, host_types: Iterable[type] = ()) -> None:
+        """`host_types` are the Python classes whose instances `lift` gives to this kind's `from_host`."""
+        _KINDS.update(dict.fromkeys(host_types, cls))
 
-    @property
-    def which(self) -> Integer:
-        return self.parts[0]
+    @classmethod
+    def from_host(cls, cx: Translator, constant: Any, name: str) -> Symbolic | None:
+        """The value of a constant of one of the `host_types`. `name` is what the user calls it."""
+        return None
 
-    @property
-    def offset(self) -> Integer:
-        return self.parts[1]
+    def to_host(self) -> object:
+        """The object that stands for the value in the user's Python code, when that is run while compiling."""
+        return Sealed(self)
 
     @property
-    def shape(self) -> tuple[Integer, ...]:
-        return self.parts[2 : 2 + self.ndim]
+    def python_class(self) -> type:
+        """The class that the value has when the kernel's body runs as plain Python."""
+        return type(self)
+
+    # Messages
+
+    def describe(self) -> str:
+        """A phrase for an error message, such as "a 2-D float32 array"."""
+        return with_article(self.python_class.__name__)
+
+    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
+        """The piece of a template that shows the value in `print`, or in the message of an `assert`."""
+        return escape(f"<{self.describe()}>")
+
+    def outline(self, cx: Translator, keep: Callable[[ir.Value], int]) -> object:
+        """The value's entry in an `ir.Breakpoint`, or None to hide it. `keep` numbers each IR value that it needs."""
+        return None
+
+    # Use as a number
 
     @property
-    def strides(self) -> tuple[Integer, ...]:
-        return self.parts[2 + self.ndim : 2 + 2 * self.ndim]
+    def is_number(self) -> bool:
+        """Whether `as_number` succeeds."""
+        return False
+
+    def as_number(self, cx: Translator, role: str = "this") -> Number:
+        """The real number that the value is. `role` names what needs one, for the error."""
+        raise self.not_a_number(cx, role)
+
+    def constant_integer(self) -> int | None:
+        """The integer that the value is, if that is known while compiling."""
+        return None
+
+    # Operators. Of two operands the left is asked first and then the right, so `self` may be either.
+
+    operator_hint: ClassVar[str | None] = None
+    """Advice for a binary operator that both operands decline. Without any, the error says that it needs numbers."""
+
+    def unary(self, cx: Translator, operation: Operation) -> Symbolic | None:
+        """The result of `-`, `+`, `~` or `abs`."""
+        return None
+
+    def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
+        """The result of an arithmetic or bitwise operator."""
+        return None
+
+    def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
+        """The result of `==`, `!=`, `<`, `<=`, `>` or `>=`. It need not be a bool."""
+        return None
+
+    def identical(self, left: Symbolic, right: Symbolic) -> bool | None:
+        """The result of `is`, which is decided while compiling."""
+        return None
+
+    def truth(self, cx: Translator) -> ir.Value:
+        """The value as a condition."""
+        return promotion.truth(cx, self.as_number(cx, "a condition"))
+
+    # Attributes and calls
+
+    is_callable: bool = False
+    """Whether `call` is tried. If not, a call is refused before its arguments are evaluated."""
+
+    def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
+        """The value of `self.name`, which the user wrote as `spelling`."""
+        raise self.no_attribute(cx, name)
+
+    def method(self, cx: Translator, name: str) -> Symbolic | None:
+        """The callee of `self.name(...)`, as a rule a `methods.Method`. If it declines, the `attribute` is called."""
+        return None
+
+    def call(self, cx: Translator, args: list[Symbolic], named: Named) -> Symbolic:
+        """The result of calling the value."""
+        raise self.not_callable(cx)
+
+    def intercept(self, cx: Translator, function: object, args: list[Symbolic], named: Named) -> Symbolic | None:
+        """The result of a function, such as `np.exp`, that has this value among its arguments.
+
+        As with NumPy's `__array_function__`, each argument is asked before the function gets its usual meaning.
+        """
+        return None
+
+    # Use as a container
+
+    has_assignable_items: ClassVar[bool] = False
+    """Whether `place` is tried. If not, `self[index] = ...` is refused before the index is evaluated."""
+
+    def length(self, cx: Translator) -> Symbolic:
+        """The result of `len`."""
+        raise cx.error(code="bad-operand", message=f"{self.describe()} has no length")
+
+    def subscript(self, cx: Translator, index: Symbolic, spelling: str) -> Symbolic:
+        """The value of `self[index]`. `spelling` is the source text of `self`."""
+        raise self.not_subscriptable(cx)
+
+    def place(self, cx: Translator, index: Symbolic) -> Place:
+        """The target of an assignment to `self[index]`."""
+        raise self.not_subscriptable(cx)
+
+    def contains(self, cx: Translator, item: Symbolic) -> ir.Value:
+        """The truth of `item in self`."""
+        raise cx.error(
+            code="bad-operand",
+            message=f"`in` needs a tuple, not {self.describe()}",
+            hint="compare with the limits, as in `0 <= i < n`, or search in a loop",
+        )
+
+    def iterate(self, cx: Translator) -> Sequence[Symbolic] | None:
+        """The items for a `for` loop, which is unrolled, and for `*`, unpacking, `min` and `max`."""
+        return None
+
+    def unpack(self, cx: Translator, count: int) -> Sequence[Symbolic] | None:
+        """The items for `count` variables, where `iterate` declined since only the run knows how many there are."""
+        return None
+
+    # Control flow. A value that differs between paths is taken apart, down to its numbers, and put together again.
+
+    is_reference: ClassVar[bool] = False
+    """Whether the parts only say where the contents are. A loop is then first assumed to leave them unchanged."""
 
     @property
-    def indices(self) -> tuple[Integer, ...]:
-        return self.parts[2 + 2 * self.ndim :]
+    def parts(self) -> Sequence[Symbolic] | None:
+        """The values that this one is made of, or None if it cannot be taken apart. They hold all of its IR values."""
+        return None
+
+    @property
+    def structure(self) -> object:
+        """All that the value is besides its parts, such as a shape. It is compared with `==`."""
+        return type(self)
+
+    def with_parts(self, parts: Sequence[Symbolic]) -> Symbolic:
+        """A value of the same structure with other parts. A kind that has `parts` must override it."""
+        raise NotImplementedError
+
+    def parts_of(self, other: Symbolic) -> Sequence[Symbolic] | None:
+        """The parts that a value has when it is given this one's structure. Override it to promote other kinds."""
+        return other.parts if type(other) is type(self) and other.structure == self.structure else None
+
+    def unify(self, cx: Translator, other: Symbolic) -> Symbolic | None:
+        """A value whose structure holds both this one and the other. Its own parts do not matter."""
+        own, others = self.parts, self.parts_of(other)
+        return self if own is not None and others is not None and len(own) == len(others) else None
+
+    def is_same(self, other: Symbolic) -> bool:
+        """Whether another object is surely the same value, so that a join has nothing to choose."""
+        return False
+
+    # The usual errors, for a kind that adds a hint
+
+    def not_a_number(self, cx: Translator, role: str, hint: str | None = None) -> CompileError:
+        return cx.error(code="bad-operand", message=f"{role} needs a number, not {self.describe()}", hint=hint)
+
+    def no_attribute(self, cx: Translator, name: str, hint: str | None = None) -> CompileError:
+        return missing_attribute(cx, self.describe(), name, hint)
+
+    def not_callable(self, cx: Translator) -> CompileError:
+        return cx.error(code="unsupported-call", message=f"{self.describe()} cannot be called")
+
+    def not_subscriptable(self, cx: Translator, hint: str | None = None) -> CompileError:
+        return cx.error(code="bad-subscript", message=f"{self.describe()} cannot be indexed in a kernel", hint=hint)
 
 
-class Unusable:
-    """A variable that paths left in states that cannot be reconciled. Only reading it is an error."""
+class Place(Protocol):
+    """The target of an assignment. An augmented assignment finds it once, and then loads and stores."""
 
-    def __init__(self, cause: CompileError | None = None) -> None:
-        self.cause = cause
-        """None if it is unassigned on some path."""
-
-
-class Keywords:
-    """A helper's `**` parameter, which can only be passed on."""
-
-    def __init__(self, items: dict[str, Thing]) -> None:
-        self.items = items
+    def load(self, cx: Translator) -> Symbolic: ...
+    def store(self, cx: Translator, value: Symbolic) -> None: ...
 
 
-class Record(tuple[Thing, ...]):
-    """A tuple of a subclass, such as a `NamedTuple`. It is no real `kind`, whose methods must not run on things."""
+class Caller(Protocol):
+    """A function whose body is being translated, as values see it."""
 
-    kind: Any
+    def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
+        """Translate a call of a Python object, made at the current node."""
 
-
-def tuple_class(items: tuple[Thing, ...]) -> type:
-    """`tuple`, or the subclass that it has in Python."""
-    return items.kind if isinstance(items, Record) else tuple
-
-
-def make_tuple(kind: type, items: Iterable[Thing]) -> tuple[Thing, ...]:
-    if kind is tuple:
-        return tuple(items)
-    record = Record(items)
-    record.kind = kind
-    return record
+    def live_values(self) -> Iterable[Symbolic]:
+        """All that the current statement, or a later one, may use."""
 
 
-def map_values(thing: Thing, replace: Callable[[ir.Value], ir.Value]) -> Thing:
-    """The thing with each of its IR values replaced; the thing itself if none changes."""
-    done: dict[int, Thing] = {}  # one tuple may occur in another very many times
+class Translator(Emitter):
+    """The state of one translation, which is passed around as `cx`: an emitter that also keeps symbolic values."""
 
-    def visit(part: Thing) -> Thing:
-        if isinstance(part, Scalar):
-            value = replace(part.value)
-            return part if value is part.value else Scalar(value, part.weak)
-        if isinstance(part, View):
-            parts = visit(part.parts)
-            return part if parts is part.parts else View(part.origins, part.ndim, parts)
-        if isinstance(part, tuple) and id(part) not in done:
-            items = [visit(item) for item in part]
-            same = all(map(operator.is_, items, part))
-            done[id(part)] = part if same else make_tuple(tuple_class(part), items)
-        return done.get(id(part), part)
+    def __init__(self, name: str, ndim: int, options: Options, target: Target) -> None:
+        super().__init__(name, ndim, options, target)
+        self.arrays = ArrayRegistry()
+        self.frames: list[Caller] = []
+        """The functions whose bodies are being translated, outermost first."""
+        self._lifted: dict[int, tuple[object, Symbolic]] = {}
 
-    return visit(thing)
+    def lift_once(self, constant: object, make: Callable[[], Symbolic]) -> Symbolic:
+        """The value that `make` gives for a large constant, the first time that it is met."""
+        if id(constant) not in self._lifted:  # the constant is kept too, so that its id stays its own
+            self._lifted[id(constant)] = (constant, make())
+        return self._lifted[id(constant)][1]
 
 
-def views_in(things: Iterable[Thing]) -> Iterator[View]:
-    """The arrays among the things, at any depth."""
-    pending, seen = list(things), set()
-    for thing in pending:
-        if isinstance(thing, View):
-            yield thing
-        elif isinstance(thing, tuple | Keywords) and id(thing) not in seen:
-            seen.add(id(thing))
-            pending += thing.items.values() if isinstance(thing, Keywords) else thing
+def lift(cx: Translator, constant: object, name: str) -> Symbolic:
+    """The value of a Python object in a kernel: a literal, a global, a default or a `Const` argument, say.
+
+    `name` is what the user calls it. The kind is the one that claims the nearest of the object's classes.
+    """
+    if isinstance(constant, Symbolic):
+        return constant
+    for base in constant.__class__.__mro__:
+        if base in _KINDS and (value := _KINDS[base].from_host(cx, constant, name)) is not None:
+            return value
+    raise AssertionError("`HostObject` takes every object")
 
 
-def constant_integer(thing: Thing) -> int | None:
-    """The value of an integer that is known while compiling."""
-    if isinstance(thing, Scalar) and isinstance(thing.value, ir.Const):
-        thing = thing.value.value
-    return int(thing) if isinstance(thing, int) else None
-
-
-def describe(thing: Thing) -> str:
-    """A phrase for a message, such as "a 2-D float32 array"."""
-    if isinstance(thing, Scalar):
-        type_ = thing.value.type
-        python_name = "float" if type_.is_float else "int" if type_.is_integer else "bool"
-        return _one(python_name if thing.weak else type_.value)
-    if isinstance(thing, View):
-        return f"a {thing.ndim}-D {thing.element.value} array"
-    if isinstance(thing, tuple):
-        return f"{_one(tuple_class(thing).__name__)} of {len(thing)}"
-    if thing is None or thing is Ellipsis:
-        return repr(thing)
-    if isinstance(thing, np.dtype):
-        return f"the dtype {thing}"
-    if isinstance(thing, ModuleType):
-        return f"the module `{thing.__name__}`"
-    if callable(thing) and isinstance(name := getattr(thing, "__name__", None), str):
-        return f"`{name}`"
-    return _one(type(original_of(thing)).__name__)
-
-
-def _one(noun: str) -> str:
-    return f"{'an' if noun[:1].lower() in 'aeio' else 'a'} {noun}"
+def missing_attribute(cx: Translator, owner: str, name: str, hint: str | None = None) -> CompileError:
+    """The error for an attribute that is not there. `owner` describes what lacks it."""
+    return cx.error(code="bad-attribute", message=f"{owner} has no attribute `{name}` here", hint=hint)

@@ -1,185 +1,363 @@
-"""Operations on tuples. A tuple exists only while compiling, so one that is indexed at run time becomes a table."""
+"""Tuples as symbolic values. One exists only while compiling, so one that is indexed at run time becomes a table."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from anabranch import ir
 from anabranch.frontend import limits
 from anabranch.frontend.memory import indexing, tables
-from anabranch.frontend.model import sealing, user_classes
+from anabranch.frontend.memory.strided_views import StridedView
+from anabranch.frontend.model import sealing, stand_ins, user_classes
 from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.model.emitter import Context, escape
-from anabranch.frontend.numbers.comparison import compare
-from anabranch.frontend.numbers.promotion import Kind, coerce, join, kind_of
+from anabranch.frontend.numbers import comparison
+from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type, require_integer
+from anabranch.frontend.numbers.representation import FALSE, Integer, Number, Scalar, constant_integer, known
+from anabranch.frontend.values import instances, operator_dispatch
+from anabranch.frontend.values.array_values import LARGEST_ROW, ONE_AT_A_TIME, SymbolicArray, as_index
 from anabranch.frontend.values.branch_results import either
-from anabranch.frontend.values.symbolic import (
-    NUMBER_CLASSES,
-    Scalar,
-    Thing,
-    View,
-    constant_integer,
-    describe,
-    make_tuple,
-    plain,
-    tuple_class,
-)
+from anabranch.frontend.values.host_objects import HostObject, read_attribute
+from anabranch.frontend.values.instances import Instance, own_member
+from anabranch.frontend.values.methods import Method
+from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, warn_if_subclass_is_lost
+from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
+from anabranch.frontend.values.templates import Template
 
-_LARGEST_ROW = 256
+T = TypeVar("T")
+
+_MOST_OUTLINED = 64
+"""The debugger shows no longer tuple."""
 
 
-class _Row(tuple[Thing, ...]):
-    """A row of a constant tuple, chosen at run time. `view` lets it be indexed at run time in its turn."""
+class SymbolicTuple(Symbolic, host_types=[tuple]):
+    """A tuple of symbolic values."""
 
-    view: View
+    operator_hint = "tuples are not vectors: work on each item, as in `(a[0] + b[0], a[1] + b[1])`"
 
+    def __init__(self, items: Iterable[Symbolic]) -> None:
+        self.items = tuple(items)
 
-def subscript(cx: Context, items: tuple[Thing, ...], index: Thing, name: str) -> Thing:
-    if isinstance(index, slice):
-        return _slice(cx, items, index)
-    index = indexing.as_integer(cx, index, "the index of a tuple")
-    known = constant_integer(index)
-    if not items or (known is not None and not -len(items) <= known < len(items)):
-        raise cx.error(code="bad-subscript", message=f"the index is out of range for {describe(items)}")
-    if known is not None:
-        return items[known]
-    view = items.view if isinstance(items, _Row) else _as_table(cx, items, name)
-    if view is not None:
-        return _contents(cx, indexing.select(cx, view, index))
-    if _is_rectangular(items) and len({tuple_class(item) for item in items}) == 1:
-        columns = zip(*items, strict=True)  # each keeps a type of its own, as in rows of (offset, weight)
-        return make_tuple(tuple_class(items[0]), [subscript(cx, column, index, name) for column in columns])
-    position = indexing.position(cx, index, len(items), f"`{name}`")
-    chosen = items[0]
-    for number, item in enumerate(items[1:], 1):
+    @classmethod
+    def from_host(cls, cx: Translator, constant: tuple[object, ...], name: str) -> Symbolic:
+        def make() -> Symbolic:
+            items = tuple(tuple.__iter__(constant))
+            if len(items) > limits.TUPLE_ITEMS:
+                raise tables.too_large(
+                    cx, f"`{name}` has {len(items)} items, and a tuple may have {limits.TUPLE_ITEMS}"
+                )
+            lifted = [lift(cx, item, name) for item in items]
+            is_struct = hasattr(type(constant), "n_fields")
+            return _StructSequence(lifted, constant) if is_struct else make_tuple(type(constant), lifted)
+
+        return cx.lift_once(constant, make)
+
+    def to_host(self) -> object:
+        cls = min(user_classes.possible_classes(self.python_class), key=stand_ins.name_of)
+        return tuple.__new__(cls, [item.to_host() for item in self.items])
+
+    @property
+    def python_class(self) -> type:
+        return tuple
+
+    def describe(self) -> str:
+        return f"{super().describe()} of {len(self.items)}"
+
+    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
+        cls = self.python_class
         cx.step()
-        chosen = either(cx, compare(cx, "==", position, number), _giving(item), _giving(chosen))
-    return chosen
+        if method := user_classes.first_defined(cls, ("__format__", "__str__", "__repr__")):
+            cx.warn(f"a kernel cannot run `{cls.__name__}.{method}`, so it shows the items; name them one by one")
+        shown = [item.format(cx, template) for item in self.items]
+        if not hasattr(cls, "_fields"):
+            return f"({', '.join(shown)}{',' * (len(shown) == 1)})"
+        fields = [f"{name}={text}" for name, text in zip(field_names(cls), shown, strict=True)]
+        return f"{cls.__name__}({', '.join(fields)})"
+
+    def outline(self, cx: Translator, keep: Callable[[ir.Value], int]) -> object:
+        if len(self.items) > _MOST_OUTLINED:
+            return None
+        outlines = [item.outline(cx, keep) for item in self.items]
+        return None if None in outlines else outlines
+
+    def as_number(self, cx: Translator, role: str = "this") -> Number:
+        raise self.not_a_number(cx, role, ONE_AT_A_TIME)
+
+    def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
+        if operation.symbol == "+" and isinstance(left, SymbolicTuple) and isinstance(right, SymbolicTuple):
+            return SymbolicTuple(bounded(cx, left.items + right.items))
+        if operation.symbol == "*" and (times := (right if self is left else left).constant_integer()) is not None:
+            most = limits.TUPLE_ITEMS // max(len(self.items), 1) + 1
+            return SymbolicTuple(bounded(cx, self.items * max(0, min(times, most))))
+        return None
+
+    def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
+        if symbol not in ("==", "!=") or not (isinstance(left, SymbolicTuple) and isinstance(right, SymbolicTuple)):
+            return None
+        equal: ir.Value = FALSE
+        if len(left.items) == len(right.items):
+            cx.step()
+            pairs = zip(left.items, right.items, strict=True)
+            equal = _reduce(cx.and_, [_are_equal(cx, a, b) for a, b in pairs], empty=True)
+        return bool_value(equal if symbol == "==" else cx.not_(equal))
+
+    def truth(self, cx: Translator) -> ir.Value:
+        return known(self.items)
+
+    def length(self, cx: Translator) -> Symbolic:
+        return SymbolicNumber(len(self.items))
+
+    def subscript(self, cx: Translator, index: Symbolic, spelling: str) -> Symbolic:
+        if isinstance(index.host, slice):
+            return SymbolicTuple(self.items[_constant_slice(cx, index.host)])
+        role = "the index of a tuple"
+        position = require_integer(cx, index.as_number(cx, role), role)
+        constant = constant_integer(position)
+        if not self.items or (constant is not None and not -len(self.items) <= constant < len(self.items)):
+            raise cx.error(code="bad-subscript", message=f"the index is out of range for {self.describe()}")
+        return self.choose(cx, position, spelling) if constant is None else self.items[constant]
+
+    def choose(self, cx: Translator, index: Integer, name: str) -> Symbolic:
+        """The item at an index that is known only at run time."""
+        items = self.items
+        if (table := _as_table(cx, items, name)) is not None:
+            return _contents(cx, indexing.select(cx, table, [as_index(cx, SymbolicNumber(index))]))
+        if (rows := _as_rows(items)) and len({item.python_class for item in items}) == 1:
+            columns = zip(*rows, strict=True)  # each keeps a type of its own, as in rows of (offset, weight)
+            return items[0].with_parts([SymbolicTuple(column).choose(cx, index, name) for column in columns])
+        position = indexing.position(cx, index, len(items), f"`{name}`")
+        chosen = items[0]
+        for number, item in enumerate(items[1:], 1):
+            cx.step()
+            chosen = either(cx, comparison.compare(cx, "==", position, number), _giving(item), _giving(chosen))
+        return chosen
+
+    def contains(self, cx: Translator, item: Symbolic) -> ir.Value:
+        return _reduce(cx.or_, [_are_equal(cx, member, item) for member in self.items], empty=False)
+
+    def iterate(self, cx: Translator) -> Sequence[Symbolic]:
+        return self.items
+
+    @property
+    def parts(self) -> Sequence[Symbolic]:
+        return self.items
+
+    @property
+    def structure(self) -> object:
+        return self.python_class
+
+    def with_parts(self, parts: Sequence[Symbolic]) -> Symbolic:
+        return make_tuple(self.python_class, parts)
+
+    def parts_of(self, other: Symbolic) -> Sequence[Symbolic] | None:
+        return other.items if isinstance(other, SymbolicTuple) else None
+
+    def unify(self, cx: Translator, other: Symbolic) -> Symbolic | None:
+        if not isinstance(other, SymbolicTuple) or len(self.items) != len(other.items):
+            return None
+        return make_tuple(user_classes.common_class(cx, self.python_class, other.python_class), self.items)
+
+    def is_same(self, other: Symbolic) -> bool:
+        is_alike = isinstance(other, SymbolicTuple) and self.python_class is other.python_class is tuple
+        return is_alike and self.items is other.parts
 
 
-def iterated(cx: Context, thing: Thing) -> Thing:
-    """A thing as it is looped over or unpacked. A short NumPy table cannot change, so it becomes a tuple of rows."""
-    if isinstance(thing, tuple) and user_classes.own(cx, thing, "__iter__") is not MISSING:
-        if (items := user_classes.hosted(cx, thing, "__iter__", sealing.items_of)) is not MISSING:
-            return _lifted(cx, bounded(cx, items))
-        advice = "name its fields, or write a method that returns a tuple"
-        user_classes.pass_over(cx, tuple_class(thing), "__iter__", advice, "it does more than hand out the items")
-    if isinstance(thing, View) and thing.ndim and all(origin.is_table for origin in thing.origins):
-        length = constant_integer(thing.shape[0])
-        if length is not None and length <= _LARGEST_ROW:
-            return of_array(cx, thing, length)
-    return thing
+class SubclassTuple(Instance, SymbolicTuple):
+    """A tuple of the user's subclass, such as a `NamedTuple`."""
+
+    is_callable = True
+
+    def __init__(self, cls: type, items: Iterable[Symbolic]) -> None:
+        super().__init__(items)
+        self._class = cls
+
+    @property
+    def python_class(self) -> type:
+        return self._class
+
+    def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
+        cls, member = self._class, self._member(cx, name)
+        if (position := user_classes.field_position(member)) is not None:
+            return self.items[position]
+        if isinstance(member, property):
+            user_classes.warn_if_defined(cx, type(member), ["__get__"], "use a plain property")
+            return cx.frames[-1].invoke(member.fget, [self])
+        if user_classes.is_descriptor(member):
+            hint = "call it at once" if callable(member) else "write it as a plain method or property"
+            raise self.no_attribute(cx, name, hint)
+        if cls.__dictoffset__ and (member is not MISSING or own_member(cx, self, "__getattr__") is not MISSING):
+            hint = f"a kernel cannot see what an instance holds besides its items: give {cls.__name__} `__slots__ = ()`"
+            raise self.no_attribute(cx, name, hint)
+        if member is not MISSING:
+            return lift(cx, member, spelling)
+        if not hasattr(cls, name) and (found := instances.call(cx, self, "__getattr__", HostObject(name))):
+            return found
+        fields = field_names(cls)
+        raise self.no_attribute(cx, name, f"its fields are {', '.join(fields)}" if fields else None)
+
+    def own_method(self, cx: Translator, name: str) -> tuple[Symbolic, list[Symbolic]] | None:
+        member = self._member(cx, name)
+        if name == "_replace" and hasattr(self._class, "_fields"):
+            return Method(self, name, _replace), []
+        if not user_classes.is_descriptor(member) or isinstance(member, user_classes.FIELD | property):
+            return None
+        function, first = instances.bind_member(cx, self, name, member)
+        return HostObject(function), first
+
+    def _member(self, cx: Translator, name: str) -> object:
+        if own_member(cx, self, "__getattribute__") is not MISSING:
+            user_classes.warn_ignored(cx, self._class, "__getattribute__", "write properties instead")
+        return own_member(cx, self, name)
+
+    def call(self, cx: Translator, args: list[Symbolic], named: Named) -> Symbolic:
+        if (method := own_member(cx, self, "__call__")) is MISSING:
+            raise self.not_callable(cx)
+        function, first = instances.bind_member(cx, self, "__call__", method)
+        return cx.frames[-1].invoke(function, first + args, named)
+
+    def iterate(self, cx: Translator) -> Sequence[Symbolic]:
+        if own_member(cx, self, "__iter__") is not MISSING:
+            if (items := instances.run_on_host(cx, self, "__iter__", sealing.items_of)) is not None:
+                return [_unsealed(cx, item) for item in bounded(cx, items)]
+            advice = "name its fields, or write a method that returns a tuple"
+            user_classes.warn_ignored(cx, self._class, "__iter__", advice, "it does more than hand out the items")
+        return self.items
 
 
-def _lifted(cx: Context, part: Thing) -> Thing:
-    """Code on the host may have put constants of its own among the things."""
-    if isinstance(part, tuple):
-        return make_tuple(tuple_class(part), [_lifted(cx, item) for item in part])
-    return tables.lift(cx, part, "__iter__")
+class _StructSequence(SymbolicTuple):
+    """A constant such as `sys.float_info`: a tuple that is written in C, and has attributes."""
+
+    def __init__(self, items: Iterable[Symbolic], original: object) -> None:
+        super().__init__(items)
+        self._original = original
+
+    def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
+        return read_attribute(cx, self._original, name, spelling)
 
 
-def of_array(cx: Context, view: View, count: int) -> tuple[Thing, ...]:
-    """The elements or rows of an array that is unpacked into `count` variables. Any other length is a fault."""
-    if constant_integer(view.shape[0]) is None and (cx.checked or cx.target.debug):
-        length = coerce(cx, view.shape[0], cx.index_type)
-        template = f"{{}} items of `{escape(view.name)}` cannot be unpacked into {count} variables"
-        cx.fault_unless(cx.eq(length, count), "index", template, [length])
-    places = [indexing.select(cx, view, index) for index in range(count)]
-    return tuple([element_or_row(cx, place) for place in places])
+class _TableRow(SymbolicTuple):
+    """A row of a constant tuple, chosen at run time. Its view lets it be indexed at run time in its turn."""
+
+    def __init__(self, items: Iterable[Symbolic], view: StridedView) -> None:
+        super().__init__(items)
+        self._view = view
+
+    def choose(self, cx: Translator, index: Integer, name: str) -> Symbolic:
+        return _contents(cx, indexing.select(cx, self._view, [as_index(cx, SymbolicNumber(index))]))
 
 
-def element_or_row(cx: Context, place: View) -> Thing:
-    if not place.ndim:
-        return indexing.load(cx, place)
-    if place.ndim == 1 and not all(origin.has_rows for origin in place.origins):
-        cx.warn(
-            f"a row of the np.matrix `{place.name}` has one axis in a kernel, and two in Python; "
-            "give both indices at once, as in `a[i, j]`, or convert it outside the kernel with np.asarray"
-        )
-    return place
+def make_tuple(cls: type, items: Iterable[Symbolic]) -> SymbolicTuple:
+    """A tuple of this class, which is `tuple` or a subclass."""
+    return SymbolicTuple(items) if cls is tuple else SubclassTuple(cls, items)
 
 
-def combine(cx: Context, symbol: str, a: Thing, b: Thing) -> tuple[Thing, ...]:
-    """`+` of two tuples, or `*` of a tuple and a constant."""
-    if symbol == "+" and isinstance(a, tuple) and isinstance(b, tuple):
-        return bounded(cx, [*a, *b])
-    items, times = (a, constant_integer(b)) if isinstance(a, tuple) else (b, constant_integer(a))
-    if symbol == "*" and times is not None:
-        return bounded(cx, items * max(0, min(times, limits.TUPLE_ITEMS // max(len(items), 1) + 1)))
-    raise cx.error(
-        code="bad-operand",
-        message=f"`{symbol}` does not apply to {describe(a)} and {describe(b)}",
-        hint="tuples are not vectors: work on each item, as in `(a[0] + b[0], a[1] + b[1])`",
-    )
+def field_names(cls: type) -> Sequence[str]:
+    """The fields of a `NamedTuple` class. Any other has none."""
+    return getattr(cls, "_fields", ())
 
 
-def bounded(cx: Context, items: Sequence[Thing]) -> tuple[Thing, ...]:
+def bounded(cx: Translator, items: Sequence[T]) -> Sequence[T]:
+    """The items themselves. Raises `CompileError` if they are too many for a tuple."""
     if len(items) > limits.TUPLE_ITEMS:
         raise cx.error(code="kernel-too-large", message=f"a tuple may have at most {limits.TUPLE_ITEMS} items")
-    return tuple(items)
+    return items
 
 
-def _giving(thing: Thing) -> Callable[[], Thing]:
-    return lambda: thing
+def _replace(cx: Translator, record: SubclassTuple, /, **changes: Symbolic) -> Symbolic:
+    """The handler of a `NamedTuple`'s `_replace`."""
+    fields, items = field_names(record.python_class), record.iterate(cx)
+    if unknown := changes.keys() - set(fields):
+        raise cx.error(code="bad-call", message=f"{record.describe()} has no field `{min(unknown)}`")
+    if len(items) < len(fields):
+        raise cx.error(code="bad-call", message=f"the `__iter__` of {record.describe()} gives too few items")
+    changed = [changes.get(name, old) for name, old in zip(fields, items, strict=False)]
+    return instances.call(cx, record, "_make", SymbolicTuple(changed)) or record.with_parts(changed)
 
 
-def _slice(cx: Context, items: tuple[Thing, ...], index: slice) -> tuple[Thing, ...]:
+def _unsealed(cx: Translator, item: object) -> Symbolic:
+    """The value of an item that the user's `__iter__` gave: one that was sealed, or a constant of its own."""
+    if type(item) is sealing.Sealed:
+        item = item.sealed_item
+    elif isinstance(item, tuple):
+        return make_tuple(type(item), [_unsealed(cx, inner) for inner in tuple.__iter__(item)])
+    return lift(cx, item, "__iter__")
+
+
+def _are_equal(cx: Translator, a: Symbolic, b: Symbolic) -> ir.Value:
+    return operator_dispatch.compare(cx, "==", a, b).truth(cx)
+
+
+def _reduce(operation: Callable[[ir.Value, ir.Value], ir.Value], values: list[ir.Value], empty: bool) -> ir.Value:
+    """Emit `all` or `any` of the values, which is a constant if any of them decides it."""
+    if any(isinstance(value, ir.Const) and value.value != empty for value in values):
+        return known(not empty)
+    return functools.reduce(operation, values) if values else known(empty)
+
+
+def _giving(value: Symbolic) -> Callable[[], Symbolic]:
+    return lambda: value
+
+
+def _constant_slice(cx: Translator, index: slice) -> slice:
+    """The slice with plain ints for its limits."""
     given = (index.start, index.stop, index.step)
-    known = [constant_integer(part) for part in given]
-    if known[2] == 0 or any(part is not None and value is None for part, value in zip(given, known, strict=True)):
+    ints = [
+        part.constant_integer() if isinstance(part, Symbolic) else int(part) if isinstance(part, int) else None
+        for part in given
+    ]
+    if ints[2] == 0 or any(part is not None and value is None for part, value in zip(given, ints, strict=True)):
         raise cx.error(code="not-constant", message="a slice of a tuple needs constant limits and a step that is not 0")
-    return items[slice(*known)]
+    return slice(*ints)
 
 
-def _contents(cx: Context, view: View) -> Thing:
+def _contents(cx: Translator, view: StridedView) -> Symbolic:
+    """A part of a tuple's table as a number or a tuple again, unless it is large."""
     if view.ndim == 0:
-        return indexing.load(cx, view)
+        return SymbolicNumber(indexing.load(cx, view))
     shape = [constant_integer(extent) or 0 for extent in view.shape]
-    if math.prod(shape) > _LARGEST_ROW:
-        return view
-    row = _Row(_contents(cx, indexing.select(cx, view, index)) for index in range(shape[0]))
-    row.view = view
-    return row
+    if math.prod(shape) > LARGEST_ROW:
+        return SymbolicArray(view)
+    return _TableRow([_contents(cx, indexing.select(cx, view, [index])) for index in range(shape[0])], view)
 
 
-def _as_table(cx: Context, items: tuple[Thing, ...], name: str) -> View | None:
+def _as_table(cx: Translator, items: Sequence[Symbolic], name: str) -> StridedView | None:
     """The table of a tuple of constant numbers, or of equally long tuples of them."""
-    shape, leaves = [len(items)], list(items)
-    while _is_rectangular(leaves) and all(type(leaf) is tuple for leaf in leaves):
-        shape.append(len(leaves[0]))
-        leaves = list(bounded(cx, [item for leaf in leaves for item in leaf]))
-    if not all(_is_constant(leaf) for leaf in leaves):
+    shape = [len(items)]
+    while (rows := _as_rows(items)) and all(type(item) is SymbolicTuple for item in items):
+        shape.append(len(rows[0]))
+        items = bounded(cx, [item for row in rows for item in row])
+    numbers = [item.number for item in items if isinstance(item, SymbolicNumber)]
+    if len(numbers) < len(items) or any(isinstance(n, Scalar) and not isinstance(n.value, ir.Const) for n in numbers):
         return None
-    for leaf in leaves:
-        user_classes.note_choice(cx, leaf)
-    if len(shape) > 1 and len({kind_of(cx, leaf) for leaf in leaves}) > 1 and shape[1] <= _LARGEST_ROW:
+    for number in numbers:
+        warn_if_subclass_is_lost(cx, number)
+    if len(shape) > 1 and len({number_type(cx, number) for number in numbers}) > 1 and shape[1] <= LARGEST_ROW:
         return None
-    kind = _common_kind(cx, leaves)
-    values = [coerce(cx, leaf, kind.type) for leaf in leaves]
-    contents = np.array([value.value for value in values if isinstance(value, ir.Const)], kind.type.dtype)
-    return tables.table(cx, contents.reshape(shape), kind.type, name, kind.weak)
+    common = _common_type(cx, numbers)
+    values = [coerce(cx, number, common.type) for number in numbers]
+    contents = np.array([value.value for value in values if isinstance(value, ir.Const)], common.type.dtype)
+    return tables.table(cx, cx.arrays, contents.reshape(shape), common.type, name, common.weak)
 
 
-def _is_rectangular(rows: Sequence[Thing]) -> bool:
-    return all(isinstance(row, tuple) and row and len(row) == len(rows[0]) for row in rows)
+def _as_rows(items: Sequence[Symbolic]) -> list[tuple[Symbolic, ...]] | None:
+    """The items of each item, if all are tuples of one length that is not 0."""
+    rows = [item.items for item in items if isinstance(item, SymbolicTuple)]
+    return rows if len(rows) == len(items) and all(row and len(row) == len(rows[0]) for row in rows) else None
 
 
-def _is_constant(thing: Thing) -> bool:
-    return isinstance(thing.value, ir.Const) if isinstance(thing, Scalar) else type(thing) in NUMBER_CLASSES
+def _common_type(cx: Translator, numbers: Sequence[Number]) -> NumberType:
+    naturals = [number for number in numbers if isinstance(number, int) and type(number) is not bool and number >= 0]
+    if len(naturals) == len(numbers) and max(naturals) > cx.int_type.highest:
+        return NumberType(ir.Type.U64 if cx.int_type is ir.Type.I64 else ir.Type.U32, False)  # hash constants, say
 
+    def widen(a: Number, b: Number) -> Number:
+        common = join(cx, a, b)
+        return Scalar(ir.Variable(common.type), common.weak)
 
-def _common_kind(cx: Context, numbers: Sequence[Thing]) -> Kind:
-    if all(type(plain(number)) is int and number >= 0 for number in numbers) and max(numbers) > cx.int_type.highest:
-        return Kind(ir.Type.U64 if cx.int_type is ir.Type.I64 else ir.Type.U32, False)  # hash constants, say
-
-    def widen(a: Thing, b: Thing) -> Scalar:
-        kind = join(cx, a, b)
-        return Scalar(ir.Variable(kind.type), kind.weak)
-
-    samples = {kind_of(cx, number): number for number in numbers}
-    strongest_first = [samples[kind] for kind in sorted(samples, key=lambda kind: kind.weak)]
-    return kind_of(cx, functools.reduce(widen, strongest_first))
+    samples = {number_type(cx, number): number for number in numbers}
+    strongest_first = [samples[own] for own in sorted(samples, key=lambda own: own.weak)]
+    return number_type(cx, functools.reduce(widen, strongest_first))

@@ -1,0 +1,45 @@
+"""The local variables of one inlined copy of a function."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TypeAlias
+
+from anabranch.frontend.source.liveness import Liveness
+from anabranch.frontend.values.joins import JoinLayout
+from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.unreadable import Unusable
+
+Variables: TypeAlias = dict[str, Symbolic]
+Layouts: TypeAlias = dict[str, JoinLayout | Unusable]
+"""For each variable that a loop carries, how it differs between iterations."""
+LoopHistory: TypeAlias = dict[Hashable, tuple[int, Layouts]]
+"""For each copy of a loop, how often it has been translated, and the layouts that it had the last time."""
+
+
+class Locals:
+    """The variables of one inlined copy of a function, and which of them are live."""
+
+    def __init__(self, cx: Translator, liveness: Liveness, variables: Variables, loop_history: LoopHistory) -> None:
+        self.cx = cx
+        self.liveness = liveness
+        self.variables = variables
+        self.loop_history = loop_history
+        """One history is shared by all the functions of a translation."""
+        self.live = 0
+        """The variables that the current statement, or one after it, may read."""
+        self.retained = tuple(variables.values())
+        """The values that more than a variable holds: the arguments, and the items of loops that are being unrolled."""
+
+    def held(self, live: int, variables: Variables) -> list[Symbolic]:
+        """All that the function may still use, where these variables are live."""
+        return [*self.retained, *(variables[name] for name in self.liveness.names(live) if name in variables)]
+
+    def live_values(self) -> list[Symbolic]:
+        """All that the current statement, or a later one, may use."""
+        return self.held(self.live, self.variables)
+
+
+def is_usable(variables: Variables, name: str) -> bool:
+    """Whether a variable is assigned, and has one type."""
+    return name in variables and not isinstance(variables[name], Unusable)
