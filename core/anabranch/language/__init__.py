@@ -1,4 +1,7 @@
-"""The names that kernels use. The compiler recognises them by identity."""
+"""The names that kernels use: `intrinsics` such as `ab.index`, and `annotations` such as `ab.Const`.
+
+The front end recognises them by identity, and has their meaning in `frontend.library.kernel_intrinsics`.
+"""
 
 from anabranch.language.annotations import Const, In, KernelArray, Marker
 from anabranch.language.intrinsics import (

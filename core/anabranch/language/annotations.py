@@ -10,6 +10,8 @@ Element_co = TypeVar("Element_co", covariant=True)
 
 
 class Marker(enum.Enum):
+    """The tag by which the front end recognises `Const` or `In` inside `Annotated`."""
+
     CONST = "const"
     IN = "in"
 

@@ -1,4 +1,12 @@
-"""Registries of kernels, and the files that they are shipped in. Only what is used gets imported."""
+"""Registries of kernels, and the files that they are shipped in. Only what is used gets imported.
+
+- `registry` is `ab.Module`, and `system` is `ab.system_library`. Pickles name both, and `pickling.restore`.
+- `exporting` writes a module file, and `loading` reads one. `pickling` uses the same format for one kernel.
+- `manifest_writer` and `manifest_reader` convert kernels and modules to and from the file's JSON manifest.
+  `value_writer` and `value_reader` do so for the values that kernels name, and `stored_functions` for their source.
+- `mentions` finds which values a function names, and `symbols` lists those that a file may name without storing them.
+- `container` has the file's bytes, `fields` checks its JSON, and `files` does the input and output.
+"""
 
 import copyreg
 from typing import Any

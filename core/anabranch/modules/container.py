@@ -22,11 +22,14 @@ _COPY_AGAIN = "copy or export the file again"
 
 
 class Contents(NamedTuple):
+    """A file's parsed manifest, and its blobs joined together."""
+
     manifest: Any
     data: bytes
 
 
 def pack(manifest: object, blobs: Sequence[bytes]) -> bytes:
+    """The bytes of the file that holds a manifest and its blobs."""
     text, data = json.dumps(manifest, separators=(",", ":"), allow_nan=False).encode(), b"".join(blobs)
     _check_limits("the module", len(text), HEADER_BYTES + len(text) + len(data))
     fields = _FIELDS.pack(MAGIC, VERSION, len(text), len(data), _digest(text), _digest(data))
@@ -64,6 +67,7 @@ def unpack(file: BinaryIO, size: int, name: str) -> Contents:
 
 
 def malformed(name: str, cause: str) -> ModuleError:
+    """The error for a file that is whole, but breaks a rule of the format."""
     return ModuleError(f"{name} is malformed: {cause}", code="module-malformed", hint="export the module again")
 
 

@@ -12,11 +12,10 @@ from anabranch.frontend import MISSING, Source, definition_of
 from anabranch.kernels import Kernel, shipped
 from anabranch.kernels.compiled import CompiledKernel
 from anabranch.modules import container, files
-from anabranch.modules.manifest_reader import SYSTEM, read_module
+from anabranch.modules.manifest_reader import read_manifest
 from anabranch.modules.manifest_writer import ManifestWriter, refusal
 from anabranch.modules.mentions import Mention, mentions_of
-from anabranch.modules.registry import Module
-from anabranch.modules.system import system_library
+from anabranch.modules.snapshots import ModuleSnapshot
 from anabranch.modules.value_writer import ValueWriter
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import Binary
@@ -25,7 +24,10 @@ _ONLY_A_NAME = ("object", "callable", "class", "subclass", "module")
 
 
 @in_default_mode
-def export(module: Module, path: str | os.PathLike[str], compiled: CompiledKernel | Iterable[CompiledKernel]) -> None:
+def export(
+    module: ModuleSnapshot, path: str | os.PathLike[str], compiled: CompiledKernel | Iterable[CompiledKernel]
+) -> None:
+    """Write a module and its imports to one file."""
     path = files.as_path(path)
     exporter = _Exporter(_binaries(compiled))
     exporter.add(module)
@@ -37,7 +39,7 @@ def export(module: Module, path: str | os.PathLike[str], compiled: CompiledKerne
         )
     content, name = exporter.writer.pack(), f"the export of {module.name!r}"
     # Never replace a good file with one that is past a limit of the loader.
-    read_module(container.unpack(io.BytesIO(content), len(content), name), name)
+    read_manifest(container.unpack(io.BytesIO(content), len(content), name), name, lambda *_: None, system=None)
     files.replace(path, content)
 
 
@@ -56,23 +58,26 @@ def _binaries(compiled: CompiledKernel | Iterable[CompiledKernel]) -> dict[Sourc
 
 
 class _Exporter:
+    """Adds modules to a manifest, and checks their kernels."""
+
     def __init__(self, binaries: dict[Source, dict[str, Binary]]) -> None:
         self.writer = ManifestWriter()
         self.binaries = binaries
         self.sources: set[Source] = set()
-        self._modules: dict[Module, int] = {}
+        self._modules: dict[ModuleSnapshot, int] = {}
         self._checked: set[FunctionType] = set()
 
-    def add(self, module: Module) -> int:
+    def add(self, module: ModuleSnapshot) -> int:
+        """Add a module after its imports, and give its number."""
         if module not in self._modules:
-            if module._sources():
+            if module.uses_plugins:
                 raise _host_code(f"the module {module.name!r} finds host functions through plugins")
-            imports = [SYSTEM if other is system_library else self.add(other) for other in module._imports]
-            kernels = {name: self._kernel(module, name, held) for name, held in module._functions.copy().items()}
-            self._modules[module] = self.writer.module(module.name, kernels, list(imports))
+            imports = [other if isinstance(other, str) else self.add(other) for other in module.imports]
+            kernels = {name: self._kernel(module, name, held) for name, held in module.functions.items()}
+            self._modules[module] = self.writer.module(module.name, kernels, imports)
         return self._modules[module]
 
-    def _kernel(self, module: Module, name: str, kernel: object) -> int:
+    def _kernel(self, module: ModuleSnapshot, name: str, kernel: object) -> int:
         if not isinstance(kernel, Kernel):
             raise _host_code(f"{name!r} in the module {module.name!r} is a host callable")
         source = kernel._source
@@ -99,6 +104,7 @@ class _Exporter:
 
 
 def _problem(values: ValueWriter, mention: Mention, value: object, rest: tuple[str, ...]) -> str | None:
+    """Why a loaded kernel could not use this value as it is mentioned, or None if it could."""
     if value is MISSING:
         return "is not defined"
     if id(value) in values.obstacles:

@@ -15,7 +15,7 @@ _NOUNS = {dict: "an object", list: "a list", str: "a string", int: "an integer",
 
 
 class Fields:
-    """One JSON object."""
+    """One JSON object, whose fields are checked as they are read."""
 
     def __init__(self, value: object) -> None:
         self._fields: dict[str, Any] = expect(value, dict, "a record")
@@ -49,17 +49,20 @@ class Fields:
 
 
 def expect(value: Any, kind: type[T], what: str) -> T:
+    """The value itself, if it has exactly this type."""
     if type(value) is not kind:
         raise ValueError(f"{what} must be {_NOUNS[kind]}, not {reprlib.repr(value)}")
     return value
 
 
 def require(holds: object, otherwise: str) -> None:
+    """Raise a `ValueError` with this message, unless the condition holds."""
     if not holds:
         raise ValueError(otherwise)
 
 
 def item_at(items: Sequence[T], index: object, what: str) -> T:
+    """The earlier item that a record refers to by its number."""
     number = expect(index, int, f"the number of {what}")
     require(0 <= number < len(items), f"it refers to {what} that is not defined before it")
     return items[number]

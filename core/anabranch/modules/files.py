@@ -13,6 +13,7 @@ from anabranch.errors import ModuleError, builtin_of
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
+    """The user's path, checked."""
     try:
         text = os.fsdecode(path)
     except TypeError:
@@ -24,7 +25,7 @@ def as_path(path: str | os.PathLike[str]) -> Path:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[tuple[BinaryIO, int]]:
-    """The open file and its size."""
+    """Open a regular file, and give it with its size."""
 
     def without_waiting(name: str, flags: int) -> int:
         return os.open(name, flags | getattr(os, "O_NONBLOCK", 0))  # Opening a pipe would wait for a writer.
@@ -36,7 +37,7 @@ def reading(path: Path) -> Iterator[tuple[BinaryIO, int]]:
 
 
 def replace(path: Path, content: bytes) -> None:
-    """At every moment, even if the power fails, the path holds all of the old content or all of the new."""
+    """Write a file atomically: even if the power fails, the path holds all of the old content or all of the new."""
     with _reporting("written", path):
         real = Path(os.path.realpath(path))  # A link stays a link.
         mode = None
@@ -58,7 +59,7 @@ def replace(path: Path, content: bytes) -> None:
 
 
 def _require_regular(status: os.stat_result) -> int:
-    """The file's permissions."""
+    """Refuse all but a regular file, and give its permissions."""
     if not stat.S_ISREG(status.st_mode):
         raise OSError("it is not a regular file")
     return stat.S_IMODE(status.st_mode)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from anabranch.errors import ModuleError
 from anabranch.modules import container, files
-from anabranch.modules.registry import Module, SourcedModule
+from anabranch.modules.registry import Module, SourcedModule, stored_module
+from anabranch.modules.system import system_library
 from anabranch.runtime import plugins
 from anabranch.runtime.float_mode import in_default_mode
 from anabranch.spi import ModuleLoader
@@ -17,7 +18,7 @@ _HEAD_BYTES = 64
 
 @in_default_mode
 def load_module(path: str | os.PathLike[str]) -> Module:
-    """The module in a file that `Module.export` wrote, or that a plugin reads, such as a shared library.
+    """Load the module in a file that `Module.export` wrote, or that a plugin reads, such as a shared library.
 
     No Python from the file is run. Binaries in it are native code: trust it as you would a shared library.
     """
@@ -25,11 +26,16 @@ def load_module(path: str | os.PathLike[str]) -> Module:
     with files.reading(path) as (file, size):
         head = file.read(_HEAD_BYTES)
         if container.MAGIC.startswith(head[: len(container.MAGIC)]):
-            from anabranch.modules.manifest_reader import read_module
-
             file.seek(0)
             return read_module(container.unpack(file, size, str(path)), str(path))
     return _load_by_plugin(path.absolute(), head)
+
+
+def read_module(contents: container.Contents, name: str) -> Module:
+    """The module in the contents of one of our files. `name` is what errors call the file."""
+    from anabranch.modules.manifest_reader import read_manifest  # A plugin's file needs no front end.
+
+    return read_manifest(contents, name, stored_module, system_library)
 
 
 def _load_by_plugin(path: Path, head: bytes) -> Module:

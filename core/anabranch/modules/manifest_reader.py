@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from anabranch.errors import Location
 from anabranch.frontend import Annotation, Source, definition_of
@@ -15,13 +15,13 @@ from anabranch.kernels import Kernel, portable
 from anabranch.kernels.options import KernelOptions
 from anabranch.modules import container, stored_functions
 from anabranch.modules.fields import Fields, item_at, require, within
-from anabranch.modules.registry import Module
-from anabranch.modules.system import system_library
+from anabranch.modules.snapshots import SYSTEM
 from anabranch.modules.value_reader import ValueReader
 from anabranch.spi import Binary
 
-SYSTEM = "system"
-"""Among imports, the system library of the process that loads the file."""
+M = TypeVar("M")
+MakeModule: TypeAlias = Callable[[str, dict[str, Kernel], list[M]], M]
+"""Makes a module from its name, its kernels and its imports."""
 
 _MOST_MODULES = 256
 _ROLES = ("any", "scalar", "array", "in", "const")
@@ -33,8 +33,8 @@ _PASSING = {
 }
 
 
-def read_module(contents: container.Contents, name: str) -> Module:
-    """`name` is what errors call the file."""
+def read_manifest(contents: container.Contents, name: str, make_module: MakeModule[M], system: M) -> M:
+    """Check a manifest, make each of its modules, and give the last. `name` is what errors call the file."""
     try:
         manifest = Fields(contents.manifest)
         reader = _KernelReader(manifest, _split(contents.data, manifest.list_of("blobs", int)))
@@ -44,10 +44,10 @@ def read_module(contents: container.Contents, name: str) -> Module:
                 kernels.append(reader.kernel(record))
         records = manifest.records("modules")
         require(1 <= len(records) <= _MOST_MODULES, f"it must hold between 1 and {_MOST_MODULES} modules")
-        modules: list[Module] = []
+        modules: list[M] = []
         for number, record in enumerate(records):
             with within(f"module {number}"):
-                modules.append(_module(record, kernels, modules))
+                modules.append(_module(record, kernels, modules, make_module, system))
         return modules[-1]
     except ValueError as error:
         raise container.malformed(name, str(error)) from None
@@ -58,18 +58,17 @@ def _split(data: bytes, sizes: list[int]) -> list[bytes]:
     return [data[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
-def _module(record: Fields, kernels: Sequence[Kernel], earlier: Sequence[Module]) -> Module:
-    module = Module(record.text("name"))
-    for name, number in record.get("kernels", dict).items():
-        module.add(item_at(kernels, number, "a kernel"), name)
+def _module(record: Fields, kernels: Sequence[Kernel], earlier: Sequence[M], make: MakeModule[M], system: M) -> M:
+    name = record.text("name")
+    held = {key: item_at(kernels, number, "a kernel") for key, number in record.get("kernels", dict).items()}
     imports = record.get("imports", list)
     require(len(imports) <= _MOST_MODULES, f"it has more than {_MOST_MODULES} imports")
-    found = [system_library if other == SYSTEM else item_at(earlier, other, "a module") for other in imports]
-    module._imports = tuple(dict.fromkeys(found))  # They all came before it, so there is no cycle to look for.
-    return module
+    return make(name, held, [system if other == SYSTEM else item_at(earlier, other, "a module") for other in imports])
 
 
 class _KernelReader:
+    """Builds kernels from their records, which share the manifest's objects and blobs."""
+
     def __init__(self, manifest: Fields, blobs: Sequence[bytes]) -> None:
         self._blobs = blobs
         self._values = ValueReader(manifest.records("objects"), blobs)

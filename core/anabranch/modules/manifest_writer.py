@@ -12,16 +12,18 @@ from anabranch.errors import CompileError, ModuleError
 from anabranch.frontend import Annotation, Source
 from anabranch.kernels import Kernel, portable
 from anabranch.modules import container, symbols
-from anabranch.modules.value_writer import Record, ValueWriter
+from anabranch.modules.value_writer import JsonRecord, ValueWriter
 from anabranch.runtime.views import View
 from anabranch.spi import Binary
 
 
 class ManifestWriter:
+    """Collects the records of one file."""
+
     def __init__(self) -> None:
         self.values = ValueWriter()
-        self._modules: list[Record] = []
-        self._kernels: list[Record] = []
+        self._modules: list[JsonRecord] = []
+        self._kernels: list[JsonRecord] = []
         self._numbers: dict[Kernel, int] = {}
 
     def kernel(self, kernel: Kernel, binaries: Mapping[str, Binary]) -> int:
@@ -44,11 +46,12 @@ class ManifestWriter:
         return len(self._modules) - 1
 
     def pack(self) -> bytes:
+        """The bytes of the file."""
         blobs = list(self.values.blobs)
         manifest = {"modules": self._modules, "kernels": self._kernels, "objects": self.values.objects}
         return container.pack(manifest | {"blobs": [len(blob) for blob in blobs]}, blobs)
 
-    def _describe(self, kernel: Kernel, binaries: Mapping[str, Binary]) -> Record:
+    def _describe(self, kernel: Kernel, binaries: Mapping[str, Binary]) -> JsonRecord:
         source, options, values = kernel._source, kernel._options, self.values
         function = values.value(source.function)
         if values.record_of(source.function).get("kind") != "function":
@@ -87,7 +90,7 @@ class ManifestWriter:
             ],
         }
 
-    def _parameter(self, source: Source, parameter: inspect.Parameter) -> Record:
+    def _parameter(self, source: Source, parameter: inspect.Parameter) -> JsonRecord:
         annotation: Annotation = source.annotations[parameter.name]
         record = {
             "name": parameter.name,

@@ -1,4 +1,4 @@
-"""What the body of a function names outside itself."""
+"""Finds the outer names and the attributes that a function's body mentions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from anabranch.modules import symbols
 
 Use: TypeAlias = Literal["call", "index", "other"]
 
-# The compiler refuses these without looking inside.
+# The front end refuses these without looking inside.
 _OPAQUE = (
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda),
     *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
@@ -31,6 +31,8 @@ class Mention(NamedTuple):
 
 
 class Mentions(NamedTuple):
+    """All that one function mentions."""
+
     outer: tuple[Mention, ...]
     loose: tuple[str, ...]
     """The attributes that are taken of anything else, such as a parameter."""
@@ -48,6 +50,7 @@ _found: weakref.WeakKeyDictionary[Definition, Mentions] = weakref.WeakKeyDiction
 
 
 def mentions_of(definition: Definition) -> Mentions:
+    """The mentions of a function, which are found once."""
     if definition not in _found:
         _found[definition] = _scan(definition)
     return _found[definition]

@@ -1,4 +1,4 @@
-"""A pickled kernel is a module file that holds only it. So it needs neither its source files nor `__main__`."""
+"""Pickles a kernel as a module file that holds only it, so that it needs neither its source files nor `__main__`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import weakref
 from anabranch.errors import ModuleError
 from anabranch.kernels import Kernel
 from anabranch.modules import container
-from anabranch.modules.manifest_reader import read_module
+from anabranch.modules.loading import read_module
 from anabranch.modules.manifest_writer import ManifestWriter
 from anabranch.runtime.float_mode import in_default_mode
 
@@ -20,10 +20,12 @@ _KEPT = 256
 _sent: weakref.WeakValueDictionary[bytes, Kernel] = weakref.WeakValueDictionary()
 """The kernels that this process pickled, by the digest of their bytes."""
 _received: weakref.WeakKeyDictionary[Kernel, bytes] = weakref.WeakKeyDictionary()
+"""The bytes that each unpickled kernel came from."""
 
 
 @in_default_mode
 def flatten(kernel: Kernel) -> bytes:
+    """The bytes that a pickle holds for a kernel."""
     content = _received.get(kernel)
     if content is None:
         content = _write(kernel)
@@ -33,14 +35,19 @@ def flatten(kernel: Kernel) -> bytes:
 
 @in_default_mode
 def restore(content: bytes) -> Kernel:
-    """Equal bytes give the same kernel, with all that it has compiled. Pickles name this function: keep it here."""
+    """The kernel that a pickle holds. Equal bytes give the same kernel, with all that it has compiled.
+
+    Pickles name this function: keep it here.
+    """
     original = _sent.get(hashlib.sha256(content).digest())
     try:
         if original is not None and _write(original) == content:
             return original
     except ModuleError:
         pass  # It has changed since, as when its native file is gone.
-    _read(content)  # Racing threads each get their own result, and only then all get the one that was kept.
+    # Threads that miss the cache together each get a kernel of their own, and it keeps only the first.
+    # So the first call fills the cache, and the second gives every thread the kernel that it kept.
+    _read(content)
     return _read(content)
 
 

@@ -1,4 +1,4 @@
-"""`ab.Module`: kernels and host callables by name."""
+"""`ab.Module`, a registry of kernels and host callables by name."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import itertools
 import os
 import string
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from anabranch.errors import ModuleError
+from anabranch.modules.snapshots import ModuleSnapshot
 from anabranch.spi import FunctionSource, interrupt_safe
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _changing = interrupt_safe(threading.RLock())
 
 
 class Module:
-    """Kernels and host callables by name. Any thread may add to it or look in it at any time."""
+    """A registry of kernels and host callables by name. Any thread may add to it or look in it at any time."""
 
     def __init__(self, name: str) -> None:
         self._name = _checked_name(name, "a module")
@@ -104,7 +105,7 @@ class Module:
         """
         from anabranch.modules.exporting import export
 
-        export(self, path, compiled)
+        export(self._snapshot({}), path, compiled)
 
     def __getitem__(self, name: str) -> Any:
         found = self.get_function(name)
@@ -125,12 +126,23 @@ class Module:
     def __repr__(self) -> str:
         return f"<Module {self._name!r}>"
 
+    def _snapshot(self, taken: dict[Module, ModuleSnapshot]) -> ModuleSnapshot:
+        """The module's contents. One that is imported along several paths is `taken` once."""
+        if self not in taken:
+            imports = [other._as_import(taken) for other in self._imports]
+            taken[self] = ModuleSnapshot(self.name, self._functions.copy(), imports, bool(self._sources()))
+        return taken[self]
+
+    def _as_import(self, taken: dict[Module, ModuleSnapshot]) -> ModuleSnapshot | str:
+        """The module's entry in the snapshot of one that imports it."""
+        return self._snapshot(taken)
+
     def _sources(self) -> Sequence[FunctionSource]:
-        """Where else the module's own names come from."""
+        """The plugins' sources, from which the module has further names of its own."""
         return ()
 
     def _problems(self) -> str | None:
-        """What may explain a miss."""
+        """The failures of plugins, which may explain why a name is not found."""
         return None
 
     def _find_here(self, name: str) -> Function | None:
@@ -151,7 +163,7 @@ class Module:
                 pending += reversed(module._imports)
 
     def _names(self, most: int | None = None) -> dict[str, None]:
-        """No more than `most` are taken from any one place."""
+        """The names here and in the imports, with no more than `most` from any one place."""
         names: list[str] = []
         for module in self._search_order():
             with _changing:
@@ -171,20 +183,20 @@ class Module:
         )
 
     def _near(self, name: str) -> list[str]:
-        """A large module is not searched through: beyond its first names, only slips of one letter are tried."""
+        """The names that resemble this one. Beyond a large module's first names, only one-letter typos are tried."""
         import difflib
 
         if len(name) > _COMPARED_LENGTH:
             return []
         candidates = self._names(_COMPARED_NAMES)
-        slips = _slips(name)
+        typos = _typos(name)
         for module in self._search_order():
-            candidates |= {slip: None for slip in slips if slip in module._functions}
+            candidates |= {typo: None for typo in typos if typo in module._functions}
         return difflib.get_close_matches(name, candidates, 3)
 
 
 class SourcedModule(Module):
-    """A file that a plugin has loaded."""
+    """The module of a file that a plugin has loaded."""
 
     def __init__(self, name: str, source: FunctionSource) -> None:
         super().__init__(name)
@@ -194,8 +206,17 @@ class SourcedModule(Module):
         return (self._source,)
 
 
-def _slips(name: str) -> list[str]:
-    """What `name` may have been before one letter was added, swapped, lost or changed."""
+def stored_module(name: str, kernels: Mapping[str, Function], imports: Iterable[Module]) -> Module:
+    """A module from a file. Its imports were all made before it, so there is no cycle to look for."""
+    module = Module(name)
+    for key, kernel in kernels.items():
+        module.add(kernel, key)
+    module._imports = tuple(dict.fromkeys(imports))
+    return module
+
+
+def _typos(name: str) -> list[str]:
+    """The names that differ from this one by one letter that was added, swapped, lost or changed."""
     found = []
     for at in range(len(name) + 1):
         start, rest = name[:at], name[at:]

@@ -1,6 +1,6 @@
-"""A function as its lines of text, and back.
+"""Stores a function as its lines of text, and rebuilds it from them.
 
-What comes back has the stored syntax tree for the compiler to read, but no bytecode of it: its code is a fixed stub
+A rebuilt function has the stored syntax tree for the front end to read, but no bytecode of it: its code is a fixed stub
 with the same parameters. So nothing can run the stored text, even by mistake.
 """
 
@@ -23,6 +23,7 @@ _LAST_LINE = 1 << 24
 
 
 def describe(function: FunctionType) -> dict[str, Any]:
+    """The fields of a function's record that hold its text and its place."""
     definition = definition_of(function)
     node = definition.node
     return {
@@ -36,7 +37,7 @@ def describe(function: FunctionType) -> dict[str, Any]:
 
 
 def rebuild(record: Fields) -> FunctionType:
-    """The function, still without its globals and defaults."""
+    """The function of a record, still without its globals and defaults."""
     name, qualname, filename = record.text("name"), record.text("qualified_name"), record.text("file")
     lines, first = record.list_of("lines", str), record.number("line", 1, _LAST_LINE)
     require(0 < sum(map(len, lines)) <= _MOST_CHARACTERS, "it has no text, or more than 2 Mi characters")
@@ -79,7 +80,7 @@ def _parse(lines: list[str], first: int, start: int, end: int) -> ast_recovery.F
 
 
 def _check_syntax(node: ast_recovery.FunctionNode) -> None:
-    """The parser lets through a `break` outside a loop, and the like. The code that this makes is dropped."""
+    """Refuse what the parser lets through, such as a `break` outside a loop. The code that this makes is dropped."""
     shared = {name for inner in ast.walk(node) if isinstance(inner, ast.Nonlocal) for name in inner.names}
     module = ast.parse(f"def outer({', '.join(shared)}): pass")
     outer = module.body[0]
@@ -89,7 +90,7 @@ def _check_syntax(node: ast_recovery.FunctionNode) -> None:
 
 
 def _stub(declared: ast.arguments) -> CodeType:
-    """Of the stored text, only the names of the parameters get into it."""
+    """The code that a rebuilt function runs. Of the stored text, only the names of the parameters get into it."""
 
     def bare(parameters: list[ast.arg]) -> list[ast.arg]:
         return [ast.arg(parameter.arg) for parameter in parameters]

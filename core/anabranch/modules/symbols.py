@@ -34,6 +34,7 @@ BY_NAME: dict[str, object] = {
     for name, value in vars(module).items()
     if id(value) in _IDS and not name.startswith("_")
 }
+"""The object for each symbol."""
 # Of an object's several names, its own comes last and so is kept: `int64`, and not `intp`.
 _NAMES = {
     id(value): name
@@ -49,15 +50,16 @@ OPERATOR_METHODS = (
 """The special methods that a kernel looks for in a subclass of tuple, int or float."""
 
 OVERRIDABLE = (*OPERATOR_METHODS, "_make", "_replace", *SCALAR_METHODS, "dtype")
-"""All that the compiler supplies unless such a class has its own, whether or not any source spells it."""
+"""The members that the front end supplies unless such a class has its own, whether or not any source spells them."""
 
 TUPLE_MEMBERS = frozenset({"_asdict", "_field_defaults", "_fields"})
-"""What every `NamedTuple` class has by itself, and a file may not replace."""
+"""The members that every `NamedTuple` class has by itself, and that a file may not replace."""
 
 NUMERIC_DTYPE = re.compile(r"[<>|][biufc][0-9]{1,2}")
 
 
 def name_of(value: object) -> str | None:
+    """The symbol of a function or a type of the language, such as "math.sqrt", or None for any other value."""
     return _NAMES.get(id(value))
 
 

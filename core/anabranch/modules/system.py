@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from anabranch.modules.registry import Function, Module
+from anabranch.modules.snapshots import SYSTEM, ModuleSnapshot
 from anabranch.runtime import plugins
 from anabranch.spi import FunctionSource
 
 
 class _Algorithms(FunctionSource):
+    """The functions of `ab.algorithms`, which is imported at the first lookup."""
+
     def get_function(self, name: str) -> Function | None:
         from anabranch import algorithms
 
@@ -22,7 +25,7 @@ class _Algorithms(FunctionSource):
         return algorithms.__all__
 
 
-class _Offered(FunctionSource):
+class _PluginSource(FunctionSource):
     """A plugin's source. Where it fails, the names of other plugins are still found."""
 
     def __init__(self, plugin: str, source: FunctionSource, failures: dict[str, str]) -> None:
@@ -48,12 +51,14 @@ class _Offered(FunctionSource):
 
 
 class SystemLibrary(Module):
+    """The class of `ab.system_library`."""
+
     def __init__(self) -> None:
         super().__init__("system")
         self._failures: dict[str, str] = {}
 
     def __reduce__(self) -> str:
-        """Each process has its own."""
+        """Pickle it by name, since each process has its own."""
         return "system_library"
 
     @cached_property
@@ -61,10 +66,13 @@ class SystemLibrary(Module):
         found: list[FunctionSource] = [_Algorithms()]
         offers = plugins.contributions("anabranch_function_sources", FunctionSource)  # type: ignore[type-abstract]
         for plugin, sources, problem in offers:
-            found += [_Offered(plugin, source, self._failures) for source in sources]
+            found += [_PluginSource(plugin, source, self._failures) for source in sources]
             if problem:
                 self._failures[plugin] = problem
         return found
+
+    def _as_import(self, taken: dict[Module, ModuleSnapshot]) -> str:
+        return SYSTEM
 
     def _sources(self) -> Sequence[FunctionSource]:
         return self._offered

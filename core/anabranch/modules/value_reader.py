@@ -27,6 +27,8 @@ _BASES: dict[str, type] = {"tuple": tuple, "int": int, "float": float}
 
 
 class ValueReader:
+    """Builds all the objects of a manifest, and then gives the values that refer to them."""
+
     def __init__(self, records: Sequence[Fields], blobs: Sequence[bytes]) -> None:
         self._blobs = blobs
         self._objects: list[Any] = []
@@ -48,6 +50,7 @@ class ValueReader:
                     self._link(record, made)
 
     def value(self, form: Any) -> Any:
+        """The value that a JSON form stands for."""
         if not isinstance(form, dict | list):
             return form
         match list(form.items()) if isinstance(form, dict) else None:
@@ -150,6 +153,7 @@ class ValueReader:
         return made
 
     def _link(self, record: Fields, made: Any) -> None:
+        """Give an object what it refers to, once all the objects exist."""
         if isinstance(made, FunctionType):
             made.__module__, _, made.__qualname__ = record.text("identity").partition(":")
             made.__defaults__ = tuple(map(self.value, record.get("defaults", list))) or None
@@ -187,7 +191,7 @@ def _set_attribute(owner: Any, name: str, value: object) -> None:
 
 
 def _special_method(kind: type, name: str, value: Any) -> Callable[..., object]:
-    """The compiler reads what was stored. To the rest of the library, a stand-in is a plain tuple or number."""
+    """A special method for a stand-in class. The front end reads its stored text, and Python runs the base's."""
     base = user_classes.base_of(kind)
     on_host = vars(base).get(name, _has_items if name == "__bool__" else _refuse)
     if name == "__iter__" and type(value) is tuple:
@@ -227,7 +231,7 @@ def _tuple_class(name: str, record: Fields) -> type:
     require(len(fields) <= _MOST_FIELDS, f"it has more than {_MOST_FIELDS} fields")
     plain: Any = collections.namedtuple("Record", fields, rename=True)  # type: ignore[misc]
     require(list(plain._fields) == fields, "its fields are not distinct identifiers")
-    # The compiler refuses to build a class that has a `__new__` of its own, and must refuse its stand-in too.
+    # The front end refuses to build a class that has a `__new__` of its own, and must refuse its stand-in too.
     return type(name, (plain,), {"__slots__": ()} | ({"__new__": _refuse} if record.raw("defaults") is None else {}))
 
 

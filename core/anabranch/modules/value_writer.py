@@ -1,8 +1,8 @@
 """Turns what kernels refer to into plain data: numbers, tables, tuples, helpers, and the parts of objects in use.
 
 A module, class or instance is stored with only the attributes that the source may take of it. Where the source spells
-the way, as in `config.gain`, that is exact. An object that is passed around gets every attribute that is taken of
-some unknown object.
+the path, as in `config.gain`, that is exact. An object that escapes, by being passed around, gets by speculation every
+attribute that is taken of some unknown object.
 """
 
 from __future__ import annotations
@@ -35,49 +35,53 @@ from anabranch.frontend import (
 from anabranch.modules import stored_functions, symbols
 from anabranch.modules.mentions import mentions_of
 
-Record: TypeAlias = dict[str, Any]
+JsonRecord: TypeAlias = dict[str, Any]
 
-_DEEPEST_GUESS = 12
-"""Properties may make new objects for ever, as `path.parent` does."""
-_MOST_GUESSES = 100_000
+_DEEPEST_SPECULATION = 12
+"""How far attributes are followed by speculation. Properties may make new objects for ever, as `path.parent` does."""
+_MOST_SPECULATED = 100_000
 
 
 class ValueWriter:
+    """Collects the objects and blobs of a manifest."""
+
     def __init__(self) -> None:
-        self.objects: list[Record] = []
+        self.objects: list[JsonRecord] = []
         self.blobs: dict[bytes, int] = {}
         self.obstacles: dict[int, str] = {}
         """By id, why a function or an array is stored only as a name."""
         self._known: dict[int, tuple[object, int]] = {}
         self._attributes: dict[tuple[int, str], object] = {}
         self._loose: dict[str, None] = {}
-        self._passed: dict[int, tuple[object, int]] = {}
-        self._guesses = 0
+        self._escaped: dict[int, tuple[object, int]] = {}
+        self._speculated = 0
         self._pending: collections.deque[Callable[[], object]] = collections.deque()
 
     def value(self, value: object, depth: int = 0) -> Any:
         """The form of a value that a kernel may do anything with. Call `finish` before the objects are used."""
         form = self._form(value)
         owner = _unwrapped(value)
-        if "attributes" in self.record_of(owner) and id(owner) not in self._passed and depth < _DEEPEST_GUESS:
-            self._passed[id(owner)] = (owner, depth)
-            self._pending += [functools.partial(self._guess, owner, name, depth) for name in self._loose]
+        if "attributes" in self.record_of(owner) and id(owner) not in self._escaped and depth < _DEEPEST_SPECULATION:
+            self._escaped[id(owner)] = (owner, depth)
+            self._pending += [functools.partial(self._speculate, owner, name, depth) for name in self._loose]
         return form
 
     def blob(self, content: bytes) -> int:
+        """Store some bytes, and give their number."""
         return self.blobs.setdefault(content, len(self.blobs))
 
     def finish(self) -> None:
+        """Store all that the values so far refer to."""
         while self._pending:
             self._pending.popleft()()
 
-    def record_of(self, value: object) -> Record:
-        """What was stored for a value. It is empty for one that is written in place, such as a number."""
+    def record_of(self, value: object) -> JsonRecord:
+        """The record of a value. It is empty for one that is written in place, such as a number."""
         known = self._known.get(id(_unwrapped(value)))
         return {} if known is None else self.objects[known[1]]
 
     def follow(self, function: FunctionType, path: tuple[str, ...]) -> tuple[object, tuple[str, ...]]:
-        """Store the way along a path. Gives where it ends, or the tuple or array that it meets, and what is left."""
+        """Store each step of a path. Gives where it ends, or the tuple or array that it meets, and what is left."""
         value = _outer_value(function, path[0])
         if value is MISSING:
             return vars(builtins).get(path[0], MISSING), path[1:]
@@ -109,7 +113,7 @@ class ValueWriter:
             self.objects.append(record)
         return {"object": self._known[id(value)][1]}
 
-    def _composite(self, value: Any) -> Record | None:
+    def _composite(self, value: Any) -> JsonRecord | None:
         """The record of a value that is no more than its parts."""
         if value is Ellipsis:
             return {"kind": "ellipsis"}
@@ -140,9 +144,9 @@ class ValueWriter:
             return {"kind": "property", "items": [self.value(value.fget)]}
         return None
 
-    def _named(self, value: Any) -> Record:
+    def _named(self, value: Any) -> JsonRecord:
         """The record of something with an identity. What it refers to is added later, and may refer back to it."""
-        record: Record = {"kind": "object", "name": type(value).__name__, "identity": stand_ins.name_of(value)}
+        record: JsonRecord = {"kind": "object", "name": type(value).__name__, "identity": stand_ins.name_of(value)}
         if isinstance(value, FunctionType) and self._has_source(value):
             record |= {"kind": "function", "name": value.__name__, "names": {}, **stored_functions.describe(value)}
             self._pending.append(lambda: self._link_function(value, record))
@@ -162,7 +166,7 @@ class ValueWriter:
         record["attributes"] = {}
         return record
 
-    def _subclass(self, kind: Any) -> Record:
+    def _subclass(self, kind: Any) -> JsonRecord:
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             return {"kind": "namedtuple", "fields": list(kind._fields)}
         flags = None
@@ -187,7 +191,7 @@ class ValueWriter:
             self.obstacles[id(function)] = f"uses the special name `{special}`"
         return not special
 
-    def _link_function(self, function: FunctionType, record: Record) -> None:
+    def _link_function(self, function: FunctionType, record: JsonRecord) -> None:
         record["defaults"] = [self.value(value) for value in function.__defaults__ or ()]
         record["keyword_defaults"] = self._values(function.__kwdefaults__ or {})
         outer, loose = mentions_of(definition_of(function))
@@ -199,9 +203,11 @@ class ValueWriter:
         for name in loose:
             if name not in self._loose:
                 self._loose[name] = None
-                self._pending += [functools.partial(self._guess, owner, name, n) for owner, n in self._passed.values()]
+                self._pending += [
+                    functools.partial(self._speculate, owner, name, n) for owner, n in self._escaped.values()
+                ]
 
-    def _link_subclass(self, kind: Any, record: Record) -> None:
+    def _link_subclass(self, kind: Any, record: JsonRecord) -> None:
         if record["kind"] == "namedtuple":
             is_plain = user_classes.has_plain_new(kind)
             record["defaults"] = [self.value(value) for value in kind.__new__.__defaults__ or ()] if is_plain else None
@@ -209,12 +215,15 @@ class ValueWriter:
             if _is_own(kind, name) and (name != "__init__" or record["kind"] == "namedtuple"):
                 self._attribute(kind, name)
 
-    def _guess(self, owner: object, name: str, depth: int) -> None:
+    def _speculate(self, owner: object, name: str, depth: int) -> None:
+        """Store an attribute of an escaped object, in case the kernel takes it."""
         value = self._attribute(owner, name)
         if self.record_of(value):
-            self._guesses += 1
-            if self._guesses > _MOST_GUESSES:
-                message = f"the kernels reach more than {_MOST_GUESSES} objects, through attributes such as `.{name}`"
+            self._speculated += 1
+            if self._speculated > _MOST_SPECULATED:
+                message = (
+                    f"the kernels reach more than {_MOST_SPECULATED} objects, through attributes such as `.{name}`"
+                )
                 raise ModuleError(message, code="cannot-export", hint="copy the values that they need into globals")
             self.value(value, depth + 1)
 
@@ -222,7 +231,7 @@ class ValueWriter:
         if (id(owner), name) not in self._attributes:
             try:
                 value = getattr(owner, name)
-            except Exception:  # A property may raise anything. If a kernel needs it, the compiler reports it missing.
+            except Exception:  # A property may raise anything. If a kernel needs it, the front end reports it missing.
                 value = MISSING
             self._attributes[id(owner), name] = value
             record = self.record_of(owner)
@@ -248,7 +257,7 @@ def _is_own(kind: type, name: str) -> bool:
 
 
 def _as_member(kind: Any, name: str, value: Any) -> object:
-    """What to store for an attribute of such a class, or `MISSING` if the stand-in has it by itself."""
+    """The value to store for an attribute of such a class, or `MISSING` if the stand-in has it by itself."""
     if name in symbols.TUPLE_MEMBERS or (name in symbols.OVERRIDABLE and not _is_own(kind, name)):
         return MISSING
     if name in getattr(kind, "_fields", ()) and isinstance(value, user_classes.FIELD):
@@ -277,7 +286,7 @@ def _outer_value(function: FunctionType, name: str) -> object:
 
 
 def _unwrapped(value: Any) -> Any:
-    """The function that the compiler takes in place of a cached one, or of one that Numba compiled."""
+    """The function that the front end takes in place of a cached one, or of one that Numba compiled."""
     while isinstance(value, user_classes.CACHED_FUNCTION | staticmethod):
         value = value.__wrapped__
     if callable(value) and not isinstance(value, FunctionType | type):

@@ -11,7 +11,7 @@ from modules_rig import VERSION_1, put_together, take_apart
 
 import anabranch as ab
 from anabranch.modules import container, symbols
-from anabranch.modules.manifest_reader import read_module
+from anabranch.modules.loading import read_module
 
 EXAMPLES = settings().max_examples  # pytest's --examples makes a longer run.
 GOOD = VERSION_1.read_bytes()

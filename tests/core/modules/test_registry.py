@@ -300,7 +300,7 @@ def test_plugins_load_other_kinds_of_file(install, tmp_path):
         ab.load_module(path)
 
 
-def test_a_registry_loads_neither_plugins_nor_the_compiler():
+def test_a_registry_loads_neither_plugins_nor_the_front_end():
     script = """
         import sys, anabranch as ab
         print(sorted(name for name in sys.modules if name.startswith("anabranch.modules.")))

@@ -354,7 +354,7 @@ def test_native_files_and_their_headers_are_stored(tmp_path):
     assert out[0] == 42
 
 
-def test_everything_that_the_compiler_knows_has_a_name():
+def test_everything_that_the_front_end_knows_has_a_name():
     assert [known for known in symbols._LANGUAGE if symbols.name_of(known) is None] == []
     assert [symbols.name_of(known) for known in (np.intp, np.abs, operator.add)] == [
         "numpy.int64",
