@@ -1,4 +1,4 @@
-"""The shape of the IR, what a launcher is told about it, and the compiler's limits."""
+"""The shape of the IR, what a launcher is told about it, and the front end's limits."""
 
 import textwrap
 

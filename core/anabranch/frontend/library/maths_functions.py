@@ -4,14 +4,16 @@ One that can be built from existing operations, as `np.square` is, needs only st
 
 1. Here, give it a row in `FUNCTIONS`. If it has an opcode of the name that `math` uses, add that name to `_UNARY` or
    `_BINARY` instead.
-2. In `anabranch.ir.opcodes`, give it an `Opcode` among the `MATHS`. `anabranch.ir.evaluation` must be able to compute
-   it, which needs a row there unless NumPy has a function of that name.
-3. In `anabranch.codegen.maths`, write its formula in basic operations, and list it in the package's table. Every
+2. In `anabranch.ir.opcodes`, give it an `Opcode` among the `MATHS`, and raise the IR's version. In
+   `anabranch.ir.evaluation`, give its reference, unless NumPy has a function of that name.
+3. In `anabranch.codegen.maths`, write its formula in basic operations, and list it in that package's table. Every
    backend then has it.
-4. A backend whose own version is accurate enough may list the opcode in `Target.operations`, and spell it in its
-   dialect.
-5. Module files name it through `anabranch.modules.symbols`, which needs no change for `math` and NumPy.
-6. List it in docs/kernels.md and docs/maths.md, and give the conformance suite its reference values and error bound.
+4. A backend whose own version is accurate enough may take the opcode in `Target.operations`. The dialects of
+   `anabranch.codegen.c` call it by its name, unless their `operations` spell it otherwise.
+5. Module files name it through `anabranch.modules.symbols`, which needs a change only for a module that is not yet
+   among its `_HOMES`.
+6. List it in docs/kernels.md, and give it reference values in `anabranch_conformance.support.maths`. docs/maths.md has
+   the details, and the table of errors.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Arrays that are made in loops: generated programs against plain Python, and the memories that they take."""
+"""Arrays that are made in loops: generated kernels against plain Python, and the memories that they take."""
 
 import itertools
 import random

@@ -201,7 +201,7 @@ def test_on_the_command_line_and_with_asserts_stripped():
     assert python("-OO", "-c", HEAD + FILL + "    'doc'\n    assert out[0] == 7\n" + RUN) == "7.0\n"
 
 
-def test_on_standard_input_the_error_names_the_way_out():
+def test_on_standard_input_the_error_says_what_to_do():
     assert "ab.kernel_from_source" in python("-", stdin=HEAD + FILL + RUN)
 
 
@@ -226,7 +226,7 @@ def test_an_annotation_that_cannot_be_evaluated():
         ab.kernel_from_source("def k(a: 'Missing'): pass")
 
 
-@pytest.mark.parametrize("thing", [len, 3, functools.partial(max, 1), str])
-def test_only_functions_are_kernels(thing):
+@pytest.mark.parametrize("value", [len, 3, functools.partial(max, 1), str])
+def test_only_functions_are_kernels(value):
     with pytest.raises(ab.CompileError, match="Python function"):
-        frontend.capture(thing)
+        frontend.capture(value)

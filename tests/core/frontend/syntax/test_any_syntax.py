@@ -57,7 +57,7 @@ def test_syntax_in_the_language_translates(body):
 
 
 @pytest.mark.parametrize("body", REFUSED)
-def test_other_syntax_is_refused_with_a_way_out(body):
+def test_other_syntax_is_refused_with_a_hint(body):
     with pytest.raises(ab.CompileError) as caught:
         translate(body)
     assert caught.value.code == "unsupported-syntax"

@@ -257,8 +257,8 @@ def unpacked(items):
     return 10 * a + b
 
 
-def kept_through_a_loop(side, passes):
-    for _ in range(passes):
+def kept_through_a_loop(side, iterations):
+    for _ in range(iterations):
         side = 3
     return len((0,) * side)
 
@@ -555,7 +555,7 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("make", [ab.kernel_from_source, stored])
 @pytest.mark.parametrize(("expression", "words"), WRAPPERS.items())
-def test_a_method_outside_the_language_is_passed_over_with_a_warning(expression, words, make):
+def test_a_method_outside_the_language_is_ignored_with_a_warning(expression, words, make):
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert agrees(make(storing(expression), NAMES), expression)
     assert any(words in str(warning.message) for warning in caught)
@@ -565,7 +565,7 @@ def test_a_method_outside_the_language_is_passed_over_with_a_warning(expression,
     ("expression", "words"),
     [("Watched(i, 1).total", ["Counting.__call__", "Noted.__get__"]), ("Patched(i, 1).x", ["Patched.__new__"])],
 )
-def test_hooks_of_a_class_are_passed_over_with_a_warning(expression, words):
+def test_hooks_of_a_class_are_ignored_with_a_warning(expression, words):
     with pytest.warns(RuntimeWarning) as caught:
         assert agrees(ab.kernel_from_source(storing(expression), NAMES), expression)
     assert [str(warning.message).split("`")[1] for warning in caught] == words
@@ -574,12 +574,12 @@ def test_hooks_of_a_class_are_passed_over_with_a_warning(expression, words):
 @pytest.mark.parametrize(
     ("line", "words"), [("y = CAREFUL * i", "comprehension"), ("y = CAREFUL == (i, 0)", "isinstance")]
 )
-def test_an_operator_of_a_named_tuple_is_never_passed_over(line, words):
+def test_an_operator_of_a_named_tuple_is_never_ignored(line, words):
     with pytest.raises(ab.CompileError, match=words):
         translate(line, names=NAMES)
 
 
-def test_nothing_stays_of_a_method_that_is_passed_over():
+def test_nothing_stays_of_a_method_that_is_ignored():
     class Half(Pair):
         def __init__(self, x, y):
             scratch = ab.private(4, int)
@@ -594,7 +594,7 @@ def test_nothing_stays_of_a_method_that_is_passed_over():
         assert len(part(translation.kernel)) == len(part(plain.kernel))
 
 
-def test_an_error_shows_what_was_passed_over_before_it():
+def test_an_error_shows_what_was_ignored_before_it():
     with pytest.raises(ab.CompileError) as caught:
         translate("x[i] = SHAPE + (1,)", names=NAMES)
     assert "cannot run `Shape.__add__`" in str(caught.value)
