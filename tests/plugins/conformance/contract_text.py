@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 PAGES = {
-    "interface.md": ("Hooks", "Observers", "Functions and modules", "Helpers"),
+    "interface.md": ("Hooks", "Observers", "Functions and modules", "Parts for a backend", "Helpers"),
     "interface-ir.md": ("Building IR", "Verifying, printing and storing"),
     "writing-a-backend.md": (),
 }
