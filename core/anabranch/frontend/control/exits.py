@@ -99,9 +99,8 @@ def join_branches(
                 {name: _export(results, own, exit, _counterpart(liveness, others, name), name) for name in names}
             )
         flag = TRUE if len(kinds) == 1 else results.choose(a.flag if a else FALSE, b.flag if b else FALSE)
-        merged[kind] = Exit(
-            exit.variables, exit.live, flag, exit.cause or (cx.where if kind is not ExitKind.NEXT else None)
-        )
+        cause = exit.cause or (cx.where if kind is not ExitKind.NEXT else None)
+        merged[kind] = Exit(exit.variables, exit.live, flag, cause)
     for exit, update in zip(merged.values(), updates, strict=True):
         exit.variables.update(update)
     results.close()

@@ -162,8 +162,7 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
         return make_tuple(user_classes.common_class(cx, self.python_class, other.python_class), self.items)
 
     def is_same(self, other: Symbolic) -> bool:
-        is_alike = isinstance(other, SymbolicTuple) and self.python_class is other.python_class is tuple
-        return is_alike and self.items is other.parts
+        return type(self) is type(other) is SymbolicTuple and self.items is other.parts
 
 
 class SubclassTuple(Instance, SymbolicTuple):
