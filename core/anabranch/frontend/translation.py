@@ -27,7 +27,7 @@ from anabranch.frontend.model.signature import (
 )
 from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.source.kernel_source import Annotation, Source
-from anabranch.frontend.syntax.statements import StatementFrame
+from anabranch.frontend.syntax.statement_frame import StatementFrame
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.number_values import SymbolicNumber, cast

@@ -5,7 +5,7 @@
 - `manifest_writer` and `manifest_reader` convert kernels and modules to and from the file's JSON manifest.
   `value_writer` and `value_reader` do so for the values that kernels name, and `stored_functions` for their source.
 - `mentions` finds which values a function names, and `symbols` lists those that a file may name without storing them.
-- `container` has the file's bytes, `fields` checks its JSON, and `files` does the input and output.
+- `container` has the file's bytes, `fields` checks its JSON, and `file_io` does the input and output.
 """
 
 import copyreg

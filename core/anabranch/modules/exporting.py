@@ -11,7 +11,7 @@ from anabranch.errors import ModuleError
 from anabranch.frontend import MISSING, Source, definition_of
 from anabranch.kernels import Kernel, shipped
 from anabranch.kernels.compiled import CompiledKernel
-from anabranch.modules import container, files
+from anabranch.modules import container, file_io
 from anabranch.modules.manifest_reader import read_manifest
 from anabranch.modules.manifest_writer import ManifestWriter, refusal
 from anabranch.modules.mentions import Mention, mentions_of
@@ -28,7 +28,7 @@ def export(
     module: ModuleSnapshot, path: str | os.PathLike[str], compiled: CompiledKernel | Iterable[CompiledKernel]
 ) -> None:
     """Write a module and its imports to one file."""
-    path = files.as_path(path)
+    path = file_io.as_path(path)
     exporter = _Exporter(_binaries(compiled))
     exporter.add(module)
     for source in exporter.binaries.keys() - exporter.sources:
@@ -40,7 +40,7 @@ def export(
     content, name = exporter.writer.pack(), f"the export of {module.name!r}"
     # Never replace a good file with one that is past a limit of the loader.
     read_manifest(container.unpack(io.BytesIO(content), len(content), name), name, lambda *_: None, system=None)
-    files.replace(path, content)
+    file_io.replace(path, content)
 
 
 def _binaries(compiled: CompiledKernel | Iterable[CompiledKernel]) -> dict[Source, dict[str, Binary]]:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from anabranch.errors import ModuleError
-from anabranch.modules import container, files
+from anabranch.modules import container, file_io
 from anabranch.modules.registry import Module, SourcedModule, stored_module
 from anabranch.modules.system import system_library
 from anabranch.runtime import plugins
@@ -22,8 +22,8 @@ def load_module(path: str | os.PathLike[str]) -> Module:
 
     No Python from the file is run. Binaries in it are native code: trust it as you would a shared library.
     """
-    path = files.as_path(path)
-    with files.reading(path) as (file, size):
+    path = file_io.as_path(path)
+    with file_io.reading(path) as (file, size):
         head = file.read(_HEAD_BYTES)
         if container.MAGIC.startswith(head[: len(container.MAGIC)]):
             file.seek(0)

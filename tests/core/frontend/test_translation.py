@@ -9,7 +9,7 @@ from frontend_rig import Point, depth, statements, translate, translate_function
 import anabranch as ab
 from anabranch import frontend, ir
 from anabranch.frontend import limits
-from anabranch.frontend.syntax import statements as frames
+from anabranch.frontend.syntax import statement_frame as frames
 
 NARROW = ("float64", "int64", "small-ints", "atomics64")
 

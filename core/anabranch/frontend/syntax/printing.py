@@ -7,8 +7,8 @@ import ast
 from anabranch import ir
 from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.syntax.frame import Frame
+from anabranch.frontend.values.message_templates import FaultTemplate, Template
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.templates import FaultTemplate, Template
 
 
 def _text(frame: Frame, template: Template, node: ast.expr) -> str:

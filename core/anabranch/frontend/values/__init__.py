@@ -11,5 +11,5 @@ Start with `symbolic`, which has the protocol. Each kind of value is one subclas
 
 The rest serves every kind alike. `operator_dispatch` asks the operands of an operator in turn, and `instances` runs the
 special methods of the user's classes. `joins` unifies and flattens values where control flow joins, and
-`branch_results` does that for an `If`. `templates` holds the text of a `print`.
+`branch_results` does that for an `If`. `message_templates` holds the text of a `print`.
 """

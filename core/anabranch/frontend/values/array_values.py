@@ -17,9 +17,9 @@ from anabranch.frontend.numbers.promotion import coerce, require_integer, type_o
 from anabranch.frontend.numbers.representation import Integer, Number, constant_integer
 from anabranch.frontend.values import joins
 from anabranch.frontend.values.host_objects import HostObject
+from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.number_values import SCALAR_METHODS, SymbolicNumber, compare_as_numbers
 from anabranch.frontend.values.symbolic import Place, Symbolic, Translator, lift
-from anabranch.frontend.values.templates import Template
 
 LARGEST_ROW = 256
 """The most items of a constant table that are held as a tuple."""

@@ -15,8 +15,8 @@ from anabranch.frontend.model.dependencies import MISSING, is_stable
 from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Number, known
+from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift, missing_attribute
-from anabranch.frontend.values.templates import Template
 
 _COMPARABLE = (str, type, np.dtype, np.ufunc, enum.Enum, FunctionType, ModuleType, type(None), type(len))
 """The objects whose truth, equality and identity are taken while compiling."""

@@ -26,9 +26,9 @@ from anabranch.frontend.numbers.representation import (
 )
 from anabranch.frontend.values.host_objects import HostObject, element_type, read_attribute
 from anabranch.frontend.values.instances import Instance, own_member
+from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Handler, Method
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator
-from anabranch.frontend.values.templates import Template
 
 
 class SymbolicNumber(Symbolic, host_types=[bool, int, float, np.generic]):

@@ -27,7 +27,7 @@ from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.model.signature import Options
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Number
-from anabranch.frontend.values.templates import Template
+from anabranch.frontend.values.message_templates import Template
 
 Named: TypeAlias = "dict[str, Symbolic]"
 """The keyword arguments of a call."""

@@ -23,10 +23,10 @@ from anabranch.frontend.values.array_values import LARGEST_ROW, ONE_AT_A_TIME, S
 from anabranch.frontend.values.branch_results import either
 from anabranch.frontend.values.host_objects import HostObject, read_attribute
 from anabranch.frontend.values.instances import Instance, own_member
+from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Method
 from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
-from anabranch.frontend.values.templates import Template
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import frontend
-from anabranch.frontend.syntax import statements
+from anabranch.frontend.syntax import statement_frame
 
 INPUTS = [(a, b) for a in range(-2, 7) for b in range(-1, 4)]
 
@@ -104,7 +104,7 @@ def test_random_jumps(device, seed):
 
 @pytest.mark.parametrize("seed", range(25, 40, 5))
 def test_random_jumps_chained_by_flags(device, seed, monkeypatch):
-    monkeypatch.setattr(statements, "_NESTING_BY_CHOICE", 0)
+    monkeypatch.setattr(statement_frame, "_NESTING_BY_CHOICE", 0)
     assert_seeds_like_python(device, range(seed, seed + 5))
 
 

@@ -12,7 +12,7 @@ from anabranch import ir
 from anabranch.frontend.control.exits import Branch, Exit, ExitKind, Exits, branch, join_branches, without
 from anabranch.frontend.source.liveness import EVERYTHING, RESULT, RESULT_MASK, clauses
 from anabranch.frontend.syntax import loops, names, printing, unsupported
-from anabranch.frontend.syntax.expressions import ExpressionFrame
+from anabranch.frontend.syntax.expression_frame import ExpressionFrame
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.symbolic import Place, Symbolic
