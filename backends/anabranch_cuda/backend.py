@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from anabranch.spi import Binary, DeviceInfo, Driver, NativeBackend, NativeKernel, OfflineBackend, Target, ir
-from anabranch_cuda import requirements
+from anabranch_cuda.discovery import requirements
 
 
 class CudaBackend(OfflineBackend, NativeBackend):
@@ -27,33 +27,33 @@ class CudaBackend(OfflineBackend, NativeBackend):
     def devices(self) -> Sequence[DeviceInfo]:
         count = requirements.count_devices()
         requirements.require_nvrtc()
-        from anabranch_cuda.targets import describe_devices
+        from anabranch_cuda.discovery.targets import describe_devices
 
         with requirements.asking_the_driver():
             return describe_devices(count)
 
     def target(self, arch: str) -> Target:
         requirements.require_nvrtc()
-        from anabranch_cuda.targets import offline_target
+        from anabranch_cuda.discovery.targets import offline_target
 
         return offline_target(arch)
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        from anabranch_cuda.compiling import compile_kernel
+        from anabranch_cuda.compiler.build import compile_kernel
 
         return compile_kernel(kernel, target)
 
     def native_type(self, type: ir.Type) -> str:
-        from anabranch_cuda.dialect import CudaC
+        from anabranch_cuda.compiler.dialect import CudaC
 
         return CudaC.types[type]
 
     def compile_native(self, kernel: NativeKernel, target: Target) -> Binary:
-        from anabranch_cuda.native import compile_native
+        from anabranch_cuda.compiler.native_source import compile_native
 
         return compile_native(kernel, target)
 
     def open(self, index: int) -> Driver:
-        from anabranch_cuda.driver import CudaDriver
+        from anabranch_cuda.driver.driver import CudaDriver
 
         return CudaDriver(index)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, NativeBackend, NativeKernel, Target, ir
-from anabranch_opencl import hints, priorities
-from anabranch_opencl.importing import import_pyopencl
+from anabranch_opencl.discovery import hints, priorities
+from anabranch_opencl.discovery.importing import import_pyopencl
 
 if TYPE_CHECKING:
-    from anabranch_opencl.devices import Device
+    from anabranch_opencl.discovery.devices import Device
 
 
 class OpenClBackend(NativeBackend):
@@ -38,22 +38,22 @@ class OpenClBackend(NativeBackend):
         return [device.info for device in self._found]
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        from anabranch_opencl.versions import compile_versions
+        from anabranch_opencl.compiler.build import compile_versions
 
         return compile_versions(kernel, self._compiler_for(target))
 
     def native_type(self, type: ir.Type) -> str:
-        from anabranch_opencl.native import type_name
+        from anabranch_opencl.compiler.native_source import type_name
 
         return type_name(type)
 
     def compile_native(self, kernel: NativeKernel, target: Target) -> Binary:
-        from anabranch_opencl.native import compile_native
+        from anabranch_opencl.compiler.native_source import compile_native
 
         return compile_native(kernel, self._compiler_for(target))
 
     def open(self, index: int) -> Driver:
-        from anabranch_opencl.driver import OpenClDriver
+        from anabranch_opencl.driver.driver import OpenClDriver
 
         return OpenClDriver(self._found[index])
 
@@ -72,6 +72,6 @@ class OpenClBackend(NativeBackend):
                 code="no-pyopencl",
                 hint=hints.for_pyopencl(),
             ) from None
-        from anabranch_opencl.devices import find_devices
+        from anabranch_opencl.discovery.devices import find_devices
 
         return find_devices()

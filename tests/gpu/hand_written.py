@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, runtime
 
-from anabranch_cuda.compiling import build
+from anabranch_cuda.compiler.build import build
 
 
 class Kernel:

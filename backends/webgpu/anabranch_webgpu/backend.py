@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import anabranch as ab
 from anabranch.spi import Binary, DeviceInfo, Driver, OfflineBackend, Target, ir
-from anabranch_webgpu import hints, priorities, targets
+from anabranch_webgpu.discovery import hints, priorities, targets
 
 if TYPE_CHECKING:
-    from anabranch_webgpu.adapters import Adapter
+    from anabranch_webgpu.discovery.adapters import Adapter
 
 
 class WebGpuBackend(OfflineBackend):
@@ -31,19 +31,19 @@ class WebGpuBackend(OfflineBackend):
         return targets.portable_target()
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        from anabranch_webgpu.wgsl import write_shader
+        from anabranch_webgpu.compiler import write_shader
 
         return write_shader(kernel, target).to_binary()
 
     def open(self, index: int) -> Driver:
-        from anabranch_webgpu.driver import WebGpuDriver
+        from anabranch_webgpu.driver.driver import WebGpuDriver
 
         return WebGpuDriver(self._adapters[index])
 
     @functools.cached_property
     def _adapters(self) -> list[Adapter]:
         try:
-            from anabranch_webgpu.adapters import find_adapters
+            from anabranch_webgpu.discovery.adapters import find_adapters
         except Exception as error:
             is_absent = isinstance(error, ModuleNotFoundError) and error.name == "wgpu"
             raise ab.BackendUnavailableError(

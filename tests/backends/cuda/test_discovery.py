@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import anabranch as ab
-from anabranch_cuda import platforms, requirements
 from anabranch_cuda.backend import CudaBackend
+from anabranch_cuda.discovery import hints, requirements
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 
@@ -48,7 +48,7 @@ def test_each_gpu_gets_code_that_it_can_run_and_keeps_its_number(devices_with, n
 
 
 def test_a_gpu_newer_than_the_compiler_gets_ptx(devices_with):
-    from anabranch_cuda.compiling import build
+    from anabranch_cuda.compiler.build import build
 
     code = build('extern "C" __global__ void k() {}', devices_with(gpu(99, 0))[0].target, []).code
     assert (b".entry k" in code, code.index(b"\0")) == (True, len(code) - 1)
@@ -144,14 +144,14 @@ def test_the_driver_of_a_jetson_or_of_wsl_comes_from_elsewhere(devices_with, mon
     monkeypatch.setattr(platform, "release", lambda: "6.6.87.2-microsoft-standard-WSL2")
     with pytest.raises(ab.BackendUnavailableError, match="driver in Windows"):
         devices_with(status=35, version=0)
-    monkeypatch.setattr(platforms, "_JETSON_FILE", __file__)
+    monkeypatch.setattr(hints, "_JETSON_FILE", __file__)
     with pytest.raises(ab.BackendUnavailableError, match="JetPack"):
         devices_with(status=35, version=0)
 
 
 @pytest.mark.parametrize(("version", "is_told"), [((12, 8), False), ((12, 9), True), ((13, 0), True)])
 def test_each_nvrtc_that_has_a_cache_is_told_to_leave_it(devices_with, nvrtc, monkeypatch, version, is_told):
-    from anabranch_cuda.compiling import build
+    from anabranch_cuda.compiler.build import build
 
     target, given, compile = devices_with(gpu(9, 0))[0].target, [], nvrtc.compileProgram
     monkeypatch.setattr(nvrtc, "getVersion", lambda: version)

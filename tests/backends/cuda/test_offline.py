@@ -78,7 +78,7 @@ def test_a_group_operation_is_shuffles_and_two_barriers_with_nothing_in_local_me
 
 
 def test_a_failed_build_has_the_compilers_log(monkeypatch):
-    from anabranch_cuda.dialect import CudaC
+    from anabranch_cuda.compiler.dialect import CudaC
 
     def meet():
         ab.barrier()

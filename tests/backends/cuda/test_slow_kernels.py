@@ -9,11 +9,11 @@ import subprocess
 import needs
 import numpy as np
 import pytest
+from anabranch_conformance.slowness import slow_copy
 from cuda_rig import ROOT
 
 import anabranch as ab
 from anabranch_conformance import pacing
-from anabranch_conformance.slowness import slow_copy
 from anabranch_cuda.backend import CudaBackend
 
 pytestmark = [pytest.mark.usefixtures("nvrtc"), pytest.mark.parametrize("arch", ["sm_75", "sm_90"])]
@@ -58,7 +58,7 @@ def test_that_of_the_rules_for_a_bare_driver(is_slow, arch):
 
 
 def test_those_of_the_exchange(is_slow, exchange, arch):
-    from anabranch_cuda.compiling import build
+    from anabranch_cuda.compiler.build import build
 
     assert is_slow(exchange["slow_increment"][64].compile(ROW, 5, target=f"cuda:{arch}").binary)
     assert is_slow(build(exchange["SLOW_SUCCESSORS"], CudaBackend().target(arch), []).code)

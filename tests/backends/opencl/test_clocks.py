@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from anabranch_opencl import clocks
+from anabranch_opencl.driver import clocks
 
 
 def measured(monkeypatch, ticks_at, latency=1e-4):

@@ -16,7 +16,7 @@ from anabranch.spi import codegen, ir
 from anabranch_opencl.backend import OpenClBackend
 
 cl = needs.module("pyopencl", "anabranch[opencl]")
-Sizes = needs.module("anabranch_opencl.groups").Sizes
+Sizes = needs.module("anabranch_opencl.driver.launch_shapes").Sizes
 FP = cl.device_fp_config
 
 

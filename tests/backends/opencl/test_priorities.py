@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from anabranch_opencl import priorities
 from anabranch_opencl.backend import OpenClBackend
+from anabranch_opencl.discovery import priorities
 
 WHEEL = ["pyopencl/.libs/libOpenCL-1.so", "pyopencl/.libs/pocl.icd"]
 

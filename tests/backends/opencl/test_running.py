@@ -16,10 +16,10 @@ import anabranch as ab
 from anabranch import spi
 from anabranch.spi import codegen
 from anabranch_conformance import oracle
-from anabranch_opencl.dialect import OpenClC
+from anabranch_opencl.compiler.dialect import OpenClC
 
 cl = needs.module("pyopencl", "anabranch[opencl]")
-programs = needs.module("anabranch_opencl.programs")
+programs = needs.module("anabranch_opencl.driver.programs")
 pytestmark = pytest.mark.usefixtures("opencl")
 
 
@@ -271,7 +271,7 @@ def test_what_the_driver_says_of_the_built_kernel_is_heeded(monkeypatch, questio
 
 
 def test_a_driver_that_counts_all_local_memory_twice_refuses_nothing_that_fits(opencl, monkeypatch):
-    from anabranch_opencl import kernel_limits
+    from anabranch_opencl.compiler import kernel_limits
 
     monkeypatch.setattr(kernel_limits, "local_bytes", lambda *args, ask=kernel_limits.local_bytes: 2 * ask(*args))
     size = opencl.limits.shared_bytes // 4
@@ -290,7 +290,7 @@ def test_a_driver_that_counts_all_local_memory_twice_refuses_nothing_that_fits(o
 def test_times_are_in_the_unit_that_was_measured(opencl, monkeypatch):
     if "timing" not in opencl.capabilities:
         pytest.skip("the device has no timer")
-    monkeypatch.setattr("anabranch_opencl.clocks.seconds_per_tick", lambda read: read() and 2.0)
+    monkeypatch.setattr("anabranch_opencl.driver.clocks.seconds_per_tick", lambda read: read() and 2.0)
     queue = opencl._backend.open(opencl.index).queue(spi.QueueOptions())
     start, end = (queue.mark(spi.MarkOptions(timing=True)) for _ in range(2))
     assert end.wait(60)

@@ -23,8 +23,8 @@ def python(code, **variables):
 
 def found_among(monkeypatch, *adapters):
     import wgpu
-    from anabranch_webgpu import targets
     from anabranch_webgpu.backend import WebGpuBackend
+    from anabranch_webgpu.discovery import targets
 
     handles = [
         SimpleNamespace(

@@ -55,7 +55,7 @@ def test_a_failure_in_queued_work_is_a_lost_device_for_every_later_mark(driver):
 
 
 def test_what_wgpu_refuses_is_one_of_our_errors(driver):
-    from anabranch_webgpu.shaders import Shader
+    from anabranch_webgpu.binary import Shader
 
     abi = spi.ir.KernelBuilder("broken", 1).finish().abi
     for binary in (spi.Binary(code=b"\xff", source=""), Shader("fn (", (), b"", 0, False).to_binary()):
@@ -126,9 +126,9 @@ def test_tables_of_the_largest_size_and_of_long_elements():
 
 def test_operations_on_constants_wrap_and_overflow_at_run_time(driver):
     """The optimiser leaves few of these, so this prints them as they are."""
-    from anabranch_webgpu import targets
-    from anabranch_webgpu.shaders import Shader
-    from anabranch_webgpu.wgsl.dialect import Wgsl
+    from anabranch_webgpu.binary import Shader
+    from anabranch_webgpu.compiler.dialect import Wgsl
+    from anabranch_webgpu.discovery import targets
 
     ir, target = spi.ir, targets.portable_target()
     b = ir.KernelBuilder("constants", 1, index_type=ir.Type.I32)

@@ -24,8 +24,8 @@ def opened():
 @pytest.fixture
 def metal(webgpu, opened):
     """The adapter opened with Metal's 8 storage buffers, to which wgpu then holds it."""
-    from anabranch_webgpu import targets
     from anabranch_webgpu.backend import WebGpuBackend
+    from anabranch_webgpu.discovery import targets
 
     if not opened:
         backend = WebGpuBackend()
@@ -104,9 +104,9 @@ def test_no_submission_has_work_that_could_add_up_to_seconds(webgpu, body, items
     """With the code for a GPU, and a device that only takes note."""
     from unittest.mock import MagicMock
 
-    from anabranch_webgpu.programs import Program
-    from anabranch_webgpu.recorder import Recorder
-    from anabranch_webgpu.shaders import Shader
+    from anabranch_webgpu.binary import Shader
+    from anabranch_webgpu.driver.programs import Program
+    from anabranch_webgpu.driver.recorder import Recorder
 
     launch = ab.kernel_from_source(f"def work(a, n):\n    {body}")[items]
     compiled = launch.compile(np.zeros(4, np.int32), 4, target="webgpu:portable")

@@ -36,7 +36,7 @@ def test_each_item_runs_its_loop_to_the_end():
 def test_the_driver_does_cut_short_a_loop_that_cannot_pause(monkeypatch, tmp_path):
     """When this fails, Mesa has lifted its cap, and the other tests here prove less than they did."""
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("anabranch_webgpu.wgsl.dialect.make_pausable", lambda kernel, target: (kernel, None))
+    monkeypatch.setattr("anabranch_webgpu.compiler.dialect.make_pausable", lambda kernel, target: (kernel, None))
 
     @ab.kernel
     def unpaused(out, limits):

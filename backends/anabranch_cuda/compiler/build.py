@@ -1,0 +1,67 @@
+"""From IR to CUDA C, and from there to a cubin. It needs no driver."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cupy.cuda import nvrtc
+
+import anabranch as ab
+from anabranch.spi import Binary, Target, codegen, ir
+from anabranch_cuda.binary import Image
+from anabranch_cuda.compiler.dialect import CudaC
+from anabranch_cuda.discovery import requirements, targets
+from anabranch_cuda.driver.stacks import private_bytes
+
+_FAST = ("--ftz=true", "--prec-div=false", "--prec-sqrt=false")
+"""Not --use_fast_math, whose powf gives NaN for every negative base."""
+
+
+class Built(NamedTuple):
+    """`code` is None if the build failed. `symbols` are the linker's names for the expressions that were asked for."""
+
+    code: bytes | None
+    log: str
+    symbols: Sequence[str] = ()
+
+
+def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
+    dialect = CudaC(kernel, target)
+    source = codegen.print_c(dialect)
+    # What may be fused is written as fma, so that the compiler has no choices to make.
+    built = build(source, target, ["--fmad=false", *(_FAST if kernel.math == "fast" else ())])
+    if built.code is None:
+        raise ab.CompileError(f"NVRTC could not build {kernel.name!r}", code="cuda-refused", note=built.log)
+    image = Image(built.code, dialect.dynamic_shared_bytes, dialect.items_per_thread, None, private_bytes(kernel))
+    return Binary(code=image.pack(), source=source)
+
+
+def build(
+    source: str,
+    target: Target,
+    options: Sequence[str],
+    expressions: Sequence[str] = (),
+    headers: Mapping[bytes, bytes] = {},
+) -> Built:
+    if not targets.can_compile(target):
+        raise targets.too_old(target)
+    program = nvrtc.createProgram(source, "kernel.cu", list(headers.values()), list(headers))
+    try:
+        for expression in expressions:
+            nvrtc.addNameExpression(program, expression)
+        nvrtc.compileProgram(program, [f"--gpu-architecture={target.arch}", *requirements.uncached(), *options])
+        code = nvrtc.getCUBIN(program) if target.arch.startswith("sm_") else nvrtc.getPTX(program)
+        symbols = [nvrtc.getLoweredName(program, expression) for expression in expressions]
+        return Built(code + b"\0", _log(program), symbols)  # CuPy drops the last byte of both.
+    except nvrtc.NVRTCError as error:
+        return Built(None, _log(program) or str(error))
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def _log(program: int) -> str:
+    try:
+        return str(nvrtc.getProgramLog(program)).strip("\0 \n")
+    except UnicodeDecodeError as error:  # It may cut a quoted line in the middle of a character.
+        return bytes(error.object).decode(errors="replace").strip("\0 \n")

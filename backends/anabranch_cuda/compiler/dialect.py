@@ -1,0 +1,188 @@
+"""CUDA C, as a dialect of the shared printer.
+
+A kernel's parameters are the place of its first block on each of x, y and z, a pointer for each buffer, and the
+parameter block. The first three let one grid be run as several launches.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from anabranch.spi import Target, coarsening_pass, codegen, ir
+from anabranch_cuda.compiler import device_functions
+from anabranch_cuda.driver.launch_shapes import BLOCK_SIZE
+
+Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
+
+_ITEMS_PER_THREAD = 4
+_COARSEN = coarsening_pass(_ITEMS_PER_THREAD, BLOCK_SIZE)
+_STATIC_SHARED_BYTES = 48 << 10
+_ALIGNMENT = 16
+"""Of shared arrays, which lets the compiler join neighbouring loads."""
+_ULL = "unsigned long long"
+_TO_BITS = {Type.F32: "__float_as_uint({})", Type.F64: f"({_ULL})__double_as_longlong({{}})"}
+_FROM_BITS = {Type.F32: "__uint_as_float({})", Type.F64: "__longlong_as_double((long long){})"}
+_UNFUSABLE = {(Opcode.MUL, Type.F32): "__fmul_rn", (Opcode.MUL, Type.F64): "__dmul_rn"}
+_DIVISIONS = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.DIV, Type.F64): "__ddiv_rn"}
+_ROUNDED = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.SQRT, Type.F32): "__fsqrt_rn"}
+_APPROXIMATE = {
+    (Opcode.DIV, Type.F32): "__fdividef",
+    (Opcode.EXP, Type.F32): "__expf",
+    (Opcode.SIN, Type.F32): "__sinf",
+    (Opcode.COS, Type.F32): "__cosf",
+}
+
+
+def _operations() -> dict[ir.Opcode | tuple[ir.Opcode, ir.Type], str]:
+    table = {**codegen.CDialect.operations, Opcode.MULADD: "fma({0}, {1}, {2})"}
+    table |= {Opcode.MIN: "min({0}, {1})", Opcode.MAX: "max({0}, {1})"}
+    rounding = {Opcode.SQRT, Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.RINT}
+    for opcode in ir.MATHS | rounding | {Opcode.ABS, Opcode.COPYSIGN, Opcode.FMA, Opcode.MULADD}:
+        table[opcode, Type.F32] = table[opcode].replace("(", "f(", 1)
+    for type in (Type.I32, Type.U32):
+        table[Opcode.POPCOUNT, type] = "({type})__popc((unsigned){0})"
+    for type in (Type.I64, Type.U64):
+        table[Opcode.POPCOUNT, type] = f"({{type}})__popcll(({_ULL}){{0}})"
+    return table
+
+
+def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
+    names: dict[ir.AtomicKind, str] = {"add": "Add", "and": "And", "or": "Or", "xor": "Xor", "exchange": "Exch"}
+    names |= {"cas": "CAS", "min": "Min", "max": "Max"}
+    table: dict[tuple[ir.AtomicKind, ir.Type], str] = {}
+    for kind, name in names.items():
+        operands = ["{1}", "{2}"] if kind == "cas" else ["{1}"]
+        for type in (Type.I32, Type.U32, Type.I64, Type.U64):
+            table[kind, type] = f"atomic{name}(&{{0}}, {', '.join(operands)})"
+        if kind not in ("min", "max"):  # The others have no signed form, and need none.
+            unsigned = ", ".join(f"({_ULL}){operand}" for operand in operands)
+            table[kind, Type.I64] = f"(long long)atomic{name}(({_ULL} *)&{{0}}, {unsigned})"
+        for type, bits in ((Type.F32, "unsigned"), (Type.F64, _ULL)):
+            if kind == "add":
+                table[kind, type] = "atomicAdd(&{0}, {1})"
+            elif kind in ("exchange", "cas"):
+                as_bits = ", ".join(map(_TO_BITS[type].format, operands))
+                table[kind, type] = _FROM_BITS[type].format(f"atomic{name}(({bits} *)&{{0}}, {as_bits})")
+    return table
+
+
+class CudaC(codegen.CDialect):
+    types: ClassVar = {
+        Type.BOOL: "bool",
+        Type.I8: "signed char",
+        Type.I16: "short",
+        Type.I32: "int",
+        Type.I64: "long long",
+        Type.U8: "unsigned char",
+        Type.U16: "unsigned short",
+        Type.U32: "unsigned",
+        Type.U64: _ULL,
+        Type.F32: "float",
+        Type.F64: "double",
+    }
+    operations: ClassVar[Mapping[ir.Opcode | tuple[ir.Opcode, ir.Type], str]] = _operations()
+    atomics: ClassVar = _atomics()
+    # Tables are in global memory: constant memory is small, and slow unless a whole warp reads one element.
+    spaces: ClassVar = {
+        Space.GLOBAL: "",
+        Space.SHARED: f"__shared__ __align__({_ALIGNMENT})",
+        Space.PRIVATE: "",
+        Space.CONSTANT: "static __device__ const",
+    }
+    barrier = "__syncthreads();"
+    restrict = "__restrict__"
+
+    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
+        super().__init__(codegen.run_passes(kernel, target, [_COARSEN]), target)
+        self.items_per_thread = 1 if self.kernel is kernel else _ITEMS_PER_THREAD
+        self._coarse_axis = None if self.kernel is kernel else self.kernel.local_index[0].axis
+        self.dynamic_shared_bytes = 0
+        """Known once the kernel is printed."""
+        self._dynamic_offsets: dict[ir.Memory, int] = {}
+
+    def coordinate(self, coordinate: ir.Coordinate) -> str:
+        kernel, axis = self.kernel, coordinate.axis
+        letter = "xyz"[kernel.ndim - 1 - axis]
+        if kernel.wide:
+            block = f"(first_{letter} + blockIdx.{letter})"
+        else:  # A narrow grid fits on x in one launch.
+            block = "blockIdx.x" if letter == "x" else f"((unsigned)first_{letter} + blockIdx.{letter})"
+        if kernel.group is None:
+            items = f" * {self.items_per_thread}" * (axis == self._coarse_axis)
+            length = f"blockDim.{letter}"
+            return length if coordinate.kind == "local" else f"{block} * {length}{items} + threadIdx.{letter}"
+        # A group is one row of threads whatever its shape, since a block may have only 64 on z.
+        size, inner = kernel.group[axis], math.prod(kernel.group[axis + 1 :])
+        local = "threadIdx.x" + f" / {inner}" * (inner > 1) + f" % {size}" * (axis > 0)
+        return {"local": local, "group": block, "item": f"{block} * {size} + {local}"}[coordinate.kind]
+
+    def heading(self) -> Sequence[str]:
+        # The bound makes the compiler keep to the registers that a whole block can have.
+        threads = math.prod(self.kernel.group or (BLOCK_SIZE,))
+        return [
+            f'extern "C" __global__ void __launch_bounds__({threads}) {codegen.entry_name(self.kernel.abi)}(',
+            "    long long first_x, long long first_y, long long first_z,",
+            "    " + ",\n    ".join(self.parameters()) + ")",
+        ]
+
+    def parameters(self) -> list[str]:
+        parameters = super().parameters()
+        if not any(isinstance(statement, ir.Barrier | ir.Collective) for statement in self.kernel.body.walk()):
+            return parameters
+        # A restricted pointer would let the compiler keep a value across a barrier at which another item changes it.
+        return [text if text.startswith("const ") else text.replace(f"{self.restrict} ", "") for text in parameters]
+
+    def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
+        sizes = {each: max(each.size, 1) * each.element.nbytes for each in memories if each.space is Space.SHARED}
+        padded = sum(size + -size % _ALIGNMENT for size in sizes.values())
+        if padded + device_functions.GROUP_CELLS_BYTES > _STATIC_SHARED_BYTES:
+            self.helpers[f"extern __shared__ __align__({_ALIGNMENT}) unsigned char dynamic_shared[];"] = None
+            for memory in sorted(sizes, key=lambda each: -each.element.nbytes):  # Then none needs padding.
+                self._dynamic_offsets[memory] = self.dynamic_shared_bytes
+                self.dynamic_shared_bytes += sizes[memory]
+        return super().frame(memories, body)
+
+    def array(self, memory: ir.Memory) -> str:
+        if memory not in self._dynamic_offsets:
+            return super().array(memory)
+        element = self.types[self.stored(memory)]
+        return f"{element} *const {self.name(memory)} = ({element} *)(dynamic_shared + {self._dynamic_offsets[memory]})"
+
+    def spell(self, opcode: ir.Opcode, operand_type: ir.Type, type: ir.Type, *operands: str) -> str:
+        if opcode is not Opcode.BITCAST:
+            return super().spell(opcode, operand_type, type, *operands)
+        if type is Type.F64:
+            return f"__longlong_as_double({super().spell(Opcode.CONVERT, operand_type, Type.I64, *operands)})"
+        if type is Type.F32:
+            return f"__uint_as_float({super().spell(Opcode.CONVERT, operand_type, Type.U32, *operands)})"
+        to_bits = {Type.F32: "__float_as_uint({})", Type.F64: "__double_as_longlong({})"}.get(operand_type, "{}")
+        return super().spell(Opcode.CONVERT, operand_type, type, to_bits.format(*operands))
+
+    def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
+        if op.opcode is Opcode.DIV and isinstance(op.args[1], ir.Const) and op.args[1].value == 0:
+            special = _DIVISIONS  # NVRTC warns of the operator, though infinity and NaN are what is wanted.
+        elif self.kernel.math == "fast":
+            special = _ROUNDED if op.exact else _APPROXIMATE
+        else:  # Strict source then means the same to someone who builds it with other options.
+            special = _UNFUSABLE if self.kernel.math == "strict" else {}
+        function = special.get((op.opcode, op.type))
+        return f"{function}({', '.join(operands)})" if function else super().operation(op, operands)
+
+    def atomic(self, atomic: ir.Atomic, index: str, operands: Sequence[str]) -> str:
+        flushes = (atomic.kind, atomic.type, atomic.memory.space) == ("add", Type.F32, Space.GLOBAL)
+        if not flushes or self.kernel.math == "fast":
+            return super().atomic(atomic, index, operands)
+        self.helpers[device_functions.ATOMIC_ADD_FLOAT] = None
+        return f"atomic_add_float(&{self.name(atomic.memory)}[{index}], {operands[0]})"
+
+    def collective(self, collective: ir.Collective, operand: str) -> str:
+        self.helpers |= dict.fromkeys([device_functions.GROUP_CELLS, device_functions.GROUP_OPERATIONS])
+        kind, type = collective.kind, collective.type
+        operator = {"min": "Min", "max": "Max"}.get(kind, "Sum")
+        # Only unsigned sums wrap.
+        working = {Type.I32: Type.U32, Type.I64: Type.U64}.get(type, type) if operator == "Sum" else type
+        size, running = math.prod(self.kernel.group or ()), self.literal(kind == "cumsum", Type.BOOL)
+        call = f"over_group<{operator}, {size}, {running}>({self.spell(Opcode.CONVERT, type, working, operand)})"
+        return call if working is type else f"({self.types[type]}){call}"
