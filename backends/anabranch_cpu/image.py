@@ -1,4 +1,4 @@
-"""What the cpu compiler hands to the cpu driver: object code, and how to divide a launch among threads."""
+"""The contract between the cpu compiler and the cpu driver: a kernel's entry point, and the contents of a `Binary`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import struct
 from typing import NamedTuple
 
 ENTRY = "anabranch_kernel"
-"""`void anabranch_kernel(char *params, char **buffers, int64 begin, int64 end, char *scratch)`.
+"""The entry point: `void anabranch_kernel(char *params, char **buffers, int64 begin, int64 end, char *scratch)`.
 
 It runs the units `begin <= n < end` in row-major order, and any non-empty range is valid. A unit is a group if the
 kernel has groups, and otherwise an item. `params` and `buffers` are aligned to 8 bytes. `scratch` belongs to the
@@ -20,16 +20,21 @@ _HEADER = struct.Struct("<qqq")
 
 
 class Image(NamedTuple):
+    """A compiled kernel: its object code, and the figures by which the driver divides a launch among threads."""
+
     object_code: bytes
     granule: int
     """Ranges that begin a multiple of this many units into a row run fastest."""
     cost: int
     """Roughly the most picoseconds that one unit takes with its data in cache, or `UNBOUNDED`."""
     scratch_bytes: int
+    """The size of the `scratch` memory that each thread needs."""
 
     def pack(self) -> bytes:
+        """The bytes for `Binary.code`."""
         return _HEADER.pack(self.granule, self.cost, self.scratch_bytes) + self.object_code
 
     @classmethod
     def unpack(cls, code: bytes) -> Image:
+        """The inverse of `pack`."""
         return cls(code[_HEADER.size :], *_HEADER.unpack_from(code))

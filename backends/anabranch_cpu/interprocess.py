@@ -17,7 +17,7 @@ from anabranch_cpu import native, system
 from anabranch_cpu.programs import own_kernels
 from anabranch_cpu.queues import CpuMark, CpuQueue
 
-Kind: TypeAlias = Literal["array", "event"]
+HandleKind: TypeAlias = Literal["array", "event"]
 
 _HANDLE = HandleFormat("ii16s", "the cpu device")
 """The exporter's process and descriptor, and the random part of the file's name."""
@@ -42,7 +42,7 @@ class Segment:
         weakref.finalize(self, self._pages.close).atexit = False
 
     @classmethod
-    def create(cls, kind: Kind, nbytes: int) -> Segment:
+    def create(cls, kind: HandleKind, nbytes: int) -> Segment:
         """A new file of zeros, which other processes can open by its `handle`."""
         token = os.urandom(16)
         name = _file_name(kind, token)
@@ -50,19 +50,19 @@ class Segment:
         return cls(descriptor, name, _HANDLE.pack(kind, os.getpid(), descriptor, token))
 
     @classmethod
-    def open(cls, kind: Kind, handle: bytes) -> Segment:
+    def open(cls, kind: HandleKind, handle: bytes) -> Segment:
         """The exporter's file. Raises `ValueError` for a bad handle, and `DeviceLostError` if the file is gone."""
         pid, theirs, token = _HANDLE.unpack(kind, handle)
         name = _file_name(kind, token)
         # The exporter may use the descriptor again at any moment, so the name is checked before and after.
         if not system.holds_shared_file(pid, theirs, name):
-            raise _gone(kind, pid)
+            raise _exporter_lost_error(kind, pid)
         try:
             segment = cls(os.open(system.shared_file_path(pid, theirs), os.O_RDWR), name, handle)
         except (OSError, ValueError) as error:
-            raise _gone(kind, pid, f"the system said: {error}") from None
+            raise _exporter_lost_error(kind, pid, f"the system said: {error}") from None
         if not system.holds_shared_file(os.getpid(), segment.descriptor, name):
-            raise _gone(kind, pid)
+            raise _exporter_lost_error(kind, pid)
         return segment
 
 
@@ -171,11 +171,11 @@ def _usable_counter(state: _EventState, owner: tuple[int, int, int]) -> int:
     )
 
 
-def _file_name(kind: Kind, token: bytes) -> str:
+def _file_name(kind: HandleKind, token: bytes) -> str:
     return f"anabranch-{kind}-{token.hex()}"
 
 
-def _gone(kind: Kind, pid: int, note: str | None = None) -> ab.Error:
+def _exporter_lost_error(kind: HandleKind, pid: int, note: str | None = None) -> ab.Error:
     return ab.DeviceLostError(
         f"process {pid} exported this {kind}, but has ended, has given it up, or is out of reach",
         code="cpu-peer-lost",

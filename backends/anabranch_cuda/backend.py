@@ -1,4 +1,4 @@
-"""The backend as the core first meets it. CuPy is loaded only when a method needs it."""
+"""The `Backend` of cuda. CuPy is loaded only when a method needs it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from anabranch_cuda.discovery import requirements
 
 
 class CudaBackend(OfflineBackend, NativeBackend):
+    """Lists NVIDIA's GPUs, compiles for any architecture that NVRTC knows, and opens drivers."""
+
     name = "cuda"
     spi_version = 1
     native_prelude = """\
@@ -29,7 +31,7 @@ class CudaBackend(OfflineBackend, NativeBackend):
         requirements.require_nvrtc()
         from anabranch_cuda.discovery.targets import describe_devices
 
-        with requirements.asking_the_driver():
+        with requirements.translating_start_errors():
             return describe_devices(count)
 
     def target(self, arch: str) -> Target:

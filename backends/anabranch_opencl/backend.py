@@ -1,4 +1,4 @@
-"""The backend as the core first meets it. PyOpenCL is loaded only when a method needs it."""
+"""The `Backend` of opencl. PyOpenCL is loaded only when a method needs it."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from anabranch_opencl.discovery import hints, priorities
 from anabranch_opencl.discovery.importing import import_pyopencl
 
 if TYPE_CHECKING:
-    from anabranch_opencl.discovery.devices import Device
+    from anabranch_opencl.discovery.devices import OpenClDevice
 
 
 class OpenClBackend(NativeBackend):
+    """Lists the devices of every OpenCL platform, compiles for them, and opens drivers."""
+
     name = "opencl"
     spi_version = 1
     native_prelude = """
@@ -38,9 +40,9 @@ class OpenClBackend(NativeBackend):
         return [device.info for device in self._found]
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        from anabranch_opencl.compiler.build import compile_versions
+        from anabranch_opencl.compiler.build import compile_kernel
 
-        return compile_versions(kernel, self._compiler_for(target))
+        return compile_kernel(kernel, self._compiler_for(target))
 
     def native_type(self, type: ir.Type) -> str:
         from anabranch_opencl.compiler.native_source import type_name
@@ -57,12 +59,12 @@ class OpenClBackend(NativeBackend):
 
         return OpenClDriver(self._found[index])
 
-    def _compiler_for(self, target: Target) -> Device:
-        """Only a device's own driver can compile for it, and any device of an equal target will do."""
+    def _compiler_for(self, target: Target) -> OpenClDevice:
+        """A device of that target. Only a device's own driver can compile for it, and any equal one will do."""
         return next(device for device in self._found if device.info.target == target)
 
     @functools.cached_property
-    def _found(self) -> list[Device]:
+    def _found(self) -> list[OpenClDevice]:
         try:
             import_pyopencl()
         except Exception as error:

@@ -1,4 +1,4 @@
-"""PyOpenCL's errors, as our own."""
+"""Translates PyOpenCL's errors into the library's own."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _EXHAUSTED = (_status.MEM_OBJECT_ALLOCATION_FAILURE, _status.OUT_OF_HOST_MEMORY,
 _TOO_LARGE = (_status.INVALID_WORK_GROUP_SIZE, _status.INVALID_WORK_ITEM_SIZE, _status.INVALID_GLOBAL_WORK_SIZE)
 
 
-def our_error(error: cl.Error, action: str) -> ab.Error:
+def translate_error(error: cl.Error, action: str) -> ab.Error:
     """The error for a call that the driver refused. `action` completes "OpenCL could not ..."."""
     message, note = f"OpenCL could not {action}", str(error)
     if error.code in (*_EXHAUSTED, _status.OUT_OF_RESOURCES):
@@ -31,15 +31,17 @@ def our_error(error: cl.Error, action: str) -> ab.Error:
 
 
 @contextmanager
-def translated(action: str) -> Iterator[None]:
+def translating_errors(action: str) -> Iterator[None]:
+    """Raise what PyOpenCL raises in the block as `translate_error` gives it."""
     try:
         yield
     except cl.Error as error:
-        raise our_error(error, action) from None
+        raise translate_error(error, action) from None
 
 
 @contextmanager
-def opening(device: str) -> Iterator[None]:
+def translating_open_errors(device: str) -> Iterator[None]:
+    """Raise what PyOpenCL raises while the named device is opened as `BackendUnavailableError`."""
     try:
         yield
     except cl.Error as error:

@@ -9,11 +9,15 @@ import pyopencl as cl
 from pyopencl._cl import _Program
 
 BareProgram: TypeAlias = _Program
-"""The public `Program` keeps a second cache, adds options from the environment, and warns of any build log."""
+"""OpenCL's own program object.
+
+The public `Program` keeps a second cache, adds options from the environment, and warns of any build log.
+"""
 
 set_bytes_argument: Callable[[cl.Kernel, int, bytes], None] = cl.Kernel._set_arg_buf  # type: ignore[attr-defined]
-"""The public `set_arg` tries other types first, and takes 70 times as long to recognise bytes."""
+"""Sets a kernel's argument to bytes. The public `set_arg` tries other types first, and takes 70 times as long."""
 
 
 def build(program: BareProgram, options: Sequence[str], device: cl.Device) -> None:
+    """Build a program for one device, with exactly these options."""
     program._build(" ".join(options).encode(), [device])

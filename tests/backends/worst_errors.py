@@ -8,7 +8,7 @@ COUNT arguments are spread over the whole float32 range. Float64, whose referenc
 import sys
 
 import anabranch as ab
-from anabranch_conformance.maths import decimals, measuring, points
+from anabranch_conformance.support.maths import decimals, measuring, points
 
 
 def worst_error(name, dtype, count):

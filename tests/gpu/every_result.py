@@ -2,10 +2,10 @@
 
 import pytest
 
-from anabranch_conformance.running.ledger import Ledger
+from anabranch_conformance.runner.results import ResultCollector
 
 
-class _Teller:
+class _FailurePrinter:
     def __init__(self, config):
         self._config = config
 
@@ -16,7 +16,8 @@ class _Teller:
 
 
 def pytest_configure(config):
-    config.pluginmanager.register(_Teller(config))
+    config.pluginmanager.register(_FailurePrinter(config))
     patch = pytest.MonkeyPatch()
-    patch.setattr(Ledger, "obstacle", lambda self, nodeid: None)  # It skips all that follows a failed basic rule.
+    # The suite would skip all that follows a failed basic rule.
+    patch.setattr(ResultCollector, "reason_to_skip", lambda self, nodeid: None)
     config.add_cleanup(patch.undo)

@@ -10,42 +10,42 @@ from cupy.cuda import runtime
 from hand_written import Kernel
 
 import anabranch as ab
-from anabranch_conformance.slowness import late_index, turns_for
+from anabranch_conformance.support.slow_kernels import iterations_for, late_index
 
 SIZE = 64
 SECONDS = 0.02
 SLOW_SUCCESSORS = """
-extern "C" __global__ void slow_successors(int *dst, const int *src, int turns, unsigned zero) {
+extern "C" __global__ void slow_successors(int *dst, const int *src, int iterations, unsigned zero) {
     unsigned state = threadIdx.x;
-    for (int k = 0; k < turns; k++) state = (state * 69069u + 1u) ^ (state >> 7);
+    for (int k = 0; k < iterations; k++) state = (state * 69069u + 1u) ^ (state >> 7);
     dst[threadIdx.x] = src[threadIdx.x + (state & zero)] + 1;
 }"""
 _calibrated = {}
 
 
 @ab.kernel
-def slow_increment(a, turns, zero=0):
-    a[late_index(turns, zero)] += 1
+def slow_increment(a, iterations, zero=0):
+    a[late_index(iterations, zero)] += 1
 
 
 def calibrated(name, launch):
-    """The turns that make a launch slow. This also loads its code, which may synchronise the device."""
+    """The iterations that make a launch slow. This also loads its code, which may synchronise the device."""
 
-    def run(turns):
-        launch(turns)
+    def run(iterations):
+        launch(iterations)
         runtime.deviceSynchronize()
 
     run(1)
     if name not in _calibrated:
-        _calibrated[name] = turns_for(SECONDS, run)
+        _calibrated[name] = iterations_for(SECONDS, run)
     return _calibrated[name]
 
 
 @pytest.fixture
-def turns(device):
+def iterations(device):
     a = ab.zeros(SIZE, np.int32)
     runtime.setDevice(device.index)
-    return calibrated("ours", lambda turns: slow_increment[SIZE](a, turns))
+    return calibrated("ours", lambda iterations: slow_increment[SIZE](a, iterations))
 
 
 class CuPy:
@@ -63,9 +63,9 @@ class CuPy:
     def adopt(self, ours):
         return cupy.cuda.Stream.from_external(ours)
 
-    def slow_successors(self, dst, src, turns):
+    def slow_successors(self, dst, src, iterations):
         current = dst.__cuda_array_interface__["stream"]
-        self._kernel.bound((1,), (SIZE,), (dst, src, np.int32(turns), np.uint32(0)), current)()
+        self._kernel.bound((1,), (SIZE,), (dst, src, np.int32(iterations), np.uint32(0)), current)()
 
 
 class Named:
@@ -104,8 +104,8 @@ class PyTorch:
         self._adopted = ours
         return self.torch.cuda.stream(self.torch.cuda.ExternalStream(ours.__cuda_stream__()[1]))
 
-    def slow_successors(self, dst, src, turns):
-        self.torch.cuda._sleep(16 * turns)
+    def slow_successors(self, dst, src, iterations):
+        self.torch.cuda._sleep(16 * iterations)
         self.torch.add(src, 1, out=dst)
 
 
@@ -114,7 +114,7 @@ def other(request, device):
     library = request.param(device)
     with library.device:
         a = library.upload(numbers())
-        library.turns = calibrated(request.param, lambda turns: library.slow_successors(a, a, turns))
+        library.iterations = calibrated(request.param, lambda iterations: library.slow_successors(a, a, iterations))
         yield library
 
 
@@ -127,14 +127,14 @@ def numbers(added=0):
     return np.arange(SIZE, dtype=np.int32) + added
 
 
-def test_their_array_is_used_in_place_after_their_work(other, turns):
+def test_their_array_is_used_in_place_after_their_work(other, iterations):
     with other.new_stream()[1]:
         theirs = other.upload(numbers())
-        other.slow_successors(theirs, theirs, other.turns)
+        other.slow_successors(theirs, theirs, other.iterations)
         ours = ab.from_dlpack(theirs)
         np.testing.assert_array_equal(ours.numpy(), numbers(1))
-        other.slow_successors(theirs, theirs, other.turns)
-        slow_increment[SIZE](theirs, turns)
+        other.slow_successors(theirs, theirs, other.iterations)
+        slow_increment[SIZE](theirs, iterations)
         np.testing.assert_array_equal(other.download(theirs), numbers(3))
     del theirs
     gc.collect()
@@ -142,14 +142,14 @@ def test_their_array_is_used_in_place_after_their_work(other, turns):
     np.testing.assert_array_equal(ours.numpy(), numbers(3))
 
 
-@pytest.mark.parametrize("way", ["from_dlpack", "from_interface"])
+@pytest.mark.parametrize("method", ["from_dlpack", "from_interface"])
 @pytest.mark.parametrize("on_a_new_stream", [False, True])
-def test_our_array_is_used_in_place_after_our_work(other, turns, way, on_a_new_stream):
+def test_our_array_is_used_in_place_after_our_work(other, iterations, method, on_a_new_stream):
     ours = ab.asarray(numbers())
     with other.new_stream()[1] if on_a_new_stream else other.device:
         with ab.Stream():
-            slow_increment[SIZE](ours, turns)
-        theirs = getattr(other, way)(ours if way == "from_dlpack" else Offer(ours))
+            slow_increment[SIZE](ours, iterations)
+        theirs = getattr(other, method)(ours if method == "from_dlpack" else Offer(ours))
         np.testing.assert_array_equal(other.download(theirs), numbers(1))
         assert theirs.__cuda_array_interface__["data"][0] == ours.__cuda_array_interface__["data"][0]
         del ours
@@ -161,7 +161,7 @@ def test_the_stream_in_their_interface_is_waited_for(other):
     stream, current = other.new_stream()
     with current:
         theirs = other.upload(numbers())
-        other.slow_successors(theirs, theirs, other.turns)
+        other.slow_successors(theirs, theirs, other.iterations)
         offer = Offer(theirs)
         if offer.__cuda_array_interface__["version"] < 3:  # PyTorch's names no stream.
             offer.__cuda_array_interface__ |= {"version": 3, "stream": stream.__cuda_stream__()[1]}
@@ -169,7 +169,7 @@ def test_the_stream_in_their_interface_is_waited_for(other):
 
 
 @pytest.mark.parametrize("whose", ["theirs", "ours"])
-def test_both_queue_work_on_one_stream(other, turns, whose):
+def test_both_queue_work_on_one_stream(other, iterations, whose):
     if whose == "theirs":
         stream, current = other.new_stream()
         shared = ab.Stream.from_external(stream)
@@ -180,15 +180,15 @@ def test_both_queue_work_on_one_stream(other, turns, whose):
         ours = ab.asarray(numbers())
         theirs = other.from_dlpack(ours)
         for _ in range(2):
-            slow_increment[SIZE](ours, turns)
-            other.slow_successors(theirs, theirs, other.turns)
+            slow_increment[SIZE](ours, iterations)
+            other.slow_successors(theirs, theirs, other.iterations)
     shared.synchronize()
     np.testing.assert_array_equal(ours.numpy(), numbers(4))
 
 
-@pytest.mark.parametrize("way", ["from_dlpack", "from_interface"])
+@pytest.mark.parametrize("method", ["from_dlpack", "from_interface"])
 @pytest.mark.parametrize("where", ["default", "new", "destroyed", "ours"])
-def test_our_memory_is_not_reused_while_their_queued_work_reads_it(other, way, where):
+def test_our_memory_is_not_reused_while_their_queued_work_reads_it(other, method, where):
     with contextlib.closing(ab.Context()) as context, context:
         ab.full(2 * SIZE, -9, np.int32).numpy()  # Loads the code that fills.
         out = other.upload(numbers())
@@ -199,7 +199,9 @@ def test_our_memory_is_not_reused_while_their_queued_work_reads_it(other, way, w
         runtime.deviceSynchronize()
         with current:
             ours = ab.asarray(numbers(5))
-            other.slow_successors(out, getattr(other, way)(ours if way == "from_dlpack" else Offer(ours)), other.turns)
+            other.slow_successors(
+                out, getattr(other, method)(ours if method == "from_dlpack" else Offer(ours)), other.iterations
+            )
         if where == "destroyed":
             del current
         del ours
@@ -209,11 +211,11 @@ def test_our_memory_is_not_reused_while_their_queued_work_reads_it(other, way, w
 
 
 @pytest.mark.parametrize("is_closed", [False, True])
-def test_the_stream_in_our_interface_lives_as_long_as_the_array(device, turns, is_closed):
+def test_the_stream_in_our_interface_lives_as_long_as_the_array(device, iterations, is_closed):
     context = ab.Context()
     with ab.Stream(context):
         ours = ab.asarray(numbers())
-        slow_increment[SIZE](ours, turns)
+        slow_increment[SIZE](ours, iterations)
         offer = Offer(ours)
     gc.collect()
     context.synchronize()
@@ -221,11 +223,11 @@ def test_the_stream_in_our_interface_lives_as_long_as_the_array(device, turns, i
     np.testing.assert_array_equal(cupy.asnumpy(cupy.asarray(offer)), numbers(1))
 
 
-def test_managed_memory_is_used_in_place(device, turns):
+def test_managed_memory_is_used_in_place(device, iterations):
     with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
         theirs = cupy.asarray(numbers())
     assert theirs.__dlpack_device__()[0] == 13
-    slow_increment[SIZE](theirs, turns)
+    slow_increment[SIZE](theirs, iterations)
     with ab.device("cpu"):
         ours = ab.from_dlpack(theirs)
     assert (ours.device.backend, ours.__cuda_array_interface__["data"][0]) == ("cuda", theirs.data.ptr)

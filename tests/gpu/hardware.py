@@ -12,7 +12,7 @@ import pytest
 from cupy.cuda import driver, runtime
 
 import anabranch as ab
-from anabranch_conformance.slowness import slow_copy, turns_for
+from anabranch_conformance.support.slow_kernels import iterations_for, slow_copy
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -96,10 +96,10 @@ def test_a_kernel_that_wants_many_registers_runs_in_the_largest_group():
     names = [f"v{k}" for k in range(48)]
     lines = [f"{name} = x[i] + {k}" for k, name in enumerate(names)]
     lines += [
-        "for _ in range(turns):",
+        "for _ in range(iterations):",
         *(f"    {name} = {name} * 0.5 + {names[k - 1]}" for k, name in enumerate(names)),
     ]
-    text = "def hungry(x, turns):\n    " + "\n    ".join(["i = ab.index()", *lines, f"x[i] = {' + '.join(names)}"])
+    text = "def hungry(x, iterations):\n    " + "\n    ".join(["i = ab.index()", *lines, f"x[i] = {' + '.join(names)}"])
     kernel, x, expected = ab.kernel_from_source(text, group=1024), ab.ones(1024), ab.ones(1024, device="cpu")
     kernel[1024](x, 3)
     kernel[1024](expected, 3)
@@ -200,11 +200,11 @@ def test_a_large_copy_behind_slow_work_holds_up_no_other_thread():
     slow, small, large = ab.Stream(), ab.zeros(64, np.int32), ab.zeros(65 << 20, np.uint8)
     source, target = ab.zeros(64, np.int32), ab.zeros(64, np.int32)
 
-    def run(turns):
+    def run(iterations):
         with slow:
-            slow_copy[64](target, source, turns)
+            slow_copy[64](target, source, iterations)
 
-    turns = turns_for(0.02, lambda turns: (run(turns), slow.synchronize()))
+    iterations = iterations_for(0.02, lambda iterations: (run(iterations), slow.synchronize()))
     increment[64](small)
 
     def read():
@@ -214,7 +214,7 @@ def test_a_large_copy_behind_slow_work_holds_up_no_other_thread():
     def overtakes(launches):
         ab.synchronize()
         for _ in range(launches):
-            run(turns)
+            run(iterations)
         end, reader = slow.record(), threading.Thread(target=read)
         reader.start()
         reader.join(0.05)

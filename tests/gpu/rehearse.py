@@ -8,6 +8,7 @@ is fetched. With --work the environment is kept for the next time.
 
 import argparse
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,9 @@ from pathlib import Path
 from pack import ROOT, pack
 
 BARE = "numpy llvmlite pluggy click rich pytest hypothesis cupy-cuda13x nvidia-cuda-nvrtc>=13,<14"
-LEFT_OUT = "billions_of_items or test_a_waiting_queue_goes_on_when_the_recorder_is_killed"
-"""The stand-in takes minutes over the former, and waits for ever in the latter. PYTEST_ADDOPTS overrides this."""
 STAND_IN = ROOT / "tests/backends/cuda"
+LEFT_OUT = "billions_of_items or " + runpy.run_path(str(STAND_IN / "left_out_rules.py"))["WAITS_FOR_EVER"]
+"""The stand-in takes minutes over the former, and waits for ever in the latter. PYTEST_ADDOPTS overrides this."""
 
 
 def bare_python(folder):

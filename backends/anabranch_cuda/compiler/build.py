@@ -1,4 +1,4 @@
-"""From IR to CUDA C, and from there to a cubin. It needs no driver."""
+"""Compiles IR to CUDA C, and CUDA C to a cubin."""
 
 from __future__ import annotations
 
@@ -9,17 +9,21 @@ from cupy.cuda import nvrtc
 
 import anabranch as ab
 from anabranch.spi import Binary, Target, codegen, ir
-from anabranch_cuda.binary import Image
+from anabranch_cuda.binary import CudaBinary
 from anabranch_cuda.compiler.dialect import CudaC
 from anabranch_cuda.discovery import requirements, targets
-from anabranch_cuda.driver.stacks import private_bytes
 
 _FAST = ("--ftz=true", "--prec-div=false", "--prec-sqrt=false")
-"""Not --use_fast_math, whose powf gives NaN for every negative base."""
+"""The options for fast maths, in place of --use_fast_math, whose powf gives NaN for every negative base."""
+_FIRST_STACK_BYTES = 1024
+"""The stack that a thread starts with."""
 
 
-class Built(NamedTuple):
-    """`code` is None if the build failed. `symbols` are the linker's names for the expressions that were asked for."""
+class BuildResult(NamedTuple):
+    """The result of one run of NVRTC.
+
+    `code` is None if the build failed. `symbols` are the linker's names for the expressions that were asked for.
+    """
 
     code: bytes | None
     log: str
@@ -27,14 +31,17 @@ class Built(NamedTuple):
 
 
 def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
+    """The binary of a prepared kernel."""
     dialect = CudaC(kernel, target)
     source = codegen.print_c(dialect)
     # What may be fused is written as fma, so that the compiler has no choices to make.
     built = build(source, target, ["--fmad=false", *(_FAST if kernel.math == "fast" else ())])
     if built.code is None:
         raise ab.CompileError(f"NVRTC could not build {kernel.name!r}", code="cuda-refused", note=built.log)
-    image = Image(built.code, dialect.dynamic_shared_bytes, dialect.items_per_thread, None, private_bytes(kernel))
-    return Binary(code=image.pack(), source=source)
+    compiled = CudaBinary(
+        built.code, dialect.dynamic_shared_bytes, dialect.items_per_thread, None, _private_bytes(kernel)
+    )
+    return Binary(code=compiled.pack(), source=source)
 
 
 def build(
@@ -43,21 +50,28 @@ def build(
     options: Sequence[str],
     expressions: Sequence[str] = (),
     headers: Mapping[bytes, bytes] = {},
-) -> Built:
+) -> BuildResult:
+    """Run NVRTC on source, with `headers` as texts by name, and find the linker's names for `expressions`."""
     if not targets.can_compile(target):
-        raise targets.too_old(target)
+        raise targets.too_old_error(target)
     program = nvrtc.createProgram(source, "kernel.cu", list(headers.values()), list(headers))
     try:
         for expression in expressions:
             nvrtc.addNameExpression(program, expression)
-        nvrtc.compileProgram(program, [f"--gpu-architecture={target.arch}", *requirements.uncached(), *options])
+        nvrtc.compileProgram(program, [f"--gpu-architecture={target.arch}", *requirements.no_cache_options(), *options])
         code = nvrtc.getCUBIN(program) if target.arch.startswith("sm_") else nvrtc.getPTX(program)
         symbols = [nvrtc.getLoweredName(program, expression) for expression in expressions]
-        return Built(code + b"\0", _log(program), symbols)  # CuPy drops the last byte of both.
+        return BuildResult(code + b"\0", _log(program), symbols)  # CuPy drops the last byte of both.
     except nvrtc.NVRTCError as error:
-        return Built(None, _log(program) or str(error))
+        return BuildResult(None, _log(program) or str(error))
     finally:
         nvrtc.destroyProgram(program)
+
+
+def _private_bytes(kernel: ir.Kernel) -> int:
+    """The size of an item's private arrays, or zero if they need no larger stack."""
+    nbytes = sum(memory.nbytes for memory in kernel.memories if memory.space is ir.Space.PRIVATE)
+    return nbytes if nbytes > _FIRST_STACK_BYTES else 0
 
 
 def _log(program: int) -> str:

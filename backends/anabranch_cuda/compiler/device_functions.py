@@ -1,4 +1,4 @@
-"""Device functions that generated kernels call."""
+"""CUDA C device functions that generated kernels call: group operations, and an exact atomic addition."""
 
 GROUP_CELLS_BYTES = 512
 

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from anabranch.spi import Target, coarsening_pass, codegen, ir
+from anabranch_cuda.binary import BLOCK_SIZE
 from anabranch_cuda.compiler import device_functions
-from anabranch_cuda.driver.launch_shapes import BLOCK_SIZE
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
 
@@ -20,7 +20,7 @@ _ITEMS_PER_THREAD = 4
 _COARSEN = coarsening_pass(_ITEMS_PER_THREAD, BLOCK_SIZE)
 _STATIC_SHARED_BYTES = 48 << 10
 _ALIGNMENT = 16
-"""Of shared arrays, which lets the compiler join neighbouring loads."""
+"""The alignment of shared arrays, which lets the compiler join neighbouring loads."""
 _ULL = "unsigned long long"
 _TO_BITS = {Type.F32: "__float_as_uint({})", Type.F64: f"({_ULL})__double_as_longlong({{}})"}
 _FROM_BITS = {Type.F32: "__uint_as_float({})", Type.F64: "__longlong_as_double((long long){})"}
@@ -36,6 +36,7 @@ _APPROXIMATE = {
 
 
 def _operations() -> dict[ir.Opcode | tuple[ir.Opcode, ir.Type], str]:
+    """The template of each operation, where float32 and counts of bits have functions of their own."""
     table = {**codegen.CDialect.operations, Opcode.MULADD: "fma({0}, {1}, {2})"}
     table |= {Opcode.MIN: "min({0}, {1})", Opcode.MAX: "max({0}, {1})"}
     rounding = {Opcode.SQRT, Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.RINT}
@@ -49,6 +50,7 @@ def _operations() -> dict[ir.Opcode | tuple[ir.Opcode, ir.Type], str]:
 
 
 def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
+    """The template of each atomic that CUDA has, by its kind and type."""
     names: dict[ir.AtomicKind, str] = {"add": "Add", "and": "And", "or": "Or", "xor": "Xor", "exchange": "Exch"}
     names |= {"cas": "CAS", "min": "Min", "max": "Max"}
     table: dict[tuple[ir.AtomicKind, ir.Type], str] = {}
@@ -69,6 +71,8 @@ def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
 
 
 class CudaC(codegen.CDialect):
+    """Spells one kernel as CUDA C, after coarsening it if that helps."""
+
     types: ClassVar = {
         Type.BOOL: "bool",
         Type.I8: "signed char",
@@ -99,7 +103,7 @@ class CudaC(codegen.CDialect):
         self.items_per_thread = 1 if self.kernel is kernel else _ITEMS_PER_THREAD
         self._coarse_axis = None if self.kernel is kernel else self.kernel.local_index[0].axis
         self.dynamic_shared_bytes = 0
-        """Known once the kernel is printed."""
+        """The shared memory that a launch must ask for, which is known once the kernel is printed."""
         self._dynamic_offsets: dict[ir.Memory, int] = {}
 
     def coordinate(self, coordinate: ir.Coordinate) -> str:

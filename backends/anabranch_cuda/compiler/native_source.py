@@ -6,7 +6,7 @@ import contextlib
 import re
 
 from anabranch.spi import Binary, DeclaredParameter, NativeKernel, Target, ir
-from anabranch_cuda.binary import Image
+from anabranch_cuda.binary import CudaBinary
 from anabranch_cuda.compiler.build import build
 from anabranch_cuda.compiler.dialect import CudaC
 
@@ -49,6 +49,7 @@ _MATH_OPTIONS = {"default": (), "strict": ("--fmad=false",), "fast": ("--use_fas
 
 
 def compile_native(kernel: NativeKernel, target: Target) -> Binary:
+    """The binary of hand-written source, whose entry point has been checked against the launch's arguments."""
     probe = f"ab_probe<ab_signature<decltype({kernel.entry})>::ab_type>"
     # NVRTC warns of an option that is given twice, or refuses it.
     given = {option.lstrip("-").partition("=")[0] for option in kernel.options}
@@ -64,11 +65,11 @@ def compile_native(kernel: NativeKernel, target: Target) -> Binary:
     symbol, codes = built.symbols
     declared = [_declared(int(code)) for code in re.findall(r"Li(\d+)E", codes)]
     kernel.check_signature(declared)
-    return Binary(code=Image(built.code, symbol=symbol).pack(), source=kernel.text)
+    return Binary(code=CudaBinary(built.code, symbol=symbol).pack(), source=kernel.text)
 
 
 def _kernels_in(cubin: bytes) -> list[str]:
-    """Each kernel has a section of parameters. A name in a namespace is left mangled."""
+    """The names of a cubin's kernels, found by their sections of parameters. A name in a namespace is left mangled."""
     names = []
     for symbol in dict.fromkeys(re.findall(r"\.nv\.constant0\.(\w+)", cubin.decode("ascii", "replace"), re.ASCII)):
         mangled = re.match(r"_Z(\d+)(.*)", symbol)
@@ -77,6 +78,7 @@ def _kernels_in(cubin: bytes) -> list[str]:
 
 
 def _declared(code: int) -> DeclaredParameter:
+    """The parameter that one of the probe's codes describes."""
     is_pointer, (place, nbytes) = code >= _POINTER, divmod(code % _POINTER, _KIND)
     if place:
         type, name = _TYPES[place - 1]

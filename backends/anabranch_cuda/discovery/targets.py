@@ -1,4 +1,4 @@
-"""What code is generated for. A device's target follows from its architecture, so offline code fits it."""
+"""Describes GPUs and architectures. A GPU's target follows from its architecture, so offline code fits it."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ from anabranch.spi import CAPABILITIES, DeviceInfo, Limits, Target, ir
 from anabranch_cuda.discovery.hints import install_hint
 
 _OLDEST = 60
-"""The first with atomic addition of float64."""
+"""The first architecture with atomic addition of float64."""
 _SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 90: 227, 100: 227, 103: 227}
 _SHARED_KIB |= {110: 227, 120: 99, 121: 99}
 """The most shared memory that a block can opt in to. Every architecture allows 48."""
 _SHARED_RESERVED = 1024
-"""For group operations, fault flags and alignment."""
+"""The shared memory that is kept back for group operations, fault flags and alignment."""
 _OPERATIONS = ir.MATHS | {"collective", ir.Opcode.POPCOUNT, ir.Opcode.COPYSIGN, ir.Opcode.MULADD, ir.Opcode.FMA}
-"""Not SATURATE: the hardware's conversions give NaN different values for different types."""
+"""The operations that CUDA has. SATURATE is left out, since its conversions give NaN a different value by type."""
 
 
 def offline_target(arch: str) -> Target:
+    """The target that a name such as `sm_90` stands for."""
     choices = {f"sm_{number}": number for number in _supported()}
     if arch not in choices:
         raise ab.UnsupportedError(
@@ -33,18 +34,20 @@ def offline_target(arch: str) -> Target:
 
 
 def describe_devices(count: int) -> list[DeviceInfo]:
-    """One for each of CUDA's ordinals, which DLPack uses too. One that is too old keeps its place."""
+    """A description for each of CUDA's ordinals, which DLPack uses too. A GPU that is too old keeps its place."""
     found = [_describe(runtime.getDeviceProperties(index)) for index in range(count)]
     if all(info.priority < 0 for info in found):
-        raise too_old(found[0].target)
+        raise too_old_error(found[0].target)
     return found
 
 
 def can_compile(target: Target) -> bool:
+    """Whether the installed NVRTC supports the target's architecture."""
     return int(target.arch.partition("_")[2]) in _supported()
 
 
-def too_old(target: Target) -> ab.Error:
+def too_old_error(target: Target) -> ab.Error:
+    """The error for a GPU that the installed NVRTC cannot compile for."""
     message = f"the GPU is {target.arch}, and the oldest that {target.toolchain} serves is sm_{min(_supported())}"
     return ab.BackendUnavailableError(message, code="no-cuda-device", hint=install_hint())
 
@@ -68,6 +71,7 @@ def _describe(properties: dict[str, int]) -> DeviceInfo:
 
 
 def _supported() -> list[int]:
+    """The numbers of the architectures that both NVRTC and this backend support."""
     return [number for number in nvrtc.getSupportedArchs() if number >= _OLDEST]
 
 

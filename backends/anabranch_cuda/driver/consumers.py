@@ -13,10 +13,11 @@ from anabranch_cuda.driver.gpu import Gpu
 from anabranch_cuda.driver.marks import CudaMark, EventMark
 
 
-class Consumers:
-    """A consumer's stream may have been destroyed since it was named, and to touch it then is undefined.
+class ConsumerMarks:
+    """Makes the marks of `mark_consumer`.
 
-    So only a stream that is known to live gets an event. For any other, a thread waits for the whole device.
+    A consumer's stream may have been destroyed since it was named, and to touch it then is undefined. So only a stream
+    that is known to live gets an event. For any other, a thread waits for the whole device.
     """
 
     def __init__(self, gpu: Gpu, deliver: Callable[[], None]) -> None:
@@ -25,10 +26,11 @@ class Consumers:
         self._lock = interrupt_safe(threading.Lock())
         self._thread: threading.Thread | None = None
         self._begun = self._finished = 0
-        """Waits for the device are numbered. These are the latest to begin, and the latest to succeed."""
+        """The numbers of the latest wait for the device to begin, and of the latest to succeed."""
         self._loss: ab.Error | None = None
 
     def mark(self, handle: int | None) -> Mark:
+        """A mark behind the work on that stream, or on the whole device if the stream is not known to live."""
         if handle is not None and handle <= runtime.streamPerThread:
             handle = runtime.streamLegacy  # It is ordered with the default stream of every thread.
         with self._gpu.streams_lock:
@@ -37,7 +39,7 @@ class Consumers:
         return _DeviceMark(self._deliver, self, self._begun + 1)
 
     def has_finished(self, number: int) -> bool:
-        """Whether that wait, or a later one, is over. If none is under way, one begins."""
+        """Whether the wait of that number, or a later one, is over. If none is under way, one begins."""
         with self._lock:
             if self._finished >= number:
                 return True
@@ -57,6 +59,7 @@ class Consumers:
             return False
 
     def close(self) -> None:
+        """Wait for the thread to end."""
         if self._thread is not None and self._thread.is_alive():
             self._thread.join()
 
@@ -65,17 +68,18 @@ class Consumers:
             with self._gpu.capture_lock:
                 self._gpu.call("wait for another library's work", runtime.deviceSynchronize)
             self._finished = number
-        except (
-            ab.Error
-        ) as error:  # It is refused while another library captures a graph, and the next poll tries again.
+        except ab.Error as error:
+            # It is refused while another library captures a graph, and the next poll tries again.
             if error.code == "cuda-lost":
                 self._loss = error
 
 
 class _DeviceMark(CudaMark):
+    """A mark behind all work on the device, which is reached when a numbered wait for the device has finished."""
+
     __slots__ = ("_consumers", "_number")
 
-    def __init__(self, deliver: Callable[[], None], consumers: Consumers, number: int) -> None:
+    def __init__(self, deliver: Callable[[], None], consumers: ConsumerMarks, number: int) -> None:
         super().__init__(deliver)
         self._consumers = consumers
         self._number = number
@@ -84,5 +88,5 @@ class _DeviceMark(CudaMark):
         return self._consumers.has_finished(self._number)
 
     def hold(self, stream: int) -> None:
-        """No event stands for the whole device, so the host waits."""
+        """Wait on the host, since no event stands for the whole device."""
         self.wait(float("inf"))

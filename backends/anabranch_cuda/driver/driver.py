@@ -1,4 +1,4 @@
-"""An open GPU. Its buffers are device addresses."""
+"""The `Driver` of cuda, which hands each extension's work to the module for it."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ from anabranch.spi import (
     UnloadingDriver,
     ir,
 )
-from anabranch_cuda.driver.consumers import Consumers
+from anabranch_cuda.driver.consumers import ConsumerMarks
 from anabranch_cuda.driver.gpu import Gpu
-from anabranch_cuda.driver.graphs import Graph
-from anabranch_cuda.driver.interprocess import Shares
-from anabranch_cuda.driver.programs import NativeProgram, Program
+from anabranch_cuda.driver.graphs import CudaGraph
+from anabranch_cuda.driver.interprocess import SharedResources
+from anabranch_cuda.driver.programs import CudaNativeProgram, CudaProgram
 from anabranch_cuda.driver.queues import CudaQueue, new_stream
-from anabranch_cuda.driver.staging import Transfers
+from anabranch_cuda.driver.staging import StagedCopies
 
 _DLPACK_CUDA = 2
 _UNREGISTERED = 0
@@ -43,18 +43,20 @@ _SMALL_PINNED = 1 << 20
 class CudaDriver(
     AddressedDriver, ExternalStreamDriver, GraphDriver, InterprocessDriver, NativeDriver, PinningDriver, UnloadingDriver
 ):
+    """An open GPU. Its buffers are device addresses."""
+
     def __init__(self, index: int) -> None:
         self.dlpack_device = (_DLPACK_CUDA, index)
         self._gpu = Gpu(index)
-        self._transfers = Transfers(self._gpu)
-        self._shares = Shares(self._gpu, self._transfers.deliver)
-        self._consumers = Consumers(self._gpu, self._transfers.deliver)
+        self._staging = StagedCopies(self._gpu)
+        self._shared = SharedResources(self._gpu, self._staging.deliver)
+        self._consumers = ConsumerMarks(self._gpu, self._staging.deliver)
 
     def allocate(self, nbytes: int) -> int:
         return self._gpu.allocate(nbytes)
 
     def free(self, buffer: int) -> None:
-        if not self._shares.free(buffer):
+        if not self._shared.free(buffer):
             self._gpu.free(runtime.free, buffer)
         self._gpu.sweep()
 
@@ -62,7 +64,7 @@ class CudaDriver(
         return buffer
 
     def borrow(self, address: int, nbytes: int) -> int:
-        """A kernel that touched memory out of its reach would take the device down, so both ends are looked up."""
+        """Look up both ends of the memory, since a kernel that touched any out of its reach would crash the device."""
         for end in (address, address + nbytes - 1):
             found = self._gpu.call("look up another library's memory", runtime.pointerGetAttributes, end)
             is_elsewhere = found.type == runtime.memoryTypeDevice and found.device != self._gpu.index
@@ -74,26 +76,26 @@ class CudaDriver(
 
     def pinned(self, nbytes: int) -> memoryview:
         if nbytes > _SMALL_PINNED:
-            self._transfers.pinned.trim()
-        return self._transfers.pinned.take(nbytes)
+            self._staging.pinned.trim()
+        return self._staging.pinned.take(nbytes)
 
     def will_stage(self, host: memoryview) -> bool:
-        if is_pageable := self._transfers.is_pageable(host):
-            self._transfers.pinned.trim()
+        if is_pageable := self._staging.is_pageable(host):
+            self._staging.pinned.trim()
         return is_pageable
 
-    def load(self, binary: Binary, abi: ir.Abi) -> Program:
-        return Program(self._gpu, binary, abi)
+    def load(self, binary: Binary, abi: ir.Abi) -> CudaProgram:
+        return CudaProgram(self._gpu, binary, abi)
 
-    def load_native(self, binary: Binary, kernel: NativeKernel) -> Program:
-        return NativeProgram(self._gpu, binary, kernel)
+    def load_native(self, binary: Binary, kernel: NativeKernel) -> CudaProgram:
+        return CudaNativeProgram(self._gpu, binary, kernel)
 
-    def unload(self, program: Program) -> None:
+    def unload(self, program: CudaProgram) -> None:
         program.discard()
         self._gpu.sweep()
 
     def queue(self, options: QueueOptions) -> CudaQueue:
-        return CudaQueue(self._gpu, self._transfers, new_stream(self._gpu, options.priority), is_ours=True)
+        return CudaQueue(self._gpu, self._staging, new_stream(self._gpu, options.priority), is_ours=True)
 
     def stream_handle(self, queue: Queue) -> int:
         assert isinstance(queue, CudaQueue)
@@ -108,34 +110,34 @@ class CudaDriver(
         elif self._gpu.call("look up another library's stream", driver.streamGetCtx, handle) != self._gpu.context:
             message = f"this stream belongs to another GPU or CUDA context than cuda:{self._gpu.index}"
             raise ab.ContextError(message, code="mixed-contexts", hint="name its GPU with device=")
-        return CudaQueue(self._gpu, self._transfers, handle, is_ours=False)
+        return CudaQueue(self._gpu, self._staging, handle, is_ours=False)
 
     def mark_consumer(self, handle: int | None) -> Mark:
         return self._consumers.mark(handle)
 
-    def graph(self, commands: Sequence[LaunchCommand | CopyCommand]) -> Graph:
+    def graph(self, commands: Sequence[LaunchCommand | CopyCommand]) -> CudaGraph:
         self._gpu.sweep()
-        return Graph(self._gpu, self._transfers, commands)
+        return CudaGraph(self._gpu, self._staging, commands)
 
-    def replay(self, queue: Queue, graph: Graph, times: int) -> None:
+    def replay(self, queue: Queue, graph: CudaGraph, times: int) -> None:
         assert isinstance(queue, CudaQueue)
         graph.replay(queue, times)
 
     def allocate_shared(self, nbytes: int) -> int:
-        return self._shares.allocate(nbytes)
+        return self._shared.allocate(nbytes)
 
     def export_buffer(self, buffer: int) -> bytes:
-        return self._shares.export(buffer)
+        return self._shared.export(buffer)
 
     def open_buffer(self, handle: bytes) -> tuple[int, int]:
-        return self._shares.open_memory(handle)
+        return self._shared.open_memory(handle)
 
     def shared_event(self) -> SharedEvent:
-        return self._shares.new_event()
+        return self._shared.new_event()
 
     def open_event(self, handle: bytes) -> SharedEvent:
-        return self._shares.open_event(handle)
+        return self._shared.open_event(handle)
 
     def close(self) -> None:
-        """The primary context is other libraries' too, and ends with the process."""
+        """Stop the waiting thread. The primary context is other libraries' too, and ends with the process."""
         self._consumers.close()

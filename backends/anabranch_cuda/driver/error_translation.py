@@ -1,4 +1,4 @@
-"""CuPy's errors, as our own."""
+"""Translates CuPy's errors into the library's own."""
 
 from __future__ import annotations
 
@@ -16,14 +16,16 @@ _STICKY = frozenset({214, 220, 226, 700, 702, 709, 710, *range(714, 720), 721, 8
 
 
 def status_of(error: Exception) -> int:
+    """CUDA's status code in an error of CuPy's, or zero."""
     return int(getattr(error, "status", 0))
 
 
 def is_sticky(error: Exception) -> bool:
+    """Whether the error has crashed the device for the rest of the process."""
     return status_of(error) in _STICKY
 
 
-def our_error(error: Exception, action: str) -> ab.Error:
+def translate_error(error: Exception, action: str) -> ab.Error:
     """The error for a call that CUDA refused. `action` completes "CUDA could not ..."."""
     message, note = f"CUDA could not {action}", str(error)
     if is_sticky(error):

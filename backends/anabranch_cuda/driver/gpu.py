@@ -12,12 +12,15 @@ from cupy.cuda import driver, runtime
 
 import anabranch as ab
 from anabranch.spi import interrupt_safe
-from anabranch_cuda.driver.error_translation import CUDA_ERRORS, our_error
-from anabranch_cuda.driver.stacks import Stacks
+from anabranch_cuda.driver.error_translation import CUDA_ERRORS, translate_error
+from anabranch_cuda.driver.stacks import ThreadStacks
 
 
 class Gpu:
-    """A thread's current context is also CuPy's and PyTorch's current device, so a call leaves it as it was."""
+    """One GPU's primary context, and the state that the driver's parts share.
+
+    A thread's current context is also CuPy's and PyTorch's current device, so a call leaves it as it was.
+    """
 
     def __init__(self, index: int) -> None:
         self.index = index
@@ -25,16 +28,16 @@ class Gpu:
         self.capture_lock = interrupt_safe(threading.RLock())
         """Held while a stream is captured, and by the calls that may synchronise the device and so spoil a capture."""
         self.spare_events: dict[int, list[int]] = {}
-        """By their flags."""
+        """Events that can be recorded again, by their flags."""
         self.discarded: deque[tuple[Callable[[int], object], int]] = deque()
-        """What garbage collection has given up. It may run anywhere, even in a forked child, so it makes no call."""
+        """Resources for `sweep` to destroy. The garbage collector, which may run in a forked child, makes no call."""
         self.open_queues: dict[int, int] = {}
         """The stream of each queue, by the queue's id. While `streams_lock` is held, none of them is destroyed."""
         self.streams_lock = interrupt_safe(threading.RLock())
-        self.stacks = Stacks(index)
+        self.stacks = ThreadStacks(index)
 
-    def bound(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Call with the context current. Errors are CuPy's."""
+    def in_context(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a function with the context current. Errors are CuPy's."""
         previous = driver.ctxGetCurrent()
         if previous == self.context:
             return function(*args)
@@ -46,13 +49,14 @@ class Gpu:
                 driver.ctxSetCurrent(previous)
 
     def call(self, action: str, function: Callable[..., Any], *args: Any) -> Any:
-        """As `bound`, with our errors. `action` completes "CUDA could not ..."."""
+        """As `in_context`, with the library's errors. `action` completes "CUDA could not ..."."""
         try:
-            return self.bound(function, *args)
+            return self.in_context(function, *args)
         except CUDA_ERRORS as error:
-            raise our_error(error, action) from None
+            raise translate_error(error, action) from None
 
     def allocate(self, nbytes: int) -> int:
+        """The address of new device memory. If there is too little, the threads' stacks are shrunk first."""
         action = f"allocate {nbytes:,} bytes"
         try:
             return int(self.call(action, runtime.malloc, nbytes))
@@ -61,7 +65,7 @@ class Gpu:
             return int(self.call(action, runtime.malloc, nbytes))
 
     def release(self, function: Callable[[int], object], handle: int) -> None:
-        """Give something up. That fails only on a lost device, which the next wait reports."""
+        """Destroy a resource with `function`. That fails only on a lost device, which the next wait reports."""
         with contextlib.suppress(ab.DeviceLostError):
             self.call("give up a resource", function, handle)
 
@@ -71,20 +75,20 @@ class Gpu:
             self.release(function, handle)
 
     def sweep(self) -> None:
-        """Give up what has been discarded. It may wait for the whole device."""
+        """Destroy the `discarded` resources. It may wait for the whole device."""
         with self.capture_lock:
             while self.discarded:
                 self.release(*self.discarded.popleft())
 
 
 def _start(index: int) -> tuple[int, int]:
-    """The primary context, and the number of multiprocessors. A thread of its own keeps the caller's device."""
+    """The primary context, and the number of multiprocessors. Another thread opens it, so the caller's device stays."""
     outcome: list[Any] = []
 
     def start() -> None:
         try:
             runtime.setDevice(index)
-            runtime.free(0)  # CUDA's way to make sure that the context exists.
+            runtime.free(0)  # This makes sure that the context exists.
             processors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, index)
             outcome.append((driver.ctxGetCurrent(), processors))
         except Exception as error:

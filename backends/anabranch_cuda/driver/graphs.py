@@ -10,37 +10,41 @@ from cupy.cuda import runtime
 
 import anabranch as ab
 from anabranch.spi import CopyCommand, LaunchCommand
-from anabranch_cuda.driver.error_translation import CUDA_ERRORS, our_error, status_of
+from anabranch_cuda.driver.error_translation import CUDA_ERRORS, status_of, translate_error
 from anabranch_cuda.driver.gpu import Gpu
 from anabranch_cuda.driver.queues import CudaQueue, new_stream
-from anabranch_cuda.driver.staging import Transfers
+from anabranch_cuda.driver.staging import StagedCopies
 
-_SPOILED = 901
+_CAPTURE_INVALIDATED = 901
 """Any thread of any library spoils a capture by synchronising the device."""
 
 
-class Graph:
-    """It holds its commands, since a CUDA graph keeps neither code nor memory alive."""
+class CudaGraph:
+    """Recorded commands as a CUDA graph, or as a loop of launches if CUDA will not make one.
 
-    def __init__(self, gpu: Gpu, transfers: Transfers, commands: Sequence[LaunchCommand | CopyCommand]) -> None:
+    It holds its commands, since a CUDA graph keeps neither code nor memory alive.
+    """
+
+    def __init__(self, gpu: Gpu, staging: StagedCopies, commands: Sequence[LaunchCommand | CopyCommand]) -> None:
         self._gpu = gpu
         self._commands = tuple(commands)
         self._executable: int | None = None
         # A stream of its own, on which nobody else can record or wait.
-        queue = CudaQueue(gpu, transfers, new_stream(gpu), is_ours=True)
+        queue = CudaQueue(gpu, staging, new_stream(gpu), is_ours=True)
         try:
             with gpu.capture_lock:
-                self._executable = gpu.bound(self._capture, queue)
+                self._executable = gpu.in_context(self._capture, queue)
             weakref.finalize(self, gpu.discarded.append, (runtime.graphExecDestroy, self._executable)).atexit = False
         except CUDA_ERRORS as error:
-            if status_of(error) != _SPOILED:
-                _fall_back(our_error(error, "build a graph"))
+            if status_of(error) != _CAPTURE_INVALIDATED:
+                _fall_back(translate_error(error, "build a graph"))
         except ab.DeviceLostError as error:
             _fall_back(error)
         finally:
             queue.close()
 
     def replay(self, queue: CudaQueue, times: int) -> None:
+        """Queue the commands `times` times."""
         if self._executable is None:
             for _ in range(times):
                 self._issue(queue)
@@ -59,6 +63,7 @@ class Graph:
                 queue.copy(*command)
 
     def _capture(self, queue: CudaQueue) -> int:
+        """Capture the commands from the queue's stream, and return the executable graph."""
         graph = None
         # In any other mode, an array of another library's that is collected meanwhile would spoil it.
         runtime.streamBeginCapture(queue.stream, runtime.streamCaptureModeRelaxed)
@@ -74,6 +79,7 @@ class Graph:
 
 
 def _fall_back(error: ab.Error) -> None:
+    """Warn that the flow will run as a loop, or raise the error if a loop would fail too."""
     if error.code != "cuda-failed":
         raise error from None
     warnings.warn(f"a flow runs as a loop of launches: {error.message} ({error.note})", RuntimeWarning, stacklevel=1)

@@ -11,7 +11,7 @@ from cupy.cuda import runtime
 import anabranch as ab
 from anabranch.spi import Mark, Queue, SharedEvent, interrupt_safe
 from anabranch_cuda.driver.gpu import Gpu
-from anabranch_cuda.driver.ipc_handles import Handle, Kind
+from anabranch_cuda.driver.ipc_handles import HandleKind, IpcHandle
 from anabranch_cuda.driver.marks import CudaMark, is_complete
 from anabranch_cuda.driver.queues import CudaQueue
 
@@ -20,142 +20,152 @@ _PAGE = 2 << 20
 
 
 @dataclass(eq=False)
-class _Held:
-    """CUDA's address or event, and how many of this process's objects use it."""
+class _SharedResource:
+    """CUDA's address or event, its handle, and how many of this process's objects hold it."""
 
-    handle: Handle
+    handle: IpcHandle
     value: int
-    give_up: Callable[[int], object]
+    destroy: Callable[[int], object]
     holds: int = 1
 
 
-class Shares:
-    """All that this process has made or opened on one device. CUDA cannot open a process's own handles; this can."""
+class SharedResources:
+    """The shared memory and events that this process has made or opened on one device.
+
+    CUDA cannot open a process's own handles, so they are looked up here.
+    """
 
     def __init__(self, gpu: Gpu, deliver: Callable[[], None]) -> None:
         self.gpu = gpu
         self.deliver = deliver
         self._lock = interrupt_safe(threading.RLock())
-        self._by_handle: dict[Handle, _Held] = {}
-        self._by_address: dict[int, _Held] = {}
+        self._by_handle: dict[IpcHandle, _SharedResource] = {}
+        self._by_address: dict[int, _SharedResource] = {}
 
     def allocate(self, nbytes: int) -> int:
+        """The address of new memory that can be exported."""
         address = self.gpu.allocate(nbytes + -nbytes % _PAGE)
-        self._by_address[address] = self._made(address, runtime.ipcGetMemHandle, runtime.free, nbytes)
+        self._by_address[address] = self._register(address, runtime.ipcGetMemHandle, runtime.free, nbytes)
         return address
 
     def export(self, address: int) -> bytes:
+        """The handle of shared memory."""
         return self._by_address[address].handle.pack("array")
 
     def open_memory(self, packed: bytes) -> tuple[int, int]:
-        held = self._opened("array", packed, runtime.ipcOpenMemHandle, runtime.ipcCloseMemHandle)
-        self._by_address[held.value] = held
-        return held.value, held.handle.nbytes
+        """The address and size of the memory that a handle names."""
+        resource = self._open("array", packed, runtime.ipcOpenMemHandle, runtime.ipcCloseMemHandle)
+        self._by_address[resource.value] = resource
+        return resource.value, resource.handle.nbytes
 
     def free(self, address: int) -> bool:
-        """Whether the memory was shared, and so has been dealt with."""
-        held = self._by_address.get(address)
-        if held is not None and self.let_go(held):
+        """Release one hold on the memory if it is shared, and return whether it is."""
+        resource = self._by_address.get(address)
+        if resource is not None and self.release_hold(resource):
             del self._by_address[address]
-            self.gpu.free(held.give_up, address)
-        return held is not None
+            self.gpu.free(resource.destroy, address)
+        return resource is not None
 
     def new_event(self) -> SharedEvent:
         flags = runtime.eventInterprocess | runtime.eventDisableTiming
         event = self.gpu.call("make an event", runtime.eventCreateWithFlags, flags)
-        return CudaSharedEvent(self, self._made(event, runtime.ipcGetEventHandle, runtime.eventDestroy))
+        return CudaSharedEvent(self, self._register(event, runtime.ipcGetEventHandle, runtime.eventDestroy))
 
     def open_event(self, packed: bytes) -> SharedEvent:
-        return CudaSharedEvent(self, self._opened("event", packed, runtime.ipcOpenEventHandle, runtime.eventDestroy))
+        return CudaSharedEvent(self, self._open("event", packed, runtime.ipcOpenEventHandle, runtime.eventDestroy))
 
-    def let_go(self, held: _Held) -> bool:
-        """Whether that was the last hold."""
+    def release_hold(self, resource: _SharedResource) -> bool:
+        """Count one hold fewer, and return whether that was the last."""
         with self._lock:
-            held.holds -= 1
-            if not held.holds:
-                del self._by_handle[held.handle]
-            return not held.holds
+            resource.holds -= 1
+            if not resource.holds:
+                del self._by_handle[resource.handle]
+            return not resource.holds
 
-    def _made(
-        self, value: int, export: Callable[[int], bytes], give_up: Callable[[int], object], nbytes: int = 0
-    ) -> _Held:
+    def _register(
+        self, value: int, export: Callable[[int], bytes], destroy: Callable[[int], object], nbytes: int = 0
+    ) -> _SharedResource:
+        """Give a new resource its handle, or destroy it if CUDA refuses."""
         try:
-            handle = Handle.new(self.gpu.call("share with other processes", export, value), nbytes)
+            handle = IpcHandle.new(self.gpu.call("share with other processes", export, value), nbytes)
         except ab.Error:
-            self.gpu.free(give_up, value)
+            self.gpu.free(destroy, value)
             raise
-        self._by_handle[handle] = held = _Held(handle, value, give_up)
-        return held
+        self._by_handle[handle] = resource = _SharedResource(handle, value, destroy)
+        return resource
 
-    def _opened(
-        self, kind: Kind, packed: bytes, open: Callable[[bytes], int], give_up: Callable[[int], object]
-    ) -> _Held:
-        handle = Handle.unpack(kind, packed)
+    def _open(
+        self, kind: HandleKind, packed: bytes, open: Callable[[bytes], int], destroy: Callable[[int], object]
+    ) -> _SharedResource:
+        """Take a hold on the resource that a handle names, and open it if this process has not yet."""
+        handle = IpcHandle.unpack(kind, packed)
         if not handle.exporter_lives():
-            raise handle.gone(kind)
+            raise handle.exporter_lost_error(kind)
         with self._lock:
-            if held := self._by_handle.get(handle):
-                held.holds += 1
-                return held
+            if resource := self._by_handle.get(handle):
+                resource.holds += 1
+                return resource
             if handle.is_ours:
-                raise handle.gone(kind)
+                raise handle.exporter_lost_error(kind)
             try:
                 value = self.gpu.call(f"open an {kind}", open, handle.raw)
             except ab.DeviceLostError as error:
-                raise (error if error.code == "cuda-lost" else handle.gone(kind, error.note)) from None
-            self._by_handle[handle] = held = _Held(handle, value, give_up)
-            return held
+                raise (error if error.code == "cuda-lost" else handle.exporter_lost_error(kind, error.note)) from None
+            self._by_handle[handle] = resource = _SharedResource(handle, value, destroy)
+            return resource
 
 
 class CudaSharedEvent(SharedEvent):
-    """Using it after its exporter has gone is undefined in CUDA, so every use looks first."""
+    """An interprocess event. Using it after its exporter has gone is undefined in CUDA, so every use looks first."""
 
-    def __init__(self, shares: Shares, held: _Held) -> None:
-        self._shares = shares
-        self._gpu = shares.gpu
-        self._held = held
-        self._is_ours = held.handle.is_ours
+    def __init__(self, shared: SharedResources, resource: _SharedResource) -> None:
+        self._shared = shared
+        self._gpu = shared.gpu
+        self._resource = resource
+        self._is_ours = resource.handle.is_ours
         self._is_closed = False
         self._lock = interrupt_safe(threading.RLock())
 
     def export(self) -> bytes:
-        return self._held.handle.pack("event")
+        return self._resource.handle.pack("event")
 
     def record(self, queue: Queue) -> None:
         assert isinstance(queue, CudaQueue)
         self._check_exporter()
-        self._gpu.call("record an event", runtime.eventRecord, self._held.value, queue.stream)
+        self._gpu.call("record an event", runtime.eventRecord, self._resource.value, queue.stream)
 
     def latest(self) -> Mark:
-        return _SharedMark(self._shares.deliver, self)
+        return _SharedMark(self._shared.deliver, self)
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        if self._shares.let_go(self._held) and self._exporter_lives():
-            self._gpu.release(self._held.give_up, self._held.value)
+        if self._shared.release_hold(self._resource) and self._exporter_lives():
+            self._gpu.release(self._resource.destroy, self._resource.value)
 
     def is_complete(self) -> bool:
+        """Whether the event's latest record is done."""
         self._check_exporter()
         with self._lock:
             if self._is_closed:
                 raise ab.ContextError("the context of this event is closed", code="closed-context")
-            return bool(self._gpu.call("wait for an event", is_complete, self._held.value))
+            return bool(self._gpu.call("wait for an event", is_complete, self._resource.value))
 
     def hold(self, stream: int) -> None:
+        """Make a stream wait for the latest record, unless the exporter has gone."""
         if self._exporter_lives():
-            self._gpu.call("wait for an event", runtime.streamWaitEvent, stream, self._held.value)
+            self._gpu.call("wait for an event", runtime.streamWaitEvent, stream, self._resource.value)
 
     def _exporter_lives(self) -> bool:
-        return self._is_ours or self._held.handle.exporter_lives()
+        return self._is_ours or self._resource.handle.exporter_lives()
 
     def _check_exporter(self) -> None:
         if not self._exporter_lives():
-            raise self._held.handle.gone("event")
+            raise self._resource.handle.exporter_lost_error("event")
 
 
 class _SharedMark(CudaMark):
-    """It asks the event itself, and so may see a later record.
+    """A mark that polls a shared event itself, and so may see a later record.
 
     A stream could pin down the present one, but would wait for ever if the recorder died, and so would every free.
     """

@@ -8,42 +8,49 @@ from typing import Literal, NamedTuple, TypeAlias
 import anabranch as ab
 from anabranch.spi import HandleFormat
 
-Kind: TypeAlias = Literal["array", "event"]
+HandleKind: TypeAlias = Literal["array", "event"]
 
 _FORMAT = HandleFormat("qqqq8s64s", "a CUDA device")
 
 
-class Handle(NamedTuple):
-    """CUDA says nothing when an exporter dies, so a handle names it: by number, start time and namespace of numbers."""
+class IpcHandle(NamedTuple):
+    """The fields of an interprocess handle.
+
+    CUDA says nothing when an exporter dies, so a handle names it: by its process ID, start time and PID namespace.
+    """
 
     pid: int
     started: int
     namespace: int
     nbytes: int
     token: bytes
-    """Random, since CUDA's handle may come round again for something else."""
+    """Random bytes, since CUDA may give the same handle again to another resource."""
     raw: bytes
+    """CUDA's own handle."""
 
     @classmethod
-    def new(cls, raw: bytes, nbytes: int = 0) -> Handle:
+    def new(cls, raw: bytes, nbytes: int = 0) -> IpcHandle:
+        """A handle that this process exports, around CUDA's own."""
         return cls(os.getpid(), _start_time(os.getpid()) or 0, _namespace(), nbytes, os.urandom(8), raw)
 
-    def pack(self, kind: Kind) -> bytes:
+    def pack(self, kind: HandleKind) -> bytes:
         return _FORMAT.pack(kind, *self)
 
     @classmethod
-    def unpack(cls, kind: Kind, packed: bytes) -> Handle:
+    def unpack(cls, kind: HandleKind, packed: bytes) -> IpcHandle:
         return cls(*_FORMAT.unpack(kind, packed))
 
     @property
     def is_ours(self) -> bool:
+        """Whether this process is the exporter."""
         return (self.pid, self.namespace) == (os.getpid(), _namespace())
 
     def exporter_lives(self) -> bool:
-        """True too if it cannot be seen from here, as from another container."""
+        """Whether the exporter is running. True too if it cannot be seen from here, as from another container."""
         return not self.started or self.namespace != _namespace() or _start_time(self.pid) == self.started
 
-    def gone(self, kind: Kind, note: str | None = None) -> ab.Error:
+    def exporter_lost_error(self, kind: HandleKind, note: str | None = None) -> ab.Error:
+        """The error for a handle whose exporter has ended, or has given up what it names."""
         return ab.DeviceLostError(
             f"process {self.pid} exported this {kind}, but has ended, has given it up, or is out of reach",
             code="cuda-peer-lost",
@@ -53,6 +60,7 @@ class Handle(NamedTuple):
 
 
 def _namespace() -> int:
+    """The number of this process's PID namespace, or zero if it is not known."""
     try:
         return os.stat("/proc/self/ns/pid").st_ino
     except OSError:
@@ -60,7 +68,7 @@ def _namespace() -> int:
 
 
 def _start_time(pid: int) -> int | None:
-    """In ticks since boot, plus one. None if the process has ended, whether or not its parent has noticed."""
+    """When a process began, in ticks since boot, plus one. None if it has ended, even if it is not yet reaped."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()

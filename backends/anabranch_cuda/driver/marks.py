@@ -1,4 +1,4 @@
-"""Marks, which are CUDA events."""
+"""The backend's marks, and the CUDA events behind them."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ _MOST_SPARE = 256
 
 
 def is_complete(event: int) -> bool:
-    """CuPy's `Event.done` would take a lost device for unfinished work."""
+    """Whether an event is done. CuPy's `Event.done` would take a lost device for unfinished work."""
     status: int = runtime.eventQuery(event)
     if status and status != NOT_READY:
         runtime.check_status(status)
     return not status
 
 
-class Recorded:
-    """An event that is recorded once. When this is collected it can be recorded again, which earlier waits ignore."""
+class PooledEvent:
+    """A CUDA event from the GPU's pool, recorded once on a stream.
+
+    When this is collected the event can be recorded again, which earlier waits ignore.
+    """
 
     __slots__ = ("_gpu", "_spare", "event")
 
@@ -85,7 +88,7 @@ class EventMark(CudaMark, TimedMark):
         super().__init__(deliver, 0.0 if blocking else _SPIN_SECONDS)
         flags = runtime.eventDisableTiming * (not timing) | runtime.eventBlockingSync * blocking
         self._gpu = gpu
-        self.recorded = Recorded(gpu, stream, flags)
+        self.recorded = PooledEvent(gpu, stream, flags)
 
     def device_has_reached(self) -> bool:
         return self.recorded.is_complete()

@@ -19,6 +19,8 @@ _MOST_CACHED = 512 << 20
 
 
 class PinnedPool:
+    """A cache of one device's pinned blocks, by size. There are four sizes for each power of two."""
+
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self._lock = interrupt_safe(threading.RLock())
@@ -28,17 +30,19 @@ class PinnedPool:
         self._cached = 0
 
     def take(self, nbytes: int) -> memoryview:
+        """Pinned bytes, whose block returns to the pool when the last view of them is collected."""
         size = max(nbytes + -nbytes % (1 << max(nbytes.bit_length() - 3, 0)), _SMALLEST)
         with self._lock:
             self._collect()
             address = self._pop(size) if self._bins.get(size) else None
         if address is None:
             address = self._allocate(size)
-        block = np.asarray(_Block(address, nbytes))
+        block = np.asarray(_PinnedBlock(address, nbytes))
         weakref.finalize(block.base, self._returned.append, (size, address)).atexit = False
         return block.data
 
     def _collect(self) -> None:
+        """Move the returned blocks into their bins."""
         while self._returned:
             size, address = self._returned.popleft()
             self._bins.setdefault(size, []).append(address)
@@ -59,7 +63,7 @@ class PinnedPool:
             return int(self._gpu.call(action, runtime.hostAlloc, size, runtime.hostAllocPortable))
 
     def trim(self, allowed: int = _MOST_CACHED) -> None:
-        """Give cached blocks back, which may wait for the whole device."""
+        """Free cached blocks, the largest first, down to `allowed` bytes. It may wait for the whole device."""
         leaving = []
         with self._lock:
             self._collect()
@@ -70,6 +74,8 @@ class PinnedPool:
             self._gpu.free(runtime.freeHost, address)
 
 
-class _Block:
+class _PinnedBlock:
+    """The base of a NumPy array over a block, whose collection shows that no view is left."""
+
     def __init__(self, address: int, nbytes: int) -> None:
         self.__array_interface__ = {"version": 3, "data": (address, False), "shape": (nbytes,), "typestr": "|u1"}

@@ -11,28 +11,21 @@ import contextlib
 from cupy.cuda import runtime
 
 import anabranch as ab
-from anabranch.spi import ir
 from anabranch_cuda.driver.error_translation import CUDA_ERRORS
 
-_FIRST_BYTES = 1024
-"""The stack that a thread starts with."""
 
+class ThreadStacks:
+    """Tracks how far our kernels have grown one GPU's stacks, so that the memory can be given back.
 
-def private_bytes(kernel: ir.Kernel) -> int:
-    """The size of an item's private arrays, or zero if they need no larger stack."""
-    nbytes = sum(each.size * each.element.nbytes for each in kernel.memories if each.space is ir.Space.PRIVATE)
-    return nbytes if nbytes > _FIRST_BYTES else 0
-
-
-class Stacks:
-    """Of one GPU. `expect` and `shrink` need its context to be current, and raise CuPy's errors."""
+    `expect` and `shrink` need the context to be current, and raise CuPy's errors.
+    """
 
     def __init__(self, index: int) -> None:
         self._index = index
         self._before = self._largest = 0
 
     def expect(self, nbytes: int) -> None:
-        """A kernel with that much private memory is being loaded."""
+        """Note that a kernel with that much private memory is being loaded."""
         if not self._largest:
             self._before = runtime.deviceGetLimit(runtime.cudaLimitStackSize)
         self._largest = max(self._largest, nbytes)
@@ -43,8 +36,8 @@ class Stacks:
         if self._largest and self._before < runtime.deviceGetLimit(runtime.cudaLimitStackSize) <= 2 * self._largest:
             runtime.deviceSetLimit(runtime.cudaLimitStackSize, self._before)
 
-    def explained(self, error: ab.Error, nbytes: int) -> ab.Error:
-        """The error of a launch whose private arrays take that much."""
+    def with_hint(self, error: ab.Error, nbytes: int) -> ab.Error:
+        """A launch's error, with a hint if its `nbytes` of private arrays may be why memory ran out."""
         if nbytes and isinstance(error, ab.OutOfMemoryError):
             with contextlib.suppress(*CUDA_ERRORS):
                 gpu = runtime.getDeviceProperties(self._index)

@@ -19,7 +19,7 @@ from cupy.cuda import runtime
 import anabranch as ab
 from anabranch.spi import interrupt_safe
 from anabranch_cuda.driver.gpu import Gpu
-from anabranch_cuda.driver.marks import EventMark, Recorded
+from anabranch_cuda.driver.marks import EventMark, PooledEvent
 from anabranch_cuda.driver.pinned_pool import PinnedPool
 
 _INLINE_BYTES = 64 << 10
@@ -30,29 +30,34 @@ _IDLE_SECONDS = 0.01
 """An idle stream reaches a mark within this time."""
 
 
-class _Staged(NamedTuple):
+class _StagedCopy(NamedTuple):
     """An unfinished copy. `into` is where a read's bytes are to go."""
 
-    end: Recorded
+    end: PooledEvent
     block: memoryview
     into: memoryview | None
 
 
-class Transfers:
-    """Of one device, since a mark also stands for the reads on the streams that its own has waited for."""
+class StagedCopies:
+    """Queues one device's copies to and from the host, and completes those that went through pinned memory.
+
+    All streams share it, since a mark also stands for the reads on the streams that its own has waited for.
+    """
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.pinned = PinnedPool(gpu)
         self._lock = interrupt_safe(threading.RLock())
-        self._staged: dict[int, deque[_Staged]] = {}
-        """By stream."""
+        self._staged: dict[int, deque[_StagedCopy]] = {}
+        """The unfinished copies of each stream, in order."""
 
     def is_pageable(self, host: memoryview) -> bool:
+        """Whether the memory is ordinary, and not pinned."""
         attributes = self._gpu.call("look up host memory", runtime.pointerGetAttributes, _address(host))
         return bool(attributes.type != runtime.memoryTypeHost)
 
     def write(self, stream: int, address: int, data: memoryview) -> None:
+        """Queue a copy from the host to a device address."""
         block = None if data.nbytes <= _INLINE_BYTES else self._stage(stream, data)
         if block is not None:
             ctypes.memmove(_address(block), _address(data), data.nbytes)
@@ -64,6 +69,7 @@ class Transfers:
             self._add(stream, block, None)
 
     def read(self, stream: int, address: int, into: memoryview) -> None:
+        """Queue a copy from a device address to the host. A staged one is complete only after `deliver`."""
         block = self._stage(stream, into)
         target = _address(into if block is None else block)
         self._gpu.call(
@@ -89,20 +95,22 @@ class Transfers:
 
     def _stage(self, stream: int, host: memoryview) -> memoryview | None:
         """Pinned memory to stand in for `host`, or None if a copy can now use `host` itself."""
-        if not self.is_pageable(host) or (host.nbytes > _LARGEST_STAGED and self._empties(stream, _IDLE_SECONDS)):
+        if not self.is_pageable(host) or (
+            host.nbytes > _LARGEST_STAGED and self._wait_until_idle(stream, _IDLE_SECONDS)
+        ):
             return None
         try:
             return self.pinned.take(host.nbytes)
         except ab.OutOfMemoryError:
-            self._empties(stream, math.inf)
+            self._wait_until_idle(stream, math.inf)
             return None
 
-    def _empties(self, stream: int, seconds: float) -> bool:
-        """On an idle stream, the call that copies ordinary memory lasts only as long as the copy."""
+    def _wait_until_idle(self, stream: int, seconds: float) -> bool:
+        """Whether the stream empties in that time. A copy of ordinary memory then blocks only while the bytes move."""
         return EventMark(self._gpu, self.deliver, stream, timing=False, blocking=False).wait(seconds)
 
     def _add(self, stream: int, block: memoryview, into: memoryview | None) -> None:
-        staged = _Staged(Recorded(self._gpu, stream), block, into)
+        staged = _StagedCopy(PooledEvent(self._gpu, stream), block, into)
         with self._lock:
             self._staged.setdefault(stream, deque()).append(staged)
 

@@ -1,51 +1,80 @@
-"""On a CPU, a kernel's quick body and its fully checked one are two programs, and the host chooses for each launch."""
+"""Compiles IR to OpenCL C, and builds source or a binary with a device's own driver."""
 
 from __future__ import annotations
 
-import functools
-import json
+import math
+from collections.abc import Sequence
+from typing import cast
 
+import pyopencl as cl
+
+import anabranch as ab
 from anabranch.spi import Binary, codegen, ir
-from anabranch_opencl.discovery.devices import Device
-from anabranch_opencl.driver import programs
-from anabranch_opencl.driver.programs import Program
+from anabranch_opencl import pyopencl_internals
+from anabranch_opencl.binary import OpenClBinary
+from anabranch_opencl.compiler.dialect import OpenClC
+from anabranch_opencl.discovery.devices import OpenClDevice
+from anabranch_opencl.error_translation import translating_errors
+from anabranch_opencl.pyopencl_internals import BareProgram
 
-_HEADING = b"anabranch: two versions\n"
-"""It is followed by a line of JSON with the test and the checked source, and then by the quick program's binary."""
+_CPU_PRIVATE_BYTES = 1 << 20
 
 
-def compile_versions(kernel: ir.Kernel, device: Device) -> Binary:
+def compile_kernel(kernel: ir.Kernel, device: OpenClDevice) -> Binary:
+    """The binary of a prepared kernel.
+
+    On a CPU, its quick version and its checked one are two programs, and the host chooses for each launch.
+    """
     versions = codegen.split_versions(kernel) if device.is_cpu else None
+    source = _source_of(kernel if versions is None else versions.quick, device)
+    code = code_of(build_program(device, kernel.name, source))
     if versions is None:
-        return programs.compile_kernel(kernel, device)
-    quick, checked = programs.compile_kernel(versions.quick, device), programs.source_of(versions.checked, device)
-    code = _HEADING + json.dumps([versions.test.text, checked]).encode() + b"\n" + quick.code
-    return Binary(code=code, source=f"#ifndef EVERY_CHECK\n{quick.source}\n#else\n{checked}\n#endif\n")
+        return Binary(code=OpenClBinary(code).pack(), source=source)
+    checked = _source_of(versions.checked, device)
+    both = f"#ifndef EVERY_CHECK\n{source}\n#else\n{checked}\n#endif\n"
+    return Binary(code=OpenClBinary(code, versions.test.text, checked).pack(), source=both)
 
 
-def load(device: Device, binary: Binary, abi: ir.Abi) -> Program | TwoPrograms:
-    if not binary.code.startswith(_HEADING):
-        return _program(device, binary.code, abi)
-    _, description, code = binary.code.split(b"\n", 2)
-    test, checked = json.loads(description)
-    return TwoPrograms(device, abi, codegen.LaunchTest(test), _program(device, code, abi), checked)
+def _source_of(kernel: ir.Kernel, device: OpenClDevice) -> str:
+    if device.is_cpu:
+        _check_stack(kernel)
+    return codegen.print_c(OpenClC(kernel, device.info.target))
 
 
-def _program(device: Device, code: str | bytes, abi: ir.Abi) -> Program:
-    return Program(device, programs.build(device, abi.name, code), codegen.entry_name(abi), abi)
+def code_of(program: BareProgram) -> bytes:
+    """The device's own binary of a built program."""
+    with translating_errors("read the compiled program"):
+        (code,) = cast("Sequence[bytes]", program.get_info(cl.program_info.BINARIES))
+    return bytes(code)
 
 
-class TwoPrograms:
-    """Few launches need the checked one, so it is built by the first that does."""
+def _check_stack(kernel: ir.Kernel) -> None:
+    """Refuse a group whose private arrays would overflow one thread's stack, on which a CPU's driver keeps them all."""
+    each = sum(memory.nbytes for memory in kernel.memories if memory.space is ir.Space.PRIVATE)
+    total = each * math.prod(kernel.group or ())
+    if total > _CPU_PRIVATE_BYTES:
+        raise ab.UnsupportedError(
+            f"a group of {kernel.name!r} has {total:,} bytes of private arrays, and may have {_CPU_PRIVATE_BYTES:,}",
+            code="opencl-launch-size",
+            hint="use a smaller group, or smaller arrays",
+        )
 
-    def __init__(self, device: Device, abi: ir.Abi, test: codegen.LaunchTest, quick: Program, checked: str) -> None:
-        self._passes = test.passes
-        self._quick = quick
-        self._checked = functools.cache(lambda: _program(device, checked, abi))
 
-    def choose(self, params: bytes) -> Program:
-        return self._quick if self._passes(params) else self._checked()
+def build_program(device: OpenClDevice, name: str, code: str | bytes, given: Sequence[str] = ("-w",)) -> BareProgram:
+    """Build source text or a binary, with the `given` options and those that every kernel needs."""
+    options = [*given] if any(each.startswith("-cl-std") for each in given) else ["-cl-std=CL1.2", *given]
+    if device.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    context, program = device.context, None
+    try:
+        program = BareProgram(context, code) if isinstance(code, str) else BareProgram(context, [device.handle], [code])
+        pyopencl_internals.build(program, options, device.handle)
+    except cl.Error as error:
+        log = "" if program is None else str(program.get_build_info(device.handle, cl.program_build_info.LOG))
+        raise build_error(name, f"{error}\n{log}".strip()) from None
+    return program
 
-    def unload(self) -> None:
-        self._quick.unload()
-        self._checked.cache_clear()
+
+def build_error(name: str, log: str) -> ab.CompileError:
+    """The error for a kernel that the driver refused."""
+    return ab.CompileError(f"the OpenCL driver could not build {name!r}", code="opencl-refused", note=log)

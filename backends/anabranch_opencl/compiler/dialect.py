@@ -9,6 +9,7 @@ from typing import ClassVar
 from anabranch.spi import Target, codegen, ir
 from anabranch_opencl.compiler import intel_early_exits
 from anabranch_opencl.compiler.pocl_barriers import SEAL, seal_branches
+from anabranch_opencl.discovery import features
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
 
@@ -33,6 +34,7 @@ static inline $type muladd_$type($type a, $type b, $type c)
 
 
 def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
+    """The template of each atomic that OpenCL has, by its kind and type."""
     table: dict[tuple[ir.AtomicKind, ir.Type], str] = {}
     for prefix, bits, floating, integers in (
         ("atomic", "uint", Type.F32, (Type.I32, Type.U32)),
@@ -48,10 +50,13 @@ def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
 
 
 def extension_pragmas(target: Target) -> list[str]:
+    """The lines that enable the target's extensions."""
     return [f"#pragma OPENCL EXTENSION {name} : enable" for name in target.features if name.startswith("cl_")]
 
 
 class OpenClC(codegen.CDialect):
+    """Spells one kernel as OpenCL C, with the workarounds that its target needs."""
+
     types: ClassVar = {
         Type.BOOL: "bool",
         Type.I8: "char",
@@ -80,13 +85,13 @@ class OpenClC(codegen.CDialect):
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         super().__init__(kernel, target)
-        self._is_cpu = "cpu" in target.features
+        self._is_cpu = features.CPU in target.features
         self._hidden: set[ir.Value] = set()
 
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
         sealing = codegen.Pass("seal-branches", lambda kernel, _: seal_branches(kernel))
         kernel = codegen.run_passes(kernel, self.target, [sealing] * self._is_cpu)
-        if intel_early_exits.FEATURE in self.target.features:
+        if features.BOUNDS_LOOPS_BY_EXITS in self.target.features:
             self._hidden = intel_early_exits.misread_tests(kernel)
         return kernel
 

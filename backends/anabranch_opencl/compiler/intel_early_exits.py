@@ -9,9 +9,8 @@ from __future__ import annotations
 
 from anabranch.spi import ir
 
-FEATURE = "bounds-loops-by-exits"
 HIDDEN = "({}) != (get_global_offset(0) != 0)"
-"""The offset is always 0, which the compiler cannot know."""
+"""The template that hides a test. The offset is always 0, which the compiler cannot know."""
 
 
 def misread_tests(kernel: ir.Kernel) -> set[ir.Value]:

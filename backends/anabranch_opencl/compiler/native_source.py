@@ -1,4 +1,4 @@
-"""Hand-written OpenCL C.
+"""Compiles hand-written OpenCL C.
 
 OpenCL has no pointer into the middle of a buffer, so the kernel that is queued takes whole buffers and the parameter
 block, as a generated one does, and works out the parameters of the user's entry point.
@@ -17,38 +17,41 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import NATIVE_CELL_BYTES, Binary, DeclaredParameter, NativeKernel, NativeParameter, ir
-from anabranch_opencl.compiler import kernel_limits
+from anabranch_opencl.binary import OpenClBinary
+from anabranch_opencl.compiler import build, kernel_limits
 from anabranch_opencl.compiler.dialect import OpenClC, extension_pragmas
-from anabranch_opencl.discovery.devices import Device
-from anabranch_opencl.driver import programs
-from anabranch_opencl.error_translation import translated
+from anabranch_opencl.discovery.devices import OpenClDevice
+from anabranch_opencl.error_translation import translating_errors
 from anabranch_opencl.pyopencl_internals import BareProgram
 
 WRAPPER = "ab_wrapper"
+"""The name of the kernel that calls the user's entry point."""
 
 _Space, _Group = cl.kernel_arg_address_qualifier, cl.kernel_work_group_info
 _SPACES: dict[object, str] = {_Space.GLOBAL: "global", _Space.CONSTANT: "constant", _Space.LOCAL: "local"}
 _TYPES: dict[str, ir.Type] = {name: type for type, name in OpenClC.types.items() if type is not ir.Type.BOOL}
 
 
-class _Declared(NamedTuple):
+class _Parameter(NamedTuple):
+    """A parameter of the entry point, as the driver describes it."""
+
     name: str
     type: str
     space: str
-    """Empty for a scalar."""
+    """The address space of a pointer. It is empty for a scalar."""
 
 
 def type_name(type: ir.Type) -> str:
-    """A bool has no fixed size, so it cannot be a kernel's parameter."""
+    """OpenCL's name for the type of a parameter. A bool has no fixed size, so it is passed as a byte."""
     return OpenClC.types[ir.Type.U8 if type is ir.Type.BOOL else type]
 
 
-def compile_native(kernel: NativeKernel, device: Device) -> Binary:
-    """Builds twice: first the source as it is, to learn what the entry point takes."""
-    with translated("inspect the native kernel"):
+def compile_native(kernel: NativeKernel, device: OpenClDevice) -> Binary:
+    """The binary of hand-written source. It is built twice: first as it is, to learn what the entry point takes."""
+    with translating_errors("inspect the native kernel"):
         entry = _entry_point(kernel, _build(kernel, device, kernel.text, "-cl-kernel-arg-info"))
         spaces = _check_parameters(kernel, [_declared(entry, at) for at in range(entry.num_args)])
-        _check_group(kernel, _required_group(entry, device))
+        _check_group(kernel, required_group(entry, device))
         local_bytes = kernel_limits.local_bytes(entry, device)
         kernel_limits.check_local_memory(kernel.entry, entry, device, kernel.shared_bytes)
         # OpenCL leaves open what becomes of the local variables of a kernel that another calls. PoCL shares them
@@ -62,35 +65,26 @@ def compile_native(kernel: NativeKernel, device: Device) -> Binary:
                 code="native-signature",
                 hint=f"write `kernel void {kernel.entry}(...) {{` out, or take local memory through shared_bytes=",
             )
-    return programs.binary_of(program, source)
+    return Binary(code=OpenClBinary(build.code_of(program)).pack(), source=source)
 
 
-def load_native(device: Device, binary: Binary, kernel: NativeKernel) -> programs.Program:
-    abi = kernel.abi
-    built = programs.build(device, abi.name, binary.code)
-    with translated("load the native kernel"):
-        group = abi.group or _required_group(cl.Kernel(built, kernel.entry), device)[-abi.ndim :] or None
-        queued = WRAPPER if WRAPPER in _kernel_names(built) else kernel.entry
-        program = programs.Program(device, built, queued, abi._replace(group=group))
-        if kernel.shared_bytes:
-            program.kernel.set_arg(len(abi.slots) + 1, cl.LocalMemory(kernel.shared_bytes))  # type: ignore[arg-type]
-    return program
-
-
-def _build(kernel: NativeKernel, device: Device, text: str, *extra: str) -> BareProgram:
+def _build(kernel: NativeKernel, device: OpenClDevice, text: str, *extra: str) -> BareProgram:
     heading = [f"{line}\n" for line in extension_pragmas(device.info.target)]
     heading += ["#pragma OPENCL FP_CONTRACT OFF\n"] * (kernel.math == "strict")
     ours = ["-cl-fast-relaxed-math"] * (kernel.math == "fast") + ["-w"] * ("-Werror" not in kernel.options)
     with contextlib.ExitStack() as cleanup:
         options = [_without_spaces(option, cleanup) for option in kernel.options]
         try:
-            return programs.build(device, kernel.abi.name, "".join(heading) + text, [*options, *ours, *extra])
+            return build.build_program(device, kernel.abi.name, "".join(heading) + text, [*options, *ours, *extra])
         except ab.CompileError as error:
             raise kernel.build_error(error.note or "") from None
 
 
 def _without_spaces(option: str, cleanup: contextlib.ExitStack) -> str:
-    """Options reach a driver as one string, and some drivers understand no quotes, so a folder is named by a link."""
+    """The option, with a link in place of a folder whose name has a space.
+
+    Options reach a driver as one string, and some drivers understand no quotes.
+    """
     if not option.startswith("-I") or " " not in option:
         return option
     try:
@@ -101,25 +95,26 @@ def _without_spaces(option: str, cleanup: contextlib.ExitStack) -> str:
     return f"-I{link}"
 
 
-def _kernel_names(program: BareProgram) -> list[str]:
+def kernel_names(program: BareProgram) -> list[str]:
+    """The names of a built program's kernels."""
     return [name for name in str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";") if name]
 
 
 def _entry_point(kernel: NativeKernel, program: BareProgram) -> cl.Kernel:
-    names = _kernel_names(program) if program.get_info(cl.program_info.NUM_KERNELS) else []
+    names = kernel_names(program) if program.get_info(cl.program_info.NUM_KERNELS) else []
     if kernel.entry not in names:
         raise kernel.missing_entry(names, "declare it `kernel void`" if kernel.entry_location() else None)
     return cl.Kernel(program, kernel.entry)
 
 
-def _declared(entry: cl.Kernel, position: int) -> _Declared:
+def _declared(entry: cl.Kernel, position: int) -> _Parameter:
     info = cl.kernel_arg_info
     name, type, space = (entry.get_arg_info(position, x) for x in (info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER))
-    return _Declared(str(name), str(type).strip(), _SPACES.get(space, ""))
+    return _Parameter(str(name), str(type).strip(), _SPACES.get(space, ""))
 
 
-def _check_parameters(kernel: NativeKernel, declared: list[_Declared]) -> list[str]:
-    """Returns the address space of each parameter that a launch passes."""
+def _check_parameters(kernel: NativeKernel, declared: list[_Parameter]) -> list[str]:
+    """Refuse an entry point that does not fit the launch, and return the address space of each passed parameter."""
     takes_scratch = bool(declared) and declared[-1].space == "local"
     passed = declared[: len(declared) - takes_scratch]
     if takes_scratch != bool(kernel.shared_bytes) or any(each.space == "local" for each in passed):
@@ -135,7 +130,8 @@ def _check_parameters(kernel: NativeKernel, declared: list[_Declared]) -> list[s
     return [each.space for each in passed]
 
 
-def _portable(declared: _Declared, given: NativeParameter | None) -> DeclaredParameter:
+def _portable(declared: _Parameter, given: NativeParameter | None) -> DeclaredParameter:
+    """The parameter in the form that the core checks."""
     base = re.sub(r"^(float|double)\d+$", r"\1", declared.type.rstrip("* ").replace("unsigned ", "u"))
     type = _TYPES.get(base)
     if given and given.type is ir.Type.BOOL and not given.is_array and type and type.is_integer:
@@ -143,13 +139,14 @@ def _portable(declared: _Declared, given: NativeParameter | None) -> DeclaredPar
     return DeclaredParameter(f"{declared.space} {declared.type} {declared.name}".strip(), type, bool(declared.space))
 
 
-def _required_group(entry: cl.Kernel, device: Device) -> tuple[int, ...]:
-    """What `reqd_work_group_size` asks for, on three axes with x last, or else nothing."""
+def required_group(entry: cl.Kernel, device: OpenClDevice) -> tuple[int, ...]:
+    """The group that `reqd_work_group_size` asks for, on three axes with x last, or else an empty tuple."""
     sizes = tuple(entry.get_work_group_info(_Group.COMPILE_WORK_GROUP_SIZE, device.handle))
     return sizes[::-1] if any(sizes) else ()
 
 
 def _check_group(kernel: NativeKernel, required: tuple[int, ...]) -> None:
+    """Refuse a launch whose group is not the one that the source requires."""
     group = kernel.abi.group or required[-kernel.abi.ndim :]
     if required and (1, 1, *group)[-3:] != required:
         raise ab.UnsupportedError(
@@ -160,6 +157,7 @@ def _check_group(kernel: NativeKernel, required: tuple[int, ...]) -> None:
 
 
 def _block_type(kernel: NativeKernel) -> str:
+    """The declaration of the parameter block's struct."""
     members = []
     for at, (_, type, is_array) in enumerate(kernel.parameters):
         stored = ir.Type.I64 if is_array else type
@@ -168,11 +166,13 @@ def _block_type(kernel: NativeKernel) -> str:
 
 
 def _own_parameters(kernel: NativeKernel, spaces: Sequence[str]) -> str:
+    """The parameter list of the kernel that is queued."""
     buffers = [f"{space} char *ab_buffer{at}" for at, space in enumerate(spaces) if space]
     return ", ".join([*buffers, "const ab_Block ab_block", *["local float16 *ab_scratch"] * bool(kernel.shared_bytes)])
 
 
 def _values(kernel: NativeKernel, spaces: Sequence[str]) -> list[str]:
+    """The expression that gives each of the entry point's parameters from those of the kernel that is queued."""
     values = [
         f"({space} void *)(ab_buffer{at} + ab_block.ab_{at}[0])" if space else f"ab_block.ab_{at}[0]"
         for at, space in enumerate(spaces)

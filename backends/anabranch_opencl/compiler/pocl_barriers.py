@@ -2,7 +2,7 @@
 
 Where the code after one barrier can lead to several, PoCL sends a whole group down the path of its first item. Once
 LLVM has threaded or copied jumps, that path may include an `if` on which items differ. So more barriers keep such an
-`if` apart from each way into or out of a statement that holds one.
+`if` apart from each entry to or exit from a statement that holds one.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from collections.abc import Iterable
 from anabranch.spi import ir
 
 SEAL = ir.Memory(ir.Space.PRIVATE, ir.Type.I32, "seal", 1)
-"""It must be declared volatile."""
+"""The cell that each side of a branch stores to. It must be declared volatile."""
 
 
 def seal_branches(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel with those barriers. It alters the kernel's regions."""
+    """Add barriers around each branch or loop that has one. It alters the kernel's regions."""
     _seal_within(kernel.body)
     is_sealed = any(isinstance(each, ir.Store) and each.memory is SEAL for each in kernel.body.walk())
     return dataclasses.replace(kernel, memories=(*kernel.memories, SEAL)) if is_sealed else kernel

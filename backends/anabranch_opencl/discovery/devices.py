@@ -11,9 +11,8 @@ import pyopencl as cl
 
 import anabranch as ab
 from anabranch.spi import DeviceInfo, Limits, Target, codegen, interrupt_safe, ir
-from anabranch_opencl.compiler import intel_early_exits
-from anabranch_opencl.discovery import hints, priorities
-from anabranch_opencl.error_translation import opening
+from anabranch_opencl.discovery import features, hints, priorities
+from anabranch_opencl.error_translation import translating_open_errors
 
 _NO_PLATFORM = -1001
 _LARGEST_GROUP = 1024
@@ -21,12 +20,12 @@ _LARGEST_GROUP = 1024
 _SHARED_PADDING = 512
 """Drivers align each shared array, and keep a few bytes for themselves."""
 _EXTENSIONS = ("cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
-"""Those that generated code uses."""
+"""The extensions that generated code uses."""
 _UNTRUSTED = frozenset({ir.Opcode.TANH, ir.Opcode.LOG1P})
 """PoCL has these wrong at infinity and beside zero, so the core builds them."""
 
 
-class Device:
+class OpenClDevice:
     """One device, and the OpenCL context in which code is built and run for it."""
 
     def __init__(self, handle: cl.Device) -> None:
@@ -43,24 +42,26 @@ class Device:
 
     @property
     def context(self) -> cl.Context:
-        with self._lock, opening(self.info.name):
+        """The device's OpenCL context, which is made on first use."""
+        with self._lock, translating_open_errors(self.info.name):
             self._context = self._context or cl.Context([self.handle])
             return self._context
 
 
-def find_devices() -> list[Device]:
-    devices: list[Device] = []
+def find_devices() -> list[OpenClDevice]:
+    """Every usable device. If there is none, raises `BackendUnavailableError` with what is wrong with each."""
+    devices: list[OpenClDevice] = []
     problems: list[str] = []
     for platform in _platforms():
-        with _noted(problems, "a driver"), _noted(problems, platform.name):
+        with _noting_problems(problems, "a driver"), _noting_problems(problems, platform.name):
             handles = platform.get_devices()
             problems += [] if handles else [_why_none(platform)]
             for handle in handles:
-                with _noted(problems, platform.name):
-                    if flaw := _flaw(handle):
-                        problems.append(f"{handle.name} {flaw}")
+                with _noting_problems(problems, platform.name):
+                    if reason := _why_unusable(handle):
+                        problems.append(f"{handle.name} {reason}")
                     else:
-                        devices.append(Device(handle))
+                        devices.append(OpenClDevice(handle))
     if not devices:
         raise ab.BackendUnavailableError(
             "the installed OpenCL drivers have no usable device",
@@ -72,13 +73,14 @@ def find_devices() -> list[Device]:
 
 
 def _platforms() -> list[cl.Platform]:
+    """The installed OpenCL drivers. Raises `BackendUnavailableError` if none loads."""
     try:
         if platforms := cl.get_platforms():
             return platforms
         problem = None
     except cl.Error as error:
         problem = None if error.code == _NO_PLATFORM else str(error)
-    # The loader passes over a driver that it cannot load, without a word.
+    # The loader skips a driver that it cannot load, without a word.
     if problem is None and (registered := priorities.registered_drivers()):
         problem = f"the loader could not start those of {', '.join(map(str, registered))}"
     message = "no OpenCL driver (ICD) could be loaded" if problem else "no OpenCL driver (ICD) is installed"
@@ -86,8 +88,8 @@ def _platforms() -> list[cl.Platform]:
 
 
 @contextlib.contextmanager
-def _noted(problems: list[str], culprit: str) -> Iterator[None]:
-    """One broken driver or device must not hide the others."""
+def _noting_problems(problems: list[str], culprit: str) -> Iterator[None]:
+    """Add an error of the block to `problems`, so that one broken driver or device does not hide the others."""
     try:
         yield
     except (cl.Error, ValueError) as error:  # The second is for text that is not UTF-8.
@@ -95,12 +97,13 @@ def _noted(problems: list[str], culprit: str) -> Iterator[None]:
 
 
 def _why_none(platform: cl.Platform) -> str:
+    """The reason to give for a platform that has no device."""
     is_pocl = platform.name == "Portable Computing Language"
     return f"{platform.name} has none" + " (set POCL_CACHE_DIR if it cannot write to its cache folder)" * is_pocl
 
 
-def _flaw(handle: cl.Device) -> str | None:
-    """Why the device cannot be used."""
+def _why_unusable(handle: cl.Device) -> str | None:
+    """The reason that the device cannot be used, or None if it can."""
     if not handle.available:
         return "is not available"
     if not handle.compiler_available:
@@ -117,7 +120,7 @@ def _flaw(handle: cl.Device) -> str | None:
 
 
 def _is_cpu(handle: cl.Device) -> bool:
-    """True too for a simulator such as Oclgrind, which claims to be every type of device at once."""
+    """Whether the device is a processor, or a simulator such as Oclgrind, which claims to be every type at once."""
     return bool(handle.type & cl.device_type.CPU)
 
 
@@ -143,8 +146,8 @@ def _target(handle: cl.Device) -> Target:
         ),
         features=(
             *(name for name in _EXTENSIONS if name in extensions),
-            *["cpu"] * _is_cpu(handle),
-            *[intel_early_exits.FEATURE] * (_is_cpu(handle) and "Intel" in handle.platform.vendor),
+            *[features.CPU] * _is_cpu(handle),
+            *[features.BOUNDS_LOOPS_BY_EXITS] * (_is_cpu(handle) and "Intel" in handle.platform.vendor),
         ),
         operations=_operations(handle),
     )
@@ -169,6 +172,7 @@ def _capabilities(handle: cl.Device, extensions: set[str]) -> frozenset[str]:
 
 
 def _operations(handle: cl.Device) -> frozenset[str]:
+    """The operations beyond the basic IR that the device is trusted with."""
     operations = {ir.Opcode.POPCOUNT, ir.Opcode.COPYSIGN, ir.Opcode.MULADD}
     if handle.single_fp_config & cl.device_fp_config.FMA:
         operations.add(ir.Opcode.FMA)

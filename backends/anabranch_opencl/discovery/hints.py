@@ -1,4 +1,4 @@
-"""What to install on this platform."""
+"""Advice on what to install on this platform."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from anabranch.spi import pip_install
 
 
 def for_pyopencl() -> str:
+    """Advice on installing PyOpenCL."""
     command = pip_install("anabranch[opencl]")
     if _pip_has_pocl():
         return f"{command}, or 'anabranch[pocl]' to get a driver for the CPU with it"
@@ -18,6 +19,7 @@ def for_pyopencl() -> str:
 
 
 def for_driver() -> str:
+    """Advice on installing an OpenCL driver."""
     makers = "install the OpenCL driver of your GPU's maker"
     if _pip_has_pocl():
         return f"{makers}, or {pip_install('anabranch[pocl]')} to run on the CPU"
@@ -29,5 +31,5 @@ def for_driver() -> str:
 
 
 def _pip_has_pocl() -> bool:
-    """Its only wheel is for x86-64 Linux with glibc."""
+    """Whether pip can install PoCL, whose only wheel is for x86-64 Linux with glibc."""
     return sys.platform == "linux" and platform.machine() == "x86_64" and platform.libc_ver()[0] == "glibc"

@@ -9,7 +9,10 @@ _NO_CACHE = "PYOPENCL_NO_CACHE"
 
 
 def import_pyopencl() -> None:
-    """It keeps a stub on disk for each kernel, and raises if it cannot, unless it is told at import to keep none."""
+    """Import PyOpenCL, with its cache turned off if the folder cannot be written.
+
+    It keeps a stub on disk for each kernel, and raises if it cannot, unless it is told at import to keep none.
+    """
     must_tell = _NO_CACHE not in os.environ and not _can_keep_stubs()
     if must_tell:
         os.environ[_NO_CACHE] = "1"

@@ -1,4 +1,4 @@
-"""How "auto" ranks OpenCL devices, and the best that it can hope for with no driver started."""
+"""The priorities by which "auto" ranks OpenCL devices, and the highest that can be hoped for with no driver started."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ _LOADER_SETTINGS = ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"
 
 
 def ceiling(has_gpu: bool) -> int:
+    """The highest priority that a device may have, found without starting a driver."""
     if any(name in os.environ for name in _LOADER_SETTINGS):  # A driver of the user's choice may be anything.
         return DISCRETE_GPU
     return DISCRETE_GPU if has_gpu and not _has_only_pips_driver() else OTHER
 
 
 def _has_only_pips_driver() -> bool:
-    """The loader in PyOpenCL's Linux wheel looks in the system's folder and its own, where pip puts PoCL for CPUs."""
+    """Whether the only driver is the PoCL that pip installs.
+
+    The loader in PyOpenCL's Linux wheel looks in the system's folder and its own, where pip puts PoCL for CPUs.
+    """
     spec = importlib.util.find_spec("pyopencl")
     if sys.platform != "linux" or spec is None or spec.origin is None or any(_VENDORS.glob("*.icd")):
         return False

@@ -10,15 +10,15 @@ from collections.abc import Callable
 
 NANOSECOND = 1e-9
 
-_GLANCE, _MEASUREMENT = 0.002, 0.04
-"""In seconds. The first is enough to trust a sound clock."""
+_QUICK_CHECK, _MEASUREMENT = 0.002, 0.04
+"""The lengths of the measurements, in seconds. The first is enough to trust a sound clock."""
 _TOLERANCE = 1.2
 
 
 def seconds_per_tick(read: Callable[[], int]) -> float:
     """A nanosecond, unless two measurements rule that out and agree on another unit. `read` asks the idle device."""
     least, most = 0.0, float("inf")
-    for seconds in (_GLANCE, _MEASUREMENT, _MEASUREMENT / 2):
+    for seconds in (_QUICK_CHECK, _MEASUREMENT, _MEASUREMENT / 2):
         low, high = _bounds(read, seconds)
         least, most = max(least, low), min(most, high)
         if low / _TOLERANCE <= NANOSECOND <= high * _TOLERANCE or least > most * _TOLERANCE:

@@ -6,21 +6,25 @@ import math
 
 import anabranch as ab
 from anabranch.spi import choose_group_shape, choose_group_size, ir
-from anabranch_opencl.discovery.devices import Device
+from anabranch_opencl.discovery.devices import OpenClDevice
 
 Shape = tuple[int, ...]
 
-_REMEMBERED = 256
+_CACHED_GRIDS = 256
 _GPU_SIZES = (256, 64)
 _CPU_SIZES = (512, 32, 1)
-"""Few, because a CPU's driver compiles the kernel again for each shape of group."""
+"""The sizes of group for a CPU. They are few, because its driver compiles the kernel again for each shape of group."""
 _GPU_ROW = 32
+"""The length of the last axis of a GPU's group, where the grid has several rows."""
 
 
-class Sizes(dict[Shape, tuple[Shape, Shape]]):
-    """For a grid, OpenCL's global and local sizes, in which the fastest axis comes first."""
+class LaunchShapes(dict[Shape, tuple[Shape, Shape]]):
+    """Maps a grid to one kernel's global and local sizes, in which the fastest axis comes first.
 
-    def __init__(self, device: Device, abi: ir.Abi, most_items: int) -> None:
+    It is a dict, so that a launch with a grid that it has seen costs one look-up.
+    """
+
+    def __init__(self, device: OpenClDevice, abi: ir.Abi, most_items: int) -> None:
         """`most_items` is the largest group that the driver allows this kernel."""
         self._group = abi.group and abi.group[::-1]
         self._is_cpu = device.is_cpu
@@ -45,14 +49,14 @@ class Sizes(dict[Shape, tuple[Shape, Shape]]):
 
     def __missing__(self, grid: Shape) -> tuple[Shape, Shape]:
         extents = grid[::-1]
-        local = self._group or self._chosen(grid)[::-1]
+        local = self._group or self._choose_group(grid)[::-1]
         sizes = tuple(extent + -extent % size for extent, size in zip(extents, local, strict=True)), local
-        if len(self) >= _REMEMBERED:
+        if len(self) >= _CACHED_GRIDS:
             self.clear()
         self[grid] = sizes
         return sizes
 
-    def _chosen(self, grid: Shape) -> Shape:
+    def _choose_group(self, grid: Shape) -> Shape:
         """The group for a kernel that has none: a tile on a GPU if the grid has the rows for one, or else a row."""
         size = choose_group_size(grid, self._choices, self._processors)
         is_tile = not self._is_cpu and math.prod(grid[:-1]) >= size // _GPU_ROW

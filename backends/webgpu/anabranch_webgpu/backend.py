@@ -1,4 +1,4 @@
-"""The backend as the core first meets it. wgpu is loaded only when a method needs it."""
+"""The `Backend` of webgpu. wgpu is loaded only when a method needs it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class WebGpuBackend(OfflineBackend):
+    """Lists wgpu's adapters, compiles for them or for the portable target, and opens drivers."""
+
     name = "webgpu"
     spi_version = 1
 
@@ -31,7 +33,7 @@ class WebGpuBackend(OfflineBackend):
         return targets.portable_target()
 
     def compile(self, kernel: ir.Kernel, target: Target) -> Binary:
-        from anabranch_webgpu.compiler import write_shader
+        from anabranch_webgpu.compiler.build import write_shader
 
         return write_shader(kernel, target).to_binary()
 

@@ -1,4 +1,4 @@
-"""What is reported for each kind of GPU, and for each thing that can be missing."""
+"""What is reported for each kind of GPU, and for each requirement that can be missing."""
 
 import json
 import platform
@@ -164,7 +164,10 @@ def test_each_nvrtc_that_has_a_cache_is_told_to_leave_it(devices_with, nvrtc, mo
     ("prelude", "words"),
     [
         ("sys.modules['cupy'] = None", "the cupy package is not installed; pip install 'anabranch[cuda13]'"),
-        ("from anabranch_cuda import requirements; requirements._DRIVER_LIBRARY = 'absent'", "no NVIDIA driver"),
+        (
+            "from anabranch_cuda.discovery import requirements; requirements._DRIVER_LIBRARY = 'absent'",
+            "no NVIDIA driver",
+        ),
     ],
 )
 def test_all_else_works_without_cuda_and_does_not_wait_for_cupy(prelude, words):

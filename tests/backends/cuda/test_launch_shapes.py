@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anabranch.spi import ir
-from anabranch_cuda.driver.launch_shapes import Pieces
+from anabranch_cuda.driver.launch_shapes import LaunchShapes
 
 LIMITS = ((1 << 31) - 1, 65535, 65535, 1024, 1024, 64)
 
 
-def pieces(grid, items=1):
-    return list(Pieces(ir.Abi("k", len(grid), None, (), ""), 132, items)[grid])
+def launches(grid, items=1):
+    return list(LaunchShapes(ir.Abi("k", len(grid), None, (), ""), 132, items)[grid])
 
 
 @settings(max_examples=200)
@@ -23,7 +23,7 @@ def pieces(grid, items=1):
     st.sampled_from([1, 4]),
 )
 def test_the_launches_tile_the_grid(grid, items):
-    found = pieces(tuple(grid), items)
+    found = launches(tuple(grid), items)
     (threads,) = {sizes[3:] for _, sizes in found}
     assert all(1 <= size <= most for _, sizes in found for size, most in zip(sizes, LIMITS, strict=True))
     assert math.prod(threads) <= 256
@@ -48,4 +48,4 @@ def test_the_launches_tile_the_grid(grid, items):
     ],
 )
 def test_blocks_are_full_and_leave_work_for_every_processor(grid, threads):
-    assert pieces(grid)[0][1][3:] == threads
+    assert launches(grid)[0][1][3:] == threads

@@ -9,11 +9,11 @@ import subprocess
 import needs
 import numpy as np
 import pytest
-from anabranch_conformance.slowness import slow_copy
 from cuda_rig import ROOT
 
 import anabranch as ab
-from anabranch_conformance import pacing
+from anabranch_conformance.support.slow_kernels import slow_copy
+from anabranch_conformance.support.slow_work import slow_ir_kernel
 from anabranch_cuda.backend import CudaBackend
 
 pytestmark = [pytest.mark.usefixtures("nvrtc"), pytest.mark.parametrize("arch", ["sm_75", "sm_90"])]
@@ -54,7 +54,7 @@ def test_that_of_the_rules(is_slow, arch, items):
 
 def test_that_of_the_rules_for_a_bare_driver(is_slow, arch):
     target = CudaBackend().target(arch)
-    assert is_slow(CudaBackend().compile(pacing._slow_kernel(target), target).code, "STG")
+    assert is_slow(CudaBackend().compile(slow_ir_kernel(target), target).code, "STG")
 
 
 def test_those_of_the_exchange(is_slow, exchange, arch):
@@ -66,9 +66,9 @@ def test_those_of_the_exchange(is_slow, exchange, arch):
 
 def test_a_loop_that_nvrtc_sees_through_is_found_wanting(is_slow, arch):
     @ab.kernel
-    def seemingly_slow(dst, src, turns):
+    def seemingly_slow(dst, src, iterations):
         delay = np.uint32(1)
-        for _ in range(turns):
+        for _ in range(iterations):
             delay = (delay * np.uint32(69069)) | np.uint32(1)
         dst[ab.index()] = src[ab.index() + 1 - int(delay & np.uint32(1))]
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from cuda_rig import HERE
+from left_out_rules import WAITS_FOR_EVER
 
 SHARES = {
     "numbers": "test_arithmetic.py or test_casts.py or test_result_types.py or test_maths.py",
@@ -14,8 +15,6 @@ SHARES["the_rest"] = f"not ({' or '.join(SHARES.values())})"
 """The conformance suite in parts, for several workers."""
 TOO_SLOW = "test_more_items_than_32_bits_can_count or test_huge.py"
 """They take a host core minutes. inside/mishaps.py compiles such kernels."""
-UNDEFINED = "test_a_waiting_queue_goes_on_when_the_recorder_is_killed"
-"""CUDA does not say what such a stream does. In the stand-in it waits for ever."""
 DEAR = "test_integer_operators or of_two_dtypes or (test_algorithms.py and each_dtype)"
 """Rules whose kernels NVRTC is slow to build. They run for two dtypes, unless CUPY_STAND_IN_ALL is set."""
 CORPUS = "list_length or bvh_nearest_hit or reduce_and_look_up or stamp_and_count or bitonic_sort"
@@ -50,7 +49,7 @@ def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_w
 ):
     """The first GPU is an sm_75, and a warning is a violation."""
     chosen = SHARES[share] if os.environ.get("CUPY_STAND_IN_ALL") else f"({SHARES[share]}) and not ({LEFT_OUT})"
-    chosen = f"({chosen}) and not {UNDEFINED}"
+    chosen = f"({chosen}) and not {WAITS_FOR_EVER}"
     arguments = "--workers", "0", "--out", tmp_path, "conformance"
     stand_in.rehearse(packed, *arguments, PYTEST_ADDOPTS=f"-W error -k '{chosen}'", CUPY_STAND_IN_ALSO_FOR="sm_90")
     skips = re.findall(r"^SKIPPED .*?: (.*)", (tmp_path / "conformance.log").read_text(), re.MULTILINE)

@@ -28,7 +28,7 @@ def reverse_and_sum(x, at, out):
         out[ab.index()] += ab.group_cumsum(row[5 - t]) + ab.group_max(np.int64(t))
 
 
-def tally(counts, floats, doubles):
+def accumulate(counts, floats, doubles):
     i = ab.index()
     ab.atomic_add(counts, i % 2, 1)
     ab.atomic_add(floats, 0, 0.5)
@@ -48,7 +48,7 @@ def sound():
     assert (sums == np.tile(3 * (x[::-1].cumsum() + 5), 2)).all()
 
     totals = np.zeros(2, np.int32), np.zeros(1, np.float32), np.zeros(1)
-    ab.kernel(tally)[70](*totals)
+    ab.kernel(accumulate)[70](*totals)
     assert np.concatenate(totals).tolist() == [35, 35, 35, 69]
 
     # Faulting launches must be as free of bad addresses, races and parted groups as any other.

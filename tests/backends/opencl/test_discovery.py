@@ -1,4 +1,4 @@
-"""What is reported for each kind of device, and for each thing that can be missing."""
+"""What is reported for each kind of device, and for each requirement that can be missing."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from anabranch.spi import codegen, ir
 from anabranch_opencl.backend import OpenClBackend
 
 cl = needs.module("pyopencl", "anabranch[opencl]")
-Sizes = needs.module("anabranch_opencl.driver.launch_shapes").Sizes
+LaunchShapes = needs.module("anabranch_opencl.driver.launch_shapes").LaunchShapes
 FP = cl.device_fp_config
 
 
@@ -152,7 +152,7 @@ except ab.BackendUnavailableError as error:
     ],
 )
 def test_a_gpu_gets_full_groups_that_fit_the_grid(grid, local):
-    sizes = Sizes(SimpleNamespace(is_cpu=False, handle=gpu()), ir.Abi("k", len(grid), None, (), ""), 1024)
+    sizes = LaunchShapes(SimpleNamespace(is_cpu=False, handle=gpu()), ir.Abi("k", len(grid), None, (), ""), 1024)
     rounded, chosen = sizes[grid]
     assert chosen == local
     assert all(
@@ -162,14 +162,16 @@ def test_a_gpu_gets_full_groups_that_fit_the_grid(grid, local):
 
 def test_a_group_that_is_too_long_on_one_axis_is_refused():
     with pytest.raises(ab.UnsupportedError, match=r"\(64, 256, 256\)"):
-        Sizes(SimpleNamespace(is_cpu=False, handle=gpu()), ir.Abi("k", 3, (128, 1, 1), (), ""), 256)
+        LaunchShapes(SimpleNamespace(is_cpu=False, handle=gpu()), ir.Abi("k", 3, (128, 1, 1), (), ""), 256)
 
 
 @pytest.mark.parametrize("grid", [(10**6,), (1000, 1000), (5, 5, 5)])
 @pytest.mark.parametrize("most", [1, 24, 100])
 @pytest.mark.parametrize("is_cpu", [False, True])
 def test_a_chosen_group_keeps_to_the_kernels_own_limit(grid, most, is_cpu):
-    _, chosen = Sizes(SimpleNamespace(is_cpu=is_cpu, handle=gpu()), ir.Abi("k", len(grid), None, (), ""), most)[grid]
+    _, chosen = LaunchShapes(SimpleNamespace(is_cpu=is_cpu, handle=gpu()), ir.Abi("k", len(grid), None, (), ""), most)[
+        grid
+    ]
     assert 1 <= math.prod(chosen) <= most
 
 

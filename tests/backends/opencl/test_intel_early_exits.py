@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch_opencl.compiler import intel_early_exits
+from anabranch_opencl.discovery import features
 
 
 def mark(out, k):
@@ -17,7 +17,7 @@ def mark(out, k):
 @pytest.mark.parametrize(("feature", "count"), [("cpu", 2), ("absent", 0)])
 def test_only_the_tests_that_it_misreads_are_hidden_and_they_keep_their_meaning(monkeypatch, tmp_path, feature, count):
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(intel_early_exits, "FEATURE", feature)
+    monkeypatch.setattr(features, "BOUNDS_LOOPS_BY_EXITS", feature)
     kernel, out = ab.kernel(mark, checked=False), np.zeros(600, np.int32)
     with needs.device("opencl"):
         kernel[600](out, 2)

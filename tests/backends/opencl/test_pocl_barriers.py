@@ -86,9 +86,9 @@ def test_the_fault_of_a_later_item_in_a_loop_with_a_barrier_is_reported():
     assert caught.value.item == 11
 
 
-def test_items_differ_at_the_start_of_a_pass():
+def test_items_differ_at_the_start_of_an_iteration():
     @ab.kernel(group=4, checked=False)
-    def passes(out, x, n, chosen):
+    def iterate(out, x, n, chosen):
         i, k = ab.index(), -1
         while True:
             k += 1
@@ -104,7 +104,7 @@ def test_items_differ_at_the_start_of_a_pass():
                 out[i] += 100
 
     out, i = np.zeros(8, np.int32), np.arange(8)
-    passes[8](out, i, 3, 1)
+    iterate[8](out, i, 3, 1)
     np.testing.assert_array_equal(out, np.where(i >= 4, 3 * (i & 1), 30 * (i == 3)) + 100 * (i % 4 == 3))
 
 

@@ -19,7 +19,7 @@ from anabranch_conformance import oracle
 from anabranch_opencl.compiler.dialect import OpenClC
 
 cl = needs.module("pyopencl", "anabranch[opencl]")
-programs = needs.module("anabranch_opencl.driver.programs")
+build = needs.module("anabranch_opencl.compiler.build")
 pytestmark = pytest.mark.usefixtures("opencl")
 
 
@@ -91,8 +91,8 @@ def test_a_pending_copy_keeps_its_host_memory_and_a_finished_one_does_not(opencl
 
 def test_a_second_compile_loads_the_cached_binary(monkeypatch, tmp_path):
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
-    built, build = [], programs.build
-    monkeypatch.setattr(programs, "build", lambda *args: built.append(type(args[2])) or build(*args))
+    built, real = [], build.build_program
+    monkeypatch.setattr(build, "build_program", lambda *args: built.append(type(args[2])) or real(*args))
     x = np.ones(3)
     for _ in range(2):
         ab.kernel(grow)[3](x)
@@ -113,7 +113,7 @@ def test_a_binary_that_is_junk_is_refused(opencl):
         opencl._open().load(spi.Binary(code=b"junk" * 99, source=""), spi.ir.Abi("k", 1, None, (), ""))
 
 
-def test_exhausted_memory_is_our_error_and_freeing_makes_room(opencl, found):
+def test_exhausted_memory_is_our_error_and_freed_memory_can_be_used_again(opencl, found):
     driver, largest = opencl._backend.open(opencl.index), opencl.limits.allocation_bytes
     with pytest.raises(ab.OutOfMemoryError):
         driver.allocate(largest + 1)
@@ -143,10 +143,10 @@ def test_generated_code_has_no_warnings(found):
 
     arrays = [ab.empty(6, dtype) for dtype in (bool, np.int8, np.float32, np.uint64)]
     source = varied[3, 2].compile(*arrays).source
-    program = programs.build(found, "varied", source, ["-Werror"])
+    program = build.build_program(found, "varied", source, ["-Werror"])
     assert "warning" not in program.get_build_info(found.handle, cl.program_build_info.LOG)
     with pytest.raises(ab.CompileError, match="division by zero"):
-        programs.build(found, "warned", source + "int warned(void) { return 1 / 0; }", ["-Werror"])
+        build.build_program(found, "warned", source + "int warned(void) { return 1 / 0; }", ["-Werror"])
 
 
 @pytest.mark.parametrize("group", [None, 4])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from anabranch_conformance.maths import decimals
+from anabranch_conformance.support.maths import decimals
 
 worst_error = runpy.run_path(str(Path(__file__).parents[1] / "worst_errors.py"))["worst_error"]
 

@@ -1,4 +1,4 @@
-"""What is reported for each kind of adapter and for each thing that can be missing, and how a process ends."""
+"""What is reported for each kind of adapter and for each requirement that can be missing, and how a process ends."""
 
 import os
 import subprocess

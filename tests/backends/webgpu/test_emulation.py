@@ -1,4 +1,4 @@
-"""Each thing that WebGPU lacks, or does in its own way."""
+"""The emulation of each feature that WebGPU lacks, or defines differently."""
 
 import itertools
 import math
@@ -167,7 +167,7 @@ def test_float_arithmetic_is_not_rearranged(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_each_way_of_rounding(dtype):
+def test_each_rounding_function(dtype):
     @ab.kernel
     def whole(x, out):
         i = ab.index()
@@ -185,7 +185,7 @@ def test_the_code_for_a_gpu_with_nothing_but_webgpus_core_conforms(webgpu, tmp_p
     rules = "test_atomics or test_groups or test_faults or test_widths"
     code = f"""
 import sys, pytest
-from anabranch_webgpu import targets
+from anabranch_webgpu.discovery import targets
 made = targets.portable_target()
 targets.make_target = lambda *args, **options: made
 options = ["--device", {str(webgpu)!r}, "--rule-workers", "0", "-qx", "-k", {rules!r}]

@@ -81,7 +81,7 @@ def test_more_inputs_than_bindings_beside_a_table_and_a_loop_that_pauses():
 
 
 @pytest.mark.usefixtures("metal")
-def test_arrays_too_large_to_share_a_binding_are_refused_with_a_way_out():
+def test_arrays_too_large_to_share_a_binding_are_refused_with_a_remedy():
     count, small = ab.zeros(1, ab.int32), [ab.zeros(4, ab.int32) for _ in range(6)]
     large = [ab.zeros(200_000, ab.int32) for _ in range(2)]
     with pytest.raises(ab.UnsupportedError, match="largest arrays first") as caught:
@@ -105,8 +105,8 @@ def test_no_submission_has_work_that_could_add_up_to_seconds(webgpu, body, items
     from unittest.mock import MagicMock
 
     from anabranch_webgpu.binary import Shader
-    from anabranch_webgpu.driver.programs import Program
-    from anabranch_webgpu.driver.recorder import Recorder
+    from anabranch_webgpu.driver.programs import WebGpuProgram
+    from anabranch_webgpu.driver.recorder import CommandRecorder
 
     launch = ab.kernel_from_source(f"def work(a, n):\n    {body}")[items]
     compiled = launch.compile(np.zeros(4, np.int32), 4, target="webgpu:portable")
@@ -114,8 +114,10 @@ def test_no_submission_has_work_that_could_add_up_to_seconds(webgpu, body, items
     dispatch = device.create_command_encoder().begin_compute_pass().dispatch_workgroups
     dispatch.side_effect = lambda *counts: sizes.append(sizes.pop() + 128 * math.prod(counts))
     device.queue.submit.side_effect = lambda commands: sizes.append(0)
-    program = Program(device, Shader.from_binary(compiled._binary), compiled._specialisation.translation.kernel.abi)
-    recorder = Recorder(device)
+    program = WebGpuProgram(
+        device, Shader.from_binary(compiled._binary), compiled._specialisation.translation.kernel.abi
+    )
+    recorder = CommandRecorder(device)
     for _ in range(launches):
         recorder.launch(program, (items,), [None, None], bytes(8))
     recorder.finish()

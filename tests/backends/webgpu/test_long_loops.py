@@ -1,4 +1,4 @@
-"""llvmpipe ends every loop once a vector of items has made 65,535 passes. Kernels pause and resume before that."""
+"""llvmpipe ends every loop once a vector of items has made 65,535 iterations. Kernels pause and resume before that."""
 
 import numpy as np
 import pytest
@@ -86,7 +86,7 @@ def test_constant_loops_that_are_long_only_together():
 
 def test_no_effect_is_repeated_and_private_arrays_last():
     @ab.kernel
-    def tally(out, events, n):
+    def accumulate(out, events, n):
         i = ab.index()
         few, many = ab.private(3, np.int8), ab.private(100, np.uint16)
         for k in range(100):
@@ -99,7 +99,7 @@ def test_no_effect_is_repeated_and_private_arrays_last():
         out[i] += few[1] + many[99]
 
     out, events = np.zeros(3, np.int32), np.zeros(2, np.int32)
-    tally[3](out, events, LONG)
+    accumulate[3](out, events, LONG)
     assert events.tolist() == [3, 3 * LONG]
     assert out.tolist() == [int(np.int32(LONG // 3 - 1).astype(np.int8)) + 99 + 700 * i for i in range(3)]
 
@@ -107,17 +107,17 @@ def test_no_effect_is_repeated_and_private_arrays_last():
 def test_a_group_pauses_together_and_keeps_its_shared_memory():
     @ab.kernel(group=20)
     def pass_round(out, rounds, wait):
-        lane = ab.local_index()
+        place = ab.local_index()
         ring = ab.shared(20, np.int32)
-        ring[lane] = ab.index()
+        ring[place] = ab.index()
         for step in range(rounds):
             ab.barrier()
-            value = ring[(lane + 1) % 20]
+            value = ring[(place + 1) % 20]
             for _ in range(wait if step == 3 and ab.index() == 27 else 1):
                 value += 1
             ab.barrier()
-            ring[lane] = value
-        out[ab.index()] = ring[lane]
+            ring[place] = value
+        out[ab.index()] = ring[place]
 
     out, rounds = np.zeros(40, np.int32), 33_000
     pass_round[40](out, rounds, LONG)
@@ -144,7 +144,7 @@ def test_a_fault_after_a_pause_has_its_item_and_values(group):
 
 def test_a_grid_that_the_scratch_buffer_cannot_hold_at_once():
     @ab.kernel
-    def roomy(out, n):
+    def annotate(out, n):
         i, j = ab.index()
         notes = ab.private(4096, np.int32)
         notes[j] = i
@@ -153,7 +153,7 @@ def test_a_grid_that_the_scratch_buffer_cannot_hold_at_once():
         out[i, j] = notes[j]
 
     out = np.zeros((70, 90), np.int32)
-    roomy[out.shape](out, LONG)
+    annotate[out.shape](out, LONG)
     expected = np.add.outer(np.arange(70), np.arange(90) % 3)
     expected[69, 70] = 69 + LONG
     np.testing.assert_array_equal(out, expected)

@@ -1,28 +1,6 @@
-"""From IR to WGSL. Nothing here needs wgpu."""
+"""Writes WGSL for IR. Nothing here needs wgpu.
 
-from __future__ import annotations
-
-import anabranch as ab
-from anabranch.spi import Target, codegen, ir
-from anabranch_webgpu.binary import Shader
-from anabranch_webgpu.compiler.dialect import Wgsl
-from anabranch_webgpu.discovery import targets
-
-
-def write_shader(kernel: ir.Kernel, target: Target) -> Shader:
-    dialect = Wgsl(kernel, target)
-    text = codegen.print_c(dialect)
-    memory = dialect.memory
-    has_loops = any(isinstance(statement, ir.Loop) for statement in dialect.kernel.body.walk())
-    pauses = dialect.pauses is not None
-    shader = Shader(text, memory.slots, bytes(memory.tables), dialect.saved_bytes, pauses, memory.packed, has_loops)
-    needed, most = len(shader.slots) + bool(shader.tables) + bool(shader.saved_bytes), targets.most_buffers(target)
-    if needed > most:
-        raise ab.UnsupportedError(
-            f"the kernel {kernel.name} needs {needed} buffers, and this device gives a kernel {most}",
-            code="too-many-buffers",
-            note="each array that has atomics or is passed as two dtypes needs one of its own, and so may checks, "
-            "constant tables and long loops",
-            hint="pass views of one array, which share a buffer, or split the kernel",
-        )
-    return shader
+`build` is the entry: it prints IR through `dialect`, which leaves arrays to `memory_plan` and exact arithmetic to
+`floats`. The rest is for Mesa's llvmpipe, which cuts long loops short: `iteration_budget` finds those loops, `pausing`
+lets them stop and resume, and `scratch` saves an item's state in between.
+"""

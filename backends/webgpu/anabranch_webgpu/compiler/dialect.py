@@ -8,18 +8,20 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from anabranch.spi import Target, codegen, ir
-from anabranch_webgpu.binary import FREE_GROUP_SIZE, HEADER_MEMBERS, LAUNCH_BINDING
+from anabranch_webgpu.binary import DEFAULT_GROUP_SIZE, HEADER_MEMBERS, LAUNCH_BINDING
 from anabranch_webgpu.compiler import floats
 from anabranch_webgpu.compiler.iteration_budget import WIDEST_VECTOR
 from anabranch_webgpu.compiler.memory_plan import MemoryPlan, from_words
-from anabranch_webgpu.compiler.pausing import Pauses, make_pausable
-from anabranch_webgpu.compiler.scratch import Saving
+from anabranch_webgpu.compiler.pausing import PauseCells, make_pausable
+from anabranch_webgpu.compiler.scratch import ScratchLayout
 from anabranch_webgpu.discovery import targets
 
 Opcode, Type = ir.Opcode, ir.Type
 
 
 class Wgsl(codegen.CDialect):
+    """Spells one kernel as WGSL. Its `memory`, `pauses` and `saved_bytes` are known once the kernel is printed."""
+
     types: ClassVar = {type: str(type) for type in Type}
     suffixes: ClassVar = {Type.I32: "i", Type.U32: "u", Type.I64: "li", Type.U64: "lu", Type.F32: "f", Type.F64: "lf"}
     operations: ClassVar[Mapping[ir.Opcode | tuple[ir.Opcode, ir.Type], str]] = {
@@ -46,9 +48,9 @@ class Wgsl(codegen.CDialect):
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         super().__init__(kernel, target)
-        self.group_size = math.prod(kernel.group) if kernel.group else FREE_GROUP_SIZE
+        self.group_size = math.prod(kernel.group) if kernel.group else DEFAULT_GROUP_SIZE
         self.saved_bytes = 0
-        self.pauses: Pauses | None = None
+        self.pauses: PauseCells | None = None
 
     def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
         is_llvmpipe = targets.is_llvmpipe(self.target)
@@ -61,7 +63,7 @@ class Wgsl(codegen.CDialect):
         return kernel
 
     def coordinate(self, coordinate: ir.Coordinate) -> str:
-        """A workgroup is always a row of items, which no limit on its other axes can refuse."""
+        """The expression for a coordinate. A workgroup is always one row, which no limit on other axes can refuse."""
         axis, group, type = coordinate.axis, self.kernel.group, coordinate.type
         first = f"launch.first{axis}"
         first = from_words(first, f"{first}_high", type) if self.kernel.wide else f"{type}({first})"
@@ -95,11 +97,11 @@ class Wgsl(codegen.CDialect):
         before = ["let zero = launch.zero;", *self.memory.private_declarations()]
         after: list[str] = []
         if self.pauses is not None or self.memory.spilled_words:
-            saving = Saving(self.memory, self.pauses, self.group_size)
-            above.append(saving.declaration)
-            before += saving.prologue()
-            after += saving.epilogue()
-            self.saved_bytes = saving.group_bytes
+            scratch = ScratchLayout(self.memory, self.pauses, self.group_size)
+            above.append(scratch.declaration)
+            before += scratch.prologue()
+            after += scratch.epilogue()
+            self.saved_bytes = scratch.group_bytes
         above += [line for helper in self.helpers for line in ("", helper)]
         before, after = ([f"    {line}" for line in lines] for lines in (before, after))
         lines = [*before, *body, *after]
@@ -153,6 +155,7 @@ class Wgsl(codegen.CDialect):
         return self._hidden(text, type) if type in (Type.I64, Type.U64) and targets.is_llvmpipe(self.target) else text
 
     def _hidden(self, text: str, type: ir.Type) -> str:
+        """An expression with the same value, which the compiler cannot see through."""
         if type is Type.BOOL:
             return f"(({text}) != (zero != 0u))"
         self.helpers[floats.hider(type)] = None

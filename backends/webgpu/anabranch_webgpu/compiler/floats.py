@@ -1,4 +1,4 @@
-"""Helper functions that keep float arithmetic as it was written."""
+"""WGSL functions that keep float arithmetic as it was written, and the tests for where they are needed."""
 
 from __future__ import annotations
 
@@ -23,18 +23,21 @@ _INEXACT = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.DIV, Opcode.SQR
 
 
 def hider(type: ir.Type) -> str:
-    """A function that gives its argument, in a form that no compiler can see through."""
+    """The text of a function that returns its argument, in a form that no compiler can see through."""
     bits = Type.U32 if type.bits == 32 else Type.U64
     body = bitcast(f"{bitcast('x', type, bits)} ^ {bits}(zero)", bits, type)
     return f"fn hide_{type}(x: {type}, zero: u32) -> {type} {{ return {body}; }}"
 
 
 def must_stay(op: ir.Op, math: ir.MathMode) -> bool:
-    """WGSL may rearrange any float arithmetic. That would ruin the maths functions, and compensated sums."""
+    """Whether an operation must be hidden from the compiler, so that it is not rearranged.
+
+    WGSL may rearrange any float arithmetic. That would ruin the maths functions, and compensated sums.
+    """
     return op.type.is_float and op.opcode in _INEXACT and (op.exact or math != "fast")
 
 
 def invites_algebra(op: ir.Op) -> bool:
-    """Compilers take `x - x` for 0, `x / x` for 1, and `x / c` for `x * (1 / c)`."""
+    """Whether a compiler would simplify the operation: `x - x` to 0, `x / x` to 1, or `x / c` to `x * (1 / c)`."""
     is_by_constant = op.opcode is Opcode.DIV and isinstance(op.args[1], ir.Const)
     return is_by_constant or (op.opcode in (Opcode.SUB, Opcode.DIV) and op.args[0] is op.args[1])

@@ -1,4 +1,4 @@
-"""How each memory is declared, read and written.
+"""Decides how each memory is declared, read and written.
 
 WGSL has no 8- or 16-bit elements, no atomic floats, and no plain access to an array that has atomic ones.
 """
@@ -31,14 +31,17 @@ fn cas_$name(at: u32, expected: $type, value: $type) -> $type {
 
 
 def bitcast(text: str, source: ir.Type, target: ir.Type) -> str:
+    """The expression that reinterprets `text` as another type of the same size."""
     return text if source is target else f"bitcast<{target}>({text})"
 
 
 def from_words(low: str, high: str, type: ir.Type) -> str:
+    """The expression for the 64-bit value that two u32 expressions make up."""
     return bitcast(f"u64({low}) | (u64({high}) << 32u)", Type.U64, type)
 
 
 def to_words(value: str, type: ir.Type) -> tuple[str, str]:
+    """The expressions for the low and the high u32 of a 64-bit value."""
     bits = bitcast(value, type, Type.U64)
     return f"u32({bits})", f"u32(({bits}) >> 32u)"
 
@@ -55,10 +58,12 @@ class Cells(NamedTuple):
 
     @property
     def array(self) -> str:
+        """The WGSL type of the array."""
         cell = f"atomic<{self.type}>" if self.is_atomic else str(self.type)
         return f"array<{cell}, {self.length}>" if self.length else f"array<{cell}>"
 
     def place(self, at: str) -> str:
+        """The expression that names one cell."""
         return f"{self.name}[{self.first} + {at}]" if self.first else f"{self.name}[{at}]"
 
     def read(self, at: str) -> str:
@@ -90,20 +95,21 @@ class MemoryPlan:
         self.packed = self._pack(slots, bindings - bool(self.tables) - bool(pauses or self.spilled_words))
         self.slots = tuple(slot for slot in slots if slot not in self.packed[1:])
 
-    def _pack(self, slots: list[int], room: int) -> tuple[int, ...]:
+    def _pack(self, slots: list[int], available: int) -> tuple[int, ...]:
         """Put as few slots as need be in one array of words: the last, and inputs before outputs.
 
         A copy would not overlap what its original does, and an atomic needs cells of its own type.
         """
-        memories = {slot: self._buffers[slot] for slot in reversed(slots) if len(slots) > room}
+        memories = {slot: self._buffers[slot] for slot in reversed(slots) if len(slots) > available}
         free = [slot for slot, memory in memories.items() if not memory.may_alias and memory not in self._updated]
-        packed = sorted(sorted(free, key=lambda slot: memories[slot] in self._written)[: len(slots) - room + 1])
+        packed = sorted(sorted(free, key=lambda slot: memories[slot] in self._written)[: len(slots) - available + 1])
         is_atomic = any(self.cells[memories[slot]].is_atomic for slot in packed)
         for position, slot in enumerate(packed):
             self.cells[memories[slot]] = Cells("packed_words", Type.U32, is_atomic, first=f"launch.start{position}")
         return tuple(packed)
 
     def _place(self, memory: ir.Memory, position: int) -> Cells:
+        """The cells of one memory, before any slots are packed."""
         element, count = memory.element, max(memory.size, 1)
         if memory.space is Space.PRIVATE and self._is_llvmpipe and count > LARGEST_UNSPILLED:
             first, self.spilled_words = self.spilled_words, self.spilled_words + -(-count * element.nbytes // 4)
@@ -126,7 +132,10 @@ class MemoryPlan:
         return Cells(name, element, False, count)
 
     def global_declarations(self) -> list[str]:
-        """Every buffer is writable: one may be bound twice, and wgpu then needs the two to agree."""
+        """The declarations of the buffers, the tables and the shared arrays.
+
+        Every buffer is writable: one may be bound twice, and wgpu then needs the two to agree.
+        """
         bound = [(FIRST_BUFFER_BINDING + slot, self.cells[self._buffers[slot]]) for slot in self.slots]
         lines = [f"@group(0) @binding({at}) var<storage, read_write> {c.name}: {c.array};" for at, c in bound]
         if self.tables:
@@ -136,9 +145,11 @@ class MemoryPlan:
         ]
 
     def private_declarations(self) -> list[str]:
+        """The declarations of the private arrays that are not in the scratch buffer."""
         return [f"var {c.name}: {c.array};" for m, c in self.cells.items() if m.space is Space.PRIVATE and c.length]
 
     def load(self, memory: ir.Memory, at: str) -> str:
+        """The expression that reads an element."""
         cells, element = self.cells[memory], memory.element
         if memory.space is Space.PRIVATE and cells.length:
             return cells.read(at)
@@ -150,6 +161,7 @@ class MemoryPlan:
         return _low_part(f"{cells.read(f'{at} / {parts}u')} >> ({at} % {parts}u * {element.bits}u)", element)
 
     def store(self, memory: ir.Memory, at: str, value: str) -> str:
+        """The statement that writes an element."""
         cells, element = self.cells[memory], memory.element
         if memory.space is Space.PRIVATE and cells.length:
             return cells.write(at, value if element is element.loaded else _low_part(f"u32({value})", element))
@@ -167,6 +179,7 @@ class MemoryPlan:
         return f"{{ {lets} atomicAnd(&{word}, part | ~({ones}u << shift)); atomicOr(&{word}, part); }}"
 
     def atomic(self, atomic: ir.Atomic, at: str, operands: Sequence[str]) -> str:
+        """The expression that updates an element, and gives its old value."""
         cells = self.cells[atomic.memory]
         values = ", ".join(bitcast(operand, atomic.type, cells.type) for operand in operands)
         if atomic.kind != "cas":

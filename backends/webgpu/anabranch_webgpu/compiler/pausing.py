@@ -4,7 +4,7 @@ Each place to pause has a number, and the private cell `at` holds one, or zero w
 number skips everything but the statements that enclose that place. So the same guards take it out of the kernel when
 it pauses and, once its memory is restored, back in. Each value that must last is kept in a private cell.
 
-If the items of a group share memory or barriers, they agree after each long stretch: all go on, or all pause.
+If the items of a group share memory or barriers, they agree after each long loop or branch: all go on, or all pause.
 """
 
 from __future__ import annotations
@@ -18,23 +18,26 @@ import numpy as np
 
 import anabranch as ab
 from anabranch.spi import Target, codegen, ir
-from anabranch_webgpu.compiler.iteration_budget import MOST_KEPT, Passes
+from anabranch_webgpu.compiler.iteration_budget import MOST_KEPT, IterationBudget
 
 Space, Type = ir.Space, ir.Type
 Copies = Sequence[tuple[ir.Value, ir.Value]]
 """Variables, each with the old value to put in its cell."""
 
 
-class Pauses(NamedTuple):
+class PauseCells(NamedTuple):
+    """The memories that pausing adds: the cell that holds an item's place, and those that need not be saved."""
+
     at: ir.Memory
     unsaved: tuple[ir.Memory, ...]
 
 
-def make_pausable(kernel: ir.Kernel, target: Target) -> tuple[ir.Kernel, Pauses | None]:
-    passes = Passes(kernel)
-    if not passes.long:
+def make_pausable(kernel: ir.Kernel, target: Target) -> tuple[ir.Kernel, PauseCells | None]:
+    """The kernel with a place to pause in each long loop, and its new cells. With no long loop, itself and None."""
+    budget = IterationBudget(kernel)
+    if not budget.long:
         return kernel, None
-    pausing = _Pausing(kernel, passes)
+    rewriter = _PauseRewriter(kernel, budget)
 
     class Resuming(codegen.Interpreter):
         """Dispatches until no item has paused. One that has finished gets a place that no statement encloses."""
@@ -42,39 +45,41 @@ def make_pausable(kernel: ir.Kernel, target: Target) -> tuple[ir.Kernel, Pauses 
         def run_items(self) -> None:
             while True:
                 super().run_items()
-                at = self.load(pausing.at, np.int32(0))
+                at = self.load(rewriter.at, np.int32(0))
                 if not np.any(at > 0):
                     return
-                self.store(pausing.at, np.int32(0), np.where(at > 0, at, -1))
+                self.store(rewriter.at, np.int32(0), np.where(at > 0, at, -1))
 
     pausable = codegen.run_passes(
-        kernel, target, [codegen.Pass("pause", lambda *_: pausing.run(), interpreter=Resuming)]
+        kernel, target, [codegen.Pass("pause", lambda *_: rewriter.run(), interpreter=Resuming)]
     )
-    if passes.fuel < 1 or len(pausing.cells) > MOST_KEPT:
+    if budget.fuel < 1 or len(rewriter.cells) > MOST_KEPT:
         raise ab.UnsupportedError(
             f"the kernel {kernel.name} has too many loops or variables for a software adapter",
             code="webgpu-too-large",
             hint="split it into several kernels",
         )
-    return pausable, Pauses(pausing.at, (pausing.spent, pausing.flag))
+    return pausable, PauseCells(rewriter.at, (rewriter.spent, rewriter.flag))
 
 
 def _uses(statements: Iterable[ir.Statement]) -> Counter[ir.Value]:
     return Counter(value for statement in ir.Region(list(statements)).walk() for value in statement.uses())
 
 
-class _Pausing(codegen.Rewriter):
-    def __init__(self, kernel: ir.Kernel, passes: Passes) -> None:
+class _PauseRewriter(codegen.Rewriter):
+    """Rewrites a kernel so that its long loops can pause and resume."""
+
+    def __init__(self, kernel: ir.Kernel, budget: IterationBudget) -> None:
         super().__init__(kernel)
         self.index_type = Type.I32
-        self.passes = passes
+        self.budget = budget
         self.uses = _uses(kernel.body.statements)
         self.at = self.allocate(Space.PRIVATE, Type.I32, 1, "at")
         self.spent = self.allocate(Space.PRIVATE, Type.I32, 1, "spent")
         self.flag = self.allocate(Space.SHARED, Type.I32, 1, "pausing")
         self.cells: dict[ir.Value, ir.Memory] = {}
         self.places = 0
-        self.holding = set(passes.long)
+        self.holding = set(budget.long)
         """The statements that are, or have inside them, a long loop."""
         for statement in reversed(list(kernel.body.walk())):
             if any(not self.holding.isdisjoint(region.statements) for region in statement.regions):
@@ -95,11 +100,13 @@ class _Pausing(codegen.Rewriter):
         return dataclasses.replace(self.kernel, body=body, memories=tuple(self.memories))
 
     def _cell(self, old: ir.Value) -> ir.Memory:
+        """The private cell that keeps a value across a pause."""
         if old not in self.cells:
             self.cells[old] = self.allocate(Space.PRIVATE, old.type, 1, "kept")
         return self.cells[old]
 
     def _recall(self, olds: Iterable[ir.Value]) -> None:
+        """Load values from their cells, for the statements that follow."""
         for old in olds:
             self.new[old] = self.load(self._cell(old), 0)
 
@@ -108,23 +115,23 @@ class _Pausing(codegen.Rewriter):
 
     def _sequence(self, region: ir.Region, copies: Copies = (), then: Callable[[], None] = lambda: None) -> None:
         """Rewrite a region, at whose end a running item makes the copies and does `then`."""
-        stretch: list[ir.Statement] = []
+        segment: list[ir.Statement] = []
         for statement in region.statements:
             if statement not in self.holding:
-                stretch.append(statement)
+                segment.append(statement)
                 continue
             starts = (
                 list(zip(statement.carried, statement.inits, strict=True)) if isinstance(statement, ir.Loop) else []
             )
             if isinstance(statement, ir.For):
                 starts.append((statement.counter, statement.start))
-            self._stretch(stretch, starts)
-            self._long(statement)
-            stretch = []
-        self._stretch(stretch, copies, then)
+            self._segment(segment, starts)
+            self._long_statement(statement)
+            segment = []
+        self._segment(segment, copies, then)
 
-    def _stretch(self, statements: list[ir.Statement], copies: Copies, then: Callable[[], None] = lambda: None) -> None:
-        """Statements with no place to pause. Operations that need nothing from them are repeated, and not kept."""
+    def _segment(self, statements: list[ir.Statement], copies: Copies, then: Callable[[], None] = lambda: None) -> None:
+        """Rewrite statements that have no place to pause. Operations that need none of them are repeated, not kept."""
         guarded: list[ir.Statement] = []
         defined: dict[ir.Value, None] = {}
         for statement in statements:
@@ -154,7 +161,8 @@ class _Pausing(codegen.Rewriter):
         is_inside = self.and_(self.ge(at, first), self.le(at, self.places))
         self.emit(ir.If(self.or_(self.eq(at, 0), is_inside), region, ir.Region()))
 
-    def _long(self, old: ir.Statement) -> None:
+    def _long_statement(self, old: ir.Statement) -> None:
+        """Rewrite a branch or a loop that is, or holds, a long loop."""
         assert isinstance(old, ir.If | ir.Loop)
         if self.together and not codegen.synchronises(old):
 
@@ -173,7 +181,7 @@ class _Pausing(codegen.Rewriter):
 
     def _compound(self, old: ir.If | ir.Loop) -> None:
         if isinstance(old, ir.Loop):
-            self.while_(lambda: self._pass(old), lambda: None)
+            self.while_(lambda: self._iteration(old), lambda: None)
             return
         then, otherwise = (
             self.region(lambda side=side: self._sequence(side, list(zip(old.results, side.yields, strict=True))))
@@ -181,10 +189,10 @@ class _Pausing(codegen.Rewriter):
         )
         self.emit(ir.If(self.get(old.condition), then, otherwise))
 
-    def _pass(self, loop: ir.Loop) -> ir.Value:
-        """One pass of a loop, and whether to make another."""
-        if loop in self.passes.long:
-            self._gate(1 + int(self.passes.within(*loop.regions)))
+    def _iteration(self, loop: ir.Loop) -> ir.Value:
+        """Emit one iteration of a loop, and return whether to make another."""
+        if loop in self.budget.long:
+            self._pause_point(1 + int(self.budget.within(*loop.regions)))
         self._recall(loop.carried)
         copies = list(zip(loop.carried, loop.body.yields, strict=True))
         if isinstance(loop, ir.While):
@@ -206,19 +214,19 @@ class _Pausing(codegen.Rewriter):
         self.if_(goes_on, lambda: self._sequence(loop.body, copies, count))
         return self.and_(goes_on, self._is_running())
 
-    def _gate(self, cost: int) -> None:
-        """A place to pause, once the fuel is spent. An item that resumes here always makes one pass."""
+    def _pause_point(self, cost: int) -> None:
+        """Emit a place to pause once the fuel is spent. An item that resumes here always makes one iteration."""
         self.places += 1
         place, at, spent = self.places, self.load(self.at, 0), self.load(self.spent, 0)
         self.store(self.spent, 0, self.add(spent, cost))
-        is_running, is_spent = self.eq(at, 0), self.ge(spent, self.passes.fuel)
+        is_running, is_spent = self.eq(at, 0), self.ge(spent, self.budget.fuel)
         if self.together:
             (is_spent,) = self.if_(is_running, lambda: [self._any(is_spent)], lambda: [is_running])
         resumed = self.select(self.eq(at, place), 0, at)
         self.store(self.at, 0, self.select(self.and_(is_running, is_spent), place, resumed))
 
     def _reunite(self) -> None:
-        """A place where items wait, if others of their group paused on the way to it."""
+        """Emit a place where items wait, if others of their group paused before they got to it."""
         self.places += 1
         at = self.load(self.at, 0)
         is_here = self.or_(self.eq(at, 0), self.eq(at, self.places))

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from anabranch.spi import ir
-from anabranch_webgpu.binary import SAVED_BINDING
+from anabranch_webgpu.binary import SCRATCH_BINDING
 from anabranch_webgpu.compiler.memory_plan import Cells, MemoryPlan, bitcast, from_words, to_words
-from anabranch_webgpu.compiler.pausing import Pauses
+from anabranch_webgpu.compiler.pausing import PauseCells
 
 Space, Type = ir.Space, ir.Type
 
@@ -18,12 +18,15 @@ _FINISHED = "-1i"
 """A place that no statement encloses, so that an item which has finished skips all of a later dispatch."""
 
 
-class Saving:
-    """An item's words move in one loop, because each access to a buffer that llvmpipe compiles costs milliseconds."""
+class ScratchLayout:
+    """Lays out one kernel's scratch buffer, and writes the code that restores and saves an item's memory.
 
-    declaration = f"@group(0) @binding({SAVED_BINDING}) var<storage, read_write> saved: array<u32>;"
+    An item's words move in one loop, because each access to a buffer that llvmpipe compiles costs milliseconds.
+    """
 
-    def __init__(self, plan: MemoryPlan, pauses: Pauses | None, group_size: int) -> None:
+    declaration = f"@group(0) @binding({SCRATCH_BINDING}) var<storage, read_write> saved: array<u32>;"
+
+    def __init__(self, plan: MemoryPlan, pauses: PauseCells | None, group_size: int) -> None:
         kept = {m: cells for m, cells in plan.cells.items() if pauses and cells.length and m not in pauses.unsaved}
         self._at = pauses and kept[pauses.at].read("0")
         own = [(c, str(at)) for m, c in kept.items() if m.space is Space.PRIVATE for at in range(c.length)]
@@ -35,6 +38,7 @@ class Saving:
         self.group_bytes = 4 * (self._shared_words + group_size * (self._spilled + len(self._own)))
 
     def prologue(self) -> Iterator[str]:
+        """The lines before the body, which find the item's part of the buffer, and restore it if it is resuming."""
         number = "(workgroup.z * workgroups.y + workgroup.y) * workgroups.x + workgroup.x"
         yield f"let ours = 1u + ({number}) * {self.group_bytes // 4}u;"
         yield f"let mine = ours + {self._shared_words}u + rank * {self._spilled + len(self._own)}u;"
@@ -51,6 +55,7 @@ class Saving:
             yield "workgroupBarrier();"
 
     def epilogue(self) -> Iterator[str]:
+        """The lines after the body, which save a paused item's memory, and tell the host."""
         if not self._at:
             return
         yield f"let is_paused = {self._at} > 0i;"
@@ -70,6 +75,7 @@ class Saving:
             yield from self._move_shared("is_paused", _save)
 
     def _move_shared(self, condition: str, move: Callable[[Cells, list[str]], str]) -> Iterator[str]:
+        """The loops in which the group's items save or restore its shared memory, if `condition` holds."""
         first = 0
         for cells in self._shared:
             width = _width(cells)
@@ -80,10 +86,12 @@ class Saving:
 
 
 def _width(cells: Cells) -> int:
+    """The number of words in one cell."""
     return 2 if cells.type.bits == 64 else 1
 
 
 def _words(cells: Cells, at: str) -> tuple[str, ...]:
+    """The expressions for the words of one cell."""
     value = cells.read(at)
     if cells.type is Type.BOOL:
         return (f"u32({value})",)
@@ -91,6 +99,7 @@ def _words(cells: Cells, at: str) -> tuple[str, ...]:
 
 
 def _value(cells: Cells, low: str, high: str = "") -> str:
+    """The expression for a cell's value, from its words."""
     if cells.type is Type.BOOL:
         return f"{low} != 0u"
     return from_words(low, high, cells.type) if cells.type.bits == 64 else bitcast(low, Type.U32, cells.type)

@@ -16,21 +16,24 @@ from anabranch.spi import DeviceInfo
 from anabranch_webgpu.discovery import hints, priorities, targets
 
 _APIS = ("Vulkan", "Metal", "D3D12")
-"""Not OpenGL, whose compute shaders lack too much."""
+"""The native APIs that the backend uses. OpenGL's compute shaders lack too much."""
 
 
 class Adapter(NamedTuple):
+    """One of wgpu's adapters, and its description for the core."""
+
     handle: wgpu.GPUAdapter
     info: DeviceInfo
 
     @property
     def features(self) -> list[str]:
-        """Those that the device must be opened with."""
+        """The features of wgpu that the device must be opened with."""
         capabilities = self.info.target.capabilities
         return sorted({name for each in capabilities for name in targets.NEEDED_FEATURES.get(each, ())})
 
 
 def find_adapters() -> list[Adapter]:
+    """Every usable adapter, the best first. Raises `BackendUnavailableError` if there is none."""
     with _quietly():
         with contextlib.suppress(RuntimeError):  # The program has used wgpu already, and made its own choice.
             set_instance_extras(backends=["Primary"])
@@ -50,6 +53,7 @@ def find_adapters() -> list[Adapter]:
 
 
 def describe(handle: wgpu.GPUAdapter) -> DeviceInfo:
+    """The description of an adapter, whose target is the portable one if `ANABRANCH_WEBGPU_PORTABLE` is set."""
     name, kind = handle.info["device"], handle.info["adapter_type"]
     is_llvmpipe = "llvmpipe" in name
     if os.environ.get("ANABRANCH_WEBGPU_PORTABLE", "") in ("", "0"):
@@ -66,7 +70,10 @@ def describe(handle: wgpu.GPUAdapter) -> DeviceInfo:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """wgpu logs each API that it cannot load, and Mesa's layer that sorts GPUs complains if there is no desktop."""
+    """Keep wgpu and Mesa silent in the block.
+
+    wgpu logs each API that it cannot load, and Mesa's layer that sorts GPUs complains if there is no desktop.
+    """
     logger = logging.getLogger("wgpu")
     was_disabled, logger.disabled = logger.disabled, True
     skips_layer = not os.environ.get("XDG_RUNTIME_DIR") and "NODEVICE_SELECT" not in os.environ

@@ -1,5 +1,6 @@
-"""How "auto" ranks WebGPU adapters."""
+"""The priorities by which "auto" ranks WebGPU adapters."""
 
 OF_GPUS = {"DiscreteGPU": 160, "IntegratedGPU": 150}
-"""Above the processor, and below a backend that promises exact floats on the same GPU."""
+"""The priority of each kind of GPU: above the processor, and below a backend with exact floats on the same GPU."""
 BY_NAME_ONLY = -1
+"""The priority of a software adapter, or of one whose kind is not known."""

@@ -1,4 +1,4 @@
-"""What an adapter's features and limits allow a kernel."""
+"""Makes a `Target` of an adapter's features and limits, and reads the backend's own entries back from it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ PORTABLE_LIMITS = {
     "max-storage-buffer-binding-size": 128 << 20,
     BUFFERS_LIMIT: 8,
 }
-"""What the WebGPU specification promises of every adapter."""
+"""The limits that the WebGPU specification promises of every adapter."""
 NEEDED_FEATURES = {
     "int64": {"shader-int64"},
     "float64": {"shader-int64", "shader-f64"},
@@ -33,7 +33,10 @@ _LARGEST_ALLOCATION = 1 << 31
 
 
 def make_target(arch: str, features: Set[str], limits: Mapping[str, int], *, is_llvmpipe: bool = False) -> Target:
-    """WGSL lets a device flush subnormal numbers and ignore NaN, so none has `ieee-specials` or `strict-math`."""
+    """The target of an adapter with these features and limits.
+
+    WGSL lets a device flush subnormal numbers and ignore NaN, so none has `ieee-specials` or `strict-math`.
+    """
     group_size = min(limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"])
     reserved = codegen.shared_bytes_reserved(group_size) + _SHARED_PADDING
     largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], _LARGEST_ALLOCATION)
@@ -55,13 +58,15 @@ def make_target(arch: str, features: Set[str], limits: Mapping[str, int], *, is_
 
 
 def portable_target(*, is_llvmpipe: bool = False) -> Target:
+    """The target that every adapter can run."""
     return make_target(PORTABLE, frozenset(), PORTABLE_LIMITS, is_llvmpipe=is_llvmpipe)
 
 
 def is_llvmpipe(target: Target) -> bool:
-    """Whether it is Mesa's software adapter, which cuts long loops short without a word, and compiles slowly."""
+    """Whether the target is Mesa's software adapter, which silently cuts long loops short, and compiles slowly."""
     return _LLVMPIPE in target.features
 
 
 def most_buffers(target: Target) -> int:
+    """The number of storage buffers that a kernel may bind."""
     return next(int(text.removeprefix(_BUFFERS)) for text in target.features if text.startswith(_BUFFERS))

@@ -1,4 +1,4 @@
-"""An open WebGPU device, and its queues."""
+"""The `Driver` of webgpu, and its queues."""
 
 from __future__ import annotations
 
@@ -12,22 +12,26 @@ from anabranch_webgpu.binary import Shader
 from anabranch_webgpu.discovery import targets
 from anabranch_webgpu.discovery.adapters import Adapter
 from anabranch_webgpu.driver.copies import Copier
-from anabranch_webgpu.driver.packed_slots import Packer
-from anabranch_webgpu.driver.programs import Program
-from anabranch_webgpu.driver.recorder import STORAGE, Recorder
+from anabranch_webgpu.driver.packed_slots import SlotPacker
+from anabranch_webgpu.driver.programs import WebGpuProgram
+from anabranch_webgpu.driver.recorder import STORAGE, CommandRecorder
 from anabranch_webgpu.driver.worker import Worker
 
 
 class WebGpuQueue(Queue):
+    """A queue that posts its work to the device's one worker thread."""
+
     __slots__ = ("_copier", "_packer", "_recorder", "_worker")
 
-    def __init__(self, worker: Worker, recorder: Recorder, copier: Copier, packer: Packer) -> None:
+    def __init__(self, worker: Worker, recorder: CommandRecorder, copier: Copier, packer: SlotPacker) -> None:
         self._packer = packer
         self._worker = worker
         self._recorder = recorder
         self._copier = copier
 
-    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[wgpu.GPUBuffer], params: bytes) -> None:
+    def launch(
+        self, program: WebGpuProgram, grid: tuple[int, ...], buffers: Sequence[wgpu.GPUBuffer], params: bytes
+    ) -> None:
         if program.packed:
             self._packer.launch(program, grid, buffers, params)
         else:
@@ -46,13 +50,15 @@ class WebGpuQueue(Queue):
         return self._worker.mark()
 
     def wait(self, mark: Mark) -> None:
-        """The mark is already ahead of all later work, in the one order that all queues share."""
+        """Do nothing: the mark is already ahead of all later work, in the one order that all queues share."""
 
     def close(self) -> None:
-        """It holds nothing of its own."""
+        """Do nothing: the queue holds nothing of its own."""
 
 
 class WebGpuDriver(UnloadingDriver):
+    """An open WebGPU device. Its buffers are wgpu's."""
+
     def __init__(self, adapter: Adapter) -> None:
         target = adapter.info.target
         limits = {targets.BUFFERS_LIMIT: targets.most_buffers(target)}
@@ -60,14 +66,14 @@ class WebGpuDriver(UnloadingDriver):
             self._device = adapter.handle.request_device_sync(
                 required_features=adapter.features, required_limits=limits
             )
-            self._recorder = Recorder(self._device)
+            self._recorder = CommandRecorder(self._device)
             self._copier = Copier(self._recorder)
         except (wgpu.GPUError, RuntimeError) as error:
             message = f"wgpu could not open {adapter.info.name}"
             hint = "update the GPU's driver, or choose another device; `anabranch devices` lists them"
             raise ab.BackendUnavailableError(message, code="webgpu-failed", note=str(error), hint=hint) from None
         self._worker = Worker(self._recorder)
-        self._packer = Packer(self._worker, self._recorder, self._create, target.limits.allocation_bytes)
+        self._packer = SlotPacker(self._worker, self._recorder, self._create, target.limits.allocation_bytes)
 
     def allocate(self, nbytes: int) -> wgpu.GPUBuffer:
         try:
@@ -90,12 +96,12 @@ class WebGpuDriver(UnloadingDriver):
         self._worker.post(buffer.destroy)  # wgpu would make this thread wait for a running kernel.
         self._packer.release()
 
-    def load(self, binary: Binary, abi: ir.Abi) -> Program:
+    def load(self, binary: Binary, abi: ir.Abi) -> WebGpuProgram:
         shader = Shader.from_binary(binary)
         self._recorder.check_fits(abi.name, shader.saved_bytes)
-        return Program(self._device, shader, abi)
+        return WebGpuProgram(self._device, shader, abi)
 
-    def unload(self, program: Program) -> None:
+    def unload(self, program: WebGpuProgram) -> None:
         self._worker.post(program.unload)
 
     def queue(self, options: QueueOptions) -> Queue:

@@ -12,15 +12,17 @@ import wgpu
 import anabranch as ab
 from anabranch.spi import interrupt_safe
 from anabranch_webgpu.binary import starts_format
-from anabranch_webgpu.driver.programs import Program
-from anabranch_webgpu.driver.recorder import Recorder
+from anabranch_webgpu.driver.programs import WebGpuProgram
+from anabranch_webgpu.driver.recorder import CommandRecorder
 from anabranch_webgpu.driver.worker import Worker
 
 
-class Packer:
-    """It copies those arrays in before a launch, and copies back the ones that the kernel writes."""
+class SlotPacker:
+    """Copies a launch's packed arrays into one buffer before it, and copies back those that the kernel writes."""
 
-    def __init__(self, worker: Worker, recorder: Recorder, create: Callable[[int], wgpu.GPUBuffer], most: int) -> None:
+    def __init__(
+        self, worker: Worker, recorder: CommandRecorder, create: Callable[[int], wgpu.GPUBuffer], most: int
+    ) -> None:
         self._worker = worker
         self._recorder = recorder
         self._create = create
@@ -29,7 +31,10 @@ class Packer:
         self._lock = interrupt_safe(threading.RLock())
         """Held until work is posted, so that none follows the destruction of its buffer."""
 
-    def launch(self, program: Program, grid: tuple[int, ...], buffers: Sequence[wgpu.GPUBuffer], params: bytes) -> None:
+    def launch(
+        self, program: WebGpuProgram, grid: tuple[int, ...], buffers: Sequence[wgpu.GPUBuffer], params: bytes
+    ) -> None:
+        """Post a launch that has packed slots, after growing the shared buffer if need be."""
         *starts, total = itertools.accumulate((buffers[slot].size for slot in program.packed), initial=0)
         if total > self._most_bytes:
             raise ab.UnsupportedError(
@@ -45,6 +50,7 @@ class Packer:
             self._worker.post(self._run, self._buffer, starts, program, grid, buffers, params)
 
     def release(self) -> None:
+        """Give up the shared buffer, once the queued work has run."""
         with self._lock:
             buffer, self._buffer = self._buffer, None
             if buffer is not None:
@@ -54,7 +60,7 @@ class Packer:
         self,
         shared: wgpu.GPUBuffer,
         starts: list[int],
-        program: Program,
+        program: WebGpuProgram,
         grid: tuple[int, ...],
         buffers: Sequence[wgpu.GPUBuffer],
         params: bytes,

@@ -1,4 +1,4 @@
-"""A shader as a pipeline, and the bind groups that give it its buffers."""
+"""Loaded shaders: their pipelines, and the bind groups that give them their buffers."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ import anabranch as ab
 from anabranch.spi import codegen, ir
 from anabranch_webgpu import binary
 
-_REMEMBERED = 8
+_CACHED_BIND_GROUPS = 8
 
 
-class Program:
+class WebGpuProgram:
+    """A shader that is loaded as a compute pipeline, with its constant tables and its latest bind groups."""
+
     def __init__(self, device: wgpu.GPUDevice, shader: binary.Shader, abi: ir.Abi) -> None:
         self.name = abi.name
         self.group = abi.group
-        self.group_size = math.prod(abi.group) if abi.group else binary.FREE_GROUP_SIZE
+        self.group_size = math.prod(abi.group) if abi.group else binary.DEFAULT_GROUP_SIZE
         self.has_loops = shader.has_loops
         self.packed = shader.packed
         self.written = {position for position, slot in enumerate(abi.slots) if slot.writes}
@@ -47,17 +49,21 @@ class Program:
             ) from None
 
     def bind_group(
-        self, buffers: Sequence[wgpu.GPUBuffer], launch: wgpu.GPUBuffer, launch_bytes: int, saved: wgpu.GPUBuffer | None
+        self,
+        buffers: Sequence[wgpu.GPUBuffer],
+        launch: wgpu.GPUBuffer,
+        launch_bytes: int,
+        scratch: wgpu.GPUBuffer | None,
     ) -> wgpu.GPUBindGroup:
-        """All but `buffers` are the same in every call."""
+        """The bind group for these buffers. The other arguments are the same in every call."""
         key = tuple(buffers)
         if key not in self._bind_groups:
-            if len(self._bind_groups) >= _REMEMBERED:
+            if len(self._bind_groups) >= _CACHED_BIND_GROUPS:
                 del self._bind_groups[next(iter(self._bind_groups))]
             resources = {
                 binary.LAUNCH_BINDING: {"buffer": launch, "offset": 0, "size": launch_bytes},
                 **self._tables,
-                **({} if saved is None else {binary.SAVED_BINDING: saved}),
+                **({} if scratch is None else {binary.SCRATCH_BINDING: scratch}),
                 **{binary.FIRST_BUFFER_BINDING + slot: buffers[slot] for slot in self._slots},
             }
             entries = [{"binding": binding, "resource": resource} for binding, resource in resources.items()]
@@ -75,6 +81,6 @@ def _layout_entries(shader: binary.Shader) -> list[dict[str, Any]]:
     if shader.tables:
         kinds[binary.TABLES_BINDING] = {"type": "read-only-storage"}
     if shader.saved_bytes:
-        kinds[binary.SAVED_BINDING] = {"type": "storage"}
+        kinds[binary.SCRATCH_BINDING] = {"type": "storage"}
     kinds |= {binary.FIRST_BUFFER_BINDING + slot: {"type": "storage"} for slot in shader.slots}
     return [{"binding": at, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": kind} for at, kind in kinds.items()]

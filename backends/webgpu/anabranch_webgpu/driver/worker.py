@@ -10,13 +10,16 @@ from typing import Any
 
 import anabranch as ab
 from anabranch.spi import TimedMark, interrupt_safe
-from anabranch_webgpu.driver.recorder import Recorder
+from anabranch_webgpu.driver.recorder import CommandRecorder
 
 
 class WebGpuMark(TimedMark):
-    """Nothing later is submitted until a mark is reached, so the host's clock then tells the device's time."""
+    """A mark that the worker settles when the device has finished the work before it.
 
-    __slots__ = ("_gate", "_is_settled", "_problem", "_time")
+    Nothing later is submitted until a mark is reached, so the host's clock then tells the device's time.
+    """
+
+    __slots__ = ("_gate", "_is_settled", "_problem", "reached_at")
 
     def __init__(self) -> None:
         # Ctrl-C inside an Event could leave it locked, and hang the worker.
@@ -24,10 +27,11 @@ class WebGpuMark(TimedMark):
         self._gate.acquire()
         self._is_settled = False
         self._problem: str | None = None
-        self._time = 0.0
+        self.reached_at = 0.0
 
     def settle(self, problem: str | None) -> None:
-        self._time, self._problem, self._is_settled = time.perf_counter(), problem, True
+        """End every wait: with `DeviceLostError`, if there is a `problem`."""
+        self.reached_at, self._problem, self._is_settled = time.perf_counter(), problem, True
         self._gate.release()
 
     def wait(self, timeout: float) -> bool:
@@ -43,13 +47,16 @@ class WebGpuMark(TimedMark):
 
     def seconds_since(self, start: TimedMark) -> float:
         assert isinstance(start, WebGpuMark)
-        return self._time - start._time
+        return self.reached_at - start.reached_at
 
 
 class Worker:
-    """Reading back and resuming a paused kernel both block, which a queue's methods may not do for long."""
+    """The thread that runs all of a device's queued work, in order.
 
-    def __init__(self, recorder: Recorder) -> None:
+    Reading back and resuming a paused kernel both block, which a queue's methods may not do for long.
+    """
+
+    def __init__(self, recorder: CommandRecorder) -> None:
         self._recorder = recorder
         self._jobs: SimpleQueue[tuple[Callable[..., None], tuple[Any, ...]] | WebGpuMark | None] = SimpleQueue()
         self._problem: str | None = None
@@ -58,14 +65,17 @@ class Worker:
         self._thread.start()
 
     def post(self, action: Callable[..., None], *args: Any) -> None:
+        """Queue a call for the thread to make."""
         self._jobs.put((action, args))
 
     def mark(self) -> WebGpuMark:
+        """A mark behind all that has been posted."""
         mark = WebGpuMark()
         self._jobs.put(mark)
         return mark
 
     def stop(self) -> None:
+        """Run what has been posted, and end the thread."""
         self._jobs.put(None)
         self._thread.join()
 

@@ -74,8 +74,8 @@ def reach(address, nbytes):
     return block, block.host + address - block.address
 
 
-def require_live(things):
-    require(all(each is None or each.is_live for each in things), "work ran after its memory or code was freed")
+def require_live(resources):
+    require(all(each is None or each.is_live for each in resources), "work ran after its memory or code was freed")
 
 
 def ipc_handle(descriptor):

@@ -80,9 +80,9 @@ def deviceSetLimit(limit, value):
 def malloc(size):
     gpu = _state.current()
     _require(size > 0, "an allocation of no bytes gives a null pointer")
-    if size > gpu.room:
+    if size > gpu.free_bytes:
         raise _Error(_state.OUT_OF_MEMORY)
-    gpu.room -= size
+    gpu.free_bytes -= size
     return _memory.Block(size, gpu).address
 
 
@@ -92,7 +92,7 @@ def free(ptr):
         block = _state.look_up(_memory.blocks, ptr, "allocation")
         _require(block.gpu is not None and not block.is_imported, "free was given memory that malloc did not make")
         _state.owned(block, "memory").free()
-        block.gpu.room += block.nbytes
+        block.gpu.free_bytes += block.nbytes
         _streams.synchronize_device("free")
 
 
@@ -179,9 +179,9 @@ def _event(handle):
     return _state.look_up(_streams.events, handle, "event")
 
 
-def _added(table, thing):
+def _added(table, resource):
     handle = next(_state.handles)
-    table[handle] = thing
+    table[handle] = resource
     return handle
 
 

@@ -42,18 +42,18 @@ class Gpu:
     def __init__(self, index, arch, shared_kib):
         self.index, self.arch, self.shared_bytes = index, arch, shared_kib << 10
         self.context = next(handles)
-        self.total = self.room = 8 << 30
+        self.total = self.free_bytes = 8 << 30
         self.is_started = False
         self.sticky = 0
         self.streams = []
         self.stack = 1024
 
     def resize_stacks(self, nbytes):
-        """Whether there is room for a stack of that size for each thread that the GPU can hold."""
+        """Whether there is memory for a stack of that size for each thread that the GPU can hold."""
         more = (nbytes - self.stack) * PROCESSORS * THREADS_PER_PROCESSOR
-        if more > self.room:
+        if more > self.free_bytes:
             return False
-        self.room, self.stack = self.room - more, nbytes
+        self.free_bytes, self.stack = self.free_bytes - more, nbytes
         return True
 
 
@@ -97,6 +97,9 @@ def look_up(table, handle, what):
     return table[handle]
 
 
-def owned(thing, what):
-    require(thing.gpu is current(), f"{what} of GPU {thing.gpu.index} was used while GPU {current().index} was current")
-    return thing
+def owned(resource, what):
+    require(
+        resource.gpu is current(),
+        f"{what} of GPU {resource.gpu.index} was used while GPU {current().index} was current",
+    )
+    return resource

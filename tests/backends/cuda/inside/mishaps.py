@@ -116,16 +116,16 @@ COPIES = {
 }
 
 
-@pytest.mark.parametrize("way", COPIES)
+@pytest.mark.parametrize("method", COPIES)
 @pytest.mark.parametrize("is_followed", [False, True])
-def test_a_copy_that_waits_for_its_stream_holds_up_no_other_thread(held, way, is_followed):
+def test_a_copy_that_waits_for_its_stream_holds_up_no_other_thread(held, method, is_followed):
     """If it `is_followed`, the stream is busy again by the time that the work before the copy is done."""
     (stream, gate), second_gate = held, threading.Event()
     a, host, small = ab.empty(65 << 20, np.uint8), np.zeros(65 << 20, np.uint8), ab.empty(1, np.int32)
 
     def copy():
         with stream:
-            COPIES[way](a, host)
+            COPIES[method](a, host)
 
     def launch():
         with ab.Stream():
@@ -290,7 +290,7 @@ def test_host_memory_that_cuda_does_not_know_is_refused_though_it_has_a_device_p
         ab.asarray(Offer())
 
 
-def test_a_launch_with_no_room_for_its_stacks_says_what_takes_the_memory(monkeypatch):
+def test_a_launch_with_no_memory_for_its_stacks_says_what_takes_the_memory(monkeypatch):
     @ab.kernel
     def hoard(out, at):
         cells = ab.private(16384, np.int32)
@@ -298,7 +298,7 @@ def test_a_launch_with_no_room_for_its_stacks_says_what_takes_the_memory(monkeyp
         out[0] = cells[2 * at]
 
     out = ab.zeros(1, np.int32)
-    monkeypatch.setattr(state.GPUS[0], "room", 1 << 20)
+    monkeypatch.setattr(state.GPUS[0], "free_bytes", 1 << 20)
     with pytest.raises(ab.OutOfMemoryError, match=r"65,5\d\d bytes of private arrays .* take 53\d,\d+,\d+ bytes"):
         hoard[1](out, 0)
 

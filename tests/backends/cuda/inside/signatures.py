@@ -51,7 +51,7 @@ def test_all_that_the_stand_in_offers_is_as_in_cupy(name):
 def test_all_that_the_backend_names_is_in_both_even_on_paths_that_no_test_takes():
     named = {
         (node.value.id, node.attr)
-        for path in Path(anabranch_cuda.__file__).parent.glob("*.py")
+        for path in Path(anabranch_cuda.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in REAL
     }
