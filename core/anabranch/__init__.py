@@ -45,10 +45,8 @@ from anabranch.language import (
     private,
     shared,
 )
-from anabranch.runtime import dynamo as _dynamo
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.contexts import Context, synchronize
-from anabranch.runtime.creation import (
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.creation import (
     arange,
     asarray,
     copy,
@@ -63,12 +61,21 @@ from anabranch.runtime.creation import (
     zeros,
     zeros_like,
 )
-from anabranch.runtime.devices import Device, backends, current_device, device, devices, set_default_device
-from anabranch.runtime.events import Event
-from anabranch.runtime.flows import Flow, current_flow, flow
-from anabranch.runtime.lanes import set_stream_policy, stream_policy
+from anabranch.runtime.discovery.device_state import (
+    Device,
+    backends,
+    current_device,
+    device,
+    devices,
+    set_default_device,
+)
+from anabranch.runtime.handles.devices import Context, synchronize
+from anabranch.runtime.handles.events import Event
+from anabranch.runtime.handles.flows import Flow, current_flow, flow
+from anabranch.runtime.handles.streams import Stream, current_stream
+from anabranch.runtime.interop import dynamo as _dynamo
+from anabranch.runtime.scheduling.stream_state import set_stream_policy, stream_policy
 from anabranch.runtime.scopes import Scope, current_scope, scope, send
-from anabranch.runtime.streams import Stream, current_stream
 from anabranch.version import __version__
 
 _dynamo.hide_library()

@@ -19,8 +19,8 @@ import numpy as np
 import anabranch as ab
 from anabranch.cli import main
 from anabranch.kernels.launch import Launch
-from anabranch.runtime.devices import BackendStatus
-from anabranch.runtime.pool import MemoryUse
+from anabranch.runtime.discovery.device_state import BackendStatus
+from anabranch.runtime.memory.pool import MemoryUse
 from anabranch.spi import hooks
 
 STORED = Path(__file__).with_suffix(".txt")

@@ -8,10 +8,12 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import Error
-from anabranch.runtime import ambient, contexts, creation, interchange, transfers, views
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.layouts import Shape
-from anabranch.runtime.views import DType
+from anabranch.runtime.arrays import creation, importing, transfers, views
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.base.layouts import Shape
+from anabranch.runtime.handles import devices
+from anabranch.runtime.scheduling import current
 
 
 class Call:
@@ -25,7 +27,7 @@ class Call:
         self.out = None if out is None else self.destination(out, "out")
         arrays = [each for each in (*arguments, out) if isinstance(each, Array)]
         views.common_engine(arrays)
-        self.context = arrays[0].context if arrays else contexts.resolve(None)
+        self.context = arrays[0].context if arrays else devices.resolve(None)
         self.device = self.context.device
         self._inputs: list[Array] = []
         self._borrowed: list[Array] = []
@@ -108,12 +110,12 @@ class Call:
 
     def _import(self, data: Any) -> Array:
         if isinstance(data, np.ndarray):
-            ambient.refuse_in_flow(f"passing a NumPy array to {self.name}")
+            current.refuse_in_flow(f"passing a NumPy array to {self.name}")
             if type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray):
                 message = f"{self.name} cannot honour the mask of a masked array"
                 raise Error.also(TypeError)(message, code="bad-data", hint="pass its .compressed() or its .filled()")
             # Waiting for the kernels is quicker than copying their input, but `out` promises no wait.
-            if self.out is None and (borrowed := interchange.borrow(self.context, np.asarray(data), Array)) is not None:
+            if self.out is None and (borrowed := importing.borrow(self.context, np.asarray(data), Array)) is not None:
                 self._borrowed.append(borrowed)
                 return borrowed
         return creation.asarray(data, device=self.context)

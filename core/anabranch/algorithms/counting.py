@@ -13,9 +13,9 @@ from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.folding import Fold, fold_lines
 from anabranch.algorithms.shapes import chunk_bounds, compiled
 from anabranch.errors import Error
-from anabranch.runtime import ambient
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.views import DType
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.scheduling import current
 
 _SERIAL_CHUNK = 1 << 16
 _MOST_CHUNKS = 256
@@ -77,7 +77,7 @@ def _number_of_bins(values: Array, minlength: Any, out: Array | None) -> int:
         raise Error.also(ValueError)(f"minlength cannot be negative, but it is {least}", code="bad-argument")
     if out is not None:
         return max(out.size, least)
-    ambient.refuse_in_flow("bincount without out=")
+    current.refuse_in_flow("bincount without out=")
     if not values.size:
         return least
     if values.dtype.kind == "i" and (lowest := int(reductions.min(values))) < 0:

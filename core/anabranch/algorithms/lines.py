@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 from numpy.exceptions import AxisError
 
 from anabranch.errors import Error
-from anabranch.runtime import layouts
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.layouts import Layout
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.base import layouts
+from anabranch.runtime.base.layouts import Layout
 
 Axes: TypeAlias = tuple[int, ...]
 

@@ -18,7 +18,7 @@ from anabranch.algorithms.folding import Fold
 from anabranch.algorithms.ordering import ordinal
 from anabranch.algorithms.scanning import running_totals
 from anabranch.algorithms.shapes import RUN, Plan, compiled
-from anabranch.runtime.arrays import Array
+from anabranch.runtime.arrays.array import Array
 
 Rows: TypeAlias = tuple[Array, ...]
 """The keys, and then what moves with them, if anything. All are contiguous and of one 2-D shape."""

@@ -17,9 +17,9 @@ from anabranch.algorithms.operators import operator_of
 from anabranch.algorithms.ordering import FloatExtreme, Position
 from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
-from anabranch.runtime import creation
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.layouts import Shape
+from anabranch.runtime.arrays import creation
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.base.layouts import Shape
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 

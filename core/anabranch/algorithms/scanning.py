@@ -12,7 +12,7 @@ from anabranch.algorithms.calls import Call
 from anabranch.algorithms.folding import Fold, as_columns, scan_tile
 from anabranch.algorithms.operators import operator_of
 from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
-from anabranch.runtime.arrays import Array
+from anabranch.runtime.arrays.array import Array
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:

@@ -15,8 +15,9 @@ from anabranch.algorithms.folding import Fold
 from anabranch.algorithms.scanning import chunk_ends
 from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.errors import Error
-from anabranch.runtime import ambient, creation
-from anabranch.runtime.arrays import Array
+from anabranch.runtime.arrays import creation
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.scheduling import current
 
 _SERIAL_CHUNK = 1 << 14
 
@@ -36,7 +37,7 @@ def compress(
         if count is not None:
             _check_count(call, count, min(flags.size, length))
         if out is None:
-            ambient.refuse_in_flow("compress without out=")
+            current.refuse_in_flow("compress without out=")
         flags, beyond = flags[:length], flags[length:]
         ends = _kept_by_chunk(call, flags, plan)
         room = int(ends[-1]) if out is None else _room(out, along)

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from anabranch.kernels import Kernel, kernel
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.devices import Device
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.discovery.device_state import Device
 
 RUN = 7
 """The consecutive elements of a tile that one item takes. It is odd, so that neighbours use different banks."""

@@ -10,8 +10,8 @@ from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.radix import sort_rows
 from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.views import DType
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.views import DType
 
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 

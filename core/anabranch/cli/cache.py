@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from anabranch.cli.output import size
-from anabranch.runtime import disk_cache
+from anabranch.runtime.cache import disk_cache
 
 
 @click.group()

@@ -12,7 +12,7 @@ from rich.table import Column
 
 import anabranch as ab
 from anabranch.cli import output
-from anabranch.runtime import starting
+from anabranch.runtime.base import backend_errors
 
 if TYPE_CHECKING:
     from anabranch.cli.samples import Sample
@@ -68,7 +68,7 @@ def _row(sample: Sample, device: ab.Device) -> tuple[list[str], str | None]:
     try:
         measured = _measure(sample, device)
     except ab.Error as error:
-        return ["", "", "", "", "FAILED"], starting.summary(error)
+        return ["", "", "", "", "FAILED"], backend_errors.summary(error)
     speed = measured.numpy_seconds / measured.seconds
     cells = [
         f"{measured.side**2:,}",

@@ -12,7 +12,7 @@ from rich.table import Column
 
 import anabranch as ab
 from anabranch.cli import output
-from anabranch.runtime import starting
+from anabranch.runtime.base import backend_errors
 
 
 @click.command()
@@ -34,7 +34,7 @@ def _survey() -> dict[str, Any]:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The survey says what was passed over.
             default = str(ab.current_device())
     except ab.Error as error:
-        default, problem = None, starting.summary(error)
+        default, problem = None, backend_errors.summary(error)
     return {
         "default": default,
         "default_problem": problem,

@@ -11,7 +11,7 @@ from anabranch import Error, __version__
 from anabranch.cli.cache import cache
 from anabranch.cli.demo import demo
 from anabranch.cli.devices import devices
-from anabranch.runtime import plugins
+from anabranch.runtime.discovery import plugins
 
 
 class _Root(click.Group):

@@ -29,8 +29,10 @@ from anabranch.frontend import (
 )
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, scalar_type
-from anabranch.runtime import layouts, producers, views
-from anabranch.runtime.views import Kind, View
+from anabranch.runtime.arrays import views
+from anabranch.runtime.arrays.views import Kind, View
+from anabranch.runtime.base import layouts
+from anabranch.runtime.interop import producers
 
 _UNANNOTATED = Annotation("any", None)
 _PYTHON_CONSTANTS: dict[object, tuple[type, ...]] = {

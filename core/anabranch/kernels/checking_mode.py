@@ -15,9 +15,11 @@ from anabranch.frontend import Path, Source, Translation, bounded_recursion
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import TranslationWriter, Writer, variable_of
 from anabranch.kernels.specialisation import PythonSpecialisation
-from anabranch.runtime import ambient, starting, transfers
-from anabranch.runtime.operations import Operation
-from anabranch.runtime.views import View
+from anabranch.runtime.arrays import transfers
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.base import backend_errors
+from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.commands import Operation
 from anabranch.spi import Backend, Target
 
 _UNWRITTEN = 0x01
@@ -30,7 +32,7 @@ class CheckedSpecialisation(PythonSpecialisation):
     def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
         super().__init__(source, translation, backend, target)
         self._history = History(translation.kernel)
-        with bounded_recursion(source.location), self._history.keeping(), starting.using_toolchain(backend.name):
+        with bounded_recursion(source.location), self._history.keeping(), backend_errors.using_toolchain(backend.name):
             self._binary = backend.compile(codegen.prepare(translation.kernel, target), target)
 
     def writer(self, arguments: Arguments) -> Writer:
@@ -59,7 +61,7 @@ class _Check:
         self._slots = slots
 
     def __call__(self, params: bytes, views: list[View]) -> None:
-        if ambient.recording() is not None:  # Nothing can be read until the flow runs.
+        if current.recording() is not None:  # Nothing can be read until the flow runs.
             return
         layout = self._kernel.abi.params_format
         params = params.ljust(struct.calcsize(layout), b"\0")

@@ -6,9 +6,10 @@ from typing import TypeAlias
 
 from anabranch.errors import UnsupportedError
 from anabranch.kernels.specialisation import Specialisation
-from anabranch.runtime import devices, starting
-from anabranch.runtime.contexts import Context
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.runtime.base import backend_errors
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.discovery import device_state
+from anabranch.runtime.handles.devices import Context
 from anabranch.spi import Backend, OfflineBackend, Target
 
 TargetLike: TypeAlias = "str | devices.Device | Context | None"
@@ -43,17 +44,17 @@ class CompiledKernel:
         return f"<compiled kernel {self._source.name}, {len(self.binary)} bytes>"
 
 
-def resolve_target(target: str | devices.Device | Context) -> tuple[Backend, Target, devices.Device | None]:
+def resolve_target(target: str | device_state.Device | Context) -> tuple[Backend, Target, device_state.Device | None]:
     name, _, arch = target.strip().lower().partition(":") if isinstance(target, str) else ("", "", "")
     if not arch or arch.isdigit():
-        device = target.device if isinstance(target, Context) else devices.device(target)
+        device = target.device if isinstance(target, Context) else device_state.device(target)
         return device._backend, device._target, device
-    backend = devices.find_backend(name)
+    backend = device_state.find_backend(name)
     if not isinstance(backend, OfflineBackend):
         raise UnsupportedError(
             f"the backend {name} compiles only for devices that are present, so not for {arch!r}",
             code="no-offline-target",
             hint=f"name a device, such as {name + ':0'!r}",
         )
-    with starting.using_toolchain(name):
+    with backend_errors.using_toolchain(name):
         return backend, backend.target(arch), None

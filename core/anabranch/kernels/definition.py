@@ -14,7 +14,7 @@ from anabranch import ir
 from anabranch.errors import CompileError, LaunchError
 from anabranch.kernels import grids
 from anabranch.kernels.options import KernelOptions
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.runtime.base.float_mode import in_default_mode
 
 if TYPE_CHECKING:
     from os import PathLike

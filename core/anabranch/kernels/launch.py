@@ -15,15 +15,16 @@ from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
+from anabranch.kernels.foreign_arrays import Outsiders
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher, make_launcher, written_by
 from anabranch.kernels.options import KernelOptions
-from anabranch.kernels.outsiders import Outsiders
 from anabranch.kernels.specialisation import Specialisation, remember
-from anabranch.kernels.specialisations import Specialisations, grid_kind
-from anabranch.runtime import dynamo, flows
-from anabranch.runtime.contexts import Context
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.kernels.specialisation_cache import Specialisations, grid_kind
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.handles import flows
+from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.interop import dynamo
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""

@@ -29,10 +29,12 @@ from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.scalars import Conversion
-from anabranch.runtime import contexts, float_mode, views
-from anabranch.runtime.float_mode import in_default_mode
-from anabranch.runtime.operations import Operation
-from anabranch.runtime.submission import submit
+from anabranch.runtime.arrays import views
+from anabranch.runtime.base import float_mode
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.handles import devices
+from anabranch.runtime.scheduling.commands import Operation
+from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import Driver
 
 _FEW_LEASES = 4
@@ -158,7 +160,7 @@ class Writer(ABC):
                 self.lines.append(f"{names[owner]} = {lease}")
             self.leases[path] = names[owner]
         leases = list(names.values())
-        self.lines.append("engine = " + ("lease0.engine" if leases else f"{self.constant(contexts.resolve)}()._engine"))
+        self.lines.append("engine = " + ("lease0.engine" if leases else f"{self.constant(devices.resolve)}()._engine"))
         if len(leases) <= _FEW_LEASES:
             distinct = [f"{first} is not {second}" for first, second in itertools.combinations(leases, 2)]
         else:

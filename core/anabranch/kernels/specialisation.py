@@ -10,11 +10,11 @@ from typing import TypeVar
 from anabranch import codegen, ir
 from anabranch.codegen import remarks
 from anabranch.frontend import Dependency, Path, Source, Translation, bounded_recursion
-from anabranch.kernels import shipped
+from anabranch.kernels import stored_binaries
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import Launcher, TranslationWriter, Writer
-from anabranch.runtime.operations import Program
-from anabranch.runtime.programs import compile_kernel
+from anabranch.runtime.cache.compilation import compile_kernel
+from anabranch.runtime.scheduling.commands import Program
 from anabranch.spi import Backend, Binary, Driver, ExplainingBackend, Target
 
 _KEPT = 256
@@ -55,7 +55,7 @@ class Specialisation(ABC):
     @property
     def binary(self) -> Binary:
         if self._binary is None:
-            self._binary = shipped.find(self.source, self.recipe, self.backend, self.target) or self._compile()
+            self._binary = stored_binaries.find(self.source, self.recipe, self.backend, self.target) or self._compile()
         return self._binary
 
     def program(self, driver: Driver) -> Program:

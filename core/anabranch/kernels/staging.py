@@ -10,13 +10,16 @@ from numpy.lib.array_utils import byte_bounds
 
 from anabranch import dtypes
 from anabranch.frontend import Path
-from anabranch.runtime import borrowing, creation, layouts, repeats, transfers
-from anabranch.runtime.contexts import Context
-from anabranch.runtime.host_data import Host
-from anabranch.runtime.layouts import Layout
-from anabranch.runtime.repeats import address_of
-from anabranch.runtime.storage import Storage
-from anabranch.runtime.views import View
+from anabranch.runtime.arrays import creation, transfers
+from anabranch.runtime.arrays.storage import Storage
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.base import layouts
+from anabranch.runtime.base.layouts import Layout
+from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.interop import self_overlap
+from anabranch.runtime.interop.host_data import Host
+from anabranch.runtime.interop.self_overlap import address_of
+from anabranch.runtime.memory import host_borrows
 
 Group: TypeAlias = dict[Path, Host]
 
@@ -56,7 +59,7 @@ class Stage:
         for path in self._group.keys() & writes:
             view, array = self.views[path], self._group[path]
             if 0 in array.strides:
-                key = repeats.unrepeated(array)
+                key = self_overlap.unrepeated(array)
                 view, array = view._with_layout(layouts.index(view._layout, key)), array[key]
             transfers.download(view, array)
 
@@ -90,8 +93,8 @@ def _upload_together(context: Context, group: Group) -> dict[Path, View]:
     nbytes = max(byte_bounds(array)[1] for array in group.values()) - origin
     image = np.zeros(-(-nbytes // 4), np.uint32)  # Every device has this type.
     for array in group.values():
-        borrowing.await_turn(array, writing=False)
-        part, _ = repeats.condensed(array)
+        host_borrows.await_turn(array, writing=False)
+        part, _ = self_overlap.condensed(array)
         np.ndarray(part.shape, dtypes.resolve(part.dtype), image, address_of(part) - origin, part.strides)[...] = part
     lease = creation.asarray(image, device=context)._lease()
     return {

@@ -9,7 +9,7 @@ from types import FunctionType
 
 from anabranch.errors import ModuleError
 from anabranch.frontend import MISSING, Source, definition_of
-from anabranch.kernels import Kernel, shipped
+from anabranch.kernels import Kernel, stored_binaries
 from anabranch.kernels.compiled import CompiledKernel
 from anabranch.modules import container, file_io
 from anabranch.modules.manifest_reader import read_manifest
@@ -17,7 +17,7 @@ from anabranch.modules.manifest_writer import ManifestWriter, refusal
 from anabranch.modules.mentions import Mention, mentions_of
 from anabranch.modules.snapshots import ModuleSnapshot
 from anabranch.modules.value_writer import ValueWriter
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.spi import Binary
 
 _ONLY_A_NAME = ("object", "callable", "class", "subclass", "module")
@@ -52,7 +52,7 @@ def _binaries(compiled: CompiledKernel | Iterable[CompiledKernel]) -> dict[Sourc
                 code="cannot-export",
                 hint="pass what kernel[grid].compile(...) returns",
             )
-        key = shipped.key_of(result._specialisation.recipe(), result._backend, result._target)
+        key = stored_binaries.key_of(result._specialisation.recipe(), result._backend, result._target)
         found.setdefault(result._source, {})[key] = result._binary
     return found
 

@@ -9,8 +9,8 @@ from anabranch.errors import ModuleError
 from anabranch.modules import container, file_io
 from anabranch.modules.registry import Module, SourcedModule, stored_module
 from anabranch.modules.system import system_library
-from anabranch.runtime import plugins
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.discovery import plugins
 from anabranch.spi import ModuleLoader
 
 _HEAD_BYTES = 64

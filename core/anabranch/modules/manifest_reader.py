@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from anabranch.errors import Location
 from anabranch.frontend import Annotation, Source, definition_of
-from anabranch.kernels import Kernel, portable
+from anabranch.kernels import Kernel, stored_options
 from anabranch.kernels.options import KernelOptions
 from anabranch.modules import container, stored_functions
 from anabranch.modules.fields import Fields, item_at, require, within
@@ -104,7 +104,7 @@ class _KernelReader:
             "float_type": record.text("float_type"),
             "checked": record.get("checked", bool),
             "flow_only": record.get("flow_only", bool),
-            "native": portable.native_from_data(record.get("native", dict)) or None,
+            "native": stored_options.native_from_data(record.get("native", dict)) or None,
             "tune": tune or None,
         }
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from anabranch.errors import CompileError, ModuleError
 from anabranch.frontend import Annotation, Source
-from anabranch.kernels import Kernel, portable
+from anabranch.kernels import Kernel, stored_options
 from anabranch.modules import container, symbols
 from anabranch.modules.value_writer import JsonRecord, ValueWriter
-from anabranch.runtime.views import View
+from anabranch.runtime.arrays.views import View
 from anabranch.spi import Binary
 
 
@@ -75,10 +75,10 @@ class ManifestWriter:
             "float_type": options.float_type.dtype.name,
             "checked": options.checked,
             "flow_only": options.flow_only,
-            "native": portable.native_to_data(kernel),
+            "native": stored_options.native_to_data(kernel),
             "tune": [
                 {name: values.value(value) for name, value in configuration.items()}
-                for configuration in portable.tune_to_data(kernel)
+                for configuration in stored_options.tune_to_data(kernel)
             ],
             "binaries": [
                 {

@@ -12,7 +12,7 @@ from anabranch.kernels import Kernel
 from anabranch.modules import container
 from anabranch.modules.loading import read_module
 from anabranch.modules.manifest_writer import ManifestWriter
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.runtime.base.float_mode import in_default_mode
 
 _NAME = "kernel"
 _KEPT = 256

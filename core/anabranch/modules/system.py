@@ -7,7 +7,7 @@ from functools import cached_property
 
 from anabranch.modules.registry import Function, Module
 from anabranch.modules.snapshots import SYSTEM, ModuleSnapshot
-from anabranch.runtime import plugins
+from anabranch.runtime.discovery import plugins
 from anabranch.spi import FunctionSource
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch.runtime.devices import Device
+from anabranch.runtime.discovery.device_state import Device
 
 TABLE = np.arange(64, dtype=np.int32) * 3
 

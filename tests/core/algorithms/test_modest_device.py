@@ -8,7 +8,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime.devices import Device
+from anabranch.runtime.discovery.device_state import Device
 from anabranch_sim.backend import TARGET, SimBackend
 
 

@@ -10,7 +10,8 @@ from click.testing import CliRunner
 import anabranch as ab
 from anabranch import spi
 from anabranch.cli import demo, main, samples
-from anabranch.runtime import disk_cache, plugins
+from anabranch.runtime.cache import disk_cache
+from anabranch.runtime.discovery import plugins
 
 
 def run(*args):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch.kernels import launch, specialisations
+from anabranch.kernels import launch, specialisation_cache
 
 GAIN = 2
 
@@ -216,7 +216,7 @@ def test_a_global_that_keeps_changing_is_named_in_one_warning():
         for step in steps:
             assert result(stepping) == step
 
-    run(range(specialisations.RECOMPILES_BEFORE_WARNING))
+    run(range(specialisation_cache.RECOMPILES_BEFORE_WARNING))
     with pytest.warns(RuntimeWarning, match="stepping .* because step changed") as caught:
         run(range(10, 14))
     assert [warning.filename for warning in caught] == [__file__]

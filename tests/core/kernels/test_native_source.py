@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import anabranch as ab
 from anabranch.codegen import listings
-from anabranch.kernels import portable
+from anabranch.kernels import stored_options
 from anabranch.kernels.native import files, includes, macros
 
 
@@ -201,7 +201,7 @@ def test_a_missing_file_matters_only_when_it_is_needed():
     kernel = ab.kernel(stub, native={" CUDA ": Path("nowhere.cu")})
     assert kernel.native_backends == ("cuda",)
     with pytest.raises(FileNotFoundError, match=r"nowhere\.cu") as caught:
-        portable.native_to_data(kernel)
+        stored_options.native_to_data(kernel)
     assert caught.value.code == "native-file"
 
 
@@ -209,7 +209,7 @@ def test_plain_data_holds_the_headers_and_reads_no_file_again(tmp_path):
     (tmp_path / "a.h").write_text("int from_header;")
     (tmp_path / "k.cu").write_text(f'#include "a.h"\n#include "{tmp_path}/later.h"\n')
     kernel = ab.kernel(stub, native={"cuda": ab.Native(tmp_path / "k.cu", entry="e", options=["-O1"], shared_bytes=8)})
-    data = json.loads(json.dumps(portable.native_to_data(kernel)))
+    data = json.loads(json.dumps(stored_options.native_to_data(kernel)))
     (tmp_path / "later.h").write_text("int private_matter;")
     assert "from_header" in data["cuda"]["text"]
-    assert portable.native_to_data(ab.kernel(stub, native=portable.native_from_data(data))) == data
+    assert stored_options.native_to_data(ab.kernel(stub, native=stored_options.native_from_data(data))) == data

@@ -11,7 +11,7 @@ import pytest
 import anabranch as ab
 from anabranch.kernels import launch
 from anabranch.kernels.tuning import progress, trials, tuner
-from anabranch.runtime import disk_cache
+from anabranch.runtime.cache import disk_cache
 
 SLOW, QUICK = 300_000, 1
 SOURCE = """

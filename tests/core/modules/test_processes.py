@@ -12,7 +12,7 @@ import pytest
 from modules_rig import COUNTING, python, shipped
 
 import anabranch as ab
-from anabranch.kernels import shipped as keys
+from anabranch.kernels import stored_binaries as keys
 
 HELPERS = """
 import numpy as np

@@ -11,7 +11,7 @@ from modules_rig import python
 import anabranch as ab
 from anabranch import spi
 from anabranch.modules.system import SystemLibrary
-from anabranch.runtime import plugins
+from anabranch.runtime.discovery import plugins
 
 
 def named(name, **functions):

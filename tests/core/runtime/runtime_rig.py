@@ -19,7 +19,7 @@ import numpy as np
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime.devices import Device, find_backend
+from anabranch.runtime.discovery.device_state import Device, find_backend
 
 PATIENCE = 60
 

@@ -21,7 +21,7 @@ import time
 import numpy as np
 
 import anabranch as ab
-from anabranch.runtime.lanes import SHARED_QUEUES
+from anabranch.runtime.scheduling.stream_state import SHARED_QUEUES
 
 SIZE, THREADS, TASKS = 256, 8, 4
 LIMIT = 192 << 10

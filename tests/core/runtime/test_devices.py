@@ -12,7 +12,7 @@ from runtime_rig import python
 import anabranch as ab
 from anabranch import spi
 from anabranch.cli import main
-from anabranch.runtime import devices, gpus, plugins
+from anabranch.runtime.discovery import device_state, gpus, plugins
 
 
 class Listed(spi.Backend):
@@ -43,7 +43,7 @@ TARGET = ab.device("cpu")._target
 
 @pytest.fixture
 def install(monkeypatch):
-    monkeypatch.setattr(devices, "_state", devices._State())
+    monkeypatch.setattr(device_state, "_state", device_state._State())
     monkeypatch.delenv("ANABRANCH_DEVICE", raising=False)
 
     def install(*backends):

@@ -5,7 +5,7 @@ import stat
 import pytest
 from runtime_rig import python
 
-from anabranch.runtime import disk_cache
+from anabranch.runtime.cache import disk_cache
 
 KEY = disk_cache.key_of("a kernel")
 

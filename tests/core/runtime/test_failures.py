@@ -13,7 +13,8 @@ from runtime_rig import PATIENCE, assign, increment, numbers
 
 import anabranch as ab
 from anabranch.algorithms.calls import Call
-from anabranch.runtime import submission, transfers
+from anabranch.runtime.arrays import transfers
+from anabranch.runtime.scheduling import submission
 
 
 class InjectedError(ab.DeviceLostError):

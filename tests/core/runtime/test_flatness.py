@@ -10,7 +10,7 @@ import pytest
 from runtime_rig import Gate, increment, numbers
 
 import anabranch as ab
-from anabranch.runtime.lanes import SHARED_QUEUES
+from anabranch.runtime.scheduling.stream_state import SHARED_QUEUES
 
 
 def growth(action):

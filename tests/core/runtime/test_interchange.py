@@ -8,7 +8,7 @@ import pytest
 from runtime_rig import Gate, RigMark, increment, numbers
 
 import anabranch as ab
-from anabranch.runtime import capsules
+from anabranch.runtime.interop import dlpack
 
 
 class Producer:
@@ -22,7 +22,7 @@ class Producer:
 
     def __dlpack__(self, *, stream=None, max_version=None):
         self.stream = stream
-        return capsules.produce(self.host, self.device, max_version)
+        return dlpack.produce(self.host, self.device, max_version)
 
 
 class Older(Producer):
@@ -67,13 +67,13 @@ def test_an_export_makes_the_consumers_stream_wait_and_not_the_host(cuda_rig):
         increment[8](a)
     assert a.__dlpack_device__() == (2, 0)
     capsule = a[2:].__dlpack__(stream=77, max_version=(1, 0))
-    assert capsules._device_field(capsule)[:] == [2, 0]
+    assert dlpack._device_field(capsule)[:] == [2, 0]
     (mark,) = cuda_rig.external[77].pending
     assert isinstance(mark, RigMark)
     assert not mark.wait(0)
     gate.open()
     assert mark.wait(0)
-    assert np.asarray(capsules.consume(capsule)).tolist() == [3, 4, 5, 6, 7, 8]
+    assert np.asarray(dlpack.consume(capsule)).tolist() == [3, 4, 5, 6, 7, 8]
     a.__dlpack__(stream=-1)
     assert list(cuda_rig.external) == [77]
 

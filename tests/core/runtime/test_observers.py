@@ -14,8 +14,11 @@ from runtime_rig import PATIENCE, Gate, increment, numbers
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime import plugins, recordings, reporting, stopwatch
-from anabranch.runtime.observers import Reporter
+from anabranch.runtime.base import reporting
+from anabranch.runtime.discovery import plugins
+from anabranch.runtime.discovery.observers import Reporter
+from anabranch.runtime.handles import replay
+from anabranch.runtime.scheduling import timing
 
 
 class Log(spi.Observer):
@@ -95,7 +98,7 @@ def test_only_the_waits_that_ordering_added_are_reported(rig, install):
 
 @pytest.mark.parametrize("spec", ["cpu", "opencl", "sim"])
 def test_device_times_follow_the_order_of_the_work_on_the_hosts_clock(spec, install, monkeypatch):
-    monkeypatch.setattr(stopwatch, "_ANCHOR_SECONDS", 1e-4)
+    monkeypatch.setattr(timing, "_ANCHOR_SECONDS", 1e-4)
     with ab.Context(needs.device(spec)):
         a, streams = numbers(), [ab.Stream(), ab.Stream()]
         increment[8](a)
@@ -127,7 +130,7 @@ def test_the_time_is_the_devices_and_not_that_of_the_call(cpu, install):
 
 @pytest.mark.parametrize(("times", "steps"), [(2, 4), (3, 0)])
 def test_a_replay_shows_its_steps_unless_they_are_many(cpu, install, monkeypatch, times, steps):
-    monkeypatch.setattr(recordings, "MOST_REPORTED_STEPS", 4)
+    monkeypatch.setattr(replay, "MOST_REPORTED_STEPS", 4)
     a = numbers()
     log = install(Log(timing=True))
     with ab.flow(run=False) as flow:
@@ -145,7 +148,7 @@ def test_a_replay_shows_its_steps_unless_they_are_many(cpu, install, monkeypatch
 
 
 def test_the_steps_of_replays_do_not_pile_up(rig, install, monkeypatch):
-    monkeypatch.setattr(stopwatch, "_MOST_LAPS", 20)
+    monkeypatch.setattr(timing, "_MOST_LAPS", 20)
     a = numbers()
     with ab.flow(run=False) as flow:
         for _ in range(4):

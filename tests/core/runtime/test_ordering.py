@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from runtime_rig import PATIENCE, Gate, assign, increment, numbers
 
 import anabranch as ab
-from anabranch.runtime import ordering
-from anabranch.runtime.timelines import Batch
+from anabranch.runtime.scheduling import hazards
+from anabranch.runtime.scheduling.timelines import Batch
 
 
 def settled(*arrays):
@@ -125,8 +125,8 @@ def reuse_of_freed_memory():
 @pytest.mark.parametrize("rule", [read_after_write, write_after_read, write_after_write, reuse_of_freed_memory])
 def test_each_rule_is_needed_and_enough(rig, monkeypatch, rule):
     assert rule()
-    off = (lambda accesses: ordering.AccessMap()) if rule is reuse_of_freed_memory else (lambda segment: ())
-    monkeypatch.setattr(ordering, rule.__name__, off)
+    off = (lambda accesses: hazards.AccessMap()) if rule is reuse_of_freed_memory else (lambda segment: ())
+    monkeypatch.setattr(hazards, rule.__name__, off)
     assert not rule()
 
 
@@ -204,7 +204,7 @@ def test_a_copy_from_an_exported_array_follows_its_pending_work(host_rig):
     st.lists(st.tuples(st.sampled_from("rrwd"), st.integers(0, 2), st.integers(0, 60), st.integers(1, 20)), max_size=80)
 )
 def test_the_access_map_agrees_with_a_record_of_each_byte(steps):
-    accesses, timelines = ordering.AccessMap(), [object() for _ in range(3)]
+    accesses, timelines = hazards.AccessMap(), [object() for _ in range(3)]
     writers, readers, batches = [None] * 80, [{} for _ in range(80)], []
     for action, which, start, length in steps:
         if action == "d":

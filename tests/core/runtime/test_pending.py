@@ -12,8 +12,8 @@ import pytest
 from runtime_rig import PATIENCE, Gate, PlainDriver, increment, make_device, numbers
 
 import anabranch as ab
-from anabranch.runtime import transfers
-from anabranch.runtime.timelines import DEPTH
+from anabranch.runtime.arrays import transfers
+from anabranch.runtime.scheduling.timelines import DEPTH
 
 
 def gated():

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anabranch.errors import location
-from anabranch.runtime import plugins
+from anabranch.runtime.discovery import plugins
 
 PRELUDE = """
 from anabranch import spi

@@ -7,7 +7,7 @@ import pytest
 from runtime_rig import Gate, PlainDriver, increment, make_device, numbers
 
 import anabranch as ab
-from anabranch.runtime import pool
+from anabranch.runtime.memory import pool
 
 MIB = 1 << 20
 

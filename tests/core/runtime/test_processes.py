@@ -125,7 +125,7 @@ def test_a_child_works_whatever_another_thread_was_starting(event, module, funct
 def test_a_driver_that_another_thread_was_starting_is_not_started_again():
     script = """
         import threading
-        from anabranch.runtime.devices import find_backend
+        from anabranch.runtime.discovery.device_state import find_backend
 
         backend, asking, forked = find_backend("opencl"), threading.Event(), threading.Event()
         backend.devices = lambda: (asking.set(), forked.wait(), [])[2]

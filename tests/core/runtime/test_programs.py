@@ -10,7 +10,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import ir, spi
-from anabranch.runtime import programs
+from anabranch.runtime.cache import compilation
 
 TARGET = spi.Target(
     backend="counting",
@@ -49,10 +49,10 @@ def _empty_cache(tmp_path, monkeypatch):
 
 def test_a_hit_gives_the_same_binary_without_compiling():
     backend = Counting()
-    first = programs.compile_kernel(storing(1), backend, TARGET)
-    assert programs.compile_kernel(storing(1), backend, TARGET) == first
+    first = compilation.compile_kernel(storing(1), backend, TARGET)
+    assert compilation.compile_kernel(storing(1), backend, TARGET) == first
     assert backend.compiles == 1
-    assert programs.compile_kernel(storing(2), backend, TARGET) != first
+    assert compilation.compile_kernel(storing(2), backend, TARGET) != first
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def test_a_hit_gives_the_same_binary_without_compiling():
 )
 def test_the_key_holds_all_of_the_target_that_affects_code(change, compiles):
     backend = Counting()
-    programs.compile_kernel(storing(1), backend, TARGET)
-    programs.compile_kernel(storing(1), backend, dataclasses.replace(TARGET, **change))
+    compilation.compile_kernel(storing(1), backend, TARGET)
+    compilation.compile_kernel(storing(1), backend, dataclasses.replace(TARGET, **change))
     assert backend.compiles == compiles
 
 
@@ -87,15 +87,15 @@ def test_racing_threads_share_one_compile_even_with_no_disk(tmp_path):
         def __exit__(self, *details):
             lock.release()
 
-    class Build(programs._Build):
+    class Build(compilation._Build):
         def __init__(self):
             self.lock, self.binary = Announcing(), None
 
     lock = threading.Lock()
     backend = Counting(before=lambda: [arrived.acquire(timeout=30) for _ in range(6)])
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(6) as pool:
-        patch.setattr(programs, "_Build", Build)
-        binaries = list(pool.map(lambda _: programs.compile_kernel(storing(1), backend, TARGET), range(6)))
+        patch.setattr(compilation, "_Build", Build)
+        binaries = list(pool.map(lambda _: compilation.compile_kernel(storing(1), backend, TARGET), range(6)))
     assert backend.compiles == 1
     assert len(set(binaries)) == 1
 
@@ -106,9 +106,9 @@ def test_a_failed_compile_is_not_remembered():
 
     backend = Counting(before=refuse)
     with pytest.raises(ab.CompileError):
-        programs.compile_kernel(storing(1), backend, TARGET)
+        compilation.compile_kernel(storing(1), backend, TARGET)
     backend.before = lambda: None
-    assert programs.compile_kernel(storing(1), backend, TARGET).code
+    assert compilation.compile_kernel(storing(1), backend, TARGET).code
 
 
 @pytest.fixture
@@ -127,9 +127,9 @@ def packaged(tmp_path, monkeypatch):
 
 
 def compile_as_a_new_process(backend, monkeypatch, started_ns):
-    monkeypatch.setattr(programs, "_IMPORTED_NS", started_ns)
-    programs._fingerprint.cache_clear()
-    programs.compile_kernel(storing(1), backend, TARGET)
+    monkeypatch.setattr(compilation, "_IMPORTED_NS", started_ns)
+    compilation._fingerprint.cache_clear()
+    compilation.compile_kernel(storing(1), backend, TARGET)
 
 
 def test_an_edited_backend_gets_no_stale_code(packaged, monkeypatch):

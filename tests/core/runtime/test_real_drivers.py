@@ -15,7 +15,7 @@ from runtime_rig import PATIENCE, assign, increment, numbers
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime import ambient
+from anabranch.runtime.scheduling import current
 from anabranch.runtime.scopes import tasks, workers
 
 EXPECTED = [10, 9, 8, 7, 6, 5, 4, 3]
@@ -144,13 +144,13 @@ def lost(monkeypatch):
 
 
 def is_interrupted(function, lost):
-    before = ambient.current()
+    before = current.current()
     # Some versions of pytest put their own hook in place after the fixtures have run.
     hook, sys.unraisablehook = sys.unraisablehook, lambda unraisable: lost.append(repr(unraisable.object))
     try:
         function()
     except KeyboardInterrupt:
-        assert ambient.current() is before
+        assert current.current() is before
         return True
     finally:
         sys.unraisablehook = hook

@@ -6,7 +6,7 @@ import numpy as np
 
 import anabranch as ab
 from anabranch import ir, spi
-from anabranch.runtime.devices import Device
+from anabranch.runtime.discovery.device_state import Device
 
 
 def test_elements_past_the_narrow_limit(cpu):

@@ -10,7 +10,7 @@ from faulty_backends.base import Backend
 from faulty_backends.compilers import multiplies_by_the_reciprocal, truncates
 
 import anabranch as ab
-from anabranch.runtime.devices import Device
+from anabranch.runtime.discovery.device_state import Device
 from anabranch_conformance import assert_same
 from anabranch_conformance.support.snapshots import ArgumentSnapshot
 

@@ -17,9 +17,9 @@ from anabranch.kernels.native.files import Files
 from anabranch.kernels.native.variants import Native
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.specialisation import Specialisation
-from anabranch.runtime.operations import Program
-from anabranch.runtime.programs import compile_cached
-from anabranch.runtime.views import View
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.cache.compilation import compile_cached
+from anabranch.runtime.scheduling.commands import Program
 from anabranch.spi import (
     NATIVE_CELL_BYTES,
     Backend,

@@ -10,9 +10,10 @@ from anabranch.errors import OutOfMemoryError, UnsupportedError
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.tuning import trials
 from anabranch.kernels.tuning.trials import Candidate
-from anabranch.runtime import ambient, disk_cache
-from anabranch.runtime.contexts import Context
-from anabranch.runtime.devices import Device
+from anabranch.runtime.cache import disk_cache
+from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.scheduling import current
 from anabranch.spi import interrupt_safe
 from anabranch.version import __version__
 
@@ -36,7 +37,7 @@ def choose(candidates: Sequence[Candidate], grid: Grid, context: Context) -> tup
     key = _key(candidates, grid, context.device)
     if winner := _stored(key, candidates):
         return winner, True
-    if ambient.recording() is not None:  # The arrays do not yet hold what the launch will find in them.
+    if current.recording() is not None:  # The arrays do not yet hold what the launch will find in them.
         return first_that_builds(candidates, context), False
     with _locks.setdefault((os.getpid(), key), interrupt_safe(threading.Lock())):
         if winner := _stored(key, candidates):

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from anabranch.errors import user_site
 from anabranch.frontend import Path
 from anabranch.kernels.arguments import Arguments
-from anabranch.runtime import layouts
-from anabranch.runtime.operations import COPY
-from anabranch.runtime.storage import Storage
-from anabranch.runtime.submission import submit
-from anabranch.runtime.views import View
+from anabranch.runtime.arrays.storage import Storage
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.base import layouts
+from anabranch.runtime.scheduling.commands import COPY
+from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import CopyCommand
 
 _ALIGNMENT = 256

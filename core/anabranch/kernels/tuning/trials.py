@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 from anabranch.errors import OutOfMemoryError, UnsupportedError, user_site
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Values
+from anabranch.kernels.foreign_arrays import replaced
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launch import Dispatcher
 from anabranch.kernels.launcher import make_launcher
-from anabranch.kernels.outsiders import replaced
 from anabranch.kernels.specialisation import Specialisation
 from anabranch.kernels.tuning.progress import Display
 from anabranch.kernels.tuning.scratch import Scratch
-from anabranch.runtime.contexts import Context
-from anabranch.runtime.events import Event
-from anabranch.runtime.faults import Ledger
-from anabranch.runtime.operations import Operation, Program
-from anabranch.runtime.streams import Stream
-from anabranch.runtime.timelines import Batch, Work
+from anabranch.runtime.faults.log import Ledger
+from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.handles.events import Event
+from anabranch.runtime.handles.streams import Stream
+from anabranch.runtime.scheduling.commands import Operation, Program
+from anabranch.runtime.scheduling.timelines import Batch, Work
 
 _FEWEST_ROUNDS = 3
 _MOST_ROUNDS = 200

@@ -14,18 +14,18 @@ from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
+from anabranch.kernels.foreign_arrays import Outsiders
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launch import BaseDispatcher, Dispatcher, Launch, launch_in_place, put_first
 from anabranch.kernels.launcher import Launcher
 from anabranch.kernels.options import KernelOptions
-from anabranch.kernels.outsiders import Outsiders
 from anabranch.kernels.specialisation import remember
-from anabranch.kernels.specialisations import grid_kind
+from anabranch.kernels.specialisation_cache import grid_kind
 from anabranch.kernels.tuning import choices
 from anabranch.kernels.tuning.configurations import Configuration
 from anabranch.kernels.tuning.trials import Candidate
-from anabranch.runtime import flows
-from anabranch.runtime.float_mode import in_default_mode
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.handles import flows
 from anabranch.spi import Backend, Target
 
 

@@ -9,18 +9,20 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from anabranch.errors import CallSite, Error, ScopeError, locate, user_site
-from anabranch.runtime import ambient, contexts, interrupts, streams
-from anabranch.runtime.bound import ProcessBound
+from anabranch.runtime.arrays.ownership import Owner, State, shared
+from anabranch.runtime.base import interrupts
+from anabranch.runtime.base.process_bound import ProcessBound
+from anabranch.runtime.handles import devices, streams
+from anabranch.runtime.scheduling import current
 from anabranch.runtime.scopes import sending
-from anabranch.runtime.scopes.ownership import Owner, State, shared
 
 if TYPE_CHECKING:
     import asyncio
 
-    from anabranch.runtime.contexts import Context
-    from anabranch.runtime.devices import DeviceLike
+    from anabranch.runtime.discovery.device_state import DeviceLike
+    from anabranch.runtime.handles.devices import Context
+    from anabranch.runtime.handles.streams import Stream
     from anabranch.runtime.scopes.tasks import Task
-    from anabranch.runtime.streams import Stream
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,12 +32,12 @@ _FEW_STREAMS = 64
 
 def scope(device: DeviceLike = None) -> Scope:
     """A block, for `with` or `async with`, that owns a stream, the arrays made inside it, and its child tasks."""
-    return Scope(contexts.resolve(device), user_site())
+    return Scope(devices.resolve(device), user_site())
 
 
 def current_scope() -> Scope | None:
     """The innermost scope that is still open, if there is one."""
-    innermost: Scope | None = ambient.current().scope
+    innermost: Scope | None = current.current().scope
     return innermost and innermost._nearest_open()
 
 
@@ -84,7 +86,7 @@ class Scope(Owner, ProcessBound):
         """Call a function in a child scope, on a worker thread; or under `async with`, run a coroutine function."""
         from anabranch.runtime.scopes import tasks
 
-        ambient.refuse_in_flow("spawning a task")
+        current.refuse_in_flow("spawning a task")
         self._require(State.OPEN, "spawn in")
         name = getattr(function, "__qualname__", type(function).__name__)
         if not callable(function):
@@ -111,10 +113,10 @@ class Scope(Owner, ProcessBound):
         return task
 
     def __enter__(self) -> Scope:
-        ambient.refuse_in_flow("opening a scope")
+        current.refuse_in_flow("opening a scope")
         self._context._engine.check_open()
         self._begin(self._spawner or current_scope())
-        ambient.enter(self, place=self._context, stream=self._stream, scope=self, site=self._site)
+        current.enter(self, place=self._context, stream=self._stream, scope=self, site=self._site)
         return self
 
     async def __aenter__(self) -> Scope:
@@ -124,7 +126,7 @@ class Scope(Owner, ProcessBound):
         self._loop = asyncio.get_running_loop()
         return self
 
-    @ambient.guarded
+    @current.guarded
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
             deadline = time.monotonic() + interrupts.GRACE_SECONDS if interrupts.is_ctrl_c(error) else None
@@ -229,7 +231,7 @@ class Scope(Owner, ProcessBound):
             self._cancel_children()
             self._end()
         self._stream._retired = True
-        ambient.leave(self)
+        current.leave(self)
         uncollected = [task._failure for task in self._failed if task._failure is not None and not task._collected]
         failures = [*filter(None, [self._own_fault]), *uncollected, *self._child_faults]
         if error is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
-from anabranch.runtime.watcher import wake
+from anabranch.runtime.scheduling.waiter import wake
 from anabranch.spi import Mark, interrupt_safe
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from anabranch.errors import ScopeError
-from anabranch.runtime import ambient
-from anabranch.runtime.arrays import Array
-from anabranch.runtime.scopes.ownership import Owner, State, move
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.ownership import Owner, State, move
+from anabranch.runtime.scheduling import current
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def send(value: T, scope: Owner | None) -> T:
     It goes through tuples, lists, dicts, dataclasses, and objects with `__anabranch_send__(self, scope)`, which returns
     the object as it is afterwards. A view moves with its base. An array of another context than the scope's is copied.
     """
-    ambient.refuse_in_flow("sending arrays to a scope")
+    current.refuse_in_flow("sending arrays to a scope")
     if not isinstance(scope, Owner | None):
         message = f"arrays are sent to a scope or to None, not to {type(scope).__name__}"
         raise ScopeError.also(TypeError)(message, code="not-a-scope", hint="array.to(device) copies to a device")

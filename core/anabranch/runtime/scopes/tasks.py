@@ -9,11 +9,11 @@ from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from anabranch.errors import ScopeError, locate
-from anabranch.runtime import ambient
-from anabranch.runtime.engine import wait_for_mark
-from anabranch.runtime.points import deadline_after
+from anabranch.runtime.arrays.ownership import shared
+from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.completion import deadline_after
+from anabranch.runtime.scheduling.engine import wait_for_mark
 from anabranch.runtime.scopes.latch import Latch
-from anabranch.runtime.scopes.ownership import shared
 from anabranch.runtime.scopes.workers import pool
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class Task(Generic[T]):
 
     def result(self, timeout: float | None = None) -> T:
         """Wait for the child, though not for the device. Returns its value, whose arrays the scope now owns."""
-        ambient.refuse_in_flow("waiting for a task")
-        caller = ambient.running_task()
+        current.refuse_in_flow("waiting for a task")
+        caller = current.running_task()
         if caller is not None and caller.get_loop() is self._loop and not self._finished.is_open:
             message = f"waiting for {self._name} here would block the event loop that runs it"
             raise self._error(ScopeError, message, code="blocking-wait", hint="write `await task`")
@@ -59,7 +59,7 @@ class Task(Generic[T]):
         return self._collect()
 
     def __await__(self) -> Generator[Any, None, T]:
-        ambient.refuse_in_flow("waiting for a task")
+        current.refuse_in_flow("waiting for a task")
         yield from self._wait_async().__await__()
         return self._collect()
 

@@ -18,7 +18,7 @@ _entered = threading.local()
 
 def _capsules():
     """Not imported with the stand-in, since some rules look at what importing the library loads."""
-    return importlib.import_module("anabranch.runtime.capsules")
+    return importlib.import_module("anabranch.runtime.interop.dlpack")
 
 
 def _stream():

@@ -9,7 +9,7 @@ import pytest
 from faulty_backends.base import Backend
 
 import anabranch as ab
-from anabranch.runtime.devices import Device
+from anabranch.runtime.discovery.device_state import Device
 from anabranch_conformance import oracle
 from anabranch_conformance.comparing import Case, DisagreementError, check
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case, mutated_case

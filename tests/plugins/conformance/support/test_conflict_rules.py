@@ -5,14 +5,14 @@ from hypothesis import Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import anabranch as ab
-from anabranch.runtime import ordering
+from anabranch.runtime.scheduling import hazards
 from anabranch_conformance.support import state_machine
 
 SWITCHED_OFF = {
     "read_after_write": lambda segment: (),
     "write_after_read": lambda segment: (),
     "write_after_write": lambda segment: (),
-    "reuse_of_freed_memory": lambda accesses: ordering.AccessMap(),
+    "reuse_of_freed_memory": lambda accesses: hazards.AccessMap(),
 }
 
 
@@ -50,6 +50,6 @@ def test_the_same_sequences_pass_with_every_rule_on(run_machine):
 
 @pytest.mark.parametrize("rule", SWITCHED_OFF)
 def test_the_state_machine_fails_without(rule, run_machine, monkeypatch):
-    monkeypatch.setattr(ordering, rule, SWITCHED_OFF[rule])
+    monkeypatch.setattr(hazards, rule, SWITCHED_OFF[rule])
     with pytest.raises(MismatchSeen):
         run_machine()

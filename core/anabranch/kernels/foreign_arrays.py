@@ -1,0 +1,150 @@
+"""Arguments that are other libraries' arrays. They are used in place where the device allows, and else copied."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch.errors import CallSite, LaunchError
+from anabranch.frontend import Path, Source
+from anabranch.kernels import staging
+from anabranch.kernels.binding import Values
+from anabranch.kernels.scalars import NUMBERS
+from anabranch.runtime.arrays import importing, transfers, views
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.handles import devices
+from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.interop import frameworks, host_data, producers
+from anabranch.runtime.interop.host_data import Host
+from anabranch.runtime.scheduling import current
+
+_DEEPEST_TUPLE = 32
+
+
+class Outsiders:
+    """The arrays of one launch, sorted by whose they are."""
+
+    def __init__(self, source: Source, values: Values, site: CallSite | None = None) -> None:
+        self._values = values
+        self._site = site
+        self._ours: list[View] = []
+        self._host: dict[Path, Host] = {}
+        self._offered: dict[Path, Any] = {}
+        """Those that came through DLPack or CUDA's array interface, as they were passed."""
+        self._imported: dict[Path, View] = {}
+        self._stand_ins: dict[Path, View] = {}
+        self._stages: list[staging.Stage] = []
+        for position, (name, value) in enumerate(zip(source.signature.parameters, values, strict=True)):
+            if source.annotations[name].kind != "const":
+                self._sort((position,), value)
+        self.check_usable()
+        for path, array in self._offered.items():
+            if path not in self._host:
+                device = self.context if self._ours else None
+                self._imported[path] = importing.import_from_device(array, device, View, in_place=True)
+                self._ours.append(self._imported[path])
+
+    @property
+    def context(self) -> Context:
+        return self._ours[0]._lease().context if self._ours else devices.resolve(None)
+
+    @property
+    def in_place(self) -> bool:
+        """Whether there are outsiders, and the kernel gets the very memory of each."""
+        return bool(self._stand_ins) and not self._stages
+
+    def sketch(self) -> Values:
+        """The arguments as `Arguments` can describe them, with nothing copied."""
+        return replaced(self._values, {**self._imported, **self._host})
+
+    def admit(self) -> Values:
+        """The arguments, with a view on the device in place of each outsider."""
+        self._stand_ins = dict(self._imported)
+        if self._host:
+            current.refuse_in_flow("passing a NumPy array to a kernel")
+            self._admit_host(self.context)
+        return replaced(self._values, self._stand_ins)
+
+    def refusal(self, path: Path, readonly: bool) -> tuple[str, str] | None:
+        """Why an array cannot be written, as the end of a sentence about it, and what to pass instead."""
+        original = self._offered.get(path)
+        if not readonly:
+            if all(stage.keeps_overlaps or path not in stage.views for stage in self._stages):
+                return None
+            problem = "overlaps an argument whose elements do not line up with its own"
+        elif original is None:
+            problem = "is read-only"
+        else:
+            problem = frameworks.why_unwritable(original) or "is read-only, or is a copy that its library made"
+        if original is None:
+            return problem, "pass its .copy()"
+        return problem, "pass its .clone()" if frameworks.is_tensor(original) else "pass ab.asarray(...).copy()"
+
+    def finish(self, writes: frozenset[Path]) -> None:
+        """Wait for the launch, since the outsiders' owners know nothing of our streams, and bring back its results."""
+        for path, original in self._offered.items():
+            if path in writes and (notify := frameworks.write_notifier(original)) is not None:
+                notify()
+        if self._stand_ins:
+            transfers.settle(self.context._engine, self._stand_ins.values(), self._site)
+        for stage in self._stages:
+            stage.write_back(writes)
+
+    def check_usable(self) -> None:
+        """Raise if one of our own arrays is released, or their contexts differ."""
+        views.common_engine(self._ours)
+
+    def _sort(self, path: Path, value: Any) -> None:
+        if isinstance(value, View):
+            self._ours.append(value)
+        elif isinstance(value, np.ndarray):
+            self._host[path] = _plain(value)
+        elif isinstance(value, tuple):
+            if len(path) > _DEEPEST_TUPLE:
+                raise LaunchError(f"an argument has tuples more than {_DEEPEST_TUPLE} deep", code="argument-type")
+            for position, item in enumerate(tuple.__iter__(value)):
+                self._sort((*path, position), item)
+        elif not isinstance(value, NUMBERS) and producers.is_offered(value):
+            self._offered[path] = value
+            if (host := producers.host_array(value, in_place=True)) is not None:
+                self._host[path] = _plain(host)
+
+    def _admit_host(self, context: Context) -> None:
+        borrowed = {path: importing.borrow(context, array, View, self._site) for path, array in self._host.items()}
+        self._stand_ins |= {path: view for path, view in borrowed.items() if view is not None}
+        if None not in borrowed.values():
+            return
+        for group in staging.sharing_groups(self._host):
+            if any(borrowed[path] is None for path in group):
+                stage = staging.Stage(context, group)
+                self._stages.append(stage)
+                self._stand_ins |= stage.views
+
+
+def _plain(array: Host) -> Host:
+    dtypes.resolve(array.dtype)
+    if type(array) is not np.ndarray and host_data.is_masked_array(array):
+        raise LaunchError(
+            "a kernel cannot honour the mask of a masked array",
+            code="argument-type",
+            hint="pass its .data and its .mask as two arrays",
+        )
+    return np.asarray(array)
+
+
+def replaced(values: Values, replacements: Mapping[Path, object]) -> Values:
+    for path, replacement in replacements.items():
+        values = _with(values, path, replacement)
+    return values
+
+
+def _with(items: Values, path: Path, replacement: object) -> Values:
+    changed = list(tuple.__iter__(items))
+    changed[path[0]] = _with(changed[path[0]], path[1:], replacement) if path[1:] else replacement
+    try:
+        return tuple.__new__(type(items), changed)
+    except TypeError:  # The class is written in C, as those of PyTorch's results are.
+        return tuple(changed)

@@ -1,0 +1,124 @@
+"""The compiled forms of one kernel: one for each target, shape of grid and set of argument types."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Hashable
+
+from anabranch import frontend, ir
+from anabranch.codegen import settings
+from anabranch.errors import UnsupportedError, user_location
+from anabranch.frontend import Source, Translation
+from anabranch.kernels import grids
+from anabranch.kernels.arguments import Arguments
+from anabranch.kernels.grids import Grid
+from anabranch.kernels.native.variants import Native
+from anabranch.kernels.options import KernelOptions
+from anabranch.kernels.specialisation import PythonSpecialisation, Specialisation, remember
+from anabranch.runtime.base import layouts
+from anabranch.spi import Backend, Target
+
+RECOMPILES_BEFORE_WARNING = 4
+_LOW_NARROW_LIMIT = 300
+"""With low thresholds, a grid of more items than this gets the code for one that is past `ir.NARROW_LIMIT`."""
+
+
+def grid_kind(grid: Grid) -> tuple[int, bool, int, int]:
+    """All about a grid that compiled code may depend on.
+
+    That is its dimensions, whether it is wide, and its short row: with the usual thresholds, and with low ones.
+    """
+    usual, low = (layouts.short_row(grid, low_threshold=is_low) for is_low in (False, True))
+    if low and low * grid[-2] > ir.NARROW_LIMIT:
+        usual = low = 0
+    return len(grid), max(grid) > ir.NARROW_LIMIT, usual, low
+
+
+class Specialisations:
+    """It has no lock for a fork or an interrupt to leave held: racing threads meet in `compile_kernel`."""
+
+    def __init__(self, source: Source, options: KernelOptions) -> None:
+        self._source = source
+        self._options = options
+        self._native = dict(options.native)
+        self._known: dict[Hashable, Specialisation] = {}
+        self._warned: set[str] = set()
+
+    def get(self, grid: Grid, arguments: Arguments, backend: Backend, target: Target) -> Specialisation:
+        """The one that fits, made from the present values of the kernel's globals, or the present native source."""
+        if native := self._native.get(backend.name):
+            return self._get_native(native, len(grid), arguments, backend, target)
+        if self._source.is_stub:
+            others = f", and its native source is for {' and '.join(self._native)}" if self._native else ""
+            raise UnsupportedError(
+                f"the kernel {self._source.name} has no code for {target.backend}, since its body is `...`{others}",
+                code="no-body",
+                hint="write the body in Python; one that does nothing is `pass`",
+            )
+        grids.require_whole(grid, self._options.group)
+        chosen = settings.current()
+        ndim, wide, *short_rows = grid_kind(grid)
+        wide, short_row = wide or arguments.wide, short_rows[chosen.low_thresholds]
+        if chosen.low_thresholds and "int64" in target.capabilities:
+            wide = wide or math.prod(grid) > _LOW_NARROW_LIMIT
+        key = (backend, target, ndim, wide, short_row, arguments.types, chosen)
+        recompiles: Counter[str] = Counter()
+        if known := self._known.get(key):
+            changed = known.changed()
+            if changed is None:
+                return known
+            recompiles = known.recompiles + Counter([changed])
+            self._warn_if_frequent(changed, recompiles[changed])
+        translation = self._translate(ndim, wide, short_row, arguments, target)
+        translation.kernel.optimise, translation.kernel.low_thresholds = chosen.optimise, chosen.low_thresholds
+        kind = PythonSpecialisation
+        if chosen.check and not target.debug:
+            from anabranch.kernels.checking_mode import CheckedSpecialisation
+
+            kind = CheckedSpecialisation
+        made = kind(self._source, translation, backend, target)
+        made.recompiles = recompiles
+        return self._keep(key, made, known)
+
+    def _keep(self, key: Hashable, made: Specialisation, stale: Specialisation | None) -> Specialisation:
+        """One that a racing thread has kept meanwhile wins, since it may be compiled already."""
+        if stale is not None and self._known.get(key) is stale:
+            self._known.pop(key, None)
+        return remember(self._known, key, made)
+
+    def _get_native(
+        self, native: Native, ndim: int, arguments: Arguments, backend: Backend, target: Target
+    ) -> Specialisation:
+        from anabranch.kernels.native.specialisation import NativeSpecialisation
+
+        key = (backend, target, ndim, arguments.types)
+        known = self._known.get(key)
+        if known is None or known.changed():
+            made = NativeSpecialisation(self._source, self._options, native, ndim, arguments, backend, target)
+            known = self._keep(key, made, known)
+        known.check(arguments)
+        return known
+
+    def _translate(self, ndim: int, wide: bool, short_row: int, arguments: Arguments, target: Target) -> Translation:
+        if wide and "int64" not in target.capabilities:
+            raise UnsupportedError(
+                f"without 64-bit integers, no grid or array may reach past {ir.NARROW_LIMIT} elements",
+                code="launch-too-large",
+                hint="split the work into several launches",
+            )
+        chosen = self._options
+        options = frontend.Options(chosen.group, chosen.math, chosen.float_type, chosen.checked, wide, short_row)
+        return frontend.translate(self._source, arguments.types, ndim, options, target)
+
+    def _warn_if_frequent(self, name: str, count: int) -> None:
+        if count < RECOMPILES_BEFORE_WARNING or name in self._warned:
+            return
+        self._warned.add(name)
+        place = user_location() or self._source.location
+        message = (
+            f"the kernel {self._source.name} has been recompiled {count} times because {name} changed; "
+            "pass it as an argument instead"
+        )
+        warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)

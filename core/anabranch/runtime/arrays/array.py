@@ -1,0 +1,244 @@
+"""Arrays: buffers on a device, and views of them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, overload
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch.errors import Error
+from anabranch.runtime.arrays import importing, transfers
+from anabranch.runtime.arrays.storage import Storage
+from anabranch.runtime.arrays.views import DType, View
+from anabranch.runtime.base import layouts
+from anabranch.runtime.base.layouts import Layout, Shape
+from anabranch.runtime.discovery.device_state import Device, DeviceLike
+from anabranch.runtime.handles import ipc
+from anabranch.runtime.handles.devices import Context, resolve
+from anabranch.runtime.interop.host_data import Host
+
+if TYPE_CHECKING:
+    from types import EllipsisType
+
+    from typing_extensions import TypeVar
+
+    from anabranch.runtime.scopes import Scope
+
+    Scalar = TypeVar("Scalar", bound=np.generic, default=Any)
+else:
+    from typing import TypeVar
+
+    Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class Array(View, Generic[Scalar]):
+    """Elements on a device. It is a buffer, with no arithmetic. `ab.Array[ab.float32]` annotates a parameter.
+
+    Fills, copies and read-backs run on the current stream of the array's context.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, *_args: object, **_options: object) -> None:
+        hint = "use ab.asarray, ab.empty, ab.zeros or their kin"
+        raise Error.also(TypeError)("an Array cannot be made directly", code="bad-data", hint=hint)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    @property
+    def nbytes(self) -> int:
+        return self._size * self._dtype.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """In bytes, as in NumPy."""
+        return tuple(stride * self._dtype.itemsize for stride in self._strides)
+
+    @property
+    def context(self) -> Context:
+        return self._storage.context
+
+    @property
+    def device(self) -> Device:
+        return self._storage.context.device
+
+    @property
+    def scope(self) -> Scope | None:
+        """The scope that will release it, or None."""
+        owner: Scope | None = self._storage.scope
+        return owner
+
+    @property
+    def T(self) -> Self:
+        return self._with_layout(Layout(self._offset, self._shape[::-1], self._strides[::-1]))
+
+    def reshape(self, *shape: Any) -> Self:
+        """A view of another shape, in which one extent may be -1. It raises if that would need a copy."""
+        return self._with_layout(layouts.reshape(self._layout, shape[0] if len(shape) == 1 else shape))
+
+    @overload
+    def __getitem__(self, key: slice | EllipsisType | None) -> Self: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex | tuple[object, ...]) -> Any: ...
+    def __getitem__(self, key: Any) -> Any:
+        """A view. In a kernel an integer or a tuple may give a number, so those give `Any` to a type checker."""
+        return self._with_layout(layouts.index(self._layout, key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        transfers.assign(self if key is Ellipsis else self[key], value)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise Error.also(TypeError)("a 0-d array has no length", code="bad-shape", hint="use .item() for its value")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: object) -> NoReturn:
+        raise Error.also(TypeError)("an Array cannot be searched", code="bad-index", hint="search its .numpy()")
+
+    def copy(self) -> Self:
+        """A contiguous copy in the same context."""
+        return self._converted(self._dtype)
+
+    def to(self, device: DeviceLike) -> Self:
+        """This array if it is in that context already, and otherwise a copy there, made through the host."""
+        context = resolve(device)
+        if self._lease().context is context:
+            return self
+        return self._from_host(context, transfers.to_host(self), borrow=True)
+
+    def numpy(self) -> Host:
+        """A fresh copy on the host. It waits for the work that it depends on, and raises that work's faults."""
+        return transfers.to_host(self)
+
+    def item(self) -> Any:
+        """The only element, as a Python number. It waits, as `numpy` does."""
+        if self._size != 1:
+            message = f"only an array of one element is a number, and this has {self._size}"
+            raise Error.also(ValueError)(message, code="bad-shape", hint="index it first, or use .numpy()")
+        return transfers.to_host(self).item()
+
+    def release(self) -> None:
+        """Give up the memory of this array and all its views. Queued work, flows and exports keep what they use."""
+        self._storage.release()
+
+    def export(self) -> bytes:
+        """A handle for `Array.open` in another process. The memory then lives until its context closes."""
+        lease = self._lease()
+        if not lease.shared:
+            hint = "make it with ab.empty(..., interprocess=True)"
+            raise Error.also(ValueError)("this array cannot be exported", code="not-interprocess", hint=hint)
+        handle = ipc.interprocess_driver(lease.context, "exporting an array").export_buffer(lease.buffer)
+        pool = lease.context._pool
+        pool.exported[handle] = pool.opened[handle] = lease
+        return ipc.pack("array", self.device, handle, dtype=self._dtype.name, layout=self._layout)
+
+    @classmethod
+    def open(cls, handle: bytes, device: DeviceLike = None) -> Self:
+        """The array that another process exported. Only events order work between the two."""
+        with ipc.reading("array", handle):
+            context, inner, header = ipc.unpack("array", bytes(handle), device)
+            driver = ipc.interprocess_driver(context, "opening an array")
+            offset, shape, strides = header["layout"]
+            layout = Layout(operator.index(offset), layouts.as_shape(shape), tuple(map(operator.index, strides)))
+            dtype, (start, stop) = dtypes.resolve(header["dtype"]), layouts.bounds(layout)
+            # One lease for each buffer, however often it is opened, so that work on it here is ordered.
+            lease = context._pool.opened.get(inner)
+            if lease is None:
+                buffer, nbytes = driver.open_buffer(inner)
+                lease = context._pool.opened.setdefault(
+                    inner, context._pool.adopt(context, buffer, driver.free, nbytes)
+                )
+            if start < 0 or stop * dtype.itemsize > lease.nbytes:
+                raise ValueError("it describes more memory than was exported")
+        return cls._over(Storage(lease), dtype, layout)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
+        if copy is False:
+            hint = "allow the copy, or share the memory with np.from_dlpack"
+            raise Error.also(ValueError)("NumPy gets an Array's data as a copy", code="cannot-share", hint=hint)
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Share the memory. The consumer comes after the work now pending, and is not ordered with later work."""
+        return importing.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return importing.dlpack_device(self.context)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return importing.cuda_interface(self)
+
+    def __eq__(self, other: object) -> bool:
+        """Arrays compare by identity. With a number that would make `a[0] == 0` false in silence, so it raises."""
+        if isinstance(other, int | float | np.number | np.bool_):
+            hint = "compare its .item() or its .numpy()"
+            raise Error.also(TypeError)("an Array cannot be compared with a number", code="bad-data", hint=hint)
+        return True if other is self else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.numpy(),)
+
+    def __repr__(self) -> str:
+        state = ", released" if self._storage.released else ""
+        return f"<Array {self._shape} of {self._dtype} on {self.device}{state}>"
+
+    def _converted(self, dtype: DType) -> Self:
+        result = self._allocate(self._lease().context, self._shape, dtype)
+        transfers.copy(result, self)
+        return result
+
+    @classmethod
+    def _from_host(cls, context: Context, host: Host, dtype: DType | None = None, *, borrow: bool = False) -> Self:
+        result = cls._allocate(context, host.shape, dtypes.resolve(host.dtype) if dtype is None else dtype)
+        transfers.assign(result, host, borrow=borrow)
+        return result
+
+
+def _unpickle(host: Host) -> Array:
+    """A pickled array arrives on the receiver's current device."""
+    return Array._from_host(resolve(), host)

@@ -1,0 +1,176 @@
+"""The kernels that fill and copy views, and how a pair of layouts is turned into a fast launch of one."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from anabranch import ir
+from anabranch.errors import user_site
+from anabranch.runtime.arrays.views import Kind, View
+from anabranch.runtime.base import layouts
+from anabranch.runtime.base.layouts import Layout, Shape
+from anabranch.runtime.cache import compilation
+from anabranch.runtime.scheduling.commands import Program
+from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.submission import submit
+from anabranch.spi import Driver
+
+_TILE = 16
+"""How far an item goes along the looped axis. Fewer elements than this also make an axis too short to run fastest."""
+
+
+class _Variant(NamedTuple):
+    target: ir.Type
+    source: ir.Type | None
+    """None for a fill."""
+    outer: int
+    """How many axes there are besides the looped and the fastest. They share the grid's first dimension."""
+    looped: bool
+    """Whether each item runs over a tile of the last axis but one."""
+    steps: tuple[int | None, ...]
+    """For the target and the source, the stride of the fastest axis if it is one that needs no gather."""
+    same_buffer: bool
+    wide: bool
+
+
+_programs: dict[tuple[Driver, _Variant], Program] = {}
+_TYPES = {type.dtype: type for type in ir.Type}
+
+
+def fill(target: View, value: Any) -> None:
+    """Set each element to a Python number of the view's dtype."""
+    lease = target._writable_lease()
+    variant, grid, fields = _plan((target._layout,), target._kind, None, False)
+    program = _program(lease.engine, variant)
+    args = grid, (lease.buffer,), program.pack(*grid, *fields, value)
+    submit(lease.engine, program, (), (target._span,), user_site(), args)
+
+
+def copy(target: View, source: View, layout: Layout) -> None:
+    """Copy and convert, reading the source by a layout of the target's shape. The two do not overlap."""
+    lease, origin = target._writable_lease(), source._lease()
+    same_buffer = lease is origin and target._dtype == source._dtype
+    variant, grid, fields = _plan((target._layout, layout), target._kind, source._kind, same_buffer)
+    program = _program(lease.engine, variant)
+    buffers = (lease.buffer,) if same_buffer else (lease.buffer, origin.buffer)
+    submit(
+        lease.engine,
+        program,
+        (source._span,),
+        (target._span,),
+        user_site(),
+        (grid, buffers, program.pack(*grid, *fields)),
+    )
+
+
+@lru_cache(maxsize=256)
+def _plan(
+    sides: tuple[Layout, ...], target: Kind, source: Kind | None, same_buffer: bool
+) -> tuple[_Variant, Shape, Shape]:
+    """The kernel, its grid, and its fields: the extent and the strides of each axis, and then the offsets."""
+    offsets, axes = _simplify(sides)
+    axes, looped = _arrange(axes)
+    outer = axes[: len(axes) - 1 - looped]
+    grid = [math.prod(axis[0] for axis in outer)] if outer else []
+    grid += [-(-axes[-2][0] // _TILE)] if looped else []
+    variant = _Variant(
+        _TYPES[target.dtype],
+        None if source is None else _TYPES[source.dtype],
+        len(outer),
+        looped,
+        tuple(stride if -1 <= stride <= 1 else None for stride in axes[-1][1:]),
+        same_buffer,
+        target.wide or (source is not None and source.wide),
+    )
+    return variant, (*grid, axes[-1][0]), (*(number for axis in axes for number in axis), *offsets)
+
+
+def _simplify(sides: tuple[Layout, ...]) -> tuple[list[int], list[Shape]]:
+    """As few axes as can be, each an extent and a stride for each side, that run forwards through the target."""
+    offsets = [side.offset for side in sides]
+    axes = []
+    for extent, *strides in zip(sides[0].shape, *(side.strides for side in sides), strict=True):
+        if strides[0] < 0:
+            offsets = [offset + (extent - 1) * stride for offset, stride in zip(offsets, strides, strict=True)]
+            strides = [-stride for stride in strides]
+        axes.append((extent, *strides))
+    axes.sort(key=lambda axis: -axis[1])
+    merged = layouts.merge_axes(*zip(*axes, strict=True)) if axes else []
+    return offsets, merged or [(1,) * (1 + len(sides))]
+
+
+def _arrange(axes: list[Shape]) -> tuple[list[Shape], bool]:
+    """Put the fastest axis last, and before it one for each item to loop over, if that suits the cache better."""
+    *others, last = axes
+    if not others:
+        return axes, False
+    longest = max(others)
+    if last[0] < min(_TILE, longest[0]):
+        others.remove(longest)
+        return [*others, last, longest], True
+    # In a transposition the source runs fastest along another axis, so each item reads a run of it.
+    nearest = min(others, key=lambda axis: abs(axis[-1]) or math.inf)
+    if 0 < abs(nearest[-1]) < abs(last[-1]):
+        others.remove(nearest)
+        return [*others, nearest, last], True
+    return axes, False
+
+
+def _program(engine: Engine, variant: _Variant) -> Program:
+    program = _programs.get((engine.driver, variant))
+    if program is None:
+        kernel = _build(variant, ir.Type.I64 if "int64" in engine.target.capabilities else ir.Type.I32)
+        binary = compilation.compile_kernel(kernel, engine.device._backend, engine.target)
+        made = Program(engine.driver, binary, kernel.abi, kind=kernel.name)
+        program = _programs.setdefault((engine.driver, variant), made)
+    return program
+
+
+def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
+    ndim = 1 + variant.looped + bool(variant.outer)
+    b = ir.KernelBuilder("fill" if variant.source is None else "copy", ndim, wide=variant.wide, index_type=index_type)
+    sides = range(len(variant.steps))
+    extents: list[ir.Value] = []
+    strides: list[list[ir.Value]] = []
+    for axis in range(variant.outer + variant.looped + 1):
+        extents.append(b.field(f"extent{axis}", index_type, (1, b.limit)))
+        strides.append([b.field(f"stride{axis}_{side}", index_type, (-b.limit, b.limit)) for side in sides])
+    for side, known in enumerate(variant.steps):
+        if known is not None:
+            strides[-1][side] = ir.Const(known, index_type)
+    places: list[ir.Value] = [b.field(f"offset{side}", index_type, (0, b.limit)) for side in sides]
+    target = b.buffer("target", variant.target)
+    source = None if variant.source is None else target if variant.same_buffer else b.buffer("source", variant.source)
+    value = b.field("value", ir.Type.I32 if variant.target.bits < 32 else variant.target) if source is None else None
+
+    def step(places: list[ir.Value], position: ir.Value, axis: int) -> list[ir.Value]:
+        return [b.add(place, b.mul(position, stride)) for place, stride in zip(places, strides[axis], strict=True)]
+
+    def move(places: list[ir.Value]) -> None:
+        at = step(places, b.index[-1], -1)
+        element = b.load(source, at[1]) if source is not None else value
+        assert element is not None
+        b.store(target, at[0], _convert(b, element, variant.target))
+
+    remaining: ir.Value = b.index[0]
+    for axis in reversed(range(1, variant.outer)):
+        places = step(places, b.op(ir.Opcode.REM, remaining, extents[axis]), axis)
+        remaining = b.op(ir.Opcode.QUOT, remaining, extents[axis])
+    if variant.outer:
+        places = step(places, remaining, 0)
+    if variant.looped:
+        first = b.mul(b.index[-2], _TILE)
+        b.for_(first, b.min(b.add(first, _TILE), extents[-2]), lambda position: move(step(places, position, -2)))
+    else:
+        move(places)
+    return b.finish()
+
+
+def _convert(b: ir.Builder, value: ir.Value, element: ir.Type) -> ir.Value:
+    """As a store in a kernel does: integers wrap, and floats saturate."""
+    if not (value.type.is_float and element.is_integer):
+        return b.convert(value, element.loaded)
+    whole = b.saturate(value, element.loaded)
+    return whole if element is element.loaded else b.max(b.min(whole, element.highest), element.lowest)

@@ -1,0 +1,172 @@
+"""The functions that make arrays, and those that copy to and from the host without waiting."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from anabranch import dtypes
+from anabranch.errors import Error, OutOfMemoryError, builtin_of
+from anabranch.runtime.arrays import importing, transfers
+from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.base import layouts
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.discovery.device_state import DeviceLike
+from anabranch.runtime.faults.records import host_bytes
+from anabranch.runtime.handles.devices import Context, resolve
+from anabranch.runtime.handles.events import Event
+from anabranch.runtime.interop import frameworks, host_data, producers, self_overlap
+from anabranch.runtime.interop.host_data import Host
+from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.submission import current_lane
+from anabranch.spi import PinningDriver
+
+
+@in_default_mode
+def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
+    wanted = None if dtype is None else dtypes.resolve(dtype)
+    if not isinstance(data, (Array, np.ndarray)) and producers.is_offered(data):
+        host = producers.host_array(data)
+        data = from_dlpack(data, device=device) if host is None else host
+    if isinstance(data, Array):
+        array = data.to(data.context if device is None else device)
+        return array if wanted is None or wanted == array.dtype else array._converted(wanted)
+    host = data if type(data) is np.ndarray else host_data.read(data, wanted)
+    return Array._from_host(resolve(device), host, wanted)
+
+
+def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
+    """Use another library's memory in place. Host memory is copied if the device cannot reach it."""
+    if isinstance(obj, Array):
+        return asarray(obj, device=device)
+    host = producers.host_array(obj)
+    if host is None:
+        array = importing.import_from_device(obj, device, Array)
+    else:
+        host_data.refuse_masked(host)
+        context = resolve(device)
+        borrowed = importing.borrow(context, host, Array)
+        array = mirror(context, host) if borrowed is None else borrowed
+    if array._kind.foreign:
+        array._lease().allocation.on_write = frameworks.write_notifier(obj)
+    # Finished work holds what it borrowed until it is retired, and a loop of imports must not pile that up.
+    engine = array.context._engine
+    engine.check_open()
+    engine.poll(current_lane(engine).timeline, seal=True)
+    return array
+
+
+def mirror(context: Context, host: Host) -> Array:
+    """A copy that is read-only if the original is, and in which elements that share memory still do."""
+    elements, layout = self_overlap.condensed(host)
+    copied = Array._from_host(context, elements)
+    copied._storage.readonly = host.__array_interface__["data"][1]
+    return copied._with_layout(layout)
+
+
+def empty(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None, interprocess: bool = False) -> Array:
+    """An array that is not initialised. An `interprocess` one can be exported to other processes."""
+    return Array._allocate(
+        resolve(device), layouts.as_shape(shape), dtypes.resolve(dtype), interprocess=bool(interprocess)
+    )
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    """An array of one value, whose dtype it takes unless given another."""
+    if dtype is None:
+        dtype = (fill_value if isinstance(fill_value, Array) else host_data.read(fill_value)).dtype
+    array = empty(shape, dtype, device=device)
+    transfers.assign(array, fill_value)
+    return array
+
+
+def zeros(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Array:
+    return full(shape, 0, dtypes.resolve(dtype), device=device)
+
+
+def ones(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Array:
+    return full(shape, 1, dtypes.resolve(dtype), device=device)
+
+
+def _like(model: Any, dtype: Any, device: DeviceLike) -> tuple[layouts.Shape, DType, DeviceLike]:
+    """The shape, dtype and place of a new array. What is not given is the model's."""
+    if isinstance(model, Array):
+        device = model.context if device is None else device
+    else:
+        model = host_data.converted(model.detach() if frameworks.is_tensor(model) else model)
+    return model.shape, model.dtype if dtype is None else dtype, device
+
+
+def empty_like(model: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    shape, dtype, device = _like(model, dtype, device)
+    return empty(shape, dtype, device=device)
+
+
+def full_like(model: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    shape, dtype, device = _like(model, dtype, device)
+    return full(shape, fill_value, dtype, device=device)
+
+
+def zeros_like(model: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    return full_like(model, 0, dtype, device=device)
+
+
+def ones_like(model: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    return full_like(model, 1, dtype, device=device)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: DeviceLike = None) -> Array:
+    """The values of `np.arange`."""
+    wanted = None if dtype is None else dtypes.resolve(dtype)
+    context = resolve(device)
+    try:
+        values = np.arange(start, stop, step, dtype=wanted)
+    except (TypeError, ValueError, OverflowError, ZeroDivisionError, MemoryError) as error:
+        raise Error.also(builtin_of(error))(f"this range cannot be an array: {error}", code="bad-data") from None
+    return Array._from_host(context, values, borrow=True)
+
+
+def pinned(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Host:
+    """An uninitialised NumPy array that `ab.copy` moves to and from that device fastest."""
+    extents, element = layouts.as_shape(shape), dtypes.resolve(dtype)
+    engine = resolve(device)._engine
+    engine.check_open()
+    nbytes = math.prod(extents) * element.itemsize
+    if 0 < nbytes <= sys.maxsize and isinstance(engine.driver, PinningDriver):
+        return np.frombuffer(host_bytes(engine.driver, nbytes), element).reshape(extents)
+    try:
+        return np.empty(extents, element)
+    except (MemoryError, ValueError):
+        raise OutOfMemoryError(f"the host has no room for {nbytes:,} more bytes", code="out-of-memory") from None
+
+
+def copy(dst: Array | Host, src: Array | Host) -> Event:
+    """Queue `dst[...] = src` on the current stream. A host array is borrowed until the returned event is done."""
+    if isinstance(dst, Array):
+        transfers.assign(dst, src, borrow=True)
+        event = Event(dst.context)
+        flow = current.recording()
+        if flow is None:
+            return event.record()
+        flow.events.append(event)
+        return event
+    if not isinstance(src, Array) or not isinstance(dst, np.ndarray):
+        message = f"ab.copy cannot copy from {type(src).__name__} to {type(dst).__name__}"
+        raise Error.also(TypeError)(message, code="bad-data", hint="one side is an Array, and the other may be NumPy's")
+    if not dst.flags.writeable:
+        raise Error.also(ValueError)("the destination is read-only", code="read-only-array")
+    host_data.refuse_masked(dst)
+    dst = np.asarray(dst)  # A masked array cannot be viewed as bytes.
+    layouts.broadcast(src._layout, dst.shape)
+    event = Event(src.context)
+    if transfers.can_receive(dst, src):
+        event._latest = transfers.begin_download(src, dst, borrow=True)
+    else:
+        current.refuse_in_flow("reading an array back")
+        transfers.download(src, dst)
+    return event

@@ -1,0 +1,227 @@
+"""Moving data: into a view from the host or another view, and out to the host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from anabranch.errors import CallSite, user_site
+from anabranch.runtime.arrays import copy_kernels
+from anabranch.runtime.arrays.storage import Lease
+from anabranch.runtime.arrays.views import DType, View, common_engine, overlap, supports_dtype
+from anabranch.runtime.base import layouts, reporting
+from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.interop import host_data, self_overlap
+from anabranch.runtime.interop.host_data import Host
+from anabranch.runtime.memory import host_borrows
+from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.commands import COPY, SIGNAL, UPLOAD, Readback
+from anabranch.runtime.scheduling.completion import Point
+from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.hazards import Spans
+from anabranch.runtime.scheduling.submission import current_lane, enqueue, submit
+from anabranch.runtime.scheduling.timelines import Batch
+from anabranch.spi import CopyCommand, PinningDriver
+
+_SMALL = 64 << 10
+"""Up to this size it is cheaper to copy host data than to wait until the device has read it."""
+_STAGING = 256 << 20
+"""How many bytes of such copies, beyond the small ones, may wait in a context's queues."""
+_LARGEST_PINNED = 64 << 20
+"""Past this size, waiting for the stream costs less than the pinned copy that a driver would otherwise make."""
+
+
+def assign(target: View, value: Any, *, borrow: bool = False) -> None:
+    """`target[...] = value`. Host data is read before this returns, unless it may be borrowed for the work."""
+    lease = target._writable_lease()
+    if isinstance(value, View):
+        if value._lease().context is not lease.context and current.recording() is None:
+            layouts.broadcast(value._layout, target._shape)
+            value = _carry(value, target)
+        copy(target, value)
+    else:
+        _assign_from_host(target, lease, value, borrow)
+    if lease.allocation.on_write is not None:
+        lease.allocation.on_write()
+
+
+@in_default_mode
+def _assign_from_host(target: View, lease: Lease, value: Any, borrow: bool) -> None:
+    if type(value) is np.ndarray and 0 in value.strides:
+        layouts.broadcast(layouts.contiguous(value.shape), target._shape)
+        value = value[self_overlap.unrepeated(value)]
+    host = host_data.read(value, target._dtype)
+    if host.shape and host.shape != target._shape:
+        layouts.broadcast(layouts.contiguous(host.shape), target._shape)
+    if not target._size:
+        return
+    if host.size == target._size and target._contiguous and current.recording() is None:
+        _upload(target, lease, host, value, borrow)
+    elif host.size == 1:
+        copy_kernels.fill(target, host.item())
+    else:
+        # In a flow this upload happens now, so that each replay copies the values as they were recorded.
+        staged = View._allocate(lease.context, host.shape, target._dtype)
+        _upload(staged, staged._lease(), host, value, borrow and current.recording() is None)
+        copy(target, staged)
+
+
+def _carry(source: View, target: View) -> View:
+    """A copy in the target's context, made through the host. It is converted where a device has both dtypes."""
+    if source._dtype != target._dtype and supports_dtype(source._lease().context, target._dtype):
+        source = compact(source, target._dtype)
+    carried = View._allocate(target._lease().context, source._shape, source._dtype)
+    assign(carried, to_host(source), borrow=True)
+    return carried
+
+
+def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) -> None:
+    """Queue a write to a contiguous view. `host` may or may not be the memory of `given`."""
+    engine, lane = lease.engine, current_lane(lease.engine)
+    large = host.nbytes > _SMALL
+    private = not host.flags.c_contiguous or (isinstance(given, np.ndarray) and given.dtype != host.dtype)
+    in_place = not private and (borrow or large) and not host_borrows.overlaps(host, target._span, lease.context._pool)
+    wait = in_place and not borrow and _would_start_now(engine, target)
+    staged = not (in_place and (borrow or wait))
+    if staged and large:
+        _limit_staging(engine, host.nbytes)
+    data = np.ascontiguousarray(host) if private or not staged else host.copy()
+    reads = (host_borrows.span_of(data, lease),) if borrow and not staged else ()
+    pinned = large and _admit_to_driver(engine, data, reads, (target._span,), "upload")
+    args = lease.buffer, target._byte_offset, _bytes(data)
+    batch = enqueue(engine, UPLOAD, reads, (target._span,), user_site(), args, lane)
+    if wait:
+        with reporting.Waiting(engine, "upload"):
+            engine.wait(batch)
+    elif pinned or (staged and large):
+        _count_staging(engine, batch, host.nbytes)
+
+
+def _admit_to_driver(engine: Engine, host: Host, reads: Spans, writes: Spans, reason: str) -> bool:
+    """Whether the driver stages this copy. If so, any waiting is done here, since a queue is called under the lock."""
+    engine.check_open()
+    if not isinstance(engine.driver, PinningDriver) or not engine.driver.will_stage(_bytes(host)):
+        return False
+    if not _has_staging_room(engine, host.nbytes) or host.nbytes > _LARGEST_PINNED:
+        turn = enqueue(engine, SIGNAL, reads, writes, user_site(), lambda batch: None, current_lane(engine))
+        with reporting.Waiting(engine, reason):
+            engine.wait(turn)
+    return True
+
+
+def _count_staging(engine: Engine, batch: Batch, nbytes: int) -> None:
+    engine.seal(batch)
+    engine.staged.append((batch, nbytes))
+
+
+def _would_start_now(engine: Engine, target: View) -> bool:
+    timeline = current_lane(engine).timeline
+    engine.check_open()
+    engine.poll(timeline, seal=True)
+    with engine.lock:
+        engine.index()
+        return not timeline.unfinished and not target._span[0].accesses.unfinished()
+
+
+def _has_staging_room(engine: Engine, nbytes: int) -> bool:
+    with engine.lock:
+        engine.staged = [(batch, size) for batch, size in engine.staged if not batch.done]
+        return not engine.staged or sum(size for _, size in engine.staged) + nbytes <= _STAGING
+
+
+def _limit_staging(engine: Engine, nbytes: int) -> None:
+    engine.check_open()
+    while not _has_staging_room(engine, nbytes):
+        for oldest, _ in engine.staged[:1]:
+            with reporting.Waiting(engine, "upload"):
+                engine.wait(oldest)
+
+
+def _bytes(host: Host) -> memoryview:
+    return host.reshape(-1).view(np.uint8).data
+
+
+def copy(target: View, source: View) -> None:
+    """Copy within a context, broadcasting and converting. Views that overlap act as if the source were read first."""
+    common_engine((target, source))
+    lease, origin = target._writable_lease(), source._lease()
+    layout = layouts.broadcast(source._layout, target._shape)
+    same_dtype = target._dtype == source._dtype
+    if not target._size:
+        return
+    if overlap(target, source) or (lease is origin and not same_dtype):
+        copy(target, compact(source))
+    elif same_dtype and target._size == source._size and target._contiguous and source._contiguous:
+        nbytes = target._size * target._dtype.itemsize
+        command = CopyCommand(lease.buffer, target._byte_offset, origin.buffer, source._byte_offset, nbytes)
+        submit(lease.engine, COPY, (source._span,), (target._span,), user_site(), command)
+    else:
+        copy_kernels.copy(target, source, layout)
+
+
+def compact(source: View, dtype: DType | None = None) -> View:
+    """A contiguous copy."""
+    result = View._allocate(source._lease().context, source._shape, source._dtype if dtype is None else dtype)
+    copy(result, source)
+    return result
+
+
+def can_receive(host: Host, source: View) -> bool:
+    """Whether the device can write the view's elements straight into this array."""
+    return host.flags.c_contiguous and host.dtype == source._dtype and host.shape == source._shape
+
+
+def begin_download(source: View, host: Host, *, borrow: bool = False) -> Point:
+    """Queue a read into an array that `can_receive` the view. If it is borrowed, other work may be using it."""
+    current.refuse_in_flow("reading an array back")
+    lease = source._lease()
+    pool = lease.context._pool
+    if borrow:
+        host_borrows.await_turn(host, writing=True, apart_from=pool)
+    direct = source._contiguous and not (borrow and host_borrows.overlaps(host, source._span, pool))
+    packed = source if direct else compact(source)
+    origin, readback = packed._lease(), Readback()
+    args = (origin.buffer, packed._byte_offset, _bytes(host)) if source._size else None
+    reads = (source._span,) if packed is source else (source._span, packed._span)
+    writes = (host_borrows.span_of(host, lease),) if borrow and source._size else ()
+    pinned = host.nbytes > _SMALL and _admit_to_driver(lease.engine, host, reads, writes, "download")
+    batch = enqueue(lease.engine, readback, reads, writes, user_site(), args, current_lane(lease.engine))
+    if pinned:
+        _count_staging(lease.engine, batch, host.nbytes)
+    return Point(lease.engine, batch, readback=readback)
+
+
+def to_host(source: View) -> Host:
+    """A fresh copy. It waits, and raises faults."""
+    source._lease()
+    host = np.empty(source._shape, source._dtype)
+    begin_download(source, host).synchronize()
+    return host
+
+
+def download(source: View, host: Host) -> None:
+    """Fill a writable array of any strides and dtype. It waits, and raises faults."""
+    host_borrows.await_turn(host, writing=True)
+    if can_receive(host, source):
+        begin_download(source, host).synchronize()
+    else:
+        np.copyto(host, to_host(source), casting="unsafe")
+
+
+def fence(engine: Engine, view: View) -> Point:
+    """Make the current stream wait for all pending work on the view, which another library may then read or write."""
+    return _hand_over(engine, (view._span,), (view._span,))
+
+
+def settle(engine: Engine, views: Iterable[View], site: CallSite | None = None) -> None:
+    """Wait for the current stream, and raise its faults and those that the views depend on."""
+    _hand_over(engine, tuple([view._span for view in views]), (), site).synchronize()
+
+
+def _hand_over(engine: Engine, reads: Spans, writes: Spans, site: CallSite | None = None) -> Point:
+    current.refuse_in_flow("handing an array to another library")
+    readback = Readback()
+    batch = enqueue(engine, readback, reads, writes, site or user_site(), None, current_lane(engine))
+    return Point(engine, batch, readback=readback)

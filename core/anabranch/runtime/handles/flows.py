@@ -1,0 +1,110 @@
+"""Flows: work that is recorded once, and submitted as one unit any number of times."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from anabranch.errors import FlowError, NestedFlowError, OutsideFlowError, locate, user_site
+from anabranch.runtime.base.process_bound import ProcessBound
+from anabranch.runtime.base.validation import as_count
+from anabranch.runtime.discovery.device_state import Device, DeviceLike
+from anabranch.runtime.handles.devices import Context, resolve
+from anabranch.runtime.handles.replay import Recording, Replay
+from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.submission import current_lane, submit
+
+
+class Flow(ProcessBound):
+    """Records the launches, copies and fills of its `with` block. Get one from `ab.flow`."""
+
+    def __init__(self, context: Context, run: bool) -> None:
+        self._context = context
+        self._run = run
+        self._recording: Recording | None = None
+        self._replay: Replay | None = None
+        self._complete = False
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    @property
+    def device(self) -> Device:
+        return self._context.device
+
+    def __enter__(self) -> Self:
+        outer = current.recording()
+        if outer is not None:
+            raise NestedFlowError(
+                "a flow cannot be opened inside another",
+                code="nested-flow",
+                related=[("the outer flow was opened here", locate(outer.site))],
+                hint="submit the work directly, and the outer flow records it",
+            )
+        if self._recording is not None:
+            raise FlowError(
+                "a flow records only once", code="flow-state", hint="call replay(), or make a new ab.flow()"
+            )
+        self._context._engine.check_open()
+        self._recording = Recording(self._context, user_site())
+        current.enter(self, place=self._context, flow=self._recording, site=self._recording.site)
+        return self
+
+    @current.guarded
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        recording = self._recording
+        assert recording is not None
+        recording.stop()
+        current.leave(self)
+        if kind is not None:
+            recording.work.clear()
+            recording.leases.clear()
+            return
+        self._replay = Replay(self._context, recording) if recording.work else None
+        self._complete = True
+        if self._run:
+            self.replay()
+
+    def replay(self, times: int = 1) -> None:
+        """Do what the block did, that many times, on the current stream. It does not wait."""
+        times = as_count(times, "a flow is replayed a whole number of times, zero or more", "bad-replay-count")
+        current.refuse_in_flow("replaying a flow")
+        recording, replay, engine = self._recording, self._replay, self._context._engine
+        if recording is None or not self._complete:
+            message = "this flow has nothing to replay, because its `with` block has not run to its end"
+            raise FlowError(message, code="flow-state", hint="record a new flow")
+        engine.check_open()
+        if not times:
+            return
+        recording.about_to_run()
+        site, lane = user_site(), current_lane(engine)
+        for notify in () if replay is None else replay.on_write:
+            notify()
+        while replay is not None and times:
+            now = times if times < replay.most_times else replay.most_times
+            submit(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), lane)
+            times -= now
+        for event in recording.events:
+            event.record()
+
+    def __repr__(self) -> str:
+        steps = 0 if self._recording is None else len(self._recording.work)
+        return f"<Flow of {steps} steps on {self.device}>"
+
+
+def flow(device: DeviceLike = None, *, run: bool = True) -> Flow:
+    """A flow to use in `with`. It runs once when the block ends, unless `run` is false or the block raises."""
+    return Flow(resolve(device), run)
+
+
+def current_flow() -> Flow:
+    """The flow that this thread or task is recording."""
+    recording, frame = current.recording(), current.current()
+    if recording is None:
+        raise OutsideFlowError(
+            "no flow is being recorded", code="outside-flow", hint="do this inside `with ab.flow():`"
+        )
+    while not isinstance(frame.owner, Flow):
+        assert frame.parent is not None
+        frame = frame.parent
+    return frame.owner

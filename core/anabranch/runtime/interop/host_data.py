@@ -1,0 +1,77 @@
+"""Reads the caller's data as a NumPy array: in order with queued work, and with nothing dropped on the way."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anabranch.errors import Error
+from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.base import layouts
+from anabranch.runtime.interop import frameworks, producers
+from anabranch.runtime.memory import host_borrows
+
+Host: TypeAlias = np.ndarray[Any, Any]
+
+_SCALARS = (int, float, complex, str, bytes, np.generic)
+
+
+def read(data: Any, dtype: DType | None = None) -> Host:
+    """The data's values once the queued work that writes them is done. The result may be the data's own memory."""
+    if type(data) is np.ndarray:
+        host_borrows.await_turn(data, writing=False)
+    elif not isinstance(data, _SCALARS):
+        data = _unwrapped(data)
+        for part in _arrays_in(data) if isinstance(data, list | tuple) else (data,):
+            refuse_masked(part)
+            if host_borrows.busy_pools() and producers.offers_numpy(part):
+                host_borrows.await_turn(converted(part), writing=False)
+    return converted(data, dtype)
+
+
+def converted(data: Any, dtype: DType | None = None) -> Host:
+    """`np.asarray`, with its complaints as our errors."""
+    try:
+        return np.asarray(data, dtype)
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        if isinstance(error, Error):
+            raise
+        frameworks.refuse_tracer(data)
+        builtin = next(kind for kind in (TypeError, ValueError, OverflowError, RuntimeError) if isinstance(error, kind))
+        raise Error.also(builtin)(f"this cannot be an array's data: {error}", code="bad-data") from None
+
+
+def is_masked_array(data: object) -> bool:
+    return isinstance(data, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+
+
+def refuse_masked(data: Any) -> None:
+    """Raise if it is a masked array that hides an element."""
+    if is_masked_array(data) and not data.dtype.names and np.any(data.mask):
+        hint = "pass its .filled(value), or its .data and its .mask as two arrays"
+        raise Error.also(TypeError)("an Array cannot honour the mask of a masked array", code="bad-data", hint=hint)
+
+
+def _unwrapped(data: Any) -> Any:
+    """A view of what NumPy could get only through DLPack, or not as PyTorch shows it; and otherwise the data."""
+    if frameworks.is_tensor(data) or (hasattr(data, "__dlpack_device__") and not producers.offers_numpy(data)):
+        host = producers.host_array(data)
+        return data if host is None else host
+    return data
+
+
+def _arrays_in(items: Sequence[Any]) -> Iterator[Any]:
+    """What nested lists hold besides numbers. One number shows that its whole level is numbers, or else is ragged."""
+    for _ in range(layouts.MAX_DIMENSIONS):
+        if not items or isinstance(items[0], _SCALARS):
+            return
+        if not {list, tuple}.issuperset(map(type, items)):
+            yield from (item for item in items if not isinstance(item, list | tuple))
+            items = [item for item in items if isinstance(item, list | tuple)]
+        if items and items[0] and isinstance(items[0][0], _SCALARS):
+            return
+        items = list(itertools.chain.from_iterable(items))

@@ -1,0 +1,70 @@
+"""Host memory that queued work uses in place. It is ordered as arrays are, and the host waits its turn to use it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from anabranch.runtime.arrays.storage import Allocation, Lease
+from anabranch.runtime.base import reporting
+from anabranch.runtime.memory.pool import Pool, pools
+from anabranch.runtime.scheduling.hazards import AccessMap, Span
+
+
+def span_of(host: np.ndarray[Any, Any], partner: Lease) -> Span:
+    """Where the array lies in the access maps of the context of `partner`, the other side of the copy."""
+    pool = partner.context._pool
+    start, stop = byte_bounds(host)
+    if exposed := pool.exposed_at(start, stop):
+        lease, base = exposed
+        return lease.allocation, start - base, stop - base
+    allocation = Allocation(partner)
+    pool.admit(allocation)
+    return allocation, start, stop
+
+
+def overlaps(host: np.ndarray[Any, Any], span: Span, pool: Pool) -> bool:
+    """Whether the array's bounds meet a span of that pool, as they can once memory has been imported or exported."""
+    if not pool.shares_memory:
+        return False
+    accesses, start, stop = _locate(pool, *byte_bounds(host))
+    return accesses is span[0].accesses and max(start, span[1]) < min(stop, span[2])
+
+
+def busy_pools(apart_from: Pool | None = None) -> list[Pool]:
+    """Those whose queued work may be using memory that the host can reach."""
+    return [
+        pool
+        for pool in list(pools.values())
+        if pool is not apart_from and pool.engine.busy and pool.shares_memory and not pool.engine.ended
+    ]
+
+
+def await_turn(host: np.ndarray[Any, Any], *, writing: bool, apart_from: Pool | None = None) -> None:
+    """Wait for the queued work of any context that would conflict with a use of the array now."""
+    for pool in busy_pools(apart_from):
+        await_range(pool, *byte_bounds(host), writing=writing)
+
+
+def await_range(pool: Pool, start: int, stop: int, *, writing: bool) -> None:
+    """`await_turn`, for the work of one context and a range of addresses."""
+    engine = pool.engine
+    if start == stop or engine.is_reentered():  # A finaliser may use any context but the one that it interrupted.
+        return
+    accesses, start, stop = _locate(pool, start, stop)
+    with engine.lock:
+        engine.index()
+        segments = accesses.overlapping(start, stop)
+    for batch in [batch for each in segments for batch in (each.writer, *(each.readers if writing else ()))]:
+        if batch is not None and not batch.done:
+            with reporting.Waiting(engine, "download" if writing else "upload"):
+                engine.wait(batch)
+
+
+def _locate(pool: Pool, start: int, stop: int) -> tuple[AccessMap, int, int]:
+    if exposed := pool.exposed_at(start, stop):
+        lease, base = exposed
+        return lease.allocation.accesses, start - base, stop - base
+    return pool.foreign_accesses, start, stop

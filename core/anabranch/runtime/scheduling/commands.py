@@ -1,0 +1,193 @@
+"""The kinds of work that can be submitted: how each is queued, and what it means for faults once it is done."""
+
+from __future__ import annotations
+
+import struct
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+from anabranch import ir
+from anabranch.errors import CompileError
+from anabranch.runtime.base import backend_errors
+from anabranch.runtime.faults.log import Fault, Ledger, Taint, taints_on
+from anabranch.runtime.scheduling import unloading
+from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Work
+from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
+
+StepIssuer: TypeAlias = Callable[[Work, Callable[[], None]], None]
+"""Takes one step of a larger piece of work, and the function that queues it."""
+
+
+class Operation(ABC):
+    """Its methods are called under the engine's lock, with the work's position in its batch."""
+
+    __slots__ = ()
+
+    kind: str
+    name: str = ""
+
+    @abstractmethod
+    def issue(self, batch: Batch, position: int, args: Any) -> None:
+        """Put the work on the batch's queue."""
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        """Account for the finished work. Skipped while no launch has faulted."""
+        if ledger.tainted:
+            ledger.propagate(work[1], work[2])
+
+    def kind_of(self, args: Any) -> str:
+        """What observers are told that it is."""
+        return self.kind
+
+    def measures(self, args: Any) -> dict[str, Any]:
+        """The optional fields of its report."""
+        return {}
+
+    def issue_in_steps(self, batch: Batch, position: int, args: Any, issue_step: StepIssuer) -> None:
+        """As `issue`, but any steps that it has go through `issue_step`, so that observers see each."""
+        self.issue(batch, position, args)
+
+
+class Program(Operation):
+    """Loaded code. A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record."""
+
+    __slots__ = ("__weakref__", "_record_fields", "abi", "binary", "driver", "handle", "kind", "name", "pack", "sites")
+
+    def __init__(
+        self,
+        driver: Driver,
+        binary: Binary,
+        abi: ir.Abi,
+        sites: Sequence[ir.Site] = (),
+        *,
+        load: Callable[[Binary], Any] | None = None,
+        kind: str = "launch",
+    ) -> None:
+        unloading.unload_dropped(driver)
+        self.driver = driver
+        with backend_errors.using_toolchain(type(driver).__name__):
+            self.handle = driver.load(binary, abi) if load is None else load(binary)
+        self.binary = binary
+        _check_is_new(self, abi.name)
+        unloading.track(driver, self.handle, self)
+        self.kind = kind
+        self.abi = abi
+        self.name = abi.name
+        self.sites = tuple(sites)
+        split = len(abi.params_format.rstrip("x")) - 1 if sites else len(abi.params_format)
+        self.pack: Callable[..., bytes] = struct.Struct(abi.params_format[:split]).pack
+        self._record_fields = _record_fields(abi.params_format[split:]) if sites else ()
+
+    def issue(self, batch: Batch, position: int, args: tuple[tuple[int, ...], tuple[Buffer, ...], bytes]) -> None:
+        grid, buffers, params = args
+        timeline = batch.timeline
+        if self.sites:
+            buffers += (timeline._records or timeline.records).slot
+            params += self._record_fields[(batch.first + position) % DEPTH]
+            batch.checked = True
+        timeline.queue.launch(self.handle, grid, buffers, params)
+
+    def measures(self, args: Any) -> dict[str, Any]:
+        return {"grid": args[0]} if self.kind == "launch" else {}
+
+    def command(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
+        """The launch, frozen for a flow, with its fault record at that position in the flow's own buffer."""
+        grid, buffers, params = args
+        if self.sites:
+            last_field = "<" + self.abi.params_format[len(self.abi.params_format.rstrip("x")) - 1 :]
+            buffers, params = (*buffers, records), params + struct.pack(last_field, position * ir.FAULT_WORDS)
+        return LaunchCommand(self.handle, grid, buffers, params)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        record = batch.timeline.records.take((batch.first + position) % DEPTH) if batch.checked else None
+        if record is not None:
+            fault = Fault(self, record, work[3], batch)
+            ledger.add(fault)
+            ledger.propagate(work[1], work[2], fault)
+        elif ledger.tainted:
+            ledger.propagate(work[1], work[2])
+
+
+_by_handle: weakref.WeakValueDictionary[tuple[Driver, int], Program] = weakref.WeakValueDictionary()
+
+
+def _check_is_new(program: Program, name: str) -> None:
+    """Another kernel's code would run on the wrong buffers, and fail far from the cause, if at all."""
+    binary, other = program.binary, _by_handle.setdefault((program.driver, id(program.handle)), program).binary
+    if binary.code != other.code and binary.source != other.source:
+        raise CompileError(
+            f"the backend's driver, {type(program.driver).__name__}, gave another kernel's program for {name!r}",
+            code="broken-backend",
+            hint="this is the backend's fault: kernels may share a name, so it may cache programs only by their binary",
+        )
+
+
+@cache
+def _record_fields(layout: str) -> tuple[bytes, ...]:
+    """The end of the parameter block, for each record of a timeline."""
+    return tuple(struct.pack("<" + layout, position * ir.FAULT_WORDS) for position in range(DEPTH))
+
+
+class _Copy(Operation):
+    kind = "copy"
+
+    def issue(self, batch: Batch, position: int, args: CopyCommand) -> None:
+        batch.timeline.queue.copy(*args)
+
+    def measures(self, args: CopyCommand) -> dict[str, Any]:
+        return {"nbytes": args.nbytes}
+
+
+class _Upload(Operation):
+    kind = "upload"
+
+    def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview]) -> None:
+        batch.timeline.queue.write(*args)
+
+    def measures(self, args: tuple[Buffer, int, memoryview]) -> dict[str, Any]:
+        return {"nbytes": args[2].nbytes}
+
+
+class Readback(Operation):
+    """Hands memory to the host: by a copy if it has arguments, and otherwise in place. It serves once."""
+
+    __slots__ = ("met",)
+
+    kind = "download"
+
+    def __init__(self) -> None:
+        self.met: Sequence[Taint] = ()
+        """The faults that it turned out to depend on."""
+
+    def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview] | None) -> None:
+        if args is not None:
+            batch.timeline.queue.read(*args)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        self.met = taints_on(work[1])
+
+    def kind_of(self, args: tuple[Buffer, int, memoryview] | None) -> str:
+        return "fence" if args is None else self.kind
+
+    def measures(self, args: tuple[Buffer, int, memoryview] | None) -> dict[str, Any]:
+        return {} if args is None else {"nbytes": args[2].nbytes}
+
+
+class _Signal(Operation):
+    """Marks or waits, through the function that is its argument. It changes no data."""
+
+    kind = "fence"
+
+    def issue(self, batch: Batch, position: int, args: Callable[[Batch], object]) -> None:
+        args(batch)
+
+    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+        pass
+
+
+COPY = _Copy()
+UPLOAD = _Upload()
+SIGNAL = _Signal()

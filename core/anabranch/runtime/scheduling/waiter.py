@@ -1,0 +1,182 @@
+"""Waits in the background, for `await` and for callbacks.
+
+One thread watches the marks. A second runs the users' callbacks, so that a slow one delays no `await`. Both start on
+first use, and sleep while there is nothing to do.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
+
+from anabranch.runtime.base import interrupts
+from anabranch.runtime.scheduling.completion import Point
+from anabranch.spi import interrupt_safe
+
+if TYPE_CHECKING:
+    from asyncio import Future
+    from queue import SimpleQueue
+
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.0002, 0.005
+"""While it waits for one mark, the thread sees neither the others nor new requests."""
+_EXIT_PATIENCE = 5.0
+
+
+class _Watch:
+    __slots__ = ("action", "point")
+
+    def __init__(self, point: Point, action: Callable[[], object]) -> None:
+        self.point = point
+        self.action: Callable[[], object] | None = action
+        """Called once the point is reached, or never can be. None if nobody cares any more."""
+
+    def settle(self, deadline: float) -> bool:
+        """Whether the watch is over."""
+        with contextlib.suppress(Exception):  # Whoever waits for the point next gets the same error.
+            if self.action is not None and not self.point.reach(deadline):
+                return False
+        if (action := self.action) is not None:
+            action()
+        return True
+
+
+_Lines: TypeAlias = dict[object, deque[_Watch]]
+
+
+class _Service:
+    def __init__(self) -> None:
+        from queue import SimpleQueue
+
+        self.watches: SimpleQueue[_Watch | None] = SimpleQueue()
+        self.callbacks: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self.watching = threading.Thread(target=self._watch, name="anabranch-watcher", daemon=True)
+        # Without the GIL a thread inherits its starter's context, and callbacks would run in that one's `with` blocks.
+        afresh = contextvars.Context().run
+        self.calling = threading.Thread(target=afresh, args=(self._call_back,), name="anabranch-callbacks", daemon=True)
+        self.watching.start()
+        self.calling.start()
+
+    def _watch(self) -> None:
+        lines: _Lines = {}
+        patience, accepting = _SHORTEST_WAIT, True
+        while accepting or lines:
+            if not lines or not self.watches.empty():
+                accepting &= self._accept(lines)
+                patience = _SHORTEST_WAIT
+            elif _advance(lines, patience):
+                patience = _SHORTEST_WAIT
+            else:
+                patience = min(2 * patience, _LONGEST_WAIT)
+                if not accepting:  # Another process may never record, and must not hold up this one's exit.
+                    lines = {key: line for key, line in lines.items() if line[0].point.batch is not None}
+        self.callbacks.put(None)
+
+    def _accept(self, lines: _Lines) -> bool:
+        """Put the next request in its line, which is kept in the order that the device will reach them."""
+        watch = self.watches.get()
+        if watch is None:
+            return False
+        batch = watch.point.batch
+        line = lines.setdefault(watch if batch is None else batch.timeline, deque())
+        position = len(line)
+        while position and _number(line[position - 1]) > _number(watch):
+            position -= 1
+        line.insert(position, watch)
+        return True
+
+    def _call_back(self) -> None:
+        while (callback := self.callbacks.get()) is not None:
+            run_callback(callback)
+            del callback  # It holds an event, and so a context.
+
+
+def _number(watch: _Watch) -> int:
+    return 0 if watch.point.batch is None else watch.point.batch.number
+
+
+def _advance(lines: _Lines, patience: float) -> bool:
+    """Poll the head of each line, waiting a little in all. Returns whether any watch ended."""
+    deadline = time.monotonic() + patience
+    progressed = False
+    for key, line in list(lines.items()):
+        while line and line[0].settle(0.0 if progressed else deadline):
+            line.popleft()
+            progressed = True
+        if not line:
+            del lines[key]
+    return progressed
+
+
+_service: _Service | None = None
+_starting = interrupt_safe(threading.RLock())
+
+
+def _running() -> _Service:
+    global _service
+    with _starting:
+        _service = _service or _Service()
+        return _service
+
+
+def run_callback(callback: Callable[[], object]) -> None:
+    try:
+        callback()
+    except (Exception, SystemExit):
+        import logging
+
+        logging.getLogger("anabranch").exception("an event's callback raised")
+
+
+def call_when_reached(point: Point, callback: Callable[[], object]) -> None:
+    service = _running()
+    service.watches.put(_Watch(point, partial(service.callbacks.put, callback)))
+
+
+async def reach(point: Point) -> None:
+    """Wait for the point without blocking the event loop, and raise its faults."""
+    if not point.reach(0.0):
+        import asyncio
+
+        future = asyncio.get_running_loop().create_future()
+        watch = _Watch(point, partial(wake, future))
+        _running().watches.put(watch)
+        try:
+            await future
+        except asyncio.CancelledError as cancellation:
+            if interrupts.is_ctrl_c(cancellation):
+                interrupts.note()
+            raise
+        finally:
+            watch.action = None
+        point.reach()  # It has been reached, or this raises why it cannot be.
+    point.raise_faults()
+
+
+def wake(future: Future[None]) -> None:
+    with contextlib.suppress(RuntimeError):  # The loop has closed.
+        future.get_loop().call_soon_threadsafe(_resolve, future)
+
+
+def _resolve(future: Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+def finish() -> None:
+    """At exit: run the callbacks that are still to come."""
+    if _service is not None:
+        _service.watches.put(None)
+        _service.watching.join()
+        _service.calling.join(_EXIT_PATIENCE)
+
+
+def forget() -> None:
+    """In a forked child, where the threads are gone."""
+    global _service, _starting
+    _service, _starting = None, interrupt_safe(threading.RLock())
