@@ -3,6 +3,7 @@
 import typing as _typing
 
 from anabranch import modules as _modules  # noqa: F401  (It teaches pickle about kernels.)
+from anabranch import moved_modules as _moved_modules
 from anabranch.dtypes import bool_, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
 from anabranch.errors import (
     BackendUnavailableError,
@@ -61,24 +62,25 @@ from anabranch.runtime.arrays.creation import (
     zeros,
     zeros_like,
 )
-from anabranch.runtime.discovery.device_state import (
+from anabranch.runtime.discovery.device_state import backends
+from anabranch.runtime.handles.devices import (
+    Context,
     Device,
-    backends,
     current_device,
     device,
     devices,
     set_default_device,
+    synchronize,
 )
-from anabranch.runtime.handles.devices import Context, synchronize
-from anabranch.runtime.handles.events import Event
 from anabranch.runtime.handles.flows import Flow, current_flow, flow
-from anabranch.runtime.handles.streams import Stream, current_stream
+from anabranch.runtime.handles.streams import Event, Stream, current_stream
 from anabranch.runtime.interop import dynamo as _dynamo
 from anabranch.runtime.scheduling.stream_state import set_stream_policy, stream_policy
 from anabranch.runtime.scopes import Scope, current_scope, scope, send
 from anabranch.version import __version__
 
 _dynamo.hide_library()
+_moved_modules.install()
 
 _LAZY_MODULES = ("algorithms", "random")
 _LAZY_NAMES = {

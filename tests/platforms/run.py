@@ -20,7 +20,7 @@ SAMPLE = """
     --examples=1 test_device test_memory test_queues test_first_kernels test_capabilities test_boundaries
     test_large_shapes test_groups test_atomics test_faults test_streams test_flows test_modules
 """
-NATIVE_TESTS = "tests/backends/cpu/test_queues.py tests/core/runtime/test_float_mode.py"
+NATIVE_TESTS = "tests/backends/cpu/test_queues.py tests/core/runtime/base/test_float_mode.py"
 WINDOWS_TESTS = f"{NATIVE_TESTS} tests/backends/cpu/test_targets.py"
 PYTHON_TESTS = """
     tests/core/cli tests/core/frontend tests/core/kernels tests/core/modules tests/core/runtime tests/backends/sim

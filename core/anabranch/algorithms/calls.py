@@ -9,10 +9,10 @@ import numpy as np
 from anabranch import dtypes
 from anabranch.errors import Error
 from anabranch.runtime.arrays import creation, importing, transfers, views
-from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.arrays.views import DType
-from anabranch.runtime.base.layouts import Shape
+from anabranch.runtime.arrays.array import Array, array_of, view_of
+from anabranch.runtime.base.layouts import DType, Shape
 from anabranch.runtime.handles import devices
+from anabranch.runtime.handles.devices import engine_of
 from anabranch.runtime.scheduling import current
 
 
@@ -26,11 +26,11 @@ class Call:
         self.name = name
         self.out = None if out is None else self.destination(out, "out")
         arrays = [each for each in (*arguments, out) if isinstance(each, Array)]
-        views.common_engine(arrays)
+        views.common_engine(map(view_of, arrays))
         self.context = arrays[0].context if arrays else devices.resolve(None)
         self.device = self.context.device
-        self._inputs: list[Array] = []
-        self._borrowed: list[Array] = []
+        self._inputs: list[views.View] = []
+        self._borrowed: list[views.View] = []
         self._stand_in: Array | None = None
 
     def __enter__(self) -> Self:
@@ -40,19 +40,19 @@ class Call:
         if failure is None and self.out is not None and self._stand_in is not None:
             self.out[...] = self._stand_in
         if self._borrowed and failure is not KeyboardInterrupt:  # Its owner may change it as soon as we return.
-            transfers.settle(self.context._engine, self._borrowed)
+            transfers.settle(engine_of(self.context), self._borrowed)
 
     def input(self, data: Any) -> Array:
         """The data as an array in the call's context."""
         array = data if isinstance(data, Array) else self._import(data)
-        self._inputs.append(array)
+        self._inputs.append(view_of(array))
         return array
 
     def destination(self, array: object, parameter: str) -> Array:
         if not isinstance(array, Array):
             message = f"the {parameter} of {self.name} must be an ab.Array, not {type(array).__name__}"
             raise Error.also(TypeError)(message, code="bad-out", hint="make one with ab.empty(shape, dtype)")
-        array._writable_lease()
+        view_of(array).writable_lease()
         return array
 
     def out_or_new(self, shape: Shape, dtype: DType) -> Array:
@@ -67,16 +67,17 @@ class Call:
     def result(self, shape: Shape, dtype: DType, *, partly_written: bool = False) -> Array:
         """Where to write the result: contiguous, of this dtype, and apart from the inputs. It is `out` if it can be."""
         out = self.out_or_new(shape, dtype)
-        if out.dtype == dtype and out._contiguous and not any(views.overlap(out, each) for each in self._inputs):
+        view = view_of(out)
+        if out.dtype == dtype and view.contiguous and not any(views.overlap(view, each) for each in self._inputs):
             return out
-        self._stand_in = out._converted(dtype) if partly_written else self.empty(shape, dtype)
+        self._stand_in = array_of(transfers.compact(view, dtype)) if partly_written else self.empty(shape, dtype)
         return self._stand_in
 
     def returned(self, result: Array) -> Array:
         return result if self.out is None else self.out
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
-        return Array._allocate(self.context, shape, dtype)
+        return array_of(views.allocate(self.context, shape, dtype))
 
     def widest(self, kind: str) -> DType:
         """The device's widest dtype of the kind "i", "u" or "f". NumPy's defaults give way to these."""
@@ -115,9 +116,9 @@ class Call:
                 message = f"{self.name} cannot honour the mask of a masked array"
                 raise Error.also(TypeError)(message, code="bad-data", hint="pass its .compressed() or its .filled()")
             # Waiting for the kernels is quicker than copying their input, but `out` promises no wait.
-            if self.out is None and (borrowed := importing.borrow(self.context, np.asarray(data), Array)) is not None:
+            if self.out is None and (borrowed := importing.borrow(self.context, np.asarray(data))) is not None:
                 self._borrowed.append(borrowed)
-                return borrowed
+                return array_of(borrowed)
         return creation.asarray(data, device=self.context)
 
 

@@ -13,8 +13,9 @@ from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.folding import Fold, fold_lines
 from anabranch.algorithms.shapes import chunk_bounds, compiled
 from anabranch.errors import Error
-from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.arrays import transfers
+from anabranch.runtime.arrays.array import Array, array_of, view_of
+from anabranch.runtime.base.layouts import DType
 from anabranch.runtime.scheduling import current
 
 _SERIAL_CHUNK = 1 << 16
@@ -113,7 +114,7 @@ def _weigh_by_sorting(call: Call, values: Array, weights: Array, *, result: Arra
     sorted_bytes = 2 * (values.dtype.itemsize + result.dtype.itemsize)
     slab = max(-(-(values.nbytes + weights.nbytes) // sorted_bytes), _LEAST_SLAB)
     for start in range(0, values.size, slab):
-        sums = weights[start : start + slab]._converted(result.dtype)
+        sums = array_of(transfers.compact(view_of(weights[start : start + slab]), result.dtype))
         keys = call.empty(sums.shape, values.dtype)
         compiled(_copy_bins)[keys.size](values[start : start + slab], keys, result.size)
         radix.sort_rows(call, (keys[None], sums[None]), min(result.size.bit_length(), 8 * keys.dtype.itemsize))

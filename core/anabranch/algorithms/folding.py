@@ -15,7 +15,7 @@ from anabranch.algorithms.calls import Call
 from anabranch.algorithms.lines import transposed
 from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.base.layouts import DType
 
 _WIDEST_BRAID = 64
 _LEAST_STRAND = 8

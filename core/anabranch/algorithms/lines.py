@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 from numpy.exceptions import AxisError
 
 from anabranch.errors import Error
-from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.arrays.array import Array, array_of, view_of
 from anabranch.runtime.base import layouts
-from anabranch.runtime.base.layouts import Layout
+from anabranch.runtime.base.layouts import Layout, Shape
 
 Axes: TypeAlias = tuple[int, ...]
 
@@ -50,25 +50,30 @@ def with_axis(array: Array, axis: Any) -> tuple[Array, int]:
     return array, one_axis(0 if axis is None else axis, array.ndim)
 
 
+def _restrided(array: Array, shape: Shape, strides: Shape) -> Array:
+    view = view_of(array)
+    return array_of(view.with_layout(Layout(view.offset, shape, strides)))
+
+
 def transposed(array: Array, order: Sequence[int]) -> Array:
-    shape, strides = (tuple(each[axis] for axis in order) for each in (array.shape, array._strides))
-    return array._with_layout(Layout(array._offset, shape, strides))
+    shape, strides = (tuple(each[axis] for axis in order) for each in (array.shape, view_of(array).strides))
+    return _restrided(array, shape, strides)
 
 
 def merged(array: Array, groups: Sequence[Sequence[int]]) -> Array:
     """One axis for each group of axes, in row-major order. It is a copy only if no strides can describe that."""
     if not array.size:
         shape = tuple(math.prod(array.shape[axis] for axis in group) for group in groups)
-        return array._with_layout(layouts.contiguous(shape, array._offset))
+        return _restrided(array, shape, layouts.contiguous(shape).strides)
     axes = []
     for group in groups:
-        runs = layouts.merge_axes(tuple(array.shape[a] for a in group), tuple(array._strides[a] for a in group))
+        runs = layouts.merge_axes(tuple(array.shape[a] for a in group), tuple(view_of(array).strides[a] for a in group))
         if len(runs) > 1:
             ordered = transposed(array, [axis for each in groups for axis in each]).copy()
             return ordered.reshape([math.prod(array.shape[axis] for axis in each) for each in groups])
         axes.append(runs[0] if runs else (1, 1))
     extents, strides = zip(*axes, strict=True)
-    return array._with_layout(Layout(array._offset, extents, strides))
+    return _restrided(array, extents, strides)
 
 
 def lines_along(array: Array, axes: Axes, *, in_order: bool = True) -> Array:
@@ -78,10 +83,10 @@ def lines_along(array: Array, axes: Axes, *, in_order: bool = True) -> Array:
     """
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     if not in_order:
-        backwards = [axis in axes and stride < 0 for axis, stride in enumerate(array._strides)]
+        backwards = [axis in axes and stride < 0 for axis, stride in enumerate(view_of(array).strides)]
         if any(backwards):
             array = array[tuple(slice(None, None, -1 if flip else 1) for flip in backwards)]
-        axes = tuple(sorted(axes, key=lambda axis: -array._strides[axis]))
+        axes = tuple(sorted(axes, key=lambda axis: -view_of(array).strides[axis]))
     before = [axis for axis in kept if not axes or axis < max(axes)]
     after = kept[len(before) :]
     if all(array.shape[axis] == 1 for axis in after):

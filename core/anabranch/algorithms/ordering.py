@@ -11,7 +11,7 @@ import numpy as np
 
 from anabranch.algorithms.calls import position_dtype
 from anabranch.algorithms.folding import Fold
-from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.base.layouts import DType
 
 
 def _integers_for(dtype: Any) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from anabranch.kernels import Kernel, kernel
-from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.handles.devices import Device
 
 RUN = 7
 """The consecutive elements of a tile that one item takes. It is odd, so that neighbours use different banks."""
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
 def plan_for(lines: Array) -> Plan:
     _, inner, length = lines.shape
-    _, across, along = map(abs, lines._strides)
+    _, across, along = map(abs, view_of(lines).strides)
     side_by_side = inner >= _ENOUGH_COLUMNS and (across < along or length <= 2 * _SHORT)
     if side_by_side or length <= _SHORT:
         return Plan("columns", _COLUMN_CHUNK)

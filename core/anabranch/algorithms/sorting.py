@@ -10,8 +10,8 @@ from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.radix import sort_rows
 from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
-from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.base.layouts import DType
 
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
@@ -30,7 +30,7 @@ def sort(
         if result.size:
             source, target = _axis_last(array, along), _axis_last(result, along)
             keys = _workspace(call, target, array.dtype)
-            if (keys._storage, keys._layout) != (source._storage, source._layout):
+            if (view_of(keys).storage, view_of(keys).layout) != (view_of(source).storage, view_of(source).layout):
                 keys[...] = source
             sort_rows(call, (_as_rows(keys),))
             if keys is not target:
@@ -65,7 +65,7 @@ def _check_kind(kind: object) -> None:
 
 
 def _workspace(call: Call, target: Array, dtype: DType) -> Array:
-    return target if target.dtype == dtype and target._contiguous else call.empty(target.shape, dtype)
+    return target if target.dtype == dtype and view_of(target).contiguous else call.empty(target.shape, dtype)
 
 
 def _axis_last(array: Array, axis: int) -> Array:

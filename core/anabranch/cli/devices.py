@@ -13,6 +13,7 @@ from rich.table import Column
 import anabranch as ab
 from anabranch.cli import output
 from anabranch.runtime.base import backend_errors
+from anabranch.runtime.handles.devices import state_of
 
 
 @click.command()
@@ -47,7 +48,7 @@ def _survey() -> dict[str, Any]:
                 "kind": device.kind,
                 "capabilities": sorted(device.capabilities),
                 "limits": dataclasses.asdict(device.limits),
-                "problem": device._problem,
+                "problem": state_of(device).problem,
             }
             for device in ab.devices()
         ],

@@ -30,7 +30,8 @@ from anabranch.frontend import (
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, scalar_type
 from anabranch.runtime.arrays import views
-from anabranch.runtime.arrays.views import Kind, View
+from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.arrays.views import ArraySignature, View
 from anabranch.runtime.base import layouts
 from anabranch.runtime.interop import producers
 
@@ -44,7 +45,7 @@ _TO_ARRAY = "make it an array with ab.asarray(...)"
 _element_type = functools.cache(ir.Type.of)
 
 
-class Part(NamedTuple):
+class Argument(NamedTuple):
     """An argument, or a member of a tuple in one."""
 
     name: str
@@ -53,28 +54,30 @@ class Part(NamedTuple):
 
 
 class Arguments:
-    """The arguments of one launch. Arrays are `View`s; NumPy arrays may stand in for them if nothing will run."""
+    """The arguments of one launch. NumPy arrays may stand in for ours if nothing will run."""
 
     def __init__(self, source: Source, values: Values) -> None:
-        self.parts: dict[Path, Part] = {}
-        """Members come before their tuple."""
-        self.arrays: dict[Path, Kind] = {}
+        self.parts: dict[Path, Argument] = {}
+        """Each argument and each member of a tuple, by its path. Members come before their tuple."""
+        self.arrays: dict[Path, ArraySignature] = {}
         self.owners: dict[Path, int] = {}
-        """Equal for arrays in one buffer."""
+        """For each array, a number that is equal for those in one buffer."""
+        self.views: dict[Path, View] = {}
+        """The views of the arrays that are ours."""
         self._source = source
         self._slots: dict[tuple[int, ir.Type], int] = {}
         self._aliased: set[int] = set()
         self._unconverted: set[Path] = set()
         self.types = self._describe_all(values)
         self.foreign_overlaps = self._foreign_overlaps()
-        """Each pair of arrays that are in other people's memory and in different slots, and whether they overlap."""
+        """Each pair of arrays that are in other libraries' memory and in different slots, and whether they overlap."""
         self._aliased = self._overlapping_slots()
         if self._aliased:
             self.types = self._describe_all(values)
 
     @property
     def wide(self) -> bool:
-        return any(kind.wide for kind in self.arrays.values())
+        return any(signature.wide for signature in self.arrays.values())
 
     @property
     def pattern(self) -> tuple[object, ...]:
@@ -92,7 +95,7 @@ class Arguments:
         return found.slot
 
     def warn_of_lost_operators(self) -> None:
-        """Only the value of a number is passed, whatever its class defines."""
+        """Warn of numbers whose classes define operators, since only the value is passed."""
         for path in sorted(self._unconverted):
             name, value, _ = self.parts[path]
             if method := first_defined(type(value), NUMBER_METHODS):
@@ -104,7 +107,7 @@ class Arguments:
                 warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
 
     def _foreign_overlaps(self) -> tuple[tuple[Path, Path, bool], ...]:
-        foreign = [path for path, kind in self.arrays.items() if kind.foreign]
+        foreign = [path for path, signature in self.arrays.items() if signature.foreign]
         return tuple(
             (first, second, _overlap(self.parts[first].value, self.parts[second].value))
             for first, second in itertools.combinations(foreign, 2)
@@ -136,7 +139,7 @@ class Arguments:
         found: ArgumentType
         if annotation.kind == "const":
             found = Constant(self._constant(name, value, annotation.type))
-        elif isinstance(value, View | np.ndarray):
+        elif isinstance(value, Array | np.ndarray):
             found = self._array(path, name, value, annotation)
         elif annotation.kind in ("array", "in"):
             raise self._mismatch(name, value, "an array", _TO_ARRAY if _is_array_like(value) else None)
@@ -149,22 +152,26 @@ class Arguments:
         elif isinstance(value, tuple):
             found = self._tuple(path, name, value, members)
         else:
-            raise self._mismatch(name, value, "an array, a number or a tuple", _way_out(value, len(path) == 1))
-        self.parts[path] = Part(name, value, found)
+            raise self._mismatch(name, value, "an array, a number or a tuple", _conversion_hint(value, len(path) == 1))
+        self.parts[path] = Argument(name, value, found)
         return found
 
     def _array(self, path: Path, name: str, array: Any, annotation: Annotation) -> ArrayType:
-        kind = self.arrays[path] = array._kind if isinstance(array, View) else _host_kind(array)
+        signature = self.arrays[path] = _signature_of(array)
+        if isinstance(array, Array):
+            self.views[path] = view_of(array)
         if annotation.kind == "scalar":
-            if kind.ndim:
+            if signature.ndim:
                 raise self._mismatch(name, array, "a number or a 0-d array")
-        elif annotation.type is not None and kind.dtype != np.dtype(annotation.type):
+        elif annotation.type is not None and signature.dtype != np.dtype(annotation.type):
             dtype = np.dtype(annotation.type)
             raise self._mismatch(name, array, f"an array of {dtype}", f"convert it with ab.asarray(..., ab.{dtype})")
-        element = _element_type(kind.dtype)
-        owner = self.owners.setdefault(path, id(array._storage.lease if isinstance(array, View) else array))
+        element = _element_type(signature.dtype)
+        owner = self.owners.setdefault(path, id(self.views[path].storage.lease if path in self.views else array))
         slot = self._slots.setdefault((owner, element), len(self._slots))
-        return ArrayType(element, kind.ndim, slot, slot in self._aliased, kind.unit, kind.empty, kind.short_row)
+        return ArrayType(
+            element, signature.ndim, slot, slot in self._aliased, signature.unit, signature.empty, signature.short_row
+        )
 
     def _scalar(self, value: Any, annotation: Annotation) -> ScalarType:
         given = scalar_type(type(value))
@@ -177,7 +184,7 @@ class Arguments:
         return TupleType(items, type(value))
 
     def _constant(self, name: str, value: Any, wanted: Any) -> Any:
-        if isinstance(value, View):
+        if isinstance(value, Array):
             raise self._mismatch(name, value, "known when the kernel is compiled", "pass a Python or NumPy value")
         if wanted in _PYTHON_CONSTANTS:
             accepted = _PYTHON_CONSTANTS[wanted]
@@ -193,9 +200,9 @@ class Arguments:
             raise self._mismatch(name, value, f"in the range of {wanted.__name__}") from None
 
     def _mismatch(self, name: str, value: Any, expected: str, hint: str | None = None) -> LaunchError:
-        if isinstance(value, View | np.ndarray):
-            kind = value._kind if isinstance(value, View) else _host_kind(value)
-            given = f"a {kind.ndim}-d array of {kind.dtype}"
+        if isinstance(value, Array | np.ndarray):
+            signature = _signature_of(value)
+            given = f"a {signature.ndim}-d array of {signature.dtype}"
         else:
             given = "None" if value is None else f"of type {type(value).__name__}"
         return LaunchError(
@@ -219,7 +226,7 @@ def _as_plain_number(value: object, is_parameter: bool) -> str:
     return conversion + ", or annotate the parameter with ab.Const to keep its operators" * is_parameter
 
 
-def _way_out(value: object, is_parameter: bool) -> str:
+def _conversion_hint(value: object, is_parameter: bool) -> str:
     """A hint for an argument, or a member of one, that is no array, number or tuple."""
     if _is_array_like(value):
         return _TO_ARRAY + ", or a tuple" * isinstance(value, list)
@@ -238,15 +245,19 @@ def _way_out(value: object, is_parameter: bool) -> str:
     return f"pass its arrays and numbers in a NamedTuple; or, if it holds only constants, {compiled_in}"
 
 
-def _host_kind(array: np.ndarray[Any, Any]) -> Kind:
+def _signature_of(array: Array | np.ndarray[Any, Any]) -> ArraySignature:
+    if isinstance(array, Array):
+        return view_of(array).signature
     unit = array.ndim == 0 or array.shape[-1] <= 1 or array.strides[-1] == array.itemsize
     low, high = np.lib.array_utils.byte_bounds(array)
     wide = max([(high - low) // array.itemsize, *array.shape]) > ir.NARROW_LIMIT
     readonly, short_row = not array.flags.writeable, layouts.short_row(array.shape, array.strides, array.itemsize)
-    return Kind(dtypes.resolve(array.dtype), array.ndim, unit, wide, readonly, True, not array.size, short_row)
+    return ArraySignature(
+        dtypes.resolve(array.dtype), array.ndim, unit, wide, readonly, True, not array.size, short_row
+    )
 
 
 def _overlap(first: Any, second: Any) -> bool:
-    if isinstance(first, View) and isinstance(second, View):
-        return views.overlap(first, second)
+    if isinstance(first, Array) and isinstance(second, Array):
+        return views.overlap(view_of(first), view_of(second))
     return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.may_share_memory(first, second)

@@ -16,10 +16,12 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 
 class Binder:
+    """Turns a call's positional and keyword arguments into one value for each parameter."""
+
     def __init__(self, source: Source) -> None:
         parameters = list(source.signature.parameters.values())
         self.arity = len(parameters) if all(parameter.kind in _POSITIONAL for parameter in parameters) else -1
-        """This many positional arguments need no binding."""
+        """The number of positional arguments that need no binding, or -1."""
         self._definition = source.location
         self._echo = _echo(source.name, parameters)
 

@@ -13,21 +13,21 @@ from anabranch import codegen
 from anabranch.codegen.checking_mode.history import History
 from anabranch.frontend import Path, Source, Translation, bounded_recursion
 from anabranch.kernels.arguments import Arguments
-from anabranch.kernels.launcher import TranslationWriter, Writer, variable_of
+from anabranch.kernels.launcher import LauncherWriter, TranslationWriter, variable_of
 from anabranch.kernels.specialisation import PythonSpecialisation
 from anabranch.runtime.arrays import transfers
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base import backend_errors
 from anabranch.runtime.scheduling import current
-from anabranch.runtime.scheduling.commands import Operation
+from anabranch.runtime.scheduling.commands import Command
 from anabranch.spi import Backend, Target
 
 _UNWRITTEN = 0x01
-"""Each byte of what the kernel does not read. It is not 0, which is what many a store puts there."""
+"""The byte that fills what the kernel does not read. It is not 0, which is what many a store puts there."""
 
 
 class CheckedSpecialisation(PythonSpecialisation):
-    """It is always compiled afresh, since no cache has what the passes made on the way."""
+    """A specialisation whose launches are checked. It is compiled afresh, since no cache has each pass's result."""
 
     def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
         super().__init__(source, translation, backend, target)
@@ -35,24 +35,26 @@ class CheckedSpecialisation(PythonSpecialisation):
         with bounded_recursion(source.location), self._history.keeping(), backend_errors.using_toolchain(backend.name):
             self._binary = backend.compile(codegen.prepare(translation.kernel, target), target)
 
-    def writer(self, arguments: Arguments) -> Writer:
+    def writer(self, arguments: Arguments) -> LauncherWriter:
         return _CheckingWriter(arguments, self.translation, self._history)
 
 
 class _CheckingWriter(TranslationWriter):
+    """Writes a launcher that calls a `_Check` before it launches."""
+
     def __init__(self, arguments: Arguments, translation: Translation, history: History) -> None:
         super().__init__(arguments, translation)
         self._history = history
 
-    def launch(self, operation: Operation, packer: Callable[..., bytes]) -> None:
+    def launch(self, command: Command, packer: Callable[..., bytes]) -> None:
         check = _Check(self.translation, self._history, {path: self.arguments.slot(path) for path in self.leases})
-        params = f"{self.constant(packer)}({', '.join(self.fields(careful=True))})"
+        params = f"{self.constant(packer)}({', '.join(self.fields(exact=True))})"
         self.lines.append(f"{self.constant(check)}({params}, [{', '.join(map(variable_of, self.leases))}])")
-        super().launch(operation, packer)
+        super().launch(command, packer)
 
 
 class _Check:
-    """It holds no array, since a launcher outlives its first arguments."""
+    """The check of one launcher's launches. It holds no array, since a launcher outlives its first arguments."""
 
     def __init__(self, translation: Translation, history: History, slots: dict[Path, int]) -> None:
         self._kernel = translation.kernel
@@ -74,8 +76,8 @@ class _Check:
         """For each slot, the host's copy of its buffer up to the last element in view. They overlap as the slots do."""
         extents: dict[int, tuple[int, int, int]] = {}
         for path, view in arguments.items():
-            allocation, _, stop = view._span
-            space, slot = 0 if view._kind.foreign else id(allocation), self._slots[path]
+            allocation, _, stop = view.span
+            space, slot = 0 if view.signature.foreign else id(allocation), self._slots[path]
             extents[slot] = space, allocation.base, max(stop, extents.get(slot, (0, 0, 0))[2])
         blocks: list[list[int]] = []
         for space, start, stop in sorted(extents.values()):
@@ -90,13 +92,13 @@ class _Check:
             _, first = key = max(key for key in copies if key <= (space, start))
             buffers.append(copies[key][start - first : stop - first].view(memory.element.dtype))
         for path, data in contents.items():
-            (offset, shape, strides), buffer = arguments[path]._layout, buffers[self._slots[path]]
+            (offset, shape, strides), buffer = arguments[path].layout, buffers[self._slots[path]]
             np.lib.stride_tricks.as_strided(buffer[offset:], shape, [n * buffer.itemsize for n in strides])[...] = data
         return buffers
 
 
 def _contents(view: View) -> NDArray[Any]:
     """A copy on the host. An earlier launch's fault is left for the wait that would otherwise raise it."""
-    host = np.empty(view._shape, view._dtype)
+    host = np.empty(view.shape, view.dtype)
     transfers.begin_download(view, host).reach()
     return host

@@ -1,4 +1,4 @@
-"""What `kernel[grid].compile(...)` returns, and what its `target` means."""
+"""`CompiledKernel`, which `kernel[grid].compile(...)` returns, and the meaning of its `target`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from anabranch.kernels.specialisation import Specialisation
 from anabranch.runtime.base import backend_errors
 from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.discovery import device_state
-from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.handles import devices
+from anabranch.runtime.handles.devices import Context, Device, state_of
 from anabranch.spi import Backend, OfflineBackend, Target
 
 TargetLike: TypeAlias = "str | devices.Device | Context | None"
@@ -20,9 +21,6 @@ class CompiledKernel:
 
     def __init__(self, specialisation: Specialisation) -> None:
         self._specialisation = specialisation
-        self._source = specialisation.source
-        self._backend = specialisation.backend
-        self._target = specialisation.target
         self._binary = specialisation.binary
 
     @property
@@ -37,18 +35,23 @@ class CompiledKernel:
 
     @in_default_mode
     def explain(self) -> str:
-        """By source line: which accesses became gathers, which checks are left, and where float64 crept in."""
+        """A report by source line: which accesses became gathers, which checks are left, and where float64 crept in."""
         return self._specialisation.explain()
 
     def __repr__(self) -> str:
-        return f"<compiled kernel {self._source.name}, {len(self.binary)} bytes>"
+        return f"<compiled kernel {self._specialisation.source.name}, {len(self.binary)} bytes>"
 
 
-def resolve_target(target: str | device_state.Device | Context) -> tuple[Backend, Target, device_state.Device | None]:
+def specialisation_of(compiled: CompiledKernel) -> Specialisation:
+    return compiled._specialisation
+
+
+def resolve_target(target: str | Device | Context) -> tuple[Backend, Target, Device | None]:
+    """The backend and the target that a `target=` argument names, and the device if it names one."""
     name, _, arch = target.strip().lower().partition(":") if isinstance(target, str) else ("", "", "")
     if not arch or arch.isdigit():
-        device = target.device if isinstance(target, Context) else device_state.device(target)
-        return device._backend, device._target, device
+        device = target.device if isinstance(target, Context) else devices.device(target)
+        return state_of(device).backend, state_of(device).target, device
     backend = device_state.find_backend(name)
     if not isinstance(backend, OfflineBackend):
         raise UnsupportedError(

@@ -110,8 +110,17 @@ class Kernel:
         return f"<kernel {self.__qualname__} at {self._dispatcher.source.location}>"
 
 
+def source_of(kernel: Kernel) -> Source:
+    """The kernel's source, as it is after any edit that it follows."""
+    return kernel._source
+
+
+def options_of(kernel: Kernel) -> KernelOptions:
+    return kernel._options
+
+
 def _dispatcher_for(source: Source, options: KernelOptions) -> BaseDispatcher:
-    """These bring in the compiler, which `import anabranch` must not."""
+    """A kernel's dispatcher. Its module brings in the front end, which `import anabranch` must not."""
     if options.tune:
         from anabranch.kernels.tuning.tuner import Tuner
 
@@ -122,7 +131,7 @@ def _dispatcher_for(source: Source, options: KernelOptions) -> BaseDispatcher:
 
 
 def _join_autoreload() -> None:
-    """IPython's autoreload updates the old functions and classes of a module in place. Teach it to update kernels."""
+    """Teach IPython's autoreload to update kernels in place, as it does the old functions and classes of a module."""
     rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
     if isinstance(rules, list) and (_are_kernels, _update) not in rules:
         rules.append((_are_kernels, _update))

@@ -14,9 +14,10 @@ from anabranch.kernels import staging
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS
 from anabranch.runtime.arrays import importing, transfers, views
+from anabranch.runtime.arrays.array import Array, array_of, view_of
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.handles import devices
-from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.handles.devices import Context, engine_of
 from anabranch.runtime.interop import frameworks, host_data, producers
 from anabranch.runtime.interop.host_data import Host
 from anabranch.runtime.scheduling import current
@@ -24,7 +25,7 @@ from anabranch.runtime.scheduling import current
 _DEEPEST_TUPLE = 32
 
 
-class Outsiders:
+class ForeignArrays:
     """The arrays of one launch, sorted by whose they are."""
 
     def __init__(self, source: Source, values: Values, site: CallSite | None = None) -> None:
@@ -33,10 +34,10 @@ class Outsiders:
         self._ours: list[View] = []
         self._host: dict[Path, Host] = {}
         self._offered: dict[Path, Any] = {}
-        """Those that came through DLPack or CUDA's array interface, as they were passed."""
+        """The arrays that came through DLPack or CUDA's array interface, as they were passed."""
         self._imported: dict[Path, View] = {}
         self._stand_ins: dict[Path, View] = {}
-        self._stages: list[staging.Stage] = []
+        self._stages: list[staging.StagedArrays] = []
         for position, (name, value) in enumerate(zip(source.signature.parameters, values, strict=True)):
             if source.annotations[name].kind != "const":
                 self._sort((position,), value)
@@ -44,24 +45,25 @@ class Outsiders:
         for path, array in self._offered.items():
             if path not in self._host:
                 device = self.context if self._ours else None
-                self._imported[path] = importing.import_from_device(array, device, View, in_place=True)
+                self._imported[path] = importing.import_from_device(array, device, in_place=True)
                 self._ours.append(self._imported[path])
 
     @property
     def context(self) -> Context:
-        return self._ours[0]._lease().context if self._ours else devices.resolve(None)
+        context: Context = self._ours[0].lease().context if self._ours else devices.resolve(None)
+        return context
 
     @property
     def in_place(self) -> bool:
-        """Whether there are outsiders, and the kernel gets the very memory of each."""
+        """Whether there are foreign arrays, and the kernel gets the very memory of each."""
         return bool(self._stand_ins) and not self._stages
 
-    def sketch(self) -> Values:
+    def described(self) -> Values:
         """The arguments as `Arguments` can describe them, with nothing copied."""
-        return replaced(self._values, {**self._imported, **self._host})
+        return replaced(replaced(self._values, self._imported), self._host)
 
     def admit(self) -> Values:
-        """The arguments, with a view on the device in place of each outsider."""
+        """The arguments, with an array on the device in place of each foreign one."""
         self._stand_ins = dict(self._imported)
         if self._host:
             current.refuse_in_flow("passing a NumPy array to a kernel")
@@ -84,12 +86,12 @@ class Outsiders:
         return problem, "pass its .clone()" if frameworks.is_tensor(original) else "pass ab.asarray(...).copy()"
 
     def finish(self, writes: frozenset[Path]) -> None:
-        """Wait for the launch, since the outsiders' owners know nothing of our streams, and bring back its results."""
+        """Wait for the launch, since foreign arrays' owners know nothing of our streams, and bring back its results."""
         for path, original in self._offered.items():
             if path in writes and (notify := frameworks.write_notifier(original)) is not None:
                 notify()
         if self._stand_ins:
-            transfers.settle(self.context._engine, self._stand_ins.values(), self._site)
+            transfers.settle(engine_of(self.context), self._stand_ins.values(), self._site)
         for stage in self._stages:
             stage.write_back(writes)
 
@@ -98,8 +100,8 @@ class Outsiders:
         views.common_engine(self._ours)
 
     def _sort(self, path: Path, value: Any) -> None:
-        if isinstance(value, View):
-            self._ours.append(value)
+        if isinstance(value, Array):
+            self._ours.append(view_of(value))
         elif isinstance(value, np.ndarray):
             self._host[path] = _plain(value)
         elif isinstance(value, tuple):
@@ -113,13 +115,13 @@ class Outsiders:
                 self._host[path] = _plain(host)
 
     def _admit_host(self, context: Context) -> None:
-        borrowed = {path: importing.borrow(context, array, View, self._site) for path, array in self._host.items()}
+        borrowed = {path: importing.borrow(context, array, self._site) for path, array in self._host.items()}
         self._stand_ins |= {path: view for path, view in borrowed.items() if view is not None}
         if None not in borrowed.values():
             return
         for group in staging.sharing_groups(self._host):
             if any(borrowed[path] is None for path in group):
-                stage = staging.Stage(context, group)
+                stage = staging.StagedArrays(context, group)
                 self._stages.append(stage)
                 self._stand_ins |= stage.views
 
@@ -135,9 +137,10 @@ def _plain(array: Host) -> Host:
     return np.asarray(array)
 
 
-def replaced(values: Values, replacements: Mapping[Path, object]) -> Values:
+def replaced(values: Values, replacements: Mapping[Path, View | Host]) -> Values:
+    """The arguments, with other arrays at some paths."""
     for path, replacement in replacements.items():
-        values = _with(values, path, replacement)
+        values = _with(values, path, array_of(replacement) if type(replacement) is View else replacement)
     return values
 
 

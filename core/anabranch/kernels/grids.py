@@ -1,4 +1,4 @@
-"""The grid of a launch, from what the user put in the brackets."""
+"""Reads the grid of a launch from what the user put in the brackets."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def extents_of(spelling: Any) -> Grid:
 
 
 def read_group(spelling: object) -> Grid | None:
-    """Raises `TypeError` or `ValueError` if it is not a group."""
+    """A group's shape, or None. Raises `TypeError` or `ValueError` if it is neither."""
     if spelling is None:
         return None
     group = extents_of(spelling)
@@ -47,11 +47,13 @@ def require_whole(grid: Grid, group: Grid | None) -> None:
 
 
 def covering(spelling: object, group: Grid | None) -> Grid:
+    """The smallest grid of whole groups that covers this one."""
     grid = read(spelling, group)
     return tuple(extent + -extent % size for extent, size in zip(grid, group, strict=True)) if group else grid
 
 
 def read(spelling: object, group: Grid | None = None) -> Grid:
+    """A grid's extents, checked."""
     try:
         grid = extents_of(spelling)
     except TypeError:

@@ -15,15 +15,15 @@ from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
-from anabranch.kernels.foreign_arrays import Outsiders
+from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher, make_launcher, written_by
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.specialisation import Specialisation, remember
-from anabranch.kernels.specialisation_cache import Specialisations, grid_kind
+from anabranch.kernels.specialisation_cache import SpecialisationCache, grid_signature
 from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.handles import flows
-from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.handles.devices import Context, engine_of, state_of
 from anabranch.runtime.interop import dynamo
 
 _RECENT = 8
@@ -67,7 +67,7 @@ class Launch:
             dispatcher.launch(self._grid, values, site, self._recent)
 
     def _follow_edits(self) -> bool:
-        """Whether the kernel had changed since this launch was made, in which case it now takes the new one."""
+        """Move to the kernel's new code if it has changed since this launch was made, and say whether it had."""
         old = self._dispatcher
         if old.source.current() is old.source:
             return False
@@ -88,7 +88,7 @@ class Launch:
 
 
 class BaseDispatcher(ABC):
-    """All that the launches of one kernel share."""
+    """Finds or makes the launchers of one kernel, for all of its launches."""
 
     def __init__(self, source: Source, binder: Binder) -> None:
         self.source = source
@@ -96,12 +96,12 @@ class BaseDispatcher(ABC):
         self.users_code: CodeType | None = None
         """The last caller that was found to be the user's own, so that its next launch need not search the stack."""
         self.successor: BaseDispatcher | None = None
-        """What the launches that were kept have moved to, after an edit."""
+        """The dispatcher that kept launches have moved to, after an edit."""
         self._late_hits = 0
 
     @abstractmethod
     def renewed(self) -> BaseDispatcher:
-        """One with the same options, for the current source."""
+        """A dispatcher with the same options, for the current source."""
 
     @abstractmethod
     def over(self, grid: Grid) -> Launch: ...
@@ -130,12 +130,12 @@ class BaseDispatcher(ABC):
 
 
 class Dispatcher(BaseDispatcher):
-    """That of a kernel with one configuration."""
+    """The dispatcher of a kernel with one configuration."""
 
     def __init__(self, source: Source, options: KernelOptions) -> None:
         super().__init__(source, Binder(source))
         self.group = options.group
-        self.specialise = Specialisations(source, options).get
+        self.specialise = SpecialisationCache(source, options).get
         self._options = options
         self._has_native = bool(options.native)
         self._before = flows.current_flow if options.flow_only else None
@@ -145,7 +145,10 @@ class Dispatcher(BaseDispatcher):
         return Dispatcher(self.source.current(), self._options)
 
     def checked(self, grid: Grid) -> Grid:
-        """Native source takes a grid that is not whole groups, so for a kernel that has some, the device decides."""
+        """The grid, checked against the group.
+
+        Native source takes a grid that is not whole groups, so for a kernel that has some, the device decides.
+        """
         if self.group:
             grids.read(grid, self.group)
             if not self._has_native:
@@ -153,8 +156,8 @@ class Dispatcher(BaseDispatcher):
         return grid
 
     def over(self, grid: Grid) -> Launch:
-        kind = grid_kind(self.checked(grid)), grids.is_whole(grid, self.group)
-        return Launch(self, grid, [] if 0 in grid else self._recent.setdefault(kind, []))
+        signature = grid_signature(self.checked(grid)), grids.is_whole(grid, self.group)
+        return Launch(self, grid, [] if 0 in grid else self._recent.setdefault(signature, []))
 
     def cover(self, grid: Grid) -> Launch:
         return self.over(grids.covering(grid, self.group))
@@ -162,48 +165,49 @@ class Dispatcher(BaseDispatcher):
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         if self._before is not None:
             self._before()
-        outsiders = Outsiders(self.source, values, site)
-        values = outsiders.admit()
-        if not launch_in_place(grid, values, site, recent, outsiders):
-            self.launch_admitted(grid, values, site, recent, outsiders)
+        foreign = ForeignArrays(self.source, values, site)
+        values = foreign.admit()
+        if not launch_in_place(grid, values, site, recent, foreign):
+            self.launch_admitted(grid, values, site, recent, foreign)
 
     @in_default_mode
     def launch_admitted(
-        self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], outsiders: Outsiders
+        self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], foreign: ForeignArrays
     ) -> None:
+        """Launch arguments whose arrays are all on the device, compiling if need be."""
         arguments = Arguments(self.source, values)
-        specialisation, launcher = self._launcher(grid, arguments, outsiders.context)
-        self.refuse_read_only(arguments, specialisation, outsiders)
+        specialisation, launcher = self._launcher(grid, arguments, foreign.context)
+        self.refuse_read_only(arguments, specialisation, foreign)
         if 0 in grid:
             return
         put_first(launcher, recent)
         if not launcher(grid, values, site, trusted=True):
-            outsiders.check_usable()  # Only a release by another thread can have made the launcher refuse.
-        outsiders.finish(specialisation.writes)
+            foreign.check_usable()  # Only a release by another thread can have made the launcher refuse.
+        foreign.finish(specialisation.writes)
 
     def compile(self, grid: Grid, values: Values, target: TargetLike) -> CompiledKernel:
-        outsiders = Outsiders(self.source, values)
-        arguments = Arguments(self.source, outsiders.sketch())
-        backend, chosen, _ = resolve_target(outsiders.context if target is None else target)
+        foreign = ForeignArrays(self.source, values)
+        arguments = Arguments(self.source, foreign.described())
+        backend, chosen, _ = resolve_target(foreign.context if target is None else target)
         with self.showing_launch():
             return CompiledKernel(self.specialise(grid, arguments, backend, chosen))
 
     def _launcher(self, grid: Grid, arguments: Arguments, context: Context) -> tuple[Specialisation, Launcher]:
-        engine = context._engine
+        engine = engine_of(context)
         with self.showing_launch():
-            found = self.specialise(grid, arguments, context.device._backend, engine.target)
+            found = self.specialise(grid, arguments, state_of(context.device).backend, engine.target)
             key = (engine.driver, arguments.pattern)
             launcher = found.launchers.get(key)
             if launcher is None:
                 arguments.warn_of_lost_operators()
-                program = found.program(engine.driver)
-                made = make_launcher(found.writer(arguments), engine.driver, program, program.pack, self._before)
+                loaded = found.loaded(engine.driver)
+                made = make_launcher(found.writer(arguments), engine.driver, loaded, loaded.pack, self._before)
                 launcher = remember(found.launchers, key, made)
         return found, launcher
 
-    def refuse_read_only(self, arguments: Arguments, specialisation: Specialisation, outsiders: Outsiders) -> None:
+    def refuse_read_only(self, arguments: Arguments, specialisation: Specialisation, foreign: ForeignArrays) -> None:
         for path in sorted(specialisation.writes):
-            if refusal := outsiders.refusal(path, arguments.arrays[path].readonly):
+            if refusal := foreign.refusal(path, arguments.arrays[path].readonly):
                 problem, hint = refusal
                 raise LaunchError(
                     f"the kernel {self.source.name} writes to {arguments.parts[path].name}, which {problem}",
@@ -227,12 +231,12 @@ class Dispatcher(BaseDispatcher):
 
 
 def launch_in_place(
-    grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], outsiders: Outsiders
+    grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], foreign: ForeignArrays
 ) -> bool:
-    """Whether a recent launcher took the admitted outsiders, none of them copied. If so, the launch has finished."""
-    for launcher in recent if outsiders.in_place else ():
+    """Try the recent launchers on foreign arrays that needed no copy. If one takes them, the launch has finished."""
+    for launcher in recent if foreign.in_place else ():
         if launcher(grid, values, site):
-            outsiders.finish(written_by(launcher))
+            foreign.finish(written_by(launcher))
             return True
     return False
 

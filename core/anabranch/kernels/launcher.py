@@ -4,10 +4,10 @@ A launch has about a microsecond to spend here, which leaves no time to loop ove
 
     def launch(grid, values, site, trusted=False):
         v0, v1, v2, = values
-        if not (type(v0) is c0 and type(v1) is c1 and v1._kind is c2 and type(v2) is c1 and v2._kind is c2):
+        if not (type(v0) is c0 and type(v1) is c1 and (v1 := v1._view).signature is c2 and type(v2) is c1 and ...):
             return False
-        lease0 = v1._storage.lease
-        lease1 = v2._storage.lease
+        lease0 = v1.storage.lease
+        lease1 = v2.storage.lease
         engine = lease0.engine
         ...
 """
@@ -30,18 +30,21 @@ from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.scalars import Conversion
 from anabranch.runtime.arrays import views
+from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE
 from anabranch.runtime.base import float_mode
 from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.handles import devices
-from anabranch.runtime.scheduling.commands import Operation
+from anabranch.runtime.scheduling.commands import Command
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import Driver
 
 _FEW_LEASES = 4
-"""Up to this many, comparing each pair is quicker than making a set."""
+"""The most leases for which comparing each pair is quicker than making a set."""
 
 
 class Launcher(Protocol):
+    """A generated function that launches one specialisation, for one kind of arguments."""
+
     def __call__(self, grid: Grid, values: Values, site: CallSite | None, trusted: bool = False) -> bool:
         """Launch, or return False if these are not the launcher's kind of arguments.
 
@@ -50,9 +53,9 @@ class Launcher(Protocol):
 
 
 def make_launcher(
-    writer: Writer,
+    writer: LauncherWriter,
     driver: Driver,
-    operation: Operation,
+    command: Command,
     pack: Callable[..., bytes],
     before: Callable[[], object] | None,
 ) -> Launcher:
@@ -63,7 +66,7 @@ def make_launcher(
     writer.guard_constants()
     if before is not None:
         writer.lines.append(f"{writer.constant(before)}()")
-    writer.launch(operation, pack)
+    writer.launch(command, pack)
     # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
     launcher = FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
     vars(launcher)["writes"] = writer.writes
@@ -71,7 +74,7 @@ def make_launcher(
 
 
 def written_by(launcher: Launcher) -> frozenset[Path]:
-    """The arrays that its kernel writes. A wrapper made with `functools.wraps` has them too."""
+    """The arrays that a launcher's kernel writes. A wrapper made with `functools.wraps` has them too."""
     writes: frozenset[Path] = vars(launcher)["writes"]
     return writes
 
@@ -84,6 +87,7 @@ def _compile(lines: tuple[str, ...]) -> CodeType:
 
 
 def variable_of(path: Path) -> str:
+    """The launcher's variable for an argument, or for a member of one."""
     return "v" + "_".join(map(str, path))
 
 
@@ -93,10 +97,12 @@ def _listed(items: Iterable[str]) -> str:
 
 
 def _spans(paths: Iterable[Path]) -> list[str]:
-    return [f"{variable_of(path)}._span" for path in sorted(paths)]
+    return [f"{variable_of(path)}.span" for path in sorted(paths)]
 
 
-class Writer(ABC):
+class LauncherWriter(ABC):
+    """Writes a launcher's lines, and gathers the constants that they name."""
+
     def __init__(
         self,
         arguments: Arguments,
@@ -124,16 +130,21 @@ class Writer(ABC):
             self.lines.append(f"if not ({joined}): return False")
 
     def guard_types(self, outer: Path = ()) -> None:
-        """Unpack the arguments, or the tuple among them at a path, and check the class of each member."""
+        """Unpack the arguments, or the tuple among them at a path, and check the class of each member.
+
+        From then on, the variable of an array holds its view.
+        """
         members = {path: part for path, part in self.arguments.parts.items() if path[:-1] == outer}
         self.lines.append(
             f"{_listed(map(variable_of, members))} = {self._of_tuple('iter', outer) if outer else 'values'}"
         )
         conditions = []
         for path, part in members.items():
-            conditions.append(f"type({variable_of(path)}) is {self.constant(type(part.value))}")
+            variable = variable_of(path)
+            conditions.append(f"type({variable}) is {self.constant(type(part.value))}")
             if path in self.arguments.arrays:
-                conditions.append(f"{variable_of(path)}._kind is {self.constant(self.arguments.arrays[path])}")
+                signature = self.constant(self.arguments.arrays[path])
+                conditions.append(f"({variable} := {variable}.{VIEW_ATTRIBUTE}).signature is {signature}")
             elif isinstance(part.type, TupleType):
                 conditions.append(f"{self._of_tuple('len', path)} == {len(part.type.items)}")
         self.require(conditions)
@@ -152,7 +163,7 @@ class Writer(ABC):
         shared = []
         names: dict[int, str] = {}
         for path, owner in self.arguments.owners.items():
-            lease = f"{variable_of(path)}._storage.lease"
+            lease = f"{variable_of(path)}.storage.lease"
             if owner in names:
                 shared.append(f"{lease} is {names[owner]}")
             else:
@@ -160,7 +171,7 @@ class Writer(ABC):
                 self.lines.append(f"{names[owner]} = {lease}")
             self.leases[path] = names[owner]
         leases = list(names.values())
-        self.lines.append("engine = " + ("lease0.engine" if leases else f"{self.constant(devices.resolve)}()._engine"))
+        self.lines.append("engine = " + ("lease0.engine" if leases else f"{self.constant(devices.current_engine)}()"))
         if len(leases) <= _FEW_LEASES:
             distinct = [f"{first} is not {second}" for first, second in itertools.combinations(leases, 2)]
         else:
@@ -206,17 +217,17 @@ class Writer(ABC):
             return f"{key} not in {holder}"
         return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
 
-    def launch(self, operation: Operation, packer: Callable[..., bytes]) -> None:
-        quick = f"{self.constant(packer)}{_listed(self.fields(careful=False))}"
-        careful = f"{self.constant(in_default_mode(packer))}{_listed(self.fields(careful=True))}"
+    def launch(self, command: Command, packer: Callable[..., bytes]) -> None:
+        fast = f"{self.constant(packer)}{_listed(self.fields(exact=False))}"
+        exact = f"{self.constant(in_default_mode(packer))}{_listed(self.fields(exact=True))}"
         if self.rounds:
             self.namespace |= float_mode.PROBES
-            quick = f"{quick} if {float_mode.IS_DEFAULT} else {careful}"
+            fast = f"{fast} if {float_mode.IS_DEFAULT} else {exact}"
         self.lines += [
             "try:",
-            f"    params = {quick}",
+            f"    params = {fast}",
             f"except {self.constant((struct.error, OverflowError))}:",
-            f"    params = {careful}",
+            f"    params = {exact}",
         ]
         # The driver gets every buffer, so one that the kernel never touches must outlive the launch too.
         touched = {self.leases[path] for path in self.reads | self.writes}
@@ -224,37 +235,39 @@ class Writer(ABC):
         reads, writes = _listed([*_spans(self.reads), *held]), _listed(_spans(self.writes))
         buffers = _listed(f"{lease}.buffer" for lease in self.buffers())
         self.lines.append(
-            f"submit(engine, {self.constant(operation)}, {reads}, {writes}, site, (grid, {buffers}, params))"
+            f"submit(engine, {self.constant(command)}, {reads}, {writes}, site, (grid, {buffers}, params))"
         )
         imported = [self.leases[path] for path in sorted(self.writes) if self.arguments.arrays[path].foreign]
         for lease in dict.fromkeys(imported):
             self.lines.append(f"if {lease}.allocation.on_write is not None: {lease}.allocation.on_write()")
         self.lines.append("return True")
 
-    def number(self, path: Path, field: ir.Type, careful: bool) -> str:
+    def number(self, path: Path, field: ir.Type, exact: bool) -> str:
         name, value, declared = self.arguments.parts[path]
         assert isinstance(declared, ScalarType)
         conversion = Conversion(name, declared.type, field)
         self.rounds |= conversion.rounds(type(value))
-        if careful:
+        if exact:
             return f"{self.constant(in_default_mode(conversion.apply))}({variable_of(path)})"
         direct = conversion.is_packing(type(value))
         return variable_of(path) if direct else f"{self.constant(conversion.apply)}({variable_of(path)})"
 
     @abstractmethod
     def guard_layouts(self) -> None:
-        """Check what the code assumes of the arrays' strides, beyond what their kinds say."""
+        """Check what the code assumes of the arrays' strides, beyond what their signatures say."""
 
     @abstractmethod
     def buffers(self) -> list[str]:
         """The lease of each slot."""
 
     @abstractmethod
-    def fields(self, careful: bool) -> list[str]:
-        """An expression for each field. Unless `careful`, numbers are left for `pack` to convert where it can."""
+    def fields(self, exact: bool) -> list[str]:
+        """An expression for each field. Unless `exact`, numbers are left for `pack` to convert where it can."""
 
 
-class TranslationWriter(Writer):
+class TranslationWriter(LauncherWriter):
+    """Writes the launcher of a kernel that was translated from Python."""
+
     def __init__(self, arguments: Arguments, translation: Translation) -> None:
         super().__init__(arguments, translation.reads, translation.writes, translation.dependencies)
         self.translation = translation
@@ -265,13 +278,13 @@ class TranslationWriter(Writer):
     def buffers(self) -> list[str]:
         return list({self.arguments.slot(path): lease for path, lease in self.leases.items()}.values())
 
-    def fields(self, careful: bool) -> list[str]:
+    def fields(self, exact: bool) -> list[str]:
         kernel = self.translation.kernel
         expressions = [f"grid[{axis}]" for axis in range(kernel.ndim)]
         for (path, part, axis), field in zip(self.translation.fields, kernel.fields[kernel.ndim :], strict=False):
             if part == "value":
-                expressions.append(self.number(path, field.type, careful))
+                expressions.append(self.number(path, field.type, exact))
             else:
-                attribute = {"offset": "_offset", "extent": f"_shape[{axis}]", "stride": f"_strides[{axis}]"}[part]
+                attribute = {"offset": "offset", "extent": f"shape[{axis}]", "stride": f"strides[{axis}]"}[part]
                 expressions.append(f"{variable_of(path)}.{attribute}")
         return expressions

@@ -15,6 +15,8 @@ from anabranch.kernels.tuning.configurations import Configuration, read_configur
 
 
 class KernelOptions(NamedTuple):
+    """The options of one kernel, checked."""
+
     group: tuple[int, ...] | None = None
     math: ir.MathMode = "default"
     float_type: ir.Type = ir.Type.F64

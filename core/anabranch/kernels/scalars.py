@@ -1,4 +1,4 @@
-"""Numbers on their way into a launch's parameter block."""
+"""Converts the numbers among a launch's arguments for its parameter block."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def scalar_type(cls: type) -> ScalarType:
 
 
 class Conversion(NamedTuple):
-    """From an argument to the type that its parameter has, and on to the type of its field."""
+    """The conversion of an argument to the type that its parameter has, and on to the type of its field."""
 
     name: str
     declared: ir.Type

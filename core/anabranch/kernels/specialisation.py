@@ -1,4 +1,4 @@
-"""One form of a kernel, for one target and one set of argument types. It is compiled when its code is first needed."""
+"""Specialisations: the forms of a kernel, each for one target and one set of argument types."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from anabranch.codegen import remarks
 from anabranch.frontend import Dependency, Path, Source, Translation, bounded_recursion
 from anabranch.kernels import stored_binaries
 from anabranch.kernels.arguments import Arguments
-from anabranch.kernels.launcher import Launcher, TranslationWriter, Writer
+from anabranch.kernels.launcher import Launcher, LauncherWriter, TranslationWriter
 from anabranch.runtime.cache.compilation import compile_kernel
-from anabranch.runtime.scheduling.commands import Program
+from anabranch.runtime.scheduling.commands import LoadedKernel
 from anabranch.spi import Backend, Binary, Driver, ExplainingBackend, Target
 
 _KEPT = 256
@@ -31,6 +31,8 @@ def remember(cache: dict[K, V], key: K, value: V) -> V:
 
 
 class Specialisation(ABC):
+    """One form of a kernel. It is compiled when its code is first needed, and loaded once by each driver."""
+
     def __init__(
         self,
         source: Source,
@@ -50,7 +52,7 @@ class Specialisation(ABC):
         """How often each global's change has made a new one of these."""
         self.launchers: dict[Hashable, Launcher] = {}
         self._binary: Binary | None = None
-        self._programs: dict[Driver, Program] = {}
+        self._loaded: dict[Driver, LoadedKernel] = {}
 
     @property
     def binary(self) -> Binary:
@@ -58,8 +60,9 @@ class Specialisation(ABC):
             self._binary = stored_binaries.find(self.source, self.recipe, self.backend, self.target) or self._compile()
         return self._binary
 
-    def program(self, driver: Driver) -> Program:
-        return self._programs.get(driver) or remember(self._programs, driver, self._load(driver))
+    def loaded(self, driver: Driver) -> LoadedKernel:
+        """The binary as this driver has loaded it."""
+        return self._loaded.get(driver) or remember(self._loaded, driver, self._load(driver))
 
     def changed(self) -> str | None:
         """The name of something compiled in that no longer has the same value, if there is one."""
@@ -77,17 +80,17 @@ class Specialisation(ABC):
     def explain(self) -> str: ...
 
     @abstractmethod
-    def writer(self, arguments: Arguments) -> Writer: ...
+    def writer(self, arguments: Arguments) -> LauncherWriter: ...
 
     @abstractmethod
     def _compile(self) -> Binary: ...
 
     @abstractmethod
-    def _load(self, driver: Driver) -> Program: ...
+    def _load(self, driver: Driver) -> LoadedKernel: ...
 
 
 class PythonSpecialisation(Specialisation):
-    """Made from the kernel's body."""
+    """A specialisation made from the kernel's Python body."""
 
     def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
         super().__init__(source, backend, target, translation.reads, translation.writes, translation.dependencies)
@@ -109,12 +112,12 @@ class PythonSpecialisation(Specialisation):
         heading = remarks.Remark(None, f"{kernel.name} on {self.target.backend}:{self.target.arch}")
         return remarks.render([heading, *found, *remarks.unasked_float64(kernel)])
 
-    def writer(self, arguments: Arguments) -> Writer:
+    def writer(self, arguments: Arguments) -> LauncherWriter:
         return TranslationWriter(arguments, self.translation)
 
     def _compile(self) -> Binary:
         with bounded_recursion(self.source.location):
             return compile_kernel(self.translation.kernel, self.backend, self.target)
 
-    def _load(self, driver: Driver) -> Program:
-        return Program(driver, self.binary, self.translation.kernel.abi, self.translation.kernel.sites)
+    def _load(self, driver: Driver) -> LoadedKernel:
+        return LoadedKernel(driver, self.binary, self.translation.kernel.abi, self.translation.kernel.sites)

@@ -1,4 +1,4 @@
-"""The compiled forms of one kernel: one for each target, shape of grid and set of argument types."""
+"""Finds or makes the specialisation of a kernel for each target, shape of grid and set of argument types."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from anabranch.spi import Backend, Target
 
 RECOMPILES_BEFORE_WARNING = 4
 _LOW_NARROW_LIMIT = 300
-"""With low thresholds, a grid of more items than this gets the code for one that is past `ir.NARROW_LIMIT`."""
+"""The stand-in for `ir.NARROW_LIMIT` under low thresholds, as a number of items."""
 
 
-def grid_kind(grid: Grid) -> tuple[int, bool, int, int]:
+def grid_signature(grid: Grid) -> tuple[int, bool, int, int]:
     """All about a grid that compiled code may depend on.
 
     That is its dimensions, whether it is wide, and its short row: with the usual thresholds, and with low ones.
@@ -36,8 +36,11 @@ def grid_kind(grid: Grid) -> tuple[int, bool, int, int]:
     return len(grid), max(grid) > ir.NARROW_LIMIT, usual, low
 
 
-class Specialisations:
-    """It has no lock for a fork or an interrupt to leave held: racing threads meet in `compile_kernel`."""
+class SpecialisationCache:
+    """The specialisations of one kernel.
+
+    It has no lock for a fork or an interrupt to leave held: racing threads meet in `compile_kernel`.
+    """
 
     def __init__(self, source: Source, options: KernelOptions) -> None:
         self._source = source
@@ -47,7 +50,7 @@ class Specialisations:
         self._warned: set[str] = set()
 
     def get(self, grid: Grid, arguments: Arguments, backend: Backend, target: Target) -> Specialisation:
-        """The one that fits, made from the present values of the kernel's globals, or the present native source."""
+        """The specialisation that fits, made from the present values of globals, or the present native source."""
         if native := self._native.get(backend.name):
             return self._get_native(native, len(grid), arguments, backend, target)
         if self._source.is_stub:
@@ -59,7 +62,7 @@ class Specialisations:
             )
         grids.require_whole(grid, self._options.group)
         chosen = settings.current()
-        ndim, wide, *short_rows = grid_kind(grid)
+        ndim, wide, *short_rows = grid_signature(grid)
         wide, short_row = wide or arguments.wide, short_rows[chosen.low_thresholds]
         if chosen.low_thresholds and "int64" in target.capabilities:
             wide = wide or math.prod(grid) > _LOW_NARROW_LIMIT
@@ -83,7 +86,7 @@ class Specialisations:
         return self._keep(key, made, known)
 
     def _keep(self, key: Hashable, made: Specialisation, stale: Specialisation | None) -> Specialisation:
-        """One that a racing thread has kept meanwhile wins, since it may be compiled already."""
+        """Keep a new specialisation, unless a racing thread has kept one meanwhile, which may be compiled already."""
         if stale is not None and self._known.get(key) is stale:
             self._known.pop(key, None)
         return remember(self._known, key, made)

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from anabranch import dtypes
 from anabranch.frontend import Path
-from anabranch.runtime.arrays import creation, transfers
+from anabranch.runtime.arrays import transfers
 from anabranch.runtime.arrays.storage import Storage
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base import layouts
@@ -42,25 +42,25 @@ def sharing_groups(arrays: Group) -> list[Group]:
     return groups
 
 
-class Stage:
+class StagedArrays:
     """One of the `sharing_groups`, copied to a device."""
 
     def __init__(self, context: Context, group: Group) -> None:
         self._group = group
         self.views: dict[Path, View]
         self.keeps_overlaps = len(group) == 1 or _line_up(list(group.values()))
-        """If not, a write through one array would not show in the others."""
+        """Whether a write through one array shows in the others, as it would on the host."""
         if len(group) > 1 and self.keeps_overlaps:
             self.views = _upload_together(context, group)
         else:
-            self.views = {path: creation.mirror(context, array) for path, array in group.items()}
+            self.views = {path: transfers.mirror(context, array) for path, array in group.items()}
 
     def write_back(self, writes: Iterable[Path]) -> None:
         for path in self._group.keys() & writes:
             view, array = self.views[path], self._group[path]
             if 0 in array.strides:
                 key = self_overlap.unrepeated(array)
-                view, array = view._with_layout(layouts.index(view._layout, key)), array[key]
+                view, array = view.with_layout(layouts.index(view.layout, key)), array[key]
             transfers.download(view, array)
 
 
@@ -96,9 +96,9 @@ def _upload_together(context: Context, group: Group) -> dict[Path, View]:
         host_borrows.await_turn(array, writing=False)
         part, _ = self_overlap.condensed(array)
         np.ndarray(part.shape, dtypes.resolve(part.dtype), image, address_of(part) - origin, part.strides)[...] = part
-    lease = creation.asarray(image, device=context)._lease()
+    lease = transfers.from_host(context, image).lease()
     return {
-        path: View._over(
+        path: View(
             Storage(lease, readonly=not array.flags.writeable), dtypes.resolve(array.dtype), _layout(array, origin)
         )
         for path, array in group.items()

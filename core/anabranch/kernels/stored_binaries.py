@@ -26,7 +26,7 @@ def find(source: Source, recipe: Callable[[], str], backend: Backend, target: Ta
 
 
 def key_of(recipe: str, backend: Backend, target: Target) -> str:
-    """`recipe` is all of the kernel that its code depends on: its IR, or its native text and options."""
+    """The key of a binary in a module file. `recipe` is the kernel's IR, or its native text and options."""
     facts = (
         (recipe, __version__, _code_generator(type(backend))),
         (target.backend, target.arch, target.toolchain, target.features, target.debug),

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from anabranch.kernels.definition import Kernel
+from anabranch.kernels.definition import Kernel, options_of, source_of
 from anabranch.kernels.native import includes
-from anabranch.kernels.native.files import Files
-from anabranch.kernels.native.variants import Listing, Native
+from anabranch.kernels.native.files import SourceFiles
+from anabranch.kernels.native.variants import FlatNative, Native
 
 _FIELDS = {"text", "entry", "options", "shared_bytes"}
 
@@ -16,12 +16,12 @@ def native_to_data(kernel: Kernel) -> dict[str, dict[str, Any]]:
     """Each variant, with the present text of its file and headers."""
     return {
         backend: {
-            "text": includes.flatten(native, backend, kernel._source, Files()),
+            "text": includes.flatten(native, backend, source_of(kernel), SourceFiles()),
             "entry": native.entry,
             "options": list(native.options),
             "shared_bytes": native.shared_bytes,
         }
-        for backend, native in kernel._options.native
+        for backend, native in options_of(kernel).native
     }
 
 
@@ -30,10 +30,12 @@ def native_from_data(data: object) -> dict[str, Native]:
     if not isinstance(data, dict) or not all(isinstance(each, dict) and set(each) == _FIELDS for each in data.values()):
         raise ValueError("the native variants are malformed")
     return {
-        backend: Listing(each["text"], entry=each["entry"], options=each["options"], shared_bytes=each["shared_bytes"])
+        backend: FlatNative(
+            each["text"], entry=each["entry"], options=each["options"], shared_bytes=each["shared_bytes"]
+        )
         for backend, each in data.items()
     }
 
 
 def tune_to_data(kernel: Kernel) -> list[dict[str, Any]]:
-    return [configuration.as_given() for configuration in kernel._options.tune]
+    return [configuration.as_given() for configuration in options_of(kernel).tune]

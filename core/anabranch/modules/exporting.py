@@ -10,7 +10,8 @@ from types import FunctionType
 from anabranch.errors import ModuleError
 from anabranch.frontend import MISSING, Source, definition_of
 from anabranch.kernels import Kernel, stored_binaries
-from anabranch.kernels.compiled import CompiledKernel
+from anabranch.kernels.compiled import CompiledKernel, specialisation_of
+from anabranch.kernels.definition import source_of
 from anabranch.modules import container, file_io
 from anabranch.modules.manifest_reader import read_manifest
 from anabranch.modules.manifest_writer import ManifestWriter, refusal
@@ -52,8 +53,9 @@ def _binaries(compiled: CompiledKernel | Iterable[CompiledKernel]) -> dict[Sourc
                 code="cannot-export",
                 hint="pass what kernel[grid].compile(...) returns",
             )
-        key = stored_binaries.key_of(result._specialisation.recipe(), result._backend, result._target)
-        found.setdefault(result._source, {})[key] = result._binary
+        made = specialisation_of(result)
+        key = stored_binaries.key_of(made.recipe(), made.backend, made.target)
+        found.setdefault(made.source, {})[key] = made.binary
     return found
 
 
@@ -80,7 +82,7 @@ class _Exporter:
     def _kernel(self, module: ModuleSnapshot, name: str, kernel: object) -> int:
         if not isinstance(kernel, Kernel):
             raise _host_code(f"{name!r} in the module {module.name!r} is a host callable")
-        source = kernel._source
+        source = source_of(kernel)
         number = self.writer.kernel(kernel, self.binaries.get(source, {}))
         self.sources.add(source)
         self._check(source)

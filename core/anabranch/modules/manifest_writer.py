@@ -11,9 +11,10 @@ import numpy as np
 from anabranch.errors import CompileError, ModuleError
 from anabranch.frontend import Annotation, Source
 from anabranch.kernels import Kernel, stored_options
+from anabranch.kernels.definition import options_of, source_of
 from anabranch.modules import container, symbols
 from anabranch.modules.value_writer import JsonRecord, ValueWriter
-from anabranch.runtime.arrays.views import View
+from anabranch.runtime.arrays import Array
 from anabranch.spi import Binary
 
 
@@ -30,12 +31,12 @@ class ManifestWriter:
         """Add a kernel, with more binaries than it came with, and give its number."""
         if kernel not in self._numbers:
             try:
-                record = self._describe(kernel, {**kernel._source.shipped, **binaries})
+                record = self._describe(kernel, {**source_of(kernel).shipped, **binaries})
                 self.values.finish()
             except RecursionError:
-                raise refusal(kernel._source, "its constants are nested too deeply") from None
+                raise refusal(source_of(kernel), "its constants are nested too deeply") from None
             except CompileError as error:
-                raise refusal(kernel._source, error.message) from error
+                raise refusal(source_of(kernel), error.message) from error
             self._numbers[kernel] = len(self._kernels)
             self._kernels.append(record)
         return self._numbers[kernel]
@@ -52,7 +53,7 @@ class ManifestWriter:
         return container.pack(manifest | {"blobs": [len(blob) for blob in blobs]}, blobs)
 
     def _describe(self, kernel: Kernel, binaries: Mapping[str, Binary]) -> JsonRecord:
-        source, options, values = kernel._source, kernel._options, self.values
+        source, options, values = source_of(kernel), options_of(kernel), self.values
         function = values.value(source.function)
         if values.record_of(source.function).get("kind") != "function":
             raise refusal(source, f"it {values.obstacles.get(id(source.function), 'is a function of the library')}")
@@ -99,7 +100,7 @@ class ManifestWriter:
             "type": symbols.name_of(annotation.type) if isinstance(annotation.type, type) else None,
             "default": [] if parameter.default is parameter.empty else [self.values.value(parameter.default)],
         }
-        is_array = isinstance(parameter.default, View | np.ndarray)
+        is_array = isinstance(parameter.default, Array | np.ndarray)
         if is_array and self.values.record_of(parameter.default)["kind"] != "table":
             cause = f"the default of `{parameter.name}` is an array on a device, or of more than 64 KiB"
             raise refusal(source, cause, hint="pass it at the launch")

@@ -16,18 +16,18 @@ def philox_block() -> Callable[..., Any]:
 
 def driver_of(device: ab.Device) -> spi.Driver:
     """Returns the open driver. The first rules call it directly, so that no pool or ordering can hide its faults."""
-    return device._open()
+    return device._state.open()
 
 
 def backend_of(device: ab.Device) -> spi.Backend:
-    return device._backend
+    return device._state.backend
 
 
 def target_of(device: ab.Device) -> spi.Target:
-    return device._target
+    return device._state.target
 
 
 def place_of(array: ab.Array) -> tuple[object, int]:
     """Returns the identity of the memory that an array views, and the byte in it at which its first element lies."""
-    allocation = array._span[0]
-    return id(allocation.accesses), allocation.base + array._byte_offset
+    allocation = array._view.span[0]
+    return id(allocation.accesses), allocation.base + array._view.byte_offset

@@ -8,7 +8,7 @@ import pytest
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.discovery.device_state import DeviceState
 from anabranch_sim.backend import TARGET, SimBackend
 
 
@@ -16,7 +16,7 @@ from anabranch_sim.backend import TARGET, SimBackend
 def modest():
     limits = spi.Limits(group_size=12, shared_bytes=4096, allocation_bytes=1 << 30)
     target = dataclasses.replace(TARGET, capabilities=frozenset(), limits=limits)
-    device = Device(SimBackend(), 0, spi.DeviceInfo(name="modest", kind="gpu", target=target))
+    device = ab.Device(DeviceState(SimBackend(), 0, spi.DeviceInfo(name="modest", kind="gpu", target=target)))
     with device:
         yield
     device.context.close()

@@ -20,7 +20,7 @@ GAIN = 2
 def compiles(tmp_path, monkeypatch):
     """The names of the kernels that reach the cpu backend, with an empty cache."""
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
-    names, backend = [], ab.device("cpu")._backend
+    names, backend = [], ab.device("cpu")._state.backend
     compile = backend.compile
 
     def counted(kernel, target):

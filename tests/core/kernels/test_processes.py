@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import anabranch as ab
 
-backend, compiled = ab.device("cpu")._backend, []
+backend, compiled = ab.device("cpu")._state.backend, []
 compile = backend.compile
 backend.compile = lambda kernel, target: (compiled.append(kernel.name), compile(kernel, target))[1]
 out = np.zeros(1)

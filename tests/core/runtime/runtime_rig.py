@@ -19,7 +19,7 @@ import numpy as np
 
 import anabranch as ab
 from anabranch import spi
-from anabranch.runtime.discovery.device_state import Device, find_backend
+from anabranch.runtime.discovery.device_state import DeviceState, find_backend
 
 PATIENCE = 60
 
@@ -58,7 +58,7 @@ class Gate:
 
     def __init__(self, stream=None):
         self.is_open = False
-        queue = (stream or ab.current_stream())._lane.timeline.queue
+        queue = (stream or ab.current_stream())._state.timeline.queue
         queue.pending.append(self)
         queue.driver.gates.append(self)
 
@@ -142,7 +142,7 @@ class PlainDriver(spi.Driver):
     capabilities = frozenset({"float64", "int64", "small-ints", "ieee-specials", "strict-math", "atomics64"})
 
     def __init__(self):
-        self.inner = ab.device("cpu")._open()
+        self.inner = ab.device("cpu")._state.open()
         self.inner_queue = self.inner.queue(spi.QueueOptions())
         self.lock = threading.RLock()
         self.calls = collections.Counter()
@@ -217,10 +217,10 @@ class CudaLikeDriver(HostDriver, spi.ExternalStreamDriver, spi.PinningDriver):
 
 
 def make_device(driver, *, without=(), **limits):
-    cpu = ab.device("cpu")._target
+    cpu = ab.device("cpu")._state.target
     target = dataclasses.replace(
         cpu, capabilities=driver.capabilities - set(without), limits=dataclasses.replace(cpu.limits, **limits)
     )
-    device = Device(find_backend("cpu"), 0, spi.DeviceInfo(name="rig", kind="gpu", target=target))
-    device._driver = driver
+    device = ab.Device(DeviceState(find_backend("cpu"), 0, spi.DeviceInfo(name="rig", kind="gpu", target=target)))
+    device._state.driver = driver
     return device

@@ -71,14 +71,14 @@ class Place:
         np.testing.assert_array_equal(self.shared.numpy(), self.expected)
         gc.collect()
         engine = self.context._engine
-        for _ in range(1 + len(engine.lanes._dedicated) // SHARED_QUEUES):
+        for _ in range(1 + len(engine.streams._dedicated) // SHARED_QUEUES):
             self.context.trim()
         use = self.context.memory()
         assert (use.in_use, use.cached) == (self.at_rest, 0)
         assert use.peak <= LIMIT
-        assert (engine.busy, engine.unrun, engine.ledger.tainted) == ({}, set(), set())
-        assert len(engine.lanes._dedicated) == SHARED_STREAMS
-        assert len(engine.lanes._shared) <= SHARED_QUEUES
+        assert (engine.busy, engine.pending_flows, engine.fault_log.tainted) == ({}, set(), set())
+        assert len(engine.streams._dedicated) == SHARED_STREAMS
+        assert len(engine.streams._shared) <= SHARED_QUEUES
 
 
 def reversed_copy(a):

@@ -14,7 +14,6 @@ from runtime_rig import PATIENCE, assign, increment, numbers
 import anabranch as ab
 from anabranch.algorithms.calls import Call
 from anabranch.runtime.arrays import transfers
-from anabranch.runtime.scheduling import submission
 
 
 class InjectedError(ab.DeviceLostError):
@@ -71,7 +70,7 @@ def test_a_failure_of_each_driver_call_reaches_the_user(rig):
 def at_call(number, action):
     """Act at the start or end of the runtime's nth call, which is where Python handles signals and collects garbage."""
     countdown = itertools.count(number, -1)
-    runtime = submission.__file__.removesuffix("submission.py")
+    runtime = ab.runtime.__path__[0]
 
     def profile(frame, event, _arg):
         if event in ("call", "c_return") and frame.f_code.co_filename.startswith(runtime) and next(countdown) == 0:

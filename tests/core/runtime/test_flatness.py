@@ -58,7 +58,7 @@ def test_ten_thousand_threads(cpu):
 
     run(100)
     assert growth(lambda: run(9900)) < 5000
-    assert len(cpu._engine.lanes._shared) <= 3
+    assert len(cpu._engine.streams._shared) <= 3
     assert a.numpy()[0] == 10_000
 
 
@@ -75,7 +75,7 @@ def test_ten_thousand_tasks(cpu):
 
     asyncio.run(serve(100))
     assert growth(lambda: asyncio.run(serve(9900))) < 5000
-    assert len(cpu._engine.lanes._shared) <= SHARED_QUEUES
+    assert len(cpu._engine.streams._shared) <= SHARED_QUEUES
     assert threading.active_count() <= threads + 2
     assert a.numpy()[0] == 10_000
 

@@ -68,7 +68,7 @@ def assert_unharmed(source):
 
 def driver_methods(context):
     """Each method of the driver interface that this backend implements, as a class and a name."""
-    queue = ab.current_stream(context)._lane.timeline.queue
+    queue = ab.current_stream(context)._state.timeline.queue
     for instance in (context._engine.driver, queue, queue.mark(spi.MarkOptions())):
         interfaces = [base for base in type(instance).__mro__ if base.__module__.startswith("anabranch.spi")]
         for name in sorted({name for base in interfaces for name in base.__abstractmethods__}):
@@ -120,7 +120,7 @@ def test_a_failed_build_is_tried_again(context, monkeypatch, tmp_path, step):
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
     kernel, a = increment.with_options(), numbers()
     with monkeypatch.context() as patch:
-        patch.setattr(context.device._backend if step == "compile" else context._engine.driver, step, fail)
+        patch.setattr(context.device._state.backend if step == "compile" else context._engine.driver, step, fail)
         with pytest.raises(InjectedError):
             kernel[8](a)
     kernel[8](a)
@@ -133,7 +133,7 @@ def lost(monkeypatch):
     if not hasattr(signal, "setitimer"):
         pytest.skip("needs an interval timer")
     monkeypatch.setattr(workers, "IDLE_SECONDS", 2 * PATIENCE)  # A worker that misses its call must not recover.
-    monkeypatch.setattr(tasks, "pool", workers.Pool())
+    monkeypatch.setattr(tasks, "pool", workers.WorkerPool())
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
     yield []
     signal.setitimer(signal.ITIMER_REAL, 0)
@@ -144,13 +144,13 @@ def lost(monkeypatch):
 
 
 def is_interrupted(function, lost):
-    before = current.current()
+    before = current.frame()
     # Some versions of pytest put their own hook in place after the fixtures have run.
     hook, sys.unraisablehook = sys.unraisablehook, lambda unraisable: lost.append(repr(unraisable.object))
     try:
         function()
     except KeyboardInterrupt:
-        assert current.current() is before
+        assert current.frame() is before
         return True
     finally:
         sys.unraisablehook = hook

@@ -14,7 +14,7 @@ _COARSEST_CLOCK_NS = 2_000_000_000
 _FINE_CLOCK_NS = 20_000_000
 
 
-class Snapshot:
+class FileText:
     """The text of one file. It is None if there is no such file, and then `problem` says why."""
 
     def __init__(self, path: str) -> None:
@@ -24,14 +24,14 @@ class Snapshot:
         self.text = self._read()
 
     def is_current(self) -> bool:
-        """A file that has gone counts as unchanged, so that code which was running goes on."""
+        """Whether the file is unchanged. One that has gone counts as such, so that code which was running goes on."""
         try:
             status = os.stat(self.path)
         except OSError:
             return True
         if (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino) == self._stamp:
             return True
-        now = Snapshot(self.path)
+        now = FileText(self.path)
         if now.text not in (None, self.text):
             return False
         self._stamp = now._stamp
@@ -55,17 +55,17 @@ class Snapshot:
         return text
 
 
-class Files:
-    """Reads each file once."""
+class SourceFiles:
+    """The files that one piece of native source was made from. Each is read once."""
 
     def __init__(self) -> None:
-        self.snapshots: dict[str, Snapshot] = {}
+        self.texts: dict[str, FileText] = {}
 
-    def read(self, path: str) -> Snapshot:
-        if path not in self.snapshots:
-            self.snapshots[path] = Snapshot(path)
-        return self.snapshots[path]
+    def read(self, path: str) -> FileText:
+        if path not in self.texts:
+            self.texts[path] = FileText(path)
+        return self.texts[path]
 
     @property
     def current(self) -> bool:
-        return all(map(Snapshot.is_current, self.snapshots.values()))
+        return all(map(FileText.is_current, self.texts.values()))

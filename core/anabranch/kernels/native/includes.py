@@ -14,17 +14,17 @@ from collections.abc import Iterator
 from anabranch.codegen.listings import line_directive, without_comments
 from anabranch.errors import CompileError
 from anabranch.frontend import Source
-from anabranch.kernels.native.files import Files
-from anabranch.kernels.native.variants import Listing, Native
+from anabranch.kernels.native.files import SourceFiles
+from anabranch.kernels.native.variants import FlatNative, Native
 
 _MOST_INCLUSIONS = 10_000
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|[^\n])*)\n", re.M)
 _HEADER = re.compile(r'\s*(?:"([^"]+)"|<([^>]+)>)\s*')
 
 
-def flatten(native: Native, backend: str, source: Source, files: Files) -> str:
+def flatten(native: Native, backend: str, source: Source, files: SourceFiles) -> str:
     """The text with its quoted headers in place. `files` notes what it was made from."""
-    if isinstance(native, Listing):
+    if isinstance(native, FlatNative):
         return str(native.source)
     flattener = _Flattener(files, [option[2:] for option in native.options if option.startswith("-I")])
     if isinstance(native.source, str):
@@ -41,9 +41,9 @@ def flatten(native: Native, backend: str, source: Source, files: Files) -> str:
 
 
 class _Flattener:
-    """It evaluates no condition, so a header goes in wherever it is named, unless that certainly has no effect."""
+    """Expands includes. It evaluates no condition, so a header goes in wherever it is named and may have an effect."""
 
-    def __init__(self, files: Files, search: list[str]) -> None:
+    def __init__(self, files: SourceFiles, search: list[str]) -> None:
         self._files = files
         self._search = search
         self._numbers = itertools.count()

@@ -10,16 +10,15 @@ from collections.abc import Iterator
 from anabranch import ir
 from anabranch.errors import LaunchError, UnsupportedError
 from anabranch.frontend import ArrayType, Constant, Dependency, Path, ScalarType, Source
-from anabranch.kernels.arguments import Arguments, Part
-from anabranch.kernels.launcher import Writer, variable_of
+from anabranch.kernels.arguments import Argument, Arguments
+from anabranch.kernels.launcher import LauncherWriter, variable_of
 from anabranch.kernels.native import includes, macros
-from anabranch.kernels.native.files import Files
+from anabranch.kernels.native.files import SourceFiles
 from anabranch.kernels.native.variants import Native
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.specialisation import Specialisation
-from anabranch.runtime.arrays.views import View
 from anabranch.runtime.cache.compilation import compile_cached
-from anabranch.runtime.scheduling.commands import Program
+from anabranch.runtime.scheduling.commands import LoadedKernel
 from anabranch.spi import (
     NATIVE_CELL_BYTES,
     Backend,
@@ -36,6 +35,8 @@ _FORMATS = dict(zip(ir.Type, "?bhiqBHIQfd", strict=True))
 
 
 class NativeSpecialisation(Specialisation):
+    """A specialisation made from hand-written source."""
+
     backend: NativeBackend
 
     def __init__(
@@ -61,7 +62,7 @@ class NativeSpecialisation(Specialisation):
         arrays = [path for path, parameter in self._parameters.items() if parameter.is_array]
         writes = frozenset(path for path in arrays if source.annotations[names[path[0]]].kind != "in")
         constants = [(part.name, part.type.value) for part in arguments.parts.values() if type(part.type) is Constant]
-        files = Files()
+        files = SourceFiles()
         text = "".join(macros.definition(name, value, backend) for name, value in constants)
         text += includes.flatten(native, backend.name, source, files)
         parameters = tuple(self._parameters.values())
@@ -69,32 +70,33 @@ class NativeSpecialisation(Specialisation):
         abi = ir.Abi(source.name, ndim, options.group, slots, "<" + "".join(map(_cell, parameters)))
         entry = native.entry or source.name
         self.kernel = NativeKernel(abi, entry, parameters, text, native.options, native.shared_bytes, options.math)
-        watched = (Dependency("its source", "attribute", files, "current", True),) if files.snapshots else ()
+        watched = (Dependency("its source", "attribute", files, "current", True),) if files.texts else ()
         super().__init__(source, backend, target, frozenset(arrays), writes, watched)
 
     def recipe(self) -> str:
         return repr(self.kernel)
 
     def check(self, arguments: Arguments) -> None:
-        for path in arguments.arrays:
-            name, array, _ = arguments.parts[path]
-            if isinstance(array, View) and not array._contiguous:
-                message = f"must be contiguous, but it has the shape {array._shape} and steps of {array._strides}"
-                raise self._refusal(name, message, "native-strides", "pass its .copy()")
+        for path, view in arguments.views.items():
+            if not view.contiguous:
+                message = f"must be contiguous, but it has the shape {view.shape} and steps of {view.strides}"
+                raise self._refusal(arguments.parts[path].name, message, "native-strides", "pass its .copy()")
 
     def explain(self) -> str:
         return f"{self.source.name} on {self.target.backend}:{self.target.arch}\n  native source, with no checks"
 
-    def writer(self, arguments: Arguments) -> Writer:
+    def writer(self, arguments: Arguments) -> LauncherWriter:
         return _NativeWriter(arguments, self.reads, self.writes, self.dependencies, self._parameters)
 
     def _compile(self) -> Binary:
         build = functools.partial(self.backend.compile_native, self.kernel, self.target)
         return compile_cached(self.recipe(), self.backend, self.target, build, name=self.source.name)
 
-    def _load(self, driver: Driver) -> Program:
+    def _load(self, driver: Driver) -> LoadedKernel:
         assert isinstance(driver, NativeDriver)
-        return Program(driver, self.binary, self.kernel.abi, load=lambda code: driver.load_native(code, self.kernel))
+        return LoadedKernel(
+            driver, self.binary, self.kernel.abi, load=lambda code: driver.load_native(code, self.kernel)
+        )
 
     def _read_parameters(
         self, arguments: Arguments, options: KernelOptions, target: Target
@@ -125,7 +127,9 @@ class NativeSpecialisation(Specialisation):
         )
 
 
-class _NativeWriter(Writer):
+class _NativeWriter(LauncherWriter):
+    """Writes the launcher of native source, which takes pointers and numbers."""
+
     def __init__(
         self,
         arguments: Arguments,
@@ -138,16 +142,16 @@ class _NativeWriter(Writer):
         self.parameters = parameters
 
     def guard_layouts(self) -> None:
-        """With one axis, the kind of an array says whether it is contiguous."""
+        """Check that each array is contiguous. With one axis, its signature says so."""
         arrays = self.arguments.arrays
-        self.require(f"{variable_of(path)}._contiguous" for path, kind in arrays.items() if kind.ndim > 1)
+        self.require(f"{variable_of(path)}.contiguous" for path, each in arrays.items() if each.ndim > 1)
 
     def buffers(self) -> list[str]:
         return list(self.leases.values())
 
-    def fields(self, careful: bool) -> list[str]:
+    def fields(self, exact: bool) -> list[str]:
         return [
-            f"{variable_of(path)}._offset * {type.nbytes}" if is_array else self.number(path, type, careful)
+            f"{variable_of(path)}.offset * {type.nbytes}" if is_array else self.number(path, type, exact)
             for path, (_, type, is_array) in self.parameters.items()
         ]
 
@@ -157,8 +161,8 @@ def _cell(parameter: NativeParameter) -> str:
     return code + "x" * (NATIVE_CELL_BYTES - struct.calcsize("<" + code))
 
 
-def _passed_as(part: Part, scalar: ScalarType, options: KernelOptions, target: Target) -> ir.Type:
-    """`int` and `float` have the width that they have in the Python body."""
+def _passed_as(part: Argument, scalar: ScalarType, options: KernelOptions, target: Target) -> ir.Type:
+    """The type of a number's parameter. `int` and `float` have the width that they have in the Python body."""
     type = options.float_type if scalar.weak and scalar.type.is_float else scalar.type
     if type.bits < 64 or (capability := "float64" if type.is_float else "int64") in target.capabilities:
         return type

@@ -62,7 +62,7 @@ class Native:
         return f"<Native {shown}>"
 
 
-class Listing(Native):
+class FlatNative(Native):
     """Source whose headers are in place already, so that no file is read for it."""
 
     __slots__ = ()
@@ -105,7 +105,7 @@ def _checked_options(options: object) -> list[str]:
 
 
 def _with_absolute_folders(options: list[str]) -> Iterator[str]:
-    """Each folder of headers gets one spelling, which a later change of directory leaves alone."""
+    """The options, with one spelling for each folder of headers, which a later change of directory leaves alone."""
     remaining = iter(options)
     for option in remaining:
         found = re.fullmatch(_FOLDER_OPTION, option)

@@ -1,4 +1,4 @@
-"""Which configuration a launch gets: one that is remembered, or else the winner of trials."""
+"""Chooses the configuration that a launch gets: one that is remembered, or else the winner of trials."""
 
 from __future__ import annotations
 
@@ -11,18 +11,17 @@ from anabranch.kernels.grids import Grid
 from anabranch.kernels.tuning import trials
 from anabranch.kernels.tuning.trials import Candidate
 from anabranch.runtime.cache import disk_cache
-from anabranch.runtime.discovery.device_state import Device
-from anabranch.runtime.handles.devices import Context
+from anabranch.runtime.handles.devices import Context, Device, engine_of, state_of
 from anabranch.runtime.scheduling import current
 from anabranch.spi import interrupt_safe
 from anabranch.version import __version__
 
 _locks: dict[tuple[int, str], threading.Lock] = {}
-"""By process too, since a fork may leave one held."""
+"""A lock for each choice that is being made. They are by process too, since a fork may leave one held."""
 
 
 def size_class(grid: Grid) -> tuple[int, ...]:
-    """Grids whose extents round up to the same powers of two share a winner."""
+    """The power of two that each extent rounds up to. Grids of one class share a winner."""
     return tuple((extent - 1).bit_length() for extent in grid)
 
 
@@ -32,7 +31,7 @@ def remembered(candidates: Sequence[Candidate], grid: Grid, device: Device) -> C
 
 def choose(candidates: Sequence[Candidate], grid: Grid, context: Context) -> tuple[Candidate, bool]:
     """The candidate to launch, and whether the choice is final."""
-    if len(candidates) == 1 or context._engine.target.debug:  # A debugger's time means nothing, and it may print.
+    if len(candidates) == 1 or engine_of(context).target.debug:  # A debugger's time means nothing, and it may print.
         return first_that_builds(candidates, context), True
     key = _key(candidates, grid, context.device)
     if winner := _stored(key, candidates):
@@ -56,7 +55,7 @@ def first_that_builds(candidates: Sequence[Candidate], context: Context) -> Cand
     for candidate in candidates[:-1]:
         try:
             with candidate.dispatcher.showing_launch():
-                candidate.specialisation.program(context._engine.driver)
+                candidate.specialisation.loaded(engine_of(context).driver)
         except UnsupportedError:
             continue
         return candidate
@@ -69,8 +68,8 @@ def _stored(key: str, candidates: Sequence[Candidate]) -> Candidate | None:
 
 
 def _key(candidates: Sequence[Candidate], grid: Grid, device: Device) -> str:
-    """It changes with the code of any candidate, so an edit to a helper or a header brings new trials."""
-    target = device._target
+    """The key of a choice on disk. It changes with any candidate's code, so an edit to a helper brings new trials."""
+    target = state_of(device).target
     machine = device.name, target.backend, target.arch, target.toolchain
     texts = (f"{each.number} {each.dispatcher.group} {each.specialisation.recipe()}" for each in candidates)
     return disk_cache.key_of("tuning", __version__, repr((machine, size_class(grid))), *texts)

@@ -17,7 +17,7 @@ _screen = interrupt_safe(threading.Lock())
 """Held by the one display that is showing."""
 
 
-class Display:
+class ProgressBar:
     """A bar on standard error. It appears after `QUIET_SECONDS`, even during one long step, and leaves nothing."""
 
     def __init__(self, title: str, steps: int) -> None:

@@ -1,4 +1,4 @@
-"""Times configurations against each other, with no effect that the program could see."""
+"""Times configurations against each other, with no effect that the kernel could see."""
 
 from __future__ import annotations
 
@@ -15,13 +15,12 @@ from anabranch.kernels.grids import Grid
 from anabranch.kernels.launch import Dispatcher
 from anabranch.kernels.launcher import make_launcher
 from anabranch.kernels.specialisation import Specialisation
-from anabranch.kernels.tuning.progress import Display
+from anabranch.kernels.tuning.progress import ProgressBar
 from anabranch.kernels.tuning.scratch import Scratch
-from anabranch.runtime.faults.log import Ledger
-from anabranch.runtime.handles.devices import Context
-from anabranch.runtime.handles.events import Event
-from anabranch.runtime.handles.streams import Stream
-from anabranch.runtime.scheduling.commands import Operation, Program
+from anabranch.runtime.faults.log import FaultLog
+from anabranch.runtime.handles.devices import Context, engine_of, state_of
+from anabranch.runtime.handles.streams import Event, Stream, drain
+from anabranch.runtime.scheduling.commands import Command, LoadedKernel
 from anabranch.runtime.scheduling.timelines import Batch, Work
 
 _FEWEST_ROUNDS = 3
@@ -29,7 +28,7 @@ _MOST_ROUNDS = 200
 _SECONDS = 0.25
 """How long the rounds go on, between those two counts."""
 _HOPELESS = 1.5
-"""After the fewest rounds, a configuration whose best time is this many times the leader's drops out."""
+"""The ratio to the leader's best time at which a configuration drops out, after the fewest rounds."""
 
 
 class Candidate(NamedTuple):
@@ -44,14 +43,14 @@ class Candidate(NamedTuple):
 
 
 def fastest(candidates: Sequence[Candidate], context: Context) -> Candidate | None:
-    """None if each one faults. If the device refuses them all, raises the first refusal."""
+    """The fastest candidate, or None if each one faults. If the device refuses them all, raises the first refusal."""
     title = f"tuning {candidates[0].dispatcher.source.name} on {context.device}"
-    with Display(title, len(candidates) * (1 + _FEWEST_ROUNDS) + 1) as display:
-        # With nothing ambient, no scope adopts the scratch arrays.
+    with ProgressBar(title, len(candidates) * (1 + _FEWEST_ROUNDS) + 1) as display:
+        # With no scope current, none adopts the scratch arrays.
         return contextvars.Context().run(_race, candidates, context, display)
 
 
-def _race(candidates: Sequence[Candidate], context: Context, display: Display) -> Candidate | None:
+def _race(candidates: Sequence[Candidate], context: Context, display: ProgressBar) -> Candidate | None:
     with Stream(context) as stream:
         scratch = Scratch(candidates[0].arguments, {path for each in candidates for path in each.specialisation.writes})
         runners, refusals = [], []
@@ -82,25 +81,29 @@ def _race(candidates: Sequence[Candidate], context: Context, display: Display) -
 
 
 class _Runner:
+    """Runs one candidate's trials, and keeps their times."""
+
     def __init__(self, candidate: Candidate, scratch: Scratch, stream: Stream) -> None:
-        """Compiles, and runs once, since a driver may leave part of its compiling until then."""
+        """Compile, and run once, since a driver may leave part of its compiling until then."""
         self.candidate = candidate
         self.times: list[float] = []
         self._scratch = scratch
         self._stream = stream
         self._has_timer = "timing" in stream.device.capabilities
         self._values = replaced(candidate.values, scratch.views)
-        dispatcher, driver = candidate.dispatcher, stream._engine.driver
+        dispatcher, driver = candidate.dispatcher, engine_of(stream.context).driver
         arguments = Arguments(dispatcher.source, self._values)
         with dispatcher.showing_launch():
-            found = dispatcher.specialise(candidate.grid, arguments, stream.device._backend, stream._engine.target)
-            self._trial = _Trial(found.program(driver))
-        self._launcher = make_launcher(found.writer(arguments), driver, self._trial, self._trial.program.pack, None)
+            found = dispatcher.specialise(
+                candidate.grid, arguments, state_of(stream.device).backend, engine_of(stream.context).target
+            )
+            self._trial = _Trial(found.loaded(driver))
+        self._launcher = make_launcher(found.writer(arguments), driver, self._trial, self._trial.kernel.pack, None)
         self.run()
 
     @property
     def faulted(self) -> bool:
-        return bool(self._trial.ledger.uncollected)
+        return bool(self._trial.fault_log.uncollected)
 
     def run(self) -> float:
         stream = self._stream
@@ -113,10 +116,10 @@ class _Runner:
                 return seconds
             self._has_timer = False  # A timer that stands still would make this the winner.
             self._scratch.refresh()
-        stream._drain()
+        drain(stream)
         began = time.perf_counter()
         self._launch()
-        stream._drain()
+        drain(stream)
         return time.perf_counter() - began
 
     def score(self) -> float:
@@ -127,23 +130,23 @@ class _Runner:
         self._launcher(self.candidate.grid, self._values, user_site(), trusted=True)
 
 
-class _Trial(Operation):
-    """A launch whose faults go to a ledger of its own, where no wait of the user's can find them."""
+class _Trial(Command):
+    """A launch whose faults go to a log of its own, where no wait of the user's can find them."""
 
-    __slots__ = ("ledger", "name", "program")
+    __slots__ = ("fault_log", "kernel", "name")
 
     kind = "launch"
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.name = f"{program.name} (tuning)"
-        self.ledger = Ledger()
+    def __init__(self, kernel: LoadedKernel) -> None:
+        self.kernel = kernel
+        self.name = f"{kernel.name} (tuning)"
+        self.fault_log = FaultLog()
 
-    def measures(self, args: Any) -> dict[str, Any]:
-        return self.program.measures(args)
+    def report_fields(self, args: Any) -> dict[str, Any]:
+        return self.kernel.report_fields(args)
 
     def issue(self, batch: Batch, position: int, args: Any) -> None:
-        self.program.issue(batch, position, args)
+        self.kernel.issue(batch, position, args)
 
-    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
-        self.program.review(self.ledger, batch, position, work)
+    def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
+        self.kernel.log_faults(self.fault_log, batch, position, work)

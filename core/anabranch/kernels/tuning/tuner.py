@@ -14,22 +14,23 @@ from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_target
-from anabranch.kernels.foreign_arrays import Outsiders
+from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launch import BaseDispatcher, Dispatcher, Launch, launch_in_place, put_first
 from anabranch.kernels.launcher import Launcher
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.specialisation import remember
-from anabranch.kernels.specialisation_cache import grid_kind
+from anabranch.kernels.specialisation_cache import grid_signature
 from anabranch.kernels.tuning import choices
 from anabranch.kernels.tuning.configurations import Configuration
 from anabranch.kernels.tuning.trials import Candidate
 from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.handles import flows
+from anabranch.runtime.handles.devices import engine_of, state_of
 from anabranch.spi import Backend, Target
 
 
-class _Entrant:
+class _Configured:
     """One configuration: its dispatcher, and how a launch's arguments and grid become its own."""
 
     def __init__(self, source: Source, options: KernelOptions, configuration: Configuration, tuned: list[str]) -> None:
@@ -60,6 +61,8 @@ class _Entrant:
 
 
 class Tuner(BaseDispatcher):
+    """The dispatcher of a kernel with several configurations."""
+
     def __init__(self, source: Source, options: KernelOptions, exact: Tuner | None = None) -> None:
         """Given the tuner of `kernel[grid]`, this is that of `kernel.cover(grid)`, which rounds up for each group."""
         tuned = _tuned_parameters(source, options.tune)
@@ -68,8 +71,8 @@ class Tuner(BaseDispatcher):
         self._positions = [at for at, name in enumerate(source.signature.parameters) if name not in tuned]
         self._options = options
         self._covers = exact is not None
-        self._entrants: list[_Entrant] = (
-            exact._entrants if exact else [_Entrant(source, options, each, tuned) for each in options.tune]
+        self._configured: list[_Configured] = (
+            exact._configured if exact else [_Configured(source, options, each, tuned) for each in options.tune]
         )
         self._covering = self if exact else Tuner(source, options, self)
         self._recent: dict[Hashable, list[Launcher]] = {}
@@ -81,7 +84,7 @@ class Tuner(BaseDispatcher):
 
     def over(self, grid: Grid) -> Launch:
         self._grids(grid)
-        return Launch(self, grid, [] if 0 in grid else remember(self._recent, self._kind(grid), []))
+        return Launch(self, grid, [] if 0 in grid else remember(self._recent, self._grid_class(grid), []))
 
     def cover(self, grid: Grid) -> Launch:
         return self._covering.over(grid)
@@ -90,32 +93,32 @@ class Tuner(BaseDispatcher):
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         if self._options.flow_only:
             flows.current_flow()
-        outsiders = Outsiders(self.source, self._entrants[0].complete(values))
-        complete = outsiders.admit()
+        foreign = ForeignArrays(self.source, self._configured[0].complete(values))
+        complete = foreign.admit()
         values = tuple(complete[at] for at in self._positions)
-        if launch_in_place(grid, values, site, recent, outsiders):
+        if launch_in_place(grid, values, site, recent, foreign):
             return
-        context = outsiders.context
-        key = context.device, self._kind(grid), Arguments(self.source, complete).types
+        context = foreign.context
+        key = context.device, self._grid_class(grid), Arguments(self.source, complete).types
         number, is_final = self._chosen.get(key), True
         if number is None:
-            candidates = self._candidates(grid, values, context.device._backend, context._engine.target)
+            candidates = self._candidates(grid, values, state_of(context.device).backend, engine_of(context).target)
             for candidate in candidates:
-                candidate.dispatcher.refuse_read_only(candidate.arguments, candidate.specialisation, outsiders)
+                candidate.dispatcher.refuse_read_only(candidate.arguments, candidate.specialisation, foreign)
             chosen, is_final = (candidates[0], False) if 0 in grid else choices.choose(candidates, grid, context)
             number = remember(self._chosen, key, chosen.number) if is_final else chosen.number
-        entrant, used = self._entrants[number], list[Launcher]()
-        own_grid = entrant.cover(grid) if self._covers else grid
-        entrant.dispatcher.launch_admitted(own_grid, entrant.complete(values), site, used, outsiders)
+        configured, used = self._configured[number], list[Launcher]()
+        own_grid = configured.cover(grid) if self._covers else grid
+        configured.dispatcher.launch_admitted(own_grid, configured.complete(values), site, used, foreign)
         if is_final and used:
-            put_first(entrant.adapt(used[0], self._covers), recent)
+            put_first(configured.adapt(used[0], self._covers), recent)
 
     def compile(self, grid: Grid, values: Values, target: TargetLike) -> CompiledKernel:
         """The winner if one is known, or else the first configuration that fits."""
-        outsiders = Outsiders(self.source, self._entrants[0].complete(values))
-        sketch = outsiders.sketch()
-        backend, chosen, device = resolve_target(outsiders.context if target is None else target)
-        candidates = self._candidates(grid, tuple(sketch[at] for at in self._positions), backend, chosen)
+        foreign = ForeignArrays(self.source, self._configured[0].complete(values))
+        described = foreign.described()
+        backend, chosen, device = resolve_target(foreign.context if target is None else target)
+        candidates = self._candidates(grid, tuple(described[at] for at in self._positions), backend, chosen)
         winner = device and choices.remembered(candidates, grid, device)
         for candidate in [winner] if winner else candidates:
             try:
@@ -129,29 +132,29 @@ class Tuner(BaseDispatcher):
     def _grids(self, grid: Grid) -> dict[int, Grid]:
         """The grid of each configuration whose group suits this one. Raises if there is none."""
         suited, refusals = {}, []
-        for number, entrant in enumerate(self._entrants):
+        for number, configured in enumerate(self._configured):
             try:
-                suited[number] = entrant.dispatcher.checked(entrant.cover(grid) if self._covers else grid)
+                suited[number] = configured.dispatcher.checked(configured.cover(grid) if self._covers else grid)
             except LaunchError as refusal:
                 refusals.append(refusal)
         if not suited:
             raise refusals[0]
         return suited
 
-    def _kind(self, grid: Grid) -> Hashable:
-        """Equal for grids that have the same winner and launchers."""
-        kinds = []
-        for entrant in self._entrants:
-            group = entrant.dispatcher.group
-            own = entrant.cover(grid) if self._covers and len(group or grid) == len(grid) else grid
-            kinds.append((grid_kind(own), grids.is_whole(own, group)))
-        return choices.size_class(grid), 0 in grid, *kinds
+    def _grid_class(self, grid: Grid) -> Hashable:
+        """A key that is equal for grids that have the same winner and launchers."""
+        signatures = []
+        for configured in self._configured:
+            group = configured.dispatcher.group
+            own = configured.cover(grid) if self._covers and len(group or grid) == len(grid) else grid
+            signatures.append((grid_signature(own), grids.is_whole(own, group)))
+        return choices.size_class(grid), 0 in grid, *signatures
 
     def _candidates(self, grid: Grid, values: Values, backend: Backend, target: Target) -> list[Candidate]:
         """The configurations that fit, as far as can be told with nothing compiled. Raises if there is none."""
         candidates, refusals = [], list[Error]()
         for number, own_grid in self._grids(grid).items():
-            dispatcher, complete = self._entrants[number].dispatcher, self._entrants[number].complete(values)
+            dispatcher, complete = self._configured[number].dispatcher, self._configured[number].complete(values)
             arguments = Arguments(self.source, complete)
             try:
                 with dispatcher.showing_launch():
@@ -169,6 +172,8 @@ class Tuner(BaseDispatcher):
 
 
 class _TunedBinder(Binder):
+    """Binds the parameters that `tune=` does not supply."""
+
     def __init__(self, source: Source, passed: list[Any], tuned: list[str]) -> None:
         super().__init__(dataclasses.replace(source, signature=source.signature.replace(parameters=passed)))
         self._tuned = tuned

@@ -1,23 +1,22 @@
-"""Arrays: buffers on a device, and views of them."""
+"""`Array`, the user's handle on a view."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, overload
 
 import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import Error
-from anabranch.runtime.arrays import importing, transfers
+from anabranch.runtime.arrays import exporting, transfers
 from anabranch.runtime.arrays.storage import Storage
-from anabranch.runtime.arrays.views import DType, View
+from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base import layouts
-from anabranch.runtime.base.layouts import Layout, Shape
-from anabranch.runtime.discovery.device_state import Device, DeviceLike
+from anabranch.runtime.base.layouts import DType, Layout, Shape
 from anabranch.runtime.handles import ipc
-from anabranch.runtime.handles.devices import Context, resolve
+from anabranch.runtime.handles.devices import Context, Device, DeviceLike, pool_of, resolve
 from anabranch.runtime.interop.host_data import Host
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import TypeVar
 
-    from anabranch.runtime.scopes import Scope
+    from anabranch.runtime.scopes import Scope  # Only for the type of `Array.scope`.
 
     Scalar = TypeVar("Scalar", bound=np.generic, default=Any)
 else:
@@ -34,13 +33,15 @@ else:
     Scalar = TypeVar("Scalar", bound=np.generic)
 
 
-class Array(View, Generic[Scalar]):
-    """Elements on a device. It is a buffer, with no arithmetic. `ab.Array[ab.float32]` annotates a parameter.
+class Array(Generic[Scalar]):
+    """An array on a device. It is a buffer, with no arithmetic. `ab.Array[ab.float32]` annotates a parameter.
 
     Fills, copies and read-backs run on the current stream of the array's context.
     """
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_view")
+
+    _view: View
 
     def __init__(self, *_args: object, **_options: object) -> None:
         hint = "use ab.asarray, ab.empty, ab.zeros or their kin"
@@ -48,50 +49,54 @@ class Array(View, Generic[Scalar]):
 
     @property
     def shape(self) -> Shape:
-        return self._shape
+        return self._view.shape
 
     @property
     def dtype(self) -> DType:
-        return self._dtype
+        return self._view.dtype
 
     @property
     def ndim(self) -> int:
-        return len(self._shape)
+        return len(self._view.shape)
 
     @property
     def size(self) -> int:
-        return self._size
+        return self._view.size
 
     @property
     def nbytes(self) -> int:
-        return self._size * self._dtype.itemsize
+        return self._view.size * self._view.dtype.itemsize
 
     @property
     def strides(self) -> Shape:
-        """In bytes, as in NumPy."""
-        return tuple(stride * self._dtype.itemsize for stride in self._strides)
+        """The step along each axis in bytes, as in NumPy."""
+        return tuple(stride * self._view.dtype.itemsize for stride in self._view.strides)
 
     @property
     def context(self) -> Context:
-        return self._storage.context
+        return self._view.storage.context
 
     @property
     def device(self) -> Device:
-        return self._storage.context.device
+        return self._view.storage.context.device
 
     @property
     def scope(self) -> Scope | None:
         """The scope that will release it, or None."""
-        owner: Scope | None = self._storage.scope
+        owner: Scope | None = self._view.storage.scope
         return owner
 
     @property
     def T(self) -> Self:
-        return self._with_layout(Layout(self._offset, self._shape[::-1], self._strides[::-1]))
+        return self._of(
+            self._view.with_layout(Layout(self._view.offset, self._view.shape[::-1], self._view.strides[::-1]))
+        )
 
     def reshape(self, *shape: Any) -> Self:
         """A view of another shape, in which one extent may be -1. It raises if that would need a copy."""
-        return self._with_layout(layouts.reshape(self._layout, shape[0] if len(shape) == 1 else shape))
+        return self._of(
+            self._view.with_layout(layouts.reshape(self._view.layout, shape[0] if len(shape) == 1 else shape))
+        )
 
     @overload
     def __getitem__(self, key: slice | EllipsisType | None) -> Self: ...
@@ -99,15 +104,19 @@ class Array(View, Generic[Scalar]):
     def __getitem__(self, key: SupportsIndex | tuple[object, ...]) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
         """A view. In a kernel an integer or a tuple may give a number, so those give `Any` to a type checker."""
-        return self._with_layout(layouts.index(self._layout, key))
+        view = self._view
+        return self._of(View(view.storage, view.dtype, layouts.index(view.layout, key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        transfers.assign(self if key is Ellipsis else self[key], value)
+        view = self._view
+        transfers.assign(
+            view if key is Ellipsis else view.with_layout(layouts.index(view.layout, key)), unwrapped(value)
+        )
 
     def __len__(self) -> int:
-        if not self._shape:
+        if not self._view.shape:
             raise Error.also(TypeError)("a 0-d array has no length", code="bad-shape", hint="use .item() for its value")
-        return self._shape[0]
+        return self._view.shape[0]
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
@@ -117,40 +126,40 @@ class Array(View, Generic[Scalar]):
 
     def copy(self) -> Self:
         """A contiguous copy in the same context."""
-        return self._converted(self._dtype)
+        return self._of(transfers.compact(self._view))
 
     def to(self, device: DeviceLike) -> Self:
         """This array if it is in that context already, and otherwise a copy there, made through the host."""
         context = resolve(device)
-        if self._lease().context is context:
+        if self._view.lease().context is context:
             return self
-        return self._from_host(context, transfers.to_host(self), borrow=True)
+        return self._of(transfers.from_host(context, transfers.to_host(self._view), borrow=True))
 
     def numpy(self) -> Host:
         """A fresh copy on the host. It waits for the work that it depends on, and raises that work's faults."""
-        return transfers.to_host(self)
+        return transfers.to_host(self._view)
 
     def item(self) -> Any:
         """The only element, as a Python number. It waits, as `numpy` does."""
-        if self._size != 1:
-            message = f"only an array of one element is a number, and this has {self._size}"
+        if self._view.size != 1:
+            message = f"only an array of one element is a number, and this has {self._view.size}"
             raise Error.also(ValueError)(message, code="bad-shape", hint="index it first, or use .numpy()")
-        return transfers.to_host(self).item()
+        return transfers.to_host(self._view).item()
 
     def release(self) -> None:
         """Give up the memory of this array and all its views. Queued work, flows and exports keep what they use."""
-        self._storage.release()
+        self._view.storage.release()
 
     def export(self) -> bytes:
         """A handle for `Array.open` in another process. The memory then lives until its context closes."""
-        lease = self._lease()
+        lease = self._view.lease()
         if not lease.shared:
             hint = "make it with ab.empty(..., interprocess=True)"
             raise Error.also(ValueError)("this array cannot be exported", code="not-interprocess", hint=hint)
         handle = ipc.interprocess_driver(lease.context, "exporting an array").export_buffer(lease.buffer)
-        pool = lease.context._pool
+        pool = pool_of(lease.context)
         pool.exported[handle] = pool.opened[handle] = lease
-        return ipc.pack("array", self.device, handle, dtype=self._dtype.name, layout=self._layout)
+        return ipc.pack("array", self.device, handle, dtype=self._view.dtype.name, layout=self._view.layout)
 
     @classmethod
     def open(cls, handle: bytes, device: DeviceLike = None) -> Self:
@@ -162,15 +171,15 @@ class Array(View, Generic[Scalar]):
             layout = Layout(operator.index(offset), layouts.as_shape(shape), tuple(map(operator.index, strides)))
             dtype, (start, stop) = dtypes.resolve(header["dtype"]), layouts.bounds(layout)
             # One lease for each buffer, however often it is opened, so that work on it here is ordered.
-            lease = context._pool.opened.get(inner)
+            lease = pool_of(context).opened.get(inner)
             if lease is None:
                 buffer, nbytes = driver.open_buffer(inner)
-                lease = context._pool.opened.setdefault(
-                    inner, context._pool.adopt(context, buffer, driver.free, nbytes)
+                lease = pool_of(context).opened.setdefault(
+                    inner, pool_of(context).adopt(context, buffer, driver.free, nbytes)
                 )
             if start < 0 or stop * dtype.itemsize > lease.nbytes:
                 raise ValueError("it describes more memory than was exported")
-        return cls._over(Storage(lease), dtype, layout)
+        return cls._of(View(Storage(lease), dtype, layout))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
         if copy is False:
@@ -187,17 +196,17 @@ class Array(View, Generic[Scalar]):
         copy: bool | None = None,
     ) -> Any:
         """Share the memory. The consumer comes after the work now pending, and is not ordered with later work."""
-        return importing.export(self, stream, max_version, dl_device, copy)
+        return exporting.export(self._view, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return importing.dlpack_device(self.context)
+        return exporting.dlpack_device(self.context)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return importing.cuda_interface(self)
+        return exporting.cuda_array_interface(self._view)
 
     def __eq__(self, other: object) -> bool:
-        """Arrays compare by identity. With a number that would make `a[0] == 0` false in silence, so it raises."""
+        """Compare by identity. With a number that would make `a[0] == 0` false in silence, so it raises."""
         if isinstance(other, int | float | np.number | np.bool_):
             hint = "compare its .item() or its .numpy()"
             raise Error.also(TypeError)("an Array cannot be compared with a number", code="bad-data", hint=hint)
@@ -224,21 +233,32 @@ class Array(View, Generic[Scalar]):
         return _unpickle, (self.numpy(),)
 
     def __repr__(self) -> str:
-        state = ", released" if self._storage.released else ""
-        return f"<Array {self._shape} of {self._dtype} on {self.device}{state}>"
-
-    def _converted(self, dtype: DType) -> Self:
-        result = self._allocate(self._lease().context, self._shape, dtype)
-        transfers.copy(result, self)
-        return result
+        state = ", released" if self._view.storage.released else ""
+        return f"<Array {self._view.shape} of {self._view.dtype} on {self.device}{state}>"
 
     @classmethod
-    def _from_host(cls, context: Context, host: Host, dtype: DType | None = None, *, borrow: bool = False) -> Self:
-        result = cls._allocate(context, host.shape, dtypes.resolve(host.dtype) if dtype is None else dtype)
-        transfers.assign(result, host, borrow=borrow)
-        return result
+    def _of(cls, view: View) -> Self:
+        array = object.__new__(cls)
+        array._view = view
+        return array
+
+
+array_of: Callable[[View], Array] = Array._of
+"""A new `Array` of a view."""
+
+VIEW_ATTRIBUTE = "_view"
+"""Where an `Array` keeps its view, for generated code that has no time to call `view_of`."""
+
+
+def view_of(array: Array) -> View:
+    return array._view
+
+
+def unwrapped(value: Any) -> Any:
+    """The view of an `Array`, and any other value as it is."""
+    return value._view if isinstance(value, Array) else value
 
 
 def _unpickle(host: Host) -> Array:
-    """A pickled array arrives on the receiver's current device."""
-    return Array._from_host(resolve(), host)
+    """The array of a pickle, on the receiver's current device."""
+    return array_of(transfers.from_host(resolve(), host))

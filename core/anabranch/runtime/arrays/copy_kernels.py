@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from anabranch import ir
 from anabranch.errors import user_site
-from anabranch.runtime.arrays.views import Kind, View
+from anabranch.runtime.arrays.views import ArraySignature, View
 from anabranch.runtime.base import layouts
 from anabranch.runtime.base.layouts import Layout, Shape
 from anabranch.runtime.cache import compilation
-from anabranch.runtime.scheduling.commands import Program
-from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.handles.devices import Context, engine_of, state_of
+from anabranch.runtime.scheduling.commands import LoadedKernel
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import Driver
 
@@ -22,9 +22,11 @@ _TILE = 16
 
 
 class _Variant(NamedTuple):
+    """All that the code of a fill or a copy depends on."""
+
     target: ir.Type
     source: ir.Type | None
-    """None for a fill."""
+    """The type that is read, or None for a fill."""
     outer: int
     """How many axes there are besides the looped and the fastest. They share the grid's first dimension."""
     looped: bool
@@ -35,39 +37,39 @@ class _Variant(NamedTuple):
     wide: bool
 
 
-_programs: dict[tuple[Driver, _Variant], Program] = {}
+_loaded: dict[tuple[Driver, _Variant], LoadedKernel] = {}
 _TYPES = {type.dtype: type for type in ir.Type}
 
 
 def fill(target: View, value: Any) -> None:
     """Set each element to a Python number of the view's dtype."""
-    lease = target._writable_lease()
-    variant, grid, fields = _plan((target._layout,), target._kind, None, False)
-    program = _program(lease.engine, variant)
-    args = grid, (lease.buffer,), program.pack(*grid, *fields, value)
-    submit(lease.engine, program, (), (target._span,), user_site(), args)
+    lease = target.writable_lease()
+    variant, grid, fields = _plan((target.layout,), target.signature, None, False)
+    loaded = _loaded_kernel(lease.context, variant)
+    args = grid, (lease.buffer,), loaded.pack(*grid, *fields, value)
+    submit(lease.engine, loaded, (), (target.span,), user_site(), args)
 
 
 def copy(target: View, source: View, layout: Layout) -> None:
     """Copy and convert, reading the source by a layout of the target's shape. The two do not overlap."""
-    lease, origin = target._writable_lease(), source._lease()
-    same_buffer = lease is origin and target._dtype == source._dtype
-    variant, grid, fields = _plan((target._layout, layout), target._kind, source._kind, same_buffer)
-    program = _program(lease.engine, variant)
+    lease, origin = target.writable_lease(), source.lease()
+    same_buffer = lease is origin and target.dtype == source.dtype
+    variant, grid, fields = _plan((target.layout, layout), target.signature, source.signature, same_buffer)
+    loaded = _loaded_kernel(lease.context, variant)
     buffers = (lease.buffer,) if same_buffer else (lease.buffer, origin.buffer)
     submit(
         lease.engine,
-        program,
-        (source._span,),
-        (target._span,),
+        loaded,
+        (source.span,),
+        (target.span,),
         user_site(),
-        (grid, buffers, program.pack(*grid, *fields)),
+        (grid, buffers, loaded.pack(*grid, *fields)),
     )
 
 
 @lru_cache(maxsize=256)
 def _plan(
-    sides: tuple[Layout, ...], target: Kind, source: Kind | None, same_buffer: bool
+    sides: tuple[Layout, ...], target: ArraySignature, source: ArraySignature | None, same_buffer: bool
 ) -> tuple[_Variant, Shape, Shape]:
     """The kernel, its grid, and its fields: the extent and the strides of each axis, and then the offsets."""
     offsets, axes = _simplify(sides)
@@ -118,14 +120,15 @@ def _arrange(axes: list[Shape]) -> tuple[list[Shape], bool]:
     return axes, False
 
 
-def _program(engine: Engine, variant: _Variant) -> Program:
-    program = _programs.get((engine.driver, variant))
-    if program is None:
+def _loaded_kernel(context: Context, variant: _Variant) -> LoadedKernel:
+    engine = engine_of(context)
+    loaded = _loaded.get((engine.driver, variant))
+    if loaded is None:
         kernel = _build(variant, ir.Type.I64 if "int64" in engine.target.capabilities else ir.Type.I32)
-        binary = compilation.compile_kernel(kernel, engine.device._backend, engine.target)
-        made = Program(engine.driver, binary, kernel.abi, kind=kernel.name)
-        program = _programs.setdefault((engine.driver, variant), made)
-    return program
+        binary = compilation.compile_kernel(kernel, state_of(context.device).backend, engine.target)
+        made = LoadedKernel(engine.driver, binary, kernel.abi, kind=kernel.name)
+        loaded = _loaded.setdefault((engine.driver, variant), made)
+    return loaded
 
 
 def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
@@ -169,7 +172,7 @@ def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
 
 
 def _convert(b: ir.Builder, value: ir.Value, element: ir.Type) -> ir.Value:
-    """As a store in a kernel does: integers wrap, and floats saturate."""
+    """Convert as a store in a kernel does: integers wrap, and floats saturate."""
     if not (value.type.is_float and element.is_integer):
         return b.convert(value, element.loaded)
     whole = b.saturate(value, element.loaded)

@@ -10,19 +10,18 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import Error, OutOfMemoryError, builtin_of
-from anabranch.runtime.arrays import importing, transfers
-from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.arrays.views import DType
+from anabranch.runtime.arrays import importing, transfers, views
+from anabranch.runtime.arrays.array import Array, array_of, unwrapped, view_of
 from anabranch.runtime.base import layouts
+from anabranch.runtime.base.drivers import host_bytes
 from anabranch.runtime.base.float_mode import in_default_mode
-from anabranch.runtime.discovery.device_state import DeviceLike
-from anabranch.runtime.faults.records import host_bytes
-from anabranch.runtime.handles.devices import Context, resolve
-from anabranch.runtime.handles.events import Event
-from anabranch.runtime.interop import frameworks, host_data, producers, self_overlap
+from anabranch.runtime.base.layouts import DType
+from anabranch.runtime.handles.devices import DeviceLike, engine_of, resolve
+from anabranch.runtime.handles.streams import Event, record_at
+from anabranch.runtime.interop import frameworks, host_data, producers
 from anabranch.runtime.interop.host_data import Host
 from anabranch.runtime.scheduling import current
-from anabranch.runtime.scheduling.submission import current_lane
+from anabranch.runtime.scheduling.submission import current_stream_state
 from anabranch.spi import PinningDriver
 
 
@@ -35,9 +34,9 @@ def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array
         data = from_dlpack(data, device=device) if host is None else host
     if isinstance(data, Array):
         array = data.to(data.context if device is None else device)
-        return array if wanted is None or wanted == array.dtype else array._converted(wanted)
+        return array if wanted is None or wanted == array.dtype else array_of(transfers.compact(view_of(array), wanted))
     host = data if type(data) is np.ndarray else host_data.read(data, wanted)
-    return Array._from_host(resolve(device), host, wanted)
+    return array_of(transfers.from_host(resolve(device), host, wanted))
 
 
 def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
@@ -46,34 +45,24 @@ def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
         return asarray(obj, device=device)
     host = producers.host_array(obj)
     if host is None:
-        array = importing.import_from_device(obj, device, Array)
+        view = importing.import_from_device(obj, device)
     else:
         host_data.refuse_masked(host)
         context = resolve(device)
-        borrowed = importing.borrow(context, host, Array)
-        array = mirror(context, host) if borrowed is None else borrowed
-    if array._kind.foreign:
-        array._lease().allocation.on_write = frameworks.write_notifier(obj)
+        view = importing.borrow(context, host) or transfers.mirror(context, host)
+    if view.signature.foreign:
+        view.lease().allocation.on_write = frameworks.write_notifier(obj)
     # Finished work holds what it borrowed until it is retired, and a loop of imports must not pile that up.
-    engine = array.context._engine
+    engine = engine_of(view.storage.context)
     engine.check_open()
-    engine.poll(current_lane(engine).timeline, seal=True)
-    return array
-
-
-def mirror(context: Context, host: Host) -> Array:
-    """A copy that is read-only if the original is, and in which elements that share memory still do."""
-    elements, layout = self_overlap.condensed(host)
-    copied = Array._from_host(context, elements)
-    copied._storage.readonly = host.__array_interface__["data"][1]
-    return copied._with_layout(layout)
+    engine.poll(current_stream_state(engine).timeline, seal=True)
+    return array_of(view)
 
 
 def empty(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None, interprocess: bool = False) -> Array:
     """An array that is not initialised. An `interprocess` one can be exported to other processes."""
-    return Array._allocate(
-        resolve(device), layouts.as_shape(shape), dtypes.resolve(dtype), interprocess=bool(interprocess)
-    )
+    context, extents = resolve(device), layouts.as_shape(shape)
+    return array_of(views.allocate(context, extents, dtypes.resolve(dtype), interprocess=bool(interprocess)))
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
@@ -81,7 +70,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike =
     if dtype is None:
         dtype = (fill_value if isinstance(fill_value, Array) else host_data.read(fill_value)).dtype
     array = empty(shape, dtype, device=device)
-    transfers.assign(array, fill_value)
+    transfers.assign(view_of(array), unwrapped(fill_value))
     return array
 
 
@@ -128,13 +117,13 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, de
         values = np.arange(start, stop, step, dtype=wanted)
     except (TypeError, ValueError, OverflowError, ZeroDivisionError, MemoryError) as error:
         raise Error.also(builtin_of(error))(f"this range cannot be an array: {error}", code="bad-data") from None
-    return Array._from_host(context, values, borrow=True)
+    return array_of(transfers.from_host(context, values, borrow=True))
 
 
 def pinned(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) -> Host:
     """An uninitialised NumPy array that `ab.copy` moves to and from that device fastest."""
     extents, element = layouts.as_shape(shape), dtypes.resolve(dtype)
-    engine = resolve(device)._engine
+    engine = engine_of(resolve(device))
     engine.check_open()
     nbytes = math.prod(extents) * element.itemsize
     if 0 < nbytes <= sys.maxsize and isinstance(engine.driver, PinningDriver):
@@ -148,12 +137,12 @@ def pinned(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None) ->
 def copy(dst: Array | Host, src: Array | Host) -> Event:
     """Queue `dst[...] = src` on the current stream. A host array is borrowed until the returned event is done."""
     if isinstance(dst, Array):
-        transfers.assign(dst, src, borrow=True)
+        transfers.assign(view_of(dst), unwrapped(src), borrow=True)
         event = Event(dst.context)
         flow = current.recording()
         if flow is None:
             return event.record()
-        flow.events.append(event)
+        flow.after_run.append(event.record)
         return event
     if not isinstance(src, Array) or not isinstance(dst, np.ndarray):
         message = f"ab.copy cannot copy from {type(src).__name__} to {type(dst).__name__}"
@@ -162,11 +151,12 @@ def copy(dst: Array | Host, src: Array | Host) -> Event:
         raise Error.also(ValueError)("the destination is read-only", code="read-only-array")
     host_data.refuse_masked(dst)
     dst = np.asarray(dst)  # A masked array cannot be viewed as bytes.
-    layouts.broadcast(src._layout, dst.shape)
+    source = view_of(src)
+    layouts.broadcast(source.layout, dst.shape)
     event = Event(src.context)
-    if transfers.can_receive(dst, src):
-        event._latest = transfers.begin_download(src, dst, borrow=True)
+    if transfers.can_receive(dst, source):
+        record_at(event, transfers.begin_download(source, dst, borrow=True))
     else:
         current.refuse_in_flow("reading an array back")
-        transfers.download(src, dst)
+        transfers.download(source, dst)
     return event

@@ -1,4 +1,4 @@
-"""Moving data: into a view from the host or another view, and out to the host."""
+"""Moves data: into a view from the host or another view, and out to the host."""
 
 from __future__ import annotations
 
@@ -7,38 +7,41 @@ from typing import Any
 
 import numpy as np
 
+from anabranch import dtypes
 from anabranch.errors import CallSite, user_site
-from anabranch.runtime.arrays import copy_kernels
-from anabranch.runtime.arrays.storage import Lease
-from anabranch.runtime.arrays.views import DType, View, common_engine, overlap, supports_dtype
-from anabranch.runtime.base import layouts, reporting
+from anabranch.runtime.arrays import copy_kernels, views
+from anabranch.runtime.arrays.views import View, common_engine, overlap, supports_dtype
+from anabranch.runtime.base import layouts
 from anabranch.runtime.base.float_mode import in_default_mode
+from anabranch.runtime.base.layouts import DType
+from anabranch.runtime.handles.devices import Context, pool_of
 from anabranch.runtime.interop import host_data, self_overlap
 from anabranch.runtime.interop.host_data import Host
 from anabranch.runtime.memory import host_borrows
+from anabranch.runtime.memory.lease import Lease
 from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.allocation import Spans
 from anabranch.runtime.scheduling.commands import COPY, SIGNAL, UPLOAD, Readback
-from anabranch.runtime.scheduling.completion import Point
+from anabranch.runtime.scheduling.completion import Completion
 from anabranch.runtime.scheduling.engine import Engine
-from anabranch.runtime.scheduling.hazards import Spans
-from anabranch.runtime.scheduling.submission import current_lane, enqueue, submit
+from anabranch.runtime.scheduling.submission import current_stream_state, enqueue, submit
 from anabranch.runtime.scheduling.timelines import Batch
 from anabranch.spi import CopyCommand, PinningDriver
 
 _SMALL = 64 << 10
-"""Up to this size it is cheaper to copy host data than to wait until the device has read it."""
+"""The most bytes for which it is cheaper to copy host data than to wait until the device has read it."""
 _STAGING = 256 << 20
 """How many bytes of such copies, beyond the small ones, may wait in a context's queues."""
 _LARGEST_PINNED = 64 << 20
-"""Past this size, waiting for the stream costs less than the pinned copy that a driver would otherwise make."""
+"""The most bytes for which the pinned copy that a driver makes costs less than waiting for the stream."""
 
 
 def assign(target: View, value: Any, *, borrow: bool = False) -> None:
-    """`target[...] = value`. Host data is read before this returns, unless it may be borrowed for the work."""
-    lease = target._writable_lease()
+    """Assign a view, host data or a number to a view. Host data is read before this returns, unless it is borrowed."""
+    lease = target.writable_lease()
     if isinstance(value, View):
-        if value._lease().context is not lease.context and current.recording() is None:
-            layouts.broadcast(value._layout, target._shape)
+        if value.lease().context is not lease.context and current.recording() is None:
+            layouts.broadcast(value.layout, target.shape)
             value = _carry(value, target)
         copy(target, value)
     else:
@@ -50,50 +53,52 @@ def assign(target: View, value: Any, *, borrow: bool = False) -> None:
 @in_default_mode
 def _assign_from_host(target: View, lease: Lease, value: Any, borrow: bool) -> None:
     if type(value) is np.ndarray and 0 in value.strides:
-        layouts.broadcast(layouts.contiguous(value.shape), target._shape)
+        layouts.broadcast(layouts.contiguous(value.shape), target.shape)
         value = value[self_overlap.unrepeated(value)]
-    host = host_data.read(value, target._dtype)
-    if host.shape and host.shape != target._shape:
-        layouts.broadcast(layouts.contiguous(host.shape), target._shape)
-    if not target._size:
+    host = host_data.read(value, target.dtype)
+    if host.shape and host.shape != target.shape:
+        layouts.broadcast(layouts.contiguous(host.shape), target.shape)
+    if not target.size:
         return
-    if host.size == target._size and target._contiguous and current.recording() is None:
+    if host.size == target.size and target.contiguous and current.recording() is None:
         _upload(target, lease, host, value, borrow)
     elif host.size == 1:
         copy_kernels.fill(target, host.item())
     else:
         # In a flow this upload happens now, so that each replay copies the values as they were recorded.
-        staged = View._allocate(lease.context, host.shape, target._dtype)
-        _upload(staged, staged._lease(), host, value, borrow and current.recording() is None)
+        staged = views.allocate(lease.context, host.shape, target.dtype)
+        _upload(staged, staged.lease(), host, value, borrow and current.recording() is None)
         copy(target, staged)
 
 
 def _carry(source: View, target: View) -> View:
     """A copy in the target's context, made through the host. It is converted where a device has both dtypes."""
-    if source._dtype != target._dtype and supports_dtype(source._lease().context, target._dtype):
-        source = compact(source, target._dtype)
-    carried = View._allocate(target._lease().context, source._shape, source._dtype)
+    if source.dtype != target.dtype and supports_dtype(source.lease().context, target.dtype):
+        source = compact(source, target.dtype)
+    carried = views.allocate(target.lease().context, source.shape, source.dtype)
     assign(carried, to_host(source), borrow=True)
     return carried
 
 
 def _upload(target: View, lease: Lease, host: Host, given: Any, borrow: bool) -> None:
     """Queue a write to a contiguous view. `host` may or may not be the memory of `given`."""
-    engine, lane = lease.engine, current_lane(lease.engine)
+    engine, stream = lease.engine, current_stream_state(lease.engine)
     large = host.nbytes > _SMALL
     private = not host.flags.c_contiguous or (isinstance(given, np.ndarray) and given.dtype != host.dtype)
-    in_place = not private and (borrow or large) and not host_borrows.overlaps(host, target._span, lease.context._pool)
+    in_place = (
+        not private and (borrow or large) and not host_borrows.overlaps(host, target.span, pool_of(lease.context))
+    )
     wait = in_place and not borrow and _would_start_now(engine, target)
     staged = not (in_place and (borrow or wait))
     if staged and large:
         _limit_staging(engine, host.nbytes)
     data = np.ascontiguousarray(host) if private or not staged else host.copy()
-    reads = (host_borrows.span_of(data, lease),) if borrow and not staged else ()
-    pinned = large and _admit_to_driver(engine, data, reads, (target._span,), "upload")
-    args = lease.buffer, target._byte_offset, _bytes(data)
-    batch = enqueue(engine, UPLOAD, reads, (target._span,), user_site(), args, lane)
+    reads = (host_borrows.span_of(data, pool_of(lease.context), lease),) if borrow and not staged else ()
+    pinned = large and _admit_to_driver(engine, data, reads, (target.span,), "upload")
+    args = lease.buffer, target.byte_offset, _bytes(data)
+    batch = enqueue(engine, UPLOAD, reads, (target.span,), user_site(), args, stream)
     if wait:
-        with reporting.Waiting(engine, "upload"):
+        with engine.waiting("upload"):
             engine.wait(batch)
     elif pinned or (staged and large):
         _count_staging(engine, batch, host.nbytes)
@@ -104,9 +109,9 @@ def _admit_to_driver(engine: Engine, host: Host, reads: Spans, writes: Spans, re
     engine.check_open()
     if not isinstance(engine.driver, PinningDriver) or not engine.driver.will_stage(_bytes(host)):
         return False
-    if not _has_staging_room(engine, host.nbytes) or host.nbytes > _LARGEST_PINNED:
-        turn = enqueue(engine, SIGNAL, reads, writes, user_site(), lambda batch: None, current_lane(engine))
-        with reporting.Waiting(engine, reason):
+    if not _can_stage(engine, host.nbytes) or host.nbytes > _LARGEST_PINNED:
+        turn = enqueue(engine, SIGNAL, reads, writes, user_site(), lambda batch: None, current_stream_state(engine))
+        with engine.waiting(reason):
             engine.wait(turn)
     return True
 
@@ -117,15 +122,15 @@ def _count_staging(engine: Engine, batch: Batch, nbytes: int) -> None:
 
 
 def _would_start_now(engine: Engine, target: View) -> bool:
-    timeline = current_lane(engine).timeline
+    timeline = current_stream_state(engine).timeline
     engine.check_open()
     engine.poll(timeline, seal=True)
     with engine.lock:
-        engine.index()
-        return not timeline.unfinished and not target._span[0].accesses.unfinished()
+        engine.update_access_maps()
+        return not timeline.unfinished and not target.span[0].accesses.unfinished()
 
 
-def _has_staging_room(engine: Engine, nbytes: int) -> bool:
+def _can_stage(engine: Engine, nbytes: int) -> bool:
     with engine.lock:
         engine.staged = [(batch, size) for batch, size in engine.staged if not batch.done]
         return not engine.staged or sum(size for _, size in engine.staged) + nbytes <= _STAGING
@@ -133,9 +138,9 @@ def _has_staging_room(engine: Engine, nbytes: int) -> bool:
 
 def _limit_staging(engine: Engine, nbytes: int) -> None:
     engine.check_open()
-    while not _has_staging_room(engine, nbytes):
+    while not _can_stage(engine, nbytes):
         for oldest, _ in engine.staged[:1]:
-            with reporting.Waiting(engine, "upload"):
+            with engine.waiting("upload"):
                 engine.wait(oldest)
 
 
@@ -146,57 +151,72 @@ def _bytes(host: Host) -> memoryview:
 def copy(target: View, source: View) -> None:
     """Copy within a context, broadcasting and converting. Views that overlap act as if the source were read first."""
     common_engine((target, source))
-    lease, origin = target._writable_lease(), source._lease()
-    layout = layouts.broadcast(source._layout, target._shape)
-    same_dtype = target._dtype == source._dtype
-    if not target._size:
+    lease, origin = target.writable_lease(), source.lease()
+    layout = layouts.broadcast(source.layout, target.shape)
+    same_dtype = target.dtype == source.dtype
+    if not target.size:
         return
     if overlap(target, source) or (lease is origin and not same_dtype):
         copy(target, compact(source))
-    elif same_dtype and target._size == source._size and target._contiguous and source._contiguous:
-        nbytes = target._size * target._dtype.itemsize
-        command = CopyCommand(lease.buffer, target._byte_offset, origin.buffer, source._byte_offset, nbytes)
-        submit(lease.engine, COPY, (source._span,), (target._span,), user_site(), command)
+    elif same_dtype and target.size == source.size and target.contiguous and source.contiguous:
+        nbytes = target.size * target.dtype.itemsize
+        command = CopyCommand(lease.buffer, target.byte_offset, origin.buffer, source.byte_offset, nbytes)
+        submit(lease.engine, COPY, (source.span,), (target.span,), user_site(), command)
     else:
         copy_kernels.copy(target, source, layout)
 
 
+def from_host(context: Context, host: Host, dtype: DType | None = None, *, borrow: bool = False) -> View:
+    """A new view with a copy of host data."""
+    result = views.allocate(context, host.shape, dtypes.resolve(host.dtype) if dtype is None else dtype)
+    assign(result, host, borrow=borrow)
+    return result
+
+
+def mirror(context: Context, host: Host) -> View:
+    """A copy that is read-only if the original is, and in which elements that share memory still do."""
+    elements, layout = self_overlap.condensed(host)
+    copied = from_host(context, elements)
+    copied.storage.readonly = host.__array_interface__["data"][1]
+    return copied.with_layout(layout)
+
+
 def compact(source: View, dtype: DType | None = None) -> View:
     """A contiguous copy."""
-    result = View._allocate(source._lease().context, source._shape, source._dtype if dtype is None else dtype)
+    result = views.allocate(source.lease().context, source.shape, source.dtype if dtype is None else dtype)
     copy(result, source)
     return result
 
 
 def can_receive(host: Host, source: View) -> bool:
     """Whether the device can write the view's elements straight into this array."""
-    return host.flags.c_contiguous and host.dtype == source._dtype and host.shape == source._shape
+    return host.flags.c_contiguous and host.dtype == source.dtype and host.shape == source.shape
 
 
-def begin_download(source: View, host: Host, *, borrow: bool = False) -> Point:
+def begin_download(source: View, host: Host, *, borrow: bool = False) -> Completion:
     """Queue a read into an array that `can_receive` the view. If it is borrowed, other work may be using it."""
     current.refuse_in_flow("reading an array back")
-    lease = source._lease()
-    pool = lease.context._pool
+    lease = source.lease()
+    pool = pool_of(lease.context)
     if borrow:
         host_borrows.await_turn(host, writing=True, apart_from=pool)
-    direct = source._contiguous and not (borrow and host_borrows.overlaps(host, source._span, pool))
+    direct = source.contiguous and not (borrow and host_borrows.overlaps(host, source.span, pool))
     packed = source if direct else compact(source)
-    origin, readback = packed._lease(), Readback()
-    args = (origin.buffer, packed._byte_offset, _bytes(host)) if source._size else None
-    reads = (source._span,) if packed is source else (source._span, packed._span)
-    writes = (host_borrows.span_of(host, lease),) if borrow and source._size else ()
+    origin, readback = packed.lease(), Readback()
+    args = (origin.buffer, packed.byte_offset, _bytes(host)) if source.size else None
+    reads = (source.span,) if packed is source else (source.span, packed.span)
+    writes = (host_borrows.span_of(host, pool, lease),) if borrow and source.size else ()
     pinned = host.nbytes > _SMALL and _admit_to_driver(lease.engine, host, reads, writes, "download")
-    batch = enqueue(lease.engine, readback, reads, writes, user_site(), args, current_lane(lease.engine))
+    batch = enqueue(lease.engine, readback, reads, writes, user_site(), args, current_stream_state(lease.engine))
     if pinned:
         _count_staging(lease.engine, batch, host.nbytes)
-    return Point(lease.engine, batch, readback=readback)
+    return Completion(lease.engine, batch, readback=readback)
 
 
 def to_host(source: View) -> Host:
-    """A fresh copy. It waits, and raises faults."""
-    source._lease()
-    host = np.empty(source._shape, source._dtype)
+    """A fresh copy on the host. It waits, and raises faults."""
+    source.lease()
+    host = np.empty(source.shape, source.dtype)
     begin_download(source, host).synchronize()
     return host
 
@@ -210,18 +230,18 @@ def download(source: View, host: Host) -> None:
         np.copyto(host, to_host(source), casting="unsafe")
 
 
-def fence(engine: Engine, view: View) -> Point:
+def fence(engine: Engine, view: View) -> Completion:
     """Make the current stream wait for all pending work on the view, which another library may then read or write."""
-    return _hand_over(engine, (view._span,), (view._span,))
+    return _hand_over(engine, (view.span,), (view.span,))
 
 
-def settle(engine: Engine, views: Iterable[View], site: CallSite | None = None) -> None:
+def settle(engine: Engine, used: Iterable[View], site: CallSite | None = None) -> None:
     """Wait for the current stream, and raise its faults and those that the views depend on."""
-    _hand_over(engine, tuple([view._span for view in views]), (), site).synchronize()
+    _hand_over(engine, tuple([view.span for view in used]), (), site).synchronize()
 
 
-def _hand_over(engine: Engine, reads: Spans, writes: Spans, site: CallSite | None = None) -> Point:
+def _hand_over(engine: Engine, reads: Spans, writes: Spans, site: CallSite | None = None) -> Completion:
     current.refuse_in_flow("handing an array to another library")
     readback = Readback()
-    batch = enqueue(engine, readback, reads, writes, site or user_site(), None, current_lane(engine))
-    return Point(engine, batch, readback=readback)
+    batch = enqueue(engine, readback, reads, writes, site or user_site(), None, current_stream_state(engine))
+    return Completion(engine, batch, readback=readback)

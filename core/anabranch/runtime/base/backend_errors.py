@@ -1,4 +1,4 @@
-"""Turns the failure of a backend's driver or compiler to start into an error of ours."""
+"""Turns the failure of a backend's driver or compiler to start into a `BackendUnavailableError`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from anabranch.errors import BackendUnavailableError, Error
 
-WAY_OUT = "install or repair that backend and its driver, or choose another device; `anabranch devices` lists them"
+HINT = "install or repair that backend and its driver, or choose another device; `anabranch devices` lists them"
 
 
 def summary(error: BaseException) -> str:
@@ -19,23 +19,23 @@ def summary(error: BaseException) -> str:
 
 @contextmanager
 def opening(device: object) -> Iterator[None]:
-    """Whatever goes wrong, the device is unavailable."""
+    """A block that opens a device. Whatever goes wrong in it, the device is unavailable."""
     try:
         yield
     except BackendUnavailableError as error:
-        error.hint = error.hint or WAY_OUT
+        error.hint = error.hint or HINT
         raise
     except (Exception, SystemExit) as error:
-        raise BackendUnavailableError(f"{device} could not be opened", note=summary(error), hint=WAY_OUT) from error
+        raise BackendUnavailableError(f"{device} could not be opened", note=summary(error), hint=HINT) from error
 
 
 @contextmanager
 def using_toolchain(backend: str) -> Iterator[None]:
-    """A backend may leave it until the first kernel to import its compiler, or to run it."""
+    """A block that compiles or loads code. A backend may leave it until then to import its compiler, or to run it."""
     try:
         yield
     except (ImportError, OSError) as error:
         if isinstance(error, Error):
             raise
         message = f"the compiler or loader of {backend} could not start"
-        raise BackendUnavailableError(message, note=summary(error), hint=WAY_OUT) from error
+        raise BackendUnavailableError(message, note=summary(error), hint=HINT) from error

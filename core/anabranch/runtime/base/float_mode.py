@@ -28,7 +28,7 @@ _ENVIRONMENT_BYTES = 256
 
 
 def in_default_mode(function: Callable[P, T]) -> Callable[P, T]:
-    """Decorates a function. The caller's mode is as it was when the call ends."""
+    """Decorate a function so that it runs in the default mode, and leaves the caller's mode as it was."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -13,14 +13,17 @@ import numpy as np
 from anabranch.errors import Error
 
 Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
 
 _LONGEST_SHORT_ROW = 16
 _FEWEST_WORTH_COMPILING = 1 << 15, 32
 MAX_DIMENSIONS = 64
-"""As in NumPy, which must be able to hold every array."""
+"""The limit is NumPy's, which must be able to hold every array."""
 
 
 class Layout(NamedTuple):
+    """Where an array's elements lie in its buffer."""
+
     offset: int
     shape: Shape
     strides: Shape
@@ -51,6 +54,7 @@ def _is_integer(value: Any) -> bool:
 
 
 def as_shape(shape: Any) -> Shape:
+    """A user's shape as a tuple of extents, checked."""
     if type(shape) is int and shape >= 0:
         return (shape,)
     extents = _integers(shape)
@@ -61,6 +65,7 @@ def as_shape(shape: Any) -> Shape:
 
 @lru_cache(maxsize=256)
 def contiguous(shape: Shape, offset: int = 0) -> Layout:
+    """The row-major layout of a shape."""
     strides, step = [], 1
     for extent in reversed(shape):
         strides.append(step)
@@ -92,7 +97,7 @@ def bounds(layout: Layout) -> tuple[int, int]:
 
 
 def index(layout: Layout, key: Any) -> Layout:
-    """Basic indexing, as in NumPy."""
+    """The layout that basic indexing gives, as in NumPy."""
     if layout.shape and type(key) is int:
         return Layout(
             layout.offset + _position(key, layout.shape[0], 0) * layout.strides[0] * (0 not in layout.shape),
@@ -173,6 +178,7 @@ def reshape(layout: Layout, asked: Any) -> Layout:
 
 
 def _fill_in(shape: Shape, size: int) -> Shape:
+    """The shape with its -1, if it has one, worked out from the size."""
     known = math.prod(extent for extent in shape if extent != -1)
     whole = shape
     if shape.count(-1) == 1 and known > 0:
@@ -195,7 +201,7 @@ def merge_axes(shape: Shape, *strides: Shape) -> list[Shape]:
 
 
 def broadcast(layout: Layout, shape: Shape) -> Layout:
-    """The layout stretched to a shape, as the source of an assignment is in NumPy."""
+    """The layout broadcast to a shape, as the source of an assignment is in NumPy."""
     if layout.shape == shape:
         return layout
     axes = [(1, 0)] * (len(shape) - len(layout.shape)) + list(zip(layout.shape, layout.strides, strict=True))

@@ -1,4 +1,4 @@
-"""Objects that stand for something of this process's, and so cannot be copied or pickled."""
+"""The base class of objects that cannot be copied or pickled."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from anabranch.errors import Error
 
 
 class ProcessBound:
+    """An object that stands for a resource of this process, so copying or pickling it raises."""
+
     __slots__ = ()
 
     def __reduce__(self) -> NoReturn:

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from anabranch.errors import CallSite, Location, locate, user_site
+from anabranch.errors import CallSite, Location, locate
+from anabranch.runtime.base import forking
 from anabranch.spi import interrupt_safe
-from anabranch.spi.observers import HostWaited, Observer, Origin, Report
-
-if TYPE_CHECKING:
-    from anabranch.runtime.scheduling.engine import Engine
+from anabranch.spi.observers import Observer, Origin, Report
 
 _KEPT_LOCATIONS = 1024
 
 active: list[Observer] = []
-"""Test this before doing anything for an observer's sake."""
+"""The observers that want reports. Test this before doing anything for an observer's sake."""
 posted: deque[Report] = deque()
+"""The reports that are yet to be delivered."""
 
 _locations: dict[tuple[int, int], tuple[CallSite, Location | None]] = {}
-"""By the identity of the code, since equal code may be in two files. The site keeps that identity from being reused."""
+"""A cache by the identity of the code, since equal code may be in two files. The site keeps that from being reused."""
 _is_delivering: Callable[[], bool]
 
 
+@forking.in_child
 def _start_afresh() -> None:
     global _delivery, _is_delivering
     _delivery = interrupt_safe(threading.RLock())
@@ -36,8 +33,6 @@ def _start_afresh() -> None:
 
 _delivery: threading.RLock
 _start_afresh()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
 
 
 def is_wanted() -> bool:
@@ -46,6 +41,7 @@ def is_wanted() -> bool:
 
 
 def origin(site: CallSite | None) -> Origin:
+    """The thread and the line that a report names as its cause."""
     return Origin(threading.get_native_id(), threading.current_thread().name, site and _remembered_location(site))
 
 
@@ -78,26 +74,3 @@ def _dismiss(observer: Observer) -> None:
 
     Observer.stop(observer)
     logging.getLogger("anabranch").exception("the observer %s raised, and is stopped", type(observer).__qualname__)
-
-
-class Waiting:
-    """A `with` block in which the thread waits for an engine."""
-
-    __slots__ = ("_engine", "_reason", "_start")
-
-    def __init__(self, engine: Engine, reason: str) -> None:
-        self._engine = engine
-        self._reason = reason
-        self._start = time.perf_counter()
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        if is_wanted():
-            engine, end = self._engine, time.perf_counter()
-            engine.look_at_memory()
-            posted.append(
-                HostWaited(self._reason, str(engine.device), engine.number, self._start, end, origin(user_site()))
-            )
-            deliver()

@@ -40,7 +40,7 @@ class _Rerun:
 
 
 def recover() -> None:
-    """In a forked child."""
+    """In a forked child: release the imports and cached properties that the parent's other threads were inside."""
     locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {})
     for name, reference in list(locks.items()):
         if getattr(reference(), "owner", None) != threading.get_ident():

@@ -1,4 +1,4 @@
-"""From IR to a backend's binary, by way of the disk cache."""
+"""Compiles IR to a backend's binary, unless the disk cache has it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from anabranch import codegen, ir
 from anabranch.codegen import Target
 from anabranch.errors import user_site
-from anabranch.runtime.base import backend_errors, reporting
+from anabranch.runtime.base import backend_errors, forking, reporting
 from anabranch.spi import Backend, Binary, interrupt_safe
 from anabranch.spi.observers import Compiled
 from anabranch.version import __version__
@@ -25,7 +25,7 @@ _CODE_LENGTH = struct.Struct("<Q")
 
 
 class _Build:
-    """Where threads that want the same binary at the same time meet."""
+    """One compilation, shared by the threads that want the same binary at the same time."""
 
     def __init__(self) -> None:
         self.lock = interrupt_safe(threading.Lock())
@@ -47,7 +47,10 @@ def compile_kernel(kernel: ir.Kernel, backend: Backend, target: Target) -> Binar
 def compile_cached(
     text: str, backend: Backend, target: Target, build: Callable[[], Binary], *, name: str = "native source"
 ) -> Binary:
-    """What `build` makes of all that `text` describes. Threads that ask for it at once share one compile."""
+    """The binary that `build` makes, cached under `text`, which describes all of its input.
+
+    Threads that ask for it at once share one compile.
+    """
     from anabranch.runtime.cache import disk_cache
 
     start, cached = time.perf_counter(), True
@@ -113,10 +116,7 @@ def _files(root: str) -> Iterator[str]:
         yield from (os.path.join(parent, name) for name in names)
 
 
+@forking.in_child
 def _after_fork() -> None:
     global _builds, _builds_lock
     _builds, _builds_lock = weakref.WeakValueDictionary(), interrupt_safe(threading.Lock())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

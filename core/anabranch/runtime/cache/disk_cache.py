@@ -46,7 +46,7 @@ def key_of(*parts: str) -> str:
 
 
 def load(key: str) -> bytes | None:
-    """What was stored under a key from `key_of`, if it is there and whole."""
+    """The payload stored under a key from `key_of`, if it is there and whole."""
     path = _path(key)
     try:
         content = path.read_bytes()
@@ -62,8 +62,8 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, payload: bytes) -> None:
     """Keep a payload if that can be done, making room by dropping what was used least recently."""
-    room = LIMIT_BYTES // SHARDS - _CHECKSUM_BYTES - len(payload)
-    if room < 0:
+    budget = LIMIT_BYTES // SHARDS - _CHECKSUM_BYTES - len(payload)
+    if budget < 0:
         return
     path = _path(key)
     partial = f"{path}.{os.urandom(8).hex()}.part"
@@ -71,7 +71,7 @@ def store(key: str, payload: bytes) -> None:
         # Entries are machine code, so other users get no way in.
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        _trim(path.parent, room)
+        _trim(path.parent, budget)
         with open(partial, "xb") as file:
             file.write(_checksum(key, payload) + payload)
         os.replace(partial, path)
@@ -117,10 +117,10 @@ def _entries_in(shard: Path) -> list[Entry]:
     return found
 
 
-def _trim(shard: Path, room: int) -> None:
+def _trim(shard: Path, budget: int) -> None:
     for entry in sorted(_entries_in(shard), reverse=True):
-        room -= entry.nbytes
-        if room < 0:
+        budget -= entry.nbytes
+        if budget < 0:
             _remove(entry.path)
 
 

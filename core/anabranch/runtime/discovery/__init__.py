@@ -1,0 +1,1 @@
+"""Discovery: loads the `plugins`, asks their backends for devices (`device_state`), and reads device `specs`."""

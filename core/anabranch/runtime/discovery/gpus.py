@@ -1,4 +1,4 @@
-"""Whether the machine may have a GPU, as far as can be told with no driver started."""
+"""Tells whether the machine may have a GPU, as far as can be known with no driver started."""
 
 from __future__ import annotations
 

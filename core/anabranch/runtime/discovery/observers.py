@@ -1,4 +1,4 @@
-"""The observers that plugins gave, and what they may ask of the core."""
+"""Connects the observers that plugins gave to the runtime."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from anabranch.runtime.scheduling.engine import Engine
 from anabranch.spi.observers import Observer
 
 
-class Reporter:
+class ObserverSet:
+    """The process's observers. It is the `Reporter` through which each starts, stops and catches up."""
+
     def __init__(self, observers: Iterable[Observer]) -> None:
         self._observers = tuple(observers)
 
@@ -28,16 +30,16 @@ class Reporter:
             reporting.active[:] = wanted
         for engine in _engines():
             with engine.lock:
-                engine.interrupt_batch()  # Only a new batch looks for observers, so that other launches need not.
+                engine.end_batch()  # Only a new batch looks for observers, so that other launches need not.
 
     def catch_up(self, wait: bool) -> None:
         for engine in _engines():
             if engine.is_reentered():
                 return
             with contextlib.suppress(DeviceLostError):  # It is for the program's own waits to say so.
-                for batch in reversed(engine.stopwatch.unfinished()):
+                for batch in reversed(engine.reported_batches()):
                     engine.wait(batch, None if wait else 0.0)
-            engine.look_at_memory()
+            engine.notice_frees()
         reporting.deliver()
 
 

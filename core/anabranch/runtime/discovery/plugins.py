@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from anabranch.errors import hide_package
-from anabranch.runtime.discovery.observers import Reporter
+from anabranch.runtime.base import forking
+from anabranch.runtime.discovery.observers import ObserverSet
 from anabranch.spi import SPI_VERSION, Backend, interrupt_safe
 from anabranch.spi.observers import Observer
 
@@ -32,7 +32,7 @@ class FoundBackend(NamedTuple):
 
 
 class Plugin(NamedTuple):
-    """A sound plugin. It has a manager of its own, so that a failure in a hook has one culprit."""
+    """A plugin that loaded. It has a manager of its own, so that a failure in a hook has one culprit."""
 
     name: str
     manager: pluggy.PluginManager
@@ -50,24 +50,26 @@ class Plugin(NamedTuple):
         return found
 
 
-class Loaded(NamedTuple):
+class Installed(NamedTuple):
+    """The plugins that were loaded, and their backends and observers."""
+
     plugins: tuple[Plugin, ...]
     backends: tuple[FoundBackend, ...]
     observers: tuple[Observer, ...]
 
 
-_loaded: Loaded | None = None
+_loaded: Installed | None = None
 _loading = False
 _lock = interrupt_safe(threading.RLock())
 
 
 def discover() -> tuple[FoundBackend, ...]:
-    """The sound backends and then the broken plugins. No two have one name."""
+    """The backends that loaded, and then the broken plugins. No two have one name."""
     return _installed().backends
 
 
 def contributions(hook: str, kind: type[T]) -> Iterator[tuple[str, list[T], str | None]]:
-    """For each sound plugin: its name, what it returns from a hook, and the problem if that fails."""
+    """For each plugin that loaded: its name, what it returns from a hook, and the problem if that fails."""
     for plugin in _installed().plugins:
         try:
             yield plugin.name, plugin.collect(hook, kind), None
@@ -75,7 +77,7 @@ def contributions(hook: str, kind: type[T]) -> Iterator[tuple[str, list[T], str 
             yield plugin.name, [], describe_failure(error)
 
 
-def load(entry_points: Iterable[EntryPoint]) -> Loaded:
+def load(entry_points: Iterable[EntryPoint]) -> Installed:
     """Load these plugins. Where two backends have one name, the earlier keeps it."""
     plugins = []
     sound: dict[str, FoundBackend] = {}
@@ -92,10 +94,10 @@ def load(entry_points: Iterable[EntryPoint]) -> Loaded:
             continue
         plugins.append(plugin)
         sound |= {backend.name: FoundBackend(backend.name, backend) for backend in backends}
-    return Loaded(tuple(plugins), _with_distinct_names([*sound.values(), *broken]), tuple(observers))
+    return Installed(tuple(plugins), _with_distinct_names([*sound.values(), *broken]), tuple(observers))
 
 
-def _installed() -> Loaded:
+def _installed() -> Installed:
     global _loaded, _loading
     with _lock:
         if _loaded is None:
@@ -107,12 +109,12 @@ def _installed() -> Loaded:
             finally:
                 _loading = False
             _hide_packages(_loaded)
-            Reporter(_loaded.observers).install()
+            ObserverSet(_loaded.observers).install()
         return _loaded
 
 
 def _entry_points() -> list[EntryPoint]:
-    """Those of our own distribution come first, so that no outsider takes the name of a built-in backend."""
+    """The entry points. Ours come first, so that no other plugin takes the name of a built-in backend."""
     from importlib.metadata import entry_points
 
     found = entry_points(group=GROUP)
@@ -150,8 +152,8 @@ def _check(backends: list[Backend], taken: set[str]) -> None:
         taken.add(name)
 
 
-def _hide_packages(loaded: Loaded) -> None:
-    """Backends, function sources and module loaders work on the user's behalf, so errors do not point into them."""
+def _hide_packages(loaded: Installed) -> None:
+    """Keep errors from pointing into backends, function sources and module loaders: they work on the user's behalf."""
     modules = [type(found.backend).__module__ for found in loaded.backends if found.backend is not None]
     for plugin in loaded.plugins:
         for hook in (plugin.manager.hook.anabranch_function_sources, plugin.manager.hook.anabranch_module_loaders):
@@ -174,10 +176,7 @@ def _with_distinct_names(found: list[FoundBackend]) -> tuple[FoundBackend, ...]:
     return tuple(named.values())
 
 
+@forking.in_child
 def _after_fork() -> None:
     global _lock, _loading
     _lock, _loading = interrupt_safe(threading.RLock()), False
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

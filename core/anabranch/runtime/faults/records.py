@@ -4,33 +4,33 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from functools import lru_cache
 from typing import NamedTuple
 
 from anabranch import ir
-from anabranch.spi import AddressedDriver, Driver, PinningDriver, Queue
+from anabranch.runtime.base.drivers import host_bytes, is_host_addressed
+from anabranch.spi import AddressedDriver, Driver, Queue
 
 RECORD_BYTES = 4 * ir.FAULT_WORDS
-DLPACK_HOST = 1
 
 _RECORD = struct.Struct(f"<I{4 * ir.FAULT_ITEM_WORD - 4}x{ir.FAULT_VALUE_WORD // 2 - 1}q{ir.FAULT_VALUES}q")
 
 
-class Record(NamedTuple):
+class FaultRecord(NamedTuple):
+    """A decoded record: the check that failed, the item that failed it, and the values for its message."""
+
     site: int
     item: tuple[int, ...]
     values: tuple[int, ...]
 
 
-@lru_cache(maxsize=16)
-def is_host_addressed(driver: Driver) -> bool:
-    return isinstance(driver, AddressedDriver) and driver.dlpack_device[0] == DLPACK_HOST
-
-
-def decode(records: memoryview, position: int) -> Record | None:
-    """What one of several records, given as bytes, says. None if nothing faulted."""
+def decode(records: memoryview, position: int) -> FaultRecord | None:
+    """One of several records that are given as bytes, or None if it holds no fault."""
     claim, *numbers = _RECORD.unpack_from(records, position * RECORD_BYTES)
-    return Record(claim - 1, tuple(numbers[: -ir.FAULT_VALUES]), tuple(numbers[-ir.FAULT_VALUES :])) if claim else None
+    return (
+        FaultRecord(claim - 1, tuple(numbers[: -ir.FAULT_VALUES]), tuple(numbers[-ir.FAULT_VALUES :]))
+        if claim
+        else None
+    )
 
 
 def claims(records: memoryview) -> memoryview:
@@ -38,13 +38,8 @@ def claims(records: memoryview) -> memoryview:
     return records.cast("I")[:: ir.FAULT_WORDS]
 
 
-def host_bytes(driver: Driver, nbytes: int) -> memoryview:
-    """Host memory that the driver can fill without blocking, if it has any."""
-    return driver.pinned(nbytes)[:nbytes] if isinstance(driver, PinningDriver) else memoryview(bytearray(nbytes))
-
-
-class Records:
-    """A ring of records that one queue uses. The host reads them in place if it can, and otherwise in a mirror."""
+class FaultRing:
+    """The ring of records that one queue uses. The host reads them in place if it can, and otherwise in a mirror."""
 
     __slots__ = ("_bytes", "_claims", "_mirrored", "buffer", "slot", "used")
 
@@ -52,7 +47,7 @@ class Records:
         nbytes = count * RECORD_BYTES
         self.buffer = driver.allocate(nbytes)
         self.slot = (self.buffer,)
-        """The end of a launch's buffers."""
+        """The buffer as a tuple, to append to those of a launch."""
         self.used: list[int] = []
         """The records that have been read, and are not yet zero again."""
         self._mirrored = not is_host_addressed(driver)
@@ -71,7 +66,8 @@ class Records:
     def any_claimed(self, first: int, count: int) -> bool:
         return self._claims[first] != 0 if count == 1 else any(self._claims[first : first + count])
 
-    def take(self, position: int) -> Record | None:
+    def take(self, position: int) -> FaultRecord | None:
+        """The record at this position if it holds a fault, in which case `wipe` will zero it."""
         if not self._claims[position]:
             return None
         self.used.append(position)

@@ -1,38 +1,87 @@
-"""Contexts: a pool and a set of streams on one device."""
+"""`Device` and `Context`, each of which leads to the other, and what a `device=` argument names."""
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Literal, Self, TypeAlias
 
+from anabranch.errors import Error
 from anabranch.runtime.base import reporting
+from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.base.process_bound import ProcessBound
 from anabranch.runtime.base.validation import as_count
-from anabranch.runtime.discovery import device_state
-from anabranch.runtime.discovery.device_state import Device, DeviceLike
+from anabranch.runtime.discovery import specs
+from anabranch.runtime.discovery.device_state import DeviceState, each_device, registry
 from anabranch.runtime.handles import lifecycle
 from anabranch.runtime.memory.pool import MemoryUse, Pool
 from anabranch.runtime.scheduling import current, unloading
 from anabranch.runtime.scheduling.engine import Engine
+from anabranch.spi import Limits
+
+DeviceLike: TypeAlias = "str | Device | Context | None"
+
+_default: Device | Context | None = None
+
+
+class Device:
+    """One processor that can run kernels. Get one from `ab.device`; `with` makes it current."""
+
+    def __init__(self, state: DeviceState) -> None:
+        self.backend: str = state.backend.name
+        self.index = state.index
+        self.name: str = state.info.name
+        self.kind: Literal["cpu", "gpu"] = state.info.kind
+        self.capabilities: frozenset[str] = state.target.capabilities
+        self.limits: Limits = state.target.limits
+        self._state = state
+        self._primary: Context | None = None
+
+    @property
+    def context(self) -> Context:
+        """The primary context, opened on first use, and again if it has been closed."""
+        context = self._primary
+        if context is None or context._engine.ended:
+            with registry.lock:
+                if self._primary is None or self._primary._engine.ended in ("closed", "forked"):
+                    self._primary = Context(self)
+                context = self._primary
+        return context
+
+    def __enter__(self) -> Self:
+        current.enter(self, place=self)
+        return self
+
+    @guarded
+    def __exit__(self, *exception: object) -> None:
+        current.leave(self)
+
+    def __str__(self) -> str:
+        return f"{self.backend}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"<Device {self} ({self.name})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
 
 
 class Context(ProcessBound):
-    """A separate pool and set of streams. `with` makes it current and nothing more."""
+    """A pool of memory and a set of streams, on one device. `with` makes it current and nothing more."""
 
-    __slots__ = ("__weakref__", "_engine", "_pool")
-
-    _is_context = True
+    __slots__ = ("__weakref__", "_device", "_engine", "_pool")
 
     def __init__(self, device: DeviceLike = None, *, memory_limit: int | None = None) -> None:
         limit = _checked_limit(memory_limit)
-        chosen = device_state.device(device)
+        place = _place(device)
+        self._device: Device = place if isinstance(place, Device) else place.device
+        state = self._device._state
         lifecycle.reap()
-        self._engine = Engine(chosen, chosen._open())
+        self._engine = Engine(str(state), state.open(), state.target)
         self._pool = Pool(self._engine, limit)
-        lifecycle.register(self)
+        lifecycle.register(self, self._pool)
 
     @property
     def device(self) -> Device:
-        return self._engine.device
+        return self._device
 
     @property
     def memory_limit(self) -> int | None:
@@ -48,7 +97,7 @@ class Context(ProcessBound):
             self._pool.trim()
 
     def memory(self) -> MemoryUse:
-        """Bytes `.in_use` by arrays, `.cached` for reuse, and the `.peak` of those in use."""
+        """The bytes `.in_use` by arrays, `.cached` for reuse, and the `.peak` of those in use."""
         self._engine.check_open()
         return self._pool.use()
 
@@ -57,7 +106,7 @@ class Context(ProcessBound):
         current.refuse_in_flow("waiting")
         self._engine.check_open()
         self._pool.trim()
-        self._engine.lanes.reclaim()
+        self._engine.streams.reclaim()
         lifecycle.reap()
         unloading.unload_dropped(self._engine.driver)
 
@@ -67,11 +116,11 @@ class Context(ProcessBound):
         engine = self._engine
         engine.check_open(waiting=True)
         if reporting.active:
-            with reporting.Waiting(engine, "synchronize"):
+            with engine.waiting("synchronize"):
                 engine.drain()
         elif engine.busy:
             engine.drain()
-        if engine.ledger.uncollected:
+        if engine.fault_log.uncollected:
             engine.raise_faults(None)
 
     def close(self) -> None:
@@ -88,7 +137,7 @@ class Context(ProcessBound):
         current.enter(self, place=self)
         return self
 
-    @current.guarded
+    @guarded
     def __exit__(self, *exception: object) -> None:
         current.leave(self)
 
@@ -96,10 +145,68 @@ class Context(ProcessBound):
         return f"<Context on {self.device}{', closed' if self._engine.ended else ''}>"
 
 
+def devices() -> list[Device]:
+    """Every device that can be used."""
+    return list(map(device_of, each_device()))
+
+
+def device(spec: DeviceLike = None) -> Device:
+    """The device that "auto", "cpu", "cuda:1" or the like names. One asked for by name never falls back."""
+    found = _place(spec)
+    return found if isinstance(found, Device) else found.device
+
+
+def current_device() -> Device:
+    """The device of the innermost `with`, else the default that was set, else `ANABRANCH_DEVICE`, else "auto"."""
+    return device(None)
+
+
+def set_default_device(spec: DeviceLike) -> None:
+    """Choose the device for all code outside a `with`, in every thread. None undoes the choice."""
+    global _default
+    _default = None if spec is None else _place(spec)
+
+
 def resolve(device: DeviceLike = None) -> Context:
     """The context that a `device=` argument names: itself, a device's primary one, or the current one."""
-    found = device_state.place(device)
+    found = _place(device)
     return found.context if isinstance(found, Device) else found
+
+
+def state_of(device: Device) -> DeviceState:
+    return device._state
+
+
+def device_of(state: DeviceState) -> Device:
+    """The one `Device` of a state, even if threads race to make it."""
+    found: Device = state.handle or vars(state).setdefault("handle", Device(state))
+    return found
+
+
+def engine_of(context: Context) -> Engine:
+    return context._engine
+
+
+def pool_of(context: Context) -> Pool:
+    return context._pool
+
+
+def current_engine() -> Engine:
+    """The engine of the current context."""
+    found = _place(None)
+    return (found.context if isinstance(found, Device) else found)._engine
+
+
+def _place(spec: DeviceLike) -> Device | Context:
+    """The device or the context that a `device=` argument names."""
+    if spec is None:
+        return current.frame().place or _default or device_of(specs.from_environment())
+    if isinstance(spec, str):
+        return device_of(specs.named(spec))
+    if isinstance(spec, (Device, Context)):
+        return spec
+    message = f"a device is a spec such as 'cpu', a Device or a Context, not {type(spec).__name__}"
+    raise Error.also(TypeError)(message, code="bad-device")
 
 
 def synchronize(device: DeviceLike = None) -> None:

@@ -5,20 +5,22 @@ from __future__ import annotations
 from typing import Self
 
 from anabranch.errors import FlowError, NestedFlowError, OutsideFlowError, locate, user_site
+from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.base.process_bound import ProcessBound
 from anabranch.runtime.base.validation import as_count
-from anabranch.runtime.discovery.device_state import Device, DeviceLike
-from anabranch.runtime.handles.devices import Context, resolve
-from anabranch.runtime.handles.replay import Recording, Replay
+from anabranch.runtime.handles.devices import Context, Device, DeviceLike, engine_of, resolve
+from anabranch.runtime.handles.replay import Replay
 from anabranch.runtime.scheduling import current
-from anabranch.runtime.scheduling.submission import current_lane, submit
+from anabranch.runtime.scheduling.recording import Recording
+from anabranch.runtime.scheduling.submission import current_stream_state, submit
 
 
 class Flow(ProcessBound):
-    """Records the launches, copies and fills of its `with` block. Get one from `ab.flow`."""
+    """The launches, copies and fills of a `with` block, recorded for replay. Get one from `ab.flow`."""
 
     def __init__(self, context: Context, run: bool) -> None:
         self._context = context
+        self._engine = engine_of(context)
         self._run = run
         self._recording: Recording | None = None
         self._replay: Replay | None = None
@@ -45,12 +47,12 @@ class Flow(ProcessBound):
             raise FlowError(
                 "a flow records only once", code="flow-state", hint="call replay(), or make a new ab.flow()"
             )
-        self._context._engine.check_open()
-        self._recording = Recording(self._context, user_site())
+        self._engine.check_open()
+        self._recording = Recording(self._engine, user_site())
         current.enter(self, place=self._context, flow=self._recording, site=self._recording.site)
         return self
 
-    @current.guarded
+    @guarded
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         recording = self._recording
         assert recording is not None
@@ -69,7 +71,7 @@ class Flow(ProcessBound):
         """Do what the block did, that many times, on the current stream. It does not wait."""
         times = as_count(times, "a flow is replayed a whole number of times, zero or more", "bad-replay-count")
         current.refuse_in_flow("replaying a flow")
-        recording, replay, engine = self._recording, self._replay, self._context._engine
+        recording, replay, engine = self._recording, self._replay, self._engine
         if recording is None or not self._complete:
             message = "this flow has nothing to replay, because its `with` block has not run to its end"
             raise FlowError(message, code="flow-state", hint="record a new flow")
@@ -77,15 +79,15 @@ class Flow(ProcessBound):
         if not times:
             return
         recording.about_to_run()
-        site, lane = user_site(), current_lane(engine)
+        site, stream = user_site(), current_stream_state(engine)
         for notify in () if replay is None else replay.on_write:
             notify()
         while replay is not None and times:
             now = times if times < replay.most_times else replay.most_times
-            submit(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), lane)
+            submit(engine, replay, replay.reads, replay.writes, site, replay.arguments(now), stream)
             times -= now
-        for event in recording.events:
-            event.record()
+        for record_event in recording.after_run:
+            record_event()
 
     def __repr__(self) -> str:
         steps = 0 if self._recording is None else len(self._recording.work)
@@ -99,7 +101,7 @@ def flow(device: DeviceLike = None, *, run: bool = True) -> Flow:
 
 def current_flow() -> Flow:
     """The flow that this thread or task is recording."""
-    recording, frame = current.recording(), current.current()
+    recording, frame = current.recording(), current.frame()
     if recording is None:
         raise OutsideFlowError(
             "no flow is being recorded", code="outside-flow", hint="do this inside `with ab.flow():`"

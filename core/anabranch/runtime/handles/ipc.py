@@ -1,4 +1,7 @@
-"""The bytes by which one process hands an array or an event to another: a header, then the driver's own handle."""
+"""Interprocess handles: the bytes by which one process hands an array or an event to another.
+
+Each is a header, and then the driver's own handle.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from anabranch.errors import ContextError, Error
-from anabranch.runtime.discovery.device_state import Device, DeviceLike, current_device
-from anabranch.runtime.handles.devices import Context, resolve
+from anabranch.runtime.handles.devices import Context, Device, DeviceLike, current_device, engine_of, resolve, state_of
 from anabranch.spi import InterprocessDriver
 
 _MAGIC = b"anabranch-handle-1\n"
 
 
 def interprocess_driver(context: Context, purpose: str) -> InterprocessDriver:
-    context._engine.check_open()
-    context.device._require("interprocess", purpose)
-    driver = context._engine.driver
+    """The context's driver. It raises unless that can share with other processes."""
+    engine_of(context).check_open()
+    state_of(context.device).require("interprocess", purpose)
+    driver = engine_of(context).driver
     assert isinstance(driver, InterprocessDriver)
     return driver
 
@@ -50,7 +53,7 @@ def unpack(kind: str, data: bytes, device: DeviceLike) -> tuple[Context, bytes, 
 
 @contextmanager
 def reading(kind: str, data: object) -> Iterator[None]:
-    """Turn whatever a damaged handle causes into one error."""
+    """A block that turns whatever a damaged handle causes into one error."""
     hint = f"pass the bytes that {kind}.export() gave"
     if not isinstance(data, bytes | bytearray | memoryview):
         raise Error.also(TypeError)(f"a handle is bytes, not {type(data).__name__}", code="bad-handle", hint=hint)

@@ -1,39 +1,34 @@
-"""How contexts end: closed, dropped, left behind by a fork, or at exit."""
+"""The ends of a context: being closed, dropped or left behind by a fork, and the exit of the process."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
 import ctypes
-import os
 import sys
 import time
 import weakref
 from collections import deque
-from typing import TYPE_CHECKING
 
 from anabranch.errors import DeviceLostError, Error
-from anabranch.runtime.base import interrupts, reporting, unfinished_imports
+from anabranch.runtime.base import forking, interrupts
 from anabranch.runtime.discovery import device_state
 from anabranch.runtime.memory.pool import Pool, pools
 from anabranch.runtime.scheduling import unloading, waiter
 from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.tracker import note_interrupt
+from anabranch.spi import Driver
 
-if TYPE_CHECKING:
-    from anabranch.runtime.handles.devices import Context
-    from anabranch.spi import Driver
-
-_dropped: deque[weakref.ref[Context]] = deque()
-_inherited: list[object] = []
-"""What a forked child got from its parent. Collecting any of it could free the parent's resources, or hang."""
+_dropped: deque[weakref.ref[object]] = deque()
 _closing: list[Driver] = []
 """The drivers that were open when the interpreter began to exit."""
 
 
-def register(context: Context) -> None:
-    pools[weakref.ref(context, _dropped.append)] = context._pool
-    if context._engine.driver in _closing:
-        context._engine.end("exited")
+def register(context: object, pool: Pool) -> None:
+    """Note a new `Context`, so that its pool is closed once nobody holds it."""
+    pools[weakref.ref(context, _dropped.append)] = pool
+    if pool.engine.driver in _closing:
+        pool.engine.end("exited")
 
 
 def close(pool: Pool) -> None:
@@ -41,10 +36,10 @@ def close(pool: Pool) -> None:
     engine = pool.engine
     engine.end("closed")
     if engine.busy:
-        with reporting.Waiting(engine, "close"):
+        with engine.waiting("close"):
             engine.drain()
     with engine.lock:
-        engine.lanes.close()
+        engine.streams.close()
     pool.close()
     unloading.unload_dropped(engine.driver)
 
@@ -72,7 +67,7 @@ def reap() -> None:
 
 def _report_uncollected(engine: Engine) -> None:
     with engine.lock:
-        error = engine.ledger.collect(None)
+        error = engine.fault_log.collect(None)
     if error is not None:
         lines = [f"anabranch: a fault on {engine.device} was never collected", f"KernelError: {error}"]
         print(*lines, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
@@ -81,8 +76,8 @@ def _report_uncollected(engine: Engine) -> None:
 def _at_exit() -> None:
     try:
         if interrupts.ended_the_program():
-            interrupts.note()
-        if _overdue_work_ends():
+            note_interrupt()
+        if _interrupted_work_ends():
             _finish()
             return
     except KeyboardInterrupt:
@@ -90,12 +85,12 @@ def _at_exit() -> None:
     _abandon()
 
 
-def _overdue_work_ends() -> bool:
+def _interrupted_work_ends() -> bool:
     """Whether the work that a Ctrl-C gave up on is done, or is within moments."""
     deadline = time.monotonic() + interrupts.GRACE_SECONDS
     for pool in list(pools.values()):
         with contextlib.suppress(DeviceLostError):
-            if not all(pool.engine.wait(batch, deadline) for batch in pool.engine.overdue):
+            if not all(pool.engine.wait(batch, deadline) for batch in pool.engine.interrupted_batches):
                 return False
     return True
 
@@ -115,7 +110,7 @@ def _abandon() -> None:
 def _finish() -> None:
     """Let queued work and its callbacks end. Memory is left to the system, since NumPy may still look at it."""
     waiter.finish()
-    _closing.extend(device._driver for device in device_state.known_devices() if device._driver is not None)
+    _closing.extend(device.driver for device in device_state.known_devices() if device.driver is not None)
     lost = set()
     for pool in list(pools.values()):
         engine = pool.engine
@@ -123,7 +118,7 @@ def _finish() -> None:
         try:
             engine.drain()
             with engine.lock:
-                engine.lanes.close(named_too=True)
+                engine.streams.close(exported_too=True)
         except DeviceLostError:
             lost.add(engine.driver)
         _report_uncollected(engine)
@@ -136,18 +131,15 @@ def _finish() -> None:
                 driver.close()
 
 
-def _start_afresh() -> None:
-    unfinished_imports.recover()
+@forking.in_child
+def _after_fork() -> None:
     for pool in pools.values():
         pool.engine.renew_lock()
         pool.engine.ended = "forked"
-        pool.engine.interrupt_batch()
-    _inherited.extend([*pools.values(), *device_state.forget_drivers(), *unloading.forget()])
+        pool.engine.end_batch()
+    forking.keep_alive(pools.values())
     pools.clear()
-    waiter.forget()
 
 
 # Registered on import, so that it runs after the exit handlers of the code that uses the library.
 atexit.register(_at_exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)

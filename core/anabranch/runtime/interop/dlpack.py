@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from anabranch.runtime.faults.records import DLPACK_HOST
+from anabranch.runtime.base.drivers import DLPACK_HOST
 
 READ_ONLY, IS_COPIED = 1, 2
 
@@ -26,7 +26,7 @@ _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-class Described:
+class ArrayInterface:
     """Memory as NumPy's array interface gives it, with whatever keeps it alive."""
 
     def __init__(self, interface: dict[str, Any], owner: object) -> None:
@@ -63,18 +63,19 @@ def _flags_field(capsule: object) -> ctypes.c_uint64 | None:
 
 
 def flags_of(capsule: object) -> int | None:
-    """None for a capsule of the older form, which has no flags."""
+    """The capsule's flags, or None if it is of the older form, which has none."""
     field = _flags_field(capsule)
     return None if field is None else field.value
 
 
 def produce(
-    memory: Described | np.ndarray[Any, Any],
+    memory: ArrayInterface | np.ndarray[Any, Any],
     device: tuple[int, int],
     max_version: tuple[int, int] | None,
     *,
     copied: bool = False,
 ) -> object:
+    """A capsule of the memory, which says that it is on this device."""
     capsule = np.asarray(memory).__dlpack__(max_version=max_version)
     _device_field(capsule)[:] = [*device]
     if copied and (flags := _flags_field(capsule)) is not None:
@@ -82,7 +83,7 @@ def produce(
     return capsule
 
 
-def consume(capsule: object) -> Described:
+def consume(capsule: object) -> ArrayInterface:
     """The capsule's memory, which the result owns."""
     field = _device_field(capsule)
     has_data = bool(ctypes.c_void_p.from_address(_tensor_of(capsule)))
@@ -94,7 +95,7 @@ def consume(capsule: object) -> Described:
         field[:] = [*device]
     if owner[0].size and not has_data:  # NumPy has put uninitialised memory in its place.
         raise BufferError("it has a shape but no memory")
-    return Described(owner[0].__array_interface__, _Opaque(owner.pop()))
+    return ArrayInterface(owner[0].__array_interface__, _Opaque(owner.pop()))
 
 
 class _Opaque:

@@ -48,7 +48,7 @@ def _code_in(members: Mapping[str, Any], module_name: str) -> Iterator[CodeType]
 
 
 class _Watcher:
-    """A finder that finds nothing of its own. Python has no other way to hear of an import."""
+    """An import finder that only notices Dynamo. Python has no other way to hear of an import."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for finder in sys.meta_path if name == _DYNAMO else ():

@@ -1,4 +1,4 @@
-"""What PyTorch and JAX know of their arrays, and DLPack cannot say. Neither library is imported here."""
+"""Special cases for PyTorch's and JAX's arrays, which DLPack cannot express. Neither library is imported here."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _is_lazy(tensor: Any) -> bool:
 
 
 def why_unwritable(obj: Any) -> str | None:
-    """What keeps a tensor from being written, as the end of a sentence about it."""
+    """Why a tensor cannot be written, as the end of a sentence about it; or None if it can."""
     if not is_tensor(obj):
         return None
     if _is_lazy(obj):
@@ -64,7 +64,7 @@ def why_unwritable(obj: Any) -> str | None:
 
 
 def write_notifier(obj: Any) -> Callable[[], object] | None:
-    """What to call at each write to a tensor, so that autograd refuses to use a value that it had saved."""
+    """A function to call at each write to a tensor, so that autograd refuses to use a value that it had saved."""
     if not is_tensor(obj):
         return None
     # A detached tensor has the same version counter, and does not keep the graph alive.

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch.errors import Error
-from anabranch.runtime.arrays.views import DType
 from anabranch.runtime.base import layouts
+from anabranch.runtime.base.layouts import DType
 from anabranch.runtime.interop import frameworks, producers
 from anabranch.runtime.memory import host_borrows
 
 Host: TypeAlias = np.ndarray[Any, Any]
+"""An array on the host."""
 
 _SCALARS = (int, float, complex, str, bytes, np.generic)
 
@@ -34,7 +35,7 @@ def read(data: Any, dtype: DType | None = None) -> Host:
 
 
 def converted(data: Any, dtype: DType | None = None) -> Host:
-    """`np.asarray`, with its complaints as our errors."""
+    """The data through `np.asarray`, with its complaints as our errors."""
     try:
         return np.asarray(data, dtype)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
@@ -65,7 +66,7 @@ def _unwrapped(data: Any) -> Any:
 
 
 def _arrays_in(items: Sequence[Any]) -> Iterator[Any]:
-    """What nested lists hold besides numbers. One number shows that its whole level is numbers, or else is ragged."""
+    """The arrays in nested lists. One number shows that its whole level is numbers, or else is ragged."""
     for _ in range(layouts.MAX_DIMENSIONS):
         if not items or isinstance(items[0], _SCALARS):
             return

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from anabranch.errors import Error, UnsupportedError
-from anabranch.runtime.faults.records import DLPACK_HOST
+from anabranch.runtime.base.drivers import DLPACK_HOST
 from anabranch.runtime.interop import dlpack, frameworks
-from anabranch.runtime.interop.dlpack import Described
+from anabranch.runtime.interop.dlpack import ArrayInterface
 
 _HOST_MEMORY = {DLPACK_HOST, 3, 11}
 """Besides plain host memory, that which CUDA or ROCm has pinned."""
@@ -40,6 +40,7 @@ def offers_numpy(obj: Any) -> bool:
 
 
 def device_of(obj: Any) -> tuple[int, int]:
+    """The DLPack device that the object says it is on."""
     if not (hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__")):
         frameworks.refuse_tracer(obj)
         hint = "use ab.asarray to copy other data"
@@ -61,7 +62,7 @@ def host_array(obj: Any, *, in_place: bool = False) -> np.ndarray[Any, Any] | No
     return np.asarray(take(obj, in_place=in_place)) if device_of(obj)[0] in _HOST_MEMORY else None
 
 
-def take(obj: Any, stream: int | None = None, *, in_place: bool = False) -> Described:
+def take(obj: Any, stream: int | None = None, *, in_place: bool = False) -> ArrayInterface:
     """The object's memory. If writes must reach it `in_place`, a copy that its producer made is read-only."""
     options = {} if stream is None else {"stream": stream}
     try:
@@ -86,7 +87,10 @@ def take(obj: Any, stream: int | None = None, *, in_place: bool = False) -> Desc
 
 
 def _is_read_only_elsewhere(obj: Any) -> bool:
-    """A capsule of the older form cannot say so, and mutable arrays use it as JAX's immutable ones do."""
+    """Whether another interface says that the array is read-only.
+
+    A capsule of the older form cannot say so, and mutable arrays use it as JAX's immutable ones do.
+    """
     with contextlib.suppress(Exception):  # An array may lack an interface that its class has, and say so in any way.
         if device_of(obj)[0] not in _HOST_MEMORY:
             return bool(obj.__cuda_array_interface__["data"][1])

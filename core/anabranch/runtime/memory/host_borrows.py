@@ -1,4 +1,4 @@
-"""Host memory that queued work uses in place. It is ordered as arrays are, and the host waits its turn to use it."""
+"""Host memory that queued work uses in place. It has hazards as arrays do, and the host waits its turn to use it."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from anabranch.runtime.arrays.storage import Allocation, Lease
-from anabranch.runtime.base import reporting
+from anabranch.runtime.memory.lease import Lease
 from anabranch.runtime.memory.pool import Pool, pools
-from anabranch.runtime.scheduling.hazards import AccessMap, Span
+from anabranch.runtime.scheduling.access_map import AccessMap
+from anabranch.runtime.scheduling.allocation import Allocation, Span
 
 
-def span_of(host: np.ndarray[Any, Any], partner: Lease) -> Span:
-    """Where the array lies in the access maps of the context of `partner`, the other side of the copy."""
-    pool = partner.context._pool
+def span_of(host: np.ndarray[Any, Any], pool: Pool, partner: Lease) -> Span:
+    """The array's span in the pool's access maps. `partner` is the other side of the copy."""
     start, stop = byte_bounds(host)
     if exposed := pool.exposed_at(start, stop):
         lease, base = exposed
@@ -34,7 +33,7 @@ def overlaps(host: np.ndarray[Any, Any], span: Span, pool: Pool) -> bool:
 
 
 def busy_pools(apart_from: Pool | None = None) -> list[Pool]:
-    """Those whose queued work may be using memory that the host can reach."""
+    """The pools whose queued work may be using memory that the host can reach."""
     return [
         pool
         for pool in list(pools.values())
@@ -49,17 +48,17 @@ def await_turn(host: np.ndarray[Any, Any], *, writing: bool, apart_from: Pool | 
 
 
 def await_range(pool: Pool, start: int, stop: int, *, writing: bool) -> None:
-    """`await_turn`, for the work of one context and a range of addresses."""
+    """Wait for the queued work of one context that would conflict with a use of these addresses now."""
     engine = pool.engine
     if start == stop or engine.is_reentered():  # A finaliser may use any context but the one that it interrupted.
         return
     accesses, start, stop = _locate(pool, start, stop)
     with engine.lock:
-        engine.index()
+        engine.update_access_maps()
         segments = accesses.overlapping(start, stop)
     for batch in [batch for each in segments for batch in (each.writer, *(each.readers if writing else ()))]:
         if batch is not None and not batch.done:
-            with reporting.Waiting(engine, "download" if writing else "upload"):
+            with engine.waiting("download" if writing else "upload"):
                 engine.wait(batch)
 
 

@@ -10,34 +10,33 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from anabranch.errors import OutOfMemoryError, UnsupportedError
-from anabranch.runtime.arrays.storage import Allocation, Lease
 from anabranch.runtime.base import reporting
+from anabranch.runtime.memory.lease import Lease
 from anabranch.runtime.scheduling import hazards
-from anabranch.runtime.scheduling.engine import Engine, wait_for_mark
-from anabranch.runtime.scheduling.hazards import AccessMap
-from anabranch.runtime.scheduling.submission import current_lane
+from anabranch.runtime.scheduling.access_map import AccessMap
+from anabranch.runtime.scheduling.allocation import Allocation
+from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.submission import current_stream_state
 from anabranch.runtime.scheduling.timelines import Timeline
+from anabranch.runtime.scheduling.tracker import wait_for_mark
 from anabranch.spi import AddressedDriver, Buffer, ExternalStreamDriver, Mark, WatchingDriver
 from anabranch.spi.observers import MemoryChanged
 
-if TYPE_CHECKING:
-    from anabranch.runtime.handles.devices import Context
-
 _GRANULE = 256
-_PLENTY = 256 << 20
-"""The cache may always hold this much, and otherwise as much as arrays have ever used at once."""
+_CACHE_ALLOWANCE = 256 << 20
+"""The bytes that the cache may always hold. Beyond that, it may hold as much as arrays have ever used at once."""
 _CANDIDATES = 8
-"""With this many blocks of a size still busy on other streams, it is better to queue behind one than to grow."""
+"""How many blocks of a size may be busy on other streams before it is better to queue behind one than to grow."""
 
-_CACHE_IN_THE_WAY = "its cache is full"
+_CACHE_IS_FULL = "its cache is full"
 _ADDRESS = attrgetter("address")
 
 
 class MemoryUse(NamedTuple):
-    """Bytes: held by arrays, kept for reuse, and the most that arrays have held at once."""
+    """A context's memory in bytes: held by arrays, kept for reuse, and the most that arrays have held at once."""
 
     in_use: int
     cached: int
@@ -45,7 +44,7 @@ class MemoryUse(NamedTuple):
 
 
 class Block:
-    """Something of the driver's that must be given up once its lease is gone and its work is done."""
+    """A buffer or other resource of the driver's, which is given up once its lease is gone and its work is done."""
 
     __slots__ = ("accesses", "address", "buffer", "consumers", "dispose", "lease", "nbytes", "reusable")
 
@@ -57,51 +56,51 @@ class Block:
         self.accesses = AccessMap()
         self.lease: weakref.ref[Lease] | None = None
         self.address = 0
-        """Set while another library may hold the address."""
+        """The buffer's address while another library may hold it, and otherwise 0."""
         self.consumers: frozenset[int | None] = frozenset()
         """The streams on which other libraries may have queued work that uses it. None is one that was not named."""
 
 
 class Pool:
-    """Guarded by the engine's lock, which it lets go of to allocate, free or wait."""
+    """The memory of one context. It is guarded by the engine's lock, which it lets go of to allocate, free or wait."""
 
     def __init__(self, engine: Engine, limit: int | None) -> None:
         self.engine = engine
         self.limit = limit
         self.foreign_accesses = AccessMap()
         self.exported: dict[bytes, Lease] = {}
-        """What other processes may have opened, by handle. It lives until the context closes."""
+        """The memory and events that other processes may have opened, by handle. They live until the context closes."""
         self.opened: weakref.WeakValueDictionary[bytes, Lease] = weakref.WeakValueDictionary()
         self._in_use = self._cached = self._peak = 0
         self._lent: dict[weakref.ref[Lease], Block] = {}
         self._returned: deque[weakref.ref[Lease]] = deque()
         self._bins: dict[int, list[Block]] = {}
-        self._leaving: dict[Block, None] = {}
+        self._evicted: dict[Block, None] = {}
         self._quarantine: dict[Block, list[Mark]] = {}
         """Returned blocks that consumers' queued work may still use, oldest first, with the marks behind that work."""
         self._addressed: list[Block] = []
         self._foreign: set[weakref.ref[Allocation]] = set()
-        self._watcher = engine.driver if isinstance(engine.driver, WatchingDriver) else None
-        engine.look_at_memory = self.use
+        self._checking_driver = engine.driver if isinstance(engine.driver, WatchingDriver) else None
+        engine.notice_frees = self.use
 
     def use(self) -> MemoryUse:
         with self.engine.lock:
             self._collect()
             return MemoryUse(self._in_use, self._cached, self._peak)
 
-    def lease(self, context: Context, nbytes: int, allocate: Callable[[int], Buffer] | None = None) -> Lease:
-        """Uninitialised memory. If it needs an `allocate` of its own, it is neither taken from the cache nor kept."""
+    def lease(self, context: object, nbytes: int, allocate: Callable[[int], Buffer] | None = None) -> Lease:
+        """A lease on uninitialised memory. With an `allocate` of its own, it is neither from the cache nor for it."""
         engine = self.engine
         engine.check_open()
         size = self._size_for(nbytes)
         lease = Lease(context, engine, nbytes)
-        timeline = current_lane(engine).timeline
+        timeline = current_stream_state(engine).timeline
         with engine.lock:
             engine.check_not_ended()
             self._collect()
             reused = allocate is None and self._reuse(lease, size, timeline)
         if self._quarantine:
-            self._end_quarantine(max(_PLENTY, self._peak))
+            self._end_quarantine(max(_CACHE_ALLOWANCE, self._peak))
             with engine.lock:
                 reused = reused or (allocate is None and self._reuse(lease, size, timeline))
         if not reused:
@@ -116,7 +115,7 @@ class Pool:
         for relieve in (partial(self.shed, block.nbytes), self.trim, self._trim_everything):
             relieve()
             # Other threads may fill the cache as fast as it is trimmed, and that is no reason to fail.
-            while (refusal := self._grow(lease, block, allocate)) is _CACHE_IN_THE_WAY:
+            while (refusal := self._grow(lease, block, allocate)) is _CACHE_IS_FULL:
                 self.trim()
             if refusal is None:
                 return
@@ -127,7 +126,7 @@ class Pool:
             hint="release arrays that you no longer need, or work in smaller pieces",
         )
 
-    def adopt(self, context: Context, handle: Any, dispose: Callable[[Any], object], nbytes: int = 0) -> Lease:
+    def adopt(self, context: object, handle: Any, dispose: Callable[[Any], object], nbytes: int = 0) -> Lease:
         """A lease on something that the pool did not allocate, and does not count."""
         self.shed()
         lease, block = Lease(context, self.engine, nbytes), Block(0, dispose, reusable=False)
@@ -172,7 +171,7 @@ class Pool:
             if (lent := self._lent.get(lease.allocation.lease)) is not None:
                 lent.consumers |= {stream}
         if self._quarantine:
-            self._end_quarantine(max(_PLENTY, self._peak))
+            self._end_quarantine(max(_CACHE_ALLOWANCE, self._peak))
 
     def exposed_at(self, start: int, stop: int) -> tuple[Lease, int] | None:
         """The lease whose exposed buffer holds these addresses, and where that buffer begins."""
@@ -190,11 +189,11 @@ class Pool:
         """Cut the cache to a sensible size, with room for `wanted` bytes under the limit. It waits for nothing."""
         with self.engine.lock:
             self._collect()
-            allowed = max(_PLENTY, self._peak)
+            allowed = max(_CACHE_ALLOWANCE, self._peak)
             if self.limit is not None:
                 allowed = min(allowed, self.limit - self._in_use - wanted)
             if self._cached > allowed:
-                self._evict(self._cached - sum(block.nbytes for block in self._leaving) - allowed)
+                self._evict(self._cached - sum(block.nbytes for block in self._evicted) - allowed)
         self._dispose(wait=False)
 
     def trim(self) -> None:
@@ -216,7 +215,10 @@ class Pool:
         self.trim()
 
     def _size_for(self, nbytes: int) -> int:
-        """Eight sizes to each doubling, so that similar arrays share blocks. Under a limit, none is padded much."""
+        """The size of block for a request.
+
+        There are eight to each doubling, so that similar arrays share blocks. Under a limit, none is padded much.
+        """
         most = self.engine.target.limits.allocation_bytes
         if nbytes > most:
             raise UnsupportedError.also(OutOfMemoryError)(
@@ -238,8 +240,8 @@ class Pool:
         block.accesses = hazards.reuse_of_freed_memory(block.accesses)
         lease.buffer = block.buffer
         self._lend(block, lease)
-        if self._watcher is not None:
-            self._watcher.recycle(block.buffer)
+        if self._checking_driver is not None:
+            self._checking_driver.recycle(block.buffer)
         return True
 
     def _choose(self, blocks: list[Block], timeline: Timeline) -> int | None:
@@ -247,11 +249,11 @@ class Pool:
         newest = len(blocks) - 1
         if len(self.engine.busy) <= (timeline in self.engine.busy):
             return newest
-        self.engine.index()
+        self.engine.update_access_maps()
         for position in range(newest, max(newest - _CANDIDATES, -1), -1):
             if hazards.reuse_of_freed_memory(blocks[position].accesses).is_clear_for(timeline):
                 return position
-        return 0 if len(blocks) >= _CANDIDATES or newest * blocks[0].nbytes >= _PLENTY else None
+        return 0 if len(blocks) >= _CANDIDATES or newest * blocks[0].nbytes >= _CACHE_ALLOWANCE else None
 
     def _grow(self, lease: Lease, block: Block, allocate: Callable[[int], Buffer]) -> str | None:
         """Get the block a buffer, or say why not. It counts from before the call, so racing threads keep the limit."""
@@ -260,7 +262,7 @@ class Pool:
             self._collect()
             if self.limit is not None and self._in_use + self._cached + block.nbytes > self.limit:
                 fits = self._in_use + block.nbytes <= self.limit
-                return _CACHE_IN_THE_WAY if fits else f"its memory limit is {self.limit:,}"
+                return _CACHE_IS_FULL if fits else f"its memory limit is {self.limit:,}"
             peak = self._peak
             key = self._lend(block, lease)
         try:
@@ -277,7 +279,7 @@ class Pool:
         return None
 
     def _trim_everything(self) -> None:
-        """The last resort: arrays in unreachable cycles, and the caches of the device's other contexts."""
+        """Free, as a last resort, arrays in unreachable cycles and the caches of the device's other contexts."""
         gc.collect()
         for pool in list(pools.values()):
             is_rival = self.limit is None and pool.engine.driver is self.engine.driver
@@ -297,7 +299,7 @@ class Pool:
     def _report(self) -> None:
         if reporting.is_wanted():
             engine = self.engine
-            change = MemoryChanged(str(engine.device), engine.number, self._in_use, self._cached, time.perf_counter())
+            change = MemoryChanged(engine.device, engine.number, self._in_use, self._cached, time.perf_counter())
             reporting.posted.append(change)
 
     def _collect(self) -> None:
@@ -313,20 +315,20 @@ class Pool:
             if block.buffer is None:
                 continue
             self._cached += block.nbytes
-            self._shelve(block)
+            self._cache_block(block)
             if reporting.active and not self._returned:
                 self._report()
 
-    def _shelve(self, block: Block) -> None:
+    def _cache_block(self, block: Block) -> None:
         if block.consumers:
             self._quarantine[block] = []
         elif block.reusable:
             self._bins.setdefault(block.nbytes, []).append(block)
         else:
-            self._leaving[block] = None
+            self._evicted[block] = None
 
     def _end_quarantine(self, allowed: int | None) -> None:
-        """Shelve the blocks whose consumers are done. It waits while over `allowed` bytes remain, or else for all."""
+        """Cache the blocks whose consumers are done. It waits while over `allowed` bytes remain, or else for all."""
         with self.engine.lock:
             held = list(self._quarantine.items())
             for block, marks in held:
@@ -338,15 +340,15 @@ class Pool:
             if not all(wait_for_mark(mark, 0.0) for mark in marks):
                 if allowed is not None and nbytes <= allowed:
                     break
-                with reporting.Waiting(self.engine, "memory"):
+                with self.engine.waiting("memory"):
                     for mark in marks:
                         wait_for_mark(mark, None)
             nbytes -= block.nbytes
             with self.engine.lock:
-                if self._quarantine.get(block) is marks:  # Else another thread has shelved it.
+                if self._quarantine.get(block) is marks:  # Else another thread has cached it.
                     del self._quarantine[block]
                     block.consumers = frozenset()
-                    self._shelve(block)
+                    self._cache_block(block)
         self._dispose(wait=False)
 
     def _recount(self) -> None:
@@ -355,37 +357,37 @@ class Pool:
         self._collect()
         self._in_use = sum(block.nbytes for block in self._lent.values())
         binned = sum(size * len(blocks) for size, blocks in self._bins.items())
-        self._cached = binned + sum(block.nbytes for block in (*self._leaving, *self._quarantine))
+        self._cached = binned + sum(block.nbytes for block in (*self._evicted, *self._quarantine))
 
     def _evict(self, nbytes: int) -> None:
         """Mark at least this much of the cache to be given up, from the sizes that were first cached."""
         for size in list(self._bins):
             blocks = self._bins[size]
             while blocks and nbytes > 0:
-                self._leaving[blocks.pop()] = None
+                self._evicted[blocks.pop()] = None
                 nbytes -= size
             if not blocks:
                 del self._bins[size]
 
     def _dispose(self, *, wait: bool) -> None:
-        """Give up the blocks that are leaving, if their work is done or may be waited for."""
-        if not self._leaving:
+        """Give up the evicted blocks, if their work is done or may be waited for."""
+        if not self._evicted:
             return
         with self.engine.lock:
-            self.engine.index()
-            users = {block: block.accesses.unfinished() for block in self._leaving}
+            self.engine.update_access_maps()
+            users = {block: block.accesses.unfinished() for block in self._evicted}
         for batch in {batch for batches in users.values() for batch in batches}:
             if not self.engine.wait(batch, 0.0) and wait:
-                with reporting.Waiting(self.engine, "memory"):
+                with self.engine.waiting("memory"):
                     self.engine.wait(batch)
         for block in [block for block, batches in users.items() if all(batch.done for batch in batches)]:
             with self.engine.lock:
-                if self._leaving.pop(block, False) is False:
+                if self._evicted.pop(block, False) is False:
                     continue
                 self._cached -= block.nbytes
                 self._report()
             block.dispose(block.buffer)
 
 
-pools: dict[weakref.ref[Context], Pool] = {}
-"""Every pool that holds anything. It outlives its context, because work may still be running."""
+pools: dict[weakref.ref[Any], Pool] = {}
+"""Every pool that holds anything, under a weak reference to its `Context`. Work may outlive that."""

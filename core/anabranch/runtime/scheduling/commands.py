@@ -1,4 +1,4 @@
-"""The kinds of work that can be submitted: how each is queued, and what it means for faults once it is done."""
+"""Commands, the kinds of work that can be submitted: how each is queued, and what it means for faults once done."""
 
 from __future__ import annotations
 
@@ -10,19 +10,24 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from anabranch import ir
-from anabranch.errors import CompileError
+from anabranch.errors import CallSite, CompileError
 from anabranch.runtime.base import backend_errors
-from anabranch.runtime.faults.log import Fault, Ledger, Taint, taints_on
+from anabranch.runtime.faults.fault import Fault, FaultSites
+from anabranch.runtime.faults.log import FaultLog, Taint, taints_on
+from anabranch.runtime.faults.records import FaultRecord
 from anabranch.runtime.scheduling import unloading
 from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Work
 from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
 
 StepIssuer: TypeAlias = Callable[[Work, Callable[[], None]], None]
-"""Takes one step of a larger piece of work, and the function that queues it."""
+"""A function that takes one step of a larger piece of work, and the function that queues it."""
 
 
-class Operation(ABC):
-    """Its methods are called under the engine's lock, with the work's position in its batch."""
+class Command(ABC):
+    """A kind of work, such as the launch of one kernel, or a copy.
+
+    Its methods are called under the engine's lock, with the work's position in its batch.
+    """
 
     __slots__ = ()
 
@@ -33,26 +38,29 @@ class Operation(ABC):
     def issue(self, batch: Batch, position: int, args: Any) -> None:
         """Put the work on the batch's queue."""
 
-    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
-        """Account for the finished work. Skipped while no launch has faulted."""
-        if ledger.tainted:
-            ledger.propagate(work[1], work[2])
+    def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
+        """Enter the finished work's faults, and those that it inherits, in the log. Skipped while none has faulted."""
+        if fault_log.tainted:
+            fault_log.propagate(work[1], work[2])
 
     def kind_of(self, args: Any) -> str:
-        """What observers are told that it is."""
+        """The kind of work that observers are told of."""
         return self.kind
 
-    def measures(self, args: Any) -> dict[str, Any]:
+    def report_fields(self, args: Any) -> dict[str, Any]:
         """The optional fields of its report."""
         return {}
 
     def issue_in_steps(self, batch: Batch, position: int, args: Any, issue_step: StepIssuer) -> None:
-        """As `issue`, but any steps that it has go through `issue_step`, so that observers see each."""
+        """Like `issue`, but any steps that it has go through `issue_step`, so that observers see each."""
         self.issue(batch, position, args)
 
 
-class Program(Operation):
-    """Loaded code. A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record."""
+class LoadedKernel(Command):
+    """A binary that a driver has loaded, as the command that launches it.
+
+    A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record.
+    """
 
     __slots__ = ("__weakref__", "_record_fields", "abi", "binary", "driver", "handle", "kind", "name", "pack", "sites")
 
@@ -85,15 +93,15 @@ class Program(Operation):
         grid, buffers, params = args
         timeline = batch.timeline
         if self.sites:
-            buffers += (timeline._records or timeline.records).slot
+            buffers += (timeline.ring or timeline.ready_ring()).slot
             params += self._record_fields[(batch.first + position) % DEPTH]
-            batch.checked = True
+            batch.uses_fault_ring = True
         timeline.queue.launch(self.handle, grid, buffers, params)
 
-    def measures(self, args: Any) -> dict[str, Any]:
+    def report_fields(self, args: Any) -> dict[str, Any]:
         return {"grid": args[0]} if self.kind == "launch" else {}
 
-    def command(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
+    def frozen(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
         """The launch, frozen for a flow, with its fault record at that position in the flow's own buffer."""
         grid, buffers, params = args
         if self.sites:
@@ -101,25 +109,29 @@ class Program(Operation):
             buffers, params = (*buffers, records), params + struct.pack(last_field, position * ir.FAULT_WORDS)
         return LaunchCommand(self.handle, grid, buffers, params)
 
-    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
-        record = batch.timeline.records.take((batch.first + position) % DEPTH) if batch.checked else None
+    def fault(self, record: FaultRecord, launch: CallSite | None, batch: Batch) -> Fault:
+        """The fault of one of its launches."""
+        return Fault(FaultSites(self.driver, self.abi, self.sites), record, launch, batch.position)
+
+    def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
+        record = batch.timeline.ready_ring().take((batch.first + position) % DEPTH) if batch.uses_fault_ring else None
         if record is not None:
-            fault = Fault(self, record, work[3], batch)
-            ledger.add(fault)
-            ledger.propagate(work[1], work[2], fault)
-        elif ledger.tainted:
-            ledger.propagate(work[1], work[2])
+            fault = self.fault(record, work[3], batch)
+            fault_log.add(fault)
+            fault_log.propagate(work[1], work[2], fault)
+        elif fault_log.tainted:
+            fault_log.propagate(work[1], work[2])
 
 
-_by_handle: weakref.WeakValueDictionary[tuple[Driver, int], Program] = weakref.WeakValueDictionary()
+_by_handle: weakref.WeakValueDictionary[tuple[Driver, int], LoadedKernel] = weakref.WeakValueDictionary()
 
 
-def _check_is_new(program: Program, name: str) -> None:
-    """Another kernel's code would run on the wrong buffers, and fail far from the cause, if at all."""
-    binary, other = program.binary, _by_handle.setdefault((program.driver, id(program.handle)), program).binary
+def _check_is_new(kernel: LoadedKernel, name: str) -> None:
+    """Raise if the driver gave another kernel's program, which would run on the wrong buffers and fail elsewhere."""
+    binary, other = kernel.binary, _by_handle.setdefault((kernel.driver, id(kernel.handle)), kernel).binary
     if binary.code != other.code and binary.source != other.source:
         raise CompileError(
-            f"the backend's driver, {type(program.driver).__name__}, gave another kernel's program for {name!r}",
+            f"the backend's driver, {type(kernel.driver).__name__}, gave another kernel's program for {name!r}",
             code="broken-backend",
             hint="this is the backend's fault: kernels may share a name, so it may cache programs only by their binary",
         )
@@ -131,60 +143,64 @@ def _record_fields(layout: str) -> tuple[bytes, ...]:
     return tuple(struct.pack("<" + layout, position * ir.FAULT_WORDS) for position in range(DEPTH))
 
 
-class _Copy(Operation):
+class _Copy(Command):
+    """A copy within the device."""
+
     kind = "copy"
 
     def issue(self, batch: Batch, position: int, args: CopyCommand) -> None:
         batch.timeline.queue.copy(*args)
 
-    def measures(self, args: CopyCommand) -> dict[str, Any]:
+    def report_fields(self, args: CopyCommand) -> dict[str, Any]:
         return {"nbytes": args.nbytes}
 
 
-class _Upload(Operation):
+class _Upload(Command):
+    """A copy from the host."""
+
     kind = "upload"
 
     def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview]) -> None:
         batch.timeline.queue.write(*args)
 
-    def measures(self, args: tuple[Buffer, int, memoryview]) -> dict[str, Any]:
+    def report_fields(self, args: tuple[Buffer, int, memoryview]) -> dict[str, Any]:
         return {"nbytes": args[2].nbytes}
 
 
-class Readback(Operation):
-    """Hands memory to the host: by a copy if it has arguments, and otherwise in place. It serves once."""
+class Readback(Command):
+    """Hands memory to the host: by a copy if it has arguments, and otherwise in place. Each is submitted once."""
 
-    __slots__ = ("met",)
+    __slots__ = ("taints",)
 
     kind = "download"
 
     def __init__(self) -> None:
-        self.met: Sequence[Taint] = ()
-        """The faults that it turned out to depend on."""
+        self.taints: Sequence[Taint] = ()
+        """The taints on what it read, once it is retired."""
 
     def issue(self, batch: Batch, position: int, args: tuple[Buffer, int, memoryview] | None) -> None:
         if args is not None:
             batch.timeline.queue.read(*args)
 
-    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
-        self.met = taints_on(work[1])
+    def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
+        self.taints = taints_on(work[1])
 
     def kind_of(self, args: tuple[Buffer, int, memoryview] | None) -> str:
         return "fence" if args is None else self.kind
 
-    def measures(self, args: tuple[Buffer, int, memoryview] | None) -> dict[str, Any]:
+    def report_fields(self, args: tuple[Buffer, int, memoryview] | None) -> dict[str, Any]:
         return {} if args is None else {"nbytes": args[2].nbytes}
 
 
-class _Signal(Operation):
-    """Marks or waits, through the function that is its argument. It changes no data."""
+class _Signal(Command):
+    """Queues a mark or a wait, by calling the function that is its argument. It changes no data."""
 
     kind = "fence"
 
     def issue(self, batch: Batch, position: int, args: Callable[[Batch], object]) -> None:
         args(batch)
 
-    def review(self, ledger: Ledger, batch: Batch, position: int, work: Work) -> None:
+    def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
         pass
 
 

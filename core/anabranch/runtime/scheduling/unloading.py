@@ -1,6 +1,6 @@
 """Tells a driver which of its programs are no longer needed.
 
-Kernels, flows and unfinished work all hold the core's own object for a program, so its collection says when. That can
+Kernels, flows and unfinished work all hold a program's `LoadedKernel`, so its collection says when. That can
 happen anywhere, even inside the driver, so it is only noted, and the driver is told at the next safe point.
 """
 
@@ -9,10 +9,11 @@ from __future__ import annotations
 import weakref
 from collections import deque
 
+from anabranch.runtime.base import forking
 from anabranch.spi import Driver, Program, UnloadingDriver
 
 
-class _Loaded:
+class _DriverPrograms:
     """One driver's programs, each under a weak reference to its owner."""
 
     def __init__(self, driver: UnloadingDriver) -> None:
@@ -21,13 +22,13 @@ class _Loaded:
         self.dropped: deque[weakref.ref[object]] = deque()
 
 
-_loaded: dict[Driver, _Loaded] = {}
+_loaded: dict[Driver, _DriverPrograms] = {}
 
 
 def track(driver: Driver, program: Program, owner: object) -> None:
     """Have a new program unloaded once its owner is gone."""
     if isinstance(driver, UnloadingDriver):
-        loaded = _loaded.setdefault(driver, _Loaded(driver))
+        loaded = _loaded.setdefault(driver, _DriverPrograms(driver))
         loaded.programs[weakref.ref(owner, loaded.dropped.append)] = program
 
 
@@ -49,8 +50,7 @@ def unload_all(driver: Driver) -> None:
         unload_dropped(driver)
 
 
-def forget() -> list[object]:
-    """In a forked child: start afresh, and return what holds the parent's programs."""
-    inherited: list[object] = [*_loaded.values()]
+@forking.in_child
+def _after_fork() -> None:
+    forking.keep_alive(_loaded.values())
     _loaded.clear()
-    return inherited

@@ -15,8 +15,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
-from anabranch.runtime.base import interrupts
-from anabranch.runtime.scheduling.completion import Point
+from anabranch.runtime.base import forking, interrupts
+from anabranch.runtime.scheduling.completion import Completion
+from anabranch.runtime.scheduling.tracker import note_interrupt
 from anabranch.spi import interrupt_safe
 
 if TYPE_CHECKING:
@@ -24,32 +25,36 @@ if TYPE_CHECKING:
     from queue import SimpleQueue
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.0002, 0.005
-"""While it waits for one mark, the thread sees neither the others nor new requests."""
+"""Bounds on a wait for one mark, during which the thread sees neither the others nor new requests."""
 _EXIT_PATIENCE = 5.0
 
 
 class _Watch:
-    __slots__ = ("action", "point")
+    """A request to call something once a completion is reached."""
 
-    def __init__(self, point: Point, action: Callable[[], object]) -> None:
-        self.point = point
+    __slots__ = ("action", "completion")
+
+    def __init__(self, completion: Completion, action: Callable[[], object]) -> None:
+        self.completion = completion
         self.action: Callable[[], object] | None = action
-        """Called once the point is reached, or never can be. None if nobody cares any more."""
+        """Called once the completion is reached, or never can be. None if nobody cares any more."""
 
     def settle(self, deadline: float) -> bool:
-        """Whether the watch is over."""
-        with contextlib.suppress(Exception):  # Whoever waits for the point next gets the same error.
-            if self.action is not None and not self.point.reach(deadline):
+        """Wait until the deadline, and call the action if it is due. Returns whether the watch is over."""
+        with contextlib.suppress(Exception):  # Whoever waits for the completion next gets the same error.
+            if self.action is not None and not self.completion.reach(deadline):
                 return False
         if (action := self.action) is not None:
             action()
         return True
 
 
-_Lines: TypeAlias = dict[object, deque[_Watch]]
+_Waitlists: TypeAlias = dict[object, deque[_Watch]]
 
 
 class _Service:
+    """The two threads, and the queues that feed them."""
+
     def __init__(self) -> None:
         from queue import SimpleQueue
 
@@ -63,31 +68,33 @@ class _Service:
         self.calling.start()
 
     def _watch(self) -> None:
-        lines: _Lines = {}
+        waitlists: _Waitlists = {}
         patience, accepting = _SHORTEST_WAIT, True
-        while accepting or lines:
-            if not lines or not self.watches.empty():
-                accepting &= self._accept(lines)
+        while accepting or waitlists:
+            if not waitlists or not self.watches.empty():
+                accepting &= self._accept(waitlists)
                 patience = _SHORTEST_WAIT
-            elif _advance(lines, patience):
+            elif _advance(waitlists, patience):
                 patience = _SHORTEST_WAIT
             else:
                 patience = min(2 * patience, _LONGEST_WAIT)
                 if not accepting:  # Another process may never record, and must not hold up this one's exit.
-                    lines = {key: line for key, line in lines.items() if line[0].point.batch is not None}
+                    waitlists = {
+                        key: waitlist for key, waitlist in waitlists.items() if waitlist[0].completion.batch is not None
+                    }
         self.callbacks.put(None)
 
-    def _accept(self, lines: _Lines) -> bool:
-        """Put the next request in its line, which is kept in the order that the device will reach them."""
+    def _accept(self, waitlists: _Waitlists) -> bool:
+        """Put the next request in its waitlist, which is kept in the order that the device will reach them."""
         watch = self.watches.get()
         if watch is None:
             return False
-        batch = watch.point.batch
-        line = lines.setdefault(watch if batch is None else batch.timeline, deque())
-        position = len(line)
-        while position and _number(line[position - 1]) > _number(watch):
+        batch = watch.completion.batch
+        waitlist = waitlists.setdefault(watch if batch is None else batch.timeline, deque())
+        position = len(waitlist)
+        while position and _number(waitlist[position - 1]) > _number(watch):
             position -= 1
-        line.insert(position, watch)
+        waitlist.insert(position, watch)
         return True
 
     def _call_back(self) -> None:
@@ -97,19 +104,19 @@ class _Service:
 
 
 def _number(watch: _Watch) -> int:
-    return 0 if watch.point.batch is None else watch.point.batch.number
+    return 0 if watch.completion.batch is None else watch.completion.batch.number
 
 
-def _advance(lines: _Lines, patience: float) -> bool:
-    """Poll the head of each line, waiting a little in all. Returns whether any watch ended."""
+def _advance(waitlists: _Waitlists, patience: float) -> bool:
+    """Poll the head of each waitlist, waiting a little in all. Returns whether any watch ended."""
     deadline = time.monotonic() + patience
     progressed = False
-    for key, line in list(lines.items()):
-        while line and line[0].settle(0.0 if progressed else deadline):
-            line.popleft()
+    for key, waitlist in list(waitlists.items()):
+        while waitlist and waitlist[0].settle(0.0 if progressed else deadline):
+            waitlist.popleft()
             progressed = True
-        if not line:
-            del lines[key]
+        if not waitlist:
+            del waitlists[key]
     return progressed
 
 
@@ -125,6 +132,7 @@ def _running() -> _Service:
 
 
 def run_callback(callback: Callable[[], object]) -> None:
+    """Call a user's callback, and log whatever it raises."""
     try:
         callback()
     except (Exception, SystemExit):
@@ -133,32 +141,33 @@ def run_callback(callback: Callable[[], object]) -> None:
         logging.getLogger("anabranch").exception("an event's callback raised")
 
 
-def call_when_reached(point: Point, callback: Callable[[], object]) -> None:
+def call_when_reached(completion: Completion, callback: Callable[[], object]) -> None:
     service = _running()
-    service.watches.put(_Watch(point, partial(service.callbacks.put, callback)))
+    service.watches.put(_Watch(completion, partial(service.callbacks.put, callback)))
 
 
-async def reach(point: Point) -> None:
-    """Wait for the point without blocking the event loop, and raise its faults."""
-    if not point.reach(0.0):
+async def reach(completion: Completion) -> None:
+    """Wait for the completion without blocking the event loop, and raise its faults."""
+    if not completion.reach(0.0):
         import asyncio
 
         future = asyncio.get_running_loop().create_future()
-        watch = _Watch(point, partial(wake, future))
+        watch = _Watch(completion, partial(wake, future))
         _running().watches.put(watch)
         try:
             await future
         except asyncio.CancelledError as cancellation:
             if interrupts.is_ctrl_c(cancellation):
-                interrupts.note()
+                note_interrupt()
             raise
         finally:
             watch.action = None
-        point.reach()  # It has been reached, or this raises why it cannot be.
-    point.raise_faults()
+        completion.reach()  # It has been reached, or this raises why it cannot be.
+    completion.raise_faults()
 
 
 def wake(future: Future[None]) -> None:
+    """Resolve a future from any thread."""
     with contextlib.suppress(RuntimeError):  # The loop has closed.
         future.get_loop().call_soon_threadsafe(_resolve, future)
 
@@ -169,14 +178,14 @@ def _resolve(future: Future[None]) -> None:
 
 
 def finish() -> None:
-    """At exit: run the callbacks that are still to come."""
+    """Run the callbacks that are still to come, at exit."""
     if _service is not None:
         _service.watches.put(None)
         _service.watching.join()
         _service.calling.join(_EXIT_PATIENCE)
 
 
-def forget() -> None:
-    """In a forked child, where the threads are gone."""
+@forking.in_child
+def _after_fork() -> None:
     global _service, _starting
     _service, _starting = None, interrupt_safe(threading.RLock())

@@ -9,20 +9,22 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from anabranch.errors import CallSite, Error, ScopeError, locate, user_site
-from anabranch.runtime.arrays.ownership import Owner, State, shared
+from anabranch.runtime.arrays.ownership import Owner, State, all_scopes, nearest_open, require
 from anabranch.runtime.base import interrupts
+from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.base.process_bound import ProcessBound
 from anabranch.runtime.handles import devices, streams
+from anabranch.runtime.handles.devices import engine_of
 from anabranch.runtime.scheduling import current
+from anabranch.runtime.scheduling.tracker import note_interrupt
 from anabranch.runtime.scopes import sending
 
 if TYPE_CHECKING:
     import asyncio
 
-    from anabranch.runtime.discovery.device_state import DeviceLike
-    from anabranch.runtime.handles.devices import Context
+    from anabranch.runtime.handles.devices import Context, DeviceLike
     from anabranch.runtime.handles.streams import Stream
-    from anabranch.runtime.scopes.tasks import Task
+    from anabranch.runtime.scopes.tasks import Child, Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,14 +39,15 @@ def scope(device: DeviceLike = None) -> Scope:
 
 def current_scope() -> Scope | None:
     """The innermost scope that is still open, if there is one."""
-    innermost: Scope | None = current.current().scope
-    return innermost and innermost._nearest_open()
+    innermost: Scope | None = current.frame().scope
+    return nearest_open(innermost)
 
 
 class Scope(Owner, ProcessBound):
-    """When its block ends, its children are joined, the device is done, faults are raised, and its arrays are released.
+    """A block that owns a stream, the arrays made inside it, and its child tasks. Get one from `ab.scope`.
 
-    The scope of a spawned child does not wait for the device: it leaves its streams for its parent to wait for.
+    When it ends, its children are joined, the device is done, faults are raised, and its arrays are released. The scope
+    of a spawned child does not wait for the device: it leaves its streams for its parent to wait for.
     """
 
     def __init__(self, context: Context, site: CallSite | None, spawner: Scope | None = None) -> None:
@@ -52,8 +55,8 @@ class Scope(Owner, ProcessBound):
         self._stream = streams.shared_stream(context)
         self._spawner = spawner
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._unfinished: dict[Task[Any], None] = {}
-        self._failed: list[Task[Any]] = []
+        self._unfinished: dict[Child[Any], None] = {}
+        self._failed: list[Child[Any]] = []
         self._child_streams: list[Stream] = []
         self._prune_at = _FEW_STREAMS
         self._cancelling = False
@@ -73,8 +76,8 @@ class Scope(Owner, ProcessBound):
 
     def keep(self, value: T) -> T:
         """Send to the parent those arrays in `value` that this scope owns, and return the same structure."""
-        self._require(State.OPEN, "keep arrays from")
-        return sending.keep(value, self)
+        require(self, State.OPEN, "keep arrays from")
+        return sending.keep(value, self, nearest_open(self._parent))
 
     @overload
     def spawn(self, function: Callable[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> Task[T]: ...
@@ -87,36 +90,38 @@ class Scope(Owner, ProcessBound):
         from anabranch.runtime.scopes import tasks
 
         current.refuse_in_flow("spawning a task")
-        self._require(State.OPEN, "spawn in")
+        require(self, State.OPEN, "spawn in")
         name = getattr(function, "__qualname__", type(function).__name__)
         if not callable(function):
             message = f"spawn takes a function and then its arguments, not {type(function).__name__}"
             raise ScopeError.also(TypeError)(message, code="bad-spawn")
         loop = self._loop_for(name) if tasks.is_coroutine_function(function) else None
-        task: Task[Any] = tasks.Task(name, Scope(self._context, user_site(), spawner=self), self._note_finished)
+        site = user_site()
+        inner = Scope(self._context, site, spawner=self)
+        child: Child[Any] = tasks.Child(name, site, inner, functools.partial(self._note_finished, inner))
         call = functools.partial(function, *args, **kwargs)
         self._forget_settled_children()
         try:
-            with shared.lock:
+            with all_scopes.lock:
                 if self._joined:
                     raise ScopeError("cannot spawn in a scope that is ending", code="scope-state")
-                self._unfinished[task] = None
+                self._unfinished[child] = None
             if self._cancelling:
-                task._cancel()
+                child.cancel()
             elif loop is None:
-                task._start_thread(call)
+                child.start_thread(call)
             else:
-                task._start_coroutine(call, loop)
+                child.start_coroutine(call, loop)
         except BaseException:
-            task._cancel()
+            child.cancel()
             raise
-        return task
+        return tasks.Task(child)
 
     def __enter__(self) -> Scope:
         current.refuse_in_flow("opening a scope")
-        self._context._engine.check_open()
+        engine_of(self._context).check_open()
         self._begin(self._spawner or current_scope())
-        current.enter(self, place=self._context, stream=self._stream, scope=self, site=self._site)
+        streams.enter_stream(self, self._stream, scope=self, site=self._site)
         return self
 
     async def __aenter__(self) -> Scope:
@@ -126,11 +131,11 @@ class Scope(Owner, ProcessBound):
         self._loop = asyncio.get_running_loop()
         return self
 
-    @current.guarded
+    @guarded
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
             deadline = time.monotonic() + interrupts.GRACE_SECONDS if interrupts.is_ctrl_c(error) else None
-            while (task := self._next_to_join(cancel=error is not None)) and task._wait(deadline):
+            while (child := self._next_to_join(cancel=error is not None)) and child.wait(deadline):
                 pass
             for stream in self._streams_to_wait_for(error):
                 try:
@@ -147,11 +152,11 @@ class Scope(Owner, ProcessBound):
 
         cancellation = None
         try:
-            while task := self._next_to_join(cancel=error is not None or cancellation is not None):
+            while child := self._next_to_join(cancel=error is not None or cancellation is not None):
                 hurried = interrupts.is_ctrl_c(cancellation or error)
                 try:
                     async with asyncio.timeout(interrupts.GRACE_SECONDS if hurried else None):
-                        await task._wait_async()
+                        await child.wait_async()
                 except TimeoutError:
                     break
                 except asyncio.CancelledError as caught:  # No child outlives its scope, even now.
@@ -178,39 +183,39 @@ class Scope(Owner, ProcessBound):
             raise ScopeError(message, code="bad-spawn", hint="open the scope with `async with`")
         return self._loop
 
-    def _note_finished(self, task: Task[Any]) -> None:
-        with shared.lock:
-            self._unfinished.pop(task, None)
-            if task._failure is not None:
-                self._failed.append(task)
-            self._child_streams += [task._scope._stream, *task._scope._child_streams]
+    def _note_finished(self, inner: Scope, child: Child[Any]) -> None:
+        with all_scopes.lock:
+            self._unfinished.pop(child, None)
+            if child.failure is not None:
+                self._failed.append(child)
+            self._child_streams += [inner._stream, *inner._child_streams]
 
     def _forget_settled_children(self) -> None:
         """Keep a long-lived scope small, at a constant cost for each spawn."""
         if len(self._child_streams) + len(self._failed) > self._prune_at:
-            settled = {stream for stream in self._child_streams.copy() if stream._settled}
-            with shared.lock:
+            settled = {stream for stream in self._child_streams.copy() if streams.is_settled(stream)}
+            with all_scopes.lock:
                 self._child_streams = [stream for stream in self._child_streams if stream not in settled]
-                self._failed = [task for task in self._failed if not task._collected]
+                self._failed = [child for child in self._failed if not child.collected]
                 self._prune_at = 2 * (len(self._child_streams) + len(self._failed)) + _FEW_STREAMS
 
     def _cancel_children(self) -> None:
-        with shared.lock:
-            tasks = [] if self._cancelling else list(self._unfinished)
+        with all_scopes.lock:
+            children = [] if self._cancelling else list(self._unfinished)
             self._cancelling = True
-        for task in reversed(tasks):  # Those that are last in the queue first, before any thread comes free.
-            task._cancel()
+        for child in reversed(children):  # Those that are last in the queue first, before any thread comes free.
+            child.cancel()
 
-    def _next_to_join(self, cancel: bool) -> Task[Any] | None:
+    def _next_to_join(self, cancel: bool) -> Child[Any] | None:
         """An unfinished child. Once there is none, no more can be spawned."""
         if self._state is not State.OPEN:  # This process was forked inside the block.
             return None
         if cancel:
             self._cancel_children()
-        with shared.lock:
-            task = next(reversed(self._unfinished), None)
-            self._joined = task is None
-        return task
+        with all_scopes.lock:
+            child = next(reversed(self._unfinished), None)
+            self._joined = child is None
+        return child
 
     def _streams_to_wait_for(self, error: BaseException | None) -> list[Stream]:
         if self._spawner is not None or self._state is not State.OPEN or interrupts.is_ctrl_c(error):
@@ -226,13 +231,13 @@ class Scope(Owner, ProcessBound):
     def _close(self, error: BaseException | None) -> None:
         """End the block. Failures are raised, or added as notes to an error that is on its way out."""
         if interrupts.is_ctrl_c(error):
-            interrupts.note()
+            note_interrupt()
         if self._state is State.OPEN:
             self._cancel_children()
             self._end()
-        self._stream._retired = True
+        streams.retire(self._stream)
         current.leave(self)
-        uncollected = [task._failure for task in self._failed if task._failure is not None and not task._collected]
+        uncollected = [child.failure for child in self._failed if child.failure is not None and not child.collected]
         failures = [*filter(None, [self._own_fault]), *uncollected, *self._child_faults]
         if error is not None:
             for failure in failures:

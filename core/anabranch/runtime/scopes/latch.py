@@ -1,4 +1,4 @@
-"""What the waiters for a child wait on."""
+"""The latch that opens when a child has finished."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Latch(Mark):
-    """Opens once. It is not a `threading.Event`, whose condition a Ctrl-C can leave locked."""
+    """A gate that opens once. It is not a `threading.Event`, whose condition a Ctrl-C can leave locked."""
 
     def __init__(self) -> None:
         self.is_open = False

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from anabranch.errors import ScopeError
-from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.arrays.ownership import Owner, State, move
+from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.arrays.ownership import Owner, State, context_of, move, require
 from anabranch.runtime.scheduling import current
 
 T = TypeVar("T")
@@ -30,24 +30,25 @@ def send(value: T, scope: Owner | None) -> T:
         message = f"arrays are sent to a scope or to None, not to {type(scope).__name__}"
         raise ScopeError.also(TypeError)(message, code="not-a-scope", hint="array.to(device) copies to a device")
     if scope is not None and _keeping.get() is None:
-        scope._require(State.OPEN, "send to")
-    journey = _Journey(scope)
-    sent: T = journey.visit(value)
-    for array in journey.arrays:  # Only now, so that a failure on the way moves nothing.
-        move(array._storage, scope)
+        require(scope, State.OPEN, "send to")
+    walk = _Walk(scope)
+    sent: T = walk.visit(value)
+    for array in walk.arrays:  # Only now, so that a failure on the way moves nothing.
+        move(view_of(array).storage, scope)
     return sent
 
 
-def keep(value: T, owner: Owner) -> T:
+def keep(value: T, owner: Owner, heir: Owner | None) -> T:
+    """Send to `heir` only those arrays that `owner` owns."""
     outer = _keeping.get()
     try:
         _keeping.set(owner)
-        return send(value, owner._parent and owner._parent._nearest_open())
+        return send(value, heir)
     finally:
         _keeping.set(outer)
 
 
-class _Journey:
+class _Walk:
     """One walk over a structure. A container is rebuilt only if something in it was replaced."""
 
     def __init__(self, scope: Owner | None) -> None:
@@ -87,10 +88,10 @@ class _Journey:
 
     def _send_array(self, array: Array) -> Array:
         source = _keeping.get()
-        if source is not None and array._storage.scope is not source:
+        if source is not None and view_of(array).storage.scope is not source:
             return array
-        array._lease()
-        self.arrays.append(array if self._scope is None else array.to(self._scope._context))
+        view_of(array).lease()
+        self.arrays.append(array if self._scope is None else array.to(context_of(self._scope)))
         return self.arrays[-1]
 
     def _changes(self, members: dict[Any, Any]) -> dict[Any, Any]:

@@ -7,12 +7,12 @@ own spawns go to the front of the queue, which keeps the waiting threads as few 
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from queue import Empty, SimpleQueue
 
+from anabranch.runtime.base import forking
 from anabranch.spi import interrupt_safe
 
 MOST_RUNNING = 32
@@ -20,19 +20,23 @@ IDLE_SECONDS = 1.0
 
 
 class _Role(threading.local):
+    """What the calling thread is to the pool."""
+
     is_worker = False
     waits = 0
-    """More than one at a time if the worker runs an event loop."""
+    """How many children it is waiting for: more than one if it runs an event loop."""
 
 
-class Pool:
+class WorkerPool:
+    """Threads that are started as jobs need them, and end when they have been idle for a while."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self._lock = interrupt_safe(threading.RLock())
         self._wakes: SimpleQueue[None] = SimpleQueue()
-        """A condition would not do: Ctrl-C can strike inside its Python code, and leave it locked or deaf."""
+        """Wakes idle threads. A condition would not do: Ctrl-C inside its Python code can leave it locked or deaf."""
         self._jobs: deque[Callable[[], None]] = deque()
         self._running = 0
         self._idle = 0
@@ -99,6 +103,5 @@ class Pool:
                 patient = False
 
 
-pool = Pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.reset)
+pool = WorkerPool()
+forking.in_child(pool.reset)

@@ -109,7 +109,7 @@ WATCHED = """
     def store(a):
         a[ab.index()] = 1
 
-    kind = type(ab.device("cpu")._open())
+    kind = type(ab.device("cpu")._state.open())
     kind.unload = lambda self, program: print("unload", flush=True)
     kind.close = lambda self, close=kind.close: (print("close", flush=True), close(self))
     a = ab.empty(4)

@@ -84,7 +84,7 @@ def test_ctrl_c_during_a_write_leaves_nothing(folder, monkeypatch):
 
 
 LAUNCH = """
-from anabranch.runtime import disk_cache
+from anabranch.runtime.cache import disk_cache
 {trouble}
 kernel = ab.kernel_from_source("def scale(a):\\n    a[ab.index()] *= {factor}")
 a = np.arange(4)

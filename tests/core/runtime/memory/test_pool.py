@@ -64,7 +64,7 @@ def test_a_full_device_trims_its_other_contexts_and_collects_cycles(rig):
 
 
 def test_arrays_of_ever_new_sizes_do_not_grow_the_cache_without_bound(rig, monkeypatch):
-    monkeypatch.setattr(pool, "_PLENTY", 0)
+    monkeypatch.setattr(pool, "_CACHE_ALLOWANCE", 0)
     for size in range(1, 40):
         block(size)
     assert sum(rig.buffers.values()) <= 2 * 40 * MIB

@@ -13,6 +13,7 @@ import anabranch as ab
 from anabranch import spi
 from anabranch.cli import main
 from anabranch.runtime.discovery import device_state, gpus, plugins
+from anabranch.runtime.handles import devices
 
 
 class Listed(spi.Backend):
@@ -38,12 +39,14 @@ class Listed(spi.Backend):
     compile = None
 
 
-TARGET = ab.device("cpu")._target
+TARGET = ab.device("cpu")._state.target
 
 
 @pytest.fixture
 def install(monkeypatch):
-    monkeypatch.setattr(device_state, "_state", device_state._State())
+    for name, value in vars(device_state.Registry()).items():
+        monkeypatch.setattr(device_state.registry, name, value)
+    monkeypatch.setattr(devices, "_default", None)
     monkeypatch.delenv("ANABRANCH_DEVICE", raising=False)
 
     def install(*backends):

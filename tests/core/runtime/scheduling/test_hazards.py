@@ -8,6 +8,7 @@ from runtime_rig import PATIENCE, Gate, assign, increment, numbers
 
 import anabranch as ab
 from anabranch.runtime.scheduling import hazards
+from anabranch.runtime.scheduling.access_map import AccessMap
 from anabranch.runtime.scheduling.timelines import Batch
 
 
@@ -125,7 +126,7 @@ def reuse_of_freed_memory():
 @pytest.mark.parametrize("rule", [read_after_write, write_after_read, write_after_write, reuse_of_freed_memory])
 def test_each_rule_is_needed_and_enough(rig, monkeypatch, rule):
     assert rule()
-    off = (lambda accesses: hazards.AccessMap()) if rule is reuse_of_freed_memory else (lambda segment: ())
+    off = (lambda accesses: AccessMap()) if rule is reuse_of_freed_memory else (lambda segment: ())
     monkeypatch.setattr(hazards, rule.__name__, off)
     assert not rule()
 
@@ -204,7 +205,7 @@ def test_a_copy_from_an_exported_array_follows_its_pending_work(host_rig):
     st.lists(st.tuples(st.sampled_from("rrwd"), st.integers(0, 2), st.integers(0, 60), st.integers(1, 20)), max_size=80)
 )
 def test_the_access_map_agrees_with_a_record_of_each_byte(steps):
-    accesses, timelines = hazards.AccessMap(), [object() for _ in range(3)]
+    accesses, timelines = AccessMap(), [object() for _ in range(3)]
     writers, readers, batches = [None] * 80, [{} for _ in range(80)], []
     for action, which, start, length in steps:
         if action == "d":

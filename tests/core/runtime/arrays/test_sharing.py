@@ -127,13 +127,13 @@ def test_exported_memory_is_reused_only_behind_its_consumers_stream(cuda_rig, st
             return 0, 99 if stream == 99 else 1
 
     a, gate = ab.empty(8), Gate(ab.Stream.from_external(Theirs()))
-    buffer = a._lease().buffer
+    buffer = a._view.lease().buffer
     a.__dlpack__(stream=stream)
     del a
     other = ab.empty(8)
-    assert other._lease().buffer != buffer
+    assert other._view.lease().buffer != buffer
     gate.open()
-    assert ab.empty(8)._lease().buffer == buffer
+    assert ab.empty(8)._view.lease().buffer == buffer
 
 
 def test_pinned_memory_comes_from_the_driver(cuda_rig):

@@ -85,7 +85,7 @@ def test_an_event_of_another_device_is_waited_for_on_the_host(rig):
 
 
 def test_options_reach_the_driver(rig):
-    assert ab.Stream(priority=3)._lane.timeline.queue.options.priority == 3
+    assert ab.Stream(priority=3)._state.timeline.queue.options.priority == 3
     assert ab.Event(blocking=True).record()._latest.mark.options.blocking
 
 

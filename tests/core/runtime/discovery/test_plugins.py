@@ -38,7 +38,7 @@ BROKEN = {
     "a-thief": (offering("[backend('cpu')]"), "already named 'cpu'"),
     "too-new": (offering("[backend('future', spi.SPI_VERSION + 1)]"), "upgrade anabranch"),
     "no-version": (offering("[backend('vague', None)]"), "spi_version"),
-    "reentrant": ("from anabranch.runtime import plugins\nplugins.discover()", "while it is being loaded"),
+    "reentrant": ("from anabranch.runtime.discovery import plugins\nplugins.discover()", "while it is being loaded"),
 }
 
 

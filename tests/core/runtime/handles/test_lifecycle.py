@@ -65,7 +65,7 @@ def test_a_forked_child_starts_afresh_and_harms_nothing(spec):
 @needs_fork
 def test_a_driver_that_cannot_survive_a_fork_says_to_use_spawn():
     script = """
-        ab.zeros(1, device="sim").device._backend.survives_fork = False
+        ab.zeros(1, device="sim").device._state.backend.survives_fork = False
         if os.fork() == 0:
             print(["spawn" in each.reason for each in ab.backends() if each.name == "sim"], ab.ones(1).item())
             sys.exit()
@@ -147,7 +147,7 @@ def test_with_no_gpu_auto_starts_no_driver_and_a_child_may(monkeypatch):
     for name in ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"):
         monkeypatch.delenv(name, raising=False)
     script = """
-        from anabranch.runtime import gpus
+        from anabranch.runtime.discovery import gpus
         gpus.may_be_present = lambda: False
         print(ab.ones(1).device.backend in ("cpu", "cuda"), {"pyopencl", "wgpu"} & set(sys.modules), flush=True)
         if os.fork() == 0:
@@ -242,7 +242,8 @@ def test_ctrl_c_interrupts_a_wait_while_the_kernel_still_runs(wait):
 
 ENDLESS = """
         import asyncio, atexit, signal, threading, time
-        from anabranch.runtime import engine, interrupts
+        from anabranch.runtime.base import interrupts
+        from anabranch.runtime.scheduling import tracker
         signal.signal(signal.SIGINT, signal.default_int_handler)
         interrupts.GRACE_SECONDS = 0.05
 
@@ -257,7 +258,7 @@ ENDLESS = """
 
         def strike_the_next_wait():
             def profile(frame, event, _arg):
-                if frame.f_back and frame.f_back.f_code is engine.wait_for_mark.__wrapped__.__code__:
+                if frame.f_back and frame.f_back.f_code is tracker.wait_for_mark.__wrapped__.__code__:
                     sys.setprofile(None)
                     ctrl_c()
             sys.setprofile(profile)
@@ -303,7 +304,7 @@ def test_one_ctrl_c_ends_a_process_whose_kernel_never_does(spec, ending):
 
 def test_after_a_ctrl_c_whose_work_has_ended_exit_finishes_later_work():
     script = """
-        from anabranch.runtime import interrupts
+        from anabranch.runtime.base import interrupts
         interrupts.GRACE_SECONDS = 0
         a = ab.zeros(4, ab.int64)
         try:

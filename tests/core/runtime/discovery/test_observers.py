@@ -16,9 +16,9 @@ import anabranch as ab
 from anabranch import spi
 from anabranch.runtime.base import reporting
 from anabranch.runtime.discovery import plugins
-from anabranch.runtime.discovery.observers import Reporter
+from anabranch.runtime.discovery.observers import ObserverSet
 from anabranch.runtime.handles import replay
-from anabranch.runtime.scheduling import timing
+from anabranch.runtime.scheduling import engine, timing
 
 
 class Log(spi.Observer):
@@ -40,11 +40,11 @@ def install():
     plugins.discover()
 
     def install(*observers):
-        Reporter(observers).install()
+        ObserverSet(observers).install()
         return observers[0]
 
     yield install
-    Reporter(()).install()
+    ObserverSet(()).install()
     reporting.deliver()
 
 
@@ -148,7 +148,7 @@ def test_a_replay_shows_its_steps_unless_they_are_many(cpu, install, monkeypatch
 
 
 def test_the_steps_of_replays_do_not_pile_up(rig, install, monkeypatch):
-    monkeypatch.setattr(timing, "_MOST_LAPS", 20)
+    monkeypatch.setattr(engine, "_MOST_REPORTED", 20)
     a = numbers()
     with ab.flow(run=False) as flow:
         for _ in range(4):
@@ -208,12 +208,12 @@ def test_an_observer_that_is_not_active_costs_nothing(rig, install):
     install(log)
     for _ in range(40):  # Past the first batches, which are short.
         increment[8](a)
-    assert not a.context._engine.batch.careful
+    assert not a.context._engine.batch.needs_slow_path
     log.start()
     increment[8](a)
     log.stop()
     increment[8](a)
-    assert not a.context._engine.batch.careful
+    assert not a.context._engine.batch.needs_slow_path
     assert a.numpy()[0] == 42
     assert [type(report) for report in log.reports] == [spi.WorkQueued]
 

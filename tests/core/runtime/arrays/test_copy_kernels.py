@@ -6,7 +6,7 @@ import numpy as np
 
 import anabranch as ab
 from anabranch import ir, spi
-from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.discovery.device_state import DeviceState
 
 
 def test_elements_past_the_narrow_limit(cpu):
@@ -22,8 +22,10 @@ def test_elements_past_the_narrow_limit(cpu):
 
 def test_a_device_with_only_32_bit_integers():
     sim = ab.device("sim")
-    target = dataclasses.replace(sim._target, capabilities=frozenset())
-    with Device(sim._backend, 0, spi.DeviceInfo(name="narrow", kind="gpu", target=target)) as device:
+    target = dataclasses.replace(sim._state.target, capabilities=frozenset())
+    with ab.Device(
+        DeviceState(sim._state.backend, 0, spi.DeviceInfo(name="narrow", kind="gpu", target=target))
+    ) as device:
         host = np.arange(360, dtype=np.float32).reshape(3, 2, 3, 20)
         a = ab.asarray(host)
         a[1, ::-1] = host[1, ::-1] = -1

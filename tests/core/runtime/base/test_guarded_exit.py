@@ -23,7 +23,7 @@ BLOCKS = {
 }
 
 
-def ambient_state():
+def current_state():
     with contextlib.suppress(ab.OutsideFlowError):
         return ab.current_flow()
     return ab.current_stream(), ab.current_scope(), fallback_site.get()
@@ -48,7 +48,7 @@ def test_at_every_place(kind, fails):
     array, kept = numbers(), []
     increment[8](array)
     with ab.scope() as outer:
-        before = ambient_state()
+        before = current_state()
         for number in itertools.count():
             block, made = BLOCKS[kind](), None
             try:
@@ -59,7 +59,7 @@ def test_at_every_place(kind, fails):
                         raise LookupError
             except KeyboardInterrupt as interrupt:
                 kept.append(interrupt)  # A prompt keeps the traceback too.
-                assert ambient_state() == before
+                assert current_state() == before
                 assert made is None or made.scope is block
                 continue
             except LookupError:
@@ -67,7 +67,7 @@ def test_at_every_place(kind, fails):
             finally:
                 sys.setprofile(None)
             break
-        assert ambient_state() == before
+        assert current_state() == before
         assert ab.empty(1).scope is outer
     assert len(kept) > 5
 

@@ -18,7 +18,7 @@ PATIENCE = 60
 @pytest.fixture(autouse=True)
 def _pool_of_two(monkeypatch):
     monkeypatch.setattr(workers, "MOST_RUNNING", 2)
-    monkeypatch.setattr(tasks, "pool", workers.Pool())
+    monkeypatch.setattr(tasks, "pool", workers.WorkerPool())
     with ab.device("cpu"):
         yield
 

@@ -1,0 +1,78 @@
+"""One faulted launch, and the `KernelError` that describes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from anabranch import ir
+from anabranch.errors import CallSite, KernelError, locate
+from anabranch.runtime.faults.records import FaultRecord
+from anabranch.spi import Driver, WatchingDriver
+
+_CLASSES = {
+    "index": lambda **details: KernelError.also(IndexError)(code="index-out-of-range", **details),
+    "division": lambda **details: KernelError.also(ZeroDivisionError)(code="division-by-zero", **details),
+    "power": lambda **details: KernelError.also(ValueError)(code="negative-power", **details),
+    "step": lambda **details: KernelError.also(ValueError)(code="zero-step", **details),
+    "assert": lambda **details: KernelError.also(AssertionError)(code="assertion-failed", **details),
+}
+
+
+class FaultSites(NamedTuple):
+    """The checks of one loaded kernel, with all else that is needed to word a fault of it."""
+
+    driver: Driver
+    abi: ir.Abi
+    sites: Sequence[ir.Site]
+
+
+class StreamPosition(NamedTuple):
+    """A batch's place in the order of work: the id of its stream, and its number on that stream's timeline."""
+
+    stream: int
+    number: int
+
+
+class Fault:
+    """One faulted launch."""
+
+    __slots__ = ("kernel", "launch", "position", "raised", "record", "unlisted")
+
+    def __init__(
+        self, kernel: FaultSites, record: FaultRecord, launch: CallSite | None, position: StreamPosition
+    ) -> None:
+        self.kernel = kernel
+        self.record = record
+        self.launch = launch
+        self.position = position
+        self.raised = False
+        self.unlisted = 0
+        """How many later faults of its stream it stands for."""
+
+    def error(self) -> KernelError:
+        """A new exception each time, so that no traceback is kept."""
+        kernel, record = self.kernel, self.record
+        item = record.item[0] if kernel.abi.ndim == 1 else record.item[: kernel.abi.ndim]
+        launched = locate(self.launch)
+        launch = (f"in item {item} of {kernel.abi.name!r}, launched here", launched)
+        site = kernel.sites[record.site] if record.site < len(kernel.sites) else None
+        if site is None or (site.kind == "finding" and not isinstance(kernel.driver, WatchingDriver)):
+            return KernelError(
+                f"the backend's driver, {type(kernel.driver).__name__}, reported a fault that {kernel.abi.name!r} "
+                "cannot have",
+                code="broken-backend",
+                location=launched,
+                note=f"the fault record names site {record.site}, and the kernel has {len(kernel.sites)} sites",
+                hint="the driver ran another kernel's code, or something wrote over the record, as a kernel with "
+                "checked=False can; `anabranch conformance` checks a backend",
+            )
+        if site.kind == "finding":
+            assert isinstance(kernel.driver, WatchingDriver)
+            details = kernel.driver.finding(record.values[0])._asdict()
+            return KernelError(**{**details, "related": [*details["related"], launch]}, item=item)
+        values = tuple(type.coerce(value) for type, value in zip(site.value_types, record.values, strict=False))
+        message = site.message.format(*values)
+        # A kernel of the library's own has no line to show, so its fault points at the user's call.
+        location, related = (launched, []) if site.location is None else (site.location, [launch])
+        return _CLASSES[site.kind](message=message, location=location, item=item, values=values, related=related)

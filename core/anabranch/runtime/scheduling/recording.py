@@ -1,0 +1,69 @@
+"""Records the work of a flow's `with` block, in place of queueing it."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+
+from anabranch.errors import CallSite, ContextError, locate
+from anabranch.runtime.base import event_loop
+from anabranch.runtime.scheduling.allocation import Allocation, PendingFlow
+from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.timelines import Work
+
+
+def _caller() -> object:
+    return event_loop.running_task() or threading.current_thread()
+
+
+class Recording:
+    """The work of one `with` block, and the memory that it uses."""
+
+    def __init__(self, engine: Engine, site: CallSite | None) -> None:
+        self.engine = engine
+        self.site = site
+        self.work: list[Work] = []
+        self.leases: set[object] = set()
+        """The leases that keep its memory from the pool for as long as it can be replayed."""
+        self.after_run: list[Callable[[], object]] = []
+        """Calls that record the events which `ab.copy` returned."""
+        self._owner: object = _caller()
+        self._pending: PendingFlow | None = None
+        self._made: list[Allocation] = []
+
+    def is_callers(self) -> bool:
+        """Whether it is open, and the caller is the thread or task that opened it."""
+        return self._owner is not None and self._owner is _caller()
+
+    def stop(self) -> None:
+        self._owner = None
+
+    def add(self, engine: object, work: Work) -> None:
+        if engine is not self.engine:
+            raise ContextError(
+                f"a flow of a context on {self.engine.device} cannot record work of another context",
+                code="mixed-contexts",
+                related=[("the flow was opened here", locate(self.site))],
+                hint="open it with ab.flow(array.context)",
+            )
+        self.engine.check_open()
+        self.leases.update(filter(None, (span[0].lease() for span in (*work[1], *work[2]))))
+        self.work.append(work)
+
+    def made(self, allocation: Allocation) -> None:
+        """Note a new array, of which reads are refused until the flow has run."""
+        if self._pending is None:
+            self._pending = PendingFlow(self.site)
+            with self.engine.lock:
+                self.engine.pending_flows.add(weakref.ref(self._pending, self.engine.pending_flows.discard))
+                self.engine.end_batch()
+        allocation.pending_flow = self._pending
+        self._made.append(allocation)
+
+    def about_to_run(self) -> None:
+        """Allow reads of the arrays that it made."""
+        if self._made:
+            for allocation in self._made:
+                allocation.pending_flow = None
+            self._made, self._pending = [], None
