@@ -1,4 +1,8 @@
-"""Reductions, scans, sorting and selection, as in NumPy. They are kernels, so they run on every device."""
+"""Reductions, scans, sorting and selection, as in NumPy. They are kernels, so they run on every device.
+
+Each takes its arguments through `calls`, sees its array as `lines`, and cuts those into chunks that suit the device
+(`chunking`). `chunked_reduce` and `radix` have the kernels that several of them share.
+"""
 
 from anabranch.algorithms.counting import bincount
 from anabranch.algorithms.reductions import argmax, argmin, max, min, reduce, sum

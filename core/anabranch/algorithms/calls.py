@@ -1,4 +1,4 @@
-"""What every algorithm does with its arguments and its result."""
+"""The handling of arguments, `out=` and scratch arrays that all algorithms share."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Call:
         return self.out
 
     def result(self, shape: Shape, dtype: DType, *, partly_written: bool = False) -> Array:
-        """Where to write the result: contiguous, of this dtype, and apart from the inputs. It is `out` if it can be."""
+        """The array for the result: contiguous, of this dtype, and apart from the inputs; `out` if it can be."""
         out = self.out_or_new(shape, dtype)
         view = view_of(out)
         if out.dtype == dtype and view.contiguous and not any(views.overlap(view, each) for each in self._inputs):
@@ -85,7 +85,7 @@ class Call:
         return np.dtype(f"{kind}{8 if wide else 4}")
 
     def promoted(self, *operands: Any) -> DType:
-        """What NumPy promotes them to, or the nearest that the device has."""
+        """The dtype that NumPy promotes them to, or the nearest that the device has."""
         dtype = np.result_type(*operands)
         return self.widest(dtype.kind) if dtype.itemsize == 8 else dtype
 
@@ -101,7 +101,7 @@ class Call:
         kind = array.dtype.kind
         return self.working_dtype(array.dtype if kind == "f" else self.widest("u" if kind == "u" else "i"))
 
-    def require_room(self, array: Array | None, parameter: str, largest: int) -> None:
+    def require_range(self, array: Array | None, parameter: str, largest: int) -> None:
         """Refuse a destination for positions or counts that could not hold them all."""
         if array is None:
             return

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from anabranch import language as ab
-from anabranch.algorithms import lines, radix, reductions, shapes
+from anabranch.algorithms import chunking, lines, radix, reductions
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.folding import Fold, fold_lines
-from anabranch.algorithms.shapes import chunk_bounds, compiled
+from anabranch.algorithms.chunked_reduce import Fold, fold_lines
+from anabranch.algorithms.chunking import chunk_bounds, compiled
 from anabranch.errors import Error
 from anabranch.runtime.arrays import transfers
 from anabranch.runtime.arrays.array import Array, array_of, view_of
@@ -87,7 +87,7 @@ def _number_of_bins(values: Array, minlength: Any, out: Array | None) -> int:
 
 
 def _count_in_chunks(call: Call, inputs: tuple[Array, ...], result: Array) -> None:
-    """Each chunk has bins of its own, as long as they take less memory than the input."""
+    """Count with bins for each chunk, as long as those take less memory than the input."""
     length = inputs[0].size
     chunks = min(length // _SERIAL_CHUNK, inputs[0].nbytes // result.nbytes, _MOST_CHUNKS) or 1
     own = result[None] if chunks == 1 else call.empty((chunks, result.size), result.dtype)
@@ -101,7 +101,7 @@ def _count_atomically(call: Call, values: Array, result: Array) -> None:
     counts = call.empty(result.shape, position_dtype(values.size))
     counts[...] = 0
     if result.size <= _SHARED_BINS <= call.device.limits.shared_bytes // 4:
-        group = shapes.plan_along(call.device, _SERIAL_CHUNK).group
+        group = chunking.plan_along(call.device, _SERIAL_CHUNK).group
         compiled(_count_in_groups, group).cover(-(-values.size // _ELEMENTS_PER_ITEM))(values, counts)
     else:
         compiled(_count_directly)[values.size](values, counts)

@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch import language as ab
-from anabranch.algorithms import shapes
+from anabranch.algorithms import chunking
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.folding import Fold
-from anabranch.algorithms.ordering import ordinal
+from anabranch.algorithms.chunked_reduce import Fold
+from anabranch.algorithms.chunking import RUN, Chunking, compiled
 from anabranch.algorithms.scanning import running_totals
-from anabranch.algorithms.shapes import RUN, Plan, compiled
+from anabranch.algorithms.sort_keys import ordinal
 from anabranch.runtime.arrays.array import Array
 
 Rows: TypeAlias = tuple[Array, ...]
@@ -27,18 +27,18 @@ _RANKED = 256
 _SERIAL_CHUNK = 1 << 18
 _NARROW_BITS, _WIDE_BITS = 4, 8
 _BYTES_FOR_WIDE_DIGITS = 4096
-"""A smaller row would be outweighed by its counts."""
+"""The smallest row that is sorted by wide digits. A smaller one would be outweighed by its counts."""
 
 
 def sort_rows(call: Call, rows: Rows, bits: int | None = None) -> None:
-    """`bits` says that the keys are whole numbers below `2**bits`."""
+    """Sort each row by its keys. `bits`, if given, says that they are whole numbers below `2**bits`."""
     keys = rows[0]
     spare = tuple(call.empty(each.shape, each.dtype) for each in rows)
     if keys.shape[1] <= _RANKED:
         compiled(_move_by_rank)[keys.shape](rows, spare)
         source = spare
     else:
-        plan = shapes.plan_along(call.device, _SERIAL_CHUNK)
+        plan = chunking.plan_along(call.device, _SERIAL_CHUNK)
         wide = plan.style == "serial" and keys[0].nbytes >= _BYTES_FOR_WIDE_DIGITS
         digit_bits = _WIDE_BITS if wide else _NARROW_BITS
         source, target = rows, spare
@@ -50,7 +50,7 @@ def sort_rows(call: Call, rows: Rows, bits: int | None = None) -> None:
             original[...] = finished
 
 
-def _sort_by_digit(call: Call, source: Rows, target: Rows, shift: int, radix: int, plan: Plan) -> None:
+def _sort_by_digit(call: Call, source: Rows, target: Rows, shift: int, radix: int, plan: Chunking) -> None:
     height, length = source[0].shape
     chunks = plan.chunks(length)
     serial, grid = plan.style == "serial", (height, chunks * plan.group)
@@ -133,7 +133,7 @@ def _count_tiles(keys: Any, counts: Any, shift: int) -> None:
 
 
 def _move_tiles(source: Any, target: Any, counts: Any, ends: Any, shift: int) -> None:
-    """The tile is sorted in shared memory first, so that neighbouring items store to neighbouring places."""
+    """Move a tile's elements, sorted in shared memory first so that neighbouring items store to neighbouring places."""
     (row, chunk), item, group = ab.group_index(), ab.local_index()[1], ab.group_size()[1]
     keys, radix = source[0][row], 1 << _NARROW_BITS
     start, size = _own_tile(len(keys))

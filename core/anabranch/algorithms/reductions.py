@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 from anabranch import language as ab
 from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call
-from anabranch.algorithms.folding import Fold, fold_lines
+from anabranch.algorithms.chunked_reduce import Fold, fold_lines
+from anabranch.algorithms.chunking import compiled
 from anabranch.algorithms.lines import Axes
-from anabranch.algorithms.operators import operator_of
-from anabranch.algorithms.ordering import FloatExtreme, Position
-from anabranch.algorithms.shapes import compiled
+from anabranch.algorithms.sort_keys import FloatExtreme, Position
+from anabranch.algorithms.user_functions import operator_of
 from anabranch.errors import Error
 from anabranch.runtime.arrays import creation
 from anabranch.runtime.arrays.array import Array
@@ -113,7 +113,7 @@ def _extreme(
             hint = "check the size first, or use reduce, which has an initial value"
             raise Error.also(ValueError)(f"there is no {name} of no elements", code="empty-reduction", hint=hint)
         if indexed:
-            call.require_room(out, "out", length - 1)
+            call.require_range(out, "out", length - 1)
         result = call.result(_shape_without(array, axes, keepdims), call.widest("i") if indexed else array.dtype)
         if result.size:
             kind = Position if indexed else FloatExtreme if array.dtype.kind == "f" else Fold
@@ -134,5 +134,5 @@ def _put_first(initial: Any, totals: Any, fold: ab.Const[Fold]) -> None:
 
 
 def _from_zero(element: Any) -> Any:
-    """NumPy's sums start from zero, so they never give -0.0."""
+    """The element plus zero: NumPy's sums start from zero, so they never give -0.0."""
     return element + 0.0 if element.dtype.kind == "f" else element

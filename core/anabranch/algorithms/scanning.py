@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from anabranch import language as ab
-from anabranch.algorithms import folding, lines, shapes
+from anabranch.algorithms import chunked_reduce, chunking, lines
 from anabranch.algorithms.calls import Call
-from anabranch.algorithms.folding import Fold, as_columns, scan_tile
-from anabranch.algorithms.operators import operator_of
-from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
+from anabranch.algorithms.chunked_reduce import Fold, as_columns, scan_tile
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, compiled
+from anabranch.algorithms.user_functions import operator_of
 from anabranch.runtime.arrays.array import Array
 
 
@@ -35,33 +35,35 @@ def _scan(call: Call, array: Array, axis: int | None, fold: Fold) -> Array:
     result = call.result(array.shape, fold.dtype)
     if result.size:
         source, target = (lines.lines_along(each, (along,)) for each in (array, result))
-        _scan_lines(call, source, target, fold, shapes.plan_for(source))
+        _scan_lines(call, source, target, fold, chunking.plan_for(source))
     return call.returned(result)
 
 
 def running_totals(call: Call, totals: Array, fold: Fold) -> Array:
     """The scan of lines that have an element for each chunk of a longer line."""
-    plan, length = shapes.plan_for(totals), totals.shape[2]
+    plan, length = chunking.plan_for(totals), totals.shape[2]
     if call.device.kind == "cpu":
         # They are few. In one chunk, each is exactly the last result of its own, so a sum of positives never falls.
         plan = plan._replace(chunk=length)
-    scanned = folding.partials(call, totals, plan._replace(chunk=1), fold.dtype)
-    _scan_lines(call, totals, scanned, fold._replace(enter=folding.unchanged), plan)
+    scanned = chunked_reduce.partials(call, totals, plan._replace(chunk=1), fold.dtype)
+    _scan_lines(call, totals, scanned, fold._replace(enter=chunked_reduce.unchanged), plan)
     return scanned
 
 
-def chunk_ends(call: Call, source: Array, fold: Fold, plan: Plan) -> Array:
-    """What the scan of each line has come to at the end of each chunk."""
-    totals = folding.partials(call, source, plan, fold.dtype)
-    folding.fold_chunks((source,), (totals,), fold, plan)
+def chunk_ends(call: Call, source: Array, fold: Fold, plan: Chunking) -> Array:
+    """The scan of each line at the end of each chunk."""
+    totals = chunked_reduce.partials(call, source, plan, fold.dtype)
+    chunked_reduce.fold_chunks((source,), (totals,), fold, plan)
     return totals if totals.shape[2] == 1 else running_totals(call, totals, fold)
 
 
-def _scan_lines(call: Call, source: Array, target: Array, fold: Fold, plan: Plan) -> None:
+def _scan_lines(call: Call, source: Array, target: Array, fold: Fold, plan: Chunking) -> None:
     outer, inner, length = source.shape
     chunks = plan.chunks(length)
     # A lone chunk reads no ends, but is given some so that the same compiled kernel serves.
-    ends = chunk_ends(call, source, fold, plan) if chunks > 1 else folding.partials(call, source, plan, fold.dtype)
+    ends = (
+        chunk_ends(call, source, fold, plan) if chunks > 1 else chunked_reduce.partials(call, source, plan, fold.dtype)
+    )
     if plan.style == "columns":
         compiled(_scan_columns)[outer, chunks, inner](*map(as_columns, (source, ends, target)), plan.chunk, fold)
     elif plan.style == "serial":

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from anabranch import language as ab
-from anabranch.algorithms import lines, shapes
+from anabranch.algorithms import chunking, lines
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.folding import Fold
+from anabranch.algorithms.chunked_reduce import Fold
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, compiled
 from anabranch.algorithms.scanning import chunk_ends
-from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.errors import Error
 from anabranch.runtime.arrays import creation
 from anabranch.runtime.arrays.array import Array
@@ -33,22 +33,22 @@ def compress(
     with Call("compress", condition, a, count, out=out) as call:
         flags = _condition(call, condition)
         array, along = lines.with_axis(call.input(a), axis)
-        length, plan = array.shape[along], shapes.plan_along(call.device, _SERIAL_CHUNK)
+        length, plan = array.shape[along], chunking.plan_along(call.device, _SERIAL_CHUNK)
         if count is not None:
             _check_count(call, count, min(flags.size, length))
         if out is None:
             current.refuse_in_flow("compress without out=")
         flags, beyond = flags[:length], flags[length:]
         ends = _kept_by_chunk(call, flags, plan)
-        room = int(ends[-1]) if out is None else _room(out, along)
-        shape = (*array.shape[:along], room, *array.shape[along + 1 :])
+        capacity = int(ends[-1]) if out is None else _capacity(out, along)
+        shape = (*array.shape[:along], capacity, *array.shape[along + 1 :])
         result = call.result(shape, array.dtype if out is None else out.dtype, partly_written=True)
         if beyond.size:
             _require_none(call, _kept_by_chunk(call, beyond, plan)[-1], length)
         if flags.size and array.ndim == 1:
             _pack(flags, ends, array, result, plan)
         elif flags.size:
-            positions = call.empty((min(room, flags.size),), ends.dtype)
+            positions = call.empty((min(capacity, flags.size),), ends.dtype)
             _pack(flags, ends, None, positions, plan)
             _gather(array, along, positions, ends[-1], result)
     if count is not None:  # Only now, since it may be a part of `out`.
@@ -70,10 +70,10 @@ def _check_count(call: Call, count: Array, most: int) -> None:
     if call.destination(count, "count").ndim:
         message = f"the count of compress is a 0-d array, not one of the shape {count.shape}"
         raise Error.also(ValueError)(message, code="bad-out", hint="make it with ab.empty((), ab.int64)")
-    call.require_room(count, "count", most)
+    call.require_range(count, "count", most)
 
 
-def _kept_by_chunk(call: Call, flags: Array, plan: Plan) -> Array:
+def _kept_by_chunk(call: Call, flags: Array, plan: Chunking) -> Array:
     """How many are kept up to the end of each chunk. There is always one chunk."""
     dtype = position_dtype(flags.size)
     if not flags.size:
@@ -90,12 +90,12 @@ def _require_none(call: Call, kept_beyond: Array, length: int) -> None:
         raise Error.also(IndexError)(message, code="bad-argument")
 
 
-def _room(out: Array, axis: int) -> int:
-    """If `out` lacks the axis, any number will do, as its shape is refused next."""
+def _capacity(out: Array, axis: int) -> int:
+    """How many slices fit in `out`. If it lacks the axis, any number will do, as its shape is refused next."""
     return out.shape[axis] if axis < out.ndim else 0
 
 
-def _pack(flags: Array, ends: Array, source: Array | None, target: Array, plan: Plan) -> None:
+def _pack(flags: Array, ends: Array, source: Array | None, target: Array, plan: Chunking) -> None:
     """Put the kept elements of a 1-D source, or else their positions, at the front of the target."""
     body = _pack_serially if plan.style == "serial" else _pack_tiles
     compiled(body, plan.group)[ends.size * plan.group](flags, ends, target, source)

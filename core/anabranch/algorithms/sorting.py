@@ -7,8 +7,8 @@ from typing import Any
 from anabranch import language as ab
 from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call, position_dtype
+from anabranch.algorithms.chunking import compiled
 from anabranch.algorithms.radix import sort_rows
-from anabranch.algorithms.shapes import compiled
 from anabranch.errors import Error
 from anabranch.runtime.arrays.array import Array, view_of
 from anabranch.runtime.base.layouts import DType
@@ -45,7 +45,7 @@ def argsort(
     with Call("argsort", a, out=out) as call:
         _check_kind(kind)
         keys, along = lines.with_axis(call.input(a), axis)
-        call.require_room(out, "out", keys.shape[along] - 1)
+        call.require_range(out, "out", keys.shape[along] - 1)
         result = call.out_or_new(keys.shape, call.widest("i"))
         if result.size:
             target, keys = _axis_last(result, along), _axis_last(keys, along).copy()

@@ -22,7 +22,7 @@ def stub(x): ...
 
 
 def flattened(native, read=None):
-    return includes.flatten(native, "c", ab.kernel(stub)._source, read or files.Files())
+    return includes.flatten(native, "c", ab.kernel(stub)._source, read or files.SourceFiles())
 
 
 def preprocessed(path, *options):
@@ -96,7 +96,7 @@ def test_headers_in_the_users_folders_are_watched(tmp_path, monkeypatch, spellin
     (tmp_path / "inc/outer.h").write_text('#include "inner.h"')
     (tmp_path / "inc/inner.h").write_text("int first;")
     monkeypatch.chdir(tmp_path)
-    native, read = ab.Native('#include "quoted.h"\n#include <outer.h>\n', options=spelling), files.Files()
+    native, read = ab.Native('#include "quoted.h"\n#include <outer.h>\n', options=spelling), files.SourceFiles()
     monkeypatch.chdir("/")
     before = flattened(native, read)
     assert ("int quoted;" in before, "#include <outer.h>" in before, read.current) == (True, True, True)
@@ -120,10 +120,10 @@ def test_files_as_people_save_them(tmp_path, mark, encoding, newline):
 
 def test_only_a_change_of_contents_counts_as_an_edit(tmp_path):
     path = tmp_path / "late.h"
-    missing = files.Snapshot(str(path))
+    missing = files.FileText(str(path))
     assert missing.is_current()
     path.write_text("one")
-    snapshot = files.Snapshot(str(path))
+    snapshot = files.FileText(str(path))
     path.write_text("one")
     assert (missing.is_current(), snapshot.is_current()) == (False, True)
     times = path.stat()

@@ -140,7 +140,7 @@ def test_an_interrupted_race_leaves_the_arrays_and_the_kernel_as_they_were(monke
 
     kernel, out = spinner(), ab.zeros(8)
     with monkeypatch.context() as patch:
-        patch.setattr(progress.Display, "advance", interrupt)
+        patch.setattr(progress.ProgressBar, "advance", interrupt)
         with pytest.raises(KeyboardInterrupt):
             kernel[8](out)
     assert not out.numpy().any()
@@ -192,10 +192,10 @@ class Screen(io.StringIO):
 
 @pytest.mark.parametrize(("is_terminal", "quiet", "shows"), [(True, 0, True), (True, 600, False), (False, 0, False)])
 def test_progress_shows_only_on_a_terminal_and_after_a_while(monkeypatch, is_terminal, quiet, shows):
-    screen, advance = Screen(is_terminal), progress.Display.advance
+    screen, advance = Screen(is_terminal), progress.ProgressBar.advance
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(progress, "QUIET_SECONDS", quiet)
-    monkeypatch.setattr(progress.Display, "advance", lambda self: (screen.shown.wait(30 * shows), advance(self)))
+    monkeypatch.setattr(progress.ProgressBar, "advance", lambda self: (screen.shown.wait(30 * shows), advance(self)))
     spinner()[8](ab.zeros(8))
     assert (screen.shown.is_set(), bool(screen.getvalue())) == (shows, shows)

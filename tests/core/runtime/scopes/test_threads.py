@@ -76,7 +76,7 @@ def test_children_that_have_not_started_never_run_if_the_body_fails():
 
     def blocker():
         started.wait(PATIENCE)
-        last._finished.wait(PATIENCE)  # Unlike `result()`, this keeps the thread's place in the pool.
+        last._child.finished.wait(PATIENCE)  # Unlike `result()`, this keeps the thread's place in the pool.
 
     def body():
         nonlocal last
@@ -98,8 +98,8 @@ def test_children_that_have_not_started_never_run_if_the_body_fails():
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_ctrl_c_interrupts_the_join(monkeypatch):
     joining, gate, main = threading.Event(), threading.Event(), threading.get_ident()
-    wait = tasks.Task._wait
-    monkeypatch.setattr(tasks.Task, "_wait", lambda *args: (joining.set(), wait(*args))[1])
+    wait = tasks.Child.wait
+    monkeypatch.setattr(tasks.Child, "wait", lambda *args: (joining.set(), wait(*args))[1])
 
     def child():
         joining.wait(PATIENCE)

@@ -1,4 +1,4 @@
-"""The ways in which items are laid over lines, and which of them suits a device."""
+"""Chooses how lines are cut into chunks and laid over items, to suit the device."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _COLUMN_CHUNK = 64
 _SERIAL_CHUNK = 4096
 
 
-class Plan(NamedTuple):
+class Chunking(NamedTuple):
     """How lines are cut into chunks, each of which is worked through in order.
 
     - "columns": an item has a chunk, and its neighbours have the same chunk of the neighbouring lines.
@@ -37,26 +37,26 @@ class Plan(NamedTuple):
         return -(-length // self.chunk)
 
 
-def plan_for(lines: Array) -> Plan:
+def plan_for(lines: Array) -> Chunking:
     _, inner, length = lines.shape
     _, across, along = map(abs, view_of(lines).strides)
     side_by_side = inner >= _ENOUGH_COLUMNS and (across < along or length <= 2 * _SHORT)
     if side_by_side or length <= _SHORT:
-        return Plan("columns", _COLUMN_CHUNK)
+        return Chunking("columns", _COLUMN_CHUNK)
     return plan_along(lines.device, _SERIAL_CHUNK)
 
 
-def plan_along(device: Device, serial_chunk: int) -> Plan:
+def plan_along(device: Device, serial_chunk: int) -> Chunking:
     """The plan for long lines whose elements lie side by side. It never depends on the number of cores."""
     if device.kind == "cpu":
-        return Plan("serial", serial_chunk)
+        return Chunking("serial", serial_chunk)
     limits = device.limits
     group = power_of_two(min(_LARGEST_GROUP, limits.group_size, limits.shared_bytes // _SHARED_BYTES_PER_ITEM))
-    return Plan("tiles", group * RUN, group)
+    return Chunking("tiles", group * RUN, group)
 
 
 def power_of_two(limit: int) -> int:
-    """The largest that is within the limit, or 1."""
+    """The largest power of two that is within the limit, or 1."""
     return 1 << max(limit.bit_length() - 1, 0)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anabranch.algorithms.calls import position_dtype
-from anabranch.algorithms.folding import Fold
+from anabranch.algorithms.chunked_reduce import Fold
 from anabranch.runtime.base.layouts import DType
 
 
@@ -37,7 +37,7 @@ def _mirror_negatives(bits: Any) -> Any:
 
 
 class FloatExtreme(Fold):
-    """The least or greatest float, as `combine` is `min` or `max`. A state is an integer from which it can be had."""
+    """The fold for the least or greatest float, as `combine` is `min` or `max`. A state is its bits, in order."""
 
     def read(self, source: Any, target: Any, place: Any, position: int) -> Any:
         return _mirror_negatives(source[0][place].view(_integers_for(self.dtype)[0])) + self._turn()
@@ -49,13 +49,13 @@ class FloatExtreme(Fold):
         target[0][place] = _mirror_negatives(state - self._turn()).view(self.dtype)
 
     def _turn(self) -> int:
-        """NaNs lie at both ends of the order. Adding this wraps them all round to the end that wins."""
+        """The offset that wraps all NaNs, which lie at both ends of the order, round to the end that wins."""
         nans = (1 << int(np.finfo(self.dtype).nmant)) - 1
         return nans if self.combine is min else -nans
 
 
 class Position(Fold):
-    """Where the first least or greatest element is. A state is an ordinal (the greatest wins) and its place."""
+    """The fold for the first least or greatest element. A state is an ordinal (the greatest wins) and a place."""
 
     def read(self, source: Any, target: Any, place: Any, position: int) -> Any:
         if len(source) > 1:

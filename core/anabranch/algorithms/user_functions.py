@@ -35,7 +35,7 @@ def operator_of(call: Call, fn: Operator) -> Operator:
 
 
 def _meaning(fn: FunctionType) -> Hashable:
-    """Made of identities, which stay valid since `_seen` holds the function, and are checked again on each use."""
+    """A key made of identities. They stay valid since `_seen` holds the function, and are checked on each use."""
     cells = tuple(map(_contents, fn.__closure__ or ()))
     return id(fn.__code__), id(fn.__globals__), id(fn.__defaults__), id(fn.__kwdefaults__), cells
 

@@ -1,4 +1,4 @@
-"""Combining the elements of lines, a chunk at a time, until one is left of each.
+"""Reduces the elements of lines, a chunk at a time, until one is left of each.
 
 No kernel here or in `scanning` needs an identity, so a function only ever sees values made from the data.
 """
@@ -10,17 +10,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from anabranch import language as ab
-from anabranch.algorithms import shapes
+from anabranch.algorithms import chunking
 from anabranch.algorithms.calls import Call
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, compiled
 from anabranch.algorithms.lines import transposed
-from anabranch.algorithms.shapes import RUN, Plan, chunk_bounds, compiled
 from anabranch.runtime.arrays.array import Array
 from anabranch.runtime.base.layouts import DType
 
 _WIDEST_BRAID = 64
 _LEAST_STRAND = 8
 _STRAND = 64
-"""Short enough that a float sum stays accurate, and that a GPU has items to spare."""
+"""The elements that one item takes: few enough that a float sum stays accurate, and that a GPU has items to spare."""
 _LONG_STRAND = 512
 
 
@@ -29,24 +29,24 @@ def unchanged(value: Any) -> Any:
 
 
 class Fold(NamedTuple):
-    """What is computed. A commutative fold may override the last four methods, to carry a state of its own."""
+    """A reduction's function and dtype. A commutative one may override the last four methods, to carry a state."""
 
     combine: Callable[[Any, Any], Any]
-    """It must be associative."""
+    """An associative function."""
     dtype: DType
     enter: Callable[[Any], Any] = unchanged
-    """Applied to each element, before the conversion to `dtype`."""
+    """A function applied to each element, before the conversion to `dtype`."""
     commutative: bool = False
 
     def value(self, element: Any) -> Any:
         return self.dtype.type(self.enter(element))
 
     def join(self, left: Any, right: Any) -> Any:
-        """Rounded or wrapped at every step, as it is between chunks."""
+        """Combine two values, rounded or wrapped at every step, as they are between chunks."""
         return self.dtype.type(self.combine(left, right))
 
     def read(self, source: Any, target: Any, place: Any, position: int) -> Any:
-        """The state of an element of the input, or one that an earlier pass wrote."""
+        """The state of an element of the input, or one that an earlier launch wrote."""
         return self.value(source[0][place])
 
     def merge(self, left: Any, right: Any) -> Any:
@@ -56,7 +56,7 @@ class Fold(NamedTuple):
         target[0][place] = state
 
     def stored_as(self, length: int) -> tuple[DType, ...]:
-        """The arrays that hold states between passes. The last pass has only the first, which is the result."""
+        """The arrays that hold states between launches. The last has only the first, which is the result."""
         return (self.dtype,)
 
 
@@ -66,9 +66,9 @@ def fold_lines(call: Call, lines: Array, fold: Fold, result: Array) -> None:
     outer, inner, length = lines.shape
     dtypes = fold.stored_as(length)
     while True:
-        plan = shapes.plan_for(source[0])
+        plan = chunking.plan_for(source[0])
         if fold.commutative and plan.style != "columns":
-            source = _fold_braided(call, source, fold, dtypes)
+            source = _fold_interleaved(call, source, fold, dtypes)
         elif source[0].shape[2] > plan.chunk:
             target = tuple(partials(call, source[0], plan, dtype) for dtype in dtypes)
             fold_chunks(source, target, fold, plan)
@@ -78,7 +78,7 @@ def fold_lines(call: Call, lines: Array, fold: Fold, result: Array) -> None:
             return
 
 
-def partials(call: Call, lines: Array, plan: Plan, dtype: DType) -> Array:
+def partials(call: Call, lines: Array, plan: Chunking, dtype: DType) -> Array:
     """Lines with an element for each chunk of these."""
     outer, inner, length = lines.shape
     if plan.style == "columns":
@@ -91,7 +91,7 @@ def as_columns(lines: Array) -> Array:
     return transposed(lines, (0, 2, 1))
 
 
-def fold_chunks(source: tuple[Array, ...], target: tuple[Array, ...], fold: Fold, plan: Plan) -> None:
+def fold_chunks(source: tuple[Array, ...], target: tuple[Array, ...], fold: Fold, plan: Chunking) -> None:
     outer, inner, chunks = target[0].shape
     if plan.style == "columns":
         source, target = (tuple(map(as_columns, arrays)) for arrays in (source, target))
@@ -102,10 +102,15 @@ def fold_chunks(source: tuple[Array, ...], target: tuple[Array, ...], fold: Fold
         compiled(_fold_tiles, 1, 1, plan.group)[outer, inner, chunks * plan.group](source[0], target[0], fold)
 
 
-def _fold_braided(call: Call, source: tuple[Array, ...], fold: Fold, dtypes: tuple[DType, ...]) -> tuple[Array, ...]:
-    """Give neighbouring elements to neighbouring items, which suits both vectors and GPUs, but loses their order."""
+def _fold_interleaved(
+    call: Call, source: tuple[Array, ...], fold: Fold, dtypes: tuple[DType, ...]
+) -> tuple[Array, ...]:
+    """Reduce with neighbouring elements in neighbouring items, which suits vectors and GPUs, but loses their order.
+
+    Each item takes a strand: `depth` elements that lie `width` apart. A braid is `width` strands, side by side.
+    """
     outer, inner, length = source[0].shape
-    width = min(shapes.power_of_two(length // _LEAST_STRAND), _WIDEST_BRAID)
+    width = min(chunking.power_of_two(length // _LEAST_STRAND), _WIDEST_BRAID)
     is_rounded = fold.dtype.kind == "f" and fold.combine is operator.add
     depth = _LONG_STRAND if call.device.kind == "cpu" and not is_rounded else _STRAND
     braids = -(-(length // width) // depth)
