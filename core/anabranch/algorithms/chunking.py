@@ -61,7 +61,7 @@ def power_of_two(limit: int) -> int:
 
 
 def chunk_bounds(number: int, chunk: int, length: int) -> tuple[int, int]:
-    """In a kernel, where a chunk starts and stops. Told that neither is negative, the compiler drops index checks."""
+    """A chunk's start and stop, for a kernel. Told that neither is negative, the compiler drops index checks."""
     start = max(number * chunk, 0)
     return start, min(start + chunk, length)
 

@@ -64,7 +64,7 @@ class Tuner(BaseDispatcher):
     """The dispatcher of a kernel with several configurations."""
 
     def __init__(self, source: Source, options: KernelOptions, exact: Tuner | None = None) -> None:
-        """Given the tuner of `kernel[grid]`, this is that of `kernel.cover(grid)`, which rounds up for each group."""
+        """Make the tuner of `kernel[grid]`; or, given that as `exact`, the tuner of `kernel.cover(grid)`."""
         tuned = _tuned_parameters(source, options.tune)
         passed = [each for each in source.signature.parameters.values() if each.name not in tuned]
         super().__init__(source, _TunedBinder(source, passed, tuned))

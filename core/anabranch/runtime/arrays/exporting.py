@@ -90,10 +90,10 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     if dlpack_device(context)[0] != DLPACK_CUDA:
         raise AttributeError(f"an array on {context.device} has no __cuda_array_interface__")
     lease = view.lease()
-    point = transfers.fence(lease.engine, view)
+    completion = transfers.fence(lease.engine, view)
     stream = stream_handle(lease.engine)
     if stream is None:
-        point.synchronize()
+        completion.synchronize()
     else:
         current_stream_state(lease.engine).timeline.exports.add(lease)
         pool_of(context).note_consumer(lease, None)

@@ -1,4 +1,4 @@
-"""What a driver can do with host memory."""
+"""Helpers for a driver's relation to host memory: using it in place, and pinning it."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class _Rerun:
 
 
 def recover() -> None:
-    """In a forked child: release the imports and cached properties that the parent's other threads were inside."""
+    """Release, in a forked child, the imports and cached properties that the parent's other threads were inside."""
     locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {})
     for name, reference in list(locks.items()):
         if getattr(reference(), "owner", None) != threading.get_ident():
@@ -64,7 +64,7 @@ def _release(name: str) -> None:
 
 
 def _renew_property_locks() -> None:
-    """Before Python 3.12 a `cached_property` has one lock for all instances, which a lost thread may have held."""
+    """Replace the locks of cached properties. Before Python 3.12 all instances share one, which may be held."""
     if sys.version_info >= (3, 12):
         return
     ours = [vars(module) for name, module in list(sys.modules.items()) if module and name.startswith("anabranch")]

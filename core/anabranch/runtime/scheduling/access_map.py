@@ -21,7 +21,7 @@ class Segment(NamedTuple):
     stop: int
     writer: Batch | None
     readers: tuple[Batch, ...]
-    """Those since the write: at most one for each timeline."""
+    """The batches that have read it since the write: at most one for each timeline."""
 
 
 _segment: Callable[[tuple[int, int, Batch | None, tuple[Batch, ...]]], Segment] = partial(tuple.__new__, Segment)

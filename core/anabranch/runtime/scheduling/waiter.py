@@ -37,7 +37,7 @@ class _Watch:
     def __init__(self, completion: Completion, action: Callable[[], object]) -> None:
         self.completion = completion
         self.action: Callable[[], object] | None = action
-        """Called once the completion is reached, or never can be. None if nobody cares any more."""
+        """The call to make once the completion is reached, or never can be. None if nobody cares any more."""
 
     def settle(self, deadline: float) -> bool:
         """Wait until the deadline, and call the action if it is due. Returns whether the watch is over."""

@@ -20,7 +20,7 @@ IDLE_SECONDS = 1.0
 
 
 class _Role(threading.local):
-    """What the calling thread is to the pool."""
+    """The calling thread's place in the pool."""
 
     is_worker = False
     waits = 0
@@ -51,7 +51,7 @@ class WorkerPool:
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
-        """If this thread is a worker, let another take its place for the length of the block."""
+        """A block during which another thread may take the place of this one, if it is a worker."""
         try:
             self._count_wait(1)
             yield
