@@ -104,8 +104,9 @@ class Array(Generic[Scalar]):
     def __getitem__(self, key: SupportsIndex | tuple[object, ...]) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
         """A view. In a kernel an integer or a tuple may give a number, so those give `Any` to a type checker."""
-        view = self._view
-        return self._of(View(view.storage, view.dtype, layouts.index(view.layout, key)))
+        view, part = self._view, object.__new__(type(self))  # Spelled out, since launches on slices are common.
+        part._view = View(view.storage, view.dtype, layouts.index(view.layout, key))
+        return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         view = self._view
@@ -249,9 +250,8 @@ array_of: Callable[[View], Array] = Array._of
 VIEW_ATTRIBUTE = "_view"
 """Where an `Array` keeps its view, for generated code that has no time to call `view_of`."""
 
-
-def view_of(array: Array) -> View:
-    return array._view
+view_of: Callable[[Array], View] = operator.attrgetter(VIEW_ATTRIBUTE)
+"""The view inside an `Array`."""
 
 
 def unwrapped(value: Any) -> Any:
