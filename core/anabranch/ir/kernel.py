@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from anabranch.errors import Location
 from anabranch.ir.statements import Access, If, Load, Region, Store
@@ -127,6 +127,10 @@ class Kernel:
     """Whether passes may optimise the kernel. With `ANABRANCH_OPTIMISER=off` they only lower it."""
     low_thresholds: bool = False
     """Whether all that switches on or off by size does so at the sizes of tests, as `ANABRANCH_OPTIMISER` may ask."""
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """Restore a pickle. That of an earlier release lacks the later fields, which get their defaults."""
+        Kernel.__init__(self, **state[1])
 
     def threshold(self, usual: int, low: int) -> int:
         """Return the size at which a pass changes its treatment: `low` with `low_thresholds`, and otherwise `usual`."""
