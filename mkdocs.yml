@@ -62,3 +62,4 @@ nav:
       - The interface for plugins: interface.md
       - Conformance: conformance.md
       - Architecture: architecture.md
+      - The cpu vectoriser: vectoriser.md

@@ -7,9 +7,13 @@ PROJECT = Path(__file__).parents[1]
 OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 ALLOWED = {
     # The suite ships with the core, and tests drivers that the public interface keeps from users.
-    "plugins/anabranch_conformance/support/internals.py": {"_state", "_view"},
+    "plugins/anabranch_conformance/support/internals.py": {"_philox", "_state", "_view"},
     # Stored pickles name it in the package.
     "core/anabranch/runtime/arrays/__init__.py": {"_unpickle"},
+    # These are llvmlite's, PyOpenCL's and pytest's, and only spelled like names of ours.
+    "backends/anabranch_cpu/forking.py": {"_lock"},
+    "backends/anabranch_opencl/internals.py": {"_build"},
+    "plugins/anabranch_conformance/runner/worker.py": {"_file"},
 }
 
 

@@ -22,7 +22,7 @@ import anabranch as ab
 compiled = []
 
 def count_compiles(spec):
-    backend = ab.device(spec)._backend
+    backend = ab.device(spec)._state.backend
     compile = backend.compile
     backend.compile = lambda kernel, target: (compiled.append(kernel.name), compile(kernel, target))[1]
 """

@@ -76,7 +76,7 @@ def test_a_module_runs_without_its_sources_and_compiles_only_what_it_lacks(tmp_p
 @pytest.fixture
 def compiled(tmp_path, monkeypatch):
     """The names of the kernels that are compiled for the processor, with no disk cache to spare them."""
-    backend, names = ab.device("cpu")._backend, []
+    backend, names = ab.device("cpu")._state.backend, []
     compile = backend.compile
     monkeypatch.setenv("ANABRANCH_CACHE_DIR", os.devnull)
     monkeypatch.setattr(backend, "compile", lambda kernel, to: (names.append(kernel.name), compile(kernel, to))[1])

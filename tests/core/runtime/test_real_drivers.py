@@ -144,13 +144,13 @@ def lost(monkeypatch):
 
 
 def is_interrupted(function, lost):
-    before = current.frame()
+    before = current.innermost()
     # Some versions of pytest put their own hook in place after the fixtures have run.
     hook, sys.unraisablehook = sys.unraisablehook, lambda unraisable: lost.append(repr(unraisable.object))
     try:
         function()
     except KeyboardInterrupt:
-        assert current.frame() is before
+        assert current.innermost() is before
         return True
     finally:
         sys.unraisablehook = hook

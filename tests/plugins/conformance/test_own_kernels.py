@@ -10,7 +10,7 @@ from faulty_backends.base import Backend
 from faulty_backends.compilers import multiplies_by_the_reciprocal, truncates
 
 import anabranch as ab
-from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.discovery.device_state import DeviceState
 from anabranch_conformance import assert_same
 from anabranch_conformance.support.snapshots import ArgumentSnapshot
 
@@ -33,7 +33,7 @@ def test_fault_left_behind(ab_device):
 
 def device_with(name, part):
     backend = Backend(name, part)
-    return Device(backend, 0, backend.devices()[0])
+    return ab.Device(DeviceState(backend, 0, backend.devices()[0]))
 
 
 @ab.kernel

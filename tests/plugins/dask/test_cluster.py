@@ -88,7 +88,7 @@ def check(counts):
 
 def test_a_stencil_larger_than_memory_matches_scipy_and_compiles_once_on_each_worker(client):
     def count_compiles(dask_worker):
-        backend, dask_worker.compiled = ab.device("cpu")._backend, []
+        backend, dask_worker.compiled = ab.device("cpu")._state.backend, []
         compile = backend.compile
         backend.compile = lambda kernel, to: (dask_worker.compiled.append(kernel.name), compile(kernel, to))[1]
 

@@ -21,7 +21,7 @@ class Storage(ownership.Owned):
         self.made = made or user_site()
         self._released_at: CallSite | None = None
         self.scope = None
-        scope = current.frame().scope
+        scope = current.innermost().scope
         if scope is not None:
             ownership.move(self, scope)
 

@@ -81,7 +81,7 @@ class DeviceState:
         return f"{self.backend.name}:{self.index}"
 
 
-class Registry:
+class DeviceRegistry:
     """All that this process has learnt of its backends' devices."""
 
     def __init__(self) -> None:
@@ -99,7 +99,7 @@ class Registry:
         """For each spec: the backends that were installed when it was read, and the device that it named."""
 
 
-registry = Registry()
+registry = DeviceRegistry()
 
 
 def backends() -> list[BackendStatus]:

@@ -200,7 +200,7 @@ def current_engine() -> Engine:
 def _place(spec: DeviceLike) -> Device | Context:
     """The device or the context that a `device=` argument names."""
     if spec is None:
-        return current.frame().place or _default or device_of(specs.from_environment())
+        return current.innermost().place or _default or device_of(specs.from_environment())
     if isinstance(spec, str):
         return device_of(specs.named(spec))
     if isinstance(spec, (Device, Context)):

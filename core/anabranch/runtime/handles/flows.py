@@ -101,12 +101,12 @@ def flow(device: DeviceLike = None, *, run: bool = True) -> Flow:
 
 def current_flow() -> Flow:
     """The flow that this thread or task is recording."""
-    recording, frame = current.recording(), current.frame()
+    recording, block = current.recording(), current.innermost()
     if recording is None:
         raise OutsideFlowError(
             "no flow is being recorded", code="outside-flow", hint="do this inside `with ab.flow():`"
         )
-    while not isinstance(frame.owner, Flow):
-        assert frame.parent is not None
-        frame = frame.parent
-    return frame.owner
+    while not isinstance(block.owner, Flow):
+        assert block.parent is not None
+        block = block.parent
+    return block.owner

@@ -12,7 +12,7 @@ from anabranch.runtime.scheduling.recording import Recording
 from anabranch.runtime.scheduling.stream_state import StreamState
 
 
-class Frame:
+class WithBlock:
     """One `with` block, and all that holds inside it. That never changes, so threads and tasks can share it."""
 
     __slots__ = ("alarm", "flow", "owner", "parent", "place", "scope", "site", "streams")
@@ -20,7 +20,7 @@ class Frame:
     def __init__(
         self,
         owner: object = None,
-        parent: Frame | None = None,
+        parent: WithBlock | None = None,
         place: Any = None,
         streams: dict[Engine, StreamState] | None = None,
         scope: Any = None,
@@ -42,9 +42,9 @@ class Frame:
         """Ends the block if its `with` statement is left while it is still open."""
 
 
-_frame = ContextVar("anabranch.frame", default=Frame())  # noqa: B039 (frames are immutable)
-frame = _frame.get
-"""The innermost frame of this thread or task."""
+_innermost = ContextVar("anabranch.with_block", default=WithBlock())  # noqa: B039 (it is immutable)
+innermost = _innermost.get
+"""The innermost `WithBlock` of this thread or task."""
 
 
 def enter(
@@ -57,24 +57,24 @@ def enter(
     site: CallSite | None = None,
 ) -> None:
     """Begin the `with` block of `owner`, as the last step of its `__enter__`. What is not given is inherited."""
-    outer = frame()
+    outer = innermost()
     streams = outer.streams if stream is None else {**outer.streams, stream[0]: stream[1]}
     scope = outer.scope if scope is None else scope
-    block = Frame(owner, outer, place, streams, scope, flow or outer.flow, site or outer.site)
+    block = WithBlock(owner, outer, place, streams, scope, flow or outer.flow, site or outer.site)
     block.alarm = guarded_exit.watch(owner, _end_interrupted)
-    _frame.set(block)
+    _innermost.set(block)
     if site is not None:
         fallback_site.set(site)
 
 
 def leave(owner: object) -> None:
     """Restore what held before the innermost block of `owner`, even if a suspended generator left others open."""
-    block = innermost = frame()
+    block = start = innermost()
     while block.parent is not None:
         if block.owner is owner:
-            if innermost.site is not block.parent.site:
+            if start.site is not block.parent.site:
                 fallback_site.set(block.parent.site)
-            _frame.set(block.parent)
+            _innermost.set(block.parent)
             block.alarm = None
             return
         block = block.parent
@@ -82,7 +82,7 @@ def leave(owner: object) -> None:
 
 def _end_interrupted(alarm: object) -> None:
     """End the block whose `with` statement Ctrl-C left without doing so."""
-    block: Any = frame()
+    block: Any = innermost()
     while block is not None and block.alarm is not alarm:
         block = block.parent
     if block is not None:
@@ -91,13 +91,13 @@ def _end_interrupted(alarm: object) -> None:
 
 def recording() -> Recording | None:
     """The flow that this very thread or task is recording, if any."""
-    flow = frame().flow
+    flow = innermost().flow
     return flow if flow is not None and flow.is_callers() else None
 
 
 def refuse_in_flow(action: str) -> None:
     """Raise `FlowError` if a flow is recording."""
-    if frame().flow is not None and (flow := recording()) is not None:
+    if innermost().flow is not None and (flow := recording()) is not None:
         raise FlowError(
             f"{action} is not allowed inside a flow",
             code="not-recordable",

@@ -9,7 +9,7 @@ from anabranch.runtime.base import reporting
 from anabranch.runtime.scheduling import hazards
 from anabranch.runtime.scheduling.allocation import Spans
 from anabranch.runtime.scheduling.commands import Command
-from anabranch.runtime.scheduling.current import Frame, frame
+from anabranch.runtime.scheduling.current import WithBlock, innermost
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.stream_state import StreamState
 from anabranch.runtime.scheduling.timelines import Batch, Work
@@ -17,7 +17,7 @@ from anabranch.runtime.scheduling.timelines import Batch, Work
 
 def current_stream_state(engine: Engine) -> StreamState:
     """The engine's stream that the innermost `with stream:` or open scope chose, or else the policy's."""
-    block: Frame | None = frame()
+    block: WithBlock | None = innermost()
     while block is not None and (stream := block.streams.get(engine)) is not None:
         if not stream.retired or (stream.handle is not None and block.owner is stream.handle()):
             return stream
@@ -42,7 +42,7 @@ def submit(
         engine.check_open()
     work = command, reads, writes, site, args
     if stream is None:
-        block = frame()
+        block = innermost()
         if block.flow is not None and block.flow.is_callers():
             block.flow.add(engine, work)
             return None

@@ -39,7 +39,7 @@ def scope(device: DeviceLike = None) -> Scope:
 
 def current_scope() -> Scope | None:
     """The innermost scope that is still open, if there is one."""
-    innermost: Scope | None = current.frame().scope
+    innermost: Scope | None = current.innermost().scope
     return nearest_open(innermost)
 
 

@@ -44,7 +44,7 @@ TARGET = ab.device("cpu")._state.target
 
 @pytest.fixture
 def install(monkeypatch):
-    for name, value in vars(device_state.Registry()).items():
+    for name, value in vars(device_state.DeviceRegistry()).items():
         monkeypatch.setattr(device_state.registry, name, value)
     monkeypatch.setattr(devices, "_default", None)
     monkeypatch.delenv("ANABRANCH_DEVICE", raising=False)

@@ -9,7 +9,7 @@ import pytest
 from faulty_backends.base import Backend
 
 import anabranch as ab
-from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.discovery.device_state import DeviceState
 from anabranch_conformance import oracle
 from anabranch_conformance.comparing import Case, DisagreementError, check
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case, mutated_case
@@ -72,7 +72,7 @@ def test_a_seed_gives_one_mutant():
 def test_a_sound_device_agrees_with_the_oracle(lacking):
     backend = Backend("sound", {"capabilities": ab.device("sim").capabilities - lacking})
     checked = 0
-    with Device(backend, 0, backend.devices()[0]) as device:
+    with ab.Device(DeviceState(backend, 0, backend.devices()[0])) as device:
         for seed in range(25):
             with contextlib.suppress(oracle.UnspecifiedError):
                 check(mutated_case(seed, device.capabilities))
