@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from anabranch.errors import ModuleError
 from anabranch.modules.snapshots import ModuleSnapshot
+from anabranch.runtime.base import forking
 from anabranch.spi import FunctionSource, interrupt_safe
 
 if TYPE_CHECKING:
@@ -235,10 +236,7 @@ def _checked_name(name: object, what: str) -> str:
     return name
 
 
+@forking.in_child
 def _after_fork() -> None:
     global _changing
     _changing = interrupt_safe(threading.RLock())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
