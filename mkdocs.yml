@@ -6,6 +6,7 @@ theme:
 
 exclude_docs: |
   /capability_table.py
+  /interface_pages.py
   __pycache__/
 
 validation:
@@ -60,6 +61,8 @@ nav:
   - Extending:
       - Write a backend: writing-a-backend.md
       - The interface for plugins: interface.md
+      - The IR: interface-ir.md
+      - The code generation toolkit: interface-codegen.md
       - Conformance: conformance.md
       - Architecture: architecture.md
       - The cpu vectoriser: vectoriser.md

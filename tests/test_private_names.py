@@ -12,7 +12,7 @@ ALLOWED = {
     "core/anabranch/runtime/arrays/__init__.py": {"_unpickle"},
     # These are llvmlite's, PyOpenCL's and pytest's, and only spelled like names of ours.
     "backends/anabranch_cpu/forking.py": {"_lock"},
-    "backends/anabranch_opencl/internals.py": {"_build"},
+    "backends/anabranch_opencl/pyopencl_internals.py": {"_build"},
     "plugins/anabranch_conformance/runner/worker.py": {"_file"},
 }
 

@@ -57,12 +57,14 @@ def _at(place):
     if place in FOR_GPUS:
         with ab.device("opencl" if place == "portable" else place) as device:
             lacking = {"int64", "atomics64"} if place == "portable" else set()
-            target = replace(device._target, capabilities=device.capabilities - lacking)
-            compile = device._backend.compile
+            target = replace(device._state.target, capabilities=device.capabilities - lacking)
+            compile = device._state.backend.compile
             with (
                 mock.patch.object(device.context._engine, "target", target),
                 mock.patch.object(device, "capabilities", target.capabilities),
-                mock.patch.object(device._backend, "compile", lambda kernel, _: compile(kernel, device._target)),
+                mock.patch.object(
+                    device._state.backend, "compile", lambda kernel, _: compile(kernel, device._state.target)
+                ),
             ):
                 yield device
         return

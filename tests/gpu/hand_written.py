@@ -15,7 +15,7 @@ class Kernel:
     """Built with NVRTC's defaults, unless `options` say otherwise."""
 
     def __init__(self, device, source, name, options=()):
-        built = build(source, device._target, options)
+        built = build(source, device._state.target, options)
         assert built.code is not None, built.log
         runtime.setDevice(device.index)
         self._code, self._name = built.code, name

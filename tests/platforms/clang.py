@@ -19,7 +19,7 @@ from packages import library_path, unpack_debian
 
 from anabranch.spi import codegen, ir
 from anabranch_opencl.backend import OpenClBackend
-from anabranch_opencl.dialect import OpenClC
+from anabranch_opencl.compiler.dialect import OpenClC
 
 TARGETS = {
     "AMD": "--target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -S",

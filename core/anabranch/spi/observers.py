@@ -144,3 +144,8 @@ class Observer(ABC):
         """Get every report that is due, after waiting for all reported work if `wait`. It raises no fault."""
         if self._reporter is not None:
             self._reporter.catch_up(wait)
+
+
+def connect(observer: Observer, source: ReportSource) -> None:
+    """Give an observer the source that its methods call. The core does this; plugins need not."""
+    observer._reporter = source

@@ -68,7 +68,7 @@ def test_pocl_is_here_and_auto_prefers_the_cpu_backend_to_it():
     found = [device for device in ab.devices() if "Portable Computing Language" in device.name]
     needs.that(found, "PoCL is not installed")
     assert {"float64", "int64", "atomics64", "strict-math", "timing"} <= found[0].capabilities
-    assert found[0]._priority < ab.device("cpu")._priority
+    assert found[0]._state.priority < ab.device("cpu")._state.priority
 
 
 def test_every_usable_device_of_every_platform_is_listed_and_real_gpus_beat_the_cpu(backend_with):
@@ -79,7 +79,7 @@ def test_every_usable_device_of_every_platform_is_listed_and_real_gpus_beat_the_
         ("Built in (Maker)", "gpu"),
         ("Card (Maker)", "gpu"),
     ]
-    assert found[0].priority < ab.device("cpu")._priority < found[1].priority < found[2].priority < 300
+    assert found[0].priority < ab.device("cpu")._state.priority < found[1].priority < found[2].priority < 300
 
 
 def test_capabilities_and_limits_are_the_devices_own(backend_with):
@@ -185,7 +185,7 @@ def test_a_broken_device_hides_no_other_and_windowss_software_one_does_not_beat_
         available = property(lambda self: broken_driver())
 
     (found,) = backend_with([Broken(), gpu(name="Microsoft Basic Render Driver")]).devices()
-    assert found.priority < ab.device("cpu")._priority
+    assert found.priority < ab.device("cpu")._state.priority
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux registers drivers in files")

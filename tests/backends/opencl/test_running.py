@@ -31,7 +31,7 @@ def opencl():
 
 @pytest.fixture
 def found(opencl):
-    return opencl._backend._found[opencl.index]
+    return opencl._state.backend._found[opencl.index]
 
 
 def grow(x):
@@ -56,7 +56,7 @@ def test_an_array_goes_round_the_backends_with_events_waited_across_them():
 
 def test_another_backend_waits_for_pending_opencl_work(opencl, found):
     x, stream, gate = ab.zeros(1), ab.Stream(), cl.UserEvent(found.context)
-    cl.enqueue_barrier(stream._lane.timeline.queue._queue, wait_for=[gate])
+    cl.enqueue_barrier(stream._state.timeline.queue._queue, wait_for=[gate])
     try:
         with stream:
             x[...] = 1
@@ -73,7 +73,7 @@ def test_another_backend_waits_for_pending_opencl_work(opencl, found):
 
 
 def test_a_pending_copy_keeps_its_host_memory_and_a_finished_one_does_not(opencl, found):
-    driver = opencl._backend.open(opencl.index)
+    driver = opencl._state.backend.open(opencl.index)
     queue, buffer, gate = driver.queue(spi.QueueOptions()), driver.allocate(8), cl.UserEvent(found.context)
     cl.enqueue_barrier(queue._queue, wait_for=[gate])
     try:
@@ -110,11 +110,11 @@ def test_a_build_failure_has_the_drivers_log(monkeypatch, tmp_path):
 
 def test_a_binary_that_is_junk_is_refused(opencl):
     with pytest.raises(ab.CompileError, match="INVALID_BINARY"):
-        opencl._open().load(spi.Binary(code=b"junk" * 99, source=""), spi.ir.Abi("k", 1, None, (), ""))
+        opencl._state.open().load(spi.Binary(code=b"junk" * 99, source=""), spi.ir.Abi("k", 1, None, (), ""))
 
 
 def test_exhausted_memory_is_our_error_and_freed_memory_can_be_used_again(opencl, found):
-    driver, largest = opencl._backend.open(opencl.index), opencl.limits.allocation_bytes
+    driver, largest = opencl._state.backend.open(opencl.index), opencl.limits.allocation_bytes
     with pytest.raises(ab.OutOfMemoryError):
         driver.allocate(largest + 1)
     # The buffers are never used, so they take no memory.
@@ -291,7 +291,7 @@ def test_times_are_in_the_unit_that_was_measured(opencl, monkeypatch):
     if "timing" not in opencl.capabilities:
         pytest.skip("the device has no timer")
     monkeypatch.setattr("anabranch_opencl.driver.clocks.seconds_per_tick", lambda read: read() and 2.0)
-    queue = opencl._backend.open(opencl.index).queue(spi.QueueOptions())
+    queue = opencl._state.backend.open(opencl.index).queue(spi.QueueOptions())
     start, end = (queue.mark(spi.MarkOptions(timing=True)) for _ in range(2))
     assert end.wait(60)
     assert end.seconds_since(start) == 2 * (end.event.profile.end - start.event.profile.end) > 0

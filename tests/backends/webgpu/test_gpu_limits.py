@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch.runtime.discovery.device_state import Device
+from anabranch.runtime.discovery.device_state import DeviceState
 
 TABLE = np.arange(64, dtype=np.int32) * 3
 
@@ -18,7 +18,7 @@ def opened():
     yield devices
     for device in devices:
         device.context.close()
-        device._driver.close()
+        device._state.driver.close()
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def metal(webgpu, opened):
         target = targets.make_target("metal", set(adapter.handle.features), limits, is_llvmpipe=True)
         info = dataclasses.replace(adapter.info, target=target)
         backend._adapters[webgpu.index] = adapter._replace(info=info)
-        opened.append(Device(backend, webgpu.index, info))
-    assert opened[0]._open()._device.limits[targets.BUFFERS_LIMIT] == 8
+        opened.append(ab.Device(DeviceState(backend, webgpu.index, info)))
+    assert opened[0]._state.open()._device.limits[targets.BUFFERS_LIMIT] == 8
     with opened[0]:
         yield
 

@@ -153,7 +153,7 @@ def test_the_optimiser_can_be_turned_off_on_any_device(device, monkeypatch):
                 kernel[101](x, out.copy())
         np.testing.assert_array_equal(out, np.roll(x, 1) + 3 * x)
         sources.append(compiled.source)
-        prepared = codegen.prepare(compiled._specialisation.translation.kernel, compiled._target)
+        prepared = codegen.prepare(compiled._specialisation.translation.kernel, compiled._specialisation.target)
         loads = sum(isinstance(s, ir.Load) and s.memory.name == "x" for s in prepared.body.walk())
         assert (loads == 3) == (setting == "off" or device == "sim")
     assert sources[0] != sources[1]

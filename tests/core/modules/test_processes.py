@@ -104,8 +104,9 @@ def test_a_binary_from_another_target_or_compiler_is_not_used(tmp_path, monkeypa
             if name.startswith("_"):
                 patch.setattr(keys, name, value)
             else:
-                fields = {"capabilities": result._target.capabilities - {value}} if name == "without" else change
-                result._target = dataclasses.replace(result._target, **fields)
+                made = result._specialisation
+                fields = {"capabilities": made.target.capabilities - {value}} if name == "without" else change
+                patch.setattr(made, "target", dataclasses.replace(made.target, **fields))
         loaded = shipped(tmp_path, kernel, [result])
     compiled.clear()
     loaded[1](out)

@@ -1,19 +1,7 @@
 """The maths functions that a kernel may call, from `math` and NumPy. To add a maths function, start here.
 
-One that can be built from existing operations, as `np.square` is, needs only steps 1, 5 and 6.
-
-1. Here, give it a row in `FUNCTIONS`. If it has an opcode of the name that `math` uses, add that name to `_UNARY` or
-   `_BINARY` instead.
-2. In `anabranch.ir.opcodes`, give it an `Opcode` among the `MATHS`, and raise the IR's version. In
-   `anabranch.ir.evaluation`, give its reference, unless NumPy has a function of that name.
-3. In `anabranch.codegen.maths`, write its formula in basic operations, and list it in that package's table. Every
-   backend then has it.
-4. A backend whose own version is accurate enough may take the opcode in `Target.operations`. The dialects of
-   `anabranch.codegen.c` call it by its name, unless their `operations` spell it otherwise.
-5. Module files name it through `anabranch.modules.symbols`, which needs a change only for a module that is not yet
-   among its `_HOMES`.
-6. List it in docs/kernels.md, and give it reference values in `anabranch_conformance.support.maths`. docs/maths.md has
-   the details, and the table of errors.
+One that existing operations can express, as they do `np.square`, needs only a row in `FUNCTIONS`. One that needs an
+opcode and a formula of its own is named in `_UNARY` or `_BINARY`, and docs/maths.md gives the other steps.
 """
 
 from __future__ import annotations

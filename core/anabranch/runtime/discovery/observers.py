@@ -9,11 +9,11 @@ from anabranch.errors import DeviceLostError
 from anabranch.runtime.base import reporting
 from anabranch.runtime.memory.pool import pools
 from anabranch.runtime.scheduling.engine import Engine
-from anabranch.spi.observers import Observer
+from anabranch.spi.observers import Observer, connect
 
 
 class ObserverSet:
-    """The process's observers. It is the `Reporter` through which each starts, stops and catches up."""
+    """The process's observers. It is the `ReportSource` through which each starts, stops and catches up."""
 
     def __init__(self, observers: Iterable[Observer]) -> None:
         self._observers = tuple(observers)
@@ -21,7 +21,7 @@ class ObserverSet:
     def install(self) -> None:
         """Make these the process's observers."""
         for observer in self._observers:
-            observer._reporter = self
+            connect(observer, self)
         self.refresh()
 
     def refresh(self) -> None:

@@ -37,6 +37,8 @@ _trackers: set[weakref.ref[Tracker]] = set()
 class Tracker:
     """The half of an `Engine` that deals with work once it has been submitted. It owns the lock."""
 
+    lock: threading.RLock
+
     def __init__(self, device: str, driver: Driver, target: Target) -> None:
         self.number = next(_numbers)
         """The context's number in observers' reports."""

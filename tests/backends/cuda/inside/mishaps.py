@@ -199,7 +199,7 @@ def held_consumer(handle):
 
 def address_of(array):
     """It tells no consumer."""
-    return array._lease().buffer
+    return array._view.lease().buffer
 
 
 @pytest.mark.parametrize("named", ["default", "theirs", "destroyed", "none", "interface"])
