@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from anabranch import lazy_names as _lazy_names
 from anabranch import modules as _modules  # noqa: F401  (It teaches pickle about kernels.)
 from anabranch import moved_modules as _moved_modules
 from anabranch.dtypes import bool_, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
@@ -82,15 +83,6 @@ from anabranch.version import __version__
 _dynamo.hide_library()
 _moved_modules.install()
 
-_LAZY_MODULES = ("algorithms", "random")
-_LAZY_NAMES = {
-    "CompiledKernel": "kernels.compiled",
-    "Module": "modules.registry",
-    "Task": "runtime.scopes.tasks",
-    "load_module": "modules.loading",
-    "system_library": "modules.system",
-}
-
 if _typing.TYPE_CHECKING:
     from anabranch import algorithms, random
     from anabranch.kernels.compiled import CompiledKernel
@@ -99,16 +91,18 @@ if _typing.TYPE_CHECKING:
     from anabranch.modules.system import system_library
     from anabranch.runtime.scopes.tasks import Task
 else:
-
-    def __getattr__(name: str) -> object:
-        """Import the modules that few programs need when they are first named."""
-        if name in _LAZY_MODULES:
-            __import__(f"{__name__}.{name}")
-        elif name in _LAZY_NAMES:
-            globals()[name] = getattr(__import__(f"{__name__}.{_LAZY_NAMES[name]}", fromlist=[name]), name)
-        else:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return globals()[name]
+    _lazy_names.defer(
+        __name__,
+        {
+            "anabranch.algorithms": (),
+            "anabranch.random": (),
+            "anabranch.kernels.compiled": ("CompiledKernel",),
+            "anabranch.modules.loading": ("load_module",),
+            "anabranch.modules.registry": ("Module",),
+            "anabranch.modules.system": ("system_library",),
+            "anabranch.runtime.scopes.tasks": ("Task",),
+        },
+    )
 
     def __dir__() -> list[str]:
         """The packages inside are private, but for `spi`, so completion does not offer them."""

@@ -19,26 +19,46 @@ Each part of the source imports only those on the rows below its own.
 | `settings.py`, `remarks.py`, `listings.py` | `ANABRANCH_OPTIMISER`; `.explain()`; places in hand-written source |
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from anabranch.codegen.analysis.uniformity import Uniformity, synchronises
-from anabranch.codegen.lower.operation_expansion import lower_operations
-from anabranch.codegen.optimise.dead_code import remove_dead_code
-from anabranch.codegen.optimise.licm import hoist_from_loops
-from anabranch.codegen.optimise.narrowing import long_integers, narrow_integers
-from anabranch.codegen.optimise.simplifier import Simplifier, simplify
-from anabranch.codegen.passes import Pass, run_passes
-from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
+from anabranch import lazy_names
 from anabranch.codegen.remarks import Remark, checks_left
-from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.target import CAPABILITIES, Limits, Target
 
+# Only compiling needs these.
 if TYPE_CHECKING:
+    from anabranch.codegen.analysis.uniformity import Uniformity, synchronises
     from anabranch.codegen.c import CDialect, entry_name, print_c
     from anabranch.codegen.checking_mode.interpreter import Interpreter
     from anabranch.codegen.checks.host_dispatch import LaunchTest, Versions, split_versions
     from anabranch.codegen.checks.symbolic_bounds import Affine, SymbolicBounds
+    from anabranch.codegen.lower.operation_expansion import lower_operations
+    from anabranch.codegen.optimise.dead_code import remove_dead_code
+    from anabranch.codegen.optimise.licm import hoist_from_loops
+    from anabranch.codegen.optimise.narrowing import long_integers, narrow_integers
+    from anabranch.codegen.optimise.simplifier import Simplifier, simplify
+    from anabranch.codegen.passes import Pass, run_passes
+    from anabranch.codegen.pipeline import prepare, shared_bytes_reserved
+    from anabranch.codegen.rewriter import Rewriter
+else:
+    lazy_names.defer(
+        __name__,
+        {
+            "anabranch.codegen.analysis.uniformity": ("Uniformity", "synchronises"),
+            "anabranch.codegen.c": ("CDialect", "entry_name", "print_c"),
+            "anabranch.codegen.checking_mode.interpreter": ("Interpreter",),
+            "anabranch.codegen.checks.host_dispatch": ("LaunchTest", "Versions", "split_versions"),
+            "anabranch.codegen.checks.symbolic_bounds": ("Affine", "SymbolicBounds"),
+            "anabranch.codegen.lower.operation_expansion": ("lower_operations",),
+            "anabranch.codegen.optimise.dead_code": ("remove_dead_code",),
+            "anabranch.codegen.optimise.licm": ("hoist_from_loops",),
+            "anabranch.codegen.optimise.narrowing": ("long_integers", "narrow_integers"),
+            "anabranch.codegen.optimise.simplifier": ("Simplifier", "simplify"),
+            "anabranch.codegen.passes": ("Pass", "run_passes"),
+            "anabranch.codegen.pipeline": ("prepare", "shared_bytes_reserved"),
+            "anabranch.codegen.rewriter": ("Rewriter",),
+        },
+    )
 
 __all__ = [
     "CAPABILITIES",
@@ -70,18 +90,3 @@ __all__ = [
     "split_versions",
     "synchronises",
 ]
-
-_DEFERRED = {
-    **dict.fromkeys(("CDialect", "entry_name", "print_c"), "c"),
-    **dict.fromkeys(("LaunchTest", "Versions", "split_versions"), "checks.host_dispatch"),
-    **dict.fromkeys(("Affine", "SymbolicBounds"), "checks.symbolic_bounds"),
-    "Interpreter": "checking_mode.interpreter",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        """Import what only some backends need when one first asks for it."""
-        if name not in _DEFERRED:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_DEFERRED[name]}"), name)

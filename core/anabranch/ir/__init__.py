@@ -14,6 +14,9 @@ value is assigned once, and is visible from there to the end of its region, nest
 | The rules, and the meaning of each operation | `verify`, `evaluator` | `verifier.py`, `evaluation.py` |
 """
 
+from typing import TYPE_CHECKING
+
+from anabranch import lazy_names
 from anabranch.ir.builder import Builder, Operand, Yields, as_value
 from anabranch.ir.effects import Effects
 from anabranch.ir.evaluation import evaluator
@@ -32,7 +35,6 @@ from anabranch.ir.kernel import (
 )
 from anabranch.ir.kernel_builder import KernelBuilder
 from anabranch.ir.opcodes import BASIC, CASTS, COMPARISONS, MATHS, Opcode
-from anabranch.ir.serial import from_json, to_json
 from anabranch.ir.statements import (
     Access,
     Atomic,
@@ -58,6 +60,12 @@ from anabranch.ir.text import to_text
 from anabranch.ir.types import Type
 from anabranch.ir.values import Bounds, Const, Coordinate, Field, Memory, Space, Value, Variable
 from anabranch.ir.verifier import MalformedKernelError, verify
+
+# Only some backends need these.
+if TYPE_CHECKING:
+    from anabranch.ir.serial import from_json, to_json
+else:
+    lazy_names.defer(__name__, {"anabranch.ir.serial": ("from_json", "to_json")})
 
 __all__ = [
     "BASIC",

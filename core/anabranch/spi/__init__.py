@@ -6,10 +6,9 @@
 - `ir` and `codegen` are the core's own packages, for writing a backend's compiler.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
-from anabranch import codegen, ir
+from anabranch import codegen, ir, lazy_names
 from anabranch.codegen import CAPABILITIES, Limits, Target
 from anabranch.errors import Location
 from anabranch.errors.hints import pip_install
@@ -56,15 +55,7 @@ from anabranch.spi.native import (
 from anabranch.spi.observers import Compiled, HostWaited, MemoryChanged, Observer, Origin, Report, WorkDone, WorkQueued
 from anabranch.spi.sending import Sendable
 
-_DEFERRED = {
-    "hookimpl": "spi.hooks",
-    "PolledMark": "spi.polling",
-    "HandleFormat": "spi.handle_format",
-    **dict.fromkeys(("choose_group_shape", "choose_group_size", "split_grid"), "codegen.gpu.launch_shape"),
-    "coarsening_pass": "codegen.gpu.coarsening",
-}
-"""The module of each name that only backends and plugins need, which `import anabranch` should not wait for."""
-
+# Only backends and plugins need these.
 if TYPE_CHECKING:
     from anabranch.codegen.gpu.coarsening import coarsening_pass
     from anabranch.codegen.gpu.launch_shape import choose_group_shape, choose_group_size, split_grid
@@ -72,12 +63,16 @@ if TYPE_CHECKING:
     from anabranch.spi.hooks import hookimpl
     from anabranch.spi.polling import PolledMark
 else:
-
-    def __getattr__(name: str) -> object:
-        """Import a deferred name when it is first asked for."""
-        if name not in _DEFERRED:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"anabranch.{_DEFERRED[name]}"), name)
+    lazy_names.defer(
+        __name__,
+        {
+            "anabranch.codegen.gpu.coarsening": ("coarsening_pass",),
+            "anabranch.codegen.gpu.launch_shape": ("choose_group_shape", "choose_group_size", "split_grid"),
+            "anabranch.spi.handle_format": ("HandleFormat",),
+            "anabranch.spi.hooks": ("hookimpl",),
+            "anabranch.spi.polling": ("PolledMark",),
+        },
+    )
 
 
 __all__ = [
