@@ -142,15 +142,17 @@ def test_a_driver_that_another_thread_was_starting_is_not_started_again():
 
 
 @needs_fork
-def test_with_no_gpu_auto_starts_no_driver_and_a_child_may(monkeypatch):
+def test_with_no_gpu_auto_starts_no_driver_and_a_child_may():
     needs.device("opencl")
-    for name in ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"):
-        monkeypatch.delenv(name, raising=False)
     script = """
         from anabranch.runtime.discovery import gpus
+        settings = dict(os.environ)
+        for name in ("OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"):
+            os.environ.pop(name, None)
         gpus.may_be_present = lambda: False
         print(ab.ones(1).device.backend in ("cpu", "cuda"), {"pyopencl", "wgpu"} & set(sys.modules), flush=True)
         if os.fork() == 0:
+            os.environ.update(settings)
             print(ab.asarray(np.ones(1, np.int32), device="opencl").item())
             sys.exit()
         os.wait()
