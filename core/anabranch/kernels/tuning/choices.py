@@ -10,6 +10,7 @@ from anabranch.errors import OutOfMemoryError, UnsupportedError
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.tuning import trials
 from anabranch.kernels.tuning.trials import Candidate
+from anabranch.runtime.base import reporting
 from anabranch.runtime.cache import disk_cache
 from anabranch.runtime.handles.devices import Context, Device, engine_of, state_of
 from anabranch.runtime.scheduling import current
@@ -37,6 +38,8 @@ def choose(candidates: Sequence[Candidate], grid: Grid, context: Context) -> tup
     if winner := _stored(key, candidates):
         return winner, True
     if current.recording() is not None:  # The arrays do not yet hold what the launch will find in them.
+        return first_that_builds(candidates, context), False
+    if reporting.is_delivering():  # The trials of this very choice may be waiting for the observer.
         return first_that_builds(candidates, context), False
     with _locks.setdefault((os.getpid(), key), interrupt_safe(threading.Lock())):
         if winner := _stored(key, candidates):

@@ -20,14 +20,15 @@ posted: deque[Report] = deque()
 
 _locations: dict[tuple[int, int], tuple[CallSite, Location | None]] = {}
 """A cache by the identity of the code, since equal code may be in two files. The site keeps that from being reused."""
-_is_delivering: Callable[[], bool]
+is_delivering: Callable[[], bool]
+"""Whether this thread is inside an observer."""
 
 
 @forking.in_child
 def _start_afresh() -> None:
-    global _delivery, _is_delivering
+    global _delivery, is_delivering
     _delivery = interrupt_safe(threading.RLock())
-    _is_delivering = _delivery._is_owned  # type: ignore[attr-defined]
+    is_delivering = _delivery._is_owned  # type: ignore[attr-defined]
     posted.clear()
 
 
@@ -37,7 +38,7 @@ _start_afresh()
 
 def is_wanted() -> bool:
     """Whether to report what this thread does now. An observer's own work would feed it for ever."""
-    return bool(active) and not _is_delivering()
+    return bool(active) and not is_delivering()
 
 
 def origin(site: CallSite | None) -> Origin:
@@ -57,7 +58,7 @@ def _remembered_location(site: CallSite) -> Location | None:
 
 def deliver() -> None:
     """Hand over all that is posted. The caller holds no engine's lock."""
-    if _is_delivering():
+    if is_delivering():
         return
     with _delivery:
         while posted:

@@ -40,9 +40,10 @@ class Device:
         """The primary context, opened on first use, and again if it has been closed."""
         context = self._primary
         if context is None or context._engine.ended:
+            lifecycle.reap()  # Not under the lock: this reports to observers, and one may be waiting for that lock.
             with registry.lock:
                 if self._primary is None or self._primary._engine.ended in ("closed", "forked"):
-                    self._primary = Context(self)
+                    self._primary = Context.__new__(Context)._open(self, None)
                 context = self._primary
         return context
 
@@ -72,12 +73,15 @@ class Context(ProcessBound):
     def __init__(self, device: DeviceLike = None, *, memory_limit: int | None = None) -> None:
         limit = _checked_limit(memory_limit)
         place = _place(device)
-        self._device: Device = place if isinstance(place, Device) else place.device
-        state = self._device._state
         lifecycle.reap()
+        self._open(place if isinstance(place, Device) else place.device, limit)
+
+    def _open(self, device: Device, limit: int | None) -> Self:
+        self._device, state = device, device._state
         self._engine = Engine(str(state), state.open(), state.target)
         self._pool = Pool(self._engine, limit)
         lifecycle.register(self, self._pool)
+        return self
 
     @property
     def device(self) -> Device:

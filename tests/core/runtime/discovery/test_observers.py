@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import gc
 import threading
 import time
 import types
@@ -15,7 +16,7 @@ from runtime_rig import PATIENCE, Gate, increment, numbers
 import anabranch as ab
 from anabranch import spi
 from anabranch.runtime.base import reporting
-from anabranch.runtime.discovery import plugins
+from anabranch.runtime.discovery import device_state, plugins
 from anabranch.runtime.discovery.observers import ObserverSet
 from anabranch.runtime.handles import replay
 from anabranch.runtime.scheduling import engine, timing
@@ -265,3 +266,36 @@ def test_reports_of_many_threads_come_one_at_a_time_and_in_order(cpu, install):
         states[work.id] += 1
     assert list(states.values()) == [2] * 300
     assert np.array_equal(a.numpy(), np.arange(300, 308))
+
+
+def test_none_is_called_under_the_lock_that_opening_a_device_needs(rig, install):
+    device, was_held = ab.current_device(), []
+    install(Log(react=lambda report: was_held.append(device_state.registry.lock._is_owned())))
+    device.context.close()
+    with ab.Context():
+        increment[8](numbers())
+    gc.collect()
+    was_held.clear()
+    assert device.context.memory().in_use == 0  # A new primary context reaps the dropped one, whose work is reported.
+    assert set(was_held) == {False}
+
+
+def test_one_may_launch_the_kernel_that_is_being_tuned(cpu, install, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
+
+    @ab.kernel(tune=[{"UNUSED": 1}, {"UNUSED": 2}])
+    def seven(out, UNUSED: ab.Const[int]):
+        out[ab.index()] = 7
+
+    mine, observers, first = numbers(), numbers(), threading.Semaphore()
+
+    def react(report):
+        if isinstance(report, spi.WorkQueued) and "tuning" in report.name and first.acquire(blocking=False):
+            seven[8](observers)
+
+    install(Log(react=react))
+    thread = threading.Thread(target=seven[8], args=(mine,), daemon=True)
+    thread.start()
+    thread.join(PATIENCE)
+    assert not thread.is_alive()
+    assert mine.numpy().tolist() == observers.numpy().tolist() == [7] * 8
