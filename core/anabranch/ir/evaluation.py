@@ -164,7 +164,7 @@ _TYPED: dict[Opcode, Function] = {
 }
 
 _MATHS: dict[Opcode, Function] = {
-    **{opcode: getattr(np, opcode) for opcode in MATHS - {Opcode.ERF, Opcode.ERFC}},
+    **{opcode: getattr(np, opcode) for opcode in MATHS if hasattr(np, opcode)},
     Opcode.POW: np.float_power,  # `np.pow` takes a square root for 0.5, which differs at -0.0 and -inf
     Opcode.ERF: _each(math.erf, 1),
     Opcode.ERFC: _each(math.erfc, 1),

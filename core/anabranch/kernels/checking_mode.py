@@ -26,8 +26,8 @@ _UNWRITTEN = 0x01
 """The byte that fills what the kernel does not read. It is not 0, which is what many a store puts there."""
 
 
-class CheckedSpecialisation(PythonSpecialisation):
-    """A specialisation whose launches are checked. It is compiled afresh, since no cache has each pass's result."""
+class CheckingModeSpecialisation(PythonSpecialisation):
+    """A specialisation whose launches test each pass. It is compiled afresh, since no cache has their results."""
 
     def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
         super().__init__(source, translation, backend, target)

@@ -78,9 +78,9 @@ class SpecialisationCache:
         translation.kernel.optimise, translation.kernel.low_thresholds = chosen.optimise, chosen.low_thresholds
         kind = PythonSpecialisation
         if chosen.check and not target.debug:
-            from anabranch.kernels.checking_mode import CheckedSpecialisation
+            from anabranch.kernels.checking_mode import CheckingModeSpecialisation
 
-            kind = CheckedSpecialisation
+            kind = CheckingModeSpecialisation
         made = kind(self._source, translation, backend, target)
         made.recompiles = recompiles
         return self._keep(key, made, known)

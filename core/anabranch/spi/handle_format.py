@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 
 class HandleFormat:
-    """The layout of an `InterprocessDriver`'s handles, sealed so that no other bytes are taken for one.
+    """The layout of an `InterprocessDriver`'s handles, sealed so that stray bytes are not taken for one.
 
     A handle is its kind, the driver's own fields, and a checksum. That finds mistakes and damage, but not forgery.
-    `fields` is a `struct` format with no byte order, such as `"qq64s"`. `device` names the device in errors, such as
-    `"a CUDA device"`.
+    The core itself refuses another backend's handles. `fields` is a `struct` format with no byte order, such as
+    `"qq64s"`, and packs as `struct` does. `device` names the device in errors, such as `"a CUDA device"`.
     """
 
     def __init__(self, fields: str, device: str) -> None:
@@ -24,7 +24,7 @@ class HandleFormat:
         return _sealed(self._layout.pack(kind.encode(), *fields))
 
     def unpack(self, kind: Literal["array", "event"], handle: bytes) -> tuple[Any, ...]:
-        """The fields of a handle of that kind. For any other bytes it raises `ValueError`, as the contract asks."""
+        """The fields of a handle of that kind. Raises `ValueError` if its length, kind or checksum is wrong."""
         body = handle[: self._layout.size]
         if len(body) < self._layout.size or handle != _sealed(body) or not body.startswith(kind.encode()):
             raise ValueError(f"this is not the handle of an {kind} on {self._device}")

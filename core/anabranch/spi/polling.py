@@ -15,7 +15,7 @@ class PolledMark(Mark):
     """A `Mark` whose `wait` polls `is_reached`, for a driver that can only ask whether work is done.
 
     Each wait spins for its first `spin_seconds`, and then sleeps between polls. Pass zero for a mark whose
-    `MarkOptions.blocking` is set.
+    `MarkOptions.blocking` is set. A subclass with an `__init__` of its own must call this one.
     """
 
     __slots__ = ("_made_at", "_spin_seconds")

@@ -1,13 +1,13 @@
 """Run-time checks, such as bounds checks: where each is dropped, and how those that are left become branches.
 
-The front end emits an `ir.Check` (with `fault_unless`) for each index, integer division, `assert` and the like, unless
-the kernel has `checked=False`. A check is then dropped at the first of these places that proves it to pass:
+The front end emits an `ir.Check` (with `fault_unless`) for each index, integer division, `assert` and the like. With
+`checked=False` it emits only a debug target's index checks. A check is dropped at the first place that proves it:
 
 | Proved | By | Dropped in |
 |---|---|---|
 | For every launch | Bounds, enclosing branches and earlier checks | `codegen/optimise/check_elimination.py` |
 | For one launch | One test of the launch's parameters | `versioning.py`, from the quick version |
-| For part of a row | Scalar code ahead of the vectors | The cpu backend's `compiler/plan/check_elimination/` |
+| For part of a row | A test ahead of it, or speculation | The cpu backend's `compiler/plan/check_elimination/` |
 
 The second is for targets that do not list "check", as GPUs do not. It gives the kernel two versions of its body: the
 checked version, with every check, and the quick version, without those that the test proves. The last two places both

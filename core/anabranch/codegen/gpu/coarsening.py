@@ -23,13 +23,15 @@ def coarsening_pass(items_per_thread: int, group_size: int) -> Pass:
     """The optional pass "coarsen", which gives each thread `items_per_thread` items, with all their loads first.
 
     Run it on a prepared kernel with `codegen.run_passes`, which returns that same kernel if the pass leaves it
-    alone. It takes only a kernel with no group, and a short body with no loop, atomic, check, private array or maths
-    function.
+    alone. It takes only a kernel with no group, whose quick version is short and still has no loop, atomic, check,
+    private array or opcode of `ir.MATHS`. Only the backend knows that it ran, so it must tell its driver, in
+    `Binary.code`.
 
-    A coarsened kernel has one `local_index`. Its `axis` is the coarse one: the last but one, or else the only one. The
-    backend gives it, as its value, the length `n` of a group of threads on that axis. That is at most `group_size`,
-    and exactly `group_size` for a grid of one axis. On the coarse axis, a group covers `n * items_per_thread` items,
-    and thread `t` of group `g` runs with the index `g * n * items_per_thread + t`, if that is inside the grid.
+    A coarsened kernel has one `local_index`. Its `axis` is the coarse one: the last but one, or else the only one. It
+    is no index: the backend, as in `CDialect.coordinate` for "local", gives it the length `n` of a group of threads on
+    that axis. That is at most `group_size`, and exactly `group_size` for a grid of one axis. On the coarse axis, a
+    group covers `n * items_per_thread` items, and thread `t` of group `g` runs with the index
+    `g * n * items_per_thread + t`, if that is inside the grid.
     """
 
     class Threads(Interpreter):

@@ -15,8 +15,8 @@ _GROUPS_PER_PROCESSOR = 2
 def choose_group_size(grid: Sequence[int], sizes: Sequence[int], processors: int) -> int:
     """The number of items for each group of a launch: the largest that keeps the whole device busy.
 
-    `sizes` are the candidates, from the largest down. The result is the first that cuts `grid` into at least two
-    groups for each of the device's `processors`, or the last if none does.
+    `sizes` are the candidates, from the largest down. The result is the first for which `grid` has the items of two
+    full groups for each of the device's `processors`, or else the last.
     """
     most = math.prod(grid) // (_GROUPS_PER_PROCESSOR * processors)
     return next((size for size in sizes if size <= most), sizes[-1])
@@ -31,8 +31,9 @@ def choose_group_shape(
     the rest, from the last to the first. If the grid has too few rows for that, the last axis gets more. A `row` of
     `size` puts as many items in one row as will fit.
 
-    `longest` is the device's limit on each axis of a group. With `round_up`, each extent of the grid counts as the next
-    power of two, so that there are few different shapes. A launch must round the grid up to whole groups.
+    `longest` is the device's limit on each axis of a group, with the same axes as `grid`. With `round_up`, each extent
+    of the grid counts as the next power of two, so that there are few different shapes. A launch must round the grid
+    up to whole groups.
     """
     extents = [1 << (extent - 1).bit_length() for extent in grid] if round_up else list(grid)
     filling = size // math.prod(extents[:-1])
@@ -45,9 +46,9 @@ def split_grid(
 ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
     """Yield the launches that cover a grid of groups, each as its first group and its count of groups on each axis.
 
-    `counts` is the number of groups on each axis of the whole grid. A launch has at most `longest` on each axis, and
-    at most `most_groups` in all. The launches come in row-major order, and cover each group once. The kernel must add
-    the first group to the device's own group index.
+    `counts` is the number of groups on each axis of the whole grid, with the fastest axis last. A launch has at most
+    `longest` on each of those same axes, and at most `most_groups` in all. The launches come in row-major order, and
+    cover each group once. The kernel must add the first group to the device's own group index.
     """
     steps = _largest_box(counts, longest, math.prod(counts) if most_groups is None else most_groups)
     for first in itertools.product(*map(range, itertools.repeat(0), counts, steps)):

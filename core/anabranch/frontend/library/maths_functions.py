@@ -33,7 +33,7 @@ from anabranch.frontend.numbers.representation import Number, Scalar, scalar
 from anabranch.ir import Opcode, Type
 
 NumberHandler: TypeAlias = Callable[..., Number]
-"""Translates one function. It takes `cx` and then the function's own parameters, each as a `Number`."""
+"""Translates one function. It takes the `Emitter`, `cx`, and then the function's own parameters, each as a `Number`."""
 
 _UNARY = (
     "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
@@ -52,7 +52,7 @@ def _apply(cx: Emitter, opcode: Opcode, *numbers: Number) -> Number:
 
 def _on_host(name: str, values: list[float]) -> float:
     """Compute a function of constants while compiling."""
-    if name not in ("floor", "ceil", "trunc", "rint", "abs"):
+    if hasattr(math, name) and name not in ("floor", "ceil", "trunc"):
         try:
             return float(getattr(math, name)(*values))
         except (ValueError, OverflowError):
@@ -91,10 +91,12 @@ def _rounded(cx: Emitter, opcode: Opcode, x: Number) -> Number:
 
 
 def _to_int(opcode: Opcode) -> NumberHandler:
+    """The handler of one of `math`'s roundings, which give a Python int."""
     return lambda cx, x, /: to_python_int(cx, _rounded(cx, opcode, x))
 
 
 def _to_whole(opcode: Opcode) -> NumberHandler:
+    """The handler of one of NumPy's roundings, which keep the type."""
     return lambda cx, x, /: to_numpy(cx, _rounded(cx, opcode, x))
 
 
@@ -205,7 +207,8 @@ def _logical(opcode: Opcode) -> NumberHandler:
 def _real_functions() -> dict[object, NumberHandler]:
     handlers: dict[object, NumberHandler] = {}
     for name in f"{_UNARY} {_BINARY}".split():
-        handlers[getattr(math, name)] = _real(Opcode(name), _of_math)
+        if hasattr(math, name):
+            handlers[getattr(math, name)] = _real(Opcode(name), _of_math)
         if hasattr(np, name) and name != "pow":
             handlers[getattr(np, name)] = _real(Opcode(name), to_numpy)
     for opcode in (Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC):

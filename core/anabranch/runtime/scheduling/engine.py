@@ -38,7 +38,7 @@ class Engine(Tracker):
         timeline, previous = stream.timeline, self.batch
         if timeline.unfinished:
             timeline.seal(timeline.unfinished[-1])
-        if timeline.issued >= timeline.issue_limit:
+        if timeline.sealed_count >= timeline.issue_limit:
             return None
         if previous is None or previous.timeline is not timeline:
             if previous is not None and previous.mark is None and len(previous.work) - previous.indexed > _WORTH_A_POLL:
@@ -71,7 +71,7 @@ class Engine(Tracker):
         while True:
             with self.lock:
                 oldest = timeline.unfinished[0] if timeline.unfinished else None
-                limit = (timeline.issued // BATCH_SIZE + 1) * BATCH_SIZE
+                limit = (timeline.sealed_count // BATCH_SIZE + 1) * BATCH_SIZE
                 if oldest is None or limit - oldest.first <= DEPTH:
                     timeline.issue_limit = limit
                     return

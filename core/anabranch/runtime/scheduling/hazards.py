@@ -31,7 +31,10 @@ def write_after_write(segment: Segment) -> Iterable[Batch | None]:
 
 
 def reuse_of_freed_memory(accesses: AccessMap) -> AccessMap:
-    """The history that a freed block's next owner starts with: all of it, so that the other rules apply."""
+    """The history that a freed block's next owner starts with: all of it, so that the other rules apply.
+
+    It changes nothing, and is a function so that tests can switch it off, as they do each of the others.
+    """
     return accesses
 
 

@@ -137,8 +137,8 @@ class Timeline:
         return self.ring
 
     @property
-    def issued(self) -> int:
-        """How much work has been sealed."""
+    def sealed_count(self) -> int:
+        """How many pieces of work have been sealed."""
         return 0 if self.last is None else self.last.end
 
     def begin(self, stream: int) -> Batch:

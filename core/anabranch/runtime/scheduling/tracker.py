@@ -1,7 +1,7 @@
 """Tracks a context's unfinished work: waits for batches, retires them, and raises their faults.
 
 One lock guards all of a context's bookkeeping, and is never held during a wait. Garbage collection and signal
-handlers can run under it, so the library has no finalisers: weak references append to a list that is dealt with later.
+handlers can run under it, so the runtime has no finalisers: weak references append to a list that is dealt with later.
 A user's code that calls in from there is refused, since neither the bookkeeping nor a driver can be re-entered.
 """
 
