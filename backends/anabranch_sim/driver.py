@@ -13,7 +13,7 @@ from anabranch.spi import ir
 from anabranch_sim.buffers import SimBuffer, TrackedBytes, misuse
 from anabranch_sim.launch import SimLaunch
 from anabranch_sim.program import SimProgram
-from anabranch_sim.scheduler import Line, Mark, Scheduler, Wait
+from anabranch_sim.scheduler import Backlog, Mark, Scheduler, Wait
 from anabranch_sim.work import Copy, Run, Work
 
 MEMORY_BYTES = 4 << 30
@@ -76,7 +76,7 @@ class SimDriver(spi.WatchingDriver):
         return SimQueue(self)
 
     def close(self) -> None:
-        if self.scheduler.lines:
+        if self.scheduler.backlogs:
             raise misuse("the device was closed before its queues")
 
 
@@ -90,8 +90,8 @@ class SimQueue(spi.Queue):
     def __init__(self, driver: SimDriver) -> None:
         self._driver = driver
         self._scheduler = driver.scheduler
-        self._line = Line()
-        self._scheduler.lines[self._line] = None
+        self._backlog = Backlog()
+        self._scheduler.backlogs[self._backlog] = None
 
     def launch(self, program: SimProgram, grid: tuple[int, ...], buffers: Sequence[SimBuffer], params: bytes) -> None:
         contents = [buffer.contents for buffer in buffers]
@@ -112,21 +112,21 @@ class SimQueue(spi.Queue):
         self._submit(Copy(src=src.span(at, into.nbytes), dst=TrackedBytes.of(into), buffers=(src,)))
 
     def mark(self, options: spi.MarkOptions) -> Mark:
-        mark = Mark(self._scheduler, self._line)
+        mark = Mark(self._scheduler, self._backlog)
         self._submit(mark)
         return mark
 
     def wait(self, mark: spi.Mark) -> None:
         if not isinstance(mark, Mark) or mark.scheduler is not self._scheduler:
             raise misuse("a queue was asked to wait for another driver's mark")
-        self._submit(Wait(self._line, mark))
+        self._submit(Wait(self._backlog, mark))
 
     def close(self) -> None:
-        if any(work.buffers for work in list(self._line.pending)):
+        if any(work.buffers for work in list(self._backlog.pending)):
             raise misuse("a queue was closed before its work was done")
-        self._scheduler.lines.pop(self._line, None)
+        self._scheduler.backlogs.pop(self._backlog, None)
 
     def _submit(self, work: Work) -> None:
-        if self._line not in self._scheduler.lines:
+        if self._backlog not in self._scheduler.backlogs:
             raise misuse("a queue was used after it was closed")
-        self._scheduler.submit(self._line, work)
+        self._scheduler.submit(self._backlog, work)

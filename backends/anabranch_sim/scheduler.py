@@ -24,7 +24,7 @@ _POLL_TURNS = 8
 _HANDOVER = 0.005  # Seconds for which a poll tries to get a turn from another thread.
 
 
-class Line:
+class Backlog:
     """The unfinished work of one queue, in order, and that queue's simulated clock."""
 
     def __init__(self) -> None:
@@ -41,10 +41,10 @@ class Line:
 class Mark(Work, spi.TimedMark):
     """A mark, which is queued as work and is reached when that is run."""
 
-    def __init__(self, scheduler: Scheduler, line: Line) -> None:
+    def __init__(self, scheduler: Scheduler, backlog: Backlog) -> None:
         super().__init__()
         self.scheduler = scheduler
-        self.line = line
+        self.backlog = backlog
         self.time: float | None = None
         """The queue's clock when the mark was reached, or None until then."""
         self.is_shuffled: bool | None = None
@@ -53,7 +53,7 @@ class Mark(Work, spi.TimedMark):
         """How many more turns a wait for this mark may give to work that it does not need."""
 
     def step(self) -> bool:
-        self.time = self.line.clock
+        self.time = self.backlog.clock
         return True
 
     def wait(self, timeout: float) -> bool:
@@ -68,13 +68,13 @@ class Mark(Work, spi.TimedMark):
 class Wait(Work):
     """A command that holds its queue back until a mark is reached."""
 
-    def __init__(self, line: Line, mark: Mark) -> None:
+    def __init__(self, backlog: Backlog, mark: Mark) -> None:
         super().__init__()
-        self._line = line
+        self._backlog = backlog
         self.mark = mark
 
     def step(self) -> bool:
-        self._line.clock = max(self._line.clock, self.mark.time or 0.0)
+        self._backlog.clock = max(self._backlog.clock, self.mark.time or 0.0)
         return True
 
 
@@ -85,18 +85,18 @@ class Scheduler:
     """
 
     def __init__(self, seed: int) -> None:
-        self.lines: dict[Line, None] = {}
+        self.backlogs: dict[Backlog, None] = {}
         self._order = random.Random(seed)
         self._polls = random.Random(self._order.random())
         self._numbers = itertools.count()
         self._turn = spi.interrupt_safe(threading.RLock())
         self._waiters: set[int] = set()
 
-    def submit(self, line: Line, work: Work) -> None:
+    def submit(self, backlog: Backlog, work: Work) -> None:
         work.number = next(self._numbers)
         for buffer in work.buffers:
-            buffer.users[work] = line.pending
-        line.pending.append(work)
+            buffer.users[work] = backlog.pending
+        backlog.pending.append(work)
 
     def run_until(self, mark: Mark, timeout: float) -> bool:
         """Runs work until the mark is reached or the time is up, and returns whether it is reached."""
@@ -135,33 +135,35 @@ class Scheduler:
             time.sleep(1e-4)  # Locks are not fair, and a long kernel must not shut other threads out.
         return True
 
-    def _choose(self, mark: Mark) -> Line:
+    def _choose(self, mark: Mark) -> Backlog:
         """Returns the queue to run next, on behalf of a wait for `mark`."""
-        needed = mark.line
+        needed = mark.backlog
         while (blocker := needed.blocker()) is not None:
-            needed = blocker.line
-        ready = [line for line in list(self.lines) if line.pending and line.blocker() is None]
+            needed = blocker.backlog
+        ready = [backlog for backlog in list(self.backlogs) if backlog.pending and backlog.blocker() is None]
         if len(ready) == 1 or not mark.detours:
             return needed
         if mark.is_shuffled is None:
             mark.is_shuffled = self._order.random() < _SHUFFLED_SHARE
-        chosen = self._order.choice(ready) if mark.is_shuffled else max(ready, key=lambda line: line.pending[0].number)
+        chosen = (
+            self._order.choice(ready) if mark.is_shuffled else max(ready, key=lambda backlog: backlog.pending[0].number)
+        )
         mark.detours -= chosen is not needed
         return chosen
 
 
-def _step(line: Line) -> bool:
+def _step(backlog: Backlog) -> bool:
     """Runs one turn of a queue's first work, and returns whether that finished it."""
-    work = line.pending[0]
-    line.clock = max(line.clock, work.queued_at)
+    work = backlog.pending[0]
+    backlog.clock = max(backlog.clock, work.queued_at)
     started = time.perf_counter()
     finished = work.step()
     if work.buffers:
-        line.clock += time.perf_counter() - started
+        backlog.clock += time.perf_counter() - started
     if finished:
         for buffer in work.buffers:
             buffer.users.pop(work, None)
-        line.pending.popleft()
+        backlog.pending.popleft()
     return finished
 
 

@@ -22,7 +22,7 @@ _SERIAL_CHUNK = 4096
 
 
 class Chunking(NamedTuple):
-    """How lines are cut into chunks, each of which is worked through in order.
+    """A division of lines into chunks, each of which is worked through in order.
 
     - "columns": an item has a chunk, and its neighbours have the same chunk of the neighbouring lines.
     - "serial": an item has a chunk, and is a group on its own. On a CPU that is a plain loop on one core.

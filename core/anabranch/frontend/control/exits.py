@@ -23,7 +23,7 @@ from anabranch.frontend.values.unreadable import UNASSIGNED, Unusable
 
 
 class ExitKind(enum.IntEnum):
-    """Where control goes when a block ends."""
+    """A way in which a block can end, and so the place where control goes next."""
 
     NEXT = enum.auto()  # on to the next statement
     END_IF = enum.auto()  # past the remaining `elif`s

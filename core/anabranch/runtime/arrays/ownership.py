@@ -38,7 +38,7 @@ def _living(members: set[weakref.ref[T]]) -> list[T]:
 
 
 class State(enum.Enum):
-    """How far a scope has got. Each value ends a sentence about it."""
+    """The stage that a scope has reached. Each value ends a sentence about it."""
 
     NEW = "has not been entered"
     OPEN = "is already open"

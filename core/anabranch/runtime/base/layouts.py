@@ -22,7 +22,7 @@ MAX_DIMENSIONS = 64
 
 
 class Layout(NamedTuple):
-    """Where an array's elements lie in its buffer."""
+    """The positions of an array's elements in its buffer."""
 
     offset: int
     shape: Shape

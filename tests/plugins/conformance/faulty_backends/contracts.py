@@ -208,7 +208,7 @@ class HasAStreamForEachThread(Queue):
         streams = vars(self).setdefault("streams", {})
         if isinstance(work, Mark):
             for stream in streams.values():
-                self._scheduler.submit(self._line, Wait(self._line, stream.mark(spi.MarkOptions())))
+                self._scheduler.submit(self._backlog, Wait(self._backlog, stream.mark(spi.MarkOptions())))
         elif threading.current_thread() is not threading.main_thread():
             if threading.get_ident() not in streams:
                 streams[threading.get_ident()] = Queue(self._driver)
@@ -220,24 +220,24 @@ class HasAStreamForEachThread(Queue):
 class WritesSmallDataAtOnce(Queue):
     def write(self, dst, at, data):
         super().write(dst, at, data)
-        earlier = list(self._line.pending)[:-1]
+        earlier = list(self._backlog.pending)[:-1]
         if data.nbytes <= 64 and not any(isinstance(work, Copy) and dst is work.buffers[0] for work in earlier):
-            self._line.pending.rotate()
+            self._backlog.pending.rotate()
 
 
 @driver("copies-ignore-waits", "each_kind_of_work_waits_for_each_other_kind[True]")
 class HasACopyEngineThatNeverWaits(Queue):
     def copy(self, *args):
         super().copy(*args)
-        if len(self._line.pending) == 2 and isinstance(self._line.pending[0], Wait):
-            self._line.pending.rotate()
+        if len(self._backlog.pending) == 2 and isinstance(self._backlog.pending[0], Wait):
+            self._backlog.pending.rotate()
 
 
 @driver("ring-of-parameters", "a_queue_holds_over_a_thousand_pieces_of_work")
 class ReusesItsParametersAfter512(Queue):
     def launch(self, *args):
         super().launch(*args)
-        pending = self._line.pending
+        pending = self._backlog.pending
         if len(pending) > 512 and isinstance(old := pending[-513], Run) and old.launch.program is args[0]:
             old.launch.inputs = pending[-1].launch.inputs
 
@@ -253,8 +253,8 @@ class KnowsFewPriorities(Driver):
 @driver("close-drops-all-work", "freeing_a_buffer_and_closing_a_queue_leave_other_work_alone")
 class ResetsTheDeviceOnClose(Queue):
     def close(self):
-        for line in self._scheduler.lines:
-            line.pending.clear()
+        for backlog in self._scheduler.backlogs:
+            backlog.pending.clear()
         super().close()
 
 
@@ -290,7 +290,7 @@ class HasThirtyTwoBindings(Queue):
 class LooksAtOneBit(Queue):
     def launch(self, *args):
         super().launch(*args)
-        for memory, cells in self._line.pending[-1].launch.memories.items():
+        for memory, cells in self._backlog.pending[-1].launch.memories.items():
             if memory.element is ir.Type.BOOL:
                 cells.load = lambda at, bits=cells.bits: bits[at] & 1 != 0
 

@@ -59,7 +59,7 @@ class RaisesItsOwnError(Driver):
 class LetsWritesOvertake(Queue):
     def write(self, dst, at, data):
         super().write(dst, at, data)
-        self._line.pending.rotate()
+        self._backlog.pending.rotate()
 
 
 @fault("wait-dropped", "test_queues::test_a_wait_holds_a_queue_back_until_the_mark_is_reached")
@@ -71,15 +71,15 @@ class NeverWaits(Queue):
 @fault("only-last-wait-kept", "test_queues::test_a_queue_keeps_each_of_several_waits")
 class ForgetsAWait(Queue):
     def wait(self, mark):
-        if self._line.pending and isinstance(self._line.pending[-1], Wait):
-            self._line.pending.pop()
+        if self._backlog.pending and isinstance(self._backlog.pending[-1], Wait):
+            self._backlog.pending.pop()
         super().wait(mark)
 
 
 @fault("mark-skips-a-wait", "test_queues::test_a_mark_right_behind_a_wait_passes_that_wait_on")
 class MarksItsLastWork(Queue):
     def mark(self, options):
-        pending = self._line.pending
+        pending = self._backlog.pending
         behind_a_wait = bool(pending) and isinstance(pending[-1], Wait)
         mark = super().mark(options)
         if behind_a_wait:
@@ -91,15 +91,15 @@ class MarksItsLastWork(Queue):
 class MarksAheadOfABacklog(Queue):
     def mark(self, options):
         mark = super().mark(options)
-        if len(self._line.pending) > 8:
-            self._line.pending.rotate()
+        if len(self._backlog.pending) > 8:
+            self._backlog.pending.rotate()
         return mark
 
 
 def with_marks(kind):
     class Marking(Queue):
         def mark(self, options):
-            self._submit(mark := kind(self._scheduler, self._line))
+            self._submit(mark := kind(self._scheduler, self._backlog))
             return mark
 
     return Marking
@@ -133,7 +133,7 @@ class LaunchesWholeBlocks(Queue):
 class HasOneParameterBlock(Queue):
     def launch(self, program, grid, buffers, params):
         super().launch(program, grid, buffers, params)
-        launches = [work.launch for work in self._line.pending if getattr(work, "launch", None)]
+        launches = [work.launch for work in self._backlog.pending if getattr(work, "launch", None)]
         for earlier in launches:
             if earlier.program is program and earlier.groups == launches[-1].groups:
                 earlier.inputs = launches[-1].inputs
