@@ -57,6 +57,8 @@ class PlanInterpreter(codegen.Interpreter):
 
     def _require_stride(self, data: Any, stride: int) -> None:
         if stride or type(data) is np.ndarray:
+            if data.dtype == bool:  # NumPy subtracts no bools.
+                data = data.astype(np.int64)
             firsts = (data - (np.arange(self.mask.size) * stride).astype(data.dtype) if stride else data)[self.mask]
             if firsts.tobytes() != firsts[:1].tobytes() * firsts.size:
                 self.refute(f"a value that is said to grow by {stride} from lane to lane is {self.active(data)}")

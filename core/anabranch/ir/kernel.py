@@ -129,7 +129,7 @@ class Kernel:
     """Whether all that switches on or off by size does so at the sizes of tests, as `ANABRANCH_OPTIMISER` may ask."""
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        """Restore a pickle. That of an earlier release lacks the later fields, which get their defaults."""
+        # The pickle of an earlier release lacks the later fields, which get their defaults.
         Kernel.__init__(self, **state[1])
 
     def threshold(self, usual: int, low: int) -> int:

@@ -16,7 +16,7 @@ from cupy_stand_in import ABSENT, driver, memory, nvrtc, runtime, state, streams
 _entered = threading.local()
 
 
-def _capsules():
+def _dlpack():
     """Not imported with the stand-in, since some rules look at what importing the library loads."""
     return importlib.import_module("anabranch.runtime.interop.dlpack")
 
@@ -87,8 +87,8 @@ class ndarray:
 
     def __dlpack__(self, *, stream=None, max_version=None):
         _order(_stream(), stream or runtime.streamLegacy)
-        capsules = _capsules()
-        return capsules.produce(capsules.Described(self._interface, self), self.__dlpack_device__(), max_version)
+        dlpack = _dlpack()
+        return dlpack.produce(dlpack.ArrayInterface(self._interface, self), self.__dlpack_device__(), max_version)
 
 
 def malloc_managed(size):
@@ -127,7 +127,7 @@ def asnumpy(a):
 
 
 def from_dlpack(array):
-    taken = _capsules().consume(array.__dlpack__(stream=_stream(), max_version=(1, 0)))
+    taken = _dlpack().consume(array.__dlpack__(stream=_stream(), max_version=(1, 0)))
     return ndarray(taken.__array_interface__, taken)
 
 
