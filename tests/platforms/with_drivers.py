@@ -1,7 +1,7 @@
 """Runs a command with Oclgrind and Mesa's software Vulkan at hand: `with_drivers.py FOLDER COMMAND...`.
 
-On Debian and its kin, those that are not installed are unpacked in the folder. Elsewhere their tests skip. So is
-Debian's PoCL if there is no OpenCL device: the one from PyPI cannot compile for recent processors, such as AMD's Zen 5.
+On Debian and its kin, those that are not installed are unpacked in the folder. So is Debian's PoCL if there is no
+OpenCL device: the one from PyPI cannot compile for recent processors, such as AMD's Zen 5. Elsewhere their tests skip.
 """
 
 import json
