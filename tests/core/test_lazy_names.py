@@ -10,7 +10,8 @@ from anabranch import spi
 
 
 def test_their_modules_are_imported_only_when_they_are_asked_for():
-    inside = ["algorithms", "codegen.gpu.launch_shape", "codegen.pipeline", "ir.serial", "modules.loading", "spi.hooks"]
+    inside = ["algorithms", "codegen.pipeline", "ir.serial", "modules.loading"]
+    inside += ["codegen.gpu.coarsening", "codegen.gpu.launch_shape", "spi.handle_format", "spi.hooks", "spi.polling"]
     modules = {f"anabranch.{module}" for module in inside}
     script = f"""
 import sys, anabranch
