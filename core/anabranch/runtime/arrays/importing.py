@@ -47,7 +47,7 @@ def import_from_device(obj: Any, device: DeviceLike, *, in_place: bool = False) 
     if producers.has_only_cuda_interface(obj):
         view = _import_cuda_interface(obj, device)
     else:
-        context = _context_for(producers.device_of(obj), device)
+        context = _context_for(producers.dlpack_device_of(obj), device)
         engine_of(context).check_open()
         memory = producers.take(obj, stream_handle(engine_of(context)), in_place=in_place)
         view = _aligned(_wrap(context, memory.__array_interface__, memory))

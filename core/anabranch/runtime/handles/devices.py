@@ -149,6 +149,22 @@ class Context(ProcessBound):
         return f"<Context on {self.device}{', closed' if self._engine.ended else ''}>"
 
 
+class ContextBound(ProcessBound):
+    """An object that belongs to one context, as a stream does."""
+
+    __slots__ = ("_context",)
+
+    _context: Context
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    @property
+    def device(self) -> Device:
+        return self._context.device
+
+
 def devices() -> list[Device]:
     """Every device that can be used."""
     return list(map(device_of, each_device()))
@@ -197,8 +213,7 @@ def pool_of(context: Context) -> Pool:
 
 def current_engine() -> Engine:
     """The engine of the current context."""
-    found = _place(None)
-    return (found.context if isinstance(found, Device) else found)._engine
+    return resolve()._engine
 
 
 def _place(spec: DeviceLike) -> Device | Context:

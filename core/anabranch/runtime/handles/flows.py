@@ -6,16 +6,15 @@ from typing import Self
 
 from anabranch.errors import FlowError, NestedFlowError, OutsideFlowError, locate, user_site
 from anabranch.runtime.base.guarded_exit import guarded
-from anabranch.runtime.base.process_bound import ProcessBound
 from anabranch.runtime.base.validation import as_count
-from anabranch.runtime.handles.devices import Context, Device, DeviceLike, engine_of, resolve
+from anabranch.runtime.handles.devices import Context, ContextBound, DeviceLike, engine_of, resolve
 from anabranch.runtime.handles.replay import Replay
 from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.recording import Recording
 from anabranch.runtime.scheduling.submission import current_stream_state, submit
 
 
-class Flow(ProcessBound):
+class Flow(ContextBound):
     """The launches, copies and fills of a `with` block, recorded for replay. Get one from `ab.flow`."""
 
     def __init__(self, context: Context, run: bool) -> None:
@@ -25,14 +24,6 @@ class Flow(ProcessBound):
         self._recording: Recording | None = None
         self._replay: Replay | None = None
         self._complete = False
-
-    @property
-    def context(self) -> Context:
-        return self._context
-
-    @property
-    def device(self) -> Device:
-        return self._context.device
 
     def __enter__(self) -> Self:
         outer = current.recording()

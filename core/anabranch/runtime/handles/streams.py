@@ -11,9 +11,16 @@ from typing import Any, Self
 
 from anabranch.errors import ContextError, Error, UnsupportedError, user_site
 from anabranch.runtime.base.guarded_exit import guarded
-from anabranch.runtime.base.process_bound import ProcessBound
 from anabranch.runtime.handles import ipc
-from anabranch.runtime.handles.devices import Context, Device, DeviceLike, engine_of, pool_of, resolve, state_of
+from anabranch.runtime.handles.devices import (
+    Context,
+    ContextBound,
+    DeviceLike,
+    engine_of,
+    pool_of,
+    resolve,
+    state_of,
+)
 from anabranch.runtime.memory.lease import Lease
 from anabranch.runtime.scheduling import current, waiter
 from anabranch.runtime.scheduling.allocation import Spans
@@ -25,13 +32,13 @@ from anabranch.runtime.scheduling.timelines import Batch
 from anabranch.spi import ExternalStreamDriver, Mark, MarkOptions, QueueOptions, SharedEvent, TimedMark
 
 
-class Stream(ProcessBound):
+class Stream(ContextBound):
     """A sequence of work that runs in order, with a driver queue of its own. `with` makes it current.
 
     A higher `priority` is a hint to run sooner.
     """
 
-    __slots__ = ("__weakref__", "_context", "_engine", "_state")
+    __slots__ = ("__weakref__", "_engine", "_state")
 
     def __init__(self, device: DeviceLike = None, *, priority: int = 0) -> None:
         try:
@@ -67,14 +74,6 @@ class Stream(ProcessBound):
     def id(self) -> int:
         """A number that no other stream of this process has had."""
         return self._state.id
-
-    @property
-    def context(self) -> Context:
-        return self._context
-
-    @property
-    def device(self) -> Device:
-        return self._context.device
 
     @property
     def done(self) -> bool:
@@ -147,14 +146,14 @@ class Stream(ProcessBound):
         return Completion(self._engine, self._state.last)
 
 
-class Event(ProcessBound):
+class Event(ContextBound):
     """A point in a stream, which can be waited for, timed, and shared with other processes.
 
     A wait sees the latest record made before it, and an event that was never recorded counts as done. `timing` allows
     `elapsed_since`. Waiting for a `blocking` event sleeps, and never spins. An `interprocess` event can be exported.
     """
 
-    __slots__ = ("__weakref__", "_context", "_latest", "_options", "_shared")
+    __slots__ = ("__weakref__", "_latest", "_options", "_shared")
 
     def __init__(
         self, device: DeviceLike = None, *, timing: bool = False, blocking: bool = False, interprocess: bool = False
@@ -190,14 +189,6 @@ class Event(ProcessBound):
         handle = self._shared.buffer.export()
         pool_of(self._context).exported.setdefault(handle, self._shared)
         return ipc.pack("event", self.device, handle)
-
-    @property
-    def context(self) -> Context:
-        return self._context
-
-    @property
-    def device(self) -> Device:
-        return self._context.device
 
     @property
     def done(self) -> bool:

@@ -39,7 +39,7 @@ def offers_numpy(obj: Any) -> bool:
     return True
 
 
-def device_of(obj: Any) -> tuple[int, int]:
+def dlpack_device_of(obj: Any) -> tuple[int, int]:
     """The DLPack device that the object says it is on."""
     if not (hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__")):
         frameworks.refuse_tracer(obj)
@@ -59,7 +59,7 @@ def host_array(obj: Any, *, in_place: bool = False) -> np.ndarray[Any, Any] | No
     if has_only_cuda_interface(obj):
         frameworks.refuse_tracer(obj)
         return None
-    return np.asarray(take(obj, in_place=in_place)) if device_of(obj)[0] in _HOST_MEMORY else None
+    return np.asarray(take(obj, in_place=in_place)) if dlpack_device_of(obj)[0] in _HOST_MEMORY else None
 
 
 def take(obj: Any, stream: int | None = None, *, in_place: bool = False) -> ArrayInterface:
@@ -92,7 +92,7 @@ def _is_read_only_elsewhere(obj: Any) -> bool:
     A capsule of the older form cannot say so, and mutable arrays use it as JAX's immutable ones do.
     """
     with contextlib.suppress(Exception):  # An array may lack an interface that its class has, and say so in any way.
-        if device_of(obj)[0] not in _HOST_MEMORY:
+        if dlpack_device_of(obj)[0] not in _HOST_MEMORY:
             return bool(obj.__cuda_array_interface__["data"][1])
         return offers_numpy(obj) and not np.asarray(obj).flags.writeable
     return False
