@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal
 
 from anabranch import ir
 from anabranch.codegen import Target
-from anabranch.errors import CompileError
+from anabranch.errors import CompileError, Error
 from anabranch.frontend import limits
 from anabranch.frontend.library import parameters, python_builtins
 from anabranch.frontend.memory import allocation
@@ -43,12 +43,26 @@ def translate(
     `arguments` has a type for each of the source's parameters, and `ndim` is the grid's.
     """
     source = source.current()
-    cx = Translator(source.name, ndim, options, target)
+    lessons: set[Hashable] = set()
+    while True:
+        cx = Translator(source.name, ndim, options, target, lessons)
+        try:
+            fields = _attempt(cx, source, arguments)
+        except Error:
+            if lessons == cx.lessons:
+                raise
+        else:
+            if lessons == cx.lessons:
+                return _finish(cx, source, fields)
+
+
+def _attempt(cx: Translator, source: Source, arguments: Sequence[ArgumentType]) -> list[FieldSource]:
+    """Run the kernel's body, and give the source of each field."""
     cx.where = source.location
     if is_library(source.function):
         cx.library_file = source.location.filename
     _check_group(cx)
-    if target.debug:
+    if cx.target.debug:
         cx.watch()
     block = _ParameterBlock(cx)
     with limits.bounded_recursion(source.location):
@@ -61,6 +75,10 @@ def translate(
         except CompileError as error:  # a method that was ignored may be the cause
             error.related += [(f"warning: {message}", place) for message, place in cx.warnings]
             raise
+    return block.sources
+
+
+def _finish(cx: Translator, source: Source, fields: list[FieldSource]) -> Translation:
     if cx.library_file is None:
         _depend_on_source(cx, source)
     kernel = cx.finish()
@@ -68,7 +86,7 @@ def translate(
     for message, place in cx.warnings:
         warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
     dependencies = tuple(cx.dependencies.found.values())
-    return Translation(kernel, tuple(block.sources), frozenset(cx.reads), frozenset(cx.writes), dependencies)
+    return Translation(kernel, tuple(fields), frozenset(cx.reads), frozenset(cx.writes), dependencies)
 
 
 def _depend_on_source(cx: Translator, source: Source) -> None:

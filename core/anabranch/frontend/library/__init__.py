@@ -2,7 +2,8 @@
 
 - `maths_functions`: `math` and NumPy's functions of numbers. Start there to add one.
 - `python_builtins`: `len`, `min`, `int` and the like, and the functions that spell an operator.
-- `kernel_intrinsics`: `ab.index`, groups, shared and private arrays, and atomics.
+- `kernel_intrinsics`: `ab.index`, groups, and shared and private arrays.
+- `atomics`: `ab.atomic_add` and its kin.
 - `namedtuples`: calls of a `NamedTuple` class.
 
 `lookup` finds the handler for a callee, and `unsupported_calls` has the advice for one that has none. `parameters`

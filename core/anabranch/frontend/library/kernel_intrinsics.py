@@ -1,4 +1,4 @@
-"""The handlers of `anabranch.language`: coordinates, groups, shared and private arrays, and atomics."""
+"""The handlers of `anabranch.language`: coordinates, groups, and shared and private arrays."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from anabranch import ir, language
 from anabranch.errors import LaunchError
-from anabranch.frontend.memory import allocation, indexing
+from anabranch.frontend.memory import allocation
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.arithmetic import positive
 from anabranch.frontend.numbers.representation import Scalar
+from anabranch.frontend.values import elements
 from anabranch.frontend.values.array_values import SymbolicArray, views_in
-from anabranch.frontend.values.host_objects import NONE, element_type
+from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
@@ -51,12 +52,14 @@ def _group_index(cx: Translator) -> Symbolic:
 def _barrier(cx: Translator) -> Symbolic:
     _group(cx, "barrier")
     cx.emit(ir.Barrier())
+    cx.written.append(None)
     return NONE
 
 
 def _collective(kind: ir.CollectiveKind) -> Handler:
     def collective(cx: Translator, v: Symbolic) -> Symbolic:
         _group(cx, f"group_{kind}")
+        cx.written.append(None)
         number = positive(cx, v.as_number(cx, f"ab.group_{kind}"))
         result = cx.emit(ir.Collective(kind, promotion.value_of(cx, number)))
         return SymbolicNumber(Scalar(result, promotion.number_type(cx, number).weak))
@@ -74,7 +77,7 @@ def allocator(space: ir.Space, site: Hashable, name: str) -> Handler:
         if space is ir.Space.SHARED:
             _group(cx, "shared")
         extents = _constant_shape(cx, shape)
-        element = cx.require(element_type(cx, dtype), f"`{name}`")
+        element = elements.resolve(cx, dtype)
         return SymbolicArray(allocation.new_array(cx, cx.arrays, space, site, name, element, extents, live))
 
     return allocate
@@ -92,39 +95,6 @@ def _constant_shape(cx: Translator, shape: Symbolic) -> list[int]:
     return known
 
 
-def _atomic(cx: Translator, kind: ir.AtomicKind, array: Symbolic, index: Symbolic, *operands: Symbolic) -> Symbolic:
-    name = f"ab.atomic_{kind}"
-    needs = f"{name} needs an argument or a shared array"
-    if not isinstance(array, SymbolicArray):
-        raise cx.error(code="bad-atomic", message=f"{needs}, not {array.describe()}", hint=f"write {name}(a, i, ...)")
-    if any(base.memory.space is ir.Space.PRIVATE for base in array.view.bases):
-        hint = "no other item can see it, so use plain assignment"
-        raise cx.error(code="bad-atomic", message=f"{needs}, not a private one", hint=hint)
-    element = array.view.element
-    if element.bits < 32 or (element.is_float and kind in ("and", "or", "xor")):
-        raise cx.error(
-            code="bad-atomic",
-            message=f"{name} does not work on {element.value}",
-            hint="use an array of 32- or 64-bit integers",
-        )
-    if element.bits == 64 and "atomics64" not in cx.target.capabilities:
-        raise cx.unsupported(
-            code="missing-capability",
-            message=f"{name} on {element.value} needs the capability 'atomics64', which the device lacks",
-            hint="use a 32-bit array",
-        )
-    place = array.element(cx, index)
-    values = [promotion.stored(cx, operand.as_number(cx, name), element) for operand in operands]
-    (old,) = indexing.access(
-        cx, place, lambda memory, at: cx.atomic(kind, memory, at, *values), element, reads=True, writes=True
-    )
-    return SymbolicNumber(Scalar(old, False))
-
-
-def _update(kind: ir.AtomicKind) -> Handler:
-    return lambda cx, a, index, v: _atomic(cx, kind, a, index, v)
-
-
 SPACES: dict[object, ir.Space] = {language.shared: ir.Space.SHARED, language.private: ir.Space.PRIVATE}
 """The functions that `allocator` handles."""
 FUNCTIONS: dict[object, Handler] = {
@@ -138,12 +108,4 @@ FUNCTIONS: dict[object, Handler] = {
     language.group_min: _collective("min"),
     language.group_max: _collective("max"),
     language.group_cumsum: _collective("cumsum"),
-    language.atomic_add: _update("add"),
-    language.atomic_min: _update("min"),
-    language.atomic_max: _update("max"),
-    language.atomic_and: _update("and"),
-    language.atomic_or: _update("or"),
-    language.atomic_xor: _update("xor"),
-    language.atomic_exchange: _update("exchange"),
-    language.atomic_cas: lambda cx, a, index, expected, v: _atomic(cx, "cas", a, index, expected, v),
 }

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from anabranch.frontend.library import kernel_intrinsics, maths_functions, namedtuples, python_builtins
+from anabranch.frontend.library import atomics, kernel_intrinsics, maths_functions, namedtuples, python_builtins
 from anabranch.frontend.model import user_classes
 from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers.representation import Number
@@ -15,19 +15,22 @@ from anabranch.frontend.values.methods import run_handler
 from anabranch.frontend.values.number_values import SymbolicNumber, cast, number_value
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
 
+_HANDLERS = {
+    **python_builtins.FUNCTIONS,
+    **kernel_intrinsics.FUNCTIONS,
+    **atomics.FUNCTIONS,
+}
+
 LANGUAGE_FUNCTIONS = (
-    *python_builtins.FUNCTIONS,
+    *_HANDLERS,
     *python_builtins.ABOUT_DTYPES,
-    *kernel_intrinsics.FUNCTIONS,
     *kernel_intrinsics.SPACES,
     *maths_functions.FUNCTIONS,
 )
 """Every function that has a handler."""
 
 # Keyed by identity, because a callee need not be hashable.
-_ON_VALUES = {
-    id(callee): handler for callee, handler in (python_builtins.FUNCTIONS | kernel_intrinsics.FUNCTIONS).items()
-}
+_ON_VALUES = {id(callee): handler for callee, handler in _HANDLERS.items()}
 _ON_NUMBERS = {id(callee): handler for callee, handler in maths_functions.FUNCTIONS.items()}
 _SPACES = {id(callee): space for callee, space in kernel_intrinsics.SPACES.items()}
 _ABOUT_DTYPES = {id(callee): callee for callee in python_builtins.ABOUT_DTYPES}

@@ -9,6 +9,9 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
 
 from anabranch import ir
 from anabranch.codegen import Uniformity
@@ -25,7 +28,7 @@ def new_array(
     space: ir.Space,
     site: Hashable,
     name: str,
-    element: ir.Type,
+    dtype: np.dtype[Any],
     shape: Sequence[int],
     live: Callable[[], Iterable[StridedView]],
 ) -> StridedView:
@@ -33,6 +36,7 @@ def new_array(
 
     `site` names the call, which keeps its memories when a loop is translated again.
     """
+    element = cx.require(ir.Type.of(dtype), f"`{name}`")
     pool = registry.pools.setdefault((site, cx.inline_path, element, *shape), [])
 
     def base_at(position: int) -> BaseArray:

@@ -123,6 +123,8 @@ def _note_use(cx: Emitter, base: BaseArray, reads: bool, writes: bool) -> None:
             message=f"`{base.name}` is {reason}, so it cannot be written",
             hint="pass it as an argument" if base.is_table else "annotate it ab.Array instead",
         )
+    if writes:
+        cx.written.append(base.memory)
     if base.path is not None:
         if reads:
             cx.reads.add(base.path)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
 
 from anabranch import ir
 from anabranch.errors import CompileError
@@ -51,6 +54,10 @@ class StridedView:
     @property
     def element(self) -> ir.Type:
         return self.bases[0].element
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.element.dtype
 
     @property
     def name(self) -> str:

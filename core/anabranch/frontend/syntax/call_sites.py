@@ -116,6 +116,7 @@ def _inline(frame: Frame, node: ast.AST, function: FunctionType, args: list[Symb
     _check_inlining(cx, function)
     parameters.depend_on_code(cx, function)
     definition = definition_of(function, cx.user_location)
+    args, named = [arg.kept(cx) for arg in args], {name: arg.kept(cx) for name, arg in named.items()}
     callee = type(frame)(cx, function, definition, parameters.bind(cx, function, args, named), frame.loop_history)
     inline_path, cx.inline_path = cx.inline_path, (*cx.inline_path, node)
     cx.callers.append((function, where))

@@ -89,7 +89,7 @@ class ExpressionFrame(Frame):
         return value
 
     def _tuple(self, node: ast.Tuple) -> Symbolic:
-        return SymbolicTuple(self.items(node.elts))
+        return SymbolicTuple(self.items(node.elts, keep=True))
 
     def _slice(self, node: ast.Slice) -> Symbolic:
         """A real `slice`. A limit is a Python object if it is one while compiling, and otherwise stays symbolic."""

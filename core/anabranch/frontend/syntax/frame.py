@@ -53,15 +53,16 @@ class Frame(Locals, ABC):
         """The source text of an expression."""
         return self.definition.locate(node).text
 
-    def items(self, nodes: Iterable[ast.expr]) -> list[Symbolic]:
-        """The values of a list of expressions, some of which may be starred."""
+    def items(self, nodes: Iterable[ast.expr], keep: bool = False) -> list[Symbolic]:
+        """The values of a list of expressions, some of which may be starred. `keep` says that they are to be held."""
         values: list[Symbolic] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 values += self.iterate(self.evaluate(node.value), node)
                 bounded(self.cx, values)
             else:
-                values.append(self.evaluate(node))
+                value = self.evaluate(node)
+                values.append(value.kept(self.cx) if keep else value)
         return values
 
     def iterate(self, value: Symbolic, node: ast.expr) -> Sequence[Symbolic]:

@@ -124,7 +124,7 @@ class StatementFrame(ExpressionFrame):
 
     def assign(self, target: ast.expr, value: Symbolic) -> None:
         if isinstance(target, ast.Name):
-            self.variables[target.id] = value
+            self.variables[target.id] = value.kept(self.cx)
         elif isinstance(target, ast.Tuple | ast.List):
             for part, item in zip(target.elts, self._spread(target, value), strict=True):
                 self.assign(part.value if isinstance(part, ast.Starred) else part, item)
@@ -157,6 +157,8 @@ class StatementFrame(ExpressionFrame):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         self._note_destinations(targets[0], node.value)
         value = self.evaluate(node.value)
+        if len(targets) > 1:
+            value = value.kept(self.cx)
         for target in targets:
             self.assign(target, value)
 
@@ -170,7 +172,7 @@ class StatementFrame(ExpressionFrame):
     def _augmented(self, node: ast.AugAssign, block: PendingBlock) -> None:
         if isinstance(node.target, ast.Name):
             old = names.look_up(self, node.target)
-            self.variables[node.target.id] = self.operate(node, old, self.evaluate(node.value))
+            self.variables[node.target.id] = self.operate(node, old, self.evaluate(node.value)).kept(self.cx)
             if isinstance(old, SymbolicArray) and old.is_number and not any(base.read_only for base in old.view.bases):
                 self.at(node).warn(unsupported.lost_update(node, old.view))
             return
@@ -187,7 +189,7 @@ class StatementFrame(ExpressionFrame):
             printing.assertion(self, node)
 
     def _return(self, node: ast.Return, block: PendingBlock) -> Exits:
-        result = self.evaluate(node.value) if node.value else NONE
+        result = self.evaluate(node.value).kept(self.cx) if node.value else NONE
         if len(self.cx.callers) == 1 and result.host is not None and not self.definition.is_lambda:
             raise self.at(node).error(
                 code="kernel-returns-value",

@@ -15,7 +15,7 @@ from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import coerce, require_integer, type_of
 from anabranch.frontend.numbers.representation import Integer, Number, constant_integer
-from anabranch.frontend.values import joins
+from anabranch.frontend.values import elements, joins
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.number_values import SCALAR_METHODS, SymbolicNumber, compare_as_numbers
@@ -48,7 +48,7 @@ class SymbolicArray(Symbolic, host_types=[np.ndarray]):
         return np.ndarray
 
     def describe(self) -> str:
-        return f"a {self.view.ndim}-D {self.view.element.value} array"
+        return f"a {self.view.ndim}-D {self.view.dtype} array"
 
     def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
         if self.view.ndim:
@@ -86,7 +86,7 @@ class SymbolicArray(Symbolic, host_types=[np.ndarray]):
             case "size":
                 return SymbolicNumber(functools.reduce(functools.partial(indexing.multiply, cx), view.shape or (1,)))
             case "dtype":
-                return HostObject(view.element.dtype)
+                return HostObject(view.dtype)
         hint = "in a kernel, an array has `.shape`, `.size`, `.ndim` and `.dtype`; loop over it"
         raise self.no_attribute(cx, name, hint)
 
@@ -177,10 +177,10 @@ class _Element(NamedTuple):
     view: StridedView
 
     def load(self, cx: Translator) -> Symbolic:
-        return SymbolicNumber(indexing.load(cx, self.view))
+        return elements.load(cx, self.view)
 
     def store(self, cx: Translator, value: Symbolic) -> None:
-        indexing.store(cx, self.view, value.as_number(cx, f"an element of `{self.view.name}`"))
+        elements.store(cx, self.view, value)
 
 
 def views_in(values: Iterable[Symbolic]) -> Iterator[StridedView]:
@@ -207,7 +207,7 @@ def as_index(cx: Translator, index: Symbolic) -> Integer:
 
 def _element_or_row(cx: Translator, view: StridedView) -> Symbolic:
     if not view.ndim:
-        return SymbolicNumber(indexing.load(cx, view))
+        return elements.load(cx, view)
     if view.ndim == 1 and not all(base.has_rows for base in view.bases):
         cx.warn(
             f"a row of the np.matrix `{view.name}` has one axis in a kernel, and two in Python; "
@@ -216,5 +216,5 @@ def _element_or_row(cx: Translator, view: StridedView) -> Symbolic:
     return SymbolicArray(view)
 
 
-def _array_type(view: StridedView) -> tuple[ir.Type, int, bool]:
-    return view.element, view.ndim, view.bases[0].weak
+def _array_type(view: StridedView) -> tuple[elements.DType, int, bool]:
+    return view.dtype, view.ndim, view.bases[0].weak

@@ -92,9 +92,9 @@ def either(
     if isinstance(condition, ir.Const):
         return if_true() if condition.value else if_false()
     with cx.inside() as then:
-        a = if_true()
+        a = if_true().kept(cx)
     with cx.inside() as otherwise:
-        b = if_false()
+        b = if_false().kept(cx)
     results = BranchResults(cx, condition, then, otherwise)
     merged = results.merge(a, b)
     results.close()

@@ -12,7 +12,8 @@ tests/core/frontend/values/test_new_kind.py adds complex numbers so.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import ast
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -193,6 +194,10 @@ class Symbolic:
 
     # Control flow. A value that differs between paths is taken apart, down to its numbers, and put together again.
 
+    def kept(self, cx: Translator) -> Symbolic:
+        """The value that a variable, a parameter or a container holds. One that is computed lazily is computed now."""
+        return self
+
     is_reference: ClassVar[bool] = False
     """Whether the parts only say where the contents are. A loop is then first assumed to leave them unchanged."""
 
@@ -248,6 +253,9 @@ class Place(Protocol):
 class Caller(Protocol):
     """A function whose body is being translated, as values see it."""
 
+    node: ast.stmt | ast.expr
+    """The source of what is emitted next."""
+
     def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
         """Translate a call of a Python object, made at the current node."""
 
@@ -258,12 +266,30 @@ class Caller(Protocol):
 class Translator(Emitter):
     """The state of one translation, which is passed around as `cx`: an emitter that also keeps symbolic values."""
 
-    def __init__(self, name: str, ndim: int, options: Options, target: Target) -> None:
+    def __init__(self, name: str, ndim: int, options: Options, target: Target, lessons: set[Hashable]) -> None:
         super().__init__(name, ndim, options, target)
+        self.lessons = frozenset(lessons)
+        """What earlier attempts at this translation found out too late, such as that a new array is written."""
+        self._learned = lessons
         self.arrays = ArrayRegistry()
         self.frames: list[Caller] = []
         """The functions whose bodies are being translated, outermost first."""
         self._lifted: dict[int, tuple[object, Symbolic]] = {}
+
+    def learn(self, lesson: Hashable) -> None:
+        """Have the kernel translated again, with this among the `lessons`. This attempt may go on, or raise."""
+        self._learned.add(lesson)
+
+    @property
+    def site(self) -> Hashable:
+        """A name for this copy of the current node, which is the same in each attempt."""
+        return self.frames[-1].node, self.inline_path
+
+    def extent(self, value: Symbolic, subject: str) -> int:
+        """The value of an integer that a shape or a length needs. `subject` names that, for the error."""
+        if (known := value.constant_integer()) is None:
+            raise self.error(code="not-constant", message=f"{subject} must be known while compiling")
+        return known
 
     def lift_once(self, constant: object, make: Callable[[], Symbolic]) -> Symbolic:
         """The value that `make` gives for a large constant, the first time that it is met."""
