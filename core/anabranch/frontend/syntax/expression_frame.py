@@ -14,6 +14,7 @@ from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.branch_results import either, short_circuit
 from anabranch.frontend.values.host_objects import HostObject
+from anabranch.frontend.values.list_values import SymbolicList
 from anabranch.frontend.values.number_values import SymbolicNumber, bool_value
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, lift
 from anabranch.frontend.values.tuple_values import SymbolicTuple
@@ -90,6 +91,9 @@ class ExpressionFrame(Frame):
 
     def _tuple(self, node: ast.Tuple) -> Symbolic:
         return SymbolicTuple(self.items(node.elts, keep=True))
+
+    def _list(self, node: ast.List) -> Symbolic:
+        return SymbolicList(self.items(node.elts, keep=True))
 
     def _slice(self, node: ast.Slice) -> Symbolic:
         """A real `slice`. A limit is a Python object if it is one while compiling, and otherwise stays symbolic."""
@@ -182,6 +186,7 @@ class ExpressionFrame(Frame):
         ast.Constant: _constant,
         ast.Name: names.look_up,
         ast.Tuple: _tuple,
+        ast.List: _list,
         ast.Slice: _slice,
         ast.BinOp: _binary,
         ast.UnaryOp: _unary,

@@ -28,7 +28,6 @@ _ATOMIC_UPDATES: dict[type, str] = {
 _SYNTAX: dict[str, tuple[str, str]] = {
     name: advice
     for names, advice in {
-        "List": ("a list", "use a tuple, or ab.private(shape, dtype) for elements that change"),
         "Dict": ("a dict", "use a NamedTuple, or a tuple indexed by an integer"),
         "Set": ("a set", "use a tuple"),
         "ListComp SetComp DictComp GeneratorExp": ("a comprehension", USE_A_LOOP),
