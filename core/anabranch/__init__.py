@@ -5,7 +5,22 @@ import typing as _typing
 from anabranch import lazy_names as _lazy_names
 from anabranch import modules as _modules  # noqa: F401  (It teaches pickle about kernels.)
 from anabranch import moved_modules as _moved_modules
-from anabranch.dtypes import bool_, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
+from anabranch.dtypes import (
+    bool_,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
 from anabranch.errors import (
     BackendUnavailableError,
     CompileError,
@@ -85,6 +100,7 @@ _moved_modules.install()
 
 if _typing.TYPE_CHECKING:
     from anabranch import algorithms, random
+    from anabranch.dtypes import bfloat16
     from anabranch.kernels.compiled import CompiledKernel
     from anabranch.modules.loading import load_module
     from anabranch.modules.registry import Module
@@ -96,6 +112,7 @@ else:
         {
             "anabranch.algorithms": (),
             "anabranch.random": (),
+            "anabranch.dtypes": ("bfloat16",),
             "anabranch.kernels.compiled": ("CompiledKernel",),
             "anabranch.modules.loading": ("load_module",),
             "anabranch.modules.registry": ("Module",),
@@ -152,7 +169,10 @@ __all__ = [
     "atomic_xor",
     "backends",
     "barrier",
+    "bfloat16",
     "bool_",
+    "complex64",
+    "complex128",
     "copy",
     "current_device",
     "current_flow",
@@ -162,6 +182,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_like",
+    "float16",
     "float32",
     "float64",
     "flow",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from anabranch import ir
+from anabranch import dtypes, ir
 from anabranch.codegen import settings
 from anabranch.errors import ContextError, Error, locate
 from anabranch.runtime.arrays.storage import Storage
@@ -117,16 +117,18 @@ def allocate(context: Context, shape: Shape, dtype: DType, *, interprocess: bool
 
 
 def supports_dtype(context: Context, dtype: DType) -> bool:
-    return dtype.itemsize == 4 or _capability_for(dtype) in engine_of(context).target.capabilities
+    return _lacking(context, dtype) is None
 
 
 def require_dtype(context: Context, dtype: DType) -> None:
-    if not supports_dtype(context, dtype):
-        state_of(context.device).require(_capability_for(dtype), f"an array of {dtype.type.__name__}")
+    if (capability := _lacking(context, dtype)) is not None:
+        state_of(context.device).require(capability, f"an array of {dtype.type.__name__}")
 
 
-def _capability_for(dtype: DType) -> str:
-    return "small-ints" if dtype.itemsize < 4 else "float64" if dtype.kind == "f" else "int64"
+def _lacking(context: Context, dtype: DType) -> str | None:
+    """The capability that the dtype needs, if the device lacks it."""
+    capability = dtypes.capability(dtype)
+    return None if capability is None or capability in engine_of(context).target.capabilities else capability
 
 
 def overlap(a: View, b: View) -> bool:
