@@ -50,14 +50,16 @@ _FORMATS = {Type.I32: "i", Type.U32: "I", Type.I64: "q", Type.U64: "Q", Type.F32
 class Site(NamedTuple):
     """A place at which a kernel can fault, and what the user is told if it does."""
 
-    kind: Literal["index", "division", "power", "step", "assert", "finding"]
+    kind: Literal["index", "division", "power", "step", "assert", "raise", "finding"]
     """The kind of fault. No check has a "finding" site: a `WatchingDriver` claims it, and its one value is a ticket."""
     message: str
-    """The error's message, as a template for `str.format` with the check's values."""
+    """The error's message, as a template that the core fills with the check's values."""
     location: Location | None
     """The place in the user's source."""
     value_types: tuple[Type, ...] = ()
     """The type of each of the check's values."""
+    builtin: str = ""
+    """For a "raise", the name of the builtin exception that the error also is."""
 
 
 class Slot(NamedTuple):

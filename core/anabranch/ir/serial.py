@@ -73,6 +73,7 @@ class _JsonWriter:
             **{key: self.defines(getattr(kernel, key)) for key in _COORDINATES},
             "sites": [
                 [site.kind, site.message, self.place(site.location), [type.value for type in site.value_types]]
+                + [site.builtin] * bool(site.builtin)
                 for site in kernel.sites
             ],
             "faults": kernel.faults and kernel.memories.index(kernel.faults),
@@ -170,8 +171,8 @@ class _JsonReader:
         group = document["group"] and tuple(document["group"])
         slots = tuple(Slot(Type(element), reads, writes) for element, reads, writes in document["slots"])
         sites = tuple(
-            Site(kind, message, self.places[place], tuple(map(Type, types)))
-            for kind, message, place, types in document["sites"]
+            Site(kind, message, self.places[place], tuple(map(Type, types)), *builtin)
+            for kind, message, place, types, *builtin in document["sites"]
         )
         return Kernel(
             name=document["name"],

@@ -23,6 +23,7 @@ from anabranch.codegen.checking_mode.pass_listener import active_listener
 from anabranch.codegen.checking_mode.reference import ReferenceInterpreter
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.errors import CompileError, Location
+from anabranch.ir import messages
 
 _SPARE_ITERATIONS = 4096
 """The iterations that a loop may run beyond the reference's, since a lowered maths function may have loops."""
@@ -171,7 +172,7 @@ def _difference(kernel: ir.Kernel, found: _StageResult, wanted: _StageResult) ->
 
 def _describe(kernel: ir.Kernel, fault: Fault) -> str:
     item, site, values = fault
-    return f"item {item}, {kernel.sites[site].message.format(*values)}"
+    return f"item {item}, {messages.of_fault(kernel.sites[site], values)[0]}"
 
 
 def _maths_opcodes(kernel: ir.Kernel) -> set[ir.Opcode]:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.errors import CallSite, KernelError, locate
+from anabranch.ir import messages
 from anabranch.runtime.faults.records import FaultRecord
 from anabranch.spi import Driver, WatchingDriver
 
-_CLASSES = {
-    "index": lambda **details: KernelError.also(IndexError)(code="index-out-of-range", **details),
-    "division": lambda **details: KernelError.also(ZeroDivisionError)(code="division-by-zero", **details),
-    "power": lambda **details: KernelError.also(ValueError)(code="negative-power", **details),
-    "step": lambda **details: KernelError.also(ValueError)(code="zero-step", **details),
-    "assert": lambda **details: KernelError.also(AssertionError)(code="assertion-failed", **details),
+_KINDS: dict[str, tuple[type[Exception], str]] = {
+    "index": (IndexError, "index-out-of-range"),
+    "division": (ZeroDivisionError, "division-by-zero"),
+    "power": (ValueError, "negative-power"),
+    "step": (ValueError, "zero-step"),
+    "assert": (AssertionError, "assertion-failed"),
 }
 
 
@@ -71,8 +73,11 @@ class Fault:
             assert isinstance(kernel.driver, WatchingDriver)
             details = kernel.driver.finding(record.values[0])._asdict()
             return KernelError(**{**details, "related": [*details["related"], launch]}, item=item)
-        values = tuple(type.coerce(value) for type, value in zip(site.value_types, record.values, strict=False))
-        message = site.message.format(*values)
+        message, shown = messages.of_fault(site, record.values)
+        values = tuple(value if value.ndim else value.item() for value in shown)
         # A kernel of the library's own has no line to show, so its fault points at the user's call.
         location, related = (launched, []) if site.location is None else (site.location, [launch])
-        return _CLASSES[site.kind](message=message, location=location, item=item, values=values, related=related)
+        builtin, code = (getattr(builtins, site.builtin), "raised") if site.kind == "raise" else _KINDS[site.kind]
+        return KernelError.also(builtin)(
+            message, code=code, location=location, item=item, values=values, related=related
+        )
