@@ -82,17 +82,21 @@ class FaultLog:
 
         All faults in its reach count as raised. The first is the error, and the others are its notes.
         """
-        if up_to is None:
-            reached = [fault for listed in self.uncollected.values() for fault in listed]
-        else:
-            reached = [fault for fault in self.uncollected.get(up_to.stream, ()) if fault.position <= up_to]
-        faults = list(dict.fromkeys([*reached, *(taint.fault for taint in taints if taint.is_live)]))
+        faults = self.in_reach(up_to, taints)
         if not faults:
             return None
         error = _describe(faults)
         for fault in faults:
             self._mark_raised(fault)
         return error
+
+    def in_reach(self, up_to: StreamPosition | None, taints: Sequence[Taint]) -> list[Fault]:
+        """The faults that `collect` would raise."""
+        if up_to is None:
+            reached = [fault for listed in self.uncollected.values() for fault in listed]
+        else:
+            reached = [fault for fault in self.uncollected.get(up_to.stream, ()) if fault.position <= up_to]
+        return list(dict.fromkeys([*reached, *(taint.fault for taint in taints if taint.is_live)]))
 
     def _mark_raised(self, fault: Fault) -> None:
         fault.raised, fault.unlisted = True, 0

@@ -41,6 +41,14 @@ class Completion:
         if self.batch is not None:
             self.engine.raise_faults(self.batch, () if self.readback is None else self.readback.taints)
 
+    def has_faults(self) -> bool:
+        """Whether `raise_faults` would raise. They stay for a later wait."""
+        if self.batch is None:
+            return False
+        taints = () if self.readback is None else self.readback.taints
+        with self.engine.lock:
+            return bool(self.engine.fault_log.in_reach(self.batch.position, taints))
+
     def block(self, reason: str, deadline: float | None = None) -> bool:
         """Like `reach`, but observers hear of the wait."""
         if not reporting.active:
