@@ -57,6 +57,7 @@ class Emitter(ir.KernelBuilder):
         self.ambiguous_classes: dict[frozenset[type], type] = {}
         """The class that was made for a tuple that may have any of several."""
         self.warnings: dict[tuple[str, Location], None] = {}
+        self._dead_ends: dict[ir.Region, ir.Statement] = {}
         self.depth = 0
         """How many branches and loops are open."""
         self.steps = 0
@@ -136,6 +137,14 @@ class Emitter(ir.KernelBuilder):
         """Emit a run-time check, unless the condition is known to hold."""
         if not (isinstance(condition, ir.Const) and condition.value):
             self.check(condition, ir.Site(kind, template, self.user_location), values)
+
+    def end_path(self) -> None:
+        """Note that no item gets past the statement that was just emitted, as with a helper that always raises."""
+        self._dead_ends[self.current] = self.current.statements[-1]
+
+    def is_dead_end(self, region: ir.Region) -> bool:
+        """Whether a path was ended in this region, by a statement that has not been undone since."""
+        return region in self._dead_ends and self._dead_ends[region] in region.statements
 
     def step(self, count: int = 1) -> None:
         """Count work against the limit on the size of a kernel."""

@@ -6,10 +6,8 @@ from collections.abc import Callable, Hashable
 
 from anabranch import ir
 from anabranch.frontend.numbers.representation import FALSE, TRUE
-from anabranch.frontend.values import joins
+from anabranch.frontend.values import dead_ends, joins
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-
-_MOST_SPECULATED = 16
 
 
 def defined_in(region: ir.Region) -> set[ir.Value]:
@@ -95,6 +93,9 @@ def either(
         a = if_true().kept(cx)
     with cx.inside() as otherwise:
         b = if_false().kept(cx)
+    if (then_faults := cx.is_dead_end(then)) or cx.is_dead_end(otherwise):
+        dead_ends.take_other(cx, condition, then, otherwise, then_faults)
+        return b if then_faults else a
     results = BranchResults(cx, condition, then, otherwise)
     merged = results.merge(a, b)
     results.close()
@@ -108,9 +109,8 @@ def short_circuit(cx: Translator, opcode: ir.Opcode, first: ir.Value, second: Ca
         return second() if first.value == is_and else first
     with cx.inside() as region:
         value = second()
-    statements = region.statements
-    if len(statements) <= _MOST_SPECULATED and all(isinstance(s, ir.Op) and s.opcode in ir.BASIC for s in statements):
-        cx.current.statements += statements
+    if dead_ends.is_cheap(region.statements):
+        cx.current.statements += region.statements
     else:
         region.yields = (value,)
         skipped = ir.Region(yields=(FALSE if is_and else TRUE,))
