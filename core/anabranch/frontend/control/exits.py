@@ -2,6 +2,7 @@
 
 Translating a block gives its exits: one for each kind of ending that it may have, with its own variables and a flag
 that says whether it is the one taken. Code after a possible jump runs under the flag of the exit that falls through.
+A block that always raises has no exits.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from anabranch.errors import Location
 from anabranch.frontend.control.variables import Variables
 from anabranch.frontend.numbers.representation import FALSE, TRUE, Scalar
 from anabranch.frontend.source.liveness import EVERYTHING, RESULT_MASK, Liveness
-from anabranch.frontend.values import joins
+from anabranch.frontend.values import dead_ends, joins
 from anabranch.frontend.values.branch_results import BranchResults
 from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
@@ -81,8 +82,11 @@ def join_branches(
     The masks keep long kernels linear: only the `differing` variables may differ between the sides, and only the
     `assigned` ones may hold values that were made inside them.
     """
-    results = BranchResults(cx, condition, branches[0].region, branches[1].region)
     both = (branches[0].exits, branches[1].exits)
+    if not all(both):
+        dead_ends.take_other(cx, condition, branches[0].region, branches[1].region, then_faults=not both[0])
+        return both[0] or both[1]
+    results = BranchResults(cx, condition, branches[0].region, branches[1].region)
     kinds = sorted({*both[0], *both[1]})
     merged, updates = {}, []
     for kind in kinds:

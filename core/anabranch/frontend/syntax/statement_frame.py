@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from anabranch import ir
+from anabranch.errors import CompileError
 from anabranch.frontend.control.exits import Branch, Exit, ExitKind, Exits, branch, join_branches, without
 from anabranch.frontend.source.liveness import EVERYTHING, RESULT, RESULT_MASK, clauses
-from anabranch.frontend.syntax import loops, names, printing, unsupported
+from anabranch.frontend.syntax import loops, names, printing, raising, unsupported
 from anabranch.frontend.syntax.expression_frame import ExpressionFrame
 from anabranch.frontend.values.array_values import SymbolicArray
+from anabranch.frontend.values.dead_ends import NEVER
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.symbolic import Place, Symbolic
 from anabranch.frontend.values.tuple_values import SymbolicTuple
@@ -50,6 +52,9 @@ class StatementFrame(ExpressionFrame):
             exits = self.execute(PendingBlock(self.definition.body, 0, ExitKind.RETURN))
         finally:
             self.cx.frames.pop()
+        if not exits:
+            self.cx.end_path()
+            return NEVER
         return exits[ExitKind.RETURN].variables[RESULT]
 
     def execute(self, block: PendingBlock) -> Exits:
@@ -113,7 +118,13 @@ class StatementFrame(ExpressionFrame):
             if handler is None:
                 raise unsupported.syntax(cx, node)
             self._mark_step(node)
-            exits: Exits | None = handler(self, node, block)
+            try:
+                exits: Exits | None = handler(self, node, block)
+            except CompileError:  # what follows the call of a helper that always raises is never run
+                if not cx.is_dead_end(cx.current):
+                    raise
+            if cx.is_dead_end(cx.current):
+                return {}
             if exits is not None:
                 if exits.keys() != {ExitKind.NEXT}:
                     return exits
@@ -186,7 +197,11 @@ class StatementFrame(ExpressionFrame):
 
     def _assert(self, node: ast.Assert, block: PendingBlock) -> None:
         if self.cx.checked:
-            printing.assertion(self, node)
+            raising.assertion(self, node)
+
+    def _raise(self, node: ast.Raise, block: PendingBlock) -> Exits:
+        raising.raise_(self, node)
+        return {}
 
     def _return(self, node: ast.Return, block: PendingBlock) -> Exits:
         result = self.evaluate(node.value).kept(self.cx) if node.value else NONE
@@ -262,6 +277,7 @@ class StatementFrame(ExpressionFrame):
         ast.Expr: _expression,
         ast.Pass: lambda frame, node, block: None,
         ast.Assert: _assert,
+        ast.Raise: _raise,
         ast.Return: _return,
         ast.Break: _jump,
         ast.Continue: _jump,

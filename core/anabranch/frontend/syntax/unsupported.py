@@ -14,7 +14,6 @@ from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _HELPER = "define the function outside the kernel, and call it"
-_FAULT = "use `assert condition, message`, which raises ab.KernelError on the host"
 _RESULTS = "a kernel cannot change Python's variables: store results in an array argument"
 
 _ATOMIC_UPDATES: dict[type, str] = {
@@ -35,12 +34,11 @@ _SYNTAX: dict[str, tuple[str, str]] = {
         "FunctionDef AsyncFunctionDef": ("a nested function", _HELPER),
         "ClassDef TypeAlias": ("a type definition", "define it outside the kernel"),
         "NamedExpr": ("`:=`", "assign in a statement of its own"),
-        "JoinedStr TemplateStr": ("an f-string", "f-strings work only in `print` and as the message of `assert`"),
+        "JoinedStr TemplateStr": ("an f-string", "f-strings work only in `print`, `assert` and `raise`"),
         "Starred": ("`*` here", "unpack into a tuple or a call"),
         "Import ImportFrom": ("`import`", "import at the top of the file"),
         "Global Nonlocal": ("`global` or `nonlocal`", _RESULTS),
         "Try TryStar": ("`try`", "test for the bad case with `if`; float errors give inf or NaN"),
-        "Raise": ("`raise`", _FAULT),
         "With": ("`with`", "enter it around the launch instead"),
         "Delete": ("`del`", "remove it: variables cost nothing once they are no longer used"),
         "Match": ("`match`", "use `if` and `elif`"),
