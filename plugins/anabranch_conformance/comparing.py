@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import io
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 import anabranch as ab
 from anabranch_conformance import oracle
+from anabranch_conformance.oracle.numbers import is_half
 from anabranch_conformance.samples import Buffer, View
 from anabranch_conformance.support import guard_pages, heartbeat
 
@@ -58,6 +60,15 @@ class Case:
     arguments: Mapping[str, Any]
     group: tuple[int, ...] | None = None
     setting: Setting = field(default_factory=Setting)
+    float_type: str | None = None
+    """The name of the dtype for the kernel's option `float_type`."""
+    tolerance: float = 0.0
+    """How far a float may be from the oracle's, relative to its size or to 1. With none, every bit must be equal."""
+
+    def run_oracle(self, allocations: Mapping[str, Any], capabilities: Set[str]) -> oracle.RunResult:
+        """Updates what `build` gave, as a device with these capabilities must."""
+        options: dict[str, Any] = {"float_type": self.float_type, "approximate": bool(self.tolerance)}
+        return oracle.run(self.source, self.grid, self.bind(allocations), self.group, capabilities, **options)
 
     def build(self) -> dict[str, NDArray[Any]]:
         """Returns fresh copies of the allocations, each under the name of its first argument."""
@@ -89,17 +100,19 @@ def check(case: Case) -> None:
     """Raises `DisagreementError` unless every byte of every allocation, and any fault, is as the oracle has it."""
     heartbeat.beat()
     expected = case.build()
-    result = oracle.run(case.source, case.grid, case.bind(expected), case.group, ab.current_device().capabilities)
-    with _optimiser(case.setting.optimiser):
+    result = case.run_oracle(expected, ab.current_device().capabilities)
+    with _optimiser(case.setting.optimiser), redirect_stdout(io.StringIO()) as printed:
         arrays, arguments = _upload(case)
         setting = replace(case.setting, checked=True) if result.faults else case.setting
         reported = _launch(case, arguments, setting)
     _check_fault(reported, result.faults)
+    if not reported and sorted(printed.getvalue().splitlines()) != sorted(result.printed.splitlines()):
+        raise DisagreementError("wrong lines", f"got {printed.getvalue()!r}, expected {result.printed!r}")
     for name, array in arrays.items():
         found = read_after_fault(array) if reported else array.numpy()
         doubtful = result.doubtful(expected[name])
         expected[name].put(doubtful, found.take(doubtful))
-        if mismatch := describe_mismatch(found, expected[name]):
+        if mismatch := describe_mismatch(found, expected[name], case.tolerance):
             raise DisagreementError("wrong values", f"in the allocation of {name}, {mismatch}")
 
 
@@ -130,18 +143,19 @@ def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
 
 
 @functools.lru_cache(maxsize=4)
-def kernel_for(source: str, group: tuple[int, ...] | None, setting: Setting) -> Any:
+def kernel_for(source: str, group: tuple[int, ...] | None, setting: Setting, float_type: str | None = None) -> Any:
     """Returns the kernel for a source, from a small cache.
 
     A kernel keeps the code that it first got, so each setting of the optimiser has its own.
     """
-    return ab.kernel_from_source(source, math=setting.math, group=group, checked=setting.checked)
+    narrowing = {"float_type": np.dtype(float_type).type} if float_type else {}
+    return ab.kernel_from_source(source, math=setting.math, group=group, checked=setting.checked, **narrowing)
 
 
 def _launch(case: Case, arguments: list[Any], setting: Setting) -> ab.KernelError | None:
     """Launches the case and waits. Returns the fault that the device reported, or None."""
     try:
-        kernel_for(case.source, case.group, setting)[case.grid](*arguments)
+        kernel_for(case.source, case.group, setting, case.float_type)[case.grid](*arguments)
         ab.synchronize()
     except ab.KernelError as fault:
         return fault
@@ -162,7 +176,8 @@ def _check_fault(reported: ab.KernelError | None, faults: Mapping[Any, oracle.Fa
         raise DisagreementError("a false fault", f"item {reported.item} is sound, but got {reported}")
     fault = faults[reported.item]
     line = reported.location.lineno if reported.location else None
-    if line != fault.line or (fault.values and not set(fault.values) & set(reported.values)):
+    is_of_its_class = isinstance(reported, fault.raised or ab.KernelError)
+    if line != fault.line or not is_of_its_class or (fault.values and not set(fault.values) & set(reported.values)):
         details = f"item {reported.item} has {fault}, but got the values {reported.values} in {reported}"
         raise DisagreementError("a fault was misreported", details)
 
@@ -181,8 +196,16 @@ def read_after_fault(array: ab.Array) -> NDArray[Any]:
     return np.asarray(array.numpy())
 
 
+def _widened(values: NDArray[Any]) -> NDArray[Any]:
+    """Returns halves as float32, and other values as they are."""
+    return values.astype(np.float32) if is_half(values.dtype.type) else values
+
+
 def differs(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
     """Returns where the bits differ. All NaNs count as equal, and without `ieee-specials` so do both zeros."""
+    if expected.dtype.kind == "c":
+        return differs(found.real, expected.real) | differs(found.imag, expected.imag)
+    found, expected = _widened(found), _widened(expected)
     unequal = np.asarray(found != expected)
     if expected.dtype.kind != "f":
         return unequal
@@ -191,10 +214,13 @@ def differs(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(unequal & ~(np.isnan(found) & np.isnan(expected)))
 
 
-def describe_mismatch(found: NDArray[Any], expected: NDArray[Any]) -> str | None:
+def describe_mismatch(found: NDArray[Any], expected: NDArray[Any], tolerance: float = 0.0) -> str | None:
     """Returns a few lines on how two arrays differ, or None if they do not."""
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return f"got {found.dtype}{list(found.shape)}, expected {expected.dtype}{list(expected.shape)}"
-    places = [tuple(place) for place in np.argwhere(differs(found, expected)).tolist()]
+    wrong = differs(found, expected)
+    if tolerance and expected.dtype.kind not in "biu":
+        wrong &= ~np.isclose(_widened(found), _widened(expected), tolerance, tolerance)
+    places = [tuple(place) for place in np.argwhere(wrong).tolist()]
     lines = [f"  {list(at)}: got {found[at]!s}, expected {expected[at]!s}" for at in places[:_MOST_SHOWN]]
     return "\n".join([f"{len(places)} of {found.size} elements differ", *lines]) if places else None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ class Buffer:
 
     def build(self) -> NDArray[Any]:
         random = np.random.default_rng(self.seed)
+        if self.dtype.startswith("complex"):
+            part = replace(self, dtype=np.finfo(np.dtype(self.dtype)).dtype.name, shape=(*self.shape, 2))
+            return part.build().view(self.dtype).reshape(self.shape).copy()
+        if self.dtype.endswith("float16"):
+            half = importlib.import_module("ml_dtypes").bfloat16 if self.dtype == "bfloat16" else np.float16
+            with np.errstate(over="ignore"):
+                return replace(self, dtype="float32").build().astype(half)
         return self._elements(random, math.prod(self.shape)).astype(self.dtype).reshape(self.shape).copy()
 
     def _elements(self, random: np.random.Generator, count: int) -> NDArray[Any]:

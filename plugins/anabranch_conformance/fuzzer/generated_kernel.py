@@ -38,15 +38,17 @@ class GeneratedKernel:
     features: Counter[str]
     """How often each production was used."""
     setting: Setting = field(default_factory=Setting)
+    float_type: str | None = None
+    tolerance: float = 0.0
 
     def cases(self) -> list[Case]:
         """Returns a case for each launch."""
         text = textwrap.dedent(str(self.tree)) + "\n"
         names = mentioned(self.launches[0].arguments, text[text.index(_PARAMETERS) :])
         source = text.replace(_PARAMETERS, ", ".join(names))
+        options = self.group, self.setting, self.float_type, self.tolerance
         return [
-            Case(source, each.grid, {name: each.arguments[name] for name in names}, self.group, self.setting)
-            for each in self.launches
+            Case(source, each.grid, {name: each.arguments[name] for name in names}, *options) for each in self.launches
         ]
 
 

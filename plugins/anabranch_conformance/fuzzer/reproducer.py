@@ -21,7 +21,7 @@ SOURCE = """\\
 ARGUMENTS = {{
 {arguments}}}
 with ab.device("{device}"):
-    check(Case(SOURCE, grid={grid}, arguments=ARGUMENTS, group={group}, setting={setting}))
+    check(Case(SOURCE, {grid}, ARGUMENTS, {group}, {setting}, {float_type!r}, {tolerance}))
 '''
 
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
+import io
 import itertools
+import math
 import traceback
 from collections.abc import Callable, Generator, Sequence, Set
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anabranch_conformance.oracle.arrays import HostArrays, TrackedArray, new_array, operand_of
 from anabranch_conformance.oracle.library import library
-from anabranch_conformance.oracle.memory import ATOMIC, READ, WRITE, HostArrays, RunState, TrackedArray
+from anabranch_conformance.oracle.memory import ATOMIC, READ, WRITE, Allocation, RunState, TrackedAllocation
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, FaultError, UnspecifiedError, numbers_for
 from anabranch_conformance.oracle.rewrite import FILENAME, translate
 
@@ -33,6 +36,8 @@ class Fault:
 
     line: int
     values: tuple[int, ...]
+    raised: type[BaseException] | None = None
+    """The builtin class of exception that a `raise` named."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class RunResult:
     faults: dict[Index, Fault]
     doubtful: Callable[[NDArray[Any]], list[int]]
     """Gives the flat positions in an allocation whose stores a device may drop, as a fault may stop a whole group."""
+    printed: str = ""
+    """What the items printed, one item after another."""
 
 
 def run(
@@ -50,23 +57,29 @@ def run(
     arguments: Sequence[Any],
     group: Coordinates | None = None,
     capabilities: Set[str] = NUMERIC_CAPABILITIES,
+    *,
+    float_type: Any = None,
+    approximate: bool = False,
 ) -> RunResult:
-    """Runs the last function of `source` as such a device must, and updates the NumPy arrays in place."""
-    numbers = numbers_for(capabilities)
+    """Runs the last function of `source` as such a device must, and updates the NumPy arrays in place.
+
+    `float_type` is the kernel's option. With `approximate`, NumPy computes what each device may round in its own way,
+    such as `exp` or an inverse. Without, those raise `UnspecifiedError`.
+    """
+    numbers = numbers_for(capabilities, float_type is not None and np.dtype(float_type) == np.float32, approximate)
     state = RunState(numbers)
     host = HostArrays(state)
     intrinsics = _Intrinsics(grid, group or (1,) * len(grid), state)
     code, name = translate(source)
-    numpy = SimpleNamespace(**vars(library(numbers)["np"]), array=lambda *spec: host.track(np.array(*spec)))
-    names = {**library(numbers), "ab": intrinsics, "np": numpy, "count_iteration": _iteration_counter()}
-    exec(code, names)
+    printed = io.StringIO()
+    names = {**library(numbers), "ab": intrinsics, "count_iteration": _iteration_counter()}
+    names["print"] = functools.partial(print, file=printed)
     with np.errstate(all="ignore"):
-        values = [
-            host.track(each) if isinstance(each, np.ndarray) else numbers.cast(type(each), each) for each in arguments
-        ]
+        exec(code, names)
+        values = [host.argument(each) for each in arguments]
         faults = _LaunchRunner(lambda: names[name](*values), intrinsics, state).run()
     host.write_back()
-    return RunResult(faults, host.doubtful)
+    return RunResult(faults, host.doubtful, printed.getvalue())
 
 
 def _iteration_counter() -> Callable[[], None]:
@@ -99,12 +112,26 @@ class _Intrinsics:
         self.shared_arrays: dict[str, TrackedArray] = {}
         self._state = state
 
+    def __getattr__(self, name: str) -> Any:
+        """Returns a dtype, such as `ab.float32`."""
+        return getattr(importlib.import_module("ml_dtypes" if name == "bfloat16" else "numpy"), name)
+
     def _atomic(self, operation: str, array: TrackedArray, index: Any, *operands: Any, is_used: bool = True) -> Any:
-        """Does an atomic operation, and returns the old value.
+        """Does an atomic operation on an element or on each of a row, and returns what was there."""
+        numbers, place = self._state.numbers, array.view(index)
+        columns = [operand_of(operand, place.shape) for operand in operands]
+        olds = [
+            self._update(operation, place.allocation, address, values, is_used)
+            for address, *values in zip(place.flat_addresses(), *columns, strict=True)
+        ]
+        return new_array(numbers, place.allocation.type_, place.shape, olds) if place.ndim else olds[0]
+
+    def _update(self, operation: str, allocation: Allocation, address: int, operands: list[Any], is_used: bool) -> Any:
+        """Does an atomic operation on one element, and returns the old value.
 
         That value depends on the order of the items, so an atomic whose result is used races as a plain update would.
         """
-        numbers, allocation, address = self._state.numbers, array.allocation, array.address(index)
+        numbers = self._state.numbers
         commutes = not is_used and operation not in ("exchange", "cas")
         old = allocation.load(address, ATOMIC if commutes else READ)
         *expected, new = (numbers.cast(allocation.type_, operand) for operand in operands)
@@ -118,6 +145,7 @@ class _Intrinsics:
     atomic_exchange = functools.partialmethod(_atomic, "exchange")
     atomic_cas = functools.partialmethod(_atomic, "cas")
     atomic_add = functools.partialmethod(_atomic, "Add")
+    atomic_sub = functools.partialmethod(_atomic, "Sub")
     atomic_and = functools.partialmethod(_atomic, "BitAnd")
     atomic_or = functools.partialmethod(_atomic, "BitOr")
     atomic_xor = functools.partialmethod(_atomic, "BitXor")
@@ -141,11 +169,13 @@ class _Intrinsics:
         return _as_index(self.group)
 
     def private(self, shape: Index, dtype: Any) -> TrackedArray:
-        return TrackedArray.unset(shape, dtype, self._state)
+        return new_array(self._state.numbers, np.dtype(dtype).type, shape)
 
     def shared(self, place: str, shape: Index, dtype: Any) -> TrackedArray:
         if place not in self.shared_arrays:
-            self.shared_arrays[place] = TrackedArray.unset(shape, dtype, self._state)
+            cells = [None] * math.prod(shape if isinstance(shape, tuple) else (shape,))
+            allocation = TrackedAllocation(np.dtype(dtype).type, cells, self._state)
+            self.shared_arrays[place] = TrackedArray.whole(allocation, shape)
         return self.shared_arrays[place]
 
 
@@ -214,4 +244,6 @@ class _LaunchRunner:
 def _describe(error: Exception) -> Fault:
     """Returns the fault that an exception stands for, at the innermost line of the kernel's source."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILENAME]
-    return Fault(lines[-1], error.args if isinstance(error, FaultError) else ())
+    if isinstance(error, FaultError):
+        return Fault(lines[-1], error.args, error.raised)
+    return Fault(lines[-1], ())

@@ -1,85 +1,147 @@
-"""The builtins, `math` and `np` that the oracle's kernels see. Only functions with exact results are here."""
+"""The global names of the oracle's kernels. Operators and functions here take any values, and pick the rule for them.
+
+A kernel sees the real `np`, `math` and builtins. Each of its calls goes through `callee`, which swaps in the oracle's
+version of a function that has one.
+"""
 
 from __future__ import annotations
 
+import builtins
 import functools
 import math
-from collections.abc import Callable
-from types import SimpleNamespace
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from anabranch_conformance.oracle.numbers import FLOAT_TYPES, FaultError, Numbers, UnspecifiedError
+from anabranch_conformance.oracle.array_functions import array_functions
+from anabranch_conformance.oracle.arrays import Method, TrackedArray, elementwise, new_array
+from anabranch_conformance.oracle.memory import ATOMIC
+from anabranch_conformance.oracle.number_functions import Function, number_functions
+from anabranch_conformance.oracle.numbers import NUMBER_TYPES, FaultError, Numbers, UnspecifiedError
 from anabranch_conformance.oracle.operators import operators
 
-_PREDICATES = ("isnan", "isinf", "isfinite")
-_EXACT_UFUNCS = ("sqrt", "floor", "ceil", "trunc", "rint", "fmod", "copysign", "sign", "bitwise_count", "abs")
-_SELECTING_UFUNCS = ("clip", "minimum", "maximum", "fmin", "fmax")
-
-
-class CastFunction:
-    """A stand-in for a NumPy scalar type: it casts when called, and NumPy takes it as a dtype."""
-
-    def __init__(self, numbers: Numbers, type_: type) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(type_)
-        self._numbers = numbers
-
-    def __call__(self, value: Any) -> Any:
-        return self._numbers.cast(self.dtype.type, value)
+_SPECIAL_NAMES = (
+    {name: name.lower() for name in ("Add", "Sub", "FloorDiv", "Mod", "Pow", "LShift", "RShift", "Invert", "abs")}
+    | {"Mult": "mul", "Div": "truediv", "BitAnd": "and", "BitOr": "or", "BitXor": "xor", "USub": "neg", "UAdd": "pos"}
+    | {"Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge"}
+)
+"""The special method of each operator, without its underscores."""
+_PYTHON_OPERATORS = {
+    "Is": operator.is_,
+    "IsNot": operator.is_not,
+    "In": lambda value, values: value in values,
+    "NotIn": lambda value, values: value not in values,
+}
 
 
 @functools.cache
 def library(numbers: Numbers) -> dict[str, Any]:
     """Returns the global names of a kernel, with the operators, but without `ab`."""
-    operations = operators(numbers)
-    types = [type_ for type_ in (*numbers.limits, *FLOAT_TYPES) if issubclass(type_, np.generic)]
+    on_numbers, on_arrays = operators(numbers), array_functions(numbers)
+    operations = {name: _operator(numbers, special, on_numbers[name]) for name, special in _SPECIAL_NAMES.items()}
+    extremes = {"min": _extreme(numbers, min), "max": _extreme(numbers, max)}
+    versions = {
+        **{real: _mapped(numbers, version) for real, version in number_functions(numbers).items()},
+        **on_arrays,
+        isinstance: lambda value, classes: issubclass(_class_of(value), classes),
+        math.prod: lambda values, start=1: functools.reduce(operations["Mult"], values, start),
+        range: _range,
+        sum: lambda values, start=0: functools.reduce(operations["Add"], values, start),
+        type: _class_of,
+    }
+
+    def callee(function: Any) -> Any:
+        if function.__class__ is Method:
+            version = on_arrays.get(function.name) or versions[getattr(np, function.name)]
+            return functools.partial(version, function.array)
+        if function.__hash__ is not None and function in versions:
+            return versions[function]
+        if isinstance(function, type) and (function in (bool, float) or issubclass(function, np.generic)):
+            return functools.partial(_cast, numbers, function)
+        return function
+
+    def multiply_matrices(left: Any, right: Any) -> Any:
+        has_array = isinstance(left, TrackedArray) or isinstance(right, TrackedArray)
+        return on_arrays[np.matmul](left, right) if has_array else left @ right
+
     return {
         **operations,
-        "bool": functools.partial(numbers.cast, bool),
-        "divmod": lambda left, right: (operations["FloorDiv"](left, right), operations["Mod"](left, right)),
-        "float": functools.partial(numbers.cast, float),
-        "int": _to_int(numbers, np.trunc),
-        "len": len,
-        "max": _extreme(numbers, max),
-        "min": _extreme(numbers, min),
-        "pow": operations["Pow"],
-        "range": _range,
-        "round": _to_int(numbers, np.rint),
+        **extremes,
+        **_PYTHON_OPERATORS,
+        "MatMult": multiply_matrices,
+        "Not": lambda value: on_numbers["Not"](value) if value.__class__ in NUMBER_TYPES else not value,
         "UnspecifiedError": UnspecifiedError,
-        "math": SimpleNamespace(
-            inf=math.inf,
-            nan=math.nan,
-            **{name: _as_in_numpy(numbers, getattr(np, name)) for name in _PREDICATES},
-            **{name: _to_int(numbers, getattr(np, name)) for name in ("floor", "ceil", "trunc")},
-            **{name: _as_in_math(numbers, getattr(np, name)) for name in ("sqrt", "fmod", "copysign", "fabs")},
-        ),
-        "np": SimpleNamespace(
-            bool_=CastFunction(numbers, np.bool_),
-            **{type_.__name__: CastFunction(numbers, type_) for type_ in types},
-            **{
-                name: _as_in_numpy(numbers, getattr(np, name))
-                for name in (*_PREDICATES, *_EXACT_UFUNCS, *_SELECTING_UFUNCS)
-            },
-        ),
+        "as_fault": _as_fault,
+        "as_index": np.s_,
+        "callee": callee,
+        "in_place": _in_place,
+        "math": math,
+        "np": np,
+        "reduce_into": functools.partial(_reduce_into, numbers),
     }
 
 
-def _extreme(numbers: Numbers, choose: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns `min` or `max` as a kernel has it, with the operands converted to one type."""
+def _class_of(value: Any) -> type:
+    return np.ndarray if isinstance(value, TrackedArray) else type(value)
+
+
+def _operator(numbers: Numbers, special: str, on_numbers: Function) -> Function:
+    """Extends an operator on numbers to arrays, to enums of ints, and to whatever has its special method."""
+    by_python = getattr(operator, f"__{special}__")
+
+    def on_elements(*values: Any) -> Any:
+        return not values[0] if special == "invert" and type(values[0]) is bool else on_numbers(*values)
 
     def apply(*values: Any) -> Any:
-        if all(value.__class__ is int for value in values):
-            return choose(values)
-        type_ = functools.reduce(numbers.join, map(type, values))
-        return choose(numbers.cast(type_, value) for value in values)
+        left, right = values[0], values[-1]
+        if left.__class__ in NUMBER_TYPES and right.__class__ in NUMBER_TYPES:
+            return on_numbers(*values)
+        if isinstance(left, TrackedArray) or (isinstance(right, TrackedArray) and not _is_record(left, special)):
+            return elementwise(numbers, on_elements, *values)
+        if all(isinstance(value, int) or value.__class__ in NUMBER_TYPES for value in values):
+            return on_numbers(*(value if value.__class__ in NUMBER_TYPES else int(value) for value in values))
+        if left.__class__ in NUMBER_TYPES and _is_record(right, f"r{special}"):  # NumPy would take it for an array.
+            return getattr(right, f"__r{special}__")(left)
+        return by_python(*values)
 
     return apply
 
 
-def _to_int(numbers: Numbers, rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def apply(value: Any) -> Any:
-        return numbers.cast(int, rounding(numbers.real(type(value), value)) if type(value) in FLOAT_TYPES else value)
+def _is_record(value: Any, special: str) -> bool:
+    """Returns whether the kernel's source gives the value's class a special method."""
+    return hasattr(getattr(type(value), f"__{special}__", None), "__code__")
+
+
+def _mapped(numbers: Numbers, on_numbers: Function) -> Function:
+    """Extends a function of numbers to arrays and sequences."""
+
+    def apply(*values: Any, **options: Any) -> Any:
+        if any(isinstance(value, TrackedArray | tuple | list) for value in values):
+            return elementwise(numbers, functools.partial(on_numbers, **options), *values)
+        return on_numbers(*values, **options)
+
+    return apply
+
+
+def _cast(numbers: Numbers, type_: type, value: Any) -> Any:
+    if isinstance(value, TrackedArray) and value.ndim and type_ not in (bool, float):
+        return new_array(numbers, type_, value.shape, value.values())
+    return numbers.cast(type_, value[()] if isinstance(value, TrackedArray) else value)
+
+
+def _extreme(numbers: Numbers, choose: Function) -> Function:
+    """Returns `min` or `max` as a kernel has it, with the operands converted to one type."""
+
+    def apply(*operands: Any) -> Any:
+        values: Iterable[Any] = operands if operands[1:] else list(operands[0])
+        if not values:
+            raise FaultError
+        if all(value.__class__ is int for value in values):
+            return choose(values)
+        type_ = functools.reduce(numbers.join, map(type, values))
+        return choose(numbers.cast(type_, value) for value in values)
 
     return apply
 
@@ -90,32 +152,33 @@ def _range(*bounds: Any) -> range:
     return range(*bounds)
 
 
-def _call(numbers: Numbers, ufunc: Callable[..., Any], operands: list[Any]) -> Any:
-    """Calls a ufunc, unless the device leaves its result open."""
-    numbers.refuse_rounded(ufunc not in (np.sqrt, np.fmod))
-    if ufunc is np.copysign and operands[1] == 0 and not numbers.has_specials:
-        raise UnspecifiedError("the sign of zero, without ieee-specials")
-    return ufunc(*operands)
+def _in_place(operation: Function, target: Any, value: Any) -> Any:
+    """Does an augmented assignment, and returns what its target is then to hold."""
+    if isinstance(target, TrackedArray) and target.ndim:
+        result = operation(target, value)
+        if result.shape != target.shape:
+            raise FaultError
+        target.assign(result)
+        return target
+    if isinstance(target, list):
+        target[:] = operation(target, value)
+        return target
+    return operation(target, value)
 
 
-def _as_in_math(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps a ufunc as a function of `math`, which gives a Python float, except that float32 stays float32."""
+def _reduce_into(numbers: Numbers, operation: Function, target: Any, value: Any, index: Any = ...) -> Any:
+    """Does an update in which all items may take part, and returns what the parameter is then to hold."""
+    if not isinstance(target, TrackedArray):
+        return operation(target, value)
+    place = target.view(index)
+    old = new_array(numbers, place.allocation.type_, place.shape, place.values(ATOMIC))
+    place.assign(elementwise(numbers, operation, old, value), ATOMIC)
+    return target
 
-    def apply(*values: Any) -> Any:
-        type_ = np.float32 if functools.reduce(numbers.promote, map(type, values)) is np.float32 else float
-        return numbers.cast(type_, _call(numbers, ufunc, [numbers.real(type_, value) for value in values]))
 
-    return apply
-
-
-def _as_in_numpy(numbers: Numbers, ufunc: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps a ufunc as a function of `np`, whose 64-bit results narrow on a device that has none."""
-    device_types = {np.int64: numbers.int_type, np.float64: numbers.float_type}
-
-    def apply(*values: Any) -> Any:
-        type_ = functools.reduce(numbers.promote, map(type, values))
-        result = _call(numbers, ufunc, [numbers.cast(type_, value) for value in values])
-        type_ = np.dtype(result.dtype.name).type
-        return numbers.cast(device_types.get(type_, type_), result)
-
-    return apply
+def _as_fault(raised: Any) -> FaultError:
+    """Returns the fault for an exception, or a class of them, that a kernel raises."""
+    class_ = raised if isinstance(raised, type) else type(raised)
+    fault = FaultError()
+    fault.raised = class_ if class_ in vars(builtins).values() else None
+    return fault

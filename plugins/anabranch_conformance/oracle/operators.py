@@ -1,4 +1,4 @@
-"""The language's operators. NumPy does the float arithmetic, and Python does the integers."""
+"""The language's operators on numbers. NumPy does the float arithmetic, and Python does the integers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from anabranch_conformance.oracle.numbers import FLOAT_TYPES, FaultError, Numbers, UnspecifiedError
+from anabranch_conformance.oracle.numbers import COMPLEX_TYPES, FLOAT_TYPES, PART_TYPES, FaultError, Numbers
 
 BinaryOperator = Callable[[Any, Any], Any]
 _EXACT_IF_THEY_FIT = (operator.add, operator.sub, operator.mul)
@@ -27,7 +27,7 @@ def operators(numbers: Numbers) -> dict[str, Callable[..., Any]]:
         "Div": functools.partial(_divide, numbers),
         "FloorDiv": dividing(operator.floordiv),
         "Mod": dividing(operator.mod),
-        "Pow": arithmetic(_power),
+        "Pow": arithmetic(_power, operator.pow),
         "LShift": arithmetic(lambda value, count: value << _shift_count(count)),
         "RShift": arithmetic(lambda value, count: value >> _shift_count(count)),
         "BitAnd": bitwise(operator.and_),
@@ -48,12 +48,31 @@ def operators(numbers: Numbers) -> dict[str, Callable[..., Any]]:
 
 
 def _on_floats(numbers: Numbers, type_: type, function: BinaryOperator, left: Any, right: Any) -> Any:
+    if type_ in PART_TYPES:
+        return _on_complex(numbers, type_, function, numbers.cast(type_, left), numbers.cast(type_, right))
+    if function is operator.pow and type(right) is int and right == 2:
+        function, right = operator.mul, left
+    if function is operator.pow:
+        numbers.refuse_approximate()
     left, right = numbers.real(type_, left), numbers.real(type_, right)
     result = function(left, right)
     if not numbers.rounds_exactly:
         # A device may fuse a sum with a product, and may only approximate a quotient, even one that is exact.
         numbers.refuse_rounded(function in _EXACT_IF_THEY_FIT and _is_exact(function, left, right, result))
     return numbers.cast(type_, result)
+
+
+def _on_complex(numbers: Numbers, type_: type, function: BinaryOperator, left: Any, right: Any) -> Any:
+    """Applies an operator to complex numbers. Sums and products are those of the textbook, part by part."""
+    add, sub, mul = (functools.partial(_on_floats, numbers, PART_TYPES[type_], each) for each in _EXACT_IF_THEY_FIT)
+    a, b, c, d = left.real, left.imag, right.real, right.imag
+    if function is operator.mul:
+        return type_(complex(sub(mul(a, c), mul(b, d)), add(mul(a, d), mul(b, c))))
+    if function in (operator.add, operator.sub):
+        combine = add if function is operator.add else sub
+        return type_(complex(combine(a, c), combine(b, d)))
+    numbers.refuse_approximate()
+    return numbers.cast(type_, function(numbers.default_type(type_, type_)(left), right))
 
 
 def _is_exact(function: BinaryOperator, *operands_and_result: Any) -> bool:
@@ -76,7 +95,7 @@ def _arithmetic(
         if type_ in numbers.limits:
             return type_(wrap(type_, on_integers(wrap(type_, int(left)), wrap(type_, int(right)))))
         if on_floats is None:
-            raise UnspecifiedError("the operator has no exact result on floats")
+            raise TypeError("the operator takes only integers")
         return _on_floats(numbers, type_, on_floats, left, right)
 
     return apply
@@ -117,6 +136,9 @@ def _comparing(numbers: Numbers, function: BinaryOperator) -> BinaryOperator:
     def apply(left: Any, right: Any) -> Any:
         if left.__class__ is right.__class__ is int:
             return function(left, right)
+        if isinstance(left, COMPLEX_TYPES) or isinstance(right, COMPLEX_TYPES):
+            type_ = numbers.promote(left.__class__, right.__class__)
+            return bool(function(numbers.cast(type_, left), numbers.cast(type_, right)))
         if isinstance(left, FLOAT_TYPES) or isinstance(right, FLOAT_TYPES):
             type_ = numbers.promote(left.__class__, right.__class__)
             return bool(function(numbers.real(type_, left), numbers.real(type_, right)))
@@ -127,7 +149,9 @@ def _comparing(numbers: Numbers, function: BinaryOperator) -> BinaryOperator:
 
 def _unary(numbers: Numbers, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(value: Any) -> Any:
-        if isinstance(value, FLOAT_TYPES):
+        if function is abs and isinstance(value, COMPLEX_TYPES):
+            numbers.refuse_approximate()
+        if isinstance(value, FLOAT_TYPES + COMPLEX_TYPES):
             return function(value)
         return numbers.cast(int if type(value) is bool else type(value), function(int(value)))
 
