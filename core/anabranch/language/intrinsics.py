@@ -88,6 +88,11 @@ def atomic_add(a: KernelArray[Any], index: Any, v: Any) -> Any:
     raise _outside("atomic_add")
 
 
+def atomic_sub(a: KernelArray[Any], index: Any, v: Any) -> Any:
+    """Subtract `v` from `a[index]` in one step, and return the old element."""
+    raise _outside("atomic_sub")
+
+
 def atomic_min(a: KernelArray[Any], index: Any, v: Any) -> Any:
     """Store `v` if it is less than `a[index]`, in one step, and return the old element."""
     raise _outside("atomic_min")

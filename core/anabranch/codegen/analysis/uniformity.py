@@ -126,6 +126,11 @@ class Uniformity:
         return int((ir.Type.I32 if op.type.bits == ir.Type.I32.bits else ir.Type.I64).coerce(stride))
 
 
+def among_all_items(kernel: ir.Kernel) -> Uniformity:
+    """Return the analysis of a kernel's body among all the items of the grid."""
+    return Uniformity(kernel.body, dict.fromkeys((*kernel.index, *kernel.local_index, *kernel.group_index)))
+
+
 def synchronises(statement: ir.Statement) -> ir.Statement | None:
     """Return the first statement, at or inside this one, that may wait for the group, or None.
 

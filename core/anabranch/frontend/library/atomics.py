@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias
+
 from anabranch import ir, language
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers import promotion
@@ -11,8 +13,10 @@ from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
+_Kind: TypeAlias = ir.AtomicKind | Literal["sub"]
 
-def _atomic(cx: Translator, kind: ir.AtomicKind, array: Symbolic, index: Symbolic, *operands: Symbolic) -> Symbolic:
+
+def _atomic(cx: Translator, kind: _Kind, array: Symbolic, index: Symbolic, *operands: Symbolic) -> Symbolic:
     name = f"ab.atomic_{kind}"
     needs = f"{name} needs an argument or a shared array"
     if not isinstance(array, SymbolicArray):
@@ -35,18 +39,21 @@ def _atomic(cx: Translator, kind: ir.AtomicKind, array: Symbolic, index: Symboli
         )
     place = array.element(cx, index)
     values = [promotion.stored(cx, operand.as_number(cx, name), element) for operand in operands]
+    if kind == "sub":
+        kind, values = "add", [cx.neg(value) for value in values]
     (old,) = indexing.access(
         cx, place, lambda memory, at: cx.atomic(kind, memory, at, *values), element, reads=True, writes=True
     )
     return SymbolicNumber(Scalar(old, False))
 
 
-def _update(kind: ir.AtomicKind) -> Handler:
+def _update(kind: _Kind) -> Handler:
     return lambda cx, a, index, v: _atomic(cx, kind, a, index, v)
 
 
 FUNCTIONS: dict[object, Handler] = {
     language.atomic_add: _update("add"),
+    language.atomic_sub: _update("sub"),
     language.atomic_min: _update("min"),
     language.atomic_max: _update("max"),
     language.atomic_and: _update("and"),
