@@ -93,6 +93,7 @@ class _Check:
             buffers.append(copies[key][start - first : stop - first].view(memory.element.dtype))
         for path, data in contents.items():
             (offset, shape, strides), buffer = arguments[path].layout, buffers[self._slots[path]]
+            buffer = buffer[: buffer.nbytes // data.itemsize * data.itemsize // buffer.itemsize].view(data.dtype)
             np.lib.stride_tricks.as_strided(buffer[offset:], shape, [n * buffer.itemsize for n in strides])[...] = data
         return buffers
 

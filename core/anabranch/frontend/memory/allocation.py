@@ -18,7 +18,7 @@ from anabranch.codegen import Uniformity
 from anabranch.frontend import limits
 from anabranch.frontend.memory.strided_views import ArrayRegistry, BaseArray, StridedView, whole
 from anabranch.frontend.model.emitter import Emitter
-from anabranch.frontend.numbers.promotion import coerce
+from anabranch.frontend.numbers.promotion import coerce, require_dtype
 from anabranch.frontend.numbers.representation import Integer, Scalar
 
 
@@ -36,18 +36,18 @@ def new_array(
 
     `site` names the call, which keeps its memories when a loop is translated again.
     """
-    element = cx.require(ir.Type.of(dtype), f"`{name}`")
-    pool = registry.pools.setdefault((site, cx.inline_path, element, *shape), [])
+    element = require_dtype(cx, dtype, f"`{name}`")
+    pool = registry.pools.setdefault((site, cx.inline_path, dtype, *shape), [])
 
     def base_at(position: int) -> BaseArray:
         if position == len(pool):
-            memory = ir.Memory(space, element, name, max(math.prod(shape), 1))
-            pool.append(registry.add(BaseArray(name, memory, element, len(shape))))
+            memory = ir.Memory(space, element, name, max(math.prod(shape), 1) * dtype.itemsize // element.nbytes)
+            pool.append(registry.add(BaseArray(name, memory, dtype, len(shape))))
             if position and space is ir.Space.PRIVATE:  # The limit is on what the source declares.
                 registry.spares.add(memory)
         return pool[position]
 
-    older = [view for view in live() if any(base in pool for base in view.bases)] if pool else []
+    older = [view for view in live() if any(base.origin in pool for base in view.bases)] if pool else []
     bases, which = _first_free(cx, base_at, older)
     cx.memories += [base.memory for base in bases if base.memory not in cx.memories]
     _check_size(cx, registry, space, name if older else None)
@@ -66,7 +66,7 @@ def _first_free(
     doubtful: dict[BaseArray, ir.Value] = {}
     for position in range(count + 1):
         base = base_at(position)
-        rivals = dict.fromkeys(which for which, view in zip(choices, older, strict=True) if base in view.bases)
+        rivals = dict.fromkeys(which for which, view in zip(choices, older, strict=True) if base in view.origins)
         if position == count or not rivals:
             break
         if base.number not in rivals:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -11,17 +13,22 @@ import numpy as np
 from anabranch import ir
 from anabranch.errors import CompileError
 from anabranch.frontend.model.signature import Path
+from anabranch.frontend.numbers.promotion import stored_type
 from anabranch.frontend.numbers.representation import Integer
 
 
 class BaseArray:
     """An array that views are taken of: an argument, a shared or private array, or a table."""
 
-    def __init__(self, name: str, memory: ir.Memory, element: ir.Type, ndim: int, path: Path | None = None) -> None:
+    def __init__(
+        self, name: str, memory: ir.Memory, dtype: np.dtype[Any] | ir.Type, ndim: int, path: Path | None = None
+    ) -> None:
         self.name = name
         self.memory = memory
-        self.element = element
-        """The type that the kernel sees. A table's memory may be of another type, which the device has."""
+        self.dtype = dtype.dtype if isinstance(dtype, ir.Type) else dtype
+        """The dtype that the kernel sees. The offsets and strides of views count whole elements of it."""
+        self.origin = self
+        """The array that was declared: this one, unless it is the `storage` of another."""
         self.ndim = ndim
         self.path = path
         self.weak = False
@@ -31,6 +38,20 @@ class BaseArray:
         """False for an `np.matrix`, whose rows are not what those of an array are."""
         self.number = 0
         """The number that tells it from the kernel's other base arrays."""
+
+    @property
+    def element(self) -> ir.Type:
+        """The IR's type for the dtype. A table's memory may be of another type, which the device has."""
+        element = stored_type(self.dtype)
+        assert element.dtype == self.dtype, "halves and complex numbers are reached through `values.elements`"
+        return element
+
+    @functools.cached_property
+    def storage(self) -> BaseArray:
+        """The same array, with the same `number`, as the bits of its halves or the parts of its complex numbers."""
+        storage = copy.copy(self)
+        storage.dtype = stored_type(self.dtype).dtype
+        return storage
 
     @property
     def is_table(self) -> bool:
@@ -57,7 +78,12 @@ class StridedView:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.element.dtype
+        return self.bases[0].dtype
+
+    @property
+    def origins(self) -> tuple[BaseArray, ...]:
+        """The declared arrays whose memory it may view."""
+        return tuple(base.origin for base in self.bases)
 
     @property
     def name(self) -> str:

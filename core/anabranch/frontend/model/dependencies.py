@@ -16,7 +16,7 @@ MISSING = object()
 Lookup: TypeAlias = Literal["item", "attribute", "contents"]
 
 
-_STABLE_PACKAGES = ("anabranch", "builtins", "math", "numpy", "operator")
+_STABLE_PACKAGES = ("anabranch", "builtins", "cmath", "math", "numpy", "operator")
 
 
 def is_stable(module_name: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -206,11 +207,35 @@ def to_numpy(cx: Emitter, number: Number) -> Number:
     return scalar(value_of(cx, number), weak=False)
 
 
-def element_type(cx: Emitter, dtype: np.dtype[Any] | type | str) -> Type:
-    """The type that a dtype, a scalar class or a name spells."""
+def element_dtype(cx: Emitter, dtype: np.dtype[Any] | type | str) -> np.dtype[Any]:
+    """The dtype that a dtype, a scalar class or a name spells. Python's classes give the kernel's own types."""
     if dtype is int or dtype is float:
-        return cx.int_type if dtype is int else cx.float_type
+        return cx.int_type.dtype if dtype is int else cx.float_type.dtype
+    if dtype is complex:
+        return complex_dtype(cx.float_type)
     try:
-        return Type.of(dtypes.resolve(dtype))
+        return dtypes.resolve(dtype)
     except UnsupportedError as refusal:
         raise cx.error(code="unsupported-type", message=refusal.message, hint=refusal.hint) from None
+
+
+def element_type(cx: Emitter, dtype: np.dtype[Any] | type | str) -> Type:
+    """The type that a dtype, a scalar class or a name spells."""
+    return Type.of(element_dtype(cx, dtype))
+
+
+def complex_dtype(part: Type) -> np.dtype[Any]:
+    """The complex dtype whose parts have this type."""
+    return np.dtype(np.complex128 if part is Type.F64 else np.complex64)
+
+
+@functools.cache
+def stored_type(dtype: np.dtype[Any]) -> Type:
+    """The type of the memory that holds a dtype: that of a half's bits, or of a complex number's parts."""
+    return Type.of(dtypes.stored_as(dtype)[0])
+
+
+def require_dtype(cx: Emitter, dtype: np.dtype[Any], subject: str) -> Type:
+    """The `stored_type` of a dtype. Raises `UnsupportedError` if the device has no memory of it."""
+    type = stored_type(dtype)
+    return cx.require(type, subject if type.dtype == dtype else f"{subject} is {dtype}, which")

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from anabranch import ir
+from anabranch import dtypes, ir
 from anabranch.frontend.memory import tables
 from anabranch.frontend.model import stand_ins, user_classes
 from anabranch.frontend.model.constant_keys import constant_key
 from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.model.sealing import Sealed
-from anabranch.frontend.numbers import arithmetic, comparison, promotion
+from anabranch.frontend.numbers import arithmetic, comparison, halves, promotion
 from anabranch.frontend.numbers.representation import (
     Number,
     Scalar,
@@ -21,10 +22,11 @@ from anabranch.frontend.numbers.representation import (
     constant_integer,
     describe_number,
     original_of,
+    plain,
     scalar,
     subclass_constant,
 )
-from anabranch.frontend.values.host_objects import HostObject, element_type, read_attribute
+from anabranch.frontend.values.host_objects import HostObject, read_attribute
 from anabranch.frontend.values.instances import Instance, own_member
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Handler, Method
@@ -49,7 +51,8 @@ class SymbolicNumber(Symbolic, host_types=[bool, int, float, np.generic]):
         if not user_classes.is_built_in(type(constant)):
             advice = f"convert `{name}` outside the kernel, with np.{constant.dtype.name}(x)"
             user_classes.warn_if_defined(cx, type(constant), user_classes.NUMBER_METHODS, advice)
-        type_ = tables.constant_type(cx, np.asarray(constant), name)
+        dtype = tables.constant_dtype(cx, np.asarray(constant), name)
+        type_ = ir.Type.F32 if dtypes.is_half(dtype) else promotion.stored_type(dtype)
         is_small = type_.loaded is not type_
         return SymbolicNumber(constant.item() if is_small else scalar(ir.Const(constant.item(), type_), weak=False))
 
@@ -120,10 +123,15 @@ class SymbolicNumber(Symbolic, host_types=[bool, int, float, np.generic]):
     def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
         if name == "dtype":
             return HostObject(promotion.type_of(cx, self.number).dtype)
+        if name == "real":
+            return SymbolicNumber(_real(cx, self.number))
+        if name == "imag":
+            type, weak, _ = promotion.arithmetic_type(cx, self.number)
+            return SymbolicNumber(scalar(ir.Const(0, type), weak))
         if name == "value" and self.python_class is int:
             hint = "an IntEnum that is passed or chosen at run time is its value: write int(x)"
         else:
-            hint = "a number has `.dtype`, `.item()`, `.view(dtype)` and `.astype(dtype)`"
+            hint = "a number has `.dtype`, `.real`, `.imag`, `.item()`, `.view(dtype)` and `.astype(dtype)`"
         raise self.no_attribute(cx, name, hint)
 
     def method(self, cx: Translator, name: str) -> Symbolic | None:
@@ -180,18 +188,41 @@ def warn_if_subclass_is_lost(cx: Translator, number: Number) -> None:
 ZERO = SymbolicNumber(0)
 
 
+def spelled_dtype(cx: Translator, dtype: Symbolic) -> np.dtype[Any]:
+    """The dtype that a dtype, a scalar class or a name spells."""
+    if not isinstance(dtype.host, np.dtype | type | str):
+        raise cx.error(code="bad-operand", message=f"{dtype.describe()} is not a dtype", hint="write np.float32, say")
+    return promotion.element_dtype(cx, dtype.host)
+
+
 def cast(cx: Translator, dtype: Symbolic, x: Symbolic = ZERO, /) -> Symbolic:
     """The handler of `np.float32(x)` and its kin."""
-    return number_value(promotion.cast(cx, x.as_number(cx, "a cast"), element_type(cx, dtype)))
+    wanted = spelled_dtype(cx, dtype)
+    if wanted.kind == "c":
+        return cx.frames[-1].invoke(wanted.type, [x])
+    if wanted.kind == "b" and issubclass(x.python_class, complex | np.complexfloating):
+        return bool_value(x.truth(cx))
+    return as_dtype(cx, x.as_number(cx, "a cast"), wanted)
+
+
+def as_dtype(cx: Translator, number: Number, dtype: np.dtype[Any]) -> SymbolicNumber:
+    """A number as it would be read from an array of a real dtype, once it had been stored there."""
+    if dtypes.is_half(dtype):
+        return SymbolicNumber(halves.from_bits(cx, halves.to_bits(cx, number, dtype), dtype))
+    return number_value(promotion.cast(cx, number, promotion.stored_type(dtype)))
 
 
 def view(cx: Translator, owner: SymbolicNumber, /, dtype: Symbolic) -> Symbolic:
     """The handler of `x.view(dtype)`, which keeps the bits."""
-    value, type = promotion.value_of(cx, owner.number), element_type(cx, dtype)
+    value, wanted = promotion.value_of(cx, owner.number), spelled_dtype(cx, dtype)
+    type = promotion.stored_type(wanted)
+    if wanted.kind == "c":
+        message = f"{owner.describe()} cannot be viewed as {wanted}"
+        raise cx.error(code="bad-operand", message=message, hint="build it from its parts, with complex(x, y)")
     if type.bits != value.type.bits or type.bits < 32:
         raise cx.error(
             code="bad-operand",
-            message=f"{owner.describe()} cannot be viewed as {type.value}: both must have 32 bits, or both 64",
+            message=f"{owner.describe()} cannot be viewed as {wanted}: both must have 32 bits, or both 64",
             hint="cast it first, as in `np.float32(x).view(np.uint32)`",
         )
     return SymbolicNumber(scalar(cx.bitcast(value, cx.require(type)), weak=False))
@@ -205,7 +236,19 @@ def item(cx: Translator, owner: SymbolicNumber, /) -> Symbolic:
     return SymbolicNumber((promotion.to_python_float if type.is_float else promotion.to_python_int)(cx, owner.number))
 
 
+def conjugate(cx: Translator, owner: SymbolicNumber, /) -> Symbolic:
+    """The handler of `x.conjugate()`."""
+    return SymbolicNumber(_real(cx, owner.number))
+
+
+def _real(cx: Translator, number: Number) -> Number:
+    """The real part of a real number, which makes an int of a bool."""
+    return arithmetic.positive(cx, plain(number))
+
+
 SCALAR_METHODS: dict[str, Handler] = {
+    "conjugate": conjugate,
+    "conj": conjugate,
     "view": view,
     "astype": lambda cx, owner, /, dtype: cast(cx, dtype, owner),
     "item": item,
