@@ -11,8 +11,11 @@ from anabranch.codegen import Target
 from anabranch.codegen.optimise.constant_folding import evaluate
 from anabranch.errors import CompileError, Location, UnsupportedError
 from anabranch.frontend import limits
+from anabranch.frontend.model import axes, print_lowering
 from anabranch.frontend.model.dependencies import Dependencies
 from anabranch.frontend.model.signature import Options, Path
+from anabranch.ir import folding
+from anabranch.ir.print_log import Line
 
 _SHOWN_CALLS = 5
 _CAPABILITIES = {
@@ -32,13 +35,19 @@ class Emitter(ir.KernelBuilder):
         """The type of a Python float, and of any float64 that nothing asked for."""
         super().__init__(
             name,
-            ndim,
-            group=options.group,
+            min(ndim, folding.MOST_AXES),
+            group=options.group and folding.fold(options.group),
             math=options.math,
             wide=options.wide,
             short_row=options.short_row,
             index_type=self.int_type,
         )
+        self.axes = axes.unfold(self, ndim, options.group)
+        """The grid, the group and the item on the user's axes. `grid`, `group` and `index` have the IR's."""
+        self.prints = False
+        """Whether an `ir.Print` has been emitted."""
+        self.lines: tuple[Line, ...] = ()
+        """The form of each print that goes through the print log, once the kernel is finished."""
         self.target = target
         self.checked = options.checked
         self.dependencies = Dependencies()
@@ -72,6 +81,11 @@ class Emitter(ir.KernelBuilder):
             if folded is not None:
                 return folded
         return self.emit(ir.Op(opcode, args, type, self.exact))
+
+    def finish(self) -> ir.Kernel:
+        if self.prints:
+            self.lines = print_lowering.lower_prints(self, self.target.debug)
+        return super().finish()
 
     @property
     def user_location(self) -> Location | None:
