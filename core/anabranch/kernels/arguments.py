@@ -28,7 +28,7 @@ from anabranch.frontend import (
     first_defined,
 )
 from anabranch.kernels.binding import Values
-from anabranch.kernels.scalars import NUMBERS, scalar_type
+from anabranch.kernels.scalars import NUMBERS, is_number, scalar_type
 from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import Array, view_of
 from anabranch.runtime.arrays.views import ArraySignature, View
@@ -40,9 +40,10 @@ _PYTHON_CONSTANTS: dict[object, tuple[type, ...]] = {
     bool: (bool, np.bool_),
     int: (int, np.integer),
     float: (int, float, np.integer, np.floating),
+    complex: (int, float, complex, np.number),
 }
 _TO_ARRAY = "make it an array with ab.asarray(...)"
-_element_type = functools.cache(ir.Type.of)
+_element_type = functools.cache(lambda dtype: ir.Type.of(dtypes.stored_as(dtype)[0]))
 
 
 class Argument(NamedTuple):
@@ -143,8 +144,8 @@ class Arguments:
             found = self._array(path, name, value, annotation)
         elif annotation.kind in ("array", "in"):
             raise self._mismatch(name, value, "an array", _TO_ARRAY if _is_array_like(value) else None)
-        elif isinstance(value, NUMBERS):
-            found = self._scalar(value, annotation)
+        elif is_number(value):
+            found = self._scalar(name, value, annotation)
             if annotation.kind != "scalar":
                 self._unconverted.add(path)
         elif annotation.kind == "scalar":
@@ -169,13 +170,17 @@ class Arguments:
         element = _element_type(signature.dtype)
         owner = self.owners.setdefault(path, id(self.views[path].storage.lease if path in self.views else array))
         slot = self._slots.setdefault((owner, element), len(self._slots))
-        return ArrayType(
-            element, signature.ndim, slot, slot in self._aliased, signature.unit, signature.empty, signature.short_row
-        )
+        layout = signature.unit, signature.empty, signature.short_row
+        seen = None if element.dtype == signature.dtype else signature.dtype
+        return ArrayType(element, signature.ndim, slot, slot in self._aliased, *layout, seen)
 
-    def _scalar(self, value: Any, annotation: Annotation) -> ScalarType:
+    def _scalar(self, name: str, value: Any, annotation: Annotation) -> ScalarType:
         given = scalar_type(type(value))
-        return scalar_type(annotation.type) if annotation.kind == "scalar" else given
+        if annotation.kind != "scalar":
+            return given
+        if np.iscomplexobj(value) and not issubclass(annotation.type, complex | np.complexfloating):
+            raise self._mismatch(name, value, "a real number", "pass its .real, or annotate the parameter with complex")
+        return scalar_type(annotation.type)
 
     def _tuple(self, path: Path, name: str, value: tuple[Any, ...], members: Annotation) -> TupleType:
         fields, given = getattr(type(value), "_fields", None), list(tuple.__iter__(value))
@@ -192,6 +197,8 @@ class Arguments:
             accepted = _PYTHON_CONSTANTS[type(wanted().item())]
         else:
             return value
+        if isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype):
+            value = value.item()
         if not isinstance(value, accepted):
             raise self._mismatch(name, value, f"a constant {wanted.__name__}")
         try:
@@ -222,7 +229,8 @@ def _is_array_like(value: object) -> bool:
 def _as_plain_number(value: object, is_parameter: bool) -> str:
     if isinstance(value, np.generic):
         return f"convert it with np.{value.dtype.name}(...)"
-    conversion = f"convert it with {'int' if isinstance(value, int) else 'float'}(...)"
+    base = next(base for base in (int, float, complex) if isinstance(value, base))
+    conversion = f"convert it with {base.__name__}(...)"
     return conversion + ", or annotate the parameter with ab.Const to keep its operators" * is_parameter
 
 
@@ -232,8 +240,6 @@ def _conversion_hint(value: object, is_parameter: bool) -> str:
         return _TO_ARRAY + ", or a tuple" * isinstance(value, list)
     if isinstance(value, bytes):
         return "make it an array with np.frombuffer(..., np.uint8)"
-    if isinstance(value, complex):
-        return "pass its .real and its .imag"
     if isinstance(value, numbers.Number):
         return "convert it with float(...) or int(...)"
     if isinstance(value, Collection) and not isinstance(value, str):
@@ -250,7 +256,7 @@ def _signature_of(array: Array | np.ndarray[Any, Any]) -> ArraySignature:
         return view_of(array).signature
     unit = array.ndim == 0 or array.shape[-1] <= 1 or array.strides[-1] == array.itemsize
     low, high = np.lib.array_utils.byte_bounds(array)
-    wide = max([(high - low) // array.itemsize, *array.shape]) > ir.NARROW_LIMIT
+    wide = max([(high - low) // array.real.itemsize, *array.shape]) > ir.NARROW_LIMIT
     readonly, short_row = not array.flags.writeable, layouts.short_row(array.shape, array.strides, array.itemsize)
     return ArraySignature(
         dtypes.resolve(array.dtype), array.ndim, unit, wide, readonly, True, not array.size, short_row

@@ -9,20 +9,30 @@ import numpy as np
 from anabranch import dtypes, ir
 from anabranch.errors import LaunchError
 from anabranch.frontend import ScalarType
+from anabranch.ir import halves
 
-NUMBERS = (bool, int, float, np.bool_, np.number)
+NUMBERS = (bool, int, float, complex, np.bool_, np.number)
 
 _PYTHON_TYPES = {
     bool: ScalarType(ir.Type.BOOL),
     int: ScalarType(ir.Type.I64, weak=True),
     float: ScalarType(ir.Type.F64, weak=True),
+    complex: ScalarType(ir.Type.F64, weak=True, dtype=np.dtype(complex)),
 }
 
 
+def is_number(value: object) -> bool:
+    """Whether a value is one of the `NUMBERS`, or a bfloat16, which NumPy does not count among them."""
+    return isinstance(value, NUMBERS) or (isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype))
+
+
 def scalar_type(cls: type) -> ScalarType:
-    """The type in a kernel of one of the `NUMBERS`."""
+    """The type in a kernel of a class of numbers."""
     if issubclass(cls, np.generic):
-        return ScalarType(ir.Type.of(dtypes.resolve(cls)))
+        dtype = dtypes.resolve(cls)
+        if dtypes.is_half(dtype):
+            return ScalarType(ir.Type.F32, dtype=dtype)
+        return ScalarType(ir.Type.of(dtypes.stored_as(dtype)[0]), dtype=dtype if dtype.kind == "c" else None)
     return next(found for python_type, found in _PYTHON_TYPES.items() if issubclass(cls, python_type))
 
 
@@ -32,10 +42,14 @@ class Conversion(NamedTuple):
     name: str
     declared: ir.Type
     field: ir.Type
+    half: np.dtype[Any] | None = None
+    """The half that the number is rounded to first, if any."""
 
     def is_packing(self, cls: type) -> bool:
         """Whether packing a number of this class either does what `apply` does, or fails."""
         given = scalar_type(cls).type
+        if self.half is not None:
+            return cls is self.half.type
         if self.declared.is_float:
             return cls is int or given.is_float
         if self.declared.is_integer and self.declared.bits >= 32:
@@ -51,6 +65,8 @@ class Conversion(NamedTuple):
         if self.declared is ir.Type.BOOL:
             return bool(value)
         try:
+            if self.half is not None:
+                return float(halves.nearest(value.item() if isinstance(value, np.generic) else value, self.half))
             if self.declared.is_float:
                 return self.field.coerce(float(value))
             number = int(value)

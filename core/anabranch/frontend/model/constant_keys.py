@@ -21,6 +21,8 @@ def constant_key(value: object, owners: tuple[int, ...] = ()) -> Hashable:
     kind: Any = type(value)
     if kind is float:
         return float, struct.pack("d", value)
+    if kind is complex:
+        return complex, np.asarray(value).tobytes()
     if isinstance(value, np.ndarray | np.generic):
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple):

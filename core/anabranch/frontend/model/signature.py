@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from anabranch import ir
 from anabranch.frontend.model.constant_keys import constant_key
@@ -24,6 +26,8 @@ class ArrayType(NamedTuple):
     """Whether an extent may be 0. If not, the optimiser knows that index 0 is in range."""
     short_row: int = 0
     """If not 0, the last extent and also the stride before the last."""
+    dtype: np.dtype[Any] | None = None
+    """The dtype of halves or of complex numbers, whose `element` is the type of their bits or of their parts."""
 
 
 class ScalarType(NamedTuple):
@@ -31,6 +35,8 @@ class ScalarType(NamedTuple):
 
     type: ir.Type
     weak: bool = False
+    dtype: np.dtype[Any] | None = None
+    """The dtype of a half, which is passed as an `F32`, or of a complex number, whose parts have the `type`."""
 
 
 class TupleType(NamedTuple):
@@ -82,7 +88,7 @@ class FieldSource(NamedTuple):
     """The part of an argument that fills one field of the parameter block. Offsets and strides count elements."""
 
     path: Path
-    part: Literal["value", "offset", "extent", "stride"]
+    part: Literal["value", "real", "imag", "offset", "extent", "stride"]
     axis: int = 0
 
 
