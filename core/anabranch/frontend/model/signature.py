@@ -9,6 +9,7 @@ import numpy as np
 from anabranch import ir
 from anabranch.frontend.model.constant_keys import constant_key
 from anabranch.frontend.model.dependencies import Dependency
+from anabranch.ir.print_log import Line
 
 
 class ArrayType(NamedTuple):
@@ -102,6 +103,10 @@ class Translation(NamedTuple):
     writes: frozenset[Path]
     dependencies: tuple[Dependency, ...]
     """Everything outside the kernel's arguments that was compiled in."""
+    axes: tuple[int, ...] = ()
+    """A group's size, or else 1, on each of the user's axes. The extents of those that are folded precede `fields`."""
+    lines: tuple[Line, ...] = ()
+    """The prints that go through the print log. If there are any, its key follows `fields`, and it has a slot."""
 
     def changed(self) -> str | None:
         """The name of a dependency that no longer has the value that was compiled in, if there is one."""
