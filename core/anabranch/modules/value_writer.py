@@ -157,6 +157,8 @@ class ValueWriter:
             record |= {"kind": "number", "type": self._form(type(value)), "value": self._plain_number(value)}
         elif isinstance(value, type | ModuleType):
             record |= {"kind": "class" if isinstance(value, type) else "module", "name": value.__name__}
+            if isinstance(value, type) and "builtins:BaseException" in (bases := stand_ins.bases_of(value)):
+                record["bases"] = list(bases)
         elif isinstance(value, enum.Enum):
             text = str.__str__(value) if isinstance(value, str) else None
             record |= {"kind": "enum", "member": str(value.name), "truth": bool(value), "text": text}
