@@ -95,6 +95,8 @@ class PythonSpecialisation(Specialisation):
     def __init__(self, source: Source, translation: Translation, backend: Backend, target: Target) -> None:
         super().__init__(source, backend, target, translation.reads, translation.writes, translation.dependencies)
         self.translation = translation
+        self.updates: list[remarks.Remark] = []
+        """What became of each update of an element that all items share."""
 
     def recipe(self) -> str:
         return ir.to_text(self.translation.kernel, debug=self.target.debug)
@@ -110,7 +112,7 @@ class PythonSpecialisation(Specialisation):
             checked = codegen.simplify(codegen.simplify(self.translation.kernel))
             found = list(remarks.checks_left(checked, checked.body))
         heading = remarks.Remark(None, f"{kernel.name} on {self.target.backend}:{self.target.arch}")
-        return remarks.render([heading, *found, *remarks.unasked_float64(kernel)])
+        return remarks.render([heading, *self.updates, *found, *remarks.unasked_float64(kernel)])
 
     def writer(self, arguments: Arguments) -> LauncherWriter:
         return TranslationWriter(arguments, self.translation)

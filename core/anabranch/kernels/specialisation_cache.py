@@ -11,7 +11,7 @@ from anabranch import frontend, ir
 from anabranch.codegen import settings
 from anabranch.errors import UnsupportedError, user_location
 from anabranch.frontend import Source, Translation
-from anabranch.kernels import grids
+from anabranch.kernels import grids, reductions
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.native.variants import Native
@@ -25,15 +25,16 @@ _LOW_NARROW_LIMIT = 300
 """The stand-in for `ir.NARROW_LIMIT` under low thresholds, as a number of items."""
 
 
-def grid_signature(grid: Grid) -> tuple[int, bool, int, int]:
+def grid_signature(grid: Grid) -> tuple[int, bool, bool, int, int]:
     """All about a grid that compiled code may depend on.
 
-    That is its dimensions, whether it is wide, and its short row: with the usual thresholds, and with low ones.
+    That is its dimensions, whether it is wide, whether it is one item, and its short row: with the usual thresholds,
+    and with low ones.
     """
     usual, low = (layouts.short_row(grid, low_threshold=is_low) for is_low in (False, True))
     if low and low * grid[-2] > ir.NARROW_LIMIT:
         usual = low = 0
-    return len(grid), max(grid) > ir.NARROW_LIMIT, usual, low
+    return len(grid), max(grid) > ir.NARROW_LIMIT, max(grid) == 1, usual, low
 
 
 class SpecialisationCache:
@@ -48,6 +49,8 @@ class SpecialisationCache:
         self._native = dict(options.native)
         self._known: dict[Hashable, Specialisation] = {}
         self._warned: set[str] = set()
+        self._has_updates = False
+        """Whether a grid of one item needs a specialisation of its own, in which reductions are plain updates."""
 
     def get(self, grid: Grid, arguments: Arguments, backend: Backend, target: Target) -> Specialisation:
         """The specialisation that fits, made from the present values of globals, or the present native source."""
@@ -62,13 +65,13 @@ class SpecialisationCache:
             )
         grids.require_whole(grid, self._options.group)
         chosen = settings.current()
-        ndim, wide, *short_rows = grid_signature(grid)
+        ndim, wide, one_item, *short_rows = grid_signature(grid)
         wide, short_row = wide or arguments.wide, short_rows[chosen.low_thresholds]
         if chosen.low_thresholds and "int64" in target.capabilities:
             wide = wide or math.prod(grid) > _LOW_NARROW_LIMIT
         key = (backend, target, ndim, wide, short_row, arguments.types, chosen)
         recompiles: Counter[str] = Counter()
-        if known := self._known.get(key):
+        if known := self._known.get((key, one_item and self._has_updates)):
             changed = known.changed()
             if changed is None:
                 return known
@@ -76,14 +79,16 @@ class SpecialisationCache:
             self._warn_if_frequent(changed, recompiles[changed])
         translation = self._translate(ndim, wide, short_row, arguments, target)
         translation.kernel.optimise, translation.kernel.low_thresholds = chosen.optimise, chosen.low_thresholds
+        updates = reductions.count_every_item(translation, target, one_item)
+        self._has_updates |= bool(updates)
         kind = PythonSpecialisation
         if chosen.check and not target.debug:
             from anabranch.kernels.checking_mode import CheckingModeSpecialisation
 
             kind = CheckingModeSpecialisation
         made = kind(self._source, translation, backend, target)
-        made.recompiles = recompiles
-        return self._keep(key, made, known)
+        made.recompiles, made.updates = recompiles, updates
+        return self._keep((key, one_item and self._has_updates), made, known)
 
     def _keep(self, key: Hashable, made: Specialisation, stale: Specialisation | None) -> Specialisation:
         """Keep a new specialisation, unless a racing thread has kept one meanwhile, which may be compiled already."""
