@@ -6,7 +6,14 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from anabranch.frontend.library import atomics, kernel_intrinsics, maths_functions, namedtuples, python_builtins
+from anabranch.frontend.library import (
+    atomics,
+    complex_functions,
+    kernel_intrinsics,
+    maths_functions,
+    namedtuples,
+    python_builtins,
+)
 from anabranch.frontend.model import user_classes
 from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers.representation import Number
@@ -19,6 +26,7 @@ _HANDLERS = {
     **python_builtins.FUNCTIONS,
     **kernel_intrinsics.FUNCTIONS,
     **atomics.FUNCTIONS,
+    **complex_functions.FUNCTIONS,
 }
 
 LANGUAGE_FUNCTIONS = (
@@ -43,6 +51,8 @@ def call(
 
     `site` tells this call from others, and `destination` is the variable that gets its result.
     """
+    if (result := complex_functions.call(cx, callee, args, named)) is not None:
+        return result
     if handler := _ON_VALUES.get(id(callee)):
         return run_handler(cx, callee, handler, args, named)
     if on_numbers := _ON_NUMBERS.get(id(callee)):
