@@ -11,7 +11,7 @@ from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.errors import CompileError, Error
 from anabranch.frontend import limits
-from anabranch.frontend.library import parameters, python_builtins
+from anabranch.frontend.library import complex_functions, parameters, python_builtins
 from anabranch.frontend.memory import allocation
 from anabranch.frontend.memory.strided_views import BaseArray, StridedView
 from anabranch.frontend.model.dependencies import is_library
@@ -25,12 +25,14 @@ from anabranch.frontend.model.signature import (
     ScalarType,
     Translation,
 )
+from anabranch.frontend.numbers.promotion import require_dtype
 from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.source.kernel_source import Annotation, Source
 from anabranch.frontend.syntax.statement_frame import StatementFrame
+from anabranch.frontend.values import elements
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import HostObject
-from anabranch.frontend.values.number_values import SymbolicNumber, cast
+from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 from anabranch.frontend.values.tuple_values import field_names, make_tuple
 
@@ -133,10 +135,13 @@ class _ParameterBlock:
         """An argument as its annotation asks for it."""
         if isinstance(value, SymbolicArray) and annotation.kind == "in":
             value.view.bases[0].read_only = True
-        if isinstance(value, SymbolicArray) and annotation.kind == "scalar" and value.is_number:
+        if isinstance(value, SymbolicArray) and annotation.kind == "scalar" and not value.view.ndim:
+            value = elements.load(self.cx, value.view)
+            if annotation.type is complex:
+                return complex_functions.FUNCTIONS[complex](self.cx, value)
             if annotation.type in (bool, int, float):
                 return python_builtins.FUNCTIONS[annotation.type](self.cx, value)
-            return cast(self.cx, HostObject(annotation.type), value)
+            return elements.convert(self.cx, value, elements.resolve(self.cx, HostObject(annotation.type)))
         return value
 
     def _argument(self, type: ArgumentType, path: Path, name: str) -> Symbolic:
@@ -158,14 +163,17 @@ class _ParameterBlock:
             )
         if isinstance(type, ArrayType):
             return SymbolicArray(self._array(type, path, name))
-        return SymbolicNumber(self._scalar(type, path, name))
+        if type.dtype is not None and type.dtype.kind == "c":
+            real = self._scalar(type, FieldSource(path, "real"), f"{name}.real")
+            return elements.from_parts([real, self._scalar(type, FieldSource(path, "imag"), f"{name}.imag")])
+        return SymbolicNumber(self._scalar(type, FieldSource(path, "value"), name))
 
     def _field(self, source: FieldSource, name: str, type: ir.Type, bounds: ir.Bounds | None) -> ir.Value:
         self.sources.append(source)
         return self.cx.field(name, type, bounds)
 
-    def _scalar(self, scalar: ScalarType, path: Path, name: str) -> Scalar:
-        cx, type, source = self.cx, scalar.type, FieldSource(path, "value")
+    def _scalar(self, scalar: ScalarType, source: FieldSource, name: str) -> Scalar:
+        cx, type = self.cx, scalar.type
         if type is ir.Type.BOOL:
             return Scalar(cx.ne(self._field(source, name, ir.Type.U32, (0, 1)), 0), True)
         if type.bits < 32:
@@ -178,8 +186,9 @@ class _ParameterBlock:
 
     def _array(self, array: ArrayType, path: Path, name: str) -> StridedView:
         cx, limit = self.cx, self.cx.limit
+        dtype = array.element.dtype if array.dtype is None else array.dtype
         if array.slot not in self.buffers:
-            element = cx.require(array.element, f"`{name}`")
+            element = require_dtype(cx, dtype, f"`{name}`")
             self.buffers[array.slot] = cx.buffer(name, element, may_alias=array.may_alias)
 
         def part(what: Literal["offset", "extent", "stride"], axis: int, lowest: int) -> Scalar:
@@ -192,5 +201,5 @@ class _ParameterBlock:
         offset = part("offset", 0, 0)
         shape = [part("extent", axis, 0 if array.empty else 1) for axis in range(array.ndim)]
         strides = [part("stride", axis, -limit) for axis in range(array.ndim - len(unit))]
-        base = cx.arrays.add(BaseArray(name, self.buffers[array.slot], array.element, array.ndim, path))
+        base = cx.arrays.add(BaseArray(name, self.buffers[array.slot], dtype, array.ndim, path))
         return StridedView((base,), array.ndim, (base.number, offset, *shape, *strides, *unit))
