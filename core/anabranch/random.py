@@ -31,23 +31,34 @@ def bits(seed: _Integer, *counters: _Integer) -> np.uint32:
 
 
 def uniform(seed: _Integer, *counters: _Integer, dtype: DTypeLike = np.float32) -> Any:
-    """A float32 or float64 from the uniform distribution on [0, 1)."""
-    words = _words(_UNIFORM, seed, counters)
-    return _fraction(words[0], words[1], _float_type(dtype))
+    """A float from the uniform distribution on [0, 1)."""
+    words, asked = _words(_UNIFORM, seed, counters), np.dtype(dtype)
+    assert asked.kind != "c", "uniform has no complex dtype: draw each part with a counter of its own"
+    if _is_half(asked):  # Rounding a float32 could give 1.
+        digits = 11 if asked.kind == "f" else 8
+        return asked.type(np.float32(words[0] >> (32 - digits)) * 2.0**-digits)
+    return _fraction(words[0], words[1], _float_type(asked))
 
 
 def normal(seed: _Integer, *counters: _Integer, dtype: DTypeLike = np.float32) -> Any:
-    """A float32 or float64 from the standard normal distribution, by the Box-Muller transform."""
-    words, real = _words(_NORMAL, seed, counters), _float_type(dtype)
+    """A float or a complex number from the standard normal distribution, by the Box-Muller transform."""
+    words, asked = _words(_NORMAL, seed, counters), np.dtype(dtype)
+    real = _float_type(np.float32 if _is_half(asked) else asked)
     # This is in (0, 1]. It keeps all its digits near zero, which is where the tails come from.
     tail = (real(words[0]) + (real(words[1]) + 0.5) * 2.0**-32) * 2.0**-32
     angle = math.tau * (_fraction(words[2], words[3], real) - 0.5)
-    return np.sqrt(-2.0 * np.log(tail)) * np.cos(angle)
+    if asked.kind == "c":
+        return np.sqrt(-np.log(tail)) * asked.type(complex(np.cos(angle), np.sin(angle)))
+    return asked.type(np.sqrt(-2.0 * np.log(tail)) * np.cos(angle))
+
+
+def _is_half(dtype: Any) -> Any:
+    return dtype.name == "float16" or dtype.name == "bfloat16"
 
 
 def _float_type(dtype: Any) -> Any:
     limits = np.finfo(dtype)
-    assert limits.bits in (32, 64), "dtype must be float32 or float64"
+    assert limits.bits in (32, 64), "dtype must be one that arrays have"
     return limits.dtype.type
 
 

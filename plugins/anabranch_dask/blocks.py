@@ -38,7 +38,7 @@ class BlockTask:
         return self.name
 
     def __dask_tokenize__(self) -> object:
-        return self.frozen, self.block_paths, self.whole_paths, self.dtype.str, self.device
+        return self.frozen, self.block_paths, self.whole_paths, self.dtype.name, self.device
 
     def __call__(self, *blocks: Any, whole: Sequence[Host] = (), block_id: tuple[int, ...] = ()) -> Host:
         out = np.zeros(np.broadcast_shapes(*map(np.shape, blocks)), self.dtype)

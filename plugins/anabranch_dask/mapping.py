@@ -124,10 +124,11 @@ def _leaves(option: Any) -> list[Any]:
 def _supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """The dtype in the host's byte order, or `UnsupportedError` if kernels have no such type."""
     try:
-        return spi.ir.Type.of(np.dtype(dtype).newbyteorder("=")).dtype
-    except (TypeError, ValueError):
+        name = dtype if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+        return np.dtype(getattr(ab, "bool_" if name == "bool" else name))
+    except (AttributeError, TypeError, ValueError):
         message = f"the dtype {dtype} is not supported"
-        hint = "use bool, an integer type, float32 or float64"
+        hint = "use one of those that anabranch names, such as ab.float32"
         raise ab.UnsupportedError.also(TypeError)(message, code="unsupported-dtype", hint=hint) from None
 
 

@@ -68,7 +68,7 @@ class _ExportedArrays:
             return [self.convert(item) for item in value]
         if isinstance(value, dict):
             return {key: self.convert(item) for key, item in value.items()}
-        return value.item() if isinstance(value, np.number | np.bool_) else value
+        return value.item() if isinstance(value, np.generic) else value
 
     def finish(self) -> None:
         """Order later work after the call, and copy back what it changed in copies on the host."""
@@ -86,7 +86,10 @@ class _ExportedArrays:
         if "dlpack" not in array.device.capabilities:
             before = array.numpy()
             self._copied.append((array, before, before.copy()))
-            return self._copied[-1][2]
+            after = self._copied[-1][2]
+            if after.dtype.name == "bfloat16":  # NumPy cannot export it.
+                return ab.from_dlpack(after, device="cpu").__dlpack__(max_version=_DLPACK_VERSION)
+            return after
         stream = ab.current_stream(array.context)
         if dlpack_device[0] == _HOST or not hasattr(stream, "__cuda_stream__"):
             return array.__dlpack__(max_version=_DLPACK_VERSION)
@@ -103,8 +106,8 @@ class _ExportedArrays:
 
 
 def _bits(host: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """The array viewed as unsigned integers, so that NaNs and signed zeros compare exactly."""
-    return host.view(f"u{host.itemsize}")
+    """The array viewed as its elements' bits, so that NaNs and signed zeros compare exactly."""
+    return host.view(f"{'u' if host.itemsize <= 8 else 'V'}{host.itemsize}")
 
 
 def _import_result(result: Any, context: ab.Context | None = None) -> Any:

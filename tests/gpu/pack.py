@@ -3,8 +3,9 @@
     python tests/gpu/pack.py FOLDER
     bash FOLDER/run [--list] [--out DIR] [STEP...]
 
-That machine needs Python 3.12 with numpy, llvmlite, pluggy, click, rich, pytest, hypothesis and cupy. `run` uses the
-one that PYTHON names, or else python3. It installs every wheel in FOLDER/wheels, so others may be put there.
+That machine needs Python 3.12 with numpy, ml_dtypes, llvmlite, pluggy, click, rich, pytest, hypothesis and cupy.
+`run` uses the one that PYTHON names, or else python3. It installs every wheel in FOLDER/wheels, so others may be put
+there.
 """
 
 import argparse

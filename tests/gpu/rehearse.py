@@ -17,7 +17,7 @@ from pathlib import Path
 
 from pack import ROOT, pack
 
-BARE = "numpy llvmlite pluggy click rich pytest hypothesis cupy-cuda13x nvidia-cuda-nvrtc>=13,<14"
+BARE = "numpy ml-dtypes llvmlite pluggy click rich pytest hypothesis cupy-cuda13x nvidia-cuda-nvrtc>=13,<14"
 STAND_IN = ROOT / "tests/backends/cuda"
 LEFT_OUT = "billions_of_items or " + runpy.run_path(str(STAND_IN / "left_out_rules.py"))["WAITS_FOR_EVER"]
 """The stand-in takes minutes over the former, and waits for ever in the latter. PYTEST_ADDOPTS overrides this."""

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import Error
+from anabranch.errors import Error, UnsupportedError
 from anabranch.runtime.arrays import creation, importing, transfers, views
 from anabranch.runtime.arrays.array import Array, array_of, view_of
 from anabranch.runtime.base.layouts import DType, Shape
@@ -48,6 +48,17 @@ class Call:
         self._inputs.append(view_of(array))
         return array
 
+    def ordered_input(self, data: Any) -> Array:
+        """An input whose elements are to be compared."""
+        array = self.input(data)
+        if array.dtype.kind == "c":
+            message = f"{self.name} cannot take {array.dtype}, since complex numbers have no order"
+            hint = (
+                f"for the real parts of an Array, pass a[..., None].view(ab.{dtypes.stored_as(array.dtype)[0]})[..., 0]"
+            )
+            raise UnsupportedError.also(TypeError)(message, code="unsupported-dtype", hint=hint)
+        return array
+
     def destination(self, array: object, parameter: str) -> Array:
         if not isinstance(array, Array):
             message = f"the {parameter} of {self.name} must be an ab.Array, not {type(array).__name__}"
@@ -59,6 +70,9 @@ class Call:
         """The array that the call returns. An `out` may have any dtype and strides, and overlap the inputs."""
         if self.out is None:
             return self.empty(shape, dtype)
+        if dtype.kind == "c" and self.out.dtype.kind != "c":
+            message = f"the result of {self.name} is complex, and out is of {self.out.dtype}"
+            raise Error.also(TypeError)(message, code="bad-out")
         if self.out.shape != shape:
             message = f"the result of {self.name} has the shape {shape}, and out has {self.out.shape}"
             raise Error.also(ValueError)(message, code="bad-out")
@@ -80,26 +94,38 @@ class Call:
         return array_of(views.allocate(self.context, shape, dtype))
 
     def widest(self, kind: str) -> DType:
-        """The device's widest dtype of the kind "i", "u" or "f". NumPy's defaults give way to these."""
-        wide = ("float64" if kind == "f" else "int64") in self.device.capabilities
-        return np.dtype(f"{kind}{8 if wide else 4}")
+        """The device's widest dtype of the kind "i", "u", "f" or "c". NumPy's defaults give way to these."""
+        wide = ("float64" if kind in "fc" else "int64") in self.device.capabilities
+        return np.dtype(f"{kind}{(8 if wide else 4) * (2 if kind == 'c' else 1)}")
 
-    def promoted(self, *operands: Any) -> DType:
-        """The dtype that NumPy promotes them to, or the nearest that the device has."""
-        dtype = np.result_type(*operands)
-        return self.widest(dtype.kind) if dtype.itemsize == 8 else dtype
+    def promoted(self, first: DType, second: DType | complex) -> DType:
+        """The dtype that NumPy promotes them to, or the nearest that the device has. bfloat16 goes as float16 does."""
+        given = [each for each in (first, second) if isinstance(each, np.dtype)]
+        halves = {each for each in given if dtypes.is_half(each)}
+        dtype = np.result_type(*(np.float16 if each in halves else each for each in (first, second)))
+        if dtypes.is_half(dtype):
+            return halves.pop() if len(halves) == 1 else np.dtype(np.float32)
+        return self.widest(dtype.kind) if dtypes.stored_as(dtype)[0].itemsize == 8 else dtype
 
     def working_dtype(self, dtype: DType) -> DType:
-        """The dtype to compute in. As in NumPy, an `out` that holds more makes the arithmetic wider."""
-        if self.out is not None and self.out.dtype.kind == "f" and dtype.kind != "f":
-            return self.widest("f")
-        return self.out.dtype if self.out is not None and np.can_cast(dtype, self.out.dtype) else dtype
+        """The dtype of a result before it goes to `out`. As in NumPy, an `out` that holds more makes it wider."""
+        if self.out is None:
+            return dtype
+        if (kind := dtypes.kind(self.out.dtype)) in "fc" and dtypes.kind(dtype) not in "fc":
+            return self.widest(kind)
+        if dtypes.is_half(dtype):  # It is computed in float32, and must not be rounded twice.
+            return self.out.dtype if kind in "fc" else dtype
+        return self.out.dtype if np.can_cast(dtype, self.out.dtype) else dtype
 
     def sum_dtype(self, array: Array, asked: Any) -> DType:
-        if asked is not None:
-            return dtypes.resolve(asked)
-        kind = array.dtype.kind
-        return self.working_dtype(array.dtype if kind == "f" else self.widest("u" if kind == "u" else "i"))
+        kind = dtypes.kind(array.dtype)
+        if asked is None:
+            return self.working_dtype(array.dtype if kind in "fc" else self.widest("u" if kind == "u" else "i"))
+        dtype = dtypes.resolve(asked)
+        if kind == "c" and dtype.kind != "c":
+            message = f"the {self.name} of complex numbers is complex, so its dtype cannot be {dtype}"
+            raise Error.also(TypeError)(message, code="bad-argument")
+        return dtype
 
     def require_range(self, array: Array | None, parameter: str, largest: int) -> None:
         """Refuse a destination for positions or counts that could not hold them all."""
@@ -120,6 +146,11 @@ class Call:
                 self._borrowed.append(borrowed)
                 return array_of(borrowed)
         return creation.asarray(data, device=self.context)
+
+
+def computed_as(dtype: DType) -> DType:
+    """The dtype in which values of this one are combined, and kept between launches."""
+    return np.dtype(np.float32) if dtypes.is_half(dtype) else dtype
 
 
 def position_dtype(largest: int) -> DType:

@@ -111,7 +111,7 @@ def _fold_interleaved(
     """
     outer, inner, length = source[0].shape
     width = min(chunking.power_of_two(length // _LEAST_STRAND), _WIDEST_BRAID)
-    is_rounded = fold.dtype.kind == "f" and fold.combine is operator.add
+    is_rounded = fold.dtype.kind in "fc" and fold.combine is operator.add
     depth = _LONG_STRAND if call.device.kind == "cpu" and not is_rounded else _STRAND
     braids = -(-(length // width) // depth)
     target = tuple(call.empty((outer, inner, braids * width), dtype) for dtype in dtypes)

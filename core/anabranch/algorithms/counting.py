@@ -47,7 +47,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Array | No
             _count_atomically(call, values, result)
         else:
             _weigh_by_sorting(call, *inputs, result=result)
-        if out is not None and weights is None and out.dtype.kind != "f" and values.size > (most := _most(out.dtype)):
+        if out is not None and weights is None and out.dtype.kind in "biu" and values.size > (most := _most(out.dtype)):
             compiled(_check_counts)[result.size](result, most)
         return call.returned(result)
 
@@ -58,9 +58,14 @@ def _most(dtype: DType) -> int:
 
 def _check_inputs(inputs: tuple[Array, ...]) -> None:
     values, weights = inputs[0], inputs[-1]
-    if values.dtype.kind == "f":
+    if values.dtype.kind not in "biu":
         hint = "convert them with ab.asarray(x, ab.int32)"
         raise Error.also(TypeError)(f"bincount counts integers, not {values.dtype}", code="bad-argument", hint=hint)
+    if weights.dtype.kind == "c":
+        hint = "weigh by the real and the imaginary parts in turn"
+        raise Error.also(TypeError)(
+            f"the weights of bincount are real, not {weights.dtype}", code="bad-argument", hint=hint
+        )
     if values.ndim != 1:
         message = f"bincount takes a 1-D array, not one of the shape {values.shape}"
         raise Error.also(ValueError)(message, code="bad-argument", hint="use .reshape(-1)")

@@ -3,32 +3,15 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
-
-from numpy.exceptions import AxisError
 
 from anabranch.errors import Error
 from anabranch.runtime.arrays.array import Array, array_of, view_of
 from anabranch.runtime.base import layouts
-from anabranch.runtime.base.layouts import Layout, Shape
+from anabranch.runtime.base.layouts import Layout, Shape, one_axis
 
 Axes: TypeAlias = tuple[int, ...]
-
-
-def one_axis(axis: Any, ndim: int) -> int:
-    try:
-        if isinstance(axis, bool):
-            raise TypeError
-        position = operator.index(axis)
-    except TypeError:
-        raise Error.also(TypeError)(f"an axis is an integer, not {axis!r}", code="bad-axis") from None
-    if not -ndim <= position < ndim:
-        raise Error.also(AxisError)(
-            f"axis {position} is out of bounds for an array of {ndim} dimensions", code="bad-axis"
-        )
-    return position % ndim
 
 
 def several_axes(axis: Any, ndim: int) -> Axes:
@@ -56,8 +39,9 @@ def _restrided(array: Array, shape: Shape, strides: Shape) -> Array:
 
 
 def transposed(array: Array, order: Sequence[int]) -> Array:
-    shape, strides = (tuple(each[axis] for axis in order) for each in (array.shape, view_of(array).strides))
-    return _restrided(array, shape, strides)
+    """`array.transpose(order)`, for an order that needs no checks."""
+    view = view_of(array)
+    return array_of(view.with_layout(layouts.transpose(view.layout, order)))
 
 
 def merged(array: Array, groups: Sequence[Sequence[int]]) -> Array:

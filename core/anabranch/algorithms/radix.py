@@ -17,7 +17,7 @@ from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.chunked_reduce import Fold
 from anabranch.algorithms.chunking import RUN, Chunking, compiled
 from anabranch.algorithms.scanning import running_totals
-from anabranch.algorithms.sort_keys import ordinal
+from anabranch.algorithms.sort_keys import Order, with_order
 from anabranch.runtime.arrays.array import Array
 
 Rows: TypeAlias = tuple[Array, ...]
@@ -32,10 +32,11 @@ _BYTES_FOR_WIDE_DIGITS = 4096
 
 def sort_rows(call: Call, rows: Rows, bits: int | None = None) -> None:
     """Sort each row by its keys. `bits`, if given, says that they are whole numbers below `2**bits`."""
-    keys = rows[0]
+    keys, order = with_order(rows[0])
+    rows = (keys, *rows[1:])
     spare = tuple(call.empty(each.shape, each.dtype) for each in rows)
     if keys.shape[1] <= _RANKED:
-        compiled(_move_by_rank)[keys.shape](rows, spare)
+        compiled(_move_by_rank)[keys.shape](rows, spare, order)
         source = spare
     else:
         plan = chunking.plan_along(call.device, _SERIAL_CHUNK)
@@ -43,33 +44,35 @@ def sort_rows(call: Call, rows: Rows, bits: int | None = None) -> None:
         digit_bits = _WIDE_BITS if wide else _NARROW_BITS
         source, target = rows, spare
         for shift in range(0, bits or (1 if keys.dtype.kind == "b" else 8 * keys.dtype.itemsize), digit_bits):
-            _sort_by_digit(call, source, target, shift, 1 << digit_bits, plan)
+            _sort_by_digit(call, source, target, shift, 1 << digit_bits, order, plan)
             source, target = target, source
     if source is spare:
         for original, finished in zip(rows, spare, strict=True):
             original[...] = finished
 
 
-def _sort_by_digit(call: Call, source: Rows, target: Rows, shift: int, radix: int, plan: Chunking) -> None:
+def _sort_by_digit(
+    call: Call, source: Rows, target: Rows, shift: int, radix: int, order: Order, plan: Chunking
+) -> None:
     height, length = source[0].shape
     chunks = plan.chunks(length)
     serial, grid = plan.style == "serial", (height, chunks * plan.group)
     counts = call.empty((height, radix, chunks), position_dtype(length))
-    compiled(_count_serially if serial else _count_tiles, 1, plan.group)[grid](source[0], counts, shift)
+    compiled(_count_serially if serial else _count_tiles, 1, plan.group)[grid](source[0], counts, shift, order)
     ends = running_totals(call, counts.reshape(1, height, -1), Fold(operator.add, counts.dtype))[0]
-    compiled(_move_serially if serial else _move_tiles, 1, plan.group)[grid](source, target, counts, ends, shift)
+    compiled(_move_serially if serial else _move_tiles, 1, plan.group)[grid](source, target, counts, ends, shift, order)
 
 
-def _digit(element: Any, dtype: Any, shift: int, radix: int) -> int:
-    return int(np.uint32(ordinal(element, dtype) >> (shift & 8 * dtype.itemsize - 1)) & (radix - 1))
+def _digit(key: Any, order: Order, shift: int, radix: int) -> int:
+    return int(np.uint32(order.ordinal(key) >> (shift & 8 * order.dtype.itemsize - 1)) & (radix - 1))
 
 
-def _move_by_rank(source: Any, target: Any) -> None:
+def _move_by_rank(source: Any, target: Any, order: ab.Const[Order]) -> None:
     row, at = ab.index()
     keys = source[0][row]
-    mine, rank = ordinal(keys[at], keys.dtype), 0
+    mine, rank = order.ordinal(keys[at]), 0
     for other in range(len(keys)):
-        theirs = ordinal(keys[other], keys.dtype)
+        theirs = order.ordinal(keys[other])
         rank += (theirs < mine) | ((theirs == mine) & (other < at))
     target[0][row, rank] = keys[at]
     _carry(source, target, row, at, rank)
@@ -84,19 +87,19 @@ def _first_place(counts: Any, ends: Any, row: int, digit: int, chunk: int) -> An
     return ends[row, digit * counts.shape[2] + chunk] - counts[row, digit, chunk]
 
 
-def _count_serially(keys: Any, counts: Any, shift: int) -> None:
+def _count_serially(keys: Any, counts: Any, shift: int, order: ab.Const[Order]) -> None:
     row, chunk = ab.index()
     radix, start = counts.shape[1], chunk * _SERIAL_CHUNK
     seen = ab.private(1 << _WIDE_BITS, np.int32)
     for digit in range(radix):
         seen[digit] = 0
     for at in range(start, min(start + _SERIAL_CHUNK, keys.shape[1])):
-        seen[_digit(keys[row, at], keys.dtype, shift, radix)] += 1
+        seen[_digit(keys[row, at], order, shift, radix)] += 1
     for digit in range(radix):
         counts[row, digit, chunk] = seen[digit]
 
 
-def _move_serially(source: Any, target: Any, counts: Any, ends: Any, shift: int) -> None:
+def _move_serially(source: Any, target: Any, counts: Any, ends: Any, shift: int, order: ab.Const[Order]) -> None:
     row, chunk = ab.index()
     keys, radix, start = source[0][row], counts.shape[1], chunk * _SERIAL_CHUNK
     places = ab.private(1 << _WIDE_BITS, counts.dtype)
@@ -104,7 +107,7 @@ def _move_serially(source: Any, target: Any, counts: Any, ends: Any, shift: int)
         places[digit] = _first_place(counts, ends, row, digit, chunk)
     for at in range(start, min(start + _SERIAL_CHUNK, len(keys))):
         key = keys[at]
-        digit = _digit(key, keys.dtype, shift, radix)
+        digit = _digit(key, order, shift, radix)
         place = max(places[digit], 0)
         places[digit] = place + 1
         target[0][row, place] = key
@@ -118,7 +121,7 @@ def _own_tile(length: int) -> tuple[int, int]:
     return start, min(length - start, size)
 
 
-def _count_tiles(keys: Any, counts: Any, shift: int) -> None:
+def _count_tiles(keys: Any, counts: Any, shift: int, order: ab.Const[Order]) -> None:
     (row, chunk), item, group = ab.group_index(), ab.local_index()[1], ab.group_size()[1]
     (start, size), radix = _own_tile(keys.shape[1]), 1 << _NARROW_BITS
     seen = ab.shared(radix, np.int32)
@@ -126,24 +129,24 @@ def _count_tiles(keys: Any, counts: Any, shift: int) -> None:
         seen[digit] = 0
     ab.barrier()
     for at in range(item, size, group):
-        ab.atomic_add(seen, _digit(keys[row, start + at], keys.dtype, shift, radix), 1)
+        ab.atomic_add(seen, _digit(keys[row, start + at], order, shift, radix), 1)
     ab.barrier()
     for digit in range(item, radix, group):
         counts[row, digit, chunk] = seen[digit]
 
 
-def _move_tiles(source: Any, target: Any, counts: Any, ends: Any, shift: int) -> None:
+def _move_tiles(source: Any, target: Any, counts: Any, ends: Any, shift: int, order: ab.Const[Order]) -> None:
     """Move a tile's elements, sorted in shared memory first so that neighbouring items store to neighbouring places."""
     (row, chunk), item, group = ab.group_index(), ab.local_index()[1], ab.group_size()[1]
     keys, radix = source[0][row], 1 << _NARROW_BITS
     start, size = _own_tile(len(keys))
     digits = ab.shared(group * RUN, np.int32)
     for at in range(item, size, group):
-        digits[at] = _digit(keys[start + at], keys.dtype, shift, radix)
+        digits[at] = _digit(keys[start + at], order, shift, radix)
     ab.barrier()
-    order, ranks = _order_tile(digits, size, radix)
+    positions, ranks = _order_tile(digits, size, radix)
     for rank in range(item, size, group):
-        at = order[rank]
+        at = positions[rank]
         digit = digits[at]
         within = rank - ranks[digit * group - 1] if digit else rank
         place = _first_place(counts, ends, row, digit, chunk) + within

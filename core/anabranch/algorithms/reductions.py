@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from anabranch import language as ab
 from anabranch.algorithms import lines
-from anabranch.algorithms.calls import Call
+from anabranch.algorithms.calls import Call, computed_as
 from anabranch.algorithms.chunked_reduce import Fold, fold_lines
 from anabranch.algorithms.chunking import compiled
 from anabranch.algorithms.lines import Axes
@@ -19,7 +19,7 @@ from anabranch.algorithms.user_functions import operator_of
 from anabranch.errors import Error
 from anabranch.runtime.arrays import creation
 from anabranch.runtime.arrays.array import Array
-from anabranch.runtime.base.layouts import Shape
+from anabranch.runtime.base.layouts import Shape, one_axis
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
@@ -29,8 +29,8 @@ def sum(a: Any, axis: Axis = None, dtype: Any = None, out: Array | None = None, 
     with Call("sum", a, out=out) as call:
         array = call.input(a)
         axes = lines.several_axes(axis, array.ndim)
-        fold = Fold(operator.add, call.sum_dtype(array, dtype), _from_zero, commutative=True)
-        result = call.result(_shape_without(array, axes, keepdims), fold.dtype)
+        result = call.result(_shape_without(array, axes, keepdims), call.sum_dtype(array, dtype))
+        fold = Fold(operator.add, computed_as(result.dtype), _from_zero, commutative=True)
         if array.size:
             fold_lines(call, lines.lines_along(array, axes, in_order=False), fold, result)
         else:
@@ -76,11 +76,14 @@ def reduce(
         array = call.input(a)
         axes = lines.several_axes(axis, array.ndim)
         first = _initial(call, array, initial)
-        fold = Fold(fn, call.working_dtype(call.promoted(array.dtype, first.dtype)))
-        result = call.result(_shape_without(array, axes, keepdims), fold.dtype)
+        dtype = call.working_dtype(call.promoted(array.dtype, first.dtype))
+        result, fold = call.result(_shape_without(array, axes, keepdims), dtype), Fold(fn, computed_as(dtype))
         if array.size:
-            fold_lines(call, lines.lines_along(array, axes), fold, result)
-            compiled(_put_first)[result.size](first, result.reshape(-1), fold)
+            totals = result if dtype == fold.dtype else call.empty(result.shape, fold.dtype)
+            fold_lines(call, lines.lines_along(array, axes), fold, totals)
+            compiled(_put_first)[result.size](first, totals.reshape(-1), fold)
+            if totals is not result:
+                result[...] = totals
         else:
             result[...] = first
         return call.returned(result)
@@ -90,7 +93,7 @@ def _initial(call: Call, array: Array, initial: Any) -> Array:
     """A 0-d array. A Python number is weak, as it is in NumPy's arithmetic."""
     if isinstance(initial, Array):
         first = call.input(initial)
-    elif type(initial) in (bool, int, float):
+    elif type(initial) in (bool, int, float, complex):
         first = creation.full((), initial, call.promoted(array.dtype, initial), device=call.context)
     else:
         first = creation.asarray(initial, device=call.context)
@@ -104,9 +107,9 @@ def _extreme(
     name: str, combine: Callable[..., Any], a: Any, axis: Axis, out: Array | None, keepdims: bool, indexed: bool = False
 ) -> Array:
     with Call(name, a, out=out) as call:
-        array = call.input(a)
+        array = call.ordered_input(a)
         if indexed and isinstance(axis, tuple):
-            lines.one_axis(axis, array.ndim)
+            one_axis(axis, array.ndim)
         axes = lines.several_axes(axis, array.ndim)
         length = math.prod(array.shape[each] for each in axes)
         if not length:
@@ -116,8 +119,9 @@ def _extreme(
             call.require_range(out, "out", length - 1)
         result = call.result(_shape_without(array, axes, keepdims), call.widest("i") if indexed else array.dtype)
         if result.size:
-            kind = Position if indexed else FloatExtreme if array.dtype.kind == "f" else Fold
-            fold = kind(combine, array.dtype, commutative=True)
+            dtype = computed_as(array.dtype)
+            kind = Position if indexed else FloatExtreme if dtype.kind == "f" else Fold
+            fold = kind(combine, dtype, commutative=True)
             fold_lines(call, lines.lines_along(array, axes, in_order=indexed), fold, result)
         return call.returned(result)
 
@@ -135,4 +139,6 @@ def _put_first(initial: Any, totals: Any, fold: ab.Const[Fold]) -> None:
 
 def _from_zero(element: Any) -> Any:
     """The element plus zero: NumPy's sums start from zero, so they never give -0.0."""
+    if element.dtype.kind == "c":
+        return element + 0j
     return element + 0.0 if element.dtype.kind == "f" else element

@@ -8,18 +8,19 @@ from typing import Any
 
 from anabranch import language as ab
 from anabranch.algorithms import chunked_reduce, chunking, lines
-from anabranch.algorithms.calls import Call
+from anabranch.algorithms.calls import Call, computed_as
 from anabranch.algorithms.chunked_reduce import Fold, as_columns, scan_tile
 from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, compiled
-from anabranch.algorithms.user_functions import operator_of
+from anabranch.algorithms.user_functions import Operator, operator_of
 from anabranch.runtime.arrays.array import Array
+from anabranch.runtime.base.layouts import DType
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
     """The running sums, as `np.cumsum`."""
     with Call("cumsum", a, out=out) as call:
         array = call.input(a)
-        return _scan(call, array, axis, Fold(operator.add, call.sum_dtype(array, dtype)))
+        return _scan(call, array, axis, operator.add, call.sum_dtype(array, dtype))
 
 
 def scan(fn: Callable[[Any, Any], Any], a: Any, axis: int | None = None, out: Array | None = None) -> Array:
@@ -27,12 +28,12 @@ def scan(fn: Callable[[Any, Any], Any], a: Any, axis: int | None = None, out: Ar
     with Call("scan", a, out=out) as call:
         fn = operator_of(call, fn)
         array = call.input(a)
-        return _scan(call, array, axis, Fold(fn, call.working_dtype(array.dtype)))
+        return _scan(call, array, axis, fn, call.working_dtype(array.dtype))
 
 
-def _scan(call: Call, array: Array, axis: int | None, fold: Fold) -> Array:
+def _scan(call: Call, array: Array, axis: int | None, combine: Operator, dtype: DType) -> Array:
     array, along = lines.with_axis(array, axis)
-    result = call.result(array.shape, fold.dtype)
+    result, fold = call.result(array.shape, dtype), Fold(combine, computed_as(dtype))
     if result.size:
         source, target = (lines.lines_along(each, (along,)) for each in (array, result))
         _scan_lines(call, source, target, fold, chunking.plan_for(source))

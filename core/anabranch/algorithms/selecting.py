@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from anabranch import dtypes
 from anabranch import language as ab
 from anabranch.algorithms import chunking, lines
 from anabranch.algorithms.calls import Call, position_dtype
@@ -42,15 +43,18 @@ def compress(
         ends = _kept_by_chunk(call, flags, plan)
         capacity = int(ends[-1]) if out is None else _capacity(out, along)
         shape = (*array.shape[:along], capacity, *array.shape[along + 1 :])
-        result = call.result(shape, array.dtype if out is None else out.dtype, partly_written=True)
+        dtype = call.out_or_new(shape, array.dtype).dtype if out is not None else array.dtype
+        target = result = call.result(shape, dtype, partly_written=True)
+        if dtypes.is_half(dtype) and dtype == array.dtype:  # They move as bits, with no conversions.
+            array, target = array.view(np.uint16), result.view(np.uint16)
         if beyond.size:
             _require_none(call, _kept_by_chunk(call, beyond, plan)[-1], length)
         if flags.size and array.ndim == 1:
-            _pack(flags, ends, array, result, plan)
+            _pack(flags, ends, array, target, plan)
         elif flags.size:
             positions = call.empty((min(capacity, flags.size),), ends.dtype)
             _pack(flags, ends, None, positions, plan)
-            _gather(array, along, positions, ends[-1], result)
+            _gather(array, along, positions, ends[-1], target)
     if count is not None:  # Only now, since it may be a part of `out`.
         count[...] = ends[-1]
     return call.returned(result)

@@ -5,12 +5,14 @@ Only a float's bits are used. That is quicker, and some devices treat tiny float
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from anabranch import dtypes
 from anabranch.algorithms.calls import position_dtype
 from anabranch.algorithms.chunked_reduce import Fold
+from anabranch.runtime.arrays.array import Array
 from anabranch.runtime.base.layouts import DType
 
 
@@ -25,10 +27,33 @@ def ordinal(element: Any, dtype: Any) -> Any:
     if dtype.kind != "f":
         return unsigned(element) + (unsigned(1) << top) if dtype.kind == "i" else unsigned(element)
     bits = element.view(signed)
-    beyond_infinity = dtype.type(np.inf).view(signed) + 1
-    size, sign = bits & np.iinfo(signed).max, bits >> top
-    number = beyond_infinity if size >= beyond_infinity else (size ^ sign) - sign
+    number = _signed_size(bits & np.iinfo(signed).max, bits >> top, dtype.type(np.inf).view(signed))
     return unsigned(number) ^ (unsigned(1) << top)
+
+
+class Order(NamedTuple):
+    """How the keys of a sort compare. Halves are sorted as int16, which takes no conversions and keeps every bit."""
+
+    dtype: DType
+    infinity: int = 0
+    """For halves, the bits of infinity."""
+
+    def ordinal(self, key: Any) -> Any:
+        if not self.infinity:
+            return ordinal(key, self.dtype)
+        return np.uint32(_signed_size(key & 0x7FFF, key >> 15, self.infinity) + 0x8000)
+
+
+def with_order(keys: Array) -> tuple[Array, Order]:
+    """The keys as a sort reads them, and their order."""
+    if not dtypes.is_half(keys.dtype):
+        return keys, Order(keys.dtype)
+    return keys.view(np.int16), Order(np.dtype(np.int16), int(np.array(np.inf, keys.dtype).view(np.int16)))
+
+
+def _signed_size(size: Any, sign: Any, infinity: Any) -> Any:
+    """A float's size bits, negated if `sign` is -1. Every NaN is one more than infinity."""
+    return infinity + 1 if size > infinity else (size ^ sign) - sign
 
 
 def _mirror_negatives(bits: Any) -> Any:

@@ -11,7 +11,7 @@ from anabranch.algorithms.chunking import compiled
 from anabranch.algorithms.radix import sort_rows
 from anabranch.errors import Error
 from anabranch.runtime.arrays.array import Array, view_of
-from anabranch.runtime.base.layouts import DType
+from anabranch.runtime.base.layouts import DType, one_axis
 
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
@@ -22,9 +22,9 @@ def sort(
     """A sorted copy, as `np.sort`, with NaNs last. It is stable whatever `kind` and `stable` say."""
     with Call("sort", a, out=out) as call:
         _check_kind(kind)
-        array = call.input(a)
+        array = call.ordered_input(a)
         if axis is not None:
-            lines.one_axis(axis, array.ndim)  # Unlike its kin, it refuses a 0-d array.
+            one_axis(axis, array.ndim)  # Unlike its kin, it refuses a 0-d array.
         array, along = lines.with_axis(array, axis)
         result = call.out_or_new(array.shape, array.dtype)
         if result.size:
@@ -44,7 +44,7 @@ def argsort(
     """The positions that would sort the array, as `np.argsort(..., stable=True)`, whatever `kind` and `stable` say."""
     with Call("argsort", a, out=out) as call:
         _check_kind(kind)
-        keys, along = lines.with_axis(call.input(a), axis)
+        keys, along = lines.with_axis(call.ordered_input(a), axis)
         call.require_range(out, "out", keys.shape[along] - 1)
         result = call.out_or_new(keys.shape, call.widest("i"))
         if result.size:

@@ -34,7 +34,9 @@ class ForeignArrays:
         self._ours: list[View] = []
         self._host: dict[Path, Host] = {}
         self._offered: dict[Path, Any] = {}
-        """The arrays that came through DLPack or CUDA's array interface, as they were passed."""
+        """The arrays that are neither ours nor NumPy's, as they were passed."""
+        self._unproved: set[Path] = set()
+        """Those whose `__array__` may have given a copy. Finding out asks for another, so only a write does it."""
         self._imported: dict[Path, View] = {}
         self._stand_ins: dict[Path, View] = {}
         self._stages: list[staging.StagedArrays] = []
@@ -55,8 +57,8 @@ class ForeignArrays:
 
     @property
     def in_place(self) -> bool:
-        """Whether there are foreign arrays, and the kernel gets the very memory of each."""
-        return bool(self._stand_ins) and not self._stages
+        """Whether there are foreign arrays, and the kernel is known to get the very memory of each."""
+        return bool(self._stand_ins) and not self._stages and not self._unproved
 
     def described(self) -> Values:
         """The arguments as `Arguments` can describe them, with nothing copied."""
@@ -73,7 +75,9 @@ class ForeignArrays:
     def refusal(self, path: Path, readonly: bool) -> tuple[str, str] | None:
         """Why an array cannot be written, as the end of a sentence about it, and what to pass instead."""
         original = self._offered.get(path)
-        if not readonly:
+        if path in self._unproved and not host_data.is_own_memory(original, self._host[path]):
+            problem = "gives NumPy only a copy"
+        elif not readonly:
             if all(stage.keeps_overlaps or path not in stage.views for stage in self._stages):
                 return None
             problem = "overlaps an argument whose elements do not line up with its own"
@@ -109,10 +113,21 @@ class ForeignArrays:
                 raise LaunchError(f"an argument has tuples more than {_DEEPEST_TUPLE} deep", code="argument-type")
             for position, item in enumerate(tuple.__iter__(value)):
                 self._sort((*path, position), item)
-        elif not isinstance(value, NUMBERS) and producers.is_offered(value):
-            self._offered[path] = value
-            if (host := producers.host_array(value, in_place=True)) is not None:
-                self._host[path] = _plain(host)
+        elif not isinstance(value, NUMBERS):
+            self._sort_other(path, value)
+
+    def _sort_other(self, path: Path, value: Any) -> None:
+        if producers.is_offered(value):
+            host = host_data.offered(value, in_place=True)
+        elif host_data.is_array_like(value):
+            host = host_data.shown(value)
+            if host.flags.writeable and not producers.is_buffer(value):
+                self._unproved.add(path)
+        else:
+            return
+        self._offered[path] = value
+        if host is not None:
+            self._host[path] = _plain(host)
 
     def _admit_host(self, context: Context) -> None:
         borrowed = {path: importing.borrow(context, array, self._site) for path, array in self._host.items()}

@@ -84,7 +84,7 @@ def _line_up(arrays: list[Host]) -> bool:
     aligned = not any(
         distance % array.itemsize for array in arrays for distance in (address_of(array) - origin, *array.strides)
     )
-    swapped_sizes = {0 if array.dtype.isnative else array.itemsize for array in arrays}
+    swapped_sizes = {0 if array.dtype.isnative else array.real.itemsize for array in arrays}
     return aligned and len(swapped_sizes) == 1
 
 

@@ -1,11 +1,9 @@
 """The hint for an argument that a launch cannot take works when it is followed."""
 
-import array
 import dataclasses
 import fractions
 from typing import NamedTuple
 
-import needs
 import numpy as np
 import pytest
 
@@ -35,12 +33,6 @@ def hint_for(kernel, *args):
 
 
 ARRAY_LIKES = {
-    "series": lambda: needs.module("pandas").Series([1, 2]),
-    "index": lambda: needs.module("pandas").Index([1, 2]),
-    "nullable": lambda: needs.module("pandas").array([1, 2], "Int32"),
-    "frame": lambda: needs.module("pandas").DataFrame({"x": [1, 2]}),
-    "array": lambda: array.array("i", [1, 2]),
-    "memoryview": lambda: memoryview(bytes([1, 2])),
     "range": lambda: range(1, 3),
     "list": lambda: [1, 2],
 }

@@ -89,6 +89,15 @@ def test_writes_through_overlapping_views_are_all_kept(probes, device):
     assert x.numpy().tolist() == [2, 1, 3, 4]
 
 
+@pytest.mark.parametrize("device", ["cpu", "sim"], indirect=True)
+@pytest.mark.parametrize("dtype", ["bfloat16", "complex128"])
+def test_halves_and_complex_numbers_pass_both_ways(probes, device, dtype):
+    x = ab.zeros(8, F)
+    probes["number"](x.view(dtype))
+    assert x.numpy().tolist() == [1] + [0] * 7
+    assert probes["echo"](x.view(dtype)).dtype == dtype
+
+
 def test_values_pass_both_ways(probes, device):
     echo, x = probes["echo"], ab.ones(3, F)
     assert [echo(value) for value in (1, 2.5, "text", None, True, np.int8(-3))] == [1, 2.5, "text", None, True, -3]

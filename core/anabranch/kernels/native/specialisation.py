@@ -112,6 +112,9 @@ class NativeSpecialisation(Specialisation):
                     raise self._refusal(part.name, "must be a number, but it is a 0-d array", "argument-type", hint)
                 yield path, NativeParameter(part.name, part.type.element, True)
             elif isinstance(part.type, ScalarType):
+                if part.type.dtype is not None:
+                    hint = "pass it in a 0-d array with no annotation, and take a pointer"
+                    raise self._refusal(part.name, f"is a number of {part.type.dtype}", "argument-type", hint)
                 if not is_number:
                     hint = f"write its type, as in `{parameter.name}: ab.int32`"
                     hint = hint if is_direct else "pass it as a parameter of its own, with an annotation"
@@ -151,7 +154,9 @@ class _NativeWriter(LauncherWriter):
 
     def fields(self, exact: bool) -> list[str]:
         return [
-            f"{variable_of(path)}.offset * {type.nbytes}" if is_array else self.number(path, type, exact)
+            f"{variable_of(path)}.offset * {self.arguments.arrays[path].dtype.itemsize}"
+            if is_array
+            else self.number(path, type, exact)
             for path, (_, type, is_array) in self.parameters.items()
         ]
 

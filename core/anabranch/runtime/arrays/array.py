@@ -10,7 +10,7 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import Error
-from anabranch.runtime.arrays import exporting, transfers
+from anabranch.runtime.arrays import exporting, showing, transfers
 from anabranch.runtime.arrays.storage import Storage
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base import layouts
@@ -91,6 +91,20 @@ class Array(Generic[Scalar]):
         return self._of(
             self._view.with_layout(Layout(self._view.offset, self._view.shape[::-1], self._view.strides[::-1]))
         )
+
+    def transpose(self, *axes: Any) -> Self:
+        """A view with the axes in this order, or reversed if none are given."""
+        order = layouts.as_order(axes[0] if len(axes) == 1 else axes or None, self.ndim)
+        return self._of(self._view.with_layout(layouts.transpose(self._view.layout, order)))
+
+    def view(self, dtype: Any) -> Array[Any]:
+        """A view of the same bytes as another dtype. One of another size changes the last extent."""
+        return self._of(self._view.with_dtype(dtypes.resolve(dtype)))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Array[Any]:
+        """A contiguous copy, converted as by a store. Without `copy`, an array of that dtype comes back as it is."""
+        wanted = dtypes.resolve(dtype)
+        return self._of(transfers.compact(self._view, wanted)) if copy or wanted != self.dtype else self
 
     def reshape(self, *shape: Any) -> Self:
         """A view of another shape, in which one extent may be -1. It raises if that would need a copy."""
@@ -208,7 +222,7 @@ class Array(Generic[Scalar]):
 
     def __eq__(self, other: object) -> bool:
         """Compare by identity. With a number that would make `a[0] == 0` false in silence, so it raises."""
-        if isinstance(other, int | float | np.number | np.bool_):
+        if isinstance(other, int | float | complex | np.generic):
             hint = "compare its .item() or its .numpy()"
             raise Error.also(TypeError)("an Array cannot be compared with a number", code="bad-data", hint=hint)
         return True if other is self else NotImplemented
@@ -224,6 +238,9 @@ class Array(Generic[Scalar]):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __copy__(self) -> Self:
         return self.copy()
 
@@ -237,12 +254,31 @@ class Array(Generic[Scalar]):
         state = ", released" if self._view.storage.released else ""
         return f"<Array {self._view.shape} of {self._view.dtype} on {self.device}{state}>"
 
+    def __str__(self) -> str:
+        """The values, as NumPy shows them. It waits, and gives the `repr` where reading would raise."""
+        return showing.text(self._view) or repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return showing.formatted(self._view, spec) or repr(self)
+
     @classmethod
     def _of(cls, view: View) -> Self:
         array = object.__new__(cls)
         array._view = view
         return array
 
+
+def _refuse_arithmetic(array: Array, other: object) -> Any:
+    """Raise for a Python number or an `Array`. Any other operand, such as NumPy's, may know what to do."""
+    if type(other) not in (bool, int, float, complex, Array):
+        return NotImplemented
+    hint = "compute in a kernel or with ab.algorithms, or on the host with its .numpy()"
+    raise Error.also(TypeError)("an Array has no arithmetic outside a kernel", code="bad-data", hint=hint)
+
+
+for _name in ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow"):
+    setattr(Array, f"__{_name}__", _refuse_arithmetic)
+    setattr(Array, f"__r{_name}__", _refuse_arithmetic)
 
 array_of: Callable[[View], Array] = Array._of
 """A new `Array` of a view."""

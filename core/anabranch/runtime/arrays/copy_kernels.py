@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
-from anabranch import ir
+from anabranch import dtypes, ir
 from anabranch.errors import user_site
+from anabranch.ir import halves
 from anabranch.runtime.arrays.views import ArraySignature, View
 from anabranch.runtime.base import layouts
-from anabranch.runtime.base.layouts import Layout, Shape
+from anabranch.runtime.base.layouts import DType, Layout, Shape
 from anabranch.runtime.cache import compilation
 from anabranch.runtime.handles.devices import Context, engine_of, state_of
+from anabranch.runtime.interop.host_data import Host
 from anabranch.runtime.scheduling.commands import LoadedKernel
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import Driver
@@ -24,9 +27,9 @@ _TILE = 16
 class _Variant(NamedTuple):
     """All that the code of a fill or a copy depends on."""
 
-    target: ir.Type
-    source: ir.Type | None
-    """The type that is read, or None for a fill."""
+    target: DType
+    source: DType | None
+    """The dtype that is read, or None for a fill."""
     outer: int
     """How many axes there are besides the looped and the fastest. They share the grid's first dimension."""
     looped: bool
@@ -38,15 +41,15 @@ class _Variant(NamedTuple):
 
 
 _loaded: dict[tuple[Driver, _Variant], LoadedKernel] = {}
-_TYPES = {type.dtype: type for type in ir.Type}
 
 
-def fill(target: View, value: Any) -> None:
-    """Set each element to a Python number of the view's dtype."""
+def fill(target: View, value: Host) -> None:
+    """Set each element to the only one of an array of the view's dtype."""
     lease = target.writable_lease()
     variant, grid, fields = _plan((target.layout,), target.signature, None, False)
     loaded = _loaded_kernel(lease.context, variant)
-    args = grid, (lease.buffer,), loaded.pack(*grid, *fields, value)
+    parts = value.reshape(1).view(dtypes.stored_as(target.dtype)[0]).tolist()
+    args = grid, (lease.buffer,), loaded.pack(*grid, *fields, *parts)
     submit(lease.engine, loaded, (), (target.span,), user_site(), args)
 
 
@@ -78,8 +81,8 @@ def _plan(
     grid = [math.prod(axis[0] for axis in outer)] if outer else []
     grid += [-(-axes[-2][0] // _TILE)] if looped else []
     variant = _Variant(
-        _TYPES[target.dtype],
-        None if source is None else _TYPES[source.dtype],
+        target.dtype,
+        None if source is None else source.dtype,
         len(outer),
         looped,
         tuple(stride if -1 <= stride <= 1 else None for stride in axes[-1][1:]),
@@ -124,6 +127,8 @@ def _loaded_kernel(context: Context, variant: _Variant) -> LoadedKernel:
     engine = engine_of(context)
     loaded = _loaded.get((engine.driver, variant))
     if loaded is None:
+        if dtypes.is_half(variant.target) and variant.source in ("float64", "complex128"):
+            state_of(context.device).require("int64", f"converting {variant.source} to {variant.target}")
         kernel = _build(variant, ir.Type.I64 if "int64" in engine.target.capabilities else ir.Type.I32)
         binary = compilation.compile_kernel(kernel, state_of(context.device).backend, engine.target)
         made = LoadedKernel(engine.driver, binary, kernel.abi, kind=kernel.name)
@@ -144,18 +149,26 @@ def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
         if known is not None:
             strides[-1][side] = ir.Const(known, index_type)
     places: list[ir.Value] = [b.field(f"offset{side}", index_type, (0, b.limit)) for side in sides]
-    target = b.buffer("target", variant.target)
-    source = None if variant.source is None else target if variant.same_buffer else b.buffer("source", variant.source)
-    value = b.field("value", ir.Type.I32 if variant.target.bits < 32 else variant.target) if source is None else None
+    element, count = _stored_as(variant.target)
+    target = source = b.buffer("target", element)
+    if variant.source is None:
+        filling = [b.field(name, ir.Type.I32 if element.bits < 32 else element) for name in ("value", "imag")[:count]]
+    elif not variant.same_buffer:
+        source = b.buffer("source", _stored_as(variant.source)[0])
 
     def step(places: list[ir.Value], position: ir.Value, axis: int) -> list[ir.Value]:
         return [b.add(place, b.mul(position, stride)) for place, stride in zip(places, strides[axis], strict=True)]
 
     def move(places: list[ir.Value]) -> None:
         at = step(places, b.index[-1], -1)
-        element = b.load(source, at[1]) if source is not None else value
-        assert element is not None
-        b.store(target, at[0], _convert(b, element, variant.target))
+        parts: Sequence[ir.Value]
+        if variant.source is None:
+            parts = [b.convert(part, element.loaded) for part in filling]
+        else:
+            loaded = [b.load(source, index) for index in _indices(b, at[1], variant.source)]
+            parts = _convert(b, loaded, variant.source, variant.target)
+        for index, part in zip(_indices(b, at[0], variant.target), parts, strict=True):
+            b.store(target, index, part)
 
     remaining: ir.Value = b.index[0]
     for axis in reversed(range(1, variant.outer)):
@@ -171,7 +184,34 @@ def _build(variant: _Variant, index_type: ir.Type) -> ir.Kernel:
     return b.finish()
 
 
-def _convert(b: ir.Builder, value: ir.Value, element: ir.Type) -> ir.Value:
+def _stored_as(dtype: DType) -> tuple[ir.Type, int]:
+    stored, count = dtypes.stored_as(dtype)
+    return ir.Type.of(stored), count
+
+
+def _indices(b: ir.Builder, place: ir.Value, dtype: DType) -> list[ir.Value]:
+    """Where each part of an element lies in its buffer."""
+    if dtype.kind != "c":
+        return [place]
+    real = b.mul(place, 2)
+    return [real, b.add(real, 1)]
+
+
+def _convert(b: ir.Builder, parts: Sequence[ir.Value], source: DType, target: DType) -> Sequence[ir.Value]:
+    """The parts of an element as another dtype. A real dtype takes the real part, as in NumPy."""
+    if source == target:
+        return parts
+    element, count = _stored_as(target)
+    if dtypes.is_half(source):
+        parts = [halves.widen(b, parts[0], source)]
+    if dtypes.is_half(target):
+        return [halves.narrow(b, parts[0], target)]
+    if element is ir.Type.BOOL:
+        return [reduce(b.or_, [b.convert(part, element) for part in parts])]
+    return [*(_convert_real(b, part, element) for part in parts[:count]), ir.Const(0, element.loaded)][:count]
+
+
+def _convert_real(b: ir.Builder, value: ir.Value, element: ir.Type) -> ir.Value:
     """Convert as a store in a kernel does: integers wrap, and floats saturate."""
     if not (value.type.is_float and element.is_integer):
         return b.convert(value, element.loaded)

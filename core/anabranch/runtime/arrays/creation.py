@@ -30,11 +30,11 @@ def asarray(data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array
     """Copy host data, which is read before this returns. An `Array` is copied only to change its dtype or device."""
     wanted = None if dtype is None else dtypes.resolve(dtype)
     if not isinstance(data, (Array, np.ndarray)) and producers.is_offered(data):
-        host = producers.host_array(data)
+        host = host_data.offered(data)
         data = from_dlpack(data, device=device) if host is None else host
     if isinstance(data, Array):
         array = data.to(data.context if device is None else device)
-        return array if wanted is None or wanted == array.dtype else array_of(transfers.compact(view_of(array), wanted))
+        return array if wanted is None else array.astype(wanted, copy=False)
     host = data if type(data) is np.ndarray else host_data.read(data, wanted)
     return array_of(transfers.from_host(resolve(device), host, wanted))
 
@@ -87,7 +87,7 @@ def _like(model: Any, dtype: Any, device: DeviceLike) -> tuple[layouts.Shape, DT
     if isinstance(model, Array):
         device = model.context if device is None else device
     else:
-        model = host_data.converted(model.detach() if frameworks.is_tensor(model) else model)
+        model = host_data.converted(host_data.unwrapped(model.detach()) if frameworks.is_tensor(model) else model)
     return model.shape, model.dtype if dtype is None else dtype, device
 
 

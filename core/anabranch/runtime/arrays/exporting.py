@@ -37,7 +37,7 @@ def describe(view: View, lease: Lease) -> ArrayInterface:
         "strides": tuple(stride * view.dtype.itemsize for stride in view.strides),
         "typestr": view.dtype.str,
     }
-    return ArrayInterface(interface, lease)
+    return ArrayInterface(interface, view.dtype, lease)
 
 
 def export(

@@ -6,8 +6,6 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from anabranch import dtypes
 from anabranch.errors import CallSite, Error, UnsupportedError, user_site
 from anabranch.runtime.arrays import transfers
@@ -38,7 +36,7 @@ def borrow(context: Context, host: Host, site: CallSite | None = None) -> View |
         return None
     interface = host.__array_interface__
     host_borrows.await_turn(host, writing=not interface["data"][1], apart_from=pool_of(context))
-    return _wrap(context, interface, host, site)
+    return _wrap(context, interface, host.dtype, host, site)
 
 
 def import_from_device(obj: Any, device: DeviceLike, *, in_place: bool = False) -> View:
@@ -50,7 +48,7 @@ def import_from_device(obj: Any, device: DeviceLike, *, in_place: bool = False) 
         context = _context_for(producers.dlpack_device_of(obj), device)
         engine_of(context).check_open()
         memory = producers.take(obj, stream_handle(engine_of(context)), in_place=in_place)
-        view = _aligned(_wrap(context, memory.__array_interface__, memory))
+        view = _aligned(_wrap(context, memory.__array_interface__, memory.dtype, memory))
     # Only the current stream waits for the producer. This passes that on to whichever stream uses the array.
     transfers.fence(view.lease().engine, view)
     return view
@@ -65,7 +63,7 @@ def _aligned(view: View | None) -> View:
 
 def _import_cuda_interface(obj: Any, device: DeviceLike) -> View:
     """A view of `__cuda_array_interface__` memory. That names no GPU, but only the right one will borrow it."""
-    interface, stream = cuda_interface.read(obj)
+    interface, dtype, stream = cuda_interface.read(obj)
     refusal: Error = UnsupportedError.also(BufferError)(
         f"this {type(obj).__name__} is in CUDA memory, which {resolve(device).device} cannot use",
         code="cannot-share",
@@ -73,7 +71,7 @@ def _import_cuda_interface(obj: Any, device: DeviceLike) -> View:
     )
     for context in _cuda_contexts(device):
         try:
-            view = _aligned(_wrap(context, interface, obj))
+            view = _aligned(_wrap(context, interface, dtype, obj))
         except BufferError as error:
             refusal = error if isinstance(error, Error) else refusal
             continue
@@ -125,9 +123,8 @@ def _context_for(where: tuple[int, int], device: DeviceLike) -> Context:
 
 
 @functools.lru_cache(maxsize=1024)
-def _geometry(typestr: str, shape: Shape, steps: Shape | None) -> tuple[DType, Shape | None, int, int]:
+def _geometry(given: DType, shape: Shape, steps: Shape | None) -> tuple[DType, Shape | None, int, int]:
     """The dtype; the strides, unless no view can have them; and the bounds, in bytes from the first element."""
-    given = np.dtype(typestr)
     dtype = dtypes.resolve(given)
     size = dtype.itemsize
     if not given.isnative or (steps and any(step % size for step in steps)):
@@ -137,9 +134,11 @@ def _geometry(typestr: str, shape: Shape, steps: Shape | None) -> tuple[DType, S
     return dtype, strides, low * size, high * size
 
 
-def _wrap(context: Context, interface: dict[str, Any], owner: object, site: CallSite | None = None) -> View | None:
+def _wrap(
+    context: Context, interface: dict[str, Any], given: DType, owner: object, site: CallSite | None = None
+) -> View | None:
     (address, readonly), shape = interface["data"], interface["shape"]
-    dtype, strides, low, high = _geometry(interface["typestr"], shape, interface["strides"])
+    dtype, strides, low, high = _geometry(given, shape, interface["strides"])
     require_dtype(context, dtype)
     if 0 in shape:
         return View(Storage(pool_of(context).lease(context, 0), readonly=readonly), dtype, layouts.contiguous(shape))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import CallSite, user_site
+from anabranch.errors import CallSite, user_location, user_site
 from anabranch.runtime.arrays import copy_kernels, views
 from anabranch.runtime.arrays.views import View, common_engine, overlap, supports_dtype
 from anabranch.runtime.base import layouts
@@ -63,7 +64,7 @@ def _assign_from_host(target: View, lease: Lease, value: Any, borrow: bool) -> N
     if host.size == target.size and target.contiguous and current.recording() is None:
         _upload(target, lease, host, value, borrow)
     elif host.size == 1:
-        copy_kernels.fill(target, host.item())
+        copy_kernels.fill(target, host)
     else:
         # In a flow this upload happens now, so that each replay copies the values as they were recorded.
         staged = views.allocate(lease.context, host.shape, target.dtype)
@@ -163,7 +164,15 @@ def copy(target: View, source: View) -> None:
         command = CopyCommand(lease.buffer, target.byte_offset, origin.buffer, source.byte_offset, nbytes)
         submit(lease.engine, COPY, (source.span,), (target.span,), user_site(), command)
     else:
+        if source.dtype.kind == "c" and target.dtype.kind not in "cb":
+            _warn_of_lost_parts(source.dtype, target.dtype)
         copy_kernels.copy(target, source, layout)
+
+
+def _warn_of_lost_parts(source: DType, target: DType) -> None:
+    message, place = f"converting {source} to {target} discards the imaginary part", user_location()
+    filename, lineno = ("<unknown>", 0) if place is None else (place.filename, place.lineno)
+    warnings.warn_explicit(message, np.exceptions.ComplexWarning, filename, lineno)
 
 
 def from_host(context: Context, host: Host, dtype: DType | None = None, *, borrow: bool = False) -> View:
@@ -227,7 +236,9 @@ def download(source: View, host: Host) -> None:
     if can_receive(host, source):
         begin_download(source, host).synchronize()
     else:
-        np.copyto(host, to_host(source), casting="unsafe")
+        values = to_host(source)
+        values = host_data.converted(values, host.dtype) if dtypes.is_bfloat16(host.dtype) else values
+        np.copyto(host, values, casting="unsafe")
 
 
 def fence(engine: Engine, view: View) -> Completion:

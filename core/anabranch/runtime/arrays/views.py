@@ -49,7 +49,7 @@ def _measure(
     _, shape, strides = layout
     size, (start, stop) = math.prod(shape), layouts.bounds(layout)
     unit = not shape or strides[-1] == 1 or shape[-1] <= 1
-    wide = max((stop, size, *shape, *map(abs, strides))) > ir.NARROW_LIMIT
+    wide = max((stop, size, *shape, *map(abs, strides))) * dtypes.stored_as(dtype)[1] > ir.NARROW_LIMIT
     key = (
         dtype,
         len(shape),
@@ -84,6 +84,12 @@ class View:
 
     def with_layout(self, layout: Layout) -> View:
         return View(self.storage, self.dtype, layout)
+
+    def with_dtype(self, dtype: DType) -> View:
+        """The same bytes as elements of another dtype."""
+        require_dtype(self.lease().context, dtype)
+        base = self.span[0].base
+        return View(self.storage, dtype, layouts.resized(self.layout, self.dtype.itemsize, dtype.itemsize, base))
 
     def lease(self) -> Lease:
         """The lease, to hold while submitting work. It raises if the array is released or its context is closed."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import operator
 import sys
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.exceptions import AxisError
 
 from anabranch.errors import Error
 
@@ -186,6 +188,63 @@ def _fill_in(shape: Shape, size: int) -> Shape:
     if min(whole, default=0) < 0 or math.prod(whole) != size:
         raise Error.also(ValueError)(f"an array of {size} elements cannot take the shape {shape}", code="bad-shape")
     return whole
+
+
+def one_axis(axis: Any, ndim: int) -> int:
+    """A user's axis as a number from 0, checked."""
+    try:
+        if isinstance(axis, bool):
+            raise TypeError
+        position = operator.index(axis)
+    except TypeError:
+        raise Error.also(TypeError)(f"an axis is an integer, not {axis!r}", code="bad-axis") from None
+    if not -ndim <= position < ndim:
+        raise Error.also(AxisError)(
+            f"axis {position} is out of bounds for an array of {ndim} dimensions", code="bad-axis"
+        )
+    return position % ndim
+
+
+def as_order(axes: Any, ndim: int) -> Shape:
+    """A user's order of all the axes, checked. None reverses them."""
+    if axes is None:
+        return tuple(reversed(range(ndim)))
+    given = tuple(axes) if np.iterable(axes) else (axes,)
+    order = tuple(one_axis(axis, ndim) for axis in given)
+    if len(order) != ndim or len(set(order)) != ndim:
+        message = f"the axes {given} do not name each of the array's {ndim} axes once"
+        raise Error.also(ValueError)(message, code="bad-axis")
+    return order
+
+
+def transpose(layout: Layout, order: Sequence[int]) -> Layout:
+    offset, shape, strides = layout
+    return Layout(offset, tuple([shape[axis] for axis in order]), tuple([strides[axis] for axis in order]))
+
+
+def resized(layout: Layout, old: int, new: int, base: int) -> Layout:
+    """The same bytes as elements of `new` bytes rather than `old`. `base` is the address that the offset is from."""
+    offset, shape, strides = layout
+    if old == new:
+        return layout
+
+    def refusal(reason: str, hint: str | None = None) -> Error:
+        message = f"elements of {old} bytes cannot be viewed as elements of {new}: {reason}"
+        return Error.also(ValueError)(message, code="bad-shape", hint=hint)
+
+    if not shape:
+        raise refusal("the array has no axes", "use .reshape(1).view(...)")
+    if shape[-1] * old % new:
+        raise refusal(f"the last axis has {shape[-1] * old} bytes")
+    shape = (*shape[:-1], shape[-1] * old // new)
+    if 0 in shape:
+        return contiguous(shape)
+    if layout.shape[-1] > 1 and strides[-1] != 1:
+        raise refusal("the last axis is not contiguous", "use .copy().view(...)")
+    steps = [stride * old * (extent > 1) for extent, stride in zip(shape[:-1], strides, strict=False)]
+    if any(distance % new for distance in (base, offset * old, *steps)):
+        raise refusal("they would not be aligned", "use .copy().view(...)")
+    return Layout(offset * old // new, shape, (*(stride * old // new for stride in strides[:-1]), 1))
 
 
 def merge_axes(shape: Shape, *strides: Shape) -> list[Shape]:

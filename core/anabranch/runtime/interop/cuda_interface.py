@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from anabranch import dtypes
 from anabranch.errors import Error, UnsupportedError
 
 _ADDRESSES = 1 << 63
 
 
-def read(obj: Any) -> tuple[dict[str, Any], int | None]:
-    """The interface with every entry that NumPy's has, and the stream to wait for, if any."""
+def read(obj: Any) -> tuple[dict[str, Any], np.dtype[Any], int | None]:
+    """The interface's data, shape and strides; its dtype; and the stream to wait for, if any."""
     try:
-        return _checked(obj.__cuda_array_interface__)
+        return _checked(obj.__cuda_array_interface__, obj)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         if isinstance(error, Error):
             raise
@@ -24,10 +25,12 @@ def read(obj: Any) -> tuple[dict[str, Any], int | None]:
         raise UnsupportedError.also(BufferError)(message, code="cannot-share") from None
 
 
-def _checked(given: Any) -> tuple[dict[str, Any], int | None]:
+def _checked(given: Any, obj: Any) -> tuple[dict[str, Any], np.dtype[Any], int | None]:
     address, readonly = given["data"]
     shape = tuple(map(operator.index, given["shape"]))
     dtype = np.dtype(given["typestr"])
+    if dtype == "V2" and str(getattr(obj, "dtype", "")).endswith("bfloat16"):  # The interface has no name for it.
+        dtype = dtypes.resolve("bfloat16")
     strides = None if given.get("strides") is None else tuple(map(operator.index, given["strides"]))
     stream = None if given.get("stream") is None else operator.index(given["stream"])
     address = operator.index(address or 0)
@@ -43,4 +46,4 @@ def _checked(given: Any) -> tuple[dict[str, Any], int | None]:
             span = span * extent if strides is None else span + abs(strides[axis]) * (extent - 1)
         if not 0 < address < _ADDRESSES - span:
             raise ValueError(f"it describes {span:,} bytes at address {address:#x}")
-    return {"data": (address, bool(readonly)), "shape": shape, "strides": strides, "typestr": dtype.str}, stream
+    return {"data": (address, bool(readonly)), "shape": shape, "strides": strides}, dtype, stream

@@ -2,7 +2,7 @@
 
 NumPy knows only host memory, but it never touches the data while it exchanges it. So memory on a device passes as a
 host array with the device fields changed, and no deleter has to be written in Python, where it could crash at exit.
-Such an array must never be read unless the memory is the host's.
+Such an array must never be read unless the memory is the host's. In the same way, bfloat16 passes as uint16.
 """
 
 from __future__ import annotations
@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from anabranch import dtypes
 from anabranch.runtime.base.drivers import DLPACK_HOST
 
 READ_ONLY, IS_COPIED = 1, 2
 
 _HOST = (DLPACK_HOST, 0)
+_UINT16, _BFLOAT16 = b"\1\x10", b"\4\x10"
+"""The code of each type's kind, and its bits."""
 _DEVICE_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 16 + 2 * ctypes.sizeof(ctypes.c_void_p)}
 """Where the tensor lies in each kind of capsule. It begins with its data pointer and its device, after any flags."""
 
@@ -29,9 +32,16 @@ _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 class ArrayInterface:
     """Memory as NumPy's array interface gives it, with whatever keeps it alive."""
 
-    def __init__(self, interface: dict[str, Any], owner: object) -> None:
+    def __init__(self, interface: dict[str, Any], dtype: np.dtype[Any], owner: object) -> None:
         self.__array_interface__ = interface
+        self.dtype = dtype
+        """The interface cannot name bfloat16."""
         self.owner = owner
+
+    def array(self) -> np.ndarray[Any, Any]:
+        """A NumPy array of the memory, which must be the host's."""
+        array = np.asarray(self)
+        return array if array.dtype is self.dtype else array.view(self.dtype)
 
 
 class _Offer:
@@ -58,6 +68,10 @@ def _device_field(capsule: object) -> ctypes.Array[ctypes.c_int32]:
     return (ctypes.c_int32 * 2).from_address(_tensor_of(capsule) + ctypes.sizeof(ctypes.c_void_p))
 
 
+def _type_field(capsule: object) -> ctypes.Array[ctypes.c_char]:
+    return (ctypes.c_char * 2).from_address(_tensor_of(capsule) + ctypes.sizeof(ctypes.c_void_p) + 12)
+
+
 def _flags_field(capsule: object) -> ctypes.c_uint64 | None:
     return None if _name_of(capsule) == b"dltensor" else ctypes.c_uint64.from_address(_tensor_of(capsule) - 8)
 
@@ -76,7 +90,11 @@ def produce(
     copied: bool = False,
 ) -> object:
     """A capsule of the memory, which says that it is on this device."""
-    capsule = np.asarray(memory).__dlpack__(max_version=max_version)
+    if dtypes.is_bfloat16(memory.dtype):
+        capsule = np.asarray(memory).view(np.uint16).__dlpack__(max_version=max_version)
+        _type_field(capsule).raw = _BFLOAT16
+    else:
+        capsule = np.asarray(memory).__dlpack__(max_version=max_version)
     _device_field(capsule)[:] = [*device]
     if copied and (flags := _flags_field(capsule)) is not None:
         flags.value |= IS_COPIED
@@ -85,17 +103,18 @@ def produce(
 
 def consume(capsule: object) -> ArrayInterface:
     """The capsule's memory, which the result owns."""
-    field = _device_field(capsule)
+    field, element = _device_field(capsule), _type_field(capsule)
     has_data = bool(ctypes.c_void_p.from_address(_tensor_of(capsule)))
-    device = field[0], field[1]
-    field[:] = [*_HOST]
+    device, given = (field[0], field[1]), element.raw
+    field[:], element.raw = [*_HOST], _UINT16 if given == _BFLOAT16 else given
     try:
         owner = [np.from_dlpack(_Offer(capsule))]
     finally:
-        field[:] = [*device]
+        field[:], element.raw = [*device], given
     if owner[0].size and not has_data:  # NumPy has put uninitialised memory in its place.
         raise BufferError("it has a shape but no memory")
-    return ArrayInterface(owner[0].__array_interface__, _Opaque(owner.pop()))
+    dtype = dtypes.resolve("bfloat16") if given == _BFLOAT16 else owner[0].dtype
+    return ArrayInterface(owner[0].__array_interface__, dtype, _Opaque(owner.pop()))
 
 
 class _Opaque:

@@ -40,15 +40,15 @@ def exportable(obj: Any) -> Any:
         raise BufferError("its storage has been freed")
     if not _is_lazy(obj):
         return obj
-    for pool in host_borrows.busy_pools() if obj.is_neg() else ():
+    for pool in host_borrows.busy_pools() if not obj._is_zerotensor() else ():
         memory = obj.untyped_storage()
         host_borrows.await_range(pool, memory.data_ptr(), memory.data_ptr() + memory.nbytes(), writing=False)
     return obj.clone()
 
 
 def _is_lazy(tensor: Any) -> bool:
-    """Whether its values differ from those in its memory: it has a sign still to apply, or is zero with no memory."""
-    return bool(tensor.is_neg() or tensor._is_zerotensor())
+    """Whether its values differ from those in its memory: a sign or a conjugate is still to apply, or it has none."""
+    return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
 
 
 def why_unwritable(obj: Any) -> str | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from anabranch.errors import Error
+from anabranch import dtypes
+from anabranch.errors import Error, UnsupportedError
 from anabranch.runtime.base import layouts
 from anabranch.runtime.base.layouts import DType
 from anabranch.runtime.interop import frameworks, producers
@@ -26,7 +27,7 @@ def read(data: Any, dtype: DType | None = None) -> Host:
     if type(data) is np.ndarray:
         host_borrows.await_turn(data, writing=False)
     elif not isinstance(data, _SCALARS):
-        data = _unwrapped(data)
+        data = unwrapped(data)
         for part in _arrays_in(data) if isinstance(data, list | tuple) else (data,):
             refuse_masked(part)
             if host_borrows.busy_pools() and producers.offers_numpy(part):
@@ -35,15 +36,59 @@ def read(data: Any, dtype: DType | None = None) -> Host:
 
 
 def converted(data: Any, dtype: DType | None = None) -> Host:
-    """The data through `np.asarray`, with its complaints as our errors."""
+    """The data as `np.asarray` gives it, but rounded only once to bfloat16."""
+    if dtype is None or not dtypes.is_bfloat16(dtype):
+        return _asking_numpy(np.asarray, data, dtype)
+    given = converted(data)
+    if given.dtype == dtype:
+        return given
+    return dtypes.to_bfloat16(given if given.dtype.kind in "iuf" else converted(data, np.dtype(np.float64)))
+
+
+def _asking_numpy(convert: Callable[..., Host], data: Any, dtype: DType | None = None) -> Host:
+    """The result of one of NumPy's conversions, with its complaints as our errors."""
     try:
-        return np.asarray(data, dtype)
+        return convert(data, dtype)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         if isinstance(error, Error):
             raise
         frameworks.refuse_tracer(data)
         builtin = next(kind for kind in (TypeError, ValueError, OverflowError, RuntimeError) if isinstance(error, kind))
         raise Error.also(builtin)(f"this cannot be an array's data: {error}", code="bad-data") from None
+
+
+def offered(obj: Any, *, in_place: bool = False) -> Host | None:
+    """The array of an object that has DLPack or CUDA's array interface, or None if that is on a device.
+
+    What its library will not share, such as Arrow's packed bools, is read-only if NumPy can get it in another way.
+    """
+    try:
+        return producers.host_array(obj, in_place=in_place)
+    except UnsupportedError as refusal:
+        if frameworks.is_tensor(obj) or not producers.offers_numpy(obj):
+            raise
+        try:
+            host = shown(obj).view()
+        except Error:
+            raise refusal from refusal.__cause__
+    host.flags.writeable = False
+    return host
+
+
+def is_array_like(obj: Any) -> bool:
+    """Whether NumPy gets an array from the object without iterating over it, and it is not a number or a class."""
+    return not isinstance(obj, (*_SCALARS, type)) and producers.offers_numpy(obj)
+
+
+def shown(obj: Any) -> Host:
+    """The array that an array-like object gives NumPy, which may be a copy. A mask is kept."""
+    return _asking_numpy(np.asanyarray, obj)
+
+
+def is_own_memory(obj: Any, host: Host) -> bool:
+    """Whether the array that an object gave NumPy is a view. If it is a copy, the next lies elsewhere."""
+    first, second = host.__array_interface__, shown(obj).__array_interface__
+    return not host.size or (first["data"][0], first["strides"]) == (second["data"][0], second["strides"])
 
 
 def is_masked_array(data: object) -> bool:
@@ -57,7 +102,7 @@ def refuse_masked(data: Any) -> None:
         raise Error.also(TypeError)("an Array cannot honour the mask of a masked array", code="bad-data", hint=hint)
 
 
-def _unwrapped(data: Any) -> Any:
+def unwrapped(data: Any) -> Any:
     """A view of what NumPy could get only through DLPack, or not as PyTorch shows it; and otherwise the data."""
     if frameworks.is_tensor(data) or (hasattr(data, "__dlpack_device__") and not producers.offers_numpy(data)):
         host = producers.host_array(data)

@@ -30,8 +30,11 @@ def has_only_cuda_interface(obj: Any) -> bool:
 
 def offers_numpy(obj: Any) -> bool:
     """Whether NumPy gets an array from the object, with no need to iterate over it."""
-    if hasattr(type(obj), "__array__") or hasattr(obj, "__array_interface__"):
-        return True
+    return hasattr(type(obj), "__array__") or hasattr(obj, "__array_interface__") or is_buffer(obj)
+
+
+def is_buffer(obj: Any) -> bool:
+    """Whether the object has Python's buffer protocol, which NumPy prefers to its own."""
     try:
         memoryview(obj).release()
     except _REFUSALS:
@@ -59,7 +62,7 @@ def host_array(obj: Any, *, in_place: bool = False) -> np.ndarray[Any, Any] | No
     if has_only_cuda_interface(obj):
         frameworks.refuse_tracer(obj)
         return None
-    return np.asarray(take(obj, in_place=in_place)) if dlpack_device_of(obj)[0] in _HOST_MEMORY else None
+    return take(obj, in_place=in_place).array() if dlpack_device_of(obj)[0] in _HOST_MEMORY else None
 
 
 def take(obj: Any, stream: int | None = None, *, in_place: bool = False) -> ArrayInterface:
@@ -100,7 +103,7 @@ def _is_read_only_elsewhere(obj: Any) -> bool:
 
 def _refusal(obj: object, error: Exception) -> Error:
     message = f"this {type(obj).__name__} cannot be shared through DLPack: {error}"
-    hint = f"convert it from {getattr(obj, 'dtype', 'its dtype')} to a dtype that NumPy has, such as float32"
+    hint = f"convert it from {getattr(obj, 'dtype', 'its dtype')} to a dtype that kernels have, such as float32"
     return UnsupportedError.also(BufferError)(
         message, code="cannot-share", hint=hint if "dtype" in str(error) else None
     )

@@ -366,7 +366,7 @@ REFUSALS = [
     (lambda x: ab.algorithms.sum(x, out=x), ValueError, "bad-out"),
     (lambda x: ab.algorithms.sort(x, out=np.empty(3, np.int32)), TypeError, "bad-out"),
     (lambda x: ab.algorithms.argsort(x, out=ab.empty(3, ab.float32)), TypeError, "bad-out"),
-    (lambda x: ab.algorithms.sum(np.ones(3, np.complex64)), TypeError, "unsupported-dtype"),
+    (lambda x: ab.algorithms.max(np.ones(3, np.complex64)), TypeError, "unsupported-dtype"),
     (lambda x: ab.algorithms.sum(np.ma.array(np.int32([1, 2]), mask=[0, 1])), TypeError, "bad-data"),
     (lambda x: ab.algorithms.reduce(x, operator.add, 0), TypeError, "bad-argument"),
     (lambda x: ab.algorithms.reduce(operator.add, x, x), ValueError, "bad-argument"),

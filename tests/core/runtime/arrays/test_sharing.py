@@ -98,6 +98,25 @@ def test_the_cuda_array_interface(cuda_rig):
     }
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "complex64"])
+def test_halves_and_complex_numbers_on_a_device_go_both_ways(cuda_rig, dtype):
+    ours = ab.asarray([1.5, -2], dtype)
+
+    class Theirs:
+        __cuda_array_interface__, dtype = ours.__cuda_array_interface__, f"theirs.{ours.dtype}"
+
+    for imported in (ab.from_dlpack(Theirs()), ab.from_dlpack(Producer(ours.numpy()))):
+        assert (imported.dtype, imported.numpy().tolist()) == (dtype, [1.5, -2])
+
+
+def test_bfloat16_is_shared_between_processes_by_name(cpu):
+    if "interprocess" not in cpu.device.capabilities:
+        pytest.skip("cpu lacks interprocess here")
+    halves = ab.empty(2, ab.bfloat16, interprocess=True)
+    halves[...] = [1.5, -2]
+    assert ab.Array.open(halves.export()).numpy().tolist() == [1.5, -2]
+
+
 def test_other_devices_have_no_cuda_protocols(cpu):
     assert not hasattr(numbers(), "__cuda_array_interface__")
     assert not hasattr(ab.Stream(), "__cuda_stream__")
