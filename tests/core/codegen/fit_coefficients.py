@@ -143,8 +143,32 @@ def error_function_fits(width):
     }
 
 
+def gamma_fits(width):
+    def stirling(z):
+        x = 1 / mp.sqrt(z)
+        return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+    return {
+        "GAMMA": Fit(
+            "1 / gamma(1 + f) = 1 + euler f + f^2 P(f)",
+            lambda f: (mp.rgamma(1 + f) - 1 - mp.euler * f) / f**2,
+            # lgamma has a zero at 2, and needs more of this than gamma does.
+            lambda f: f**2 * mp.gamma(1 + f) / (mp.gamma(2 + f) - 1),
+            (-0.5, 0.501),
+            {32: 8, 64: 15},
+        ),
+        "STIRLING": Fit(
+            "log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x",
+            stirling,
+            mp.sqrt,
+            (mpf("1e-6"), mpf(1) / 64),
+            {32: 2, 64: 6},
+        ),
+    }
+
+
 def fits(width):
-    families = (exponential_fits, logarithm_fits, trigonometric_fits, error_function_fits)
+    families = (exponential_fits, logarithm_fits, trigonometric_fits, error_function_fits, gamma_fits)
     return {name: spec for family in families for name, spec in family(width).items() if width in spec.counts}
 
 

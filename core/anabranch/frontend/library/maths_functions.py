@@ -1,7 +1,8 @@
 """The maths functions that a kernel may call, from `math` and NumPy. To add a maths function, start here.
 
 One that existing operations can express, as they do `np.square`, needs only a row in `FUNCTIONS`. One that needs an
-opcode and a formula of its own is named in `_UNARY` or `_BINARY`, and docs/maths.md gives the other steps.
+opcode and a formula of its own is named in `_UNARY` or `_BINARY`, and docs/maths.md gives the other steps. One that
+is best written in the kernel language goes in `number_functions`.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 
 from anabranch import ir
 from anabranch.frontend.model.emitter import Emitter
-from anabranch.frontend.numbers import arithmetic
+from anabranch.frontend.numbers import arithmetic, bits
 from anabranch.frontend.numbers.comparison import compare
 from anabranch.frontend.numbers.promotion import (
     coerce,
@@ -86,18 +87,19 @@ def _hypot(cx: Emitter, x: Number, /, *rest: Number) -> Number:
     return _of_math(cx, functools.reduce(functools.partial(_apply, cx, Opcode.HYPOT), rest or (0.0,), x))
 
 
-def _rounded(cx: Emitter, opcode: Opcode, x: Number) -> Number:
+def rounded(cx: Emitter, opcode: Opcode, x: Number) -> Number:
+    """The number rounded to a whole one of its own type."""
     return _apply(cx, opcode, x) if type_of(cx, x).is_float else x
 
 
 def _to_int(opcode: Opcode) -> NumberHandler:
     """The handler of one of `math`'s roundings, which give a Python int."""
-    return lambda cx, x, /: to_python_int(cx, _rounded(cx, opcode, x))
+    return lambda cx, x, /: to_python_int(cx, rounded(cx, opcode, x))
 
 
 def _to_whole(opcode: Opcode) -> NumberHandler:
     """The handler of one of NumPy's roundings, which keep the type."""
-    return lambda cx, x, /: to_numpy(cx, _rounded(cx, opcode, x))
+    return lambda cx, x, /: to_numpy(cx, rounded(cx, opcode, x))
 
 
 def _round(cx: Emitter, number: Number, ndigits: Number | None = None) -> Number:
@@ -107,7 +109,7 @@ def _round(cx: Emitter, number: Number, ndigits: Number | None = None) -> Number
             message="`round` takes no number of digits in a kernel",
             hint="scale it yourself, as in `np.rint(x * 100) / 100`",
         )
-    return to_python_int(cx, _rounded(cx, Opcode.RINT, number))
+    return to_python_int(cx, rounded(cx, Opcode.RINT, number))
 
 
 def _classifier(
@@ -194,10 +196,20 @@ def _fmod(cx: Emitter, a: Number, b: Number, /) -> Number:
 
 def _bitwise_count(cx: Emitter, x: Number, /) -> Number:
     arithmetic.require_integers(cx, "bitwise_count", x)
-    if isinstance(x, int):
-        return x.bit_count()
-    magnitude = value_of(cx, arithmetic.absolute(cx, x))
-    return scalar(cx.convert(cx.op(Opcode.POPCOUNT, magnitude), cx.int_type))
+    return bits.bit_count(cx, x)
+
+
+def _reciprocal(cx: Emitter, x: Number, /) -> Number:
+    if type_of(cx, x).is_float:
+        return to_numpy(cx, arithmetic.binary(cx, "/", 1, x))
+    value = value_of(cx, arithmetic.positive(cx, x))
+    arithmetic.check_divisor(cx, ir.Const(1, value.type), value)
+    return scalar(cx.select(cx.eq(value_of(cx, arithmetic.absolute(cx, x)), 1), value, 0), weak=False)
+
+
+def _float_power(cx: Emitter, x: Number, y: Number, /) -> Number:
+    type = Type.F64 if Type.F64 in (type_of(cx, x), type_of(cx, y)) else cx.float_type
+    return arithmetic.binary(cx, "**", Scalar(coerce(cx, x, type), False), Scalar(coerce(cx, y, type), False))
 
 
 def _logical(opcode: Opcode) -> NumberHandler:
@@ -237,6 +249,11 @@ FUNCTIONS: dict[object, NumberHandler] = {
     **dict.fromkeys((np.degrees, np.rad2deg), _scaled(180 / math.pi, to_numpy)),
     **dict.fromkeys((np.radians, np.deg2rad), _scaled(math.pi / 180, to_numpy)),
     np.square: lambda cx, x, /: to_numpy(cx, arithmetic.binary(cx, "*", x, x)),
+    np.reciprocal: _reciprocal,
+    np.float_power: _float_power,
+    np.fix: _to_whole(Opcode.TRUNC),
+    np.isposinf: _classifier(math.inf.__eq__, lambda cx, x, largest: cx.gt(x, largest)),
+    np.isneginf: _classifier((-math.inf).__eq__, lambda cx, x, largest: cx.lt(x, -largest)),
     np.fmod: _fmod,
     np.sign: _sign,
     np.signbit: _signbit,
