@@ -88,7 +88,8 @@ def _finish(cx: Translator, source: Source, fields: list[FieldSource]) -> Transl
     for message, place in cx.warnings:
         warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
     dependencies = tuple(cx.dependencies.found.values())
-    return Translation(kernel, tuple(fields), frozenset(cx.reads), frozenset(cx.writes), dependencies)
+    axes = cx.axes.group or (1,) * len(cx.axes.grid)
+    return Translation(kernel, tuple(fields), frozenset(cx.reads), frozenset(cx.writes), dependencies, axes, cx.lines)
 
 
 def _depend_on_source(cx: Translator, source: Source) -> None:

@@ -11,6 +11,7 @@ from anabranch import frontend, ir
 from anabranch.codegen import settings
 from anabranch.errors import UnsupportedError, user_location
 from anabranch.frontend import Source, Translation
+from anabranch.ir import folding
 from anabranch.kernels import grids, reductions
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.grids import Grid
@@ -34,7 +35,7 @@ def grid_signature(grid: Grid) -> tuple[int, bool, bool, int, int]:
     usual, low = (layouts.short_row(grid, low_threshold=is_low) for is_low in (False, True))
     if low and low * grid[-2] > ir.NARROW_LIMIT:
         usual = low = 0
-    return len(grid), max(grid) > ir.NARROW_LIMIT, max(grid) == 1, usual, low
+    return len(grid), max(folding.fold(grid)) > ir.NARROW_LIMIT, max(grid) == 1, usual, low
 
 
 class SpecialisationCache:

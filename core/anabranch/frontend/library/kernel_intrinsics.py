@@ -28,7 +28,7 @@ def _per_axis(values: Sequence[ir.Value | int]) -> Symbolic:
 
 def _group(cx: Translator, name: str) -> tuple[int, ...]:
     """The size of a group, which the function of this name needs the kernel to have."""
-    if cx.group is None:
+    if cx.axes.group is None:
         raise LaunchError(
             f"ab.{name}() needs groups, and this kernel has none",
             code="group-required",
@@ -36,17 +36,17 @@ def _group(cx: Translator, name: str) -> tuple[int, ...]:
             hint="give their size, as in @ab.kernel(group=64)",
             related=cx.calls(),
         )
-    return cx.group
+    return cx.axes.group
 
 
 def _local_index(cx: Translator) -> Symbolic:
     _group(cx, "local_index")
-    return _per_axis(cx.local_index)
+    return _per_axis(cx.axes.local_index)
 
 
 def _group_index(cx: Translator) -> Symbolic:
     _group(cx, "group_index")
-    return _per_axis(cx.group_index)
+    return _per_axis(cx.axes.group_index)
 
 
 def _barrier(cx: Translator) -> Symbolic:
@@ -98,8 +98,8 @@ def _constant_shape(cx: Translator, shape: Symbolic) -> list[int]:
 SPACES: dict[object, ir.Space] = {language.shared: ir.Space.SHARED, language.private: ir.Space.PRIVATE}
 """The functions that `allocator` handles."""
 FUNCTIONS: dict[object, Handler] = {
-    language.index: lambda cx: _per_axis(cx.index),
-    language.grid_size: lambda cx: _per_axis(cx.grid),
+    language.index: lambda cx: _per_axis(cx.axes.index),
+    language.grid_size: lambda cx: _per_axis(cx.axes.grid),
     language.local_index: _local_index,
     language.group_index: _group_index,
     language.group_size: lambda cx: _per_axis(_group(cx, "group_size")),
