@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import Any, Literal, Protocol
 
-from anabranch import ir
+from anabranch import dtypes, ir
 from anabranch.errors import CallSite
 from anabranch.frontend import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
 from anabranch.kernels.arguments import Arguments
@@ -242,15 +242,17 @@ class LauncherWriter(ABC):
             self.lines.append(f"if {lease}.allocation.on_write is not None: {lease}.allocation.on_write()")
         self.lines.append("return True")
 
-    def number(self, path: Path, field: ir.Type, exact: bool) -> str:
+    def number(self, path: Path, field: ir.Type, exact: bool, part: str = "value") -> str:
         name, value, declared = self.arguments.parts[path]
         assert isinstance(declared, ScalarType)
-        conversion = Conversion(name, declared.type, field)
+        variable = variable_of(path) if part == "value" else f"{variable_of(path)}.{part}"
+        half = declared.dtype if declared.dtype is not None and dtypes.is_half(declared.dtype) else None
+        conversion = Conversion(name, declared.type, field, half)
         self.rounds |= conversion.rounds(type(value))
         if exact:
-            return f"{self.constant(in_default_mode(conversion.apply))}({variable_of(path)})"
+            return f"{self.constant(in_default_mode(conversion.apply))}({variable})"
         direct = conversion.is_packing(type(value))
-        return variable_of(path) if direct else f"{self.constant(conversion.apply)}({variable_of(path)})"
+        return variable if direct else f"{self.constant(conversion.apply)}({variable})"
 
     @abstractmethod
     def guard_layouts(self) -> None:
@@ -282,8 +284,8 @@ class TranslationWriter(LauncherWriter):
         kernel = self.translation.kernel
         expressions = [f"grid[{axis}]" for axis in range(kernel.ndim)]
         for (path, part, axis), field in zip(self.translation.fields, kernel.fields[kernel.ndim :], strict=False):
-            if part == "value":
-                expressions.append(self.number(path, field.type, exact))
+            if part in ("value", "real", "imag"):
+                expressions.append(self.number(path, field.type, exact, part))
             else:
                 attribute = {"offset": "offset", "extent": f"shape[{axis}]", "stride": f"strides[{axis}]"}[part]
                 expressions.append(f"{variable_of(path)}.{attribute}")
