@@ -16,7 +16,7 @@ import numpy as np
 
 from anabranch import ir
 from anabranch.frontend.model.emitter import Emitter
-from anabranch.frontend.numbers import arithmetic, bits
+from anabranch.frontend.numbers import arithmetic
 from anabranch.frontend.numbers.comparison import compare
 from anabranch.frontend.numbers.promotion import (
     coerce,
@@ -196,7 +196,10 @@ def _fmod(cx: Emitter, a: Number, b: Number, /) -> Number:
 
 def _bitwise_count(cx: Emitter, x: Number, /) -> Number:
     arithmetic.require_integers(cx, "bitwise_count", x)
-    return bits.bit_count(cx, x)
+    if isinstance(x, int):
+        return x.bit_count()
+    magnitude = value_of(cx, arithmetic.absolute(cx, x))
+    return scalar(cx.convert(cx.op(Opcode.POPCOUNT, magnitude), cx.int_type))
 
 
 def _reciprocal(cx: Emitter, x: Number, /) -> Number:
