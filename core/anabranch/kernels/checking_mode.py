@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from anabranch import codegen
 from anabranch.codegen.checking_mode.history import History
 from anabranch.frontend import Path, Source, Translation, bounded_recursion
+from anabranch.ir import print_log
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import LauncherWriter, TranslationWriter, variable_of
 from anabranch.kernels.specialisation import PythonSpecialisation
@@ -59,6 +60,7 @@ class _Check:
     def __init__(self, translation: Translation, history: History, slots: dict[Path, int]) -> None:
         self._kernel = translation.kernel
         self._reads = translation.reads
+        self._prints = bool(translation.lines)
         self._history = history
         self._slots = slots
 
@@ -95,7 +97,7 @@ class _Check:
             (offset, shape, strides), buffer = arguments[path].layout, buffers[self._slots[path]]
             buffer = buffer[: buffer.nbytes // data.itemsize * data.itemsize // buffer.itemsize].view(data.dtype)
             np.lib.stride_tricks.as_strided(buffer[offset:], shape, [n * buffer.itemsize for n in strides])[...] = data
-        return buffers
+        return buffers + [np.zeros(print_log.WORDS, np.uint32)] * self._prints
 
 
 def _contents(view: View) -> NDArray[Any]:
