@@ -8,12 +8,16 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import TypeAlias
+
+from anabranch.ir.kernel import NARROW_LIMIT
 
 Shape: TypeAlias = tuple[int, ...]
 
 MOST_AXES = 3
 KEPT_AXES = MOST_AXES - 1
+NARROW_BITS = NARROW_LIMIT.bit_length() - 1
 
 
 def fold(shape: Shape) -> Shape:
@@ -21,11 +25,18 @@ def fold(shape: Shape) -> Shape:
     return shape if len(shape) <= MOST_AXES else (math.prod(shape[:-KEPT_AXES]), *shape[-KEPT_AXES:])
 
 
+def field_count(ndim: int) -> int:
+    """Return the length of `FoldedGrid.fields` for a grid of this many axes."""
+    return 3 * (ndim - KEPT_AXES) - 2 if ndim > MOST_AXES else 0
+
+
 class FoldedGrid(tuple[int, ...]):
     """A grid as a driver sees it, which remembers the `whole` grid and its `group`."""
 
     whole: Shape
     group: Shape
+    fields: Shape
+    """The number of groups on each folded axis, and then the reciprocal of each but the first."""
 
     def unfold(self, item: Shape) -> Shape:
         """Return an item's index in the whole grid."""
@@ -42,4 +53,15 @@ def folded_grid(whole: Shape, group: Shape) -> FoldedGrid:
     """Return the folded form of a grid of more than three axes. Without groups, `group` is all ones."""
     grid = FoldedGrid(fold(whole))
     grid.whole, grid.group = whole, group
+    counts = tuple(map(operator.floordiv, whole[:-KEPT_AXES], group))
+    grid.fields = (*counts, *(part for count in counts[1:] for part in reciprocal(count)))
     return grid
+
+
+def reciprocal(divisor: int) -> tuple[int, int]:
+    """Return a factor and a shift such that `n * factor >> shift` is `n // divisor`, for any `n` below `NARROW_LIMIT`.
+
+    The factor is at most 2**31. It is too large by less than 1, which adds less than `1 / divisor` to the quotient.
+    """
+    shift = NARROW_BITS + min((divisor - 1).bit_length(), NARROW_BITS)
+    return -(-(1 << shift) // divisor), shift

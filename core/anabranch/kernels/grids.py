@@ -11,6 +11,7 @@ from anabranch.errors import LaunchError
 
 Grid: TypeAlias = tuple[int, ...]
 
+MOST_AXES = 8
 MOST_ITEMS = 1 << 60
 _HINT = "write kernel[n](...), kernel[h, w](...) or kernel[a.shape](...), with the number of items on each axis"
 
@@ -28,7 +29,7 @@ def read_group(spelling: object) -> Grid | None:
     if spelling is None:
         return None
     group = extents_of(spelling)
-    if not 1 <= len(group) <= 3 or min(group) < 1:
+    if not 1 <= len(group) <= MOST_AXES or min(group) < 1:
         raise ValueError(spelling)
     return group
 
@@ -60,8 +61,8 @@ def read(spelling: object, group: Grid | None = None) -> Grid:
         raise _refusal(f"a grid is made of integers, not {reprlib.repr(spelling)}") from None
     if math.prod(abs(extent) or 1 for extent in grid) > MOST_ITEMS:
         raise _refusal("the grid has more than 2**60 items")
-    if not 1 <= len(grid) <= 3:
-        raise _refusal(f"a grid has 1 to 3 dimensions, and {grid} has {len(grid)}")
+    if not 1 <= len(grid) <= MOST_AXES:
+        raise _refusal(f"a grid has 1 to {MOST_AXES} dimensions, and {grid} has {len(grid)}")
     if min(grid) < 0:
         raise _refusal(f"the grid {grid} has a negative extent")
     if group and len(group) != len(grid):

@@ -25,6 +25,7 @@ from typing import Any, Literal, Protocol
 from anabranch import dtypes, ir
 from anabranch.errors import CallSite
 from anabranch.frontend import MISSING, Constant, Dependency, Path, ScalarType, Translation, TupleType, constant_key
+from anabranch.ir import folding
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Values
 from anabranch.kernels.grids import Grid
@@ -66,6 +67,7 @@ def make_launcher(
     writer.guard_constants()
     if before is not None:
         writer.lines.append(f"{writer.constant(before)}()")
+    writer.fold_grid()
     writer.launch(command, pack)
     # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
     launcher = FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
@@ -217,6 +219,9 @@ class LauncherWriter(ABC):
             return f"{key} not in {holder}"
         return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
 
+    def fold_grid(self) -> None:  # noqa: B027
+        """Make `grid` what the driver sees, if that differs."""
+
     def launch(self, command: Command, packer: Callable[..., bytes]) -> None:
         fast = f"{self.constant(packer)}{_listed(self.fields(exact=False))}"
         exact = f"{self.constant(in_default_mode(packer))}{_listed(self.fields(exact=True))}"
@@ -273,6 +278,18 @@ class TranslationWriter(LauncherWriter):
     def __init__(self, arguments: Arguments, translation: Translation) -> None:
         super().__init__(arguments, translation.reads, translation.writes, translation.dependencies)
         self.translation = translation
+        self._is_folded = len(translation.axes) > folding.MOST_AXES
+        self._print_key: list[str] = []
+        if translation.lines:
+            from anabranch.runtime.base import printed_text
+            from anabranch.runtime.scheduling import printing
+
+            self._print_key = [str(printed_text.key_of(translation.lines))]
+            self.namespace["submit"] = printing.submit_printing
+
+    def fold_grid(self) -> None:
+        if self._is_folded:
+            self.lines.append(f"grid = {self.constant(folding.folded_grid)}(grid, {self.translation.axes})")
 
     def guard_layouts(self) -> None:
         pass
@@ -283,10 +300,13 @@ class TranslationWriter(LauncherWriter):
     def fields(self, exact: bool) -> list[str]:
         kernel = self.translation.kernel
         expressions = [f"grid[{axis}]" for axis in range(kernel.ndim)]
-        for (path, part, axis), field in zip(self.translation.fields, kernel.fields[kernel.ndim :], strict=False):
+        if self._is_folded:
+            expressions.append("*grid.fields")
+        declared = kernel.fields[kernel.ndim + folding.field_count(len(self.translation.axes)) :]
+        for (path, part, axis), field in zip(self.translation.fields, declared, strict=False):
             if part in ("value", "real", "imag"):
                 expressions.append(self.number(path, field.type, exact, part))
             else:
                 attribute = {"offset": "offset", "extent": f"shape[{axis}]", "stride": f"strides[{axis}]"}[part]
                 expressions.append(f"{variable_of(path)}.{attribute}")
-        return expressions
+        return expressions + self._print_key

@@ -62,7 +62,7 @@ def _flag(value: object) -> bool:
 
 
 _READERS: dict[str, tuple[Any, str]] = {
-    "group": (read_group, "None, or one to three positive integers"),
+    "group": (read_group, "None, or one to eight positive integers"),
     "math": (_math, "'default', 'strict' or 'fast'"),
     "float_type": (_float_type, "ab.float32 or ab.float64"),
     "checked": (_flag, "True or False"),

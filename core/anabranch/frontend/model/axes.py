@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from anabranch import ir
-from anabranch.ir.folding import KEPT_AXES, MOST_AXES
+from anabranch.ir import Opcode
+from anabranch.ir.folding import KEPT_AXES, MOST_AXES, NARROW_BITS
 
 
 class Axes(NamedTuple):
@@ -20,27 +22,55 @@ class Axes(NamedTuple):
 
 
 def unfold(b: ir.KernelBuilder, ndim: int, group: tuple[int, ...] | None) -> Axes:
-    """The axes of a new kernel. Each that is folded gets a field for its extent."""
+    """The axes of a new kernel. If they are folded, it gets the fields that `FoldedGrid.fields` fills."""
     if ndim <= MOST_AXES:
         return Axes(b.grid, b.index, group, b.local_index, b.group_index)
     sizes = (group or (1,) * ndim)[:-KEPT_AXES]
-    extents = [b.field(f"extent{axis}", b.index_type, (size, b.limit)) for axis, size in enumerate(sizes)]
-    grid = (*extents, *b.grid[1:])
+    counts = [b.field(f"count{axis}", b.index_type, (1, b.limit // size or 1)) for axis, size in enumerate(sizes)]
+    divisors = [_Divisor(b, count) for count in counts[1:]]
     if group is None:
-        return Axes(grid, (*_unravel(b, b.index[0], extents), *b.index[1:]), None, (), ())
-    counts = [b.op(ir.Opcode.FLOORDIV, extent, size) for extent, size in zip(extents, sizes, strict=True)]
-    of_group = _unravel(b, b.group_index[0], counts)
-    # On an axis that a group is one item thick, its items must be seen to agree.
-    places = _unravel(b, b.local_index[0], [ir.Const(size, b.index_type) for size in sizes])
-    local = [place if size > 1 else ir.Const(0, b.index_type) for place, size in zip(places, sizes, strict=True)]
-    index = [b.add(b.mul(number, size), place) for number, size, place in zip(of_group, sizes, local, strict=True)]
-    return Axes(grid, (*index, *b.index[1:]), group, (*local, *b.local_index[1:]), (*of_group, *b.group_index[1:]))
+        return Axes((*counts, *b.grid[1:]), (*_unravel(b, b.index[0], counts[0], divisors), *b.index[1:]), None, (), ())
+    of_group = _unravel(b, b.group_index[0], counts[0], divisors)
+    grid, index, local = [], [], []
+    for axis, size in enumerate(sizes):
+        # On an axis that a group is one item thick, its items must be seen to agree.
+        slab = b.op(Opcode.FLOORDIV, b.local_index[0], math.prod(sizes[axis + 1 :]))
+        local.append(b.op(Opcode.MOD, slab, size) if size > 1 else ir.Const(0, b.index_type))
+        index.append(b.add(b.mul(of_group[axis], size), local[-1]))
+        grid.append(b.mul(counts[axis], size))
+    return Axes(
+        (*grid, *b.grid[1:]),
+        (*index, *b.index[1:]),
+        group,
+        (*local, *b.local_index[1:]),
+        (*of_group, *b.group_index[1:]),
+    )
 
 
-def _unravel(b: ir.Builder, number: ir.Value, extents: Sequence[ir.Value]) -> list[ir.Value]:
-    """The coordinates of a row-major number."""
+class _Divisor:
+    """The number of groups on one axis, with the reciprocal that the host works out."""
+
+    def __init__(self, b: ir.KernelBuilder, count: ir.Field) -> None:
+        self._b = b
+        self.count = count
+        self._factor = b.field(f"{count.name}.factor", ir.Type.U32, (1, 2 * ir.NARROW_LIMIT))
+        self._shift = b.field(f"{count.name}.shift", ir.Type.U32, (NARROW_BITS, 2 * NARROW_BITS))
+
+    def quotient(self, number: ir.Value) -> ir.Value:
+        """`number // count`. A division is slow, and as it may trap, drivers neither hoist it nor make lanes of it."""
+        b = self._b
+        if b.wide or b.index_type is not ir.Type.I64:
+            return b.op(Opcode.FLOORDIV, number, self.count)
+        factor, shift = b.convert(self._factor, ir.Type.I64), b.convert(self._shift, ir.Type.I64)
+        return b.and_(b.shr(b.mul(number, factor), shift), ir.NARROW_LIMIT - 1)
+
+
+def _unravel(b: ir.Builder, number: ir.Value, first: ir.Value, divisors: Sequence[_Divisor]) -> list[ir.Value]:
+    """The coordinates of a row-major number. Their masks and limits change nothing, but let checks be proved."""
     places = []
-    for extent in extents[:0:-1]:
-        places.append(b.op(ir.Opcode.MOD, number, extent))
-        number = b.op(ir.Opcode.FLOORDIV, number, extent)
-    return [number, *reversed(places)]
+    for divisor in reversed(divisors):
+        quotient = divisor.quotient(number)
+        rest = b.max(b.sub(number, b.mul(quotient, divisor.count)), 0)
+        places.append(b.min(rest, b.sub(divisor.count, 1)))
+        number = quotient
+    return [b.min(number, b.sub(first, 1)), *reversed(places)]

@@ -33,6 +33,6 @@ def _read(given: Mapping[str, Any]) -> Configuration:
     try:
         group = read_group(given.get("group"))
     except (TypeError, ValueError):
-        message = f"a group in tune must be None, or one to three positive integers, not {given['group']!r}"
+        message = f"a group in tune must be None, or one to eight positive integers, not {given['group']!r}"
         raise CompileError.also(ValueError)(message, code="bad-option") from None
     return Configuration(tuple(item for item in given.items() if item[0] != "group"), group, "group" in given)

@@ -136,6 +136,7 @@ class _Trial(Command):
     __slots__ = ("fault_log", "kernel", "name")
 
     kind = "launch"
+    is_trial = True
 
     def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel

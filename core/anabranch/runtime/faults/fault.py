@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.errors import CallSite, KernelError, locate
 from anabranch.ir import messages
+from anabranch.ir.folding import FoldedGrid
 from anabranch.runtime.faults.records import FaultRecord
 from anabranch.spi import Driver, WatchingDriver
 
@@ -39,13 +41,19 @@ class StreamPosition(NamedTuple):
 class Fault:
     """One faulted launch."""
 
-    __slots__ = ("kernel", "launch", "position", "raised", "record", "unlisted")
+    __slots__ = ("grid", "kernel", "launch", "position", "raised", "record", "unlisted")
 
     def __init__(
-        self, kernel: FaultSites, record: FaultRecord, launch: CallSite | None, position: StreamPosition
+        self,
+        kernel: FaultSites,
+        record: FaultRecord,
+        grid: tuple[int, ...],
+        launch: CallSite | None,
+        position: StreamPosition,
     ) -> None:
         self.kernel = kernel
         self.record = record
+        self.grid = grid
         self.launch = launch
         self.position = position
         self.raised = False
@@ -56,6 +64,8 @@ class Fault:
         """A new exception each time, so that no traceback is kept."""
         kernel, record = self.kernel, self.record
         item = record.item[0] if kernel.abi.ndim == 1 else record.item[: kernel.abi.ndim]
+        if isinstance(self.grid, FoldedGrid):
+            item = self.grid.unfold(record.item)
         launched = locate(self.launch)
         launch = (f"in item {item} of {kernel.abi.name!r}, launched here", launched)
         site = kernel.sites[record.site] if record.site < len(kernel.sites) else None
@@ -71,8 +81,10 @@ class Fault:
             )
         if site.kind == "finding":
             assert isinstance(kernel.driver, WatchingDriver)
-            details = kernel.driver.finding(record.values[0])._asdict()
-            return KernelError(**{**details, "related": [*details["related"], launch]}, item=item)
+            finding = kernel.driver.finding(record.values[0])
+            related = [*((self._unfolded(caption), place) for caption, place in finding.related), launch]
+            details = finding._asdict() | {"message": self._unfolded(finding.message), "related": related}
+            return KernelError(**details, item=item)
         message, shown = messages.of_fault(site, record.values)
         values = tuple(value if value.ndim else value.item() for value in shown)
         # A kernel of the library's own has no line to show, so its fault points at the user's call.
@@ -81,3 +93,10 @@ class Fault:
         return KernelError.also(builtin)(
             message, code=code, location=location, item=item, values=values, related=related
         )
+
+    def _unfolded(self, text: str) -> str:
+        """A driver's text, with each item that it names given on all the axes of the user's grid."""
+        if not isinstance(grid := self.grid, FoldedGrid):
+            return text
+        item = r"(?<=item )\((\d+), (\d+), (\d+)\)"
+        return re.sub(item, lambda found: str(grid.unfold(tuple(map(int, found.groups())))), text)

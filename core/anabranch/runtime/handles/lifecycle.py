@@ -40,6 +40,9 @@ def close(pool: Pool) -> None:
             engine.drain()
     with engine.lock:
         engine.streams.close()
+        log, engine.print_log = engine.print_log, None
+        if log is not None:
+            engine.driver.free(log.buffer)
     pool.close()
     unloading.unload_dropped(engine.driver)
 

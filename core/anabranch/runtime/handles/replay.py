@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, TypeAlias
@@ -31,14 +32,15 @@ class Replay(Command):
     kind = "replay"
 
     def __init__(self, context: Context, recording: Recording) -> None:
-        self._work = work = recording.work
+        self._work = work = [step[0].unwrapped(step) for step in recording.work]
+        self._print_log = engine_of(context).print_log if any(map(operator.is_not, work, recording.work)) else None
         checked = [step for step, (command, *_) in enumerate(work) if getattr(command, "sites", ())]
         self._positions = {step: position for position, step in enumerate(checked)}
         self.record_bytes = len(checked) * RECORD_BYTES
         self._zeros = memoryview(bytes(self.record_bytes))
         self._records: Buffer = None
         self.reads = _merge(span for each in work for span in each[1])
-        self.writes = _merge(span for each in work for span in each[2])
+        self.writes = _merge(span for each in recording.work for span in each[2])
         self.on_write = [hook for allocation, _, _ in self.writes if (hook := allocation.on_write) is not None]
         if checked:
             # As the flow writes its records, its replays follow one another, even on different streams.
@@ -61,6 +63,8 @@ class Replay(Command):
     def issue(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer | None = None) -> None:
         times, fetched = args
         queue = batch.timeline.queue
+        if self._print_log is not None:
+            self._print_log.begin(batch)
         if self.record_bytes:
             batch.has_own_fault_records = True
             queue.write(self._records, 0, self._zeros)
@@ -83,6 +87,8 @@ class Replay(Command):
         return {"runs": args[0]}
 
     def arguments(self, times: int) -> ReplayArgs:
+        if self._print_log is not None:
+            self._print_log.make_room()
         if self._pinning is None or not self.record_bytes:
             return times, memoryview(bytearray(self.record_bytes))
         fetched = host_bytes(self._pinning, self.record_bytes)
@@ -95,9 +101,9 @@ class Replay(Command):
             return
         faults: dict[int, Fault] = {}
         for step, at in self._positions.items():
-            kernel, _, _, site, _ = self._work[step]
+            kernel = self._work[step][0]
             if isinstance(kernel, LoadedKernel) and (record := records.decode(fetched, at)) is not None:
-                faults[step] = kernel.fault(record, site, batch)
+                faults[step] = kernel.fault(record, self._work[step], batch)
                 fault_log.add(faults[step])
         # A second round carries taints from the end of one run to the start of the next.
         for _ in range(min(times, 2)):

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from anabranch import ir
-from anabranch.errors import CallSite, CompileError
+from anabranch.errors import CompileError
 from anabranch.runtime.base import backend_errors
 from anabranch.runtime.faults.fault import Fault, FaultSites
 from anabranch.runtime.faults.log import FaultLog, Taint, taints_on
@@ -33,6 +33,8 @@ class Command(ABC):
 
     kind: str
     name: str = ""
+    is_trial = False
+    """Whether it is run only to be timed, so that what it prints is not shown."""
 
     @abstractmethod
     def issue(self, batch: Batch, position: int, args: Any) -> None:
@@ -42,6 +44,10 @@ class Command(ABC):
         """Enter the finished work's faults, and those that it inherits, in the log. Skipped while none has faulted."""
         if fault_log.tainted:
             fault_log.propagate(work[1], work[2])
+
+    def unwrapped(self, work: Work) -> Work:
+        """The work as a flow freezes it: that of the command which this one wraps, if it wraps one."""
+        return work
 
     def kind_of(self, args: Any) -> str:
         """The kind of work that observers are told of."""
@@ -99,7 +105,7 @@ class LoadedKernel(Command):
         timeline.queue.launch(self.handle, grid, buffers, params)
 
     def report_fields(self, args: Any) -> dict[str, Any]:
-        return {"grid": args[0]} if self.kind == "launch" else {}
+        return {"grid": getattr(args[0], "whole", args[0])} if self.kind == "launch" else {}
 
     def frozen(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
         """The launch, frozen for a flow, with its fault record at that position in the flow's own buffer."""
@@ -109,14 +115,15 @@ class LoadedKernel(Command):
             buffers, params = (*buffers, records), params + struct.pack(last_field, position * ir.FAULT_WORDS)
         return LaunchCommand(self.handle, grid, buffers, params)
 
-    def fault(self, record: FaultRecord, launch: CallSite | None, batch: Batch) -> Fault:
+    def fault(self, record: FaultRecord, launch: Work, batch: Batch) -> Fault:
         """The fault of one of its launches."""
-        return Fault(FaultSites(self.driver, self.abi, self.sites), record, launch, batch.position)
+        *_, site, (grid, _, _) = launch
+        return Fault(FaultSites(self.driver, self.abi, self.sites), record, grid, site, batch.position)
 
     def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
         record = batch.timeline.ready_ring().take((batch.first + position) % DEPTH) if batch.uses_fault_ring else None
         if record is not None:
-            fault = self.fault(record, work[3], batch)
+            fault = self.fault(record, work, batch)
             fault_log.add(fault)
             fault_log.propagate(work[1], work[2], fault)
         elif fault_log.tainted:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from anabranch.errors import CallSite
 from anabranch.runtime.faults.fault import StreamPosition
 from anabranch.runtime.faults.records import RECORD_BYTES, FaultRing, zeros
-from anabranch.spi import Driver, Mark, MarkOptions, Queue
+from anabranch.spi import Buffer, Driver, Mark, MarkOptions, Queue
 from anabranch.spi.observers import WorkQueued
 
 if TYPE_CHECKING:  # Work names them, and each of them refers back to batches.
@@ -50,6 +50,7 @@ class Batch:
         "first",
         "has_own_fault_records",
         "indexed",
+        "last_read",
         "logged",
         "mark",
         "needs_slow_path",
@@ -77,6 +78,8 @@ class Batch:
         """Whether any of its work writes its faults into the timeline's ring."""
         self.has_own_fault_records = False
         """Whether any of its work has fault records of its own, as the replay of a flow does."""
+        self.last_read: tuple[Buffer, int, memoryview] | None = None
+        """A copy to the host that follows all its work: that of the print log, if any of the work prints."""
         self.dependencies: tuple[Batch, ...] = ()
         """The batches of other timelines that it waits for."""
         self.reported: list[ReportedWork] | None = None
@@ -159,6 +162,8 @@ class Timeline:
         batch.end = batch.first + len(batch.work)
         if batch.uses_fault_ring:
             self.ready_ring().fetch(self.queue, batch.first % DEPTH, len(batch.work))
+        if batch.last_read is not None:
+            self.queue.read(*batch.last_read)
         batch.mark = self.queue.mark(_PLAIN_MARK)
 
     def follows(self, batch: Batch) -> bool:

@@ -12,7 +12,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from anabranch.errors import ContextError, user_site
 from anabranch.runtime.base import reporting
@@ -23,6 +23,9 @@ from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Timeline, Work
 from anabranch.runtime.scheduling.timing import WorkTimer
 from anabranch.spi import Driver, Mark, Target, interrupt_safe
 from anabranch.spi.observers import HostWaited
+
+if TYPE_CHECKING:  # It is imported with the first kernel that prints.
+    from anabranch.runtime.scheduling.printing import PrintLog
 
 Ending: TypeAlias = Literal["closed", "forked", "exited", "interrupted"]
 """Why a context takes no more work. The last two come at exit: with all work done, or after Ctrl-C with some left."""
@@ -49,6 +52,7 @@ class Tracker:
         self.renew_lock()
         self.ended: Ending | None = None
         self.fault_log = FaultLog()
+        self.print_log: PrintLog | None = None
         self.timer = WorkTimer(device, self.number, "timing" in target.capabilities)
         self.notice_frees: Callable[[], object] = bool
         """Has the pool take back freed memory, so that observers hear of it in time. The pool sets it."""
@@ -128,6 +132,8 @@ class Tracker:
                 self._retire(batch, finished)
             if reporting.posted:
                 reporting.deliver()
+        if (log := self.print_log) is not None:
+            log.write_out()
         return True
 
     def waiting(self, reason: str) -> _Waiting:
