@@ -18,6 +18,8 @@ _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 # Keyed by identity, because code objects from different files can compare equal.
 _definitions: dict[int, Definition] = {}
 
+_REDUCING = (ast.Add, ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor)
+
 
 class Definition:
     """The syntax tree and source lines of a code object, shared by every function made from it."""
@@ -36,6 +38,14 @@ class Definition:
     @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.node.args, self.body)
+
+    @cached_property
+    def only_updated(self) -> frozenset[str]:
+        """The parameters that the body mentions only as the target of `+=`, `-=`, `|=`, `&=` or `^=`."""
+        nodes = [node for statement in self.body for node in ast.walk(statement)]
+        targets = {node.target for node in nodes if isinstance(node, ast.AugAssign) and isinstance(node.op, _REDUCING)}
+        mentioned = {node.id for node in nodes if isinstance(node, ast.Name) and node not in targets}
+        return frozenset(node.arg for node in ast.walk(self.node.args) if isinstance(node, ast.arg)) - mentioned
 
     @property
     def own_lines(self) -> texts.Lines:

@@ -183,11 +183,15 @@ class StatementFrame(ExpressionFrame):
     def _augmented(self, node: ast.AugAssign, block: PendingBlock) -> None:
         if isinstance(node.target, ast.Name):
             old = names.look_up(self, node.target)
-            self.variables[node.target.id] = self.operate(node, old, self.evaluate(node.value)).kept(self.cx)
-            if isinstance(old, SymbolicArray) and old.is_number and not any(base.read_only for base in old.view.bases):
-                self.at(node).warn(unsupported.lost_update(node, old.view))
-            return
-        place = self._place(node.target)
+            is_0_d = isinstance(old, SymbolicArray) and old.is_number and not any(b.read_only for b in old.view.bases)
+            if not (is_0_d and len(self.cx.callers) == 1 and node.target.id in self.definition.only_updated):
+                self.variables[node.target.id] = self.operate(node, old, self.evaluate(node.value)).kept(self.cx)
+                if is_0_d and isinstance(old, SymbolicArray):
+                    self.at(node).warn(unsupported.lost_update(node, old.view))
+                return
+            place = old.place(self.at(node.target), SymbolicTuple(()))  # nothing else could see a local copy
+        else:
+            place = self._place(node.target)
         new = self.operate(node, place.load(self.cx), self.evaluate(node.value))
         place.store(self.at(node.target), new)
 
