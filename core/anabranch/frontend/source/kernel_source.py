@@ -221,7 +221,7 @@ def _interpret(annotation: Any) -> Annotation:
 def _is_scalar_class(value: object) -> bool:
     if not isinstance(value, type):
         return False
-    return value in (bool, int, float) or value in np.sctypeDict.values()
+    return value in (bool, int, float, complex) or value in np.sctypeDict.values()
 
 
 def _element(annotation: object) -> type | None:
