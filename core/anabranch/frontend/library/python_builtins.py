@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import operator
 from collections.abc import Callable
 
 import numpy as np
 
+from anabranch import dtypes
 from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import arithmetic, comparison, promotion
 from anabranch.frontend.numbers.representation import Number, Scalar, plain
@@ -18,6 +20,7 @@ from anabranch.frontend.values.number_values import (
     SymbolicNumber,
     bool_value,
     number_value,
+    spelled_dtype,
     warn_if_subclass_is_lost,
 )
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
@@ -176,6 +179,8 @@ def ask_about_dtypes(cx: Translator, function: Callable[..., object], args: list
     if named or not all(isinstance(arg.host, np.dtype | type | str) for arg in args):
         raise cx.error(code="bad-call", message=f"in a kernel, {shown} takes only dtypes, such as `x.dtype`")
     try:
+        if function is np.finfo and len(args) == 1 and dtypes.is_bfloat16(spelled_dtype(cx, args[0])):
+            function = importlib.import_module("ml_dtypes").finfo  # NumPy's own refuses it
         return lift(cx, function(*[arg.host for arg in args]), function.__name__)
     except (TypeError, ValueError) as error:
         raise cx.error(code="bad-call", message=f"wrong arguments for {shown}: {error}") from None

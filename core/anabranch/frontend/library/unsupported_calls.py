@@ -23,7 +23,6 @@ _CALLS = {
         "range": "a range can only follow `for ... in` directly, and takes no keywords",
         "list dict set frozenset tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
         "isinstance type": "test `x.dtype`, which is known while compiling",
-        "complex": "keep the real and imaginary parts in a tuple",
         "slice": "loop over a range of indices",
         "super": "name the base class, as in `Base.method(self)`",
     }.items()
