@@ -14,7 +14,7 @@ from anabranch.frontend.model import stand_ins, user_classes
 from anabranch.frontend.model.constant_keys import constant_key
 from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.model.sealing import Sealed
-from anabranch.frontend.numbers import arithmetic, comparison, halves, promotion
+from anabranch.frontend.numbers import arithmetic, bits, comparison, halves, promotion
 from anabranch.frontend.numbers.representation import (
     Number,
     Scalar,
@@ -246,11 +246,26 @@ def _real(cx: Translator, number: Number) -> Number:
     return arithmetic.positive(cx, plain(number))
 
 
+def bit_count(cx: Translator, owner: SymbolicNumber, /) -> Symbolic:
+    return SymbolicNumber(bits.bit_count(cx, owner.number))
+
+
+def bit_length(cx: Translator, owner: SymbolicNumber, /) -> Symbolic:
+    return SymbolicNumber(bits.bit_length(cx, owner.number))
+
+
+def is_integer(cx: Translator, owner: SymbolicNumber, /) -> Symbolic:
+    return SymbolicNumber(bits.is_integer(cx, owner.number))
+
+
 SCALAR_METHODS: dict[str, Handler] = {
     "conjugate": conjugate,
     "conj": conjugate,
     "view": view,
     "astype": lambda cx, owner, /, dtype: cast(cx, dtype, owner),
     "item": item,
+    "bit_count": bit_count,
+    "bit_length": bit_length,
+    "is_integer": is_integer,
 }
 """The methods that the language gives every number. Errors call each by its handler's name."""
