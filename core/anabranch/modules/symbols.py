@@ -23,6 +23,7 @@ _HOMES = {
     "math": math,
     "operator": operator,
     "numpy": np,
+    "numpy.linalg": np.linalg,
     "anabranch": language,
     "anabranch.random": random,
 }
