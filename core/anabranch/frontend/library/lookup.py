@@ -8,18 +8,12 @@ import numpy as np
 
 from anabranch.frontend.library import (
     atomics,
-<<<<<<< Updated upstream
     complex_functions,
-    kernel_intrinsics,
-    maths_functions,
-    namedtuples,
-=======
     kernel_intrinsics,
     linear_algebra,
     maths_functions,
     namedtuples,
     number_functions,
->>>>>>> Stashed changes
     python_builtins,
 )
 from anabranch.frontend.model import user_classes
@@ -34,12 +28,9 @@ _HANDLERS = {
     **python_builtins.FUNCTIONS,
     **kernel_intrinsics.FUNCTIONS,
     **atomics.FUNCTIONS,
-<<<<<<< Updated upstream
     **complex_functions.FUNCTIONS,
-=======
     **number_functions.FUNCTIONS,
     **linear_algebra.FUNCTIONS,
->>>>>>> Stashed changes
 }
 
 LANGUAGE_FUNCTIONS = (
