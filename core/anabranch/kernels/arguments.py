@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import itertools
@@ -27,6 +28,7 @@ from anabranch.frontend import (
     constant_key,
     first_defined,
 )
+from anabranch.frontend.model import records
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, is_number, scalar_type
 from anabranch.runtime.arrays import views
@@ -36,6 +38,10 @@ from anabranch.runtime.base import layouts
 from anabranch.runtime.interop import producers
 
 _UNANNOTATED = Annotation("any", None)
+_FIELD = Annotation("any", "field")
+"""For a field of a dataclass, which is compiled in if it is None, a string, a dtype or a function."""
+_ATTRIBUTE = Annotation("any", "attribute")
+"""For an attribute of a method's `self`, which is compiled in if it cannot be passed."""
 _PYTHON_CONSTANTS: dict[object, tuple[type, ...]] = {
     bool: (bool, np.bool_),
     int: (int, np.integer),
@@ -146,12 +152,16 @@ class Arguments:
             raise self._mismatch(name, value, "an array", _TO_ARRAY if _is_array_like(value) else None)
         elif is_number(value):
             found = self._scalar(name, value, annotation)
-            if annotation.kind != "scalar":
+            if annotation.kind != "scalar" and (isinstance(value, NUMBERS) or not isinstance(value, enum.Flag)):
                 self._unconverted.add(path)
         elif annotation.kind == "scalar":
             raise self._mismatch(name, value, "a number")
-        elif isinstance(value, tuple):
-            found = self._tuple(path, name, value, members)
+        elif (items := records.members(value)) is not None:
+            found = self._tuple(
+                path, name, type(value), items, annotation if annotation in (_FIELD, _ATTRIBUTE) else members
+            )
+        elif isinstance(value, enum.Enum) or annotation is _ATTRIBUTE or (annotation is _FIELD and _is_name(value)):
+            found = Constant(value)
         else:
             raise self._mismatch(name, value, "an array, a number or a tuple", _conversion_hint(value, len(path) == 1))
         self.parts[path] = Argument(name, value, found)
@@ -164,7 +174,7 @@ class Arguments:
         if annotation.kind == "scalar":
             if signature.ndim:
                 raise self._mismatch(name, array, "a number or a 0-d array")
-        elif annotation.type is not None and signature.dtype != np.dtype(annotation.type):
+        elif annotation.kind != "any" and annotation.type is not None and signature.dtype != np.dtype(annotation.type):
             dtype = np.dtype(annotation.type)
             raise self._mismatch(name, array, f"an array of {dtype}", f"convert it with ab.asarray(..., ab.{dtype})")
         element = _element_type(signature.dtype)
@@ -182,11 +192,15 @@ class Arguments:
             raise self._mismatch(name, value, "a real number", "pass its .real, or annotate the parameter with complex")
         return scalar_type(annotation.type)
 
-    def _tuple(self, path: Path, name: str, value: tuple[Any, ...], members: Annotation) -> TupleType:
-        fields, given = getattr(type(value), "_fields", None), list(tuple.__iter__(value))
-        names = [f"{name}.{field}" for field in fields] if fields else [f"{name}[{at}]" for at in range(len(given))]
-        items = tuple(self._describe((*path, at), names[at], item, members) for at, item in enumerate(given))
-        return TupleType(items, type(value))
+    def _tuple(self, path: Path, name: str, cls: type, items: list[Any], members: Annotation) -> TupleType:
+        if issubclass(cls, records.Snapshot):
+            members = _ATTRIBUTE
+        elif members is _UNANNOTATED and not issubclass(cls, tuple):
+            members = _FIELD
+        labelled = enumerate(zip(records.labels(cls, len(items)), items, strict=True))
+        return TupleType(
+            tuple(self._describe((*path, at), name + label, item, members) for at, (label, item) in labelled), cls
+        )
 
     def _constant(self, name: str, value: Any, wanted: Any) -> Any:
         if isinstance(value, Array):
@@ -246,9 +260,16 @@ def _conversion_hint(value: object, is_parameter: bool) -> str:
         return "pass its values as a tuple, a NamedTuple or an array"
     alone = "" if is_parameter else "pass it as an argument of its own, and "
     compiled_in = f"to compile the value into the kernel, {alone}annotate the parameter with ab.Const"
-    if value is None or callable(value) or isinstance(value, str | np.dtype | enum.Enum):
+    if _is_name(value):
         return compiled_in
+    if dataclasses.is_dataclass(value):
+        return f"declare it with @dataclass(frozen=True); or, if it holds only constants, {compiled_in}"
     return f"pass its arrays and numbers in a NamedTuple; or, if it holds only constants, {compiled_in}"
+
+
+def _is_name(value: object) -> bool:
+    """Whether a kernel can only name a value, and compare it or call it."""
+    return value is None or callable(value) or isinstance(value, str | np.dtype)
 
 
 def _signature_of(array: Array | np.ndarray[Any, Any]) -> ArraySignature:

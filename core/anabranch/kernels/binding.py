@@ -25,6 +25,14 @@ class Binder:
         self._definition = source.location
         self._echo = _echo(source.name, parameters)
 
+    def fits(self, args: Values, kwargs: dict[str, Any]) -> bool:
+        """Whether `bind` would succeed."""
+        try:
+            self._echo(*args, **kwargs)
+        except TypeError:
+            return False
+        return True
+
     def bind(self, args: Values, kwargs: dict[str, Any]) -> Values:
         try:
             return self._echo(*args, **kwargs)

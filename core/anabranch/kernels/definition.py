@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, overload
@@ -51,6 +53,22 @@ class Kernel:
         self._launches: dict[object, Launch] = {}
         self._covers: dict[object, Launch] = {}
         self._revision = source.revision
+        self._method = None
+        first = next(iter(source.signature.parameters.values()), None)
+        if first and first.name == "self" and first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
+            from anabranch.kernels.methods import Method
+
+            self._method = Method(source, self._dispatcher.binder)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel:
+        """The kernel as a method of an instance, if its first parameter is `self`, and otherwise the kernel itself."""
+        return self if instance is None or self._method is None else _BoundKernel(self, instance)
+
+    def _keep(self, launches: dict[object, Launch], grid: object, launch: Launch) -> Launch:
+        if len(launches) >= _KEPT_GRIDS:
+            launches.clear()
+        launches[grid] = launch = launch if self._method is None else self._method.launch(launch)
+        return launch
 
     def _follow_edits(self) -> None:
         captured = self._dispatcher.source
@@ -71,7 +89,7 @@ class Kernel:
         # Only plain ints are looked up, since 4.0 and True would pass for the ints that they equal.
         if type(grid) is not int and not (type(grid) is tuple and _all_ints(map(type, grid))):
             grid = grids.read(grid)
-        return self._launches.get(grid) or _keep(self._launches, grid, self._dispatcher.over(grids.read(grid)))
+        return self._launches.get(grid) or self._keep(self._launches, grid, self._dispatcher.over(grids.read(grid)))
 
     def cover(self, *grid: Extents) -> Launch:
         """The launch of the fewest whole groups that cover this grid."""
@@ -82,7 +100,7 @@ class Kernel:
         given: Any = grid[0] if len(grid) == 1 else grid
         if type(given) is not int and not (type(given) is tuple and _all_ints(map(type, given))):
             given = grids.read(given)
-        return self._covers.get(given) or _keep(self._covers, given, self._dispatcher.cover(grids.read(given)))
+        return self._covers.get(given) or self._keep(self._covers, given, self._dispatcher.cover(grids.read(given)))
 
     @property
     def native_backends(self) -> tuple[str, ...]:
@@ -108,6 +126,52 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<kernel {self.__qualname__} at {self._dispatcher.source.location}>"
+
+
+class _BoundKernel(Kernel):
+    """A kernel that was taken from an instance of the class that holds it."""
+
+    def __init__(self, kernel: Kernel, instance: object) -> None:
+        self._kernel = kernel
+        self.__self__ = instance
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._kernel, name)
+
+    __doc__ = property(lambda self: self._kernel.__doc__)  # type: ignore[assignment]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel:
+        return self
+
+    def _follow_edits(self) -> None:
+        self._kernel._follow_edits()
+
+    def __getitem__(self, grid: Extents) -> Launch:
+        return self._bound(self._kernel[grid])
+
+    def cover(self, *grid: Extents) -> Launch:
+        return self._bound(self._kernel.cover(*grid))
+
+    def _bound(self, launch: Launch) -> Launch:
+        method = self._kernel._method
+        return launch if method is None else method.bound(launch, self.__self__)
+
+    def with_options(self, **options: Any) -> Kernel:
+        return self._kernel.with_options(**options).__get__(self.__self__)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, _BoundKernel):
+            return self._kernel is other._kernel and self.__self__ is other.__self__
+        return self._kernel is other
+
+    def __hash__(self) -> int:
+        return hash(self._kernel)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("__get__", self.__self__), (self._kernel,)
+
+    def __deepcopy__(self, memo: Any) -> Kernel:
+        return _BoundKernel(self._kernel, copy.deepcopy(self.__self__, memo))
 
 
 def source_of(kernel: Kernel) -> Source:
@@ -146,13 +210,6 @@ def _update(old: Kernel, new: Kernel) -> None:
     if old._revision is not source.revision:
         old._revision.successor = source  # for its copies, and the launches that were kept
     old._become(source, new._options)
-
-
-def _keep(launches: dict[object, Launch], grid: object, launch: Launch) -> Launch:
-    if len(launches) >= _KEPT_GRIDS:
-        launches.clear()
-    launches[grid] = launch
-    return launch
 
 
 @overload

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,18 @@ _PYTHON_TYPES = {
 
 
 def is_number(value: object) -> bool:
-    """Whether a value is one of the `NUMBERS`, or a bfloat16, which NumPy does not count among them."""
-    return isinstance(value, NUMBERS) or (isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype))
+    """Whether a value is one of the `NUMBERS`, or is passed as one: a bfloat16, or a member of a `Flag`."""
+    return isinstance(value, (*NUMBERS, enum.Flag)) or (
+        isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype)
+    )
 
 
 def scalar_type(cls: type) -> ScalarType:
     """The type in a kernel of a class of numbers."""
+    if issubclass(cls, enum.Enum) and issubclass(cls, int | float | enum.Flag):
+        return _PYTHON_TYPES[float if issubclass(cls, float) else int]._replace(kind=cls)
+    if cls is np.bool_:
+        return ScalarType(ir.Type.BOOL, kind=cls)
     if issubclass(cls, np.generic):
         dtype = dtypes.resolve(cls)
         if dtypes.is_half(dtype):
@@ -48,6 +55,8 @@ class Conversion(NamedTuple):
     def is_packing(self, cls: type) -> bool:
         """Whether packing a number of this class either does what `apply` does, or fails."""
         given = scalar_type(cls).type
+        if not issubclass(cls, NUMBERS) and issubclass(cls, enum.Flag):
+            return False
         if self.half is not None:
             return cls is self.half.type
         if self.declared.is_float:
@@ -62,6 +71,8 @@ class Conversion(NamedTuple):
         return (given.is_float or self.field.is_float) and not given is self.field is ir.Type.F64
 
     def apply(self, value: Any) -> float:
+        if isinstance(value, enum.Flag):
+            value = value.value
         if self.declared is ir.Type.BOOL:
             return bool(value)
         try:

@@ -36,7 +36,7 @@ def constant_key(value: object, owners: tuple[int, ...] = ()) -> Hashable:
         return kind, id(value)
     if hasattr(kind, "__dataclass_fields__") and kind.__hash__ is not object.__hash__:
         # Its own `==` takes 1 for 1.0, and may leave fields out.
-        return kind, *[constant_key(getattr(value, name, None), (*owners, id(value))) for name in _fields_of(kind)]
+        return kind, *[constant_key(getattr(value, name, None), (*owners, id(value))) for name in fields_of(kind)]
     if not owners:
         return kind, value
     try:
@@ -46,5 +46,6 @@ def constant_key(value: object, owners: tuple[int, ...] = ()) -> Hashable:
 
 
 @functools.lru_cache(256)
-def _fields_of(kind: Any) -> list[str]:
+def fields_of(kind: Any) -> list[str]:
+    """The names of the fields of a dataclass."""
     return [field.name for field in dataclasses.fields(kind)]

@@ -38,10 +38,12 @@ class ScalarType(NamedTuple):
     weak: bool = False
     dtype: np.dtype[Any] | None = None
     """The dtype of a half, which is passed as an `F32`, or of a complex number, whose parts have the `type`."""
+    kind: type | None = None
+    """The class of a NumPy bool, or of a member of an enum, which is passed as its value."""
 
 
 class TupleType(NamedTuple):
-    """A tuple argument. `kind` is `tuple` or a `NamedTuple` class."""
+    """An argument that has members. `kind` is a class of tuples or of snapshots, or a frozen dataclass."""
 
     items: tuple[ArgumentType, ...]
     kind: type = tuple

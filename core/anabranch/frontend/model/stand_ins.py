@@ -15,6 +15,8 @@ from anabranch.errors import CompileError
 
 _MARK = "<stands for>"
 _LOST = "<lost>"
+ABSENT = "<absent>"
+"""The attribute in which a stand-in lists the names that its original was found to lack."""
 
 
 class _Mark(NamedTuple):
@@ -34,6 +36,11 @@ def mark(stand_in: object, name: str, family: object, bases: Iterable[str] = ())
 
 def is_marked(value: object) -> bool:
     return _marked(value) is not None
+
+
+def knows_absence(value: object, name: str) -> bool:
+    """Whether an attribute that an object lacks is lacked by its original too. A stand-in has only those in use."""
+    return not is_marked(value) or name in vars(value).get(ABSENT, ())
 
 
 def lost_method(on_host: Callable[..., object]) -> Callable[..., object]:

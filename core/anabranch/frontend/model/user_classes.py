@@ -1,4 +1,4 @@
-"""Finds the members that the user's subclasses of tuple, int and float define for themselves.
+"""Finds the members that the user's classes define: subclasses of tuple, int and float, dataclasses and enums.
 
 Many such methods only check or wrap what the base class does, in Python that is outside the language. So where the
 base has a meaning, a method that cannot be compiled is ignored with a warning.
@@ -12,7 +12,7 @@ import functools
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 
-from anabranch.frontend.model import stand_ins
+from anabranch.frontend.model import records, stand_ins
 from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.model.emitter import Emitter
 
@@ -114,7 +114,8 @@ def find_member(cls: type, name: str, watch: Callable[[type, str], object] | Non
             function = found.__func__ if isinstance(found, classmethod) else found
             is_generated = isinstance(function, FunctionType) and function.__globals__ is vars(collections)
             is_borrowed = any(found is vars(root).get(name, MISSING) for root in (tuple, int, float))
-            return MISSING if is_built_in(base) or is_generated or is_borrowed else found
+            is_ours = is_generated or is_borrowed or records.is_generated(found)
+            return MISSING if is_built_in(base) or is_ours else found
     return MISSING
 
 
@@ -123,12 +124,14 @@ def is_built_in(cls: type) -> bool:
 
 
 def base_of(cls: type) -> type:
-    """Which of tuple, int and float a class extends."""
-    return next(base for base in (tuple, int, float) if issubclass(cls, base))
+    """Which of tuple, int and float a class extends, or else `object`."""
+    return next(base for base in (tuple, int, float, object) if issubclass(cls, base))
 
 
 def is_dispensable(cls: type, name: str) -> bool:
     """Whether a kernel may go on without this method of the class, if it cannot be compiled."""
+    if base_of(cls) is object:
+        return name in EQUALITY and issubclass(cls, enum.Enum)
     if name in _DISPENSABLE or not name.startswith("__"):
         return True
     return name in vars(base_of(cls)) and not any(hasattr(choice, "_fields") for choice in possible_classes(cls))
@@ -155,7 +158,8 @@ def first_defined(cls: type, names: Iterable[str]) -> str | None:
     for name, method in methods.items():
         function = getattr(method, "__func__", method)
         if isinstance(function, FunctionType) and function.__globals__.get("__name__") not in ("collections", "enum"):
-            return name
+            if not records.is_generated(function):
+                return name
     return None
 
 
@@ -174,6 +178,13 @@ def warn_if_defined(cx: Emitter, cls: type, names: Iterable[str], advice: str) -
 def is_descriptor(member: object) -> bool:
     """Whether Python binds this member of a class to an instance."""
     return hasattr(type(member), "__get__") and not isinstance(member, MethodType | functools.partial)
+
+
+def getter_of(member: object) -> object | None:
+    """The function of a property, cached or not, or None for any other member of a class."""
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return member.fget if isinstance(member, property) else None
 
 
 def is_of_enum(method: object) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sized
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, NotImplementedType, UnionType
 
 import numpy as np
 
@@ -16,9 +16,20 @@ from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Number, known
 from anabranch.frontend.values.message_templates import Template
-from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift, missing_attribute
+from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift, missing_attribute
 
-_COMPARABLE = (str, type, np.dtype, np.ufunc, enum.Enum, FunctionType, ModuleType, type(None), type(len))
+_COMPARABLE = (
+    str,
+    type,
+    np.dtype,
+    np.ufunc,
+    enum.Enum,
+    FunctionType,
+    ModuleType,
+    type(None),
+    type(len),
+    NotImplementedType,
+)
 """The objects whose truth, equality and identity are taken while compiling."""
 _USE_A_TABLE = "make it a tuple or a NumPy array, which a kernel can use as a constant table"
 
@@ -51,6 +62,12 @@ class HostObject(Symbolic, host_types=[object]):
         raise self.not_a_number(
             cx, role, "a helper that ends without `return` gives None" if self.host is None else None
         )
+
+    def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
+        a, b = (type(None) if side.host is None else side.host for side in (left, right))
+        if operation.symbol == "|" and isinstance(a, type | UnionType) and isinstance(b, type | UnionType):
+            return HostObject(a | b)
+        return None
 
     def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
         if symbol not in ("==", "!=") or not isinstance(self.host, _COMPARABLE):
@@ -110,17 +127,21 @@ NONE = HostObject(None)
 
 
 def read_attribute(cx: Translator, owner: object, name: str, spelling: str) -> Symbolic:
-    """The value of a Python object's attribute. The kernel depends on it, unless it is taken never to change."""
+    """The value of a Python object's attribute."""
+    if (found := find_attribute(cx, owner, name, spelling)) is MISSING:
+        raise missing_attribute(cx, describe_object(owner), name)
+    return lift(cx, found, spelling)
+
+
+def find_attribute(cx: Translator, owner: object, name: str, spelling: str) -> object:
+    """A Python object's attribute, or `MISSING`. The kernel depends on it, unless it is taken never to change."""
     stable = isinstance(owner, np.dtype | np.finfo | np.iinfo) or (
         isinstance(owner, ModuleType) and is_stable(owner.__name__)
     )
     try:
-        found = getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)
+        return getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)
     except Exception as error:
         raise cx.error(code="bad-attribute", message=f"`{spelling}` raised {type(error).__name__}: {error}") from error
-    if found is MISSING:
-        raise missing_attribute(cx, describe_object(owner), name)
-    return lift(cx, found, spelling)
 
 
 def element_type(cx: Translator, dtype: Symbolic) -> ir.Type:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 import operator
 from collections.abc import Callable
@@ -27,9 +28,9 @@ T = TypeVar("T")
 _SPECIAL_METHODS = {
     id(function): f"__{function.__name__}__"
     for functions in (
-        (abs, len, int, float, round),
+        (abs, len, int, float, complex, round),
         (math.floor, math.ceil, math.trunc),
-        (operator.abs, operator.neg, operator.pos, operator.invert),
+        (operator.abs, operator.neg, operator.pos, operator.invert, operator.index),
     )
     for function in functions
 }
@@ -46,7 +47,7 @@ class Instance(Symbolic):
         return None
 
     def truth(self, cx: Translator) -> ir.Value:
-        for name in ("__bool__", "__len__") if _is_tuple(self) else ("__bool__",):
+        for name in ("__bool__", "__len__") if not _is_scalar(self) else ("__bool__",):
             if (result := call(cx, self, name)) is not None:
                 return promotion.truth(cx, result.as_number(cx, f"the result of `{name}`"))
         return super().truth(cx)
@@ -114,7 +115,9 @@ def call(
             and (size := run_on_host(cx, value, name, len)) is not None
         ):
             return lift(cx, size, name)
-    conversion = "" if _is_tuple(value) else f", or convert the number with {user_classes.base_of(cls).__name__}(x)"
+    elif user_classes.base_of(cls) is object and not user_classes.is_dispensable(cls, name):
+        raise cx.error(code="unsupported-call", message=f"`{cls.__name__}.{name}` could not be stored")
+    conversion = f", or convert the number with {user_classes.base_of(cls).__name__}(x)" if _is_scalar(value) else ""
     user_classes.warn_ignored(cx, cls, name, f"write it in the kernel language{conversion}", cause)
     return None
 
@@ -140,14 +143,15 @@ def run_on_host(cx: Translator, value: Symbolic, name: str, function: Callable[[
 
 
 def _call_of_flag(cx: Translator, method: FunctionType, args: list[Symbolic]) -> Symbolic | None:
-    """Run an operator of `IntFlag` while compiling. With a run-time operand it declines, and that of int is used."""
-    hosts = [value.to_host() if issubclass(value.python_class, int) else None for value in args]
-    constants = [host for host in hosts if type(host) is not Sealed and isinstance(host, int)]
-    if len(constants) < len(args):
+    """Run an operator of `Flag` while compiling, or leave it to flags that are chosen at run time, or decline."""
+    if not all(issubclass(value.python_class, int | enum.Flag) for value in args):
         return None
-    flag, *others = constants
+    hosts: list[Any] = [value.to_host() for value in args]
+    if chosen := [value for value, host in zip(args, hosts, strict=True) if type(host) is Sealed]:
+        return chosen[0].intercept(cx, method, args, {})
+    flag, *others = hosts
     try:
-        others = [type(flag)(int(other)) if stand_ins.alike(type(flag), type(other)) else other for other in others]
+        others = [type(flag)(other.value) if stand_ins.alike(type(flag), type(other)) else other for other in others]
         result = method(flag, *others)
     except Exception as error:  # the class may have hooks of its own, such as `_missing_`
         raise cx.error(code="bad-operand", message=f"`{method.__name__}` raised {error!r}") from None
@@ -184,6 +188,8 @@ def operate(
         else:
             return result
     are_alike = (_is_tuple(a) and _is_tuple(b)) or (_is_scalar(a) and _is_scalar(b))
+    if declined and not are_alike and forward in EQUALITY and user_classes.base_of(left) is object:
+        return lift(cx, symbol == "!=", symbol)
     if declined and (are_alike or forward not in EQUALITY):
         raise cx.error(
             code="bad-operand", message=f"`{symbol}` is not implemented for {a.describe()} and {b.describe()}"

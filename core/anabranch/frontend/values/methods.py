@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
 from typing import Any, TypeAlias, TypeVar
 
 from anabranch.errors import Error
@@ -30,6 +31,34 @@ class Method(Symbolic):
     def call(self, cx: Translator, args: list[Symbolic], named: Named) -> Symbolic:
         overridden = instances.call(cx, self.owner, self.name, *args, named=named)
         return overridden or run_handler(cx, self.handler, self.handler, [self.owner, *args], named)
+
+
+class BoundMethod(Symbolic):
+    """A function of the user's class, bound to an instance or to the class."""
+
+    is_callable = True
+
+    def __init__(self, function: object, owner: Symbolic) -> None:
+        self.function = function
+        self.owner = owner
+
+    @property
+    def python_class(self) -> type:
+        return MethodType
+
+    def call(self, cx: Translator, args: list[Symbolic], named: Named) -> Symbolic:
+        return cx.frames[-1].invoke(self.function, [self.owner, *args], named)
+
+    @property
+    def parts(self) -> Sequence[Symbolic]:
+        return (self.owner,)
+
+    @property
+    def structure(self) -> object:
+        return self.function
+
+    def with_parts(self, parts: Sequence[Symbolic]) -> Symbolic:
+        return BoundMethod(self.function, parts[0])
 
 
 def run_handler(

@@ -10,23 +10,26 @@ from typing import TypeVar
 import numpy as np
 
 from anabranch import ir
+from anabranch.errors import CompileError
 from anabranch.frontend import limits
 from anabranch.frontend.memory import indexing, tables
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.model import sealing, stand_ins, user_classes
 from anabranch.frontend.model.dependencies import MISSING
+from anabranch.frontend.model.records import field_names
 from anabranch.frontend.numbers import comparison
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type, require_integer
 from anabranch.frontend.numbers.representation import FALSE, Integer, Number, Scalar, constant_integer, known
-from anabranch.frontend.values import instances, operator_dispatch
+from anabranch.frontend.values import enum_values, instances, operator_dispatch
 from anabranch.frontend.values.array_values import LARGEST_ROW, ONE_AT_A_TIME, SymbolicArray, as_index
 from anabranch.frontend.values.branch_results import either
-from anabranch.frontend.values.host_objects import HostObject, read_attribute
-from anabranch.frontend.values.instances import Instance, own_member
+from anabranch.frontend.values.host_objects import read_attribute
+from anabranch.frontend.values.instances import own_member
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Method
 from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, warn_if_subclass_is_lost
-from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
+from anabranch.frontend.values.structs import Struct, shown_fields
+from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator, lift
 
 T = TypeVar("T")
 
@@ -68,15 +71,9 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
         return f"{super().describe()} of {len(self.items)}"
 
     def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
-        cls = self.python_class
         cx.step()
-        if method := user_classes.first_defined(cls, ("__format__", "__str__", "__repr__")):
-            cx.warn(f"a kernel cannot run `{cls.__name__}.{method}`, so it shows the items; name them one by one")
         shown = [item.format(cx, template) for item in self.items]
-        if not hasattr(cls, "_fields"):
-            return f"({', '.join(shown)}{',' * (len(shown) == 1)})"
-        fields = [f"{name}={text}" for name, text in zip(field_names(cls), shown, strict=True)]
-        return f"{cls.__name__}({', '.join(fields)})"
+        return f"({', '.join(shown)}{',' * (len(shown) == 1)})"
 
     def outline(self, cx: Translator, keep: Callable[[ir.Value], int]) -> object:
         if len(self.items) > _MOST_OUTLINED:
@@ -96,8 +93,10 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
         return None
 
     def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
-        if symbol not in ("==", "!=") or not (isinstance(left, SymbolicTuple) and isinstance(right, SymbolicTuple)):
+        if not (isinstance(left, SymbolicTuple) and isinstance(right, SymbolicTuple)):
             return None
+        if symbol not in ("==", "!="):
+            return bool_value(_are_ordered(cx, symbol, left.items, right.items))
         equal: ir.Value = FALSE
         if len(left.items) == len(right.items):
             cx.step()
@@ -125,7 +124,9 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
         """The item at an index that is known only at run time."""
         items = self.items
         if (table := _as_table(cx, items, name)) is not None:
-            return _contents(cx, indexing.select(cx, table, [as_index(cx, SymbolicNumber(index))]))
+            found = _contents(cx, indexing.select(cx, table, [as_index(cx, SymbolicNumber(index))]))
+            member = enum_values.common_member(items)
+            return found if member is None else member.with_parts([found])
         if (rows := _as_rows(items)) and len({item.python_class for item in items}) == 1:
             columns = zip(*rows, strict=True)  # each keeps a type of its own, as in rows of (offset, weight)
             return items[0].with_parts([SymbolicTuple(column).choose(cx, index, name) for column in columns])
@@ -165,10 +166,8 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
         return type(self) is type(other) is SymbolicTuple and self.items is other.parts
 
 
-class SubclassTuple(Instance, SymbolicTuple):
+class SubclassTuple(Struct, SymbolicTuple):
     """A tuple of the user's subclass, such as a `NamedTuple`."""
-
-    is_callable = True
 
     def __init__(self, cls: type, items: Iterable[Symbolic]) -> None:
         super().__init__(items)
@@ -178,52 +177,47 @@ class SubclassTuple(Instance, SymbolicTuple):
     def python_class(self) -> type:
         return self._class
 
-    def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
-        cls, member = self._class, self._member(cx, name)
-        if (position := user_classes.field_position(member)) is not None:
-            return self.items[position]
-        if isinstance(member, property):
-            user_classes.warn_if_defined(cx, type(member), ["__get__"], "use a plain property")
-            return cx.frames[-1].invoke(member.fget, [self])
-        if user_classes.is_descriptor(member):
-            hint = "call it at once" if callable(member) else "write it as a plain method or property"
-            raise self.no_attribute(cx, name, hint)
+    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
+        if (text := self.own_text(cx, template, conversion, spec)) is not None:
+            return text
+        if not hasattr(self._class, "_fields"):
+            return super().format(cx, template, conversion, spec)
+        cx.step()
+        fields = dict(zip(field_names(self._class), self.items, strict=True))
+        return shown_fields(cx, template, self._class.__name__, fields)
+
+    def field(self, cx: Translator, name: str, spelling: str) -> Symbolic | None:
+        if name == "_fields" and hasattr(self._class, name):
+            return lift(cx, tuple(field_names(self._class)), spelling)
+        position = user_classes.field_position(self.member(cx, name))
+        return None if position is None else self.items[position]
+
+    def class_attribute(self, cx: Translator, member: object, name: str, spelling: str) -> Symbolic:
+        cls = self._class
         if cls.__dictoffset__ and (member is not MISSING or own_member(cx, self, "__getattr__") is not MISSING):
             hint = f"a kernel cannot see what an instance holds besides its items: give {cls.__name__} `__slots__ = ()`"
             raise self.no_attribute(cx, name, hint)
-        if member is not MISSING:
-            return lift(cx, member, spelling)
-        if not hasattr(cls, name) and (found := instances.call(cx, self, "__getattr__", HostObject(name))):
-            return found
-        fields = field_names(cls)
-        raise self.no_attribute(cx, name, f"its fields are {', '.join(fields)}" if fields else None)
+        return super().class_attribute(cx, member, name, spelling)
 
-    def own_method(self, cx: Translator, name: str) -> tuple[Symbolic, list[Symbolic]] | None:
-        member = self._member(cx, name)
+    def method(self, cx: Translator, name: str) -> Symbolic | None:
         if name == "_replace" and hasattr(self._class, "_fields"):
-            return Method(self, name, _replace), []
-        if not user_classes.is_descriptor(member) or isinstance(member, user_classes.FIELD | property):
-            return None
-        function, first = instances.bind_member(cx, self, name, member)
-        return HostObject(function), first
-
-    def _member(self, cx: Translator, name: str) -> object:
-        if own_member(cx, self, "__getattribute__") is not MISSING:
-            user_classes.warn_ignored(cx, self._class, "__getattribute__", "write properties instead")
-        return own_member(cx, self, name)
-
-    def call(self, cx: Translator, args: list[Symbolic], named: Named) -> Symbolic:
-        if (method := own_member(cx, self, "__call__")) is MISSING:
-            raise self.not_callable(cx)
-        function, first = instances.bind_member(cx, self, "__call__", method)
-        return cx.frames[-1].invoke(function, first + args, named)
+            return Method(self, name, _replace)
+        return super().method(cx, name)
 
     def iterate(self, cx: Translator) -> Sequence[Symbolic]:
-        if own_member(cx, self, "__iter__") is not MISSING:
-            if (items := instances.run_on_host(cx, self, "__iter__", sealing.items_of)) is not None:
-                return [_unsealed(cx, item) for item in bounded(cx, items)]
-            advice = "name its fields, or write a method that returns a tuple"
-            user_classes.warn_ignored(cx, self._class, "__iter__", advice, "it does more than hand out the items")
+        if (method := own_member(cx, self, "__iter__")) is MISSING:
+            return self.items
+        # As plain Python, it may do anything that needs no item's value. A stored function cannot be run so.
+        items = None if stand_ins.is_marked(method) else instances.run_on_host(cx, self, "__iter__", sealing.items_of)
+        if items is not None:
+            return [_unsealed(cx, item) for item in bounded(cx, items)]
+        try:
+            return self.yielded(cx) or ()
+        except CompileError as error:
+            if error.code == "kernel-too-large":
+                raise
+            cause = f"{error.location}: {error.message}"
+        user_classes.warn_ignored(cx, self._class, "__iter__", "write it in the kernel language", cause)
         return self.items
 
 
@@ -254,11 +248,6 @@ def make_tuple(cls: type, items: Iterable[Symbolic]) -> SymbolicTuple:
     return SymbolicTuple(items) if cls is tuple else SubclassTuple(cls, items)
 
 
-def field_names(cls: type) -> Sequence[str]:
-    """The fields of a `NamedTuple` class. Any other has none."""
-    return getattr(cls, "_fields", ())
-
-
 def bounded(cx: Translator, items: Sequence[T]) -> Sequence[T]:
     """The items themselves. Raises `CompileError` if they are too many for a tuple."""
     if len(items) > limits.TUPLE_ITEMS:
@@ -273,7 +262,7 @@ def _replace(cx: Translator, record: SubclassTuple, /, **changes: Symbolic) -> S
         raise cx.error(code="bad-call", message=f"{record.describe()} has no field `{min(unknown)}`")
     if len(items) < len(fields):
         raise cx.error(code="bad-call", message=f"the `__iter__` of {record.describe()} gives too few items")
-    changed = [changes.get(name, old) for name, old in zip(fields, items, strict=False)]
+    changed = [changes.get(name, old).kept(cx) for name, old in zip(fields, items, strict=False)]
     return instances.call(cx, record, "_make", SymbolicTuple(changed)) or record.with_parts(changed)
 
 
@@ -288,6 +277,21 @@ def _unsealed(cx: Translator, item: object) -> Symbolic:
 
 def _are_equal(cx: Translator, a: Symbolic, b: Symbolic) -> ir.Value:
     return operator_dispatch.compare(cx, "==", a, b).truth(cx)
+
+
+def _are_ordered(cx: Translator, symbol: str, left: Sequence[Symbolic], right: Sequence[Symbolic]) -> ir.Value:
+    """Emit `<` or the like for two tuples: the first items that differ decide, or else the lengths."""
+    result, deciding = comparison.compare(cx, symbol, len(left), len(right)), []
+    for a, b in zip(left, right, strict=False):
+        cx.step()
+        equal = _are_equal(cx, a, b)
+        if not (isinstance(equal, ir.Const) and equal.value):
+            deciding.append((equal, operator_dispatch.compare(cx, symbol, a, b).truth(cx)))
+            if isinstance(equal, ir.Const):
+                break
+    for equal, ordered in reversed(deciding):
+        result = ordered if isinstance(equal, ir.Const) else cx.select(equal, result, ordered)
+    return result
 
 
 def _reduce(operation: Callable[[ir.Value, ir.Value], ir.Value], values: list[ir.Value], empty: bool) -> ir.Value:
