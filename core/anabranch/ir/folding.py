@@ -25,18 +25,13 @@ def fold(shape: Shape) -> Shape:
     return shape if len(shape) <= MOST_AXES else (math.prod(shape[:-KEPT_AXES]), *shape[-KEPT_AXES:])
 
 
-def field_count(ndim: int) -> int:
-    """Return the length of `FoldedGrid.fields` for a grid of this many axes."""
-    return 3 * (ndim - KEPT_AXES) - 2 if ndim > MOST_AXES else 0
-
-
 class FoldedGrid(tuple[int, ...]):
     """A grid as a driver sees it, which remembers the `whole` grid and its `group`."""
 
     whole: Shape
     group: Shape
     fields: Shape
-    """The number of groups on each folded axis, and then the reciprocal of each but the first."""
+    """The count of groups on each folded axis, then the last of each, then the reciprocal of each but the first."""
 
     def unfold(self, item: Shape) -> Shape:
         """Return an item's index in the whole grid."""
@@ -54,7 +49,11 @@ def folded_grid(whole: Shape, group: Shape) -> FoldedGrid:
     grid = FoldedGrid(fold(whole))
     grid.whole, grid.group = whole, group
     counts = tuple(map(operator.floordiv, whole[:-KEPT_AXES], group))
-    grid.fields = (*counts, *(part for count in counts[1:] for part in reciprocal(count)))
+    grid.fields = (
+        *counts,
+        *(count - 1 for count in counts),
+        *(part for count in counts[1:] for part in reciprocal(count)),
+    )
     return grid
 
 

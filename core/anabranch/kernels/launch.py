@@ -8,9 +8,11 @@ from collections.abc import Hashable, Iterator
 from sys import _getframe
 from types import CodeType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from anabranch.errors import CallSite, Error, LaunchError, user_location, user_site
 from anabranch.frontend import Source
+from anabranch.ir.folding import MOST_AXES
 from anabranch.kernels import grids
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.binding import Binder, Values
@@ -19,12 +21,13 @@ from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher, make_launcher, written_by
 from anabranch.kernels.options import KernelOptions
-from anabranch.kernels.specialisation import Specialisation, remember
+from anabranch.kernels.specialisation import PythonSpecialisation, Specialisation, remember
 from anabranch.kernels.specialisation_cache import SpecialisationCache, grid_signature
 from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.handles import flows
 from anabranch.runtime.handles.devices import Context, engine_of, state_of
 from anabranch.runtime.interop import dynamo
+from anabranch.spi import Backend, Target
 
 _RECENT = 8
 """The most launchers that are tried in turn. Each miss costs about a tenth of a microsecond."""
@@ -135,7 +138,8 @@ class Dispatcher(BaseDispatcher):
     def __init__(self, source: Source, options: KernelOptions) -> None:
         super().__init__(source, Binder(source))
         self.group = options.group
-        self.specialise = SpecialisationCache(source, options).get
+        self._cache = SpecialisationCache(source, options)
+        self._merged: WeakKeyDictionary[Specialisation, dict[Hashable, Specialisation]] = WeakKeyDictionary()
         self._options = options
         self._has_native = bool(options.native)
         self._before = flows.current_flow if options.flow_only else None
@@ -143,6 +147,23 @@ class Dispatcher(BaseDispatcher):
 
     def renewed(self) -> Dispatcher:
         return Dispatcher(self.source.current(), self._options)
+
+    def specialise(self, grid: Grid, arguments: Arguments, backend: Backend, target: Target) -> Specialisation:
+        """The specialisation for a launch. Past three axes, it depends on which arrays are packed like the grid."""
+        found = self._cache.get(grid, arguments, backend, target)
+        if len(grid) <= MOST_AXES or not isinstance(found, PythonSpecialisation):
+            return found
+        from anabranch.kernels import packed_axes
+
+        arrays = {path: arguments.views.get(path) or arguments.parts[path].value for path in arguments.arrays}
+        if not (packed := packed_axes.packed(found.translation, grid, arrays)):
+            return found
+        known = self._merged.setdefault(found, {})
+        if packed not in known:
+            made = type(found)(self.source, packed_axes.merge_axes(found.translation, packed), backend, target)
+            made.updates = found.updates
+            return remember(known, packed, made)
+        return known[packed]
 
     def checked(self, grid: Grid) -> Grid:
         """The grid, checked against the group.
@@ -201,7 +222,7 @@ class Dispatcher(BaseDispatcher):
             if launcher is None:
                 arguments.warn_of_lost_operators()
                 loaded = found.loaded(engine.driver)
-                made = make_launcher(found.writer(arguments), engine.driver, loaded, loaded.pack, self._before)
+                made = make_launcher(found.writer(arguments), engine.driver, loaded, loaded.pack, self._before, grid)
                 launcher = remember(found.launchers, key, made)
         return found, launcher
 

@@ -59,15 +59,19 @@ def make_launcher(
     command: Command,
     pack: Callable[..., bytes],
     before: Callable[[], object] | None,
+    grid: Grid,
 ) -> Launcher:
-    """A launcher for all arguments like the writer's. It calls `before`, if given, once it has accepted them."""
+    """A launcher for all arguments like the writer's, and grids like this one.
+
+    It calls `before`, if given, once it has accepted them.
+    """
     writer.guard_types()
     writer.guard_layouts()
     writer.guard_buffers(driver)
     writer.guard_constants()
+    writer.fold_grid(grid)
     if before is not None:
         writer.lines.append(f"{writer.constant(before)}()")
-    writer.fold_grid()
     writer.launch(command, pack)
     # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
     launcher = FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
@@ -219,8 +223,8 @@ class LauncherWriter(ABC):
             return f"{key} not in {holder}"
         return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
 
-    def fold_grid(self) -> None:  # noqa: B027
-        """Make `grid` what the driver sees, if that differs."""
+    def fold_grid(self, grid: Grid) -> None:  # noqa: B027
+        """If the grid has more than three axes, check what the code assumes of them, and fold them."""
 
     def launch(self, command: Command, packer: Callable[..., bytes]) -> None:
         fast = f"{self.constant(packer)}{_listed(self.fields(exact=False))}"
@@ -287,8 +291,13 @@ class TranslationWriter(LauncherWriter):
             self._print_key = [str(printed_text.key_of(translation.lines))]
             self.namespace["submit"] = printing.submit_printing
 
-    def fold_grid(self) -> None:
+    def fold_grid(self, grid: Grid) -> None:
         if self._is_folded:
+            from anabranch.kernels import packed_axes
+
+            packed, arrays = functools.partial(packed_axes.packed, self.translation), self.arguments.views
+            entries = ", ".join(f"{path}: {variable_of(path)}" for path in arrays)
+            self.require([f"{self.constant(packed)}(grid, {{{entries}}}) == {self.constant(packed(grid, arrays))}"])
             self.lines.append(f"grid = {self.constant(folding.folded_grid)}(grid, {self.translation.axes})")
 
     def guard_layouts(self) -> None:
@@ -300,13 +309,10 @@ class TranslationWriter(LauncherWriter):
     def fields(self, exact: bool) -> list[str]:
         kernel = self.translation.kernel
         expressions = [f"grid[{axis}]" for axis in range(kernel.ndim)]
-        if self._is_folded:
-            expressions.append("*grid.fields")
-        declared = kernel.fields[kernel.ndim + folding.field_count(len(self.translation.axes)) :]
-        for (path, part, axis), field in zip(self.translation.fields, declared, strict=False):
+        for (path, part, axis), field in zip(self.translation.fields, kernel.fields[kernel.ndim :], strict=False):
             if part in ("value", "real", "imag"):
                 expressions.append(self.number(path, field.type, exact, part))
             else:
                 attribute = {"offset": "offset", "extent": f"shape[{axis}]", "stride": f"strides[{axis}]"}[part]
                 expressions.append(f"{variable_of(path)}.{attribute}")
-        return expressions + self._print_key
+        return expressions + ["*grid.fields"] * self._is_folded + self._print_key

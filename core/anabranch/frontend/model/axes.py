@@ -27,10 +27,11 @@ def unfold(b: ir.KernelBuilder, ndim: int, group: tuple[int, ...] | None) -> Axe
         return Axes(b.grid, b.index, group, b.local_index, b.group_index)
     sizes = (group or (1,) * ndim)[:-KEPT_AXES]
     counts = [b.field(f"count{axis}", b.index_type, (1, b.limit // size or 1)) for axis, size in enumerate(sizes)]
+    lasts = [b.field(f"last{axis}", b.index_type, (0, b.limit - 1)) for axis, size in enumerate(sizes)]
     divisors = [_Divisor(b, count) for count in counts[1:]]
     if group is None:
-        return Axes((*counts, *b.grid[1:]), (*_unravel(b, b.index[0], counts[0], divisors), *b.index[1:]), None, (), ())
-    of_group = _unravel(b, b.group_index[0], counts[0], divisors)
+        return Axes((*counts, *b.grid[1:]), (*_unravel(b, b.index[0], lasts, divisors), *b.index[1:]), None, (), ())
+    of_group = _unravel(b, b.group_index[0], lasts, divisors)
     grid, index, local = [], [], []
     for axis, size in enumerate(sizes):
         # On an axis that a group is one item thick, its items must be seen to agree.
@@ -65,12 +66,14 @@ class _Divisor:
         return b.and_(b.shr(b.mul(number, factor), shift), ir.NARROW_LIMIT - 1)
 
 
-def _unravel(b: ir.Builder, number: ir.Value, first: ir.Value, divisors: Sequence[_Divisor]) -> list[ir.Value]:
+def _unravel(
+    b: ir.Builder, number: ir.Value, lasts: Sequence[ir.Value], divisors: Sequence[_Divisor]
+) -> list[ir.Value]:
     """The coordinates of a row-major number. Their masks and limits change nothing, but let checks be proved."""
     places = []
-    for divisor in reversed(divisors):
+    for divisor, last in zip(reversed(divisors), reversed(lasts), strict=False):
         quotient = divisor.quotient(number)
         rest = b.max(b.sub(number, b.mul(quotient, divisor.count)), 0)
-        places.append(b.min(rest, b.sub(divisor.count, 1)))
+        places.append(b.min(rest, last))
         number = quotient
-    return [b.min(number, b.sub(first, 1)), *reversed(places)]
+    return [b.min(number, lasts[0]), *reversed(places)]

@@ -44,6 +44,8 @@ class Emitter(ir.KernelBuilder):
         )
         self.axes = axes.unfold(self, ndim, options.group)
         """The grid, the group and the item on the user's axes. `grid`, `group` and `index` have the IR's."""
+        self._axis_fields = self.fields[len(self.grid) :]  # they go after those of the arguments
+        del self.fields[len(self.grid) :]
         self.prints = False
         """Whether an `ir.Print` has been emitted."""
         self.lines: tuple[Line, ...] = ()
@@ -83,6 +85,7 @@ class Emitter(ir.KernelBuilder):
         return self.emit(ir.Op(opcode, args, type, self.exact))
 
     def finish(self) -> ir.Kernel:
+        self.fields += self._axis_fields
         if self.prints:
             self.lines = print_lowering.lower_prints(self, self.target.debug)
         return super().finish()

@@ -98,7 +98,8 @@ class _Runner:
                 candidate.grid, arguments, state_of(stream.device).backend, engine_of(stream.context).target
             )
             self._trial = _Trial(found.loaded(driver))
-        self._launcher = make_launcher(found.writer(arguments), driver, self._trial, self._trial.kernel.pack, None)
+        pack = self._trial.kernel.pack
+        self._launcher = make_launcher(found.writer(arguments), driver, self._trial, pack, None, candidate.grid)
         self.run()
 
     @property
