@@ -14,6 +14,7 @@ A launch has about a microsecond to spend here, which leaves no time to loop ove
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import struct
@@ -151,7 +152,7 @@ class LauncherWriter(ABC):
             if path in self.arguments.arrays:
                 signature = self.constant(self.arguments.arrays[path])
                 conditions.append(f"({variable} := {variable}.{VIEW_ATTRIBUTE}).signature is {signature}")
-            elif isinstance(part.type, TupleType):
+            elif isinstance(part.type, TupleType) and isinstance(part.value, tuple):
                 conditions.append(f"{self._of_tuple('len', path)} == {len(part.type.items)}")
         self.require(conditions)
         for path, part in members.items():
@@ -159,8 +160,12 @@ class LauncherWriter(ABC):
                 self.guard_types(path)
 
     def _of_tuple(self, function: Literal["iter", "len"], path: Path) -> str:
-        """The items or the length of a tuple, whatever `__iter__` or `__len__` its class has."""
-        if type(self.arguments.parts[path].value) is not tuple:
+        """The items or the length of a tuple, whatever `__iter__` or `__len__` its class has; or a dataclass's fields."""
+        value, variable = self.arguments.parts[path].value, variable_of(path)
+        if not isinstance(value, tuple):
+            reads = ("getattr({}, {!r}, None)", "{}.{}")  # A field that `__init__` does not take may not be set.
+            return _listed(reads[field.init].format(variable, field.name) for field in dataclasses.fields(value))
+        if type(value) is not tuple:
             return f"{self.constant(vars(tuple)[f'__{function}__'])}({variable_of(path)})"
         return variable_of(path) if function == "iter" else f"len({variable_of(path)})"
 
