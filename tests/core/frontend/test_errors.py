@@ -48,7 +48,7 @@ MISTAKES = [
     ("y = ab.zeros(3)", "unsupported-call", "ab.zeros(3)"),
     ("y = range(3)", "unsupported-call", "range(3)"),
     ("y = x(i)", "unsupported-call", "x(i)"),
-    ("y = round(x[i], 2)", "unsupported-call", "round(x[i], 2)"),
+    ("y = round(x[i], 0.5)", "bad-operand", "round(x[i], 0.5)"),
     ("y = twice(1, 2)", "bad-call", "twice(1, 2)"),
     ("y = math.sqrt()", "bad-call", "math.sqrt()"),
     ("y = np.add(1, 2, out=x)", "bad-call", "np.add(1, 2, out=x)"),

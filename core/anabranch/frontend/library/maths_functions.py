@@ -16,7 +16,7 @@ import numpy as np
 
 from anabranch import ir
 from anabranch.frontend.model.emitter import Emitter
-from anabranch.frontend.numbers import arithmetic
+from anabranch.frontend.numbers import arithmetic, bits
 from anabranch.frontend.numbers.comparison import compare
 from anabranch.frontend.numbers.promotion import (
     coerce,
@@ -100,16 +100,6 @@ def _to_int(opcode: Opcode) -> NumberHandler:
 def _to_whole(opcode: Opcode) -> NumberHandler:
     """The handler of one of NumPy's roundings, which keep the type."""
     return lambda cx, x, /: to_numpy(cx, rounded(cx, opcode, x))
-
-
-def _round(cx: Emitter, number: Number, ndigits: Number | None = None) -> Number:
-    if ndigits is not None:
-        raise cx.error(
-            code="unsupported-call",
-            message="`round` takes no number of digits in a kernel",
-            hint="scale it yourself, as in `np.rint(x * 100) / 100`",
-        )
-    return to_python_int(cx, rounded(cx, Opcode.RINT, number))
 
 
 def _classifier(
@@ -196,10 +186,7 @@ def _fmod(cx: Emitter, a: Number, b: Number, /) -> Number:
 
 def _bitwise_count(cx: Emitter, x: Number, /) -> Number:
     arithmetic.require_integers(cx, "bitwise_count", x)
-    if isinstance(x, int):
-        return x.bit_count()
-    magnitude = value_of(cx, arithmetic.absolute(cx, x))
-    return scalar(cx.convert(cx.op(Opcode.POPCOUNT, magnitude), cx.int_type))
+    return bits.bit_count(cx, x)
 
 
 def _reciprocal(cx: Emitter, x: Number, /) -> Number:
@@ -240,7 +227,6 @@ def _real_functions() -> dict[object, NumberHandler]:
 
 FUNCTIONS: dict[object, NumberHandler] = {
     **_real_functions(),
-    round: _round,
     math.log: _log,
     math.hypot: _hypot,
     math.fabs: _real(Opcode.ABS, _of_math),
@@ -248,7 +234,6 @@ FUNCTIONS: dict[object, NumberHandler] = {
     math.radians: _scaled(math.pi / 180, _of_math),
     np.fabs: _real(Opcode.ABS, to_numpy),
     np.rint: _real(Opcode.RINT, to_numpy),
-    **dict.fromkeys((np.round, np.around), _to_whole(Opcode.RINT)),
     **dict.fromkeys((np.degrees, np.rad2deg), _scaled(180 / math.pi, to_numpy)),
     **dict.fromkeys((np.radians, np.deg2rad), _scaled(math.pi / 180, to_numpy)),
     np.square: lambda cx, x, /: to_numpy(cx, arithmetic.binary(cx, "*", x, x)),
