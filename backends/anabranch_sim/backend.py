@@ -17,7 +17,7 @@ TARGET = spi.Target(
     limits=spi.Limits(group_size=1024, shared_bytes=48 << 10, allocation_bytes=1 << 30),
     operations=frozenset({*ir.Opcode, "check", "collective"}),
     debug=True,
-    ir_version=2,
+    ir_version=3,
 )
 
 

@@ -121,11 +121,16 @@ def _show(description: Any, stop: DebuggerStop) -> Any:
     if isinstance(description, int):
         value = stop.lanes[stop.point.args[description]]
         return value.item() if value.dtype in (np.int64, np.float64, np.bool_) else value
+    if "real" in description:
+        real, imag = (_show(description[part], stop) for part in ("real", "imag"))
+        return complex(real, imag) if isinstance(real, float) else np.complex64(complex(real, imag))
     memory = stop.batch.program.kernel.memories[description["memory"]]
     values = stop.batch.memories[memory].values
-    offset = int(stop.batch.start(memory, stop.lanes.ids) + _show(description["offset"], stop))
+    dtype = np.dtype(description.get("dtype", values.dtype))
+    start = int(stop.batch.start(memory, stop.lanes.ids)) * values.itemsize
+    offset = start + _show(description["offset"], stop) * dtype.itemsize
     shape, strides = (_show(description[key], stop) for key in ("shape", "strides"))
     try:
-        return np.ndarray(shape, values.dtype, values, offset * values.itemsize, [s * values.itemsize for s in strides])
+        return np.ndarray(shape, dtype, values, offset, [stride * dtype.itemsize for stride in strides])
     except (TypeError, ValueError):  # An unchecked index, or an empty array, can start outside the buffer.
-        return np.empty([0] * len(shape) if all(shape) else shape, values.dtype)
+        return np.empty([0] * len(shape) if all(shape) else shape, dtype)

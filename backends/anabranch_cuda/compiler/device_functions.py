@@ -1,4 +1,4 @@
-"""CUDA C device functions that generated kernels call: group operations, and an exact atomic addition."""
+"""CUDA C device functions that generated kernels call: group operations, halves, and an exact atomic addition."""
 
 GROUP_CELLS_BYTES = 512
 
@@ -55,4 +55,23 @@ __device__ __forceinline__ float atomic_add_float(float *cell, float value)
         if (found == expected || __float_as_uint(old + value) == found) return old;
         expected = found;
     }
+}"""
+
+# In PTX, since NVRTC would have to find cuda_fp16.h, and would take long to read it.
+UNPACK_HALF = """\
+static __device__ __forceinline__ int unpack_half(int bits)
+{
+    const unsigned short narrow = (unsigned short)bits;
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(narrow));
+    return (int)__float_as_uint(wide);
+}"""
+
+PACK_HALF = """\
+static __device__ __forceinline__ int pack_half(int bits)
+{
+    const float wide = __int_as_float(bits);
+    unsigned short narrow;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(wide));
+    return narrow;
 }"""

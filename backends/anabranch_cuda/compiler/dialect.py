@@ -27,6 +27,7 @@ _FROM_BITS = {Type.F32: "__uint_as_float({})", Type.F64: "__longlong_as_double((
 _UNFUSABLE = {(Opcode.MUL, Type.F32): "__fmul_rn", (Opcode.MUL, Type.F64): "__dmul_rn"}
 _DIVISIONS = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.DIV, Type.F64): "__ddiv_rn"}
 _ROUNDED = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.SQRT, Type.F32): "__fsqrt_rn"}
+_HELPERS = {Opcode.UNPACK_HALF: device_functions.UNPACK_HALF, Opcode.PACK_HALF: device_functions.PACK_HALF}
 _APPROXIMATE = {
     (Opcode.DIV, Type.F32): "__fdividef",
     (Opcode.EXP, Type.F32): "__expf",
@@ -39,6 +40,7 @@ def _operations() -> dict[ir.Opcode | tuple[ir.Opcode, ir.Type], str]:
     """The template of each operation, where float32 and counts of bits have functions of their own."""
     table = {**codegen.CDialect.operations, Opcode.MULADD: "fma({0}, {1}, {2})"}
     table |= {Opcode.MIN: "min({0}, {1})", Opcode.MAX: "max({0}, {1})"}
+    table |= {Opcode.UNPACK_HALF: "unpack_half({0})", Opcode.PACK_HALF: "pack_half({0})"}
     rounding = {Opcode.SQRT, Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.RINT}
     for opcode in ir.MATHS | rounding | {Opcode.ABS, Opcode.COPYSIGN, Opcode.FMA, Opcode.MULADD}:
         table[opcode, Type.F32] = table[opcode].replace("(", "f(", 1)
@@ -165,6 +167,8 @@ class CudaC(codegen.CDialect):
         return super().spell(Opcode.CONVERT, operand_type, type, to_bits.format(*operands))
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
+        if helper := _HELPERS.get(op.opcode):
+            self.helpers[helper] = None
         if op.opcode is Opcode.DIV and isinstance(op.args[1], ir.Const) and op.args[1].value == 0:
             special = _DIVISIONS  # NVRTC warns of the operator, though infinity and NaN are what is wanted.
         elif self.kernel.math == "fast":

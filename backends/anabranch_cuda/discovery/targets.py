@@ -18,6 +18,7 @@ _SHARED_KIB |= {110: 227, 120: 99, 121: 99}
 _SHARED_RESERVED = 1024
 """The shared memory that is kept back for group operations, fault flags and alignment."""
 _OPERATIONS = ir.MATHS | {"collective", ir.Opcode.POPCOUNT, ir.Opcode.COPYSIGN, ir.Opcode.MULADD, ir.Opcode.FMA}
+_OPERATIONS |= {ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF}
 """The operations that CUDA has. SATURATE is left out, since its conversions give NaN a different value by type."""
 
 
@@ -87,4 +88,5 @@ def _target(arch: str, shared_bytes: int, allocation_bytes: int, capabilities: f
         capabilities=capabilities,
         limits=Limits(group_size=1024, shared_bytes=shared_bytes - _SHARED_RESERVED, allocation_bytes=allocation_bytes),
         operations=frozenset(_OPERATIONS),
+        ir_version=3,
     )

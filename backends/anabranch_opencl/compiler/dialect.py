@@ -31,6 +31,22 @@ static inline $type muladd_$type($type a, $type b, $type c)
     #pragma OPENCL FP_CONTRACT ON
     return a * b + c;
 }""")
+# These two need no extension, since a half is only pointed to.
+_HELPERS = {
+    Opcode.UNPACK_HALF: """\
+static inline int unpack_half(int bits)
+{
+    const ushort narrow = (ushort)bits;
+    return as_int(vload_half(0, (const half *)&narrow));
+}""",
+    Opcode.PACK_HALF: """\
+static inline int pack_half(int bits)
+{
+    ushort narrow;
+    vstore_half_rte(as_float(bits), 0, (half *)&narrow);
+    return narrow;
+}""",
+}
 
 
 def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
@@ -77,6 +93,8 @@ class OpenClC(codegen.CDialect):
         Opcode.MAX: "max({0}, {1})",
         Opcode.BITCAST: "as_{type}({0})",
         Opcode.POPCOUNT: "popcount({0})",
+        Opcode.UNPACK_HALF: "unpack_half({0})",
+        Opcode.PACK_HALF: "pack_half({0})",
         Opcode.MULADD: "muladd_{type}({0}, {1}, {2})",
     }
     atomics: ClassVar = _atomics()
@@ -121,6 +139,8 @@ class OpenClC(codegen.CDialect):
         if op.opcode is Opcode.MULADD:
             # Not mad(), which may be as inaccurate as it likes, nor fma(), which is slow without the hardware.
             self.helpers[_MULADD.substitute(type=self.types[op.type])] = None
+        if helper := _HELPERS.get(op.opcode):
+            self.helpers[helper] = None
         expression = super().operation(op, operands)
         return intel_early_exits.HIDDEN.format(expression) if op in self._hidden else expression
 

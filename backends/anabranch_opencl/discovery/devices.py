@@ -150,6 +150,7 @@ def _target(handle: cl.Device) -> Target:
             *[features.BOUNDS_LOOPS_BY_EXITS] * (_is_cpu(handle) and "Intel" in handle.platform.vendor),
         ),
         operations=_operations(handle),
+        ir_version=3,
     )
 
 
@@ -176,5 +177,7 @@ def _operations(handle: cl.Device) -> frozenset[str]:
     operations = {ir.Opcode.POPCOUNT, ir.Opcode.COPYSIGN, ir.Opcode.MULADD}
     if handle.single_fp_config & cl.device_fp_config.FMA:
         operations.add(ir.Opcode.FMA)
+    if handle.profile == "FULL_PROFILE" and not _is_cpu(handle):  # For a CPU, the core's own code vectorises better.
+        operations |= {ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF}
     # The embedded profile allows the maths functions more error than we do.
     return frozenset(operations | (ir.MATHS - _UNTRUSTED) if handle.profile == "FULL_PROFILE" else operations)

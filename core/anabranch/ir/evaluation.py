@@ -146,6 +146,8 @@ _PLAIN: dict[Opcode, Function] = {
     Opcode.RINT: np.rint,
     Opcode.COPYSIGN: np.copysign,
     Opcode.WRAP: lambda index, length: _choose(index < 0, index + length, index),
+    Opcode.UNPACK_HALF: lambda a: a.astype(np.uint16).view(np.float16).astype(np.float32).view(np.int32),
+    Opcode.PACK_HALF: lambda a: a.view(np.float32).astype(np.float16).view(np.uint16).astype(np.int32),
     Opcode.MULADD: lambda a, b, c: a * b + c,
 }
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.ir.builder import Builder
+from anabranch.ir.opcodes import Opcode
 from anabranch.ir.types import Type
 from anabranch.ir.values import Const, Value
 
@@ -32,37 +33,47 @@ class _Format(NamedTuple):
         return (1 << self.exponent_bits) - 1 << self.fraction_bits
 
 
-_FORMATS = {"float16": _Format(5, 10), "bfloat16": _Format(8, 7)}
-_FLOAT32 = _Format(8, 23)
+_FLOAT16, _BFLOAT16, _FLOAT32 = _Format(5, 10), _Format(8, 7), _Format(8, 23)
 _HIGH_WORD = _Format(11, 20)
 """The upper half of a float64."""
 
 
 def widen(b: Builder, bits: Value, dtype: np.dtype[Any]) -> Value:
     """Return the float32 that the bits of a half stand for."""
-    half = _FORMATS[dtype.name]
-    if half.bias == _FLOAT32.bias:
-        return b.bitcast(b.shl(bits, 16), Type.F32)
-    size = b.and_(bits, 0x7FFF)
+    return b.bitcast(b.shl(bits, 16) if dtypes.is_bfloat16(dtype) else b.op(Opcode.UNPACK_HALF, bits), Type.F32)
+
+
+def narrow(b: Builder, value: Value, dtype: np.dtype[Any]) -> Value:
+    """Return the bits of the half that is nearest to a number, with ties to even. A float64 needs 64-bit integers."""
+    half = _BFLOAT16 if dtypes.is_bfloat16(dtype) else _FLOAT16
+    if value.type is Type.F64:  # of the low word, all that matters is whether it breaks a tie
+        whole = b.bitcast(value, Type.I64)
+        sticky = b.convert(b.ne(b.convert(whole, Type.I32), 0), Type.I32)
+        return _rounded(b, b.or_(b.convert(b.shr(whole, 32), Type.I32), sticky), _HIGH_WORD, half)
+    if value.type.is_integer and half is _BFLOAT16:  # an integer that a float32 does not hold is far beyond float16
+        value = _shortened(b, value)
+    word = b.bitcast(b.convert(value, Type.F32), Type.I32)
+    return b.op(Opcode.PACK_HALF, word) if half is _FLOAT16 else _rounded(b, word, _FLOAT32, half)
+
+
+def unpack_portably(b: Builder, bits: Value) -> Value:
+    """Return the result of `UNPACK_HALF`, made of basic operations."""
+    half, size = _FLOAT16, b.and_(bits, 0x7FFF)
     moved = b.shl(size, _FLOAT32.fraction_bits - half.fraction_bits)
     normal = b.add(moved, _FLOAT32.bias - half.bias << _FLOAT32.fraction_bits)
     subnormal = b.bitcast(b.mul(b.convert(size, Type.F32), 2.0 ** (1 - half.bias - half.fraction_bits)), Type.I32)
     finite = b.select(b.lt(size, 1 << half.fraction_bits), subnormal, normal)
     unsigned = b.select(b.lt(size, half.infinity), finite, b.or_(moved, _FLOAT32.infinity))
-    return b.bitcast(b.or_(unsigned, b.shl(b.xor(bits, size), 16)), Type.F32)
+    return b.or_(unsigned, b.shl(b.xor(bits, size), 16))
 
 
-def narrow(b: Builder, value: Value, dtype: np.dtype[Any]) -> Value:
-    """Return the bits of the half that is nearest to a number, with ties to even. A float64 needs 64-bit integers."""
-    half = _FORMATS[dtype.name]
-    if not value.type.is_float:  # an integer that a float32 does not hold is far beyond float16
-        value = b.convert(_shortened(b, value) if value.type.is_integer and dtype != np.float16 else value, Type.F32)
-    if value.type is Type.F32:
-        word, source = b.bitcast(value, Type.I32), _FLOAT32
-    else:  # of the low word, all that matters is whether it breaks a tie
-        whole = b.bitcast(value, Type.I64)
-        sticky = b.convert(b.ne(b.convert(whole, Type.I32), 0), Type.I32)
-        word, source = b.or_(b.convert(b.shr(whole, 32), Type.I32), sticky), _HIGH_WORD
+def pack_portably(b: Builder, word: Value) -> Value:
+    """Return the result of `PACK_HALF`, made of basic operations."""
+    return _rounded(b, word, _FLOAT32, _FLOAT16)
+
+
+def _rounded(b: Builder, word: Value, source: _Format, half: _Format) -> Value:
+    """Return the bits of the half that is nearest to a float of 32 bits."""
     size = b.and_(word, 0x7FFF_FFFF)
     dropped = source.fraction_bits - half.fraction_bits
     if source.bias == half.bias:

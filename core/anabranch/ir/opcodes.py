@@ -89,6 +89,13 @@ class Opcode(enum.StrEnum):
     """The magnitude of one float with the sign of another, as in C."""
     WRAP = "wrap"
     """`i + n` if `i` is negative, and otherwise `i`, of signed integers. It needs an `ir_version` of 2."""
+    UNPACK_HALF = "unpack_half"
+    """The bits of the float32 that equals the float16 in the low 16 bits of an `I32`. It needs an `ir_version` of 3."""
+    PACK_HALF = "pack_half"
+    """The 16 bits of the float16 nearest to the float32 whose bits an `I32` holds. It needs an `ir_version` of 3.
+
+    Ties go to even, subnormal results are kept, and a NaN gives some NaN.
+    """
     MULADD = "muladd"
     """`a * b + c`, of floats, rounded once or twice as suits the device."""
     FMA = "fma"
@@ -166,7 +173,7 @@ COMPARISONS = _span(Opcode.EQ, Opcode.LE)
 """The opcodes that compare two values, and give a bool."""
 CASTS = frozenset({Opcode.CONVERT, Opcode.BITCAST, Opcode.SATURATE})
 """The opcodes whose result has a type of its own, given when the operation is built."""
-SINCE_VERSION = {Opcode.WRAP: 2}
+SINCE_VERSION = {Opcode.WRAP: 2, Opcode.UNPACK_HALF: 3, Opcode.PACK_HALF: 3}
 """The version of the IR that brought each operation that the first did not have."""
 
 INTEGERS = frozenset({Type.I32, Type.I64, Type.U32, Type.U64})
@@ -185,6 +192,7 @@ SIGNATURES: dict[Opcode, tuple[int, frozenset[Type]]] = {
         ("popcount", 1, INTEGERS),
         ("quot rem min max shl shr floordiv mod", 2, INTEGERS),
         ("wrap", 2, frozenset({Type.I32, Type.I64})),
+        ("unpack_half pack_half", 1, frozenset({Type.I32})),
         ("not", 1, INTEGERS | {Type.BOOL}),
         ("and or xor", 2, INTEGERS | {Type.BOOL}),
         ("convert", 1, VALUE_TYPES),

@@ -348,5 +348,7 @@ class Breakpoint(Statement):
 
         A scalar is `3`, a tuple is a list of descriptions, and an array is
         `{"memory": position in Kernel.memories, "offset": 0, "shape": [1], "strides": [2]}`, counted in elements.
+        From an `ir_version` of 3, a complex number is `{"real": 0, "imag": 1}`, and an array of halves or of complex
+        numbers also has the name of its `"dtype"`, whose elements it counts.
         """
         self.args = tuple(values)

@@ -13,7 +13,7 @@ from anabranch import ir
 from anabranch.codegen.analysis.intervals import static_bounds
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.codegen.target import Target
-from anabranch.ir import Opcode, Type
+from anabranch.ir import Opcode, Type, halves
 from anabranch.ir.opcodes import SINCE_VERSION
 
 
@@ -54,6 +54,10 @@ class _OperationExpander(Rewriter):
                 return self._copysign(*args)
             case Opcode.WRAP:
                 return self.select(self.lt(args[0], 0), self.add(*args), args[0])
+            case Opcode.UNPACK_HALF:
+                return halves.unpack_portably(self, args[0])
+            case Opcode.PACK_HALF:
+                return halves.pack_portably(self, args[0])
             case Opcode.MULADD:
                 return self.add(self.mul(args[0], args[1]), args[2])
         return self._maths(opcode, args)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from anabranch import ir, language
-from anabranch.frontend.library import complex_formulas
+from anabranch.frontend.library.routine_calls import call_routine
 from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import arithmetic, complex_arithmetic, promotion
 from anabranch.frontend.numbers.complex_arithmetic import Complex, Operand, constant_of, converted, part_type, parts_of
@@ -29,7 +29,9 @@ Finish = Callable[[Translator, Number], Number]
 _IN_CMATH = ("exp", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 _INVERSES = ("asin", "acos", "atan", "asinh", "acosh", "atanh")
 _ONLY_IN_NUMPY = ("log", "exp2", "expm1", "log2", "log1p", "sign", "rint")
-_FALSE = SymbolicNumber(False)
+_FALSE, _DEFAULT_TOLERANCE = SymbolicNumber(False), SymbolicNumber(1e-9)
+_LONGEST_PRODUCT = 100
+"""A whole exponent below this is multiplied out, as NumPy does it."""
 
 
 def call(cx: Translator, callee: object, args: list[Symbolic], named: Named) -> Symbolic | None:
@@ -53,6 +55,10 @@ def _invoke(cx: Translator, function: object, *numbers: Operand) -> Symbolic:
     return cx.frames[-1].invoke(function, [_value(number) for number in numbers])
 
 
+def _routine(cx: Translator, name: str, *numbers: Operand) -> Symbolic:
+    return call_routine(cx, f"complex_numbers.{name}", *map(_value, numbers))
+
+
 def _typed(cx: Translator, z: Symbolic) -> Complex:
     """Any number as a complex one whose parts have one type."""
     number = operand(cx, z, "this function")
@@ -72,10 +78,10 @@ def _finished(cx: Translator, result: Symbolic, finish: Finish) -> Symbolic:
     return SymbolicNumber(finish(cx, result.as_number(cx)))
 
 
-def _run(cx: Translator, formula: Callable[..., object], z: Complex) -> Symbolic:
-    """The result of a formula of two floats. It is weak if they are."""
+def _run(cx: Translator, name: str, z: Complex) -> Symbolic:
+    """The result of a routine of two floats. It is weak if they are."""
     common = part_type(cx, z)
-    parts = _invoke(cx, formula, *converted(cx, z, NumberType(common.type, False)).pair).parts or ()
+    parts = _routine(cx, name, *converted(cx, z, NumberType(common.type, False)).pair).parts or ()
     return SymbolicComplex(converted(cx, Complex(parts[0].as_number(cx), parts[1].as_number(cx)), common))
 
 
@@ -94,8 +100,8 @@ def _elementary(name: str, finish: Finish) -> Handler:
         number = _typed(cx, z)
         result = _on_host(getattr(np, name), number)
         if result is None and name == "exp" and complex_arithmetic.is_zero(number.cheapest[0]):
-            result = _run(cx, complex_formulas.turn, Complex(*number.cheapest))
-        return _finished(cx, result or _run(cx, getattr(complex_formulas, name), number), finish)
+            result = _run(cx, "turn", Complex(*number.cheapest))
+        return _finished(cx, result or _run(cx, name, number), finish)
 
     return elementary
 
@@ -131,7 +137,7 @@ def _rect(cx: Translator, r: Symbolic, phi: Symbolic, /) -> Symbolic:
     pair = Complex(r.as_number(cx, "`rect`"), phi.as_number(cx, "`rect`"))
     pair = converted(cx, pair, part_type(cx, pair))
     folded = _on_host(lambda z: complex(z.real * np.cos(z.imag), z.imag and z.real * np.sin(z.imag)), pair)
-    return _finished(cx, folded or _run(cx, complex_formulas.rect, pair), _of_cmath)
+    return _finished(cx, folded or _run(cx, "rect", pair), _of_cmath)
 
 
 def _power(cx: Translator, base: Symbolic, exp: Symbolic) -> Symbolic:
@@ -139,17 +145,17 @@ def _power(cx: Translator, base: Symbolic, exp: Symbolic) -> Symbolic:
     common = part_type(cx, operand(cx, base, "`**`"), exponent)
     z, w = converted(cx, operand(cx, base), common), converted(cx, exponent, common)
     known = constant_of(w.real) if complex_arithmetic.is_zero(w.imag) else None
-    if known is not None and abs(known) < complex_formulas.LONGEST_PRODUCT and known == int(known):
+    if known is not None and abs(known) < _LONGEST_PRODUCT and known == int(known):
         return SymbolicComplex(complex_arithmetic.integer_power(cx, z, int(known)))
     if folded := _on_host(np.power, z, w):
         return folded
     if known == 0.5:
-        return _run(cx, complex_formulas.sqrt, z)
+        return _run(cx, "sqrt", z)
     strong = NumberType(common.type, False)
     if isinstance(exponent, Complex) or promotion.type_of(cx, exponent).is_float:
-        result = _invoke(cx, complex_formulas.power, converted(cx, z, strong), converted(cx, w, strong))
+        result = _routine(cx, "power", converted(cx, z, strong), converted(cx, w, strong), _LONGEST_PRODUCT)
     else:
-        result = _invoke(cx, complex_formulas.whole_power, converted(cx, z, strong), arithmetic.positive(cx, exponent))
+        result = _routine(cx, "whole_power", converted(cx, z, strong), arithmetic.positive(cx, exponent))
     return SymbolicComplex(converted(cx, operand(cx, result), common))
 
 
@@ -189,14 +195,13 @@ def _either_part(test: object, opcode: ir.Opcode) -> Handler:
 
 
 def _each_part(function: object) -> Handler:
-    return lambda cx, v: SymbolicComplex(
-        Complex(*[_invoke(cx, function, part).as_number(cx) for part in _typed(cx, v).pair])
-    )
+    """The handler of a function that takes the two parts of its first argument separately."""
 
+    def each_part(cx: Translator, z: Symbolic, /, *args: Symbolic, **named: Symbolic) -> Symbolic:
+        results = [cx.frames[-1].invoke(function, [_value(part), *args], named) for part in _typed(cx, z).pair]
+        return SymbolicComplex(Complex(results[0].as_number(cx), results[1].as_number(cx)))
 
-def _round(cx: Translator, a: Symbolic, decimals: Symbolic | None = None) -> Symbolic:
-    digits = [] if decimals is None else [decimals.as_number(cx, "`round`")]
-    return SymbolicComplex(Complex(*[_invoke(cx, np.round, x, *digits).as_number(cx) for x in _typed(cx, a).pair]))
+    return each_part
 
 
 def _where(cx: Translator, condition: Symbolic, a: Symbolic, b: Symbolic, /) -> Symbolic:
@@ -235,26 +240,10 @@ def _is_complex(cx: Translator, x: Symbolic) -> ir.Value:
 
 
 def _is_close(
-    cx: Translator,
-    a: Symbolic,
-    b: Symbolic,
-    *,
-    rel_tol: Symbolic = SymbolicNumber(1e-9),  # noqa: B008
-    abs_tol: Symbolic = ZERO,
+    cx: Translator, a: Symbolic, b: Symbolic, *, rel_tol: Symbolic = _DEFAULT_TOLERANCE, abs_tol: Symbolic = ZERO
 ) -> Symbolic:
-    tolerances = [tolerance.as_number(cx, "a tolerance") for tolerance in (rel_tol, abs_tol)]
-    return _invoke(cx, complex_formulas.is_close, _typed(cx, a), _typed(cx, b), *tolerances)
-
-
-def _is_close_to(
-    cx: Translator,
-    a: Symbolic,
-    b: Symbolic,
-    rtol: Symbolic = SymbolicNumber(1e-5),  # noqa: B008
-    atol: Symbolic = SymbolicNumber(1e-8),  # noqa: B008
-    equal_nan: Symbolic = _FALSE,
-) -> Symbolic:
-    return cx.frames[-1].invoke(complex_formulas.is_close_to, [a, b, rtol, atol, equal_nan])
+    tolerances = [_value(tolerance.as_number(cx, "a tolerance")) for tolerance in (rel_tol, abs_tol)]
+    return call_routine(cx, "floats.isclose", _value(_typed(cx, a)), _value(_typed(cx, b)), *tolerances)
 
 
 _TESTS = {"isnan": ir.Opcode.OR, "isinf": ir.Opcode.OR, "isfinite": ir.Opcode.AND}
@@ -303,8 +292,7 @@ _ON_COMPLEX: dict[int, Handler] = {
         pow: _power,
         np.square: lambda cx, z, /: _as_numpy(operator.mul)(cx, z, z),
         np.reciprocal: lambda cx, z, /: _as_numpy(operator.truediv)(cx, SymbolicNumber(1), z),
-        **dict.fromkeys((np.round, np.around), _round),
+        **{function: _each_part(function) for function in (np.round, np.around, np.nan_to_num)},
         np.where: _where,
-        np.isclose: _is_close_to,
     }.items()
 }

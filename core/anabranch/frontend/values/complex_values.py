@@ -80,7 +80,8 @@ class SymbolicComplex(Symbolic, host_types=[complex, np.complexfloating]):
         return template.compound(self.dtype(cx), (), parts, conversion, spec)
 
     def outline(self, cx: Translator, keep: Callable[[ir.Value], int]) -> object:
-        return [part.outline(cx, keep) for part in self.typed_parts(cx)]
+        real, imag = (part.outline(cx, keep) for part in self.typed_parts(cx))
+        return {"real": real, "imag": imag} if cx.target.ir_version >= 3 else [real, imag]
 
     def as_number(self, cx: Translator, role: str = "this") -> Number:
         message = f"{role} needs a real number, not {self.describe()}"

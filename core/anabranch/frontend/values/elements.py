@@ -92,6 +92,13 @@ def part_views(cx: Translator, view: StridedView) -> tuple[StridedView, StridedV
     return part(first), part(promotion.require_integer(cx, arithmetic.binary(cx, "+", first, 1), "an offset"))
 
 
+def outlined(cx: Translator, outline: dict[str, object], dtype: DType) -> object:
+    """An array's entry in an `ir.Breakpoint`, given its layout. It is hidden from a debugger that would misread it."""
+    if promotion.stored_type(dtype).dtype == dtype:
+        return outline
+    return outline | {"dtype": dtype.name} if cx.target.ir_version >= 3 else None
+
+
 def _storage(view: StridedView, parts: tuple[Integer, ...]) -> StridedView:
     return StridedView(tuple(base.storage for base in view.bases), view.ndim, parts)
 

@@ -55,6 +55,7 @@ def build(made):
     source = made["source"].partition('#line 1 "anabranch-signature"')[0]
     source = re.sub(r"#\s*include\s*<math\.h>", "", source)
     source = re.sub(r"(#define \w+\(.*?\) )?extern __shared__ (?:__align__\(\d+\) )?(.+?) (\w+)\[\]", _dynamic, source)
+    source = re.sub(r'asm\("cvt\.\S*?(f\d+\.f\d+) [^(]*\((\w+)\)[^(]*\((\w+)\)\)', _converted, source)
     lines = ['#include "device.h"', source]
     for number, (name, *_) in enumerate(made["kernels"].values()):
         if not name.startswith("ab_probe<"):
@@ -64,6 +65,12 @@ def build(made):
     machine()
     options = [*_QUICK.split(), _STRICT, "-fsanitize-undefined-trap-on-error", _APART, *passed_on]
     return _library("\n".join(lines), options)
+
+
+def _converted(match):
+    """An instruction of PTX that converts to or from float16, as the host's own conversion."""
+    forms = {"f32.f16": "{} = host::cast<_Float16>({})", "f16.f32": "{} = host::cast<unsigned short>((_Float16){})"}
+    return forms[match[1]].format(match[2], match[3])
 
 
 def _dynamic(match):

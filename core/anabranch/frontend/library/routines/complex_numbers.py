@@ -1,4 +1,4 @@
-"""The functions of a complex number, in the kernel language. Most take its two parts, and give those of the result.
+"""The functions of a complex number. Most take its two parts, and give those of the result.
 
 The parts are NumPy floats of one type, and the limits here suit both types. The inverse functions follow Kahan's
 "Branch Cuts for Complex Elementary Functions", so the sign of a zero chooses the side of a cut.
@@ -21,8 +21,6 @@ _FAR = 1e9
 """Beyond this, 1 is nothing beside the square of a number."""
 _HUGE, _TINY, _SHIFT = 1e30, 1e-30, 60
 """A number outside these limits is scaled by 2 to this power, so that its modulus is a normal float."""
-LONGEST_PRODUCT = 100
-"""A whole exponent below this is multiplied out, as NumPy does it."""
 
 
 def _size(x: Float, y: Float) -> Float:
@@ -178,6 +176,8 @@ def atan(x: Float, y: Float) -> Pair:
 def sign(x: Float, y: Float) -> Pair:
     size = _size(x, y)
     a, b = _scaled(x, size, _SHIFT), _scaled(y, size, _SHIFT)
+    if np.isinf(x) != np.isinf(y):
+        return np.sign(x) if np.isinf(x) else 0, np.sign(y) if np.isinf(y) else 0
     modulus = np.hypot(a, b)
     return (0, 0) if modulus == 0 else (a / modulus, b / modulus)
 
@@ -186,7 +186,7 @@ def rint(x: Float, y: Float) -> Pair:
     return np.rint(x), np.rint(y)
 
 
-def whole_power(z: Any, exponent: int) -> Any:
+def whole_power(z: Any, exponent: Any) -> Any:
     result, rest = z if exponent & 1 else 1, abs(exponent) >> 1
     while rest > 0:
         z *= z
@@ -196,18 +196,9 @@ def whole_power(z: Any, exponent: int) -> Any:
     return 1 / result if exponent < 0 else result
 
 
-def power(z: Any, w: Any) -> Any:
-    if w.imag == 0 and abs(w.real) < LONGEST_PRODUCT and w.real == np.rint(w.real):
-        return whole_power(z, np.int32(w.real))  # type: ignore[arg-type]
+def power(z: Any, w: Any, longest_product: int) -> Any:
+    if w.imag == 0 and abs(w.real) < longest_product and w.real == np.rint(w.real):
+        return whole_power(z, np.int32(w.real))
     if z == 0:
         return 0 if w.real > 0 else complex(math.nan, math.nan)
     return np.exp(w * np.log(z))
-
-
-def is_close(a: Any, b: Any, rel_tol: Float, abs_tol: Float) -> Any:
-    return a == b or (np.isfinite(a) and np.isfinite(b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
-
-
-def is_close_to(a: Any, b: Any, rtol: Float, atol: Float, equal_nan: bool) -> Any:
-    is_near = np.isfinite(b) and abs(a - b) <= atol + rtol * abs(b)
-    return a == b or is_near or (bool(equal_nan) and np.isnan(a) and np.isnan(b))
