@@ -47,6 +47,8 @@ def require_dtypes(device: ab.Device, *dtypes: Any) -> None:
 def needed_for(dtype: Any) -> set[str]:
     """Returns the capabilities that an array of `dtype` needs."""
     resolved = np.dtype(dtype)
+    if resolved.kind == "c":
+        return needed_for(np.finfo(resolved).dtype)
     if resolved.itemsize == 8:
         return {"float64" if resolved.kind == "f" else "int64"}
     return {"small-ints"} if resolved.itemsize < 4 else set()
