@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -95,6 +96,19 @@ class FieldSource(NamedTuple):
     axis: int = 0
 
 
+Sample: TypeAlias = Callable[[FieldSource], int]
+"""Gives the value of an integer field in the launch that is being compiled for."""
+
+
+class Guard(NamedTuple):
+    """A field, and the value that it must have for a translation to serve a launch."""
+
+    source: FieldSource
+    value: int
+    name: str
+    """The field as the user would write it."""
+
+
 class Translation(NamedTuple):
     """A kernel's IR, and what a launcher must know about it."""
 
@@ -109,6 +123,8 @@ class Translation(NamedTuple):
     """A group's size, or else 1, on each of the user's axes. The extents of those that are folded precede `fields`."""
     lines: tuple[Line, ...] = ()
     """The prints that go through the print log. If there are any, its key follows `fields`, and it has a slot."""
+    guards: tuple[Guard, ...] = ()
+    """The extents, strides and int arguments that were compiled in."""
 
     def changed(self) -> str | None:
         """The name of a dependency that no longer has the value that was compiled in, if there is one."""
