@@ -20,7 +20,7 @@ from anabranch.frontend import limits
 from anabranch.frontend.library.lookup import LANGUAGE_FUNCTIONS
 from anabranch.frontend.library.unsupported_calls import is_host_only
 from anabranch.frontend.limits import bounded_recursion
-from anabranch.frontend.model import sealing, stand_ins, user_classes
+from anabranch.frontend.model import enums, records, sealing, stand_ins, user_classes
 from anabranch.frontend.model.constant_keys import constant_key
 from anabranch.frontend.model.dependencies import MISSING, Dependency
 from anabranch.frontend.model.signature import (
@@ -66,9 +66,11 @@ __all__ = [
     "constant_key",
     "define",
     "definition_of",
+    "enums",
     "first_defined",
     "is_host_only",
     "limits",
+    "records",
     "sealing",
     "stand_ins",
     "texts",

@@ -11,9 +11,10 @@ from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.errors import CompileError, Error
 from anabranch.frontend import limits
-from anabranch.frontend.library import complex_functions, parameters, python_builtins
+from anabranch.frontend.library import complex_functions, parameters, python_builtins, type_queries
 from anabranch.frontend.memory import allocation
 from anabranch.frontend.memory.strided_views import BaseArray, StridedView
+from anabranch.frontend.model import records
 from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.model.signature import (
     ArgumentType,
@@ -32,9 +33,8 @@ from anabranch.frontend.syntax.statement_frame import StatementFrame
 from anabranch.frontend.values import elements
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import HostObject
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.record_values import assemble
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import field_names, make_tuple
 
 
 def translate(
@@ -149,12 +149,8 @@ class _ParameterBlock:
         if isinstance(type, Constant):
             return lift(self.cx, type.value, name)
         if not isinstance(type, ArrayType | ScalarType):
-            labels = [f".{field}" for field in field_names(type.kind)]
-            labels = labels or [f"[{number}]" for number in range(len(type.items))]
-            parts = enumerate(zip(type.items, labels, strict=True))
-            return make_tuple(
-                type.kind, [self._argument(item, (*path, at), name + label) for at, (item, label) in parts]
-            )
+            parts = enumerate(zip(type.items, records.labels(type.kind, len(type.items)), strict=True))
+            return assemble(type.kind, [self._argument(item, (*path, at), name + label) for at, (item, label) in parts])
         self.leaves += 1
         if self.leaves > limits.ARGUMENTS:
             raise self.cx.error(
@@ -167,7 +163,7 @@ class _ParameterBlock:
         if type.dtype is not None and type.dtype.kind == "c":
             real = self._scalar(type, FieldSource(path, "real"), f"{name}.real")
             return elements.from_parts([real, self._scalar(type, FieldSource(path, "imag"), f"{name}.imag")])
-        return SymbolicNumber(self._scalar(type, FieldSource(path, "value"), name))
+        return type_queries.passed_number(self._scalar(type, FieldSource(path, "value"), name), type.kind)
 
     def _field(self, source: FieldSource, name: str, type: ir.Type, bounds: ir.Bounds | None) -> ir.Value:
         self.sources.append(source)

@@ -9,12 +9,13 @@ import numpy as np
 from anabranch.frontend.library import (
     atomics,
     complex_functions,
+    constructors,
     kernel_intrinsics,
     linear_algebra,
     maths_functions,
-    namedtuples,
     number_functions,
     python_builtins,
+    type_queries,
 )
 from anabranch.frontend.model import user_classes
 from anabranch.frontend.model.descriptions import describe_object
@@ -28,6 +29,8 @@ _HANDLERS = {
     **python_builtins.FUNCTIONS,
     **kernel_intrinsics.FUNCTIONS,
     **atomics.FUNCTIONS,
+    **constructors.FUNCTIONS,
+    **type_queries.FUNCTIONS,
     **complex_functions.FUNCTIONS,
     **number_functions.FUNCTIONS,
     **linear_algebra.FUNCTIONS,
@@ -71,9 +74,7 @@ def call(
     if isinstance(callee, type) and issubclass(callee, np.generic):
         user_classes.warn_if_defined(cx, callee, ("__new__", *user_classes.NUMBER_METHODS), "call NumPy's own type")
         return run_handler(cx, callee, cast, [HostObject(callee), *args], named)
-    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-        return namedtuples.construct(cx, callee, args, named)
-    return None
+    return constructors.construct(cx, callee, args, named) if isinstance(callee, type) else None
 
 
 def _as_number(cx: Translator, callee: object, arg: Symbolic, may_be_optional: bool) -> Number | None:

@@ -16,6 +16,7 @@ from anabranch import ir
 from anabranch.errors import CompileError
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type
 from anabranch.frontend.numbers.representation import Scalar, plain
+from anabranch.frontend.values.enum_values import common_member
 from anabranch.frontend.values.number_values import SymbolicNumber, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.unreadable import Unusable
@@ -53,7 +54,7 @@ def unify(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
     if a is b or a.is_same(b):
         return None
     if isinstance(a, SymbolicNumber) and isinstance(b, SymbolicNumber):
-        return _unify_numbers(cx, a, b)
+        return _in_enum(_unify_numbers(cx, a, b), a, b)
     if prototype := a.unify(cx, b) or b.unify(cx, a):
         if not prototype.is_reference:
             cx.step()
@@ -79,6 +80,12 @@ def _unify_numbers(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
         return join(cx, a.as_number(cx), b.as_number(cx))
 
 
+def _in_enum(layout: JoinLayout, *numbers: Symbolic) -> JoinLayout:
+    """The layout of some numbers, made to keep their class if they are all members of one enum."""
+    member = common_member(numbers)
+    return layout if member is None else Composite(member, member.structure, (layout,))
+
+
 def attempt(merge: Callable[[], T]) -> T | Unusable:
     """The result of a merge, or `Unusable`: a variable that cannot be merged is an error only if it is read."""
     try:
@@ -94,7 +101,7 @@ def initial_layout(cx: Translator, value: Symbolic) -> JoinLayout:
     if isinstance(value, SymbolicNumber):
         number = value.number
         provisional = number.provisional if isinstance(number, Scalar) else type(plain(number)) is int
-        return number_type(cx, number)._replace(provisional=provisional)
+        return _in_enum(number_type(cx, number)._replace(provisional=provisional), value)
     if value.is_reference or (parts := value.parts) is None:
         return None
     cx.step()
@@ -149,7 +156,7 @@ def map_leaves(value: Symbolic, replace: Callable[[ir.Value], ir.Value]) -> Symb
     done: dict[int, tuple[Symbolic, Symbolic]] = {}
 
     def visit(node: Symbolic) -> Symbolic:
-        if isinstance(node, SymbolicNumber):
+        if isinstance(node, SymbolicNumber) and node.parts is None:
             number = node.number
             if isinstance(number, Scalar) and (new := replace(number.value)) is not number.value:
                 return SymbolicNumber(Scalar(new, number.weak))

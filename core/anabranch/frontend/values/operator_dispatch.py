@@ -9,7 +9,7 @@ from __future__ import annotations
 from anabranch import ir
 from anabranch.frontend.numbers import arithmetic
 from anabranch.frontend.numbers.representation import Scalar, known
-from anabranch.frontend.values import instances
+from anabranch.frontend.values import enum_values, instances
 from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, compare_as_numbers, number_value
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator
 
@@ -57,6 +57,8 @@ def compare(cx: Translator, symbol: str, left: Symbolic, right: Symbolic, spelle
 
 
 def _identical(cx: Translator, left: Symbolic, right: Symbolic) -> ir.Value:
+    if (same := enum_values.identical(cx, left, right)) is not None:
+        return same
     for operand in (left, right):
         if (holds := operand.identical(left, right)) is not None:
             return known(holds)
