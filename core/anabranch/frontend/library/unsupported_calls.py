@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import enum
 import sys
 from types import FunctionType, SimpleNamespace
 
@@ -22,7 +21,6 @@ _CALLS = {
         "reversed": "loop over `range(n - 1, -1, -1)`",
         "range": "a range can only follow `for ... in` directly, and takes no keywords",
         "list dict set frozenset tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
-        "isinstance type": "test `x.dtype`, which is known while compiling",
         "slice": "loop over a range of indices",
         "super": "name the base class, as in `Base.method(self)`",
     }.items()
@@ -92,8 +90,8 @@ def refusal(cx: Emitter, callee: object) -> CompileError:
 
 
 def _instead_of_class(cls: type) -> str | None:
-    if issubclass(cls, enum.Enum):
-        return "name its members instead; an integer can be compared with those of an IntEnum"
+    if hasattr(cls, "__dataclass_fields__"):
+        return "declare it with @dataclass(frozen=True)"
     if issubclass(cls, int | float) or hasattr(cls, "__float__"):
         return None
     is_foreign = cls.__module__.partition(".")[0] in (*sys.stdlib_module_names, "numpy", "anabranch")

@@ -64,21 +64,21 @@ class Definition:
         return location
 
 
-def definition_of(function: FunctionType, used_at: Location | None = None) -> Definition:
+def definition_of(function: FunctionType, used_at: Location | None = None, may_yield: bool = False) -> Definition:
     """The function's definition.
 
     Raises `CompileError`, at `used_at` or else at the user's current line, if the source cannot be had.
     """
     code = function.__code__
-    if known := _definitions.get(id(code)):
-        return known
-    if code.co_flags & _NOT_PLAIN:
+    if code.co_flags & _NOT_PLAIN and not (may_yield and code.co_flags & inspect.CO_GENERATOR):
         raise CompileError(
             f"`{function.__name__}` is a generator or a coroutine, which a kernel cannot run",
             code="unsupported-syntax",
             location=used_at,
             hint="write a plain function, with no `yield` or `async`",
         )
+    if known := _definitions.get(id(code)):
+        return known
     for lines in itertools.chain(texts.candidates(function), notebooks.texts_of_magics(code)):
         if node := ast_recovery.find(function, lines):
             return attach(function, Definition(node, code.co_filename, lines))

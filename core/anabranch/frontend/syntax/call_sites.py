@@ -15,7 +15,6 @@ from anabranch.frontend.source.definitions import definition_of
 from anabranch.frontend.syntax import printing
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.instances import Instance
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 from anabranch.frontend.values.unreadable import Keywords, Unusable
 
@@ -33,8 +32,6 @@ def callee_of(frame: Frame, node: ast.Call) -> tuple[Symbolic, list[Symbolic]]:
     owner, name = frame.evaluate(node.func.value), node.func.attr
     if (method := owner.method(frame.at(node), name)) is not None:
         return method, []
-    if isinstance(owner, Instance) and (own := owner.own_method(frame.at(node.func), name)):
-        return own
     return frame.attribute(owner, node.func), []
 
 
