@@ -11,7 +11,7 @@ from anabranch.ir.statements import Access, If, Load, Region, Store
 from anabranch.ir.types import Type
 from anabranch.ir.values import Coordinate, Field, Memory, Space
 
-VERSION = 2
+VERSION = 3
 """The version of the IR, which rises when the IR gains something.
 
 The new part is lowered for every target that does not list it, or has a lower `ir_version`. `from_json` refuses a
