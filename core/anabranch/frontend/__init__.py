@@ -5,6 +5,7 @@ not known while compiling. Helpers are inlined. Each folder imports only those l
 
 - `syntax`: walks statements and expressions.
 - `library`: the functions that a kernel may call. To add a maths function, see `library.maths_functions`.
+- `arrays`: NumPy's functions, methods and operators of arrays.
 - `control`: branches, loops and jumps, as structured IR.
 - `values`: symbolic values and their one protocol. To add a kind of value, see `values.symbolic`.
 - `memory`: indexing, bounds checks, tables, and shared and private arrays.
@@ -28,6 +29,7 @@ from anabranch.frontend.model.signature import (
     ArrayType,
     Constant,
     FieldSource,
+    Guard,
     Options,
     Path,
     ScalarType,
@@ -53,6 +55,7 @@ __all__ = [
     "Definition",
     "Dependency",
     "FieldSource",
+    "Guard",
     "Options",
     "Path",
     "ScalarType",

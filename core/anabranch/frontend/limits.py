@@ -13,6 +13,8 @@ NESTING = 56
 """Branches and loops inside one another, those of helpers included. Later passes take 12 Python frames for each."""
 INLINING = 48
 """Helpers that call one another."""
+ATTEMPTS = 64
+"""Translations of one kernel, each of which must learn something new."""
 ARGUMENTS = 1024
 """Arrays and numbers in the arguments of a launch."""
 PRIVATE_BYTES = 64 * 1024

@@ -23,11 +23,12 @@ from anabranch.frontend.model.signature import (
     FieldSource,
     Options,
     Path,
+    Sample,
     ScalarType,
     Translation,
 )
 from anabranch.frontend.numbers.promotion import require_dtype
-from anabranch.frontend.numbers.representation import Scalar
+from anabranch.frontend.numbers.representation import Integer, Scalar
 from anabranch.frontend.source.kernel_source import Annotation, Source
 from anabranch.frontend.syntax.statement_frame import StatementFrame
 from anabranch.frontend.values import elements
@@ -38,24 +39,37 @@ from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 
 
 def translate(
-    source: Source, arguments: Sequence[ArgumentType], ndim: int, options: Options, target: Target
+    source: Source,
+    arguments: Sequence[ArgumentType],
+    ndim: int,
+    options: Options,
+    target: Target,
+    sample: Sample | None = None,
 ) -> Translation:
     """Translate a kernel to IR.
 
-    `arguments` has a type for each of the source's parameters, and `ndim` is the grid's.
+    `arguments` has a type for each of the source's parameters, and `ndim` is the grid's. `sample` gives the integers of
+    a launch, for those that must be compiled in.
     """
     source = source.current()
     lessons: set[Hashable] = set()
-    while True:
-        cx = Translator(source.name, ndim, options, target, lessons)
+    for _ in range(limits.ATTEMPTS):
+        cx = Translator(source.name, ndim, options, target, lessons, sample)
         try:
             fields = _attempt(cx, source, arguments)
         except Error:
+            lessons.update(cx.extents.guards)  # as constants, they may rule out the branch that has the error
             if lessons == cx.lessons:
                 raise
         else:
             if lessons == cx.lessons:
                 return _finish(cx, source, fields)
+    raise CompileError(
+        f"the kernel's arrays did not settle in {limits.ATTEMPTS} translations",
+        code="kernel-too-large",
+        location=source.location,
+        hint="split the kernel",
+    )
 
 
 def _attempt(cx: Translator, source: Source, arguments: Sequence[ArgumentType]) -> list[FieldSource]:
@@ -88,8 +102,11 @@ def _finish(cx: Translator, source: Source, fields: list[FieldSource]) -> Transl
     for message, place in cx.warnings:
         warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)
     dependencies = tuple(cx.dependencies.found.values())
+    guards = tuple(cx.extents.guards.values())
     axes = cx.axes.group or (1,) * len(cx.axes.grid)
-    return Translation(kernel, tuple(fields), frozenset(cx.reads), frozenset(cx.writes), dependencies, axes, cx.lines)
+    return Translation(
+        kernel, tuple(fields), frozenset(cx.reads), frozenset(cx.writes), dependencies, axes, cx.lines, guards
+    )
 
 
 def _depend_on_source(cx: Translator, source: Source) -> None:
@@ -167,7 +184,9 @@ class _ParameterBlock:
 
     def _field(self, source: FieldSource, name: str, type: ir.Type, bounds: ir.Bounds | None) -> ir.Value:
         self.sources.append(source)
-        return self.cx.field(name, type, bounds)
+        field = self.cx.field(name, type, bounds)
+        self.cx.extents.declare(field, source)
+        return ir.Const(self.cx.extents.pin_field(source), type) if source in self.cx.lessons else field
 
     def _scalar(self, scalar: ScalarType, source: FieldSource, name: str) -> Scalar:
         cx, type = self.cx, scalar.type
@@ -188,12 +207,15 @@ class _ParameterBlock:
             element = require_dtype(cx, dtype, f"`{name}`")
             self.buffers[array.slot] = cx.buffer(name, element, may_alias=array.may_alias)
 
-        def part(what: Literal["offset", "extent", "stride"], axis: int, lowest: int) -> Scalar:
+        def part(what: Literal["offset", "extent", "stride"], axis: int, lowest: int) -> Integer:
             label = f"{name}.{what}" if what == "offset" else f"{name}.{what}{axis}"
             is_row = array.short_row and (what, array.ndim - axis) in (("extent", 1), ("stride", 2))
             bounds = (array.short_row, array.short_row) if is_row else (lowest, limit)
-            return Scalar(self._field(FieldSource(path, what, axis), label, cx.index_type, bounds), True)
+            value = self._field(FieldSource(path, what, axis), label, cx.index_type, bounds)
+            return int(value.value) if isinstance(value, ir.Const) else Scalar(value, True)
 
+        if array.short_row:
+            cx.extents.large.add(path)
         unit = [1] if array.unit_stride and array.ndim else []
         offset = part("offset", 0, 0)
         shape = [part("extent", axis, 0 if array.empty else 1) for axis in range(array.ndim)]

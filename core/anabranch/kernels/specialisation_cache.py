@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from anabranch import frontend, ir
 from anabranch.codegen import settings
 from anabranch.errors import UnsupportedError, user_location
-from anabranch.frontend import Source, Translation
+from anabranch.frontend import FieldSource, Guard, Source, Translation
 from anabranch.ir import folding
-from anabranch.kernels import grids, reductions
+from anabranch.kernels import grids, guards, reductions
 from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.native.variants import Native
@@ -49,6 +50,9 @@ class SpecialisationCache:
         self._options = options
         self._native = dict(options.native)
         self._known: dict[Hashable, Specialisation] = {}
+        self._guarded: dict[Hashable, dict[tuple[FieldSource, ...], tuple[int, ...]]] = {}
+        """For each set of types, the sets of fields that have been compiled in, each with its latest values."""
+        self._reshaped: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._has_updates = False
         """Whether a grid of one item needs a specialisation of its own, in which reductions are plain updates."""
@@ -72,12 +76,13 @@ class SpecialisationCache:
             wide = wide or math.prod(grid) > _LOW_NARROW_LIMIT
         key = (backend, target, ndim, wide, short_row, arguments.types, chosen)
         recompiles: Counter[str] = Counter()
-        if known := self._known.get((key, one_item and self._has_updates)):
+        sample = functools.partial(guards.sample, arguments)
+        if known := self._find((key, one_item and self._has_updates), sample):
             changed = known.changed()
             if changed is None:
                 return known
             recompiles = known.recompiles + Counter([changed])
-            self._warn_if_frequent(changed, recompiles[changed])
+            self._warn_if_frequent(changed, recompiles[changed], "pass it as an argument instead")
         translation = self._translate(ndim, wide, short_row, arguments, target)
         translation.kernel.optimise, translation.kernel.low_thresholds = chosen.optimise, chosen.low_thresholds
         updates = reductions.count_every_item(translation, target, one_item)
@@ -89,7 +94,30 @@ class SpecialisationCache:
             kind = CheckingModeSpecialisation
         made = kind(self._source, translation, backend, target)
         made.recompiles, made.updates = recompiles, updates
-        return self._keep((key, one_item and self._has_updates), made, known)
+        return self._keep(self._guarded_key((key, one_item and self._has_updates), translation.guards), made, known)
+
+    def _find(self, key: Hashable, sample: Callable[[FieldSource], int]) -> Specialisation | None:
+        """The known specialisation whose guards a launch passes."""
+        for fields in list(self._guarded.get(key, {(): ()})):
+            if known := self._known.get((key, fields, tuple(map(sample, fields)))):
+                return known
+        return None
+
+    def _guarded_key(self, key: Hashable, compiled_in: tuple[Guard, ...]) -> Hashable:
+        """The key of a new specialisation. This counts the values that each guard has had, and warns of many."""
+        fields, values = tuple(guard.source for guard in compiled_in), tuple(guard.value for guard in compiled_in)
+        forms = remember(self._guarded, key, {})
+        changed = [
+            guard.name
+            for guard, last in zip(compiled_in, forms.get(fields, values), strict=True)
+            if guard.value != last
+        ]
+        forms[fields] = values
+        for name in changed[:1]:
+            self._reshaped[name] += 1
+            advice = "an array in it needs that for its shape, so slice a larger one, or reduce or store the expression"
+            self._warn_if_frequent(name, self._reshaped[name], advice)
+        return key, fields, values
 
     def _keep(self, key: Hashable, made: Specialisation, stale: Specialisation | None) -> Specialisation:
         """Keep a new specialisation, unless a racing thread has kept one meanwhile, which may be compiled already."""
@@ -119,15 +147,14 @@ class SpecialisationCache:
             )
         chosen = self._options
         options = frontend.Options(chosen.group, chosen.math, chosen.float_type, chosen.checked, wide, short_row)
-        return frontend.translate(self._source, arguments.types, ndim, options, target)
+        return frontend.translate(
+            self._source, arguments.types, ndim, options, target, functools.partial(guards.sample, arguments)
+        )
 
-    def _warn_if_frequent(self, name: str, count: int) -> None:
+    def _warn_if_frequent(self, name: str, count: int, advice: str) -> None:
         if count < RECOMPILES_BEFORE_WARNING or name in self._warned:
             return
         self._warned.add(name)
         place = user_location() or self._source.location
-        message = (
-            f"the kernel {self._source.name} has been recompiled {count} times because {name} changed; "
-            "pass it as an argument instead"
-        )
+        message = f"the kernel {self._source.name} has been recompiled {count} times because {name} changed; {advice}"
         warnings.warn_explicit(message, RuntimeWarning, place.filename, place.lineno)

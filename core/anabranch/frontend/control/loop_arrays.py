@@ -17,6 +17,7 @@ from anabranch.frontend.control.variables import Locals, Variables
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.memory.strided_views import BaseArray, StridedView
 from anabranch.frontend.numbers.representation import constant_integer
+from anabranch.frontend.values import elements
 from anabranch.frontend.values.array_values import SymbolicArray, views_in
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.unreadable import UNASSIGNED
@@ -79,7 +80,7 @@ def _restore(cx: Translator, entry: Symbolic, head: Symbolic, again: Symbolic, m
 
 def _common_shape(old: StridedView, new: StridedView) -> tuple[int, ...] | None:
     """The shape of two private arrays that are alike."""
-    if old.element is not new.element:
+    if old.dtype != new.dtype:
         return None
     if any(base.memory.space is not ir.Space.PRIVATE for base in _bases((old, new))):
         return None
@@ -89,15 +90,15 @@ def _common_shape(old: StridedView, new: StridedView) -> tuple[int, ...] | None:
 
 
 def _bases(views: Iterable[StridedView]) -> list[BaseArray]:
-    return [base for view in views for base in view.bases]
+    return [base for view in views for base in view.origins]
 
 
 def _copy(cx: Translator, moves: list[_Move]) -> None:
-    def elements(view: StridedView, shape: tuple[int, ...]) -> Iterator[StridedView]:
+    def places_of(view: StridedView, shape: tuple[int, ...]) -> Iterator[StridedView]:
         return (indexing.select(cx, view, index) for index in itertools.product(*map(range, shape)))
 
     # All are read first, since one variable may take over the array of another.
-    values = [indexing.load(cx, place) for move in moves for place in elements(move.new, move.shape)]
-    places = [place for move in moves for place in elements(move.old, move.shape)]
+    values = [elements.load(cx, place) for move in moves for place in places_of(move.new, move.shape)]
+    places = [place for move in moves for place in places_of(move.old, move.shape)]
     for place, value in zip(places, values, strict=True):
-        indexing.store(cx, place, value)
+        elements.store(cx, place, value)

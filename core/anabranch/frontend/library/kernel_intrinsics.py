@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from anabranch import ir, language
 from anabranch.errors import LaunchError
+from anabranch.frontend.arrays import operands
 from anabranch.frontend.memory import allocation
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
@@ -84,15 +85,11 @@ def allocator(space: ir.Space, site: Hashable, name: str) -> Handler:
 
 
 def _constant_shape(cx: Translator, shape: Symbolic) -> list[int]:
-    extents = [extent.constant_integer() for extent in (shape.items if isinstance(shape, SymbolicTuple) else (shape,))]
-    known = [extent for extent in extents if extent is not None and extent >= 0]
-    if len(known) < len(extents):
-        raise cx.error(
-            code="not-constant",
-            message="the shape must be made of constant integers that are not negative",
-            hint="use literals, globals, ab.group_size(), or a parameter annotated ab.Const[int]",
-        )
-    return known
+    hint = "use literals, globals, ab.group_size(), int arguments or arguments' shapes"
+    extents = [cx.constant(extent, "the shape", hint) for extent in operands.shape_argument(cx, shape)]
+    if min(extents, default=0) < 0:
+        raise cx.error(code="bad-shape", message=f"a shape cannot have the negative extent {min(extents)}")
+    return extents
 
 
 SPACES: dict[object, ir.Space] = {language.shared: ir.Space.SHARED, language.private: ir.Space.PRIVATE}

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from anabranch.frontend import arrays
 from anabranch.frontend.library import (
     atomics,
     complex_functions,
@@ -26,6 +27,7 @@ from anabranch.frontend.values.number_values import SymbolicNumber, cast, number
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
 
 _HANDLERS = {
+    **arrays.FUNCTIONS,
     **python_builtins.FUNCTIONS,
     **kernel_intrinsics.FUNCTIONS,
     **atomics.FUNCTIONS,
@@ -58,6 +60,8 @@ def call(
 
     `site` tells this call from others, and `destination` is the variable that gets its result.
     """
+    if (result := arrays.call_on_arrays(cx, callee, args, named)) is not None:
+        return result
     if (result := complex_functions.call(cx, callee, args, named)) is not None:
         return result
     if handler := _ON_VALUES.get(id(callee)):

@@ -9,6 +9,7 @@ import numpy as np
 from anabranch import ir
 from anabranch.frontend.memory.strided_views import BaseArray, StridedView
 from anabranch.frontend.model.emitter import Emitter, escape
+from anabranch.frontend.numbers import comparison
 from anabranch.frontend.numbers.promotion import coerce, stored
 from anabranch.frontend.numbers.representation import Integer, Number, Scalar, constant_integer, scalar
 from anabranch.ir import Type
@@ -35,18 +36,56 @@ def position(cx: Emitter, index: Integer, extent: Integer, subject: str) -> Inte
     return Scalar(k, True) if k is not i or known is None else known
 
 
-def select(cx: Emitter, view: StridedView, indices: Iterable[Integer]) -> StridedView:
-    """The part of a view that its first indices name, as a view even when it is one element."""
-    offset, positions, ndim = view.offset, [], view.bases[0].ndim
+class NamedView(StridedView):
+    """A view whose axes are not its base's, as after slicing. Messages call it as it was written."""
+
+    __slots__ = ("axes", "label")
+
+    def __init__(self, view: StridedView, label: str, axes: int) -> None:
+        super().__init__(view.bases, view.ndim, view.parts)
+        self.label = label
+        self.axes = axes
+        """How many axes the label's expression has. Indexing the view leaves this as it is."""
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+
+def named_like(view: StridedView, other: StridedView) -> StridedView:
+    """A view, under the name of the one that it was taken from."""
+    return NamedView(view, other.label, other.axes) if isinstance(other, NamedView) else view
+
+
+def axis_name(view: StridedView, axis: int) -> str:
+    """What a message calls one of a view's axes."""
+    ndim = view.axes if isinstance(view, NamedView) else view.bases[0].ndim
+    return f"`{view.name}`" if ndim == 1 else f"axis {max(ndim - view.ndim, 0) + axis} of `{view.name}`"
+
+
+def select(cx: Emitter, view: StridedView, indices: Iterable[Integer], checked: bool = True) -> StridedView:
+    """The part of a view that its first indices name, as a view even when it is one element.
+
+    Unless they are to be `checked`, they must be in range, and not negative.
+    """
+    offset, positions = view.offset, []
     for axis, (item, extent, stride) in enumerate(zip(indices, view.shape, view.strides, strict=False)):
-        subject = f"`{view.name}`" if ndim == 1 else f"axis {ndim - view.ndim + axis} of `{view.name}`"
-        positions.append(position(cx, item, extent, subject))
-        offset = _add(cx, offset, multiply(cx, positions[-1], stride))
+        positions.append(position(cx, item, extent, axis_name(view, axis)) if checked else item)
+        offset = add(cx, offset, multiply(cx, positions[-1], stride))
     count = len(positions)
     shown = (*view.indices, *positions) if cx.target.debug else ()
-    return StridedView(
-        view.bases, view.ndim - count, (view.which, offset, *view.shape[count:], *view.strides[count:], *shown)
-    )
+    parts = (view.which, offset, *view.shape[count:], *view.strides[count:], *shown)
+    return named_like(StridedView(view.bases, view.ndim - count, parts), view)
+
+
+def require(cx: Emitter, test: tuple[Integer, str, Integer], code: str, template: str, *shown: Integer) -> None:
+    """Check a comparison of extents: while compiling if it is of constants, and otherwise as an index is checked."""
+    a, symbol, b = test
+    holds = comparison.compare(cx, symbol, a, b)
+    if isinstance(holds, ir.Const) and not holds.value:
+        raise cx.error(code=code, message=template.format(*map(constant_integer, shown)))
+    if cx.checked or cx.target.debug:
+        cx.fault_unless(holds, "index", template, [coerce(cx, value, cx.index_type) for value in shown])
 
 
 def multiply(cx: Emitter, a: Integer, b: Integer) -> Integer:
@@ -58,7 +97,8 @@ def multiply(cx: Emitter, a: Integer, b: Integer) -> Integer:
     return Scalar(cx.mul(coerce(cx, a, cx.index_type), coerce(cx, b, cx.index_type)), True)
 
 
-def _add(cx: Emitter, a: Integer, b: Integer) -> Integer:
+def add(cx: Emitter, a: Integer, b: Integer) -> Integer:
+    """The sum of two indices, extents or offsets."""
     if isinstance(a, int) and isinstance(b, int):
         return a + b
     if 0 in (a, b):
@@ -102,7 +142,7 @@ def access(
         statement = make(base.memory, index)
         if cx.target.debug:
             indices = tuple(coerce(cx, part, cx.index_type) for part in place.indices)
-            statement.subscript = ir.Subscript(base.name, indices)
+            statement.subscript = ir.Subscript(place.name if isinstance(place, NamedView) else base.name, indices)
         return [cx.convert(statement, result)] if result and isinstance(statement, ir.Value) else []
 
     def choose(bases: tuple[BaseArray, ...]) -> Sequence[ir.Value]:

@@ -3,7 +3,7 @@
 Start with `symbolic`, which has the protocol. Each kind of value is one subclass of `Symbolic`:
 
 - `number_values`: numbers, which are the leaves of all other values.
-- `array_values`: arguments, shared and private arrays, tables, and views of them.
+- `ndarray`: the base of all arrays. `array_values` has those in memory, and `new_arrays` those that a kernel computes.
 - `tuple_values`: tuples, and the user's subclasses of tuple.
 - `host_objects`: any other Python object, such as a module, a function or a dtype.
 - `methods`: a method that the language gives a value, bound to it.

@@ -34,8 +34,8 @@ class Composite:
     parts: tuple[JoinLayout, ...]
 
     def split(self, value: Symbolic) -> Iterator[tuple[Symbolic, JoinLayout]]:
-        """Each part of a value, with its layout."""
-        return zip(self.prototype.parts_of(value) or (), self.parts, strict=False)
+        """Each part of a value, with its layout. For one that is still to be adopted, the prototype's stand in."""
+        return zip(self.prototype.parts_of(value) or self.prototype.parts or (), self.parts, strict=False)
 
 
 @dataclass(slots=True)
@@ -58,15 +58,22 @@ def unify(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
     if prototype := a.unify(cx, b) or b.unify(cx, a):
         if not prototype.is_reference:
             cx.step()
-        pairs = zip(prototype.parts_of(a) or (), prototype.parts_of(b) or (), strict=False)
+        pairs = zip(_parts_for(cx, prototype, a), _parts_for(cx, prototype, b), strict=False)
         return Composite(prototype, prototype.structure, tuple([unify(cx, x, y) for x, y in pairs]))
     if a.is_number and b.is_number:
         return _unify_numbers(cx, a, b)
     raise cx.error(
         code="type-mismatch",
         message=f"one path gives {a.describe()} and another gives {b.describe()}",
-        hint="give both paths numbers, tuples of one length, or arrays of one dtype and number of dimensions",
+        hint="give both paths numbers, tuples of one length, or arrays of one dtype and shape",
     )
+
+
+def _parts_for(cx: Translator, prototype: Symbolic, value: Symbolic) -> Sequence[Symbolic]:
+    if (parts := prototype.parts_of(value)) is None:
+        with cx.scratch():
+            parts = prototype.parts_of(prototype.adopt(cx, value))
+    return parts or ()
 
 
 def _unify_numbers(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
@@ -126,7 +133,7 @@ def suits(value: Symbolic, layout: JoinLayout) -> bool:
 def flatten(cx: Translator, value: Symbolic, layout: JoinLayout, called: str = "a value") -> Iterator[ir.Value]:
     """The leaves of the value that differ between paths, each converted to its common type."""
     if isinstance(layout, Composite):
-        for part, inner in layout.split(value):
+        for part, inner in layout.split(layout.prototype.adopt(cx, value)):
             yield from flatten(cx, part, inner, called)
     elif isinstance(layout, NumberType):
         number, type = value.as_number(cx), layout.type

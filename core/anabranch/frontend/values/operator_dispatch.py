@@ -6,6 +6,8 @@ then the operands as numbers, which is where most errors come from.
 
 from __future__ import annotations
 
+import operator
+
 from anabranch import ir
 from anabranch.frontend.numbers import arithmetic
 from anabranch.frontend.numbers.representation import Scalar, known
@@ -30,8 +32,7 @@ def binary(cx: Translator, operation: Operation, left: Symbolic, right: Symbolic
     if result is not None:
         return result
     if symbol == "@":
-        hint: str | None = "write a `for` loop over a range that sums the products"
-        raise cx.error(code="unsupported-syntax", message="`@` cannot be used in a kernel", hint=hint)
+        return cx.frames[-1].invoke(operator.matmul, [left, right])
     if hint := left.operator_hint or right.operator_hint:
         message = f"`{symbol}` does not apply to {left.describe()} and {right.describe()}"
         raise cx.error(code="bad-operand", message=message, hint=hint)

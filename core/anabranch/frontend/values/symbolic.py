@@ -7,31 +7,39 @@ directly or not. Override what the kind supports: every other use of it gets the
 - operators and functions that are given one of its values, through `binary` and `intercept`;
 - functions that are given none, such as a constructor, through a handler in `frontend.library`.
 
-tests/core/frontend/values/test_new_kind.py adds complex numbers so.
+tests/core/frontend/values/test_new_kind.py adds dual numbers so.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.errors import CompileError
+from anabranch.frontend.memory.extents import Extents
 from anabranch.frontend.memory.strided_views import ArrayRegistry
 from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.model.descriptions import with_article
 from anabranch.frontend.model.emitter import Emitter, escape
 from anabranch.frontend.model.sealing import Sealed
-from anabranch.frontend.model.signature import Options
+from anabranch.frontend.model.signature import Options, Sample
 from anabranch.frontend.numbers import promotion
-from anabranch.frontend.numbers.representation import Number
+from anabranch.frontend.numbers.representation import Integer, Number
 from anabranch.frontend.values.message_templates import Template
 
 Named: TypeAlias = "dict[str, Symbolic]"
 """The keyword arguments of a call."""
+
+_FIX_THE_SHAPE = (
+    "reduce or store an expression where it is written, as in `(a[s:e] * 2).sum()`, which takes any length; or make "
+    "the array as large as it can need to be, from constants, int arguments and arguments' shapes, and slice it"
+)
 
 _KINDS: dict[type, type[Symbolic]] = {}
 """The kind of value that each Python class is lifted to."""
@@ -219,6 +227,10 @@ class Symbolic:
         """The parts that a value has when it is given this one's structure. Override it to promote other kinds."""
         return other.parts if type(other) is type(self) and other.structure == self.structure else None
 
+    def adopt(self, cx: Translator, other: Symbolic) -> Symbolic:
+        """A value that has unified with this one, in a form that `parts_of` takes. Override it if that needs IR."""
+        return other
+
     def unify(self, cx: Translator, other: Symbolic) -> Symbolic | None:
         """A value whose structure holds both this one and the other. Its own parts do not matter."""
         own, others = self.parts, self.parts_of(other)
@@ -255,6 +267,8 @@ class Caller(Protocol):
 
     node: ast.stmt | ast.expr
     """The source of what is emitted next."""
+    destinations: dict[ast.AST, str]
+    """The variable that each call is assigned to."""
 
     def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
         """Translate a call of a Python object, made at the current node."""
@@ -266,12 +280,21 @@ class Caller(Protocol):
 class Translator(Emitter):
     """The state of one translation, which is passed around as `cx`: an emitter that also keeps symbolic values."""
 
-    def __init__(self, name: str, ndim: int, options: Options, target: Target, lessons: set[Hashable]) -> None:
+    def __init__(
+        self, name: str, ndim: int, options: Options, target: Target, lessons: set[Hashable], sample: Sample | None
+    ) -> None:
         super().__init__(name, ndim, options, target)
         self.lessons = frozenset(lessons)
         """What earlier attempts at this translation found out too late, such as that a new array is written."""
         self._learned = lessons
         self.arrays = ArrayRegistry()
+        self.extents = Extents(self, sample)
+        self.allocations: Counter[Hashable] = Counter()
+        """How many private arrays each expression has made, in each region."""
+        self.joined_sites: dict[Hashable, set[Hashable]] = {}
+        """For the site of a small array, those of all that it has been joined with."""
+        self.has_copied_views = False
+        """Whether a join has made a small array of a view."""
         self.frames: list[Caller] = []
         """The functions whose bodies are being translated, outermost first."""
         self._lifted: dict[int, tuple[object, Symbolic]] = {}
@@ -287,9 +310,24 @@ class Translator(Emitter):
 
     def extent(self, value: Symbolic, subject: str) -> int:
         """The value of an integer that a shape or a length needs. `subject` names that, for the error."""
-        if (known := value.constant_integer()) is None:
-            raise self.error(code="not-constant", message=f"{subject} must be known while compiling")
+        return self.constant(promotion.require_integer(self, value.as_number(self, subject), subject), subject)
+
+    def constant(self, integer: Integer, subject: str, hint: str = _FIX_THE_SHAPE) -> int:
+        """The value of such an integer. What it needs of the arguments' extents and ints is compiled in."""
+        if (known := self.extents.pin(integer)) is None and (known := self.extents.pin_width(integer)) is None:
+            for source in self.extents.joined:  # once they are constants, a join may leave them so
+                self.learn(source)
+            message = f"{subject} must be known while compiling, but depends on data or on the item"
+            raise self.error(code="not-constant", message=message, hint=hint)
         return known
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Drop all that the block emits. It serves to find types."""
+        sites = len(self.sites)
+        with self.inside():
+            yield
+        del self.sites[sites:]
 
     def lift_once(self, constant: object, make: Callable[[], Symbolic]) -> Symbolic:
         """The value that `make` gives for a large constant, the first time that it is met."""

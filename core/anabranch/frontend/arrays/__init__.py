@@ -1,0 +1,26 @@
+"""NumPy inside a kernel: the handlers of its functions of arrays, and of their methods and operators.
+
+An element is any symbolic number, and is computed by the handler for numbers. So arrays follow the rules of scalars,
+and there is nothing here about particular dtypes. The kinds of array are in `values.ndarray` and its subclasses.
+
+- `operands`: turns arguments into arrays, axes and shapes, and makes results.
+- `broadcasting`: finds and checks common shapes.
+- `elementwise`: maps the functions of numbers over arrays.
+- `subscripts` and `views`: indexing, and the other ways to see an array's elements.
+- `stores` and `overlap`: assignment, and whether its right side must be read first.
+- `reductions`, `products` and `searching`: sums and their kin; `@` and its kin; `searchsorted`.
+- `creation`: new arrays.
+"""
+
+from anabranch.frontend.arrays import creation, products, reductions, searching, stores, subscripts, views
+from anabranch.frontend.arrays.elementwise import call_on_arrays
+from anabranch.frontend.values.methods import Handler
+
+__all__ = ["FUNCTIONS", "call_on_arrays"]
+
+FUNCTIONS: dict[object, Handler] = {
+    function: handler
+    for module in (creation, products, reductions, searching, stores, subscripts, views)
+    for function, handler in module.FUNCTIONS.items()
+}
+"""The handler of each function of arrays."""
