@@ -93,7 +93,10 @@ def _variant(kind: type[Error], builtin: type[Exception]) -> type[Error]:
     bases = (kind, builtin)
     if bases not in _variants:
         metaclass = _picklable(types.prepare_class(kind.__name__, bases)[0])
-        _variants.setdefault(bases, metaclass(kind.__name__, bases, {"__module__": kind.__module__}))
+        members: dict[str, object] = {"__module__": kind.__module__}
+        if issubclass(builtin, SyntaxError):  # A traceback shows its `msg`, and not its `str`.
+            members["msg"] = property(str)
+        _variants.setdefault(bases, metaclass(kind.__name__, bases, members))
     return _variants[bases]
 
 

@@ -67,7 +67,7 @@ def test_with_options_changes_a_copy_and_keeps_the_rest():
     "options",
     [
         {"group": 0},
-        {"group": (1, 1, 1, 1)},
+        {"group": (1,) * 9},
         {"group": 2.0},
         {"group": ()},
         {"math": "quick"},

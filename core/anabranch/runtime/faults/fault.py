@@ -14,12 +14,21 @@ from anabranch.ir.folding import FoldedGrid
 from anabranch.runtime.faults.records import FaultRecord
 from anabranch.spi import Driver, WatchingDriver
 
-_KINDS: dict[str, tuple[type[Exception], str]] = {
-    "index": (IndexError, "index-out-of-range"),
-    "division": (ZeroDivisionError, "division-by-zero"),
-    "power": (ValueError, "negative-power"),
-    "step": (ValueError, "zero-step"),
-    "assert": (AssertionError, "assertion-failed"),
+
+class _Kind(NamedTuple):
+    """The code of a kind of fault, and the builtin that its error is too, unless its site names one."""
+
+    code: str
+    builtin: type[Exception] = Exception
+
+
+_KINDS = {
+    "index": _Kind(code="index-out-of-range", builtin=IndexError),
+    "division": _Kind(code="division-by-zero", builtin=ZeroDivisionError),
+    "power": _Kind(code="negative-power", builtin=ValueError),
+    "step": _Kind(code="zero-step", builtin=ValueError),
+    "assert": _Kind(code="assertion-failed", builtin=AssertionError),
+    "raise": _Kind(code="raised"),
 }
 
 
@@ -89,8 +98,8 @@ class Fault:
         values = tuple(value if value.ndim else value.item() for value in shown)
         # A kernel of the library's own has no line to show, so its fault points at the user's call.
         location, related = (launched, []) if site.location is None else (site.location, [launch])
-        builtin, code = (getattr(builtins, site.builtin), "raised") if site.kind == "raise" else _KINDS[site.kind]
-        return KernelError.also(builtin)(
+        code, builtin = _KINDS[site.kind]
+        return KernelError.also(getattr(builtins, site.builtin, builtin))(
             message, code=code, location=location, item=item, values=values, related=related
         )
 

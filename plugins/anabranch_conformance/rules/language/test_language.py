@@ -87,7 +87,7 @@ def test_a_kernel_made_by_exec_runs_or_names_the_way_out():
         "out[i] = sum(k for k in range(3))  # here",
         "try:  # here\n    out[i] = 1\nexcept IndexError:\n    pass",
         "with out:  # here\n    pass",
-        "raise ValueError  # here",
+        "raise  # here",
         "import os  # here",
         "del i  # here",
         "out[i] = np.zeros(3)[0]  # here",

@@ -26,7 +26,7 @@ REFUSED = [
     "class Inner: pass",
     "del i",
     "with x as y: pass",
-    "raise ValueError",
+    "raise",
     "try: pass\nexcept Exception: pass",
     "try: pass\nexcept* Exception: pass",
     "import os as system",

@@ -61,6 +61,14 @@ def test_the_hook_supplies_observers_and_a_wrong_one_breaks_only_its_plugin():
     assert [(found.name, "Observer" in found.problem) for found in loaded.backends] == [("wrong", True)]
 
 
+def test_a_launch_is_reported_with_all_the_axes_of_its_grid(install):
+    log = install(Log())
+    with ab.device("sim"):
+        ab.kernel_from_source("def idle(): pass")[2, 3, 4, 5]()
+        ab.synchronize()
+    assert [work.grid for work in log.of(spi.WorkQueued)] == [(2, 3, 4, 5)]
+
+
 def test_each_kind_of_work_is_reported_with_its_line(rig, install):
     log = install(Log())
     a = numbers()
