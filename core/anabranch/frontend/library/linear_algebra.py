@@ -3,83 +3,54 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from anabranch.errors import CompileError
+from anabranch.frontend.arrays.operands import FALSE, as_array, call, common_dtype, flag
 from anabranch.frontend.library.routine_calls import call_routine
-from anabranch.frontend.values import elements, operator_dispatch
-from anabranch.frontend.values.elements import DType
+from anabranch.frontend.values import elements
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.methods import Handler
+from anabranch.frontend.values.ndarray import ArrayValue
+from anabranch.frontend.values.new_arrays import constant_shape
 from anabranch.frontend.values.number_values import SymbolicNumber
-from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator
+from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _ELIMINATED, _DECOMPOSED = range(1, 9), range(2, 4)
 """The sizes of the matrices that `elimination` and `decompositions` take."""
 _MOST_COLUMNS = 16
 """Of the right side of `solve`."""
-_TRUE, _FALSE, _LOWER = SymbolicNumber(True), SymbolicNumber(False), HostObject("L")
+_TRUE, _LOWER = SymbolicNumber(True), HostObject("L")
 
 
-class _Operand(NamedTuple):
-    """An array whose shape is known while compiling."""
-
-    array: Symbolic
-    shape: tuple[int, ...]
-    dtype: DType
-
-    def rows(self, cx: Translator, dtype: DType, triangle: str | None = None) -> Symbolic:
-        """The elements, converted, as a tuple of rows. A vector is one column.
-
-        With a `triangle`, "L" or "U", only that one is read, and the other is its mirror image.
-        """
-
-        @functools.cache
-        def element(*index: int) -> Symbolic:
-            position = SymbolicTuple(map(SymbolicNumber, index[: len(self.shape)]))
-            return elements.convert(cx, self.array.subscript(cx, position, "the matrix"), dtype)
-
-        def row(i: int) -> Symbolic:
-            places = [sorted((i, j), reverse=triangle == "L") if triangle else (i, j) for j in range(width)]
-            return SymbolicTuple(element(*place) for place in places)
-
-        height, width = (*self.shape, 1)[:2]
-        return SymbolicTuple(map(row, range(height)))
-
-
-def _operand(cx: Translator, name: str, value: Symbolic, ranks: Sequence[int] = (2,)) -> _Operand:
-    if issubclass(value.python_class, tuple | list):
-        value = cx.frames[-1].invoke(np.array, [value])
-    if not issubclass(value.python_class, np.ndarray):
-        raise cx.error(code="bad-operand", message=f"`{name}` needs an array, not {value.describe()}")
-    extents = value.attribute(cx, "shape", "shape").iterate(cx) or ()
-    if len(extents) not in ranks:
+def _shape(cx: Translator, name: str, array: ArrayValue, ranks: Sequence[int] = (2,)) -> tuple[int, int]:
+    """The numbers of rows and columns, which are compiled in. A vector is one column."""
+    if array.ndim not in ranks:
         wanted = "a vector or a matrix" if 1 in ranks else "one matrix"
-        hint = "give it one at a time, such as `a[i]`" if len(extents) > 2 else "give it two axes, with `.reshape`"
-        raise cx.error(code="bad-shape", message=f"`{name}` needs {wanted}, not {value.describe()}", hint=hint)
-    shape = tuple(cx.extent(extent, f"the shape of the argument of `{name}`") for extent in extents)
-    dtype = value.attribute(cx, "dtype", "dtype").host
-    assert isinstance(dtype, np.dtype)
-    return _Operand(value, shape, dtype)
+        hint = "give it one at a time, such as `a[i]`" if array.ndim > 2 else "give it its axes, with np.reshape"
+        raise cx.error(code="bad-shape", message=f"`{name}` needs {wanted}, not {array.describe()}", hint=hint)
+    shape = constant_shape(cx, array.shape, f"the shape of the argument of `{name}`")
+    return shape[0], shape[1] if array.ndim == 2 else 1
 
 
-def _square(cx: Translator, name: str, value: Symbolic, sizes: range | None) -> _Operand:
-    matrix = _operand(cx, name, value)
-    height, width = matrix.shape
+def _square(cx: Translator, name: str, value: Symbolic, sizes: range | None) -> tuple[ArrayValue, int]:
+    """A square matrix, and its size."""
+    matrix = as_array(cx, value)
+    height, width = _shape(cx, name, matrix)
     if height != width:
-        is_svd = name.startswith("svd") and max(matrix.shape) in _DECOMPOSED
-        hint = "pad it with zeros, which adds singular values of zero" if is_svd else None
-        message = f"in a kernel, `{name}` needs a square matrix, not one of {height} x {width}"
-        raise cx.error(code="bad-shape", message=message, hint=hint)
+        message = f"`{name}` needs a square matrix, not one of {height} x {width}"
+        if name.startswith("svd"):
+            raise _leave_to_numpy(cx, "bad-shape", f"in a kernel, {message}", name)
+        raise cx.error(code="bad-shape", message=message)
     if sizes is not None and height not in sizes:
         low, high = sizes[0], sizes[-1]
         message = f"in a kernel, `{name}` takes matrices from {low} x {low} to {high} x {high}, not {height} x {width}"
         raise _leave_to_numpy(cx, "bad-shape", message, name)
-    return matrix
+    return matrix, height
 
 
 def _leave_to_numpy(cx: Translator, code: str, message: str, name: str) -> CompileError:
@@ -87,68 +58,70 @@ def _leave_to_numpy(cx: Translator, code: str, message: str, name: str) -> Compi
     return cx.error(code=code, message=message, hint=hint)
 
 
-def _working_dtype(cx: Translator, *operands: _Operand) -> DType:
-    """The dtype of the results. As in NumPy, integers count as Python floats."""
-    dtypes = [operand.dtype for operand in operands]
-    floats = [cx.float_type.dtype if d.kind in "biu" else np.dtype(np.float32) if d.itemsize < 4 else d for d in dtypes]
-    return np.result_type(*floats)
+def _working_dtype(cx: Translator, *arrays: ArrayValue) -> elements.DType:
+    """The dtype of the results. Integers count as Python floats, and halves as the float32s that they are read as."""
+    dtypes = [elements.dtype_of(cx, array.sample(cx)) for array in arrays]
+    return common_dtype(cx, [dtype if dtype.kind in "fc" else cx.float_type.dtype for dtype in dtypes])
 
 
-def _flag(cx: Translator, value: Symbolic, name: str) -> bool:
-    return bool(cx.extent(value, f"`{name}`"))
+def _rows(cx: Translator, array: ArrayValue, dtype: elements.DType | None = None, half: str | None = None) -> Symbolic:
+    """The elements, converted, as a tuple of rows. If a `half`, "L" or "U", is given, the other is its mirror image."""
+    (height, width), working = _shape(cx, "", array, (1, 2)), _working_dtype(cx, array) if dtype is None else dtype
+
+    @functools.cache
+    def element(*index: int) -> Symbolic:
+        return elements.convert(cx, array.at(cx, index[: array.ndim]), working)
+
+    def row(i: int) -> Symbolic:
+        places = [sorted((i, j), reverse=half == "L") if half else [i, j] for j in range(width)]
+        return SymbolicTuple(element(*place) for place in places)
+
+    return SymbolicTuple(map(row, range(height)))
 
 
 def _eliminating(name: str) -> Handler:
     """The handler of a function of one matrix that has no options."""
-
-    def handler(cx: Translator, a: Symbolic) -> Symbolic:
-        matrix = _square(cx, name, a, _ELIMINATED)
-        return call_routine(cx, f"elimination.{name}", matrix.rows(cx, _working_dtype(cx, matrix)))
-
-    return handler
+    return lambda cx, a: call_routine(cx, f"elimination.{name}", _rows(cx, _square(cx, name, a, _ELIMINATED)[0]))
 
 
 def _solve(cx: Translator, a: Symbolic, b: Symbolic) -> Symbolic:
-    matrix, right = _square(cx, "solve", a, _ELIMINATED), _operand(cx, "solve", b, (1, 2))
-    if right.shape[0] != matrix.shape[0]:
+    (matrix, size), right = _square(cx, "solve", a, _ELIMINATED), as_array(cx, b)
+    height, width = _shape(cx, "solve", right, (1, 2))
+    if height != size:
+        raise cx.error(code="bad-shape", message=f"`solve` has a matrix of {size} rows, and a right side of {height}")
+    if not 1 <= width <= _MOST_COLUMNS:
         raise cx.error(
             code="bad-shape",
-            message=f"`solve` has a matrix of {matrix.shape[0]} rows, and a right side of {right.shape[0]}",
-        )
-    if not 1 <= (*right.shape, 1)[1] <= _MOST_COLUMNS:
-        raise cx.error(
-            code="bad-shape",
-            message=f"in a kernel, `solve` takes from 1 to {_MOST_COLUMNS} right sides, not {right.shape[1]}",
+            message=f"in a kernel, `solve` takes a right side of 1 to {_MOST_COLUMNS} columns, not {width}",
             hint="solve for one column at a time, in a loop",
         )
     dtype = _working_dtype(cx, matrix, right)
-    routine = "elimination.solve_vector" if len(right.shape) == 1 else "elimination.solve"
-    return call_routine(cx, routine, matrix.rows(cx, dtype), right.rows(cx, dtype))
+    routine = "elimination.solve_vector" if right.ndim == 1 else "elimination.solve"
+    return call_routine(cx, routine, _rows(cx, matrix, dtype), _rows(cx, right, dtype))
 
 
-def _cholesky(cx: Translator, a: Symbolic, /, *, upper: Symbolic = _FALSE) -> Symbolic:
-    matrix, is_upper = _square(cx, "cholesky", a, _ELIMINATED), _flag(cx, upper, "upper")
-    rows = matrix.rows(cx, _working_dtype(cx, matrix), "U" if is_upper else "L")
+def _cholesky(cx: Translator, a: Symbolic, /, *, upper: Symbolic = FALSE) -> Symbolic:
+    (matrix, _), is_upper = _square(cx, "cholesky", a, _ELIMINATED), flag(cx, upper, "upper")
+    rows = _rows(cx, matrix, half="U" if is_upper else "L")
     return call_routine(cx, "elimination.cholesky", rows, SymbolicNumber(is_upper))
 
 
 def _matrix_power(cx: Translator, a: Symbolic, n: Symbolic) -> Symbolic:
-    matrix, exponent = _square(cx, "matrix_power", a, None), cx.extent(n, "the exponent of `matrix_power`")
-    invoke = cx.frames[-1].invoke
+    (matrix, size), exponent = _square(cx, "matrix_power", a, None), cx.extent(n, "the exponent of `matrix_power`")
     if exponent == 0:
-        return invoke(np.eye, [SymbolicNumber(matrix.shape[0])], {"dtype": HostObject(matrix.dtype)})
-    base = result = (matrix.array if exponent > 0 else invoke(np.linalg.inv, [matrix.array])).kept(cx)
+        return cx.frames[-1].invoke(np.eye, [SymbolicNumber(size)], {"dtype": HostObject(matrix.dtype)})
+    base = result = (matrix if exponent > 0 else call(cx, np.linalg.inv, matrix)).kept(cx)
     for bit in bin(abs(exponent))[3:]:
         for factor in (result, base) if bit == "1" else (result,):
-            result = operator_dispatch.binary(cx, Operation("@"), result, factor).kept(cx)
+            result = call(cx, operator.matmul, result, factor).kept(cx)
     return result
 
 
-def _decompose(cx: Translator, name: str, a: Symbolic, triangle: str | None = None) -> Symbolic:
-    matrix = _square(cx, name, a, _DECOMPOSED)
+def _decompose(cx: Translator, name: str, a: Symbolic, half: str | None = None) -> Symbolic:
+    matrix, _ = _square(cx, name, a, _DECOMPOSED)
     if matrix.dtype.kind == "c":
         raise _leave_to_numpy(cx, "unsupported-type", f"in a kernel, `{name}` takes only real matrices", name)
-    return call_routine(cx, f"decompositions.{name}", matrix.rows(cx, _working_dtype(cx, matrix), triangle))
+    return call_routine(cx, f"decompositions.{name}", _rows(cx, matrix, half=half))
 
 
 def _svd(
@@ -156,10 +129,10 @@ def _svd(
     a: Symbolic,
     full_matrices: Symbolic = _TRUE,  # makes no difference to a square matrix
     compute_uv: Symbolic = _TRUE,
-    hermitian: Symbolic = _FALSE,
+    hermitian: Symbolic = FALSE,
 ) -> Symbolic:
-    name = "svd" if _flag(cx, compute_uv, "compute_uv") else "svdvals"
-    return _decompose(cx, name, a, "L" if _flag(cx, hermitian, "hermitian") else None)
+    name = "svd" if flag(cx, compute_uv, "compute_uv") else "svdvals"
+    return _decompose(cx, name, a, "L" if flag(cx, hermitian, "hermitian") else None)
 
 
 def _symmetric(name: str) -> Handler:
