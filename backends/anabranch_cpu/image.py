@@ -13,10 +13,16 @@ kernel has groups, and otherwise an item. `params` and `buffers` are aligned to 
 calling thread, and is aligned to 64.
 """
 
+ENTER, LEAVE = "anabranch_enter", "anabranch_leave"
+"""The functions that a thread calls before its first call of `ENTRY` in a launch, and after its last, if there are any.
+
+They have the same signature, and get the range of all units. Between them the kernel keeps data in `scratch`.
+"""
+
 UNBOUNDED = 0
 """The `cost` of a kernel with a loop whose length is not known until it runs."""
 
-_HEADER = struct.Struct("<qqq")
+_HEADER = struct.Struct("<qqq?")
 
 
 class Image(NamedTuple):
@@ -29,10 +35,12 @@ class Image(NamedTuple):
     """Roughly the most picoseconds that one unit takes with its data in cache, or `UNBOUNDED`."""
     scratch_bytes: int
     """The size of the `scratch` memory that each thread needs."""
+    has_tables: bool = False
+    """Whether the code has `ENTER` and `LEAVE`."""
 
     def pack(self) -> bytes:
         """The bytes for `Binary.code`."""
-        return _HEADER.pack(self.granule, self.cost, self.scratch_bytes) + self.object_code
+        return _HEADER.pack(self.granule, self.cost, self.scratch_bytes, self.has_tables) + self.object_code
 
     @classmethod
     def unpack(cls, code: bytes) -> Image:

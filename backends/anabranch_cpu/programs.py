@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from anabranch.spi import CopyCommand, LaunchCommand
 from anabranch_cpu import llvm, native
-from anabranch_cpu.image import ENTRY, UNBOUNDED, Image
+from anabranch_cpu.image import ENTER, ENTRY, LEAVE, UNBOUNDED, Image
 from anabranch_cpu.native import structs
 
 _COPY_GRANULE = 4096
@@ -40,9 +40,12 @@ class Kernel(CpuProgram):
     """A compiled kernel, loaded until this object is unloaded or collected."""
 
     def __init__(self, image: Image, group: Sequence[int] | None) -> None:
-        self._library = llvm.Library(image.object_code, [ENTRY])
+        self._library = llvm.Library(image.object_code, [ENTRY, ENTER, LEAVE] if image.has_tables else [ENTRY])
         cost = math.inf if image.cost == UNBOUNDED else image.cost / 1000
         super().__init__(self._library[ENTRY], cost, max(image.granule, 1), group or (1,))
+        if image.has_tables:
+            struct = structs.ProgramStruct.from_address(self.address)
+            struct.enter, struct.leave = self._library[ENTER], self._library[LEAVE]
 
     def unload(self) -> None:
         del self._library

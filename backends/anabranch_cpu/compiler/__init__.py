@@ -18,6 +18,7 @@ from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.entry_point import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
+from anabranch_cpu.compiler.plan.deferred_atomics import combine_record_updates
 from anabranch_cpu.compiler.plan.interleaving import combine_interleaved_accesses
 from anabranch_cpu.compiler.plan.planner import plan
 from anabranch_cpu.compiler.plan.row_tiling import tile_row_walks
@@ -49,6 +50,7 @@ def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 
 PASSES = (
     codegen.Pass("plan", lambda kernel, target: plan(kernel, Processor.of(target)), interpreter=PlanInterpreter),
+    codegen.Pass("combine-updates", lambda kernel, _: combine_record_updates(kernel), optional=True),
     codegen.Pass("narrow-integers", _narrow, optional=True),
     # Ahead of the lowering too, since a maths function is one operation before it, and has branches afterwards.
     codegen.Pass("hoist", _hoist, optional=True),
@@ -64,10 +66,11 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     """Plans a kernel, writes the plan as LLVM text, and builds that into object code."""
     planned, processor = codegen.run_passes(kernel, target, PASSES), Processor.of(target)
     assert isinstance(planned, Plan)
-    text, scratch_bytes = emit_module(planned, processor)
+    text, scratch_bytes, has_tables = emit_module(planned, processor)
     quick = len(text) > kernel.threshold(*_LONGEST_OPTIMISED)
     object_code = llvm.build_object(text, processor, _add_passes, quick=quick)
-    return Binary(code=Image(object_code, planned.granule, planned.cost, scratch_bytes).pack(), source=text)
+    image = Image(object_code, planned.granule, planned.cost, scratch_bytes, has_tables)
+    return Binary(code=image.pack(), source=text)
 
 
 def explain_kernel(kernel: ir.Kernel, target: Target) -> list[codegen.Remark]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan_ir import (
+    DeferredAtomic,
     GroupSchedule,
     InterleavedAccess,
     ItemCheck,
@@ -82,6 +83,8 @@ class PlanInterpreter(codegen.Interpreter):
                 self.define(statement, np.int64(sum(self.active(self.get(statement.args[0])))))
             case WorklistAppend():
                 self._append(statement)
+            case DeferredAtomic():
+                self._update_record(statement)
             case TileCopy():
                 self._copy_tile(statement)
             case InterleavedAccess():
@@ -131,6 +134,14 @@ class PlanInterpreter(codegen.Interpreter):
             self.store(append.memory, length, np.int32(number))
         self.store(append.memory, np.int64(0), length)
         self.load(append.memory, length + self.mask.size)  # A whole vector may be stored there.
+
+    def _update_record(self, atomic: DeferredAtomic) -> None:
+        strides, self._strides = self._strides, None  # The analysis has not seen what is made here.
+        for field, operand in enumerate(atomic.operands):
+            index = ir.Variable(atomic.index.type)
+            self.define(index, self.get(atomic.index) + field)
+            self.execute(ir.Atomic(atomic.kind, atomic.memory, index, [operand]))
+        self._strides = strides
 
     def _copy_tile(self, copy: TileCopy) -> None:
         first, count = map(self.get, copy.args)

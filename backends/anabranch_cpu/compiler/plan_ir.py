@@ -9,6 +9,8 @@ from typing import NamedTuple
 from anabranch.spi import codegen, ir
 
 _WIDEST_INTERLEAVE = 4
+MOST_FIELDS = 4
+"""The most elements that one `DeferredAtomic` updates."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -95,6 +97,22 @@ class WorklistAppend(ir.Atomic):
         super().__init__("exchange", memory, ir.Const(0, ir.Type.I64), (number, condition))
 
 
+class DeferredAtomic(ir.Atomic):
+    """An atomic that may take effect at any time until its thread leaves the launch, and so has no result.
+
+    It may have several operands, for consecutive elements from its index on.
+    """
+
+    is_fixed = False
+    """Whether its index is the same throughout the launch."""
+    is_shared = False
+    """Whether its index does not depend on the item, though it may on a loop."""
+    repeats = True
+    """Whether an item may update its element more than once, by this atomic or another."""
+    per_item = 1
+    """About how many elements of its memory each item updates."""
+
+
 class TileCopy(ir.Statement):
     """Copies `count` elements of each lane's row, from index `first`, to or from a private `tile`.
 
@@ -129,6 +147,12 @@ def has_small_stride(access: ir.Access, stride: int | None) -> bool:
         return stride == 0
     # A 32-bit index might wrap between lanes.
     return stride == 0 or (stride in range(-1, _WIDEST_INTERLEAVE + 1) and access.index.type is ir.Type.I64)
+
+
+def may_be_gathered(atomic: ir.Atomic, mode: ir.MathMode) -> bool:
+    """Whether the operands of several such atomics may be combined with each other first."""
+    is_ordered = mode == "strict" and atomic.kind == "add" and atomic.type.is_float
+    return atomic.kind not in ("exchange", "cas") and not is_ordered
 
 
 def trip_count(loop: ir.Statement) -> int | None:

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneCount, TileCopy, has_small_stride, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import (
+    DeferredAtomic,
+    ItemSchedule,
+    LaneCount,
+    TileCopy,
+    has_small_stride,
+    lane_uniformity,
+)
 
 
 def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
@@ -29,6 +36,15 @@ def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
         text = None
         if isinstance(statement, LaneCount):
             text = "when few items of a step take this branch, they wait and take it together"
+        elif isinstance(statement, DeferredAtomic):
+            place = "in registers" if statement.is_fixed else "in a table of its own"
+            text = f"each thread gathers these updates {place}, and then makes few atomics"
+        elif (
+            isinstance(statement, ir.Atomic)
+            and statement.kind in ("min", "max")
+            and uniformity.is_uniform(statement.index)
+        ):
+            text = "atomic, done only by the lanes that would change the element"
         elif isinstance(statement, ir.Atomic) and not uniformity.is_uniform(statement):
             text = "atomic, done one lane at a time"
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):

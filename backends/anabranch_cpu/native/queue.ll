@@ -141,7 +141,9 @@ entry:
   br i1 %alone, label %whole, label %predict
 whole:
   %units = load i64, ptr %command->units
+  call void @enter(ptr %command, ptr %scratch)
   call void @run_units(ptr %command, i64 0, i64 %units, ptr %scratch)
+  call void @leave(ptr %command, ptr %scratch)
   ret void
 predict:
   %expected = call double @expected_time(ptr %command)
@@ -165,6 +167,7 @@ entry:
   %steps = load i64, ptr %command->steps
   %quarter = lshr i64 %steps, 2
   %largest = add i64 %quarter, 1
+  call void @enter(ptr %command, ptr %scratch)
   %start = call i64 @now()
   br label %run
 run:
@@ -186,6 +189,7 @@ run:
   br i1 %more, label %run, label %done
 done:
   call void @note_pace(ptr %command, i64 %elapsed, i64 %units.next)
+  call void @leave(ptr %command, ptr %scratch)
   ret i64 %to
 }
 
@@ -241,5 +245,33 @@ define void @run_units(ptr %command, i64 %begin, i64 %end, ptr %scratch) {
   %kernel = load ptr, ptr %program->entry
   %params = load ptr, ptr %command->params
   call void %kernel(ptr %params, ptr %command->buffers, i64 %begin, i64 %end, ptr %scratch)
+  ret void
+}
+
+; A thread calls these around all that it runs of a command, so that a kernel may put off its atomics until the end.
+define void @enter(ptr %command, ptr %scratch) {
+  %program = load ptr, ptr %command->program
+  %function = load ptr, ptr %program->enter
+  call void @call_if_any(ptr %function, ptr %command, ptr %scratch)
+  ret void
+}
+
+define void @leave(ptr %command, ptr %scratch) {
+  %program = load ptr, ptr %command->program
+  %function = load ptr, ptr %program->leave
+  call void @call_if_any(ptr %function, ptr %command, ptr %scratch)
+  ret void
+}
+
+define void @call_if_any(ptr %function, ptr %command, ptr %scratch) {
+entry:
+  %none = icmp eq ptr %function, null
+  br i1 %none, label %done, label %call
+call:
+  %params = load ptr, ptr %command->params
+  %units = load i64, ptr %command->units
+  call void %function(ptr %params, ptr %command->buffers, i64 0, i64 %units, ptr %scratch)
+  br label %done
+done:
   ret void
 }

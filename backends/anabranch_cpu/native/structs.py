@@ -132,6 +132,8 @@ class ProgramStruct(Structure):
 
     _fields_ = (
         ("entry", c_void_p),
+        ("enter", c_void_p),  # null, or what each thread calls before its share of a launch
+        ("leave", c_void_p),  # and after it
         ("granule", c_int64),
         ("group_rows", c_int64),
         ("group_columns", c_int64),

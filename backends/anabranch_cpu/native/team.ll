@@ -206,6 +206,8 @@ hopeless:
 define i64 @work(ptr %queue, i64 %slot, ptr %scratch, i1 %leads) {
 entry:
   %team = load i64, ptr %queue->team
+  %command = load ptr, ptr %queue->command
+  call void @enter(ptr %command, ptr %scratch)
   br label %drain
 drain:
   %turn = phi i64 [ 0, %entry ], [ %turn.next, %drain ]
@@ -219,6 +221,7 @@ drain:
   %more = icmp slt i64 %turn.next, %team
   br i1 %more, label %drain, label %done
 done:
+  call void @leave(ptr %command, ptr %scratch)
   ret i64 %units.next
 }
 

@@ -14,7 +14,7 @@ from anabranch.codegen.optimise.unrolling import unroll_table_loops
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.target import Target
 
-# The next three serve only GPUs, so they import their code when it is needed.
+# The next four serve only GPUs, so they import their code when it is needed.
 
 
 def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -41,6 +41,17 @@ def _lower_checks(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     return lower_checks(kernel)
 
 
+def _privatise_atomics(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    # A backend that makes its own checks reports each item by its coordinates, which this pass would leave behind.
+    if "check" in target.operations or kernel.group is not None:
+        return kernel
+    if not any(isinstance(each, ir.Atomic) and each.memory is not kernel.faults for each in kernel.body.walk()):
+        return kernel
+    from anabranch.codegen.reductions.privatising import privatise_atomics
+
+    return privatise_atomics(kernel)
+
+
 SIMPLIFY = Pass("simplify", lambda kernel, _: simplify(kernel), optional=True)
 
 PASSES = (
@@ -54,6 +65,7 @@ PASSES = (
     SIMPLIFY._replace(tidies=True),
     Pass("add-quick-version", _add_quick_version, optional=True),
     Pass("lower-checks", _lower_checks),
+    Pass("privatise-atomics", _privatise_atomics, optional=True),
     Pass("lower-operations", lower_operations),
     SIMPLIFY._replace(tidies=True),
 )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
-from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type
-from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type
+from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
 
 
 def emit_atomic(values: ValueMap, atomic: ir.Atomic, base: str) -> None:
@@ -19,13 +21,34 @@ def emit_atomic(values: ValueMap, atomic: ir.Atomic, base: str) -> None:
     if at.stride == 0 and atomic.kind == "add" and atomic.type.is_integer:
         _add_aggregated(values, atomic, at.first())
         return
-    indices, results = at.spilled(), lanes.spill(element)
-    spilled = [lanes.spill(element, values.vector(operand)) for operand in atomic.operands]
-    with lanes.each_active(values.mask) as lane:
+    results = lanes.spill(element)
+    if at.stride == 0 and atomic.kind in ("min", "max"):
+        # Few lanes change the element. The others count as having come first, and seen it as it is now.
+        seen = lanes.spread(
+            atomic.type, f.value(f"load atomic {element}, ptr {at.first()} monotonic, align {atomic.type.nbytes}")
+        )
+        vector, pairs = lanes.of(element), zip(seen, values.vector(atomic.operands[0]), strict=True)
+        winners = lanes.both(values.mask, [lanes.flags(_beats(f, atomic, vector, *pair)) for pair in pairs])
+        olds = StackSlots(values, atomic.type, varies=True)
+        olds.write(seen)
+        with f.when(lanes.any(winners), likely=False):
+            lanes.fill(element, results, seen)
+            _update_each(values, atomic, at, winners, results)
+            olds.write(lanes.unspill(element, results))
+        values.define(atomic, olds.read())
+        return
+    _update_each(values, atomic, at, values.mask, results)
+    values.define(atomic, [f.value(f"freeze {lanes.of(element)} {part}") for part in lanes.unspill(element, results)])
+
+
+def _update_each(values: ValueMap, atomic: ir.Atomic, at: Addresses, mask: Vector | None, results: str) -> None:
+    """Emits the atomic of each lane of the mask, and puts its old value in the stack array `results`."""
+    f, lanes, element = values.f, values.lanes, scalar_type(atomic.type)
+    indices, spilled = at.spilled(), [lanes.spill(element, values.vector(operand)) for operand in atomic.operands]
+    with lanes.each_active(mask) as lane:
         operands = [lanes.pick(element, array, lane) for array in spilled]
         old = update(f, atomic, at.in_lane(indices, lane), operands)
         f.store(element, old, f.offset(element, results, lane))
-    values.define(atomic, [f.value(f"freeze {lanes.of(element)} {part}") for part in lanes.unspill(element, results)])
 
 
 def _add_aggregated(values: ValueMap, atomic: ir.Atomic, address: str) -> None:
@@ -41,7 +64,7 @@ def _add_aggregated(values: ValueMap, atomic: ir.Atomic, address: str) -> None:
         f.store(element, before, f.offset(element, sums, lane))
         f.store(element, updated(f, atomic, before, [lanes.pick(element, operands, lane)]), total)
     old = lanes.broadcast(element, update(f, atomic, address, [f.load(element, total)]))
-    values.define(atomic, [updated(f, atomic, old, [part], lanes) for part in lanes.unspill(element, sums)])
+    values.define(atomic, [updated(f, atomic, old, [part], lanes.count) for part in lanes.unspill(element, sums)])
 
 
 def update(f: FunctionWriter, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
@@ -72,10 +95,12 @@ def _compare_and_swap(f: FunctionWriter, atomic: ir.Atomic, address: str, operan
     return old
 
 
-def updated(f: FunctionWriter, atomic: ir.Atomic, old: str, operands: list[str], lanes: Lanes | None = None) -> str:
-    """Returns the value that the atomic would leave in an element, or with `lanes` in a vector of them."""
-    type, new = atomic.type, operands[-1]
-    element, flag = (lanes.type(type), lanes.predicate_type) if lanes else (scalar_type(type), "i1")
+def updated(
+    f: FunctionWriter, atomic: ir.Atomic, old: str, operands: list[str], count: int = 0, type: ir.Type | None = None
+) -> str:
+    """Returns the value that the atomic would leave in an element, or in a vector of `count` of any `type`."""
+    type, new = type or atomic.type, operands[-1]
+    element, flag = (f"<{count} x {each}>" if count else each for each in (scalar_type(type), "i1"))
     match atomic.kind:
         case "exchange":
             return new
@@ -84,8 +109,20 @@ def updated(f: FunctionWriter, atomic: ir.Atomic, old: str, operands: list[str],
             found, expected = (f.value(f"bitcast {element} {value} to {word}") for value in (old, operands[0]))
             replaces = f.value(f"icmp eq {word} {found}, {expected}")
         case "min" | "max":
-            compare = "fcmp o" if type.is_float else "icmp s" if type.is_signed else "icmp u"
-            replaces = f.value(f"{compare}{'lt' if atomic.kind == 'min' else 'gt'} {element} {new}, {old}")
+            replaces = _beats(f, atomic, element, old, new)
         case verb:
             return f.value(f"{'f' * type.is_float}{verb} {element} {old}, {new}")
     return f.value(f"select {flag} {replaces}, {element} {new}, {element} {old}")
+
+
+def _beats(f: FunctionWriter, atomic: ir.Atomic, type: str, old: str, new: str) -> str:
+    """Returns whether an atomic minimum or maximum would store `new`."""
+    compare = "fcmp o" if atomic.type.is_float else "icmp s" if atomic.type.is_signed else "icmp u"
+    return f.value(f"{compare}{'lt' if atomic.kind == 'min' else 'gt'} {type} {new}, {old}")
+
+
+def identity(kind: ir.AtomicKind, type: ir.Type) -> ir.Const:
+    """Returns the operand with which an atomic changes no element."""
+    if type.is_float:
+        return ir.Const({"add": -0.0, "min": math.inf, "max": -math.inf}[kind], type)
+    return ir.Const({"min": type.highest, "max": type.lowest, "and": -1}.get(kind, 0), type)

@@ -13,14 +13,18 @@ METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights"
 class FunctionWriter:
     """Collects the body of one LLVM function. Values cross blocks in stack slots, which LLVM makes registers."""
 
-    def __init__(self) -> None:
-        self.declarations: dict[str, str] = {}
+    def __init__(self, caller: FunctionWriter | None = None) -> None:
+        """Begins a function. One that has a `caller` is in the same module."""
+        self.declarations: dict[str, str] = caller.declarations if caller else {}
         self._slots: list[str] = []
+        self._shared_slots: dict[tuple[str, str], str] = {}
         self._lines: list[str] = []
         self._numbers = itertools.count()
 
-    def body(self) -> str:
-        return "\n".join(["entry:", *self._slots, *self._lines])
+    def function(self, name: str, parameters: str, *, exported: bool = False) -> str:
+        """Returns the text of the whole function, which has no result."""
+        heading = f"define {'' if exported else 'internal '}void {name}({parameters}) nounwind {{"
+        return "\n".join([heading, "entry:", *self._slots, *self._lines, "  ret void", "}"])
 
     def do(self, instruction: str) -> None:
         """Writes an instruction that has no result."""
@@ -42,13 +46,21 @@ class FunctionWriter:
         self.do(instruction)
         return ""
 
-    def slot(self, type: str, initial: str | None = None) -> str:
-        """Returns the address of a new stack slot."""
+    def slot(self, type: str, initial: str | None = None, *, once: bool = False) -> str:
+        """Returns the address of a new stack slot. It is set to `initial` here, or with `once` as the call begins."""
         name = f"%slot{next(self._numbers)}"
         self._slots.append(f"  {name} = alloca {type}")
-        if initial is not None:
+        if once:
+            self._slots.append(f"  store {type} {initial}, ptr {name}")
+        elif initial is not None:
             self.store(type, initial, name)
         return name
+
+    def shared_slot(self, type: str, purpose: str) -> str:
+        """Returns the one stack slot of this type and purpose, for what is used at once."""
+        if (type, purpose) not in self._shared_slots:
+            self._shared_slots[type, purpose] = self.slot(type)
+        return self._shared_slots[type, purpose]
 
     def load(self, type: str, pointer: str, align: int = 0) -> str:
         return self.value(f"load {type}, ptr {pointer}" + f", align {align}" * bool(align))
@@ -91,14 +103,26 @@ class FunctionWriter:
         self.place(following)
 
     @contextmanager
-    def counting(self, count: int) -> Iterator[str]:
+    def counting(self, count: int | str) -> Iterator[str]:
         """Writes a loop around the block, and yields its i64 counter. It runs `count` times, at least once."""
         slot, top = self.slot("i64", "0"), self.label("count")
         self.enter(top)
         number = self.load("i64", slot)
         yield number
-        self.store("i64", self.value(f"add i64 {number}, 1"), slot)
-        self.leave_unless("true" if count == 1 else self.value(f"icmp eq i64 {number}, {count - 1}"), top)
+        following = self.value(f"add i64 {number}, 1")
+        self.store("i64", following, slot)
+        self.leave_unless("true" if count == 1 else self.value(f"icmp eq i64 {following}, {count}"), top)
+
+    @contextmanager
+    def each_bit(self, bits: str) -> Iterator[str]:
+        """Writes a loop over the set bits of an i64, lowest first, and yields the bit's number. There must be one."""
+        slot, top = self.slot("i64", bits), self.label("bit")
+        self.enter(top)
+        waiting = self.load("i64", slot)
+        yield self.call("i64", "llvm.cttz.i64", ("i64", waiting), ("i1", "true"))
+        rest = self.value(f"and i64 {waiting}, {self.value(f'sub i64 {waiting}, 1')}")
+        self.store("i64", rest, slot)
+        self.leave_unless(self.value(f"icmp eq i64 {rest}, 0"), top)
 
     @contextmanager
     def when(self, condition: str, likely: bool | None = None) -> Iterator[str]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 from anabranch.spi import ir
@@ -59,6 +58,7 @@ class Lanes:
         self.f = function
         self.count = schedule.lanes
         self.parts = schedule.parts
+        self.is_one = schedule.items == 1
         bits = {8: 64, 2: 16}.get(processor.vector_bytes // schedule.lanes, 32)
         self._flag = "i1" if processor.has_mask_registers else f"i{bits}"
         self.mask_type = self.of(self._flag)
@@ -190,18 +190,6 @@ class Lanes:
     def pick(self, element: str, array: str, lane: str) -> str:
         return self.f.load(element, self.f.offset(element, array, lane))
 
-    @contextmanager
-    def each_active(self, mask: Vector | None) -> Iterator[str]:
-        """Writes a loop over the active lanes, lowest first, and yields the lane's number. There must be one."""
-        f = self.f
-        if mask is None:
-            with f.counting(self.count * self.parts) as lane:
-                yield lane
-            return
-        slot, top = f.slot("i64", self.bits(mask)), f.label("lane")
-        f.enter(top)
-        waiting = f.load("i64", slot)
-        yield self.first(waiting)
-        rest = f.value(f"and i64 {waiting}, {f.value(f'sub i64 {waiting}, 1')}")
-        f.store("i64", rest, slot)
-        f.leave_unless(f.value(f"icmp eq i64 {rest}, 0"), top)
+    def each_active(self, mask: Vector | None) -> AbstractContextManager[str]:
+        """Writes a loop over the active lanes, lowest first, and gives the lane's number. There must be one."""
+        return self.f.counting(self.count * self.parts) if mask is None else self.f.each_bit(self.bits(mask))

@@ -1,24 +1,36 @@
-"""Privatises the atomics that all items of a loop make on one element, and whose old values nobody uses.
+"""Privatises the atomics whose old values nobody uses, so that a thread makes few real ones.
 
-Each lane has an accumulator of its own, and the element is updated once, when the loop ends.
+| The element is | Updates gather in | Until |
+|---|---|---|
+| The same throughout the launch | An accumulator for each lane | The call ends |
+| The same throughout an item loop | An accumulator for each lane | That loop ends |
+| Any other | The thread's table (`update_tables.py`) | The thread leaves the launch |
+
+The first and the last need a `DeferredAtomic`. An item that is alone in adding floats to an element that all lanes
+share adds them one by one, so that `total[0] += v` rounds as the plain update that it then is.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Set
+import functools
+from collections.abc import Callable, Set
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.atomics import update, updated
-from anabranch_cpu.compiler.emit.lanes import scalar_type
-from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
+from anabranch_cpu.compiler.emit.atomics import identity, update, updated
+from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
+from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, literal, scalar_type
+from anabranch_cpu.compiler.emit.update_tables import UpdateTable
+from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.plan_ir import DeferredAtomic, may_be_gathered
+
+_NO_ITEM, _SEVERAL_ITEMS = "-1", "-2"
 
 
 def find_privatisable(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> list[ir.Atomic]:
-    """Returns the atomics of an item loop that can be privatised."""
+    """Returns the atomics of an item loop that can have accumulators."""
     statements = list(loop.body.walk())
-    unused = [atomic for atomic in statements if isinstance(atomic, ir.Atomic) and atomic not in used]
+    unused = dict.fromkeys(atomic for atomic in statements if isinstance(atomic, ir.Atomic) and atomic not in used)
     if not unused:
         return []
     inside = {value for statement in (loop, *statements) for value in statement.defines()}
@@ -28,57 +40,142 @@ def find_privatisable(loop: ir.For, used: Set[ir.Value], mode: ir.MathMode) -> l
             return other.kind == atomic.kind
         return not (other.effects.may_read(atomic.memory) or other.effects.may_change(atomic.memory))
 
-    return [
-        atomic
-        for atomic in unused
-        if atomic.index not in inside
-        and atomic.kind not in ("exchange", "cas")
-        and not (mode == "strict" and atomic.kind == "add" and atomic.type.is_float)
-        and all(commutes(atomic, other) for other in statements)
-    ]
+    def qualifies(atomic: ir.Atomic) -> bool:
+        if isinstance(atomic, DeferredAtomic):
+            return atomic.is_fixed or (atomic.index not in inside and len(atomic.operands) == 1)
+        is_simple = atomic.index not in inside and may_be_gathered(atomic, mode)
+        return is_simple and all(commutes(atomic, other) for other in statements)
+
+    return list(filter(qualifies, unused))
 
 
 class PrivatisedAtomic:
     """Emits the accumulators of one atomic. It is made ahead of the item loop, and flushed after it."""
 
-    def __init__(self, values: ValueMap, atomic: ir.Atomic) -> None:
+    def __init__(self, values: ValueMap, atomic: ir.Atomic, item: ir.Value) -> None:
         self._values = values
+        self._lanes = values.lanes
         self._atomic = atomic
-        self._accumulators = StackSlots(values, atomic.type, varies=True)
-        self._accumulators.assign(_identity(atomic))
-        self._reached = values.f.slot("i1", "false")
-        """Whether any item has reached the atomic. Until one has, its index may be out of range."""
+        self._item = item
+        self.lasts = isinstance(atomic, DeferredAtomic) and atomic.is_fixed
+        """Whether it outlasts its item loop, and is flushed as the call ends."""
+        # A lane may add millions of numbers, which float32 would round too coarsely.
+        self._type = ir.Type.F64 if _adds_floats(atomic) else atomic.type
+        f, self._vector = values.f, values.lanes.type(self._type)
+        start = f"splat ({scalar_type(self._type)} {literal(identity(atomic.kind, self._type))})"
+        self._accumulators = [f.slot(self._vector, start, once=self.lasts) for _ in range(values.lanes.parts)]
+        self._address = f.slot("ptr", "null", once=self.lasts)
+        """Null until an item has reached the atomic, since its index may be out of range until then."""
+        self._owner = f.slot("i64", _NO_ITEM)
 
-    def add(self) -> None:
+    def add(self, base: str) -> None:
         """Emits the update of the active lanes' accumulators, in place of the atomic."""
-        values, before = self._values, self._accumulators.read()
-        pairs = zip(before, values.vector(self._atomic.operands[0]), strict=True)
-        after = [updated(values.f, self._atomic, old, [new], values.lanes) for old, new in pairs]
-        vector = values.lanes.type(self._atomic.type)
-        self._accumulators.write(
-            after if values.mask is None else values.lanes.blend(vector, values.mask, after, before)
-        )
-        values.f.store("i1", "true", self._reached)
-
-    def flush(self, base: str) -> None:
-        """Emits the reduction of the accumulators, and the one real atomic."""
-        f, lanes, atomic, element = self._values.f, self._values.lanes, self._atomic, scalar_type(self._atomic.type)
-        with f.when(f.load("i1", self._reached)):
-            total, accumulators = (
-                f.slot(element, self._values.scalar(_identity(atomic))),
-                lanes.spill(element, self._accumulators.read()),
+        values, atomic = self._values, self._atomic
+        repeats = not isinstance(atomic, DeferredAtomic) or atomic.repeats
+        if repeats and _adds_floats(atomic) and _may_be_one_lane(values):
+            _either(
+                values.f, self._is_first_item(), lambda: _update_alone(values, atomic, base), lambda: self._add(base)
             )
-            with lanes.each_active(None) as lane:
-                f.store(
-                    element,
-                    updated(f, atomic, f.load(element, total), [lanes.pick(element, accumulators, lane)]),
-                    total,
-                )
-            update(f, atomic, Addresses(self._values, atomic, base).first(), [f.load(element, total)])
+        else:
+            self._add(base)
+
+    def _is_first_item(self) -> str:
+        """Returns whether one lane is active, and no other item of this run of the loop has been here."""
+        f, lanes = self._values.f, self._lanes
+        bits, owner = lanes.bits(self._values.mask), f.load("i64", self._owner)
+        item = f.value(f"add i64 {self._values.scalar(self._item)}, {lanes.first(bits)}")
+        is_new, is_same = (f.value(f"icmp eq i64 {owner}, {known}") for known in (_NO_ITEM, item))
+        is_first = f.value(f"and i1 {_is_one_lane(self._values)}, {f.value(f'or i1 {is_new}, {is_same}')}")
+        f.store("i64", f.value(f"select i1 {is_first}, i64 {item}, i64 {_SEVERAL_ITEMS}"), self._owner)
+        return is_first
+
+    def _add(self, base: str) -> None:
+        values, f, atomic = self._values, self._values.f, self._atomic
+        operands = _active_operands(values, atomic, atomic.operands[0])
+        for slot, operand in zip(self._accumulators, operands, strict=True):
+            if self._type is not atomic.type:
+                operand = f.value(f"fpext {self._lanes.type(atomic.type)} {operand} to {self._vector}")
+            total = updated(f, atomic, f.load(self._vector, slot), [operand], self._lanes.count, self._type)
+            f.store(self._vector, total, slot)
+        f.store("ptr", Addresses(values, atomic, base).first(), self._address)
+
+    def flush(self) -> None:
+        """Emits the reduction of the accumulators, and the one real atomic."""
+        f, atomic = self._values.f, self._atomic
+        address = f.load("ptr", self._address)
+        with f.when(f.value(f"icmp ne ptr {address}, null")):
+            total = _across(
+                self._lanes, atomic, [f.load(self._vector, slot) for slot in self._accumulators], self._type
+            )
+            update(
+                f,
+                atomic,
+                address,
+                [total if self._type is atomic.type else f.value(f"fptrunc double {total} to float")],
+            )
 
 
-def _identity(atomic: ir.Atomic) -> ir.Const:
-    type = atomic.type
-    if type.is_float:
-        return ir.Const({"add": -0.0, "min": math.inf, "max": -math.inf}[atomic.kind], type)
-    return ir.Const({"min": type.highest, "max": type.lowest, "and": -1}.get(atomic.kind, 0), type)
+def emit_deferred(values: ValueMap, atomic: DeferredAtomic, base: str, table: UpdateTable) -> None:
+    """Emits a deferred atomic that has no accumulators."""
+
+    def add_totals() -> None:
+        vectors = (_active_operands(values, atomic, operand) for operand in atomic.operands)
+        table.add_one(
+            values, base, atomic.index, [_across(values.lanes, atomic, each, atomic.type) for each in vectors]
+        )
+
+    if not values.uniformity.is_uniform(atomic.index) or (values.lanes.is_one and not atomic.is_shared):
+        table.add(values, base, atomic.index, [values.vector(operand) for operand in atomic.operands])
+    elif atomic.is_shared and _adds_floats(atomic) and _may_be_one_lane(values):
+        _either(values.f, _is_one_lane(values), lambda: _update_alone(values, atomic, base), add_totals)
+    else:
+        add_totals()
+
+
+def _adds_floats(atomic: ir.Atomic) -> bool:
+    return atomic.kind == "add" and atomic.type.is_float
+
+
+def _may_be_one_lane(values: ValueMap) -> bool:
+    return values.mask is not None or values.lanes.is_one
+
+
+def _is_one_lane(values: ValueMap) -> str:
+    count = values.f.call("i64", "llvm.ctpop.i64", ("i64", values.lanes.bits(values.mask)))
+    return values.f.value(f"icmp eq i64 {count}, 1")
+
+
+def _either(f: FunctionWriter, condition: str, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+    end = f.label("end")
+    with f.when(condition, likely=False):
+        then()
+        f.leave(end)
+    otherwise()
+    f.enter(end)
+
+
+def _update_alone(values: ValueMap, atomic: ir.Atomic, base: str) -> None:
+    """Emits the real atomics of the one active lane."""
+    f, first = values.f, Addresses(values, atomic, base).first()
+    lane = values.lanes.first(values.lanes.bits(values.mask))
+    for field, operand in enumerate(atomic.operands):
+        update(f, atomic, f.offset(scalar_type(atomic.type), first, field), [values.in_lane(operand, lane)])
+
+
+def _active_operands(values: ValueMap, atomic: ir.Atomic, operand: ir.Value) -> Vector:
+    """Returns an operand, with what changes nothing in the inactive lanes."""
+    lanes, operands = values.lanes, values.vector(operand)
+    nothing = values.vector(identity(atomic.kind, atomic.type))
+    return operands if values.mask is None else lanes.blend(lanes.type(atomic.type), values.mask, operands, nothing)
+
+
+def _across(lanes: Lanes, atomic: ir.Atomic, parts: Vector, type: ir.Type) -> str:
+    """Returns all the lanes of a step combined."""
+    f, vector = lanes.f, lanes.type(type)
+    # Starting from the identity drops the NaNs that a minimum or a maximum ignores.
+    total = lanes.broadcast(scalar_type(type), literal(identity(atomic.kind, type)))
+    total = functools.reduce(lambda a, b: updated(f, atomic, a, [b], lanes.count, type), parts, total)
+    for half in (lanes.count >> level for level in range(1, lanes.count.bit_length())):
+        swapped = lanes.shuffle(vector, total, [lane ^ half for lane in range(lanes.count)])
+        total = updated(f, atomic, total, [swapped], lanes.count, type)
+    return f.value(f"extractelement {vector} {total}, i32 0")

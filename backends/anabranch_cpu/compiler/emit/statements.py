@@ -14,11 +14,13 @@ from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
 from anabranch_cpu.compiler.emit.loads_stores import emit_interleaved, emit_load, emit_store
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
 from anabranch_cpu.compiler.emit.operations import emit_operation
-from anabranch_cpu.compiler.emit.privatised_atomics import PrivatisedAtomic, find_privatisable
+from anabranch_cpu.compiler.emit.privatised_atomics import PrivatisedAtomic, emit_deferred, find_privatisable
 from anabranch_cpu.compiler.emit.tile_copies import emit_tile_copy
+from anabranch_cpu.compiler.emit.update_tables import Tables
 from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
 from anabranch_cpu.compiler.emit.worklists import emit_append
 from anabranch_cpu.compiler.plan_ir import (
+    DeferredAtomic,
     InterleavedAccess,
     ItemCheck,
     ItemSchedule,
@@ -34,7 +36,7 @@ class StatementEmitter:
     """Emits the regions of one plan, and hands each kind of statement to the module that knows it."""
 
     def __init__(
-        self, values: ValueMap, kernel: ir.Kernel, bases: Mapping[ir.Memory, str], faults: FaultEmitter
+        self, values: ValueMap, kernel: ir.Kernel, bases: Mapping[ir.Memory, str], faults: FaultEmitter, tables: Tables
     ) -> None:
         self.values = values
         self.f = values.f
@@ -43,6 +45,9 @@ class StatementEmitter:
         self.state = ControlState(values, kernel, faults)
         self.privatised: dict[ir.Atomic, PrivatisedAtomic] = {}
         """The accumulators of the present item loop's privatised atomics."""
+        self.lasting: list[PrivatisedAtomic] = []
+        """The accumulators that are flushed as the call ends."""
+        self.tables = tables
         self.bailout = ""
         """The label to jump to when a speculative check fails."""
 
@@ -67,7 +72,9 @@ class StatementEmitter:
             case WorklistAppend():
                 emit_append(values, statement, self.bases[statement.memory])
             case ir.Atomic() if statement in self.privatised:
-                self.privatised[statement].add()
+                self.privatised[statement].add(self.bases[statement.memory])
+            case DeferredAtomic(memory=memory, kind=kind) if (memory, kind) in self.tables:
+                emit_deferred(values, statement, self.bases[memory], self.tables[memory, kind])
             case ir.Atomic():
                 emit_atomic(values, statement, self.bases[statement.memory])
             case TileCopy():
@@ -95,9 +102,8 @@ class StatementEmitter:
         values.lanes, values.uniformity = Lanes(f, values.processor, schedule), lane_uniformity(loop)
         last_start = f.value(f"sub i64 {stop}, {1 if schedule.masked else schedule.items}")
         position, again, top, following = f.slot("i64", start), f.label("again"), f.label("step"), f.label("next")
-        self.privatised = {
-            atomic: PrivatisedAtomic(values, atomic) for atomic in find_privatisable(loop, self.state.used, self.math)
-        }
+        privatisable = find_privatisable(loop, self.state.used, self.math)
+        self.privatised = {atomic: PrivatisedAtomic(values, atomic, loop.counter) for atomic in privatisable}
         reached, self.bailout = f.slot("i64", stop), f.label("give_up")
         with f.when(f.value(f"icmp slt i64 {start}, {stop}")) as end:
             f.enter(again)
@@ -118,8 +124,11 @@ class StatementEmitter:
             f.jump(end)
             f.place(self.bailout)
             f.store("i64", f.load("i64", position), reached)
-        for atomic, accumulator in self.privatised.items():
-            accumulator.flush(self.bases[atomic.memory])
+        for accumulator in self.privatised.values():
+            if accumulator.lasts:
+                self.lasting.append(accumulator)
+            else:
+                accumulator.flush()
         for result in loop.results:
             values.define(result, [f.load("i64", reached)])
         values.lanes, values.uniformity = outer

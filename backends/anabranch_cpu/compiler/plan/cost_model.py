@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.row_tiling import row_walks, row_walks_ignoring_checks
-from anabranch_cpu.compiler.plan_ir import ItemSchedule, has_small_stride, trip_count
+from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule, has_small_stride, trip_count
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 
 _ASSUMED_TRIP_COUNT = 16
+_RARELY = 1e-4
+"""The share of items that take a branch which is marked `unlikely`."""
 _DIVERGENCE_OVERHEAD = 1.7
 """The iterations that a vector makes in a divergent loop, as a multiple of its average item's."""
 _MOST_ROWS_AT_ONCE = 32
@@ -24,7 +26,7 @@ _OPERATION_CYCLES = {
 }
 
 
-def _weighted(
+def weighted(
     region: ir.Region, waste: Callable[[ir.Loop], float] = lambda _: 1, weight: float = 1
 ) -> Iterator[tuple[ir.Statement, float]]:
     """Yields each statement, and about how often one item runs it."""
@@ -34,10 +36,13 @@ def _weighted(
             (trip_count(statement) or _ASSUMED_TRIP_COUNT) * waste(statement) if isinstance(statement, ir.Loop) else 1
         )
         for inner in statement.regions:
-            yield from _weighted(inner, waste, weight * times)
+            is_rare = isinstance(statement, ir.If) and statement.unlikely and inner is statement.then
+            yield from weighted(inner, waste, weight * times * (_RARELY if is_rare else 1))
 
 
 def _cycles(statement: ir.Statement, usual: float) -> float:
+    if isinstance(statement, DeferredAtomic):
+        return usual if statement.is_fixed else 2
     if isinstance(statement, ir.Atomic):
         return 20 if statement.memory.space is ir.Space.GLOBAL else 2
     return (
@@ -55,7 +60,7 @@ def _instruction_count(statement: ir.Statement) -> int:
 def scalar_cycles(body: ir.Region) -> float:
     """Returns the cost of running one item by itself."""
     total = 1.0
-    for statement, weight in _weighted(body):
+    for statement, weight in weighted(body):
         if isinstance(statement, ir.While):
             total += weight * _ASSUMED_TRIP_COUNT * 3  # an iteration waits on the last, with nothing to overlap
         is_light = isinstance(statement, ir.Check) or (isinstance(statement, ir.Op) and not statement.type.is_float)
@@ -72,10 +77,10 @@ def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int,
     """Returns the cost of running any part of a kernel in one vector, given how its values vary."""
     tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
     total = 1.0
-    for statement, weight in _weighted(body, lambda loop: _DIVERGENCE_OVERHEAD if uniformity.diverges(loop) else 1):
+    for statement, weight in weighted(body, lambda loop: _DIVERGENCE_OVERHEAD if uniformity.diverges(loop) else 1):
         cycles = _cycles(statement, 0.3 if all(map(uniformity.is_uniform, statement.args)) else 0.5)
         if isinstance(statement, ir.Atomic):
-            cycles *= lanes
+            cycles *= 1 if _is_for_all_lanes(statement, uniformity) else lanes
         elif statement in tiled:
             cycles = 4
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
@@ -84,16 +89,21 @@ def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int,
     return total
 
 
+def _is_for_all_lanes(atomic: ir.Atomic, uniformity: codegen.Uniformity) -> bool:
+    """Whether an atomic costs a vector about what it costs one item."""
+    return uniformity.is_uniform(atomic.index) and (isinstance(atomic, DeferredAtomic) or atomic.kind in ("min", "max"))
+
+
 def atomic_cycles(body: ir.Region) -> float:
     """Returns the cost of one item's atomics. An inactive lane pays none of it."""
-    return sum(weight * _cycles(s, 0) for s, weight in _weighted(body) if isinstance(s, ir.Atomic))
+    return sum(weight * _cycles(s, 0) for s, weight in weighted(body) if isinstance(s, ir.Atomic))
 
 
 def item_picoseconds(body: ir.Region) -> int:
     """Returns a generous time for one item, as if vectors helped it little, or `UNBOUNDED`."""
     if any(isinstance(statement, ir.Loop) and trip_count(statement) is None for statement in body.walk()):
         return UNBOUNDED
-    atomics = sum(weight for statement, weight in _weighted(body) if isinstance(statement, ir.Atomic))
+    atomics = sum(weight for statement, weight in weighted(body) if type(statement) is ir.Atomic)
     return min(int((scalar_cycles(body) / 3 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
 
 
@@ -105,7 +115,7 @@ def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, wid
     uniformity = codegen.Uniformity(body, {column: 1})
     work = {4: 0.0, 8: 0.0}
     size, most_carried, long = 0, 0, _long_data(body)
-    for statement, weight in _weighted(body):
+    for statement, weight in weighted(body):
         is_maths = isinstance(statement, ir.Op) and statement.opcode in ir.MATHS
         if isinstance(statement, ir.Op | ir.Load) and uniformity.stride(statement) is None:
             size += 25 if is_maths else _instruction_count(statement)

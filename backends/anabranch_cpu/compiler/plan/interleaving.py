@@ -7,14 +7,12 @@ records.
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan.index_sums import as_sum
 from anabranch_cpu.compiler.plan_ir import InterleavedAccess, ItemSchedule, has_small_stride, lane_uniformity
-
-_MOST_TERMS = 32
 
 
 class _Position(NamedTuple):
@@ -52,7 +50,7 @@ def _combine_within(region: ir.Region, uniformity: codegen.Uniformity) -> bool:
         elif isinstance(statement, ir.Load | ir.Store):
             stride = uniformity.stride(statement.index) or 0
             if stride > 1 and has_small_stride(statement, stride):
-                terms, offset = _as_sum(statement.index)
+                terms, offset = as_sum(statement.index)
                 positions[statement] = _Position((statement.memory, terms), offset, stride)
                 by_base.setdefault((isinstance(statement, ir.Load), statement.memory, terms), {}).setdefault(
                     offset, statement
@@ -110,22 +108,3 @@ def _may_move(
 
 def _are_disjoint(one: _Position, other: _Position | None) -> bool:
     return other is not None and other.base == one.base and (other.offset - one.offset) % one.stride != 0
-
-
-def _as_sum(index: ir.Value) -> tuple[Hashable, int]:
-    """Returns an index as its variable terms and its constant."""
-    terms: Counter[ir.Value] = Counter()
-    constant, pending = 0, [(index, 1)]
-    for _ in range(_MOST_TERMS):
-        if not pending:
-            return frozenset(terms.items()), constant
-        match pending.pop():
-            case ir.Const(value=number), factor:
-                constant += factor * int(number)
-            case ir.Op(opcode=ir.Opcode.ADD, args=addends), factor:
-                pending += [(addend, factor) for addend in addends]
-            case ir.Op(opcode=ir.Opcode.MUL, args=(value, ir.Const(value=number))), factor:
-                pending.append((value, factor * int(number)))
-            case value, factor:
-                terms[value] += factor
-    return index, 0

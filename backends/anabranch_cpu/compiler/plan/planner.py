@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cache_blocking, cost_model
+from anabranch_cpu.compiler.plan.deferred_atomics import deferrable_atomics
 from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
 from anabranch_cpu.compiler.plan.group_loops import GroupBuilder
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
@@ -20,7 +21,7 @@ from anabranch_cpu.processors import Processor
 
 def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     """Returns the plan of a kernel."""
-    kernel, merged = flatten_short_rows(_ItemCheckRewriter(kernel).run())
+    kernel, merged = flatten_short_rows(_PlanNodeRewriter(kernel).run())
     begin, end = (ir.Field(name, ir.Type.I64, (0, ir.Type.I64.highest)) for name in ("begin", "end"))
     cost = cost_model.item_picoseconds(kernel.body)
     if kernel.group is None:
@@ -46,14 +47,20 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     return Plan(**parts, granule=granule, cost=cost)
 
 
-class _ItemCheckRewriter(codegen.Rewriter):
-    """Copies a kernel, and makes each check an `ItemCheck`."""
+class _PlanNodeRewriter(codegen.Rewriter):
+    """Copies a kernel, and makes each check an `ItemCheck`, and each atomic a `DeferredAtomic` if it may be one."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self._deferred = deferrable_atomics(kernel)
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         return self.claim(super().rewrite_op(old), old.bounds)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
-        super().rewrite_effect(ItemCheck(old, self.kernel.index) if isinstance(old, ir.Check) else old)
+        super().rewrite_effect(
+            ItemCheck(old, self.kernel.index) if isinstance(old, ir.Check) else self._deferred.get(old, old)
+        )
 
 
 def _hoist_launch_invariants(body: ir.Region) -> ir.Region:

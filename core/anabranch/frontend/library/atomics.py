@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from anabranch import ir, language
 from anabranch.frontend.memory import indexing
+from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Scalar
+from anabranch.frontend.values import elements
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _Kind: TypeAlias = ir.AtomicKind | Literal["sub"]
@@ -24,27 +26,45 @@ def _atomic(cx: Translator, kind: _Kind, array: Symbolic, index: Symbolic, *oper
     if any(base.memory.space is ir.Space.PRIVATE for base in array.view.bases):
         hint = "no other item can see it, so use plain assignment"
         raise cx.error(code="bad-atomic", message=f"{needs}, not a private one", hint=hint)
-    element = array.view.element
-    if element.bits < 32 or (element.is_float and kind in ("and", "or", "xor")):
-        raise cx.error(
-            code="bad-atomic",
-            message=f"{name} does not work on {element.value}",
-            hint="use an array of 32- or 64-bit integers",
-        )
-    if element.bits == 64 and "atomics64" not in cx.target.capabilities:
+    _require_atomics(cx, kind, array.view.dtype)
+    return _on_element(cx, kind, array.element(cx, index), operands)
+
+
+def _require_atomics(cx: Translator, kind: _Kind, dtype: elements.DType) -> None:
+    name, nbytes = f"ab.atomic_{kind}", dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    hint = None
+    if dtype.kind not in "iu" and kind in ("and", "or", "xor"):
+        hint = "use an array of 32- or 64-bit integers"
+    elif dtype.kind == "c" and kind not in ("add", "sub"):
+        hint = "only atomic_add and atomic_sub do; keep the real and imaginary parts in an array of floats"
+    elif nbytes < 4:
+        hint = "use an array of 32- or 64-bit " + ("integers" if dtype.kind in "biu" else "floats")
+    if hint:
+        raise cx.error(code="bad-atomic", message=f"{name} does not work on {dtype}", hint=hint)
+    if nbytes == 8 and "atomics64" not in cx.target.capabilities:
         raise cx.unsupported(
             code="missing-capability",
-            message=f"{name} on {element.value} needs the capability 'atomics64', which the device lacks",
-            hint="use a 32-bit array",
+            message=f"{name} on {dtype} needs the capability 'atomics64', which the device lacks",
+            hint="use an array of complex64" if dtype.kind == "c" else "use a 32-bit array",
         )
-    place = array.element(cx, index)
-    values = [promotion.stored(cx, operand.as_number(cx, name), element) for operand in operands]
+
+
+def _on_element(cx: Translator, kind: _Kind, place: StridedView, operands: Sequence[Symbolic]) -> Symbolic:
+    """Update one element, or each part of a complex one, and give its old value."""
+    olds = []
+    for shares in zip(*(elements.split(cx, place, operand) for operand in operands), strict=True):
+        part = shares[0][0]
+        olds.append(_on_part(cx, kind, part, [promotion.stored(cx, number, part.element) for _, number in shares]))
+    return elements.from_parts(olds)
+
+
+def _on_part(cx: Translator, kind: _Kind, place: StridedView, values: list[ir.Value]) -> Scalar:
     if kind == "sub":
-        kind, values = "add", [cx.neg(value) for value in values]
+        return _on_part(cx, "add", place, [cx.neg(value) for value in values])
     (old,) = indexing.access(
-        cx, place, lambda memory, at: cx.atomic(kind, memory, at, *values), element, reads=True, writes=True
+        cx, place, lambda memory, at: cx.atomic(kind, memory, at, *values), place.element, reads=True, writes=True
     )
-    return SymbolicNumber(Scalar(old, False))
+    return Scalar(old, False)
 
 
 def _update(kind: _Kind) -> Handler:
