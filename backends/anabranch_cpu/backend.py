@@ -98,7 +98,7 @@ def _starting_llvm() -> Iterator[None]:
 
 def _target(processor: Processor) -> Target:
     from anabranch_cpu import llvm, system
-    from anabranch_cpu.compiler import OPERATIONS
+    from anabranch_cpu.compiler import operations_of
 
     lacking = {"native-source"} if system.CAN_SHARE else {"native-source", "interprocess"}
     return Target(
@@ -108,6 +108,6 @@ def _target(processor: Processor) -> Target:
         capabilities=CAPABILITIES - lacking,
         limits=Limits(group_size=1024, shared_bytes=1 << 20, allocation_bytes=system.memory_capacity()),
         features=processor.target_features,
-        operations=OPERATIONS | {"fma"} if processor.has_fma else OPERATIONS,
-        ir_version=2,
+        operations=operations_of(processor),
+        ir_version=3,
     )

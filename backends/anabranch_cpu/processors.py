@@ -104,6 +104,11 @@ class Processor(NamedTuple):
         """Whether it converts vectors between 64-bit integers and floats."""
         return self.has_mask_registers or self.family == "aarch64"
 
+    @property
+    def converts_halves(self) -> bool:
+        """Whether it converts between float16 and float32. Otherwise LLVM would call a library."""
+        return "f16c" in _enabled(self.features) or self.family == "aarch64"
+
     def compresses(self, lanes: int) -> bool:
         """Whether one instruction packs the chosen ones of so many int32. LLVM's own stand-in for it is faulty."""
         return self.has_mask_registers and "avx512vl" in _enabled(self.features) and 4 <= lanes <= 16

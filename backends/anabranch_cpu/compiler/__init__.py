@@ -27,12 +27,18 @@ from anabranch_cpu.compiler.remarks import remarks
 from anabranch_cpu.image import Image
 from anabranch_cpu.processors import Processor
 
-OPERATIONS = frozenset({*ir.Opcode, "check", "collective"}) - {ir.Opcode.FMA}
-"""The operations that the core must not lower for this target: the planner learns more from them whole."""
-
+_OF_HALVES = frozenset({ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF})
+_OPTIONAL = _OF_HALVES | {ir.Opcode.FMA}
+"""The operations that only some processors have."""
 _CHEAP = ir.COMPARISONS | {ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.XOR}
 _LONGEST_OPTIMISED = 2_000_000, 150_000
 """The longest LLVM text that is optimised. The usual register allocator takes more than linear time."""
+
+
+def operations_of(processor: Processor) -> frozenset[str]:
+    """Returns the operations that the core must not lower: the planner learns more from them whole."""
+    held = [*[ir.Opcode.FMA] * processor.has_fma, *(_OF_HALVES if processor.converts_halves else ())]
+    return frozenset({*ir.Opcode, "check", "collective"}).difference(_OPTIONAL).union(held)
 
 
 def _narrow(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -45,7 +51,7 @@ def _hoist(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 
 
 def _lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    return codegen.lower_operations(kernel, target, NATIVE | (target.operations & {ir.Opcode.FMA}))
+    return codegen.lower_operations(kernel, target, NATIVE | (target.operations & _OPTIONAL))
 
 
 PASSES = (

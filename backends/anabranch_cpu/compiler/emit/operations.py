@@ -112,8 +112,20 @@ class _OperationEmitter:
             return self.convert(args[0], self.source, self.op.type)
         if opcode is Opcode.BITCAST:
             return self.f.value(f"bitcast {self.type} {args[0]} to {self.typed(self.op.type)}")
+        if opcode is Opcode.UNPACK_HALF:
+            return self.cast(args[0], ("trunc", "i16"), ("bitcast", "half"), ("fpext", "float"), ("bitcast", "i32"))
+        if opcode is Opcode.PACK_HALF:
+            return self.cast(args[0], ("bitcast", "float"), ("fptrunc", "half"), ("bitcast", "i16"), ("zext", "i32"))
         result = self.on_floats(args) if self.source.is_float else self.on_integers(args)
         return self.lanes.flags(result) if self.lanes and opcode in ir.COMPARISONS else result
+
+    def cast(self, value: str, *steps: tuple[str, str]) -> str:
+        """Emits a chain of casts, each given as its instruction and the element type of its result."""
+        before = self.type
+        for instruction, element in steps:
+            after = self.lanes.of(element) if self.lanes else element
+            value, before = self.f.value(f"{instruction} {before} {value} to {after}"), after
+        return value
 
     def on_floats(self, args: list[str]) -> str:
         opcode, operands = self.op.opcode, f"{self.type} {', '.join(args)}"
