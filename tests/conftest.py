@@ -1,6 +1,13 @@
+import gc
 import signal
 
 import pytest
+
+
+def pytest_collection_finish():
+    """Hide the collected tests from the garbage collector. Many tests call it, and each call would visit them all."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -276,7 +276,7 @@ def play_round(places, seed, steps):
 
 @contextlib.contextmanager
 def restless_interpreter():
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    interval, thresholds, was_frozen = sys.getswitchinterval(), gc.get_threshold(), gc.get_freeze_count()
     gc.collect()
     gc.freeze()  # So that a full collection is quick.
     sys.setswitchinterval(1e-4)
@@ -286,7 +286,8 @@ def restless_interpreter():
     finally:
         sys.setswitchinterval(interval)
         gc.set_threshold(*thresholds)
-        gc.unfreeze()
+        if not was_frozen:
+            gc.unfreeze()
 
 
 def soak(specs, seed, steps):
