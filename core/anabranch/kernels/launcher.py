@@ -306,7 +306,10 @@ class TranslationWriter(LauncherWriter):
             self.lines.append(f"grid = {self.constant(folding.folded_grid)}(grid, {self.translation.axes})")
 
     def guard_layouts(self) -> None:
-        pass
+        if guards := self.translation.guards:
+            expressions = self.fields(exact=False)[self.translation.kernel.ndim :]
+            fields = dict(zip(self.translation.fields, expressions, strict=False))
+            self.require(f"{fields[source]} == {value}" for source, value, _ in guards)
 
     def buffers(self) -> list[str]:
         return list({self.arguments.slot(path): lease for path, lease in self.leases.items()}.values())
