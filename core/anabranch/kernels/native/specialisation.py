@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from anabranch import ir
 from anabranch.errors import LaunchError, UnsupportedError
 from anabranch.frontend import ArrayType, Constant, Dependency, Path, ScalarType, Source
+from anabranch.ir.folding import MOST_AXES
 from anabranch.kernels.arguments import Argument, Arguments
 from anabranch.kernels.launcher import LauncherWriter, variable_of
 from anabranch.kernels.native import includes, macros
@@ -54,6 +55,12 @@ class NativeSpecialisation(Specialisation):
                 f"the kernel {source.name} has native source for {backend.name}, which lacks native-source",
                 code="no-native-source",
                 hint=f"take {backend.name!r} out of native=, and the Python body serves it",
+            )
+        if ndim > MOST_AXES:
+            raise LaunchError(
+                f"native source takes a grid of at most {MOST_AXES} dimensions, and this one has {ndim}",
+                code="bad-grid",
+                hint=f"launch it over fewer axes; or take {backend.name!r} out of native=, to run the Python body",
             )
         _check_limits(options.group, native.shared_bytes, target)
         self.source = source
