@@ -10,6 +10,7 @@ import numpy as np
 from anabranch import dtypes
 from anabranch.errors import CallSite, LaunchError
 from anabranch.frontend import Path, Source
+from anabranch.frontend.model import records
 from anabranch.kernels import staging
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS
@@ -108,10 +109,10 @@ class ForeignArrays:
             self._ours.append(view_of(value))
         elif isinstance(value, np.ndarray):
             self._host[path] = _plain(value)
-        elif isinstance(value, tuple):
+        elif (members := records.members(value)) is not None:
             if len(path) > _DEEPEST_TUPLE:
                 raise LaunchError(f"an argument has tuples more than {_DEEPEST_TUPLE} deep", code="argument-type")
-            for position, item in enumerate(tuple.__iter__(value)):
+            for position, item in enumerate(members):
                 self._sort((*path, position), item)
         elif not isinstance(value, NUMBERS):
             self._sort_other(path, value)
@@ -159,10 +160,7 @@ def replaced(values: Values, replacements: Mapping[Path, View | Host]) -> Values
     return values
 
 
-def _with(items: Values, path: Path, replacement: object) -> Values:
-    changed = list(tuple.__iter__(items))
+def _with(holder: Any, path: Path, replacement: object) -> Any:
+    changed = records.members(holder) or []
     changed[path[0]] = _with(changed[path[0]], path[1:], replacement) if path[1:] else replacement
-    try:
-        return tuple.__new__(type(items), changed)
-    except TypeError:  # The class is written in C, as those of PyTorch's results are.
-        return tuple(changed)
+    return records.with_members(holder, changed)
