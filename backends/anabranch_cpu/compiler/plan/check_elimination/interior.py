@@ -200,6 +200,9 @@ class InteriorAnalysis(codegen.SymbolicBounds):
             if alternatives := self.alternatives(value):
                 return self._choose(value, *alternatives)
             affine = self._linearise(value) if isinstance(value, ir.Op) else super().derive(value)
+        if affine and affine.is_exact and not affine.slope and isinstance(value, ir.Op):
+            # Such as the length of the slice `j - 1 : j + 2`, once its clamps are gone.
+            self.rewrites.known[value] = self.builder.convert(affine.low, value.type)
         return affine if affine and abs(affine.slope) <= (1 if self.builder.kernel.wide else _LARGEST_SLOPE) else None
 
     def _choose(self, value: ir.Value, condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> Affine | None:
