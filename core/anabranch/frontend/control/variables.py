@@ -32,12 +32,16 @@ class Locals:
         """The values that more than a variable holds: the arguments, and the items of loops that are being unrolled."""
 
     def held(self, live: int, variables: Variables) -> list[Symbolic]:
-        """All that the function may still use, where these variables are live."""
-        return [*self.retained, *(variables[name] for name in self.liveness.names(live) if name in variables)]
+        """All that may still be used, where these variables are live. A closure can reach what its callers hold."""
+        callers = [value for frame in self.cx.frames[:-1] for value in frame.live_values()]
+        return callers + self._own(live, variables)
 
     def live_values(self) -> list[Symbolic]:
         """All that the current statement, or a later one, may use."""
-        return self.held(self.live, self.variables)
+        return self._own(self.live, self.variables)
+
+    def _own(self, live: int, variables: Variables) -> list[Symbolic]:
+        return [*self.retained, *(variables[name] for name in self.liveness.names(live) if name in variables)]
 
 
 def is_usable(variables: Variables, name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from types import FunctionType
 
 from anabranch.frontend.control.variables import Variables
@@ -22,19 +23,32 @@ def bind(cx: Translator, function: FunctionType, args: list[Symbolic], named: Na
     # A bare copy has no `__signature__` or `__wrapped__`, which a call ignores.
     bare = FunctionType(code, {}, None, function.__defaults__, function.__closure__)
     bare.__kwdefaults__ = function.__kwdefaults__
-    signature = inspect.signature(bare)
-    given = bind_arguments(cx, shown or function, signature, args, named)
+
+    def default(parameter: inspect.Parameter) -> Symbolic:
+        depend_on_default(cx, function, parameter)
+        return lift(cx, parameter.default, parameter.name)
+
+    return bind_signature(cx, shown or function, inspect.signature(bare), args, named, default)
+
+
+def bind_signature(
+    cx: Translator,
+    callee: object,
+    signature: inspect.Signature,
+    args: list[Symbolic],
+    named: Named,
+    default: Callable[[inspect.Parameter], Symbolic],
+) -> Variables:
+    """The value of each parameter of a signature. `default` gives that of one that has no argument."""
+    given = bind_arguments(cx, callee, signature, args, named)
     variables: Variables = {}
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             variables[name] = Keywords(given.get(name, {}))
         elif parameter.kind is parameter.VAR_POSITIONAL:
             variables[name] = SymbolicTuple(given.get(name, ()))
-        elif name in given:
-            variables[name] = given[name]
         else:
-            depend_on_default(cx, function, parameter)
-            variables[name] = lift(cx, parameter.default, name)
+            variables[name] = given[name] if name in given else default(parameter)
     return variables
 
 

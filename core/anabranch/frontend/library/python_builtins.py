@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from anabranch import dtypes
+from anabranch.frontend.library import folds, iterables
 from anabranch.frontend.model.descriptions import describe_object
-from anabranch.frontend.numbers import arithmetic, comparison, promotion
+from anabranch.frontend.numbers import arithmetic, promotion
 from anabranch.frontend.numbers.representation import Number, Scalar, plain
 from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.methods import Handler
@@ -21,7 +22,6 @@ from anabranch.frontend.values.number_values import (
     bool_value,
     number_value,
     spelled_dtype,
-    warn_if_subclass_is_lost,
 )
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
 from anabranch.frontend.values.tuple_values import SymbolicTuple
@@ -54,25 +54,6 @@ _UNARY = {
     "~": (operator.invert, np.invert),
     "abs": (operator.abs, np.absolute),
 }
-
-
-def _extreme(name: str, symbol: str) -> Handler:
-    """The handler of `min` or `max`."""
-
-    def extreme(cx: Translator, first: Symbolic, /, *rest: Symbolic) -> Symbolic:
-        values = (first, *rest) if rest else first.iterate(cx)
-        if not values:
-            raise cx.error(
-                code="bad-operand",
-                message=f"`{name}` needs several numbers or a tuple of them, not {first.describe()}",
-                hint=f"loop over the elements, or call ab.algorithms.{name} outside the kernel",
-            )
-        numbers = [value.as_number(cx, f"`{name}`") for value in values]
-        for number in numbers:
-            warn_if_subclass_is_lost(cx, number)
-        return number_value(functools.reduce(functools.partial(comparison.extreme, cx, symbol), numbers))
-
-    return extreme
 
 
 def _quotient_and_remainder(cx: Translator, a: Number, b: Number) -> list[Number]:
@@ -155,11 +136,11 @@ def _operator_functions() -> dict[object, Handler]:
 
 FUNCTIONS: dict[object, Handler] = {
     **_operator_functions(),
+    **iterables.FUNCTIONS,
+    **folds.FUNCTIONS,
     operator.not_: _not,
     len: _len,
     abs: _unary("abs"),
-    min: _extreme("min", "<"),
-    max: _extreme("max", ">"),
     pow: lambda cx, base, exp: operator_dispatch.binary(cx, Operation("**"), base, exp),
     divmod: _divmod,
     np.divmod: _numpy_divmod,

@@ -16,11 +16,6 @@ USE_A_LOOP = "write a `for` loop over a range"
 _CALLS = {
     id(getattr(builtins, name)): advice
     for names, advice in {
-        "sum any all map filter sorted": USE_A_LOOP,
-        "enumerate zip iter next": "loop over `range(len(a))`, and index",
-        "reversed": "loop over `range(n - 1, -1, -1)`",
-        "range": "a range can only follow `for ... in` directly, and takes no keywords",
-        "list dict set frozenset tuple": "write a tuple in brackets, or use ab.private(shape, dtype)",
         "slice": "loop over a range of indices",
         "super": "name the base class, as in `Base.method(self)`",
     }.items()
@@ -34,14 +29,8 @@ _RANDOM = (
 )
 # By module and name, since these modules need not be installed. An empty name stands for all the rest.
 _FOREIGN_CALLS: dict[tuple[str, str], str] = {
-    ("numba", "prange"): "write `range`; to run its passes in parallel, make them the kernel's items: `i = ab.index()`",
-    ("numba", "pndindex"): f"{_NESTED}, with a `range` for each axis",
-    ("numpy", "ndindex"): f"{_NESTED}, with a `range` for each axis",
-    ("numpy", "ndenumerate"): f"{_NESTED}, with `range(a.shape[k])` for each axis, and index",
     ("numpy", "nditer"): f"{_NESTED}, with `range(a.shape[k])` for each axis, and index",
-    ("itertools", "product"): f"{_NESTED}, one for each range or tuple",
     ("itertools", "count"): "count in a variable, in a `while True` loop",
-    ("itertools", ""): "write it out as `for` loops over ranges or tuples",
     ("collections", "deque"): "keep the items in ab.private(shape, dtype), and its ends in two variables",
     ("numpy.random", ""): _RANDOM,
     ("random", ""): _RANDOM,

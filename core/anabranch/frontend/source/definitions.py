@@ -11,7 +11,9 @@ from types import FunctionType
 
 from anabranch.errors import CompileError, Location
 from anabranch.frontend.source import ast_recovery, notebooks, texts
+from anabranch.frontend.source.desugaring import desugared
 from anabranch.frontend.source.liveness import Liveness
+from anabranch.frontend.source.mentions import Comprehension, Scope, as_function, evaluated_outside
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -31,13 +33,35 @@ class Definition:
         self._first_line = first_line
         self.is_lambda = isinstance(node, ast.Lambda)
         self.body: list[ast.stmt] = (
-            [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else node.body
+            [ast.copy_location(ast.Return(node.body), node.body)]
+            if isinstance(node, ast.Lambda)
+            else desugared(node.body)
         )
+        self._nested: dict[Scope, Definition] = {}
         self._locations: dict[ast.AST, Location] = {}
 
     @cached_property
     def liveness(self) -> Liveness:
-        return Liveness(self.node.args, self.body)
+        return Liveness(self.node.args, self.body, lambda scope: self.nested(scope).liveness, wary=False)
+
+    @cached_property
+    def wary_liveness(self) -> Liveness:
+        """The liveness for when a lambda or a generator has turned out to outlast its statement."""
+        return Liveness(self.node.args, self.body, lambda scope: self.nested(scope).liveness, wary=True)
+
+    @cached_property
+    def is_generator(self) -> bool:
+        """Whether it, or a function inside it, has a `yield`."""
+        return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(self.node))
+
+    evaluated_outside = staticmethod(evaluated_outside)
+
+    def nested(self, scope: Scope) -> Definition:
+        """The definition of a function or a comprehension that is written in this one."""
+        if scope not in self._nested:
+            node = as_function(scope) if isinstance(scope, Comprehension) else scope
+            self._nested.setdefault(scope, Definition(node, self.filename, self._lines, self._first_line))
+        return self._nested[scope]
 
     @cached_property
     def only_updated(self) -> frozenset[str]:
@@ -53,7 +77,7 @@ class Definition:
         last = self.node.end_lineno or self.node.lineno
         return self._lines[self.node.lineno - self._first_line : last - self._first_line + 1]
 
-    def locate(self, node: ast.stmt | ast.expr | ast.arg) -> Location:
+    def locate(self, node: ast.stmt | ast.expr | ast.arg | ast.pattern) -> Location:
         """The node's span, or the part of it that is on its first line."""
         location = self._locations.get(node)
         if location is None:

@@ -6,37 +6,22 @@ import ast
 import functools
 from types import FunctionType, MethodType
 
-from anabranch.errors import Error
-from anabranch.frontend import limits
-from anabranch.frontend.library import lookup, parameters, unsupported_calls
+from anabranch.frontend.library import folds, iterables, lookup, parameters, unsupported_calls
 from anabranch.frontend.model import user_classes
+from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.model.user_classes import CACHED_FUNCTION
 from anabranch.frontend.source.definitions import definition_of
-from anabranch.frontend.syntax import printing
+from anabranch.frontend.syntax import comprehensions, inlining, printing
+from anabranch.frontend.syntax.closures import Closure
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
-from anabranch.frontend.values.unreadable import Keywords, Unusable
+from anabranch.frontend.values.symbolic import Named, Symbolic, lift
+from anabranch.frontend.values.unreadable import Keywords
 
 
 def call(frame: Frame, node: ast.Call) -> Symbolic:
     """The value of a call."""
-    callee, first = callee_of(frame, node)
-    return finish_call(frame, node, callee, first)
-
-
-def callee_of(frame: Frame, node: ast.Call) -> tuple[Symbolic, list[Symbolic]]:
-    """The callee, and the arguments that it takes before those in the source, such as a method's owner."""
-    if not isinstance(node.func, ast.Attribute):
-        return frame.evaluate(node.func), []
-    owner, name = frame.evaluate(node.func.value), node.func.attr
-    if (method := owner.method(frame.at(node), name)) is not None:
-        return method, []
-    return frame.attribute(owner, node.func), []
-
-
-def finish_call(frame: Frame, node: ast.Call, callee: Symbolic, first: list[Symbolic]) -> Symbolic:
-    """The value of a call whose callee has been evaluated."""
+    callee, first = _callee_of(frame, node)
     if callee.host is print:
         printing.print_(frame, node)
         return NONE
@@ -45,8 +30,28 @@ def finish_call(frame: Frame, node: ast.Call, callee: Symbolic, first: list[Symb
         raise callee.not_callable(frame.at(node))
     if unsupported_calls.advice(callee.host):
         raise unsupported_calls.refusal(frame.at(node), callee.host)
-    args, named = first + frame.items(node.args), _keywords(frame, node)
+    args, named = first + _arguments(frame, node, callee), _keywords(frame, node)
+    if isinstance(callee, Closure):
+        return callee.call(frame.at(node), args, named, is_spelled=True)
     return callee.call(frame.at(node), args, named)
+
+
+def _arguments(frame: Frame, node: ast.Call, callee: Symbolic) -> list[Symbolic]:
+    only = node.args[0] if len(node.args) == 1 and not node.keywords else None
+    is_reduced = isinstance(only, ast.ListComp) and any(callee.host is each for each in folds.TAKE_EVERY_ITEM)
+    if is_reduced and isinstance(only, ast.ListComp) and not frame.liveness.bound_by(only):
+        return [comprehensions.generator(frame, only)]
+    return frame.items(node.args)
+
+
+def _callee_of(frame: Frame, node: ast.Call) -> tuple[Symbolic, list[Symbolic]]:
+    """The callee, and the arguments that it takes before those in the source, such as a method's owner."""
+    if not isinstance(node.func, ast.Attribute):
+        return frame.evaluate(node.func), []
+    owner, name = frame.evaluate(node.func.value), node.func.attr
+    if (method := owner.method(frame.at(node), name)) is not None:
+        return method, []
+    return frame.attribute(owner, node.func), []
 
 
 def _keywords(frame: Frame, node: ast.Call) -> Named:
@@ -81,8 +86,10 @@ def apply(frame: Frame, node: ast.expr | ast.stmt, callee: object, args: list[Sy
     if callee is breakpoint:
         printing.breakpoint_(frame, node, stops=True)
         return NONE
+    if (plain := iterables.plain_equivalent(callee)) is not None:
+        return apply(frame, node, plain, args, named)
     if isinstance(callee, FunctionType):
-        return _inline(frame, node, callee, args, named)
+        return _inline(frame, callee, args, named)
     return _apply_wrapper(frame, node, callee, args, named)
 
 
@@ -103,45 +110,18 @@ def _apply_wrapper(
     if isinstance(callee, CACHED_FUNCTION | staticmethod):
         return apply(frame, node, callee.__wrapped__, args, named)
     if isinstance(getattr(callee, "py_func", None), FunctionType):  # compiled by Numba
-        return _inline(frame, node, cx.dependencies.read("py_func", "attribute", callee, "py_func"), args, named)
+        return _inline(frame, cx.dependencies.read("py_func", "attribute", callee, "py_func"), args, named)
     raise unsupported_calls.refusal(cx, callee)
 
 
-def _inline(frame: Frame, node: ast.AST, function: FunctionType, args: list[Symbolic], named: Named) -> Symbolic:
+def _inline(frame: Frame, function: FunctionType, args: list[Symbolic], named: Named) -> Symbolic:
     """Translate a helper's body in place of its call."""
-    cx, where = frame.cx, frame.cx.where
-    _check_inlining(cx, function)
+    cx = frame.cx
+    if unsupported_calls.is_host_only(function):
+        raise unsupported_calls.refusal(cx, function)
+    inlining.check(cx, None if is_library(function) else function, function.__name__)  # `sum` may be inside `sum`
     parameters.depend_on_code(cx, function)
     definition = definition_of(function, cx.user_location)
     args, named = [arg.kept(cx) for arg in args], {name: arg.kept(cx) for name, arg in named.items()}
     callee = type(frame)(cx, function, definition, parameters.bind(cx, function, args, named), frame.loop_history)
-    inline_path, cx.inline_path = cx.inline_path, (*cx.inline_path, node)
-    cx.callers.append((function, where))
-    try:
-        result = callee.run()
-        if isinstance(result, Unusable) and result.cause and node is not frame.unused:
-            raise _mixed_results(cx, function, result.cause)
-        return result
-    finally:
-        cx.callers.pop()
-        cx.inline_path, cx.where = inline_path, where
-
-
-def _mixed_results(cx: Translator, function: FunctionType, cause: Error) -> Error:
-    cx.where = cause.location
-    hint = "end every path with `return` and a value" if "gives None" in cause.message else cause.hint
-    return cx.error(cause.code, f"`{function.__name__}` has no single result type: {cause.message}", hint)
-
-
-def _check_inlining(cx: Translator, function: FunctionType) -> None:
-    cx.step()
-    if unsupported_calls.is_host_only(function):
-        raise unsupported_calls.refusal(cx, function)
-    if any(function is caller for caller, _ in cx.callers):
-        raise cx.error(
-            code="recursion",
-            message=f"`{function.__name__}` calls itself, and a kernel has no call stack",
-            hint="write a loop; ab.private can hold an explicit stack",
-        )
-    if len(cx.callers) > limits.INLINING:
-        raise cx.error(code="kernel-too-large", message=f"helpers call one another more than {limits.INLINING} deep")
+    return inlining.run(frame, callee, function, function.__name__)

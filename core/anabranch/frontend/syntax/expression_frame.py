@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 
 from anabranch import ir
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.syntax import call_sites, names, unsupported
+from anabranch.frontend.source.desugaring import Imported, PatternTest
+from anabranch.frontend.syntax import call_sites, closures, comprehensions, conditions, names, patterns, unsupported
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.branch_results import either, short_circuit
-from anabranch.frontend.values.host_objects import HostObject
+from anabranch.frontend.values.host_objects import NONE, HostObject
 from anabranch.frontend.values.list_values import SymbolicList
 from anabranch.frontend.values.number_values import SymbolicNumber, bool_value
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, lift
@@ -59,6 +60,12 @@ class ExpressionFrame(Frame):
         return handler(self, node)
 
     def condition(self, node: ast.expr) -> ir.Value:
+        if isinstance(node, PatternTest):
+            return patterns.test(self, node).holds
+        if isinstance(node, ast.BoolOp) and self.liveness.bound_by(node):
+            outcome = conditions.test(self, node)
+            conditions.choose(self, node, outcome, lambda: NONE, lambda: NONE)
+            return outcome.condition
         if isinstance(node, ast.BoolOp):
             opcode = ir.Opcode.AND if isinstance(node.op, ast.And) else ir.Opcode.OR
             result = self.condition(node.values[0])
@@ -93,7 +100,13 @@ class ExpressionFrame(Frame):
         return SymbolicTuple(self.items(node.elts, keep=True))
 
     def _list(self, node: ast.List) -> Symbolic:
-        return SymbolicList(self.items(node.elts, keep=True))
+        items = self.items(node.elts, keep=True)
+        return SymbolicList.new(self.at(node), items)
+
+    def _named(self, node: ast.NamedExpr) -> Symbolic:
+        value = self.evaluate(node.value).kept(self.cx)
+        self.variables[node.target.id] = value
+        return value
 
     def _slice(self, node: ast.Slice) -> Symbolic:
         """A real `slice`. A limit is a Python object if it is one while compiling, and otherwise stays symbolic."""
@@ -109,7 +122,7 @@ class ExpressionFrame(Frame):
         while isinstance(node, ast.Attribute):
             node = node.value
         if isinstance(node, ast.Name):
-            return node.id not in self.liveness.locals
+            return not names.is_variable(self, node.id)
         return isinstance(node, ast.Constant) or node in self.literals
 
     def _note_literal(self, node: ast.expr, *operands: ast.expr) -> bool:
@@ -142,6 +155,8 @@ class ExpressionFrame(Frame):
         return operator_dispatch.unary(cx, operation, operand, "this operator")
 
     def _boolean(self, node: ast.BoolOp) -> Symbolic:
+        if self.liveness.bound_by(node):
+            return self._binding_boolean(node, node.values)
         result = self.evaluate(node.values[0])
         for operand in node.values[1:]:
             result = self._and_or(node, result, functools.partial(self.evaluate, operand))
@@ -152,11 +167,21 @@ class ExpressionFrame(Frame):
         sides = (second, lambda: first) if isinstance(node.op, ast.And) else (lambda: first, second)
         return either(cx, first.truth(cx), *sides)
 
+    def _binding_boolean(self, node: ast.BoolOp, operands: list[ast.expr]) -> Symbolic:
+        """Nest to the right, so that each operand sees what those before it have assigned."""
+        first = self.evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        sides = [lambda: self._binding_boolean(node, operands[1:]), lambda: first]
+        outcome = conditions.unchanged(self, first.truth(self.at(node)))
+        return conditions.choose(self, node, outcome, *(sides if isinstance(node.op, ast.And) else sides[::-1]))
+
     def _conditional(self, node: ast.IfExp) -> Symbolic:
-        condition = self.condition(node.test)
-        return either(
-            self.at(node.test), condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
-        )
+        outcome = conditions.test(self, node.test)
+        cx, sides = self.at(node.test), (lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
+        if self.liveness.bound_by(node):
+            return conditions.choose(self, node, outcome, *sides)
+        return either(cx, outcome.condition, *sides)
 
     def _comparison(self, node: ast.Compare) -> Symbolic:
         operands = [self.evaluate(node.left)]
@@ -171,6 +196,9 @@ class ExpressionFrame(Frame):
             first = link(start).truth(self.cx)
             if start + 1 == len(node.ops):
                 return first
+            if self.liveness.bound_by(node):
+                sides = (lambda: bool_value(links_from(start + 1)), lambda: SymbolicNumber(False))
+                return conditions.choose(self, node, conditions.unchanged(self, first), *sides).truth(self.cx)
             return short_circuit(self.cx, ir.Opcode.AND, first, lambda: links_from(start + 1))
 
         return link(0) if len(node.ops) == 1 else bool_value(links_from(0))
@@ -187,6 +215,11 @@ class ExpressionFrame(Frame):
         ast.Name: names.look_up,
         ast.Tuple: _tuple,
         ast.List: _list,
+        ast.ListComp: comprehensions.list_,
+        ast.GeneratorExp: comprehensions.generator,
+        ast.Lambda: closures.function,
+        ast.NamedExpr: _named,
+        Imported: names.imported,
         ast.Slice: _slice,
         ast.BinOp: _binary,
         ast.UnaryOp: _unary,

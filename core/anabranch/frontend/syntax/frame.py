@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
+from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.errors import Location
+from anabranch.frontend.control import iteration
 from anabranch.frontend.control.exits import Exits
 from anabranch.frontend.control.variables import Locals, LoopHistory, Variables
 from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.source.definitions import Definition
-from anabranch.frontend.syntax import unsupported
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import bounded
+
+
+class Environment(NamedTuple):
+    """Where a nested function finds the variables around it."""
+
+    captured: Variables
+    """Those of the functions that have returned."""
+    owner: Frame | None
+    """The innermost function that had not."""
 
 
 class Frame(Locals, ABC):
@@ -25,10 +36,19 @@ class Frame(Locals, ABC):
     `ExpressionFrame` and `StatementFrame` implement.
     """
 
+    environment: Environment | None = None
+    """For a nested function or a comprehension, its surroundings. Its `function` is then the outermost one."""
+    is_running = False
+    assigned = 0
+    """The variables that have been assigned since the innermost `resume` began."""
+
     def __init__(
         self, cx: Translator, function: FunctionType, definition: Definition, variables: Variables, loops: LoopHistory
     ) -> None:
-        super().__init__(cx, definition.liveness, variables, loops)
+        liveness = definition.wary_liveness if definition in cx.lessons else definition.liveness
+        super().__init__(cx, liveness, variables, loops)
+        self.lent: dict[str, Frame] = {}
+        """For each variable that a nested function with `nonlocal` is working on, that function's frame."""
         self.function = function
         self.definition = definition
         self.node: ast.stmt | ast.expr = definition.node
@@ -49,6 +69,15 @@ class Frame(Locals, ABC):
         self.cx.where = self.blamed or self.definition.locate(node)
         return self.cx
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Let nested functions read its variables, for the length of a block."""
+        self.is_running = True
+        try:
+            yield
+        finally:
+            self.is_running = False
+
     def spelling(self, node: ast.expr) -> str:
         """The source text of an expression."""
         return self.definition.locate(node).text
@@ -58,19 +87,18 @@ class Frame(Locals, ABC):
         values: list[Symbolic] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                values += self.iterate(self.evaluate(node.value), node)
+                starred = self.evaluate(node.value)
+                values += iteration.collect(self.at(node), starred)
                 bounded(self.cx, values)
             else:
                 value = self.evaluate(node)
                 values.append(value.kept(self.cx) if keep else value)
         return values
 
-    def iterate(self, value: Symbolic, node: ast.expr) -> Sequence[Symbolic]:
-        """The items of a value that is looped over or starred."""
-        items = value.iterate(self.at(node))
-        if items is None:
-            raise unsupported.iteration(self.cx, value, node)
-        return items
+    def iterable(self, node: ast.expr) -> Symbolic:
+        """The value of an expression that follows `for ... in`."""
+        value = self.evaluate(node)
+        return iteration.require_iterable(self.at(node), value).kept(self.cx)
 
     def attribute(self, owner: Symbolic, node: ast.Attribute) -> Symbolic:
         """The value of an attribute whose owner has been evaluated."""

@@ -4,39 +4,31 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from anabranch import ir
-from anabranch.frontend.control import loop_types, ranges
-from anabranch.frontend.control.exits import Exit, ExitKind, Exits
-from anabranch.frontend.control.variables import Layouts, Variables, is_usable
-from anabranch.frontend.numbers.representation import FALSE, TRUE, Scalar
-from anabranch.frontend.syntax import call_sites
+from anabranch.frontend.control.carrying import Loop
+from anabranch.frontend.control.exits import Branch, Exit, ExitKind, Exits, branch, join_branches
+from anabranch.frontend.control.iteration import Position, Visit, Walker
+from anabranch.frontend.control.range_values import SymbolicRange, int_value
+from anabranch.frontend.memory import allocation, indexing
+from anabranch.frontend.numbers.promotion import coerce
+from anabranch.frontend.numbers.representation import FALSE, Scalar
 from anabranch.frontend.syntax.frame import Frame
-from anabranch.frontend.values import joins
-from anabranch.frontend.values.branch_results import defined_in
-from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic
-from anabranch.frontend.values.tuple_values import SymbolicTuple
-from anabranch.frontend.values.unreadable import Unusable
+from anabranch.frontend.values.unrolling import RunTimeLoop, copy_of
 
 _ITERATIONS_TO_JUDGE_BY = 16
 """After this many iterations over a tuple, the rest are taken to cost no less than the cheapest so far, if all run."""
 
 
 def for_(frame: Frame, node: ast.For) -> Exits:
-    """Translate a `for`: as a run-time loop over a range, and unrolled over anything else."""
-    source = node.iter
-    if isinstance(source, ast.Call):
-        callee, first = call_sites.callee_of(frame, source)
-        if callee.host is range and not source.keywords:
-            return _counted(frame, node, frame.items(source.args))
-        iterable = call_sites.finish_call(frame, source, callee, first)
-    else:
-        iterable = frame.evaluate(source)
-    if isinstance(span := iterable.host, range):
-        return _counted(frame, node, [SymbolicNumber(limit) for limit in (span.start, span.stop, span.step)])
-    return _unrolled(frame, node, frame.iterate(iterable, source))
+    """Translate a `for`: as run-time loops over ranges and arrays, and unrolled over tuples and lists."""
+    iterable, loop = frame.iterable(node.iter), _ForLoop(frame, node)
+    with loop.holding(iterable):
+        return _renamed(loop.walk(iterable, loop.run_body), ExitKind.CONTINUE, ExitKind.NEXT)
 
 
 def while_(frame: Frame, node: ast.While) -> Exits:
@@ -44,14 +36,14 @@ def while_(frame: Frame, node: ast.While) -> Exits:
     cx, head = frame.at(node.test), ir.Region()
 
     def translate_body() -> Exits:
-        head.statements = []
+        head.statements, frame.live = [], frame.liveness.loops[node].head
         with cx.inside(head):
             head.yields = (frame.condition(node.test),)
         if _is_constant(head.yields[0], False):
             return _skipped(frame, node, ExitKind.CONTINUE)
         return frame.run_loop_body(node)
 
-    loop = _Loop(frame, node, translate_body)
+    loop = Loop(frame, node, translate_body)
     condition = head.yields[0]
     final_exits = loop.leave(ends=not _is_constant(condition, True))
     if loop.running is not None:
@@ -75,142 +67,109 @@ def _skipped(frame: Frame, node: ast.stmt, kind: ExitKind) -> Exits:
     return {kind: Exit(frame.variables, frame.liveness.loops[node].head)}
 
 
-def _counted(frame: Frame, node: ast.For, arguments: list[Symbolic]) -> Exits:
-    counting = ranges.count(frame.at(node.iter), arguments)
-    if counting.trip_count == 0:
-        return _skipped(frame, node, ExitKind.NEXT)
-    counter = ir.Variable(counting.start.type)
+def _may_leave(node: ast.For) -> bool:
+    return any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(node))
 
-    def translate_body() -> Exits:
+
+def _renamed(exits: Exits, old: ExitKind, new: ExitKind) -> Exits:
+    return {new if kind is old else kind: exit for kind, exit in exits.items()}
+
+
+class _ForLoop(Walker):
+    """Emits the loops and branches of one `for` statement. However they nest, `break` leaves them all."""
+
+    def __init__(self, frame: Frame, node: ast.For) -> None:
+        super().__init__(frame.cx)
+        self.frame = frame
+        self.node = node
+        self._counters = itertools.count()
+
+    def run_body(self, item: Symbolic, position: Position) -> Exits:
+        """Translate the statement's own body, for one item."""
+        frame, node = self.frame, self.node
         frame.at(node.iter)
-        frame.assign(node.target, SymbolicNumber(Scalar(counting.variable(counter), True)))
+        frame.assigned |= frame.liveness.loops[node].target
+        frame.assign(node.target, item)
         return frame.run_loop_body(node)
 
-    loop = _Loop(frame, node, translate_body, counter)
-    final_exits = loop.leave(ends=True, runs=counting.trip_count is not None)
-    frame.at(node.iter)
-    limits = (counting.start, counting.stop)
-    loop.emit(ir.For(counter, *limits, loop.carried, loop.inits, loop.body, loop.proceed), limits)
-    return final_exits()
+    def count(self, span: SymbolicRange, visit: Visit) -> Exits:
+        frame, node, cx = self.frame, self.node, self.frame.at(self.node.iter)
+        if RunTimeLoop(node) in cx.lessons:
+            count = cx.extent(span.length(cx), "the length of a loop that changes a list like this")
+            return self.unroll_range(span, count, visit)
+        counting = span.counted(cx)
+        if counting.trip_count == 0:
+            return _skipped(frame, node, ExitKind.CONTINUE)
+        counter, start = ir.Variable(counting.start.type), counting.start
 
+        def position() -> ir.Value:
+            return counter if isinstance(start, ir.Const) and start.value == 0 else cx.sub(counter, start)
 
-def _unrolled(frame: Frame, node: ast.For, items: Sequence[Symbolic]) -> Exits:
-    cx, inline_path = frame.at(node.iter), frame.cx.inline_path
+        def translate_body() -> Exits:
+            self._begin_iteration()
+            return visit(int_value(counting.variable(counter)), position)
 
-    def iteration(number: int) -> Exits:
-        cx.inline_path = (*inline_path, node, number)
-        frame.assign(node.target, items[number])
-        exits = frame.run_loop_body(node)
-        cx.inline_path = inline_path
-        return {ExitKind.NEXT if kind is ExitKind.CONTINUE else kind: exit for kind, exit in exits.items()}
+        loop = Loop(frame, node, translate_body, counter)
+        final_exits = loop.leave(ends=True, runs=counting.trip_count is not None)
+        frame.at(node.iter)
+        limits = (counting.start, counting.stop)
+        loop.emit(ir.For(counter, *limits, loop.carried, loop.inits, loop.body, loop.proceed), limits)
+        return _renamed(final_exits(), ExitKind.NEXT, ExitKind.CONTINUE)
 
-    exits, cheapest = _skipped(frame, node, ExitKind.NEXT), 0
-    outer, frame.retained = frame.retained, (*frame.retained, SymbolicTuple(items))
-    for number in range(len(items)):
-        before = cx.steps
-        exits = frame.resume(exits, functools.partial(iteration, number))
-        cheapest = cx.steps - before if number == 0 else min(cheapest, cx.steps - before)
-        if number == _ITERATIONS_TO_JUDGE_BY and not any(isinstance(n, ast.Break | ast.Return) for n in ast.walk(node)):
-            frame.at(node.iter).expect_steps(cheapest * (len(items) - 1 - number))
-    frame.retained = outer
-    return exits
+    def unroll(self, count: int, visit: Callable[[int], Exits]) -> Exits:
+        frame, node, cx = self.frame, self.node, self.cx
 
+        def iteration(number: int) -> Exits:
+            self._begin_iteration()
+            with copy_of(cx, node, number):
+                return _renamed(visit(number), ExitKind.CONTINUE, ExitKind.NEXT)
 
-class _Loop:
-    """Works out what a run-time loop carries: its variables, and whatever leaves it by `break` or `return`."""
+        exits, cheapest = _skipped(frame, node, ExitKind.NEXT), 0
+        for number in range(count):
+            if ExitKind.NEXT not in exits:
+                break
+            before = cx.steps
+            exits = frame.resume(exits, functools.partial(iteration, number))
+            cheapest = cx.steps - before if number == 0 else min(cheapest, cx.steps - before)
+            if number == _ITERATIONS_TO_JUDGE_BY and not _may_leave(node):
+                frame.at(node.iter).expect_steps(cheapest * (count - 1 - number))
+        return _renamed(exits, ExitKind.NEXT, ExitKind.CONTINUE)
 
-    def __init__(
-        self, frame: Frame, node: ast.stmt, translate_body: Callable[[], Exits], counter: ir.Variable | None = None
-    ) -> None:
-        self.cx, self.liveness, self.entry = frame.cx, frame.liveness, frame.variables
-        self.live = frame.liveness.loops[node].head
-        layouts, self.carried, self.body, self.exits = loop_types.infer(frame, node, translate_body)
-        self.again = self.exits.get(ExitKind.CONTINUE)
-        self.inits = self._flatten(self.entry, layouts)
-        with self.cx.inside(self.body):
-            self.yields = self._flatten(self.again.variables, layouts) if self.again else []
-        self.results: list[ir.Variable] = []
-        self.final = loop_types.with_new_values(self.entry, layouts, self.results)
-        self.inner = defined_in(self.body) | {*self.carried, counter}
-        self.result_of = dict(zip(self.yields, self.results, strict=True))
-        self.jumps = {kind: exit for kind, exit in self.exits.items() if kind is not ExitKind.CONTINUE}
-        self.cause = next((exit.cause for exit in self.jumps.values() if exit.cause), self.cx.where)
-        self.proceed = (self.again.flag if self.again else FALSE) if self.jumps else None
-        self.running: ir.Value | None = None
-        """The carried flag that says that no iteration has jumped out."""
-        self.finished: ir.Value = TRUE
-        if self.proceed is not None:
-            self.finished = self._carry(TRUE, self.proceed)
-            self.running = self.carried[-1]
+    def when(self, condition: ir.Value, visit: Callable[[], Exits]) -> Exits:
+        frame, skipped = self.frame, _skipped(self.frame, self.node, ExitKind.CONTINUE)
+        if isinstance(condition, ir.Const):
+            return visit() if condition.value else skipped
+        frame.variables, changed = dict(frame.variables), frame.liveness.assigned[self.node]
+        branches = (branch(self.cx, visit), Branch(ir.Region(), skipped))
+        return join_branches(self.cx, frame.liveness, condition, branches, changed, changed)
 
-    def _flatten(self, variables: Variables, layouts: Layouts) -> list[ir.Value]:
-        usable = [(name, layout) for name, layout in layouts.items() if not isinstance(layout, Unusable)]
-        parts = (joins.flatten(self.cx, variables[name], layout, f"`{name}`") for name, layout in usable)
-        return [value for part in parts for value in part]
+    def afterwards(self, exits: Exits, action: Callable[[], object]) -> Exits:
+        if (ended := exits.get(ExitKind.CONTINUE)) is not None:
+            self.frame.at(self.node.iter).if_(ended.flag, lambda: action() and None)
+        return exits
 
-    def _carry(self, first: ir.Value, following: ir.Value) -> ir.Value:
-        self.inits.append(first)
-        self.yields.append(following)
-        self.carried.append(ir.Variable(first.type))
-        self.results.append(ir.Variable(first.type))
-        return self.results[-1]
-
-    def _result_for(self, value: ir.Value) -> ir.Value:
-        """The result that holds what a value was in the last iteration."""
-        if value not in self.inner:
-            return value
-        if value not in self.result_of:
-            self._carry(ir.Const(0, value.type), value)
-            self.result_of[value] = self.results[-1]
-        return self.result_of[value]
-
-    def _export(self, exit: Exit, keep: Variables | None = None) -> Variables:
-        """The variables of an exit as they are after the loop. Those that are usable in `keep` come from there."""
-        variables = dict(keep or exit.variables)
-        for name in self.liveness.names(exit.live):
-            if name in exit.variables and not (keep and is_usable(keep, name)):
-                variables[name] = joins.map_leaves(exit.variables[name], self._result_for)
-        return variables
-
-    def leave(self, ends: bool, runs: bool = False) -> Callable[[], Exits]:
-        """Carry what is needed afterwards. `ends` is whether it can stop with no jump; `runs`, that it surely starts.
-
-        The function that is returned gives the exits, and must be called once the loop has been emitted.
-        """
-        exits: Exits = {kind: exit._replace(variables=self._export(exit)) for kind, exit in self.jumps.items()}
-        broke = self._result_for(exits[ExitKind.BREAK].flag) if len(exits) == 2 else None
-        if not exits or (ends and (self.again or not runs)):
-            variables = self._export(self.again, self.final) if runs and self.again else self.final
-            exits[ExitKind.NEXT] = Exit(variables, self.live)
-        return functools.partial(self._with_flags, exits, broke)
-
-    def _with_flags(self, exits: Exits, broke: ir.Value | None) -> Exits:
-        if len(exits) == 1:
-            return {kind: exit._replace(flag=TRUE) for kind, exit in exits.items()}
+    def counter(self) -> Position:
         cx = self.cx
-        jumped = cx.not_(self.finished)
-        flags = {ExitKind.NEXT: self.finished, ExitKind.BREAK: jumped, ExitKind.RETURN: jumped}
-        if broke is not None:
-            flags |= {ExitKind.BREAK: cx.and_(jumped, broke), ExitKind.RETURN: cx.and_(jumped, cx.not_(broke))}
-        return {kind: exit._replace(flag=flags[kind]) for kind, exit in exits.items()}
+        site = (self.node, next(self._counters))
+        memory = allocation.new_array(cx, cx.arrays, ir.Space.PRIVATE, site, "counter", cx.int_type.dtype, (), tuple)
+        indexing.store(cx, memory, 0)
 
-    def emit(self, loop: ir.Loop, controls: Sequence[ir.Value]) -> None:
-        """Emit the loop. `controls` are its limits or its condition: if those are uniform, only a jump can diverge."""
-        self.body.yields = tuple(self.yields)
-        self.cx.emit(loop).results = tuple(self.results)
-        if self.jumps and self.cx.group and not self._may_vary(controls):
-            loop.where = self.cause
+        def advance() -> ir.Value:
+            number = coerce(cx, indexing.load(cx, memory), cx.int_type)
+            indexing.store(cx, memory, Scalar(cx.add(number, 1), True))
+            return number
 
-    def _may_vary(self, values: Sequence[ir.Value]) -> bool:
-        """Whether values may differ within a group, roughly: it only chooses which condition an error quotes."""
-        sources: dict[ir.Value, list[ir.Value]] = {
-            carried: pair for carried, *pair in zip(self.carried, self.inits, self.yields, strict=True)
-        }
-        pending, seen = list(values), set(values)
-        for value in pending:
-            if isinstance(value, ir.Atomic) or (isinstance(value, ir.Coordinate) and value.kind != "group"):
-                return True
-            fresh = {*sources.get(value, ()), *(value.args if isinstance(value, ir.Op | ir.Load) else ())} - seen
-            seen |= fresh
-            pending += fresh
-        return False
+        return advance
+
+    @contextmanager
+    def holding(self, value: Symbolic) -> Iterator[None]:
+        outer = self.frame.retained
+        self.frame.retained = (*outer, value)
+        try:
+            yield
+        finally:
+            self.frame.retained = outer
+
+    def _begin_iteration(self) -> None:
+        self.frame.at(self.node.iter)
+        self.frame.live = self.frame.liveness.loops[self.node].head

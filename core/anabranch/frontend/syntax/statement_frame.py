@@ -8,17 +8,23 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from anabranch import ir
 from anabranch.errors import CompileError
+from anabranch.frontend.control import iteration
 from anabranch.frontend.control.exits import Branch, Exit, ExitKind, Exits, branch, join_branches, without
-from anabranch.frontend.source.liveness import EVERYTHING, RESULT, RESULT_MASK, clauses
-from anabranch.frontend.syntax import loops, names, printing, raising, unsupported
+from anabranch.frontend.source.liveness import EVERYTHING, RESULT, clauses
+from anabranch.frontend.source.mentions import mentions
+from anabranch.frontend.syntax import closures, conditions, loops, names, printing, raising, unsupported
+from anabranch.frontend.syntax.conditions import Outcome
 from anabranch.frontend.syntax.expression_frame import ExpressionFrame
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.dead_ends import NEVER
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.symbolic import Place, Symbolic
 from anabranch.frontend.values.tuple_values import SymbolicTuple
+from anabranch.frontend.values.unreadable import UNASSIGNED
 
 _NESTING_BY_CHOICE = 20
 """Past this depth, guards and `elif`s are chained by flags instead of being nested."""
@@ -42,20 +48,20 @@ class StatementFrame(ExpressionFrame):
 
     loop: ast.stmt | None = None
     """The innermost loop around the current statement."""
-    assigned = 0
-    """The variables that have been assigned since the innermost `resume` began."""
 
     def run(self) -> Symbolic:
         self.cx.expect_steps(len(self.definition.body))
         self.cx.frames.append(self)
         try:
-            exits = self.execute(PendingBlock(self.definition.body, 0, ExitKind.RETURN))
+            with self.running():
+                exits = self.execute(PendingBlock(self.definition.body, 0, ExitKind.RETURN))
         finally:
             self.cx.frames.pop()
         if not exits:
             self.cx.end_path()
             return NEVER
-        return exits[ExitKind.RETURN].variables[RESULT]
+        self.variables = exits[ExitKind.RETURN].variables
+        return self.variables[RESULT]
 
     def execute(self, block: PendingBlock) -> Exits:
         """Translate a block to its end."""
@@ -130,7 +136,7 @@ class StatementFrame(ExpressionFrame):
                     return exits
                 self.variables = exits[ExitKind.NEXT].variables
         if block.tail is ExitKind.RETURN:
-            return {ExitKind.RETURN: Exit({RESULT: NONE}, RESULT_MASK)}
+            return self._returning(NONE)
         return {block.tail: Exit(self.variables, block.live)}
 
     def assign(self, target: ast.expr, value: Symbolic) -> None:
@@ -148,6 +154,8 @@ class StatementFrame(ExpressionFrame):
         count, items = len(target.elts), value.iterate(self.at(target))
         if items is None and star is None:
             items = value.unpack(self.cx, count)
+        elif items is None and value.python_class is np.ndarray and not value.is_number:
+            items = iteration.collect(self.cx, value)
         if items is None or (len(items) != count if star is None else len(items) < count - 1):
             raise unsupported.unpacking(self.at(target), value, items, count)
         if star is None:
@@ -200,8 +208,14 @@ class StatementFrame(ExpressionFrame):
         self.evaluate(node.value)
 
     def _assert(self, node: ast.Assert, block: PendingBlock) -> None:
-        if self.cx.checked:
-            raising.assertion(self, node)
+        if not self.cx.checked:
+            if self.liveness.bound_by(node.test):
+                self.condition(node.test)
+            return
+        if node.msg and self.liveness.bound_by(node.msg) and mentions(node.msg).binds:
+            message = "`:=` cannot be used in the message of `assert`"
+            raise self.at(node.msg).error(code="unsupported-syntax", message=message, hint="assign before the `assert`")
+        raising.assertion(self, node)
 
     def _raise(self, node: ast.Raise, block: PendingBlock) -> Exits:
         raising.raise_(self, node)
@@ -215,7 +229,25 @@ class StatementFrame(ExpressionFrame):
                 message="a kernel cannot return a value",
                 hint="store it in an array argument, as in `out[i] = ...`",
             )
-        return {ExitKind.RETURN: Exit({RESULT: result}, RESULT_MASK)}
+        return self._returning(closures.outliving(self, result))
+
+    def _returning(self, result: Symbolic) -> Exits:
+        variables = {name: self.variables.get(name, UNASSIGNED) for name in self.liveness.nonlocals}
+        return {ExitKind.RETURN: Exit(variables | {RESULT: result}, self.liveness.returned)}
+
+    def _function(self, node: ast.FunctionDef, block: PendingBlock) -> None:
+        made = closures.function(self, node)
+        self.variables[node.name] = made
+
+    def _nonlocal(self, node: ast.Nonlocal, block: PendingBlock) -> None:
+        if self.environment is None:
+            raise unsupported.syntax(self.cx, node)
+
+    def _delete(self, node: ast.Delete, block: PendingBlock) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                raise unsupported.syntax(self.at(target), node)
+            self.variables[target.id] = UNASSIGNED
 
     def _jump(self, node: ast.Break | ast.Continue, block: PendingBlock) -> Exits:
         assert self.loop is not None
@@ -227,12 +259,13 @@ class StatementFrame(ExpressionFrame):
         may_nest = self.cx.depth < _NESTING_BY_CHOICE
         if not may_nest and len(chain := clauses(node)) > 1:
             return self._flat_chain(chain)
-        condition = self.condition(node.test)
-        if isinstance(condition, ir.Const):
+        outcome = conditions.test(self, node.test)
+        if isinstance(condition := outcome.condition, ir.Const):
+            self.variables = outcome.if_true if condition.value else outcome.if_false
             block.pending.extendleft(reversed(node.body if condition.value else node.orelse))
             return None
         cx, live = self.at(node.test), self.liveness.after[node]
-        branches = self._both(block.part(node.body, live), block.part(node.orelse, live))
+        branches = self._both(outcome, block.part(node.body, live), block.part(node.orelse, live))
         changed = self.liveness.assigned[node]
         onward = [number for number, side in enumerate(branches) if ExitKind.NEXT in side.exits]
         if may_nest and block.pending and len(onward) == 1:
@@ -243,9 +276,9 @@ class StatementFrame(ExpressionFrame):
             changed = EVERYTHING
         return join_branches(cx, self.liveness, condition, (branches[0], branches[1]), changed, changed)
 
-    def _both(self, then: PendingBlock, otherwise: PendingBlock) -> list[Branch]:
-        before, branches = self.variables, []
-        for block, variables in ((then, dict(before)), (otherwise, before)):
+    def _both(self, outcome: Outcome, then: PendingBlock, otherwise: PendingBlock) -> list[Branch]:
+        branches = []
+        for block, variables in ((then, dict(outcome.if_true)), (otherwise, outcome.if_false)):
             self.variables = variables
             branches.append(branch(self.cx, functools.partial(self.execute, block)))
         return branches
@@ -255,12 +288,14 @@ class StatementFrame(ExpressionFrame):
         live = self.liveness.after[chain[0]]
 
         def try_clause(clause: ast.If) -> Exits:
-            condition = self.condition(clause.test)
+            self.live = self.liveness.before[clause]
+            outcome = conditions.test(self, clause.test)
             taken, skipped = PendingBlock(clause.body, live, ExitKind.END_IF), PendingBlock((), 0, ExitKind.NEXT)
-            if isinstance(condition, ir.Const):
+            if isinstance(condition := outcome.condition, ir.Const):
+                self.variables = outcome.if_true if condition.value else outcome.if_false
                 return self.execute(taken if condition.value else skipped)
             cx = self.at(clause.test)
-            then, otherwise = self._both(taken, skipped)
+            then, otherwise = self._both(outcome, taken, skipped)
             return join_branches(cx, self.liveness, condition, (then, otherwise))
 
         exits = {ExitKind.NEXT: Exit(self.variables, 0)}
@@ -279,6 +314,9 @@ class StatementFrame(ExpressionFrame):
         ast.AnnAssign: _assignment,
         ast.AugAssign: _augmented,
         ast.Expr: _expression,
+        ast.FunctionDef: _function,
+        ast.Nonlocal: _nonlocal,
+        ast.Delete: _delete,
         ast.Pass: lambda frame, node, block: None,
         ast.Assert: _assert,
         ast.Raise: _raise,

@@ -30,18 +30,13 @@ _SYNTAX: dict[str, tuple[str, str]] = {
         "Dict": ("a dict", "use a NamedTuple, or a tuple indexed by an integer"),
         "Set": ("a set", "use a tuple"),
         "ListComp SetComp DictComp GeneratorExp": ("a comprehension", USE_A_LOOP),
-        "Lambda": ("a lambda", _HELPER),
-        "FunctionDef AsyncFunctionDef": ("a nested function", _HELPER),
         "ClassDef TypeAlias": ("a type definition", "define it outside the kernel"),
-        "NamedExpr": ("`:=`", "assign in a statement of its own"),
         "JoinedStr TemplateStr": ("an f-string", "f-strings work only in `print`, `assert` and `raise`"),
         "Starred": ("`*` here", "unpack into a tuple or a call"),
-        "Import ImportFrom": ("`import`", "import at the top of the file"),
         "Global Nonlocal": ("`global` or `nonlocal`", _RESULTS),
         "Try TryStar": ("`try`", "test for the bad case with `if`; float errors give inf or NaN"),
         "With": ("`with`", "enter it around the launch instead"),
         "Delete": ("`del`", "remove it: variables cost nothing once they are no longer used"),
-        "Match": ("`match`", "use `if` and `elif`"),
     }.items()
     for name in names.split()
 }
@@ -79,18 +74,6 @@ def lost_update(node: ast.AugAssign, array: StridedView) -> str:
         return message
     value = ast.unparse(ast.UnaryOp(ast.USub(), node.value) if isinstance(node.op, ast.Sub) else node.value)
     return f"{message}. If several items change it, write `ab.atomic_{atomic}({name}, (), {value})`"
-
-
-def iteration(cx: Translator, value: Symbolic, node: ast.expr) -> CompileError:
-    """The error for a loop over a value that has no items while compiling, or a `*` before one."""
-    has_items = isinstance(value, SymbolicArray) and value.view.ndim
-    if not isinstance(node, ast.Starred):
-        hint = "loop over `range(len(a))`, and index" if has_items else "use a range or a tuple"
-        return cx.error(code="bad-operand", message=f"{value.describe()} cannot be looped over", hint=hint)
-    array = ast.unparse(node.value)
-    hint = f"say how many items it has: unpack it first, as in `a, b, c = {array}`, and write `a, b, c` here"
-    message = f"{value.describe()} cannot be unpacked with `*`"
-    return cx.error(code="bad-operand", message=message, hint=hint if has_items else "`*` takes a tuple")
 
 
 def unpacking(cx: Translator, value: Symbolic, items: Sequence[Symbolic] | None, count: int) -> CompileError:
