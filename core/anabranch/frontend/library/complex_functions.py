@@ -20,7 +20,7 @@ from anabranch.frontend.numbers.representation import Number, Scalar, scalar
 from anabranch.frontend.values import elements
 from anabranch.frontend.values.complex_values import TAKE_A_PART, SymbolicComplex, operand
 from anabranch.frontend.values.methods import Handler, run_handler
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber, bool_value
+from anabranch.frontend.values.number_values import ZERO, SymbolicNumber, bool_value, spelled_dtype
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 
 Finish = Callable[[Translator, Number], Number]
@@ -239,6 +239,10 @@ def _is_complex(cx: Translator, x: Symbolic) -> ir.Value:
     return promotion.truth(cx, parts_of(operand(cx, x, "this function"))[1])
 
 
+def _has_complex_dtype(cx: Translator, x: Symbolic) -> bool:
+    return spelled_dtype(cx, x.attribute(cx, "dtype", "x")).kind == "c"
+
+
 def _is_close(
     cx: Translator, a: Symbolic, b: Symbolic, *, rel_tol: Symbolic = _DEFAULT_TOLERANCE, abs_tol: Symbolic = ZERO
 ) -> Symbolic:
@@ -276,6 +280,8 @@ FUNCTIONS: dict[object, Handler] = {
     np.conjugate: _conjugate,
     np.angle: _angle,
     np.iscomplex: lambda cx, x: bool_value(_is_complex(cx, x)),
+    np.iscomplexobj: lambda cx, x: SymbolicNumber(_has_complex_dtype(cx, x)),
+    np.isrealobj: lambda cx, x: SymbolicNumber(not _has_complex_dtype(cx, x)),
     np.isreal: lambda cx, x: bool_value(cx.not_(_is_complex(cx, x))),
 }
 """The handlers of the functions that are about complex numbers, whatever their arguments."""

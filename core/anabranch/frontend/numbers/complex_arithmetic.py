@@ -122,7 +122,10 @@ def _with_plain(cx: Emitter, exact: Pair, plain: Callable[[], Pair]) -> Complex:
     """A result whose plain parts are of use, as far as the math mode allows."""
     if cx.math == "strict" or None not in map(constant_of, exact):
         return Complex(*exact)
-    return Complex(*plain()) if cx.math == "fast" else Complex(*exact, plain())
+    cheaper = plain()
+    if all(map(is_zero, cheaper)):  # a NaN would be lost from both parts
+        return Complex(*exact)
+    return Complex(*cheaper) if cx.math == "fast" else Complex(*exact, cheaper)
 
 
 def _on_both(cx: Emitter, function: Callable[[Pair], Pair], z: Complex) -> Complex:
@@ -133,6 +136,8 @@ def _plainly(cx: Emitter, symbol: str, a: Number, b: Number) -> Number:
     """The result of an operator, with no regard for the sign of a constant zero or for what it multiplies."""
     if is_zero(b) and symbol != "/":
         return b if symbol == "*" else a
+    if symbol == "*" and 1 in (constant_of(a), constant_of(b)):
+        return b if constant_of(a) == 1 else a
     if is_zero(a):
         return b if symbol == "+" else arithmetic.negative(cx, b) if symbol == "-" else a
     return arithmetic.binary(cx, symbol, a, b)
@@ -141,6 +146,8 @@ def _plainly(cx: Emitter, symbol: str, a: Number, b: Number) -> Number:
 def _sum(cx: Emitter, symbol: str, x: Complex, y: Complex) -> Complex:
     def exact(a: Number, plain_a: Number, b: Number, plain_b: Number) -> Number:
         # The sign of one operand's zero can matter only if the other is -0.0, or is the 0.0 that is taken from it.
+        if symbol == "+" and (fused := _plus_zero(cx, a, b) or _plus_zero(cx, b, a)):
+            return fused
         if plain_b is not b:
             return arithmetic.binary(cx, symbol, a, b if is_zero(plain_b) else plain_b)
         return arithmetic.binary(cx, symbol, a if is_zero(b) or is_zero(plain_a) else plain_a, b)
@@ -152,16 +159,30 @@ def _sum(cx: Emitter, symbol: str, x: Complex, y: Complex) -> Complex:
     return _with_plain(cx, (real, imag), lambda: (_plainly(cx, symbol, a, c), _plainly(cx, symbol, b, d)))
 
 
+def _plus_zero(cx: Emitter, part: Number, zero: Number) -> Scalar | None:
+    """`(p + q) + 0.0` as `p + (q + 0.0)`, where `q` is a product. It is the same number, and fuses at no cost."""
+    match part:
+        case Scalar(value=ir.Op(opcode=Opcode.ADD, args=(p, ir.Op(opcode=Opcode.MUL) as q))) if is_zero(zero):
+            return Scalar(cx.add(p, cx.add(q, coerce(cx, zero, q.type))), part.weak)
+    return None
+
+
 def _product(cx: Emitter, x: Complex, y: Complex) -> Complex:
     def multiply(operate: Callable[[Emitter, str, Number, Number], Number], first: Pair, second: Pair) -> Pair:
         (a, b), (c, d) = first, second
         real = operate(cx, "-", operate(cx, "*", a, c), operate(cx, "*", b, d))
+        if cx.math != "strict" and _is_same(a, c) and _is_same(b, d):
+            return real, operate(cx, "*", operate(cx, "*", a, 2.0), b)
         return real, operate(cx, "+", operate(cx, "*", a, d), operate(cx, "*", b, c))
 
     exact = multiply(arithmetic.binary, x.pair, y.pair)
     if not (x.plain or y.plain or any(map(is_zero, x.pair + y.pair))):
         return Complex(*exact)
     return _with_plain(cx, exact, lambda: multiply(_plainly, x.cheapest, y.cheapest))
+
+
+def _is_same(a: Number, b: Number) -> bool:
+    return isinstance(a, Scalar) and isinstance(b, Scalar) and a.value is b.value
 
 
 def _scaled(cx: Emitter, symbol: str, z: Complex, real: Number) -> Complex:

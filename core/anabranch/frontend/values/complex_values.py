@@ -95,14 +95,14 @@ class SymbolicComplex(Symbolic, host_types=[complex, np.complexfloating]):
         return self if operation.symbol == "+" else None
 
     def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
-        if operation.symbol not in ("+", "-", "*", "/", "**") or not (is_scalar(left) and is_scalar(right)):
+        if operation.symbol not in ("+", "-", "*", "/", "**") or not (_is_operand(left) and _is_operand(right)):
             return None
         if operation.symbol == "**":
             return cx.frames[-1].invoke(pow, [left, right])
         return SymbolicComplex(complex_arithmetic.binary(cx, operation.symbol, operand(cx, left), operand(cx, right)))
 
     def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
-        if symbol not in ("==", "!=") or not (is_scalar(left) and is_scalar(right)):
+        if symbol not in ("==", "!=") or not (_is_operand(left) and _is_operand(right)):
             return None
         a, b = operand(cx, left), operand(cx, right)
         x, y = (complex_arithmetic.converted(cx, each, part_type(cx, a, b)).pair for each in (a, b))
@@ -140,9 +140,8 @@ class SymbolicComplex(Symbolic, host_types=[complex, np.complexfloating]):
         )
 
 
-def is_scalar(value: Symbolic) -> bool:
-    """Whether a value is one number, real or complex. A 0-d array is not."""
-    return isinstance(value, SymbolicNumber | SymbolicComplex)
+def _is_operand(value: Symbolic) -> bool:
+    return isinstance(value, SymbolicComplex) or value.is_number
 
 
 def operand(cx: Translator, value: Symbolic, role: str = "this") -> Operand:

@@ -27,7 +27,7 @@ _ELEMENT = "an element of an array"
 
 def is_element(value: Symbolic) -> bool:
     """Whether a value is one number, of any kind. A 0-d array is not."""
-    return complex_values.is_scalar(value)
+    return isinstance(value, SymbolicNumber | SymbolicComplex)
 
 
 def dtype_of(cx: Translator, value: Symbolic) -> DType:
