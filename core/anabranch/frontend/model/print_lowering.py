@@ -14,12 +14,12 @@ def lower_prints(b: ir.KernelBuilder, is_debug: bool) -> tuple[Line, ...]:
     """Lower the prints of the builder's body, and give the form of each.
 
     If there are any, the kernel gains a buffer for the log and a field for its key. A debug target keeps them instead,
-    if `str.format` can word them all.
+    if `str.format` can word them all and no barrier can come between the pieces of a line.
     """
     templates = [statement.template for statement in b.current.walk() if isinstance(statement, ir.Print)]
-    if not templates or (is_debug and all(map(messages.is_plain, templates))):
-        return ()
     has_pieces = not all(text.endswith("\n") for text in templates) and any("\n" in text for text in templates)
+    if not templates or (is_debug and all(map(messages.is_plain, templates)) and not (has_pieces and b.group)):
+        return ()
     lowering = _PrintLowering(b, b.index if has_pieces else ())
     for region in [b.current, *(inner for statement in b.current.walk() for inner in statement.regions)]:
         lowering.rewrite(region)

@@ -92,7 +92,7 @@ class Fault:
             assert isinstance(kernel.driver, WatchingDriver)
             finding = kernel.driver.finding(record.values[0])
             related = [*((self._unfolded(caption), place) for caption, place in finding.related), launch]
-            details = finding._asdict() | {"message": self._unfolded(finding.message), "related": related}
+            details = finding._replace(message=self._unfolded(finding.message), related=tuple(related))._asdict()
             return KernelError(**details, item=item)
         message, shown = messages.of_fault(site, record.values)
         values = tuple(value if value.ndim else value.item() for value in shown)

@@ -33,7 +33,8 @@ class Replay(Command):
 
     def __init__(self, context: Context, recording: Recording) -> None:
         self._work = work = [step[0].unwrapped(step) for step in recording.work]
-        self._print_log = engine_of(context).print_log if any(map(operator.is_not, work, recording.work)) else None
+        self._engine = engine_of(context)
+        self._print_log = self._engine.print_log if any(map(operator.is_not, work, recording.work)) else None
         checked = [step for step, (command, *_) in enumerate(work) if getattr(command, "sites", ())]
         self._positions = {step: position for position, step in enumerate(checked)}
         self.record_bytes = len(checked) * RECORD_BYTES
@@ -54,7 +55,7 @@ class Replay(Command):
             else args
             for step, (command, _, _, _, args) in enumerate(work)
         ]
-        driver = engine_of(context).driver
+        driver = self._engine.driver
         self._pinning = driver if isinstance(driver, PinningDriver) else None
         self._graph = (driver, driver.graph(self._commands)) if isinstance(driver, GraphDriver) else None
         self.most_times = 1 if self._graph is None else 1 << 30
@@ -88,7 +89,7 @@ class Replay(Command):
 
     def arguments(self, times: int) -> ReplayArgs:
         if self._print_log is not None:
-            self._print_log.make_room()
+            self._engine.throttle_printing()
         if self._pinning is None or not self.record_bytes:
             return times, memoryview(bytearray(self.record_bytes))
         fetched = host_bytes(self._pinning, self.record_bytes)

@@ -78,6 +78,12 @@ class Engine(Tracker):
             with self.waiting("queue depth"):
                 self.wait(oldest)
 
+    def throttle_printing(self) -> None:
+        """Wait if too many batches hold a copy of the print log. Called without the lock."""
+        if (log := self.print_log) is not None and (batch := log.overdue()) is not None:
+            with self.waiting("queue depth"):
+                self.wait(batch)
+
     def deliver_reports(self, batch: Batch, work: Work) -> None:
         """Tell observers of new work, outside the lock. It waits if a replay has left too many steps unfinished."""
         self.notice_frees()

@@ -1,84 +1,17 @@
-"""`print` in kernels, on its way to standard output.
-
-A context has one print log. Each launch that prints counts as writing all of it, so such launches run in the order of
-their submission, whatever their streams. A batch empties the log ahead of its first such launch, and copies it to the
-host when it is sealed. The wait that finds the batch done writes out the text.
-"""
+"""Submits the launches of kernels that print, each with its context's print log."""
 
 from __future__ import annotations
 
-import threading
-from collections import deque
 from typing import Any
 
 from anabranch.errors import CallSite
-from anabranch.ir.print_log import FIRST_ENTRY, NBYTES
-from anabranch.runtime.base import printed_text
-from anabranch.runtime.base.drivers import host_bytes
 from anabranch.runtime.faults.log import FaultLog
-from anabranch.runtime.faults.records import zeros
-from anabranch.runtime.scheduling.access_map import AccessMap
-from anabranch.runtime.scheduling.allocation import Allocation, Span, Spans
+from anabranch.runtime.scheduling.allocation import Spans
 from anabranch.runtime.scheduling.commands import Command
 from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.print_log import PrintLog
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.runtime.scheduling.timelines import Batch, Work
-from anabranch.spi import interrupt_safe
-
-_MOST_UNREAD = 32
-"""The most batches that may hold a copy of the log at once."""
-
-
-class PrintLog:
-    """A context's print log, and the batches whose text is yet to be written."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self.buffer = engine.driver.allocate(NBYTES)
-        allocation = Allocation(self)
-        allocation.accesses = AccessMap()
-        self.span: Span = (allocation, 0, NBYTES)
-        self._unread: deque[tuple[Batch, memoryview]] = deque()
-        self._writing = interrupt_safe(threading.RLock())
-
-    def make_room(self) -> None:
-        """Wait, without the engine's lock, if too many batches have printed and are unfinished."""
-        if len(unread := self._unread.copy()) > _MOST_UNREAD:
-            with self._engine.waiting("queue depth"):
-                self._engine.wait(unread[0][0])
-
-    def begin(self, batch: Batch, is_shown: bool = True) -> None:
-        """Ready the log for a launch in this batch, under the engine's lock."""
-        if batch.last_read is None:
-            batch.timeline.queue.write(self.buffer, 0, zeros(4 * FIRST_ENTRY))
-            if is_shown:
-                copy = host_bytes(self._engine.driver, NBYTES)
-                batch.last_read = (self.buffer, 0, copy)
-                self._unread.append((batch, copy))
-
-    def write_out(self) -> None:
-        """Write the text of the finished batches. If another thread is doing so, wait for it."""
-        with self._writing:
-            text, dropped = "", 0
-            while self._unread and self._unread[0][0].done:
-                batch, copy = self._unread.popleft()
-                batch.last_read = None
-                text += printed_text.text(copy)
-                dropped += printed_text.dropped(copy)
-            if dropped:
-                text += "" if text[-1:] in ("", "\n") else "\n"
-                text += (
-                    f"anabranch: {dropped} more lines were dropped, past the {NBYTES >> 20} MiB that print may use\n"
-                )
-            if text:
-                self._write(text)
-
-    def _write(self, text: str) -> None:
-        try:
-            print(text, end="", flush=True)
-        except (OSError, ValueError):
-            if not self._engine.ended:  # A closed stream must not keep a context from closing.
-                raise
 
 
 class PrintingLaunch(Command):
@@ -115,8 +48,8 @@ def submit_printing(
     """`submit`, for the launch of a kernel that prints."""
     engine.check_open()
     with engine.lock:
-        log = engine.print_log = engine.print_log or PrintLog(engine)
-    log.make_room()
+        log = engine.print_log = engine.print_log or PrintLog(engine.driver)
+    engine.throttle_printing()
     grid, buffers, params = args
     args = grid, (*buffers, log.buffer), params
     return submit(engine, PrintingLaunch(command, log), reads, (*writes, log.span), site, args)

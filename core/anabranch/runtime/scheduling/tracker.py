@@ -25,7 +25,7 @@ from anabranch.spi import Driver, Mark, Target, interrupt_safe
 from anabranch.spi.observers import HostWaited
 
 if TYPE_CHECKING:  # It is imported with the first kernel that prints.
-    from anabranch.runtime.scheduling.printing import PrintLog
+    from anabranch.runtime.scheduling.print_log import PrintLog
 
 Ending: TypeAlias = Literal["closed", "forked", "exited", "interrupted"]
 """Why a context takes no more work. The last two come at exit: with all work done, or after Ctrl-C with some left."""
@@ -133,7 +133,11 @@ class Tracker:
             if reporting.posted:
                 reporting.deliver()
         if (log := self.print_log) is not None:
-            log.write_out()
+            try:
+                log.write_out()
+            except (OSError, ValueError):
+                if not self.ended:  # A closed standard output must not keep a context from closing.
+                    raise
         return True
 
     def waiting(self, reason: str) -> _Waiting:

@@ -73,6 +73,16 @@ def test_a_thread_finds_its_lines_after_its_own_wait(device, capsys):
         assert [word for own, word in lines if own == label] == [*(str(n // 2) for n in range(20)), "done"]
 
 
+def test_a_line_stays_whole_across_a_barrier(capsys):
+    @ab.kernel(group=4)
+    def share(x):
+        print(ab.index(), end=" of ")
+        print(ab.group_sum(x[ab.index()]))
+
+    share[8](np.arange(8, dtype=np.int32))
+    assert sorted(capsys.readouterr().out.splitlines()) == [f"{i} of {6 if i < 4 else 22}" for i in range(8)]
+
+
 def test_what_was_printed_before_a_fault_is_shown(capsys):
     with pytest.raises(IndexError):
         count[2](np.int32([7]), 5)

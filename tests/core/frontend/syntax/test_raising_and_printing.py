@@ -124,6 +124,19 @@ def test_a_stored_kernel_raises_and_prints_as_the_original(tmp_path, capsys):
     assert capsys.readouterr().out == "at 2.5\nat 1e-300\n"
 
 
+@pytest.mark.parametrize("name", ["cpu", "sim"])
+def test_arrays_are_shown_as_by_numpy(name, capsys):
+    def show(x):
+        print(np.array([x[0], 1e3]), np.eye(2) * x[1], x[:2] > 0)
+
+    x = np.float64([-1.25, 2])
+    show(x)
+    expected = capsys.readouterr().out
+    with ab.device(name):
+        ab.kernel(show)[1](x)
+    assert capsys.readouterr().out == expected
+
+
 def test_kernels_that_do_not_print_have_no_log():
     silent, printing = translate("if x.ndim == 2:\n    print(i)"), translate("print(i)")
     assert (len(silent.kernel.buffers), len(printing.kernel.buffers)) == (6, 7)
