@@ -51,6 +51,12 @@ def test_halos_match_scipy(depth, boundary, mode):
     np.testing.assert_array_equal(result.compute(), scipy.ndimage.correlate(IMAGE, CROSS, mode=mode))
 
 
+@pytest.mark.parametrize(("source", "target"), [(ab.bfloat16, ab.complex64), (ab.float16, ab.bfloat16)])
+def test_halves_and_complex_numbers(source, target):
+    result = map_blocks(copy, da.from_array(IMAGE.astype(source), chunks=9), dtype=target, depth=1).compute()
+    assert (result.dtype, result.tolist()) == (target, IMAGE.tolist())
+
+
 def test_it_is_lazy_and_knows_its_shape_and_type():
     def never():
         raise AssertionError("computed")
@@ -135,8 +141,8 @@ X = da.ones((4, 4), chunks=2)
         (lambda: map_blocks(copy, X.sum(), dtype=float), "1 to 8 dimensions"),
         (lambda: map_blocks(copy, X[(None,) * 7], dtype=float), "1 to 8 dimensions"),
         (lambda: map_blocks(correlate, X, da.ones((3, 3)), dtype=float), "do not match"),
-        (lambda: map_blocks(copy, X, dtype=complex), "complex.* is not supported"),
-        (lambda: map_blocks(copy, X.astype("f2"), dtype=float), "float16 is not supported"),
+        (lambda: map_blocks(copy, X, dtype=object), "object.* is not supported"),
+        (lambda: map_blocks(copy, X.astype("m8[s]"), dtype=float), r"timedelta64\[s\] is not supported"),
         (lambda: map_blocks(copy, X, dtype=float, depth=-1), "not negative"),
         (lambda: map_blocks(copy, X, dtype=float, depth=1.5), "not negative"),
         (lambda: map_blocks(copy, X, dtype=float, depth={2: 1}), "no axis 2"),
