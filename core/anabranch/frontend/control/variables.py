@@ -30,6 +30,11 @@ class Locals:
         """The variables that the current statement, or one after it, may read."""
         self.retained = tuple(variables.values())
         """The values that more than a variable holds: the arguments, and the items of loops that are being unrolled."""
+        self._arguments = len(self.retained)
+
+    def reachable_values(self) -> list[Symbolic]:
+        """The `live_values`, but for arguments that no variable holds any more."""
+        return self.live_values()[self._arguments :]
 
     def held(self, live: int, variables: Variables) -> list[Symbolic]:
         """All that may still be used, where these variables are live. A closure can reach what its callers hold."""
