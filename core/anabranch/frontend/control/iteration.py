@@ -23,7 +23,7 @@ from anabranch.frontend.numbers.representation import FALSE
 from anabranch.frontend.values.array_values import LARGEST_ROW, SymbolicArray
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.list_values import SymbolicList
-from anabranch.frontend.values.ndarray import ArrayValue
+from anabranch.frontend.values.ndarray import SMALL, ArrayValue
 from anabranch.frontend.values.new_arrays import SmallArray
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple, bounded
@@ -227,7 +227,8 @@ def indexed(cx: Translator, iterable: Symbolic) -> Indexed:
     if isinstance(span := iterable, SymbolicRange):
         return Indexed(span.size(cx), lambda at: span.at(cx, as_integer(at)), span, span=span)
     if isinstance(iterable, SymbolicList):
-        return _of_sequence(cx, iterable, len(iterable))
+        found = _of_sequence(cx, iterable, len(iterable))
+        return found._replace(unrolled=None) if iterable.is_in_memory and len(iterable) > SMALL else found
     if isinstance(iterable, ArrayValue) and iterable.ndim:
         return _of_array(cx, iterable)
     if (items := iterable.iterate(cx)) is None:
@@ -282,8 +283,12 @@ def _not_iterable(cx: Translator, value: Symbolic) -> CompileError:
 class Collector(Walker):
     """Goes through an iterable while compiling, so the number of its items must be known by then."""
 
+    def over(self, items: Indexed, visit: Visit) -> Exits:
+        count = self._known(items.size)
+        return super().over(items._replace(size=ir.Const(count, self.cx.int_type), unrolled=count), visit)
+
     def count(self, span: SymbolicRange, visit: Visit) -> Exits:
-        return self.unroll_range(span, self._known(span.length(self.cx)), visit)
+        return self.unroll_range(span, self._known(span.size(self.cx)), visit)
 
     def unroll(self, count: int, visit: Callable[[int], Exits]) -> Exits:
         self.cx.expect_steps(count)
@@ -294,8 +299,7 @@ class Collector(Walker):
         return {}
 
     def when(self, condition: ir.Value, visit: Callable[[], Exits]) -> Exits:
-        holds = condition.value if isinstance(condition, ir.Const) else self._known(int_value(condition))
-        return visit() if holds else {}
+        return visit() if self._known(condition) else {}
 
     def afterwards(self, exits: Exits, action: Callable[[], object]) -> Exits:
         action()
@@ -305,12 +309,12 @@ class Collector(Walker):
         numbers = itertools.count()
         return lambda: ir.Const(next(numbers), self.cx.int_type)
 
-    def _known(self, value: Symbolic) -> int:
-        try:
-            return self.cx.extent(value, "the number of these items")
-        except CompileError as error:
-            hint = "give a generator straight to `for`, sum, min, max, any or all, as in `any(x > 0 for x in a[s:e])`"
-            raise self.cx.error(error.code, error.message, hint) from None
+    def _known(self, value: ir.Value) -> int:
+        hint = (
+            "`for`, sum, min, max, any and all take any number of items from a generator or an array; "
+            "to keep them, assign them to a list that is long enough, such as `[0.0] * 8`, and count them"
+        )
+        return self.cx.constant(as_integer(value), "the number of these items", hint)
 
 
 def collect(cx: Translator, iterable: Symbolic) -> Sequence[Symbolic]:

@@ -35,10 +35,10 @@ from anabranch.frontend.values.unrolling import copy_of, loop_since
 _YES, _NO = SymbolicNumber(True), SymbolicNumber(False)
 
 
-def _fold(items: Iterable[Any], step: Callable[[Any, Any], Any], state: Any) -> Any:
+def _fold(items: Iterable[Any], step: Callable[[Any, Any], Any], result: Any) -> Any:
     for item in items:
-        state = step(state, item)
-    return state
+        result = step(result, item)
+    return result
 
 
 def _has(items: Iterable[Any], truth: bool) -> bool:
@@ -80,7 +80,7 @@ class _Step(Symbolic):
 
 @dataclass(frozen=True)
 class _Total:
-    """The lesson that a sum or a product starts as a number, and becomes something that a loop cannot carry as one."""
+    """The lesson that a sum or a product changes its structure, as from a number to an array, which a loop cannot carry."""
 
     site: Hashable
     array: tuple[tuple[int, ...], object] | None
@@ -102,9 +102,9 @@ def _total(symbol: str, identity: object, cx: Translator, iterable: Symbolic, st
 
     def step(total: Symbolic, item: Symbolic) -> Symbolic:
         result = operator_dispatch.binary(cx, operation, total, item).kept(cx)
-        is_widened = total.is_number and not result.is_number and not lesson and loop_since(cx, path)
+        is_widened = not result.is_number and not lesson and loop_since(cx, path)
         if is_widened and isinstance(joins.attempt(lambda: joins.unify(cx, total, result)), Unusable):
-            cx.learn(_Total(site, _array_type(cx, result)))
+            cx.learn(_Total(site, _array_type(cx, result) if total.is_number else None))
         return result
 
     return _through(cx, _fold, iterable, _Step(step), start)

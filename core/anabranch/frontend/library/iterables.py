@@ -136,11 +136,11 @@ FUNCTIONS: dict[object, Handler] = {
     np.ndenumerate: _ndenumerate,
 }
 
-_OF_NUMBA: dict[str, object] = {"prange": range, "pndindex": np.ndindex}
+_OF_NUMBA: dict[str, object] = {"prange": range, "pndindex": np.ndindex, "literal_unroll": tuple}
 
 
 def plain_equivalent(callee: object) -> object:
-    """The function that one of Numba's parallel loops is in plain Python, or None for any other callee."""
+    """The function that one of Numba's ways to loop is in plain Python, or None for any other callee."""
     if isinstance(callee, type | FunctionType) and str(callee.__module__).partition(".")[0] == "numba":
         return _OF_NUMBA.get(callee.__name__)
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from anabranch import ir
 from anabranch.frontend.numbers.representation import Scalar
@@ -96,7 +96,7 @@ class ExpressionFrame(Frame):
             )
         return value
 
-    def _tuple(self, node: ast.Tuple) -> Symbolic:
+    def _tuple(self, node: ast.Tuple | ast.Set) -> Symbolic:
         return SymbolicTuple(self.items(node.elts, keep=True))
 
     def _list(self, node: ast.List) -> Symbolic:
@@ -187,7 +187,9 @@ class ExpressionFrame(Frame):
         operands = [self.evaluate(node.left)]
 
         def link(number: int) -> Symbolic:
-            operands.append(self.evaluate(node.comparators[number]))
+            right = node.comparators[number]
+            is_choice = isinstance(right, ast.Set) and isinstance(node.ops[number], ast.In | ast.NotIn)
+            operands.append(self._tuple(cast("ast.Set", right)) if is_choice else self.evaluate(right))
             return operator_dispatch.compare(
                 self.at(node), _COMPARISONS[type(node.ops[number])], operands[-2], operands[-1], spelled=True
             )

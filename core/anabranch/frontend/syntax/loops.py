@@ -12,7 +12,7 @@ from anabranch import ir
 from anabranch.frontend.control.carrying import Loop
 from anabranch.frontend.control.exits import Branch, Exit, ExitKind, Exits, branch, join_branches
 from anabranch.frontend.control.iteration import Position, Visit, Walker
-from anabranch.frontend.control.range_values import SymbolicRange, int_value
+from anabranch.frontend.control.range_values import SymbolicRange, as_integer, int_value
 from anabranch.frontend.memory import allocation, indexing
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import FALSE, Scalar
@@ -94,8 +94,7 @@ class _ForLoop(Walker):
 
     def count(self, span: SymbolicRange, visit: Visit) -> Exits:
         frame, node, cx = self.frame, self.node, self.frame.at(self.node.iter)
-        if RunTimeLoop(node) in cx.lessons:
-            count = cx.extent(span.length(cx), "the length of a loop that changes a list like this")
+        if RunTimeLoop(node) in cx.lessons and (count := cx.extents.pin(as_integer(span.size(cx)))) is not None:
             return self.unroll_range(span, count, visit)
         counting = span.counted(cx)
         if counting.trip_count == 0:

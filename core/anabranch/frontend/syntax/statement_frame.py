@@ -182,7 +182,8 @@ class StatementFrame(ExpressionFrame):
             self.assign(target, value)
 
     def _note_destinations(self, target: ast.expr, value: ast.expr) -> None:
-        if isinstance(target, ast.Name) and isinstance(value, ast.Call):
+        is_list = isinstance(value.left if isinstance(value, ast.BinOp) else value, ast.List | ast.ListComp)
+        if isinstance(target, ast.Name) and (is_list or isinstance(value, ast.Call)):
             self.destinations[value] = target.id
         elif isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
             for part, item in zip(target.elts, value.elts, strict=False):
@@ -268,7 +269,7 @@ class StatementFrame(ExpressionFrame):
         branches = self._both(outcome, block.part(node.body, live), block.part(node.orelse, live))
         changed = self.liveness.assigned[node]
         onward = [number for number, side in enumerate(branches) if ExitKind.NEXT in side.exits]
-        if may_nest and block.pending and len(onward) == 1:
+        if may_nest and block.pending and len(onward) == 1 and all(side.exits for side in branches):
             # The rest of the block goes inside the side that reaches it, where the condition is known.
             region, exits = branches[onward[0]]
             with cx.inside(region):

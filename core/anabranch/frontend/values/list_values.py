@@ -57,7 +57,8 @@ class SymbolicList(Symbolic, host_types=[list]):
     @classmethod
     def new(cls, cx: Translator, items: Iterable[Symbolic]) -> SymbolicList:
         """The list that the current node makes."""
-        made = cls(cx, cx.where.text if cx.where else "a list", cx.site)
+        frame = cx.frames[-1]
+        made = cls(cx, frame.destinations.get(frame.node) or (cx.where.text if cx.where else "a list"), cx.site)
         made._home, made._cells = cx.current, list_storage.allocate(cx, cx.site, made.name)
         made.splice(cx, 0, list(items))
         return made
@@ -154,6 +155,11 @@ class SymbolicList(Symbolic, host_types=[list]):
 
     def iterate(self, cx: Translator) -> list[Symbolic]:
         return [self.item(cx, position) for position in range(len(self))]
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether a run-time index costs only a load."""
+        return self._indexable is not None
 
     def item(self, cx: Translator, position: int) -> Symbolic:
         """The item that is now at a position."""
