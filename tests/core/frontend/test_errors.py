@@ -13,7 +13,7 @@ PRELUDE = """
 LIST = [1, 2]
 TABLE = np.arange(4)
 BIG = np.zeros(8193)
-HALF = np.zeros(2, np.float16)
+DATES = np.zeros(2, "M8[s]")
 class Settings:
     @property
     def broken(self):
@@ -38,9 +38,8 @@ MISTAKES = [
     ("y = f'{i}'", "unsupported-syntax", "f'{i}'"),
     ("y = twice(**LIST)", "unsupported-syntax", "LIST"),
     ("counting()", "unsupported-syntax", "counting()"),
-    ("y = 2j", "unsupported-type", "2j"),
-    ("y = np.float16(i)", "unsupported-type", "np.float16(i)"),
-    ("y = HALF[i]", "unsupported-type", "HALF"),
+    ("y = np.datetime64(i)", "unsupported-type", "np.datetime64(i)"),
+    ("y = DATES[i]", "unsupported-type", "DATES"),
     ("y = sum(v for v in x)", "unsupported-call", "sum(v for v in x)"),
     ("y = np.zeros(3)", "unsupported-call", "np.zeros(3)"),
     ("y = np.sum(x)", "unsupported-call", "np.sum(x)"),
