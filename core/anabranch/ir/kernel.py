@@ -50,7 +50,7 @@ _FORMATS = {Type.I32: "i", Type.U32: "I", Type.I64: "q", Type.U64: "Q", Type.F32
 class Site(NamedTuple):
     """A place at which a kernel can fault, and what the user is told if it does."""
 
-    kind: Literal["index", "division", "power", "step", "assert", "raise", "finding"]
+    kind: Literal["index", "division", "power", "step", "shape", "assert", "raise", "finding"]
     """The kind of fault. No check has a "finding" site: a `WatchingDriver` claims it, and its one value is a ticket."""
     message: str
     """The error's message, as a template that the core fills with the check's values."""

@@ -147,7 +147,7 @@ class Emitter(ir.KernelBuilder):
     def fault_unless(
         self,
         condition: ir.Value,
-        kind: Literal["index", "division", "power", "step", "assert"],
+        kind: Literal["index", "division", "power", "step", "shape", "assert"],
         template: str,
         values: Sequence[ir.Value] = (),
     ) -> None:

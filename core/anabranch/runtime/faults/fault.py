@@ -27,6 +27,7 @@ _KINDS = {
     "division": _Kind(code="division-by-zero", builtin=ZeroDivisionError),
     "power": _Kind(code="negative-power", builtin=ValueError),
     "step": _Kind(code="zero-step", builtin=ValueError),
+    "shape": _Kind(code="bad-shape", builtin=ValueError),
     "assert": _Kind(code="assertion-failed", builtin=AssertionError),
     "raise": _Kind(code="raised"),
 }
