@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 
 from anabranch import ir
+from anabranch.codegen.analysis.pattern_matching import operands_of
 from anabranch.ir import Opcode
 
 Monomial: TypeAlias = tuple[int, ...]
@@ -26,10 +27,14 @@ class Polynomials:
     def __init__(self, region: ir.Region) -> None:
         self._atoms: dict[Hashable, int] = {}
         self._known: dict[ir.Value, Polynomial] = {}
+        self._stops: dict[int, ir.Value] = {}
+        """The limit of each counter that starts at 0, by its atom."""
         effects = region.effects()._replace(synchronises=False)
         for statement in region.walk():
             if isinstance(statement, ir.Op):
                 self._known[statement] = self._of_operation(statement)
+            elif isinstance(statement, ir.For) and not self.of(statement.start):
+                self._stops[self.monomial(statement.counter)[0]] = statement.stop
             elif isinstance(statement, ir.Load) and not effects.may_change(statement.memory):
                 self._known[statement] = self._atom((statement.memory, self.of(statement.index)))
 
@@ -55,13 +60,39 @@ class Polynomials:
         args = tuple(map(self.of, op.args))
         if op.type.is_integer and op.opcode in (Opcode.ADD, Opcode.SUB, Opcode.MUL):
             one, other = args
-            if op.opcode is Opcode.MUL:
+            if op.opcode is Opcode.MUL and self._is_needless_step(one, op.args[1]):
+                result = one
+            elif op.opcode is Opcode.MUL:
                 result = _sum((tuple(sorted(a + b)), m * n) for a, m in one for b, n in other)
             else:
                 result = _sum([*one, *(other if op.opcode is Opcode.ADD else _negated(other))])
             if len(result) <= _MOST_TERMS and all(len(term) <= 4 and abs(n) <= op.type.highest for term, n in result):
                 return result
         return self._atom((op.opcode, op.type, op.args[0].type, args))
+
+    def _is_needless_step(self, index: Polynomial, step: ir.Value) -> bool:
+        """Return whether `step` is broadcasting's `extent != 1`, and is 0 only if the index, a counter, is 0 too."""
+        match step, list(index):
+            case ir.Op(opcode=Opcode.CONVERT, args=(test,)), [((atom,), _)] if atom in self._stops:
+                extent = _compared_with_one(test, Opcode.NE)
+                return extent is not None and self._is_one_only_with(extent, self._stops[atom])
+        return False
+
+    def _is_one_only_with(self, extent: ir.Value, stop: ir.Value) -> bool:
+        """Return whether an extent is `stop`, or the result of broadcasting that with others."""
+        if self.of(extent) == self.of(stop):
+            return True
+        match operands_of(extent, Opcode.SELECT):
+            case test, other, own if _compared_with_one(test, Opcode.EQ) is own:
+                return self._is_one_only_with(own, stop) or self._is_one_only_with(other, stop)
+        return False
+
+
+def _compared_with_one(test: ir.Value, opcode: Opcode) -> ir.Value | None:
+    match operands_of(test, opcode):
+        case value, ir.Const(value=1):
+            return value
+    return None
 
 
 def _negated(polynomial: Polynomial) -> list[tuple[Monomial, int]]:

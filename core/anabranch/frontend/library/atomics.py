@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from anabranch import ir, language
+from anabranch.frontend.arrays import broadcasting, stores, subscripts
+from anabranch.frontend.arrays.operands import as_array, call, operand, shape_of
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.values import elements
-from anabranch.frontend.values.array_values import SymbolicArray
+from anabranch.frontend.values import elements, new_arrays
+from anabranch.frontend.values.array_values import SymbolicArray, index_parts
+from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
+from anabranch.frontend.values.ndarray import ArrayValue, Index
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _Kind: TypeAlias = ir.AtomicKind | Literal["sub"]
@@ -27,7 +33,39 @@ def _atomic(cx: Translator, kind: _Kind, array: Symbolic, index: Symbolic, *oper
         hint = "no other item can see it, so use plain assignment"
         raise cx.error(code="bad-atomic", message=f"{needs}, not a private one", hint=hint)
     _require_atomics(cx, kind, array.view.dtype)
-    return _on_element(cx, kind, array.element(cx, index), operands)
+    if len(parts := index_parts(index)) == array.ndim and all(part.is_number for part in parts):
+        return _on_element(cx, kind, array.element(cx, index), operands)
+    return _on_each(cx, kind, array, index, operands)
+
+
+def _on_each(
+    cx: Translator, kind: _Kind, array: SymbolicArray, index: Symbolic, operands: Sequence[Symbolic]
+) -> Symbolic:
+    """Update each element that a subscript names, with the operands broadcast, and give an array of the old values."""
+    view, gather = subscripts.select(cx, array, index)
+    assert isinstance(view, SymbolicArray)
+    if gather is None and len(operands) == 1 and cx.frames[-1].node is cx.frames[-1].unused:
+        # With no old values to hold, the row may have any length.
+        stores.assign(cx, view, operands[0], lambda place, number: _on_element(cx, kind, place, [number]))
+        return NONE
+    shape = new_arrays.constant_shape(cx, (gather or view).shape, f"the shape of the result of ab.atomic_{kind}")
+    is_small = new_arrays.small_shape(cx, shape) is not None
+
+    def read_first(value: Symbolic) -> ArrayValue:
+        source = operand(cx, value)
+        copy = as_array(cx, call(cx, np.copy, source).kept(cx)) if source.ndim else source
+        return copy if is_small or not copy.ndim else copy.for_loop(cx)
+
+    sources = list(map(read_first, operands))
+    for source in sources:
+        broadcasting.check_fits(cx, shape_of(cx, source), shape)
+    readers = [broadcasting.stretched(cx, source, shape) for source in sources]
+    locate = gather.locator(cx, list(map(read_first, gather.arrays))) if gather else lambda at: at
+
+    def update(at: Index) -> Symbolic:
+        return _on_element(cx, kind, view.element_at(cx, locate(at)), [read(at) for read in readers])
+
+    return new_arrays.computed(cx, new_arrays.new_origin(cx), shape, view.dtype, None, update) if shape else update(())
 
 
 def _require_atomics(cx: Translator, kind: _Kind, dtype: elements.DType) -> None:
@@ -52,7 +90,7 @@ def _require_atomics(cx: Translator, kind: _Kind, dtype: elements.DType) -> None
 def _on_element(cx: Translator, kind: _Kind, place: StridedView, operands: Sequence[Symbolic]) -> Symbolic:
     """Update one element, or each part of a complex one, and give its old value."""
     olds = []
-    for shares in zip(*(elements.split(cx, place, operand) for operand in operands), strict=True):
+    for shares in zip(*(elements.split(cx, place, value) for value in operands), strict=True):
         part = shares[0][0]
         olds.append(_on_part(cx, kind, part, [promotion.stored(cx, number, part.element) for _, number in shares]))
     return elements.from_parts(olds)

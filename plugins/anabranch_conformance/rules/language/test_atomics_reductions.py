@@ -125,3 +125,29 @@ def test_flags_are_reduced_and_small_integers_are_updated_by_one_item():
 
     run[300](np.arange(300, dtype=np.int32), flags := np.array([False, True, False]), small := np.uint8([3]))
     assert (flags.tolist(), small[0]) == ([True, False, False], (3 + 299) % 256)
+
+
+def test_atomics_and_reductions_of_whole_rows():
+    @ab.kernel
+    def run(cells, v, rows, waves, long, claimed, olds, total):
+        i = ab.index()
+        ab.atomic_add(rows, cells[i], v[i])
+        ab.atomic_sub(rows[:, 1:], cells[i], 1)
+        ab.atomic_add(waves, cells[i] % 2, v[i, :2] * np.complex64(1j) + 1)
+        ab.atomic_max(long, 1, v[:, 0] + np.float32(i))
+        olds[i, 0] = ab.atomic_add(claimed, 0, (1, 2))
+        olds[i, 1] = ab.atomic_cas(claimed, 1 + i, (0, 5), 7)
+        total[:] += v[i]
+
+    count, random = 150, np.random.default_rng(0)
+    cells, v = random.integers(0, 40, count, np.int32), random.integers(-9, 9, (count, 3)).astype(np.float32)
+    rows, waves, long = np.zeros((40, 3), np.float32), np.zeros((2, 2), np.complex64), np.zeros((2, count), np.float32)
+    claimed, olds, total = np.zeros((count + 1, 2), np.int32), np.ones((count, 2, 2), np.int32), np.ones(3, np.float32)
+    run[count](cells, v, rows, waves, long, claimed, olds, total)
+    np.testing.assert_array_equal(rows, [(v - (0, 1, 1))[cells == cell].sum(0) for cell in range(40)])
+    np.testing.assert_array_equal(waves, [(v[cells % 2 == odd, :2] * 1j + 1).sum(0) for odd in (0, 1)])
+    np.testing.assert_array_equal(long, [np.zeros(count), v[:, 0] + count - 1])
+    np.testing.assert_array_equal(np.sort(olds[:, 0], 0), np.outer(range(count), (1, 2)))
+    assert not olds[:, 1].any()
+    assert (claimed[1:] == (7, 0)).all()
+    np.testing.assert_array_equal(total, 1 + v.sum(0))
