@@ -23,6 +23,9 @@ nav:
       - Examples: examples.md
   - Kernels:
       - The kernel language: kernels.md
+      - NumPy inside a kernel: kernel-arrays.md
+      - Small matrices: linear-algebra.md
+      - Reductions: reductions.md
       - Numbers: numbers.md
       - Maths functions: maths.md
       - Defining and launching: launching.md
@@ -47,7 +50,7 @@ nav:
       - cuda: cuda.md
       - webgpu: webgpu.md
   - Bugs and speed:
-      - Debugging with sim: debugging.md
+      - Debugging: debugging.md
       - The optimiser: optimiser.md
       - Testing your kernels: testing.md
       - Tracing: tracing.md

@@ -23,7 +23,7 @@ def step(old, new, rate, force):
     """Stream, and collide. Populations are kept as differences from rest, so that float32 has digits enough."""
     y, x = ab.index()
     _, width, length = old.shape
-    f = ab.private(9, ab.float32)
+    f = np.empty(9)
     excess, ux, uy = 0.0, 0.0, 0.0
     for q in range(9):
         dy, dx = MOVES[q]

@@ -19,43 +19,27 @@ TIME_STEP = 0.004
 STEPS_PER_SAMPLE = 10
 
 
-class Vector(NamedTuple):
-    x: float
-    y: float
-    z: float
-
-    def __add__(self, other):
-        return Vector(self.x + other.x, self.y + other.y, self.z + other.z)
-
-    def __mul__(self, scale):
-        return Vector(self.x * scale, self.y * scale, self.z * scale)
-
-
 class Box(NamedTuple):
     length: float
     cells: int
     """Along each edge. A cell is no narrower than the cutoff."""
 
-    def cell_of(self, coordinate):
-        return min(int(coordinate / self.length * self.cells), self.cells - 1)
+    def cell_of(self, point):
+        return np.minimum((point / self.length * self.cells).astype(int), self.cells - 1)
 
-    def number(self, x, y, z):
-        return (x % self.cells * self.cells + y % self.cells) * self.cells + z % self.cells
+    def number(self, cell):
+        x, y, z = cell % self.cells
+        return (x * self.cells + y) * self.cells + z
 
     def nearest(self, offset):
         """The offset to the nearest of an atom's periodic images."""
         return offset - self.length * np.rint(offset * (1 / self.length))
 
 
-def at(points, i):
-    return Vector(points[0, i], points[1, i], points[2, i])
-
-
 @ab.kernel(float_type=ab.float32)
 def count_atoms(positions, box, cell_numbers, counts):
     i = ab.index()
-    p = at(positions, i)
-    cell_numbers[i] = cell = box.number(box.cell_of(p.x), box.cell_of(p.y), box.cell_of(p.z))
+    cell_numbers[i] = cell = box.number(box.cell_of(positions[:, i]))
     ab.atomic_add(counts, cell, 1)
 
 
@@ -68,23 +52,19 @@ def gather(positions, order, by_cell):
 @ab.kernel(float_type=ab.float32)
 def add_up_forces(by_cell, order, starts, box, forces, energies):
     i = ab.index()
-    p = at(by_cell, i)
-    x, y, z = box.cell_of(p.x), box.cell_of(p.y), box.cell_of(p.z)
-    force, energy = Vector(0.0, 0.0, 0.0), 0.0
-    for neighbour in range(27):
-        cell = box.number(x + neighbour // 9 - 1, y + neighbour // 3 % 3 - 1, z + neighbour % 3 - 1)
+    point = by_cell[:, i]
+    home, force, energy = box.cell_of(point), np.zeros(3), 0.0
+    for neighbour in np.ndindex(3, 3, 3):
+        cell = box.number(home + neighbour - 1)
         for j in range(starts[cell], starts[cell + 1]):
-            q = at(by_cell, j)
-            d = Vector(box.nearest(p.x - q.x), box.nearest(p.y - q.y), box.nearest(p.z - q.z))
-            square = d.x**2 + d.y**2 + d.z**2
+            d = box.nearest(point - by_cell[:, j])
+            square = d @ d
             if j != i and square < CUTOFF**2:
                 inverse = 1 / square
                 sixth = inverse**3
                 force += d * (24 * inverse * sixth * (2 * sixth - 1))
                 energy += 4 * sixth * (sixth - 1) - ENERGY_AT_CUTOFF
-    atom = order[i]
-    forces[0, atom], forces[1, atom], forces[2, atom] = force
-    energies[atom] = energy / 2
+    forces[:, order[i]], energies[order[i]] = force, energy / 2
 
 
 @ab.kernel(float_type=ab.float32)

@@ -18,35 +18,9 @@ MATT, METAL, LAMP = range(3)
 BOUNCES = 5
 NEAR, FAR = 1e-3, 1e3
 """A ray sees only what lies between these. Rounding would otherwise let it hit the surface that it leaves."""
-
-
-class Vector(NamedTuple):
-    x: float
-    y: float
-    z: float
-
-    def __add__(self, other):
-        return Vector(self.x + other.x, self.y + other.y, self.z + other.z)
-
-    def __sub__(self, other):
-        return Vector(self.x - other.x, self.y - other.y, self.z - other.z)
-
-    def __mul__(self, scale):
-        return Vector(self.x * scale, self.y * scale, self.z * scale)
-
-    def times(self, other):
-        return Vector(self.x * other.x, self.y * other.y, self.z * other.z)
-
-    def dot(self, other):
-        return self.x * other.x + self.y * other.y + self.z * other.z
-
-    def unit(self):
-        return self * (1 / math.sqrt(self.dot(self)))
-
-
-EYE = Vector(0.0, 3.0, 10.0)
-AHEAD, RIGHT, UP = Vector(0.0, -0.28, -0.96), Vector(1.0, 0.0, 0.0), Vector(0.0, 0.96, -0.28)
-GROUND, HORIZON, ZENITH = Vector(0.55, 0.55, 0.5), Vector(0.8, 0.55, 0.4), Vector(0.1, 0.2, 0.45)
+EYE = np.array([0.0, 3.0, 10.0])
+AHEAD, RIGHT, UP = np.array([[0.0, -0.28, -0.96], [1.0, 0.0, 0.0], [0.0, 0.96, -0.28]])
+GROUND, HORIZON, ZENITH = np.array([[0.55, 0.55, 0.5], [0.8, 0.55, 0.4], [0.1, 0.2, 0.45]])
 
 
 class Scene(NamedTuple):
@@ -95,28 +69,27 @@ def build_tree(scene):
     return boxes, links
 
 
-def vector(row):
-    return Vector(row[0], row[1], row[2])
+def unit(vector):
+    return vector * (1 / np.linalg.norm(vector))
 
 
 def meets_box(box, origin, inverse, far):
     """Whether a ray passes through the box before `far`. `inverse` has the reciprocals of its direction."""
-    a, b = (vector(box[0]) - origin).times(inverse), (vector(box[1]) - origin).times(inverse)
-    enters = max(min(a.x, b.x), min(a.y, b.y), min(a.z, b.z), NEAR)
-    return enters <= min(max(a.x, b.x), max(a.y, b.y), max(a.z, b.z), far)
+    crossings = (box - origin) * inverse
+    return max(*crossings.min(axis=0), NEAR) <= min(*crossings.max(axis=0), far)
 
 
 def distance_to_ball(centre, radius, origin, direction):
-    along = (centre - origin).dot(direction)
+    along = (centre - origin) @ direction
     miss = origin + direction * along - centre
-    square = radius**2 - miss.dot(miss)
+    square = radius**2 - miss @ miss
     return along - math.sqrt(square) if square > 0 else FAR
 
 
 def first_hit(scene, boxes, links, origin, direction):
     """How far the ray goes, the ball that stops it or else -1, and how many boxes it was tested against."""
-    nearest = min(-origin.y / direction.y, FAR) if direction.y < 0 else FAR
-    inverse = Vector(1 / direction.x, 1 / direction.y, 1 / direction.z)
+    nearest = min(-origin[1] / direction[1], FAR) if direction[1] < 0 else FAR
+    inverse = 1 / direction
     hit, node, tests = -1, 0, 0
     while node >= 0:
         child, after, ball = links[node]
@@ -126,7 +99,7 @@ def first_hit(scene, boxes, links, origin, direction):
         elif child >= 0:
             node = child
         else:
-            distance = distance_to_ball(vector(scene.centres[ball]), scene.radii[ball], origin, direction)
+            distance = distance_to_ball(scene.centres[ball], scene.radii[ball], origin, direction)
             if NEAR < distance < nearest:
                 nearest, hit = distance, ball
             node = after
@@ -136,19 +109,19 @@ def first_hit(scene, boxes, links, origin, direction):
 def on_sphere(u, v):
     y, angle = 1 - 2 * u, 2 * math.pi * v
     ring = math.sqrt(1 - y * y)
-    return Vector(ring * math.cos(angle), y, ring * math.sin(angle))
+    return np.array([ring * math.cos(angle), y, ring * math.sin(angle)])
 
 
 def surface(scene, ball, point):
     """The normal, the colour and the material of a ball, or for -1 of the ground."""
     if ball < 0:
-        return Vector(0.0, 1.0, 0.0), GROUND, MATT
-    return (point - vector(scene.centres[ball])).unit(), vector(scene.colours[ball]), scene.materials[ball]
+        return np.array([0.0, 1.0, 0.0]), GROUND, MATT
+    return unit(point - scene.centres[ball]), scene.colours[ball], scene.materials[ball]
 
 
 def follow(scene, boxes, links, direction, seed, path):
     """The light that reaches the eye along one path, and the box tests that it took."""
-    origin, tint, work, is_lit = EYE, Vector(1.0, 1.0, 1.0), 0, False
+    origin, tint, work, is_lit = EYE.copy(), np.ones(3), 0, False
     for bounce in range(1, BOUNCES + 1):
         if is_lit:  # With no `break`, all items make the same passes, and `cpu` then runs them in vectors.
             continue
@@ -157,13 +130,13 @@ def follow(scene, boxes, links, direction, seed, path):
         origin += direction * distance
         normal, colour, material = surface(scene, ball, origin)
         if distance >= FAR:
-            colour, material = HORIZON + (ZENITH - HORIZON) * abs(direction.y), LAMP
-        tint, is_lit = tint.times(colour), material == LAMP
+            colour, material = HORIZON + (ZENITH - HORIZON) * abs(direction[1]), LAMP
+        tint, is_lit = tint * colour, material == LAMP
         if material == METAL:
-            direction -= normal * (2 * direction.dot(normal))
+            direction -= normal * (2 * direction @ normal)
         elif material == MATT:  # This gives Lambert's cosine law, and never a direction of no length.
             u, v = ab.random.uniform(seed, path, 2 * bounce), ab.random.uniform(seed, path, 2 * bounce + 1)
-            direction = (normal + on_sphere(u, v) * 0.999).unit()
+            direction = unit(normal + on_sphere(u, v) * 0.999)
     return tint * is_lit, work
 
 
@@ -171,15 +144,15 @@ def follow(scene, boxes, links, direction, seed, path):
 def trace(scene, boxes, links, samples, seed, picture, work):
     row, column = ab.index()
     height, width = work.shape
-    total, tests = Vector(0.0, 0.0, 0.0), 0
+    total, tests = np.zeros(3), 0
     for sample in range(samples):
         path = (row * width + column) * samples + sample
         across = (column + ab.random.uniform(seed, path, 0) - width / 2) / width
         down = (row + ab.random.uniform(seed, path, 1) - height / 2) / width
-        light, cost = follow(scene, boxes, links, (AHEAD + RIGHT * across - UP * down).unit(), seed, path)
+        light, cost = follow(scene, boxes, links, unit(AHEAD + RIGHT * across - UP * down), seed, path)
         total += light
         tests += cost
-    picture[row, column, 0], picture[row, column, 1], picture[row, column, 2] = total * (1 / samples)
+    picture[row, column] = total / samples
     work[row, column] = tests / samples
 
 

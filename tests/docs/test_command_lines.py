@@ -13,6 +13,8 @@ SMALL = {
     "tomography": ("--size 64 --angles 20", "64 x 64 pixels from 20 angles"),
     "channel": ("--width 8 --length 4", "Settled after"),
     "molecules": ("--side 7 --steps 20", "343 atoms, 20 steps"),
+    "ensemble": ("--side 6 --seconds 0.5", "36 pendulums"),
+    "beamformer": ("--samples 64 --width 21", "8 antennas"),
     "options": ("--paths 1000 --steps 2", "closed form 11.3485"),
     "service": ("--requests 3 --timeout 600", "3 served, 0 timed out"),
 }

@@ -33,7 +33,7 @@ def brute_force(scene):
 
     row, column = np.divmod(paths // SAMPLES, WIDTH)
     screen = np.c_[column + draws(0) - WIDTH / 2, HEIGHT / 2 - row - draws(1)] / WIDTH
-    direction = unit(np.array(tracer.AHEAD) + screen @ np.array([tracer.RIGHT, tracer.UP]))
+    direction = unit(tracer.AHEAD + screen @ np.array([tracer.RIGHT, tracer.UP]))
     origin, tint, light = np.zeros_like(direction) + tracer.EYE, np.ones_like(direction), np.zeros_like(direction)
     for bounce in range(1, tracer.BOUNCES + 1):
         offsets = centres - origin[:, None]
@@ -44,7 +44,7 @@ def brute_force(scene):
         distances = np.c_[np.where(distances > tracer.NEAR, distances, np.inf), ground, np.full(len(paths), tracer.FAR)]
         hit = distances.argmin(axis=1)
         origin = origin + direction * distances.min(axis=1, keepdims=True)
-        sky = np.array(tracer.HORIZON) + np.abs(direction[:, 1:2]) * np.subtract(tracer.ZENITH, tracer.HORIZON)
+        sky = tracer.HORIZON + np.abs(direction[:, 1:2]) * (tracer.ZENITH - tracer.HORIZON)
         tint *= np.where(
             (hit > len(radii))[:, None], sky, np.vstack([colours, tracer.GROUND])[hit.clip(max=len(radii))]
         )

@@ -100,6 +100,6 @@ def steps_of(cx: Translator, own: Shape, shape: Shape) -> list[Integer]:
             return int(extent != 1)
         if cx.extents.are_equal(extent, common):
             return 1
-        return Scalar(cx.convert(cx.ne(extent.value, 1), cx.index_type), True)
+        return Scalar(cx.min(cx.sub(extent.value, 1), 1), True)  # no index meets the -1 of an empty axis
 
     return [step(*pair) for pair in zip(own[::-1], shape[::-1], strict=False)][::-1]

@@ -31,6 +31,8 @@ _NUMPY = (
     np.fix,
     np.iscomplex,
     np.isreal,
+    np.isposinf,
+    np.isneginf,
 )
 """NumPy's elementwise functions that are not ufuncs."""
 _PYTHON = (*OPERATORS.values(), operator.neg, operator.pos, operator.invert, operator.abs, abs, pow, divmod, round)

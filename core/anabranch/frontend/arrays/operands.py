@@ -16,6 +16,7 @@ from anabranch.frontend.values.branch_results import either
 from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.ndarray import ArrayValue, Index, Read, Shape, is_array_like
 from anabranch.frontend.values.new_arrays import (
+    Eager,
     Element,
     LazyArray,
     SmallArray,
@@ -23,6 +24,7 @@ from anabranch.frontend.values.new_arrays import (
     computed,
     constant_shape,
     indices,
+    item_at,
     new_origin,
     small_shape,
 )
@@ -129,11 +131,17 @@ def result(
     if fixed is not None and not is_lazy and 0 not in fixed:
         items = as_items(map(at, indices(fixed)), fixed)
         dtype = elements.dtype_of(cx, items.flat[0]) if dtype is None else dtype
-        return computed(cx, origin, fixed, dtype, None, lambda index: items[tuple(index)])  # type: ignore[index]
+        return computed(cx, origin, fixed, dtype, None, functools.partial(item_at, items))
     with cx.scratch():
         sample = make(*[_Sampled(cx, array) for array in operands])([0] * len(shape))
     reads = [Read(view, aligned and own) for array in operands for view, own in array.reads]
-    return LazyArray(cx, shape, elements.dtype_of(cx, sample) if dtype is None else dtype, sample, at, reads)
+    lazy = LazyArray(cx, shape, elements.dtype_of(cx, sample) if dtype is None else dtype, sample, at, reads)
+    if Eager(cx.site) not in cx.lessons:
+        return lazy
+    for extent in shape:
+        subject = f"`{lazy.name}` reads what this statement then writes, so it is computed first, and its shape"
+        cx.constant(extent, subject, "make the call that writes in a statement of its own, before or after this one")
+    return lazy.kept(cx)
 
 
 class _Sampled(ArrayValue):

@@ -39,6 +39,7 @@ from anabranch.frontend.values.new_arrays import (
     computed,
     constant_shape,
     indices,
+    item_at,
     new_origin,
     small_shape,
 )
@@ -274,7 +275,7 @@ def _running(function: object) -> Handler:
             totals = itertools.accumulate(list(rows[at]), functools.partial(call, cx, function))
             rows[at] = as_items(totals, rows.shape[-1:])
         dtype = elements.dtype_of(cx, items.flat[0])
-        return computed(cx, new_origin(cx), shape, dtype, None, lambda at: items[tuple(at)])  # type: ignore[index]
+        return computed(cx, new_origin(cx), shape, dtype, None, functools.partial(item_at, items))
 
     return running
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import math
 from collections.abc import Callable
 
@@ -18,10 +20,12 @@ from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.ndarray import ArrayValue, Index, Read, Shape
 from anabranch.frontend.values.new_arrays import (
     LazyArray,
+    SmallArray,
     as_items,
     constant_shape,
     filled,
     indices,
+    item_at,
     small_shape,
     write_each,
 )
@@ -61,7 +65,7 @@ def _scatter(
         read = broadcasting.stretched(cx, source.for_loop(cx) if source.ndim else source, shape)
     else:
         items = as_items(map(broadcasting.stretched(cx, source, shape), indices(fixed)), fixed)
-        read = lambda index: items[tuple(index)]  # type: ignore[index]  # noqa: E731
+        read = functools.partial(item_at, items)
     store = write or (lambda at, number: elements.store(cx, at, number))
     write_each(cx, shape, lambda index: store(place(index), read(index)))
 
@@ -89,6 +93,13 @@ def write_result(cx: Translator, out: Symbolic, value: Symbolic) -> Symbolic:
     """Store the result of an operation in `out`, and give that. As in NumPy, a float does not become an integer."""
     if not isinstance(out, ArrayValue):
         raise cx.error(code="bad-call", message=f"`out` must be an array, not {out.describe()}")
+    _check_kind(cx, out, value)
+    target = out.in_memory(cx)
+    assign(cx, target, value)
+    return target
+
+
+def _check_kind(cx: Translator, out: ArrayValue, value: Symbolic) -> None:
     if out.dtype.kind in "biu" and (dtype := operand(cx, value).dtype).kind not in "biu":
         raise cx.error(
             code="bad-operand",
@@ -96,14 +107,22 @@ def write_result(cx: Translator, out: Symbolic, value: Symbolic) -> Symbolic:
             hint="make it an array of floats, as np.zeros(3) and np.array([0.0, 0.0]) are; "
             "or write `a[...] = a + b`, which truncates",
         )
-    target = out.in_memory(cx)
-    assign(cx, target, value)
-    return target
 
 
 def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbolic) -> Symbolic:
     updated = call(cx, function.host, array, other)
-    return updated if isinstance(array, LazyArray) else write_result(cx, array, updated)
+    if isinstance(array, LazyArray):
+        return updated
+    node = cx.frames[-1].node
+    is_rebound = isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name)
+    if not (isinstance(array, SmallArray) and is_rebound and array.claim_unshared(cx)):
+        return write_result(cx, array, updated)
+    _check_kind(cx, array, updated)
+    source, own = operand(cx, updated), array.sample(cx).python_class
+    broadcasting.check_fits(cx, shape_of(cx, source), array.shape)
+    found = map(broadcasting.stretched(cx, source, array.shape), indices(array.items(cx).shape))
+    stored = [elements.convert(cx, number, array.dtype) for number in found]
+    return array.with_parts([call(cx, own, number) for number in stored] if own in (int, float, complex) else stored)
 
 
 def _set_item(cx: Translator, array: SymbolicArray, index: Symbolic, value: Symbolic) -> Symbolic:

@@ -29,6 +29,8 @@ Basic: TypeAlias = Integer | slice | None
 class Gather(NamedTuple):
     """The arrays of integers in a subscript."""
 
+    name: str
+    """Of the array that is indexed."""
     arrays: list[ArrayValue]
     axes: list[int]
     """The axis that each indexes, in the view that the rest of the subscript gives."""
@@ -48,7 +50,7 @@ class Gather(NamedTuple):
             found = [*index[: self.position], *index[end:]]
             for axis, read in zip(self.axes, readers, strict=True):
                 chosen = as_index(cx, read(index[self.position : end]))
-                found.insert(axis, indexing.position(cx, chosen, self.view.shape[axis], f"`{self.view.name}`"))
+                found.insert(axis, indexing.position(cx, chosen, self.view.shape[axis], f"`{self.name}`"))
             return found
 
         return locate
@@ -83,7 +85,7 @@ def select(cx: Translator, array: ArrayValue, index: Symbolic) -> tuple[ArrayVal
     common = broadcasting.common_shape(cx, [shape_of(cx, each) for each in arrays])
     position = axes[0] if advanced[-1] - advanced[0] < len(advanced) else 0  # NumPy's rule for those that are apart
     rest = [extent for axis, extent in enumerate(shape_of(cx, operand(cx, view))) if axis not in axes]
-    return view, Gather(arrays, axes, view, common, position, (*rest[:position], *common, *rest[position:]))
+    return view, Gather(array.name, arrays, axes, view, common, position, (*rest[:position], *common, *rest[position:]))
 
 
 def _slice(cx: Translator, written: slice) -> slice:

@@ -4,7 +4,9 @@
 - `python_builtins`: `len`, `min`, `int` and the like, and the functions that spell an operator.
 - `kernel_intrinsics`: `ab.index`, groups, and shared and private arrays.
 - `atomics`: `ab.atomic_add` and its kin.
-- `namedtuples`: calls of a `NamedTuple` class.
+- `number_functions`, `complex_functions` and `linear_algebra`: special functions; `cmath`; `np.linalg`. Their steps are
+  written in the kernel language, in `routines`, which `routine_calls` calls.
+- `constructors` and `type_queries`: calls of the user's classes; `isinstance` and its kin.
 
 `lookup` finds the handler for a callee, and `unsupported_calls` has the advice for one that has none. `parameters`
 binds arguments to the parameters of a Python function.

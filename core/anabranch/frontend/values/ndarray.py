@@ -36,8 +36,8 @@ SMALL = 64
 """The most elements of an array that is held in variables, and whose loops are unrolled."""
 
 METHODS = """
-    all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot fill flatten max mean min prod ravel
-    reshape round searchsorted squeeze std sum swapaxes trace transpose var
+    all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot fill flatten max mean min prod
+    ravel reshape round searchsorted squeeze std sum swapaxes trace transpose var
 """.split()  # noqa: SIM905
 _ATTRIBUTES = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real, "imag": np.imag}
 _UNARY = {"-": operator.neg, "+": operator.pos, "~": operator.invert, "abs": operator.abs}
@@ -53,7 +53,7 @@ class Read(NamedTuple):
 
 
 class ArrayValue(Symbolic):
-    """An array of any kind: in memory, in variables, or not computed yet. One with no axes also serves as its number."""
+    """An array: in memory, in variables, or not computed yet. One with no axes also serves as its number."""
 
     has_assignable_items = True
 

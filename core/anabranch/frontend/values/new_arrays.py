@@ -9,8 +9,10 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -33,8 +35,16 @@ Element: TypeAlias = Callable[[Index], Symbolic]
 """Emits one element of an array."""
 
 
-class Addressed(NamedTuple):
+@dataclass(frozen=True)
+class Addressed:
     """The lesson that the arrays which are made at a site must be in memory."""
+
+    site: Hashable
+
+
+@dataclass(frozen=True)
+class Eager:
+    """The lesson that the expression at a site must be computed where it stands, since what it reads then changes."""
 
     site: Hashable
 
@@ -76,25 +86,32 @@ class SmallArray(ArrayValue):
         """Give up holding it in variables, if it may stand for a view whose memory has changed."""
         copied, since = self.origin.copied, self.origin.since
         if copied and any(may_overlap(memory, written) for written in cx.written[since:] for memory in copied):
-            self._move_to_memory(cx)
+            _move_to_memory(cx, self.origin.site)
 
-    def _move_to_memory(self, cx: Translator) -> None:
-        for site in cx.joined_sites.get(self.origin.site, {self.origin.site}):
-            cx.learn(Addressed(site))
+    def claim_unshared(self, cx: Translator) -> bool:
+        """Whether only one variable seems to reach this array, so that giving it new values is changing it in place.
+
+        A loop's next iteration may yet bring an alias, so `check_unshared` has the last word.
+        """
+        held = joins.walk(value for frame in cx.frames for value in frame.reachable_values())
+        sites = Counter(value.origin.site for value in held if isinstance(value, SmallArray))
+        others = set(sites - Counter([self.origin.site]))
+        if self.origin.copied or not others.isdisjoint(_joined_with(cx, self.origin.site)):
+            return False
+        cx.unshared.append((self.origin.site, others))
+        return True
 
     def at(self, cx: Translator, index: Index) -> Symbolic:
-        found: Symbolic = self.items(cx)[tuple(index)]  # type: ignore[index]
-        return found
-
-    def sample(self, cx: Translator) -> Symbolic:
-        return super().sample(cx) if self._items.size else elements.convert(cx, SymbolicNumber(1), self.dtype)
+        if not self._items.size:  # so this is in a loop that never runs
+            return elements.convert(cx, SymbolicNumber(1), self.dtype)
+        return item_at(self.items(cx), index)
 
     def for_loop(self, cx: Translator) -> SymbolicArray:
         shape = self._items.shape
         return filled(cx, cx.site, self.name, shape, self.dtype, self.sample(cx), functools.partial(self.at, cx))
 
     def in_memory(self, cx: Translator) -> SymbolicArray:
-        self._move_to_memory(cx)
+        _move_to_memory(cx, self.origin.site)
         return self.for_loop(cx)  # which serves until this attempt is dropped
 
     def iterate(self, cx: Translator) -> Sequence[Symbolic]:
@@ -135,7 +152,7 @@ class SmallArray(ArrayValue):
         if isinstance(other, SmallArray):
             other.check_copies(cx)
             copied |= other.origin.copied
-            sites = {site for x in (self, other) for site in cx.joined_sites.get(x.origin.site, {x.origin.site})}
+            sites = _joined_with(cx, self.origin.site) | _joined_with(cx, other.origin.site)
             cx.joined_sites.update(dict.fromkeys(sites, sites))
         else:
             copied |= {base.memory for read in other.reads for base in read.view.bases}
@@ -169,14 +186,9 @@ class LazyArray(ArrayValue):
         return self._sample
 
     def at(self, cx: Translator, index: Index) -> Symbolic:
-        for written in cx.written[self._origin.since :]:
-            for view, _ in self.reads:
-                if any(may_overlap(base.memory, written) for base in view.bases):
-                    raise cx.error(
-                        code="array-overlap",
-                        message=f"`{view.name}` may be written before `{self.name}`, which reads it, is computed",
-                        hint="assign that expression to a variable first",
-                    )
+        memories = [base.memory for view, _ in self.reads for base in view.bases]
+        if any(may_overlap(memory, written) for written in cx.written[self._origin.since :] for memory in memories):
+            cx.learn(Eager(self._origin.site))
         return self._at(index)
 
     def kept(self, cx: Translator) -> ArrayValue:
@@ -195,6 +207,22 @@ class LazyArray(ArrayValue):
         return [self.at(cx, [row]) for row in range(count)] if self.has_length(cx, count) else None
 
 
+def _joined_with(cx: Translator, site: Hashable) -> set[Hashable]:
+    return cx.joined_sites.get(site, {site})
+
+
+def _move_to_memory(cx: Translator, site: Hashable) -> None:
+    for each in _joined_with(cx, site):
+        cx.learn(Addressed(each))
+
+
+def check_unshared(cx: Translator) -> None:
+    """Check, once all joins are known, the arrays that were taken to have no alias."""
+    for site, others in cx.unshared:
+        if not others.isdisjoint(_joined_with(cx, site)):
+            _move_to_memory(cx, site)
+
+
 def new_origin(cx: Translator) -> Origin:
     """The origin of an array that the current node makes."""
     frame = cx.frames[-1]
@@ -204,6 +232,12 @@ def new_origin(cx: Translator) -> Origin:
 
 def as_items(values: Iterable[Symbolic], shape: Sequence[int]) -> Items:
     return np.fromiter(values, object, math.prod(shape)).reshape(shape)
+
+
+def item_at(items: Items, index: Index) -> Symbolic:
+    """The item at an index that is constant."""
+    found: Symbolic = items[cast("tuple[int, ...]", tuple(index))]
+    return found
 
 
 def indices(shape: Sequence[int]) -> Iterator[tuple[int, ...]]:

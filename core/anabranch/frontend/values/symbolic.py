@@ -276,6 +276,9 @@ class Caller(Protocol):
     def live_values(self) -> Iterable[Symbolic]:
         """All that the current statement, or a later one, may use."""
 
+    def reachable_values(self) -> Iterable[Symbolic]:
+        """The same, but for arguments that no variable of the function holds any more."""
+
 
 class Translator(Emitter):
     """The state of one translation, which is passed around as `cx`: an emitter that also keeps symbolic values."""
@@ -293,6 +296,8 @@ class Translator(Emitter):
         """How many private arrays each expression has made, in each region."""
         self.joined_sites: dict[Hashable, set[Hashable]] = {}
         """For the site of a small array, those of all that it has been joined with."""
+        self.unshared: list[tuple[Hashable, set[Hashable]]] = []
+        """The site of each small array that was changed in place, and those of the others that were live."""
         self.has_copied_views = False
         """Whether a join has made a small array of a view."""
         self.frames: list[Caller] = []
