@@ -27,8 +27,8 @@ from anabranch.frontend import (
     TupleType,
     constant_key,
     first_defined,
+    records,
 )
-from anabranch.frontend.model import records
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS, is_number, scalar_type
 from anabranch.runtime.arrays import views

@@ -81,7 +81,7 @@ class Kernel:
         return self._dispatcher.source
 
     def __getitem__(self, grid: Extents) -> Launch:
-        """The launch of exactly this many items, on 1 to 3 axes. Call it with the kernel's arguments."""
+        """The launch of exactly this many items, on 1 to 8 axes. Call it with the kernel's arguments."""
         was = self._revision
         now = was.function  # The test is written out, here and in `cover`, since a call would cost as much again.
         if now.__code__ is not was.code or now.__defaults__ is not was.defaults or now.__kwdefaults__ or was.successor:

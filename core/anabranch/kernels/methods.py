@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from anabranch.errors import user_location
-from anabranch.frontend import Source, definition_of
-from anabranch.frontend.model import records
+from anabranch.frontend import Source, definition_of, records
 from anabranch.kernels.binding import Binder, Values
 from anabranch.kernels.compiled import CompiledKernel, TargetLike
 from anabranch.kernels.launch import Launch
@@ -72,12 +71,12 @@ class Method:
         first = args[0]
         if first is instance:
             return False
-        if not self._attributes:
+        if not self._attributes or isinstance(first, type(instance)):
             self._warn_of_doubt()
             return False
         if not all(hasattr(first, name) for name in self._attributes):
             return True
-        is_like = isinstance(first, Array | np.ndarray | type(instance)) or producers.is_offered(first)
+        is_like = isinstance(first, Array | np.ndarray) or producers.is_offered(first)
         return is_like and all(hasattr(instance, name) for name in self._attributes)
 
     def _warn_of_doubt(self) -> None:

@@ -4,6 +4,7 @@
 - `exporting` writes a module file, and `loading` reads one. `pickling` uses the same format for one kernel.
 - `manifest_writer` and `manifest_reader` convert kernels and modules to and from the file's JSON manifest.
   `value_writer` and `value_reader` do so for the values that kernels name, and `stored_functions` for their source.
+  `class_writer` and `class_reader` do so for classes, and `versions` finds the version that a manifest needs.
 - `mentions` finds which values a function names, and `symbols` lists those that a file may name without storing them.
 - `container` has the file's bytes, `fields` checks its JSON, and `file_io` does the input and output.
 """

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn
 from anabranch.errors import ModuleError
 
 MAGIC = b"\x89ANB\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
+"""The newest version. A file has the oldest that can hold it."""
 MANIFEST_LIMIT = 32 << 20
 FILE_LIMIT = 1 << 30
 
@@ -28,11 +29,11 @@ class Contents(NamedTuple):
     data: bytes
 
 
-def pack(manifest: object, blobs: Sequence[bytes]) -> bytes:
+def pack(manifest: object, blobs: Sequence[bytes], version: int) -> bytes:
     """The bytes of the file that holds a manifest and its blobs."""
     text, data = json.dumps(manifest, separators=(",", ":"), allow_nan=False).encode(), b"".join(blobs)
     _check_limits("the module", len(text), HEADER_BYTES + len(text) + len(data))
-    fields = _FIELDS.pack(MAGIC, VERSION, len(text), len(data), _digest(text), _digest(data))
+    fields = _FIELDS.pack(MAGIC, version, len(text), len(data), _digest(text), _digest(data))
     return b"".join([fields, _digest(fields), text, data])
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 import io
 import os
 from collections.abc import Iterable
 from types import FunctionType
 
 from anabranch.errors import ModuleError
-from anabranch.frontend import MISSING, Source, definition_of
+from anabranch.frontend import MISSING, Source, definition_of, records
 from anabranch.kernels import Kernel, stored_binaries
 from anabranch.kernels.compiled import CompiledKernel, specialisation_of
 from anabranch.kernels.definition import source_of
@@ -95,7 +96,7 @@ class _Exporter:
             if function in self._checked:
                 continue
             self._checked.add(function)
-            definition = definition_of(function)
+            definition = definition_of(function, may_yield=True)
             for mention in (mention for mention in mentions_of(definition).outer if mention.certain):
                 value, rest = values.follow(function, mention.path)
                 if problem := _problem(values, mention, value, rest):
@@ -111,6 +112,9 @@ def _problem(values: ValueWriter, mention: Mention, value: object, rest: tuple[s
         return "is not defined"
     if id(value) in values.obstacles:
         return values.obstacles[id(value)]
+    kind = value if isinstance(value, type) else type(value)
+    if records.is_record(kind) or issubclass(kind, enum.Enum | BaseException):
+        return None
     if mention.use != "other" and not rest and values.record_of(value).get("kind") in _ONLY_A_NAME:
         verb = "call" if mention.use == "call" else "index"
         return f"is of type {type(value).__name__}, and a kernel cannot {verb} it"

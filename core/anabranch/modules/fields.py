@@ -11,7 +11,14 @@ from anabranch.errors import Error
 
 T = TypeVar("T")
 
-_NOUNS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
+_NOUNS = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    int: "an integer",
+    float: "a float",
+    bool: "true or false",
+}
 
 
 class Fields:

@@ -12,8 +12,9 @@ from anabranch.errors import CompileError, ModuleError
 from anabranch.frontend import Annotation, Source
 from anabranch.kernels import Kernel, stored_options
 from anabranch.kernels.definition import options_of, source_of
-from anabranch.modules import container, symbols
-from anabranch.modules.value_writer import JsonRecord, ValueWriter
+from anabranch.modules import container, symbols, versions
+from anabranch.modules.class_writer import JsonRecord
+from anabranch.modules.value_writer import ValueWriter
 from anabranch.runtime.arrays import Array
 from anabranch.spi import Binary
 
@@ -50,7 +51,8 @@ class ManifestWriter:
         """The bytes of the file."""
         blobs = list(self.values.blobs)
         manifest = {"modules": self._modules, "kernels": self._kernels, "objects": self.values.objects}
-        return container.pack(manifest | {"blobs": [len(blob) for blob in blobs]}, blobs)
+        version = 2 if self.values.has_later_names else versions.needed_by(manifest)
+        return container.pack(manifest | {"blobs": [len(blob) for blob in blobs]}, blobs, version)
 
     def _describe(self, kernel: Kernel, binaries: Mapping[str, Binary]) -> JsonRecord:
         source, options, values = source_of(kernel), options_of(kernel), self.values

@@ -12,8 +12,9 @@ from typing import Any, NoReturn
 
 from anabranch.errors import ModuleError
 from anabranch.frontend import Definition, ast_recovery, attach, definition_of
+from anabranch.modules import symbols
 from anabranch.modules.fields import Fields, require
-from anabranch.modules.mentions import mentions_of
+from anabranch.modules.mentions import SCOPES, mentions_of
 
 ON_HOST = "<on the host>"
 """The global that the stub hands its arguments to. No source can spell it."""
@@ -24,7 +25,7 @@ _LAST_LINE = 1 << 24
 
 def describe(function: FunctionType) -> dict[str, Any]:
     """The fields of a function's record that hold its text and its place."""
-    definition = definition_of(function)
+    definition = definition_of(function, may_yield=True)
     node = definition.node
     return {
         "qualified_name": function.__code__.co_qualname,
@@ -45,6 +46,8 @@ def rebuild(record: Fields) -> FunctionType:
     with ast_recovery.silenced():
         node = ast_recovery.mangled(_parse(lines, first, record.number("start"), record.number("end")), qualname)
         _check_syntax(node)
+    for inner in list(ast.walk(node))[1:]:
+        _hide_special_names(inner)
     definition = Definition(node, filename, lines, first)
     special = mentions_of(definition).special
     require(special is None, f"it uses the special name `{special}`")
@@ -57,6 +60,17 @@ def rebuild(record: Fields) -> FunctionType:
     function = FunctionType(code, {"__name__": "anabranch_stored", ON_HOST: refuse})
     attach(function, definition)
     return function
+
+
+def _hide_special_names(node: ast.AST) -> None:
+    """Make a nested scope that spells a special name fail where it is used. Version 1 did not look inside them."""
+    if not isinstance(node, SCOPES):
+        return
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Attribute) and symbols.is_special(inner.attr, is_outer=False):
+            inner.attr = "<special>"
+        elif isinstance(inner, ast.Name) and inner.id.startswith("__") and symbols.is_special(inner.id):
+            inner.id = "<special>"
 
 
 def _parse(lines: list[str], first: int, start: int, end: int) -> ast_recovery.FunctionNode:

@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import builtins
+import cmath
+import collections.abc
+import dataclasses
+import itertools
 import math
+import numbers
 import operator
 import re
+from typing import Any
 
 import numpy as np
 
-from anabranch import language, random
-from anabranch.frontend import LANGUAGE_FUNCTIONS, NUMBER_METHODS, SCALAR_METHODS
+from anabranch import dtypes, language, random
+from anabranch.frontend import LANGUAGE_FUNCTIONS, SCALAR_METHODS
+from anabranch.modules import versions
 
 _LANGUAGE = (
     *LANGUAGE_FUNCTIONS,
     *(getattr(random, name) for name in random.__all__),
     *(value for value in vars(np).values() if isinstance(value, type) and issubclass(value, np.generic)),
     *(breakpoint, print, range),
+    *(getattr(module, name) for module in (numbers, collections.abc) for name in module.__all__),
 )
 _HOMES = {
     "builtins": builtins,
     "math": math,
+    "cmath": cmath,
+    "itertools": itertools,
+    "dataclasses": dataclasses,
+    "numbers": numbers,
+    "collections.abc": collections.abc,
     "operator": operator,
     "numpy": np,
     "numpy.linalg": np.linalg,
@@ -44,11 +57,13 @@ _NAMES = {
     )
 }
 
-OPERATOR_METHODS = (
-    *NUMBER_METHODS,
-    *("__getitem__", "__len__", "__contains__", "__iter__", "__call__", "__init__"),
-)
-"""The special methods that a kernel looks for in a subclass of tuple, int or float."""
+OPERATOR_METHODS = versions.FIRST_METHODS
+"""The special methods that a class has among its `attributes`."""
+TEXT_METHODS = ("__format__", "__str__", "__repr__")
+LATER_METHODS = ("__index__", "__complex__", "__setitem__", "__reversed__", *TEXT_METHODS)
+"""Those that it has among its `methods`."""
+INITIALISERS = ("__new__", "__init__", "__post_init__")
+_OF_ANY_VALUE = ("__class__", "__name__")
 
 OVERRIDABLE = (*OPERATOR_METHODS, "_make", "_replace", *SCALAR_METHODS, "dtype")
 """The members that the front end supplies unless such a class has its own, whether or not any source spells them."""
@@ -57,13 +72,36 @@ TUPLE_MEMBERS = frozenset({"_asdict", "_field_defaults", "_fields"})
 """The members that every `NamedTuple` class has by itself, and that a file may not replace."""
 
 NUMERIC_DTYPE = re.compile(r"[<>|][biufc][0-9]{1,2}")
+MOST_FIELDS = 1024
+_BFLOAT16 = "anabranch.bfloat16"  # Only a file that names it imports `ml_dtypes`.
 
 
 def name_of(value: object) -> str | None:
     """The symbol of a function or a type of the language, such as "math.sqrt", or None for any other value."""
+    if isinstance(value, type) and value.__name__ == "bfloat16" and issubclass(value, np.generic):
+        return _BFLOAT16
     return _NAMES.get(id(value))
 
 
-def is_special(name: str) -> bool:
-    """Whether a name is like `__globals__` or `_value_`. Through those a file could reach beyond the list above."""
-    return len(name) > 2 and name[0] == name[-1] == "_" and name not in OPERATOR_METHODS
+def named(symbol: str) -> object | None:
+    """The object of a symbol, or None if there is no such symbol."""
+    return dtypes.bfloat16 if symbol == _BFLOAT16 else BY_NAME.get(symbol)
+
+
+def spelling_of(dtype: np.dtype[Any]) -> str | None:
+    """The text that a file has for a dtype, or None if it is not that of a number."""
+    return "bfloat16" if dtypes.is_bfloat16(dtype) else dtype.str if NUMERIC_DTYPE.fullmatch(dtype.str) else None
+
+
+def is_storable(name: str) -> bool:
+    """Whether an attribute may be stored, and version 1 may spell it. One like `__globals__` or `_value_` may not."""
+    return not (len(name) > 2 and name[0] == name[-1] == "_") or name in OPERATOR_METHODS
+
+
+def is_special(name: str, is_outer: bool = True) -> bool:
+    """Whether no stored text may spell a name, since through it a file could reach beyond the list above.
+
+    `is_outer` says that it is a global, or follows one.
+    """
+    allowed = (*LATER_METHODS, *INITIALISERS, "__setattr__", *(() if is_outer else _OF_ANY_VALUE))
+    return not is_storable(name) and name not in allowed

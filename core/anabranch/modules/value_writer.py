@@ -9,14 +9,15 @@ from __future__ import annotations
 
 import builtins
 import collections
+import dataclasses
 import enum
 import functools
-import inspect
 import math
 import struct
+import typing
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
-from typing import Any, TypeAlias
+from types import FunctionType, MethodType, ModuleType, UnionType
+from typing import Any
 
 import numpy as np
 
@@ -25,21 +26,23 @@ from anabranch.frontend import (
     MISSING,
     SCALAR_METHODS,
     definition_of,
+    enums,
     is_host_only,
     limits,
-    sealing,
+    records,
     stand_ins,
     texts,
     user_classes,
 )
-from anabranch.modules import stored_functions, symbols
+from anabranch.modules import class_writer, stored_functions, symbols
+from anabranch.modules.class_writer import JsonRecord, is_subclass
 from anabranch.modules.mentions import mentions_of
-
-JsonRecord: TypeAlias = dict[str, Any]
 
 _DEEPEST_SPECULATION = 12
 """How far attributes are followed by speculation. Properties may make new objects for ever, as `path.parent` does."""
 _MOST_SPECULATED = 100_000
+_GENERATORS = ("__iter__", "__reversed__")
+_COMPUTED = (int, float, complex, np.generic, np.ndarray, np.dtype, tuple, enum.Enum, FunctionType, type(None))
 
 
 class ValueWriter:
@@ -55,15 +58,47 @@ class ValueWriter:
         self._loose: dict[str, None] = {}
         self._escaped: dict[int, tuple[object, int]] = {}
         self._speculated = 0
+        self._instantiated: set[type] = set()
+        self._open_lists: set[int] = set()
+        self._probed: set[str] = set()
+        self._needs: set[str | type] = {"always"}
+        self._waiting: dict[str | type, list[Callable[[], object]]] = {}
+        self.has_later_names = False
+        """Whether a function spells a special name that version 1 does not allow."""
         self._pending: collections.deque[Callable[[], object]] = collections.deque()
 
     def value(self, value: object, depth: int = 0) -> Any:
         """The form of a value that a kernel may do anything with. Call `finish` before the objects are used."""
-        form = self._form(value)
-        owner = _unwrapped(value)
-        if "attributes" in self.record_of(owner) and id(owner) not in self._escaped and depth < _DEEPEST_SPECULATION:
+        if isinstance(value, type):
+            self._need(value)
+        return self._escape(value, depth)
+
+    def when(self, need: str | type, action: Callable[[], object]) -> None:
+        """Store more, if it turns out that the kernels may call this class, or show "text"; or else "always"."""
+        if need in self._needs or (isinstance(need, type) and "any class" in self._needs):
+            self._pending.append(action)
+        else:
+            self._waiting.setdefault(need, []).append(action)
+
+    def _need(self, need: str | type) -> None:
+        self._needs.add(need)
+        classes = [each for each in self._waiting if isinstance(each, type)] if need == "any class" else []
+        for each in (need, *classes):
+            self._pending += self._waiting.pop(each, ())
+
+    def _class_of(self, instance: object) -> Any:
+        """The form of a class that the source need not name."""
+        kind = type(instance)
+        return self._escape(kind, 0) if class_writer.has_methods(kind) else self.form(kind)
+
+    def _escape(self, value: object, depth: int) -> Any:
+        form, owner = self.form(value), _unwrapped(value)
+        record = self.record_of(owner)
+        if "attributes" in record and id(owner) not in self._escaped and depth < _DEEPEST_SPECULATION:
             self._escaped[id(owner)] = (owner, depth)
             self._pending += [functools.partial(self._speculate, owner, name, depth) for name in self._loose]
+            if record["kind"] == "object":
+                self._pending.append(lambda: self._link_instance(owner, record))
         return form
 
     def blob(self, content: bytes) -> int:
@@ -74,6 +109,9 @@ class ValueWriter:
         """Store all that the values so far refer to."""
         while self._pending:
             self._pending.popleft()()
+        for owner, _ in self._escaped.values():
+            if absent := sorted(name for name in self._probed if self._attributes[id(owner), name] is MISSING):
+                self.record_of(owner)["absent"] = absent
 
     def record_of(self, value: object) -> JsonRecord:
         """The record of a value. It is empty for one that is written in place, such as a number."""
@@ -85,24 +123,27 @@ class ValueWriter:
         value = _outer_value(function, path[0])
         if value is MISSING:
             return vars(builtins).get(path[0], MISSING), path[1:]
-        self.record_of(function)["names"][path[0]] = self._form(value)
+        self.record_of(function)["names"][path[0]] = self.form(value)
         for at, name in enumerate(path[1:], 1):
-            if value is MISSING or "attributes" not in self.record_of(value):
+            if value is MISSING or "attributes" not in self.record_of(value) or not symbols.is_storable(name):
                 return value, path[at:]
             if isinstance(value, int | float) and name in (*SCALAR_METHODS, "dtype") and not hasattr(value, name):
                 return value, path[at:]  # The language gives these to every number.
-            value = self._attribute(_unwrapped(value), name)
+            value = self.attribute(_unwrapped(value), name)
         return value, ()
 
-    def _form(self, value: Any) -> Any:
+    def form(self, value: Any) -> Any:
+        """The form of a value, with none of its attributes."""
         value = _unwrapped(value)
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str) and not isinstance(value, enum.Enum):
             return str.__str__(value)
-        if not isinstance(value, np.generic) and not _is_subclass(type(value)):
+        if not isinstance(value, np.generic) and not is_subclass(type(value)):
             if isinstance(value, float):
                 return float(value) if math.isfinite(value) else {"float": struct.pack(">d", value).hex()}
+            if isinstance(value, complex):
+                return {"complex": [self.form(value.real), self.form(value.imag)]}
             if isinstance(value, int):
                 return int(value) if value.bit_length() < 54 else {"int": hex(value)}
         if name := symbols.name_of(value):
@@ -118,30 +159,35 @@ class ValueWriter:
         if value is Ellipsis:
             return {"kind": "ellipsis"}
         if isinstance(value, tuple) and not hasattr(type(value), "n_fields"):  # `sys.float_info` counts as an object.
-            kind = self.value(type(value)) if _is_subclass(type(value)) else None
+            kind = self._class_of(value) if is_subclass(type(value)) else None
             return {"kind": "tuple", "type": kind, "items": [self.value(item) for item in tuple.__iter__(value)]}
+        if type(value) is list and len(value) <= limits.TUPLE_ITEMS and id(value) not in self._open_lists:
+            self._open_lists.add(id(value))  # Where it holds itself, it is only a name.
+            return {"kind": "list", "items": [self.value(item) for item in value]}
         if isinstance(value, slice | range):
             parts = [self.value(part) for part in (value.start, value.stop, value.step)]
             return {"kind": type(value).__name__, "items": parts}
-        if isinstance(value, np.dtype) and symbols.NUMERIC_DTYPE.fullmatch(value.str):
-            return {"kind": "dtype", "dtype": value.str}
-        if isinstance(value, np.generic | np.ndarray) and symbols.NUMERIC_DTYPE.fullmatch(value.dtype.str):
+        if isinstance(value, np.dtype) and (dtype := symbols.spelling_of(value)):
+            return {"kind": "dtype", "dtype": dtype}
+        if isinstance(value, np.generic | np.ndarray) and (dtype := symbols.spelling_of(value.dtype)):
             if isinstance(value, np.generic):
-                return {"kind": "scalar", "dtype": value.dtype.str, "bytes": value.tobytes().hex()}
+                return {"kind": "scalar", "dtype": dtype, "bytes": value.tobytes().hex()}
             if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
                 self.obstacles[id(value)] = "is a masked array, and a table has no mask"
             elif value.nbytes > limits.TABLE_BYTES:
                 self.obstacles[id(value)] = f"has {value.nbytes} bytes, and a constant table may have 64 KiB"
             else:
                 data = self.blob(value.tobytes())
-                return {"kind": "table", "dtype": value.dtype.str, "shape": list(value.shape), "blob": data}
+                return {"kind": "table", "dtype": dtype, "shape": list(value.shape), "blob": data}
         if isinstance(value, functools.partial):
             items = [self.value(item) for item in (value.func, *value.args)]
             return {"kind": "partial", "items": items, "keywords": self._values(value.keywords)}
         if isinstance(value, MethodType):
             return {"kind": "method", "items": [self.value(value.__func__), self.value(value.__self__)]}
-        if isinstance(value, property):
-            return {"kind": "property", "items": [self.value(value.fget)]}
+        if isinstance(value, property | functools.cached_property):
+            return {"kind": "property", "items": [self.value(user_classes.getter_of(value))]}
+        if typing.get_origin(value) in (UnionType, typing.Union) and all(isinstance(x, type) for x in value.__args__):
+            return {"kind": "union", "items": [self.value(item) for item in value.__args__]}
         return None
 
     def _named(self, value: Any) -> JsonRecord:
@@ -150,42 +196,31 @@ class ValueWriter:
         if isinstance(value, FunctionType) and self._has_source(value):
             record |= {"kind": "function", "name": value.__name__, "names": {}, **stored_functions.describe(value)}
             self._pending.append(lambda: self._link_function(value, record))
-        elif isinstance(value, type) and _is_subclass(value):
-            record |= {"name": value.__name__, "bases": list(stand_ins.bases_of(value)), **self._subclass(value)}
-            self._pending.append(lambda: self._link_subclass(value, record))
-        elif isinstance(value, int | float) and _is_subclass(type(value)):
-            record |= {"kind": "number", "type": self._form(type(value)), "value": self._plain_number(value)}
-        elif isinstance(value, type | ModuleType):
-            record |= {"kind": "class" if isinstance(value, type) else "module", "name": value.__name__}
-            if isinstance(value, type) and "builtins:BaseException" in (bases := stand_ins.bases_of(value)):
-                record["bases"] = list(bases)
+        elif isinstance(value, type):
+            record |= class_writer.describe(self, value)
+            self._pending.append(lambda: class_writer.link(self, value, record))
+        elif isinstance(value, int | float) and is_subclass(type(value)):
+            record |= {"kind": "number", "type": self._class_of(value), "value": self.form(enums.value_of(value))}
+        elif isinstance(value, ModuleType):
+            record |= {"kind": "module", "name": value.__name__}
         elif isinstance(value, enum.Enum):
             text = str.__str__(value) if isinstance(value, str) else None
             record |= {"kind": "enum", "member": str(value.name), "truth": bool(value), "text": text}
-        elif callable(value):
+            if class_writer.has_methods(type(value)):
+                record["type"] = self._class_of(value)
+                if isinstance(value, enum.Flag):
+                    record["bits"] = self.form(value.value)
+        elif callable(value) and not records.is_record(type(value)):
             name = getattr(value, "__name__", None)
             record |= {"kind": "callable", "name": name if isinstance(name, str) else record["name"]}
         record["attributes"] = {}
         return record
 
-    def _subclass(self, kind: Any) -> JsonRecord:
-        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-            return {"kind": "namedtuple", "fields": list(kind._fields)}
-        flags = None
-        if issubclass(kind, enum.Flag):
-            members = {name: self._plain_number(member) for name, member in kind.__members__.items()}
-            flags = {"members": members, "boundary": inspect.getattr_static(kind, "_boundary_").value}
-        base = user_classes.base_of(kind).__name__
-        return {"kind": "subclass", "base": base, "enum": issubclass(kind, enum.Enum), "flags": flags}
-
-    def _plain_number(self, number: Any) -> Any:
-        return self._form(int.__int__(number) if isinstance(number, int) else float.__float__(number))
-
     def _has_source(self, function: FunctionType) -> bool:
         if is_host_only(function):
             return False
         try:
-            special = mentions_of(definition_of(function)).special
+            special = mentions_of(definition_of(function, may_yield=function.__name__ in _GENERATORS)).special
         except CompileError as error:
             self.obstacles[id(function)] = f"cannot be read: {error.message}"
             return False
@@ -196,12 +231,21 @@ class ValueWriter:
     def _link_function(self, function: FunctionType, record: JsonRecord) -> None:
         record["defaults"] = [self.value(value) for value in function.__defaults__ or ()]
         record["keyword_defaults"] = self._values(function.__kwdefaults__ or {})
-        outer, loose = mentions_of(definition_of(function))
-        for path in dict.fromkeys(mention.path for mention in outer):
+        mentions = mentions_of(definition_of(function, may_yield=True))
+        loose = mentions.loose + mentions.probed
+        self._probed.update(mentions.probed)
+        self.has_later_names |= mentions.has_later_names
+        if mentions.shows_text:
+            self._need("text")
+        for path in dict.fromkeys(mention.path for mention in mentions.outer):
             end, rest = self.follow(function, path)
             loose += rest
             if self.record_of(end):
                 self.value(end)
+            if end is type or end is dataclasses.replace:
+                self._need("any class")
+        if "__class__" in loose:
+            self._need("any class")
         for name in loose:
             if name not in self._loose:
                 self._loose[name] = None
@@ -209,18 +253,29 @@ class ValueWriter:
                     functools.partial(self._speculate, owner, name, n) for owner, n in self._escaped.values()
                 ]
 
-    def _link_subclass(self, kind: Any, record: JsonRecord) -> None:
-        if record["kind"] == "namedtuple":
-            is_plain = user_classes.has_plain_new(kind)
-            record["defaults"] = [self.value(value) for value in kind.__new__.__defaults__ or ()] if is_plain else None
-        for name in symbols.OVERRIDABLE:
-            if _is_own(kind, name) and (name != "__init__" or record["kind"] == "namedtuple"):
-                self._attribute(kind, name)
+    def _link_instance(self, instance: object, record: JsonRecord) -> None:
+        """Store the class of an object that escapes, and a dataclass's fields: its strings only if they may matter."""
+        kind = self._class_of(instance)
+        if self.record_of(type(instance)).get("kind") == "class":
+            record["type"] = kind
+        if not records.is_record(type(instance)):
+            return
+        if type(instance) in self._instantiated:  # Two may be compared, or chosen between.
+            self._need(type(instance))
+        self._instantiated.add(type(instance))
+        for name in records.field_names(type(instance)):
+            field = getattr(instance, name, None)
+            is_computed = isinstance(field, _COMPUTED) or records.is_record(type(field))
+            self.when("always" if is_computed else type(instance), functools.partial(self._field, instance, name))
+
+    def _field(self, instance: object, name: str) -> None:
+        if (value := self.attribute(instance, name)) is not MISSING:
+            self.value(value)
 
     def _speculate(self, owner: object, name: str, depth: int) -> None:
         """Store an attribute of an escaped object, in case the kernel takes it."""
-        value = self._attribute(owner, name)
-        if self.record_of(value):
+        value = self.attribute(owner, name)
+        if self.record_of(value) and symbols.is_storable(name):
             self._speculated += 1
             if self._speculated > _MOST_SPECULATED:
                 message = (
@@ -229,7 +284,8 @@ class ValueWriter:
                 raise ModuleError(message, code="cannot-export", hint="copy the values that they need into globals")
             self.value(value, depth + 1)
 
-    def _attribute(self, owner: Any, name: str) -> object:
+    def attribute(self, owner: Any, name: str) -> object:
+        """Store an attribute of an object that has a record, and give its value or `MISSING`."""
         if (id(owner), name) not in self._attributes:
             try:
                 value = getattr(owner, name)
@@ -237,49 +293,14 @@ class ValueWriter:
                 value = MISSING
             self._attributes[id(owner), name] = value
             record = self.record_of(owner)
-            if value is not MISSING and isinstance(owner, type) and _is_subclass(owner):
-                value = _as_member(owner, name, value)
-            if value is not MISSING:
-                record["attributes"][name] = self._form(value)
+            if value is not MISSING and isinstance(owner, type) and class_writer.has_methods(owner):
+                value = class_writer.as_member(owner, name, value)
+            if value is not MISSING and symbols.is_storable(name):
+                record["attributes"][name] = self.form(value)
         return self._attributes[id(owner), name]
 
     def _values(self, named: dict[str, object]) -> dict[str, Any]:
         return {name: self.value(value) for name, value in named.items()}
-
-
-def _is_subclass(kind: type) -> bool:
-    """Whether it is a class of tuples or of Python's numbers that was written in Python."""
-    is_foreign = user_classes.is_built_in(kind) or issubclass(kind, np.generic) or hasattr(kind, "n_fields")
-    return issubclass(kind, tuple | int | float) and not is_foreign
-
-
-def _is_own(kind: type, name: str) -> bool:
-    member = user_classes.find_member(kind, name)
-    return member is not MISSING and not user_classes.is_of_enum(member)
-
-
-def _as_member(kind: Any, name: str, value: Any) -> object:
-    """The value to store for an attribute of such a class, or `MISSING` if the stand-in has it by itself."""
-    if name in symbols.TUPLE_MEMBERS or (name in symbols.OVERRIDABLE and not _is_own(kind, name)):
-        return MISSING
-    if name in getattr(kind, "_fields", ()) and isinstance(value, user_classes.FIELD):
-        return MISSING
-    if name == "__iter__":
-        return _order_of(kind)
-    is_static = isinstance(inspect.getattr_static(kind, name, None), staticmethod) and callable(value)
-    return functools.partial(value) if is_static else value  # A function would be loaded as a method.
-
-
-def _order_of(kind: Any) -> tuple[int, ...] | None:
-    """The positions of the fields that a class's own `__iter__` hands out, or None if it does anything else."""
-    if not hasattr(kind, "_fields") or stand_ins.is_lost(kind.__iter__):
-        return None
-    items = [sealing.Sealed(None) for _ in kind._fields]
-    positions = {id(item): position for position, item in enumerate(items)}
-    try:
-        return tuple([positions[id(item)] for item in sealing.items_of(tuple.__new__(kind, items))])
-    except Exception:  # The user's code raised, or gave something other than a field.
-        return None
 
 
 def _outer_value(function: FunctionType, name: str) -> object:

@@ -69,9 +69,9 @@ def test_every_altered_byte_is_noticed(tmp_path):
 
 
 def test_a_newer_file_says_to_upgrade_whatever_follows_its_version(tmp_path):
-    for content in (put_together(*take_apart(GOOD), version=2), GOOD[:8] + b"\x02\0\0\0"):
+    for content in (put_together(*take_apart(GOOD), version=3), GOOD[:8] + b"\x03\0\0\0"):
         error = refusal(tmp_path, content)
-        assert ("version 2" in error.message, error.hint) == (True, "upgrade anabranch")
+        assert ("version 3" in error.message, error.hint) == (True, "upgrade anabranch")
     assert refusal(tmp_path, put_together(*take_apart(GOOD), version=0)).code == "module-malformed"
 
 

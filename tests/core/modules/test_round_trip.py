@@ -243,14 +243,13 @@ def test_a_compile_error_shows_the_stored_line(tmp_path):
     assert "é = 1; return é + x.size" in str(caught.value)
 
 
-def test_a_tuple_class_that_cannot_be_built_stays_so(tmp_path):
+def test_a_tuple_class_keeps_its_own_new(tmp_path):
     class Checked(Pair):
         def __new__(cls, first):
             return super().__new__(cls, abs(first))
 
     kernel = ab.kernel_from_source("def k(out): out[0] = Checked(-1).first", {"Checked": Checked})
-    with pytest.raises(ab.CompileError, match="__new__"):
-        outcome(shipped(tmp_path, kernel))
+    assert outcome(shipped(tmp_path, kernel)) == 1
 
 
 @pytest.mark.parametrize(

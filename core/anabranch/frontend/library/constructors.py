@@ -19,12 +19,35 @@ from anabranch.frontend.source.definitions import Definition, definition_of
 from anabranch.frontend.values import instances
 from anabranch.frontend.values.adapted_methods import Operator, Rewriter, adapted, assignment, constant, is_super, load
 from anabranch.frontend.values.host_objects import HostObject
-from anabranch.frontend.values.methods import Handler, bind_arguments
+from anabranch.frontend.values.methods import Handler, Method, bind_arguments
 from anabranch.frontend.values.record_values import ObjectValue, Record
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 from anabranch.frontend.values.tuple_values import SymbolicTuple, make_tuple
 
 _IN_A_FUNCTION = "take it out of the class, and do its work in a plain function that returns the instance"
+
+
+class _TupleClass(HostObject, host_types=[type]):
+    """A `NamedTuple` class, for the sake of its `_make`."""
+
+    host: Any
+
+    @classmethod
+    def from_host(cls, cx: Translator, constant: type, name: str) -> Symbolic | None:
+        return _TupleClass(constant) if issubclass(constant, tuple) and hasattr(constant, "_fields") else None
+
+    def method(self, cx: Translator, name: str) -> Symbolic | None:
+        is_plain = name == "_make" and user_classes.own_member(cx, self.host, name) is MISSING
+        return Method(self, name, _make) if is_plain else None
+
+
+def _make(cx: Translator, cls: _TupleClass, /, iterable: Symbolic) -> Symbolic:
+    items, count = iterable.iterate(cx), len(records.field_names(cls.host))
+    if items is None:
+        items = iterable.unpack(cx, count)
+    if items is None or len(items) != count:
+        raise cx.error(code="bad-call", message=f"{cls.describe()} needs {count} items, not {iterable.describe()}")
+    return make_tuple(cls.host, [item.kept(cx) for item in items])
 
 
 def construct(cx: Translator, cls: type, args: list[Symbolic], named: Named) -> Symbolic | None:
@@ -52,7 +75,7 @@ def _new(cx: Translator, bases: tuple[type, ...], cls: type, args: list[Symbolic
         message = f"{describe_object(cls)} has a `__new__` of its own, which a kernel cannot run"
         raise cx.error(code="unsupported-call", message=message, hint=_IN_A_FUNCTION)
     if "_fields" not in vars(owner) or new.__code__.co_argcount != 1 + count:
-        return cx.frames[-1].invoke(adapted(cx, new, _New), [HostObject(cls), *args], named)
+        return cx.frames[-1].invoke(adapted(cx, new, _New), [_TupleClass(cls), *args], named)
     if not str(new.__globals__.get("__name__")).startswith("namedtuple_"):
         user_classes.warn_ignored(cx, cls, "__new__", _IN_A_FUNCTION)
     _, *fields = bind(cx, new, [HostObject(cls), *args], named, shown=cls).values()
@@ -87,8 +110,8 @@ class _New(Rewriter):
         cls, start = args[0].host if args else None, base.host
         if isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields"):
             rest = [arg.kept(cx) for arg in args[1:]]
-            if start is tuple and len(rest) == 1 and len(items := rest[0].iterate(cx) or ()) == len(cls._fields):
-                return make_tuple(cls, items)
+            if start is tuple and len(rest) == 1:
+                return _make(cx, _TupleClass(cls), rest[0])
             if isinstance(start, Definition):
                 return _new(cx, _bases_after(cls, "__new__", start), cls, rest, named)
             if isinstance(start, type) and hasattr(start, "_fields"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import enum
+import operator
 import types
 import typing
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 from anabranch import ir
 from anabranch.frontend.model import enums, stand_ins, user_classes
 from anabranch.frontend.model.dependencies import MISSING
+from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.values import instances
 from anabranch.frontend.values.enum_values import Choice, member_of
@@ -100,8 +102,12 @@ def is_instance(cx: Translator, value: Symbolic, classes: Symbolic) -> bool:
         return True
     for base in bases:
         if type(base).__instancecheck__ not in _PLAIN_CHECKS:
-            message = f"a kernel cannot run `{type(base).__name__}.__instancecheck__`"
+            message = f"a kernel cannot tell which other classes count as `{base.__name__}`"
             raise cx.error(code="unsupported-call", message=message, hint="name the classes themselves")
+        is_stand_in = stand_ins.is_marked(value.host) and not user_classes.is_built_in(value.python_class)
+        if is_stand_in and (isinstance(base, abc.ABCMeta) or not stand_ins.is_marked(value.python_class)):
+            message = f"a kernel that was loaded cannot tell whether {value.describe()} was a `{base.__name__}`"
+            raise cx.error(code="bad-call", message=message, hint="test for its own class")
         if value.python_class is np.ndarray and hasattr(base, "__dlpack__"):
             message = f"a kernel cannot tell whether an array came as a `{base.__name__}`"
             raise cx.error(code="bad-call", message=message, hint="test for np.ndarray, which every array is here")
@@ -171,6 +177,11 @@ def _is_callable(cx: Translator, obj: Symbolic, /) -> Symbolic:
     return SymbolicNumber(bool(_decide(cx, obj, lambda cls: _class_has(cls, "__call__"))))
 
 
+def _index(cx: Translator, a: Symbolic, /) -> Symbolic:
+    role = "`operator.index`"
+    return SymbolicNumber(promotion.to_python_int(cx, promotion.require_integer(cx, a.as_number(cx, role), role)))
+
+
 FUNCTIONS: dict[object, Handler] = {
     isinstance: lambda cx, obj, classes, /: SymbolicNumber(is_instance(cx, obj, classes)),
     issubclass: _is_subclass,
@@ -178,4 +189,5 @@ FUNCTIONS: dict[object, Handler] = {
     hasattr: lambda cx, obj, name, /: SymbolicNumber(_has_attribute(cx, obj, _name(cx, name))),
     getattr: _get_attribute,
     callable: _is_callable,
+    operator.index: _index,
 }

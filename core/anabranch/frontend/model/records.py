@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from collections.abc import Iterable, Sequence
 from types import FunctionType
@@ -28,6 +27,12 @@ class Snapshot(tuple[object, ...]):
 
 class OwnMethod(tuple[FunctionType]):
     """Among the attributes in a `Snapshot`, the function of a method that is bound to that very object."""
+
+    __slots__ = ()
+
+
+class ListItems(tuple[object, ...]):
+    """Among the attributes in a `Snapshot`, the items of a list."""
 
     __slots__ = ()
 
@@ -66,7 +71,7 @@ def members(value: object) -> list[Any] | None:
 def with_members(value: Any, items: Iterable[object]) -> Any:
     """An object of the same class with other members. None of the class's initialisers runs."""
     if not isinstance(value, tuple):
-        changed = copy.copy(value)
+        changed = object.__new__(type(value))
         for name, item in zip(fields_of(type(value)), items, strict=True):
             object.__setattr__(changed, name, item)
         return changed

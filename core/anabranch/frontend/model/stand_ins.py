@@ -31,7 +31,12 @@ class _Mark(NamedTuple):
 
 def mark(stand_in: object, name: str, family: object, bases: Iterable[str] = ()) -> None:
     """Make an object the stand-in for the one of that name."""
-    setattr(stand_in, _MARK, _Mark(name, family, tuple(bases)))
+    note(stand_in, _MARK, _Mark(name, family, tuple(bases)))
+
+
+def note(stand_in: object, name: str, value: object) -> None:
+    """Set an attribute of a stand-in, which may be frozen."""
+    (type if isinstance(stand_in, type) else object).__setattr__(stand_in, name, value)  # type: ignore[arg-type]
 
 
 def is_marked(value: object) -> bool:

@@ -157,9 +157,9 @@ def first_defined(cls: type, names: Iterable[str]) -> str | None:
     methods = {name: next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None) for name in names}
     for name, method in methods.items():
         function = getattr(method, "__func__", method)
-        if isinstance(function, FunctionType) and function.__globals__.get("__name__") not in ("collections", "enum"):
-            if not records.is_generated(function):
-                return name
+        is_users = isinstance(function, FunctionType) and not records.is_generated(function)
+        if is_users and function.__globals__.get("__name__") not in ("collections", "enum"):  # type: ignore[union-attr]
+            return name
     return None
 
 

@@ -13,7 +13,6 @@ from anabranch.frontend.model import stand_ins, user_classes
 from anabranch.frontend.model.constant_keys import constant_key
 from anabranch.frontend.model.dependencies import MISSING, is_stable
 from anabranch.frontend.model.descriptions import describe_object
-from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Number, known
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift, missing_attribute
@@ -142,10 +141,3 @@ def find_attribute(cx: Translator, owner: object, name: str, spelling: str) -> o
         return getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)
     except Exception as error:
         raise cx.error(code="bad-attribute", message=f"`{spelling}` raised {type(error).__name__}: {error}") from error
-
-
-def element_type(cx: Translator, dtype: Symbolic) -> ir.Type:
-    """The type that a dtype, a scalar class or a name spells."""
-    if not isinstance(dtype.host, np.dtype | type | str):
-        raise cx.error(code="bad-operand", message=f"{dtype.describe()} is not a dtype", hint="write np.float32, say")
-    return promotion.element_type(cx, dtype.host)

@@ -19,7 +19,6 @@ from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.model.user_classes import ARITHMETIC, COMPARISONS, EQUALITY
 from anabranch.frontend.numbers import promotion
-from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 
 T = TypeVar("T")
@@ -41,10 +40,6 @@ class Instance(Symbolic):
     """A mixin for a value whose `python_class` is the user's. That class's methods come before those of the kind."""
 
     __slots__ = ()
-
-    def own_method(self, cx: Translator, name: str) -> tuple[Symbolic, list[Symbolic]] | None:
-        """The callee of `self.name(...)`, if the class defines one, and the arguments that come first."""
-        return None
 
     def truth(self, cx: Translator) -> ir.Value:
         for name in ("__bool__", "__len__") if not _is_scalar(self) else ("__bool__",):
@@ -75,7 +70,7 @@ def bind_member(cx: Translator, value: Symbolic, name: str, member: object) -> t
     if type(member) is staticmethod:
         return member.__func__, []
     if type(member) is classmethod:
-        return member.__func__, [HostObject(value.python_class)]
+        return member.__func__, [lift(cx, value.python_class, "cls")]
     if not user_classes.is_descriptor(member):
         return member, []
     if isinstance(member, FunctionType | user_classes.CACHED_FUNCTION) or hasattr(member, "py_func"):

@@ -27,6 +27,18 @@ class _Object(Struct):
 
     operator_hint = "give its class a method for the operator, or work on its fields"
 
+    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
+        cls = self.python_class
+        cx.step()
+        if self.host is not MISSING and not stand_ins.is_marked(self.host):
+            return template.constant(self.host, conversion, spec)
+        if (text := self.own_text(cx, template, conversion, spec)) is not None:
+            return text
+        if not records.is_record(cls):
+            return Symbolic.format(self, cx, template)
+        fields = {each.name: self.attribute(cx, each.name, each.name) for each in dataclasses.fields(cls) if each.repr}
+        return shown_fields(cx, template, stand_ins.name_of(cls).partition(":")[2], fields)
+
     def truth(self, cx: Translator) -> ir.Value:
         found = instances.call(cx, self, "__bool__") or instances.call(cx, self, "__len__")
         return TRUE if found is None else found.truth(cx)
@@ -66,14 +78,6 @@ class Record(_Object):
 
     def field(self, cx: Translator, name: str, spelling: str) -> Symbolic | None:
         return self.fields.get(name)
-
-    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
-        cx.step()
-        if (text := self.own_text(cx, template, conversion, spec)) is not None:
-            return text
-        names = [field.name for field in dataclasses.fields(self._class) if field.repr]
-        fields = {name: self.attribute(cx, name, name) for name in names}
-        return shown_fields(cx, template, stand_ins.name_of(self._class).partition(":")[2], fields)
 
     @property
     def parts(self) -> Sequence[Symbolic]:
@@ -135,7 +139,7 @@ class ObjectValue(Record):
         found = self.fields[name]
         if found.python_class is records.OwnMethod and found.parts:
             return BoundMethod(found.parts[0].host, self)
-        return None if type(found) is HostObject and found.host is MISSING else found
+        return None if type(found) is HostObject and found.host is MISSING else _with_lists(cx, found, spelling)
 
     def _mentioned(self, cx: Translator, spelling: str) -> list[str]:
         """All the attributes that the current function takes of the object, so that one more translation will do."""
@@ -150,9 +154,6 @@ class ObjectValue(Record):
         if (found := self.look_up(cx, name, spelling)) is None:
             raise self.no_attribute(cx, name, "set it before the launch")
         return found
-
-    def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
-        return self.own_text(cx, template, conversion, spec) or Symbolic.format(self, cx, template)
 
     @property
     def structure(self) -> object:
@@ -172,6 +173,14 @@ def assemble(cls: type, items: Sequence[Symbolic]) -> Symbolic:
     if issubclass(cls, tuple):
         return make_tuple(cls, items)
     return Record(cls, dict(zip(records.field_names(cls), items, strict=True)))
+
+
+def _with_lists(cx: Translator, value: Symbolic, name: str) -> Symbolic:
+    """An attribute of a snapshot, with the lists that it stands for."""
+    if not isinstance(value, SymbolicTuple) or value.python_class not in (tuple, records.ListItems):
+        return value
+    items = [_with_lists(cx, item, name) for item in value.items]
+    return SymbolicTuple(items) if value.python_class is tuple else cx.lift_once(value, lambda: lift(cx, items, name))
 
 
 def _spelled(node: ast.expr) -> str | None:

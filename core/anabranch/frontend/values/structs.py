@@ -82,10 +82,22 @@ class Struct(Instance):
     def intercept(self, cx: Translator, function: object, args: list[Symbolic], named: Named) -> Symbolic | None:
         if (result := super().intercept(cx, function, args, named)) is not None:
             return result
+        if function is reversed and len(args) == 1 and (items := self._reversed(cx)) is not None:
+            return lift(cx, tuple(items), "reversed")
         takes_float = function is complex or getattr(function, "__self__", None) is math
         if takes_float and any(arg is self for arg in args) and (real := instances.call(cx, self, "__float__")):
             return cx.frames[-1].invoke(function, [real if arg is self else arg for arg in args], named)
         return None
+
+    def _reversed(self, cx: Translator) -> Sequence[Symbolic] | None:
+        """The items of `reversed`, if the class has a say in them."""
+        if own_member(cx, self, "__reversed__") is not MISSING:
+            return self.yielded(cx, "__reversed__")
+        if all(own_member(cx, self, name) is MISSING for name in ("__getitem__", "__len__")):
+            return None
+        count = cx.extent(cx.frames[-1].invoke(len, [self]), "the length of what is reversed")
+        cx.expect_steps(count)
+        return [self.subscript(cx, lift(cx, at, "an index"), "reversed").kept(cx) for at in reversed(range(count))]
 
     @property
     def has_assignable_items(self) -> bool:  # type: ignore[override]

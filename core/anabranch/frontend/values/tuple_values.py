@@ -107,6 +107,11 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
     def truth(self, cx: Translator) -> ir.Value:
         return known(self.items)
 
+    def method(self, cx: Translator, name: str) -> Symbolic | None:
+        if name not in ("count", "index") or own_member(cx, self, name) is not MISSING:
+            return None
+        return cx.frames[-1].invoke(list, [SymbolicTuple(self.items)]).method(cx, name)
+
     def length(self, cx: Translator) -> Symbolic:
         return SymbolicNumber(len(self.items))
 

@@ -317,8 +317,10 @@ EXPRESSIONS = [
     "len((0,) * (Side.TOP if i else 3)) + kept_through_a_loop(Side.TOP, i) + Side.TOP.value",
     "digits(Flattened(Pair(i, 2), 3))",
     "len(Counted(i, 2))",
+    "(Side.TOP if i else Side.BOTTOM).value + 10 * ((Side.TOP if i else Side.BOTTOM) is Side.TOP)",
+    "Lenient.ONE == i",
 ]
-NOT_STORED = {".red": "no attribute `red`", "Flattened": "`Flattened.__iter__`", "Counted": "`Counted.__len__`"}
+NOT_STORED = {".red": "no attribute `red`", "Counted": "`Counted.__len__`"}
 
 
 def test_subclasses_mean_what_they_do_in_python(device):
@@ -417,8 +419,8 @@ def test_tuples_of_different_classes_still_meet_as_tuples():
         ("y = (Pair(i, 1) if i else Other(1, 2)).y", "do not share `y`"),
         ("y = Vector(i, 1) - Vector(1, 2)", "not implemented"),
         ("y = Sized(i, 1).KIND", "__slots__"),
-        ("y = (Side.TOP if i else Side.BOTTOM).value", r"write int\(x\)"),
-        ("y = (Side.TOP if i else Side.BOTTOM) is Side.TOP", "write `==`"),
+        ("y = (Side.TOP if i else 5).value", r"write int\(x\)"),
+        ("y = (Side.TOP if i else 5) is Side.TOP", "write `==`"),
     ],
 )
 def test_what_cannot_be_as_in_python_is_refused(line, words):
@@ -435,7 +437,6 @@ def test_what_cannot_be_as_in_python_is_refused(line, words):
         ("y = ANGLE if i else 1.0", "own `__add__`"),
         ("y = (ANGLE, FULL)[i]", "own `__add__`"),
         ("y = min(ANGLE, x[i])", "own `__add__`"),
-        ("y = Lenient.ONE == i", "`Lenient.__eq__`"),
         ("y = DOUBLED(i)", "`Doubled.__call__`"),
         ("y = PERIODIC[i]", "`Periodic.__getitem__`"),
         ("y = MATRIX[i][0]", "np.matrix"),
@@ -470,8 +471,7 @@ class Metres(float):
 
 class Careful(Pair):
     def __init__(self, x, y):
-        if x < 0:
-            raise ValueError(x)
+        del x
 
     def __bool__(self):
         return any(self)
@@ -584,9 +584,9 @@ def test_nothing_stays_of_a_method_that_is_ignored():
         def __init__(self, x, y):
             scratch = ab.private(4, int)
             scratch[y[0]] = x[y[0]] = 1
-            raise ValueError
+            del x
 
-    with pytest.warns(RuntimeWarning, match=r"Half.__init__` \(.*test_subclasses.py:\d+: `raise`"):
+    with pytest.warns(RuntimeWarning, match=r"Half.__init__` \(.*test_subclasses.py:\d+: `del`"):
         translation = translate("Half(x, n)", names={"Half": Half})
     plain = translate("pass")
     assert (translation.reads, translation.writes) == (frozenset(), frozenset())
@@ -647,7 +647,7 @@ def test_a_number_with_its_own_operators_is_passed_by_value_with_a_warning(numbe
 def test_print_shows_a_constant_as_python_does_and_warns_where_it_cannot(capsys):
     class Shown(Pair):
         def __repr__(self):
-            return "shown"
+            return "shown".upper()
 
     class Level(int, enum.Enum):
         LOW = 1
