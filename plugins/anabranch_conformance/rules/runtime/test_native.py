@@ -65,6 +65,23 @@ def test_a_backend_takes_source_only_if_it_says_so(device):
         ab.kernel(axpy, native={device.backend: AXPY})[1](1, ab.ones(1, F), ab.ones(1, F), 1)
 
 
+@pytest.mark.needs("small-ints")
+def test_halves_and_complex_numbers_are_passed_as_their_bits_and_parts(native):
+    def signs(halves, numbers): ...
+
+    source = """
+    KERNEL void signs(GLOBAL unsigned short *halves, GLOBAL float *numbers) {
+        halves[0] ^= 0x8000;
+        numbers[1] = -numbers[1];
+    }
+    """
+    halves, numbers = ab.asarray(np.float16([1, 2])), ab.asarray(np.complex64([1 + 2j, 3 + 4j]))
+    native(signs, source)[1](halves[1:], numbers[1:])
+    assert (halves.numpy().tolist(), numbers.numpy().tolist()) == ([1, -2], [1 + 2j, 3 - 4j])
+    with pytest.raises(ab.LaunchError, match=r"(?s)number of complex64.*0-d array"):
+        native(signs, source)[1](halves, np.complex64(1))
+
+
 def test_the_variant_runs_in_place_of_the_body(native):
     kernel, x, y = native(axpy, AXPY), ab.arange(1000, dtype=F), ab.zeros(1000, F)
     kernel[1000](2, x, y, n=1000)

@@ -16,7 +16,7 @@ def device(request):
         yield chosen
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.bool_])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.bool_, jnp.bfloat16])
 def test_an_array_is_read_but_never_written(dtype):
     theirs, out = jnp.ones(4, dtype), np.zeros(4, dtype)
     assign[4](out, theirs)
@@ -30,19 +30,22 @@ def test_an_array_is_read_but_never_written(dtype):
     assert (np.asarray(theirs).tolist(), ours.numpy().tolist()) == ([1] * 4, [0, 0, 1, 1])
 
 
-def test_an_imported_array_can_go_back():
-    assert jnp.from_dlpack(ab.from_dlpack(jnp.arange(3))).tolist() == [0, 1, 2]
+@pytest.mark.parametrize("dtype", [np.int32, np.float16, jnp.bfloat16, np.complex64])
+def test_an_imported_array_can_go_back(dtype):
+    ours = ab.from_dlpack(jnp.asarray(np.arange(3).astype(dtype)))
+    back = jnp.from_dlpack(ours)
+    assert (ours.dtype, back.dtype, back.tolist()) == (dtype, dtype, [0, 1, 2])
 
 
 def test_a_dtype_that_dlpack_cannot_carry_can_be_assigned():
     ours = ab.zeros(2, ab.float32)
-    ours[...] = jnp.full(2, 1.5, jnp.bfloat16)
+    ours[...] = jnp.full(2, 1.5, jnp.float8_e4m3fn)
     assert ours.numpy().tolist() == [1.5, 1.5]
 
 
 def test_a_launch_names_a_dtype_that_dlpack_cannot_carry():
-    with pytest.raises(ab.UnsupportedError, match="from bfloat16 to"):
-        increment[2](jnp.full(2, 1.5, jnp.bfloat16))
+    with pytest.raises(ab.UnsupportedError, match="float8_e4m3fn"):
+        increment[2](jnp.full(2, 1.5, jnp.float8_e4m3fn))
 
 
 @pytest.mark.parametrize("transform", [jax.jit, jax.vmap, jax.grad])

@@ -56,6 +56,41 @@ def test_a_tensor_is_read_as_pytorch_shows_it(device, kind, read):
     assert sorted(read(tensor).numpy().tolist()) == sorted(tensor.clone().tolist())
 
 
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "complex64", "complex128"])
+def test_halves_and_complex_numbers_go_both_ways(device, name):
+    tensor = torch.tensor([1.5, 0, -2]).to(getattr(torch, name))[::2]
+    increment[2](tensor)
+    for ours in (ab.from_dlpack(tensor), ab.asarray(tensor), ab.full_like(tensor, tensor)):
+        back = torch.from_dlpack(ours)
+        assert (ours.dtype, back.dtype, back.tolist()) == (getattr(ab, name), tensor.dtype, [2.5, -1])
+
+
+def test_a_lazy_conjugate_is_read_but_not_written(device):
+    tensor, out = torch.tensor([1 + 2j, 3 + 4j]).conj(), np.zeros(2, np.complex64)
+    assign[2](out, tensor)
+    assert out.tolist() == ab.asarray(tensor).numpy().tolist() == [1 - 2j, 3 - 4j]
+    with pytest.raises(ab.LaunchError, match="computes as they are read"):
+        increment[2](tensor)
+
+
+def test_a_layer_under_autocast(device):
+    class Increment(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            increment[len(x)](result := x.clone())
+            return result
+
+        @staticmethod
+        def backward(ctx, slope):
+            return slope
+
+    weights = torch.ones(2, 3, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        result = Increment.apply(torch.nn.functional.linear(torch.ones(1, 3), weights)[0])
+    result.sum().backward()
+    assert (result.dtype, result.tolist(), weights.grad.sum()) == (torch.bfloat16, [4, 4], 6)
+
+
 def test_a_lazy_sign_is_applied_after_the_work_that_is_pending():
     numbers = torch.tensor([1 + 2j, 3 + 4j])
     with make_device(HostDriver()):  # It runs nothing until it is waited for.
