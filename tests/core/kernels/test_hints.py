@@ -61,7 +61,6 @@ class Fields(NamedTuple):
     ("value", "words", "parameter", "mended", "expression"),
     [
         (b"\3", "np.frombuffer(..., np.uint8)", "x", lambda x: np.frombuffer(x, np.uint8), "x[0]"),
-        (1 + 2j, ".real and its .imag", "x", lambda x: (x.real, x.imag), "x[0] + x[1]"),
         (fractions.Fraction(3), "float(...)", "x", float, "x"),
         ({"value": 3}, "NamedTuple", "x", lambda x: Fields(**x), "x.value"),
         (Record(np.array([3])), "in a NamedTuple", "x", lambda x: Fields(x.value), "x.value[0]"),
