@@ -90,8 +90,8 @@ def _check_arrays(arrays: list[da.Array]) -> int:
         _supported_dtype(array.dtype)
     shapes = [array.shape for array in arrays]
     ndim = max(map(len, shapes))
-    if not 1 <= ndim <= 3:
-        raise _bad_blocks(f"a grid has 1 to 3 dimensions, and the blocks have {ndim}", "reshape the array")
+    if not 1 <= ndim <= 8:
+        raise _bad_blocks(f"a grid has 1 to 8 dimensions, and the blocks have {ndim}", "reshape the array")
     if not any(math.isnan(extent) for shape in shapes for extent in shape):
         try:
             np.broadcast_shapes(*shapes)
