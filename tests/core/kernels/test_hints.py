@@ -2,6 +2,7 @@
 
 import dataclasses
 import fractions
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,11 @@ class Record:
     value: object
 
 
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    value: object
+
+
 class Fields(NamedTuple):
     value: object
 
@@ -63,7 +69,8 @@ class Fields(NamedTuple):
         (b"\3", "np.frombuffer(..., np.uint8)", "x", lambda x: np.frombuffer(x, np.uint8), "x[0]"),
         (fractions.Fraction(3), "float(...)", "x", float, "x"),
         ({"value": 3}, "NamedTuple", "x", lambda x: Fields(**x), "x.value"),
-        (Record(np.array([3])), "in a NamedTuple", "x", lambda x: Fields(x.value), "x.value[0]"),
+        (Record(np.array([3])), "frozen=True", "x", lambda x: Frozen(x.value), "x.value[0]"),
+        (types.SimpleNamespace(value=np.array([3])), "in a NamedTuple", "x", lambda x: Fields(x.value), "x.value[0]"),
         (Record(3), "only constants", "x: ab.Const", lambda x: x, "x.value"),
         ("up", "ab.Const", "x: ab.Const", lambda x: x, "3 if x == 'up' else 0"),
         (None, "ab.Const", "x: ab.Const", lambda x: x, "3 if x is None else 0"),
