@@ -28,7 +28,7 @@ def test_a_processor_converts_whole_vectors_and_calls_no_library(name, instructi
     compiled = scale[100].compile(x, x.copy(), target=f"cpu:{name}")
     assembly = llvm.assembly(compiled.source, Processor.of(CpuBackend().target(name)))
     assert instruction in assembly
-    assert "hf2" not in assembly and "__gnu" not in assembly
+    assert not any(call in assembly for call in ("hfsf2", "sfhf2", "__gnu_"))
     assert "in vectors of" in compiled.explain()
 
 
@@ -46,7 +46,8 @@ def test_opencls_own_conversions_which_only_a_gpu_is_given():
     context = cl.Context([found.handle])
     kernel = codegen.prepare(b.finish(), target)
     source = codegen.print_c(OpenClC(kernel, target))
-    assert "vload_half" in source and "vstore_half_rte" in source
+    assert "vload_half" in source
+    assert "vstore_half_rte" in source
 
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     queue, buffer = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=halves)

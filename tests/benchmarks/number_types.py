@@ -157,7 +157,7 @@ def race_complex(bars):
 
 def race_halves(bars):
     """A stream is bound by memory if it takes about as long as a copy of as many bytes. These are beyond any cache."""
-    count = 128 * M
+    count = 64 * M
     x = np.resize(uniform(M, -100, 100), count)
     wide, _ = timed(scale, count, x, x)
     words = np.ones(count // 2, np.uint32)

@@ -209,7 +209,8 @@ def _where(cx: Translator, condition: Symbolic, a: Symbolic, b: Symbolic, /) -> 
     if not any(isinstance(choice, Complex) for choice in choices):
         return _invoke(cx, np.where, holds, *choices)
     x, y = (converted(cx, choice, part_type(cx, *choices)._replace(weak=False)).pair for choice in choices)
-    return SymbolicComplex(Complex(*[_invoke(cx, np.where, holds, x[k], y[k]).as_number(cx) for k in range(2)]))
+    real, imag = (_invoke(cx, np.where, holds, *parts).as_number(cx) for parts in zip(x, y, strict=True))
+    return SymbolicComplex(Complex(real, imag))
 
 
 def _as_numpy(function: object) -> Handler:
@@ -286,19 +287,19 @@ FUNCTIONS: dict[object, Handler] = {
 }
 """The handlers of the functions that are about complex numbers, whatever their arguments."""
 
-_ON_COMPLEX: dict[int, Handler] = {
-    id(function): handler
-    for function, handler in {
-        **{getattr(np, name): _elementary(name, promotion.to_numpy) for name in _IN_CMATH + _INVERSES + _ONLY_IN_NUMPY},
-        **{getattr(np, name): _either_part(getattr(math, name), opcode) for name, opcode in _TESTS.items()},
-        **{ufunc: _as_numpy(function) for ufunc, function in _UFUNCS.items()},
-        **{ufunc: _logical(ufunc) for ufunc in (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)},
-        **{function: _each_part(function) for function in (language.group_sum, language.group_cumsum)},
-        abs: _modulus,
-        pow: _power,
-        np.square: lambda cx, z, /: _as_numpy(operator.mul)(cx, z, z),
-        np.reciprocal: lambda cx, z, /: _as_numpy(operator.truediv)(cx, SymbolicNumber(1), z),
-        **{function: _each_part(function) for function in (np.round, np.around, np.nan_to_num)},
-        np.where: _where,
-    }.items()
+_OVERLOADS: dict[object, Handler] = {
+    **{getattr(np, name): _elementary(name, promotion.to_numpy) for name in _IN_CMATH + _INVERSES + _ONLY_IN_NUMPY},
+    **{getattr(np, name): _either_part(getattr(math, name), opcode) for name, opcode in _TESTS.items()},
+    **{ufunc: _as_numpy(function) for ufunc, function in _UFUNCS.items()},
+    **{ufunc: _logical(ufunc) for ufunc in (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)},
+    **{function: _each_part(function) for function in (language.group_sum, language.group_cumsum)},
+    abs: _modulus,
+    pow: _power,
+    np.square: lambda cx, z, /: _as_numpy(operator.mul)(cx, z, z),
+    np.reciprocal: lambda cx, z, /: _as_numpy(operator.truediv)(cx, SymbolicNumber(1), z),
+    **{function: _each_part(function) for function in (np.round, np.around, np.nan_to_num)},
+    np.where: _where,
 }
+"""What the functions of real numbers do with complex ones."""
+
+_ON_COMPLEX = {id(function): handler for function, handler in _OVERLOADS.items()}

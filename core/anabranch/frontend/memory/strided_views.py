@@ -20,12 +20,10 @@ from anabranch.frontend.numbers.representation import Integer
 class BaseArray:
     """An array that views are taken of: an argument, a shared or private array, or a table."""
 
-    def __init__(
-        self, name: str, memory: ir.Memory, dtype: np.dtype[Any] | ir.Type, ndim: int, path: Path | None = None
-    ) -> None:
+    def __init__(self, name: str, memory: ir.Memory, dtype: np.dtype[Any], ndim: int, path: Path | None = None) -> None:
         self.name = name
         self.memory = memory
-        self.dtype = dtype.dtype if isinstance(dtype, ir.Type) else dtype
+        self.dtype = dtype
         """The dtype that the kernel sees. The offsets and strides of views count whole elements of it."""
         self.origin = self
         """The array that was declared: this one, unless it is the `storage` of another."""

@@ -158,7 +158,8 @@ def conjugate(cx: Translator, z: SymbolicComplex, /) -> Symbolic:
 
 def item(cx: Translator, z: SymbolicComplex, /) -> Symbolic:
     """The handler of `z.item()`, which gives a Python number."""
-    return SymbolicComplex(Complex(*[promotion.to_python_float(cx, part.number) for part in z.typed_parts(cx)]))
+    real, imag = (promotion.to_python_float(cx, part.number) for part in z.typed_parts(cx))
+    return SymbolicComplex(Complex(real, imag))
 
 
 _METHODS: dict[str, Handler] = {

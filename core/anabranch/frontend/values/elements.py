@@ -54,7 +54,8 @@ def convert(cx: Translator, value: Symbolic, dtype: DType) -> Symbolic:
 def load(cx: Translator, place: StridedView) -> Symbolic:
     """The value of a 0-d view."""
     if place.dtype.kind == "c":
-        return SymbolicComplex(Complex(*[indexing.load(cx, part) for part in part_views(cx, place)]))
+        real, imag = (indexing.load(cx, part) for part in part_views(cx, place))
+        return SymbolicComplex(Complex(real, imag))
     if dtypes.is_half(place.dtype):
         bits = promotion.coerce(cx, indexing.load(cx, _storage(place, place.parts)), ir.Type.I32)
         return SymbolicNumber(halves.from_bits(cx, bits, place.dtype))
