@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+import anabranch as ab
+
 Stack: TypeAlias = NDArray[Any]
 """Matrices or vectors, along the first axis."""
 
@@ -57,7 +59,7 @@ def to_invert(size: int, dtype: str, count: int) -> tuple[Stack, Stack, Stack]:
         random.normal(size=shape),
         np.eye(size)[random.permuted(np.tile(np.arange(size), (count, 1)), axis=1)]
         + random.normal(size=shape) * float(info.eps),
-        _with_values(random, np.where(random.random((count, size)) < 0.5, 1, smallest), False),
+        _with_values(random, np.where(random.random((count, size)) * np.arange(size) < 0.5, 1, smallest), False),
         *(random.normal(size=shape) for _ in range(3)),
     ]
     m = np.concatenate(kinds)
@@ -66,11 +68,11 @@ def to_invert(size: int, dtype: str, count: int) -> tuple[Stack, Stack, Stack]:
     rows, columns, reach = np.zeros((len(m), size, 1), int), np.zeros((len(m), 1, size), int), info.maxexp - 28
     rows[3 * count : 4 * count] = random.integers(-reach, reach, (count, 1, 1))
     rows[4 * count : 5 * count] = random.integers(-reach, reach, (count, size, 1))
-    columns[5 * count :] = random.integers(-reach // 2, reach // 2, (count, 1, size))
+    columns[5 * count :] = random.integers(-reach, reach, (count, 1, size))
     return m.astype(dtype), np.exp2(rows), np.exp2(columns)
 
 
-def largest(a: Stack) -> Stack:
+def _largest(a: Stack) -> Stack:
     """Returns the largest magnitude in each matrix or vector."""
     return np.asarray(abs(a).reshape(len(a), -1).max(axis=1))
 
@@ -79,31 +81,77 @@ def _widened(a: Stack) -> Stack:
     return a.astype(np.result_type(a.dtype, np.longdouble))
 
 
-def decomposition_errors(a: Stack, u: Stack, values: Stack, vt: Stack, expected: Stack) -> dict[str, float]:
-    """Returns the worst errors of `a = u @ diag(values) @ vt`, in epsilons. The first two are relative to the norm."""
-    norm, identity = np.maximum(largest(expected), np.finfo(a.dtype).tiny), np.eye(a.shape[1])
-    u, vt = _widened(u), _widened(vt)
-    errors = {
-        "values": largest(values - expected) / norm,
-        "product": largest((u * values[:, None]) @ vt - a) / norm,
-        "orthogonality": np.maximum(largest(transposed(u) @ u - identity), largest(vt @ transposed(vt) - identity)),
-    }
-    return {name: float(error.max() / np.finfo(a.dtype).eps) for name, error in errors.items()}
+def _in_epsilons(errors: dict[str, Stack], dtype: str) -> dict[str, float]:
+    return {name: float(error.max() / np.finfo(dtype).eps) for name, error in errors.items()}
 
 
-def elimination_errors(m: Stack, b: Stack, det: Stack, inv: Stack, x: Stack) -> dict[str, float]:
-    """Returns the worst relative errors of a determinant, an inverse and a solution, once their scaling is undone.
+def decomposition_errors(size: int, dtype: str, count: int) -> dict[str, float]:
+    """Returns the worst errors of `svd` and `eigh` on the current device, in epsilons.
 
-    They are in epsilons, and all but the residual are divided by the condition number. A `det` of NaN is left out.
+    Those of the values and of the product are relative to the matrix's norm. Values in the wrong order are an error.
     """
-    eps = np.finfo(m.dtype).eps
-    m = m.astype(np.result_type(m.dtype, np.float64))
+    a, b = to_decompose(size, dtype, count), to_decompose(size, dtype, count, symmetric=True)
+    u, s, vt, w, q = decomposed(a, b)
+    assert (np.diff(s, append=0) <= 0).all(), "singular values must descend to no less than zero"
+    assert (np.diff(w) >= 0).all(), "eigenvalues must ascend"
+    errors = {}
+    for name, matrix, left, values, right, expected in (
+        ("svd", a, _widened(u), s, _widened(vt), np.linalg.svdvals(a.astype(float))),
+        ("eigh", b, _widened(q), w, transposed(_widened(q)), np.linalg.eigvalsh(b.astype(float))),
+    ):
+        norm = np.maximum(_largest(expected), np.finfo(dtype).tiny)
+        squares = np.stack([transposed(left) @ left, right @ transposed(right)], axis=1)
+        errors[f"{name} values"] = _largest(values - expected) / norm
+        errors[f"{name} product"] = _largest((left * values[:, None]) @ right - matrix) / norm
+        errors[f"{name} orthogonality"] = _largest(squares - np.eye(size))
+    return _in_epsilons(errors, dtype)
+
+
+def elimination_errors(size: int, dtype: str, count: int) -> dict[str, float]:
+    """Returns the worst relative errors of `det`, `inv` and `solve` on the current device, in epsilons.
+
+    The scaling of rows and columns is undone first. All but the residual are divided by the condition number.
+    """
+    m, rows, columns = to_invert(size, dtype, count)
+    b, info = np.random.default_rng(0).normal(size=m.shape[:2]).astype(dtype), np.finfo(dtype)
+    det, inv, x = eliminated((m * rows * columns).astype(dtype), (b * rows[..., 0]).astype(dtype))
+    inv, x = inv * transposed(columns) * transposed(rows), x * columns[:, 0]
+    m = m.astype(np.result_type(dtype, float))
     condition, inverse, solution = np.linalg.cond(m), np.linalg.inv(m), np.linalg.solve(m, b[..., None])[..., 0]
-    residual = (_widened(m) @ x[..., None])[..., 0] - b
+    exponent = (np.log2(rows).sum(axis=(1, 2)) + np.log2(columns).sum(axis=(1, 2))).astype(int)
+    power = exponent + np.linalg.slogdet(m).logabsdet / np.log(2)
+    is_normal = (power > info.minexp + 2) & (power < info.maxexp - 2)
+    det, exponent = det[is_normal], exponent[is_normal]
+    det = np.ldexp(det.real.astype(float), -exponent) + 1j * np.ldexp(det.imag.astype(float), -exponent)
     errors = {
-        "det": (abs(det / np.linalg.det(m) - 1) / condition),
-        "inv": largest(inv - inverse) / largest(inverse) / condition,
-        "solve": largest(x - solution) / largest(solution) / condition,
-        "residual": largest(residual) / (largest(abs(m).sum(axis=2)) * largest(x)),
+        "det": abs(det / np.linalg.det(m[is_normal]) - 1) / condition[is_normal],
+        "inv": _largest(inv - inverse) / _largest(inverse) / condition,
+        "solve": _largest(x - solution) / _largest(solution) / condition,
+        "residual": _largest((_widened(m) @ x[..., None])[..., 0] - b) / _largest(abs(m).sum(axis=2)) / _largest(x),
     }
-    return {name: float(error.max() / eps) for name, error in errors.items()}
+    return _in_epsilons(errors, dtype)
+
+
+def _svd_and_eigh(a: Any, b: Any, u: Any, s: Any, vt: Any, w: Any, q: Any) -> None:
+    i = ab.index()
+    u[i], s[i], vt[i] = np.linalg.svd(a[i])
+    w[i], q[i] = np.linalg.eigh(b[i])
+
+
+def _det_inv_and_solve(a: Any, b: Any, det: Any, inv: Any, x: Any) -> None:
+    i = ab.index()
+    det[i], inv[i], x[i] = np.linalg.det(a[i]), np.linalg.inv(a[i]), np.linalg.solve(a[i], b[i])
+
+
+def decomposed(a: Stack, b: Stack) -> list[Stack]:
+    """Returns the three parts of the `svd` of `a`, and the two of the `eigh` of `b`, from the current device."""
+    results = [np.zeros(a.shape[:rank], a.dtype) for rank in (3, 2, 3, 2, 3)]
+    ab.kernel(_svd_and_eigh)[len(a)](a, b, *results)
+    return results
+
+
+def eliminated(a: Stack, b: Stack) -> list[Stack]:
+    """Returns the determinants, the inverses and the solutions, from the current device."""
+    results = [np.zeros(a.shape[:rank], a.dtype) for rank in (1, 3, 2)]
+    ab.kernel(_det_inv_and_solve)[len(a)](a, b, *results)
+    return results

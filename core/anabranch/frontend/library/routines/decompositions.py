@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from anabranch.frontend.library.routines.floats import Float, epsilon, exponent_of, power_of_two
+from anabranch.frontend.library.routines.vectors import Matrix, Vector, dot, less, summed, times, transposed
 
-Vector: TypeAlias = tuple[Float, ...]
-Matrix: TypeAlias = tuple[Vector, ...]
 Rotation: TypeAlias = tuple[Float, Float]
 """A cosine and a sine."""
 Pair: TypeAlias = tuple[Any, ...]
@@ -39,13 +38,13 @@ class EighResult(NamedTuple):
 def svd(a: Matrix) -> SVDResult:
     u, s, vt = _svd_2(a) if len(a) == 2 else _svd_3(a)
     dtype = s[0].dtype
-    return SVDResult(np.array(_transposed(u), dtype), np.array(s, dtype), np.array(vt, dtype))
+    return SVDResult(np.array(transposed(u), dtype), np.array(s, dtype), np.array(vt, dtype))
 
 
 def eigh(a: Matrix) -> EighResult:
     values, vectors = _eigh_2(a) if len(a) == 2 else _eigh_3(a)
     dtype = values[0].dtype
-    return EighResult(np.array(values, dtype), np.array(_transposed(vectors), dtype))
+    return EighResult(np.array(values, dtype), np.array(transposed(vectors), dtype))
 
 
 def svdvals(a: Matrix) -> Any:
@@ -59,54 +58,54 @@ def eigvalsh(a: Matrix) -> Any:
 def _svd_2(a: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """The columns of U, the singular values, and the columns of V."""
     down, up = _scales(a[0] + a[1])
-    p, q = _transposed((_times(a[0], down), _times(a[1], down)))
-    _, (cosine, sine) = _rotation(_dot(p, p), _dot(q, q), _dot(p, q))
+    p, q = transposed((times(a[0], down), times(a[1], down)))
+    _, (cosine, sine) = _rotation(dot(p, p), dot(q, q), dot(p, q))
     p, q = _rotated(p, q, (cosine, sine))
-    (_, q, vq), (_, p, vp) = _ordered((_dot(q, q), q, (sine, cosine)), (_dot(p, p), p, (cosine, -sine)))
+    (_, q, vq), (_, p, vp) = _ordered((dot(q, q), q, (sine, cosine)), (dot(p, p), p, (cosine, -sine)))
     first, u = _normalised(p)
     second, w = _signed((-u[1], u[0]), q)
-    return (u, w), _times((first, min(second, first)), up), (vp, vq)
+    return (u, w), times((first, min(second, first)), up), (vp, vq)
 
 
 def _svd_3(a: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """One-sided Jacobi, which makes the columns orthogonal, and then a QR factorisation of those."""
     down, up = _scales(a[0] + a[1] + a[2])
-    p, q, r = _transposed((_times(a[0], down), _times(a[1], down), _times(a[2], down)))
+    p, q, r = transposed((times(a[0], down), times(a[1], down), times(a[2], down)))
     vp, vq, vr = _identity(up)
     settled = np.int32(0)
     for _ in range(_MOST_ROTATIONS):
-        pp, qq, pq = _dot(p, p), _dot(q, q), _dot(p, q)
+        pp, qq, pq = dot(p, p), dot(q, q), dot(p, q)
         _, rotation = _rotation(pp, qq, pq)
         (r, p), q = _rotated(p, q, rotation), r
         (vr, vp), vq = _rotated(vp, vq, rotation), vr
         settled = 1 if _is_significant(pq, pp + qq) else settled + 1
         if settled == 3:
             break
-    (_, r, vr), (_, q, vq), (_, p, vp) = _sorted((_dot(r, r), r, vr), (_dot(q, q), q, vq), (_dot(p, p), p, vp))
+    (_, r, vr), (_, q, vq), (_, p, vp) = _sorted((dot(r, r), r, vr), (dot(q, q), q, vq), (dot(p, p), p, vp))
     # U is built from a frame around its first column, so it is orthogonal even if the others are zero or only noise.
     first, u = _normalised(p)
     x, y = _frame(u)
-    second, (cosine, sine) = _normalised((_dot(x, q), _dot(y, q)))
+    second, (cosine, sine) = _normalised((dot(x, q), dot(y, q)))
     v, w = _rotated(x, y, (cosine, -sine))
     third, w = _signed(w, r)
     second = min(second, first)
-    return (u, v, w), _times((first, second, min(third, second)), up), (vp, vq, vr)
+    return (u, v, w), times((first, second, min(third, second)), up), (vp, vq, vr)
 
 
 def _eigh_2(a: Matrix) -> tuple[Vector, Matrix]:
     """The eigenvalues, and the eigenvectors."""
     lower = a[0][0], a[1][1], a[1][0]
     down, up = _scales(lower)
-    pp, qq, pq = _times(lower, down)
+    pp, qq, pq = times(lower, down)
     tangent, (cosine, sine) = _rotation(pp, qq, pq + 0 * (pp + qq))  # an infinity on the diagonal must spread too
     (pp, vp), (qq, vq) = _ordered((pp - tangent * pq, (cosine, -sine)), (qq + tangent * pq, (sine, cosine)))
-    return _times((pp, qq), up), (vp, vq)
+    return times((pp, qq), up), (vp, vq)
 
 
 def _eigh_3(a: Matrix) -> tuple[Vector, Matrix]:
     lower = a[0][0], a[1][1], a[2][2], a[1][0], a[2][1], a[2][0]
     down, up = _scales(lower)
-    pp, qq, rr, pq, qr, rp = _times(lower, down)
+    pp, qq, rr, pq, qr, rp = times(lower, down)
     pq += 0 * (pp + qq + rr + qr + rp)  # an infinity or a NaN anywhere must reach the first rotation
     vp, vq, vr = _identity(up)
     settled = np.int32(0)
@@ -119,14 +118,12 @@ def _eigh_3(a: Matrix) -> tuple[Vector, Matrix]:
         if settled == 3:
             break
     (pp, vp), (qq, vq), (rr, vr) = _sorted((pp, vp), (qq, vq), (rr, vr))
-    return _times((pp, qq, rr), up), (vp, vq, vr)
+    return times((pp, qq, rr), up), (vp, vq, vr)
 
 
 def _scales(elements: Vector) -> tuple[Float, Float]:
     """The power of two that scales a matrix, and its reciprocal."""
-    size = abs(elements[0])
-    for element in elements[1:]:
-        size += abs(element)
+    size = summed(tuple(map(abs, elements)))
     exponent = max(exponent_of(size) - _HEADROOM, np.finfo(size.dtype).minexp)
     return power_of_two(-exponent, size), power_of_two(exponent, size)
 
@@ -150,23 +147,21 @@ def _rotation(pp: Float, qq: Float, pq: Float) -> tuple[Float, Rotation]:
 
 def _rotated(p: Vector, q: Vector, rotation: Rotation) -> tuple[Vector, Vector]:
     c, s = rotation
-    first, second = (c * p[0] - s * q[0], c * p[1] - s * q[1]), (s * p[0] + c * q[0], s * p[1] + c * q[1])
-    return (first, second) if len(p) == 2 else ((*first, c * p[2] - s * q[2]), (*second, s * p[2] + c * q[2]))
+    return less(times(p, c), s, q), less(times(q, c), -s, p)
 
 
 def _normalised(p: Vector) -> tuple[Float, Vector]:
     """A vector's length and direction. One that is too short to square lies along the first axis."""
-    length = np.sqrt(_dot(p, p))
+    length = np.sqrt(dot(p, p))
     is_zero = length < _negligible(length)
     divisor = 1 if is_zero else length
-    direction: Vector = (1 if is_zero else p[0]) / divisor, p[1] / divisor
-    return length, direction if len(p) == 2 else (*direction, p[2] / divisor)
+    return length, tuple(x / divisor for x in (1 if is_zero else p[0], *p[1:]))
 
 
 def _signed(direction: Vector, p: Vector) -> tuple[Float, Vector]:
     """The length of `p` along a direction, which is reversed if that makes it positive."""
-    length = _dot(direction, p)
-    return abs(length), _times(direction, np.copysign(1, length))
+    length = dot(direction, p)
+    return abs(length), times(direction, np.copysign(1, length))
 
 
 def _frame(u: Vector) -> tuple[Vector, Vector]:
@@ -188,24 +183,6 @@ def _sorted(low: Pair, middle: Pair, high: Pair) -> tuple[Pair, Pair, Pair]:
     middle, high = _ordered(middle, high)
     low, middle = _ordered(low, middle)
     return low, middle, high
-
-
-def _dot(p: Vector, q: Vector) -> Float:
-    total = p[0] * q[0] + p[1] * q[1]
-    return total if len(p) == 2 else total + p[2] * q[2]
-
-
-def _times(p: Vector, factor: Float) -> Vector:
-    result: Vector = ()
-    for element in p:
-        result += (element * factor,)
-    return result
-
-
-def _transposed(a: Matrix) -> Matrix:
-    if len(a) == 2:
-        return (a[0][0], a[1][0]), (a[0][1], a[1][1])
-    return (a[0][0], a[1][0], a[2][0]), (a[0][1], a[1][1], a[2][1]), (a[0][2], a[1][2], a[2][2])
 
 
 def _identity(like: Float) -> Matrix:

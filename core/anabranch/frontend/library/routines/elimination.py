@@ -1,14 +1,13 @@
 """`det`, `inv`, `solve` and `cholesky`, of real or complex matrices.
 
 Gaussian elimination scales each row by a power of two, and then pivots on the largest element of each column. A real
-2 x 2 or 3 x 3 matrix gets its determinant and its inverse from cofactors instead, unless those would lose digits.
+2 x 2 or 3 x 3 matrix is done by its cofactors instead, unless those would lose digits.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +19,17 @@ from anabranch.frontend.library.routines.floats import (
     power_of_two,
     times_power_of_two,
 )
-
-Element: TypeAlias = Any
-"""A float or a complex number."""
-Row: TypeAlias = tuple[Element, ...]
-Matrix: TypeAlias = Sequence[Row]
+from anabranch.frontend.library.routines.vectors import (
+    Element,
+    Matrix,
+    Vector,
+    cross,
+    dot,
+    less,
+    summed,
+    times,
+    transposed,
+)
 
 _LN2 = math.log(2)
 
@@ -61,36 +66,46 @@ def solve(a: Matrix, b: Matrix) -> Any:
 
 
 def solve_vector(a: Matrix, b: Matrix) -> Any:
-    return np.array([row[0] for row in _solution(a, b)], a[0][0].dtype)
+    return np.array(tuple(row[0] for row in _solution(a, b)), a[0][0].dtype)
 
 
 def cholesky(a: Matrix, upper: bool) -> Any:
     """The factor of the Hermitian matrix that has this lower triangle, or its transpose."""
     number = a[0][0].dtype.type
-    rest = tuple([row[: i + 1] for i, row in enumerate(a)])
-    columns: tuple[Row, ...] = ()
-    for done in tuple(range(len(a))):
+    rest = tuple(row[: i + 1] for i, row in enumerate(a))
+    columns: Matrix = ()
+    for _ in a:
         pivot = rest[0][0].real
         root = np.sqrt(pivot if pivot > 0 else math.nan)
-        below = _divided(tuple([row[0] for row in rest[1:]]), root)
-        columns += ((number(0),) * done + (number(root), *below),)
-        rest = tuple(
-            [
-                tuple([x - factor * y.conjugate() for x, y in zip(row[1:], below, strict=False)])
-                for row, factor in zip(rest[1:], below, strict=True)
-            ]
-        )
-    return np.array(columns if upper else tuple(zip(*columns, strict=True)), number)
+        below = _divided(tuple(row[0] for row in rest[1:]), root)
+        mirrored = tuple(x.conjugate() for x in below)
+        columns += ((number(0),) * len(columns) + (number(root), *below),)
+        rest = tuple(less(row[1:], factor, mirrored) for row, factor in zip(rest[1:], below, strict=True))
+    return np.array(columns if upper else transposed(columns), number)
 
 
 def _inverse(a: Matrix) -> Matrix:
     if _has_cofactors(a):
-        determinant, adjugate, is_accurate = _cofactors(a)
+        _, inverse, is_accurate = _cofactors(a)
         if is_accurate:
-            reciprocal = 1 / determinant
-            return tuple([_times(row, reciprocal) for row in adjugate])
-    number, indices = a[0][0].dtype.type, tuple(range(len(a)))
-    return _solution(a, tuple([tuple([number(i == j) for j in indices]) for i in indices]))
+            return inverse
+    number = a[0][0].dtype.type
+    return _eliminated(a, tuple(tuple(number(i == j) for j in range(len(a))) for i in range(len(a))))
+
+
+def _solution(a: Matrix, b: Matrix) -> Matrix:
+    if _has_cofactors(a):
+        _, inverse, is_accurate = _cofactors(a)
+        if is_accurate:
+            return transposed(tuple(_refined(a, inverse, column) for column in transposed(b)))
+    return _eliminated(a, b)
+
+
+def _refined(a: Matrix, inverse: Matrix, b: Vector) -> Vector:
+    """`inverse @ b`, after a step of iterative refinement, which makes its residual as small as elimination's."""
+    x = tuple(dot(row, b) for row in inverse)
+    residual = tuple(wanted - dot(row, x) for row, wanted in zip(a, b, strict=True))
+    return tuple(first + dot(row, residual) for row, first in zip(inverse, x, strict=True))
 
 
 def _has_cofactors(a: Matrix) -> bool:
@@ -98,56 +113,61 @@ def _has_cofactors(a: Matrix) -> bool:
 
 
 def _cofactors(a: Matrix) -> tuple[Float, Matrix, Any]:
-    """The determinant, the adjugate, and whether they are about as accurate as elimination would make them.
+    """The determinant, the inverse, and whether they are about as accurate as elimination would make them.
 
-    They are if nothing leaves the range, and the last two rows are not nearly parallel. A determinant that is only
-    rounding error is left to elimination too, which finds a repeated row exactly.
+    They are if nothing leaves the range, the last two rows are not nearly parallel, and the determinant has lost less
+    than half its digits. One of exactly zero counts too, so that a singular matrix of small integers is found out.
     """
-    large, noise = 2.0 ** (np.finfo(a[0][0].dtype).maxexp // 4), 256 * epsilon(a[0][0])
+    large, least_square = 2.0 ** (np.finfo(a[0][0].dtype).maxexp // 4), 64 * epsilon(a[0][0])
     if len(a) == 2:
         (p, q), (r, s) = a
         determinant, size = p * s - q * r, abs(p * s) + abs(q * r)
-        is_clear = (determinant == 0) | (abs(determinant) > noise * size)
-        return determinant, ((s, -q), (-r, p)), is_clear & (size > large**-3) & (size < large**3)
-    u, v, w = a
-    normal = _cross(v, w)
-    determinant, area, uu, vv, ww = _dot(u, normal), _dot(normal, normal), _dot(u, u), _dot(v, v), _dot(w, w)
-    is_clear = (determinant == 0) | (determinant * determinant > noise * noise * (uu * area))
-    is_in_range = (uu + vv + ww < large) & (uu * area > large**-2)
-    adjugate = tuple(zip(normal, _cross(w, u), _cross(u, v), strict=True))
-    return determinant, adjugate, is_clear & is_in_range & (vv * ww < 256 * area)
-
-
-def _cross(p: Row, q: Row) -> Row:
-    return p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]
-
-
-def _dot(p: Row, q: Row) -> Float:
-    return p[0] * q[0] + p[1] * q[1] + p[2] * q[2]
+        adjugate: Matrix = (s, -q), (-r, p)
+        is_clear, is_safe = abs(determinant) > least_square**0.5 * size, (size > large**-3) & (size < large**3)
+    else:
+        u, v, w = a
+        normal = cross(v, w)
+        determinant, area, uu, vv, ww = dot(u, normal), dot(normal, normal), dot(u, u), dot(v, v), dot(w, w)
+        adjugate = transposed((normal, cross(w, u), cross(u, v)))
+        is_clear = determinant * determinant > least_square * (uu * area)
+        is_safe = (uu + vv + ww < large) & (uu * area > large**-2) & (vv * ww < 256 * area)
+    reciprocal = 1 / determinant
+    return determinant, tuple(times(row, reciprocal) for row in adjugate), is_safe & (is_clear | (determinant == 0))
 
 
 def _determinant(a: Matrix) -> tuple[Element, Integer]:
     """A number near 1, and the power of two that makes it the determinant. No product on the way leaves the range."""
-    exponents = tuple([_exponent(row) for row in a])
-    scaled = tuple([_scaled(row, exponent) for row, exponent in zip(a, exponents, strict=True)])
-    triangle, is_odd = _triangle(scaled, skips_zeros=True)
-    mantissa, total = _size(a[0][0]).dtype.type(-1 if is_odd else 1), sum(exponents)
+    exponents = _row_exponents(a)
+    triangle, is_odd = _triangle(tuple(map(_scaled, a, exponents)), skips_zeros=True)
+    mantissa, total = _size(a[0][0]).dtype.type(-1 if is_odd else 1), summed(exponents)
     for row in triangle:
-        exponent = _exponent(row[:1])
+        exponent = _exponent(_size(row[0]))
         mantissa, total = mantissa * _scaled(row[:1], exponent)[0], total + exponent
     return mantissa + 0.0, total
 
 
-def _solution(a: Matrix, b: Matrix) -> Matrix:
-    scaled = tuple([_scaled(left + right, _exponent(left)) for left, right in zip(a, b, strict=True)])
-    triangle, _ = _triangle(scaled, skips_zeros=False)
-    solved: tuple[Row, ...] = ()
+def _eliminated(a: Matrix, b: Matrix) -> Matrix:
+    """The solution of `a @ x = b`."""
+    rows = tuple(left + right for left, right in zip(a, b, strict=True))
+    triangle, _ = _triangle(tuple(map(_scaled, rows, _row_exponents(a))), skips_zeros=False)
+    solved: Matrix = ()
     for row in triangle[::-1]:
         rest = row[1 + len(solved) :]
         for factor, known in zip(row[1:], solved, strict=False):
-            rest = _less(rest, factor, known)
+            rest = less(rest, factor, known)
         solved = (_divided(rest, row[0]), *solved)
     return solved
+
+
+def _row_exponents(a: Matrix) -> tuple[Integer, ...]:
+    """The scale of each row. If the columns differ more than the rows do, it is measured as if they did not."""
+    sizes = tuple(tuple(map(_size, row)) for row in a)
+    rows = tuple(_exponent(summed(row)) for row in sizes)
+    columns = tuple(_exponent(summed(column)) for column in transposed(sizes))
+    if summed(columns) + len(a) < summed(rows):
+        weights = tuple(power_of_two(-exponent, sizes[0][0]) for exponent in columns)
+        return tuple(_exponent(dot(row, weights)) for row in sizes)
+    return rows
 
 
 def _triangle(rows: Matrix, skips_zeros: bool) -> tuple[Matrix, Any]:
@@ -155,16 +175,16 @@ def _triangle(rows: Matrix, skips_zeros: bool) -> tuple[Matrix, Any]:
 
     A pivot of zero makes the later rows NaN, unless it `skips_zeros`.
     """
-    triangle: tuple[Row, ...] = ()
+    triangle: Matrix = ()
     is_odd = False
-    for _ in tuple(range(len(rows))):
+    for _ in rows:
         top = rows[0]
-        others: tuple[Row, ...] = ()
+        others: Matrix = ()
         for row in rows[1:]:
             swaps = _size(row[0]) > _size(top[0])
             top, others, is_odd = (row if swaps else top), (*others, top if swaps else row), is_odd ^ swaps
         pivot = 1 if skips_zeros and top[0] == 0 else top[0]
-        rows = tuple([_less(row[1:], _ratio(row[0], pivot), top[1:]) for row in others])
+        rows = tuple(less(row[1:], _ratio(row[0], pivot), top[1:]) for row in others)
         triangle += (top,)
     return triangle, is_odd
 
@@ -175,28 +195,13 @@ def _ratio(x: Element, y: Element) -> Element:
     return 1 if _is_complex(x) and (x == y) & (y != 0) else quotient
 
 
-def _less(row: Row, factor: Element, other: Row) -> Row:
-    return tuple([x - factor * y for x, y in zip(row, other, strict=True)])
-
-
-def _times(row: Row, factor: Element) -> Row:
-    return tuple([x * factor for x in row])
-
-
-def _divided(row: Row, divisor: Element) -> Row:
-    return (row[0] / divisor,) if len(row) == 1 else _times(row, 1 / divisor)
-
-
-def _exponent(row: Row) -> Integer:
-    """The power of two that is about as large as the row, and has a normal reciprocal."""
-    size = _size(row[0])
-    for x in row[1:]:
-        size += _size(x)
+def _exponent(size: Float) -> Integer:
+    """The power of two that is about as large as a number, and has a normal reciprocal."""
     return min(exponent_of(size), np.finfo(size.dtype).maxexp - 2)
 
 
-def _scaled(row: Row, exponent: Integer) -> Row:
-    return _times(row, power_of_two(-exponent, _size(row[0])))
+def _scaled(row: Vector, exponent: Integer) -> Vector:
+    return times(row, power_of_two(-exponent, row[0].real))
 
 
 def _size(x: Element) -> Float:
@@ -206,3 +211,7 @@ def _size(x: Element) -> Float:
 
 def _is_complex(x: Element) -> bool:
     return bool(x.dtype.kind == "c")
+
+
+def _divided(row: Vector, divisor: Element) -> Vector:
+    return (row[0] / divisor,) if len(row) == 1 else times(row, 1 / divisor)
