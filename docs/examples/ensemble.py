@@ -6,6 +6,8 @@ The method is Dormand and Prince's Runge-Kutta pair, of orders 5 and 4. `integra
 written for NumPy, and a state of any small length.
 """
 
+from typing import Any
+
 import numpy as np
 from common import Parser
 
@@ -27,7 +29,7 @@ MOST_TRIES = 100_000
 
 
 @ab.kernel(float_type=ab.float32)
-def advance(slope: ab.Const, states, duration, tolerance, tries):
+def advance(slope: ab.Const[Any], states, duration, tolerance, tries):
     i = ab.index()
     t, h, y, count = 0.0, 1e-3, states[i], 0
     k = np.zeros((7, len(y)))

@@ -67,7 +67,7 @@ def _common_extent(cx: Translator, a: Integer, b: Integer, stretches: bool) -> I
         for extent, value in ((a, x), (b, y))[: 1 + stretches]:
             fits = cx.or_(fits, cx.eq(value, 1)) if isinstance(extent, Scalar) else fits
         template = "the shapes do not broadcast: an axis of length {} meets one of length {}"
-        cx.fault_unless(fits, "index", template, [x, y])
+        cx.fault_unless(fits, "shape", template, [x, y])
     if not stretches or isinstance(b, int):
         return b
     return a if isinstance(a, int) else Scalar(cx.select(cx.eq(x, 1), y, x), True)
@@ -77,7 +77,7 @@ def same_extent(cx: Translator, a: Integer, b: Integer, what: str) -> Integer:
     """The value of two extents that must be equal. `what` is the message if not, with a field for each."""
     a, b = _settled(cx, a, b)
     if not cx.extents.are_equal(a, b):
-        indexing.require(cx, (a, "==", b), "bad-shape", what, a, b)
+        indexing.require(cx, (a, "==", b), what, a, b)
     return b if isinstance(b, int) else a
 
 

@@ -229,7 +229,7 @@ def _concatenate(cx: Translator, arrays: Symbolic, /, axis: Symbolic = ZERO, *, 
 
 
 def _with_axis(cx: Translator, array: ArrayValue, axis: int) -> ArrayValue:
-    return subscripts.view_of(cx, as_array(cx, array.kept(cx)), [*[slice(None)] * axis, None])
+    return subscripts.view_of(cx, array.kept(cx), [*[slice(None)] * axis, None])
 
 
 def _stack(cx: Translator, arrays: Symbolic, axis: Symbolic = ZERO, *, dtype: Symbolic = NONE) -> Symbolic:

@@ -96,7 +96,7 @@ def _part(cx: Translator, function: object, array: ArrayValue) -> Symbolic:
     if not isinstance(array, SmallArray):
         return map_over(cx, functools.partial(call, cx, function), [array])
     items = array.items(cx)
-    parts = as_items([call(cx, function, number) for number in items.flat], items.shape)
+    parts = as_items([call(cx, function, number) for number in items.ravel().tolist()], items.shape)
     return SmallArray(parts, np.finfo(array.dtype).dtype, array.origin)
 
 

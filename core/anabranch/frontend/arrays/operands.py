@@ -50,10 +50,9 @@ def as_array(cx: Translator, value: Symbolic, dtype: elements.DType | None = Non
     if isinstance(value, ArrayValue):
         return value
     shape, found = _nested(cx, value)
-    items = as_items(found, shape)
     if dtype is None:
         dtype = common_dtype(cx, [elements.dtype_of(cx, item) for item in found] or [cx.float_type.dtype])
-    converted = [elements.convert(cx, item, dtype) for item in items.flat]
+    converted = [elements.convert(cx, item, dtype) for item in found]
     return SmallArray(as_items(converted, shape), dtype, new_origin(cx))
 
 
@@ -89,7 +88,7 @@ def operand(cx: Translator, value: Symbolic) -> ArrayValue:
     if elements.is_element(value):
         return SmallArray(as_items([value], ()), elements.dtype_of(cx, value), new_origin(cx))
     array = as_array(cx, value)
-    if not array.ndim:
+    if not array.ndim and not isinstance(array, SmallArray):
         return operand(cx, array.at(cx, ()))
     for view, _ in array.reads:
         if any(not base.has_rows or (base.is_table and base.weak) for base in view.bases):
@@ -130,7 +129,7 @@ def result(
     origin = new_origin(cx)
     if fixed is not None and not is_lazy and 0 not in fixed:
         items = as_items(map(at, indices(fixed)), fixed)
-        dtype = elements.dtype_of(cx, items.flat[0]) if dtype is None else dtype
+        dtype = elements.dtype_of(cx, item_at(items, [0] * len(fixed))) if dtype is None else dtype
         return computed(cx, origin, fixed, dtype, None, functools.partial(item_at, items))
     with cx.scratch():
         sample = make(*[_Sampled(cx, array) for array in operands])([0] * len(shape))
@@ -187,7 +186,7 @@ def shape_argument(cx: Translator, shape: Symbolic) -> Shape:
     """The extents of a shape that the user gave. A negative one is an error."""
     extents = tuple([integer(cx, extent, "a shape") for extent in items_of(cx, shape)])
     for extent in extents:
-        indexing.require(cx, (0, "<=", extent), "bad-shape", "a shape cannot have the negative extent {}", extent)
+        indexing.require(cx, (0, "<=", extent), "a shape cannot have the negative extent {}", extent)
     return extents
 
 

@@ -69,7 +69,7 @@ def check(cx: Translator, target: StridedView, read: Read) -> None:
         layouts = [[coerce(cx, n, cx.index_type) for n in (x.offset, *x.shape, *x.strides)] for x in (target, view)]
         tests.append(functools.reduce(cx.and_, map(cx.eq, *layouts)))
     message = f"`{target.name}` overlaps `{view.name}`, and the right side is too large to copy first; pass a copy"
-    cx.fault_unless(functools.reduce(cx.or_, tests), "index", escape(message))
+    cx.fault_unless(functools.reduce(cx.or_, tests), "shape", escape(message))
 
 
 def _reach(cx: Translator, view: StridedView) -> tuple[ir.Value, ir.Value]:

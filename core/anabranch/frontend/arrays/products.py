@@ -126,6 +126,10 @@ def _cross(cx: Translator, a: Symbolic, b: Symbolic) -> Symbolic:
     return result(cx, (*batch, 3) if lengths[0] == 3 else batch, arrays, make)
 
 
+def _trace(cx: Translator, a: Symbolic, offset: Symbolic = ZERO) -> Symbolic:
+    return call(cx, np.sum, views.diagonal(cx, a, offset))
+
+
 FUNCTIONS: dict[object, Handler] = {
     **with_methods(
         {
@@ -135,7 +139,7 @@ FUNCTIONS: dict[object, Handler] = {
             "vdot": _vdot,
             "outer": _outer,
             "cross": _cross,
-            "trace": lambda cx, a, offset=ZERO: call(cx, np.sum, views.diagonal(cx, a, offset)),
+            "trace": _trace,
         }
     ),
     operator.matmul: _matmul,

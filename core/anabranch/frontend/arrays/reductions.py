@@ -66,7 +66,7 @@ def fold(cx: Translator, shape: Shape, term: Element, combine: Combine, identity
         return functools.reduce(combine, map(term, indices(fixed)))
     if identity is None:
         for extent in shape:
-            indexing.require(cx, (0, "<", extent), "bad-shape", "an empty array has no least or greatest element")
+            indexing.require(cx, (0, "<", extent), "an empty array has no least or greatest element")
         state = term([0] * len(shape))
     else:
         with cx.scratch():
@@ -143,16 +143,12 @@ def _accumulation(function: object, identity: int, natural: Callable[[Translator
                 cx, shape, lambda at: typed(element(at)), functools.partial(call, cx, function), identity, loops
             )
             if natural is _as_float:
-                total = call(cx, operator.truediv, total, SymbolicNumber(_count(cx, shape)))
+                total = call(cx, operator.truediv, total, SymbolicNumber(indexing.product(cx, shape)))
             return total if asked is None else typed(total)
 
         return _reduce(cx, a, axis, keepdims, reduce)
 
     return accumulate
-
-
-def _count(cx: Translator, shape: Shape) -> Integer:
-    return functools.reduce(functools.partial(indexing.multiply, cx), shape, 1)
 
 
 _sum = _accumulation(operator.add, 0, _widened)
@@ -226,7 +222,7 @@ def _variance(
             total = fold(cx, shape, lambda at: term(element(at)), functools.partial(call, cx, operator.add), 0, loops)
             return call(cx, operator.truediv, total, count)
 
-        count = SymbolicNumber(_count(cx, shape))
+        count = SymbolicNumber(indexing.product(cx, shape))
         mean = average(functools.partial(_as_float, cx), count)
         freedom = call(cx, max, call(cx, operator.sub, count, ddof), 0)
         return average(lambda number: _squared(cx, call(cx, operator.sub, number, mean)), freedom)
@@ -274,7 +270,7 @@ def _running(function: object) -> Handler:
         for at in indices(rows.shape[:-1]):
             totals = itertools.accumulate(list(rows[at]), functools.partial(call, cx, function))
             rows[at] = as_items(totals, rows.shape[-1:])
-        dtype = elements.dtype_of(cx, items.flat[0])
+        dtype = elements.dtype_of(cx, item_at(items, [0] * len(shape)))
         return computed(cx, new_origin(cx), shape, dtype, None, functools.partial(item_at, items))
 
     return running

@@ -30,7 +30,7 @@ def bisect(a: np.ndarray[Any, Any], v: Any, is_right: bool) -> int:
 
 
 def _search_sorted(cx: Translator, a: Symbolic, v: Symbolic, side: Symbolic = _LEFT) -> Symbolic:
-    array = as_array(cx, as_array(cx, a).kept(cx))
+    array = as_array(cx, a).kept(cx)
     if array.ndim != 1 or side.host not in ("left", "right"):
         raise cx.error(code="bad-call", message="`searchsorted` takes a 1-D array, and the side 'left' or 'right'")
     array = array.for_loop(cx)
@@ -41,7 +41,7 @@ def _search_sorted(cx: Translator, a: Symbolic, v: Symbolic, side: Symbolic = _L
 
     found = map_over(cx, search, [operand(cx, v)])
     if isinstance(found, LazyArray):
-        found.reads += [Read(view, False) for view, _ in array.reads]
+        found.reads = (*found.reads, *[Read(view, False) for view, _ in array.reads])
     return found
 
 

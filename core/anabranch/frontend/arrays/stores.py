@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -110,6 +111,13 @@ def _check_kind(cx: Translator, out: ArrayValue, value: Symbolic) -> None:
 
 
 def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbolic) -> Symbolic:
+    if isinstance(array, SymbolicArray) and function.host is not operator.matmul:
+        other = operand(cx, other)
+        if small_shape(cx, operand(cx, array).shape) is None:
+            broadcasting.check_fits(cx, shape_of(cx, other), shape_of(cx, array))  # which may compile the shape in
+        if small_shape(cx, array.shape) is None:
+            return _update_in_loop(cx, array, function.host, other)
+        other = other if other.ndim else other.item(cx)
     updated = call(cx, function.host, array, other)
     if isinstance(array, LazyArray):
         return updated
@@ -125,6 +133,18 @@ def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbol
     return array.with_parts([call(cx, own, number) for number in stored] if own in (int, float, complex) else stored)
 
 
+def _update_in_loop(cx: Translator, array: SymbolicArray, function: object, source: ArrayValue) -> Symbolic:
+    """Read each element just where it is stored, so that the update can be seen to be a reduction."""
+    with cx.scratch():
+        _check_kind(cx, array, call(cx, function, array.sample(cx), source.sample(cx)))
+
+    def write(place: StridedView, number: Symbolic) -> None:
+        elements.store(cx, place, call(cx, function, elements.load(cx, place), number))
+
+    assign(cx, array, source, write)
+    return array
+
+
 def _set_item(cx: Translator, array: SymbolicArray, index: Symbolic, value: Symbolic) -> Symbolic:
     if isinstance(index, ArrayValue) and index.dtype == np.bool_:
         _assign_where(cx, array, index, value)
@@ -135,14 +155,14 @@ def _set_item(cx: Translator, array: SymbolicArray, index: Symbolic, value: Symb
     else:
         assert isinstance(view, SymbolicArray)
         shape = constant_shape(cx, gather.shape, "the shape of the indices of a store")
-        locate = gather.locator(cx, [array.kept(cx) for array in _copies(cx, gather.arrays, small_shape(cx, shape))])
+        locate = gather.locator(cx, _copies(cx, gather.arrays, small_shape(cx, shape)))
         _scatter(cx, view.view, shape, lambda at: view.element_at(cx, locate(at)), value, None, False)
     return NONE
 
 
 def _copies(cx: Translator, arrays: list[ArrayValue], small: tuple[int, ...] | None) -> list[ArrayValue]:
     """Index arrays as they are before a store, which may be to their own memory."""
-    copies = [as_array(cx, call(cx, np.copy, array).kept(cx)) for array in arrays]
+    copies = [as_array(cx, call(cx, np.copy, array)).kept(cx) for array in arrays]
     return copies if small is not None else [array.for_loop(cx) for array in copies]
 
 

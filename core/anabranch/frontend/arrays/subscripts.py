@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from anabranch.frontend.arrays import broadcasting
 from anabranch.frontend.arrays.operands import as_array, operand, pick, result, shape_of
 from anabranch.frontend.memory import indexing, slicing
 from anabranch.frontend.numbers.promotion import require_integer
-from anabranch.frontend.numbers.representation import Integer, Scalar, constant_integer
+from anabranch.frontend.numbers.representation import Integer, Scalar
 from anabranch.frontend.values.array_values import SymbolicArray, as_index, index_parts, too_many_indices
 from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape, is_array_like
@@ -136,35 +135,27 @@ def view_of(cx: Translator, array: ArrayValue, basic: Sequence[Basic]) -> ArrayV
 
 def _take(cx: Translator, array: SmallArray, basic: Sequence[Basic]) -> Items | None:
     """The elements of a small array that indices name, or None if it must be in memory for them."""
-    extents = iter(array.shape)
-    lengths = [1 if each is None else constant_integer(next(extents)) or 0 for each in basic]
-    for each, length in zip(basic, lengths, strict=True):
-        if isinstance(each, Scalar) and cx.extents.known(each) is None and not 0 < length <= _MOST_CANDIDATES:
-            return None
-        limits = (each.start, each.stop, each.step) if isinstance(each, slice) else ()
-        if any(limit is not None and cx.extents.known(limit) is None for limit in limits):
-            return None
-        if isinstance(each, slice) and each.step is not None and cx.extents.known(each.step) == 0:
-            return None
-        if isinstance(each, Scalar | int) and not -length <= (cx.extents.known(each) or 0) < length:
-            return None  # which is a fault only if it is reached
     items, axis = array.items(cx), 0
-    for each, length in zip(basic, lengths, strict=True):
-        before = (slice(None),) * axis
-        if isinstance(each, slice):
-            limits = tuple(
-                limit if limit is None else cx.extents.known(limit) for limit in (each.start, each.stop, each.step)
-            )
-            each = slice(*limits)
-        if each is None or isinstance(each, slice):
-            items, axis = items[(*before, each)], axis + 1
-        elif (known := cx.extents.known(each)) is not None:
-            items = items[(*before, known, ...)]
-        else:
-            position = indexing.position(cx, each, length, f"`{array.name}`")
+    for each in basic:
+        before: list[Any] = [slice(None)] * axis
+        if each is None:
+            items, axis = items[(*before, None)], axis + 1
+        elif isinstance(each, slice):
+            limits = [each.start, each.stop, each.step]
+            known = [limit if limit is None else cx.extents.known(limit) for limit in limits]
+            if known.count(None) > limits.count(None) or known[2] == 0:
+                return None
+            items, axis = items[(*before, slice(*known))], axis + 1
+        elif (constant := cx.extents.known(each)) is not None:
+            if not -items.shape[axis] <= constant < items.shape[axis]:
+                return None  # which is a fault only if it is reached
+            items = items[(*before, constant, ...)]
+        elif 0 < items.shape[axis] <= _MOST_CANDIDATES:
+            position = indexing.position(cx, each, items.shape[axis], f"`{array.name}`")
             rows = np.moveaxis(items, axis, -1)
-            choose = functools.partial(pick, cx, position)
-            items = as_items([choose(list(rows[at])) for at in indices(rows.shape[:-1])], rows.shape[:-1])
+            items = as_items([pick(cx, position, list(rows[at])) for at in indices(rows.shape[:-1])], rows.shape[:-1])
+        else:
+            return None
     return items
 
 

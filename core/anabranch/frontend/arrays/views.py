@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +21,7 @@ from anabranch.frontend.arrays.operands import (
 )
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.promotion import coerce
-from anabranch.frontend.numbers.representation import Integer, Scalar
+from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
@@ -147,21 +146,24 @@ def _strides_for(shape: Sequence[int], strides: Sequence[int], new: Sequence[int
 
 def _split(cx: Translator, array: SymbolicArray, shape: Shape) -> ArrayValue:
     """A view of a 1-D array with another shape, which needs no extent while compiling."""
-    (length,), multiply = shape_of(cx, array), functools.partial(indexing.multiply, cx)
+    (length,) = shape_of(cx, array)
     rest = [extent for extent in shape if extent != -1]
-    size: Integer = functools.reduce(multiply, rest, 1)
+    size = indexing.product(cx, rest)
     for extent in rest:
-        indexing.require(cx, (0, "<=", extent), "bad-shape", "a shape cannot have the negative extent {}", extent)
+        indexing.require(cx, (0, "<=", extent), "a shape cannot have the negative extent {}", extent)
     if len(rest) < len(shape) - 1:
         raise cx.error(code="bad-shape", message="only one extent of a shape can be -1")
     if len(rest) < len(shape):
         divisor = cx.max(coerce(cx, size, cx.index_type), 1)
         free = Scalar(cx.op(ir.Opcode.QUOT, coerce(cx, length, cx.index_type), divisor), True)
         inferred = length if size == 1 else free if (known := cx.extents.known(free)) is None else known
-        shape, size = tuple([inferred if extent == -1 else extent for extent in shape]), multiply(size, inferred)
+        shape, size = (
+            tuple([inferred if extent == -1 else extent for extent in shape]),
+            indexing.multiply(cx, size, inferred),
+        )
     message = f"an array of {{}} elements cannot be given the shape {spelled(shape)}, which has {{}}"
-    indexing.require(cx, (length, "==", size), "bad-shape", message, length, size)
-    strides = [functools.reduce(multiply, shape[axis + 1 :], array.view.strides[0]) for axis in range(len(shape))]
+    indexing.require(cx, (length, "==", size), message, length, size)
+    strides = [indexing.product(cx, shape[axis + 1 :], array.view.strides[0]) for axis in range(len(shape))]
     return array.viewed(cx, array.view.offset, shape, strides)
 
 

@@ -138,13 +138,19 @@ class Extents:
         width, length = len(range(0, distance, span.step)), coerce(cx, integer, cx.index_type)
         if cx.checked or cx.target.debug:
             template = f"this slice is cut to {{}} of its {width} elements, but is used where its length must be fixed"
-            cx.fault_unless(cx.eq(length, width), "index", template, [length])
+            cx.fault_unless(cx.eq(length, width), "shape", template, [length])
         return width
 
     def note_joined(self, integers: Iterable[Integer]) -> None:
         """Record extents that are about to be joined with others."""
+
+        def note(field: ir.Value) -> None:
+            if (source := self._sources.get(field)) in self._fields and source and source.part != "value":
+                self.joined.add(source)
+
         for integer in integers:
-            self.joined.update(source for source in self.peek(integer)[1] if source.part != "value")
+            if isinstance(integer, Scalar):
+                self._evaluate(integer.value, note)
 
     def _evaluate(self, root: ir.Value, value_of: Callable[[ir.Value], int | None]) -> int | None:
         done: dict[ir.Value, ir.Const | None] = {}

@@ -78,14 +78,14 @@ def select(cx: Emitter, view: StridedView, indices: Iterable[Integer], checked: 
     return named_like(StridedView(view.bases, view.ndim - count, parts), view)
 
 
-def require(cx: Emitter, test: tuple[Integer, str, Integer], code: str, template: str, *shown: Integer) -> None:
+def require(cx: Emitter, test: tuple[Integer, str, Integer], template: str, *shown: Integer) -> None:
     """Check a comparison of extents: while compiling if it is of constants, and otherwise as an index is checked."""
     a, symbol, b = test
     holds = comparison.compare(cx, symbol, a, b)
     if isinstance(holds, ir.Const) and not holds.value:
-        raise cx.error(code=code, message=template.format(*map(constant_integer, shown)))
+        raise cx.error(code="bad-shape", message=template.format(*map(constant_integer, shown)))
     if cx.checked or cx.target.debug:
-        cx.fault_unless(holds, "index", template, [coerce(cx, value, cx.index_type) for value in shown])
+        cx.fault_unless(holds, "shape", template, [coerce(cx, value, cx.index_type) for value in shown])
 
 
 def multiply(cx: Emitter, a: Integer, b: Integer) -> Integer:
@@ -95,6 +95,13 @@ def multiply(cx: Emitter, a: Integer, b: Integer) -> Integer:
     if 0 in (a, b) or 1 in (a, b):
         return 0 if 0 in (a, b) else b if a == 1 else a
     return Scalar(cx.mul(coerce(cx, a, cx.index_type), coerce(cx, b, cx.index_type)), True)
+
+
+def product(cx: Emitter, factors: Iterable[Integer], first: Integer = 1) -> Integer:
+    """The product of any number of extents."""
+    for factor in factors:
+        first = multiply(cx, first, factor)
+    return first
 
 
 def add(cx: Emitter, a: Integer, b: Integer) -> Integer:

@@ -30,7 +30,7 @@ def clamp(
     if start in (None, 0) and stop is None and step == 1:
         return Sliced(0, extent, 1)
     known = extents.known(extent)
-    if known is not None and not any(isinstance(limit, Scalar) for limit in (start, stop, step)):
+    if known is not None and not (isinstance(start, Scalar) or isinstance(stop, Scalar) or isinstance(step, Scalar)):
         indices = range(known)[slice(start, stop, step)]
         return Sliced(indices.start if indices else 0, len(indices), indices.step if len(indices) > 1 else 1)
 

@@ -56,6 +56,7 @@ class SymbolicArray(ArrayValue, host_types=[np.ndarray]):
 
     def viewed(self, cx: Translator, offset: Integer, shape: Index, strides: Index) -> SymbolicArray:
         """Another view of the same memory, which the current node takes."""
+        cx.extents.note_joined(extent for extent in shape if extent not in self.shape)  # a jump may carry it out
         view = StridedView(self.view.bases, len(shape), (self.view.which, offset, *shape, *strides))
         return SymbolicArray(indexing.NamedView(view, cx.where.text if cx.where else self.name, len(shape)))
 

@@ -15,7 +15,7 @@ from typing import TypeAlias, TypeVar
 from anabranch import ir
 from anabranch.errors import CompileError
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type
-from anabranch.frontend.numbers.representation import Scalar, plain
+from anabranch.frontend.numbers.representation import TRUE, Scalar, plain
 from anabranch.frontend.values.enum_values import common_member
 from anabranch.frontend.values.number_values import SymbolicNumber, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Symbolic, Translator
@@ -130,11 +130,21 @@ def suits(value: Symbolic, layout: JoinLayout) -> bool:
     return parts is not None and len(parts) == len(layout.parts) and all(map(suits, parts, layout.parts))
 
 
-def flatten(cx: Translator, value: Symbolic, layout: JoinLayout, called: str = "a value") -> Iterator[ir.Value]:
-    """The leaves of the value that differ between paths, each converted to its common type."""
-    if isinstance(layout, Composite):
+def flatten(
+    cx: Translator, value: Symbolic, layout: JoinLayout, called: str = "a value", taken: ir.Value = TRUE
+) -> Iterator[ir.Value]:
+    """The leaves of the value that differ between paths, each converted to its common type.
+
+    Where its path was not `taken`, the value holds only placeholders, through which nothing may be loaded.
+    """
+    if not isinstance(taken, ir.Const) and _is_loaded(value, layout):
+        with cx.inside() as loading:
+            loading.yields = tuple(flatten(cx, value, layout, called))
+        skipped = ir.Region(yields=tuple(ir.Const(0, leaf.type) for leaf in loading.yields))
+        yield from cx.emit(ir.If(taken, loading, skipped)).results
+    elif isinstance(layout, Composite):
         for part, inner in layout.split(layout.prototype.adopt(cx, value)):
-            yield from flatten(cx, part, inner, called)
+            yield from flatten(cx, part, inner, called, taken)
     elif isinstance(layout, NumberType):
         number, type = value.as_number(cx), layout.type
         if isinstance(number, int) and type.is_integer and not type.lowest <= number <= type.highest:
@@ -144,6 +154,12 @@ def flatten(cx: Translator, value: Symbolic, layout: JoinLayout, called: str = "
                 hint="give the constant a type that holds both where it is assigned, as in np.int64(-1)",
             )
         yield coerce(cx, number, type)
+
+
+def _is_loaded(value: Symbolic, layout: JoinLayout) -> bool:
+    """Whether a value says where its contents are, and the layout has the contents themselves."""
+    is_copy = isinstance(layout, NumberType) or (isinstance(layout, Composite) and not layout.prototype.is_reference)
+    return value.is_reference and is_copy
 
 
 def rebuild(value: Symbolic, layout: JoinLayout, supply: Callable[[ir.Type], ir.Value]) -> Symbolic:

@@ -6,7 +6,6 @@ them as a kernel would.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import operator
@@ -71,6 +70,9 @@ class ArrayValue(Symbolic):
         with cx.scratch():
             return self.at(cx, [0] * self.ndim)
 
+    def kept(self, cx: Translator) -> ArrayValue:
+        return self
+
     def for_loop(self, cx: Translator) -> ArrayValue:
         """An array with the same elements, whose `at` takes indices that are known only at run time."""
         return self
@@ -82,7 +84,7 @@ class ArrayValue(Symbolic):
     def item(self, cx: Translator) -> Symbolic:
         """The one element of an array that has just one."""
         for extent in self.shape:
-            indexing.require(cx, (extent, "==", 1), "bad-shape", "only an array of one element has an item")
+            indexing.require(cx, (extent, "==", 1), "only an array of one element has an item")
         return self.at(cx, [0] * self.ndim)
 
     @property
@@ -90,7 +92,7 @@ class ArrayValue(Symbolic):
         return len(self.shape)
 
     def size(self, cx: Translator) -> Integer:
-        return functools.reduce(functools.partial(indexing.multiply, cx), self.shape or (1,))
+        return indexing.product(cx, self.shape)
 
     def to_host(self) -> object:
         return Sealed(self, np.ndarray)

@@ -174,7 +174,7 @@ class LazyArray(ArrayValue):
         self.dtype = dtype
         self._sample = sample
         self._at = at
-        self.reads = list(reads)
+        self.reads = tuple(reads)
         self._origin = new_origin(cx)
         self._kept: ArrayValue | None = None
 

@@ -208,6 +208,15 @@ BODIES = [
     o3[i] = F[i, idx[i] % 3, [0, 2, 1]] + F[idx[i], :, 1].sum(0) + F[i][:, idx[i] % 3].T[0] + np.inner(F[i], v[i])
     """,
     "o33[i] = (F[:2] @ F[i])[1] + np.cross(F[i], x[i]) + np.eye(3, k=1) + np.diag(x[i, :2], -1)",
+    """
+    y = np.zeros(3)
+    v[i] -= 1
+    for k in range(i):
+        if k == 2:
+            break
+        y = v[i, ::-1]
+    o3[i] = y
+    """,
 ]
 
 
