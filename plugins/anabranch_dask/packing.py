@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import pickle
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -12,24 +13,37 @@ import numpy as np
 import anabranch as ab
 
 ArgumentPath: TypeAlias = tuple[int, ...]
-"""An argument's position, followed by a position in each tuple that leads to a part of it."""
+"""An argument's position, followed by a position in each tuple or dataclass that leads to a part of it."""
 
 
 def arrays_in(values: tuple[Any, ...], outer: ArgumentPath = ()) -> Iterator[tuple[ArgumentPath, Any]]:
-    """Each array among the values, at any depth of tuples, with its path."""
+    """Each array among the values, at any depth of tuples and frozen dataclasses, with its path."""
     for position, value in enumerate(values):
-        if isinstance(value, tuple):
-            yield from arrays_in(value, (*outer, position))
+        if (members := _members(value)) is not None:
+            yield from arrays_in(members, (*outer, position))
         elif isinstance(value, da.Array | np.ndarray | ab.Array):
             yield (*outer, position), value
 
 
-def with_parts(values: tuple[Any, ...], parts: dict[ArgumentPath, Any]) -> tuple[Any, ...]:
-    """A copy of the values in which the part at each path is replaced. Named tuples keep their type."""
+def with_parts(holder: Any, parts: dict[ArgumentPath, Any]) -> Any:
+    """A copy of the values in which the part at each path is replaced. Named tuples and dataclasses keep their type."""
+    members = list(_members(holder) or ())
     for (position, *inner), part in parts.items():
-        changed = with_parts(values[position], {tuple(inner): part}) if inner else part
-        values = tuple.__new__(type(values), (*values[:position], changed, *values[position + 1 :]))
-    return values
+        members[position] = with_parts(members[position], {tuple(inner): part}) if inner else part
+    if isinstance(holder, tuple):
+        return tuple.__new__(type(holder), members)
+    changed = object.__new__(type(holder))
+    for field, member in zip(dataclasses.fields(holder), members, strict=True):
+        object.__setattr__(changed, field.name, member)
+    return changed
+
+
+def _members(value: Any) -> tuple[Any, ...] | None:
+    if isinstance(value, tuple):
+        return tuple(tuple.__iter__(value))
+    if not getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False):
+        return None
+    return tuple(getattr(value, field.name, None) for field in dataclasses.fields(value))
 
 
 def freeze(kernel: ab.Kernel, args: tuple[Any, ...]) -> bytes:

@@ -75,6 +75,8 @@ def link_class(made: Any, record: Fields, read: Read) -> None:
             for part in ("default", "default_factory"):
                 for form in field.get(part, list):
                     setattr(base.__dataclass_fields__[field.text("name")], part, read(form))
+    if "positional" in record:
+        made.__match_args__ = tuple(record.list_of("positional", str))
     if "methods" in record:
         _set_methods(made, record, read, symbols.LATER_METHODS)
     if "members" in record:

@@ -57,6 +57,8 @@ def describe(values: Values, kind: Any) -> JsonRecord:
         record |= {"names": texts, "flags": _flags(values, kind)}
     if records.is_record(kind) or (record["kind"] == "namedtuple" and not user_classes.has_plain_new(kind)):
         record["layers"] = [_layer(values, kind, base) for base in reversed(kind.__mro__) if _is_layer(base)]
+    if has_methods(kind) and hasattr(kind, "__match_args__"):
+        record["positional"] = list(map(str, kind.__match_args__))
     if _claims_other_classes(kind):
         record["virtual"] = True
     return record

@@ -100,7 +100,7 @@ class ManifestWriter:
             "passing": parameter.kind.name.lower(),
             "role": annotation.kind,
             "type": symbols.name_of(annotation.type) if isinstance(annotation.type, type) else None,
-            "default": [] if parameter.default is parameter.empty else [self.values.value(parameter.default)],
+            "default": [] if parameter.default is parameter.empty else [self.values.argument(parameter.default)],
         }
         is_array = isinstance(parameter.default, Array | np.ndarray)
         if is_array and self.values.record_of(parameter.default)["kind"] != "table":

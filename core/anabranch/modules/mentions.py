@@ -12,10 +12,10 @@ from anabranch.modules import symbols
 
 Use: TypeAlias = Literal["call", "index", "other"]
 
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-SCOPES = (ast.FunctionDef, ast.Lambda, *_COMPREHENSIONS)
-_OPAQUE = (ast.AsyncFunctionDef, ast.ClassDef)  # The front end refuses these without looking inside.
-_BRANCHING = (ast.If, ast.IfExp, ast.BoolOp, ast.While, ast.For, ast.Assert, ast.Match, *SCOPES)
+SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp)
+# The front end refuses these without looking inside.
+_OPAQUE = (ast.AsyncFunctionDef, ast.ClassDef, ast.SetComp, ast.DictComp)
+_BRANCHING = (ast.If, ast.IfExp, ast.BoolOp, ast.While, ast.For, ast.Assert)
 
 
 class Mention(NamedTuple):
@@ -34,14 +34,35 @@ class Mentions(NamedTuple):
     outer: tuple[Mention, ...]
     loose: tuple[str, ...]
     """The attributes that are taken of anything else, such as a parameter."""
-    probed: tuple[str, ...]
-    """The attributes that `hasattr` and `getattr` may ask for."""
-    shows_text: bool
-    """Whether it may print, or give a fault a message."""
-    special: str | None
-    """The first name that a module file may not hold."""
-    has_later_names: bool
-    """Whether it has a name that version 1 may not hold."""
+    strings: tuple[str, ...]
+    """Its string literals that could name an attribute."""
+    has_message: bool
+    """Whether it has an `assert` or a `raise`."""
+
+    @property
+    def probed(self) -> tuple[str, ...]:
+        """The attributes that `hasattr` and `getattr` may ask for."""
+        return self.strings if any(mention.path[0] in ("hasattr", "getattr") for mention in self.outer) else ()
+
+    @property
+    def shows_text(self) -> bool:
+        """Whether it may print, or give a fault a message."""
+        return self.has_message or any(mention.path == ("print",) for mention in self.outer)
+
+    @property
+    def special(self) -> str | None:
+        """The first name that a module file may not hold."""
+        names = [name for name in self.loose if symbols.is_special(name, is_outer=False)]
+        return next(iter(names + list(filter(symbols.is_special, self._outer_names))), None)
+
+    @property
+    def has_later_names(self) -> bool:
+        """Whether it has a name that version 1 may not hold."""
+        return not all(map(symbols.is_storable, [*self.loose, *self._outer_names]))
+
+    @property
+    def _outer_names(self) -> list[str]:
+        return [name for each in self.outer for name in each.path[not each.path[0].startswith("__") :]]
 
 
 _found: weakref.WeakKeyDictionary[Definition, Mentions] = weakref.WeakKeyDictionary()
@@ -55,69 +76,42 @@ def mentions_of(definition: Definition) -> Mentions:
 
 
 def _scan(definition: Definition) -> Mentions:
-    outer, loose = [], []
-    pending: list[tuple[ast.AST, Use, bool, frozenset[str], bool]] = []
-    certain, variables = True, frozenset(definition.liveness.locals)
+    outer, loose, strings, has_message = [], [], [], False
+    pending: list[tuple[ast.AST, Use, bool]] = []
+    certain = True
     for statement in definition.body:
-        pending.append((statement, "other", certain, variables, False))
+        pending.append((statement, "other", certain))
         certain = certain and not any(isinstance(node, ast.Return | ast.Raise) for node in ast.walk(statement))
-    names = []
-    for node, use, certain, local, is_nested in pending:
+    for node, use, certain in pending:
         root = node
         attributes: list[str] = []
         while isinstance(root, ast.Attribute):
             attributes.insert(0, root.attr)
             root = root.value
-        if isinstance(root, ast.Name) and root.id not in local:
+        if isinstance(root, ast.Name) and root.id not in definition.liveness.locals:
             assert isinstance(node, ast.expr)
             outer.append(Mention((root.id, *attributes), node, use, certain))
-            names += [(name, not is_nested) for name in (*[root.id] * root.id.startswith("__"), *attributes)]
-            continue
-        attributes += root.kwd_attrs if isinstance(root, ast.MatchClass) else ()
-        loose += attributes
-        names += [(name, False) for name in attributes]
-        certain, is_scope = certain and not isinstance(root, _BRANCHING), isinstance(root, SCOPES)
-        inner = local | _bound_in(root) if is_scope else local
-        for child, use in _children(root):
-            pending.append((child, use, certain, inner, is_nested or is_scope))
-        pending += [(child, "other", False, local, is_nested) for child in _evaluated_outside(root)]
-    roots = {mention.path[0] for mention in outer}
-    probes, nodes = roots & {"hasattr", "getattr"}, [node for node, *_ in pending]
-    texts = [node.value for node in nodes if probes and isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    return Mentions(
-        tuple(outer),
-        tuple(dict.fromkeys(loose)),
-        probed=tuple(dict.fromkeys(filter(str.isidentifier, texts))),
-        shows_text="print" in roots or any(isinstance(node, ast.Assert | ast.Raise) for node in nodes),
-        special=next((name for name, is_outer in names if symbols.is_special(name, is_outer)), None),
-        has_later_names=not all(symbols.is_storable(name) for name, _ in names),
-    )
-
-
-def _bound_in(scope: ast.AST) -> set[str]:
-    """The variables of a nested function or a comprehension, without those of the scopes inside it."""
-    found, pending = set(), list(ast.iter_child_nodes(scope))
-    for node in pending:
-        match node:
-            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
-                found.add(name)
-            case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
-                found.add(name)
-        pending += () if isinstance(node, SCOPES) else ast.iter_child_nodes(node)
-    return found
-
-
-def _evaluated_outside(node: ast.AST) -> list[ast.expr]:
-    """The parts of a nested scope that see only the names around it."""
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
-        return [*node.args.defaults, *filter(None, node.args.kw_defaults), *getattr(node, "decorator_list", ())]
-    return [node.generators[0].iter] if isinstance(node, _COMPREHENSIONS) else []
+        elif isinstance(root, SCOPES):
+            inner = mentions_of(definition.nested(root))
+            loose += [*attributes, *inner.loose]
+            strings += inner.strings
+            has_message |= inner.has_message
+            for mention in inner.outer:
+                if mention.path[0] in definition.liveness.locals:
+                    loose += mention.path[1:]
+                else:
+                    outer.append(mention._replace(certain=False))
+            pending += [(part, "other", certain) for part in Definition.evaluated_outside(root)]
+        else:
+            loose += [*attributes, *getattr(root, "kwd_attrs", ())]
+            if isinstance(root, ast.Constant) and isinstance(root.value, str) and root.value.isidentifier():
+                strings.append(root.value)
+            has_message |= isinstance(root, ast.Assert | ast.Raise)
+            pending += [(child, use, certain and not isinstance(root, _BRANCHING)) for child, use in _children(root)]
+    return Mentions(tuple(outer), tuple(dict.fromkeys(loose)), tuple(dict.fromkeys(strings)), has_message)
 
 
 def _children(node: ast.AST) -> Iterator[tuple[ast.AST, Use]]:
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
-        yield from ((child, "other") for child in (node.body if isinstance(node.body, list) else [node.body]))
-        return
     for child in () if isinstance(node, _OPAQUE) else ast.iter_child_nodes(node):
         if isinstance(node, ast.Call) and child is node.func:
             yield child, "call"

@@ -63,10 +63,8 @@ def rebuild(record: Fields) -> FunctionType:
 
 
 def _hide_special_names(node: ast.AST) -> None:
-    """Make a nested scope that spells a special name fail where it is used. Version 1 did not look inside them."""
-    if not isinstance(node, SCOPES):
-        return
-    for inner in ast.walk(node):
+    """Make the special names in a nested scope fail where they are used. Version 1 did not look for them there."""
+    for inner in ast.walk(node) if isinstance(node, SCOPES) else ():
         if isinstance(inner, ast.Attribute) and symbols.is_special(inner.attr, is_outer=False):
             inner.attr = "<special>"
         elif isinstance(inner, ast.Name) and inner.id.startswith("__") and symbols.is_special(inner.id):

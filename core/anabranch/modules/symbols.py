@@ -19,11 +19,18 @@ from anabranch import dtypes, language, random
 from anabranch.frontend import LANGUAGE_FUNCTIONS, SCALAR_METHODS
 from anabranch.modules import versions
 
+
+def _is_internal(function: object) -> bool:
+    """Whether only the front end calls a function that has a handler."""
+    name, module = (str(getattr(function, part, "")) for part in ("__name__", "__module__"))
+    return name.startswith("_") or module.startswith("anabranch.frontend")
+
+
 _LANGUAGE = (
-    *LANGUAGE_FUNCTIONS,
+    *(function for function in LANGUAGE_FUNCTIONS if not _is_internal(function)),
     *(getattr(random, name) for name in random.__all__),
     *(value for value in vars(np).values() if isinstance(value, type) and issubclass(value, np.generic)),
-    *(breakpoint, print, range),
+    *(breakpoint, print),
     *(getattr(module, name) for module in (numbers, collections.abc) for name in module.__all__),
 )
 _HOMES = {
@@ -36,6 +43,7 @@ _HOMES = {
     "collections.abc": collections.abc,
     "operator": operator,
     "numpy": np,
+    "numpy.ndarray": np.ndarray,
     "numpy.linalg": np.linalg,
     "anabranch": language,
     "anabranch.random": random,

@@ -12,6 +12,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import itertools
 import math
 import struct
 import typing
@@ -72,6 +73,15 @@ class ValueWriter:
         if isinstance(value, type):
             self._need(value)
         return self._escape(value, depth)
+
+    def argument(self, value: object) -> Any:
+        """The form of a value that a launch may pass, for which each dataclass in it needs all its fields."""
+        form, pending = self.value(value), [value]
+        for each in itertools.islice(pending, _MOST_SPECULATED):
+            pending += records.members(each) or ()
+            if records.is_record(type(each)):
+                self._need(type(each))
+        return form
 
     def when(self, need: str | type, action: Callable[[], object]) -> None:
         """Store more, if it turns out that the kernels may call this class, or show "text"; or else "always"."""

@@ -25,7 +25,7 @@ F, BIG, ODD_FLOATS = np.float32, 2**64 - 1, (math.inf, -0.0, 0.1, -math.nan)
 TABLE = np.asfortranarray(np.arange(12, dtype=">i2").reshape(3, 4))
 NESTED, WINDOW, STEPS, NOTHING = ((1, 2.5), (3, 4.5)), slice(1, None), range(1, 9, 3), np.zeros((0, 2))
 SCALARS, DTYPE, SPELLING = (np.float32(0.1), np.uint64(2**63), np.True_, np.array(2.5)), np.dtype("u4"), "float32"
-DEBUG, HOST_ONLY = False, [open]
+DEBUG, HOST_ONLY = False, {0: open}
 Pair = namedtuple("Pair", "first second", defaults=[5])
 
 
@@ -257,12 +257,12 @@ def test_a_tuple_class_keeps_its_own_new(tmp_path):
     [
         ("missing", None, "`missing` is not defined"),
         ("value.gian", SETTINGS, "`value.gian` is not defined"),
-        ("value[0]", [1], "of type list, and a kernel cannot index it"),
+        ("value[0]", {0: 1}, "of type dict, and a kernel cannot index it"),
         ("value(1)", np.sort, "a kernel cannot call it"),
         ("value[0]", np.zeros(9000), "64 KiB"),
         ("value[0]", np.ma.zeros(2), "masked"),
         ("value()", eval("lambda: 1"), "source of `<lambda>` is not available"),
-        ("value()", lambda: HOST_ONLY[0], "`HOST_ONLY` is of type list"),
+        ("value()", lambda: HOST_ONLY[0], "`HOST_ONLY` is of type dict"),
         ("value.__class__.gain", SETTINGS, "special name `__class__`"),
     ],
     ids=lambda part: part if isinstance(part, str) else "",

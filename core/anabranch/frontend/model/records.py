@@ -50,10 +50,10 @@ def is_record(cls: type) -> bool:
 
 
 def field_names(cls: type) -> Sequence[str]:
-    """The names of the members of a `NamedTuple`, a frozen dataclass or a snapshot. Other tuples have none."""
+    """The names of the members of a `NamedTuple`, a frozen dataclass or a snapshot. Other classes have none."""
     if issubclass(cls, tuple):
         return cls.names if issubclass(cls, Snapshot) else getattr(cls, "_fields", ())
-    return fields_of(cls)
+    return fields_of(cls) if dataclasses.is_dataclass(cls) else ()
 
 
 def labels(cls: type, count: int) -> list[str]:

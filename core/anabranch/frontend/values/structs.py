@@ -114,12 +114,7 @@ class Struct(Instance):
             raise cx.error(code="unsupported-call", message=f"`{self.python_class.__name__}.{name}` was not stored")
         with cx.tentatively():
             result = cx.frames[-1].invoke(adapted(cx, method, _Generator), [self])
-            if (items := result.iterate(cx)) is None:
-                message = (
-                    f"`{self.python_class.__name__}.{name}` gives {result.describe()}, and not a fixed number of items"
-                )
-                raise cx.error(code="bad-operand", message=message, hint="yield each item, or return iter(a_tuple)")
-            return items
+            return cx.frames[-1].invoke(tuple, [result]).parts
 
     def own_text(self, cx: Translator, template: Template, conversion: str, spec: str) -> str | None:
         """The piece of a template that the class's own `__str__` or the like gives, if it has one that compiles."""
@@ -158,20 +153,18 @@ class _Item(NamedTuple):
 
 
 class _Generator(Rewriter):
-    """Makes a generator return a tuple of all that it yields."""
+    """Makes a generator return a list of all that it yields."""
 
     def body(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         if not any(isinstance(node, ast.Yield | ast.YieldFrom) for each in statements for node in ast.walk(each)):
             return statements
-        start = assignment(_YIELDED, ast.Tuple([], ast.Load()))
-        return [start, *super().body(statements), ast.Return(load(_YIELDED))]
+        return [assignment(_YIELDED, ast.List([], ast.Load())), *super().body(statements), ast.Return(load(_YIELDED))]
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
-        if not isinstance(node.value, ast.Yield | ast.YieldFrom) or (more := node.value.value) is None:
+        if not isinstance(node.value, ast.Yield | ast.YieldFrom) or node.value.value is None:
             return node
-        if isinstance(node.value, ast.YieldFrom):
-            more = ast.copy_location(ast.Starred(more, ast.Load()), more)
-        return assignment(_YIELDED, ast.Tuple([ast.Starred(load(_YIELDED), ast.Load()), more], ast.Load()))
+        method = ast.Attribute(load(_YIELDED), "append" if isinstance(node.value, ast.Yield) else "extend", ast.Load())
+        return ast.Expr(ast.Call(method, [node.value.value], []))
 
     def visit_Return(self, node: ast.Return) -> ast.stmt:
         return ast.Return(load(_YIELDED))

@@ -471,25 +471,25 @@ class Metres(float):
 
 class Careful(Pair):
     def __init__(self, x, y):
-        del x
+        self.checked = x
 
     def __bool__(self):
-        return any(self)
+        return any({*self})
 
     def __contains__(self, item):
         return super().__contains__(item)
 
     def __eq__(self, other):
-        return isinstance(other, tuple) and tuple(self) == tuple(other)
+        return super().__eq__(other)
 
     def __add__(self, other):
         return Pair(self.x + other.x, self.y + other.y)
 
     def __iadd__(self, other):
-        return Pair(*map(operator.add, self, other))
+        return Pair(*eval("map(operator.add, self, other)"))
 
     def __mul__(self, factor):
-        return Pair(*(factor * item for item in self))
+        return Pair(x=factor * self.x, y=factor * self.y)
 
     def _replace(self, **changes):
         return super()._replace(**changes)
@@ -497,7 +497,7 @@ class Careful(Pair):
 
 class Floating(Pair):
     def __iter__(self):
-        return map(float, (self.x, self.y))
+        return map(float, super().__iter__())
 
     @classmethod
     def _make(cls, items):
@@ -571,9 +571,7 @@ def test_hooks_of_a_class_are_ignored_with_a_warning(expression, words):
     assert [str(warning.message).split("`")[1] for warning in caught] == words
 
 
-@pytest.mark.parametrize(
-    ("line", "words"), [("y = CAREFUL * i", "comprehension"), ("y = CAREFUL == (i, 0)", "isinstance")]
-)
+@pytest.mark.parametrize(("line", "words"), [("y = CAREFUL * i", "dict|`\\*\\*`"), ("y = CAREFUL == (i, 0)", "super")])
 def test_an_operator_of_a_named_tuple_is_never_ignored(line, words):
     with pytest.raises(ab.CompileError, match=words):
         translate(line, names=NAMES)
@@ -584,9 +582,9 @@ def test_nothing_stays_of_a_method_that_is_ignored():
         def __init__(self, x, y):
             scratch = ab.private(4, int)
             scratch[y[0]] = x[y[0]] = 1
-            del x
+            open(y)
 
-    with pytest.warns(RuntimeWarning, match=r"Half.__init__` \(.*test_subclasses.py:\d+: `del`"):
+    with pytest.warns(RuntimeWarning, match=r"Half.__init__` \(.*test_subclasses.py:\d+: `open`"):
         translation = translate("Half(x, n)", names={"Half": Half})
     plain = translate("pass")
     assert (translation.reads, translation.writes) == (frozenset(), frozenset())
