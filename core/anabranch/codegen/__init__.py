@@ -10,6 +10,7 @@ Each part of the source imports only those on the rows below its own.
 | `c/`, `gpu/` | The printer for C-like languages, with its last passes; what the backends for GPUs share |
 | `pipeline.py` | The list of passes that every kernel goes through. Start here. |
 | `checks/` | Run-time checks, such as bounds checks: where each is dropped, and how the rest become branches |
+| `reductions/` | Makes updates such as `total[0] += v` atomic, and gathers the atomics of a thread |
 | `lower/` | Passes that replace what a target lacks |
 | `optimise/`, `maths/` | Passes that only make a kernel faster; the maths functions as basic operations |
 | `analysis/` | What can be known of a kernel without changing it |

@@ -38,6 +38,12 @@ def explained(body, grid=8, dtype=np.float32):
         ("if i == 0:\n    t[0] += 1\nif i == 1:\n    t[0] += 2", 3),
         ("for k in range(3):\n    if i == k:\n        t[0] += 1", 3),
         ("if i == 0 or i == 5:\n    t[0] += 1", 2),
+        ("t += x[:4]", 8),
+        ("t[:] = x[:4] + t", 8),
+        ("t[:2] -= np.array([i, 1])", -28),
+        ("t[None, :] += x[:1]", 8),
+        ("t[::-1] = np.maximum(t[::-1], i + u)", 7),
+        ("t[0] += x[:3].sum()", 24),
         ("t[0] += np.float64(0.5)", 4),
         ("if i % 2:\n    t[0] += np.float64(0.5)", 2),
     ],
@@ -65,6 +71,10 @@ def test_explain_says_why_an_update_is_no_reduction_and_sim_finds_its_race(body,
     assert f"not a reduction, since {reason}" in explained(body)
     with pytest.raises(ab.KernelError, match="race"):
         kernel(body)[8](np.full(8, 2, np.float32), np.ones(4, np.float32), np.zeros(4))
+
+
+def test_a_row_that_is_broadcast_from_its_own_first_element_is_no_reduction():
+    assert COUNTS not in explained("t[:] = t[: len(u) - 3] + x[i]")
 
 
 def test_an_address_that_differs_between_items_is_still_a_race():
@@ -130,3 +140,24 @@ def test_a_gpu_thread_makes_its_atomics_after_all_its_items():
     body = codegen.prepare(translation.kernel, target()).body
     (loop,) = [statement for statement in body.walk() if isinstance(statement, ir.For)]
     assert [sum(isinstance(each, ir.Atomic) for each in region.walk()) for region in (loop.body, body)] == [0, 3]
+
+
+def test_a_row_atomic_takes_arrays_of_indices_and_long_rows_and_reads_its_operand_first():
+    body = "x[:3] = ab.atomic_add(t, np.array([1, 1, 0]), t[:3])\nx[3:] = ab.atomic_exchange(u, ..., u[::-1])"
+    kernel(body)[1](x := np.zeros(103), t := np.array([1.0, 10, 100]), u := np.arange(100.0))
+    assert (x.tolist(), t.tolist(), u.tolist()) == ([10, 11, 1, *range(100)], [101, 21, 100], [*range(100)][::-1])
+
+
+@pytest.mark.parametrize(
+    ("body", "dtype", "message"),
+    [
+        ("ab.atomic_add(t, 0, (1, 2, 3))", "f4", "tuple"),
+        ("x[:4] = ab.atomic_add(t, ..., x[:3])", "f4", "cannot be stored"),
+        ("ab.atomic_add(t, 0, 1j)", "f4", "cannot be stored"),
+        ("ab.atomic_max(t, 0, 1)", "c8", "does not work on complex64"),
+        ("ab.atomic_sub(t, 0, 1)", "f2", "ab.atomic_sub does not work on float16"),
+    ],
+)
+def test_an_atomic_that_does_not_fit_is_refused(body, dtype, message):
+    with pytest.raises(ab.CompileError, match=message):
+        explained(body, dtype=dtype)

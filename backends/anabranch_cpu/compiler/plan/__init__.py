@@ -8,9 +8,11 @@ The pass "plan", from the top down:
 - `row_loops.py` builds the loops over one row, and chooses between the fast, general and scalar paths.
 - `check_elimination/` makes the fast path. **Bounds checks are dropped there.**
 - `branch_compaction.py` defers the few items that take a costly branch.
+- `deferred_atomics.py` finds the atomics that a thread may put off, and later has the pass "combine-updates".
 - `cost_model.py` chooses the vector shape, and `idempotence.py` says whether an item may run twice.
 
 Two later passes improve a plan's accesses: `row_tiling.py` ("tile-row-walks") and `interleaving.py` ("gather-records").
+`index_sums.py` tells which accesses are to neighbouring elements.
 
 A constant that is a pair is for `kernel.threshold`: its usual value, and the low one at which small tests reach it.
 """

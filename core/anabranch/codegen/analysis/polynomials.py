@@ -71,11 +71,12 @@ class Polynomials:
         return self._atom((op.opcode, op.type, op.args[0].type, args))
 
     def _is_needless_step(self, index: Polynomial, step: ir.Value) -> bool:
-        """Return whether `step` is broadcasting's `extent != 1`, and is 0 only if the index, a counter, is 0 too."""
-        match step, list(index):
-            case ir.Op(opcode=Opcode.CONVERT, args=(test,)), [((atom,), _)] if atom in self._stops:
-                extent = _compared_with_one(test, Opcode.NE)
-                return extent is not None and self._is_one_only_with(extent, self._stops[atom])
+        """Return whether `step` is broadcasting's `min(extent - 1, 1)`, and is 0 only if the index is 0 too."""
+        less_one = _beside_one(step, Opcode.MIN)
+        extent = less_one and _beside_one(less_one, Opcode.SUB)
+        match list(index):
+            case [((atom,), _)] if extent and atom in self._stops:
+                return self._is_one_only_with(extent, self._stops[atom])
         return False
 
     def _is_one_only_with(self, extent: ir.Value, stop: ir.Value) -> bool:
@@ -83,13 +84,14 @@ class Polynomials:
         if self.of(extent) == self.of(stop):
             return True
         match operands_of(extent, Opcode.SELECT):
-            case test, other, own if _compared_with_one(test, Opcode.EQ) is own:
+            case test, other, own if _beside_one(test, Opcode.EQ) is own:
                 return self._is_one_only_with(own, stop) or self._is_one_only_with(other, stop)
         return False
 
 
-def _compared_with_one(test: ir.Value, opcode: Opcode) -> ir.Value | None:
-    match operands_of(test, opcode):
+def _beside_one(result: ir.Value, opcode: Opcode) -> ir.Value | None:
+    """Return the first operand of such an operation, if its second is 1."""
+    match operands_of(result, opcode):
         case value, ir.Const(value=1):
             return value
     return None
