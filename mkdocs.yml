@@ -24,6 +24,7 @@ nav:
   - Kernels:
       - The kernel language: kernels.md
       - NumPy inside a kernel: kernel-arrays.md
+      - Classes and types: types.md
       - Small matrices: linear-algebra.md
       - Reductions: reductions.md
       - Numbers: numbers.md
