@@ -15,6 +15,7 @@ SMALL = {
     "molecules": ("--side 7 --steps 20", "343 atoms, 20 steps"),
     "ensemble": ("--side 6 --seconds 0.5", "36 pendulums"),
     "beamformer": ("--samples 64 --width 21", "8 antennas"),
+    "material_points": ("--particles 3000 --cells 16 --steps 20", "3000 particles after 0.006 s"),
     "options": ("--paths 1000 --steps 2", "closed form 11.3485"),
     "service": ("--requests 3 --timeout 600", "3 served, 0 timed out"),
 }
