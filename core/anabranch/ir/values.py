@@ -52,6 +52,11 @@ class Field(Value):
         """A name for people to read."""
 
 
+def pin(field: Field, value: int) -> None:
+    """Promise that a field has one value in every launch. Unlike a claim, that holds wherever the field is seen."""
+    field.bounds = (value, value)
+
+
 class Coordinate(Value):
     """A position on one axis: of the item in the grid or in its group, or of its group in the grid."""
 

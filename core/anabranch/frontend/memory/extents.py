@@ -13,6 +13,7 @@ from anabranch.frontend.model.emitter import Emitter
 from anabranch.frontend.model.signature import FieldSource, Guard, Path, Sample
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import Integer, Number, Scalar, constant_integer
+from anabranch.ir import values
 
 _LONGEST_SHORT_AXIS = 16
 _DEEPEST = 64
@@ -105,7 +106,7 @@ class Extents:
         if (value := _only_value(field)) is not None:
             return value
         value = int(field.type.coerce(self._sample(source)))
-        field.bounds = (value, value)  # so the optimiser folds the uses that came before too
+        values.pin(field, value)  # so the optimiser folds the uses that came before too
         self.guards[source] = Guard(source, self._sample(source), _spelling(field, source))
         outer = source._replace(part="stride", axis=source.axis - 1)
         if source.part == "extent" and source.path in self.large and outer in self._fields:
