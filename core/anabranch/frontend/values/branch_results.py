@@ -40,15 +40,15 @@ class BranchResults:
             self.yields.append((a, b))
         return self.results[a, b]
 
-    def merge(self, a: Symbolic, b: Symbolic) -> Symbolic:
-        """The symbolic value that is `a` after one side and `b` after the other."""
+    def merge(self, a: Symbolic, b: Symbolic, flags: tuple[ir.Value, ir.Value] = (TRUE, TRUE)) -> Symbolic:
+        """The symbolic value that is `a` after one side and `b` after the other, where their `flags` hold."""
         layout = joins.unify(self.cx, a, b)
         if layout is None:
             return a
         sides = []
-        for region, symbolic in zip(self.regions, (a, b), strict=True):
+        for region, symbolic, flag in zip(self.regions, (a, b), flags, strict=True):
             with self.cx.inside(region):
-                sides.append(list(joins.flatten(self.cx, symbolic, layout)))
+                sides.append(list(joins.flatten(self.cx, symbolic, layout, taken=flag)))
         values = map(self.choose, *sides)
         return joins.rebuild(a, layout, lambda _: next(values))
 
