@@ -3,14 +3,16 @@
 import collections
 import dataclasses
 import decimal
-import enum
+import functools
 import itertools
+import math
 import random
 import re
+import textwrap
 import warnings
 from typing import NamedTuple
 
-import numba
+import numba.cuda
 import numpy as np
 import pytest
 from frontend_rig import translate
@@ -18,8 +20,13 @@ from frontend_rig import translate
 import anabranch as ab
 
 
-class Side(enum.IntEnum):
-    TOP = 1
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    x: int
+
+
+class Plain:
+    pass
 
 
 @dataclasses.dataclass
@@ -32,9 +39,13 @@ class Clock(NamedTuple):
 
 
 NAMES = {
-    **{module.__name__: module for module in (collections, decimal, itertools, numba, random)},
-    **{kind.__name__: kind for kind in (Side, Box, Clock)},
+    **{
+        module.__name__: module
+        for module in (collections, dataclasses, decimal, functools, itertools, math, numba, random)
+    },
+    **{kind.__name__: kind for kind in (Frozen, Box, Plain, Clock)},
     "Triple": collections.namedtuple("Triple", "x y z"),
+    "LIST": [1, 2],
     "GENERATOR": np.random.default_rng(0),
 }
 
@@ -45,40 +56,148 @@ def hint(body):
     return caught.value.hint
 
 
-NESTED = "for r in range(m.shape[0]):\n for c in range(m.shape[1]):\n  x[0] = 2 * x[0] + m[r, c]"
+A, B = np.float64([3, -1, 0, 4, 1.5, 9]), np.float64([2, 7, 1, 8, 2, 8])
+SETUP = "weights, shift, start, stop, n, x, f = b, 2, 1, 3, 2, a[1], max"
+
+
+def digest(value):
+    if isinstance(value, (int, float, np.generic)):
+        return value + 0.5
+    total = 0.0
+    for item in value:
+        total = 3 * total + (item[0] - 2 * item[1] if isinstance(item, tuple) else item)
+    return total
+
+
+def in_python(body):
+    names = NAMES | {"np": np, "a": A.copy(), "b": B.copy()}
+    exec(f"{SETUP}\n{body}", names)
+    return digest(names["y"])
+
+
+def in_a_kernel(body):
+    lines, out = textwrap.indent(f"{SETUP}\n{body}\nout[0] = digest(y)", "    "), np.zeros(1)
+    with ab.device("sim"):
+        ab.kernel_from_source(f"def k(a, b, out):\n{lines}", NAMES | {"digest": digest})[1](A.copy(), B.copy(), out)
+    return out[0]
+
+
+def hint_in_a_kernel(body):
+    with pytest.raises(ab.CompileError) as caught:
+        in_a_kernel(body)
+    return caught.value.hint
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(
+            "np.argsort(a)",
+            "np.sort(a)",
+            "np.median(a)",
+            "np.diff(a)",
+            "np.ptp(a)",
+            "np.nansum(a)",
+            "np.flatnonzero(a)",
+        ),
+        *("np.roll(a, shift)", "np.average(a, weights=weights)", "np.array_equal(a, b)", "math.fsum(a)"),
+        *("itertools.accumulate(a)", "itertools.chain(a, b)", "itertools.chain.from_iterable((a, b))"),
+        *("itertools.islice(a, start, stop)", "itertools.pairwise(a)", "itertools.repeat(x, n)"),
+        "a[slice(start, stop)]",
+    ],
+)
+def test_the_expression_in_a_hint_gives_what_python_gave(call):
+    spelling = re.search("`(.*?)`", hint_in_a_kernel(f"y = {call}"))[1]
+    assert in_a_kernel(f"y = {spelling}") == pytest.approx(in_python(f"y = {call}"))
+
+
+COUNTED = "l, y = [0.0] * 8, 0\nfor x in a:\n if x > 1:\n  l[y] = x\n  y += 1\ny += l[y - 1]"
 
 
 @pytest.mark.parametrize(
     ("refused", "words", "followed"),
     [
-        ("for k in numba.prange(2): x[k] = m[k, 1]", "write `range`", "for k in range(2): x[k] = m[k, 1]"),
-        ("for r, c in np.ndindex(m.shape): x[0] = 2 * x[0] + m[r, c]", "inside another, with a `range`", NESTED),
-        ("for at, v in np.ndenumerate(m): x[0] = 2 * x[0] + v", "inside another", NESTED),
-        ("for v in np.nditer(m): x[0] = 2 * x[0] + v", "inside another", NESTED),
-        ("for r, c in itertools.product(range(2), range(3)): x[0] = 2 * x[0] + m[r, c]", "inside another", NESTED),
         (
-            "for k in itertools.count():\n x[0] += k\n if k == 3: break",
+            "y = 0\nfor x in np.nditer(a): y = 2 * y + x",
+            "ndenumerate",
+            "y = 0\nfor _, x in np.ndenumerate(a): y = 2 * y + x",
+        ),
+        (
+            "for y in itertools.count():\n if a[y] > 3: break",
             "`while True`",
-            "k = 0\nwhile True:\n x[0] += k\n if k == 3: break\n k += 1",
+            "y = 0\nwhile True:\n if a[y] > 3: break\n y += 1",
         ),
         (
-            "for k in itertools.chain(range(2), (5,)): x[0] += k",
-            "`for` loops",
-            "for k in range(2): x[0] += k\nfor k in (5,): x[0] += k",
+            "y = zip(range(8), itertools.cycle(a))",
+            "a[k % len(a)]",
+            "y = zip(range(8), (a[k % len(a)] for k in range(8)))",
         ),
-        ("x[0] = max(*m[1])", "`a, b, c = m[1]`, and write `a, b, c`", "a, b, c = m[1]\nx[0] = max(a, b, c)"),
-        ("x[0] = Triple(*m[1]).z", "`a, b, c = m[1]`", "a, b, c = m[1]\nx[0] = Triple(a, b, c).z"),
-        ("for v in m[1]: x[0] += v", "`range(len(a))`", "for k in range(len(m[1])): x[0] += m[1][k]"),
-        ("x[0] = Side(int(m[0, 1])) == Side.TOP", "can be compared", "x[0] = int(m[0, 1]) == Side.TOP"),
+        ("y = itertools.starmap(f, zip(a, b))", "f(*arguments)", "y = (f(*arguments) for arguments in zip(a, b))"),
+        ("y = itertools.compress(b, a)", "`for` loops", "y = (x for x, keep in zip(b, a) if keep)"),
+        ("y = functools.reduce(f, a, 0)", "total = f(total, x)", "y = 0\nfor x in a: y = f(y, x)"),
+        ("y = next(iter(a))", "index it", "y = a[0]"),
+        ("y = np.polyval(a, 2)", "a loop over the elements", "y = 0\nfor x in a: y = 2 * y + x"),
+        ("y = {0: 5, 1: 6}[start]", "a list or a tuple for integer keys", "y = [5, 6][start]"),
+        ("y = dict(x=1, y=2, z=x)['z']", "NamedTuple", "y = Triple(x=1, y=2, z=x).z"),
+        ("s = {1, 2}\ny = n in s", "a tuple or a list", "s = [1, 2]\ny = n in s"),
+        ("l = [1, 2, 3]\ndel l[1]\ny = l", "`pop`", "y = [1, 2, 3]\ny.pop(1)"),
+        ("try: y = 1 // int(a[2])\nexcept ZeroDivisionError: y = 7", "`if`", "y = 1 // int(a[2]) if a[2] else 7"),
+        ("with np.errstate(all='ignore'): y = 1 / a[2]", "without np.errstate", "y = 1 / a[2]"),
+        ("def g():\n yield from a\ny = g()", "generator expression", "def g():\n return (x for x in a)\ny = g()"),
+        ("l = [x for x in a if x > 1]\ny = len(l) + l[-1]", "long enough", COUNTED),
+        ("l = []\nfor x in a:\n if x > 1: l.append(x)\ny = len(l) + l[-1]", "as long as it can get", COUNTED),
+        (
+            "l = [1, 2]\nfor x in l:\n if len(l) < 3: l.append(5)\ny = l",
+            "list(x)",
+            "y = [1, 2]\nfor x in list(y):\n if len(y) < 3: y.append(5)",
+        ),
+        (
+            "g = (x for x in a)\ny = sum(g) + 0 * sum(g)",
+            "tuple(...)",
+            "g = tuple(x for x in a)\ny = sum(g) + 0 * sum(g)",
+        ),
+        ("any((y := x) > 3 for x in a)", "`for` loop", "y = 0\nfor x in a:\n y = x\n if x > 3: break"),
+        ("l = [a, b]\nif x: l[0] = b\ny = l[0]", "in variables", "y = a\nif x: y = b"),
+        (
+            "def g():\n c = 0\n def h():\n  nonlocal c\n  c += 1\n  return c\n return [h() for _ in a]\ny = g()",
+            "`c = [0]`, and assign `c[0]`",
+            "def g():\n c = [0]\n def h():\n  c[0] += 1\n  return c[0]\n return [h() for _ in a]\ny = g()",
+        ),
+        (
+            "l = []\ndef g(v): l.append(lambda: v)\ng(x)\ny = l[0]()",
+            "v=v",
+            "l = []\ndef g(v): l.append(lambda v=v: v)\ng(x)\ny = l[0]()",
+        ),
     ],
 )
 def test_a_followed_hint_gives_what_python_gave(refused, words, followed):
-    assert words in hint(refused)
-    m, expected, found = np.arange(6.0).reshape(2, 3), np.zeros(2), np.zeros(2)
-    exec(refused, NAMES | {"np": np, "m": m, "x": expected})
-    with ab.device("sim"):
-        ab.kernel_from_source("def k(x, m):\n " + followed.replace("\n", "\n "), NAMES)[1](found, m)
-    assert found.tolist() == expected.tolist() != [0, 0]
+    assert words in hint_in_a_kernel(refused)
+    assert in_a_kernel(followed) == pytest.approx(in_python(refused))
+
+
+@pytest.mark.parametrize(
+    ("refused", "words", "followed", "expected"),
+    [
+        ("y = (1, 2)\ny[0] = 5", "a list or an array", "y = [1, 2]\ny[0] = 5", (5, 2)),
+        ("p = Triple(0, 2, 3)\np.x = 1", "p = p._replace(x=1)", "p = Triple(0, 2, 3)\ny = p._replace(x=1)", (1, 2, 3)),
+        ("p = Frozen(0)\np.x = 1", "dataclasses.replace(p, x=1)", "y = dataclasses.replace(Frozen(0), x=1).x", 1),
+        ("LIST[0] = 5", "list(x)", "y = list(LIST)\ny[0] = 5", (5, 2)),
+        (
+            "y = reversed(zip(a, b))",
+            "reversed(a), reversed(b)",
+            "y = zip(reversed(a), reversed(b))",
+            [*zip(A, B, strict=True)][::-1],
+        ),
+        ("y = len(x for x in a if x)", "sum(1 for _ in x)", "y = sum(1 for _ in (x for x in a if x))", 5),
+        ("p, q = np.ones(3)", "a[:2]", "p, y = np.ones(3)[:2]", 1),
+        ("y = ab.zeros(2)", "np.zeros", "y = np.zeros(2)", (0, 0)),
+        ("y = ab.algorithms.sum(a)", "np.sum", "y = np.sum(a)", 16.5),
+        ("y = numba.cuda.grid(1)", "ab.index()", "y = ab.index()", 0),
+    ],
+)
+def test_a_followed_hint_does_what_was_meant(refused, words, followed, expected):
+    assert words in hint_in_a_kernel(refused)
+    assert in_a_kernel(followed) == pytest.approx(digest(expected))
 
 
 @pytest.mark.parametrize(
@@ -99,8 +218,9 @@ def test_random_numbers_are_sent_to_ab_random(call):
 
 
 def test_only_a_class_that_groups_values_is_sent_to_namedtuple():
-    assert "NamedTuple" in hint("y = Box(1)")
-    for call in ("str(i)", "decimal.Decimal(1)", "collections.deque()", "np.ndarray(3)", "slice(2)", "Side(1)"):
+    assert "NamedTuple" in hint("y = Plain()")
+    assert "frozen=True" in hint("y = Box(1)")
+    for call in ("str(i)", "decimal.Decimal(1)", "collections.deque()", "np.ndarray(3)", "slice(2)"):
         assert "NamedTuple" not in hint(f"y = {call}")
 
 

@@ -33,30 +33,27 @@ def counting():
 """
 
 MISTAKES = [
-    ("y = [1, 2]", "unsupported-syntax", "[1, 2]"),
-    ("y = x[i] @ x[i]", "unsupported-syntax", "x[i] @ x[i]"),
+    ("y = {1: 2}", "unsupported-syntax", "{1: 2}"),
+    ("y = x[i] @ x[i]", "bad-operand", "x[i] @ x[i]"),
     ("y = f'{i}'", "unsupported-syntax", "f'{i}'"),
     ("y = twice(**LIST)", "unsupported-syntax", "LIST"),
     ("counting()", "unsupported-syntax", "counting()"),
     ("y = np.datetime64(i)", "unsupported-type", "np.datetime64(i)"),
     ("y = DATES[i]", "unsupported-type", "DATES"),
-    ("y = sum(v for v in x)", "unsupported-call", "sum(v for v in x)"),
-    ("y = np.zeros(3)", "unsupported-call", "np.zeros(3)"),
-    ("y = np.sum(x)", "unsupported-call", "np.sum(x)"),
-    ("y = np.ones(3)", "unsupported-call", "np.ones(3)"),
+    ("y = set(v for v in x)", "unsupported-call", "set(v for v in x)"),
+    ("y = np.unique(x)", "unsupported-call", "np.unique(x)"),
     ("y = ab.zeros(3)", "unsupported-call", "ab.zeros(3)"),
-    ("y = range(3)", "unsupported-call", "range(3)"),
     ("y = x(i)", "unsupported-call", "x(i)"),
     ("y = round(x[i], 0.5)", "bad-operand", "round(x[i], 0.5)"),
     ("y = twice(1, 2)", "bad-call", "twice(1, 2)"),
     ("y = math.sqrt()", "bad-call", "math.sqrt()"),
-    ("y = np.add(1, 2, out=x)", "bad-call", "np.add(1, 2, out=x)"),
+    ("y = np.add(1, 2, order=x)", "bad-call", "np.add(1, 2, order=x)"),
     ("y = Point(1, 2, 3)", "bad-call", "Point(1, 2, 3)"),
     ("y = Point(1)._replace(w=2)", "bad-call", "Point(1)._replace(w=2)"),
     ("y = np.iinfo(x.dtype)", "bad-call", "np.iinfo(x.dtype)"),
     ("for k in range(): pass", "bad-call", "range()"),
-    ("y = x + 1", "bad-operand", "x + 1"),
-    ("y = math.sqrt(x)", "bad-operand", "math.sqrt(x)"),
+    ("y = x[:i] + 1", "not-constant", "x[:i] + 1"),
+    ("y = math.sqrt((1, 2))", "bad-operand", "math.sqrt((1, 2))"),
     ("y = x[i] << 1", "bad-operand", "x[i] << 1"),
     ("y = ~(i > 0)", "bad-operand", "~(i > 0)"),
     ("y = x[i / 2]", "bad-operand", "x[i / 2]"),
@@ -64,21 +61,21 @@ MISTAKES = [
     ("y = x[i].view(np.int64)", "bad-operand", "x[i].view(np.int64)"),
     ("y = i is i", "bad-operand", "i is i"),
     ("if x: pass", "bad-operand", "x"),
-    ("for v in x: pass", "bad-operand", "x"),
+    ("for v in x[i]: pass", "bad-operand", "x[i]"),
     ("for k in range(x[i]): pass", "bad-operand", "range(x[i])"),
-    ("p, *q = x", "bad-operand", "p, *q"),
+    ("p, *q = x[:i]", "not-constant", "p, *q"),
     ("p, q = ab.private(3, np.int32)", "bad-operand", "p, q"),
     ("y = ab.algorithms.sum(x)", "unsupported-call", "ab.algorithms.sum(x)"),
     ("y = np.clip(i, 0, 1, max=2)", "bad-call", "np.clip(i, 0, 1, max=2)"),
     ("p, q = i", "bad-operand", "p, q"),
     ("p, q = 1, 2, 3", "bad-operand", "p, q"),
     ("y = x[i, i]", "bad-subscript", "x[i, i]"),
-    ("y = x[1:]", "bad-subscript", "x[1:]"),
+    ("y = x[1:, 1:]", "bad-subscript", "x[1:, 1:]"),
     ("y = x[i > 0]", "bad-subscript", "x[i > 0]"),
-    ("y = LIST[i]", "bad-subscript", "LIST[i]"),
+    ("y = LIST[2]", "bad-subscript", "LIST[2]"),
     ("y = m.shape[2]", "bad-subscript", "m.shape[2]"),
-    ("m[i] = 0", "bad-subscript", "m[i]"),
-    ("y = x.mean()", "bad-attribute", "x.mean"),
+    ("m[i, i, i] = 0", "bad-subscript", "m[i, i, i]"),
+    ("y = x.tobytes()", "bad-attribute", "x.tobytes"),
     ("y = math.nothing", "bad-attribute", "math.nothing"),
     ("y = SETTINGS.broken", "bad-attribute", "SETTINGS.broken"),
     ("t = (1, 2)\nt[0] = 1", "bad-assignment", "t[0]"),
@@ -119,7 +116,7 @@ def test_a_mistake_is_a_compile_error_at_its_span(body, code, span):
 
 def test_an_error_in_a_helper_shows_each_call():
     with pytest.raises(ab.CompileError) as caught:
-        translate("y = outer(i)", "def inner(v):\n    return [v]\ndef outer(v):\n    return inner(v) + 1")
+        translate("y = outer(i)", "def inner(v):\n    return {v}\ndef outer(v):\n    return inner(v) + 1")
     assert [place.text for _, place in caught.value.related] == ["inner(v)", "outer(i)"]
 
 
@@ -154,10 +151,9 @@ def test_variables_that_disagree_are_harmless_until_read():
     assert translation.writes == {(0,)}
 
 
-@pytest.mark.parametrize("call", ["print(i)", "breakpoint()"])
-def test_debugging_points_to_the_simulator(call):
+def test_debugging_points_to_the_simulator():
     with pytest.raises(ab.UnsupportedError, match="sim"):
-        translate(call)
+        translate("breakpoint()")
 
 
 @pytest.mark.parametrize("call", ["ab.barrier()", "ab.local_index()", "ab.shared(4, ab.int32)", "ab.group_sum(i)"])
@@ -205,7 +201,7 @@ def test_an_array_annotated_as_input_cannot_be_written():
     ("statement", "message"),
     [
         ("assert i < 0, 'a {brace} and [bold]markup'", "assertion failed: a {brace} and [bold]markup"),
-        ("assert i < 0, f'got {i + 7:03d} of {len(x)}, {x[i]}'", "assertion failed: got 007 of 2, {x[i]}"),
+        ("assert i < 0, f'got {i + 7:03d} of {len(x)}, {x[i]}'", "assertion failed: got 007 of 2, 1.0"),
         ("assert i == 1", "assertion failed: i == 1"),
         ("x[i] = m[i][-4]", "index -4 is out of range for axis 1 of `m`, whose length is 3"),
         ("p, q = m[i]", "3 items of `m` cannot be unpacked into 2 variables"),

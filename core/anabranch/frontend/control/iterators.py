@@ -183,13 +183,19 @@ class Product(Iterator):
                 position = outer
             return SymbolicTuple(items)
 
-        size = functools.reduce(cx.mul, [axis.size for axis in axes], ir.Const(1, cx.int_type))
+        size: ir.Value = ir.Const(1, cx.int_type)
+        for axis in axes:
+            size = cx.mul(size, axis.size)
         is_unrolled = isinstance(size, ir.Const) and (not axes or any(axis.unrolled is not None for axis in axes))
         return Indexed(size, item, self, int(size.value) if isinstance(size, ir.Const) and is_unrolled else None)
 
     def _vectors(self) -> list[Symbolic]:
         """The operands whose items are read from memory. Those of any other array are views."""
-        return [operand for operand in self.operands if isinstance(operand, ArrayValue) and operand.ndim == 1]
+        pending = list(self.operands)
+        for operand in pending:
+            pending += operand.operands if isinstance(operand, Iterator) else ()
+        return [operand for operand in pending if isinstance(operand, ArrayValue) and operand.ndim == 1]
 
     def _axes(self, cx: Translator) -> list[Indexed]:
-        return [indexed(cx, operand) for operand in self.operands]
+        axes = {operand: indexed(cx, operand) for operand in dict.fromkeys(self.operands)}  # `repeat` begins none twice
+        return [axes[operand] for operand in self.operands]

@@ -32,7 +32,7 @@ from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import Unusable
 from anabranch.frontend.values.unrolling import copy_of, loop_since
 
-_YES, _NO = SymbolicNumber(True), SymbolicNumber(False)
+_YES, _NO, _ONE = SymbolicNumber(True), SymbolicNumber(False), SymbolicNumber(1)
 
 
 def _fold(items: Iterable[Any], step: Callable[[Any, Any], Any], result: Any) -> Any:
@@ -108,6 +108,14 @@ def _total(symbol: str, identity: object, cx: Translator, iterable: Symbolic, st
         return result
 
     return _through(cx, _fold, iterable, _Step(step), start)
+
+
+def _sum(cx: Translator, iterable: Symbolic, /, start: Symbolic = ZERO) -> Symbolic:
+    return _total("+", np.zeros, cx, iterable, start)
+
+
+def _prod(cx: Translator, iterable: Symbolic, /, *, start: Symbolic = _ONE) -> Symbolic:
+    return _total("*", np.ones, cx, iterable, start)
 
 
 def _array_type(cx: Translator, value: Symbolic) -> tuple[tuple[int, ...], object] | None:
@@ -224,8 +232,8 @@ def _all(cx: Translator, iterable: Symbolic, /) -> Symbolic:
 
 
 FUNCTIONS: dict[object, Handler] = {
-    sum: lambda cx, iterable, /, start=ZERO: _total("+", np.zeros, cx, iterable, start),
-    math.prod: lambda cx, iterable, /, *, start=SymbolicNumber(1): _total("*", np.ones, cx, iterable, start),  # noqa: B008
+    sum: _sum,
+    math.prod: _prod,
     any: lambda cx, iterable, /: _through(cx, _has, iterable, _YES),
     all: _all,
     min: _extreme("min", "<"),

@@ -36,6 +36,13 @@ def _operand(cx: Translator, iterable: Symbolic) -> Symbolic:
     return require_iterable(cx, iterable).kept(cx)
 
 
+def _refuse_twice(cx: Translator, name: str, iterables: Sequence[Symbolic]) -> None:
+    for iterable in iterables:
+        if isinstance(iterable, Iterator) and iterables.count(iterable) > 1:
+            message = f"`{name}` cannot take {iterable.describe()} twice in a kernel"
+            raise cx.error(code="bad-operand", message=message, hint="use slices, as in `zip(a[::2], a[1::2])`")
+
+
 def _enumerate(cx: Translator, iterable: Symbolic, start: Symbolic = ZERO) -> Symbolic:
     role = "the start of `enumerate`"
     first = SymbolicNumber(require_integer(cx, start.as_number(cx, role), role))
@@ -43,11 +50,7 @@ def _enumerate(cx: Translator, iterable: Symbolic, start: Symbolic = ZERO) -> Sy
 
 
 def _zip(cx: Translator, /, *iterables: Symbolic, strict: Symbolic = ZERO) -> Symbolic:
-    if len(set(map(id, iterables))) < len(iterables):
-        for iterable in iterables:
-            if isinstance(iterable, Iterator) and iterables.count(iterable) > 1:
-                message = f"`zip` cannot take {iterable.describe()} twice in a kernel"
-                raise cx.error(code="bad-operand", message=message, hint="zip slices, as in `zip(a[::2], a[1::2])`")
+    _refuse_twice(cx, "zip", iterables)
     zipped = iterators.Zip(cx, zip, *[_operand(cx, iterable) for iterable in iterables])
     zipped.strict = option(cx, strict, "strict")
     return zipped
@@ -58,7 +61,7 @@ def _reversed(cx: Translator, sequence: Symbolic, /) -> Symbolic:
         message = f"`reversed` needs a sequence, not {sequence.describe()}"
         hint = "reverse what it goes through, as in `zip(reversed(a), reversed(b))`, or write `reversed(list(x))`"
         raise cx.error(code="bad-operand", message=message, hint=hint)
-    if issubclass(sequence.python_class, tuple):  # whatever its `__iter__` gives
+    if issubclass(sequence.python_class, tuple):  # its `__iter__` plays no part
         sequence = SymbolicTuple(sequence.parts or ())
     return iterators.Reversal(cx, reversed, _operand(cx, sequence))
 
@@ -74,14 +77,17 @@ def _filter(cx: Translator, function: Symbolic, iterable: Symbolic, /) -> Symbol
 
 
 def _product(cx: Translator, /, *iterables: Symbolic, repeat: Symbolic = _ONE) -> Symbolic:
-    def as_it_is_now(iterable: Symbolic) -> Symbolic:
-        """Python's `product` starts by copying its arguments. That is needed only for those that may change."""
-        is_array = iterable.python_class is np.ndarray
-        if isinstance(iterable, SymbolicRange) or (is_array and iterators.Copied(cx.site) not in cx.lessons):
-            return iterable
-        return SymbolicTuple(collect(cx, iterable))
+    def is_steady(value: Symbolic) -> bool:
+        """Whether it gives the same items each time. Python's `product` copies its arguments, in case they do not."""
+        if isinstance(value, iterators.Enumeration | iterators.Zip | iterators.Reversal | iterators.Product):
+            return all(map(is_steady, value.operands))
+        if value.python_class is np.ndarray:
+            return iterators.Copied(cx.site) not in cx.lessons
+        return isinstance(value, SymbolicRange | SymbolicNumber) or value.python_class is tuple
 
-    operands = [as_it_is_now(_operand(cx, iterable)) for iterable in iterables]
+    given = [_operand(cx, iterable) for iterable in iterables]
+    _refuse_twice(cx, "product", given)
+    operands = [operand if is_steady(operand) else SymbolicTuple(collect(cx, operand)) for operand in given]
     times = cx.extent(repeat, "`repeat`")
     if not 0 <= times <= limits.NESTING:
         raise cx.error(code="bad-call", message=f"`repeat` must be from 0 to {limits.NESTING}")

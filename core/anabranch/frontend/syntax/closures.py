@@ -84,7 +84,7 @@ class Closure(Symbolic):
         raise cx.error(
             code="unsupported-syntax",
             message=f"`{self.name}` assigns the nonlocal `{name}`, so only the function that has `{name}` can call it",
-            hint="return the new value instead; or keep it in a list, and assign `state[0]`",
+            hint=f"return the new value instead; or make it a list, `{name} = [0]`, and assign `{name}[0]`",
         )
 
     def closed(self, frame: Frame, close: Callable[[Symbolic], Symbolic]) -> Closure:

@@ -83,7 +83,6 @@ class ExpressionFrame(Frame):
         return operator_dispatch.binary(self.at(node), operation, a, b)
 
     def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
-        """Translate a call of a Python object, made at the current node: a call, an operator or a property."""
         return call_sites.apply(self, self.node, function, args, named or {})
 
     def _constant(self, node: ast.Constant) -> Symbolic:

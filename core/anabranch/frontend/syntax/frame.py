@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from anabranch.frontend.control.exits import Exits
 from anabranch.frontend.control.variables import Locals, LoopHistory, Variables
 from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.source.definitions import Definition
-from anabranch.frontend.values.symbolic import Symbolic, Translator
+from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
 from anabranch.frontend.values.tuple_values import bounded
 
 
@@ -87,13 +87,16 @@ class Frame(Locals, ABC):
         values: list[Symbolic] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                starred = self.evaluate(node.value)
-                values += iteration.collect(self.at(node), starred)
+                values += self.iterate(self.evaluate(node.value), node)
                 bounded(self.cx, values)
             else:
                 value = self.evaluate(node)
                 values.append(value.kept(self.cx) if keep else value)
         return values
+
+    def iterate(self, value: Symbolic, node: ast.expr) -> Sequence[Symbolic]:
+        """All the items of a value, such as one that is starred."""
+        return iteration.collect(self.at(node), value)
 
     def iterable(self, node: ast.expr) -> Symbolic:
         """The value of an expression that follows `for ... in`."""
@@ -111,6 +114,10 @@ class Frame(Locals, ABC):
     @abstractmethod
     def condition(self, node: ast.expr) -> ir.Value:
         """Translate an expression, and give its truth. The operands of `and` and `or` need no common type here."""
+
+    @abstractmethod
+    def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
+        """Translate a call of a Python object, made at the current node: a call, an operator or a property."""
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Symbolic) -> None:

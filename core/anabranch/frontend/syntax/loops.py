@@ -144,7 +144,9 @@ class _ForLoop(Walker):
 
     def afterwards(self, exits: Exits, action: Callable[[], object]) -> Exits:
         if (ended := exits.get(ExitKind.CONTINUE)) is not None:
-            self.frame.at(self.node.iter).if_(ended.flag, lambda: action() and None)
+            with self.frame.at(self.node.iter).inside() as region:
+                action()
+            self.cx.emit(ir.If(ended.flag, region, ir.Region()))
         return exits
 
     def counter(self) -> Position:

@@ -46,7 +46,7 @@ def holder(environment: Environment | None, name: str) -> Frame | Variables | No
             while name in owner.lent:
                 owner = owner.lent[name]
             return owner
-        environment = owner and owner.environment
+        environment = None if owner is None else owner.environment
     return None
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from anabranch import ir
+from anabranch.frontend.model.records import field_names
 from anabranch.frontend.numbers.representation import FALSE, TRUE, known
 from anabranch.frontend.source.desugaring import PatternTest
 from anabranch.frontend.syntax.frame import Frame
@@ -15,7 +16,7 @@ from anabranch.frontend.values import operator_dispatch
 from anabranch.frontend.values.branch_results import either
 from anabranch.frontend.values.list_values import SymbolicList
 from anabranch.frontend.values.symbolic import Named, Symbolic
-from anabranch.frontend.values.tuple_values import SymbolicTuple, field_names
+from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 
 class Match(NamedTuple):
@@ -101,7 +102,7 @@ def _sequence(frame: Frame, pattern: ast.MatchSequence, value: Symbolic) -> Matc
 def _instance(frame: Frame, pattern: ast.MatchClass, value: Symbolic) -> Match:
     cls = frame.evaluate(pattern.cls)
     cx = frame.at(pattern.cls)
-    if _fails(Match(cx.frames[-1].invoke(isinstance, [value, cls]).truth(cx), {})):
+    if _fails(Match(frame.invoke(isinstance, [value, cls]).truth(cx), {})):
         return _NO_MATCH
     pairs: list[tuple[ast.pattern, Symbolic]] = []
     named = list(zip(pattern.kwd_patterns, pattern.kwd_attrs, strict=True))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections.abc import Sequence
 
 from anabranch import ir
 from anabranch.errors import CompileError
-from anabranch.frontend.library.unsupported_calls import USE_A_LOOP
+from anabranch.frontend.library.unsupported_calls import NO_DICT, NO_SET, NO_TEXT
 from anabranch.frontend.memory.strided_views import StridedView
-from anabranch.frontend.values.array_values import SymbolicArray, views_in
+from anabranch.frontend.model.dependencies import MISSING
+from anabranch.frontend.values.array_values import views_in
+from anabranch.frontend.values.ndarray import ArrayValue
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 
-_HELPER = "define the function outside the kernel, and call it"
-_RESULTS = "a kernel cannot change Python's variables: store results in an array argument"
+_RESULTS = "a kernel cannot change Python's variables, so store results in an array argument"
 
 _ATOMIC_UPDATES: dict[type, str] = {
     ast.Add: "add",
@@ -27,16 +29,17 @@ _ATOMIC_UPDATES: dict[type, str] = {
 _SYNTAX: dict[str, tuple[str, str]] = {
     name: advice
     for names, advice in {
-        "Dict": ("a dict", "use a NamedTuple, or a tuple indexed by an integer"),
-        "Set": ("a set", "use a tuple"),
-        "ListComp SetComp DictComp GeneratorExp": ("a comprehension", USE_A_LOOP),
+        "Dict DictComp": ("a dict", NO_DICT),
+        "Set SetComp": ("a set", NO_SET),
         "ClassDef TypeAlias": ("a type definition", "define it outside the kernel"),
-        "JoinedStr TemplateStr": ("an f-string", "f-strings work only in `print`, `assert` and `raise`"),
-        "Starred": ("`*` here", "unpack into a tuple or a call"),
-        "Global Nonlocal": ("`global` or `nonlocal`", _RESULTS),
+        "AsyncFunctionDef": ("`async`", "write a plain `def`"),
+        "JoinedStr TemplateStr": ("an f-string here", NO_TEXT),
+        "Starred": ("`*` here", "unpack into a tuple, a list or a call"),
+        "Global": ("`global`", f"reading a global needs no declaration; {_RESULTS}"),
+        "Nonlocal": ("`nonlocal` for a variable from outside", _RESULTS),
         "Try TryStar": ("`try`", "test for the bad case with `if`; float errors give inf or NaN"),
-        "With": ("`with`", "enter it around the launch instead"),
-        "Delete": ("`del`", "remove it: variables cost nothing once they are no longer used"),
+        "With": ("`with`", "enter it around the launch instead; float errors are silent without np.errstate"),
+        "Delete": ("`del` of anything but a variable", "take an item out of a list with `pop`"),
     }.items()
     for name in names.split()
 }
@@ -51,10 +54,16 @@ def syntax(cx: Translator, node: ast.AST) -> CompileError:
 
 def assignment(cx: Translator, target: ast.expr, container: Symbolic) -> CompileError:
     """The error for an assignment to an item or an attribute of a value that cannot change."""
-    hint = (
-        "only variables and the elements of array arguments, ab.shared and ab.private can be assigned; "
-        "a NamedTuple has `_replace`"
-    )
+    if container.host is not MISSING:
+        hint = _RESULTS
+    elif isinstance(target, ast.Subscript):
+        hint = "make it a list or an array, whose items can be assigned"
+    elif dataclasses.is_dataclass(container.python_class):
+        hint = "make a changed copy, as in `p = dataclasses.replace(p, x=1)`"
+    elif hasattr(container.python_class, "_fields"):
+        hint = "make a changed copy, as in `p = p._replace(x=1)`"
+    else:
+        hint = "only variables, and the items of lists and arrays, can be assigned"
     if isinstance(container, SymbolicTuple) and any(view.ndim == 0 for view in views_in([container])):
         hint += f"; if this is a 0-d array, its element is `{ast.unparse(target)}[()]`"
     return cx.error(code="bad-assignment", message=f"a kernel cannot change {container.describe()}", hint=hint)
@@ -79,11 +88,11 @@ def lost_update(node: ast.AugAssign, array: StridedView) -> str:
 def unpacking(cx: Translator, value: Symbolic, items: Sequence[Symbolic] | None, count: int) -> CompileError:
     """The error for an assignment of a value, whose `items` are the wrong number or unknown, to `count` variables."""
     hint = None
-    if items is None:
-        hint = (
-            "index each element" if isinstance(value, SymbolicArray) else "ab.index() has one part for each grid axis"
-        )
-    elif items is not value.parts:
+    if items is None and value.is_number:
+        hint = "ab.index() has one part for each axis of the grid, and is a number if there is one"
+    elif isinstance(value, ArrayValue):
+        hint = f"slice it, as in `a[:{count}]`" if value.ndim else None
+    elif items is not None and value.python_class is not list and items is not value.parts:
         value = SymbolicTuple(items)
     message = f"{value.describe()} cannot be unpacked into {count} variables"
     return cx.error(code="bad-operand", message=message, hint=hint)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from anabranch import ir
 from anabranch.errors import CompileError
 from anabranch.frontend import limits
@@ -97,7 +99,7 @@ class SymbolicList(Symbolic, host_types=[list]):
 
     def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
         other, in_place = right if self is left else left, operation.in_place and self is left
-        if operation.symbol == "+" and in_place:
+        if operation.symbol == "+" and in_place and right.python_class is not np.ndarray:  # which makes an array
             METHODS["extend"](cx, self, right)
             return self
         if operation.symbol == "+" and isinstance(left, SymbolicList) and isinstance(right, SymbolicList):
