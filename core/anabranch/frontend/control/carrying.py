@@ -30,7 +30,7 @@ class Loop:
         self.again = self.exits.get(ExitKind.CONTINUE)
         self.inits = self._flatten(self.entry, layouts)
         with self.cx.inside(self.body):
-            self.yields = self._flatten(self.again.variables, layouts) if self.again else []
+            self.yields = self._flatten(self.again.variables, layouts, self.again.flag) if self.again else []
         self.results: list[ir.Variable] = []
         self.final = loop_types.with_new_values(self.entry, layouts, self.results)
         self.inner = defined_in(self.body) | {*self.carried, counter}
@@ -45,9 +45,9 @@ class Loop:
             self.finished = self._carry(TRUE, self.proceed)
             self.running = self.carried[-1]
 
-    def _flatten(self, variables: Variables, layouts: Layouts) -> list[ir.Value]:
+    def _flatten(self, variables: Variables, layouts: Layouts, taken: ir.Value = TRUE) -> list[ir.Value]:
         usable = [(name, layout) for name, layout in layouts.items() if not isinstance(layout, Unusable)]
-        parts = (joins.flatten(self.cx, variables[name], layout, f"`{name}`") for name, layout in usable)
+        parts = (joins.flatten(self.cx, variables[name], layout, f"`{name}`", taken) for name, layout in usable)
         return [value for part in parts for value in part]
 
     def _carry(self, first: ir.Value, following: ir.Value) -> ir.Value:
