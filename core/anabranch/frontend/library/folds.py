@@ -80,7 +80,7 @@ class _Step(Symbolic):
 
 @dataclass(frozen=True)
 class _Total:
-    """The lesson that a sum or a product changes its structure, as from a number to an array, which a loop cannot carry."""
+    """The lesson that a total changes its structure, as from a number to an array, so no loop can carry it."""
 
     site: Hashable
     array: tuple[tuple[int, ...], object] | None

@@ -13,7 +13,7 @@ from anabranch.errors import CompileError, Location
 from anabranch.frontend.source import ast_recovery, notebooks, texts
 from anabranch.frontend.source.desugaring import desugared
 from anabranch.frontend.source.liveness import Liveness
-from anabranch.frontend.source.mentions import Comprehension, Scope, as_function
+from anabranch.frontend.source.mentions import Comprehension, Scope, as_function, evaluated_outside
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -53,6 +53,8 @@ class Definition:
     def is_generator(self) -> bool:
         """Whether it, or a function inside it, has a `yield`."""
         return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(self.node))
+
+    evaluated_outside = staticmethod(evaluated_outside)
 
     def nested(self, scope: Scope) -> Definition:
         """The definition of a function or a comprehension that is written in this one."""

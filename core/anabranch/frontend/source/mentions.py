@@ -40,7 +40,7 @@ def mentions(root: ast.AST) -> Mentions:
             continue
         elif kind in _SCOPES:
             _note(scope := cast("Scope", node), found)
-            pending += _evaluated_outside(scope)
+            pending += evaluated_outside(scope)
         elif type(node) is ast.NamedExpr:
             found.binds.append(node.target.id)
             pending.append(node.value)
@@ -61,7 +61,7 @@ def _note(scope: Scope, found: Mentions) -> None:
         found.writes.append(scope.name)
 
 
-def _evaluated_outside(scope: Scope) -> list[ast.expr]:
+def evaluated_outside(scope: Scope) -> list[ast.expr]:
     """The parts of a scope that are evaluated in the scope around it."""
     if isinstance(scope, Comprehension):
         return [scope.generators[0].iter]

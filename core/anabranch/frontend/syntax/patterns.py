@@ -107,6 +107,7 @@ def _instance(frame: Frame, pattern: ast.MatchClass, value: Symbolic) -> Match:
     pairs: list[tuple[ast.pattern, Symbolic]] = []
     named = list(zip(pattern.kwd_patterns, pattern.kwd_attrs, strict=True))
     fields = getattr(cls.host, "__match_args__", None) or field_names(value.python_class)
+    fields = [] if any(str(name).startswith("__") for name in fields) else fields  # a module file may not reach those
     if len(pattern.patterns) == 1 and cls.host in (bool, int, float, tuple, list):
         pairs.append((pattern.patterns[0], value))
     elif len(pattern.patterns) <= len(fields):
