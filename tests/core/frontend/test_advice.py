@@ -135,6 +135,11 @@ COUNTED = "l, y = [0.0] * 8, 0\nfor x in a:\n if x > 1:\n  l[y] = x\n  y += 1\ny
         ("y = itertools.starmap(f, zip(a, b))", "f(*arguments)", "y = (f(*arguments) for arguments in zip(a, b))"),
         ("y = itertools.compress(b, a)", "`for` loops", "y = (x for x, keep in zip(b, a) if keep)"),
         ("y = functools.reduce(f, a, 0)", "total = f(total, x)", "y = 0\nfor x in a: y = f(y, x)"),
+        (
+            "match bool(x):\n case True: y = 2\n case _: y = 3",
+            "1 for True",
+            "match bool(x):\n case 1: y = 2\n case _: y = 3",
+        ),
         ("y = next(iter(a))", "index it", "y = a[0]"),
         ("y = np.polyval(a, 2)", "a loop over the elements", "y = 0\nfor x in a: y = 2 * y + x"),
         ("y = {0: 5, 1: 6}[start]", "a list or a tuple for integer keys", "y = [5, 6][start]"),

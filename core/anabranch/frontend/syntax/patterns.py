@@ -43,7 +43,10 @@ def _match(frame: Frame, pattern: ast.pattern, value: Symbolic) -> Match:
         case ast.MatchSingleton(value=None):
             return Match(known(value.host is None), {})
         case ast.MatchSingleton() if value.python_class is bool:
-            return Match(value.truth(cx) if pattern.value else cx.not_(value.truth(cx)), {})
+            if not isinstance(truth := value.truth(cx), ir.Const):
+                message = f"`{pattern.value}` matches only Python's bools, and one computed at run time may be NumPy's"
+                raise cx.error(code="bad-operand", message=message, hint="write 1 for True and 0 for False")
+            return Match(known(truth.value == pattern.value), {})
         case ast.MatchSingleton():
             return _NO_MATCH
         case ast.MatchAs():

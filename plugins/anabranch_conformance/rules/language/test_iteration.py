@@ -311,6 +311,11 @@ class Op(enum.IntEnum):
     MUL = 2
 
 
+class Side(enum.Enum):
+    LEFT = "left"
+    RIGHT = "right"
+
+
 class Point(NamedTuple):
     x: int
     y: int
@@ -341,6 +346,10 @@ def patterns(a, b, m, i):
             first += 100 * y
         case None | Point(x=1):
             first += 1000
+    sides = [Side.LEFT, Side.RIGHT if i > 2 else Side.LEFT]
+    match sides[i % 2]:
+        case Side.RIGHT:
+            second += 50
     return 100 * first + second
 
 

@@ -19,12 +19,15 @@ ACCEPTED = [
     "y = x is None or x is not None\ny = (*m.shape, 1)[1:]\ny = Point(x=1).y",
     "for k in range(3):\n    if k: continue\n    while k: break\nelse:\n    x[i] = 1",
     "print(f'{i:3d} {x[i]!r}', (i, Point(1)), x, sep=';')\nbreakpoint()",
+    "def inner(a, /, b=1, *c, d, **e):\n    nonlocal i\ninner(1, d=lambda: 1)\ndel i",
+    "match i:\n    case 1 | None | [*_] | Point(): pass",
+    "y = [(w := k) for k in [1, 2]]\ny = sum(k for k in x) + x @ x + (i in {1, 2})",
+    "import math as maths\nfrom math import pi",
 ]
 REFUSED = [
-    "def inner(a, /, b=1, *c, d, **e): pass",
     "async def inner():\n    await x\n    async for k in x: pass\n    async with x: pass",
     "class Inner: pass",
-    "del i",
+    "del x[0]",
     "with x as y: pass",
     "raise",
     "try: pass\nexcept Exception: pass",
@@ -32,20 +35,14 @@ REFUSED = [
     "import os as system",
     "from os import path",
     "global y",
-    "def inner():\n    nonlocal i",
-    "match i:\n    case 1 | None | [*_] | {1: _} | Point(): pass",
-    "y = (w := 1)",
-    "y = lambda: 1",
+    "match i:\n    case {1: _}: pass",
+    "def inner(): yield",
     "y = {1: 2}",
     "y = {1}",
-    "y = [1]",
-    "y = [k for k in x]",
     "y = {k for k in x}",
     "y = {k: k for k in x}",
-    "y = (k for k in x)",
     "yield 1",
     "yield from x",
-    "y = i @ i",
     *["type Alias[T, *Ts, **P] = int"] * (sys.version_info >= (3, 12)),
     *["y = t'{i}'"] * (sys.version_info >= (3, 14)),
 ]
@@ -86,19 +83,31 @@ def helper(a, b=2, *rest, **more):
 """
 words = str.split
 NUMBERS = words("i x[i] n[i] u[i] b[i] m[i,0] z v w 0 1 -1 2 0.5 True np.int32(3) np.float32(2) (i>0) 2**63 1e999")
-OTHERS = words("x m n t T W () (i,1) None ... 'f4' np.uint8 np.float64 x.dtype Point Point(i) helper math m.shape")
+OTHERS = words("x m n t l T W () (i,1) None ... 'f4' np.uint8 np.float64 x.dtype Point Point(i) helper math m.shape")
 FORMS = [
     *(f"(@ {symbol} @)" for symbol in words("+ - * / // % ** << >> & | ^ < == != and or in is")),
     *words("(-@) (~@) (@,@) (*@,) @[@] @[@,@] @[@:@] T[@] W[@] x[@] (@,@)[@] helper(@) helper(@,b=@) Point(@,@) @(@)"),
     *(f"(@).{name}" for name in words("shape size dtype x item() view(@) astype(@) _replace(x=@) type(@)")),
-    *["(not @)", "(@ if @ else @)", "print(@, f'{(@)}')"],
+    *[
+        "(not @)",
+        "[k for k in t if @]",
+        "[k for k in @]",
+        "(k + @ for k in t)",
+        "(k for k in @)",
+        "(lambda k=@: @)",
+        "(w := @)",
+        "[@, @]",
+        "l[@]",
+        "(@ if @ else @)",
+        "print(@, f'{(@)}')",
+    ],
     *["?(@)", "?(@)", "?(@, @)", "?(@, @, @)", "?()"] * 4,
 ]
 STATEMENTS = [
     *["v = @", "w = @", "t = @", "v += @", "v, w = @, @", "x[@] = @", "n[i] -= @", "assert @, @"] * 2,
-    *["v, w = @", "v, *t = @"],
+    *["v, w = @", "l[@] = @", "l = @", "l.append(@)", "v, *t = @"],
     *["if @:#", "if @:#\nelse:#", "while @:#", "for v in range(@, @, @):#", "for w in @:#\nelse:#"],
-    *["for k in range(3):#\n    if @: break", "if @: return"],
+    *["for k in range(3):#\n    if @: break", "if @: return", "match @:\n  case 1 | (v, 2):#\n  case w if @:#"],
 ]
 DEVICES = [{}, {}, {"checked": False, "math": "fast"}, {"without": ("float64", "atomics64", "ieee-specials")}]
 
@@ -116,7 +125,7 @@ def junk_statement(rng, budget):
             return "".join(f"\n    {line}" for _ in range(2) for line in junk_statement(rng, budget - 1).split("\n"))
         return junk_expression(rng, 2) if character == "@" else character
 
-    return "".join(map(part, rng.choice(STATEMENTS if budget else STATEMENTS[:18])))
+    return "".join(map(part, rng.choice(STATEMENTS if budget else STATEMENTS[:21])))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -124,7 +133,7 @@ def test_junk_gives_a_kernel_or_an_error(seed):
     rng, translated = random.Random(seed), 0
     names = {f"f{number}": callee for number, callee in enumerate(CALLEES)}
     for _ in range(400):
-        body = f"v = w = 0\nt = (1, 2)\n{junk_statement(rng, 1)}\nx[i] = v"
+        body = f"v = w = 0\nt = (1, 2)\nl = [1, 2]\n{junk_statement(rng, 1)}\nx[i] = v"
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SyntaxWarning)
             warnings.filterwarnings("ignore", "Bitwise inversion", DeprecationWarning)
