@@ -51,7 +51,8 @@ def resolve(dtype: Any) -> np.dtype[Any]:
     if found is not None:
         return found
     if is_bfloat16(asked):
-        return np.dtype(asked.type)
+        native: np.dtype[Any] = np.dtype(asked.type)
+        return native
     raise _DtypeError(f"the dtype {asked} is not supported", code="unsupported-dtype", hint=_HINT)
 
 

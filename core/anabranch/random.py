@@ -32,7 +32,8 @@ def bits(seed: _Integer, *counters: _Integer) -> np.uint32:
 
 def uniform(seed: _Integer, *counters: _Integer, dtype: DTypeLike = np.float32) -> Any:
     """A float from the uniform distribution on [0, 1)."""
-    words, asked = _words(_UNIFORM, seed, counters), np.dtype(dtype)
+    words = _words(_UNIFORM, seed, counters)
+    asked: Any = np.dtype(dtype)
     assert asked.kind != "c", "uniform has no complex dtype: draw each part with a counter of its own"
     if _is_half(asked):  # Rounding a float32 could give 1.
         digits = 11 if asked.kind == "f" else 8
@@ -42,7 +43,8 @@ def uniform(seed: _Integer, *counters: _Integer, dtype: DTypeLike = np.float32) 
 
 def normal(seed: _Integer, *counters: _Integer, dtype: DTypeLike = np.float32) -> Any:
     """A float or a complex number from the standard normal distribution, by the Box-Muller transform."""
-    words, asked = _words(_NORMAL, seed, counters), np.dtype(dtype)
+    words = _words(_NORMAL, seed, counters)
+    asked: Any = np.dtype(dtype)
     real = _float_type(np.float32 if _is_half(asked) else asked)
     # This is in (0, 1]. It keeps all its digits near zero, which is where the tails come from.
     tail = (real(words[0]) + (real(words[1]) + 0.5) * 2.0**-32) * 2.0**-32

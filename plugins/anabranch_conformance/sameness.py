@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 import anabranch as ab
 from anabranch_conformance.support.snapshots import ArgumentSnapshot, unrepeated
 
-_TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
+_TOLERANCES = {
+    "float16": 2**-9,
+    "bfloat16": 2**-6,
+    "float32": 1e-4,
+    "float64": 1e-10,
+    "complex64": 1e-4,
+    "complex128": 1e-10,
+}
 _MOST_SHOWN = 6
 
 
@@ -34,7 +41,7 @@ def assert_same(
     Args:
         devices: Those to compare. The default is all, less any that lack something which the kernel needs.
         rtol: How far floats may differ, relative to their size. The default is 1e-4 for float32 and 1e-10 for
-            float64. Integers and bools must be equal.
+            float64, also as complex numbers, and twice the spacing of a half. Integers and bools must be equal.
         atol: What is allowed on top. The default is `rtol` times the array's median size, zeros apart.
     """
     __tracebackhide__ = True
@@ -104,8 +111,10 @@ def _difference(expected: NDArray[Any], found: NDArray[Any], rtol: float | None,
     """Returns a few lines on the elements that differ by more than the tolerance, or None."""
     expected, found = expected[unrepeated(expected)], found[unrepeated(found)]
     same = np.asarray(found == expected)
-    if expected.dtype.kind == "f":
+    if expected.dtype.name in _TOLERANCES:
         rtol = _TOLERANCES[expected.dtype.name] if rtol is None else rtol
+        if expected.itemsize == 2:
+            expected, found = expected.astype(np.float32), found.astype(np.float32)
         if atol is None:  # A result near zero often comes of cancellation, and has the error of its neighbours.
             sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
             atol = rtol * float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else 0.0

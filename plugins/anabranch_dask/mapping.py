@@ -32,7 +32,7 @@ def map_blocks(
     """A lazy array, each block of which is the `out` of `kernel[block.shape](*args, out)`.
 
     Args:
-        args: Each Dask array, also inside a tuple, is replaced by its block. The rest goes to every launch.
+        args: Each Dask array, also in a tuple or a dataclass, is replaced by its block. The rest goes to every launch.
         dtype: The dtype of `out`, which starts as zeros.
         depth: The halo around each block, as in `dask.array.map_overlap`. It is trimmed from `out`.
         boundary: The contents of the halo at the array's edges, as in `dask.array.map_overlap`.
@@ -125,7 +125,8 @@ def _supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """The dtype in the host's byte order, or `UnsupportedError` if kernels have no such type."""
     try:
         name = dtype if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
-        return np.dtype(getattr(ab, "bool_" if name == "bool" else name))
+        scalar: type[np.generic] = getattr(ab, "bool_" if name == "bool" else name)
+        return np.dtype(scalar)
     except (AttributeError, TypeError, ValueError):
         message = f"the dtype {dtype} is not supported"
         hint = "use one of those that anabranch names, such as ab.float32"

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+from array import ArrayType
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -52,7 +55,7 @@ class ArgumentSnapshot:
     def _keep(self, name: str, array: Any) -> None:
         """Saves an array's values, and where it lies in memory."""
         if not isinstance(array, np.ndarray):
-            array = _imported(array)
+            array = _imported(array) if _is_offered(array) else _shown(array)
         if isinstance(array, ab.Array):
             values, (memory, first) = array.numpy(), place_of(array)
         else:
@@ -76,15 +79,26 @@ class ArgumentSnapshot:
         return groups
 
     def _rebuild(self, replace: Callable[[str, Any], Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Returns the arguments with `replace(name, array)` for each array, also inside tuples."""
+        """Returns the arguments with `replace(name, array)` for each array, also inside tuples and dataclasses."""
 
         def visit(name: str, value: Any) -> Any:
             if _is_array(value):
                 return replace(name, value)
+            if dataclasses.is_dataclass(value) and not isinstance(value, type):
+                return visit_fields(name, value)
             if not isinstance(value, tuple):
                 return value
             parts = [visit(f"{name}[{position}]", part) for position, part in enumerate(value)]
             return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+
+        def visit_fields(name: str, record: Any) -> Any:
+            changed = record
+            for field in dataclasses.fields(record):
+                old = getattr(record, field.name, None)
+                if (new := visit(f"{name}.{field.name}", old)) is not old:
+                    changed = copy.copy(record) if changed is record else changed
+                    object.__setattr__(changed, field.name, new)
+            return changed
 
         args = [visit(f"argument {position}", value) for position, value in enumerate(self._args, 1)]
         return args, {name: visit(f"argument {name}", value) for name, value in self._kwargs.items()}
@@ -97,8 +111,22 @@ def unrepeated(array: NDArray[Any]) -> tuple[Any, ...]:
 
 def _is_array(value: object) -> bool:
     """Returns whether a value is an array of any library. A masked array is left for the launch to refuse."""
-    is_offered = hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
-    return is_offered and not isinstance(value, type | np.ma.MaskedArray)
+    if isinstance(value, type | tuple | np.generic | np.ma.MaskedArray):
+        return False
+    is_buffer = isinstance(value, memoryview | bytearray | ArrayType)
+    return is_buffer or _is_offered(value) or hasattr(type(value), "__array__") or hasattr(value, "__array_interface__")
+
+
+def _is_offered(value: object) -> bool:
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
+def _shown(array_like: Any) -> NDArray[Any]:
+    """Returns the array that an object gives NumPy. As in a launch, it is read-only if it is a copy."""
+    array = np.asarray(array_like).view()
+    if array.size and not np.may_share_memory(array, np.asarray(array_like)):
+        array.flags.writeable = False
+    return array
 
 
 def _imported(array: Any) -> ab.Array | NDArray[Any]:
@@ -110,6 +138,8 @@ def _imported(array: Any) -> ab.Array | NDArray[Any]:
         on_host = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _HOST_MEMORY
         array = ab.from_dlpack(array, device="cpu" if on_host else None)
     if "dlpack" in array.device.capabilities and array.__dlpack_device__()[0] in _HOST_MEMORY:
-        return np.from_dlpack(array)
+        exportable = array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+        shared: NDArray[Any] = np.from_dlpack(exportable).view(array.dtype)
+        return shared
     ours: ab.Array = array
     return ours

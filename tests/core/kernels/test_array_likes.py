@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch_conformance import assert_same
 
 
 @pytest.fixture(params=["cpu", "sim"], autouse=True)
@@ -77,6 +78,14 @@ def test_anything_else_is_read_but_not_written(make):
     assert ours.numpy().tolist() == [2, 4]
 
 
+def test_assert_same_works_on_copies_of_them():
+    for make in WRITABLE:
+        assert_same(double, 2, theirs := make(), theirs, devices=["cpu", "sim"])
+        assert np.asarray(theirs).tolist() == [1, 2]
+    with pytest.raises(ab.LaunchError, match="read-only"):
+        assert_same(double, 2, Copying(), np.ones(2), devices=["cpu", "sim"])
+
+
 def test_what_is_only_read_is_converted_once():
     double[2](np.zeros(2), theirs := Copying())
     assert theirs.calls == 1
@@ -96,6 +105,11 @@ def test_a_write_to_pandas_data_is_made_or_refused():
             outcome = series.tolist()
         assert out.tolist() == [2, 4]
         assert outcome in ("read-only-argument", [4, 8])
+
+
+def test_an_index_is_never_written():
+    with pytest.raises(ab.LaunchError, match="read-only"):
+        double[2](needs.module("pandas").RangeIndex(2), np.ones(2))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`ab_device` and `assert_same`, for people who test their own kernels."""
 
+import dataclasses
 from typing import NamedTuple
 
 import needs
@@ -149,3 +150,36 @@ def test_copies_overlap_as_the_originals_do(make):
 def test_a_misuse_is_no_assertion_error(misuse, kind):
     with pytest.raises(kind):
         misuse(np.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize(("dtype", "near"), [("float16", 2**-10), ("bfloat16", 2**-7), ("complex64", 1e-6j)])
+def test_halves_and_complex_numbers_may_differ_by_rounding_only(dtype, near):
+    @ab.kernel
+    def differ(out, x, offset):
+        out[0], out[1] = x[0] + offset, np.nan
+
+    def compare(offset):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(ArgumentSnapshot, "restore", lambda self: restore(self, offset))
+            assert_same(differ, 1, ab.zeros(2, dtype), ab.ones(1, dtype), 0 * offset, devices=["cpu", "sim"])
+
+    def restore(snapshot, offset, original=ArgumentSnapshot.restore):
+        """Gives `sim` another offset, as if it had computed another result."""
+        args, kwargs, arrays = original(snapshot)
+        return [*args[:2], offset * (ab.current_device().backend == "sim")], kwargs, arrays
+
+    compare(near)
+    with pytest.raises(AssertionError, match="1 of 2 elements"):
+        compare(1000 * near)
+
+
+@dataclasses.dataclass(frozen=True)
+class Holder:
+    out: object
+
+
+def test_the_arrays_of_a_dataclass_are_copied():
+    holder = Holder(np.ones(2))
+    (restored,), _, arrays = ArgumentSnapshot((holder,), {}).restore()
+    assert restored.out is arrays["argument 1.out"]
+    assert (restored.out.tolist(), np.shares_memory(restored.out, holder.out)) == ([1, 1], False)

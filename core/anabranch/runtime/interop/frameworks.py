@@ -1,4 +1,4 @@
-"""Special cases for PyTorch's and JAX's arrays, which DLPack cannot express. Neither library is imported here."""
+"""What PyTorch, JAX and pandas cannot say of their arrays through a protocol. None of them is imported here."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ from anabranch.runtime.memory import host_borrows
 
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_pandas_index(obj: object) -> bool:
+    """An index is immutable, though it may give NumPy a writable cache of its values."""
+    return isinstance(obj, getattr(sys.modules.get("pandas"), "Index", ()))
 
 
 def refuse_tracer(obj: object) -> None:

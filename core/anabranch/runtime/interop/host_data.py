@@ -82,7 +82,11 @@ def is_array_like(obj: Any) -> bool:
 
 def shown(obj: Any) -> Host:
     """The array that an array-like object gives NumPy, which may be a copy. A mask is kept."""
-    return _asking_numpy(np.asanyarray, obj)
+    host = _asking_numpy(np.asanyarray, obj)
+    if frameworks.is_pandas_index(obj):
+        host = host.view()
+        host.flags.writeable = False
+    return host
 
 
 def is_own_memory(obj: Any, host: Host) -> bool:
