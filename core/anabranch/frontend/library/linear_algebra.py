@@ -10,13 +10,13 @@ import numpy as np
 
 from anabranch.errors import CompileError
 from anabranch.frontend.arrays.operands import FALSE, as_array, call, common_dtype, flag
-from anabranch.frontend.library.routine_calls import call_routine
+from anabranch.frontend.library.routine_calls import call_routine, unless_rare
 from anabranch.frontend.values import elements
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.ndarray import ArrayValue
 from anabranch.frontend.values.new_arrays import constant_shape
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 
@@ -64,13 +64,13 @@ def _working_dtype(cx: Translator, *arrays: ArrayValue) -> elements.DType:
     return common_dtype(cx, [dtype if dtype.kind in "fc" else cx.float_type.dtype for dtype in dtypes])
 
 
-def _rows(cx: Translator, array: ArrayValue, dtype: elements.DType | None = None, half: str | None = None) -> Symbolic:
+def _rows(cx: Translator, array: ArrayValue, dtype: elements.DType, half: str | None = None) -> Symbolic:
     """The elements, converted, as a tuple of rows. If a `half`, "L" or "U", is given, the other is its mirror image."""
-    (height, width), working = _shape(cx, "", array, (1, 2)), _working_dtype(cx, array) if dtype is None else dtype
+    height, width = (*constant_shape(cx, array.shape, "the shape of a matrix"), 1)[:2]
 
     @functools.cache
     def element(*index: int) -> Symbolic:
-        return elements.convert(cx, array.at(cx, index[: array.ndim]), working)
+        return elements.convert(cx, array.at(cx, index[: array.ndim]), dtype)
 
     def row(i: int) -> Symbolic:
         places = [sorted((i, j), reverse=half == "L") if half else [i, j] for j in range(width)]
@@ -79,9 +79,31 @@ def _rows(cx: Translator, array: ArrayValue, dtype: elements.DType | None = None
     return SymbolicTuple(map(row, range(height)))
 
 
-def _eliminating(name: str) -> Handler:
-    """The handler of a function of one matrix that has no options."""
-    return lambda cx, a: call_routine(cx, f"elimination.{name}", _rows(cx, _square(cx, name, a, _ELIMINATED)[0]))
+def _eliminate(cx: Translator, name: str, size: int, dtype: elements.DType, *arrays: ArrayValue) -> Symbolic:
+    """The result of `det`, `inv` or `solve`: from cofactors where those serve, and otherwise by elimination."""
+    rows = [_rows(cx, array, dtype) for array in arrays]
+    if size not in (2, 3) or dtype.kind == "c":
+        return call_routine(cx, f"elimination.{name}", *rows)
+    usual, is_accurate = call_routine(cx, f"cofactors.{name}", *rows).parts or ()
+    return unless_rare(
+        cx, cx.not_(is_accurate.truth(cx)), usual, lambda: call_routine(cx, f"elimination.{name}", *rows)
+    )
+
+
+def _det(cx: Translator, a: Symbolic) -> Symbolic:
+    matrix, size = _square(cx, "det", a, _ELIMINATED)
+    return _eliminate(cx, "det", size, _working_dtype(cx, matrix), matrix)
+
+
+def _slogdet(cx: Translator, a: Symbolic) -> Symbolic:
+    matrix, _ = _square(cx, "slogdet", a, _ELIMINATED)
+    return call_routine(cx, "elimination.slogdet", _rows(cx, matrix, _working_dtype(cx, matrix)))
+
+
+def _inv(cx: Translator, a: Symbolic) -> Symbolic:
+    matrix, size = _square(cx, "inv", a, _ELIMINATED)
+    dtype = _working_dtype(cx, matrix)
+    return call(cx, np.array, _eliminate(cx, "inv", size, dtype, matrix), HostObject(dtype))
 
 
 def _solve(cx: Translator, a: Symbolic, b: Symbolic) -> Symbolic:
@@ -96,14 +118,19 @@ def _solve(cx: Translator, a: Symbolic, b: Symbolic) -> Symbolic:
             hint="solve for one column at a time, in a loop",
         )
     dtype = _working_dtype(cx, matrix, right)
-    routine = "elimination.solve_vector" if right.ndim == 1 else "elimination.solve"
-    return call_routine(cx, routine, _rows(cx, matrix, dtype), _rows(cx, right, dtype))
+    rows = _eliminate(cx, "solve", size, dtype, matrix, right)
+    if right.ndim == 1:
+        rows = SymbolicTuple(row.subscript(cx, ZERO, "a row") for row in rows.parts or ())
+    return call(cx, np.array, rows, HostObject(dtype))
 
 
 def _cholesky(cx: Translator, a: Symbolic, /, *, upper: Symbolic = FALSE) -> Symbolic:
     (matrix, _), is_upper = _square(cx, "cholesky", a, _ELIMINATED), flag(cx, upper, "upper")
-    rows = _rows(cx, matrix, half="U" if is_upper else "L")
-    return call_routine(cx, "elimination.cholesky", rows, SymbolicNumber(is_upper))
+    dtype = _working_dtype(cx, matrix)
+    rows = _rows(cx, matrix, dtype, "U" if is_upper else "L")
+    return call(
+        cx, np.array, call_routine(cx, "elimination.cholesky", rows, SymbolicNumber(is_upper)), HostObject(dtype)
+    )
 
 
 def _matrix_power(cx: Translator, a: Symbolic, n: Symbolic) -> Symbolic:
@@ -121,7 +148,7 @@ def _decompose(cx: Translator, name: str, a: Symbolic, half: str | None = None) 
     matrix, _ = _square(cx, name, a, _DECOMPOSED)
     if matrix.dtype.kind == "c":
         raise _leave_to_numpy(cx, "unsupported-type", f"in a kernel, `{name}` takes only real matrices", name)
-    return call_routine(cx, f"decompositions.{name}", _rows(cx, matrix, half=half))
+    return call_routine(cx, f"decompositions.{name}", _rows(cx, matrix, _working_dtype(cx, matrix), half))
 
 
 def _svd(
@@ -147,7 +174,9 @@ def _symmetric(name: str) -> Handler:
 
 
 FUNCTIONS: dict[object, Handler] = {
-    **{getattr(np.linalg, name): _eliminating(name) for name in ("det", "slogdet", "inv")},
+    np.linalg.det: _det,
+    np.linalg.slogdet: _slogdet,
+    np.linalg.inv: _inv,
     np.linalg.solve: _solve,
     np.linalg.cholesky: _cholesky,
     np.linalg.matrix_power: _matrix_power,

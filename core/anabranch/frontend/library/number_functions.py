@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from anabranch import ir
+from anabranch.frontend.control.iteration import collect
 from anabranch.frontend.library import maths_functions
 from anabranch.frontend.library.routine_calls import call_routine
 from anabranch.frontend.numbers import arithmetic, comparison, promotion
@@ -139,15 +140,12 @@ def _nan_to_num(
 
 
 def _dist(cx: Translator, p: Symbolic, q: Symbolic, /) -> Symbolic:
-    points = [point.iterate(cx) for point in (p, q)]
-    if points[0] is None or points[1] is None or len(points[0]) != len(points[1]):
-        raise cx.error(
-            code="bad-operand",
-            message=f"`dist` needs two points of the same constant length, not {p.describe()} and {q.describe()}",
-            hint="for arrays of one length, write `np.linalg.norm(p - q)`",
-        )
+    first, second = collect(cx, p), collect(cx, q)
+    if len(first) != len(second):
+        message = f"`dist` needs points of one length, not of {len(first)} and {len(second)}"
+        raise cx.error(code="bad-shape", message=message)
     gaps = []
-    for pair in zip(points[0], points[1], strict=True):
+    for pair in zip(first, second, strict=True):
         numbers = _numbers(cx, "dist", *pair)
         reals = [x if type_of(cx, x).is_float else promotion.to_python_float(cx, x) for x in numbers]
         gaps.append(arithmetic.binary(cx, "-", reals[0], reals[1]))

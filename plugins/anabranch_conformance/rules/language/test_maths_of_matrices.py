@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from anabranch_conformance.support.capabilities import FLOATS, require, require_dtypes
+from anabranch_conformance.support.capabilities import require_dtypes
 from anabranch_conformance.support.maths import matrices
 
 COUNT = 40
@@ -17,8 +17,7 @@ def over(bound, errors):
     return {name: error for name, error in errors.items() if not error <= bound}
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize(("size", "dtype"), [(3, "float32"), (2, "float64")])
 def test_svd_and_eigh(device, size, dtype):
     require_floats(device, dtype)
     errors = matrices.decomposition_errors(size, dtype, COUNT)
@@ -26,7 +25,6 @@ def test_svd_and_eigh(device, size, dtype):
         assert errors.pop("svd values") <= 128
     assert not over(16, errors)
     if "ieee-specials" in device.capabilities:
-        require(device, "ieee-specials")
         places = [(i, j, value) for i in range(size) for j in range(i + 1) for value in (np.nan, np.inf, -np.inf)]
         a = np.tile(np.eye(size, dtype=dtype), (len(places), 1, 1))
         for matrix, (i, j, value) in zip(a, places, strict=True):
@@ -34,7 +32,7 @@ def test_svd_and_eigh(device, size, dtype):
         assert all(np.isnan(result).all() for result in matrices.decomposed(a, a.copy()))
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(2, "float32"), (3, "float32"), (3, "float64"), (4, "float32")])
+@pytest.mark.parametrize(("size", "dtype"), [(3, "float32")])
 def test_det_inv_and_solve(device, size, dtype):
     require_floats(device, dtype)
     assert not over(16, matrices.elimination_errors(size, dtype, COUNT))

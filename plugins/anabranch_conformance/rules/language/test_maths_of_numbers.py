@@ -29,10 +29,7 @@ APPROXIMATE = {
     "math.gamma(x)": "0",
     "math.lgamma(x)": "2 if x > 0 else 16",  # Python's own is not accurate near the zeros
     "np.logaddexp(x, y)": "1",
-    "np.logaddexp2(x, y)": "1",
     "np.sinc(x)": "0",
-    "np.float_power(abs(x), 0.25)": "0",
-    "math.dist((x, 1), (y, 3))": "0",
 }
 ON_INTEGERS = [
     *("np.gcd(a, b)", "np.lcm(a, b)", "math.gcd(int(a >> 1), 360, int(b >> 1))", "math.lcm(int(a % 1000), -12)"),

@@ -64,9 +64,20 @@ def test_as_in_numpy(expression, a):
     check(expression, a)
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(8, "float64"), (3, "complex64")])
-def test_the_largest_and_complex_matrices_are_as_accurate(size, dtype):
-    assert max(matrices.elimination_errors(size, dtype, 20).values()) <= 16
+@pytest.mark.parametrize(("size", "dtype"), [(2, "float32"), (3, "float64"), (8, "float32"), (3, "complex64")])
+def test_elimination_is_as_accurate_in_other_sizes_and_dtypes(size, dtype):
+    assert all(error <= 16 for error in matrices.elimination_errors(size, dtype, 20).values())
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(2, "float32"), (3, "float64")])
+def test_decompositions_are_as_accurate_in_other_sizes_and_dtypes(size, dtype):
+    errors = matrices.decomposition_errors(size, dtype, 40)
+    assert all(error <= 16 for name, error in errors.items() if name != "svd values")
+
+
+def test_a_small_matrix_is_eliminated_only_in_a_branch_that_is_marked_rare():
+    body = translate("x[i] = np.linalg.det(x[i] + np.eye(3))", checked=False).kernel.body
+    assert [branch.unlikely for branch in body.statements if isinstance(branch, ir.If)] == [True]
 
 
 def test_a_narrow_float_type_leaves_a_float64_matrix_its_digits():

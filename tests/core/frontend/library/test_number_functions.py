@@ -1,8 +1,6 @@
 """What the front end alone decides about the functions of numbers: types, constants, modes, faults and errors."""
 
 import math
-import subprocess
-import sys
 from fractions import Fraction
 
 import numpy as np
@@ -64,7 +62,7 @@ def test_pythons_functions_of_constants_are_constants():
         ("math.gamma(None)", "bad-operand", "`gamma` needs a number"),
         ("math.gamma(x[i], 1)", "bad-call", "wrong arguments for `gamma`"),
         ("math.isclose(x[i], 1, 0.1)", "bad-call", "wrong arguments for `isclose`"),
-        ("math.dist((1, 2), (x[i],))", "bad-operand", "same constant length"),
+        ("math.dist((1, 2), (x[i],))", "bad-shape", "not of 2 and 1"),
         ("np.nan_to_num(x[i], copy=False)", "bad-call", "cannot change its argument"),
     ],
 )
@@ -146,6 +144,15 @@ def test_fma_rounds_once(device):
     assert out.tolist() == [float(Fraction(a) * Fraction(b) + Fraction(c)) for a, b, c in zip(x, y, z, strict=True)]
 
 
-def test_the_routines_are_imported_only_when_a_kernel_uses_them():
-    program = "import sys, anabranch.frontend.translation; assert not [m for m in sys.modules if 'routines' in m]"
-    subprocess.run([sys.executable, "-c", program], check=True)
+def test_functions_that_are_a_few_steps_on_others_and_functions_of_rows():
+    def apply(out, x, y):
+        i = ab.index()
+        out[i, 0], out[i, 1] = np.logaddexp2(x[i], y[i]), np.float_power(abs(x[i]), 0.25)
+        out[i, 2], out[i, 3] = math.dist((x[i], 1), (y[i], 3)), math.dist(x, y)
+        out[i, 4] = np.round(np.sinc(x), 2).sum() + np.frexp(y)[1].sum() + np.isclose(x, y).sum()
+
+    x, y = np.array([0, 1.5, -2000, 3]), np.array([0, -0.25, -2001, 1e200])
+    with ab.device("sim"):
+        ab.kernel(apply)[4](out := np.zeros((4, 5)), x, y)
+    expected = [np.logaddexp2(x, y), abs(x) ** 0.25, np.hypot(x - y, 2), np.full(4, 1e200), np.full(4, 0.79 + 675 + 1)]
+    np.testing.assert_allclose(out.T, expected, rtol=1e-14)

@@ -1,7 +1,6 @@
 """`det`, `inv`, `solve` and `cholesky`, of real or complex matrices.
 
-Gaussian elimination scales each row by a power of two, and then pivots on the largest element of each column. A real
-2 x 2 or 3 x 3 matrix is done by its cofactors instead, unless those would lose digits.
+Gaussian elimination scales each row by a power of two, and then pivots on the largest element of each column.
 """
 
 from __future__ import annotations
@@ -11,25 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anabranch.frontend.library.routines.floats import (
-    Float,
-    Integer,
-    epsilon,
-    exponent_of,
-    power_of_two,
-    times_power_of_two,
-)
-from anabranch.frontend.library.routines.vectors import (
-    Element,
-    Matrix,
-    Vector,
-    cross,
-    dot,
-    less,
-    summed,
-    times,
-    transposed,
-)
+from anabranch.frontend.library.routines.floats import Float, Integer, exponent_of, power_of_two, times_power_of_two
+from anabranch.frontend.library.routines.vectors import Element, Matrix, Vector, dot, less, summed, times, transposed
 
 _LN2 = math.log(2)
 
@@ -42,10 +24,6 @@ class SlogdetResult(NamedTuple):
 def det(a: Matrix) -> Element:
     if len(a) == 1:
         return a[0][0]
-    if _has_cofactors(a):
-        determinant, _, is_accurate = _cofactors(a)
-        if is_accurate:
-            return determinant
     mantissa, exponent = _determinant(a)
     return times_power_of_two(mantissa, exponent, _size(mantissa))
 
@@ -57,19 +35,24 @@ def slogdet(a: Matrix) -> SlogdetResult:
     return SlogdetResult(mantissa / (1 if size == 0 else size), logarithm)
 
 
-def inv(a: Matrix) -> Any:
-    return np.array(_inverse(a), a[0][0].dtype)
+def inv(a: Matrix) -> Matrix:
+    number = a[0][0].dtype.type
+    return solve(a, tuple(tuple(number(i == j) for j in range(len(a))) for i in range(len(a))))
 
 
-def solve(a: Matrix, b: Matrix) -> Any:
-    return np.array(_solution(a, b), a[0][0].dtype)
+def solve(a: Matrix, b: Matrix) -> Matrix:
+    rows = tuple(left + right for left, right in zip(a, b, strict=True))
+    triangle, _ = _triangle(tuple(map(_scaled, rows, _row_exponents(a))), skips_zeros=False)
+    solved: Matrix = ()
+    for row in triangle[::-1]:
+        rest = row[1 + len(solved) :]
+        for factor, known in zip(row[1:], solved, strict=False):
+            rest = less(rest, factor, known)
+        solved = (_divided(rest, row[0]), *solved)
+    return solved
 
 
-def solve_vector(a: Matrix, b: Matrix) -> Any:
-    return np.array(tuple(row[0] for row in _solution(a, b)), a[0][0].dtype)
-
-
-def cholesky(a: Matrix, upper: bool) -> Any:
+def cholesky(a: Matrix, upper: bool) -> Matrix:
     """The factor of the Hermitian matrix that has this lower triangle, or its transpose."""
     number = a[0][0].dtype.type
     rest = tuple(row[: i + 1] for i, row in enumerate(a))
@@ -81,58 +64,7 @@ def cholesky(a: Matrix, upper: bool) -> Any:
         mirrored = tuple(x.conjugate() for x in below)
         columns += ((number(0),) * len(columns) + (number(root), *below),)
         rest = tuple(less(row[1:], factor, mirrored) for row, factor in zip(rest[1:], below, strict=True))
-    return np.array(columns if upper else transposed(columns), number)
-
-
-def _inverse(a: Matrix) -> Matrix:
-    if _has_cofactors(a):
-        _, inverse, is_accurate = _cofactors(a)
-        if is_accurate:
-            return inverse
-    number = a[0][0].dtype.type
-    return _eliminated(a, tuple(tuple(number(i == j) for j in range(len(a))) for i in range(len(a))))
-
-
-def _solution(a: Matrix, b: Matrix) -> Matrix:
-    if _has_cofactors(a):
-        _, inverse, is_accurate = _cofactors(a)
-        if is_accurate:
-            return transposed(tuple(_refined(a, inverse, column) for column in transposed(b)))
-    return _eliminated(a, b)
-
-
-def _refined(a: Matrix, inverse: Matrix, b: Vector) -> Vector:
-    """`inverse @ b`, after a step of iterative refinement, which makes its residual as small as elimination's."""
-    x = tuple(dot(row, b) for row in inverse)
-    residual = tuple(wanted - dot(row, x) for row, wanted in zip(a, b, strict=True))
-    return tuple(first + dot(row, residual) for row, first in zip(inverse, x, strict=True))
-
-
-def _has_cofactors(a: Matrix) -> bool:
-    return len(a) in (2, 3) and not _is_complex(a[0][0])
-
-
-def _cofactors(a: Matrix) -> tuple[Float, Matrix, Any]:
-    """The determinant, the inverse, and whether they are about as accurate as elimination would make them.
-
-    They are if nothing leaves the range, the last two rows are not nearly parallel, and the determinant has lost less
-    than half its digits. One of exactly zero counts too, so that a singular matrix of small integers is found out.
-    """
-    large, least_square = 2.0 ** (np.finfo(a[0][0].dtype).maxexp // 4), 64 * epsilon(a[0][0])
-    if len(a) == 2:
-        (p, q), (r, s) = a
-        determinant, size = p * s - q * r, abs(p * s) + abs(q * r)
-        adjugate: Matrix = (s, -q), (-r, p)
-        is_clear, is_safe = abs(determinant) > least_square**0.5 * size, (size > large**-3) & (size < large**3)
-    else:
-        u, v, w = a
-        normal = cross(v, w)
-        determinant, area, uu, vv, ww = dot(u, normal), dot(normal, normal), dot(u, u), dot(v, v), dot(w, w)
-        adjugate = transposed((normal, cross(w, u), cross(u, v)))
-        is_clear = determinant * determinant > least_square * (uu * area)
-        is_safe = (uu + vv + ww < large) & (uu * area > large**-2) & (vv * ww < 256 * area)
-    reciprocal = 1 / determinant
-    return determinant, tuple(times(row, reciprocal) for row in adjugate), is_safe & (is_clear | (determinant == 0))
+    return columns if upper else transposed(columns)
 
 
 def _determinant(a: Matrix) -> tuple[Element, Integer]:
@@ -144,19 +76,6 @@ def _determinant(a: Matrix) -> tuple[Element, Integer]:
         exponent = _exponent(_size(row[0]))
         mantissa, total = mantissa * _scaled(row[:1], exponent)[0], total + exponent
     return mantissa + 0.0, total
-
-
-def _eliminated(a: Matrix, b: Matrix) -> Matrix:
-    """The solution of `a @ x = b`."""
-    rows = tuple(left + right for left, right in zip(a, b, strict=True))
-    triangle, _ = _triangle(tuple(map(_scaled, rows, _row_exponents(a))), skips_zeros=False)
-    solved: Matrix = ()
-    for row in triangle[::-1]:
-        rest = row[1 + len(solved) :]
-        for factor, known in zip(row[1:], solved, strict=False):
-            rest = less(rest, factor, known)
-        solved = (_divided(rest, row[0]), *solved)
-    return solved
 
 
 def _row_exponents(a: Matrix) -> tuple[Integer, ...]:
