@@ -95,7 +95,7 @@ def join_branches(
         assert exit is not None
         names = liveness.names(exit.live & (RESULT_MASK | (differing if a and b else assigned)))
         if a and b:
-            updates.append({name: _merge(results, a.variables, b.variables, name) for name in names})
+            updates.append({name: _merge(results, a, b, name) for name in names})
         else:
             own = 0 if a else 1
             others = [other for other_kind, other in both[1 - own].items() if {kind, other_kind} == _LOOP_EXITS]
@@ -111,13 +111,13 @@ def join_branches(
     return merged
 
 
-def _merge(results: BranchResults, first: Variables, second: Variables, name: str) -> Symbolic:
-    a, b = first.get(name, UNASSIGNED), second.get(name, UNASSIGNED)
+def _merge(results: BranchResults, first: Exit, second: Exit, name: str) -> Symbolic:
+    a, b = first.variables.get(name, UNASSIGNED), second.variables.get(name, UNASSIGNED)
     if a is b or isinstance(a, Unusable):
         return a
     if isinstance(b, Unusable):
         return b
-    return joins.attempt(lambda: results.merge(a, b))
+    return joins.attempt(lambda: results.merge(a, b, (first.flag, second.flag)))
 
 
 def _counterpart(liveness: Liveness, exits: list[Exit], name: str) -> Symbolic | None:
