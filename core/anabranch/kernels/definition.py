@@ -138,7 +138,7 @@ class _BoundKernel(Kernel):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._kernel, name)
 
-    __doc__ = property(lambda self: self._kernel.__doc__)  # type: ignore[assignment]
+    __doc__ = property(lambda self: self._kernel.__doc__)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self

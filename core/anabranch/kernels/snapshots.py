@@ -56,7 +56,6 @@ class Snapshots:
         return (self._inner.get(key) or self._inner.setdefault(key, Snapshots(self._depth + 1))).take(item)
 
 
-@functools.lru_cache(256)
 def _is_ordinary(cls: type) -> bool:
     """Whether the instances of a class are nothing to a kernel but their attributes."""
     if user_classes.is_built_in(cls) or issubclass(cls, _VALUES) or records.is_record(cls):

@@ -76,7 +76,7 @@ def link_class(made: Any, record: Fields, read: Read) -> None:
                 for form in field.get(part, list):
                     setattr(base.__dataclass_fields__[field.text("name")], part, read(form))
     if "positional" in record:
-        made.__match_args__ = tuple(record.list_of("positional", str))
+        stand_ins.note(made, "__match_args__", tuple(record.list_of("positional", str)))
     if "methods" in record:
         _set_methods(made, record, read, symbols.LATER_METHODS)
     if "members" in record:
@@ -177,7 +177,7 @@ def _tuple_class(record: Fields) -> type:
     require(len(fields) <= symbols.MOST_FIELDS, f"it has more than {symbols.MOST_FIELDS} fields")
     plain: Any = collections.namedtuple("Record", fields, rename=True)  # type: ignore[misc]
     require(list(plain._fields) == fields, "its fields are not distinct identifiers")
-    return plain  # type: ignore[no-any-return]
+    return plain
 
 
 def _dataclass(cls: Any, layer: Fields) -> type:
@@ -192,7 +192,7 @@ def _dataclass(cls: Any, layer: Fields) -> type:
         options |= {name: None for name in ("default", "default_factory") if field.get(name, list)}
         setattr(cls, field.text("name"), dataclasses.field(**options))
     init, eq, order = (layer.get(name, bool) for name in ("init", "eq", "order"))
-    made: type = dataclasses.dataclass(cls, frozen=True, init=init, eq=eq or order, order=order)  # type: ignore[call-overload]
+    made: type = dataclasses.dataclass(cls, frozen=True, init=init, eq=eq or order, order=order)
     for name in filter(vars(made).__contains__, names):
         delattr(made, name)  # An instance that was stored without a field must not seem to have its default.
     return made

@@ -40,8 +40,11 @@ def has_methods(kind: type) -> bool:
 
 
 def _is_whole_enum(kind: type) -> bool:
-    """Whether it is an enum that is small enough to be stored with all its members."""
-    return issubclass(kind, enum.Enum) and 0 < len(enums.members_of(kind)) <= symbols.MOST_FIELDS
+    """Whether it is an enum that can be stored with all its members."""
+    if not issubclass(kind, enum.Enum) or issubclass(kind, tuple | complex | np.generic):
+        return False
+    are_names = all(name.isidentifier() and not name[0] == name[-1] == "_" for name in kind.__members__)
+    return are_names and len(enums.members_of(kind)) > 0 and len(kind.__members__) <= symbols.MOST_FIELDS
 
 
 def describe(values: Values, kind: Any) -> JsonRecord:

@@ -76,7 +76,7 @@ def mentions_of(definition: Definition) -> Mentions:
 
 
 def _scan(definition: Definition) -> Mentions:
-    outer, loose, strings, has_message = [], [], [], False
+    outer, loose, strings, has_message = [], [], list[str](), False
     pending: list[tuple[ast.AST, Use, bool]] = []
     certain = True
     for statement in definition.body:

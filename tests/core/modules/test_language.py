@@ -1,4 +1,4 @@
-"""Every part of the language survives a module file and a pickle, in another process, in the oldest version that can."""
+"""Every part of the language survives a module file and a pickle, in the oldest version that can hold it."""
 
 import cmath
 import dataclasses

@@ -1,5 +1,6 @@
 """`map_blocks` on Dask's local schedulers."""
 
+import dataclasses
 from typing import NamedTuple
 
 import dask
@@ -82,14 +83,24 @@ class Pair(NamedTuple):
         return self.left[i, j] * self.right[j]
 
 
-def test_arrays_are_aligned_broadcast_and_found_inside_tuples():
+@dataclasses.dataclass(frozen=True)
+class Factors:
+    left: object
+    right: object
+    name: str = "unused"
+
+    product = Pair.product
+
+
+@pytest.mark.parametrize("holder", [Pair, Factors])
+def test_arrays_are_aligned_broadcast_and_found_inside_tuples(holder):
     @ab.kernel
     def combine(pair, mean, table, shift, out):
         i, j = ab.index()
         out[i, j] = pair.product(i, j) - mean + table[1] + shift
 
     x, row = da.from_array(IMAGE, chunks=(7, 5)), da.arange(17, chunks=4)
-    result = map_blocks(combine, Pair(x, row), x.mean(), ab.asarray([1, 2]), np.float32(0.5), dtype=float)
+    result = map_blocks(combine, holder(x, row), x.mean(), ab.asarray([1, 2]), np.float32(0.5), dtype=float)
     np.testing.assert_allclose(result.compute(), IMAGE * np.arange(17) - IMAGE.mean() + 2.5, rtol=1e-13)
 
 

@@ -76,6 +76,8 @@ def look_up(cx: Translator, cls: Any, args: list[Symbolic], named: Named) -> Sym
     _require(cx, cls, functools.reduce(cx.or_, tests), value)
     if not enums.is_valued(cls):
         return Choice(members, position_of(cx, value, values))
+    if not enums.holds_its_value(cls):
+        return lift(cx, members, cls.__name__).subscript(cx, position_of(cx, value, values), cls.__name__)
     converted = promotion.to_python_int if issubclass(cls, int) else promotion.to_python_float
     return member_of(cls, SymbolicNumber(converted(cx, number)))
 

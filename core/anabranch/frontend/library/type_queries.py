@@ -136,7 +136,7 @@ def _class_has(cls: type, name: str) -> bool:
 
 
 def _has_attribute(cx: Translator, obj: Symbolic, name: str) -> bool:
-    if isinstance(obj, ObjectValue) and not _class_has(obj.python_class, name):
+    if isinstance(obj, ObjectValue) and not isinstance(instances.own_member(cx, obj, name), property):
         return obj.look_up(cx, name, name) is not None
     if isinstance(obj, Record) and name in obj.fields:
         return True

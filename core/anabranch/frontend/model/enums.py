@@ -22,6 +22,11 @@ def is_valued(cls: type) -> bool:
     return issubclass(cls, enum.Enum) and issubclass(cls, int | float | enum.Flag)
 
 
+def holds_its_value(cls: type) -> bool:
+    """Whether the members of an enum are the numbers that `.value` gives. A `__new__` of its own can part the two."""
+    return is_valued(cls) and all(member.value == value_of(member) for member in members_of(cls))
+
+
 def value_of(member: Any) -> float:
     """The plain number of a member of such an enum."""
     if isinstance(member, float):

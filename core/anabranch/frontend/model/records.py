@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any, ClassVar
@@ -25,7 +26,7 @@ class Snapshot(tuple[object, ...]):
     """The names that later snapshots of the object are to have."""
 
 
-class OwnMethod(tuple[FunctionType]):
+class OwnMethod(tuple[object]):
     """Among the attributes in a `Snapshot`, the function of a method that is bound to that very object."""
 
     __slots__ = ()
@@ -42,9 +43,9 @@ class MoreAttributesWanted(Exception):
 
 
 def is_record(cls: type) -> bool:
-    """Whether a class is a frozen dataclass, and no kind of tuple, number or array."""
+    """Whether a class is a frozen dataclass, and no kind of tuple, number, enum or array."""
     options = getattr(cls, "__dataclass_params__", None)
-    if options is None or not options.frozen or issubclass(cls, tuple | int | float | complex | str):
+    if options is None or not options.frozen or issubclass(cls, tuple | int | float | complex | str | enum.Enum):
         return False
     return not any(hasattr(cls, name) for name in _OFFERS_MEMORY)
 
@@ -65,14 +66,14 @@ def members(value: object) -> list[Any] | None:
     """The items of a tuple or the fields of a frozen dataclass, or None for any other object."""
     if isinstance(value, tuple):
         return list(tuple.__iter__(value))
-    return [getattr(value, name, None) for name in fields_of(type(value))] if is_record(type(value)) else None
+    return [getattr(value, name, None) for name in field_names(type(value))] if is_record(type(value)) else None
 
 
 def with_members(value: Any, items: Iterable[object]) -> Any:
     """An object of the same class with other members. None of the class's initialisers runs."""
     if not isinstance(value, tuple):
         changed = object.__new__(type(value))
-        for name, item in zip(fields_of(type(value)), items, strict=True):
+        for name, item in zip(field_names(type(value)), items, strict=True):
             object.__setattr__(changed, name, item)
         return changed
     try:

@@ -36,7 +36,7 @@ def mark(stand_in: object, name: str, family: object, bases: Iterable[str] = ())
 
 def note(stand_in: object, name: str, value: object) -> None:
     """Set an attribute of a stand-in, which may be frozen."""
-    (type if isinstance(stand_in, type) else object).__setattr__(stand_in, name, value)  # type: ignore[arg-type]
+    (type if isinstance(stand_in, type) else object).__setattr__(stand_in, name, value)
 
 
 def is_marked(value: object) -> bool:

@@ -130,7 +130,7 @@ class Member(Symbolic):
         return self.kind
 
     def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
-        if name == "value":
+        if name == "value" and enums.holds_its_value(self.kind):
             return self.value
         if not hasattr(self.kind, name) and name == "dtype":
             return super().attribute(cx, name, spelling)
@@ -159,7 +159,7 @@ class Member(Symbolic):
         if method == "__invert__":
             method, bits = "__and__", [arithmetic.invert(cx, bits[0]), enums.value_of(~self.kind(0))]
         if method in _BITWISE:
-            return member_of(self.kind, SymbolicNumber(arithmetic.binary(cx, _BITWISE[method], *bits[:2], False)))
+            return member_of(self.kind, SymbolicNumber(arithmetic.binary(cx, _BITWISE[method], bits[0], bits[1])))
         if method == "__contains__":
             return bool_value(_equal(cx, arithmetic.binary(cx, "&", bits[0], bits[1]), bits[1]))
         return bool_value(promotion.truth(cx, bits[0])) if method == "__bool__" else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Sized
 from types import FunctionType, ModuleType, NotImplementedType, UnionType
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class HostObject(Symbolic, host_types=[object]):
         self.is_callable = callable(host)
 
     @classmethod
-    def from_host(cls, cx: Translator, constant: object, name: str) -> Symbolic:
+    def from_host(cls, cx: Translator, constant: Any, name: str) -> Symbolic | None:
         return HostObject(constant)
 
     def to_host(self) -> object:
@@ -137,6 +138,8 @@ def find_attribute(cx: Translator, owner: object, name: str, spelling: str) -> o
     stable = isinstance(owner, np.dtype | np.finfo | np.iinfo) or (
         isinstance(owner, ModuleType) and is_stable(owner.__name__)
     )
+    if isinstance(owner, enum.Enum) and name in ("name", "value"):
+        stable = user_classes.find_member(type(owner), name) is vars(enum.Enum)[name]
     try:
         return getattr(owner, name, MISSING) if stable else cx.dependencies.read(spelling, "attribute", owner, name)
     except Exception as error:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
 
 from anabranch import ir
 from anabranch.frontend.model import enums, records, stand_ins, user_classes
@@ -79,6 +80,9 @@ class Record(_Object):
     def field(self, cx: Translator, name: str, spelling: str) -> Symbolic | None:
         return self.fields.get(name)
 
+    def outline(self, cx: Translator, keep: Callable[[ir.Value], int]) -> object:
+        return SymbolicTuple(self.parts).outline(cx, keep) if records.is_record(self._class) else None
+
     @property
     def parts(self) -> Sequence[Symbolic]:
         return tuple(self.fields.values())
@@ -143,8 +147,8 @@ class ObjectValue(Record):
 
     def _mentioned(self, cx: Translator, spelling: str) -> list[str]:
         """All the attributes that the current function takes of the object, so that one more translation will do."""
-        function = cx.callers[-1][0]
-        nodes = ast.walk(definition_of(function).node) if hasattr(function, "__code__") else ()  # type: ignore[arg-type]
+        function = next(each for each, _ in reversed(cx.callers) if isinstance(each, FunctionType))
+        nodes = ast.walk(definition_of(function).node)
         names = {node.attr for node in nodes if isinstance(node, ast.Attribute) and _spelled(node.value) == spelling}
         return [name for name in names if not isinstance(user_classes.find_member(self._class, name), property)]
 

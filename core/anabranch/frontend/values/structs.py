@@ -121,7 +121,7 @@ class Struct(Instance):
         cls, names = self.python_class, ("__format__", "__str__", "__repr__")
         if not (name := user_classes.first_defined(cls, names[bool(conversion) :])):
             return None
-        args = [self, HostObject(spec)] if name == "__format__" else [self]
+        args: list[Symbolic] = [self, HostObject(spec)] if name == "__format__" else [self]
         with contextlib.suppress(CompileError), cx.tentatively():
             text = cx.frames[-1].invoke(adapted(cx, own_member(cx, self, name), _Strings), args)
             return text.format(cx, template)

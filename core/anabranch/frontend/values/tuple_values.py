@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +17,7 @@ from anabranch.frontend.memory import indexing, tables
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.model import sealing, stand_ins, user_classes
 from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.model.records import field_names
+from anabranch.frontend.model.records import field_names, is_record
 from anabranch.frontend.numbers import comparison
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type, require_integer
 from anabranch.frontend.numbers.representation import FALSE, Integer, Number, Scalar, constant_integer, known
@@ -132,9 +133,10 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
             found = _contents(cx, indexing.select(cx, table, [as_index(cx, SymbolicNumber(index))]))
             member = enum_values.common_member(items)
             return found if member is None else member.with_parts([found])
-        if (rows := _as_rows(items)) and len({item.python_class for item in items}) == 1:
-            columns = zip(*rows, strict=True)  # each keeps a type of its own, as in rows of (offset, weight)
-            return items[0].with_parts([SymbolicTuple(column).choose(cx, index, name) for column in columns])
+        if (prototype := _common_structure(cx, items)) is not None:
+            # Each column keeps a type of its own, as in rows of (offset, weight).
+            columns = zip(*[prototype.parts_of(item) or () for item in items], strict=True)
+            return prototype.with_parts([SymbolicTuple(column).choose(cx, index, name) for column in columns])
         position = indexing.position(cx, index, len(items), f"`{name}`")
         chosen = items[0]
         for number, item in enumerate(items[1:], 1):
@@ -355,6 +357,17 @@ def _as_rows(items: Sequence[Symbolic]) -> list[tuple[Symbolic, ...]] | None:
     """The items of each item, if all are tuples of one length that is not 0."""
     rows = [item.items for item in items if isinstance(item, SymbolicTuple)]
     return rows if len(rows) == len(items) and all(row and len(row) == len(rows[0]) for row in rows) else None
+
+
+def _common_structure(cx: Translator, items: Sequence[Symbolic]) -> Symbolic | None:
+    """A value with the structure of each item, if all are tuples, dataclasses or members of an enum, of one class."""
+    cls = items[0].python_class
+    if any(item.python_class is not cls for item in items):
+        return None
+    if not (is_record(cls) or (issubclass(cls, enum.Enum) and not issubclass(cls, int | float | tuple))):
+        return items[0] if _as_rows(items) else None
+    prototype = items[0].unify(cx, items[0])
+    return prototype if prototype and all(map(prototype.parts_of, items)) else None
 
 
 def _common_type(cx: Translator, numbers: Sequence[Number]) -> NumberType:

@@ -582,9 +582,9 @@ def test_nothing_stays_of_a_method_that_is_ignored():
         def __init__(self, x, y):
             scratch = ab.private(4, int)
             scratch[y[0]] = x[y[0]] = 1
-            open(y)
+            input(y)
 
-    with pytest.warns(RuntimeWarning, match=r"Half.__init__` \(.*test_subclasses.py:\d+: `open`"):
+    with pytest.warns(RuntimeWarning, match=r"Half.__init__` \(.*test_subclasses.py:\d+: `input`"):
         translation = translate("Half(x, n)", names={"Half": Half})
     plain = translate("pass")
     assert (translation.reads, translation.writes) == (frozenset(), frozenset())

@@ -4,7 +4,6 @@ import abc
 import dataclasses
 import enum
 import functools
-import gc
 import math
 import numbers
 import operator
@@ -20,6 +19,7 @@ import pytest
 from frontend_rig import translate
 
 import anabranch as ab
+from anabranch.modules import pickling
 
 
 class Pair(NamedTuple):
@@ -259,6 +259,16 @@ class Side(enum.IntEnum):
         return Side.BOTTOM if self is Side.TOP else Side.TOP
 
 
+class Port(int, enum.Enum):
+    def __new__(cls, number, code):
+        made = int.__new__(cls, number)
+        made._value_ = code
+        return made
+
+    WEB = 80, 0
+    MAIL = 25, 1
+
+
 class Right(enum.IntFlag):
     READ = 1
     WRITE = 2
@@ -369,6 +379,7 @@ EXPRESSIONS = [
     "matched(Box(i)) + matched(Pair(i, 0)) * 100 + matched(colour(i)) * 1000 + matched(flipped(side, i))",
     "max(Box(i), UNIT).height + min((i, 2), (1, 3))[1] * 10 + sum(Box(i)) + sum(each.value for each in Colour)",
     "sorted([Box(2), Box(i), UNIT])[1].width + len(list(Rich(i))) + sum(a * b for a, b in zip(Box(i), Rich(2)))",
+    "(Port.WEB if i else Port.MAIL).value + 10 * Port(i % 2) + (UNIT, Box(4, 5), Box(6))[i].height",
     "SETTINGS.gain + SETTINGS.digits + replace(SETTINGS, gain=i, unused=0).gain",
     "colour(i).value + colour(i).plus(100) + 1000 * colour(i).warm + (Colour.BLUE, Colour.RED, Colour.RED)[i].value",
     "bits(colour(i) is Colour.CRIMSON, colour(i) != Colour.GREEN, colour(i) == 1, colour(i) is None, colour(i))",
@@ -401,11 +412,10 @@ ARGUMENTS = {
 
 
 def reloaded(text, names=NAMES):
-    """The original is gone by the time that the pickle is read, so the result holds stand-ins."""
+    """The original is forgotten by the time that the pickle is read, so the result holds stand-ins."""
     kernel = ab.kernel_from_source(text, names)
     content, function = pickle.dumps(kernel), kernel.__wrapped__
-    del kernel
-    gc.collect()
+    pickling._sent.clear()
     loaded = pickle.loads(content)
     assert loaded.__wrapped__ is not function
     return loaded
