@@ -134,6 +134,14 @@ def test_a_0_d_parameter_is_reduced_only_if_nothing_else_reads_it():
     assert (t, x[7]) == (25, 26)
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.float16])
+def test_a_0_d_parameter_of_any_dtype_is_changed_or_warned_of(dtype):
+    kernel("t += 2")[1](0, t := np.array(1, dtype), 0)
+    with pytest.warns(RuntimeWarning, match="changes only the variable"):
+        kernel("t += 2\nu[0] = t")[1](0, t, u := np.zeros(1, dtype))
+    assert (t, u[0]) == (3, 5)
+
+
 def test_a_gpu_thread_makes_its_atomics_after_all_its_items():
     translation = translate("for k in range(2):\n    n[k] += int(m[i, k])\nx[0] = max(x[0], m[i, 0])", checked=False)
     count_every_item(translation, target(), one_item=False)

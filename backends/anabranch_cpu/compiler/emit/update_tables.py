@@ -3,7 +3,8 @@
 A table lies in the thread's scratch memory, and lasts from `image.ENTER` to `image.LEAVE`. It is a direct-mapped cache:
 each *entry* holds what is still to be applied to one *line* of an array, and its *tag* is that line's number, or -1.
 An entry reaches a few elements into the next line, so that a record never needs two. Only when an entry is evicted,
-or the thread leaves, does each element that has changed get a real atomic.
+or the thread leaves, does each element that has changed get a real atomic. Where updates are too scattered for
+that to pay, the table rests for a while, and they are made at once.
 """
 
 from __future__ import annotations
@@ -22,6 +23,11 @@ _LINE_BYTES = 64
 _ENTRY_BITS = 16, 3
 """The base-2 logarithm of the most entries that all the tables of a kernel have together."""
 _FEWEST_ENTRY_BITS = 8, 1
+_EVICTION_COST = 8
+"""The cost of an eviction beyond its atomics, in what the table saves on one element's update."""
+_MOST_WASTE = 4096, 16
+_REST = 16
+"""The number of records that pass a table by, for each unit of the waste that made it rest."""
 _SCRAMBLER = 1237
 """The multiple of a line's high bits that is added to its low ones, so that the planes of a grid do not collide."""
 
@@ -38,6 +44,7 @@ class UpdateTable:
         self._width = self._line + MOST_FIELDS * any(len(atomic.operands) > 1 for atomic in atomics)
         self._most_bits = max(kernel.threshold(*_ENTRY_BITS) - (sharers - 1).bit_length(), 1)
         self._fewest_bits = min(kernel.threshold(*_FEWEST_ENTRY_BITS), self._most_bits)
+        self._most_waste = kernel.threshold(*_MOST_WASTE)
         self._updates = max(atomic.per_item for atomic in atomics)
         self._start, self._tags = start, start + _LINE_BYTES
         self._entries = self._tags + max(8 << self._most_bits, _LINE_BYTES)
@@ -74,30 +81,59 @@ class UpdateTable:
         f.do(f"call void {name}(ptr %scratch, ptr {base}, ptr {indices[1]}, ptr {fields}, i64 {bits})")
 
     def _define_add(self, name: str, caller: FunctionWriter, index_type: str, count: int, items: int) -> None:
-        f, element, record = FunctionWriter(caller), self._element, f"<{count} x {self._element}>"
-        bits = f.load("i64", f.offset("i8", "%scratch", self._start))
-        last = f.value(f"sub i64 {f.value(f'shl i64 1, {bits}')}, 1")
-        with f.each_bit("%lanes") as lane:
-            index = f.load(index_type, f.offset(index_type, "%indices", lane))
-            index = index if index_type == "i64" else f.value(f"zext {index_type} {index} to i64")
-            line = f.value(f"lshr i64 {index}, {self._line.bit_length() - 1}")
-            high = f.value(f"mul i64 {f.value(f'lshr i64 {line}, {bits}')}, {_SCRAMBLER}")
-            tag_at, entry = self._places(f, f.value(f"and i64 {f.value(f'add i64 {line}, {high}')}, {last}"))
-            tag = line if self._tag == "i64" else f.value(f"trunc i64 {line} to i32")
-            with f.when(f.value(f"icmp ne {self._tag} {f.load(self._tag, tag_at)}, {tag}"), likely=False):
-                self._evict(f, "%base", tag_at, entry)
-                f.store(self._tag, tag, tag_at)
-                f.store(f"<{self._width} x {element}>", self._identities(), entry, align=16)
-            operands, first = "poison", f.offset(element, "%fields", lane)
-            for field in range(count):
-                operand = f.load(element, f.offset(element, first, field * items))
-                operands = f.value(f"insertelement {record} {operands}, {element} {operand}, i32 {field}")
-            at, align = (
-                f.offset(element, entry, f.value(f"and i64 {index}, {self._line - 1}")),
-                self._atomic.type.nbytes,
+        f, element = FunctionWriter(caller), self._element
+        done = f.label("done")
+        bits_at, waste_at, rest_at = self._header(f)
+
+        def record_of(lane: str) -> tuple[str, list[str]]:
+            index, first = (
+                f.load(index_type, f.offset(index_type, "%indices", lane)),
+                f.offset(element, "%fields", lane),
             )
-            f.store(record, updated(f, self._atomic, f.load(record, at, align), [operands], count), at, align)
+            operands = [f.load(element, f.offset(element, first, field * items)) for field in range(count)]
+            return index if index_type == "i64" else f.value(f"zext {index_type} {index} to i64"), operands
+
+        rest = f.load("i64", rest_at)
+        with f.when(f.value(f"icmp sgt i64 {rest}, 0"), likely=False):
+            f.store("i64", f.value(f"sub i64 {rest}, {items}"), rest_at)
+            with f.each_bit("%lanes") as lane:
+                index, operands = record_of(lane)
+                for field, operand in enumerate(operands):
+                    update(f, self._atomic, f.offset(element, f.offset(element, "%base", index), field), [operand])
+            f.leave(done)
+        updates = f.value(f"mul i64 {f.call('i64', 'llvm.ctpop.i64', ('i64', '%lanes'))}, {count}")
+        left = f.value(f"sub i64 {f.load('i64', waste_at)}, {updates}")
+        f.store("i64", f.call("i64", "llvm.smax.i64", ("i64", left), ("i64", "0")), waste_at)
+        bits = f.load("i64", bits_at)
+        with f.each_bit("%lanes") as lane:
+            self._add_record(f, bits, *record_of(lane))
+        f.enter(done)
         self.functions[name] = f.function(name, "ptr %scratch, ptr %base, ptr %indices, ptr %fields, i64 %lanes")
+
+    def _header(self, f: FunctionWriter) -> list[str]:
+        """Returns the addresses of the table's three counts.
+
+        They are the logarithm of its size, by how much its evictions have lately cost more than it saved, and how many
+        more records pass it by.
+        """
+        return [f.offset("i8", "%scratch", self._start + 8 * word) for word in range(3)]
+
+    def _add_record(self, f: FunctionWriter, bits: str, index: str, operands: list[str]) -> None:
+        element, count, align = self._element, len(operands), self._atomic.type.nbytes
+        line = f.value(f"lshr i64 {index}, {self._line.bit_length() - 1}")
+        high = f.value(f"mul i64 {f.value(f'lshr i64 {line}, {bits}')}, {_SCRAMBLER}")
+        last = f.value(f"sub i64 {f.value(f'shl i64 1, {bits}')}, 1")
+        tag_at, entry = self._places(f, f.value(f"and i64 {f.value(f'add i64 {line}, {high}')}, {last}"))
+        tag = line if self._tag == "i64" else f.value(f"trunc i64 {line} to i32")
+        with f.when(f.value(f"icmp ne {self._tag} {f.load(self._tag, tag_at)}, {tag}"), likely=False):
+            self._evict(f, "%base", tag_at, entry, counts=True)
+            f.store(self._tag, tag, tag_at)
+            f.store(f"<{self._width} x {element}>", self._identities(), entry, align=16)
+        record, fields = f"<{count} x {element}>", "poison"
+        for field, operand in enumerate(operands):
+            fields = f.value(f"insertelement {record} {fields}, {element} {operand}, i32 {field}")
+        at = f.offset(element, entry, f.value(f"and i64 {index}, {self._line - 1}"))
+        f.store(record, updated(f, self._atomic, f.load(record, at, align), [fields], count), at, align)
 
     def _identities(self) -> str:
         return f"splat ({self._element} {literal(identity(self._atomic.kind, self._atomic.type))})"
@@ -107,26 +143,30 @@ class UpdateTable:
         tags, entries = (f.offset("i8", "%scratch", start) for start in (self._tags, self._entries))
         return f.offset(self._tag, tags, number), f.offset(f"[{self._width} x {self._element}]", entries, number)
 
-    def _evict(self, f: FunctionWriter, base: str, tag_at: str, entry: str) -> None:
+    def _evict(self, f: FunctionWriter, base: str, tag_at: str, entry: str, *, counts: bool = False) -> None:
         """Emits the atomics for the elements of an entry that have changed, if it is in use."""
-        element, vector, words = (
-            self._element,
-            f"<{self._width} x {self._element}>",
-            f"<{self._width} x i{self._atomic.type.bits}>",
-        )
+        element, width = self._element, self._width
+        vector, words = f"<{width} x {element}>", f"<{width} x i{self._atomic.type.bits}>"
         tag = f.load(self._tag, tag_at)
         with f.when(f.value(f"icmp sge {self._tag} {tag}, 0")):
-            held, unchanged = (
-                f.value(f"bitcast {vector} {each} to {words}")
-                for each in (f.load(vector, entry, 16), self._identities())
-            )
-            flags = f.value(
-                f"bitcast <{self._width} x i1> {f.value(f'icmp ne {words} {held}, {unchanged}')} to i{self._width}"
-            )
-            changed = f.value(f"zext i{self._width} {flags} to i64")
+            held = f.value(f"bitcast {vector} {f.load(vector, entry, 16)} to {words}")
+            differs = f.value(f"icmp ne {words} {held}, {f.value(f'bitcast {vector} {self._identities()} to {words}')}")
+            changed = f.value(f"zext i{width} {f.value(f'bitcast <{width} x i1> {differs} to i{width}')} to i64")
             line = f.offset(f"[{self._line} x {element}]", base, tag, self._tag)
             with f.when(f.value(f"icmp ne i64 {changed}, 0")), f.each_bit(changed) as at:
                 update(f, self._atomic, f.offset(element, line, at), [f.load(element, f.offset(element, entry, at))])
+            if counts:
+                self._count_eviction(f, f.call("i64", "llvm.ctpop.i64", ("i64", changed)))
+
+    def _count_eviction(self, f: FunctionWriter, atomics: str) -> None:
+        """Emits the test of whether the table pays, which it does if each real atomic stands for several updates."""
+        _, waste_at, rest_at = self._header(f)
+        cost = f.value(f"add i64 {f.value(f'mul i64 {atomics}, 2')}, {_EVICTION_COST}")
+        waste = f.value(f"add i64 {f.load('i64', waste_at)}, {cost}")
+        f.store("i64", waste, waste_at)
+        with f.when(f.value(f"icmp sgt i64 {waste}, {self._most_waste}"), likely=False):
+            f.store("i64", "0", waste_at)
+            f.store("i64", str(self._most_waste * _REST), rest_at)
 
     def enter(self, f: FunctionWriter, items: str) -> None:
         """Emits the emptying of the table. A small launch uses only the start of it, and so has less to empty."""
@@ -134,7 +174,8 @@ class UpdateTable:
         wanted = f.value(f"sub i64 {64 + (self._updates // self._line).bit_length() - 2}, {zeros}")
         bits = f.call("i64", "llvm.smax.i64", ("i64", wanted), ("i64", str(self._fewest_bits)))
         bits = f.call("i64", "llvm.smin.i64", ("i64", bits), ("i64", str(self._most_bits)))
-        f.store("i64", bits, f.offset("i8", "%scratch", self._start))
+        for count, at in zip((bits, "0", "0"), self._header(f), strict=True):
+            f.store("i64", count, at)
         step = 1 << min(self._fewest_bits, 4)
         with f.counting(f.value(f"udiv i64 {f.value(f'shl i64 1, {bits}')}, {step}")) as number:
             tags, vector = f.offset("i8", "%scratch", self._tags), f"<{step} x {self._tag}>"
@@ -142,7 +183,7 @@ class UpdateTable:
 
     def leave(self, f: FunctionWriter, bases: Mapping[ir.Memory, str]) -> None:
         """Emits the eviction of every entry."""
-        bits = f.load("i64", f.offset("i8", "%scratch", self._start))
+        bits = f.load("i64", self._header(f)[0])
         with f.counting(f.value(f"shl i64 1, {bits}")) as number:
             self._evict(f, bases[self._atomic.memory], *self._places(f, number))
 

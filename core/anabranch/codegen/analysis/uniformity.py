@@ -131,6 +131,15 @@ def among_all_items(kernel: ir.Kernel) -> Uniformity:
     return Uniformity(kernel.body, dict.fromkeys((*kernel.index, *kernel.local_index, *kernel.group_index)))
 
 
+def launch_invariants(kernel: ir.Kernel) -> set[ir.Value]:
+    """Return the fields, and the operations on nothing but fields and constants."""
+    found: set[ir.Value] = set(kernel.fields)
+    for op in kernel.body.walk():
+        if isinstance(op, ir.Op) and all(isinstance(arg, ir.Const) or arg in found for arg in op.args):
+            found.add(op)
+    return found
+
+
 def synchronises(statement: ir.Statement) -> ir.Statement | None:
     """Return the first statement, at or inside this one, that may wait for the group, or None.
 

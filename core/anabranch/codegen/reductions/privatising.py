@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 from anabranch import ir
 from anabranch.codegen.analysis.polynomials import Polynomials
-from anabranch.codegen.analysis.uniformity import among_all_items
+from anabranch.codegen.analysis.uniformity import among_all_items, launch_invariants
 from anabranch.codegen.analysis.uses import use_counts
 from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.optimise.scalar_replacement import promote_private_arrays
@@ -82,10 +82,7 @@ class _Threads(Rewriter):
         self.has_changed = False
         self._uses = use_counts(kernel.body)
         self._polynomials = Polynomials(kernel.body)
-        self._invariant: set[ir.Value] = set(kernel.fields)
-        for op in kernel.body.walk():
-            if isinstance(op, ir.Op) and all(isinstance(arg, ir.Const) or arg in self._invariant for arg in op.args):
-                self._invariant.add(op)
+        self._invariant = launch_invariants(kernel)
         self._cells: dict[ir.Atomic, _Cells] = {}
 
     def run_all(self) -> ir.Kernel:

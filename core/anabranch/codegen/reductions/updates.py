@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterator
 from anabranch import ir
 from anabranch.codegen.analysis.pattern_matching import conjuncts, ordering
 from anabranch.codegen.analysis.polynomials import Polynomials
-from anabranch.codegen.analysis.uniformity import among_all_items
+from anabranch.codegen.analysis.uniformity import among_all_items, launch_invariants
 from anabranch.ir import Opcode
 
 
@@ -42,7 +42,7 @@ class Updates:
         self._users: dict[ir.Value, list[ir.Statement]] = defaultdict(list)
         self._accesses: dict[ir.Memory, list[ir.Access]] = defaultdict(list)
         self.definitions: dict[ir.Value, ir.Statement] = {}
-        self._launch_invariant: set[ir.Value] = set(kernel.fields)
+        self._invariant = launch_invariants(kernel)
         for statement in self._statements:
             self._note(statement)
         self.found = [update for memory in kernel.buffers for update in self._updates_of(memory)]
@@ -61,11 +61,6 @@ class Updates:
             self._users[value].append(statement)
         if isinstance(statement, ir.Load | ir.Store):
             self._accesses[statement.memory].append(statement)
-        elif isinstance(statement, ir.Op) and all(map(self._is_launch_invariant, statement.args)):
-            self._launch_invariant.add(statement)
-
-    def _is_launch_invariant(self, value: ir.Value) -> bool:
-        return isinstance(value, ir.Const) or value in self._launch_invariant
 
     def _updates_of(self, memory: ir.Memory) -> Iterator[Update]:
         shared = [access for access in self._accesses[memory] if self._uniformity.is_uniform(access.index)]
@@ -185,7 +180,7 @@ class Updates:
     def _fixed_by(self, condition: ir.Value, holds: bool) -> Iterator[tuple[ir.Value, Hashable]]:
         if isinstance(condition, ir.Op) and condition.opcode is (Opcode.EQ if holds else Opcode.NE):
             for one, other in (condition.args, condition.args[::-1]):
-                if isinstance(one, ir.Coordinate) and self._is_launch_invariant(other):
+                if isinstance(one, ir.Coordinate) and (isinstance(other, ir.Const) or other in self._invariant):
                     yield one, self._polynomials.of(other)
         elif order := ordering(condition, holds):
             lesser, greater, gap = order
