@@ -136,7 +136,10 @@ def _diag(cx: Translator, v: Symbolic, k: Symbolic = ZERO) -> Symbolic:
     def make(source: ArrayValue) -> Element:
         zero = elements.convert(cx, ZERO, array.dtype)
         return lambda index: either(
-            cx, _is_on_diagonal(cx, index, k).truth(cx), lambda: source.at(cx, [index[offset < 0]]), lambda: zero
+            cx,
+            _is_on_diagonal(cx, index, SymbolicNumber(offset)).truth(cx),
+            lambda: source.at(cx, [index[offset < 0]]),
+            lambda: zero,
         )
 
     return _new(cx, (side, side), array.dtype, make, array)

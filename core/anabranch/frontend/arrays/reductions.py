@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -27,20 +27,16 @@ from anabranch.frontend.arrays.operands import (
     with_methods,
 )
 from anabranch.frontend.memory import indexing
+from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import Integer, Scalar
 from anabranch.frontend.values import elements, joins
 from anabranch.frontend.values.host_objects import NONE, HostObject
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import SMALL, ArrayValue, Index, Shape
+from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape
 from anabranch.frontend.values.new_arrays import (
     Element,
-    as_items,
-    computed,
-    constant_shape,
     indices,
-    item_at,
-    new_origin,
     small_shape,
 )
 from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
@@ -235,6 +231,8 @@ def _norm(
 ) -> Symbolic:
     array = operand(cx, as_array(cx, x))
     count, order = len(axes_argument(cx, axis, array.ndim)), ord.to_host()
+    if isinstance(order, Sealed):
+        order = cx.extent(ord, "the `ord` of a norm")
     if order is None or (count, order) in [(2, "fro")] * isinstance(order, str) + [(1, 2)] * isinstance(order, int):
         squares = map_over(cx, functools.partial(_squared, cx), [array])
         return call(cx, np.sqrt, _sum(cx, squares, axis, keepdims=keepdims))
@@ -255,23 +253,23 @@ def _norm(
     return call(cx, operator.pow, total, 1 / order)
 
 
+def accumulate(function: Callable[[Any, Any], Any], totals: np.ndarray[Any, Any], axis: int) -> None:
+    """Turn terms into running totals. It is written in the kernel language."""
+    rows = np.swapaxes(totals, 0, axis)
+    for k in range(1, len(rows)):
+        rows[k] = function(rows[k - 1], rows[k])
+
+
 def _running(function: object) -> Handler:
     """The handler of `cumsum` or `cumprod`."""
 
     def running(cx: Translator, a: Symbolic, axis: Symbolic = NONE) -> Symbolic:
-        array = as_array(cx, call(cx, np.ravel, a) if axis.host is None else a)
+        array = operand(cx, as_array(cx, a))
+        flat = operand(cx, call(cx, np.reshape, array, -1)) if axis.host is None and array.ndim != 1 else array
         along = 0 if axis.host is None else axis_argument(cx, axis, array.ndim)
-        shape = constant_shape(cx, array.shape, f"the shape of `{array.name}`")
-        if not 0 < math.prod(shape) <= SMALL:
-            message = f"a running total takes from 1 to {SMALL} elements, not {math.prod(shape)}"
-            raise cx.error(code="bad-operand", message=message, hint="write a loop that stores each total")
-        items = as_items([_widened(cx, array.at(cx, index)) for index in indices(shape)], shape)
-        rows = np.moveaxis(items, along, -1)
-        for at in indices(rows.shape[:-1]):
-            totals = itertools.accumulate(list(rows[at]), functools.partial(call, cx, function))
-            rows[at] = as_items(totals, rows.shape[-1:])
-        dtype = elements.dtype_of(cx, item_at(items, [0] * len(shape)))
-        return computed(cx, new_origin(cx), shape, dtype, None, functools.partial(item_at, items))
+        totals = as_array(cx, map_over(cx, functools.partial(_widened, cx), [flat])).in_memory(cx)
+        call(cx, accumulate, HostObject(function), totals, along)
+        return totals
 
     return running
 

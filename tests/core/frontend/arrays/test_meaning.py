@@ -217,6 +217,7 @@ BODIES = [
         y = v[i, ::-1]
     o3[i] = y
     """,
+    "o[i] = np.cumsum(a[i]); o33[i] = F[i].cumprod(axis=1) + np.diag(x[i, :1], m - 1) + np.linalg.norm(a[i], m)",
 ]
 
 
