@@ -36,9 +36,16 @@ def desugared(body: Sequence[ast.stmt]) -> list[ast.stmt]:
         for field in ("body", "orelse", "cases"):
             statements += getattr(node, field, ())
     kinds = set(map(type, statements))
-    if kinds.isdisjoint((ast.Match, ast.Import, ast.ImportFrom, ast.While)):
+    assigning = (ast.NamedExpr, ast.Call) if ast.Nonlocal in kinds else (ast.NamedExpr,)
+    if kinds.isdisjoint((ast.Match, ast.Import, ast.ImportFrom)) and not any(
+        _assigns(node, assigning) for node in statements if type(node) is ast.While
+    ):
         return list(body)
-    return _block(body, (ast.NamedExpr, ast.Call) if ast.Nonlocal in kinds else (ast.NamedExpr,))
+    return _block(body, assigning)
+
+
+def _assigns(loop: ast.While, assigning: tuple[type, ...]) -> bool:
+    return any(isinstance(part, assigning) for part in ast.walk(loop.test))
 
 
 def _block(body: Sequence[ast.stmt], assigning: tuple[type, ...]) -> list[ast.stmt]:
@@ -54,8 +61,7 @@ def _block(body: Sequence[ast.stmt], assigning: tuple[type, ...]) -> list[ast.st
         elif isinstance(node, ast.For | ast.While):
             loop = copy.copy(node)
             loop.body, loop.orelse = _block(node.body, assigning), _block(node.orelse, assigning)
-            assigns = isinstance(loop, ast.While) and any(isinstance(part, assigning) for part in ast.walk(loop.test))
-            rewritten += _while(loop) if isinstance(loop, ast.While) and assigns else [loop]
+            rewritten += _while(loop) if isinstance(loop, ast.While) and _assigns(loop, assigning) else [loop]
         else:
             rewritten.append(node)
     return rewritten

@@ -23,7 +23,6 @@ from anabranch.frontend.numbers.promotion import require_integer
 from anabranch.frontend.numbers.representation import Integer, constant_integer, known
 from anabranch.frontend.values import joins, list_storage
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.list_methods import METHODS
 from anabranch.frontend.values.list_storage import Cells
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Method
@@ -33,6 +32,8 @@ from anabranch.frontend.values.tuple_values import SymbolicTuple, bounded
 from anabranch.frontend.values.unreadable import Unusable
 from anabranch.frontend.values.unrolling import loop_since
 
+_METHODS = ("append", "copy", "count", "extend", "index", "insert", "pop", "reverse", "sort")
+"""Each stands for that function of `list`, whose handler is in `library.list_methods`."""
 _OUTSIDE = "outside the kernel"
 """The site of every list that is a constant."""
 
@@ -100,7 +101,7 @@ class SymbolicList(Symbolic, host_types=[list]):
     def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
         other, in_place = right if self is left else left, operation.in_place and self is left
         if operation.symbol == "+" and in_place and right.python_class is not np.ndarray:  # which makes an array
-            METHODS["extend"](cx, self, right)
+            cx.frames[-1].invoke(list.extend, [self, right])
             return self
         if operation.symbol == "+" and isinstance(left, SymbolicList) and isinstance(right, SymbolicList):
             return self.new(cx, [*left.iterate(cx), *right.iterate(cx)])
@@ -125,11 +126,14 @@ class SymbolicList(Symbolic, host_types=[list]):
         return known(self._items)
 
     def attribute(self, cx: Translator, name: str, spelling: str) -> Symbolic:
-        hint = f"in a kernel, a list has the methods {', '.join(sorted(METHODS))}"
-        raise self.no_attribute(cx, name, "call it at once" if name in METHODS else hint)
+        hint = f"in a kernel, a list has the methods {', '.join(_METHODS)}"
+        raise self.no_attribute(cx, name, "call it at once" if name in _METHODS else hint)
 
     def method(self, cx: Translator, name: str) -> Symbolic | None:
-        return Method(self, name, METHODS[name]) if name in METHODS else None
+        def call(cx: Translator, /, *args: Symbolic, **named: Symbolic) -> Symbolic:
+            return cx.frames[-1].invoke(getattr(list, name), list(args), named)
+
+        return Method(self, name, call) if name in _METHODS else None
 
     def length(self, cx: Translator) -> Symbolic:
         return SymbolicNumber(len(self))

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.methods import Handler
+from anabranch.frontend.values.list_values import SymbolicList
+from anabranch.frontend.values.methods import Handler, run_handler
 from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-
-if TYPE_CHECKING:
-    from anabranch.frontend.values.list_values import SymbolicList
 
 _LAST = SymbolicNumber(-1)
 
@@ -77,6 +74,16 @@ def _splice(cx: Translator, owner: SymbolicList, start: int, items: Sequence[Sym
     return NONE
 
 
-METHODS: dict[str, Handler] = {
-    handler.__name__: handler for handler in (append, copy, count, extend, index, insert, pop, reverse, sort)
+def _of_lists(handler: Handler) -> Handler:
+    def checked(cx: Translator, owner: Symbolic, /, *args: Symbolic, **named: Symbolic) -> Symbolic:
+        if not isinstance(owner, SymbolicList):
+            raise cx.error(code="bad-call", message=f"`list.{handler.__name__}` needs a list, not {owner.describe()}")
+        return run_handler(cx, handler, handler, [owner, *args], named)
+
+    return checked
+
+
+FUNCTIONS: dict[object, Handler] = {
+    getattr(list, handler.__name__): _of_lists(handler)
+    for handler in (append, copy, count, extend, index, insert, pop, reverse, sort)
 }
