@@ -184,6 +184,8 @@ def _evaluate(annotation: object, function: FunctionType, location: Location) ->
             try:
                 annotation = eval(annotation, function.__globals__, _defining_locals(function))
             except Exception as error:
+                if isinstance(error, NameError) and error.name in function.__qualname__.split(".")[:-1]:
+                    return None  # It is the class of which the kernel is a method, and which does not exist yet.
                 raise CompileError(
                     f"the annotation `{annotation}` cannot be evaluated: {error}",
                     code="bad-annotation",

@@ -13,6 +13,7 @@ from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.values.array_values import views_in
 from anabranch.frontend.values.ndarray import ArrayValue
+from anabranch.frontend.values.record_values import ObjectValue, Record
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 
@@ -58,13 +59,15 @@ def assignment(cx: Translator, target: ast.expr, container: Symbolic) -> Compile
         hint = _RESULTS
     elif isinstance(target, ast.Subscript):
         hint = "make it a list or an array, whose items can be assigned"
+    elif isinstance(container, ObjectValue):
+        hint = f"keep it in an array, and store into that, as in `{ast.unparse(target)}[0] = x`"
     elif dataclasses.is_dataclass(container.python_class):
         hint = "make a changed copy, as in `p = dataclasses.replace(p, x=1)`"
     elif hasattr(container.python_class, "_fields"):
         hint = "make a changed copy, as in `p = p._replace(x=1)`"
     else:
         hint = "only variables, and the items of lists and arrays, can be assigned"
-    if isinstance(container, SymbolicTuple) and any(view.ndim == 0 for view in views_in([container])):
+    if isinstance(container, SymbolicTuple | Record) and any(view.ndim == 0 for view in views_in([container])):
         hint += f"; if this is a 0-d array, its element is `{ast.unparse(target)}[()]`"
     return cx.error(code="bad-assignment", message=f"a kernel cannot change {container.describe()}", hint=hint)
 
