@@ -192,7 +192,7 @@ class StatementFrame(ExpressionFrame):
     def _augmented(self, node: ast.AugAssign, block: PendingBlock) -> None:
         if isinstance(node.target, ast.Name):
             old = names.look_up(self, node.target)
-            is_0_d = isinstance(old, SymbolicArray) and old.is_number and not any(b.read_only for b in old.view.bases)
+            is_0_d = isinstance(old, SymbolicArray) and not old.ndim and not any(b.read_only for b in old.view.bases)
             if not (is_0_d and len(self.cx.callers) == 1 and node.target.id in self.definition.only_updated):
                 self.variables[node.target.id] = self.operate(node, old, self.evaluate(node.value)).kept(self.cx)
                 if is_0_d and isinstance(old, SymbolicArray):

@@ -82,7 +82,7 @@ def lost_update(node: ast.AugAssign, array: StridedView) -> str:
     )
     atomic = _ATOMIC_UPDATES.get(type(node.op))
     is_private = any(base.memory.space is ir.Space.PRIVATE for base in array.bases)
-    if atomic is None or is_private or array.element.bits < 32:
+    if atomic is None or is_private or array.dtype.itemsize < 4:
         return message
     value = ast.unparse(ast.UnaryOp(ast.USub(), node.value) if isinstance(node.op, ast.Sub) else node.value)
     return f"{message}. If several items change it, write `ab.atomic_{atomic}({name}, (), {value})`"
