@@ -18,6 +18,7 @@ Other packages import only the names here.
 """
 
 from anabranch.frontend import limits
+from anabranch.frontend.library.iterables import plain_equivalent
 from anabranch.frontend.library.lookup import LANGUAGE_FUNCTIONS
 from anabranch.frontend.library.unsupported_calls import is_host_only
 from anabranch.frontend.limits import bounded_recursion
@@ -74,6 +75,7 @@ __all__ = [
     "is_host_only",
     "limits",
     "records",
+    "plain_equivalent",
     "sealing",
     "stand_ins",
     "texts",
