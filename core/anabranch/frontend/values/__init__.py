@@ -7,7 +7,7 @@ Start with `symbolic`, which has the protocol. Each kind of value is one subclas
 - `tuple_values`: tuples, and the user's subclasses of tuple.
 - `record_values`: frozen dataclasses, and a method's `self`. `structs` has what they share with `NamedTuple`s.
 - `enum_values`: members of enums that are chosen at run time.
-- `list_values`: lists, with their methods in `list_methods`, and the memory of their items in `list_storage`.
+- `list_values`: lists, with the memory of their items in `list_storage`.
 - `host_objects`: any other Python object, such as a module, a function or a dtype.
 - `methods`: a method that the language gives a value, bound to it.
 - `unreadable`: what a variable holds when it may not be read.
