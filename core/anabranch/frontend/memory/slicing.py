@@ -56,7 +56,7 @@ def clamp(
     if step not in (1, -1):
         size = cx.max(cx.abs(stride), 1)
         length = cx.select(cx.gt(length, 0), cx.add(cx.op(ir.Opcode.QUOT, cx.sub(length, 1), size), 1), 0)
-    if start is not None and stop is not None:
+    if isinstance(start, Scalar) and isinstance(stop, Scalar):
         extents.note_span(_integer(length), start, stop, step)
     return Sliced(_integer(first), _integer(length), step)
 

@@ -86,6 +86,7 @@ def test_a_reshaped_view_is_compiled_again_for_another_layout():
         ("out[i] = np.ones(0).max()", "bad-shape", "np.ones(0).max()", "empty array"),
         ("v = np.zeros(int(a[i, 0]))", "not-constant", "np.zeros(int(a[i, 0]))", "depends on data"),
         ("v = a[i, i:] * 2", "not-constant", "a[i, i:] * 2", "depends on data"),
+        ("v = a[i, i:][1:-1] * 2", "not-constant", "a[i, i:][1:-1] * 2", "depends on data"),
         ("out[i] = a[i][a[i] > 0].sum()", "not-constant", "a[i][a[i] > 0]", "np.where"),
         ("a[i, 1 : i + 1] = a[i, :i]", "not-constant", "a[i, 1 : i + 1]", "may overlap"),
         ("v = np.zeros((100, 100))", "private-limit", "np.zeros((100, 100))", "80000 bytes.*65536"),
