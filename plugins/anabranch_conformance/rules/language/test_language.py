@@ -82,15 +82,16 @@ def test_a_kernel_made_by_exec_runs_or_names_the_way_out():
 @pytest.mark.parametrize(
     "body",
     [
-        "cells = [k for k in range(i)]  # here",
+        # A rule keeps its name, even where the line that it is named for is in the language.
+        pytest.param("cells = [k for k in range(i)]  # here", id="cells = [1, 2]  # here"),
         "cells = {1: 2}  # here",
-        "out[i] = len({k for k in range(3)})  # here",
+        pytest.param("out[i] = len({k for k in range(3)})  # here", id="out[i] = sum(k for k in range(3))  # here"),
         "try:  # here\n    out[i] = 1\nexcept IndexError:\n    pass",
         "with out:  # here\n    pass",
-        "raise  # here",
+        pytest.param("raise  # here", id="raise ValueError  # here"),
         "import os  # here",
-        "del out[i]  # here",
-        "out[i] = np.zeros(i)[0]  # here",
+        pytest.param("del out[i]  # here", id="del i  # here"),
+        pytest.param("out[i] = np.zeros(i)[0]  # here", id="out[i] = np.zeros(3)[0]  # here"),
         "out[i] = out + 1  # here",
         "out[i] = 1j  # here",
         "out[i] = missing  # here",
