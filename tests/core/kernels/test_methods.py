@@ -192,6 +192,29 @@ def test_a_bound_kernel_is_a_kernel(tmp_path):
     assert out.tolist() == in_python(Model())
 
 
+@dataclasses.dataclass
+class Mixer:
+    size: int
+    weights: list
+
+    @ab.kernel(tune=[{"group": 1}, {"group": 2}])
+    def mix(self: "Mixer", out):
+        out[ab.index()] = len(np.ones(self.size).copy()) + sum(self.weights) + 100 * isinstance(self.weights, list)
+
+
+def test_a_list_and_a_size_among_the_attributes(translations):
+    mixer, out = Mixer(2, [10, 20]), np.zeros(2)
+    mixer.mix[2](out)
+    translations.clear()
+    mixer.weights[0] = 40
+    mixer.mix[2](out)
+    assert (out.tolist(), translations) == ([162, 162], [])
+    mixer.size = 3
+    mixer.weights.append(1000)
+    mixer.mix[2](out)
+    assert out.tolist() == [1163, 1163]
+
+
 def test_errors_name_the_users_lines():
     class Broken:
         @ab.kernel

@@ -489,7 +489,7 @@ class Careful(Pair):
         return Pair(*eval("map(operator.add, self, other)"))
 
     def __mul__(self, factor):
-        return Pair(x=factor * self.x, y=factor * self.y)
+        return Pair(*super().__mul__(factor)[:2])
 
     def _replace(self, **changes):
         return super()._replace(**changes)
@@ -571,7 +571,7 @@ def test_hooks_of_a_class_are_ignored_with_a_warning(expression, words):
     assert [str(warning.message).split("`")[1] for warning in caught] == words
 
 
-@pytest.mark.parametrize(("line", "words"), [("y = CAREFUL * i", "dict|`\\*\\*`"), ("y = CAREFUL == (i, 0)", "super")])
+@pytest.mark.parametrize(("line", "words"), [("y = CAREFUL * i", "super"), ("y = CAREFUL == (i, 0)", "super")])
 def test_an_operator_of_a_named_tuple_is_never_ignored(line, words):
     with pytest.raises(ab.CompileError, match=words):
         translate(line, names=NAMES)
