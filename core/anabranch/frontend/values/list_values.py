@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anabranch import ir
-from anabranch.errors import CompileError
+from anabranch.errors import CompileError, Error
 from anabranch.frontend import limits
-from anabranch.frontend.memory import indexing, tables
+from anabranch.frontend.memory import indexing
+from anabranch.frontend.model.dependencies import MISSING
+from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import require_integer
 from anabranch.frontend.numbers.representation import Integer, constant_integer, known
@@ -69,12 +71,15 @@ class SymbolicList(Symbolic, host_types=[list]):
     @classmethod
     def from_host(cls, cx: Translator, constant: list[object], name: str) -> Symbolic | None:
         def make() -> Symbolic:
-            if len(constant) > limits.TUPLE_ITEMS:
-                raise tables.too_large(cx, f"`{name}` has {len(constant)} items; a list may have {limits.TUPLE_ITEMS}")
             items = cx.dependencies.computed(name, _watching(constant))
             return cls(cx, name, _OUTSIDE, [lift(cx, item, name) for item in items])
 
-        return cx.lift_once(constant, make) if type(constant) is list else None
+        if type(constant) is not list or len(constant) > limits.TUPLE_ITEMS:
+            return None
+        try:
+            return cx.lift_once(constant, make)
+        except Error:  # it can still be named, as in `names is None`
+            return None
 
     def __len__(self) -> int:
         return len(self._items)
@@ -93,7 +98,9 @@ class SymbolicList(Symbolic, host_types=[list]):
         return f"a list of {len(self)}"
 
     def format(self, cx: Translator, template: Template, conversion: str = "!s", spec: str = "") -> str:
-        return f"[{', '.join([item.format(cx, template) for item in self.iterate(cx)])}]"
+        items = self.iterate(cx)
+        shown = [item.format(cx, template) if item.host is MISSING else escape(repr(item.host)) for item in items]
+        return f"[{', '.join(shown)}]"
 
     def outline(self, cx: Translator, keep: Callable[[ir.Value], int]) -> object:
         return self._now(cx).outline(cx, keep)
