@@ -373,7 +373,7 @@ REFUSALS = [
     (lambda x: ab.algorithms.reduce(operator.add, x, 2**40), OverflowError, "bad-data"),
     (lambda x: ab.algorithms.scan(abs, x), ab.CompileError, "bad-call"),
     (lambda x: ab.algorithms.scan(divmod, x), ab.CompileError, "bad-operand"),
-    (lambda x: ab.algorithms.scan(lambda a, b: [a, b][0] @ b, x), ab.CompileError, "unsupported-syntax"),
+    (lambda x: ab.algorithms.scan(lambda a, b: {a, b}, x), ab.CompileError, "unsupported-syntax"),
     (lambda x: ab.algorithms.bincount(x), ValueError, "bad-argument"),
     (lambda x: ab.algorithms.bincount(np.float32([1])), TypeError, "bad-argument"),
     (lambda x: ab.algorithms.bincount(x[None]), ValueError, "bad-argument"),

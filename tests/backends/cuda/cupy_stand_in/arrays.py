@@ -88,7 +88,8 @@ class ndarray:
     def __dlpack__(self, *, stream=None, max_version=None):
         _order(_stream(), stream or runtime.streamLegacy)
         dlpack = _dlpack()
-        return dlpack.produce(dlpack.ArrayInterface(self._interface, self), self.__dlpack_device__(), max_version)
+        described = dlpack.ArrayInterface(self._interface, np.dtype(self._interface["typestr"]), self)
+        return dlpack.produce(described, self.__dlpack_device__(), max_version)
 
 
 def malloc_managed(size):
