@@ -160,7 +160,7 @@ class LauncherWriter(ABC):
                 self.guard_types(path)
 
     def _of_tuple(self, function: Literal["iter", "len"], path: Path) -> str:
-        """The items or the length of a tuple, whatever `__iter__` or `__len__` its class has; or a dataclass's fields."""
+        """The items or length of a tuple, whatever `__iter__` or `__len__` its class has; or a dataclass's fields."""
         value, variable = self.arguments.parts[path].value, variable_of(path)
         if not isinstance(value, tuple):
             reads = ("getattr({}, {!r}, None)", "{}.{}")  # A field that `__init__` does not take may not be set.
