@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import pickle
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-import dask.array as da
 import numpy as np
 
 import anabranch as ab
@@ -21,7 +21,7 @@ def arrays_in(values: tuple[Any, ...], outer: ArgumentPath = ()) -> Iterator[tup
     for position, value in enumerate(values):
         if (members := _members(value)) is not None:
             yield from arrays_in(members, (*outer, position))
-        elif isinstance(value, da.Array | np.ndarray | ab.Array):
+        elif _is_array(value):
             yield (*outer, position), value
 
 
@@ -36,6 +36,12 @@ def with_parts(holder: Any, parts: dict[ArgumentPath, Any]) -> Any:
     for field, member in zip(dataclasses.fields(holder), members, strict=True):
         object.__setattr__(changed, field.name, member)
     return changed
+
+
+def _is_array(value: object) -> bool:
+    if isinstance(value, np.generic):
+        return False
+    return hasattr(type(value), "__array__") or isinstance(value, memoryview | bytearray | array.array)
 
 
 def _members(value: Any) -> tuple[Any, ...] | None:
