@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from anabranch import dtypes, language, random
-from anabranch.frontend import LANGUAGE_FUNCTIONS, SCALAR_METHODS
+from anabranch.frontend import LANGUAGE_FUNCTIONS, SCALAR_METHODS, plain_equivalent
 from anabranch.modules import versions
 
 
@@ -88,7 +88,7 @@ def name_of(value: object) -> str | None:
     """The symbol of a function or a type of the language, such as "math.sqrt", or None for any other value."""
     if isinstance(value, type) and value.__name__ == "bfloat16" and issubclass(value, np.generic):
         return _BFLOAT16
-    return _NAMES.get(id(value))
+    return _NAMES.get(id(plain_equivalent(value) or value))
 
 
 def named(symbol: str) -> object | None:
