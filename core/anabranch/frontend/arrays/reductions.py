@@ -148,6 +148,7 @@ def _accumulation(function: object, identity: int, natural: Callable[[Translator
 
 
 _sum = _accumulation(operator.add, 0, _widened)
+_product = _accumulation(operator.mul, 1, _widened)
 _mean = _accumulation(operator.add, 0, _as_float)
 
 
@@ -278,6 +279,35 @@ def _count_nonzero(cx: Translator, a: Symbolic, axis: Symbolic = NONE, *, keepdi
     return _sum(cx, call(cx, np.asarray, a, HostObject(bool)), axis, keepdims=keepdims)
 
 
+def _skipping_nans(handler: Handler, neutral: int) -> Handler:
+    """The handler of `nansum` or `nanprod`, from that of `sum` or `prod`."""
+
+    def skipping(
+        cx: Translator, a: Symbolic, axis: Symbolic = NONE, dtype: Symbolic = NONE, *, keepdims: Symbolic = FALSE
+    ) -> Symbolic:
+        def replaced(number: Symbolic) -> Symbolic:
+            is_whole = elements.dtype_of(cx, number).kind in "biu"
+            return number if is_whole else choose(cx, call(cx, np.isnan, number), SymbolicNumber(neutral), number)
+
+        return handler(cx, map_over(cx, replaced, [operand(cx, as_array(cx, a))]), axis, dtype, keepdims=keepdims)
+
+    return skipping
+
+
+def _nanmean(cx: Translator, a: Symbolic, axis: Symbolic = NONE, *, keepdims: Symbolic = FALSE) -> Symbolic:
+    def reduce(shape: Shape, element: Element, loops: bool) -> Symbolic:
+        def total(term: Callable[[Symbolic], Symbolic]) -> Symbolic:
+            def unless_nan(index: Index) -> Symbolic:
+                number = _as_float(cx, element(index))
+                return choose(cx, call(cx, np.isnan, number), ZERO, term(number))
+
+            return fold(cx, shape, unless_nan, functools.partial(call, cx, operator.add), 0, loops)
+
+        return call(cx, operator.truediv, total(lambda number: number), total(lambda _: SymbolicNumber(1)))
+
+    return _reduce(cx, a, axis, keepdims, reduce)
+
+
 def _of(function: object, handler: Handler) -> Handler:
     """The handler that applies a function to another's result."""
 
@@ -292,12 +322,17 @@ FUNCTIONS: dict[object, Handler] = {
     **with_methods(
         {
             "sum": _sum,
-            "prod": _accumulation(operator.mul, 1, _widened),
+            "prod": _product,
             "mean": _mean,
             "var": _variance,
             "std": _of(np.sqrt, _variance),
             **dict.fromkeys(("min", "amin"), _min),
             **dict.fromkeys(("max", "amax"), _max),
+            "nansum": _skipping_nans(_sum, 0),
+            "nanprod": _skipping_nans(_product, 1),
+            "nanmean": _nanmean,
+            "nanmin": _extreme(np.fmin, min),
+            "nanmax": _extreme(np.fmax, max),
             "argmin": _position_of(operator.ge),
             "argmax": _position_of(operator.le),
             "any": _logical(operator.or_, False),
