@@ -20,10 +20,7 @@ def over(bound, errors):
 @pytest.mark.parametrize(("size", "dtype"), [(3, "float32"), (2, "float64")])
 def test_svd_and_eigh(device, size, dtype):
     require_floats(device, dtype)
-    errors = matrices.decomposition_errors(size, dtype, COUNT)
-    if dtype == "float64":  # LAPACK's own iteration stops at about 100 epsilons
-        assert errors.pop("svd values") <= 128
-    assert not over(16, errors)
+    assert not over(16, matrices.decomposition_errors(size, dtype, COUNT))
     if "ieee-specials" in device.capabilities:
         places = [(i, j, value) for i in range(size) for j in range(i + 1) for value in (np.nan, np.inf, -np.inf)]
         a = np.tile(np.eye(size, dtype=dtype), (len(places), 1, 1))
@@ -37,9 +34,10 @@ def test_det_inv_and_solve(device, size, dtype):
     require_floats(device, dtype)
     assert not over(16, matrices.elimination_errors(size, dtype, COUNT))
     if "ieee-specials" in device.capabilities:
-        a = np.random.default_rng(0).normal(size=(6, size, size)).astype(dtype)
+        a = np.random.default_rng(0).normal(size=(7, size, size)).astype(dtype)
         a[0], a[1], a[2, 0], a[3, :, -1], a[4, 0], a[5, -1] = 0, 1, 0, 0, a[4, 1], 2 * a[5, 0]
-        det, inv, x = matrices.eliminated(a, np.ones((6, size), dtype))
+        a[6].flat = range(1, size * size + 1)
+        det, inv, x = matrices.eliminated(a, np.ones((7, size), dtype))
         assert not det.any()
         assert not np.isfinite(inv).any()
         assert not np.isfinite(x).any()

@@ -72,7 +72,9 @@ def test_elimination_is_as_accurate_in_other_sizes_and_dtypes(size, dtype):
 @pytest.mark.parametrize(("size", "dtype"), [(2, "float32"), (3, "float64")])
 def test_decompositions_are_as_accurate_in_other_sizes_and_dtypes(size, dtype):
     errors = matrices.decomposition_errors(size, dtype, 40)
-    assert all(error <= 16 for name, error in errors.items() if name != "svd values")
+    # NumPy's own singular values of a 3 x 3 float64 matrix may be 50 epsilons off. The product bounds ours.
+    assert errors.pop("svd values") <= (128 if dtype == "float64" else 16)
+    assert all(error <= 16 for error in errors.values())
 
 
 def test_a_small_matrix_is_eliminated_only_in_a_branch_that_is_marked_rare():
@@ -84,7 +86,7 @@ def test_a_narrow_float_type_leaves_a_float64_matrix_its_digits():
     check("la.svd(a).S + la.eigh(a).eigenvalues + la.inv(a) + la.det(a)", GENERAL / 3, float_type=ab.float32)
 
 
-def test_a_result_is_a_new_array_that_may_be_written():
+def test_a_result_may_be_written_in_a_kernel_that_was_pickled_or_saved(tmp_path):
     @ab.kernel
     def nearest_rotation(a):
         u, _, vt = np.linalg.svd(a)
@@ -94,8 +96,13 @@ def test_a_result_is_a_new_array_that_may_be_written():
 
     expected = -GENERAL
     nearest_rotation.__wrapped__(expected)
-    pickle.loads(pickle.dumps(nearest_rotation))[1](found := -GENERAL)
-    np.testing.assert_allclose(found, expected, atol=1e-14)
+    module = ab.Module("rotations")
+    module.add(nearest_rotation)
+    module.export(tmp_path / "rotations.abm")
+    loaded = ab.load_module(tmp_path / "rotations.abm")["nearest_rotation"]
+    for kernel in (loaded, pickle.loads(pickle.dumps(nearest_rotation))):
+        kernel[1](found := -GENERAL)
+        np.testing.assert_allclose(found, expected, atol=1e-14)
 
 
 def test_a_diagonal_or_a_whole_matrix_gives_exact_results():

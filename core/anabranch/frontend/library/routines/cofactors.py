@@ -37,7 +37,7 @@ def _cofactors(a: Matrix) -> tuple[Float, Matrix, Any]:
     """The determinant, the adjugate, and whether they are about as accurate as elimination would make them.
 
     They are if nothing leaves the range, the last two rows are not nearly parallel, and the determinant has lost less
-    than half its digits. One of exactly zero counts too, so that a singular matrix of small integers is found out.
+    than half its digits. One of exactly zero counts too, since elimination would round it to something else.
     """
     large, least_square = 2.0 ** (np.finfo(a[0][0].dtype).maxexp // 4), 64 * epsilon(a[0][0])
     if len(a) == 2:
@@ -51,5 +51,5 @@ def _cofactors(a: Matrix) -> tuple[Float, Matrix, Any]:
         determinant, area, uu, vv, ww = dot(u, normal), dot(normal, normal), dot(u, u), dot(v, v), dot(w, w)
         adjugate = transposed((normal, cross(w, u), cross(u, v)))
         is_clear = determinant * determinant > least_square * (uu * area)
-        is_safe = (uu + vv + ww < large) & (uu * area > large**-2) & (vv * ww < 256 * area)
+        is_safe = (uu + vv + ww < large) & (uu * area > large**-2) & (vv * ww < 1024 * area)
     return determinant, adjugate, is_safe & (is_clear | (determinant == 0))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from anabranch.frontend.library.routines.floats import Float, epsilon, exponent_of, power_of_two
+from anabranch.frontend.library.routines.floats import Float, Integer, epsilon, exponent_of, power_of_two
 from anabranch.frontend.library.routines.vectors import Matrix, Vector, dot, less, summed, times, transposed
 
 Rotation: TypeAlias = tuple[Float, Float]
@@ -72,7 +72,7 @@ def _svd_3(a: Matrix) -> tuple[Matrix, Vector, Matrix]:
     down, up = _scales(a[0] + a[1] + a[2])
     p, q, r = transposed((times(a[0], down), times(a[1], down), times(a[2], down)))
     vp, vq, vr = _identity(up)
-    settled = np.int32(0)
+    settled: Integer = np.int32(0)
     for _ in range(_MOST_ROTATIONS):
         pp, qq, pq = dot(p, p), dot(q, q), dot(p, q)
         _, rotation = _rotation(pp, qq, pq)
@@ -108,7 +108,7 @@ def _eigh_3(a: Matrix) -> tuple[Vector, Matrix]:
     pp, qq, rr, pq, qr, rp = times(lower, down)
     pq += 0 * (pp + qq + rr + qr + rp)  # an infinity or a NaN anywhere must reach the first rotation
     vp, vq, vr = _identity(up)
-    settled = np.int32(0)
+    settled: Integer = np.int32(0)
     for _ in range(_MOST_ROTATIONS):
         tangent, (cosine, sine) = _rotation(pp, qq, pq)
         settled = 1 if _is_significant(pq, abs(pp) + abs(qq)) else settled + 1
