@@ -34,7 +34,6 @@ def _may_update_one_element(kernel: ir.Kernel) -> bool:
     """Whether a buffer that is read is also stored to at an address that all items share. Few kernels do that."""
     slots = zip(kernel.buffers, kernel.abi.slots, strict=True)
     changed = {memory for memory, slot in slots if slot.reads and slot.writes and memory is not kernel.faults}
-    stores = changed and [
-        each.index for each in kernel.body.walk() if isinstance(each, ir.Store) and each.memory in changed
-    ]
-    return bool(stores) and any(map(among_all_items(kernel).is_uniform, stores))
+    statements = kernel.body.walk() if changed else ()
+    indices = [each.index for each in statements if isinstance(each, ir.Store) and each.memory in changed]
+    return bool(indices) and any(map(among_all_items(kernel).is_uniform, indices))

@@ -44,6 +44,7 @@ def explained(body, grid=8, dtype=np.float32):
         ("t[None, :] += x[:1]", 8),
         ("t[::-1] = np.maximum(t[::-1], i + u)", 7),
         ("t[0] += x[:3].sum()", 24),
+        ("t[0] += 1\nab.atomic_add(t[: int(x[0])], ..., 1)", 16),
         ("t[0] += np.float64(0.5)", 4),
         ("if i % 2:\n    t[0] += np.float64(0.5)", 2),
     ],

@@ -170,7 +170,10 @@ class Updates:
             yield part, outcome
             branch = self.definitions.get(part)
             if isinstance(branch, ir.If) and branch.results == (part,):
-                for taken, side, skipped in ((True, *branch.regions), (False, *branch.regions[::-1])):
+                for taken, side, skipped in (
+                    (True, branch.then, branch.otherwise),
+                    (False, branch.otherwise, branch.then),
+                ):
                     (other,) = skipped.yields
                     given = (not taken) if other is branch.condition else getattr(other, "value", outcome)
                     if given != outcome:

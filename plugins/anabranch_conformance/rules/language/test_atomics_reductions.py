@@ -34,9 +34,8 @@ def tally(x, n, sums, bits, extremes, moments, number):
         moments[k] += k * value
 
 
-# The second has so many items that a thread of a GPU runs several, on both axes.
-@pytest.mark.parametrize("shape", [(3, 47), (700, 101)])
-def test_reductions_count_every_item(shape):
+def test_reductions_count_every_item():
+    shape = (30, 147)
     n = np.random.default_rng(0).integers(-50, 50, shape, np.int32)
     x = n.astype(np.float32)
     sums, extremes, moments = np.ones(4, np.float32), np.zeros(3, np.float32), np.zeros(3, np.float32)
@@ -48,6 +47,22 @@ def test_reductions_count_every_item(shape):
     assert extremes.tolist() == [n.max(), n.min(), n.max()]
     assert moments.tolist() == [0, total, 2 * total]
     assert number == 5 + (n > 0).sum()
+
+
+def test_a_thread_that_runs_several_items_runs_each_once(monkeypatch):
+    monkeypatch.setenv("ANABRANCH_OPTIMISER", "low-thresholds")
+
+    @ab.kernel
+    def run(seen, total, highest):
+        place = ab.index()
+        seen[place] += 1
+        total[0] += seen[place]
+        highest[0] = np.maximum(highest[0], place[0] + place[1] + place[2])
+
+    for shape in ((5, 7, 23), (23, 7, 1)):
+        seen, total, highest = np.zeros(shape, np.int32), np.zeros(1, np.int32), np.zeros(1, np.float32)
+        run[shape](seen, total, highest)
+        assert (seen.min(), seen.max(), total[0], highest[0]) == (1, 1, seen.size, sum(shape) - 3)
 
 
 def alone(x, wide, sums, row, whole, extremes):
@@ -82,7 +97,7 @@ def test_an_item_that_is_alone_leaves_what_python_does():
 
     expected = arrays()
     alone(*expected)
-    for items, item in ((70_000, 0), (70_000, 40_001)):
+    for items, item in ((500, 0), (500, 401)):
         run[items]((np.arange(items) == item).astype(np.int32), *(found := arrays()))
         assert [str(array.tolist()) for array in found] == [str(array.tolist()) for array in expected]
 
