@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -79,8 +78,13 @@ def _distance(cx: Translator, start: ir.Value, stop: ir.Value) -> ir.Value | Non
     terms = Polynomials(cx).difference(Scalar(stop, True), Scalar(start, True))
     if any(cx.extents.peek(Scalar(factor, True))[0] is None for monomial in terms for factor in monomial):
         return None
-    products = [functools.reduce(cx.mul, monomial, ir.Const(times, cx.int_type)) for monomial, times in terms.items()]
-    return functools.reduce(cx.add, products, ir.Const(0, cx.int_type))
+    distance: ir.Value = ir.Const(0, cx.int_type)
+    for monomial, times in terms.items():
+        product: ir.Value = ir.Const(times, cx.int_type)
+        for factor in monomial:
+            product = cx.mul(product, factor)
+        distance = cx.add(distance, product)
+    return distance
 
 
 def _unsigned(cx: Translator) -> ir.Type:

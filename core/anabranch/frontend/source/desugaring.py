@@ -17,16 +17,20 @@ class PatternTest(ast.expr):
     """Whether a subject matches the pattern of a `case`. If it does, the pattern's captures are assigned."""
 
     _fields = ("subject", "pattern")
-    subject: ast.expr
-    pattern: ast.pattern
+
+    def __init__(self, subject: ast.expr, pattern: ast.pattern) -> None:
+        self.subject = subject
+        self.pattern = pattern
 
 
 class Imported(ast.expr):
     """What an `import` binds to one name: a module, or one `member` of it."""
 
     _fields = ("module", "member")
-    module: str
-    member: str | None
+
+    def __init__(self, module: str, member: str | None) -> None:
+        self.module = module
+        self.member = member
 
 
 def desugared(body: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -83,7 +87,7 @@ def _match(node: ast.Match, assigning: tuple[type, ...]) -> list[ast.stmt]:
     name = f"<subject {node.lineno}>"
     chain: list[ast.stmt] = []
     for case in reversed(node.cases):
-        test: ast.expr = _at(case.pattern, PatternTest(_variable(node.subject, name), case.pattern))  # type: ignore[arg-type]
+        test: ast.expr = _at(case.pattern, PatternTest(_variable(node.subject, name), case.pattern))
         if case.guard is not None:
             test = _at(case.guard, ast.BoolOp(ast.And(), [test, case.guard]))
         chain = [_at(case.pattern, ast.If(test, _block(case.body, assigning), chain))]
@@ -109,7 +113,7 @@ def _import(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> ast.stmt:
         module, member = "." * node.level + (node.module or ""), alias.name
     else:
         module = alias.name if alias.asname else name
-    return _assign(node, name, _at(node, Imported(module, member)))  # type: ignore[arg-type]
+    return _assign(node, name, _at(node, Imported(module, member)))
 
 
 def _assign(source: ast.AST, name: str, value: ast.expr) -> ast.stmt:
