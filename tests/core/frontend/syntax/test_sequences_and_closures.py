@@ -142,6 +142,10 @@ def test_an_edit_to_a_global_list_is_seen():
     assert result() == 37.5
 
 
+def test_a_global_list_that_a_kernel_cannot_hold_may_be_named():
+    assert translate("x[i] = BIG is None", names={"BIG": [np.zeros(10**5)]}).writes == {(0,)}
+
+
 def test_the_race_finder_sees_a_read_in_a_generator():
     with pytest.raises(ab.KernelError, match="race"):
         ab.kernel_from_source("def k(a): a[ab.index()] = max(v for v in a)")[2](np.ones(2))
@@ -166,7 +170,7 @@ def everyday(a, out):
         return shifted(v) * by
 
     pairs = itertools.product(OFFSETS, np.ndindex(2))
-    match sum(scaled(v) for v in a), [p + q for p, (q,) in pairs]:
+    match sum(scaled(v) for v in a), [p + q for p, (q,) in pairs for _ in numba.prange(1)]:
         case total, [_, *rest]:
             out[0] = total + max(rest, key=lambda v: -v * SCALE)
 
