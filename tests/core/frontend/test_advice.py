@@ -97,7 +97,6 @@ def hint_in_a_kernel(body):
             "np.median(a)",
             "np.diff(a)",
             "np.ptp(a)",
-            "np.nansum(a)",
             "np.flatnonzero(a)",
         ),
         *("np.roll(a, shift)", "np.average(a, weights=weights)", "np.array_equal(a, b)", "math.fsum(a)"),

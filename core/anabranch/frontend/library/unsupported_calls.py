@@ -54,7 +54,6 @@ _ADVICE: dict[tuple[str, str], str] = {
             "average": "write `np.dot(a, weights) / weights.sum()`",
             "diff": "write `a[1:] - a[:-1]`",
             "median": "write `(sorted(a)[len(a) // 2] + sorted(a)[(len(a) - 1) // 2]) / 2`",
-            "nansum": "write `np.where(np.isnan(a), 0, a).sum()`",
             "nditer": "write `for _, x in np.ndenumerate(a)`",
             "ptp": "write `a.max() - a.min()`",
             "roll": "write `np.array([a[(k - shift) % len(a)] for k in range(len(a))])`",
