@@ -142,7 +142,6 @@ FUNCTIONS: dict[object, Handler] = {
     operator.not_: _not,
     len: _len,
     abs: _unary("abs"),
-    pow: lambda cx, base, exp: operator_dispatch.binary(cx, Operation("**"), base, exp),
     divmod: _divmod,
     np.divmod: _numpy_divmod,
     int: _int,
