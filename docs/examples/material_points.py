@@ -112,8 +112,8 @@ def snowballs(particles):
 
 def main(arguments=None):
     parser = Parser("material_points", __doc__)
-    parser.add_number("--particles", 50_000, 2, 10**8, "in both balls together")
-    parser.add_number("--cells", 64, 16, 512, "along each edge of the box")
+    parser.add_number("--particles", 20_000, 2, 10**8, "in both balls together")
+    parser.add_number("--cells", 48, 16, 512, "along each edge of the box")
     parser.add_number("--steps", 1500, 1, 10**7, "of time")
     options = parser.parse_args(arguments)
     with parser.running(options) as panels:

@@ -44,7 +44,7 @@ def race(kernel, algorithm, x, expected):
     if not np.isclose(total.numpy()[0], expected, rtol=1e-4):
         raise SystemExit(f"{kernel} differs from NumPy")
     runs = {
-        "kernel": lambda: (total.fill(0), kernel[x.shape](x, total), ab.synchronize()),
+        "kernel": lambda: (kernel[x.shape](x, ab.zeros(1, ab.float32)), ab.synchronize()),
         "algorithm": lambda: (algorithm(x), ab.synchronize()),
     }
     return medians(runs, rounds=3)

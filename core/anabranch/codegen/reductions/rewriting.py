@@ -159,8 +159,11 @@ class _AtomicUpdate(ir.Builder):
         """Build an atomic minimum or maximum, and mend its result where a NaN or a zero should have replaced it."""
         operand = self.convert(step.operand, self.element)
         old = self._atomic(step.kind, operand)
-        left = self.select(self.lt(operand, old) if step.kind == "min" else self.lt(old, operand), operand, old)
-        self.if_(self._differ(left, self._as_written(old)), lambda: self._retry(old), unlikely=True)
+
+        def mend() -> None:
+            self.if_(self._differ(old, self._as_written(old)), lambda: self._retry(old), unlikely=True)
+
+        self.if_(self.not_(self.or_(self.lt(old, operand), self.lt(operand, old))), mend, unlikely=True)
 
     def _retry(self, guess: ir.Value) -> None:
         """Build the update as it was written, in a loop over "cas" that first expects `guess`."""
