@@ -269,6 +269,8 @@ class Caller(Protocol):
     """The source of what is emitted next."""
     destinations: dict[ast.AST, str]
     """The variable that each call is assigned to."""
+    unused: ast.expr | None
+    """The latest expression that is a statement by itself, so that nothing takes its value."""
 
     def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
         """Translate a call of a Python object, made at the current node."""
