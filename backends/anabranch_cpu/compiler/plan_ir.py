@@ -9,6 +9,7 @@ from typing import NamedTuple
 from anabranch.spi import codegen, ir
 
 _WIDEST_INTERLEAVE = 4
+_LONGEST_RECORD = 16
 MOST_FIELDS = 4
 """The most elements that one `DeferredAtomic` updates."""
 
@@ -147,6 +148,12 @@ def has_small_stride(access: ir.Access, stride: int | None) -> bool:
         return stride == 0
     # A 32-bit index might wrap between lanes.
     return stride == 0 or (stride in range(-1, _WIDEST_INTERLEAVE + 1) and access.index.type is ir.Type.I64)
+
+
+def has_record_stride(access: ir.Access, stride: int | None) -> bool:
+    """Whether the lanes' elements are close enough that accesses to all those between are better moved together."""
+    longest = _LONGEST_RECORD if access.memory.element.bits >= 32 else _WIDEST_INTERLEAVE
+    return stride in range(2, longest + 1) and has_small_stride(access, 1)
 
 
 def may_be_gathered(atomic: ir.Atomic, mode: ir.MathMode) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan_ir import (
     DeferredAtomic,
+    InterleavedAccess,
     ItemSchedule,
     LaneCount,
     TileCopy,
@@ -32,9 +33,14 @@ def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
 
 def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
     uniformity = lane_uniformity(loop)
+    fields_left = 0
     for statement in loop.body.walk():
         text = None
-        if isinstance(statement, LaneCount):
+        if isinstance(statement, InterleavedAccess):
+            fields_left = statement.fields
+        elif fields_left:
+            fields_left -= 1
+        elif isinstance(statement, LaneCount):
             text = "when few items of a step take this branch, they wait and take it together"
         elif isinstance(statement, DeferredAtomic):
             place = "in registers" if statement.is_fixed else "in a table of its own"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.lanes import Vector
 
@@ -19,13 +21,16 @@ def load_interleaved(at: Addresses, stride: int) -> list[Vector]:
 
 
 def store_interleaved(at: Addresses, fields: list[Vector]) -> None:
-    """Stores whole records of up to four fields. `at` is the first field."""
+    """Stores whole records. `at` is the first field."""
     count, stride = at.lanes.count, len(fields)
     order = [field * count + lane for lane in range(count) for field in range(stride)]
     for address, parts in zip(_addresses(at, stride), zip(*fields, strict=True), strict=True):
-        four = [*parts, "poison", "poison"]
-        low, high = (_shuffled(at, at.vector, four[k], four[k + 1], list(range(2 * count))) for k in (0, 2))
-        whole = _shuffled(at, f"<{2 * count} x {at.element}>", low, high, order)
+        pieces, length = list(parts), count
+        while len(pieces) > 2:  # A shuffle takes only two vectors.
+            pairs = itertools.zip_longest(pieces[::2], pieces[1::2], fillvalue="poison")
+            pieces = [_shuffled(at, f"<{length} x {at.element}>", *pair, list(range(2 * length))) for pair in pairs]
+            length *= 2
+        whole = _shuffled(at, f"<{length} x {at.element}>", pieces[0], pieces[1], order)
         at.f.store(f"<{count * stride} x {at.element}>", whole, address, at.kind.nbytes)
 
 

@@ -28,6 +28,7 @@ from anabranch_cpu.compiler.plan_ir import (
     SpeculativeCheck,
     TileCopy,
     WorklistAppend,
+    has_small_stride,
     lane_uniformity,
 )
 
@@ -54,11 +55,26 @@ class StatementEmitter:
     def region(self, region: ir.Region) -> None:
         statements = iter(region.statements)
         for statement in statements:
-            if isinstance(statement, InterleavedAccess) and self.values.mask is None:
-                fields = cast("list[ir.Access]", list(itertools.islice(statements, statement.fields)))
-                emit_interleaved(self.values, fields, self.bases[fields[0].memory])
+            if isinstance(statement, InterleavedAccess):
+                self.record(cast("list[ir.Access]", list(itertools.islice(statements, statement.fields))))
             else:
                 self.statement(statement)
+
+    def record(self, fields: list[ir.Access]) -> None:
+        """Emits the accesses of an `InterleavedAccess`: together if every lane is active, and otherwise one by one."""
+        values, first = self.values, fields[0]
+        if values.mask is None:
+            emit_interleaved(values, fields, self.bases[first.memory])
+            return
+        end = self.f.label("end")
+        if isinstance(first, ir.Store) and not has_small_stride(first, len(fields)):
+            # As a rule the mask is only that of checks that have passed, and scatters are slow.
+            with self.f.when(values.lanes.all_of(values.mask), likely=True):
+                emit_interleaved(values, fields, self.bases[first.memory])
+                self.f.leave(end)
+        for field in fields:
+            self.statement(field)
+        self.f.enter(end)
 
     def statement(self, statement: ir.Statement) -> None:
         values = self.values

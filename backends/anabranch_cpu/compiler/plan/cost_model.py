@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan.interleaving import record_accesses
 from anabranch_cpu.compiler.plan.row_tiling import row_walks, row_walks_ignoring_checks
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule, has_small_stride, trip_count
 from anabranch_cpu.image import UNBOUNDED
@@ -76,7 +77,7 @@ def vector_cycles(body: ir.Region, column: ir.Value, lanes: int, processor: Proc
 def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> float:
     """Returns the cost of running any part of a kernel in one vector, given how its values vary."""
     tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
-    total = 1.0
+    in_records, total = record_accesses(body, uniformity), 1.0
     for statement, weight in weighted(body, lambda loop: _DIVERGENCE_OVERHEAD if uniformity.diverges(loop) else 1):
         cycles = _cycles(statement, 0.3 if all(map(uniformity.is_uniform, statement.args)) else 0.5)
         if isinstance(statement, ir.Atomic):
@@ -84,7 +85,7 @@ def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int,
         elif statement in tiled:
             cycles = 4
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
-            cycles = lanes * (2 if isinstance(statement, ir.Load) else 3)
+            cycles = lanes * (0.5 if statement in in_records else 2 if isinstance(statement, ir.Load) else 3)
         total += cycles * weight
     return total
 

@@ -7,12 +7,12 @@ records.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.index_sums import as_sum
-from anabranch_cpu.compiler.plan_ir import InterleavedAccess, ItemSchedule, has_small_stride, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import InterleavedAccess, ItemSchedule, has_record_stride, lane_uniformity
 
 
 class _Position(NamedTuple):
@@ -41,30 +41,45 @@ def _scales(statement: ir.Statement) -> bool:
 
 
 def _combine_within(region: ir.Region, uniformity: codegen.Uniformity) -> bool:
-    positions: dict[ir.Statement, _Position] = {}
-    by_base: dict[Hashable, dict[int, ir.Access]] = {}
-    found = False
-    for statement in region.statements:
-        if isinstance(statement, ir.If | ir.Loop) and not uniformity.diverges(statement):
-            found |= any([_combine_within(inner, uniformity) for inner in statement.regions])  # noqa: C419
-        elif isinstance(statement, ir.Load | ir.Store):
-            stride = uniformity.stride(statement.index) or 0
-            if stride > 1 and has_small_stride(statement, stride):
-                terms, offset = as_sum(statement.index)
-                positions[statement] = _Position((statement.memory, terms), offset, stride)
-                by_base.setdefault((isinstance(statement, ir.Load), statement.memory, terms), {}).setdefault(
-                    offset, statement
-                )
+    found = any([_combine_within(inner, uniformity) for inner in _uniform_regions(region, uniformity)])  # noqa: C419
+    positions = _positions(region, uniformity)
     # Each record moves before the next is looked at, so that two never cross unseen.
+    for fields in _records(positions):
+        found |= _make_adjacent(region.statements, fields, positions)
+    return found
+
+
+def record_accesses(region: ir.Region, uniformity: codegen.Uniformity) -> set[ir.Access]:
+    """Returns the accesses that cover whole records between them, and so are likely to be combined."""
+    inner = (record_accesses(each, uniformity) for each in _uniform_regions(region, uniformity))
+    return set[ir.Access]().union(*_records(_positions(region, uniformity)), *inner)
+
+
+def _uniform_regions(region: ir.Region, uniformity: codegen.Uniformity) -> list[ir.Region]:
+    controls = (statement for statement in region.statements if isinstance(statement, ir.If | ir.Loop))
+    return [inner for control in controls if not uniformity.diverges(control) for inner in control.regions]
+
+
+def _positions(region: ir.Region, uniformity: codegen.Uniformity) -> dict[ir.Statement, _Position]:
+    positions: dict[ir.Statement, _Position] = {}
+    for access in region.statements:
+        if isinstance(access, ir.Load | ir.Store) and has_record_stride(access, uniformity.stride(access.index)):
+            terms, offset = as_sum(access.index)
+            positions[access] = _Position((access.memory, terms), offset, uniformity.stride(access.index) or 0)
+    return positions
+
+
+def _records(positions: dict[ir.Statement, _Position]) -> Iterator[list[ir.Access]]:
+    """Yields the loads, or the stores, of each whole record."""
+    by_base: dict[Hashable, dict[int, ir.Access]] = {}
+    for access, position in positions.items():
+        assert isinstance(access, ir.Access)
+        by_base.setdefault((type(access), position.base), {}).setdefault(position.offset, access)
     for members in by_base.values():
         for offset in sorted(members):
-            stride = positions[members[offset]].stride if offset in members else 0
-            fields = [members[at] for at in range(offset, offset + stride) if at in members]
-            if len(fields) == stride > 0 and _make_adjacent(region.statements, fields, positions):
-                found = True
-                for at in range(offset, offset + stride):
-                    del members[at]
-    return found
+            places = range(offset, offset + positions[members[offset]].stride) if offset in members else ()
+            if places and all(at in members for at in places):
+                yield [members.pop(at) for at in places]
 
 
 def _make_adjacent(
