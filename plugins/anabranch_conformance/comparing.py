@@ -148,7 +148,7 @@ def kernel_for(source: str, group: tuple[int, ...] | None, setting: Setting, flo
 
     A kernel keeps the code that it first got, so each setting of the optimiser has its own.
     """
-    narrowing = {"float_type": np.dtype(float_type).type} if float_type else {}
+    narrowing: dict[str, Any] = {"float_type": np.dtype(float_type).type} if float_type else {}
     return ab.kernel_from_source(source, math=setting.math, group=group, checked=setting.checked, **narrowing)
 
 

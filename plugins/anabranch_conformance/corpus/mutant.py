@@ -56,8 +56,11 @@ def lines(block: Iterable[ast.stmt], depth: int = 1) -> str:
 
 
 def names_in(nodes: Iterable[ast.AST], context: type = ast.expr_context) -> Names:
-    found = (inner for node in nodes for inner in ast.walk(node))
-    return frozenset(node.id for node in found if isinstance(node, ast.Name) and isinstance(node.ctx, context))
+    """Returns the names that the nodes use, without the targets of comprehensions, which have their own scope."""
+    found = [inner for node in nodes for inner in ast.walk(node)]
+    targets = {inner for node in found if isinstance(node, ast.comprehension) for inner in ast.walk(node.target)}
+    names = (node for node in found if isinstance(node, ast.Name) and node not in targets)
+    return frozenset(node.id for node in names if isinstance(node.ctx, context))
 
 
 def jumps(block: Iterable[ast.stmt]) -> set[type]:

@@ -15,7 +15,7 @@ import numpy as np
 from anabranch_conformance.comparing import Case
 from anabranch_conformance.corpus.mutant import Mutant, StatementSite, jumps, lines, names_in, statements, text
 from anabranch_conformance.corpus.registry import ALGORITHMS, corpus_case
-from anabranch_conformance.corpus.type_inference import INTEGER_TYPES, ArrayOf, InvalidMutantError, cast_name
+from anabranch_conformance.corpus.type_inference import INTEGER_TYPES, ArrayOf, InvalidMutantError, Untyped, cast_name
 from anabranch_conformance.oracle.numbers import UnspecifiedError, numbers_for
 from anabranch_conformance.support.capabilities import INTEGERS as INTEGER_DTYPES
 from anabranch_conformance.support.capabilities import dtypes_with
@@ -71,6 +71,7 @@ def _counted_loop(m: Mutant) -> tuple[StatementSite, ast.For, str, str, str]:
         (site, site.node, [ast.unparse(bound) for bound in site.node.iter.args])
         for site in m.sites
         if isinstance(site.node, ast.For) and isinstance(site.node.iter, ast.Call)
+        if ast.unparse(site.node.iter.func) == "range"
     )
     start, stop, step = ["0", *bounds, "1"] if len(bounds) == 1 else [*bounds, "1"][:3]
     return site, loop, start, stop, step
@@ -329,7 +330,7 @@ def reshape_branch(m: Mutant) -> None:
 
 @_mutation(4)
 def respell_comparison(m: Mutant) -> None:
-    node = m.pick(node for node in m.nodes(ast.Compare) if m.is_pure(node))
+    node = m.pick(node for node in m.nodes(ast.Compare) if m.is_pure(node) and m.types.of[node] is bool)
     operands = [node.left, *node.comparators]
     links = []
     for left, operator, right in zip(operands, node.ops, operands[1:], strict=False):
@@ -398,9 +399,9 @@ def _indices(m: Mutant, subscripts: list[ast.Subscript]) -> list[tuple[ast.Subsc
     return [
         (node, index, f"{node.value.id}.shape[{axis}]" if axis else f"len({node.value.id})")
         for node in subscripts
-        if isinstance(node.value, ast.Name) and isinstance(m.types.of[node.value], ArrayOf)
+        if isinstance(node.value, ast.Name) and isinstance(m.types.of.get(node.value), ArrayOf)
         for axis, index in enumerate(node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])
-        if m.is_pure(index)
+        if m.is_pure(index) and m.types.of[index] is not Untyped
     ]
 
 

@@ -23,6 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 COMMON_DTYPES = ("int32", "uint32", "int64")
 FEW_ITEMS = (41, 79)
 """The range of the grid's length, for an algorithm that is slow in plain Python."""
+FEWER_ITEMS = (19, 41)
+"""The same for one on whole arrays, which is slower still."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Algorithm:
     group: int | None
     needs: frozenset[str]
     """The capabilities that it needs, besides those of its arrays."""
+    float_type: str | None
+    tolerance: float
 
     def case(self, dtype: str, seed: int) -> Case:
         """Returns one launch, on the data that `seed` gives."""
@@ -45,7 +49,8 @@ class Algorithm:
         draw = Draw(random, dtype, n + -n % (self.group or 1))
         drawn = self.inputs(draw)
         arguments = {name: drawn[name] for name in inspect.signature(self.kernel).parameters}
-        return Case(_source(self.kernel, dtype), draw.grid, arguments, (self.group,) if self.group else None)
+        source, group = _source(self.kernel, dtype), (self.group,) if self.group else None
+        return Case(source, draw.grid, arguments, group, float_type=self.float_type, tolerance=self.tolerance)
 
     def needed_by(self, case: Case) -> set[str]:
         """Returns the capabilities that a device must have for one of its cases."""
@@ -68,13 +73,18 @@ def algorithm(
     items: tuple[int, int] = (67, 200),
     group: int | None = None,
     needs: tuple[str, ...] = (),
+    float_type: str | None = None,
+    tolerance: float = 0.0,
 ) -> Callable[[F], F]:
     """Adds a kernel to the corpus. `also` names the dtypes that it takes besides int32, uint32 and int64."""
 
     def add(kernel: F) -> F:
         if kernel.__name__ in ALGORITHMS:
             raise ValueError(f"two algorithms are named {kernel.__name__}")
-        ALGORITHMS[kernel.__name__] = Algorithm(kernel, inputs, (*also, *COMMON_DTYPES), items, group, frozenset(needs))
+        dtypes = (*also, *COMMON_DTYPES)
+        ALGORITHMS[kernel.__name__] = Algorithm(
+            kernel, inputs, dtypes, items, group, frozenset(needs), float_type, tolerance
+        )
         return kernel
 
     return add

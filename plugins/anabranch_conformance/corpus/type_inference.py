@@ -1,7 +1,8 @@
 """Gives each variable of a kernel one type, by writing casts into its source.
 
 The compiler joins types where paths meet, while the oracle finds them as values flow. After this, no two types meet,
-so both type the kernel alike whatever was done to it. It knows only as much of the language as the corpus uses.
+so both type the kernel alike whatever was done to it. It follows numbers and plain indexing. What is computed from
+whole arrays is `Untyped`, and the corpus gives each such variable one type by itself.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anabranch_conformance.comparing import Case
-from anabranch_conformance.oracle.numbers import FLOAT_TYPES, STORAGE_TYPES, Numbers
+from anabranch_conformance.oracle.numbers import FLOAT_TYPES, STORAGE_TYPES, Numbers, is_half, numbers_for
 
 
 class InvalidMutantError(Exception):
@@ -24,6 +25,10 @@ class InvalidMutantError(Exception):
 
 class IntLiteral:
     """The type of an integer constant, which takes the type of the number that it meets."""
+
+
+class Untyped:
+    """The type of a slice, an expression of arrays, a closure or the like, and of whatever comes from one."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +44,10 @@ class ArrayOf:
 
 
 InferredType: TypeAlias = Any
-"""A number's class, `IntLiteral`, an `ArrayOf`, or a tuple of such types."""
+"""A number's class, `IntLiteral`, `Untyped`, an `ArrayOf`, or a tuple of such types."""
 Variable = tuple[str, str]
 """The names of a function and of one of its variables. Globals belong to "", and a function's result is "return"."""
+_MODULES = ("ab", "math", "np", "np.linalg")
 INTEGER_TYPES = (int, np.int32, np.uint32, np.int64, np.uint64)
 
 
@@ -51,12 +57,16 @@ def cast_name(type_: type) -> str:
 
 def _loaded(element: type) -> type:
     """Returns the type of what a kernel reads from an array of `element`."""
-    return int if element in STORAGE_TYPES else element
+    return int if element in STORAGE_TYPES else np.float32 if is_half(element) else element
 
 
 def _concrete(type_: InferredType) -> InferredType:
     """Returns the type with `int` for each `IntLiteral`."""
     return tuple(map(_concrete, type_)) if isinstance(type_, tuple) else int if type_ is IntLiteral else type_
+
+
+def _is_number(type_: InferredType) -> bool:
+    return isinstance(type_, type) and type_ is not Untyped
 
 
 def _cast(type_: type, value: ast.expr) -> ast.expr:
@@ -69,7 +79,8 @@ class TypeInference:
     def __init__(self, module: ast.Module, case: Case, numbers: Numbers, pinned: Mapping[Variable, type]) -> None:
         self.variables: dict[Variable, InferredType] = dict(pinned)
         self.of: dict[ast.expr, InferredType] = {}
-        self._module, self._case, self._numbers, self._pinned = module, case, numbers, pinned
+        self._module, self._case, self._pinned = module, case, pinned
+        self._numbers = numbers_for(numbers.capabilities, narrows=case.float_type == "float32")
         self._functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
         self._scope = ""
         self._casts: dict[ast.AST, type] = {}
@@ -100,8 +111,8 @@ class TypeInference:
             return left
         if isinstance(left, tuple) and isinstance(right, tuple):
             return tuple(map(self._join, left, right))
-        if not (isinstance(left, type) and isinstance(right, type)):
-            raise InvalidMutantError("arrays of two types meet")
+        if not (_is_number(left) and _is_number(right)):
+            raise InvalidMutantError("values that may differ in shape or dtype meet")
         for yielding in (bool, IntLiteral):
             if yielding in (left, right):
                 return right if left is yielding else left
@@ -135,7 +146,7 @@ class TypeInference:
                 elif _concrete(type_) != _concrete(wanted):
                     self._recasts.setdefault(statement, {})[name] = _concrete(wanted)
             case ast.Tuple(targets):
-                types = type_ if isinstance(type_, tuple) else [type_.indexed(1)] * len(targets)
+                types = type_ if isinstance(type_, tuple) else [self._item_of(type_)] * len(targets)
                 values: list[Any] = value.elts if isinstance(value, ast.Tuple) else [None] * len(targets)
                 for inner, inner_type, inner_value in zip(targets, types, values, strict=True):
                     self._bind(inner, inner_type, statement, inner_value)
@@ -156,7 +167,8 @@ class TypeInference:
                     self._bind(target, type_, node, value if len(targets) == 1 else None)
             case ast.AugAssign(target, operator, value):
                 type_ = self._arithmetic(target, operator, value)
-                self._bind(target, type_, node)
+                if not isinstance(self.of[target], ArrayOf):  # An array is updated in place.
+                    self._bind(target, type_, node)
             case ast.For(target, ast.Call(ast.Name("range"), bounds)):
                 for bound in bounds:
                     self._expression(bound)
@@ -170,7 +182,9 @@ class TypeInference:
             case ast.Expr(value):
                 self._expression(value)
 
-    def _item_of(self, types: tuple[InferredType, ...]) -> InferredType:
+    def _item_of(self, types: InferredType) -> InferredType:
+        if not isinstance(types, tuple):
+            return types.indexed(1) if isinstance(types, ArrayOf) else Untyped
         if len(set(_concrete(types))) > 1:
             raise InvalidMutantError("the items of a tuple differ in type")
         return _concrete(types[0])
@@ -190,27 +204,31 @@ class TypeInference:
         match node:
             case ast.Constant(value):
                 return IntLiteral if type(value) is int else type(value)
+            case ast.Name(name) if name in self._functions:
+                return Untyped
             case ast.Name(name):
                 return self.variables[(self._scope, name) if (self._scope, name) in self.variables else ("", name)]
             case ast.Tuple(items):
                 return tuple(map(self._expression, items))
             case ast.Attribute(array, "shape"):
-                return (int,) * self._expression(array).ndim
-            case ast.Subscript(owner, index):
-                type_, place = self._expression(owner), self._expression(index)
-                axes = len(place) if isinstance(place, tuple) else 1
-                return self._item_of(type_) if isinstance(type_, tuple) else type_.indexed(axes)
+                return (int,) * owner.ndim if isinstance(owner := self._expression(array), ArrayOf) else Untyped
+            case ast.Subscript(indexed, index):
+                type_, place = self._expression(indexed), self._expression(index)
+                axes = place if isinstance(place, tuple) else (place,)
+                if Untyped in axes:
+                    return Untyped
+                return type_.indexed(len(axes)) if isinstance(type_, ArrayOf) else self._item_of(type_)
             case ast.UnaryOp(ast.Not(), operand):
                 self._condition(operand)
                 return bool
             case ast.UnaryOp(_, operand):
-                return self._join(self._expression(operand), IntLiteral)
+                type_ = self._expression(operand)
+                return self._join(type_, IntLiteral) if _is_number(type_) else Untyped
             case ast.BinOp(left, operator, right):
                 return self._arithmetic(left, operator, right)
             case ast.Compare(left, _, others):
-                for operand in (left, *others):
-                    self._expression(operand)
-                return bool
+                operands = [self._expression(operand) for operand in (left, *others)]
+                return Untyped if any(each is Untyped or isinstance(each, ArrayOf) for each in operands) else bool
             case ast.BoolOp(_, values):
                 for operand in values:
                     self._expression(operand)
@@ -219,9 +237,15 @@ class TypeInference:
             case ast.IfExp(test, body, orelse):
                 self._condition(test)
                 return self._either([body, orelse])
-            case ast.Call(function, arguments):
+            case ast.Call(ast.Name() | ast.Attribute(ast.Name("ab" | "math" | "np")) as function, arguments):
                 return self._call(ast.unparse(function), arguments)
-        raise NotImplementedError(f"the corpus has no {ast.unparse(node)}")
+            case ast.Call(ast.Attribute(value)) | ast.Attribute(value) if ast.unparse(value) not in _MODULES:
+                self._expression(value)
+            case ast.Slice() | ast.List() | ast.Starred():
+                for part in ast.iter_child_nodes(node):
+                    if isinstance(part, ast.expr):
+                        self._expression(part)
+        return Untyped
 
     def _either(self, values: list[ast.expr]) -> InferredType:
         """Returns the common type of values of which one is chosen, and casts each to it."""
@@ -232,6 +256,8 @@ class TypeInference:
 
     def _arithmetic(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> InferredType:
         types = {self._expression(left), self._expression(right)}
+        if not all(map(_is_number, types)):
+            return Untyped
         if types == {bool} and isinstance(operator, ast.BitAnd | ast.BitOr | ast.BitXor):
             return bool
         if types <= {IntLiteral, bool}:
@@ -258,17 +284,17 @@ class TypeInference:
         match name.split("."):
             case ["len" | "int"]:
                 return int
-            case ["abs"] | ["ab", "group_cumsum"]:
+            case ["abs"] | ["ab", "group_cumsum"] if _is_number(types[0]):
                 return _concrete(self._join(types[0], IntLiteral))
             case ["math", "sqrt"]:
                 return np.float32 if types[0] is np.float32 else float
-            case ["np", dtype]:
+            case ["np", dtype] if dtype in np.sctypeDict and _is_number(types[0]):
                 return _loaded(getattr(np, dtype))
             case ["ab", "index" | "local_index" | "group_index"]:
                 return int if len(self._case.grid) == 1 else (int,) * len(self._case.grid)
             case ["ab", _]:
                 return None
-        return self._helper(self._functions[name], arguments)
+        return self._helper(self._functions[name], arguments) if name in self._functions else Untyped
 
     def _helper(self, function: ast.FunctionDef, arguments: list[ast.expr]) -> InferredType:
         caller, self._scope = self._scope, function.name

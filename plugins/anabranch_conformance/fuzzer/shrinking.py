@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel, LaunchInputs
-from anabranch_conformance.fuzzer.grammar.tree import TYPES, BlockType, SourceNode, StatementType, converted, number
+from anabranch_conformance.fuzzer.grammar.tree import (
+    TYPES,
+    ArrayType,
+    BlockType,
+    SourceNode,
+    StatementType,
+    converted,
+    number,
+)
 from anabranch_conformance.samples import View
 
 Path = tuple[int, ...]
@@ -90,12 +98,13 @@ def _fewer_statements(node: SourceNode) -> Iterator[SourceNode]:
 
 def _simpler_expressions(node: SourceNode) -> Iterator[SourceNode]:
     """Yields shorter expressions of the same type, so that variables keep theirs."""
-    if node.type_ not in TYPES or not node.children:
+    if issubclass(node.type_, ArrayType):
+        constants = [SourceNode(node.type_, node.type_.simplest)]
+    elif node.type_ in TYPES and node.children:
+        constants = [converted(node.type_, number(value)) for value in (1, 0)]
+    else:
         return
-    parts = {str(part): part for part in node.walk() if part.type_ is node.type_}
-    for value in (1, 0):
-        constant = converted(node.type_, number(value))
-        parts[str(constant)] = constant
+    parts = {str(part): part for part in (*node.walk(), *constants) if part.type_ is node.type_}
     shorter = sorted((text for text in parts if len(text) < len(str(node))), key=len)
     yield from (parts[text] for text in dict.fromkeys(shorter[:3] + shorter[-2:]))
 

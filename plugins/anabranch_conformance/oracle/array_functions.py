@@ -26,6 +26,7 @@ from anabranch_conformance.oracle.numbers import FaultError, Numbers, Unspecifie
 from anabranch_conformance.oracle.operators import operators
 
 _VIEWS = ("reshape", "ravel", "transpose", "swapaxes", "squeeze", "diagonal")
+_WIDER: dict[type, type] = {np.int32: np.int64, np.uint32: np.uint64}
 _LINEAR_ALGEBRA = ("det", "inv", "solve", "cholesky", "svd", "eigh", "eigvalsh")
 
 
@@ -131,6 +132,14 @@ def _as_objects(a: TrackedArray) -> Any:
     return np.fromiter(a.values(), object, a.size).reshape(a.shape)
 
 
+def _folded(numbers: Numbers, combine: Function, identity: Any, values: list[Any]) -> Any:
+    """Combines values in order. A device need not start from the identity, which may change the sign of a zero."""
+    result = functools.reduce(combine, values, identity)
+    if values and not isinstance(result, int | np.integer) and repr(result) != repr(functools.reduce(combine, values)):
+        numbers.refuse_approximate()
+    return result
+
+
 class _Reductions:
     """The functions that give a number for all of an array, or for each line along an axis."""
 
@@ -155,9 +164,9 @@ class _Reductions:
 
     def _fold(self, name: str, start: int, values: list[Any], one: Any) -> Any:
         """Returns a sum or a product, for which NumPy widens integers."""
-        wider = {np.int32: np.int64, np.uint32: np.uint64} if "int64" in self._numbers.capabilities else {}
-        type_ = {bool: int, **wider}.get(type(one), type(one))
-        return functools.reduce(self._operators[name], values, self._numbers.cast(type_, start))
+        type_ = _WIDER.get(type(one), type(one)) if "int64" in self._numbers.capabilities else type(one)
+        type_ = self._numbers.int_type if type_ is bool else type_
+        return _folded(self._numbers, self._operators[name], self._numbers.cast(type_, start), values)
 
     def sum(self, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         return self._along(a, axis, keepdims, functools.partial(self._fold, "Add", 0))
@@ -194,13 +203,15 @@ class _Reductions:
         """Returns a minimum or a maximum, or its position."""
 
         def fold(values: list[Any], one: Any) -> Any:
+            if not values and axis is not None and a.shape.count(0) > 1:
+                raise UnspecifiedError("an empty array of extremes, each of no elements")
             if not values:
                 raise FaultError
             at = int(getattr(np, f"arg{name[-3:]}")(np.array(values)))
             if name.startswith("arg"):
                 return self._numbers.int_type(at)
             if len({math.copysign(1, each) for each in values if each == values[at]}) > 1:
-                raise UnspecifiedError("an extreme that both zeros reach")
+                self._numbers.refuse_approximate()  # Either zero may be the result.
             return values[at]
 
         return self._along(a, axis, keepdims, fold)
@@ -236,7 +247,7 @@ class _Products:
             columns = columns if a.ndim == 1 else columns[..., None, :, :]
         terms = elementwise(numbers, self._mul, rows, columns)
         zero, shape = numbers.cast(terms.allocation.type_, 0), terms.shape[:-1]
-        sums = [functools.reduce(self._add, terms[at].values(), zero) for at in np.ndindex(shape)]
+        sums = [_folded(numbers, self._add, zero, terms[at].values()) for at in np.ndindex(shape)]
         return new_array(numbers, type(zero), shape, sums) if shape else sums[0]
 
     def outer(self, a: Any, b: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anabranch_conformance.oracle.memory import READ, WRITE, Allocation, RunState, TrackedAllocation
+from anabranch_conformance.oracle.memory import READ, WRITE, Allocation, Parts, RunState, TrackedAllocation
 from anabranch_conformance.oracle.numbers import FaultError, Numbers, UnspecifiedError, is_half
 
 Shape = tuple[int, ...]
@@ -43,12 +43,14 @@ class TrackedArray:
         return TrackedArray(self.allocation, self.addresses.T)
 
     @property
-    def real(self) -> Any:
-        return elementwise(self.allocation.numbers, operator.attrgetter("real"), self)
+    def real(self) -> TrackedArray:
+        return TrackedArray(Parts(self.allocation, "real"), self.addresses) if self.dtype.kind == "c" else self
 
     @property
-    def imag(self) -> Any:
-        return elementwise(self.allocation.numbers, operator.attrgetter("imag"), self)
+    def imag(self) -> TrackedArray:
+        if self.dtype.kind == "c":
+            return TrackedArray(Parts(self.allocation, "imag"), self.addresses)
+        return new_array(self.allocation.numbers, self.allocation.type_, self.shape, [0] * self.size)
 
     def __getattr__(self, name: str) -> Method:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -227,8 +229,8 @@ class HostArrays:
             cells = list(flat) if flat.itemsize >= 4 else flat.tolist()
             self._tracked[id(base)] = base, TrackedAllocation(type_, cells, self._state)
         addresses = np.full(view.shape, (view.ctypes.data - base.ctypes.data) // view.itemsize, np.intp)
-        for positions, stride in zip(np.indices(view.shape, sparse=True), view.strides, strict=True):
-            addresses += positions * (stride // view.itemsize)
+        for axis, positions in enumerate(np.indices(view.shape)):
+            addresses += positions * (view.strides[axis] // view.itemsize)
         return TrackedArray(self._tracked[id(base)][1], addresses)
 
     def doubtful(self, base: NDArray[Any]) -> list[int]:

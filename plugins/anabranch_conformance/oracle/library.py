@@ -42,7 +42,7 @@ def library(numbers: Numbers) -> dict[str, Any]:
     on_numbers, on_arrays = operators(numbers), array_functions(numbers)
     operations = {name: _operator(numbers, special, on_numbers[name]) for name, special in _SPECIAL_NAMES.items()}
     extremes = {"min": _extreme(numbers, min), "max": _extreme(numbers, max)}
-    versions = {
+    versions: dict[Any, Function] = {
         **{real: _mapped(numbers, version) for real, version in number_functions(numbers).items()},
         **on_arrays,
         isinstance: lambda value, classes: issubclass(_class_of(value), classes),

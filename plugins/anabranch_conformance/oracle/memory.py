@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from anabranch_conformance.oracle.numbers import COMPLEX_TYPES, FLOAT_TYPES, Numbers, UnspecifiedError, is_half
+from anabranch_conformance.oracle.numbers import (
+    COMPLEX_TYPES,
+    FLOAT_TYPES,
+    PART_TYPES,
+    Numbers,
+    UnspecifiedError,
+    is_half,
+)
 
 READ, WRITE, ATOMIC = range(3)
 _CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
@@ -49,6 +56,24 @@ class Allocation:
 
     def _note(self, address: int, access: int) -> None:
         """Does nothing, since no other item can reach the elements."""
+
+
+class Parts(Allocation):
+    """The real or the imaginary parts of the elements of another allocation."""
+
+    def __init__(self, whole: Allocation, name: str) -> None:
+        super().__init__(PART_TYPES[whole.type_], whole.cells, whole.numbers)
+        self._whole, self._name = whole, name
+
+    def load(self, address: int, access: int = READ) -> Any:
+        return getattr(self._whole.load(address, access), self._name)
+
+    def store(self, address: int, value: Any, access: int = WRITE) -> None:
+        old = self.cells[address]
+        if old is None:
+            raise UnspecifiedError("one part of a complex number that was never written")
+        parts = {"real": old.real, "imag": old.imag, self._name: self.numbers.real(self.type_, value)}
+        self._whole.store(address, complex(**parts), access)
 
 
 class TrackedAllocation(Allocation):

@@ -29,6 +29,7 @@ _EXACT = frozenset(
     | {"clip", "minimum", "maximum", "fmin", "fmax"}
 )
 _EXACT_IF_STRICT = frozenset({"sqrt", "fmod", "remainder"})
+_SINGLES: tuple[type, ...] = (np.float32, np.complex64)
 _UFUNCS_OF_OPERATORS = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -52,7 +53,7 @@ def number_functions(numbers: Numbers) -> dict[Any, Function]:
     """Returns the oracle's version of each function, by the real one."""
     operations = operators(numbers)
     ufuncs = [each for each in vars(np).values() if isinstance(each, np.ufunc) and not each.signature]
-    others = [np.clip, np.real, np.imag, np.angle, np.sinc, np.isclose, np.round]
+    others: list[Function] = [np.clip, np.real, np.imag, np.angle, np.sinc, np.isclose, np.round]
     return {
         **{each: _as_in_numpy(numbers, each) for each in (*ufuncs, *others)},
         **{ufunc: _as_ufunc(numbers, operations[name]) for name, ufunc in _UFUNCS_OF_OPERATORS.items()},
@@ -63,7 +64,7 @@ def number_functions(numbers: Numbers) -> dict[Any, Function]:
         np.square: _as_ufunc(numbers, lambda value: operations["Mult"](value, value)),
         np.where: functools.partial(_where, numbers),
         abs: operations["abs"],
-        complex: functools.partial(_complex, numbers),
+        complex: lambda *parts: numbers.cast(complex, complex(*parts)),
         divmod: lambda left, right: (operations["FloorDiv"](left, right), operations["Mod"](left, right)),
         int: _to_int(numbers, np.trunc),
         pow: operations["Pow"],
@@ -84,12 +85,6 @@ def _round(numbers: Numbers, value: Any, digits: int | None = None) -> Any:
     if isinstance(value, FLOAT_TYPES):
         numbers.refuse_approximate()
     return numbers.cast(type(value), round(value, digits))
-
-
-def _complex(numbers: Numbers, real: Any = 0, imag: Any = 0) -> Any:
-    """Returns `complex(real, imag)`, which keeps float32 parts in float32 as the functions of `math` do."""
-    is_single = numbers.promote(type(real), type(imag)) in (np.float32, np.complex64)
-    return numbers.cast(np.complex64 if is_single else complex, complex(real, imag))
 
 
 def _where(numbers: Numbers, condition: Any, chosen: Any, other: Any) -> Any:
@@ -150,7 +145,7 @@ def _as_in_cmath(numbers: Numbers, function: Function) -> Function:
     """Wraps a function of `cmath`, which keeps single precision as those of `math` do."""
 
     def apply(*values: Any, **options: Any) -> Any:
-        is_single = functools.reduce(numbers.promote, map(type, values)) in (np.float32, np.complex64)
+        is_single = functools.reduce(numbers.promote, map(type, values)) in _SINGLES
         type_ = np.complex64 if is_single else complex
         types = {complex: type_, float: PART_TYPES[type_], bool: bool}
         if not function.__name__.startswith("is"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Set
+from collections.abc import Callable, Set
 from fractions import Fraction
 from typing import Any
 
@@ -57,7 +57,7 @@ class Numbers:
         self.float_type: type = np.float64 if "float64" in capabilities and not narrows else np.float32
         self.complex_type: type = np.complex128 if self.float_type is np.float64 else np.complex64
         self.limits = {**_LIMITS, int: _LIMITS[self.int_type]}
-        self.promote = functools.cache(self._promote)
+        self.promote: Callable[[type, type], type] = functools.cache(self._promote)
 
     def wrap(self, type_: type, value: int) -> int:
         """Returns `value` wrapped into the range of an integer type."""

@@ -67,6 +67,8 @@ def _on_complex(numbers: Numbers, type_: type, function: BinaryOperator, left: A
     add, sub, mul = (functools.partial(_on_floats, numbers, PART_TYPES[type_], each) for each in _EXACT_IF_THEY_FIT)
     a, b, c, d = left.real, left.imag, right.real, right.imag
     if function is operator.mul:
+        if not all(map(math.isfinite, (a, b, c, d))):  # Which parts are then NaN is left open.
+            numbers.refuse_approximate()
         return type_(complex(sub(mul(a, c), mul(b, d)), add(mul(a, d), mul(b, c))))
     if function in (operator.add, operator.sub):
         combine = add if function is operator.add else sub

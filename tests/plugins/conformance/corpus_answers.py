@@ -20,7 +20,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy import ndimage, sparse, spatial
+from scipy import interpolate, linalg, ndimage, sparse, spatial, special, stats
 from scipy.sparse import csgraph
 
 
@@ -568,3 +568,86 @@ def block_compaction(small, out):
 
 def tiled_product(matrix, vector):
     return {"out": np.array(matrix) @ vector}
+
+
+# Vectors and signals
+
+
+def bouncing_particles(x, v, cell, momentum, dt):
+    x, v, momentum = (np.array(each) for each in (x, v, momentum))
+    for p, axis in np.ndindex(x.shape):
+        speed = v[p, axis] - 10 * dt * (axis == 2)
+        reached = x[p, axis] + dt * speed
+        x[p, axis] = sorted((0, reached, 8))[1]
+        v[p, axis] = speed if x[p, axis] == reached else -speed
+        momentum[cell[p], axis] += v[p, axis]
+    return {"x": x, "v": v, "momentum": momentum}
+
+
+def compose_quaternions(turns, counts):
+    def composed(quaternions):
+        matrices = (np.array([[w + x * 1j, y + z * 1j], [-y + z * 1j, w - x * 1j]]) for w, x, y, z in quaternions)
+        return functools.reduce(np.matmul, matrices, np.eye(2, dtype=complex))[0].view(float).tolist()
+
+    return {"out": [composed(each[:count]) for each, count in zip(turns, counts, strict=True)]}
+
+
+def skyline_product(starts, first, values, x):
+    columns = [start + k for start, row in zip(first, rows(starts, values), strict=True) for k in range(len(row))]
+    return {"out": sparse.csr_array((values, columns, starts), (len(first), len(x))) @ np.array(x)}
+
+
+def nearest_centre(points, centres, inertia):
+    distances = spatial.distance.cdist(points, centres, "sqeuclidean")
+    return {"labels": distances.argmin(axis=1), "inertia": inertia + distances.min(axis=1).sum(keepdims=True)}
+
+
+def matrix_power(edges, steps):
+    return {"out": np.array([np.linalg.matrix_power(m, k) % 1009 for m, k in zip(edges, steps, strict=True)])}
+
+
+def bezier_points(control, ts):
+    return {"out": interpolate.BPoly(np.array(control, float)[:, None], [0, 1])(ts)}
+
+
+def life_by_windows(board):
+    neighbours = ndimage.convolve(board, [[1, 1, 1], [1, 0, 1], [1, 1, 1]], mode="constant")
+    return {"out": ((neighbours == 3) | (neighbours == 2) & np.equal(board, 1)).astype(int)}
+
+
+def luhn_check_digit(digits):
+    def is_valid(number):
+        return (sum(number[::-2]) + sum(int("0246813579"[digit]) for digit in number[-2::-2])) % 10 == 0
+
+    return {"out": [next(last for last in range(10) if is_valid([*row, last])) for row in digits]}
+
+
+def kalman_update(state, spread, seen, noise, after):
+    """The same update in information form."""
+    before = np.linalg.inv(spread)
+    expected = np.linalg.inv(before + np.diag([1, 1, 0, 0]) / noise)
+    information = np.matvec(before, state) + np.pad(seen, ((0, 0), (0, 2))) / noise
+    np.testing.assert_allclose(after["spread"], expected, atol=1e-5)
+    np.testing.assert_allclose(after["state"], np.matvec(expected, information), atol=1e-4)
+
+
+def principal_variances(clouds, after):
+    expected = [linalg.svdvals(np.cov(cloud, rowvar=False, bias=True)) for cloud in clouds]
+    np.testing.assert_allclose(after["out"], expected, atol=1e-5)
+
+
+def swinging_springs(state, stiffness, steps, after):
+    flows = [linalg.expm(np.array([[0, 1], [-k, 0]]) * n / 16) for k, n in zip(stiffness, steps, strict=True)]
+    np.testing.assert_allclose(after["state"], np.matvec(flows, state), atol=1e-5)
+
+
+def softmax_of_rows(scores, scale, after):
+    np.testing.assert_allclose(after["out"], special.softmax(scale * np.array(scores), axis=1), rtol=1e-5)
+
+
+def half_layer_norm(tokens, table, gain, after):
+    np.testing.assert_allclose(after["out"], gain * stats.zscore(table, axis=1)[tokens], rtol=1e-3, atol=1e-6)
+
+
+def fft_butterflies(samples, after):
+    np.testing.assert_allclose(after["out"], np.fft.fft(samples), atol=1e-5)

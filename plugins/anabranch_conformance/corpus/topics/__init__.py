@@ -18,12 +18,14 @@ from anabranch_conformance.corpus.topics import (
     lists,
     records,
     searching,
+    signals,
     sorting,
     spatial,
     strings,
     totals,
     trees,
     union_find,
+    vectors,
 )
 
 __all__ = [
@@ -37,10 +39,12 @@ __all__ = [
     "lists",
     "records",
     "searching",
+    "signals",
     "sorting",
     "spatial",
     "strings",
     "totals",
     "trees",
     "union_find",
+    "vectors",
 ]

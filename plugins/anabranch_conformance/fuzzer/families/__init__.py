@@ -10,13 +10,18 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 from anabranch_conformance.fuzzer.families import (
+    approximations,
+    arrays,
+    complex_and_halves,
     edges,
+    everyday_python,
     exits,
     group_kernels,
     hazards,
     idioms,
     kernels,
     mutants,
+    reductions,
     stencils,
     tight_fits,
     walks,
@@ -37,6 +42,8 @@ class Family:
     """How often the long run picks it, relative to the others."""
     has_barriers: bool = False
     """Whether its kernels hold many barriers in branches. PoCL needs minutes for a large one, so the suite has none."""
+    fewest: int = 3
+    """How many kernels each of its rules checks in a short run of the suite, if there are as many examples."""
 
     @property
     def name(self) -> str:
@@ -69,6 +76,11 @@ FAMILIES = {
         Family(tight_fits.generate, "test_generated_tight_fits"),
         Family(hazards.generate, "test_generated_hazards"),
         Family(exits.generate, "test_generated_exits_past_barriers", weight=1, has_barriers=True),
+        Family(arrays.generate, "test_generated_arrays", weight=6, fewest=1),
+        Family(complex_and_halves.generate, "test_generated_complex_numbers_and_halves", weight=2, fewest=1),
+        Family(everyday_python.generate, "test_generated_everyday_python", fewest=1),
+        Family(reductions.generate, "test_generated_reductions", weight=2, fewest=1),
+        Family(approximations.generate, "test_generated_approximations", weight=1, fewest=1),
     )
 }
 """Every family, by name. The order is that of their rules, and decides what each seed of the long run gives."""

@@ -19,7 +19,8 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
     assert isinstance(kernel, ast.FunctionDef)
     heading = statement(f"def {kernel.name}(PARAMETERS):\n{{0}}", _block(kernel.body))
     tree = block([*(statement(_text(each)) for each in definitions), heading])
-    return GeneratedKernel(tree, (LaunchInputs(case.grid, case.arguments),), case.group, Counter())
+    launches = (LaunchInputs(case.grid, case.arguments),)
+    return GeneratedKernel(tree, launches, case.group, Counter(), float_type=case.float_type, tolerance=case.tolerance)
 
 
 def _text(source: ast.AST) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,18 @@ class StatementType:
 
 class BlockType:
     """The type of a node whose children are statements, one level further in."""
+
+
+class ArrayType:
+    """The base of the types of array expressions. Get one from `array_type`."""
+
+    simplest: str
+    """The shortest expression of this shape and dtype."""
+
+
+@functools.cache
+def array_type(simplest: str) -> type[ArrayType]:
+    return type(simplest, (ArrayType,), {"simplest": simplest})
 
 
 @dataclass(frozen=True)

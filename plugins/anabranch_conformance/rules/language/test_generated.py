@@ -29,7 +29,7 @@ def check_family(family, may_fault):
     examples = settings.default.max_examples
 
     # Each example costs a compile, which takes some drivers a second.
-    @settings(phases=[Phase.generate], max_examples=max(examples // 4, min(examples, 3)))
+    @settings(phases=[Phase.generate], max_examples=max(examples // 4, min(examples, family.fewest)))
     @given(st.integers(0, 2**64 - 1))
     def check_kernel(seed):
         if problem := report_on(seed):

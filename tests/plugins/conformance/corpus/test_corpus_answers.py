@@ -6,7 +6,6 @@ import corpus_answers
 import numpy as np
 import pytest
 
-from anabranch_conformance import oracle
 from anabranch_conformance.corpus import ALGORITHMS, corpus_case
 from anabranch_conformance.corpus.placeholders import constants
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
@@ -19,7 +18,7 @@ def as_lists(arguments):
 def check_answer(name, dtype, seed):
     case = corpus_case(name, dtype, seed, NUMERIC_CAPABILITIES)
     arrays = case.build()
-    assert oracle.run(case.source, case.grid, case.bind(arrays), case.group).faults == {}
+    assert case.run_oracle(arrays, NUMERIC_CAPABILITIES).faults == {}
     before, after, least = as_lists(case.arguments), as_lists(arrays), np.iinfo(dtype).min
     known = {key.lower(): value for key, value in constants(dtype).items()}
     known |= {"dtype": dtype, "wrap": lambda v: (v - least) % 2 ** known["bits"] + least, "after": after, **before}

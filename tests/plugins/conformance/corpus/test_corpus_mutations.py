@@ -30,7 +30,7 @@ def small_case(body):
 
 def outcome_of(case):
     arrays = case.build()
-    faults = oracle.run(case.source, case.grid, case.bind(arrays), case.group).faults
+    faults = case.run_oracle(arrays, NUMERIC_CAPABILITIES).faults
     return faults, {name: array.tolist() for name, array in arrays.items()}
 
 

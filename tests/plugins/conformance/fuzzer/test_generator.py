@@ -1,10 +1,12 @@
 """The generated kernels are large, varied and valid, and a wrong result is caught and shrunk."""
 
+import contextlib
 import math
 import pkgutil
 import re
 import statistics
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,13 +14,15 @@ import pytest
 import anabranch as ab
 from anabranch_conformance import comparing, oracle
 from anabranch_conformance.fuzzer import FAMILIES, families, find_disagreement
-from anabranch_conformance.fuzzer.grammar import expressions, indices
+from anabranch_conformance.fuzzer.grammar import array_expressions, expressions, indices
+from anabranch_conformance.fuzzer.shrinking import shrink
+from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
 
 GENERAL, WITH_GROUPS, STENCILS = (FAMILIES[name] for name in ("kernels", "group_kernels", "stencils"))
 
 
 def faults_in(case):
-    return oracle.run(case.source, case.grid, case.bind(case.build()), case.group).faults
+    return case.run_oracle(case.build(), NUMERIC_CAPABILITIES).faults
 
 
 @pytest.mark.parametrize("family", [GENERAL, WITH_GROUPS, STENCILS], ids=lambda family: family.name)
@@ -51,6 +55,53 @@ def test_kernels_are_large_and_use_every_production():
         assert all(kernels_with[production.__name__] >= 3 for production in table)
     for word in ("while", "break", "continue", "return", "def helper", "ab.atomic", "ab.private", "alias", "order"):
         assert sum(word in case.source for case in cases) >= 10, word
+
+
+CONSTRUCTS = {
+    "arrays": """::-1]; :-2]; :99; None; ...; .T; :m]; m_or_1]; :n]; :70]; alias1; uint8; np.where; np.clip; np.dot
+        ) @ (; np.cross; np.outer; np.trace; .sum(; .prod(; .min(; .max(; mean(; any(; all(; argmin; argmax; norm; axis=
+        np.array; np.zeros(; np.ones; np.full(; np.zeros_like; np.eye; np.diag; np.stack; np.concatenate; .copy; .astype
+        .reshape; atomic_add; atomic_sub; [1:] =; pair1[0]; bumped(; either(; y1, y2 = y2, y1; enumerate; while""",
+    "complex_and_halves": "complex64; complex128; np.float16; ab.bfloat16; 1j; conj; .real; .imag",
+    "everyday_python": """enumerate; zip; reversed; ndindex; product(; sum(; any(; all(; tuple(; list(; (*; lambda; :=
+        nonlocal; def f1; match; isinstance; hasattr; type(; Span(u; Pair(u; case Colour; case Side; raise; print; gcd
+        isqrt; bit_count; bit_length; round; frexp; ldexp; modf; nextafter; isclose; heaviside; else:""",
+    "reductions": "[0] +=; -=; |=; &=; ^=; max(; min(; a4 +=; :] +=; c3 =; c7 =",
+    "approximations": "det; inv; solve; cholesky; svd; eigh; .gamma; lgamma; remainder; sinc; logaddexp; cmath.; angle",
+}
+"""Pieces of source that each family must reach."""
+
+
+@pytest.mark.parametrize("name", CONSTRUCTS)
+def test_a_family_reaches_its_constructs_in_kernels_that_the_oracle_takes(name):
+    kernels = [FAMILIES[name].generate(seed, may_fault=bool(seed % 2)) for seed in range(300)]
+    text = "".join(str(kernel.tree) for kernel in kernels)
+    assert [piece for piece in re.split(r"; |\n +", CONSTRUCTS[name]) if piece not in text] == []
+    if name == "arrays":
+        used = Counter(feature for kernel in kernels for feature in kernel.features)
+        assert all(used[production.__name__] >= 3 for production in array_expressions.PRODUCTIONS)
+    faulted = Counter()
+    for seed in range(12):
+        case = FAMILIES[name].generate(seed, may_fault=bool(seed % 2), small=True).cases()[0]
+        with contextlib.suppress(oracle.UnspecifiedError):
+            faulted[seed % 2, bool(faults_in(case))] += 1
+    assert faulted[0, False] >= 4
+    assert faulted[1, True]
+    assert not faulted[0, True]
+
+
+def test_an_expression_of_arrays_shrinks_to_a_shorter_one_of_its_shape():
+    def has_product(kernel):
+        with contextlib.suppress(NameError, oracle.UnspecifiedError):
+            return "np.dot(" in str(kernel.tree) and not faults_in(kernel.cases()[0])
+
+    kernels = (FAMILIES["arrays"].generate(seed, may_fault=False) for seed in range(300))
+    kernel = next(each for each in kernels if "np.dot((" in str(each.tree))
+    smallest = shrink(replace(kernel, launches=kernel.launches[:1]), has_product, math.inf)
+    (line,) = (line for line in str(smallest.tree).splitlines() if "np.dot(" in line)
+    assert has_product(smallest)
+    assert "np.dot((" not in line
+    assert len(str(smallest.tree)) < len(str(kernel.tree)) / 3
 
 
 def test_a_seed_always_gives_the_same_kernel():

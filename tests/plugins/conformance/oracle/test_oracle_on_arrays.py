@@ -36,7 +36,8 @@ m[::-1, 1:99:2]; m[None, ..., -1]; m.T[1:, None] - v[:3]; v[5:1]; m[:0].sum(axis
 ~(v > 0) | (k == 2); -abs(m); np.where(m > 0, m, k); np.clip(v, -1, 1); np.minimum(m, 0.5); divmod(k, 3)[1]
 m @ v; v[:3] @ m; m @ m.T; np.dot(k, k); np.stack([m, m]) @ m.T; np.cross(v[:3], m[:, 0]); np.outer(k, v); np.trace(m)
 k.sum(); m.prod(axis=1); m.mean(axis=-1, keepdims=True); k.mean(); m.min(0); k.argmax(); np.argmin(m, axis=1)
-(m > 0).any(axis=0); np.all(v); (m > 0).sum(); np.linalg.norm(m, axis=0); np.searchsorted([1, 2, 2, 5], k, side="right")
+(m > 0).any(axis=0); np.all(v); (m > 0).sum() * v; np.linalg.norm(m, axis=0)
+np.searchsorted([1, 2, 2, 5], k, side="right")
 np.array([v[0], 1.0]); np.array([k, k]); np.zeros((2, 3)); np.ones_like(k); np.full(2, k[0]); np.full_like(v, 3)
 np.eye(2, 3); np.diag(v); np.diag(m); np.stack([v, k], axis=1); np.concatenate((m, m[:1])); m.T.reshape(2, -1)
 v.astype(np.int32); m.copy(); np.float64(v); z * z.conj(); z.real - z.imag; (z + 1j).sum(); z * k; z == z[0]
@@ -58,6 +59,7 @@ STATEMENTS = [
     "m[0], m[1] = m[1], m[0]",
     "m.reshape(12)[5] = 9; m.T.reshape(12)[0] = 8",
     "m[:, :3] @= m[:, 1:]",
+    "parts = z.imag; z *= 2; z.real[::-1] = parts; v.real[0] = 5",
     "xs = [1, 2]; ys = xs; ys += [3]; xs[0] += 4; k[:3] = ys",
     "match k[1]:\n    case -1: k[0] = 5\n    case _: k[0] = 6",
 ]
