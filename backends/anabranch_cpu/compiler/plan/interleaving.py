@@ -74,7 +74,7 @@ def _records(positions: dict[ir.Statement, _Position]) -> Iterator[list[ir.Acces
     by_base: dict[Hashable, dict[int, ir.Access]] = {}
     for access, position in positions.items():
         assert isinstance(access, ir.Access)
-        by_base.setdefault((type(access), position.base), {}).setdefault(position.offset, access)
+        by_base.setdefault((isinstance(access, ir.Load), position.base), {}).setdefault(position.offset, access)
     for members in by_base.values():
         for offset in sorted(members):
             places = range(offset, offset + positions[members[offset]].stride) if offset in members else ()
