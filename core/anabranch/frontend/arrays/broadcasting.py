@@ -47,11 +47,10 @@ def _known(cx: Translator, extent: Integer) -> Integer:
 
 
 def _settled(cx: Translator, *pair: Integer) -> tuple[Integer, Integer]:
-    """Two extents that must agree. An argument's that meets a constant has few right values, so it is compiled in."""
+    """Two extents that must agree. One that arguments' shapes give is compiled in if it meets a constant."""
     a, b = (_known(cx, extent) for extent in pair)
     for extent, other in ((a, b), (b, a)):
-        source = cx.extents.source_of(extent)
-        if source is not None and source.part == "extent" and isinstance(other, int) and other != 1:
+        if isinstance(other, int) and other != 1 and all(each.part == "extent" for each in cx.extents.peek(extent)[1]):
             cx.extents.pin(extent)
     return _known(cx, a), _known(cx, b)
 

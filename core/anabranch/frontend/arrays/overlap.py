@@ -39,7 +39,7 @@ def _start_together(cx: Translator, a: StridedView, b: StridedView) -> bool:
         return True
 
     def parts(monomial: Monomial, part: str) -> set[int]:
-        sources = (cx.extents.source_of_value(factor) for factor in monomial)
+        sources = (cx.extents.source_of(factor) for factor in monomial)
         return {source.axis for source in sources if source and source.part == part and source.path == a.bases[0].path}
 
     def axis_of(monomial: Monomial) -> int:

@@ -123,7 +123,7 @@ def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbol
         return updated
     node = cx.frames[-1].node
     is_rebound = isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name)
-    if not (isinstance(array, SmallArray) and is_rebound and array.claim_unshared(cx)):
+    if not (isinstance(array, SmallArray) and array.claim_unshared(cx, is_rebound)):
         return write_result(cx, array, updated)
     _check_kind(cx, array, updated)
     source, own = operand(cx, updated), array.sample(cx).python_class

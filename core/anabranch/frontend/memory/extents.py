@@ -48,11 +48,8 @@ class Extents:
         if field.type.is_integer and source.part != "offset" and self._sample is not None:
             self._fields[source] = field
 
-    def source_of(self, integer: Integer) -> FieldSource | None:
-        """The part of an argument that an integer is, if it is just that."""
-        return self._sources.get(integer.value) if isinstance(integer, Scalar) else None
-
-    def source_of_value(self, value: ir.Value) -> FieldSource | None:
+    def source_of(self, value: ir.Value) -> FieldSource | None:
+        """The part of an argument that a value is, if it is just that."""
         return self._sources.get(value)
 
     def note_span(self, length: Integer, start: Number, stop: Number, step: Number) -> None:
@@ -124,7 +121,10 @@ class Extents:
         return value
 
     def pin_width(self, integer: Integer) -> int | None:
-        """The length of a slice such as `3 * i : 3 * i + 3`, and a check that the array's end did not cut it short."""
+        """The length of a slice such as `3 * i : 3 * i + 3`, and a check that the array's end did not cut it short.
+
+        Its start is not compiled in, even if it is an argument, unless this very launch has it cut short.
+        """
         cx = self._cx
         span = self._spans.get(integer.value) if isinstance(integer, Scalar) else None
         if span is None:
@@ -137,6 +137,8 @@ class Extents:
             for monomial, coefficient in terms.items()
         )
         width, length = len(range(0, distance, span.step)), coerce(cx, integer, cx.index_type)
+        if self.peek(integer)[0] not in (None, width):
+            return None
         if cx.checked or cx.target.debug:
             template = f"this slice is cut to {{}} of its {width} elements, but is used where its length must be fixed"
             cx.fault_unless(cx.eq(length, width), "shape", template, [length])

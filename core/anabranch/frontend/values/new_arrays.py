@@ -88,14 +88,14 @@ class SmallArray(ArrayValue):
         if copied and any(may_overlap(memory, written) for written in cx.written[since:] for memory in copied):
             _move_to_memory(cx, self.origin.site)
 
-    def claim_unshared(self, cx: Translator) -> bool:
-        """Whether only one variable seems to reach this array, so that giving it new values is changing it in place.
+    def claim_unshared(self, cx: Translator, is_rebound: bool) -> bool:
+        """Whether nothing seems to reach this array but a variable that `is_rebound`, so that a new one can replace it.
 
         A loop's next iteration may yet bring an alias, so `check_unshared` has the last word.
         """
         held = joins.walk(value for frame in cx.frames for value in frame.reachable_values())
         sites = Counter(value.origin.site for value in held if isinstance(value, SmallArray))
-        others = set(sites - Counter([self.origin.site]))
+        others = set(sites - Counter([self.origin.site] * is_rebound))
         if self.origin.copied or not others.isdisjoint(_joined_with(cx, self.origin.site)):
             return False
         cx.unshared.append((self.origin.site, others))

@@ -321,7 +321,7 @@ class Translator(Emitter):
 
     def constant(self, integer: Integer, subject: str, hint: str = _FIX_THE_SHAPE) -> int:
         """The value of such an integer. What it needs of the arguments' extents and ints is compiled in."""
-        if (known := self.extents.pin(integer)) is None and (known := self.extents.pin_width(integer)) is None:
+        if (known := self.extents.pin_width(integer)) is None and (known := self.extents.pin(integer)) is None:
             # Once they are constants, a join may leave them so. First axes come last, since they vary the most.
             untried = self.extents.joined - self.lessons
             for source in [source for source in untried if source.axis] or untried:

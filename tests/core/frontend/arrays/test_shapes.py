@@ -66,6 +66,23 @@ def test_an_extent_that_a_shape_needs_is_compiled_in_and_warns_after_a_few(trans
     check(3)
 
 
+def test_a_window_that_an_argument_moves_is_compiled_once(translations):
+    kernel, out = kernel_of("v = a[i, n : n + 3] * 2\nout[i] = v[-1]", "a, n, out"), np.empty(2)
+    for start in range(6):
+        kernel[2](rows(8), start, out)
+        np.testing.assert_array_equal(out, 2 * rows(8)[:, start + 2])
+    assert len(translations) == 1
+
+
+def test_updates_through_a_slice_and_through_indices_are_reductions():
+    kernel = kernel_of(
+        "most[:3] = np.maximum(most[:3], np.array([i, -i, 2]))\ncount[np.array([0, 2])] += 1", "most, count"
+    )
+    most, count = np.zeros(5), np.zeros(3)
+    kernel[9](most, count)
+    assert (most.tolist(), count.tolist()) == ([8, 0, 2, 0, 0], [9, 0, 9])
+
+
 def test_a_reshaped_view_is_compiled_again_for_another_layout():
     kernel, out = kernel_of("out[i] = a[i].reshape(6)"), ab.empty((2, 6), ab.float64)
     wide = np.arange(20.0).reshape(2, 2, 5)
