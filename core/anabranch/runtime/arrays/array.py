@@ -10,7 +10,7 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.errors import Error
-from anabranch.runtime.arrays import exporting, showing, transfers
+from anabranch.runtime.arrays import exporting, transfers
 from anabranch.runtime.arrays.storage import Storage
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base import layouts
@@ -256,9 +256,13 @@ class Array(Generic[Scalar]):
 
     def __str__(self) -> str:
         """The values, as NumPy shows them. It waits, and gives the `repr` where reading would raise."""
+        from anabranch.runtime.arrays import showing
+
         return showing.text(self._view) or repr(self)
 
     def __format__(self, spec: str) -> str:
+        from anabranch.runtime.arrays import showing
+
         return showing.formatted(self._view, spec) or repr(self)
 
     @classmethod

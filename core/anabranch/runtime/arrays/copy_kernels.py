@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from anabranch import dtypes, ir
 from anabranch.errors import user_site
-from anabranch.ir import halves
 from anabranch.runtime.arrays.views import ArraySignature, View
 from anabranch.runtime.base import layouts
 from anabranch.runtime.base.layouts import DType, Layout, Shape
@@ -201,6 +200,8 @@ def _convert(b: ir.Builder, parts: Sequence[ir.Value], source: DType, target: DT
     """The parts of an element as another dtype. A real dtype takes the real part, as in NumPy."""
     if source == target:
         return parts
+    from anabranch.ir import halves  # few programs convert on the device
+
     element, count = _stored_as(target)
     if dtypes.is_half(source):
         parts = [halves.widen(b, parts[0], source)]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.errors import CallSite, KernelError, locate
-from anabranch.ir import messages
 from anabranch.ir.folding import FoldedGrid
 from anabranch.runtime.faults.records import FaultRecord
 from anabranch.spi import Driver, WatchingDriver
@@ -95,6 +94,8 @@ class Fault:
             related = [*((self._unfolded(caption), place) for caption, place in finding.related), launch]
             details = finding._replace(message=self._unfolded(finding.message), related=tuple(related))._asdict()
             return KernelError(**details, item=item)
+        from anabranch.ir import messages  # only a fault needs it
+
         message, shown = messages.of_fault(site, record.values)
         values = tuple(value if value.ndim else value.item() for value in shown)
         # A kernel of the library's own has no line to show, so its fault points at the user's call.
