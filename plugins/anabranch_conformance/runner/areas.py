@@ -22,7 +22,7 @@ AREAS = (
     Area("first kernels", ("first_kernels",), basic=True),
     Area("capabilities", ("capabilities",)),
     Area("the driver contract", ("backend", "driver")),
-    Area("arrays", ("arrays", "contexts")),
+    Area("arrays", ("arrays", "array_conversions", "contexts")),
     Area("launches", ("launching", "indexing", "boundaries", "large_shapes")),
     Area("numbers", ("arithmetic", "casts", "result_types", "widths")),
     Area("maths functions", ("maths",)),

@@ -27,6 +27,8 @@ HELPERS = {
     "bumped": "def bumped(x):\n    x += 1\n    return x",
     "combined": "def combined(x, y):\n    z = x - y\n    z *= 2\n    return z",
     "either": "def either(test, x, y):\n    if test:\n        return x\n    return y",
+    "stashed": "def stashed(x):\n    z = ab.private(x.shape, x.dtype)\n    z[...] = x\n    return z",
+    "flipped": "def flipped(x):\n    z = np.empty_like(x)\n    z[::-1] = x\n    return z",
     "add_to": "def add_to(x, y):\n    x += y",
 }
 _STORAGE = ("int8", "uint8", "int16", "uint16", "float16", "bfloat16")
@@ -262,12 +264,26 @@ def assembled(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> Source
     return _make(shape, dtype, text, *(expression(scope, each, dtype, depth - 1) for each in shapes))
 
 
+def comprehension(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> SourceNode | None:
+    """Returns the sum of a generator's arrays, or an array of a list of rows."""
+    if not _is_fixed(scope, shape):
+        return None
+    counter = scope.rng.name("j")
+    scope.counters.append(counter)
+    if shape[0] in (1, 2, 3, 4) and scope.rng.chance(0.6):
+        row = expression(scope, shape[1:], dtype, depth)
+        return _make(shape, dtype, f"np.array([({{0}}) for {counter} in range({shape[0]})])", row)
+    return _make(shape, dtype, f"sum(({{0}}) for {counter} in range(3))", expression(scope, shape, dtype, depth))
+
+
 def copied(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> SourceNode | None:
     """Returns a copy, perhaps in another shape."""
     if not _is_fixed(scope, shape):
         return None
     if "n" in shape or _is_long(shape) or scope.rng.chance(0.6):
-        return _make(shape, dtype, scope.rng.choice(("{0}.copy()", "np.array({0})")), read(scope, shape, dtype))
+        function = scope.rng.choice(("", "", "np.array", "stashed", "flipped"))
+        scope.helpers |= {function} & HELPERS.keys()
+        return _make(shape, dtype, f"{function}({{0}})" if function else "{0}.copy()", read(scope, shape, dtype))
     size = math.prod(map(longest, shape))
     other = scope.rng.choice([shape[::-1], *[(size,)] * (size <= LONG)])
     wanted = _tuple((-1, *shape[1:]) if scope.rng.chance(0.3) else shape)
@@ -310,6 +326,7 @@ PRODUCTIONS: dict[Production, tuple[float, tuple[str, ...]]] = {
     product: (2.5, _NUMBERS),
     filled: (1, _ANY),
     assembled: (1.5, _ANY),
+    comprehension: (0.7, _NUMBERS),
     copied: (1.5, _ANY),
     part_of_result: (1, _NUMBERS),
     helper_result: (1, _NUMBERS),

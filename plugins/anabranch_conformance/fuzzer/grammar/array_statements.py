@@ -43,7 +43,8 @@ class ArrayStatements:
 
     def _statement(self) -> SourceNode:
         simple = {self.observe: 3, self.store: 3, self.update: 3, self.overlap: 3, self.shift: 1, self.atomic: 0.7}
-        names = {self.define: 2, self.alias: 2, self.pack: 2, self.rebind: 2 + 4 * self._nesting, self.swap: 1}
+        holders = {self.define: 2, self.alias: 2, self.pack: 2, self.enclose: 1}
+        names = {**holders, self.rebind: 2 + 4 * self._nesting, self.swap: 1 + 2 * self._nesting}
         compound = {self.branch: 2.5, self.loop: 3, self.over_rows: 0.7, self.dwindle: 0.5} if self._nesting < 2 else {}
         while True:
             production = self.rng.pick({**simple, **names, **compound})
@@ -146,14 +147,23 @@ class ArrayStatements:
         return found and statement(f"{self._add(self.rng.name('w'), shape, found[1].dtype)} = {found[0]}")
 
     def pack(self) -> SourceNode | None:
-        """Returns a tuple of a view and a new array, through which later statements may write."""
+        """Returns a tuple or a list of a view and a new array, through which later statements may write."""
         shape, name = self.rng.choice(self._shapes), self.rng.name("pair")
         if not (found := self._place(shape)):
             return None
         value = computed(self.scope, shape, found[1].dtype, self._depth)
         for position in range(2):
             self._add(f"{name}[{position}][...]", shape, found[1].dtype, is_variable=False)
-        return statement(f"{name} = ({found[0]}, {{0}})", value)
+        opening, closing = self.rng.choice((("(", ")"), ("[", "]")))
+        return statement(f"{name} = {opening}{found[0]}, {{0}}{closing}", value)
+
+    def enclose(self) -> SourceNode | None:
+        """Returns a closure that gives whichever array a variable holds when it is called."""
+        held, name = self.rng.choice(self.scope.variables), self.rng.name("get")
+        if not held.shape:
+            return None
+        self._add(f"{name}()[...]", held.shape, held.dtype, is_variable=False)
+        return statement(f"{name} = lambda: {held.text}")
 
     def rebind(self) -> SourceNode | None:
         rng, scope = self.rng, self.scope

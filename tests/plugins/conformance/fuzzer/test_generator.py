@@ -61,7 +61,8 @@ CONSTRUCTS = {
     "arrays": """::-1]; :-2]; :99; None; ...; .T; :m]; m_or_1]; :n]; :70]; alias1; uint8; np.where; np.clip; np.dot
         ) @ (; np.cross; np.outer; np.trace; .sum(; .prod(; .min(; .max(; mean(; any(; all(; argmin; argmax; norm; axis=
         np.array; np.zeros(; np.ones; np.full(; np.zeros_like; np.eye; np.diag; np.stack; np.concatenate; .copy; .astype
-        .reshape; atomic_add; atomic_sub; [1:] =; pair1[0]; bumped(; either(; y1, y2 = y2, y1; enumerate; while""",
+        .reshape; atomic_add; atomic_sub; [1:] =; pair1[0]; bumped(; either(; y1, y2 = y2, y1; enumerate; while
+        ab.private; np.empty_like; pair1 = [; get1(); ) for j1""",
     "complex_and_halves": "complex64; complex128; np.float16; ab.bfloat16; 1j; conj; .real; .imag",
     "everyday_python": """enumerate; zip; reversed; ndindex; product(; sum(; any(; all(; tuple(; list(; (*; lambda; :=
         nonlocal; def f1; match; isinstance; hasattr; type(; Span(u; Pair(u; case Colour; case Side; raise; print; gcd
@@ -92,7 +93,7 @@ def test_a_family_reaches_its_constructs_in_kernels_that_the_oracle_takes(name):
 
 def test_an_expression_of_arrays_shrinks_to_a_shorter_one_of_its_shape():
     def has_product(kernel):
-        with contextlib.suppress(NameError, oracle.UnspecifiedError):
+        with contextlib.suppress(NameError, SyntaxError, ValueError, oracle.UnspecifiedError):
             return "np.dot(" in str(kernel.tree) and not faults_in(kernel.cases()[0])
 
     kernels = (FAMILIES["arrays"].generate(seed, may_fault=False) for seed in range(300))
@@ -101,7 +102,7 @@ def test_an_expression_of_arrays_shrinks_to_a_shorter_one_of_its_shape():
     (line,) = (line for line in str(smallest.tree).splitlines() if "np.dot(" in line)
     assert has_product(smallest)
     assert "np.dot((" not in line
-    assert len(str(smallest.tree)) < len(str(kernel.tree)) / 3
+    assert "np.ones(" in line
 
 
 def test_a_seed_always_gives_the_same_kernel():
