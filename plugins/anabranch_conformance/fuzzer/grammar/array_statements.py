@@ -5,11 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from anabranch_conformance.fuzzer.grammar.array_expressions import computed, condition, expression, kind_of, operand
-from anabranch_conformance.fuzzer.grammar.array_scope import LONG, SHORT, ArrayScope, NamedArray, Shape, depends_on_data
+from anabranch_conformance.fuzzer.grammar.array_scope import (
+    LONG,
+    SHORT,
+    ArrayScope,
+    NamedArray,
+    Shape,
+    depends_on_data,
+    longest,
+)
 from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, statement
 
 SHAPES = ((3,), (3,), (3,), (2,), (4,), (9,), (3, 3), (3, 3), (2, 3), (4, 4), (1, 3), (9, 9), (LONG,))
-_OTHER_SHAPES: tuple[Shape, ...] = ((), (), ("n",), ("m",), ("m",), ("m", 3), (2, "m"), ("n", 2), (0,), (1,))
+_OTHER_SHAPES: tuple[Shape, ...] = ((), (), ("n",), ("m",), ("m",), ("m", 3), (2, "m"), ("n", 2), (0,), (1,), (3, LONG))
 
 
 class ArrayStatements:
@@ -91,6 +99,9 @@ class ArrayStatements:
                 scope.arrays, scope.is_lazy = [each for each in scope.arrays if not each.is_writable], True
                 scope.variables = []
             value = operand(scope, shape, dtype, self._depth)
+        if not is_update and shape[:1] in ((2,), (3,), (4,)) and not depends_on_data(shape) and self.rng.chance(0.3):
+            rows = [expression(scope, shape[1:], dtype, self._depth) for _ in range(longest(shape[0]))]
+            return statement(f"{place}[...] = {', '.join(f'{{{at}}}' for at in range(len(rows)))}", *rows)
         if not is_update:
             return statement(f"{place if place.endswith(']') else place + '[...]'} = {{0}}", value)
         place += "[...]" * place.endswith(".T")

@@ -81,14 +81,17 @@ def test_a_family_reaches_its_constructs_in_kernels_that_the_oracle_takes(name):
     if name == "arrays":
         used = Counter(feature for kernel in kernels for feature in kernel.features)
         assert all(used[production.__name__] >= 3 for production in array_expressions.PRODUCTIONS)
-    faulted = Counter()
-    for seed in range(12):
-        case = FAMILIES[name].generate(seed, may_fault=bool(seed % 2), small=True).cases()[0]
-        with contextlib.suppress(oracle.UnspecifiedError):
-            faulted[seed % 2, bool(faults_in(case))] += 1
-    assert faulted[0, False] >= 4
-    assert faulted[1, True]
-    assert not faulted[0, True]
+
+    def outcomes(count, may_fault):
+        """Yields whether each small kernel faults, of those that have one result."""
+        for seed in range(count):
+            with contextlib.suppress(oracle.UnspecifiedError):
+                yield bool(faults_in(FAMILIES[name].generate(seed, may_fault=may_fault, small=True).cases()[0]))
+
+    sound = list(outcomes(6, may_fault=False))
+    assert len(sound) >= 4
+    assert not any(sound)
+    assert any(outcomes(40, may_fault=True))
 
 
 def test_an_expression_of_arrays_shrinks_to_a_shorter_one_of_its_shape():
