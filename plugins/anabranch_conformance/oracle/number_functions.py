@@ -52,7 +52,7 @@ _UFUNCS_OF_OPERATORS = {
 def number_functions(numbers: Numbers) -> dict[Any, Function]:
     """Returns the oracle's version of each function, by the real one."""
     operations = operators(numbers)
-    ufuncs = [each for each in vars(np).values() if isinstance(each, np.ufunc) and not each.signature]
+    ufuncs: list[Function] = [each for each in vars(np).values() if isinstance(each, np.ufunc) and not each.signature]
     others: list[Function] = [np.clip, np.real, np.imag, np.angle, np.sinc, np.isclose, np.round]
     return {
         **{each: _as_in_numpy(numbers, each) for each in (*ufuncs, *others)},

@@ -5,8 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel, LaunchInputs
-from anabranch_conformance.fuzzer.grammar.array_expressions import HELPERS
-from anabranch_conformance.fuzzer.grammar.array_scope import LONG, SHORT, ArrayScope, NamedArray, Shape, longest
+from anabranch_conformance.fuzzer.grammar.array_scope import (
+    HELPERS,
+    LONG,
+    SHORT,
+    ArrayScope,
+    NamedArray,
+    Shape,
+    longest,
+)
 from anabranch_conformance.fuzzer.grammar.array_statements import SHAPES, ArrayStatements
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
 from anabranch_conformance.fuzzer.grammar.tree import block, statement

@@ -8,39 +8,24 @@ from collections.abc import Callable
 import numpy as np
 
 from anabranch_conformance.fuzzer.grammar.array_scope import (
+    HELPERS,
     LONG,
     SHORT,
+    STORAGE,
     ArrayScope,
     Extent,
     NamedArray,
     Shape,
     depends_on_data,
+    kind_of,
     longest,
+    spelled,
 )
 from anabranch_conformance.fuzzer.grammar.tree import SourceNode, array_type, node
 from anabranch_conformance.oracle.numbers import UnspecifiedError
 
 Production = Callable[[ArrayScope, Shape, str, int], SourceNode | None]
 """Gives an expression of at most that depth, or None if it has none of that shape and dtype."""
-
-HELPERS = {
-    "bumped": "def bumped(x):\n    x += 1\n    return x",
-    "combined": "def combined(x, y):\n    z = x - y\n    z *= 2\n    return z",
-    "either": "def either(test, x, y):\n    if test:\n        return x\n    return y",
-    "stashed": "def stashed(x):\n    z = ab.private(x.shape, x.dtype)\n    z[...] = x\n    return z",
-    "flipped": "def flipped(x):\n    z = np.empty_like(x)\n    z[::-1] = x\n    return z",
-    "add_to": "def add_to(x, y):\n    x += y",
-}
-_STORAGE = ("int8", "uint8", "int16", "uint16", "float16", "bfloat16")
-
-
-def kind_of(dtype: str) -> str:
-    """Returns "bool", "int", "float", "complex" or "storage"."""
-    return "storage" if dtype in _STORAGE else dtype.lstrip("u").rstrip("0123456789")
-
-
-def spelled(dtype: str) -> str:
-    return {"bool": "np.bool_", "bfloat16": "ab.bfloat16"}.get(dtype, f"np.{dtype}")
 
 
 def _make(shape: Shape, dtype: str, template: str, *children: SourceNode) -> SourceNode:
@@ -107,7 +92,7 @@ def _absorbs(scope: ArrayScope, dtype: str, other: str) -> bool:
     """Returns whether arithmetic between the two dtypes gives the first."""
     if kind_of(dtype) in ("bool", "storage"):
         return False
-    read_as = (np.float32 if "float" in other else int) if other in _STORAGE else np.dtype(other).type
+    read_as = (np.float32 if "float" in other else int) if other in STORAGE else np.dtype(other).type
     try:
         return scope.numbers.promote(np.dtype(dtype).type, read_as) is np.dtype(dtype).type
     except UnspecifiedError:
@@ -132,7 +117,7 @@ def converted(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> Source
     source = scope.rng.choice(scope.dtypes)
     value = expression(scope, shape, source, depth)
     text = "{0}" + scope.rng.choice((".real", ".imag")) * (kind_of(source) == "complex" != kind_of(dtype))
-    if source in _STORAGE and scope.rng.chance(0.5):  # Neither wraps nor rounds to the narrow type.
+    if source in STORAGE and scope.rng.chance(0.5):  # Neither wraps nor rounds to the narrow type.
         text = "({0} * 3 + 200)"
     return _make(shape, dtype, f"{text}.astype({spelled(dtype)})" if shape else f"{spelled(dtype)}({text})", value)
 

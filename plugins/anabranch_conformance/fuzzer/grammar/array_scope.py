@@ -20,6 +20,16 @@ SHORT = 9
 """The greatest length of all but one axis of an array."""
 LONG = 70
 """A length at which an array no longer fits in registers."""
+HELPERS = {
+    "bumped": "def bumped(x):\n    x += 1\n    return x",
+    "combined": "def combined(x, y):\n    z = x - y\n    z *= 2\n    return z",
+    "either": "def either(test, x, y):\n    if test:\n        return x\n    return y",
+    "stashed": "def stashed(x):\n    z = ab.private(x.shape, x.dtype)\n    z[...] = x\n    return z",
+    "flipped": "def flipped(x):\n    z = np.empty_like(x)\n    z[::-1] = x\n    return z",
+    "add_to": "def add_to(x, y):\n    x += y",
+}
+"""The source of each helper that a kernel may call."""
+STORAGE = ("int8", "uint8", "int16", "uint16", "float16", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,15 @@ class NamedArray:
     shape: tuple[int, ...]
     dtype: str
     is_writable: bool = True
+
+
+def kind_of(dtype: str) -> str:
+    """Returns "bool", "int", "float", "complex" or "storage"."""
+    return "storage" if dtype in STORAGE else dtype.lstrip("u").rstrip("0123456789")
+
+
+def spelled(dtype: str) -> str:
+    return {"bool": "np.bool_", "bfloat16": "ab.bfloat16"}.get(dtype, f"np.{dtype}")
 
 
 def longest(extent: Extent) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from anabranch_conformance.fuzzer.grammar.array_expressions import computed, condition, expression, kind_of, operand
+from anabranch_conformance.fuzzer.grammar.array_expressions import computed, condition, expression, operand
 from anabranch_conformance.fuzzer.grammar.array_scope import (
     LONG,
     SHORT,
@@ -12,6 +12,7 @@ from anabranch_conformance.fuzzer.grammar.array_scope import (
     NamedArray,
     Shape,
     depends_on_data,
+    kind_of,
     longest,
 )
 from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, statement
