@@ -31,7 +31,7 @@ from anabranch.frontend.values.branch_results import either
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
 from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape, is_array_like
-from anabranch.frontend.values.new_arrays import Element, computed, constant_shape, filled, new_origin
+from anabranch.frontend.values.new_arrays import Element, allocate, constant_shape, new_origin
 from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
@@ -54,7 +54,7 @@ def _new(
         return lambda index: elements.convert(cx, at(index), dtype)
 
     found = result(cx, shape, operands, converting, aligned=aligned, dtype=dtype)
-    return found if shape else computed(cx, new_origin(cx), (), dtype, None, lambda _: found)
+    return found if shape else as_array(cx, found, dtype).in_memory(cx)
 
 
 def _dtype_or(cx: Translator, dtype: Symbolic, default: elements.DType) -> elements.DType:
@@ -65,7 +65,7 @@ def _filled_with(cx: Translator, shape: Shape, value: Symbolic | None, dtype: el
     if value is None:
         origin = new_origin(cx)
         fixed = constant_shape(cx, shape, f"the shape of `{origin.name}`")
-        return filled(cx, origin.site, origin.name, fixed, dtype, None, None)
+        return allocate(cx, origin, fixed, dtype)
     source = operand(cx, value)
     broadcasting.check_fits(cx, shape_of(cx, source), shape)
     return _new(cx, shape, dtype, lambda array: broadcasting.stretched(cx, array, shape), source, aligned=True)
@@ -99,8 +99,7 @@ def _array(cx: Translator, object: Symbolic, dtype: Symbolic = NONE) -> Symbolic
     own = _dtype_or(cx, dtype, source.dtype)
     if isinstance(object, ArrayValue):
         return _filled_with(cx, shape_of(cx, operand(cx, source)), source, own)
-    shape = constant_shape(cx, source.shape, "a shape")
-    return computed(cx, new_origin(cx), shape, own, None, functools.partial(source.at, cx), unrolled=True)
+    return source if source.ndim else source.in_memory(cx)
 
 
 def _as_array(cx: Translator, a: Symbolic, dtype: Symbolic = NONE) -> Symbolic:

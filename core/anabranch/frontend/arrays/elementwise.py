@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from anabranch.frontend.arrays import broadcasting, stores
-from anabranch.frontend.arrays.operands import as_array, call, operand, optional_dtype, result, shape_of
+from anabranch.frontend.arrays.operands import as_array, call, operand, optional_dtype, result, reused, shape_of
 from anabranch.frontend.numbers.python_constants import OPERATORS
 from anabranch.frontend.values import elements
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import NONE, HostObject
-from anabranch.frontend.values.ndarray import ArrayValue, is_array_like
+from anabranch.frontend.values.ndarray import ArrayValue, Shape, is_array_like
 from anabranch.frontend.values.new_arrays import Element, SmallArray, as_items
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
 from anabranch.frontend.values.tuple_values import SymbolicTuple
@@ -136,11 +136,16 @@ def _map(cx: Translator, function: object, args: list[Symbolic], named: Named) -
     return SymbolicTuple(map(part, range(count)))
 
 
+def _stretches(cx: Translator, array: ArrayValue, shape: Shape) -> bool:
+    return array.ndim < len(shape) or shape_of(cx, array).count(1) > shape.count(1)
+
+
 def map_over(
     cx: Translator, apply: Callable[..., Symbolic], arrays: Sequence[ArrayValue], dtype: elements.DType | None = None
 ) -> Symbolic:
     """The array of a function's results on the elements of some operands, broadcast."""
     shape = broadcasting.common_shape(cx, [shape_of(cx, array) for array in arrays])
+    arrays = [reused(cx, array) if _stretches(cx, array, shape) else array for array in arrays]
 
     def make(*operands: ArrayValue) -> Element:
         readers = [broadcasting.stretched(cx, array, shape) for array in operands]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from anabranch import ir
+from anabranch.frontend import limits
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.promotion import require_integer
 from anabranch.frontend.numbers.representation import Integer, Scalar
@@ -23,9 +26,12 @@ from anabranch.frontend.values.new_arrays import (
     as_items,
     computed,
     constant_shape,
+    cost_of,
     indices,
+    is_unrolled,
     item_at,
     new_origin,
+    of_items,
     small_shape,
 )
 from anabranch.frontend.values.number_values import SymbolicNumber
@@ -53,7 +59,7 @@ def as_array(cx: Translator, value: Symbolic, dtype: elements.DType | None = Non
     if dtype is None:
         dtype = common_dtype(cx, [elements.dtype_of(cx, item) for item in found] or [cx.float_type.dtype])
     converted = [elements.convert(cx, item, dtype) for item in found]
-    return SmallArray(as_items(converted, shape), dtype, new_origin(cx))
+    return of_items(cx, new_origin(cx), as_items(converted, shape), dtype)
 
 
 def _nested(cx: Translator, value: Symbolic) -> tuple[tuple[int, ...], list[Symbolic]]:
@@ -117,24 +123,28 @@ def result(
     """The result of a function of arrays: a number if it has no axes, a small array, or else a lazy one.
 
     `make` takes the operands, and gives the function that emits an element. `aligned` says that this reads only the
-    elements that broadcasting pairs with it, and `loops` that it emits a loop, so should not be repeated often.
+    elements that broadcasting pairs with it, and `loops` that it indexes them in a loop.
     """
-    fixed = small_shape(cx, shape)
-    is_lazy = fixed is None or (loops and np.prod(fixed) > 4)
-    if is_lazy or loops:
-        operands = [array.for_loop(cx) if array.ndim else array for array in operands]
-    at = make(*operands)
+
+    def element(is_looped: bool) -> Element:
+        return make(*[array.for_loop(cx) if is_looped and array.ndim else array for array in operands])
+
     if not shape:
-        return at(())
-    origin = new_origin(cx)
-    if fixed is not None and not is_lazy and 0 not in fixed:
-        items = as_items(map(at, indices(fixed)), fixed)
-        dtype = elements.dtype_of(cx, item_at(items, [0] * len(fixed))) if dtype is None else dtype
-        return computed(cx, origin, fixed, dtype, None, functools.partial(item_at, items))
-    with cx.scratch():
-        sample = make(*[_Sampled(cx, array) for array in operands])([0] * len(shape))
-    reads = [Read(view, aligned and own) for array in operands for view, own in array.reads]
-    lazy = LazyArray(cx, shape, elements.dtype_of(cx, sample) if dtype is None else dtype, sample, at, reads)
+        return element(loops)(())
+    fixed, sample, cost = small_shape(cx, shape), None, 0
+    if fixed is None or not 0 < math.prod(fixed) <= 4:
+        sampled = [_Sampled(cx, array) for array in operands]
+        with cx.scratch() as region:
+            sample = make(*sampled)([0] * len(shape))
+        cost = cost_of(region) + sum(array.cost for array in sampled)
+    if fixed is not None and 0 not in fixed and is_unrolled(cx, fixed, cost):
+        items = as_items(map(element(loops), indices(fixed)), fixed)
+        own = elements.dtype_of(cx, item_at(items, [0] * len(fixed))) if dtype is None else dtype
+        return of_items(cx, new_origin(cx), items, own)
+    assert sample is not None
+    reads = [Read(view, aligned and paired) for array in operands for view, paired in array.reads]
+    own = elements.dtype_of(cx, sample) if dtype is None else dtype
+    lazy = LazyArray(cx, shape, own, sample, element(True), reads, cost)
     if Eager(cx.site) not in cx.lessons:
         return lazy
     for extent in shape:
@@ -144,13 +154,32 @@ def result(
 
 
 class _Sampled(ArrayValue):
-    """An array whose every element is another's sample, so that finding a type does not repeat that one's work."""
+    """An array whose every element is another's sample, so that finding a type does not repeat that one's work.
+
+    Its `cost` is that of all the elements that have been asked for.
+    """
 
     def __init__(self, cx: Translator, array: ArrayValue) -> None:
         self.shape, self.dtype, self._sample = array.shape, array.dtype, array.sample(cx)
+        self._each = array.cost
 
     def at(self, cx: Translator, index: Index) -> Symbolic:
+        self.cost += self._each
         return self._sample
+
+
+def reused(cx: Translator, array: ArrayValue) -> ArrayValue:
+    """An operand whose elements are each read several times: computed first, if that saves work and fits."""
+    is_chosen = any(len(view.bases) > 1 for view, _ in array.reads)  # so that each load asks which memory it is in
+    if not is_chosen and not isinstance(array, LazyArray):
+        return array
+    has_loops = not is_unrolled(cx, (8,), array.cost)  # which is worth compiling its shape in
+    extents = [cx.extents.peek(extent)[0] if has_loops else cx.extents.known(extent) for extent in array.shape]
+    room = limits.PRIVATE_BYTES - sum(memory.nbytes for memory in cx.memories if memory.space is ir.Space.PRIVATE)
+    fits = None not in extents and math.prod(filter(None, extents)) * array.dtype.itemsize <= room // 2
+    if not fits:
+        return array
+    return computed(cx, new_origin(cx), constant_shape(cx, array.shape, "a shape"), array)
 
 
 def pick(cx: Translator, position: Integer, candidates: Sequence[Symbolic]) -> Symbolic:

@@ -9,7 +9,6 @@ from anabranch.frontend.memory.polynomials import Monomial, Polynomials, may_ove
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.numbers.promotion import coerce
-from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.values.ndarray import Read
 from anabranch.frontend.values.symbolic import Translator
 
@@ -48,8 +47,7 @@ def _start_together(cx: Translator, a: StridedView, b: StridedView) -> bool:
     if len(a.bases) > 1 or not all(any(parts(term, "offset") for term in polynomials.of(x.offset)) for x in (a, b)):
         return False  # a join hides how the offset was made
     along = {axis_of(term) for stride in a.strides for term in polynomials.of(stride)}
-    is_compiled_in = any(cx.extents.known(Scalar(factor, True)) is not None for term in difference for factor in term)
-    return not is_compiled_in and along.isdisjoint(map(axis_of, difference))  # `reshape` can hide such a stride
+    return a.bases[0].path not in cx.extents.reshaped and along.isdisjoint(map(axis_of, difference))
 
 
 def can_be_checked(target: StridedView, read: Read) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from anabranch.frontend.arrays import broadcasting, views
-from anabranch.frontend.arrays.operands import as_array, call, operand, pick, result, shape_of, with_methods
+from anabranch.frontend.arrays.operands import as_array, call, operand, pick, result, reused, shape_of, with_methods
 from anabranch.frontend.arrays.reductions import fold, needs_loop
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.representation import Integer
@@ -29,7 +29,8 @@ def _contract(
     """The sums of products along the last axis of `a` and an axis of `b`."""
     template = "a product needs axes of one length, but they have {} and {}"
     inner = (broadcasting.same_extent(cx, a.shape[-1], b.shape[axis], template),)
-    loops, pair = needs_loop(cx, shape, inner) or 0 in inner, pairing()
+    a, b = (reused(cx, array) if len(shape) >= array.ndim else array for array in (a, b))
+    loops, pair = needs_loop(cx, shape, inner, a.cost + b.cost), pairing()
     times, plus = (operator.and_, operator.or_) if a.dtype == b.dtype == np.bool_ else (operator.mul, operator.add)
 
     def make(x: ArrayValue, y: ArrayValue) -> Element:
@@ -94,7 +95,7 @@ def _vdot(cx: Translator, a: Symbolic, b: Symbolic, /) -> Symbolic:
 
 
 def _outer(cx: Translator, a: Symbolic, b: Symbolic) -> Symbolic:
-    arrays = [_flat(cx, a), _flat(cx, b)]
+    arrays = [reused(cx, _flat(cx, a)), reused(cx, _flat(cx, b))]
 
     def make(x: ArrayValue, y: ArrayValue) -> Element:
         return lambda index: call(cx, operator.mul, x.at(cx, index[:1]), y.at(cx, index[1:]))

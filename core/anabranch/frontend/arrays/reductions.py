@@ -37,6 +37,7 @@ from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape
 from anabranch.frontend.values.new_arrays import (
     Element,
     indices,
+    is_unrolled,
     small_shape,
 )
 from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
@@ -45,14 +46,18 @@ from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 Combine = Callable[[Symbolic, Symbolic], Symbolic]
 
-_MOST_UNROLLED = 512
-"""The most elements that are combined with no loop, over all of a result's: the product of two 8 x 8 matrices."""
+_MOST_TERMS = 512
+"""The most terms that are combined with no loop, over all of a result's: those of a product of two 8 x 8 matrices."""
 
 
-def needs_loop(cx: Translator, outer: Shape, inner: Shape) -> bool:
-    """Whether a result of the shape `outer` is reduced in loops over `inner`."""
+def needs_loop(cx: Translator, outer: Shape, inner: Shape, cost: int) -> bool:
+    """Whether a result of the shape `outer` is reduced in loops over `inner`, if each term has this cost."""
     fixed = small_shape(cx, inner)
-    return fixed is None or math.prod(fixed) * math.prod(small_shape(cx, outer) or (1,)) > _MOST_UNROLLED
+    if fixed is None or 0 in fixed or not is_unrolled(cx, fixed, cost):
+        return True
+    return (
+        math.prod(fixed) > 16 and math.prod(fixed) * math.prod(small_shape(cx, outer) or (_MOST_TERMS,)) > _MOST_TERMS
+    )
 
 
 def fold(cx: Translator, shape: Shape, term: Element, combine: Combine, identity: int | None, loops: bool) -> Symbolic:
@@ -94,7 +99,7 @@ def _reduce(
     keeps = flag(cx, keepdims, "keepdims")
     outer = tuple([1 if k in axes else extent for k, extent in enumerate(shape) if keeps or k not in axes])
     inner = tuple([shape[k] for k in axes])
-    loops = needs_loop(cx, outer, inner) or 0 in inner
+    loops = needs_loop(cx, outer, inner, array.cost)
 
     def make(source: ArrayValue) -> Element:
         def at(index: Index) -> Symbolic:

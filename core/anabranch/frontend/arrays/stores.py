@@ -23,10 +23,12 @@ from anabranch.frontend.values.new_arrays import (
     LazyArray,
     SmallArray,
     as_items,
+    computed,
     constant_shape,
-    filled,
     indices,
+    is_unrolled,
     item_at,
+    new_origin,
     small_shape,
     write_each,
 )
@@ -65,10 +67,16 @@ def _scatter(
     if (fixed := small_shape(cx, shape)) is None:
         read = broadcasting.stretched(cx, source.for_loop(cx) if source.ndim else source, shape)
     else:
-        items = as_items(map(broadcasting.stretched(cx, source, shape), indices(fixed)), fixed)
+        items = as_items(map(broadcasting.stretched(cx, _to_unroll(cx, source, shape), shape), indices(fixed)), fixed)
         read = functools.partial(item_at, items)
     store = write or (lambda at, number: elements.store(cx, at, number))
     write_each(cx, shape, lambda index: store(place(index), read(index)))
+
+
+def _to_unroll(cx: Translator, source: ArrayValue, shape: Shape) -> ArrayValue:
+    """The right side for a small target: computed in a loop first, if it costs too much to repeat."""
+    is_known = all(cx.extents.peek(extent)[0] is not None for extent in source.shape)
+    return source.kept(cx) if is_known and not is_unrolled(cx, shape, source.cost) else source
 
 
 def _apart_from(cx: Translator, target: StridedView, source: ArrayValue, is_aligned: bool) -> ArrayValue:
@@ -87,7 +95,7 @@ def _apart_from(cx: Translator, target: StridedView, source: ArrayValue, is_alig
     shape = [cx.constant(extent, subject, hint) for extent in source.shape]
     if is_aligned and small_shape(cx, target.shape) is not None:  # which compiling the shape in may have made it
         return source
-    return filled(cx, cx.site, source.name, shape, source.dtype, source.sample(cx), lambda index: source.at(cx, index))
+    return computed(cx, new_origin(cx)._replace(name=source.name), shape, source)
 
 
 def write_result(cx: Translator, out: Symbolic, value: Symbolic) -> Symbolic:
@@ -128,6 +136,7 @@ def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbol
     _check_kind(cx, array, updated)
     source, own = operand(cx, updated), array.sample(cx).python_class
     broadcasting.check_fits(cx, shape_of(cx, source), array.shape)
+    source = _to_unroll(cx, source, array.shape)
     found = map(broadcasting.stretched(cx, source, array.shape), indices(array.items(cx).shape))
     stored = [elements.convert(cx, number, array.dtype) for number in found]
     return array.with_parts([call(cx, own, number) for number in stored] if own in (int, float, complex) else stored)

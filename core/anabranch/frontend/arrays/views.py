@@ -120,6 +120,7 @@ def reshaped(cx: Translator, value: Symbolic, shape: Shape) -> ArrayValue:
         if np.may_share_memory(items, found := items.reshape(new)) or not items.size:
             return array.viewed(found) if new else array.viewed(found).in_memory(cx)
     elif (strides := _strides_for(old, constant_shape(cx, array.view.strides, "its layout"), new)) is not None:
+        cx.extents.reshaped.update(base.path for base in array.view.bases)
         return array.viewed(cx, array.view.offset, new, strides)
     return reshaped(cx, call(cx, np.copy, array), new)
 

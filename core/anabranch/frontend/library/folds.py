@@ -30,7 +30,7 @@ from anabranch.frontend.values.number_values import ZERO, SymbolicNumber, number
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import Unusable
-from anabranch.frontend.values.unrolling import copy_of, loop_since
+from anabranch.frontend.values.unrolling import copy_of
 
 _YES, _NO, _ONE = SymbolicNumber(True), SymbolicNumber(False), SymbolicNumber(1)
 
@@ -88,7 +88,7 @@ class _Total:
 
 
 def _total(symbol: str, identity: object, cx: Translator, iterable: Symbolic, start: Symbolic) -> Symbolic:
-    site, path, operation = cx.site, cx.inline_path, Operation(symbol)
+    site, depth, operation = cx.site, cx.depth, Operation(symbol)
     lesson = next((each for each in cx.lessons if isinstance(each, _Total) and each.site == site), None)
     if lesson and lesson.array:
         blank = cx.frames[-1].invoke(identity, [lift(cx, part, "a total") for part in lesson.array])
@@ -102,7 +102,7 @@ def _total(symbol: str, identity: object, cx: Translator, iterable: Symbolic, st
 
     def step(total: Symbolic, item: Symbolic) -> Symbolic:
         result = operator_dispatch.binary(cx, operation, total, item).kept(cx)
-        is_widened = not result.is_number and not lesson and loop_since(cx, path)
+        is_widened = not result.is_number and not lesson and cx.depth > depth  # so it will meet the start at a join
         if is_widened and isinstance(joins.attempt(lambda: joins.unify(cx, total, result)), Unusable):
             cx.learn(_Total(site, _array_type(cx, result) if total.is_number else None))
         return result

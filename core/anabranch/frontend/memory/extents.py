@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from anabranch import ir
@@ -38,8 +38,12 @@ class Extents:
         self.guards: dict[FieldSource, Guard] = {}
         self.large: set[Path] = set()
         """The arguments that are large, and have short packed rows."""
+        self.reshaped: set[Path | None] = set()
+        """The arguments of which some view has had several axes reshaped."""
         self.joined: set[FieldSource] = set()
         """The fields behind extents that met others where paths join, after which they cannot be traced."""
+        self.counters: dict[ir.Value, tuple[Hashable, ir.Value, ir.Value]] = {}
+        """For the counter of each loop, the lesson that has the loop unrolled, and the counter's start and stop."""
         self._spans: dict[ir.Value, _Span] = {}
 
     def declare(self, field: ir.Field, source: FieldSource) -> None:
@@ -154,6 +158,23 @@ class Extents:
         for integer in integers:
             if isinstance(integer, Scalar):
                 self._evaluate(integer.value, note)
+
+    def loops_behind(self, integer: Integer) -> list[Hashable]:
+        """The lessons for the short loops whose counters are all that keeps an integer from being compiled in."""
+        values = {integer.value: None} if isinstance(integer, Scalar) else {}
+        pending = list(values)
+        for value in pending:
+            fresh = [arg for arg in value.args if arg not in values] if isinstance(value, ir.Op) else []
+            values.update(dict.fromkeys(fresh))
+            pending += fresh
+        leaves = [value for value in values if not isinstance(value, ir.Op | ir.Const | ir.Field)]
+        return [self.counters[leaf][0] for leaf in leaves] if all(map(self._is_short_loop, leaves)) else []
+
+    def _is_short_loop(self, counter: ir.Value) -> bool:
+        if counter not in self.counters:
+            return False
+        start, stop = (self.peek(Scalar(limit, True))[0] for limit in self.counters[counter][1:])
+        return start is not None and stop is not None and stop - start <= _LONGEST_SHORT_AXIS
 
     def _evaluate(self, root: ir.Value, value_of: Callable[[ir.Value], int | None]) -> int | None:
         done: dict[ir.Value, ir.Const | None] = {}

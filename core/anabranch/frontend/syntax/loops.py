@@ -100,6 +100,7 @@ class _ForLoop(Walker):
         if counting.trip_count == 0:
             return _skipped(frame, node, ExitKind.CONTINUE)
         counter, start = ir.Variable(counting.start.type), counting.start
+        cx.extents.counters[counter] = RunTimeLoop(node), counting.start, counting.stop
 
         def position() -> ir.Value:
             return counter if isinstance(start, ir.Const) and start.value == 0 else cx.sub(counter, start)

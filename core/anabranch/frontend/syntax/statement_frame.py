@@ -21,7 +21,7 @@ from anabranch.frontend.syntax.conditions import Outcome
 from anabranch.frontend.syntax.expression_frame import ExpressionFrame
 from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.dead_ends import NEVER
-from anabranch.frontend.values.host_objects import NONE
+from anabranch.frontend.values.host_objects import NONE, HostObject
 from anabranch.frontend.values.symbolic import Place, Symbolic
 from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import UNASSIGNED
@@ -165,6 +165,12 @@ class StatementFrame(ExpressionFrame):
 
     def _place(self, target: ast.expr) -> Place:
         container = self.evaluate(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else NONE
+        if (
+            isinstance(target, ast.Attribute)
+            and target.attr in ("real", "imag")
+            and container.python_class is np.ndarray
+        ):
+            return self.attribute(container, target).place(self.at(target), HostObject(...))
         if not isinstance(target, ast.Subscript) or not container.has_assignable_items:
             raise unsupported.assignment(self.at(target), target, container)
         index = self.evaluate(target.slice)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from anabranch import ir
 from anabranch.errors import CompileError
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type
@@ -65,7 +67,9 @@ def unify(cx: Translator, a: Symbolic, b: Symbolic) -> JoinLayout:
     raise cx.error(
         code="type-mismatch",
         message=f"one path gives {a.describe()} and another gives {b.describe()}",
-        hint="give both paths numbers, tuples of one length, or arrays of one dtype and shape",
+        hint="start with an array, such as np.zeros(3)"
+        if (a.is_number or b.is_number) and np.ndarray in (a.python_class, b.python_class)
+        else "give both paths numbers, tuples of one length, or arrays of one dtype and shape",
     )
 
 

@@ -60,6 +60,8 @@ class ArrayValue(Symbolic):
     dtype: elements.DType
     reads: Sequence[Read] = ()
     """The memory that `at` reads."""
+    cost = 0
+    """About how many statements `at` emits, besides loads."""
 
     def at(self, cx: Translator, index: Index) -> Symbolic:
         """One element. The index is not negative, and is in range."""

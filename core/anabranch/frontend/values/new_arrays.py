@@ -29,6 +29,12 @@ from anabranch.frontend.values.ndarray import SMALL, ArrayValue, Index, Read, Sh
 from anabranch.frontend.values.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
+_FEW = 4
+"""The most elements that are unrolled whatever each costs."""
+_MOST_UNROLLED = 1100
+"""The most statements of an expression that is unrolled: about those of a product of two 8 x 8 matrices."""
+_MATHS_COST = 60
+
 Items: TypeAlias = np.ndarray[Any, np.dtype[np.object_]]
 """Symbolic values in a NumPy array, which takes views of them."""
 Element: TypeAlias = Callable[[Index], Symbolic]
@@ -107,8 +113,14 @@ class SmallArray(ArrayValue):
         return item_at(self.items(cx), index)
 
     def for_loop(self, cx: Translator) -> SymbolicArray:
-        shape = self._items.shape
-        return filled(cx, cx.site, self.name, shape, self.dtype, self.sample(cx), functools.partial(self.at, cx))
+        return self.stored(cx, self.origin._replace(site=cx.site))
+
+    def stored(self, cx: Translator, origin: Origin) -> SymbolicArray:
+        """A copy in the private memory of an origin."""
+        array = allocate(cx, origin, self._items.shape, self.dtype, self.sample(cx))
+        for index in indices(self._items.shape):
+            elements.store(cx, array.element_at(cx, index), self.at(cx, index))
+        return array
 
     def in_memory(self, cx: Translator) -> SymbolicArray:
         _move_to_memory(cx, self.origin.site)
@@ -168,10 +180,18 @@ class LazyArray(ArrayValue):
     """An expression whose elements are computed where they are needed, so that it takes no memory."""
 
     def __init__(
-        self, cx: Translator, shape: Shape, dtype: elements.DType, sample: Symbolic, at: Element, reads: Iterable[Read]
+        self,
+        cx: Translator,
+        shape: Shape,
+        dtype: elements.DType,
+        sample: Symbolic,
+        at: Element,
+        reads: Iterable[Read],
+        cost: int,
     ) -> None:
         self.shape = shape
         self.dtype = dtype
+        self.cost = cost
         self._sample = sample
         self._at = at
         self.reads = tuple(reads)
@@ -194,7 +214,7 @@ class LazyArray(ArrayValue):
     def kept(self, cx: Translator) -> ArrayValue:
         if self._kept is None:
             shape = constant_shape(cx, self.shape, f"the shape of `{self.name}`")
-            self._kept = computed(cx, self._origin, shape, self.dtype, self._sample, functools.partial(self.at, cx))
+            self._kept = computed(cx, self._origin, shape, self)
         return self._kept
 
     def in_memory(self, cx: Translator) -> ArrayValue:
@@ -212,6 +232,7 @@ def _joined_with(cx: Translator, site: Hashable) -> set[Hashable]:
 
 
 def _move_to_memory(cx: Translator, site: Hashable) -> None:
+    assert Addressed(site) not in cx.lessons, "an array of that site would be in memory already"
     for each in _joined_with(cx, site):
         cx.learn(Addressed(each))
 
@@ -255,38 +276,43 @@ def small_shape(cx: Translator, shape: Shape) -> tuple[int, ...] | None:
     return tuple(known) if len(known) == len(shape) and math.prod(known) <= SMALL else None
 
 
-def computed(
-    cx: Translator,
-    origin: Origin,
-    shape: Sequence[int],
-    dtype: elements.DType,
-    sample: Symbolic | None,
-    at: Element,
-    unrolled: bool = False,
-) -> ArrayValue:
-    """A new array, computed here. `sample` may be None if it is small, or is to be `unrolled` however large it is."""
-    if math.prod(shape) > SMALL:
-        array = filled(cx, origin.site, origin.name, shape, dtype, sample, None if unrolled else at)
-        for index in indices(shape) if unrolled else ():
-            elements.store(cx, array.element_at(cx, index), at(index))
-        return array
+def is_unrolled(cx: Translator, shape: Shape, cost: int) -> bool:
+    """Whether each element of a shape gets code of its own, if that takes about `cost` statements."""
+    fixed = small_shape(cx, shape)
+    return fixed is not None and (math.prod(fixed) <= _FEW or math.prod(fixed) * cost <= _MOST_UNROLLED)
+
+
+def cost_of(region: ir.Region) -> int:
+    """About how many statements a region comes to. A loop counts as too many to repeat."""
+    return sum(
+        _MOST_UNROLLED if isinstance(each, ir.Loop) else _MATHS_COST if each.opcode in ir.MATHS else 1
+        for each in region.walk()
+        if isinstance(each, ir.Loop | ir.Op)
+    )
+
+
+def of_items(cx: Translator, origin: Origin, items: Items, dtype: elements.DType) -> ArrayValue:
+    """A new array of elements that are computed already."""
     cx.step()
-    small = SmallArray(as_items(map(at, indices(shape)), shape), dtype, origin)
-    if shape and Addressed(origin.site) not in cx.lessons:
-        return small
-    return filled(cx, origin.site, origin.name, shape, dtype, small.sample(cx), functools.partial(small.at, cx))
+    small = SmallArray(items, dtype, origin)
+    return small if items.size <= SMALL and Addressed(origin.site) not in cx.lessons else small.stored(cx, origin)
 
 
-def filled(
-    cx: Translator,
-    site: Hashable,
-    name: str,
-    shape: Sequence[int],
-    dtype: elements.DType,
-    sample: Symbolic | None,
-    at: Element | None,
+def computed(cx: Translator, origin: Origin, shape: Sequence[int], source: ArrayValue) -> ArrayValue:
+    """A new array with the elements of another, of this shape."""
+    at = functools.partial(source.at, cx)
+    if is_unrolled(cx, tuple(shape), source.cost):
+        return of_items(cx, origin, as_items(map(at, indices(shape)), shape), source.dtype)
+    array = allocate(cx, origin, shape, source.dtype, source.sample(cx))
+    write_each(cx, tuple(shape), lambda k: elements.store(cx, array.element_at(cx, k), at(k)), source.cost)
+    return array
+
+
+def allocate(
+    cx: Translator, origin: Origin, shape: Sequence[int], dtype: elements.DType, sample: Symbolic | None = None
 ) -> SymbolicArray:
-    """A new private array, with these elements if there are any. They are Python numbers if `sample` is one."""
+    """A new private array, which is not initialised. Its elements are Python numbers if `sample` is one."""
+    site, name = origin.site, origin.name
     if (size := math.prod(shape) * dtype.itemsize) > limits.PRIVATE_BYTES:
         raise cx.unsupported(
             code="private-limit",
@@ -304,12 +330,10 @@ def filled(
     array = SymbolicArray(allocation.new_array(cx, cx.arrays, ir.Space.PRIVATE, key, name, dtype, shape, live))
     for base in array.view.bases:
         base.weak = sample is not None and dtype.itemsize >= 4 and sample.python_class in (int, float, complex)
-    if at is not None:
-        write_each(cx, tuple(shape), lambda index: elements.store(cx, array.element_at(cx, index), at(index)))
     return array
 
 
-def write_each(cx: Translator, shape: Shape, write: Callable[[Index], object]) -> None:
+def write_each(cx: Translator, shape: Shape, write: Callable[[Index], object], cost: int = 0) -> None:
     """Write at each index of a shape, in row-major order: unrolled if it is small, and otherwise in loops.
 
     The caller knows that no write changes what a later one reads, so they are only logged at the end.
@@ -317,7 +341,8 @@ def write_each(cx: Translator, shape: Shape, write: Callable[[Index], object]) -
     logged, written = len(cx.written), set[ir.Memory | None]()
 
     def nest(outer: tuple[Integer, ...]) -> None:
-        if (rest := small_shape(cx, shape[len(outer) :])) is not None and (not outer or math.prod(rest) <= 4):
+        rest = small_shape(cx, shape[len(outer) :])
+        if rest is not None and (math.prod(rest) <= _FEW if outer else is_unrolled(cx, shape, cost)):
             for inner in indices(rest):
                 write((*outer, *inner))
                 written.update(cx.written[logged:])

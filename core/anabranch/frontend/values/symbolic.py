@@ -324,18 +324,19 @@ class Translator(Emitter):
         if (known := self.extents.pin_width(integer)) is None and (known := self.extents.pin(integer)) is None:
             # Once they are constants, a join may leave them so. First axes come last, since they vary the most.
             untried = self.extents.joined - self.lessons
-            for source in [source for source in untried if source.axis] or untried:
-                self.learn(source)
-            message = f"{subject} must be known while compiling, but depends on data or on the item"
+            loops = self.extents.loops_behind(integer)
+            for lesson in loops or [source for source in untried if source.axis] or untried:
+                self.learn(lesson)
+            message = f"{subject} must be known while compiling, but depends on data, the item or a long loop"
             raise self.error(code="not-constant", message=message, hint=hint)
         return known
 
     @contextmanager
-    def scratch(self) -> Iterator[None]:
+    def scratch(self) -> Iterator[ir.Region]:
         """Drop all that the block emits. It serves to find types."""
         sites = len(self.sites)
-        with self.inside():
-            yield
+        with self.inside() as region:
+            yield region
         del self.sites[sites:]
 
     def lift_once(self, constant: object, make: Callable[[], Symbolic]) -> Symbolic:

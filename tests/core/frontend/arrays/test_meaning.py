@@ -218,6 +218,23 @@ BODIES = [
     o3[i] = y
     """,
     "o[i] = np.cumsum(a[i]); o33[i] = F[i].cumprod(axis=1) + np.diag(x[i, :1], m - 1) + np.linalg.norm(a[i], m)",
+    "t = np.ravel([1.0, i, 3]); t[0] = 5; u = np.reshape(2.0, 1); u[0] += i; o3[i] = t + u; z[i].real *= 2",
+    "o[i].reshape(2, 50)[...] = a[i, :50], b[i, 50:]",
+    """
+    A = F[i].copy()
+    for k in range(len(A)):
+        below = A[k + 1 :, k] / A[k, k]
+        A[k + 1 :, k:] -= np.outer(below, A[k, k:])
+    o33[i] = A
+    """,
+    """
+    h = np.tanh(a[:, :64].T @ b[:, i])
+    o[i, :5] = a[:, :64] @ np.sin(h) + np.exp(h).sum()
+    P = a[i, :81].reshape(9, 9)
+    o[i, 10:91] = (P @ P @ P.T - P.max(axis=1, keepdims=True)).ravel()
+    """,
+    "o3[i] = sum(weight * row for weight, row in zip((1, i, 3), F[i]))",
+    "for k in range(i % 3): F[i, 2, k:] -= 0.5 * F[i, k, k:]",
 ]
 
 
@@ -247,7 +264,9 @@ def arguments():
 
 
 @pytest.mark.parametrize("body", BODIES, ids=lambda body: " ".join(body.split())[:60])
-def test_a_body_gives_what_numpy_gives(body):
+@pytest.mark.parametrize("optimiser", ["on", "low-thresholds"])  # which compiles short rows in, as if they were many
+def test_a_body_gives_what_numpy_gives(monkeypatch, optimiser, body):
+    monkeypatch.setenv("ANABRANCH_OPTIMISER", optimiser)
     body = textwrap.indent(textwrap.dedent(body), "    ")
     expected, found, scope = arguments(), arguments(), {}
     used = [name for name in found if re.search(rf"(?<![.\w]){name}\b", body)]
