@@ -57,7 +57,7 @@ _ADVICE: dict[tuple[str, str], str] = {
             "nditer": "write `for _, x in np.ndenumerate(a)`",
             "ptp": "write `a.max() - a.min()`",
             "roll": "write `np.array([a[(k - shift) % len(a)] for k in range(len(a))])`",
-            "sort": "for each row `a`, write `np.array(sorted(a))`",
+            "sort": "write `np.array(sorted(a))`, for one row at a time",
         },
         "numpy.random": {"": _RANDOM},
         "random": {"": _RANDOM},
