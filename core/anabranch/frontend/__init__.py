@@ -42,7 +42,7 @@ from anabranch.frontend.source import ast_recovery, texts
 from anabranch.frontend.source.definitions import Definition, attach, definition_of
 from anabranch.frontend.source.kernel_source import Annotation, Source, capture, define
 from anabranch.frontend.translation import translate
-from anabranch.frontend.values.number_values import SCALAR_METHODS
+from anabranch.frontend.values.scalars.number_values import SCALAR_METHODS
 
 __all__ = [
     "LANGUAGE_FUNCTIONS",

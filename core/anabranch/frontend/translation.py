@@ -31,10 +31,11 @@ from anabranch.frontend.numbers.promotion import require_dtype
 from anabranch.frontend.numbers.representation import Integer, Scalar
 from anabranch.frontend.source.kernel_source import Annotation, Source
 from anabranch.frontend.syntax.statement_frame import StatementFrame
-from anabranch.frontend.values import elements, new_arrays
-from anabranch.frontend.values.array_values import SymbolicArray
+from anabranch.frontend.values.containers.record_values import assemble
 from anabranch.frontend.values.host_objects import HostObject
-from anabranch.frontend.values.record_values import assemble
+from anabranch.frontend.values.ndarrays import small_arrays
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray
+from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 
 
@@ -91,7 +92,7 @@ def _attempt(cx: Translator, source: Source, arguments: Sequence[ArgumentType]) 
         except CompileError as error:  # a method that was ignored may be the cause
             error.related += [(f"warning: {message}", place) for message, place in cx.warnings]
             raise
-    new_arrays.check_unshared(cx)
+    small_arrays.check_unshared(cx)
     return block.sources
 
 

@@ -1,7 +1,7 @@
 """NumPy inside a kernel: the handlers of its functions of arrays, and of their methods and operators.
 
 An element is any symbolic number, and is computed by the handler for numbers. So arrays follow the rules of scalars,
-and there is nothing here about particular dtypes. The kinds of array are in `values.ndarray` and its subclasses.
+and there is nothing here about particular dtypes. The kinds of array are in `values.ndarrays`.
 
 - `operands`: turns arguments into arrays, axes and shapes, and makes results.
 - `broadcasting`: finds and checks common shapes.

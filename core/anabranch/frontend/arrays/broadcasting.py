@@ -10,8 +10,8 @@ from anabranch.frontend.arrays.operands import shape_of, spelled
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import Integer, Scalar
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape
-from anabranch.frontend.values.new_arrays import Element
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Shape
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _HINT = "counted from the last, each pair of axes must be equally long, or one of them 1; `a[:, None]` adds an axis"

@@ -26,15 +26,16 @@ from anabranch.frontend.arrays.operands import (
 )
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.representation import Integer
-from anabranch.frontend.values import elements
 from anabranch.frontend.values.branch_results import either
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape, is_array_like
-from anabranch.frontend.values.new_arrays import Element, allocate, constant_shape, new_origin
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Shape, is_array_like
+from anabranch.frontend.values.ndarrays.new_arrays import allocate, constant_shape, new_origin
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _ONE, _TRUE = SymbolicNumber(1), SymbolicNumber(True)
 

@@ -11,13 +11,14 @@ import numpy as np
 from anabranch.frontend.arrays import broadcasting, stores
 from anabranch.frontend.arrays.operands import as_array, call, operand, optional_dtype, result, reused, shape_of
 from anabranch.frontend.numbers.python_constants import OPERATORS
-from anabranch.frontend.values import elements
-from anabranch.frontend.values.array_values import SymbolicArray
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE, HostObject
-from anabranch.frontend.values.ndarray import ArrayValue, Shape, is_array_like
-from anabranch.frontend.values.new_arrays import Element, SmallArray, as_items
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Shape, is_array_like
+from anabranch.frontend.values.ndarrays.small_arrays import SmallArray, as_items
+from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _NUMPY = (
     np.where,

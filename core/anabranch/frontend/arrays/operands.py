@@ -14,27 +14,21 @@ from anabranch.frontend import limits
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.promotion import require_integer
 from anabranch.frontend.numbers.representation import Integer, Scalar
-from anabranch.frontend.values import elements
 from anabranch.frontend.values.branch_results import either
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Read, Shape, is_array_like
-from anabranch.frontend.values.new_arrays import (
-    Eager,
-    Element,
-    LazyArray,
-    SmallArray,
-    as_items,
-    computed,
+from anabranch.frontend.values.ndarrays.lazy_arrays import Eager, Element, LazyArray, computed
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Read, Shape, is_array_like
+from anabranch.frontend.values.ndarrays.new_arrays import (
     constant_shape,
     cost_of,
     indices,
     is_unrolled,
-    item_at,
     new_origin,
-    of_items,
     small_shape,
 )
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.ndarrays.small_arrays import SmallArray, as_items, item_at, of_items
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 FALSE = SymbolicNumber(False)

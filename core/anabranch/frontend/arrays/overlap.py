@@ -9,7 +9,7 @@ from anabranch.frontend.memory.polynomials import Monomial, Polynomials, may_ove
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.numbers.promotion import coerce
-from anabranch.frontend.values.ndarray import Read
+from anabranch.frontend.values.ndarrays.ndarray import Read
 from anabranch.frontend.values.symbolic import Translator
 
 

@@ -14,9 +14,9 @@ from anabranch.frontend.arrays.reductions import fold, needs_loop
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.representation import Integer
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape
-from anabranch.frontend.values.new_arrays import Element
-from anabranch.frontend.values.number_values import ZERO
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Shape
+from anabranch.frontend.values.scalars.number_values import ZERO
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 Pairing = Callable[[Index, Integer], tuple[Index, Index]]

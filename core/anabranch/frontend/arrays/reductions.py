@@ -30,19 +30,16 @@ from anabranch.frontend.memory import indexing
 from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import Integer, Scalar
-from anabranch.frontend.values import elements, joins
+from anabranch.frontend.values import joins
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE, HostObject
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape
-from anabranch.frontend.values.new_arrays import (
-    Element,
-    indices,
-    is_unrolled,
-    small_shape,
-)
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Shape
+from anabranch.frontend.values.ndarrays.new_arrays import indices, is_unrolled, small_shape
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 Combine = Callable[[Symbolic, Symbolic], Symbolic]
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from anabranch.frontend.arrays.elementwise import map_over
 from anabranch.frontend.arrays.operands import as_array, call, operand, with_methods
-from anabranch.frontend.values import elements
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import Read
-from anabranch.frontend.values.new_arrays import LazyArray
+from anabranch.frontend.values.ndarrays.lazy_arrays import LazyArray
+from anabranch.frontend.values.ndarrays.ndarray import Read
+from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _LEFT = HostObject("left")

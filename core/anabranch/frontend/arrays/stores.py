@@ -14,24 +14,22 @@ from anabranch.frontend import limits
 from anabranch.frontend.arrays import broadcasting, overlap, subscripts
 from anabranch.frontend.arrays.operands import as_array, call, operand, shape_of
 from anabranch.frontend.memory.strided_views import StridedView
-from anabranch.frontend.values import elements, ndarray
-from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Read, Shape
-from anabranch.frontend.values.new_arrays import (
-    LazyArray,
-    SmallArray,
-    as_items,
-    computed,
+from anabranch.frontend.values.ndarrays import ndarray
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray
+from anabranch.frontend.values.ndarrays.lazy_arrays import LazyArray, computed
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Read, Shape
+from anabranch.frontend.values.ndarrays.new_arrays import (
     constant_shape,
     indices,
     is_unrolled,
-    item_at,
     new_origin,
     small_shape,
     write_each,
 )
+from anabranch.frontend.values.ndarrays.small_arrays import SmallArray, as_items, item_at
+from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 Write = Callable[[StridedView, Symbolic], object]

@@ -12,10 +12,12 @@ from anabranch.frontend.arrays.operands import as_array, operand, pick, result, 
 from anabranch.frontend.memory import indexing, slicing
 from anabranch.frontend.numbers.promotion import require_integer
 from anabranch.frontend.numbers.representation import Integer, Scalar
-from anabranch.frontend.values.array_values import SymbolicArray, as_index, index_parts, too_many_indices
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Shape, is_array_like
-from anabranch.frontend.values.new_arrays import Element, Items, SmallArray, as_items, indices
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray, as_index, index_parts, too_many_indices
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Shape, is_array_like
+from anabranch.frontend.values.ndarrays.new_arrays import indices
+from anabranch.frontend.values.ndarrays.small_arrays import Items, SmallArray, as_items
 from anabranch.frontend.values.symbolic import Symbolic, Translator, lift
 
 _MOST_CANDIDATES = 4

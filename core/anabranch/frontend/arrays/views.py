@@ -22,12 +22,13 @@ from anabranch.frontend.arrays.operands import (
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.values.array_values import SymbolicArray
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Shape
-from anabranch.frontend.values.new_arrays import SmallArray, constant_shape
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Shape
+from anabranch.frontend.values.ndarrays.new_arrays import constant_shape
+from anabranch.frontend.values.ndarrays.small_arrays import SmallArray
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _ALL = slice(None)

@@ -18,7 +18,7 @@ from anabranch.frontend.numbers.representation import FALSE, TRUE, Scalar
 from anabranch.frontend.source.liveness import EVERYTHING, RESULT_MASK, Liveness
 from anabranch.frontend.values import dead_ends, joins
 from anabranch.frontend.values.branch_results import BranchResults
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.unreadable import UNASSIGNED, Unusable
 

@@ -20,13 +20,13 @@ from anabranch.frontend.control.exits import Exits
 from anabranch.frontend.control.range_values import SymbolicRange, as_integer, int_value
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import FALSE
-from anabranch.frontend.values.array_values import LARGEST_ROW, SymbolicArray
+from anabranch.frontend.values.containers.list_values import SymbolicList
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple, bounded
 from anabranch.frontend.values.host_objects import HostObject
-from anabranch.frontend.values.list_values import SymbolicList
-from anabranch.frontend.values.ndarray import SMALL, ArrayValue
-from anabranch.frontend.values.new_arrays import SmallArray
+from anabranch.frontend.values.ndarrays.array_values import LARGEST_ROW, SymbolicArray
+from anabranch.frontend.values.ndarrays.ndarray import SMALL, ArrayValue
+from anabranch.frontend.values.ndarrays.small_arrays import SmallArray
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple, bounded
 from anabranch.frontend.values.unrolling import copy_of, loop_since
 
 SHORT = 8

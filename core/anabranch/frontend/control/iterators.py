@@ -13,10 +13,10 @@ from anabranch.frontend.control.range_values import int_value
 from anabranch.frontend.memory.polynomials import may_overlap
 from anabranch.frontend.numbers.promotion import coerce
 from anabranch.frontend.numbers.representation import FALSE
-from anabranch.frontend.values.array_values import views_in
-from anabranch.frontend.values.ndarray import ArrayValue
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
+from anabranch.frontend.values.ndarrays.array_values import views_in
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unrolling import copy_of
 
 

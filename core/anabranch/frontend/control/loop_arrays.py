@@ -17,8 +17,8 @@ from anabranch.frontend.control.variables import Locals, Variables
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.memory.strided_views import BaseArray, StridedView
 from anabranch.frontend.numbers.representation import constant_integer
-from anabranch.frontend.values import elements
-from anabranch.frontend.values.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.unreadable import UNASSIGNED
 

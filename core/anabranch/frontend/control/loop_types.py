@@ -13,8 +13,9 @@ from anabranch import ir
 from anabranch.frontend.control import loop_arrays
 from anabranch.frontend.control.exits import ExitKind, Exits
 from anabranch.frontend.control.variables import Layouts, Locals, Variables, is_usable
-from anabranch.frontend.values import joins, new_arrays
+from anabranch.frontend.values import joins
 from anabranch.frontend.values.joins import JoinLayout
+from anabranch.frontend.values.ndarrays import small_arrays
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.unreadable import Unusable
 
@@ -51,7 +52,7 @@ def infer(frame: Locals, node: ast.stmt, translate_body: Callable[[], Exits]) ->
                 loop_arrays.copy_back(frame, [name for name in assumed if is_usable(head, name)], entry, head, again)
                 if cx.has_copied_views:
                     held = [value for outer in cx.frames[:-1] for value in outer.live_values()]
-                    new_arrays.check_copies(cx, [*held, *frame.held(again.live, again.variables)])
+                    small_arrays.check_copies(cx, [*held, *frame.held(again.live, again.variables)])
         better = _correct(cx, assumed, entry, head if accumulating else None, exits)
         stable = _settled(better) == _settled(assumed)
         if stable and (cx.retypings == mark[3] or assumed == _settled(assumed)):

@@ -11,7 +11,7 @@ from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import coerce, require_integer, type_of
 from anabranch.frontend.numbers.representation import Integer, Scalar, scalar
 from anabranch.frontend.values.message_templates import Template
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _LIMITS = ("start", "stop", "step")

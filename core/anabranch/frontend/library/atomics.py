@@ -9,16 +9,18 @@ import numpy as np
 
 from anabranch import ir, language
 from anabranch.frontend.arrays import broadcasting, stores, subscripts
-from anabranch.frontend.arrays.operands import as_array, call, operand, shape_of
+from anabranch.frontend.arrays.operands import as_array, call, operand, result, shape_of
 from anabranch.frontend.memory import indexing
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.values import elements, new_arrays
-from anabranch.frontend.values.array_values import SymbolicArray, index_parts
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue, Index
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray, index_parts
+from anabranch.frontend.values.ndarrays.lazy_arrays import Element
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue
+from anabranch.frontend.values.ndarrays.new_arrays import constant_shape
+from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _Kind: TypeAlias = ir.AtomicKind | Literal["sub"]
@@ -48,24 +50,23 @@ def _on_each(
         # With no old values to hold, the row may have any length.
         stores.assign(cx, view, operands[0], lambda place, number: _on_element(cx, kind, place, [number]))
         return NONE
-    shape = new_arrays.constant_shape(cx, (gather or view).shape, f"the shape of the result of ab.atomic_{kind}")
-    is_small = new_arrays.small_shape(cx, shape) is not None
+    shape = constant_shape(cx, (gather or view).shape, f"the shape of the result of ab.atomic_{kind}")
 
     def read_first(value: Symbolic) -> ArrayValue:
         source = operand(cx, value)
-        copy = as_array(cx, call(cx, np.copy, source).kept(cx)) if source.ndim else source
-        return copy if is_small or not copy.ndim else copy.for_loop(cx)
+        return as_array(cx, call(cx, np.copy, source)).kept(cx) if source.ndim else source
 
     sources = list(map(read_first, operands))
     for source in sources:
         broadcasting.check_fits(cx, shape_of(cx, source), shape)
-    readers = [broadcasting.stretched(cx, source, shape) for source in sources]
-    locate = gather.locator(cx, list(map(read_first, gather.arrays))) if gather else lambda at: at
 
-    def update(at: Index) -> Symbolic:
-        return _on_element(cx, kind, view.element_at(cx, locate(at)), [read(at) for read in readers])
+    def make(*arrays: ArrayValue) -> Element:
+        readers = [broadcasting.stretched(cx, source, shape) for source in arrays[: len(sources)]]
+        locate = gather.locator(cx, arrays[len(sources) :]) if gather else lambda at: at
+        return lambda at: _on_element(cx, kind, view.element_at(cx, locate(at)), [read(at) for read in readers])
 
-    return new_arrays.computed(cx, new_arrays.new_origin(cx), shape, view.dtype, None, update) if shape else update(())
+    indices = list(map(read_first, gather.arrays)) if gather else []
+    return result(cx, shape, sources + indices, make, dtype=view.dtype).kept(cx)
 
 
 def _require_atomics(cx: Translator, kind: _Kind, dtype: elements.DType) -> None:

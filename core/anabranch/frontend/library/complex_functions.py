@@ -17,10 +17,10 @@ from anabranch.frontend.numbers import arithmetic, complex_arithmetic, promotion
 from anabranch.frontend.numbers.complex_arithmetic import Complex, Operand, constant_of, converted, part_type, parts_of
 from anabranch.frontend.numbers.promotion import NumberType
 from anabranch.frontend.numbers.representation import Number, Scalar, scalar
-from anabranch.frontend.values import elements
-from anabranch.frontend.values.complex_values import TAKE_A_PART, SymbolicComplex, operand
 from anabranch.frontend.values.methods import Handler, run_handler
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber, bool_value, spelled_dtype
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.complex_values import TAKE_A_PART, SymbolicComplex, operand
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber, bool_value, spelled_dtype
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
 
 Finish = Callable[[Translator, Number], Number]

@@ -18,11 +18,11 @@ from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.source.definitions import Definition, definition_of
 from anabranch.frontend.values import instances
 from anabranch.frontend.values.adapted_methods import Operator, Rewriter, adapted, assignment, constant, is_super, load
+from anabranch.frontend.values.containers.record_values import ObjectValue, Record
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple, make_tuple
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.methods import Handler, Method, bind_arguments
-from anabranch.frontend.values.record_values import ObjectValue, Record
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple, make_tuple
 
 _IN_A_FUNCTION = "take it out of the class, and do its work in a plain function that returns the instance"
 

@@ -14,11 +14,11 @@ from anabranch.frontend.model import enums, user_classes
 from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.numbers import arithmetic, comparison, promotion
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.values.enum_values import Choice, member_of, position_of
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import HostObject
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.scalars.enum_values import Choice, member_of, position_of
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 
 class _EnumClass(HostObject, host_types=[enum.EnumType]):

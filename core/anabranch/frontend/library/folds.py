@@ -22,13 +22,13 @@ from anabranch.frontend.library.iterables import option
 from anabranch.frontend.numbers import comparison
 from anabranch.frontend.values import joins, operator_dispatch
 from anabranch.frontend.values.branch_results import either
+from anabranch.frontend.values.containers.list_values import SymbolicList
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE, HostObject
-from anabranch.frontend.values.list_values import SymbolicList
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber, number_value, warn_if_subclass_is_lost
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber, number_value, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import Unusable
 from anabranch.frontend.values.unrolling import copy_of
 

@@ -15,12 +15,12 @@ from anabranch.frontend.control import iterators
 from anabranch.frontend.control.iteration import Iterator, collect, require_iterable
 from anabranch.frontend.control.range_values import SymbolicRange
 from anabranch.frontend.numbers.promotion import require_integer
+from anabranch.frontend.values.containers.list_values import SymbolicList
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.list_values import SymbolicList
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _EMPTY = SymbolicTuple(())
 _ONE = SymbolicNumber(1)

@@ -12,13 +12,13 @@ from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.arithmetic import positive
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.values import elements
-from anabranch.frontend.values.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 
 def _per_axis(values: Sequence[ir.Value | int]) -> Symbolic:

@@ -11,14 +11,14 @@ import numpy as np
 from anabranch.errors import CompileError
 from anabranch.frontend.arrays.operands import FALSE, as_array, call, common_dtype, flag
 from anabranch.frontend.library.routine_calls import call_routine, unless_rare
-from anabranch.frontend.values import elements
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.ndarray import ArrayValue
-from anabranch.frontend.values.new_arrays import constant_shape
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue
+from anabranch.frontend.values.ndarrays.new_arrays import constant_shape
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _ELIMINATED, _DECOMPOSED = range(1, 9), range(2, 4)
 """The sizes of the matrices that `elimination` and `decompositions` take."""

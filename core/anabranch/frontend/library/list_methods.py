@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from anabranch.frontend.values.containers.list_values import SymbolicList
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.list_values import SymbolicList
 from anabranch.frontend.values.methods import Handler, run_handler
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _LAST = SymbolicNumber(-1)

@@ -23,7 +23,7 @@ from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers.representation import Number
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.methods import run_handler
-from anabranch.frontend.values.number_values import SymbolicNumber, cast, number_value
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, cast, number_value
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
 
 _HANDLERS = {

@@ -17,11 +17,11 @@ from anabranch.frontend.numbers import arithmetic, comparison, promotion
 from anabranch.frontend.numbers.promotion import coerce, number_type, require_integer, type_of
 from anabranch.frontend.numbers.representation import Number, Scalar, constant_integer, plain, scalar
 from anabranch.frontend.values import operator_dispatch
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE, HostObject
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.ir import Opcode, Type
 
 _ONE, _FALSE = SymbolicNumber(1), SymbolicNumber(False)

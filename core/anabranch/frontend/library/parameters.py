@@ -8,9 +8,9 @@ from types import FunctionType
 
 from anabranch.frontend.control.variables import Variables
 from anabranch.frontend.model.dependencies import is_library
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.methods import bind_arguments
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import Keywords
 
 

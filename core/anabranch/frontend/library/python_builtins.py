@@ -15,8 +15,9 @@ from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import arithmetic, promotion
 from anabranch.frontend.numbers.representation import Number, Scalar, plain
 from anabranch.frontend.values import instances, operator_dispatch
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.number_values import (
+from anabranch.frontend.values.scalars.number_values import (
     ZERO,
     SymbolicNumber,
     bool_value,
@@ -24,7 +25,6 @@ from anabranch.frontend.values.number_values import (
     spelled_dtype,
 )
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _ARITHMETIC = {
     "+": (operator.add, np.add),

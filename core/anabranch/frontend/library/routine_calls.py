@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from anabranch import ir
 from anabranch.frontend.numbers.promotion import value_of
 from anabranch.frontend.numbers.representation import Scalar
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 

@@ -17,13 +17,13 @@ from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.numbers import promotion
 from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.values import instances
-from anabranch.frontend.values.enum_values import Choice, member_of
+from anabranch.frontend.values.containers.record_values import ObjectValue, Record
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import HostObject, find_attribute
 from anabranch.frontend.values.methods import Handler
-from anabranch.frontend.values.number_values import SymbolicNumber
-from anabranch.frontend.values.record_values import ObjectValue, Record
+from anabranch.frontend.values.scalars.enum_values import Choice, member_of
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _PLAIN_CHECKS = (type.__instancecheck__, abc.ABCMeta.__instancecheck__, type(typing.SupportsInt).__instancecheck__)
 

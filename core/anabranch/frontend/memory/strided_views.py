@@ -41,7 +41,7 @@ class BaseArray:
     def element(self) -> ir.Type:
         """The IR's type for the dtype. A table's memory may be of another type, which the device has."""
         element = stored_type(self.dtype)
-        assert element.dtype == self.dtype, "halves and complex numbers are reached through `values.elements`"
+        assert element.dtype == self.dtype, "halves and complex numbers are reached through `elements`"
         return element
 
     @functools.cached_property

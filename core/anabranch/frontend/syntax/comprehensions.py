@@ -19,9 +19,9 @@ from anabranch.frontend.source.mentions import Comprehension, mentions
 from anabranch.frontend.syntax import closures, conditions
 from anabranch.frontend.syntax.closures import Closure
 from anabranch.frontend.syntax.frame import Frame
-from anabranch.frontend.values.list_values import SymbolicList
+from anabranch.frontend.values.containers.list_values import SymbolicList
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import Unusable
 from anabranch.frontend.values.unrolling import copy_of
 

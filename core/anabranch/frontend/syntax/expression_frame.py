@@ -14,11 +14,11 @@ from anabranch.frontend.syntax import call_sites, closures, comprehensions, cond
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.branch_results import either, short_circuit
+from anabranch.frontend.values.containers.list_values import SymbolicList
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE, HostObject
-from anabranch.frontend.values.list_values import SymbolicList
-from anabranch.frontend.values.number_values import SymbolicNumber, bool_value
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, bool_value
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _BINARY: dict[type, str] = {
     ast.Add: "+",

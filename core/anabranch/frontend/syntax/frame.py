@@ -16,8 +16,8 @@ from anabranch.frontend.control.exits import Exits
 from anabranch.frontend.control.variables import Locals, LoopHistory, Variables
 from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.source.definitions import Definition
+from anabranch.frontend.values.containers.tuple_values import bounded
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
-from anabranch.frontend.values.tuple_values import bounded
 
 
 class Environment(NamedTuple):

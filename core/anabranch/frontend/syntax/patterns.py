@@ -14,9 +14,9 @@ from anabranch.frontend.source.desugaring import PatternTest
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values import operator_dispatch
 from anabranch.frontend.values.branch_results import either
-from anabranch.frontend.values.list_values import SymbolicList
+from anabranch.frontend.values.containers.list_values import SymbolicList
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.symbolic import Named, Symbolic
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 
 class Match(NamedTuple):

@@ -19,11 +19,11 @@ from anabranch.frontend.source.mentions import mentions
 from anabranch.frontend.syntax import closures, conditions, loops, names, printing, raising, unsupported
 from anabranch.frontend.syntax.conditions import Outcome
 from anabranch.frontend.syntax.expression_frame import ExpressionFrame
-from anabranch.frontend.values.array_values import SymbolicArray
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.dead_ends import NEVER
 from anabranch.frontend.values.host_objects import NONE, HostObject
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray
 from anabranch.frontend.values.symbolic import Place, Symbolic
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 from anabranch.frontend.values.unreadable import UNASSIGNED
 
 _NESTING_BY_CHOICE = 20

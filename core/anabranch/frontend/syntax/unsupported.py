@@ -11,11 +11,11 @@ from anabranch.errors import CompileError
 from anabranch.frontend.library.unsupported_calls import NO_DICT, NO_SET, NO_TEXT
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.model.dependencies import MISSING
-from anabranch.frontend.values.array_values import views_in
-from anabranch.frontend.values.ndarray import ArrayValue
-from anabranch.frontend.values.record_values import ObjectValue, Record
+from anabranch.frontend.values.containers.record_values import ObjectValue, Record
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
+from anabranch.frontend.values.ndarrays.array_values import views_in
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue
 from anabranch.frontend.values.symbolic import Symbolic, Translator
-from anabranch.frontend.values.tuple_values import SymbolicTuple
 
 _RESULTS = "a kernel cannot change Python's variables, so store results in an array argument"
 

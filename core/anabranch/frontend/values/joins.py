@@ -18,8 +18,8 @@ from anabranch import ir
 from anabranch.errors import CompileError
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type
 from anabranch.frontend.numbers.representation import TRUE, Scalar, plain
-from anabranch.frontend.values.enum_values import common_member
-from anabranch.frontend.values.number_values import SymbolicNumber, warn_if_subclass_is_lost
+from anabranch.frontend.values.scalars.enum_values import common_member
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 from anabranch.frontend.values.unreadable import Unusable
 

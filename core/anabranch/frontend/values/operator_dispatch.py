@@ -11,8 +11,9 @@ import operator
 from anabranch import ir
 from anabranch.frontend.numbers import arithmetic
 from anabranch.frontend.numbers.representation import Scalar, known
-from anabranch.frontend.values import enum_values, instances
-from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, compare_as_numbers, number_value
+from anabranch.frontend.values import instances
+from anabranch.frontend.values.scalars import enum_values
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, bool_value, compare_as_numbers, number_value
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator
 
 

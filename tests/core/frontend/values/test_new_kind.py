@@ -7,7 +7,7 @@ from frontend_rig import translate
 import anabranch as ab
 from anabranch.frontend.values import operator_dispatch, symbolic
 from anabranch.frontend.values.methods import Method
-from anabranch.frontend.values.number_values import ZERO, SymbolicNumber, bool_value
+from anabranch.frontend.values.scalars.number_values import ZERO, SymbolicNumber, bool_value
 from anabranch.frontend.values.symbolic import Operation, Symbolic
 
 

@@ -13,14 +13,14 @@ from anabranch.frontend.model.dependencies import MISSING
 from anabranch.frontend.numbers.representation import TRUE
 from anabranch.frontend.source.definitions import definition_of
 from anabranch.frontend.values import instances, operator_dispatch
+from anabranch.frontend.values.containers.structs import Struct, shown_fields
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple, make_tuple
 from anabranch.frontend.values.host_objects import HostObject, read_attribute
 from anabranch.frontend.values.instances import own_member
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import BoundMethod
-from anabranch.frontend.values.number_values import bool_value
-from anabranch.frontend.values.structs import Struct, shown_fields
+from anabranch.frontend.values.scalars.number_values import bool_value
 from anabranch.frontend.values.symbolic import Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple, make_tuple
 
 
 class _Object(Struct):

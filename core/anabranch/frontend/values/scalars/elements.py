@@ -15,9 +15,9 @@ from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import arithmetic, complex_arithmetic, halves, promotion
 from anabranch.frontend.numbers.complex_arithmetic import Complex, Operand
 from anabranch.frontend.numbers.representation import Integer, Number, Scalar, scalar
-from anabranch.frontend.values import complex_values
-from anabranch.frontend.values.complex_values import SymbolicComplex
-from anabranch.frontend.values.number_values import SymbolicNumber, as_dtype, spelled_dtype
+from anabranch.frontend.values.scalars import complex_values
+from anabranch.frontend.values.scalars.complex_values import SymbolicComplex
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, as_dtype, spelled_dtype
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 DType: TypeAlias = np.dtype[Any]

@@ -23,14 +23,15 @@ from anabranch.frontend.model.emitter import escape
 from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import require_integer
 from anabranch.frontend.numbers.representation import Integer, constant_integer, known
-from anabranch.frontend.values import joins, list_storage
+from anabranch.frontend.values import joins
+from anabranch.frontend.values.containers import list_storage
+from anabranch.frontend.values.containers.list_storage import Cells
+from anabranch.frontend.values.containers.tuple_values import SymbolicTuple, bounded
 from anabranch.frontend.values.host_objects import NONE
-from anabranch.frontend.values.list_storage import Cells
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Method
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Operation, Place, Symbolic, Translator, lift
-from anabranch.frontend.values.tuple_values import SymbolicTuple, bounded
 from anabranch.frontend.values.unreadable import Unusable
 from anabranch.frontend.values.unrolling import loop_since
 

@@ -22,10 +22,10 @@ from anabranch.frontend.model.sealing import Sealed
 from anabranch.frontend.numbers.promotion import coerce, value_of
 from anabranch.frontend.numbers.python_constants import OPERATORS
 from anabranch.frontend.numbers.representation import Integer, Number, constant_integer
-from anabranch.frontend.values import elements
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.message_templates import Template
-from anabranch.frontend.values.number_values import SCALAR_METHODS, SymbolicNumber
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import SCALAR_METHODS, SymbolicNumber
 from anabranch.frontend.values.symbolic import Named, Operation, Place, Symbolic, Translator, lift
 
 Shape: TypeAlias = tuple[Integer, ...]

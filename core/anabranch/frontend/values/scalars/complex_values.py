@@ -19,7 +19,7 @@ from anabranch.frontend.numbers.representation import Number, Scalar, plain
 from anabranch.frontend.values.host_objects import HostObject
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Handler, Method
-from anabranch.frontend.values.number_values import SCALAR_METHODS, SymbolicNumber, bool_value
+from anabranch.frontend.values.scalars.number_values import SCALAR_METHODS, SymbolicNumber, bool_value
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator, lift
 
 TAKE_A_PART = "take its `.real`, its `.imag` or its `abs(...)`"

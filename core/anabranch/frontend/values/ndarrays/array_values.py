@@ -14,9 +14,10 @@ from anabranch.frontend.memory import indexing, tables
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers.promotion import coerce, require_integer, type_of
 from anabranch.frontend.numbers.representation import Integer, constant_integer
-from anabranch.frontend.values import elements, joins
-from anabranch.frontend.values.ndarray import ArrayValue, Index, Read
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values import joins
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Index, Read
+from anabranch.frontend.values.scalars import elements
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Place, Symbolic, Translator
 
 LARGEST_ROW = 256

@@ -21,15 +21,16 @@ from anabranch.frontend.model.records import field_names, is_record
 from anabranch.frontend.numbers import comparison
 from anabranch.frontend.numbers.promotion import NumberType, coerce, join, number_type, require_integer
 from anabranch.frontend.numbers.representation import FALSE, Integer, Number, Scalar, constant_integer, known
-from anabranch.frontend.values import enum_values, instances, operator_dispatch
-from anabranch.frontend.values.array_values import LARGEST_ROW, ONE_AT_A_TIME, SymbolicArray, as_index
+from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.branch_results import either
+from anabranch.frontend.values.containers.structs import Struct, shown_fields
 from anabranch.frontend.values.host_objects import read_attribute
 from anabranch.frontend.values.instances import own_member
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Method
-from anabranch.frontend.values.number_values import SymbolicNumber, bool_value, warn_if_subclass_is_lost
-from anabranch.frontend.values.structs import Struct, shown_fields
+from anabranch.frontend.values.ndarrays.array_values import LARGEST_ROW, ONE_AT_A_TIME, SymbolicArray, as_index
+from anabranch.frontend.values.scalars import enum_values
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, bool_value, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator, lift
 
 T = TypeVar("T")

@@ -23,7 +23,7 @@ from anabranch.frontend.values.host_objects import HostObject, read_attribute
 from anabranch.frontend.values.instances import Instance
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import BoundMethod
-from anabranch.frontend.values.number_values import SymbolicNumber, bool_value
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber, bool_value
 from anabranch.frontend.values.symbolic import Named, Operation, Symbolic, Translator, lift
 
 _BITWISE = {"__or__": "|", "__and__": "&", "__xor__": "^"}

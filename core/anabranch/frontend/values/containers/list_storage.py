@@ -17,9 +17,9 @@ from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers.promotion import number_type
 from anabranch.frontend.numbers.representation import Integer, Scalar
 from anabranch.frontend.values import joins
-from anabranch.frontend.values.array_values import SymbolicArray, views_in
 from anabranch.frontend.values.joins import JoinLayout
-from anabranch.frontend.values.number_values import SymbolicNumber
+from anabranch.frontend.values.ndarrays.array_values import SymbolicArray, views_in
+from anabranch.frontend.values.scalars.number_values import SymbolicNumber
 from anabranch.frontend.values.symbolic import Symbolic, Translator
 
 _serials = itertools.count()
