@@ -52,9 +52,9 @@ class Field(Value):
         """A name for people to read."""
 
 
-def pin(field: Field, value: int) -> None:
-    """Promise that a field has one value in every launch. Unlike a claim, that holds wherever the field is seen."""
-    field.bounds = (value, value)
+def promise(field: Field, bounds: Bounds) -> None:
+    """Narrow the bounds that every launch must keep to. Unlike a claim, that holds wherever the field is seen."""
+    field.bounds = bounds
 
 
 class Coordinate(Value):

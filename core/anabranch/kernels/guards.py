@@ -12,7 +12,7 @@ def sample(arguments: Arguments, source: FieldSource) -> int:
     value = arguments.parts[path].value
     if part == "value":
         return int(value)
-    if part == "extent":
-        return int(value.shape[axis])
+    if part in ("extent", "is_long"):
+        return int(value.shape[axis] if part == "extent" else value.shape[axis] > 1)
     view = arguments.views.get(path)
     return view.strides[axis] if view is not None else int(value.strides[axis] // value.itemsize)

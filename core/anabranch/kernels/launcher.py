@@ -309,6 +309,11 @@ class TranslationWriter(LauncherWriter):
         if guards := self.translation.guards:
             expressions = self.fields(exact=False)[self.translation.kernel.ndim :]
             fields = dict(zip(self.translation.fields, expressions, strict=False))
+            fields |= {
+                source._replace(part="is_long"): f"({text} > 1)"
+                for source, text in fields.items()
+                if source.part == "extent"
+            }
             self.require(f"{fields[source]} == {value}" for source, value, _ in guards)
 
     def buffers(self) -> list[str]:

@@ -69,7 +69,7 @@ def _common_extent(cx: Translator, a: Integer, b: Integer, stretches: bool) -> I
         cx.fault_unless(fits, "shape", template, [x, y])
     if not stretches or isinstance(b, int):
         return b
-    return a if isinstance(a, int) else Scalar(cx.select(cx.eq(x, 1), y, x), True)
+    return a if isinstance(a, int) or cx.extents.is_long(a) else Scalar(cx.select(cx.eq(x, 1), y, x), True)
 
 
 def same_extent(cx: Translator, a: Integer, b: Integer, what: str) -> Integer:
@@ -97,7 +97,7 @@ def steps_of(cx: Translator, own: Shape, shape: Shape) -> list[Integer]:
     def step(extent: Integer, common: Integer) -> Integer:
         if not isinstance(extent, Scalar):
             return int(extent != 1)
-        if cx.extents.are_equal(extent, common):
+        if cx.extents.are_equal(extent, common) or cx.extents.is_long(extent):
             return 1
         return Scalar(cx.min(cx.sub(extent.value, 1), 1), True)  # no index meets the -1 of an empty axis
 

@@ -107,12 +107,23 @@ class Extents:
         if (value := _only_value(field)) is not None:
             return value
         value = int(field.type.coerce(self._sample(source)))
-        values.pin(field, value)  # so the optimiser folds the uses that came before too
+        values.promise(field, (value, value))  # so the optimiser folds the uses that came before too
         self.guards[source] = Guard(source, self._sample(source), _spelling(field, source))
         outer = source._replace(part="stride", axis=source.axis - 1)
         if source.part == "extent" and source.path in self.large and outer in self._fields:
             self.pin_field(outer)  # with a constant stride, neighbouring items can share a load
         return value
+
+    def is_long(self, extent: Integer) -> bool:
+        """Whether an extent is surely more than 1, so never stretches. For an argument's, the answer is compiled in."""
+        source = self._sources.get(extent.value) if isinstance(extent, Scalar) else None
+        if source is None or source not in self._fields or source.part != "extent" or self._sample is None:
+            return False
+        field, asked = self._fields[source], source._replace(part="is_long")
+        self.guards[asked] = Guard(asked, self._sample(asked), _spelling(field, source))
+        if self._sample(asked) and field.bounds:
+            values.promise(field, (max(field.bounds[0], 2), field.bounds[1]))
+        return bool(self._sample(asked))
 
     def pin_if_short(self, integer: Integer) -> Integer:
         """An extent, as a constant if it is known, or is a short inner axis of an argument that is worth compiling."""

@@ -92,7 +92,8 @@ class FieldSource(NamedTuple):
     """The part of an argument that fills one field of the parameter block. Offsets and strides count elements."""
 
     path: Path
-    part: Literal["value", "real", "imag", "offset", "extent", "stride"]
+    part: Literal["value", "real", "imag", "offset", "extent", "stride", "is_long"]
+    """The part "is_long" fills no field, but may be guarded: it is whether an extent is more than 1."""
     axis: int = 0
 
 

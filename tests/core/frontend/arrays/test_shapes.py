@@ -66,6 +66,14 @@ def test_an_extent_that_a_shape_needs_is_compiled_in_and_warns_after_a_few(trans
     check(3)
 
 
+def test_an_axis_stretches_after_a_launch_in_which_it_did_not_and_the_other_way_round():
+    kernel, out = kernel_of("out[i] = a[i] + b[i]", "a, b, out"), ab.empty((2, 70), ab.float64)
+    for lengths in ((70, 70), (1, 70), (70, 1), (1, 1), (70, 70), (1, 70)):
+        a, b = (rows(70)[:, :length] + 1 for length in lengths)
+        kernel[2](*[ab.asarray(rows(70) + 1)[:, :length] for length in lengths], out)
+        np.testing.assert_array_equal(out.numpy(), np.broadcast_to(a + b, out.shape))
+
+
 def test_a_window_that_an_argument_moves_is_compiled_once(translations):
     kernel, out = kernel_of("v = a[i, n : n + 3] * 2\nout[i] = v[-1]", "a, n, out"), np.empty(2)
     for start in range(6):
