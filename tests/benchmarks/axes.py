@@ -21,13 +21,13 @@ def axpy(x, y, out):
     out[i] = 2 * x[i] + y[i]
 
 
-def run_of(shape: tuple[int, ...], device: str) -> Run:
+def run_of(shape: tuple[int, ...], flat: list[ab.Array]) -> Run:
     """A launch and its wait, once its output is known to be right."""
-    x, y = uniform(shape), uniform(shape, seed=1)
-    arrays = [ab.asarray(array, device=device) for array in (x, y, np.zeros_like(x))]
-    axpy[shape](*arrays)
-    np.testing.assert_allclose(arrays[-1].numpy(), 2 * x + y, rtol=1e-6)
-    return lambda: (axpy[shape](*arrays), ab.synchronize(device))
+    x, y, out = (array.reshape(shape) for array in flat)
+    out.fill(0)
+    axpy[shape](x, y, out)
+    np.testing.assert_allclose(out.numpy(), 2 * x.numpy() + y.numpy(), rtol=1e-6)
+    return lambda: (axpy[shape](x, y, out), ab.synchronize(out.device))
 
 
 def main() -> None:
@@ -35,7 +35,9 @@ def main() -> None:
     for device in sys.argv[1:] or ["cpu"]:
         for shape in SHAPES:
             three = (math.prod(shape[:-2]), *shape[-2:])
-            seconds = medians({"all": run_of(shape, device), "three": run_of(three, device)})
+            # Both get the same memory, since where an array lies changes its time by more than the bar allows.
+            flat = [ab.asarray(uniform(math.prod(shape), seed=seed), device=device) for seed in range(3)]
+            seconds = medians({"all": run_of(shape, flat), "three": run_of(three, flat)})
             name = f"{device} {shape!s:26} {seconds['all'] * 1e3:6.2f} ms  time over that on three axes"
             bars.at_most(name, seconds["all"] / seconds["three"], 1.1)
     bars.exit()

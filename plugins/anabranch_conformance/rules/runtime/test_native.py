@@ -71,6 +71,7 @@ def test_halves_and_complex_numbers_are_passed_as_their_bits_and_parts(native):
 
     source = """
     KERNEL void signs(GLOBAL unsigned short *halves, GLOBAL float *numbers) {
+        if (GLOBAL_ID(0) > 0) return;
         halves[0] ^= 0x8000;
         numbers[1] = -numbers[1];
     }
