@@ -6,7 +6,7 @@ Particles carry the snow. Each step spreads their momentum over a grid, moves th
 The snow is elastic (fixed corotated) until it is squeezed or stretched too far, and hardens as it packs.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from common import Parser
@@ -19,17 +19,19 @@ GRAVITY = np.array([0, 0, -9.8])
 WALL = 3
 """The cells at each side of the unit box that snow may not move into."""
 
+Array = np.ndarray | ab.Array[Any]
+
 
 class Snow(NamedTuple):
     """The particles. Each has unit mass and density."""
 
-    x: np.ndarray
-    v: np.ndarray
-    C: np.ndarray
+    x: Array
+    v: Array
+    C: Array
     """The gradient of the velocity."""
-    F: np.ndarray
+    F: Array
     """The elastic part of the deformation."""
-    packing: np.ndarray
+    packing: Array
     """The plastic part of the change in volume."""
 
 

@@ -24,7 +24,7 @@ def axpy(x, y, out):
 def run_of(shape: tuple[int, ...], flat: list[ab.Array]) -> Run:
     """A launch and its wait, once its output is known to be right."""
     x, y, out = (array.reshape(shape) for array in flat)
-    out.fill(0)
+    out[...] = 0
     axpy[shape](x, y, out)
     np.testing.assert_allclose(out.numpy(), 2 * x.numpy() + y.numpy(), rtol=1e-6)
     return lambda: (axpy[shape](x, y, out), ab.synchronize(out.device))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -39,7 +40,7 @@ class ScalarType(NamedTuple):
     weak: bool = False
     dtype: np.dtype[Any] | None = None
     """The dtype of a half, which is passed as an `F32`, or of a complex number, whose parts have the `type`."""
-    kind: type | None = None
+    kind: builtins.type | None = None
     """The class of a NumPy bool, or of a member of an enum, which is passed as its value."""
 
 
