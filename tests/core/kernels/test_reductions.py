@@ -64,6 +64,7 @@ def test_an_update_counts_every_item(body, expected):
         ("x[i] = t[0] = t[0] + 1", "the element's value is used for more than the update"),
         ("old = t[0]\nif x[i] > 0:\n    t[0] = old + 1", "a branch or a loop lies between its load and its store"),
         ("t[0], t[-4] = t[0] + i, t[-4] + 2", "the element may change between its load and its store"),
+        ("t[0] += t[0] * x[i]", "the element is read more than once for the update"),
         ("t[0] = 1 - t[0]", "it is not by `+`"),
         ("t[0] *= x[i]", "it is not by `+`"),
     ],
@@ -72,6 +73,12 @@ def test_explain_says_why_an_update_is_no_reduction_and_sim_finds_its_race(body,
     assert f"not a reduction, since {reason}" in explained(body)
     with pytest.raises(ab.KernelError, match="race"):
         kernel(body)[8](np.full(8, 2, np.float32), np.ones(4, np.float32), np.zeros(4))
+
+
+def test_an_item_that_is_alone_may_read_the_element_twice():
+    x, t = np.arange(8, dtype=np.float32), np.float32([3, 4])
+    kernel("if x[i] == 5:\n    t[0] += t[0]\n    t[1] += x[i] - t[1]")[8](x, t, 0)
+    assert t.tolist() == [6, 5]
 
 
 def test_a_row_that_is_broadcast_from_its_own_first_element_is_no_reduction():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 
 from anabranch import ir
@@ -46,6 +46,10 @@ class Updates:
         for statement in self._statements:
             self._note(statement)
         self.found = [update for memory in kernel.buffers for update in self._updates_of(memory)]
+        loads = Counter(update.store for update in self.found)
+        for update in self.found:
+            if loads[update.store] > 1:  # as in `t[0] += t[0] * v`
+                update.obstacle = "the element is read more than once for the update"
         updating = {access for update in self.found for access in (update.load, update.store)}
         # One access stands for all that are like it, since an unrolled loop may make thousands.
         others = (access for memory in kernel.buffers for access in self._accesses[memory] if access not in updating)
