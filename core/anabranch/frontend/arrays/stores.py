@@ -127,8 +127,9 @@ def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbol
     updated = call(cx, function.host, array, other)
     if isinstance(array, LazyArray):
         return updated
-    node = cx.frames[-1].node
-    is_rebound = isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name)
+    frame = cx.frames[-1]
+    target = frame.node.target if isinstance(frame.node, ast.AugAssign) else None
+    is_rebound = isinstance(target, ast.Name) and frame.holds(target.id, array)  # the right side may have assigned it
     if not (isinstance(array, SmallArray) and array.claim_unshared(cx, is_rebound)):
         return write_result(cx, array, updated)
     _check_kind(cx, array, updated)

@@ -31,6 +31,11 @@ class Locals:
         self.retained = tuple(variables.values())
         """The values that more than a variable holds: the arguments, and the items of loops that are being unrolled."""
         self._arguments = len(self.retained)
+        self.operands: list[Symbolic] = []
+        """What the current statement has evaluated, and may still use though no variable holds it any more."""
+
+    def holds(self, name: str, value: Symbolic) -> bool:
+        return self.variables.get(name) is value
 
     def reachable_values(self) -> list[Symbolic]:
         """The `live_values`, but for arguments that no variable holds any more."""

@@ -57,7 +57,10 @@ class ExpressionFrame(Frame):
         handler = self._HANDLERS.get(type(node))
         if handler is None:
             raise unsupported.syntax(self.at(node), node)
-        return handler(self, node)
+        value = handler(self, node)
+        if not value.is_number and not isinstance(node, ast.BinOp):  # an operator's result is new, so has no alias
+            self.operands.append(value)
+        return value
 
     def condition(self, node: ast.expr) -> ir.Value:
         if isinstance(node, PatternTest):

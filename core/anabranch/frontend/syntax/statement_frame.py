@@ -119,7 +119,7 @@ class StatementFrame(ExpressionFrame):
             cx = self.at(node)
             cx.step()
             self.assigned |= self.liveness.assigned[node]
-            self.live = self.liveness.before[node]
+            self.live, self.operands = self.liveness.before[node], []
             handler = self._STATEMENTS.get(type(node))
             if handler is None:
                 raise unsupported.syntax(cx, node)

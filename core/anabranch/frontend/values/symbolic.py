@@ -271,6 +271,11 @@ class Caller(Protocol):
     """The variable that each call is assigned to."""
     unused: ast.expr | None
     """The latest expression that is a statement by itself, so that nothing takes its value."""
+    operands: list[Symbolic]
+    """What the current statement has evaluated."""
+
+    def holds(self, name: str, value: Symbolic) -> bool:
+        """Whether a variable has this very value now."""
 
     def invoke(self, function: object, args: list[Symbolic], named: Named | None = None) -> Symbolic:
         """Translate a call of a Python object, made at the current node."""

@@ -38,6 +38,8 @@ BODIES = [
     "d = x[i]-v[i]; out[i] = np.sqrt(d@d) + d.max() + d.argmin() + d.mean()+d.std()",
     "o3[i] = np.cross(x[i], v[i]); o33[i] = np.outer(x[i], v[i]); out[i]=np.trace(F[i])",
     "t = np.zeros(3); t[1] = 2; s = t; s += x[i]; o3[i] = t",
+    "t = s = 2 * x[i]; t += (t := dt); o3[i] = s",
+    "stack = [2 * x[i]]; o3[i] = stack[-1] + bumped(stack.pop())",
     """
     t = np.zeros(m)
     for k in range(m): t[k] = x[i,k]*k

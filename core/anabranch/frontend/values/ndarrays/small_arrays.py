@@ -72,7 +72,8 @@ class SmallArray(ArrayValue):
 
         A loop's next iteration may yet bring an alias, so `check_unshared` has the last word.
         """
-        held = joins.walk(value for frame in cx.frames for value in frame.reachable_values())
+        waiting = [value for caller in cx.frames[:-1] for value in caller.operands]
+        held = joins.walk([*waiting, *(value for frame in cx.frames for value in frame.reachable_values())])
         sites = Counter(value.origin.site for value in held if isinstance(value, SmallArray))
         others = set(sites - Counter([self.origin.site] * is_rebound))
         if self.origin.copied or not others.isdisjoint(_joined_with(cx, self.origin.site)):
