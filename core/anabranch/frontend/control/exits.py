@@ -131,7 +131,8 @@ def _export(results: BranchResults, own: int, exit: Exit, counterpart: Symbolic 
     The loop then carries the variable once.
     """
     value = exit.variables.get(name, UNASSIGNED)
-    if isinstance(value, SymbolicNumber) and isinstance(counterpart, SymbolicNumber):
+    # A number that has parts is a member of an enum, and must keep its class.
+    if isinstance(value, SymbolicNumber) and value.parts is None and isinstance(counterpart, SymbolicNumber):
         mine, other = value.number, counterpart.number
         if isinstance(mine, Scalar) and isinstance(other, Scalar) and mine.value.type is other.value.type:
             pair = (other.value, mine.value) if own else (mine.value, other.value)

@@ -452,6 +452,22 @@ def test_print(make, capsys):
     assert capsys.readouterr().out == expected
 
 
+def test_a_member_keeps_its_class_past_a_break():
+    source = """
+def k(out, side):
+    i = ab.index()
+    for j in (1, 2):
+        if i == j:
+            break
+        side = Side.BOTTOM if (lambda: i == 2)() else side
+    out[i] = isinstance(side, Side), side.value
+"""
+    out = np.zeros((3, 2), np.int32)
+    with ab.device("sim"):
+        ab.kernel_from_source(source, NAMES)[3](out, Side.TOP)
+    assert out.tolist() == [[1, Side.TOP], [1, Side.TOP], [1, Side.BOTTOM]]
+
+
 @pytest.mark.parametrize("expression", ["Colour(i)", "Side(i)", "Style(i)"])
 def test_a_value_that_no_member_has_is_a_fault(expression):
     kernel = ab.kernel_from_source(f"def k(i, out): out[0] = {expression}.value", NAMES)
