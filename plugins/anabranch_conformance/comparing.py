@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 import anabranch as ab
 from anabranch_conformance import oracle
+from anabranch_conformance.oracle.instances import Instance, instantiate
 from anabranch_conformance.oracle.numbers import is_half
 from anabranch_conformance.samples import Buffer, View
 from anabranch_conformance.support import guard_pages, heartbeat
@@ -53,7 +54,11 @@ class Setting:
 
 @dataclass(frozen=True)
 class Case:
-    """One launch of the last function in `source`. An argument is a `View`, a NumPy array or a scalar."""
+    """One launch of the last function in `source`.
+
+    An argument is a `View`, a NumPy array, a scalar, or an `Instance` of those. If the first is `self`, the kernel is
+    launched as its method.
+    """
 
     source: str
     grid: tuple[int, ...]
@@ -77,13 +82,16 @@ class Case:
     def bind(self, allocations: Mapping[str, Any]) -> list[Any]:
         """Returns the arguments, with arrays taken from host or device copies of what `build` gave."""
         arrays = {name: allocations[owner] for name, owner in self._owners().items()}
-        return [
-            value.of(arrays[name]) if isinstance(value, View) else arrays.get(name, value)
-            for name, value in self.arguments.items()
-        ]
+
+        def bound(name: str, value: Any) -> Any:
+            if isinstance(value, Instance):
+                return replace(value, fields={key: bound(f"{name}.{key}", each) for key, each in value.fields.items()})
+            return value.of(arrays[name]) if isinstance(value, View) else arrays.get(name, value)
+
+        return [bound(name, value) for name, value in self.arguments.items()]
 
     def _build(self, name: str) -> NDArray[Any]:
-        value = self.arguments[name]
+        value = dict(_leaves(self.arguments))[name]
         return value.buffer.build() if isinstance(value, View) else np.array(value, order="C")
 
     def _owners(self) -> dict[str, str]:
@@ -91,9 +99,18 @@ class Case:
         first: dict[Buffer, str] = {}
         return {
             name: first.setdefault(value.buffer, name) if isinstance(value, View) else name
-            for name, value in self.arguments.items()
+            for name, value in _leaves(self.arguments)
             if isinstance(value, View | np.ndarray)
         }
+
+
+def _leaves(arguments: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields the arguments by name, with the fields of each `Instance` in its place, as in `model.rows`."""
+    for name, value in arguments.items():
+        if isinstance(value, Instance):
+            yield from _leaves(value.fields, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 def check(case: Case) -> None:
@@ -138,8 +155,11 @@ def _upload(case: Case) -> tuple[dict[str, ab.Array], list[Any]]:
         return arrays, case.bind(arrays)
     hosts = {name: guard_pages.beside_guard_page(data, side) for name, data in case.build().items()}
     arrays = {name: ab.from_dlpack(host) for name, host in hosts.items()}
-    bound = case.bind(hosts if case.setting.imports_each_view else arrays)
-    return arrays, [ab.from_dlpack(each) if isinstance(each, np.ndarray) else each for each in bound]
+    return arrays, case.bind(hosts if case.setting.imports_each_view else arrays)
+
+
+def _imported(value: Any) -> Any:
+    return ab.from_dlpack(value) if isinstance(value, np.ndarray) else value
 
 
 @functools.lru_cache(maxsize=4)
@@ -155,7 +175,11 @@ def kernel_for(source: str, group: tuple[int, ...] | None, setting: Setting, flo
 def _launch(case: Case, arguments: list[Any], setting: Setting) -> ab.KernelError | None:
     """Launches the case and waits. Returns the fault that the device reported, or None."""
     try:
-        kernel_for(case.source, case.group, setting, case.float_type)[case.grid](*arguments)
+        kernel = kernel_for(case.source, case.group, setting, case.float_type)
+        values = [instantiate(each, kernel.__wrapped__.__globals__, _imported) for each in arguments]
+        if next(iter(case.arguments), None) == "self":
+            kernel = kernel.__get__(values.pop(0))
+        kernel[case.grid](*values)
         ab.synchronize()
     except ab.KernelError as fault:
         return fault

@@ -62,6 +62,8 @@ class Buffer:
                 return np.where((places == 0) | (random.random(count) < 0.3), -("u" not in self.dtype), earlier)
             case "small":
                 return self._small(random, count)
+            case "sorted":  # Some are equal.
+                return np.sort(self._small(random, count).round())
             case "quarters":  # Their sums and products are exact.
                 return random.integers(-40, 41, count) / 4
             case "runs":  # Whole vectors then agree on a condition, and some do not.

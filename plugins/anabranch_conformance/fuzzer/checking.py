@@ -74,6 +74,6 @@ def _fails_with(symptom: str, kernel: GeneratedKernel) -> bool:
     """Returns whether a shrunk kernel is still valid, and still fails with the same symptom."""
     try:
         failure = _disagreement(kernel.cases()[0])
-    except (NameError, SyntaxError, TypeError, ValueError, UnspecifiedError):  # The cut took something that was needed.
+    except (KeyError, NameError, SyntaxError, TypeError, ValueError, UnspecifiedError):  # The cut took too much.
         return False
     return failure is not None and failure.symptom == symptom

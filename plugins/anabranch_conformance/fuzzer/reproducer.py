@@ -14,6 +14,7 @@ import numpy as np
 
 import anabranch as ab
 from anabranch_conformance.comparing import Case, Setting, check
+from anabranch_conformance.oracle import Instance
 from anabranch_conformance.samples import Buffer, View
 
 SOURCE = """\\

@@ -9,10 +9,11 @@ Nothing here comes from the compiler. Types are found as values flow, so a kerne
 expression or a helper's result the same type on every path.
 """
 
+from anabranch_conformance.oracle.instances import Instance
 from anabranch_conformance.oracle.interpreter import Fault, RunResult, run
 from anabranch_conformance.oracle.numbers import UnspecifiedError
 
 Outcome = RunResult
 """Another name for `RunResult`, kept for code that imports it."""
 
-__all__ = ["Fault", "Outcome", "RunResult", "UnspecifiedError", "run"]
+__all__ = ["Fault", "Instance", "Outcome", "RunResult", "UnspecifiedError", "run"]

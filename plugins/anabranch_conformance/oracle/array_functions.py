@@ -27,6 +27,7 @@ from anabranch_conformance.oracle.operators import operators
 
 _VIEWS = ("reshape", "ravel", "transpose", "swapaxes", "squeeze", "diagonal")
 _WIDER: dict[type, type] = {np.int32: np.int64, np.uint32: np.uint64}
+_SKIPPING_NANS = ("sum", "prod", "mean", "min", "max")
 _LINEAR_ALGEBRA = ("det", "inv", "solve", "cholesky", "svd", "eigh", "eigvalsh")
 
 
@@ -53,6 +54,7 @@ def array_functions(numbers: Numbers) -> dict[Any, Function]:
         **{each: functools.partial(made.joined, each) for each in (np.stack, np.concatenate, np.hstack, np.vstack)},
         **{each: functools.partial(made.constant, each) for each in (np.eye, np.identity, np.arange)},
         **{getattr(np.linalg, name): functools.partial(products.by_numpy, name) for name in _LINEAR_ALGEBRA},
+        **{getattr(np, f"nan{name}"): functools.partial(reduced.without_nans, name) for name in _SKIPPING_NANS},
         "fill": TrackedArray.assign,
         "flatten": lambda a: made.array(made.view("ravel", a)),
         np.array: made.array,
@@ -74,7 +76,8 @@ class _Constructors:
         self._numbers = numbers
 
     def _type(self, dtype: Any) -> type:
-        return self._numbers.default_type(dtype) if dtype in (int, float, complex) else np.dtype(dtype).type
+        is_pythons = isinstance(dtype, type) and dtype in (int, float, complex)  # A dtype may equal one of these.
+        return self._numbers.default_type(dtype) if is_pythons else np.dtype(dtype).type
 
     def array(self, value: Any, dtype: Any = None) -> TrackedArray:
         shape, values, types = flattened(value)
@@ -213,6 +216,17 @@ class _Reductions:
             if len({math.copysign(1, each) for each in values if each == values[at]}) > 1:
                 self._numbers.refuse_approximate()  # Either zero may be the result.
             return values[at]
+
+        return self._along(a, axis, keepdims, fold)
+
+    def without_nans(self, name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        """Returns a reduction of the elements that are not NaN. A minimum or a maximum of only NaNs is one."""
+        is_extreme = name in ("min", "max")
+        reduce = functools.partial(self.extreme, name) if is_extreme else getattr(self, name)
+
+        def fold(values: list[Any], one: Any) -> Any:
+            kept = [each for each in values if each == each] or values * is_extreme
+            return reduce(new_array(self._numbers, type(one), len(kept), kept))
 
         return self._along(a, axis, keepdims, fold)
 

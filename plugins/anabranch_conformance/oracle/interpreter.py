@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anabranch_conformance.oracle.arrays import HostArrays, TrackedArray, new_array, operand_of
+from anabranch_conformance.oracle.instances import instantiate
 from anabranch_conformance.oracle.library import library
 from anabranch_conformance.oracle.memory import ATOMIC, READ, WRITE, Allocation, RunState, TrackedAllocation
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES, FaultError, UnspecifiedError, numbers_for
@@ -76,7 +77,7 @@ def run(
     names["print"] = functools.partial(print, file=printed)
     with np.errstate(all="ignore"):
         exec(code, names)
-        values = [host.argument(each) for each in arguments]
+        values = [instantiate(each, names, host.argument) for each in arguments]
         faults = _LaunchRunner(lambda: names[name](*values), intrinsics, state).run()
     host.write_back()
     return RunResult(faults, host.doubtful, printed.getvalue())

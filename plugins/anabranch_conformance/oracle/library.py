@@ -56,6 +56,8 @@ def library(numbers: Numbers) -> dict[str, Any]:
         if function.__class__ is Method:
             version = on_arrays.get(function.name) or versions[getattr(np, function.name)]
             return functools.partial(version, function.array)
+        if hasattr(function, "py_func"):
+            return function.py_func
         if function.__hash__ is not None and function in versions:
             return versions[function]
         if isinstance(function, type) and (function in (bool, float) or issubclass(function, np.generic)):

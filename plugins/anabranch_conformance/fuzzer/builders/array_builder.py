@@ -1,22 +1,25 @@
-"""Builds a kernel in which each item computes with small arrays of its own."""
+"""Builds a kernel in which each item computes with small arrays of its own, and perhaps with one of its group's."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel, LaunchInputs
+from anabranch_conformance.fuzzer.grammar.array_expressions import expression
 from anabranch_conformance.fuzzer.grammar.array_scope import (
     HELPERS,
+    JITTED,
     LONG,
     SHORT,
     ArrayScope,
     NamedArray,
     Shape,
     longest,
+    spelled,
 )
 from anabranch_conformance.fuzzer.grammar.array_statements import SHAPES, ArrayStatements
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
-from anabranch_conformance.fuzzer.grammar.tree import block, statement
+from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, statement
 from anabranch_conformance.oracle.numbers import numbers_for
 from anabranch_conformance.samples import Buffer, View
 
@@ -35,7 +38,9 @@ class ArrayBuilder:
 
     def __init__(self, rng: KernelRandom, dtypes: list[str]) -> None:
         self.rng = rng
-        self._items = rng.choice((5, 19, 37))
+        has_groups = rng.small and rng.chance(0.25)  # PoCL can take minutes over a large kernel with barriers.
+        self._group = min(rng.choice((2, 3, 4, 8)), rng.largest_group) if has_groups else None
+        self._items = self._group * rng.randint(2, 3) if self._group else rng.choice((5, 19, 37))
         self._shapes: list[tuple[int, ...]] = rng.sample(SHAPES, rng.randint(1, 2))
         self._narrows = not {"float64", "complex128"}.intersection(dtypes) and rng.chance(0.5)
         self._scope = ArrayScope(rng, numbers_for(rng.capabilities, self._narrows), dtypes)
@@ -48,15 +53,45 @@ class ArrayBuilder:
         largest = (SHORT, SHORT, LONG)  # A view of any shape can be taken from this.
         for dtype in scope.dtypes:
             scope.arrays.append(NamedArray(self._add("table", dtype, largest), largest, dtype, is_writable=False))
+            if "complex" not in dtype:
+                name = scope.sorted_tables[dtype] = rng.name("sorted")
+                self._arguments[name] = View(Buffer(dtype, (LONG,), "sorted", rng.getrandbits(30)))
         for dtype in (scope.dtypes[0], *scope.dtypes):
             self._add_own(dtype)
         tally = NamedArray(self._add("tally", "int32", (4, 3)), (4, 3), "int32")
-        body = ArrayStatements(scope, self._shapes, self._output, tally).body()
+        statements = ArrayStatements(scope, self._shapes, self._output, tally)
+        body = self._phases(statements, self._group) if self._group else statements.body()
         for dtype, lengths in self._outputs.items():
             self._arguments[f"out_{dtype}"] = View(Buffer(dtype, (self._items, *lengths), "ramp", 0))
-        tree = block([*(statement(HELPERS[name]) for name in sorted(scope.helpers)), statement(_HEADING, body)])
+        helpers = ["@Jitted\n" * rng.chance(0.3) + HELPERS[name] for name in sorted(scope.helpers)]
+        definitions = [JITTED] * any(each.startswith("@") for each in helpers) + helpers
+        tree = block([*map(statement, definitions), statement(_HEADING, body)])
         launches = tuple(LaunchInputs((self._items,), {**self._arguments, "n": n}) for n in rng.sample(range(4), 2))
-        return GeneratedKernel(tree, launches, None, +rng.features, float_type="float32" if self._narrows else None)
+        group = (self._group,) if self._group else None
+        return GeneratedKernel(tree, launches, group, +rng.features, float_type="float32" if self._narrows else None)
+
+    def _phases(self, statements: ArrayStatements, group: int) -> SourceNode:
+        """Returns statements on a shared array, with barriers between the phases so that none races.
+
+        In a phase each item has its own row, or one item has every row, or all items read every row.
+        """
+        rng, scope = self.rng, self._scope
+        row, dtype = rng.choice(self._shapes), rng.choice(scope.dtypes)
+        shape, barrier = (group, *row), statement("ab.barrier()")
+        start = f"tile = ab.shared({shape}, {spelled(dtype)})\nlocal = ab.local_index()\ntile[local] = {{0}}"
+        first = statement(start, expression(scope, row, dtype, 1))
+        own = NamedArray(rng.choice(("tile[local]", "tile[-1 - local]")), row, dtype)
+        whole, read_only = NamedArray("tile", shape, dtype), NamedArray("tile", shape, dtype, is_writable=False)
+        lines: list[SourceNode] = []
+        for array in rng.sample((own, whole, read_only), rng.choice((1, 1, 2))):
+            lines.append(barrier)
+            with scope.nested():
+                scope.arrays += [array] * len(scope.arrays)
+                phase = statements.block(2)
+            lines += [statement(f"if local == n % {group}:\n{{0}}", phase)] if array is whole else phase.children
+        if rng.chance(0.25):
+            lines = [statement("for _ in range(1 + n % 2):\n{0}", block(lines))]
+        return block([first, *lines, barrier, statement(f"{self._output(row, dtype)} = tile[(local + 1) % {group}]")])
 
     def _add(self, prefix: str, dtype: str, shape: tuple[int, ...]) -> str:
         rng, name = self.rng, self.rng.name(prefix)

@@ -1,6 +1,7 @@
 """Everyday Python: loops over arrays, lists, comprehensions, closures, `match`, records, enums, `raise` and `print`.
 
-Every number is a Python int, so that a variable has one type whichever path sets it.
+Every number is a Python int, so that a variable has one type whichever path sets it. Some arguments are records and
+enums, and the kernel may be a method.
 """
 
 from __future__ import annotations
@@ -9,8 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel, LaunchInputs
+from anabranch_conformance.fuzzer.grammar.array_scope import JITTED
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
 from anabranch_conformance.fuzzer.grammar.tree import SourceNode, block, node, statement
+from anabranch_conformance.oracle.instances import Instance
 from anabranch_conformance.samples import Buffer, View
 
 _DEFINITIONS = """\
@@ -49,6 +52,27 @@ class Pair(typing.NamedTuple):
 
     def __lt__(self, other):
         return self.y < other.y
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    cells: np.ndarray
+    span: Span
+    side: Side
+    colour: Colour
+
+    def step(self, i, x):
+        self.cells[i, 0] += x % 9
+        return int(self.cells[i, 1]) * self.side
+
+class PlainModel:
+    step = Model.step
+
+    def __init__(self, cells, span, side, colour):
+        self.cells, self.span, self.side, self.colour = cells, span, side, colour
+
+@Jitted
+def clamp(x, span=Span(-3)):
+    return min(max(x, span.low), span.high)
 """
 _HEADING = """\
 def kernel(PARAMETERS):
@@ -78,19 +102,34 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
     dtypes = {"keys": "uint32", "rows": dtype, "tiles": dtype, "out": "int32"}
     shapes = {"keys": (items,), "rows": (items, rng.choice((5, 20))), "tiles": (items, 2, 3), "out": (items, 6)}
     arrays = {name: View(Buffer(dtypes[name], shapes[name], "small", rng.getrandbits(30))) for name in shapes}
-    body = _PythonWriter(rng).block(rng.some_count(4, 6, 9))
-    tree = block([statement(_DEFINITIONS), statement(_HEADING, body)])
-    launches = tuple(LaunchInputs((items,), {**arrays, "n": n}) for n in rng.sample(range(4), 2))
-    return GeneratedKernel(tree, launches, None, rng.features)
+    model, class_name = rng.choice((("model", "Model"), ("self", "Model"), ("self", "PlainModel")))
+    body = _PythonWriter(rng, model).block(rng.some_count(4, 6, 9))
+    tree = block([statement(JITTED), statement(_DEFINITIONS), statement(_HEADING, body)])
+    cells = rng.choice((arrays["rows"], View(Buffer(dtype, (items, 3), "small", rng.getrandbits(30)))))
+    colours = [Instance("Colour", {"value": rng.choice((1, 5))}) for _ in range(2)]  # Another would compile again.
+
+    def launch(n: int) -> LaunchInputs:
+        spans = [Instance("Span", {"low": rng.randint(-5, 5), "high": rng.randint(0, 20)}) for _ in range(2)]
+        sides = [Instance("Side", {"value": rng.choice((-1, 0, 2))}) for _ in range(2)]
+        held = Instance(class_name, {"cells": cells, "span": spans[0], "side": sides[0], "colour": colours[0]})
+        others = {"n": n, "bounds": spans[1], "side": sides[1], "colour": colours[1]}
+        return LaunchInputs((items,), {model: held, **arrays, **others})
+
+    return GeneratedKernel(tree, tuple(map(launch, rng.sample(range(4), 2))), None, rng.features)
 
 
 class _PythonWriter:
-    """Writes statements on the ints `u` and `v`, the list `xs`, the record `span` and the item's rows."""
+    """Writes statements on the ints `u` and `v`, the list `xs`, the record `span` and the item's rows.
 
-    def __init__(self, rng: KernelRandom) -> None:
+    `model` is the name of the argument that holds an array, a record and enums.
+    """
+
+    def __init__(self, rng: KernelRandom, model: str) -> None:
         self.rng = rng
+        self._model = model
         self._values = ["u", "v", "key", "i", "n", "xs[0]", "xs[-1]", "xs[key % 3]", "span.low", "int(rows[i, 2])"]
         self._functions: list[str] = []
+        self._with_nonlocal: set[str] = set()
         self._lists = ["xs"]
         self._nesting = 0
         self._in_loop = False
@@ -101,6 +140,13 @@ class _PythonWriter:
         self._values = [*self._values, *values * 4]
         yield
         self._values, self._functions, self._lists, self._in_loop = before
+
+    @contextmanager
+    def _inner_scope(self, variable: str) -> Iterator[None]:
+        """Enters a comprehension or a nested function, which may not call a function that assigns a `nonlocal`."""
+        with self._nested(variable):
+            self._functions = [name for name in self._functions if name not in self._with_nonlocal]
+            yield
 
     # Expressions
 
@@ -115,6 +161,7 @@ class _PythonWriter:
                 self.function_of_floats: 0.7,
                 self.enumerated: 1,
                 self.typed: 0.7,
+                self.passed: 2.5,
             }
         )(depth - 1)
 
@@ -136,7 +183,7 @@ class _PythonWriter:
             return node(int, f"int({rng.choice(('sum(', 'min(', 'max(', 'max(*'))}{rng.choice(_FIXED_ROWS)}))")
         name = rng.choice(("sum", "sum", "any", "all", "min", "max"))
         may_be_empty = name not in ("min", "max")
-        with self._nested(f"int({x})"):
+        with self._inner_scope(f"int({x})"):
             term = self._test() if name in ("any", "all") else self.value(depth)
             tests = [self._test()] * (may_be_empty and rng.chance(0.4))
         clauses = f"for {x} in {rng.choice(_ROWS if may_be_empty else _FIXED_ROWS)}{' if {1}' * len(tests)}"
@@ -144,7 +191,7 @@ class _PythonWriter:
 
     def comprehension(self, depth: int) -> SourceNode:
         x = self.rng.name("x")
-        with self._nested(f"int({x})"):
+        with self._inner_scope(f"int({x})"):
             term = self.value(depth)
         clause = f"{{0}} for {x} in {self.rng.choice(_FIXED_ROWS)}"
         forms = (f"[{clause}][key % 2]", f"tuple({clause})[-1]", f"list({clause})[1]", f"max(*[{clause}], 0)")
@@ -154,7 +201,7 @@ class _PythonWriter:
         if self._functions and self.rng.chance(0.8):
             return self._filled(depth, f"{self.rng.choice(self._functions)}({{0}})")
         x = self.rng.name("x")
-        with self._nested(x):
+        with self._inner_scope(x):
             result = self.value(depth)
         return node(int, f"(lambda {x}: {{0}})({{1}})", result, self.value(0))
 
@@ -175,6 +222,18 @@ class _PythonWriter:
     def enumerated(self, depth: int) -> SourceNode:
         colour, side = "(Colour.RED if {0} & 1 else Colour.BLUE)", "(Side.LEFT if {0} & 1 else Side.RIGHT)"
         return self._filled(depth, f"{colour}.value", f"int({colour} is Colour.RED)", f"({side} * {{1}})")
+
+    def passed(self, depth: int) -> SourceNode:
+        """Returns a use of a record or an enum that the launch gave."""
+        model = self._model
+        span, side, colour = self.rng.choice(
+            (("bounds", "side", "colour"), (f"{model}.span", f"{model}.side", f"{model}.colour"))
+        )
+        spans = (f"({span} + {{0}}).high", f"int({{0}} in {span})", f"(span if {{0}} & 1 else {span}).length")
+        sides = (f"({side} * {{0}})", f"int({side} is Side.LEFT)", f"({side} if {{0}} & 1 else Side.RIGHT).value")
+        colours = (f"({{0}} if {colour} is Colour.RED else {{1}})", f"({colour} if {{0}} & 1 else Colour.BLUE).value")
+        calls = (f"clamp({{0}}, {span})", "clamp({0})", f"{model}.step(i, {{0}})", f"int({model}.cells[i, key % 3])")
+        return self._filled(depth, *spans, *sides, *colours, *calls * 2)
 
     def typed(self, depth: int) -> SourceNode:
         tests = ("isinstance(u, int)", "isinstance(rows[i], np.ndarray)", "type(xs) is tuple", "hasattr(span, 'low')")
@@ -201,7 +260,8 @@ class _PythonWriter:
     def assign(self) -> SourceNode:
         numbers = ("u = {0}", "v = {0}", "u += {0}", "v ^= {0}", "u, v = v, {0}")
         others = ("rows[i, key % 5] = {0} % 99", "tiles[i, 1, 0] += {0} % 9", "span += {0}", "span = Span(u, {0})")
-        return statement(self.rng.choice((*numbers * 2, *others)), self.value())
+        passed = (f"{self._model}.cells[i, 1] = {{0}} % 99", "span = bounds if {0} & 1 else span")
+        return statement(self.rng.choice((*numbers * 2, *others, *passed)), self.value())
 
     def change_list(self) -> SourceNode:
         rng = self.rng
@@ -217,7 +277,7 @@ class _PythonWriter:
         """Returns a nested function, which must see its variables as they are when it is called."""
         rng = self.rng
         name, x = rng.name("f"), rng.name("x")
-        with self._nested(x):
+        with self._inner_scope(x):
             result = self.value(1)
         self._functions.append(name)
         forms = (
@@ -229,7 +289,9 @@ class _PythonWriter:
             f"def {name}({x}):\n    xs[{x} % 3] += 1\n    return {{0}}",
             f"def {name}({x}):\n    for y in xs:\n        if y > {x}:\n            return {{0}}\n    return -1",
         )
-        return statement(rng.choice(forms), result)
+        if "nonlocal" in (form := rng.choice(forms)):
+            self._with_nonlocal.add(name)
+        return statement(form, result)
 
     def jump(self) -> SourceNode:
         return statement(f"if {{0}}:\n    {self.rng.choice(('break', 'continue'))}", self._test())

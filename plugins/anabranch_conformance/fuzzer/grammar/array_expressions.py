@@ -179,6 +179,7 @@ def reduction(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> Source
         options += [(name, each) for name in ("sum", "sum", "prod") for each in (*whole, widest)] + [("sum", "bool")]
         options += [(name, each) for name in ("argmin", "argmax") for each in scope.dtypes if "complex" not in each]
     name, source = rng.choice(options)
+    skips_nans = kind != "complex" and name in ("sum", "prod", "mean", "min", "max") and rng.chance(0.25)
     extent, axis = _inner_extent(scope, shape, name[-3:] not in ("min", "max")), rng.randint(0, len(shape))
     full, options_text = (*shape[:axis], extent, *shape[axis:]), f"axis={axis - rng.choice((0, len(shape) + 1))}"
     if not shape and rng.chance(0.8):
@@ -186,10 +187,25 @@ def reduction(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> Source
     with scope.nested():
         scope.is_lazy |= depends_on_data(full)
         value = expression(scope, full, source, depth)
-    as_function = f"np.{name}({{0}}{', ' * bool(options_text)}{options_text})"
-    return _make(
-        shape, dtype, as_function if "." in name or rng.chance(0.3) else f"{{0}}.{name}({options_text})", value
-    )
+    if skips_nans and kind == "float" and scope.numbers.is_ieee:
+        value = _make(full, source, "np.sqrt({0})", value)  # Half of the elements are negative.
+    as_function = f"np.{'nan' * skips_nans}{name}({{0}}{', ' * bool(options_text)}{options_text})"
+    is_method = not ("." in name or skips_nans or rng.chance(0.3))
+    return _make(shape, dtype, f"{{0}}.{name}({options_text})" if is_method else as_function, value)
+
+
+def searched(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> SourceNode | None:
+    """Returns the places of some keys in a part of a sorted table."""
+    rng = scope.rng
+    if not scope.sorted_tables:
+        return None
+    source, table = rng.choice(list(scope.sorted_tables.items()))
+    table += rng.choice(("", "[::9]", "[3::23]", "[30:30 + m]", "[key::7]", "[35:35 + n]"))
+    side = rng.choice(("", ", side='left'", ", side='right'", ", 'right'"))
+    text = rng.choice((f"np.searchsorted({table}, {{0}}{side})", f"{table}.searchsorted({{0}}{side})"))
+    if dtype != np.dtype(scope.numbers.int_type).name:
+        text = f"{text}.astype({spelled(dtype)})" if shape else f"{spelled(dtype)}({text})"
+    return _make(shape, dtype, text, expression(scope, shape, source, depth))
 
 
 def product(scope: ArrayScope, shape: Shape, dtype: str, depth: int) -> SourceNode | None:
@@ -308,6 +324,7 @@ PRODUCTIONS: dict[Production, tuple[float, tuple[str, ...]]] = {
     comparison: (8, ("bool",)),
     where: (1, _NUMBERS),
     reduction: (3, (*_NUMBERS, "bool")),
+    searched: (0.7, ("int", "float")),
     product: (2.5, _NUMBERS),
     filled: (1, _ANY),
     assembled: (1.5, _ANY),

@@ -29,6 +29,15 @@ HELPERS = {
     "add_to": "def add_to(x, y):\n    x += y",
 }
 """The source of each helper that a kernel may call."""
+JITTED = """\
+class Jitted:
+    def __init__(self, function):
+        self.py_func = function
+
+    def __call__(self, *arguments):
+        raise NotImplementedError
+"""
+"""The source of a decorator whose result, like that of `numba.njit`, must be seen through."""
 STORAGE = ("int8", "uint8", "int16", "uint16", "float16", "bfloat16")
 
 
@@ -70,6 +79,8 @@ class ArrayScope:
     arrays: list[NamedArray] = field(default_factory=list)
     variables: list[NamedArray] = field(default_factory=list)
     """Those of the arrays that may be rebound, and variables that hold numbers."""
+    sorted_tables: dict[str, str] = field(default_factory=dict)
+    """The name of a sorted array of `LONG` elements, for each real dtype."""
     counters: list[str] = field(default_factory=list)
     helpers: set[str] = field(default_factory=set)
     """The helpers that the kernel calls."""

@@ -55,8 +55,9 @@ class ArrayStatements:
         holders = {self.define: 2, self.alias: 2, self.pack: 2, self.enclose: 1}
         names = {**holders, self.rebind: 2 + 4 * self._nesting, self.swap: 1 + 2 * self._nesting}
         compound = {self.branch: 2.5, self.loop: 3, self.over_rows: 0.7, self.dwindle: 0.5} if self._nesting < 2 else {}
+        costly = {self.chain: 0.7, self.triangle: 1} if not self._nesting else {}
         while True:
-            production = self.rng.pick({**simple, **names, **compound})
+            production = self.rng.pick({**simple, **names, **compound, **costly})
             if line := production():
                 return line
             self.rng.features[production.__name__] -= 1
@@ -137,6 +138,22 @@ class ArrayStatements:
         target = self._place(shape)
         source = target and self._place(shape, target[1].dtype)
         return statement(f"{target[0]}[...] = {source[0]}") if target and source else None
+
+    def chain(self) -> SourceNode | None:
+        """Returns a product of three, whose inner product does not fit in registers. Few items compute it."""
+        rng, dtype = self.rng, self._dtype()
+        if kind_of(dtype) == "storage":
+            return None
+        inner, last = rng.choice((1, 2, 3, "n", SHORT)), rng.choice(((), (2,), (SHORT,)))
+        shapes: list[Shape] = [(SHORT, inner), (inner, SHORT), (SHORT, *last)]
+        shape, text = (
+            shapes[-1],
+            rng.choice(("{0} @ {1} @ {2}", "np.dot({0} @ {1} + 1, {2})", "({2}.T @ ({0} @ {1})).T")),
+        )
+        factors = [expression(self.scope, each, dtype, min(self._depth, 1)) for each in shapes]
+        found = self._place(shape, dtype) if rng.chance(0.5) else None
+        place = f"{found[0]}[...]" if found else self._output(shape, dtype)
+        return statement(f"if i % 16 == n:\n    {place} = {text}", *factors)
 
     def atomic(self) -> SourceNode:
         (rows, length), name = self._tally.shape, self.rng.choice(("add", "sub"))
@@ -229,6 +246,32 @@ class ArrayStatements:
         with self.scope.nested():
             counter, row = self.rng.name("k"), self._add(self.rng.name("row"), array.shape[1:], array.dtype, False)
             return statement(f"for {counter}, {row} in enumerate({array.text}):\n{{0}}", self._body(counter))
+
+    def triangle(self) -> SourceNode | None:
+        """Returns a short loop that keeps arrays whose shapes depend on its counter, as elimination does."""
+        rng, size = self.rng, self.rng.randint(2, 4)
+        found = self._place((size, size))
+        if not found or kind_of(dtype := found[1].dtype) == "storage":
+            return None
+        a, k, part = rng.name("square"), rng.name("k"), rng.name("part")
+        symbol, total = self._symbol(dtype), self._output((size,), dtype)
+        first, *uses = rng.choice(
+            (
+                (
+                    f"{a}[{k} + 1:, {k}] {symbol} {a}[{k}, {k}]",
+                    f"{a}[{k} + 1:, {k}:] -= np.outer({part}, {a}[{k}, {k}:])",
+                ),
+                (f"{a}[{k}, :{k}] {symbol} {a}[:{k}, {k}]", f"{a}[:{k}, -1] = {part}[::-1]"),
+                (f"{a}[{k}:, {k}:].copy()", f"{a}[{k}:, {k}:] {symbol}= {part}.T"),
+                (f"np.ones({k} + 1, {a}.dtype)", f"{part} {symbol}= {a}[{k}, :{k} + 1]", f"{a}[:{k} + 1, 0] = {part}"),
+            )
+        )
+        lines = [statement(line) for line in (f"{part} = {first}", *uses, f"{total}[{k}] = {part}.sum()")]
+        if rng.chance(0.3):
+            jump = statement(f"if {{0}}:\n    {rng.choice(('break', 'continue'))}", condition(self.scope))
+            lines.insert(rng.randint(0, len(lines)), jump)
+        counts = (f"range({size})", f"range(len({a}) - 1)", f"range({size - 1}, -1, -1)", f"reversed(range(1, {size}))")
+        return statement(f"{a} = {found[0]}\nfor {k} in {rng.choice(counts)}:\n{{0}}", block(lines))
 
     def dwindle(self) -> SourceNode:
         """Returns a loop round which a view goes, with another start, length or step each time."""

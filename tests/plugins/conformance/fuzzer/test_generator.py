@@ -15,6 +15,7 @@ import anabranch as ab
 from anabranch_conformance import comparing, oracle
 from anabranch_conformance.fuzzer import FAMILIES, families, find_disagreement
 from anabranch_conformance.fuzzer.grammar import array_expressions, expressions, indices
+from anabranch_conformance.fuzzer.reproducer import reproducer
 from anabranch_conformance.fuzzer.shrinking import shrink
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
 
@@ -62,11 +63,14 @@ CONSTRUCTS = {
         ) @ (; np.cross; np.outer; np.trace; .sum(; .prod(; .min(; .max(; mean(; any(; all(; argmin; argmax; norm; axis=
         np.array; np.zeros(; np.ones; np.full(; np.zeros_like; np.eye; np.diag; np.stack; np.concatenate; .copy; .astype
         .reshape; atomic_add; atomic_sub; [1:] =; pair1[0]; bumped(; either(; y1, y2 = y2, y1; enumerate; while
-        ab.private; np.empty_like; pair1 = [; get1(); ) for j1""",
+        ab.private; np.empty_like; pair1 = [; get1(); ) for j1
+        ab.shared; ab.barrier; if local ==; = tile[-1 -; np.searchsorted; ].searchsorted; 'right'; nansum
+        nanprod; nanmean; nanmin; nanmax; @Jitted; square1[k1 + 1:, k1] /; np.ones(k1 + 1; ] @ table1; .T @ (""",
     "complex_and_halves": "complex64; complex128; np.float16; ab.bfloat16; 1j; conj; .real; .imag",
     "everyday_python": """enumerate; zip; reversed; ndindex; product(; sum(; any(; all(; tuple(; list(; (*; lambda; :=
         nonlocal; def f1; match; isinstance; hasattr; type(; Span(u; Pair(u; case Colour; case Side; raise; print; gcd
-        isqrt; bit_count; bit_length; round; frexp; ldexp; modf; nextafter; isclose; heaviside; else:""",
+        isqrt; bit_count; bit_length; round; frexp; ldexp; modf; nextafter; isclose; heaviside; else:
+        in bounds; (side *; colour is; model.span; model.step(; self.side; self.step(; self.cells[i, 1] =; = clamp(""",
     "reductions": "[0] +=; -=; |=; &=; ^=; max(; min(; a4 +=; :] +=; c3 =; c7 =",
     "approximations": "det; inv; solve; cholesky; svd; eigh; .gamma; lgamma; remainder; sinc; logaddexp; cmath.; angle",
 }
@@ -76,6 +80,7 @@ CONSTRUCTS = {
 @pytest.mark.parametrize("name", CONSTRUCTS)
 def test_a_family_reaches_its_constructs_in_kernels_that_the_oracle_takes(name):
     kernels = [FAMILIES[name].generate(seed, may_fault=bool(seed % 2)) for seed in range(300)]
+    kernels += [FAMILIES[name].generate(seed, may_fault=False, small=True) for seed in range(300, 500)]
     text = "".join(str(kernel.tree) for kernel in kernels)
     assert [piece for piece in re.split(r"; |\n +", CONSTRUCTS[name]) if piece not in text] == []
     if name == "arrays":
@@ -100,7 +105,7 @@ def test_an_expression_of_arrays_shrinks_to_a_shorter_one_of_its_shape():
             return "np.dot(" in str(kernel.tree) and not faults_in(kernel.cases()[0])
 
     kernels = (FAMILIES["arrays"].generate(seed, may_fault=False) for seed in range(300))
-    kernel = next(each for each in kernels if "np.dot((" in str(each.tree))
+    kernel = next(each for each in kernels if re.findall(r"np\.dot\(+", str(each.tree)) == ["np.dot(("])
     smallest = shrink(replace(kernel, launches=kernel.launches[:1]), has_product, math.inf)
     (line,) = (line for line in str(smallest.tree).splitlines() if "np.dot(" in line)
     assert has_product(smallest)
@@ -128,6 +133,14 @@ def test_a_wrong_operator_is_caught_and_shrunk_to_a_script_that_shows_it(monkeyp
         exec(script, {})
     monkeypatch.undo()
     exec(script, {})
+
+
+def test_a_script_shows_a_method_with_its_records_and_enums():
+    cases = (FAMILIES["everyday_python"].generate(seed, may_fault=False, small=True).cases()[0] for seed in range(200))
+    case = next(each for each in cases if "self.step(" in each.source and "PlainModel" in repr(each.arguments))
+    with ab.device("sim"):
+        exec(reproducer(case), names := {})
+    assert names["ARGUMENTS"] == case.arguments
 
 
 def test_each_module_of_families_is_in_the_table_and_in_the_manual():

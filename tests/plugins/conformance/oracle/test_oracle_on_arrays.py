@@ -38,8 +38,11 @@ m @ v; v[:3] @ m; m @ m.T; np.dot(k, k); np.stack([m, m]) @ m.T; np.cross(v[:3],
 k.sum(); m.prod(axis=1); m.mean(axis=-1, keepdims=True); k.mean(); m.min(0); k.argmax(); np.argmin(m, axis=1)
 (m > 0).any(axis=0); np.all(v); (m > 0).sum() * v; np.linalg.norm(m, axis=0)
 np.searchsorted([1, 2, 2, 5], k, side="right")
+np.nansum(np.where(m > 2, np.nan, m), axis=0); np.nanprod(np.where(m > -9, np.nan, m)); np.nansum(k); np.nanmin(k)
+np.nanmean(np.where(m > 2, np.nan, m), axis=1); np.nanmax(np.where(m > 2, np.nan, m), axis=1, keepdims=True)
 np.array([v[0], 1.0]); np.array([k, k]); np.zeros((2, 3)); np.ones_like(k); np.full(2, k[0]); np.full_like(v, 3)
 np.eye(2, 3); np.diag(v); np.diag(m); np.stack([v, k], axis=1); np.concatenate((m, m[:1])); m.T.reshape(2, -1)
+np.ones(2, k.sum(keepdims=True).dtype); np.zeros(2, np.dtype(float))
 v.astype(np.int32); m.copy(); np.float64(v); z * z.conj(); z.real - z.imag; (z + 1j).sum(); z * k; z == z[0]
 np.array([a * b for a, b in zip(v, reversed(k))]); sum(x * j for j, x in enumerate(v)); max(k); min(*v)
 sum(m[at] for at in np.ndindex(m.shape)); (lambda x: x + v)(1); 2.5 * Side.LEFT; (2 * Pair(v[0], v[1])).y
