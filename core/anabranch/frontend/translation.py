@@ -65,6 +65,8 @@ def translate(
         else:
             if lessons == cx.lessons:
                 return _finish(cx, source, fields)
+        finally:
+            cx.extents.sample = None  # `cx` lives until the next collection, and must not keep the launch's arrays
     raise CompileError(
         f"the kernel's arrays did not settle in {limits.ATTEMPTS} translations",
         code="kernel-too-large",

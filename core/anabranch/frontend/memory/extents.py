@@ -32,7 +32,7 @@ class Extents:
 
     def __init__(self, cx: Emitter, sample: Sample | None) -> None:
         self._cx = cx
-        self._sample = sample
+        self.sample = sample
         self._fields: dict[FieldSource, ir.Field] = {}
         self._sources: dict[ir.Value, FieldSource] = {}
         self.guards: dict[FieldSource, Guard] = {}
@@ -49,7 +49,7 @@ class Extents:
     def declare(self, field: ir.Field, source: FieldSource) -> None:
         """Say where a field of the parameter block comes from."""
         self._sources[field] = source
-        if field.type.is_integer and source.part != "offset" and self._sample is not None:
+        if field.type.is_integer and source.part != "offset" and self.sample is not None:
             self._fields[source] = field
 
     def source_of(self, value: ir.Value) -> FieldSource | None:
@@ -86,9 +86,9 @@ class Extents:
         def value_of(field: ir.Value) -> int | None:
             if (only := _only_value(field)) is not None or self._sources.get(field) not in self._fields:
                 return only
-            assert self._sample is not None
+            assert self.sample is not None
             needed.append(self._sources[field])
-            return self._sample(needed[-1])
+            return self.sample(needed[-1])
 
         return self._evaluate(integer.value, value_of), needed
 
@@ -102,13 +102,13 @@ class Extents:
 
     def pin_field(self, source: FieldSource) -> int:
         """Compile a field in, and give its value."""
-        assert self._sample is not None
+        assert self.sample is not None
         field = self._fields[source]
         if (value := _only_value(field)) is not None:
             return value
-        value = int(field.type.coerce(self._sample(source)))
+        value = int(field.type.coerce(self.sample(source)))
         values.promise(field, (value, value))  # so the optimiser folds the uses that came before too
-        self.guards[source] = Guard(source, self._sample(source), _spelling(field, source))
+        self.guards[source] = Guard(source, self.sample(source), _spelling(field, source))
         outer = source._replace(part="stride", axis=source.axis - 1)
         if source.part == "extent" and source.path in self.large and outer in self._fields:
             self.pin_field(outer)  # with a constant stride, neighbouring items can share a load
@@ -117,13 +117,13 @@ class Extents:
     def is_long(self, extent: Integer) -> bool:
         """Whether an extent is surely more than 1, so never stretches. For an argument's, the answer is compiled in."""
         source = self._sources.get(extent.value) if isinstance(extent, Scalar) else None
-        if source is None or source not in self._fields or source.part != "extent" or self._sample is None:
+        if source is None or source not in self._fields or source.part != "extent" or self.sample is None:
             return False
         field, asked = self._fields[source], source._replace(part="is_long")
-        self.guards[asked] = Guard(asked, self._sample(asked), _spelling(field, source))
-        if self._sample(asked) and field.bounds:
+        self.guards[asked] = Guard(asked, self.sample(asked), _spelling(field, source))
+        if self.sample(asked) and field.bounds:
             values.promise(field, (max(field.bounds[0], 2), field.bounds[1]))
-        return bool(self._sample(asked))
+        return bool(self.sample(asked))
 
     def pin_if_short(self, integer: Integer) -> Integer:
         """An extent, as a constant if it is known, or is a short inner axis of an argument that is worth compiling."""
