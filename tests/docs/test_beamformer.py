@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from example_rig import load
 
 beamformer = load("beamformer")
@@ -6,6 +7,8 @@ WIDTH = 41
 
 
 def test_the_maps_are_the_powers_of_steered_signals_and_capon_parts_the_sources(device):
+    if device.backend == "webgpu":
+        pytest.skip("Mesa takes 15 s to compile the inverse of a complex 8 x 8 matrix")
     signals = beamformer.listen(200, 0.1)
     delay_and_sum, capon = beamformer.map_sky(signals, WIDTH)
 

@@ -23,7 +23,8 @@ from anabranch.modules import versions
 def _is_internal(function: object) -> bool:
     """Whether only the front end calls a function that has a handler."""
     name, module = (str(getattr(function, part, "")) for part in ("__name__", "__module__"))
-    return name.startswith("_") or module.startswith("anabranch.frontend")
+    is_of_list = getattr(function, "__objclass__", None) is list
+    return name.startswith("_") or module.startswith("anabranch.frontend") or is_of_list
 
 
 _LANGUAGE = (

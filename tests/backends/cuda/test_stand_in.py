@@ -44,10 +44,8 @@ def test_the_command_for_a_gpu(stand_in, packed, tmp_path, step, evidence):
 
 
 @pytest.mark.parametrize("share", SHARES)
-def test_it_conforms_and_nvrtc_builds_every_kernel_for_sm_75_and_sm_90_with_no_warning(
-    stand_in, packed, tmp_path, share
-):
-    """The first GPU is an sm_75, and a warning is a violation."""
+def test_it_conforms_and_nvrtc_builds_its_kernels_with_no_warning(stand_in, packed, tmp_path, share):
+    """The first GPU is an sm_75, and a warning is a violation. Without CUPY_STAND_IN_ALL, sm_90 gets a sample."""
     chosen = SHARES[share] if os.environ.get("CUPY_STAND_IN_ALL") else f"({SHARES[share]}) and not ({LEFT_OUT})"
     chosen = f"({chosen}) and not {WAITS_FOR_EVER}"
     arguments = "--workers", "0", "--out", tmp_path, "conformance"

@@ -17,8 +17,9 @@ from distributed import Client, LocalCluster
 import anabranch as ab
 from anabranch_dask import DevicePlugin, map_blocks, workers
 
-WORKER_BYTES = 512 << 20
-STRIPS, ROWS, COLUMNS = 136, 256, 4096
+WORKER_BYTES = 640 << 20
+"""Dask pauses a worker at four fifths of this, and an idle one can take 450 MiB."""
+STRIPS, ROWS, COLUMNS = 168, 256, 4096
 WEIGHTS = np.array([[0, 1, 0], [2, -10, 3], [0, 4, 0]], np.float64)
 PATIENCE = 240
 
@@ -123,14 +124,15 @@ def test_it_still_matches_when_a_worker_is_killed_midway_and_its_heir_gets_its_d
 
 def test_each_worker_gets_a_device_of_its_own_and_blocks_run_there(client):
     @ab.kernel
-    def noisy(x, out):
-        print("only the simulator can print")
+    def stopping(x, out):
+        if x[0] < 0:
+            breakpoint()  # Only the simulator has this.
 
     client.register_plugin(DevicePlugin(["cpu", "sim"]))
     given = client.run(lambda: str(ab.current_device()))
     assert sorted(given.values()) == ["cpu:0", "sim:0"]
     for size, (address, device) in enumerate(given.items(), 1):
-        future = client.compute(map_blocks(noisy, da.ones(size), dtype=float), workers=[address])
+        future = client.compute(map_blocks(stopping, da.ones(size), dtype=float), workers=[address])
         assert isinstance(future.exception(PATIENCE), ab.UnsupportedError) == (device == "cpu:0")
     client.unregister_worker_plugin(DevicePlugin.name)
     assert set(client.run(lambda: str(ab.current_device())).values()) == {"cpu:0"}

@@ -65,8 +65,6 @@ def result_bounds(opcode: Opcode, operands: Sequence[Bounds], type: Type) -> Bou
             return (low, high) if low >= 0 else from_end if high < 0 else hull(from_end, (0, high))
         case Opcode.POPCOUNT:
             return 0, type.bits
-        case Opcode.PACK_HALF:
-            return 0, Type.U16.highest
     return None
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import zlib
 
 from cupy_backends.cuda.libs import nvrtc as _real
 
@@ -13,6 +14,8 @@ NVRTCError, getVersion, getSupportedArchs = _real.NVRTCError, _real.getVersion, 
 getLoweredName, getPTX = _real.getLoweredName, _real.getPTX
 _ALSO_FOR = os.environ.get("CUPY_STAND_IN_ALSO_FOR", "").split()
 """More architectures for which generated code must compile with no warning."""
+_ONE_IN = 1 if os.environ.get("CUPY_STAND_IN_ALL") else 4
+"""The share of kernels that are compiled for those too. It takes as long as the first compilation."""
 _REPORT = re.compile(r"^(ptxas info|ptxas +\.|\s+\d+ bytes stack frame).*\n?", re.MULTILINE)
 _programs = {}
 
@@ -39,7 +42,7 @@ def compileProgram(prog, options):
     _real.compileProgram(prog, [*options, "--ptxas-options=-v"])
     if "long long first_x" in source:
         _require_silence(getProgramLog(prog), source)
-        for arch in _ALSO_FOR:
+        for arch in _ALSO_FOR if zlib.crc32(source.encode()) % _ONE_IN == 0 else ():
             _compile_also(source, [re.sub(r"sm_\d+", arch, option) for option in options])
         with (_state.FOLDER / "compiled").open("a") as file:
             print(re.search(r"ab_\w*kernel", source)[0], file=file)
