@@ -97,11 +97,10 @@ class SpecialisationCache:
         return self._keep(self._guarded_key((key, one_item and self._has_updates), translation.guards), made, known)
 
     def _find(self, key: Hashable, sample: Callable[[FieldSource], int]) -> Specialisation | None:
-        """The known specialisation whose guards a launch passes."""
-        for fields in list(self._guarded.get(key, {(): ()})):
-            if known := self._known.get((key, fields, tuple(map(sample, fields)))):
-                return known
-        return None
+        """A known specialisation whose guards a launch passes. It is stale only if all such are."""
+        keys = [(key, fields, tuple(map(sample, fields))) for fields in list(self._guarded.get(key, ()))]
+        found = [known for each in keys if (known := self._known.get(each))]
+        return next((known for known in found if known is found[-1] or known.changed() is None), None)
 
     def _guarded_key(self, key: Hashable, compiled_in: tuple[Guard, ...]) -> Hashable:
         """The key of a new specialisation. This counts the values that each guard has had, and warns of many."""

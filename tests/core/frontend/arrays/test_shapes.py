@@ -74,6 +74,21 @@ def test_an_axis_stretches_after_a_launch_in_which_it_did_not_and_the_other_way_
         np.testing.assert_array_equal(out.numpy(), np.broadcast_to(a + b, out.shape))
 
 
+def test_a_global_that_changes_what_is_compiled_in_costs_one_translation(translations):
+    keeps = False
+
+    @ab.kernel
+    def kernel(a, out):
+        i = ab.index()
+        out[i] = (a[i] * 2)[-1] if keeps else a[i, -1]
+
+    for keeps in (False, True, True, True):
+        out = np.empty(2)
+        kernel[2](rows(3), out)
+        np.testing.assert_array_equal(out, rows(3)[:, -1] * (1 + keeps))
+    assert len(translations) == 2
+
+
 def test_a_window_that_an_argument_moves_is_compiled_once(translations):
     kernel, out = kernel_of("v = a[i, n : n + 3] * 2\nout[i] = v[-1]", "a, n, out"), np.empty(2)
     for start in range(6):
