@@ -25,7 +25,8 @@ WINDOWS_TESTS = f"{NATIVE_TESTS} tests/backends/cpu/test_targets.py"
 PYTHON_TESTS = """
     tests/core/cli tests/core/frontend tests/core/kernels tests/core/modules tests/core/runtime tests/backends/sim
     tests/backends/cpu/test_interprocess.py tests/backends/cpu/test_pool.py tests/backends/cpu/test_queues.py
-    --ignore=tests/core/frontend/test_advice.py --examples=3 --device=cpu
+    --ignore=tests/core/frontend/test_advice.py --ignore=tests/core/frontend/syntax/test_numba.py
+    --examples=3 --device=cpu
 """
 
 

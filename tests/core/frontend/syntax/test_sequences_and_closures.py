@@ -3,7 +3,6 @@
 import itertools
 import pickle
 
-import numba
 import numpy as np
 import pytest
 from frontend_rig import statements, translate
@@ -96,15 +95,14 @@ def test_an_index_past_the_end_of_a_list_is_a_fault():
         "@doubled\ndef g(x, s=i): return x + s\ny = g(1) + g(1, s=2)",
         "y = sum(k * x - j * r[0] for (k, x), (j, r) in itertools.product(enumerate(a[:i]), zip(range(i), m)))",
         "l = [1, i]\nl += a[:2]\ny = len(l) + l[1]",
-        "y = 0\nfor k in numba.prange(1, i + 2): y += HELPER(a[k])",
     ],
 )
 def test_arrays_and_iterables_together_give_what_python_does(body):
-    names = {"np": np, "itertools": itertools, "numba": numba, "HELPER": numba.njit(lambda x: x * x)}
+    names = {"np": np, "itertools": itertools}
     a, m, out = np.float64([3, -1, 4, 1, -5, 9]), np.float64([[3, 1, 2], [0, 5, 5], [9, -4, 1]]), np.zeros(3)
     function = "def f(a, m, i):\n    " + body.replace("\n", "\n    ") + "\n    return y\n"
     ab.kernel_from_source(f"{function}def k(a, m, out): out[ab.index()] = f(a, m, ab.index())", names)[3](a, m, out)
-    exec(function, plain := names | {"HELPER": names["HELPER"].py_func})
+    exec(function, plain := dict(names))
     assert out.tolist() == pytest.approx([plain["f"](a, m, i) for i in range(3)])
 
 
@@ -170,7 +168,7 @@ def everyday(a, out):
         return shifted(v) * by
 
     pairs = itertools.product(OFFSETS, np.ndindex(2))
-    match sum(scaled(v) for v in a), [p + q for p, (q,) in pairs for _ in numba.prange(1)]:
+    match sum(scaled(v) for v in a), [p + q for p, (q,) in pairs for _ in range(1)]:
         case total, [_, *rest]:
             out[0] = total + max(rest, key=lambda v: -v * SCALE)
 
