@@ -4,6 +4,11 @@ import signal
 import pytest
 
 
+def pytest_configure(config):
+    """Hypothesis asks the collector who holds its generator, and cannot see a holder that is frozen."""
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random` was passed")
+
+
 def pytest_collection_finish():
     """Hide the collected tests from the garbage collector. Many tests call it, and each call would visit them all."""
     gc.collect()

@@ -41,7 +41,8 @@ class Error(Exception):
         hint: str | None = None,
         related: Iterable[tuple[str, Location | None]] = (),
     ) -> None:
-        super().__init__(message)
+        if not isinstance(self, UnicodeError):  # Its subclasses want more than a message. `__new__` has set `args`.
+            super().__init__(message)
         self.message = message
         self.code = code or self.code
         self.location = location or user_location()

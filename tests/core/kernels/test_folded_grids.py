@@ -1,5 +1,6 @@
 """Grids of more than three axes: their arithmetic, their limits, and what reports them."""
 
+import needs
 import numpy as np
 import pytest
 
@@ -24,6 +25,7 @@ def test_a_reciprocal_divides_every_narrow_number_exactly():
 
 
 def test_a_folded_axis_past_the_narrow_limit_makes_the_launch_wide():
+    needs.installed("anabranch_webgpu")
     x, grid = np.zeros((1,) * 4, np.float32), (2**16, 2**15, 1, 1)
     with pytest.raises(ab.UnsupportedError) as caught:
         copy[grid].compile(x, x, target="webgpu:portable")
@@ -41,6 +43,7 @@ def test_the_passes_keep_the_meaning_of_packed_and_wide_launches(monkeypatch):
 
 
 def test_packed_arrays_are_indexed_without_unfolding_the_grid():
+    needs.installed("anabranch_webgpu")
     x = np.zeros((8,) * 6, np.float32)
     sources = [copy[x.shape].compile(each, x.copy(), target="webgpu:portable").source for each in (x, x[:, ::-1])]
     assert [" / " in source for source in sources] == [False, True]
@@ -60,6 +63,7 @@ def test_a_race_names_whole_items():
 
 
 def test_native_source_is_refused_with_a_way_out():
+    needs.device("opencl")
     x = np.zeros((1,) * 4, np.float32)
     with pytest.raises(ab.LaunchError, match="at most 3 dimensions"):
         copy.with_options(native={"opencl": "kernel void copy() {}"})[x.shape].compile(x, x, target="opencl")

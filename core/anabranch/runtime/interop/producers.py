@@ -20,6 +20,8 @@ _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
 def is_offered(obj: Any) -> bool:
     """Whether an object offers its memory through DLPack or CUDA's array interface."""
+    if isinstance(obj, type):  # It has its instances' methods.
+        return False
     return hasattr(type(obj), "__dlpack__") or hasattr(obj, "__dlpack_device__") or has_only_cuda_interface(obj)
 
 
