@@ -32,7 +32,7 @@ def _broadcast(cx: Translator, first: Shape, second: Shape, stretches: bool) -> 
     if any(
         isinstance(a, int) and isinstance(b, int) and a not in (1, b) and not (stretches and b == 1) for a, b in pairs
     ):
-        one, other = (spelled(_known(cx, extent) for extent in shape) for shape in (first, second))
+        one, other = (spelled(map(cx.extents.folded, shape)) for shape in (first, second))
         message = (
             f"the shapes {one} and {other} do not broadcast together"
             if stretches
@@ -42,17 +42,13 @@ def _broadcast(cx: Translator, first: Shape, second: Shape, stretches: bool) -> 
     return tuple([_common_extent(cx, a, b, stretches) for a, b in pairs])
 
 
-def _known(cx: Translator, extent: Integer) -> Integer:
-    return extent if (known := cx.extents.known(extent)) is None else known
-
-
 def _settled(cx: Translator, *pair: Integer) -> tuple[Integer, Integer]:
     """Two extents that must agree. One that arguments' shapes give is compiled in if it meets a constant."""
-    a, b = (_known(cx, extent) for extent in pair)
+    a, b = map(cx.extents.folded, pair)
     for extent, other in ((a, b), (b, a)):
         if isinstance(other, int) and other != 1 and all(each.part == "extent" for each in cx.extents.peek(extent)[1]):
             cx.extents.pin(extent)
-    return _known(cx, a), _known(cx, b)
+    return cx.extents.folded(a), cx.extents.folded(b)
 
 
 def _common_extent(cx: Translator, a: Integer, b: Integer, stretches: bool) -> Integer:

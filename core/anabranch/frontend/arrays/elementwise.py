@@ -15,7 +15,7 @@ from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
 from anabranch.frontend.values.host_objects import NONE, HostObject
 from anabranch.frontend.values.ndarrays.array_values import SymbolicArray
 from anabranch.frontend.values.ndarrays.lazy_arrays import Element
-from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Shape, is_array_like
+from anabranch.frontend.values.ndarrays.ndarray import ArrayValue, Shape, is_array_like, unboxed
 from anabranch.frontend.values.ndarrays.small_arrays import SmallArray, as_items
 from anabranch.frontend.values.scalars import elements
 from anabranch.frontend.values.symbolic import Named, Symbolic, Translator
@@ -57,7 +57,7 @@ def call_on_arrays(cx: Translator, function: object, args: list[Symbolic], named
         return None
     # A real 0-d array serves as its number by itself.
     if any(isinstance(x, ArrayValue) and not x.ndim and x.dtype.kind == "c" for x in args) and _is_of_numbers(function):
-        return cx.frames[-1].invoke(function, [_item(cx, value) for value in args], named)
+        return cx.frames[-1].invoke(function, [unboxed(cx, value) for value in args], named)
     if (function is np.real or function is np.imag) and len(given) == 1:
         return _part(cx, function, as_array(cx, given[0]))
     if isinstance(function, type) and issubclass(function, np.generic) and len(args) == len(given) == 1:
@@ -82,10 +82,6 @@ def _is_of_numbers(function: object) -> bool:
         or function is complex
         or getattr(function, "__module__", None) == "cmath"
     )
-
-
-def _item(cx: Translator, value: Symbolic) -> Symbolic:
-    return value.item(cx) if isinstance(value, ArrayValue) and not value.ndim else value
 
 
 def _part(cx: Translator, function: object, array: ArrayValue) -> Symbolic:

@@ -101,7 +101,7 @@ def operand(cx: Translator, value: Symbolic) -> ArrayValue:
 
 def shape_of(cx: Translator, array: ArrayValue) -> Shape:
     """An array's shape, with a Python int for each extent that is known."""
-    return tuple([extent if (known := cx.extents.known(extent)) is None else known for extent in array.shape])
+    return tuple(map(cx.extents.folded, array.shape))
 
 
 def result(

@@ -123,7 +123,7 @@ def _update(cx: Translator, array: ArrayValue, function: Symbolic, other: Symbol
             broadcasting.check_fits(cx, shape_of(cx, other), shape_of(cx, array))  # which may compile the shape in
         if small_shape(cx, array.shape) is None:
             return _update_in_loop(cx, array, function.host, other)
-        other = other if other.ndim else other.item(cx)
+        other = ndarray.unboxed(cx, other)
     updated = call(cx, function.host, array, other)
     if isinstance(array, LazyArray):
         return updated

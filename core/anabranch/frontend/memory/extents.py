@@ -72,6 +72,10 @@ class Extents:
             return constant_integer(integer)
         return self._evaluate(integer.value, _only_value)
 
+    def folded(self, integer: Integer) -> Integer:
+        """An integer, as a Python int if it is `known`."""
+        return integer if (known := self.known(integer)) is None else known
+
     def are_equal(self, a: Integer, b: Integer) -> bool:
         """Whether two integers are surely equal."""
         x, y = self.known(a), self.known(b)

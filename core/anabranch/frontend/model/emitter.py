@@ -57,8 +57,6 @@ class Emitter(ir.KernelBuilder):
         self.writes: set[Path] = set()
         self.written: list[ir.Memory | None] = []
         """The memory of each write, in the order of translation. None stands for a barrier, which reveals others'."""
-        self.remarks: dict[tuple[Location | None, str], None] = {}
-        """What `explain` should say about choices that the IR does not show."""
         self.callers: list[tuple[object, Location | None]] = []
         """The functions being inlined, outermost first, each with the place of its call."""
         self.library_file: str | None = None

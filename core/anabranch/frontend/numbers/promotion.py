@@ -219,11 +219,6 @@ def element_dtype(cx: Emitter, dtype: np.dtype[Any] | type | str) -> np.dtype[An
         raise cx.error(code="unsupported-type", message=refusal.message, hint=refusal.hint) from None
 
 
-def element_type(cx: Emitter, dtype: np.dtype[Any] | type | str) -> Type:
-    """The type that a dtype, a scalar class or a name spells."""
-    return Type.of(element_dtype(cx, dtype))
-
-
 def complex_dtype(part: Type) -> np.dtype[Any]:
     """The complex dtype whose parts have this type."""
     return np.dtype(np.complex128 if part is Type.F64 else np.complex64)

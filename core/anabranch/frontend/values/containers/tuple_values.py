@@ -28,7 +28,7 @@ from anabranch.frontend.values.host_objects import read_attribute
 from anabranch.frontend.values.instances import own_member
 from anabranch.frontend.values.message_templates import Template
 from anabranch.frontend.values.methods import Method
-from anabranch.frontend.values.ndarrays.array_values import LARGEST_ROW, ONE_AT_A_TIME, SymbolicArray, as_index
+from anabranch.frontend.values.ndarrays.array_values import LARGEST_ROW, SymbolicArray, as_index
 from anabranch.frontend.values.scalars import enum_values
 from anabranch.frontend.values.scalars.number_values import SymbolicNumber, bool_value, warn_if_subclass_is_lost
 from anabranch.frontend.values.symbolic import Operation, Symbolic, Translator, lift
@@ -84,7 +84,7 @@ class SymbolicTuple(Symbolic, host_types=[tuple]):
         return None if None in outlines else outlines
 
     def as_number(self, cx: Translator, role: str = "this") -> Number:
-        raise self.not_a_number(cx, role, ONE_AT_A_TIME)
+        raise self.not_a_number(cx, role, "work on one element at a time, as in `a[i]`")
 
     def binary(self, cx: Translator, operation: Operation, left: Symbolic, right: Symbolic) -> Symbolic | None:
         if operation.symbol == "+" and isinstance(left, SymbolicTuple) and isinstance(right, SymbolicTuple):

@@ -22,7 +22,6 @@ from anabranch.frontend.values.symbolic import Place, Symbolic, Translator
 
 LARGEST_ROW = 256
 """The most items of a constant table that are held as a tuple."""
-ONE_AT_A_TIME = "work on one element at a time, as in `a[i]`"
 
 
 class SymbolicArray(ArrayValue, host_types=[np.ndarray]):

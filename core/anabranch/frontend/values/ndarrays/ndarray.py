@@ -145,7 +145,7 @@ class ArrayValue(Symbolic):
         if not self._computes(left, right):
             if self.dtype.kind != "c" or self.ndim:
                 return None
-            operands = [x.item(cx) if isinstance(x, ArrayValue) and not x.ndim else x for x in (left, right)]
+            operands = [unboxed(cx, x) for x in (left, right)]
             return cx.frames[-1].invoke(_BINARY[operation.symbol], operands)
         function = _BINARY[operation.symbol]
         if operation.in_place and self is left:
@@ -155,7 +155,7 @@ class ArrayValue(Symbolic):
     def compare(self, cx: Translator, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic | None:
         if self._computes(left, right):
             return cx.frames[-1].invoke(OPERATORS[symbol], [left, right])
-        operands = [x.item(cx) if isinstance(x, ArrayValue) and not x.ndim else x for x in (left, right)]
+        operands = [unboxed(cx, x) for x in (left, right)]
         is_numeric = all(map(elements.is_element, operands))
         return cx.frames[-1].invoke(OPERATORS[symbol], operands) if is_numeric else None
 
@@ -217,6 +217,11 @@ class ArrayValue(Symbolic):
 
 def update(array: object, function: object, operand: object) -> None:
     """The name under which `frontend.arrays` handles an operator that changes an array in place."""
+
+
+def unboxed(cx: Translator, value: Symbolic) -> Symbolic:
+    """The number in a 0-d array, and any other value as it is."""
+    return value.item(cx) if isinstance(value, ArrayValue) and not value.ndim else value
 
 
 def is_array_like(value: Symbolic) -> bool:
