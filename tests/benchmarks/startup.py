@@ -13,6 +13,7 @@ import tempfile
 import time
 
 import numpy as np
+from filter_workloads import FILTER_WORKLOADS
 from rivals import numba_version
 from timing import Bars
 from workloads import WORKLOADS, Workload
@@ -21,6 +22,7 @@ import anabranch as ab
 
 IMPORT = "import time, numpy; start = time.perf_counter(); import anabranch; print(time.perf_counter() - start)"
 REPEATS = 3
+KERNELS = WORKLOADS | FILTER_WORKLOADS
 
 
 def warm_up(x, out):
@@ -67,10 +69,11 @@ def main(names):
     first_launches(Workload(warm_up, (1,), (np.ones(1), np.ones(1))))
     ratios, hits = [], []
     for name in names:
-        theirs, ours, hit = first_launches(WORKLOADS[name]())
+        theirs, ours, hit = first_launches(KERNELS[name]())
         ratios.append(ours / theirs)
         hits.append(hit)
-        print(f"{name:15} Numba {theirs * 1e3:6.1f} ms  ours {ours * 1e3:6.1f} ms  from the cache {hit * 1e3:5.2f} ms")
+        compiles = f"Numba {theirs * 1e3:6.1f} ms  ours {ours * 1e3:6.1f} ms ({ours / theirs:.2f})"
+        print(f"{name:18} {compiles}  from the cache {hit * 1e3:5.2f} ms")
     bars = Bars()
     bars.at_most("compile time over Numba's, at worst", max(ratios), 0.15)
     bars.at_most("ms for a hit in the disk cache, at worst", max(hits) * 1e3, 10)
@@ -80,4 +83,4 @@ def main(names):
 
 if __name__ == "__main__":
     with ab.device("cpu"):
-        main(sys.argv[1:] or WORKLOADS)
+        main(sys.argv[1:] or KERNELS)

@@ -18,6 +18,7 @@ from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.entry_point import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
+from anabranch_cpu.compiler.plan.costly_loops import tabulate
 from anabranch_cpu.compiler.plan.deferred_atomics import combine_record_updates
 from anabranch_cpu.compiler.plan.interleaving import combine_interleaved_accesses
 from anabranch_cpu.compiler.plan.planner import plan
@@ -60,6 +61,7 @@ PASSES = (
     codegen.Pass("narrow-integers", _narrow, optional=True),
     # Ahead of the lowering too, since a maths function is one operation before it, and has branches afterwards.
     codegen.Pass("hoist", _hoist, optional=True),
+    codegen.Pass("tabulate", lambda kernel, _: tabulate(kernel), optional=True),
     codegen.Pass("lower-operations", _lower),
     codegen.Pass("simplify", lambda kernel, _: codegen.simplify(kernel), optional=True),
     codegen.Pass("hoist", _hoist, optional=True),

@@ -58,6 +58,8 @@ class Simplifier(Rewriter):
         """
         self.unroll = 0
         """The most statements that a loop of constant trip count may come to and still be unrolled."""
+        self.rolled: set[ir.For] = set()
+        """The old loops that are not unrolled, whatever `unroll` allows."""
         self._constants: dict[tuple[ir.Type, str], ir.Value] = {}
         self._computed: ScopedDict[Hashable, ir.Value] = ScopedDict()
         """The value at hand for each operation and each element, for common subexpression elimination."""
@@ -193,7 +195,8 @@ class Simplifier(Rewriter):
             return inits
         fewest, most = self.facts.sum_bounds(self.facts.difference(stop, start))
         is_plain = old.proceed is None and old.schedule is None
-        if is_plain and fewest == most and (most == 1 or most * self._size(old.body) <= self.unroll):
+        may_unroll = self.unroll and old not in self.rolled
+        if is_plain and fewest == most and (most == 1 or (may_unroll and most * self._size(old.body) <= self.unroll)):
             return splice_iterations(self, old, start, most, inits)
         counter = ir.Variable(start.type, (self.facts.bounds(start)[0], self.facts.bounds(stop)[1] - 1))
         self.new[old.counter], carried = counter, self._enter_loop(old)
@@ -218,7 +221,8 @@ class Simplifier(Rewriter):
             if isinstance(statement, ir.Loop):
                 limits = self.get_all(statement.args[:2]) if isinstance(statement, ir.For) else ()
                 known = [int(limit.value) for limit in limits if isinstance(limit, ir.Const)]
-                inner = inner * max(known[1] - known[0], 0) if len(known) == 2 else self.unroll
+                is_unrolled = len(known) == 2 and statement not in self.rolled
+                inner = inner * max(known[1] - known[0], 0) if is_unrolled else self.unroll
             size += inner + code_size(statement)
         return max(size, 1)
 
