@@ -22,6 +22,7 @@ from anabranch_cpu.compiler.plan.check_elimination.fast_path import build_fast_p
 from anabranch_cpu.compiler.plan.check_elimination.interior import InteriorAnalysis
 from anabranch_cpu.compiler.plan.check_elimination.span import Span, SpanConditions
 from anabranch_cpu.compiler.plan.check_elimination.speculation import speculate
+from anabranch_cpu.compiler.plan.costly_loops import loops_to_keep
 from anabranch_cpu.compiler.plan.idempotence import is_idempotent
 from anabranch_cpu.compiler.plan_ir import ItemSchedule
 from anabranch_cpu.processors import Processor
@@ -215,6 +216,7 @@ class RowBuilder:
         b = self.b
         counter = ir.Variable(ir.Type.I64, (max(b.facts.bounds(start)[0], 0), b.facts.bounds(stop)[1] - 1))
         b.unroll = _UNROLLED_STATEMENTS if unroll else 0
+        b.rolled = loops_to_keep(b.kernel, body, self.column) if unroll else set()
         with b.inside() as region:
             self._item(body, counter)
         b.unroll = 0
