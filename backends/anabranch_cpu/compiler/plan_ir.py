@@ -12,6 +12,8 @@ _WIDEST_INTERLEAVE = 4
 _LONGEST_RECORD = 16
 MOST_FIELDS = 4
 """The most elements that one `DeferredAtomic` updates."""
+PACKED = "packed operand"
+"""The name of each memory into which a contraction's operands are packed."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -44,6 +46,20 @@ class ItemSchedule(NamedTuple):
     def items(self) -> int:
         """The number of items in a step."""
         return self.lanes * self.parts
+
+
+class BlockSchedule(NamedTuple):
+    """The `schedule` of the `ir.For` that runs one block of a contraction, a stretch of its loop in each iteration.
+
+    A block has at most `rows` by `columns` items, and a stretch `depth` iterations. A *register tile* is `tile_rows`
+    rows of one `step`, which go through a stretch together.
+    """
+
+    step: ItemSchedule
+    tile_rows: int
+    rows: int
+    columns: int
+    depth: int
 
 
 class GroupSchedule(NamedTuple):

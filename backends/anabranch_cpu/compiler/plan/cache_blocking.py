@@ -26,7 +26,7 @@ def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value
         (stride, access.memory.element.nbytes): None
         for access in kernel.body.walk()
         if isinstance(access, ir.Access) and not down.is_uniform(access.index)
-        for stride in _lane_strides(access.index, along)
+        for stride in lane_strides(access.index, along)
     }
     if not strides:
         return None
@@ -35,7 +35,7 @@ def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value
     return b.select(crosses_lines, kernel.threshold(*_BLOCK_COLUMNS), b.max(width, 1))
 
 
-def _lane_strides(index: ir.Value, along: codegen.Uniformity) -> Iterator[ir.Value]:
+def lane_strides(index: ir.Value, along: codegen.Uniformity) -> Iterator[ir.Value]:
     """Yields the parameters by which a term of the index grows from each item to the next."""
     pending, seen = [index], set[ir.Value]()
     while pending:

@@ -21,6 +21,7 @@ from anabranch_conformance.fuzzer.families import (
     idioms,
     kernels,
     mutants,
+    products,
     reductions,
     stencils,
     tight_fits,
@@ -81,6 +82,7 @@ FAMILIES = {
         Family(everyday_python.generate, "test_generated_everyday_python", fewest=1),
         Family(reductions.generate, "test_generated_reductions", weight=2, fewest=1),
         Family(approximations.generate, "test_generated_approximations", weight=1, fewest=1),
+        Family(products.generate, "test_generated_products", weight=2, fewest=1),
     )
 }
 """Every family, by name. The order is that of their rules, and decides what each seed of the long run gives."""
