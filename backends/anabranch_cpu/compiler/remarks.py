@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan_ir import (
+    PACKED,
+    BlockSchedule,
     DeferredAtomic,
     InterleavedAccess,
     ItemSchedule,
@@ -18,6 +20,10 @@ from anabranch_cpu.compiler.plan_ir import (
 
 def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
     """Yields the vector shape of each main item loop, the checks left in it, and its slow statements."""
+    for block in plan.body.walk():
+        if isinstance(block, ir.For) and isinstance(block.schedule, BlockSchedule):
+            yield from _block_remarks(plan, block, block.schedule)
+            return
     for loop in plan.body.walk():
         if isinstance(loop, ir.For) and isinstance(schedule := loop.schedule, ItemSchedule) and schedule.is_main:
             if schedule.items == 1:
@@ -27,6 +33,17 @@ def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
                 yield codegen.Remark(
                     None, f"items run {schedule.items} at a time, in vectors of {schedule.lanes} lanes"
                 )
+            yield from codegen.checks_left(plan, loop.body)
+            yield from _vector_remarks(loop)
+
+
+def _block_remarks(plan: ir.Kernel, block: ir.For, shape: BlockSchedule) -> Iterator[codegen.Remark]:
+    tile, lanes = f"{shape.tile_rows} rows by {shape.step.items}", shape.step.lanes
+    yield codegen.Remark(None, f"items run {tile} at a time, in vectors of {lanes} lanes along the grid's last axis")
+    sizes = f"{shape.rows} by {shape.columns} items and {shape.depth} iterations"
+    yield codegen.Remark(None, f"the loop runs in blocks of {sizes}, unless it is short or a check may fail")
+    for loop in block.body.walk():
+        if isinstance(loop, ir.For) and isinstance(loop.schedule, ItemSchedule) and loop.schedule.is_main:
             yield from codegen.checks_left(plan, loop.body)
             yield from _vector_remarks(loop)
 
@@ -56,6 +73,8 @@ def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
             verb = "gather" if isinstance(statement, ir.Load) else "scatter"
             text = f"{verb}: neighbouring items do not use neighbouring elements"
+        elif isinstance(statement, ir.Store) and statement.memory.name == PACKED:
+            text = "packed into the thread's scratch memory, and used by many items"
         elif isinstance(statement, TileCopy):
             text = "each item walks a row, so the rows are transposed a tile at a time"
         elif isinstance(statement, ir.Loop) and uniformity.diverges(statement):

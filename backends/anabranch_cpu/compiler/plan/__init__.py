@@ -3,7 +3,8 @@
 The pass "plan", from the top down:
 
 - `planner.py` builds the loops over a range of the grid, which `flatten.py` and `cache_blocking.py` may reshape.
-- `group_loops.py` does that for a kernel with groups, after `barrier_fission.py` has split it at its barriers.
+- `contractions/` builds them instead for a kernel that is shaped like a matrix product, in blocks of rows and columns.
+- `group_loops.py` builds them for a kernel with groups, after `barrier_fission.py` has split it at its barriers.
   `group_reductions.py` builds the group operations.
 - `row_loops.py` builds the loops over one row, and chooses between the fast, general and scalar paths.
 - `check_elimination/` makes the fast path. **Bounds checks are dropped there.**
@@ -12,7 +13,7 @@ The pass "plan", from the top down:
 - `cost_model.py` chooses the vector shape, and `idempotence.py` says whether an item may run twice.
 
 Two later passes improve a plan's accesses: `row_tiling.py` ("tile-row-walks") and `interleaving.py` ("gather-records").
-`index_sums.py` tells which accesses are to neighbouring elements.
+`index_sums.py` tells which accesses are to neighbouring elements, and `counted_loops.py` builds loops over strips.
 
 A constant that is a pair is for `kernel.threshold`: its usual value, and the low one at which small tests reach it.
 """
