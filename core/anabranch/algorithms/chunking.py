@@ -12,13 +12,13 @@ from anabranch.runtime.handles.devices import Device
 
 RUN = 7
 """The consecutive elements of a tile that one item takes. It is odd, so that neighbours use different banks."""
+SERIAL_CHUNK = 4096
 
 _SHARED_BYTES_PER_ITEM = 160
 _LARGEST_GROUP = 256
 _ENOUGH_COLUMNS = 16
 _SHORT = 32
 _COLUMN_CHUNK = 64
-_SERIAL_CHUNK = 4096
 
 
 class Chunking(NamedTuple):
@@ -40,10 +40,14 @@ class Chunking(NamedTuple):
 def plan_for(lines: Array) -> Chunking:
     _, inner, length = lines.shape
     _, across, along = map(abs, view_of(lines).strides)
-    side_by_side = inner >= _ENOUGH_COLUMNS and (across < along or length <= 2 * _SHORT)
-    if side_by_side or length <= _SHORT:
+    if (inner >= _ENOUGH_COLUMNS and across < along) or length <= longest_short(inner):
         return Chunking("columns", _COLUMN_CHUNK)
-    return plan_along(lines.device, _SERIAL_CHUNK)
+    return plan_along(lines.device, SERIAL_CHUNK)
+
+
+def longest_short(inner: int) -> int:
+    """The longest of so many lines that one item takes whole, however they lie."""
+    return 2 * _SHORT if inner >= _ENOUGH_COLUMNS else _SHORT
 
 
 def plan_along(device: Device, serial_chunk: int) -> Chunking:

@@ -10,8 +10,10 @@ import numpy as np
 from anabranch import language as ab
 from anabranch.algorithms import chunking, lines, radix, reductions
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.chunked_reduce import Fold, fold_lines
+from anabranch.algorithms.chunked_reduce import fold_lines
 from anabranch.algorithms.chunking import chunk_bounds, compiled
+from anabranch.algorithms.folds import Fold
+from anabranch.algorithms.plan_cache import planned
 from anabranch.errors import Error
 from anabranch.runtime.arrays import transfers
 from anabranch.runtime.arrays.array import Array, array_of, view_of
@@ -26,6 +28,7 @@ _LEAST_SLAB = 2048
 _FAN_IN = 32
 
 
+@planned
 def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Array | None = None) -> Array:
     """How often each whole number occurs in `x`, or the sum of its weights, as `np.bincount`.
 

@@ -14,8 +14,8 @@ import numpy as np
 from anabranch import language as ab
 from anabranch.algorithms import chunking
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.chunked_reduce import Fold
 from anabranch.algorithms.chunking import RUN, Chunking, compiled
+from anabranch.algorithms.folds import Fold
 from anabranch.algorithms.scanning import running_totals
 from anabranch.algorithms.sort_keys import Order, with_order
 from anabranch.runtime.arrays.array import Array

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 from anabranch import language as ab
 from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call, computed_as
-from anabranch.algorithms.chunked_reduce import Fold, fold_lines
-from anabranch.algorithms.chunking import compiled
+from anabranch.algorithms.chunked_reduce import fold_lines
+from anabranch.algorithms.folds import Fold, launch
 from anabranch.algorithms.lines import Axes
+from anabranch.algorithms.plan_cache import planned
 from anabranch.algorithms.sort_keys import FloatExtreme, Position
 from anabranch.algorithms.user_functions import operator_of
 from anabranch.errors import Error
@@ -24,6 +25,7 @@ from anabranch.runtime.base.layouts import Shape, one_axis
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
+@planned
 def sum(a: Any, axis: Axis = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The sum of the elements, as `np.sum`. Floats are added in a tree, so the error hardly grows with their number."""
     with Call("sum", a, out=out) as call:
@@ -38,26 +40,31 @@ def sum(a: Any, axis: Axis = None, dtype: Any = None, out: Array | None = None, 
         return call.returned(result)
 
 
+@planned
 def min(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The least element, or NaN if there is one, as `np.min`. -0.0 counts as less than 0.0."""
     return _extreme("min", builtins.min, a, axis, out, keepdims)
 
 
+@planned
 def max(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest element, or NaN if there is one, as `np.max`. 0.0 counts as greater than -0.0."""
     return _extreme("max", builtins.max, a, axis, out, keepdims)
 
 
+@planned
 def argmin(a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first least element, or of the first NaN, as `np.argmin`."""
     return _extreme("argmin", builtins.min, a, axis, out, keepdims, indexed=True)
 
 
+@planned
 def argmax(a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first greatest element, or of the first NaN, as `np.argmax`."""
     return _extreme("argmax", builtins.max, a, axis, out, keepdims, indexed=True)
 
 
+@planned
 def reduce(
     fn: Callable[[Any, Any], Any],
     a: Any,
@@ -81,7 +88,7 @@ def reduce(
         if array.size:
             totals = result if dtype == fold.dtype else call.empty(result.shape, fold.dtype)
             fold_lines(call, lines.lines_along(array, axes), fold, totals)
-            compiled(_put_first)[result.size](first, totals.reshape(-1), fold)
+            launch(_put_first, (result.size,), (), first, totals.reshape(-1), fold)
             if totals is not result:
                 result[...] = totals
         else:

@@ -9,13 +9,16 @@ from typing import Any
 from anabranch import language as ab
 from anabranch.algorithms import chunked_reduce, chunking, lines
 from anabranch.algorithms.calls import Call, computed_as
-from anabranch.algorithms.chunked_reduce import Fold, as_columns, scan_tile
-from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, compiled
+from anabranch.algorithms.chunked_reduce import as_columns, load_tile, places_in_tile, scan_across_runs, scan_run
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds
+from anabranch.algorithms.folds import Fold, launch, unchanged
+from anabranch.algorithms.plan_cache import planned
 from anabranch.algorithms.user_functions import Operator, operator_of
 from anabranch.runtime.arrays.array import Array
 from anabranch.runtime.base.layouts import DType
 
 
+@planned
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
     """The running sums, as `np.cumsum`."""
     with Call("cumsum", a, out=out) as call:
@@ -23,6 +26,7 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Array | None
         return _scan(call, array, axis, operator.add, call.sum_dtype(array, dtype))
 
 
+@planned
 def scan(fn: Callable[[Any, Any], Any], a: Any, axis: int | None = None, out: Array | None = None) -> Array:
     """`a[0]`, `fn(a[0], a[1])` and so on, in the dtype of `a`, for an associative `fn` in the kernel language."""
     with Call("scan", a, out=out) as call:
@@ -45,9 +49,9 @@ def running_totals(call: Call, totals: Array, fold: Fold) -> Array:
     plan, length = chunking.plan_for(totals), totals.shape[2]
     if call.device.kind == "cpu":
         # They are few. In one chunk, each is exactly the last result of its own, so a sum of positives never falls.
-        plan = plan._replace(chunk=length)
+        plan = plan._replace(chunk=max(length, chunking.SERIAL_CHUNK))
     scanned = chunked_reduce.partials(call, totals, plan._replace(chunk=1), fold.dtype)
-    _scan_lines(call, totals, scanned, fold._replace(enter=chunked_reduce.unchanged), plan)
+    _scan_lines(call, totals, scanned, fold._replace(enter=unchanged), plan)
     return scanned
 
 
@@ -61,52 +65,62 @@ def chunk_ends(call: Call, source: Array, fold: Fold, plan: Chunking) -> Array:
 def _scan_lines(call: Call, source: Array, target: Array, fold: Fold, plan: Chunking) -> None:
     outer, inner, length = source.shape
     chunks = plan.chunks(length)
-    # A lone chunk reads no ends, but is given some so that the same compiled kernel serves.
-    ends = (
-        chunk_ends(call, source, fold, plan) if chunks > 1 else chunked_reduce.partials(call, source, plan, fold.dtype)
-    )
+    ends = chunk_ends(call, source, fold, plan) if chunks > 1 else None
+    chunk = plan.chunk if plan.chunk <= chunking.SERIAL_CHUNK else None
     if plan.style == "columns":
-        compiled(_scan_columns)[outer, chunks, inner](*map(as_columns, (source, ends, target)), plan.chunk, fold)
+        source, target, ends = as_columns(source), as_columns(target), None if ends is None else as_columns(ends)
+        launch(_scan_columns, (outer, chunks, inner), (), source, target, chunk, fold, ends)
     elif plan.style == "serial":
-        compiled(_scan_serially, 1, 1, 1)[outer, inner, chunks](source, ends, target, plan.chunk, fold)
+        launch(_scan_serially, (outer, inner, chunks), (1, 1, 1), source, target, chunk, fold, ends)
     else:
-        compiled(_scan_tiles, 1, 1, plan.group)[outer, inner, chunks * plan.group](source, ends, target, fold)
+        launch(_scan_tiles, (outer, inner, chunks * plan.group), (1, 1, plan.group), source, target, fold, ends)
 
 
-def _scan_columns(source: Any, ends: Any, target: Any, chunk: int, fold: ab.Const[Fold]) -> None:
+def _scan_columns(source: Any, target: Any, chunk: ab.Const[Any], fold: ab.Const[Fold], ends: Any = None) -> None:
     outer, number, inner = ab.index()
-    _scan_chunk(source[outer], ends[outer], target[outer], (inner,), number, chunk, fold)
+    _scan_chunk(source, ends, target, (outer,), (inner,), number, chunk, fold)
 
 
-def _scan_serially(source: Any, ends: Any, target: Any, chunk: int, fold: ab.Const[Fold]) -> None:
+def _scan_serially(source: Any, target: Any, chunk: ab.Const[Any], fold: ab.Const[Fold], ends: Any = None) -> None:
     outer, inner, number = ab.index()
-    _scan_chunk(source[outer][inner], ends[outer][inner], target[outer][inner], (), number, chunk, fold)
+    _scan_chunk(source, ends, target, (outer, inner), (), number, chunk, fold)
 
 
-def _scan_chunk(source: Any, ends: Any, target: Any, across: Any, number: int, chunk: int, fold: Any) -> None:
-    """Scan along the first axis, at the indices `across` of the others."""
-    start, stop = chunk_bounds(number, chunk, len(source))
-    total = fold.value(source[start, *across])
-    if number == 0:
-        target[start, *across] = total
-        for at in range(start + 1, stop):
-            total = target[at, *across] = fold.join(total, fold.value(source[at, *across]))
+def _scan_chunk(
+    source: Any, ends: Any, target: Any, outer: Any, across: Any, number: int, chunk: int | None, fold: Any
+) -> None:
+    """Scan along the axis between the indices `outer` and `across`. With no `chunk`, a line is one of any length."""
+    length = source.shape[len(outer)]
+    start, stop = (0, length) if chunk is None else chunk_bounds(number, chunk, length)
+    steps = range(1, stop if chunk is None else min(stop - start, chunk))
+    total = fold.value(source[*outer, start, *across])
+    if ends is None or number == 0:
+        target[*outer, start, *across] = total
+        for step in steps:
+            place = (*outer, start + step, *across)
+            total = target[place] = fold.join(total, fold.value(source[place]))
         return
     # What came before is joined last, so that its size does not swamp the small terms of a float sum.
-    before = ends[number - 1, *across]
-    target[start, *across] = fold.join(before, total)
-    for at in range(start + 1, stop):
-        total = fold.join(total, fold.value(source[at, *across]))
-        target[at, *across] = fold.join(before, total)
+    before = ends[*outer, number - 1, *across]
+    target[*outer, start, *across] = fold.join(before, total)
+    for step in steps:
+        place = (*outer, start + step, *across)
+        total = fold.join(total, fold.value(source[place]))
+        target[place] = fold.join(before, total)
 
 
-def _scan_tiles(source: Any, ends: Any, target: Any, fold: ab.Const[Fold]) -> None:
-    outer, inner, number = ab.group_index()
-    start, tile, runs, count = scan_tile(source[outer][inner], fold)
-    for at in range(ab.local_index()[2], count, ab.group_size()[2]):
-        total = tile[at]
-        if at >= RUN:
-            total = fold.join(runs[at // RUN - 1], total)
-        if number > 0:
-            total = fold.join(ends[outer, inner, number - 1], total)
-        target[outer, inner, start + at] = total
+def _scan_tiles(source: Any, target: Any, fold: ab.Const[Fold], ends: Any = None) -> None:
+    (outer, inner, number), item = ab.group_index(), ab.local_index()[2]
+    tile, start, count = load_tile(source[outer][inner], fold)
+    totals = scan_run(tile, count, fold)
+    runs, runs[item] = scan_across_runs(totals[-1], count, fold)
+    ab.barrier()
+    for step, total in enumerate(totals):
+        at = item * RUN + step
+        tile[at] = fold.join(runs[item - 1], total) if item > 0 and at < count else total
+    ab.barrier()
+    line = target[outer][inner]
+    before = tile[0] if ends is None else ends[outer, inner, max(number - 1, 0)]
+    for at in places_in_tile(2):
+        if at < count:
+            line[start + at] = fold.join(before, tile[at]) if number > 0 else tile[at]

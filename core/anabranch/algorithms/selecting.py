@@ -12,8 +12,9 @@ from anabranch import dtypes
 from anabranch import language as ab
 from anabranch.algorithms import chunking, lines
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.chunked_reduce import Fold
 from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, compiled
+from anabranch.algorithms.folds import Fold
+from anabranch.algorithms.plan_cache import planned
 from anabranch.algorithms.scanning import chunk_ends
 from anabranch.errors import Error
 from anabranch.runtime.arrays import creation
@@ -23,6 +24,7 @@ from anabranch.runtime.scheduling import current
 _SERIAL_CHUNK = 1 << 14
 
 
+@planned
 def compress(
     condition: Any, a: Any, axis: int | None = None, out: Array | None = None, *, count: Array | None = None
 ) -> Array:

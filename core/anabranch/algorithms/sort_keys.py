@@ -11,7 +11,7 @@ import numpy as np
 
 from anabranch import dtypes
 from anabranch.algorithms.calls import position_dtype
-from anabranch.algorithms.chunked_reduce import Fold
+from anabranch.algorithms.folds import Fold
 from anabranch.runtime.arrays.array import Array
 from anabranch.runtime.base.layouts import DType
 

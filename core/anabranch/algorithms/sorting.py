@@ -8,6 +8,7 @@ from anabranch import language as ab
 from anabranch.algorithms import lines
 from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.chunking import compiled
+from anabranch.algorithms.plan_cache import planned
 from anabranch.algorithms.radix import sort_rows
 from anabranch.errors import Error
 from anabranch.runtime.arrays.array import Array, view_of
@@ -16,6 +17,7 @@ from anabranch.runtime.base.layouts import DType, one_axis
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
+@planned
 def sort(
     a: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None, out: Array | None = None
 ) -> Array:
@@ -38,6 +40,7 @@ def sort(
         return result
 
 
+@planned
 def argsort(
     a: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None, out: Array | None = None
 ) -> Array:

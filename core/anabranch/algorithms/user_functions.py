@@ -16,14 +16,19 @@ _seen: dict[Hashable, FunctionType] = {}
 
 
 def operator_of(call: Call, fn: Operator) -> Operator:
+    """The function for the kernels of a call."""
+    if not callable(fn):
+        message = f"{call.name} takes a function of two numbers first, not {type(fn).__name__}"
+        raise Error.also(TypeError)(message, code="bad-argument", hint="write, say, `lambda a, b: a + b`")
+    return first_alike(fn) if isinstance(fn, FunctionType) else fn
+
+
+def first_alike(fn: FunctionType) -> FunctionType:
     """The function, or an earlier one that means the same.
 
     A lambda in a call is a new object each time, and would otherwise be translated each time.
     """
-    if not callable(fn):
-        message = f"{call.name} takes a function of two numbers first, not {type(fn).__name__}"
-        raise Error.also(TypeError)(message, code="bad-argument", hint="write, say, `lambda a, b: a + b`")
-    if not isinstance(fn, FunctionType) or vars(fn):
+    if vars(fn):
         return fn
     meaning = _meaning(fn)
     if (earlier := _seen.get(meaning)) is not None and not vars(earlier) and _meaning(earlier) == meaning:

@@ -13,6 +13,8 @@ from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 
 _ASSUMED_TRIP_COUNT = 16
+_LONGEST_CAPPED_LOOP = 4096
+"""Past this, a bound on a loop's counter is likely that of its type or of an extent, and says nothing of its time."""
 _RARELY = 1e-4
 """The share of items that take a branch which is marked `unlikely`."""
 _DIVERGENCE_OVERHEAD = 1.7
@@ -58,10 +60,10 @@ def _instruction_count(statement: ir.Statement) -> int:
     return 3 if isinstance(statement, ir.Op) and statement.opcode is ir.Opcode.WRAP else 1
 
 
-def scalar_cycles(body: ir.Region) -> float:
+def scalar_cycles(body: ir.Region, waste: Callable[[ir.Loop], float] = lambda _: 1) -> float:
     """Returns the cost of running one item by itself."""
     total = 1.0
-    for statement, weight in weighted(body):
+    for statement, weight in weighted(body, waste):
         if isinstance(statement, ir.While):
             total += weight * _ASSUMED_TRIP_COUNT * 3  # an iteration waits on the last, with nothing to overlap
         is_light = isinstance(statement, ir.Check) or (isinstance(statement, ir.Op) and not statement.type.is_float)
@@ -102,10 +104,22 @@ def atomic_cycles(body: ir.Region) -> float:
 
 def item_picoseconds(body: ir.Region) -> int:
     """Returns a generous time for one item, as if vectors helped it little, or `UNBOUNDED`."""
-    if any(isinstance(statement, ir.Loop) and trip_count(statement) is None for statement in body.walk()):
+    if any(isinstance(statement, ir.Loop) and _most_trips(statement) is None for statement in body.walk()):
         return UNBOUNDED
-    atomics = sum(weight for statement, weight in weighted(body) if type(statement) is ir.Atomic)
-    return min(int((scalar_cycles(body) / 3 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
+
+    def at_most(loop: ir.Loop) -> float:
+        return (_most_trips(loop) or 0) / (trip_count(loop) or _ASSUMED_TRIP_COUNT)
+
+    atomics = sum(weight for statement, weight in weighted(body, at_most) if type(statement) is ir.Atomic)
+    return min(int((scalar_cycles(body, at_most) / 3 + 20 * atomics) * _PICOSECONDS_PER_CYCLE), 1 << 50)
+
+
+def _most_trips(loop: ir.Loop) -> int | None:
+    """Returns the most iterations of a loop whose limits are constant or capped, as in `range(min(n, 64))`."""
+    if trip_count(loop) is not None or not isinstance(loop, ir.For) or loop.counter.bounds is None:
+        return trip_count(loop)
+    lowest, highest = loop.counter.bounds
+    return max(highest - lowest + 1, 0) if highest - lowest < _LONGEST_CAPPED_LOOP else None
 
 
 def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, width: int) -> ItemSchedule:
