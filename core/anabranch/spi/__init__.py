@@ -35,6 +35,7 @@ from anabranch.spi.extensions import (
     GraphDriver,
     InterprocessDriver,
     LaunchCommand,
+    MirroringDriver,
     OfflineBackend,
     PinningDriver,
     SharedEvent,
@@ -59,6 +60,7 @@ from anabranch.spi.sending import Sendable
 if TYPE_CHECKING:
     from anabranch.codegen.gpu.coarsening import coarsening_pass
     from anabranch.codegen.gpu.launch_shape import choose_group_shape, choose_group_size, split_grid
+    from anabranch.codegen.gpu.offsets import offset_folding_pass
     from anabranch.spi.handle_format import HandleFormat
     from anabranch.spi.hooks import hookimpl
     from anabranch.spi.polling import PolledMark
@@ -68,6 +70,7 @@ else:
         {
             "anabranch.codegen.gpu.coarsening": ("coarsening_pass",),
             "anabranch.codegen.gpu.launch_shape": ("choose_group_shape", "choose_group_size", "split_grid"),
+            "anabranch.codegen.gpu.offsets": ("offset_folding_pass",),
             "anabranch.spi.handle_format": ("HandleFormat",),
             "anabranch.spi.hooks": ("hookimpl",),
             "anabranch.spi.polling": ("PolledMark",),
@@ -103,6 +106,7 @@ __all__ = [
     "Mark",
     "MarkOptions",
     "MemoryChanged",
+    "MirroringDriver",
     "ModuleLoader",
     "NativeBackend",
     "NativeDriver",
@@ -132,6 +136,7 @@ __all__ = [
     "hookimpl",
     "interrupt_safe",
     "ir",
+    "offset_folding_pass",
     "pip_install",
     "split_grid",
 ]

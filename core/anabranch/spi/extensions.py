@@ -99,6 +99,18 @@ class PinningDriver(Driver):
         return False
 
 
+class MirroringDriver(Driver):
+    """A driver whose kernels also write a fault record to host memory, so that the core need not copy each one back."""
+
+    @abstractmethod
+    def allocate_mirrored(self, nbytes: int) -> tuple[Buffer, memoryview]:
+        """A buffer for fault records, as from `allocate`, and as many writable host bytes that last as long.
+
+        A launch that claims a record in the buffer leaves the whole of it at the same place in those bytes, by the time
+        that the next mark is reached. The core zeroes the buffer and the bytes, and never reads the buffer.
+        """
+
+
 class UnloadingDriver(Driver):
     """A driver that is told when a program is no longer needed.
 

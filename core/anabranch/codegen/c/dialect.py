@@ -235,3 +235,7 @@ class CDialect(ABC):
         It is needed only if the target lists "collective".
         """
         raise NotImplementedError("collective")
+
+    def own_statement(self, statement: ir.Statement, args: Sequence[str]) -> str:
+        """Return the line for a statement that a pass of the backend's has added, which has no result and no region."""
+        raise ir.MalformedKernelError(f"a {type(statement).__name__} must be lowered before it is printed")

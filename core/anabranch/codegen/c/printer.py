@@ -123,7 +123,7 @@ class _CPrinter:
             case ir.While():
                 self.while_loop(statement)
             case _:
-                raise ir.MalformedKernelError(f"a {type(statement).__name__} must be lowered before it is printed")
+                self.line(dialect.own_statement(statement, args))
 
     def branch(self, branch: ir.If) -> None:
         # A side that only hands on earlier values needs no block: the results start as those values.
