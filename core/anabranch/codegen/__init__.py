@@ -28,7 +28,7 @@ from anabranch.codegen.target import CAPABILITIES, Limits, Target
 
 # Only compiling needs these.
 if TYPE_CHECKING:
-    from anabranch.codegen.analysis.uniformity import Uniformity, synchronises
+    from anabranch.codegen.analysis.uniformity import Uniformity, launch_invariants, synchronises
     from anabranch.codegen.c import CDialect, entry_name, print_c
     from anabranch.codegen.checking_mode.interpreter import Interpreter
     from anabranch.codegen.checks.host_dispatch import LaunchTest, Versions, split_versions
@@ -45,7 +45,7 @@ else:
     lazy_names.defer(
         __name__,
         {
-            "anabranch.codegen.analysis.uniformity": ("Uniformity", "synchronises"),
+            "anabranch.codegen.analysis.uniformity": ("Uniformity", "launch_invariants", "synchronises"),
             "anabranch.codegen.c": ("CDialect", "entry_name", "print_c"),
             "anabranch.codegen.checking_mode.interpreter": ("Interpreter",),
             "anabranch.codegen.checks.host_dispatch": ("LaunchTest", "Versions", "split_versions"),
@@ -79,6 +79,7 @@ __all__ = [
     "checks_left",
     "entry_name",
     "hoist_from_loops",
+    "launch_invariants",
     "long_integers",
     "lower_operations",
     "narrow_integers",

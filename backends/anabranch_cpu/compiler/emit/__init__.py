@@ -6,7 +6,8 @@
 - Arithmetic: `operations.py`, with `long_integers.py`, `short_integers.py` and `integer_instructions.py`.
 - Memory: `loads_stores.py` chooses among `strided_accesses.py`, `interleaved_accesses.py` and `gather_scatter.py`.
   They, `atomics.py` and `privatised_atomics.py` find their elements with `addresses.py`.
-- A plan's own statements: `tile_copies.py`, `worklists.py`, and for deferred atomics `update_tables.py`.
+- A plan's own statements: `tile_copies.py`, `worklists.py`, and for deferred atomics `update_tables.py`, with
+  `table_memory.py` and `lane_readers.py`.
 - They all use `value_map.py` (IR values to LLVM names), `lanes.py` (vectors and masks) and `function_writer.py`.
 
 An LLVM value or type is a `str` throughout, `f` is the `FunctionWriter`, and a mask of None has every lane active.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
-from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type
+from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, literal, scalar_type
 from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
 
 
@@ -126,3 +127,22 @@ def identity(kind: ir.AtomicKind, type: ir.Type) -> ir.Const:
     if type.is_float:
         return ir.Const({"add": -0.0, "min": math.inf, "max": -math.inf}[kind], type)
     return ir.Const({"min": type.highest, "max": type.lowest, "and": -1}.get(kind, 0), type)
+
+
+def active_operands(values: ValueMap, atomic: ir.Atomic, operand: ir.Value) -> Vector:
+    """Returns an operand, with what changes nothing in the inactive lanes."""
+    lanes, operands = values.lanes, values.vector(operand)
+    nothing = values.vector(identity(atomic.kind, atomic.type))
+    return operands if values.mask is None else lanes.blend(lanes.type(atomic.type), values.mask, operands, nothing)
+
+
+def across_lanes(lanes: Lanes, atomic: ir.Atomic, parts: Vector, type: ir.Type) -> str:
+    """Returns all the lanes of a step combined."""
+    f, vector = lanes.f, lanes.type(type)
+    # Starting from the identity drops the NaNs that a minimum or a maximum ignores.
+    total = lanes.broadcast(scalar_type(type), literal(identity(atomic.kind, type)))
+    total = functools.reduce(lambda a, b: updated(f, atomic, a, [b], lanes.count, type), parts, total)
+    for half in (lanes.count >> level for level in range(1, lanes.count.bit_length())):
+        swapped = lanes.shuffle(vector, total, [lane ^ half for lane in range(lanes.count)])
+        total = updated(f, atomic, total, [swapped], lanes.count, type)
+    return f.value(f"extractelement {vector} {total}, i32 0")

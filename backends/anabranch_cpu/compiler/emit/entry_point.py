@@ -46,7 +46,7 @@ def emit_module(kernel: Plan, processor: Processor) -> EmittedModule:
             if parts and (access.memory, parts[0]) not in values.view_bases:
                 element, first = stored_type(access.memory.element), values.scalar(parts[0])
                 values.view_bases[access.memory, parts[0]] = f.offset(element, bases[access.memory], first)
-    faults, tables = FaultEmitter(values), lay_out_tables(kernel, scratch_bytes)
+    faults, tables = FaultEmitter(values), lay_out_tables(kernel, scratch_bytes, bases)
     emitter = StatementEmitter(values, kernel, bases, faults, tables)
     emitter.region(kernel.body)
     for accumulator in emitter.lasting:

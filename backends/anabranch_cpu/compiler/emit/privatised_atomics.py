@@ -12,14 +12,13 @@ share adds them one by one, so that `total[0] += v` rounds as the plain update t
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Set
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
-from anabranch_cpu.compiler.emit.atomics import identity, update, updated
+from anabranch_cpu.compiler.emit.atomics import across_lanes, active_operands, identity, update, updated
 from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
-from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, literal, scalar_type
+from anabranch_cpu.compiler.emit.lanes import literal, scalar_type
 from anabranch_cpu.compiler.emit.update_tables import UpdateTable
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, may_be_gathered
@@ -91,7 +90,7 @@ class PrivatisedAtomic:
 
     def _add(self, base: str) -> None:
         values, f, atomic = self._values, self._values.f, self._atomic
-        operands = _active_operands(values, atomic, atomic.operands[0])
+        operands = active_operands(values, atomic, atomic.operands[0])
         for slot, operand in zip(self._accumulators, operands, strict=True):
             if self._type is not atomic.type:
                 operand = f.value(f"fpext {self._lanes.type(atomic.type)} {operand} to {self._vector}")
@@ -104,7 +103,7 @@ class PrivatisedAtomic:
         f, atomic = self._values.f, self._atomic
         address = f.load("ptr", self._address)
         with f.when(f.value(f"icmp ne ptr {address}, null")):
-            total = _across(
+            total = across_lanes(
                 self._lanes, atomic, [f.load(self._vector, slot) for slot in self._accumulators], self._type
             )
             update(
@@ -119,13 +118,11 @@ def emit_deferred(values: ValueMap, atomic: DeferredAtomic, base: str, table: Up
     """Emits a deferred atomic that has no accumulators."""
 
     def add_totals() -> None:
-        vectors = (_active_operands(values, atomic, operand) for operand in atomic.operands)
-        table.add_one(
-            values, base, atomic.index, [_across(values.lanes, atomic, each, atomic.type) for each in vectors]
-        )
+        vectors = (active_operands(values, atomic, operand) for operand in atomic.operands)
+        table.add_one(values, atomic, base, [across_lanes(values.lanes, atomic, each, atomic.type) for each in vectors])
 
     if not values.uniformity.is_uniform(atomic.index) or (values.lanes.is_one and not atomic.is_shared):
-        table.add(values, base, atomic.index, [values.vector(operand) for operand in atomic.operands])
+        table.add(values, atomic, base)
     elif atomic.is_shared and _adds_floats(atomic) and _may_be_one_lane(values):
         _either(values.f, _is_one_lane(values), lambda: _update_alone(values, atomic, base), add_totals)
     else:
@@ -160,22 +157,3 @@ def _update_alone(values: ValueMap, atomic: ir.Atomic, base: str) -> None:
     lane = values.lanes.first(values.lanes.bits(values.mask))
     for field, operand in enumerate(atomic.operands):
         update(f, atomic, f.offset(scalar_type(atomic.type), first, field), [values.in_lane(operand, lane)])
-
-
-def _active_operands(values: ValueMap, atomic: ir.Atomic, operand: ir.Value) -> Vector:
-    """Returns an operand, with what changes nothing in the inactive lanes."""
-    lanes, operands = values.lanes, values.vector(operand)
-    nothing = values.vector(identity(atomic.kind, atomic.type))
-    return operands if values.mask is None else lanes.blend(lanes.type(atomic.type), values.mask, operands, nothing)
-
-
-def _across(lanes: Lanes, atomic: ir.Atomic, parts: Vector, type: ir.Type) -> str:
-    """Returns all the lanes of a step combined."""
-    f, vector = lanes.f, lanes.type(type)
-    # Starting from the identity drops the NaNs that a minimum or a maximum ignores.
-    total = lanes.broadcast(scalar_type(type), literal(identity(atomic.kind, type)))
-    total = functools.reduce(lambda a, b: updated(f, atomic, a, [b], lanes.count, type), parts, total)
-    for half in (lanes.count >> level for level in range(1, lanes.count.bit_length())):
-        swapped = lanes.shuffle(vector, total, [lane ^ half for lane in range(lanes.count)])
-        total = updated(f, atomic, total, [swapped], lanes.count, type)
-    return f.value(f"extractelement {vector} {total}, i32 0")

@@ -1,197 +1,230 @@
 """Update tables, in which a thread gathers its deferred atomics on scattered elements, such as a histogram's.
 
-A table lies in the thread's scratch memory, and lasts from `image.ENTER` to `image.LEAVE`. It is a direct-mapped cache:
-each *entry* holds what is still to be applied to one *line* of an array, and its *tag* is that line's number, or -1.
-An entry reaches a few elements into the next line, so that a record never needs two. Only when an entry is evicted,
-or the thread leaves, does each element that has changed get a real atomic. Where updates are too scattered for
-that to pay, the table rests for a while, and they are made at once.
+A table lies in the thread's scratch memory, as `table_memory.py` says, and lasts from `image.ENTER` to `image.LEAVE`.
+A main item loop makes plain updates by itself when the table's window holds them all. Any others go to a function.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.atomics import identity, update, updated
+from anabranch_cpu.compiler.emit.atomics import across_lanes, active_operands, update, updated
 from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
-from anabranch_cpu.compiler.emit.lanes import Vector, literal, scalar_type
+from anabranch_cpu.compiler.emit.lane_readers import lane_reader
+from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.table_memory import OVERHANG, TableMemory
 from anabranch_cpu.compiler.emit.value_map import ValueMap
-from anabranch_cpu.compiler.plan_ir import MOST_FIELDS, DeferredAtomic
+from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule
 
-_LINE_BYTES = 64
-_ENTRY_BITS = 16, 3
-"""The base-2 logarithm of the most entries that all the tables of a kernel have together."""
-_FEWEST_ENTRY_BITS = 8, 1
-_EVICTION_COST = 8
-"""The cost of an eviction beyond its atomics, in what the table saves on one element's update."""
-_MOST_WASTE = 4096, 16
-_REST = 16
-"""The number of records that pass a table by, for each unit of the waste that made it rest."""
-_SCRAMBLER = 1237
-"""The multiple of a line's high bits that is added to its low ones, so that the planes of a grid do not collide."""
+_MOST_INLINED = 8
+"""The most atomics of a table that get code of their own. Calls keep a kernel with more of them short."""
+_UNROLLED_LANES = 16
 
 
 class UpdateTable:
-    """Emits the functions of the table for one kind of atomic on one memory. It begins at `start` in the scratch."""
+    """Emits the updates of the table for one kind of atomic on one memory."""
 
-    def __init__(self, kernel: ir.Kernel, atomics: Sequence[DeferredAtomic], start: int, sharers: int) -> None:
-        self._atomic = atomics[0]
-        self._name = f"@updates{start}"
+    def __init__(
+        self, kernel: ir.Kernel, atomics: Sequence[DeferredAtomic], memory: TableMemory, bases: Mapping[ir.Memory, str]
+    ) -> None:
+        self._atomic, self._is_wide = atomics[0], kernel.wide
+        self._name = f"@updates{memory.end}"
         self._element = scalar_type(self._atomic.type)
-        self._tag = "i64" if kernel.wide else "i32"
-        self._line = _LINE_BYTES // self._atomic.type.nbytes
-        self._width = self._line + MOST_FIELDS * any(len(atomic.operands) > 1 for atomic in atomics)
-        self._most_bits = max(kernel.threshold(*_ENTRY_BITS) - (sharers - 1).bit_length(), 1)
-        self._fewest_bits = min(kernel.threshold(*_FEWEST_ENTRY_BITS), self._most_bits)
-        self._most_waste = kernel.threshold(*_MOST_WASTE)
-        self._updates = max(atomic.per_item for atomic in atomics)
-        self._start, self._tags = start, start + _LINE_BYTES
-        self._entries = self._tags + max(8 << self._most_bits, _LINE_BYTES)
-        self.end = self._entries + (self._width * self._atomic.type.nbytes << self._most_bits)
-        self.end += -self.end % _LINE_BYTES
+        self._memory = memory
+        effects = kernel.body.effects()
+        self._unchanging = {array: base for array, base in bases.items() if not effects.may_change(array)}
+        main = _in_main_loops(kernel).intersection(atomics)
+        self._inlined = main if len(main) <= _MOST_INLINED else set()
+        self.end = self._memory.end
         self.functions: dict[str, str] = {}
         """The text of each function that has been called, by its name."""
 
-    def add(self, values: ValueMap, base: str, index: ir.Value, operands: Sequence[Vector]) -> None:
-        """Emits the updates of the active lanes: each has a record, whose fields begin at its `index`."""
-        f, lanes, index_type = values.f, values.lanes, scalar_type(index.type)
-        items = lanes.count * lanes.parts
+    def add(self, values: ValueMap, atomic: DeferredAtomic, base: str) -> None:
+        """Emits the updates of the active lanes: each has a record, whose fields begin at its index."""
+        f, lanes, index_type = values.f, values.lanes, scalar_type(atomic.index.type)
+        if lanes.is_one:
+            self.add_one(values, atomic, base, [values.in_lane(operand, "0") for operand in atomic.operands])
+            return
+        done, items = f.label("done"), lanes.count * lanes.parts
+        is_run = values.uniformity.stride(atomic.index) == len(atomic.operands) == 1 and items <= OVERHANG
+        if atomic in self._inlined:
+            (self._add_run if is_run else self._add_scattered)(values, atomic, done)
         indices = f.shared_slot(f"[{lanes.parts} x {lanes.of(index_type)}]", "indices")
-        fields = f.shared_slot(f"[{len(operands) * lanes.parts} x {lanes.of(self._element)}]", "fields")
-        lanes.fill(index_type, indices, values.vector(index))
-        lanes.fill(self._element, fields, [part for operand in operands for part in operand])
-        self._call_add(f, base, (index_type, indices), fields, (len(operands), items), lanes.bits(values.mask))
+        fields = f.shared_slot(f"[{len(atomic.operands) * lanes.parts} x {lanes.of(self._element)}]", "fields")
+        lanes.fill(index_type, indices, values.vector(atomic.index))
+        lanes.fill(self._element, fields, [part for operand in atomic.operands for part in values.vector(operand)])
+        self._call_add(f, atomic, base, indices, fields, items, lanes.bits(values.mask))
+        f.enter(done)
 
-    def add_one(self, values: ValueMap, base: str, index: ir.Value, operands: Sequence[str]) -> None:
+    def add_one(self, values: ValueMap, atomic: DeferredAtomic, base: str, operands: Sequence[str]) -> None:
         """Emits the update of one record, at an index that all lanes share."""
-        f, index_type = values.f, scalar_type(index.type)
-        fields = f.slot(f"[{len(operands)} x {self._element}]")
+        f, index_type = values.f, scalar_type(atomic.index.type)
+        done, first = f.label("done"), values.in_lane(atomic.index, "0")
+        if atomic in self._inlined:
+            index = _as_long(f, index_type, first)
+            with f.when(self._memory.is_in_window(f, index), likely=True):
+                self._update(f, self._memory.in_window(f, index), operands)
+                f.leave(done)
+        indices, fields = f.slot(index_type, first), f.slot(f"[{len(operands)} x {self._element}]")
         for at, operand in enumerate(operands):
             f.store(self._element, operand, f.offset(self._element, fields, at))
-        self._call_add(f, base, (index_type, f.slot(index_type, values.scalar(index))), fields, (len(operands), 1), "1")
-
-    def _call_add(
-        self, f: FunctionWriter, base: str, indices: tuple[str, str], fields: str, shape: tuple[int, int], bits: str
-    ) -> None:
-        # A call keeps the kernel short, and costs little beside a loop over the lanes.
-        name = f"{self._name}.add.{indices[0]}.{shape[0]}.{shape[1]}"
-        if name not in self.functions:
-            self._define_add(name, f, indices[0], *shape)
-        f.do(f"call void {name}(ptr %scratch, ptr {base}, ptr {indices[1]}, ptr {fields}, i64 {bits})")
-
-    def _define_add(self, name: str, caller: FunctionWriter, index_type: str, count: int, items: int) -> None:
-        f, element = FunctionWriter(caller), self._element
-        done = f.label("done")
-        bits_at, waste_at, rest_at = self._header(f)
-
-        def record_of(lane: str) -> tuple[str, list[str]]:
-            index, first = (
-                f.load(index_type, f.offset(index_type, "%indices", lane)),
-                f.offset(element, "%fields", lane),
-            )
-            operands = [f.load(element, f.offset(element, first, field * items)) for field in range(count)]
-            return index if index_type == "i64" else f.value(f"zext {index_type} {index} to i64"), operands
-
-        rest = f.load("i64", rest_at)
-        with f.when(f.value(f"icmp sgt i64 {rest}, 0"), likely=False):
-            f.store("i64", f.value(f"sub i64 {rest}, {items}"), rest_at)
-            with f.each_bit("%lanes") as lane:
-                index, operands = record_of(lane)
-                for field, operand in enumerate(operands):
-                    update(f, self._atomic, f.offset(element, f.offset(element, "%base", index), field), [operand])
-            f.leave(done)
-        updates = f.value(f"mul i64 {f.call('i64', 'llvm.ctpop.i64', ('i64', '%lanes'))}, {count}")
-        left = f.value(f"sub i64 {f.load('i64', waste_at)}, {updates}")
-        f.store("i64", f.call("i64", "llvm.smax.i64", ("i64", left), ("i64", "0")), waste_at)
-        bits = f.load("i64", bits_at)
-        with f.each_bit("%lanes") as lane:
-            self._add_record(f, bits, *record_of(lane))
+        self._call_add(f, atomic, base, indices, fields, 1, "1")
         f.enter(done)
-        self.functions[name] = f.function(name, "ptr %scratch, ptr %base, ptr %indices, ptr %fields, i64 %lanes")
 
-    def _header(self, f: FunctionWriter) -> list[str]:
-        """Returns the addresses of the table's three counts.
+    def _add_run(self, values: ValueMap, atomic: DeferredAtomic, done: str) -> None:
+        """Emits the update of consecutive elements as vectors, and a jump to `done`, if they are in the window."""
+        f, vector = values.f, values.lanes.of(self._element)
+        index, align = _as_long(f, scalar_type(atomic.index.type), values.scalar(atomic.index)), atomic.type.nbytes
+        with f.when(self._memory.is_in_window(f, index), likely=True):
+            first = self._memory.in_window(f, index)
+            for part, operand in enumerate(active_operands(values, atomic, atomic.operands[0])):
+                at = f.offset(vector, first, part)
+                f.store(vector, updated(f, atomic, f.load(vector, at, align), [operand], values.lanes.count), at, align)
+            f.leave(done)
 
-        They are the logarithm of its size, by how much its evictions have lately cost more than it saved, and how many
-        more records pass it by.
-        """
-        return [f.offset("i8", "%scratch", self._start + 8 * word) for word in range(3)]
+    def _add_scattered(self, values: ValueMap, atomic: DeferredAtomic, done: str) -> None:
+        """Emits the update of each active lane in turn, and a jump to `done`, if all are in the window."""
+        f, lanes, index_type = values.f, values.lanes, scalar_type(atomic.index.type)
+        items = lanes.count * lanes.parts
+        with f.when(self._are_in_window(values, atomic.index), likely=True):
+            origin = self._memory.get(f, "origin")
+            index, *operands = (lane_reader(values, value, self._unchanging) for value in atomic.args)
 
-    def _add_record(self, f: FunctionWriter, bits: str, index: str, operands: list[str]) -> None:
+            def add_lane(lane: str, further: int = 0) -> None:
+                at = f.offset(self._element, origin, _as_long(f, index_type, index(lane, further)))
+                self._update(f, at, [operand(lane, further) for operand in operands])
+
+            if values.mask is not None:
+                with f.when(f.value(f"xor i1 {lanes.all_of(values.mask)}, true")):
+                    with lanes.each_active(values.mask) as lane:
+                        add_lane(lane)
+                    f.leave(done)
+            if len(operands) == 1:
+                # With sorted keys, each lane would wait for the update of the one before.
+                first = index("0", 0)
+                pairs = zip(values.vector(atomic.index), lanes.spread(atomic.index.type, first), strict=True)
+                same = [lanes.flags(f.value(f"icmp eq {lanes.of(index_type)} {a}, {b}")) for a, b in pairs]
+                with f.when(lanes.all_of(same), likely=False):
+                    total = across_lanes(lanes, atomic, values.vector(atomic.operands[0]), atomic.type)
+                    self._update(f, f.offset(self._element, origin, _as_long(f, index_type, first)), [total])
+                    f.leave(done)
+            unrolled = math.gcd(items, _UNROLLED_LANES if len(operands) == 1 else 2)
+            with f.counting(items // unrolled) as number:
+                lane = f.value(f"mul i64 {number}, {unrolled}")
+                for further in range(unrolled):
+                    add_lane(lane, further)
+            f.leave(done)
+
+    def _are_in_window(self, values: ValueMap, index: ir.Value) -> str:
+        """Returns whether the window holds the index of every active lane."""
+        f, lanes, type, parts = values.f, values.lanes, scalar_type(index.type), values.vector(index)
+        limits = [self._memory.get(f, "low"), self._memory.get(f, "count")]
+        if type != "i64" and self._is_wide:
+            type, parts = "i64", [f.value(f"zext {lanes.of(type)} {part} to {lanes.of('i64')}") for part in parts]
+        elif type != "i64":
+            limits = [f.value(f"trunc i64 {limit} to {type}") for limit in limits]
+        low, count = (lanes.broadcast(type, limit) for limit in limits)
+        distances = (f.value(f"sub {lanes.of(type)} {part}, {low}") for part in parts)
+        inside = [lanes.flags(f.value(f"icmp ult {lanes.of(type)} {distance}, {count}")) for distance in distances]
+        return lanes.all_of(inside, among=values.mask)
+
+    def _update(self, f: FunctionWriter, at: str, operands: Sequence[str]) -> None:
+        """Emits the plain update of a record in the table."""
         element, count, align = self._element, len(operands), self._atomic.type.nbytes
-        line = f.value(f"lshr i64 {index}, {self._line.bit_length() - 1}")
-        high = f.value(f"mul i64 {f.value(f'lshr i64 {line}, {bits}')}, {_SCRAMBLER}")
-        last = f.value(f"sub i64 {f.value(f'shl i64 1, {bits}')}, 1")
-        tag_at, entry = self._places(f, f.value(f"and i64 {f.value(f'add i64 {line}, {high}')}, {last}"))
-        tag = line if self._tag == "i64" else f.value(f"trunc i64 {line} to i32")
-        with f.when(f.value(f"icmp ne {self._tag} {f.load(self._tag, tag_at)}, {tag}"), likely=False):
-            self._evict(f, "%base", tag_at, entry, counts=True)
-            f.store(self._tag, tag, tag_at)
-            f.store(f"<{self._width} x {element}>", self._identities(), entry, align=16)
+        if count == 1:
+            f.store(element, updated(f, self._atomic, f.load(element, at), list(operands)), at)
+            return
         record, fields = f"<{count} x {element}>", "poison"
         for field, operand in enumerate(operands):
             fields = f.value(f"insertelement {record} {fields}, {element} {operand}, i32 {field}")
-        at = f.offset(element, entry, f.value(f"and i64 {index}, {self._line - 1}"))
         f.store(record, updated(f, self._atomic, f.load(record, at, align), [fields], count), at, align)
 
-    def _identities(self) -> str:
-        return f"splat ({self._element} {literal(identity(self._atomic.kind, self._atomic.type))})"
+    def _call_add(
+        self, f: FunctionWriter, atomic: DeferredAtomic, base: str, indices: str, fields: str, items: int, bits: str
+    ) -> None:
+        index_type, count = scalar_type(atomic.index.type), len(atomic.operands)
+        name = f"{self._name}.add.{index_type}.{count}"
+        if name not in self.functions:
+            self._define_add(name, FunctionWriter(f), index_type, count)
+        f.do(f"call void {name}(ptr %scratch, ptr {base}, ptr {indices}, ptr {fields}, i64 {items}, i64 {bits})")
 
-    def _places(self, f: FunctionWriter, number: str) -> tuple[str, str]:
-        """Returns the addresses of an entry's tag and of its elements."""
-        tags, entries = (f.offset("i8", "%scratch", start) for start in (self._tags, self._entries))
-        return f.offset(self._tag, tags, number), f.offset(f"[{self._width} x {self._element}]", entries, number)
+    def _define_add(self, name: str, f: FunctionWriter, index_type: str, count: int) -> None:
+        """Defines the function that makes the updates of any lanes, whichever form the table has."""
+        element, memory, done = self._element, self._memory, f.label("done")
 
-    def _evict(self, f: FunctionWriter, base: str, tag_at: str, entry: str, *, counts: bool = False) -> None:
-        """Emits the atomics for the elements of an entry that have changed, if it is in use."""
-        element, width = self._element, self._width
-        vector, words = f"<{width} x {element}>", f"<{width} x i{self._atomic.type.bits}>"
-        tag = f.load(self._tag, tag_at)
-        with f.when(f.value(f"icmp sge {self._tag} {tag}, 0")):
-            held = f.value(f"bitcast {vector} {f.load(vector, entry, 16)} to {words}")
-            differs = f.value(f"icmp ne {words} {held}, {f.value(f'bitcast {vector} {self._identities()} to {words}')}")
-            changed = f.value(f"zext i{width} {f.value(f'bitcast <{width} x i1> {differs} to i{width}')} to i64")
-            line = f.offset(f"[{self._line} x {element}]", base, tag, self._tag)
-            with f.when(f.value(f"icmp ne i64 {changed}, 0")), f.each_bit(changed) as at:
-                update(f, self._atomic, f.offset(element, line, at), [f.load(element, f.offset(element, entry, at))])
-            if counts:
-                self._count_eviction(f, f.call("i64", "llvm.ctpop.i64", ("i64", changed)))
+        def index_of(lane: str) -> str:
+            return _as_long(f, index_type, f.load(index_type, f.offset(index_type, "%indices", lane)))
 
-    def _count_eviction(self, f: FunctionWriter, atomics: str) -> None:
-        """Emits the test of whether the table pays, which it does if each real atomic stands for several updates."""
-        _, waste_at, rest_at = self._header(f)
-        cost = f.value(f"add i64 {f.value(f'mul i64 {atomics}, 2')}, {_EVICTION_COST}")
-        waste = f.value(f"add i64 {f.load('i64', waste_at)}, {cost}")
-        f.store("i64", waste, waste_at)
-        with f.when(f.value(f"icmp sgt i64 {waste}, {self._most_waste}"), likely=False):
-            f.store("i64", "0", waste_at)
-            f.store("i64", str(self._most_waste * _REST), rest_at)
+        def operands_of(lane: str) -> list[str]:
+            places = (f.value(f"add i64 {lane}, {f.value(f'mul i64 %items, {field}')}") for field in range(count))
+            return [f.load(element, f.offset(element, "%fields", place)) for place in places]
+
+        waiting, outgrown, cache = f.slot("i64", "%lanes"), f.label("outgrown"), f.label("cache")
+        f.leave_unless(f.value(f"icmp eq i64 {memory.get(f, 'is_cache')}, 0"), cache)
+        with f.each_bit("%lanes") as lane:
+            index = index_of(lane)
+            with f.when(f.value(f"xor i1 {memory.is_in_window(f, index)}, true"), likely=False):
+                f.store("i64", f.value(f"and i64 %lanes, {f.value(f'shl i64 -1, {lane}')}"), waiting)
+                memory.widen(f, index, outgrown)
+            self._update(f, memory.in_window(f, index), operands_of(lane))
+        f.jump(done)
+        f.place(outgrown)
+        self._call_apply(f, "%base")
+        memory.become_cache(f)
+        f.enter(cache)
+        lanes, rest = f.load("i64", waiting), memory.get(f, "rest")
+        with f.when(f.value(f"icmp sgt i64 {rest}, 0"), likely=False):
+            memory.set(f, "rest", f.value(f"sub i64 {rest}, %items"))
+            with f.each_bit(lanes) as lane:
+                first = f.offset(element, "%base", index_of(lane))
+                for field, operand in enumerate(operands_of(lane)):
+                    update(f, self._atomic, f.offset(element, first, field), [operand])
+            f.leave(done)
+        saved = f.value(f"mul i64 {f.call('i64', 'llvm.ctpop.i64', ('i64', lanes))}, {count}")
+        left = f.value(f"sub i64 {memory.get(f, 'waste')}, {saved}")
+        memory.set(f, "waste", f.call("i64", "llvm.smax.i64", ("i64", left), ("i64", "0")))
+        bits = memory.get(f, "bits")
+        with f.each_bit(lanes) as lane:
+            self._update(f, memory.in_cache(f, "%base", bits, index_of(lane)), operands_of(lane))
+        f.enter(done)
+        parameters = "ptr %scratch, ptr %base, ptr %indices, ptr %fields, i64 %items, i64 %lanes"
+        self.functions[name] = f.function(name, parameters)
+
+    def _call_apply(self, f: FunctionWriter, base: str) -> None:
+        name = f"{self._name}.apply"
+        if name not in self.functions:
+            self._memory.apply(callee := FunctionWriter(f), "%base")
+            self.functions[name] = callee.function(name, "ptr %scratch, ptr %base")
+        f.do(f"call void {name}(ptr %scratch, ptr {base})")
 
     def enter(self, f: FunctionWriter, items: str) -> None:
-        """Emits the emptying of the table. A small launch uses only the start of it, and so has less to empty."""
-        zeros = f.call("i64", "llvm.ctlz.i64", ("i64", items), ("i1", "false"))
-        wanted = f.value(f"sub i64 {64 + (self._updates // self._line).bit_length() - 2}, {zeros}")
-        bits = f.call("i64", "llvm.smax.i64", ("i64", wanted), ("i64", str(self._fewest_bits)))
-        bits = f.call("i64", "llvm.smin.i64", ("i64", bits), ("i64", str(self._most_bits)))
-        for count, at in zip((bits, "0", "0"), self._header(f), strict=True):
-            f.store("i64", count, at)
-        step = 1 << min(self._fewest_bits, 4)
-        with f.counting(f.value(f"udiv i64 {f.value(f'shl i64 1, {bits}')}, {step}")) as number:
-            tags, vector = f.offset("i8", "%scratch", self._tags), f"<{step} x {self._tag}>"
-            f.store(vector, f"splat ({self._tag} -1)", f.offset(vector, tags, number), align=8)
+        """Emits the emptying of the table, for a launch of so many items."""
+        self._memory.open(f, items)
 
     def leave(self, f: FunctionWriter, bases: Mapping[ir.Memory, str]) -> None:
-        """Emits the eviction of every entry."""
-        bits = f.load("i64", self._header(f)[0])
-        with f.counting(f.value(f"shl i64 1, {bits}")) as number:
-            self._evict(f, bases[self._atomic.memory], *self._places(f, number))
+        """Emits the atomics for all that the table holds."""
+        self._call_apply(f, bases[self._atomic.memory])
+
+
+def _as_long(f: FunctionWriter, type: str, index: str) -> str:
+    return index if type == "i64" else f.value(f"zext {type} {index} to i64")
+
+
+def _in_main_loops(kernel: ir.Kernel) -> set[ir.Statement]:
+    found: set[ir.Statement] = set()
+    for loop in kernel.body.walk():
+        if isinstance(loop, ir.For) and isinstance(loop.schedule, ItemSchedule) and loop.schedule.is_main:
+            found.update(loop.body.walk())
+    return found
 
 
 Tables: TypeAlias = dict[tuple[ir.Memory, ir.AtomicKind], UpdateTable]
 
 
-def lay_out_tables(kernel: ir.Kernel, start: int) -> Tables:
+def lay_out_tables(kernel: ir.Kernel, start: int, bases: Mapping[ir.Memory, str]) -> Tables:
     """Returns the tables that a plan needs, placed one after another in the scratch memory from `start`."""
     users: dict[tuple[ir.Memory, ir.AtomicKind], list[DeferredAtomic]] = {}
     for atomic in kernel.body.walk():
@@ -199,6 +232,6 @@ def lay_out_tables(kernel: ir.Kernel, start: int) -> Tables:
             users.setdefault((atomic.memory, atomic.kind), []).append(atomic)
     tables = {}
     for key, atomics in users.items():
-        tables[key] = UpdateTable(kernel, atomics, start, len(users))
+        tables[key] = UpdateTable(kernel, atomics, TableMemory(kernel, atomics, start, len(users)), bases)
         start = tables[key].end
     return tables

@@ -33,7 +33,7 @@ def deferrable_atomics(kernel: ir.Kernel) -> dict[ir.Statement, DeferredAtomic]:
     if not kernel.optimise or not any(isinstance(access, ir.Atomic) for access in accesses):
         return {}
     used = {value for statement in kernel.body.walk() for value in statement.uses()}
-    invariant = _launch_invariants(kernel)
+    invariant = codegen.launch_invariants(kernel)
     among_items = codegen.Uniformity(
         kernel.body, dict.fromkeys((*kernel.index, *kernel.local_index, *kernel.group_index))
     )
@@ -54,14 +54,6 @@ def deferrable_atomics(kernel: ir.Kernel) -> dict[ir.Statement, DeferredAtomic]:
             deferred.is_fixed, deferred.is_shared = own.place is not None, among_items.is_uniform(atomic.index)
             deferred.repeats = atomic in looped or sum(map(counts.__getitem__, met)) > 1
             deferred.per_item = per_item[atomic.memory]
-    return found
-
-
-def _launch_invariants(kernel: ir.Kernel) -> set[ir.Value]:
-    found: set[ir.Value] = set(kernel.fields)
-    for op in kernel.body.walk():
-        if isinstance(op, ir.Op) and all(isinstance(arg, ir.Const) or arg in found for arg in op.args):
-            found.add(op)
     return found
 
 
