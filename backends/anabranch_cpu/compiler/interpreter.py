@@ -16,9 +16,11 @@ from anabranch_cpu.compiler.plan_ir import (
     ItemCheck,
     ItemSchedule,
     LaneCount,
+    LaneReduction,
     SpeculativeCheck,
     TileCopy,
     WorklistAppend,
+    is_position,
     lane_uniformity,
 )
 
@@ -81,6 +83,8 @@ class PlanInterpreter(codegen.Interpreter):
                     raise _BailoutError
             case LaneCount():
                 self.define(statement, np.int64(sum(self.active(self.get(statement.args[0])))))
+            case LaneReduction():
+                self._reduce(statement)
             case WorklistAppend():
                 self._append(statement)
             case DeferredAtomic():
@@ -102,20 +106,32 @@ class PlanInterpreter(codegen.Interpreter):
             if not schedule.overlaps or len(firsts) == 1:
                 self.refute(f"{stop - start} items are said to be whole steps of {count}")
             firsts[-1] = stop - count
+        carried = list(map(self.get, loop.inits))
         self._strides = self._uniformities.get(loop) or self._uniformities.setdefault(loop, lane_uniformity(loop))
         for first in firsts:
             with self.lanes(count):
                 items = np.arange(first, first + count)
                 self.mask = items < stop
                 super().define(loop.counter, items if count > 1 else items[0])
+                for variable, data in zip(loop.carried, carried, strict=True):
+                    if not is_position(loop, variable):
+                        self.define(variable, data)
                 try:
-                    self.run(loop.body)
+                    carried = self.run(loop.body) or carried
                 except _BailoutError:
                     reached = first
                     break
         self._strides = None
-        for result in loop.results:
-            self.define(result, np.int64(reached))
+        for result, variable, data in zip(loop.results, loop.carried, carried, strict=True):
+            self.define(result, np.int64(reached) if is_position(loop, variable) else data)
+
+    def _reduce(self, reduction: LaneReduction) -> None:
+        first, operands = (np.array(self.active(self.get(arg)), reduction.type.dtype) for arg in reduction.args)
+        numbers = np.append(first[:1], operands)
+        if reduction.kind != "sum" and (np.isnan(numbers) | (numbers == 0) & np.signbit(numbers)).any():
+            self.refute("the operands of a minimum or a maximum are said to have an order, and have none")
+        combine = {"sum": np.add, "min": np.minimum, "max": np.maximum}[reduction.kind]
+        self.define(reduction, combine.accumulate(numbers, dtype=numbers.dtype)[-1])
 
     def _run_groups(self, loop: ir.For) -> None:
         for number in range(self.get(loop.start), self.get(loop.stop)):

@@ -41,6 +41,8 @@ class ItemSchedule(NamedTuple):
     overlaps: bool = False
     is_main: bool = True
     """Whether the bulk of the items is meant to run here, and not just the edges."""
+    is_inner: bool = False
+    """Whether the lanes are not items, but the iterations of a loop of one item. Such a loop never faults."""
 
     @property
     def items(self) -> int:
@@ -102,6 +104,19 @@ class LaneCount(ir.Collective):
     def __init__(self, condition: ir.Value) -> None:
         super().__init__("sum", condition)
         self.type = ir.Type.I64
+
+
+class LaneReduction(ir.Collective):
+    """A uniform value, combined with the operand of each active lane of the step in turn.
+
+    The operands of a minimum or a maximum are neither NaN nor -0.0.
+    """
+
+    effects = ir.Effects()
+
+    def __init__(self, kind: ir.CollectiveKind, first: ir.Value, operand: ir.Value) -> None:
+        super().__init__(kind, operand)
+        self.args = (first, operand)
 
 
 class WorklistAppend(ir.Atomic):
@@ -183,6 +198,14 @@ def trip_count(loop: ir.Statement) -> int | None:
     if isinstance(loop, ir.For) and isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const):
         return max(int(loop.stop.value - loop.start.value), 0)
     return None
+
+
+def is_position(loop: ir.For, carried: ir.Value) -> bool:
+    """Whether an item loop carries this value only to give, as a result, the first item that it did not run.
+
+    Any other is uniform, and its result is what it was as that item's step began.
+    """
+    return loop.body.yields[loop.carried.index(carried)] is loop.counter
 
 
 def lane_uniformity(loop: ir.For) -> codegen.Uniformity:

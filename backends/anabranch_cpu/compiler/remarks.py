@@ -24,17 +24,31 @@ def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
         if isinstance(block, ir.For) and isinstance(block.schedule, BlockSchedule):
             yield from _block_remarks(plan, block, block.schedule)
             return
-    for loop in plan.body.walk():
-        if isinstance(loop, ir.For) and isinstance(schedule := loop.schedule, ItemSchedule) and schedule.is_main:
-            if schedule.items == 1:
-                why = "lanes would be slower, or the kernel is very large" if plan.optimise else "the optimiser is off"
-                yield codegen.Remark(None, f"items run one by one: {why}")
-            else:
-                yield codegen.Remark(
-                    None, f"items run {schedule.items} at a time, in vectors of {schedule.lanes} lanes"
-                )
-            yield from codegen.checks_left(plan, loop.body)
+    for loop, schedule in _main_loops(plan.body):
+        shape = f"{schedule.items} at a time, in vectors of {schedule.lanes} lanes"
+        if inner := list(_main_loops(loop.body)):
+            yield codegen.Remark(None, "items run one by one, and the lanes are the iterations of a loop")
+        elif schedule.is_inner:
+            yield codegen.Remark(loop.where, f"this loop is the lanes: its iterations run {shape}")
+        elif schedule.items > 1:
+            yield codegen.Remark(None, f"items run {shape}")
+        else:
+            why = "lanes would be slower, or the kernel is very large" if plan.optimise else "the optimiser is off"
+            yield codegen.Remark(None, f"items run one by one: {why}")
+        if not inner:
+            yield from codegen.checks_left(plan, loop.body, in_loop=schedule.is_inner)
             yield from _vector_remarks(loop)
+
+
+def _main_loops(region: ir.Region) -> Iterator[tuple[ir.For, ItemSchedule]]:
+    """Yields the item loops that the bulk of the work takes, each before those inside it."""
+    for statement in region.statements:
+        if isinstance(statement, ir.For) and isinstance(statement.schedule, ItemSchedule):
+            if not statement.schedule.is_main:
+                continue
+            yield statement, statement.schedule
+        for inner in statement.regions:
+            yield from _main_loops(inner)
 
 
 def _block_remarks(plan: ir.Kernel, block: ir.For, shape: BlockSchedule) -> Iterator[codegen.Remark]:
@@ -42,10 +56,9 @@ def _block_remarks(plan: ir.Kernel, block: ir.For, shape: BlockSchedule) -> Iter
     yield codegen.Remark(None, f"items run {tile} at a time, in vectors of {lanes} lanes along the grid's last axis")
     sizes = f"{shape.rows} by {shape.columns} items and {shape.depth} iterations"
     yield codegen.Remark(None, f"the loop runs in blocks of {sizes}, unless it is short or a check may fail")
-    for loop in block.body.walk():
-        if isinstance(loop, ir.For) and isinstance(loop.schedule, ItemSchedule) and loop.schedule.is_main:
-            yield from codegen.checks_left(plan, loop.body)
-            yield from _vector_remarks(loop)
+    for loop, _ in _main_loops(block.body):
+        yield from codegen.checks_left(plan, loop.body)
+        yield from _vector_remarks(loop)
 
 
 def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:

@@ -10,6 +10,7 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.atomics import emit_atomic
 from anabranch_cpu.compiler.emit.control_state import ControlState
 from anabranch_cpu.compiler.emit.faults import FaultEmitter
+from anabranch_cpu.compiler.emit.lane_reductions import emit_lane_reduction
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
 from anabranch_cpu.compiler.emit.loads_stores import emit_interleaved, emit_load, emit_store
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
@@ -25,10 +26,12 @@ from anabranch_cpu.compiler.plan_ir import (
     ItemCheck,
     ItemSchedule,
     LaneCount,
+    LaneReduction,
     SpeculativeCheck,
     TileCopy,
     WorklistAppend,
     has_small_stride,
+    is_position,
     lane_uniformity,
 )
 
@@ -98,6 +101,8 @@ class StatementEmitter:
             case LaneCount(args=(condition,)):
                 bits = values.lanes.bits(values.lanes.both(values.mask, values.vector(condition)))
                 values.define(statement, [self.f.call("i64", "llvm.ctpop.i64", ("i64", bits))])
+            case LaneReduction():
+                emit_lane_reduction(values, statement, self.math)
             case SpeculativeCheck():
                 self.speculative_check(statement)
             case ItemCheck():
@@ -113,7 +118,7 @@ class StatementEmitter:
     def item_loop(self, loop: ir.For, schedule: ItemSchedule) -> None:
         """Emits a loop over items, a step in each iteration. Its result is the first item that did not run."""
         values, f = self.values, self.f
-        outer = values.lanes, values.uniformity
+        outer = values.lanes, values.uniformity, self.privatised, self.bailout, self.state.faulted
         start, stop = values.scalar(loop.start), values.scalar(loop.stop)
         values.lanes, values.uniformity = Lanes(f, values.processor, schedule), lane_uniformity(loop)
         last_start = f.value(f"sub i64 {stop}, {1 if schedule.masked else schedule.items}")
@@ -121,15 +126,20 @@ class StatementEmitter:
         privatisable = find_privatisable(loop, self.state.used, self.math)
         self.privatised = {atomic: PrivatisedAtomic(values, atomic, loop.counter) for atomic in privatisable}
         reached, self.bailout = f.slot("i64", stop), f.label("give_up")
+        carried = {each: StackSlots(values, each.type, False) for each in loop.carried if not is_position(loop, each)}
+        self.carry(loop, carried, loop.inits)
         with f.when(f.value(f"icmp slt i64 {start}, {stop}")) as end:
             f.enter(again)
             f.enter(top)
             first = f.load("i64", position)
             values.define(loop.counter, [first])
+            for variable, slots in carried.items():
+                values.define(variable, slots.read())
             self.state.faulted = StackSlots(values, ir.Type.BOOL, varies=True)
             self.state.faulted.write(["zeroinitializer"] * schedule.parts)
             with self.state.masked(self.lanes_before(first, stop, schedule) if schedule.masked else None, following):
                 self.region(loop.body)
+                self.carry(loop, carried, loop.body.yields)
             f.enter(following)
             after = f.value(f"add nsw i64 {first}, {schedule.items}")
             f.store("i64", after, position)
@@ -145,9 +155,13 @@ class StatementEmitter:
                 self.lasting.append(accumulator)
             else:
                 accumulator.flush()
-        for result in loop.results:
-            values.define(result, [f.load("i64", reached)])
-        values.lanes, values.uniformity = outer
+        for result, variable in zip(loop.results, loop.carried, strict=True):
+            values.define(result, carried[variable].read() if variable in carried else [f.load("i64", reached)])
+        values.lanes, values.uniformity, self.privatised, self.bailout, self.state.faulted = outer
+
+    def carry(self, loop: ir.For, carried: Mapping[ir.Variable, StackSlots], latest: Sequence[ir.Value]) -> None:
+        for variable, slots in carried.items():
+            slots.assign(latest[loop.carried.index(variable)])
 
     def lanes_before(self, first: str, stop: str, schedule: ItemSchedule) -> Vector:
         """Returns the mask of the items before `stop`, in the step that begins at `first`."""

@@ -35,12 +35,16 @@ def weighted(
     """Yields each statement, and about how often one item runs it."""
     for statement in region.statements:
         yield statement, weight
-        times = (
-            (trip_count(statement) or _ASSUMED_TRIP_COUNT) * waste(statement) if isinstance(statement, ir.Loop) else 1
-        )
+        times = weight * waste(statement) if isinstance(statement, ir.Loop) else weight
         for inner in statement.regions:
-            is_rare = isinstance(statement, ir.If) and statement.unlikely and inner is statement.then
-            yield from weighted(inner, waste, weight * times * (_RARELY if is_rare else 1))
+            yield from weighted(inner, waste, times * repeats(statement, inner))
+
+
+def repeats(statement: ir.Statement, region: ir.Region) -> float:
+    """Returns about how often a statement runs one of its regions."""
+    if isinstance(statement, ir.Loop):
+        return trip_count(statement) or _ASSUMED_TRIP_COUNT
+    return _RARELY if isinstance(statement, ir.If) and statement.unlikely and region is statement.then else 1
 
 
 def _cycles(statement: ir.Statement, usual: float) -> float:

@@ -24,6 +24,7 @@ from anabranch_cpu.compiler.plan.check_elimination.span import Span, SpanConditi
 from anabranch_cpu.compiler.plan.check_elimination.speculation import speculate
 from anabranch_cpu.compiler.plan.costly_loops import loops_to_keep
 from anabranch_cpu.compiler.plan.idempotence import is_idempotent
+from anabranch_cpu.compiler.plan.inner_loops.choice import LoneItem, walks_memory
 from anabranch_cpu.compiler.plan_ir import ItemSchedule
 from anabranch_cpu.processors import Processor
 
@@ -50,17 +51,35 @@ class RowBuilder:
         self.body = body
         self.column = column
         self.processor = processor
-        self._speculates = False
+        self._speculates = self._has_inner_lanes = False
+        self.lone_item: ir.Region | None = None
+        """The body for an item that runs by itself, if it has loops that suit that."""
         self.size = sum(1 for _ in body.walk())
         self.schedule = cost_model.choose_schedule(body, column, processor, width)
         if self._exceeds(_LARGEST_WITH_LANES):
             self.schedule = ItemSchedule()
-        elif self._scalar_is_faster(body):
+        elif self._scalar_is_faster(body) or self._walks_memory(body):
             # The fast path may have far fewer gathers, so its cost decides.
             with builder.inside():
                 fast, _ = self._interior(*(ir.Variable(ir.Type.I64, column.bounds) for _ in range(3)))
-            if self._scalar_is_faster(speculate(builder.kernel, fast)):
-                self.schedule = ItemSchedule()
+            self._choose_lanes(speculate(builder.kernel, fast))
+
+    def _choose_lanes(self, fast: ir.Region) -> None:
+        """Chooses between the items, inner loops and nothing as the lanes."""
+        b, lanes = self.b, self.schedule.lanes
+        is_scalar = self._scalar_is_faster(self.body) and self._scalar_is_faster(fast)
+        if self._walks_memory(fast):
+            lone = LoneItem(b.kernel, self.body, self.processor)
+            cycles = cost_model.vector_cycles(fast, self.column, lanes, self.processor) / lanes
+            self._has_inner_lanes = bool(lone.loops) and (is_scalar or lone.cycles < cycles)
+            if self._has_inner_lanes or not is_scalar:
+                self.lone_item = lone.build(b.memories)
+        if is_scalar or self._has_inner_lanes:
+            self.schedule = ItemSchedule()
+
+    def _walks_memory(self, body: ir.Region) -> bool:
+        kernel = self.b.kernel
+        return not (kernel.group or self._exceeds(_LARGEST_WITH_FAST_PATH)) and walks_memory(body, self.column, kernel)
 
     def _exceeds(self, largest: tuple[int, int]) -> bool:
         """Whether the body is too large for an optimisation. With the optimiser off, it is too large for all."""
@@ -77,7 +96,10 @@ class RowBuilder:
     def build(self, begin: ir.Value, end: ir.Value) -> None:
         """Builds the code for the items `begin <= column < end`."""
         b = self.b
-        if b.facts.bounds(end)[1] == 1:
+        if self.lone_item and self._has_inner_lanes:
+            self._loop(self.lone_item, begin, end, ItemSchedule())
+            return
+        if b.facts.bounds(end)[1] == 1 and not self.lone_item:
             self._loop(self.body, begin, end, ItemSchedule(), unroll=True)
             return
         if self._exceeds(_LARGEST_WITH_FAST_PATH):
@@ -194,9 +216,9 @@ class RowBuilder:
             self._loop(self.body, start, stop, ItemSchedule(self.schedule.lanes, masked=True, is_main=False))
 
         def one_by_one() -> None:
-            self._loop(self.body, start, stop, ItemSchedule(is_main=False))
+            self._loop(self.lone_item or self.body, start, stop, ItemSchedule(is_main=False))
 
-        if self.schedule.items == 1:
+        if self.schedule.items == 1 or self.lone_item:
             one_by_one()
         elif self._longest_scalar_edge:
             self.b.if_(self.b.le(self.b.sub(stop, start), self._longest_scalar_edge), one_by_one, in_vectors)

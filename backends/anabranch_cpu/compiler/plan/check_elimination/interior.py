@@ -7,7 +7,7 @@ conditions costs only speed, because the items for which they fail take the gene
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
@@ -37,22 +37,26 @@ class InteriorAnalysis(codegen.SymbolicBounds):
     """Adds what the fast path needs to `conditions`, and notes in `rewrites` how it differs from `body`.
 
     `column` is the item's coordinate along the row. An `Affine` bounds an integer by two parallel lines in it.
+    If the body is that of a loop, the column is its counter, and `carried` are its other variables.
     """
 
-    def __init__(self, conditions: SpanConditions, body: ir.Region, column: ir.Value) -> None:
-        super().__init__(conditions.builder, [column])
+    def __init__(
+        self, conditions: SpanConditions, body: ir.Region, column: ir.Value, carried: Sequence[ir.Value] = ()
+    ) -> None:
+        super().__init__(conditions.builder, [column, *carried])
         self.rewrites = FastPathRewrites()
         self._conditions = conditions
         self._column = column
         self._uniformity = codegen.Uniformity(body, {column: 1})
         self._path_condition: ir.Value = TRUE
         """A bool that is false if no item of the span reaches the statement being visited."""
-        self._path_conditions: dict[ir.Value, ir.Value] = {}
+        self._path_conditions: dict[ir.Value, ir.Value] = dict.fromkeys(carried, TRUE)
         self._branches: dict[ir.Value, ir.If] = {}
         self._known_outcomes: dict[ir.Value, PossibleOutcomes] = {}
         self._made_affine: set[ir.Value] = set()
         self._outcome_depth = 0
         self._visit(body, TRUE)
+        self._path_condition = TRUE
 
     @contextmanager
     def _at(self, path: ir.Value) -> Iterator[None]:
@@ -102,8 +106,15 @@ class InteriorAnalysis(codegen.SymbolicBounds):
             self._made_affine.add(value)
             if isinstance(value, ir.Op) and value.opcode in (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.NEG):
                 pending += value.args
+                if self._broadcast_step(value):
+                    self.bounds(value)
             else:
                 self.bounds(value)
+
+    def _broadcast_step(self, op: ir.Op) -> ir.Value | None:
+        """Returns a product's factor that is 0 along an axis which is broadcast, and otherwise 1."""
+        factors = op.args if op.opcode is Opcode.MUL else ()
+        return next((each for each in factors if each.bounds and each.bounds[1] == 1 and self.invariant(each)), None)
 
     def require(self, holds: ir.Value) -> None:
         self._conditions.require(holds, self._path_condition)
@@ -111,6 +122,14 @@ class InteriorAnalysis(codegen.SymbolicBounds):
     def require_ordered(self, lesser: Affine, greater: Affine, gap: int = 0) -> None:
         slack = self._slack(lesser, greater, gap)
         self._conditions.require_not_negative(slack.slope, slack.low, self._path_condition)
+
+    def require_not_zero(self, affine: Affine) -> None:
+        """Cuts the span to where an integer has one sign, which is that of the anchor's."""
+        b, zero = self.builder, self.exactly(0)
+        is_positive = b.gt(self._at_anchor(self.tamed(affine, _LARGEST_LIMIT)), 0)
+        for path, lesser, greater in ((is_positive, zero, affine), (b.not_(is_positive), affine, zero)):
+            slack = self._slack(lesser, greater, gap=1)
+            self._conditions.require_not_negative(slack.slope, slack.low, path)
 
     def _slack(self, lesser: Affine, greater: Affine, gap: int) -> Affine:
         """Returns bounds on `greater - lesser - gap`."""
@@ -235,6 +254,10 @@ class InteriorAnalysis(codegen.SymbolicBounds):
                 affine = self._wrap(op, one, other)
             case Opcode.MIN | Opcode.MAX if one.slope != other.slope:
                 return self._clamp(op, one, other)
+            case Opcode.MUL if (one.slope or other.slope) and (step := self._broadcast_step(op)):
+                self.require(self.builder.eq(self.invariant(step) or step, 1))
+                self.rewrites.same_as[op] = op.args[0 if one.slope else 1]
+                return one if one.slope else other
             case Opcode.ABS if one.slope:
                 affine = one if one.slope > 0 else self.scale(one, -1)
                 self.require_ordered(self.exactly(0), affine)

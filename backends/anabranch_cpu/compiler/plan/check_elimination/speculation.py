@@ -21,13 +21,16 @@ _SMALL = 1 << 30
 _LARGEST_OFFSET = 1 << 61
 
 
-def speculate(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
-    """Returns a copy of the body with speculative checks in it, or the body itself if there would be none."""
+def speculate(kernel: ir.Kernel, body: ir.Region, *, repeats_stores: bool = True) -> ir.Region:
+    """Returns a copy of the body with speculative checks in it, or the body itself if there would be none.
+
+    With `repeats_stores`, a step may bail out after stores, if it will only make them again.
+    """
     if not any(
         isinstance(s, ir.Check) or _operands(s, Opcode.SATURATE) or _operands(s, Opcode.WRAP) for s in body.walk()
     ):
         return body
-    speculator = _Speculator(kernel, body)
+    speculator = _Speculator(kernel, body, repeats_stores and is_idempotent(body))
     speculated = speculator.copy_of(body)
     return speculated if any(isinstance(s, SpeculativeCheck) for s in speculated.walk()) else body
 
@@ -35,9 +38,9 @@ def speculate(kernel: ir.Kernel, body: ir.Region) -> ir.Region:
 class _Speculator(codegen.Rewriter):
     """Copies a body, and replaces checks, wraps and saturations of indices for as long as a step may restart."""
 
-    def __init__(self, kernel: ir.Kernel, body: ir.Region) -> None:
+    def __init__(self, kernel: ir.Kernel, body: ir.Region, idempotent: bool) -> None:
         super().__init__(kernel)
-        self.idempotent = is_idempotent(body)
+        self.idempotent = idempotent
         self.may_speculate = True
         self.unchecked = not kernel.sites
         self.index_values = _index_values(body)

@@ -1,0 +1,102 @@
+"""Chooses the loops whose iterations are the lanes when items run one by one, and says what an item then costs."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan import cost_model
+from anabranch_cpu.compiler.plan.inner_loops.builder import InnerLoopBuilder, is_long_loop, span_conditions
+from anabranch_cpu.compiler.plan.inner_loops.vector_body import vector_body
+from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
+from anabranch_cpu.compiler.plan_ir import has_small_stride, trip_count
+from anabranch_cpu.processors import Processor
+
+_SPAN_CYCLES = 12
+"""The cost of finding a span, and of entering and leaving its loops."""
+_ORDERED_CYCLES = 2
+"""The cost of adding one lane to a sum of floats, which waits for the lane before."""
+_LONG = 8
+"""How many times longer than others a loop is taken to be if the launch gives its length, as a short row's is not."""
+
+
+def walks_memory(body: ir.Region, column: ir.Value, kernel: ir.Kernel) -> bool:
+    """Whether a long loop has an access that is a gather or a scatter if the items are the lanes."""
+    loops = [statement for statement in body.walk() if is_long_loop(statement, kernel)]
+    if not loops:
+        return False
+    uniformity = codegen.Uniformity(body, {column: 1})
+    accesses = (s for s in ir.Region(loops).walk() if isinstance(s, ir.Load | ir.Store))
+    return not all(has_small_stride(access, uniformity.stride(access.index)) for access in accesses)
+
+
+class LoneItem:
+    """The best way to run one item by itself."""
+
+    def __init__(self, kernel: ir.Kernel, body: ir.Region, processor: Processor) -> None:
+        self._kernel = kernel
+        self._processor = processor
+        self._memories = _UnsharedMemory(kernel)
+        self._body = self._memories.copy_of(body)
+        data = [s for s in self._body.walk() if isinstance(s, ir.Load)]
+        self._from_data = codegen.Uniformity(
+            ir.Region([s for s in self._body.walk() if isinstance(s, ir.Op)]), dict.fromkeys(data)
+        )
+        saving, self.loops = self._best(self._body)
+        """The loops whose iterations are the lanes."""
+        self.cycles = cost_model.scalar_cycles(body) - saving
+
+    def build(self, memories: list[ir.Memory]) -> ir.Region:
+        """Returns the item's body, and adds the memory that it needs."""
+        memories += self._memories.copies.values()
+        kernel = dataclasses.replace(self._kernel, memories=tuple(memories))
+        return InnerLoopBuilder(kernel, self._processor, self.loops).copy_of(self._body)
+
+    def _best(self, region: ir.Region) -> tuple[float, set[ir.For]]:
+        """Returns the most cycles that lanes can save in a region, and the loops to choose for that."""
+        total, chosen = 0.0, set[ir.For]()
+        for statement in region.statements:
+            for inner in statement.regions:
+                saving, loops = self._best(inner)
+                saving *= cost_model.repeats(statement, inner)
+                if isinstance(statement, ir.For) and (own := self._saving(statement)) > saving:
+                    saving, loops = own, {statement}
+                total, chosen = total + saving, chosen | loops
+        return total, chosen
+
+    def _saving(self, loop: ir.For) -> float:
+        """Returns the cycles that a loop saves if its iterations are the lanes."""
+        if not is_long_loop(loop, self._kernel):
+            return 0
+        b = PlanBuilder(self._kernel)
+        conditions = span_conditions(b, loop.start, loop.stop)
+        vector = vector_body(loop, conditions, loop.inits, self._processor)
+        if vector is None or b.facts.truth(conditions.span().possible) is False:
+            return 0
+        lanes, count = vector.schedule.lanes, cost_model.repeats(loop, loop.body)
+        each = cost_model.vector_cycles(vector.region, loop.counter, lanes, self._processor)
+        if self._kernel.math != "fast" and any(reduction.is_ordered for reduction in vector.reductions):
+            each = max(each, _ORDERED_CYCLES * lanes)
+        is_long = trip_count(loop) is None and all(map(self._from_data.is_uniform, (loop.start, loop.stop)))
+        ends = (_SPAN_CYCLES + each / 2) / (_LONG if is_long else 1)
+        return count * (cost_model.scalar_cycles(loop.body) - each / lanes) - ends
+
+
+class _UnsharedMemory(codegen.Rewriter):
+    """Copies a body, with the thread's memory in place of private memory, of which each lane would have its own."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self.copies = {
+            memory: dataclasses.replace(memory, space=ir.Space.SHARED)
+            for memory in kernel.memories
+            if memory.space is ir.Space.PRIVATE
+        }
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        return self.claim(super().rewrite_op(old), old.bounds)
+
+    def rewrite_effect(self, old: ir.Statement) -> None:
+        super().rewrite_effect(old)
+        if isinstance(new := self.current.statements[-1], ir.Access):
+            new.memory = self.copies.get(new.memory, new.memory)
