@@ -123,7 +123,7 @@ class InnerLoopBuilder(PlanBuilder):
         return super().rewrite_for(ir.For(loop.counter, start, stop, loop.carried, inits, body))
 
     def _in_lanes(self, loop: ir.For, vector: VectorBody, start: ir.Value, stop: ir.Value, carried: Values) -> Values:
-        """Builds a span as whole steps and a masked tail. Returns the first iteration that did not run, and the results."""
+        """Builds a span as whole steps and a masked tail. Returns where it ended, and the results."""
         schedule = vector.schedule
         middle = self.add(start, self.and_(self.sub(stop, start), -schedule.items))
         reached, *results = self._steps(loop, vector, start, self.min(middle, stop), carried, schedule)

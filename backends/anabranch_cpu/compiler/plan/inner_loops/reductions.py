@@ -14,8 +14,13 @@ Kind: TypeAlias = Literal["sum", "min", "max"]
 
 _KINDS: dict[ir.Opcode, Kind] = {Opcode.ADD: "sum", Opcode.SUB: "sum", Opcode.MIN: "min", Opcode.MAX: "max"}
 _TESTS = {
-    **{Opcode.LT: operator.lt, Opcode.LE: operator.le, Opcode.EQ: operator.eq, Opcode.NE: operator.ne},
-    **{Opcode.AND: operator.and_, Opcode.OR: operator.or_, Opcode.NOT: operator.not_},
+    Opcode.LT: operator.lt,
+    Opcode.LE: operator.le,
+    Opcode.EQ: operator.eq,
+    Opcode.NE: operator.ne,
+    Opcode.AND: operator.and_,
+    Opcode.OR: operator.or_,
+    Opcode.NOT: operator.not_,
     Opcode.SELECT: lambda condition, one, other: one if condition else other,
 }
 

@@ -68,7 +68,7 @@ def _has_one_place(b: ir.Builder, number: ir.Value) -> ir.Value:
 
 
 class _OperandBuilder(codegen.Simplifier):
-    """Copies a loop's body with an identity for each carried value, so that it yields the operands of the reductions."""
+    """Copies a loop's body with an identity for each carried value, so that it yields the reductions' operands."""
 
     def __init__(self, kernel: ir.Kernel, loop: ir.For, reductions: Sequence[Reduction]) -> None:
         super().__init__(kernel)
