@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 from group_workloads import GROUPS, group_sums, tiled_matmul
+from indirect_workloads import INDIRECT_WORKLOADS
 from timing import Bars, geometric_mean, medians
 from wider_workloads import integers, lookup
 from workloads import WORKLOADS, F, M, Workload, saxpy, uniform
@@ -26,20 +27,23 @@ RACES = WORKLOADS | {
     "group_sums": lambda: Workload(group_sums, (4 * M,), (uniform(4 * M), np.zeros(4 * M // 256, F))),
     "lookup": lambda: Workload(lookup, (4 * M,), (uniform(4096), integers(4 * M, 4096, np.int32), np.zeros(4 * M, F))),
 }
+ALL_RACES = RACES | INDIRECT_WORKLOADS
 
 
 class ByHand:
-    """The kernels of by_hand.cl, run through plain PyOpenCL on the same device."""
+    """The hand-written kernels, run through plain PyOpenCL on the same device."""
 
     def __init__(self, device):
         found = [each for platform in cl.get_platforms() for each in platform.get_devices()]
         self.context = cl.Context([next(each for each in found if device.name.startswith(each.name.strip()))])
         self.queue = cl.CommandQueue(self.context)
-        self.program = cl.Program(self.context, Path(__file__).with_name("by_hand.cl").read_text()).build()
+        files = (Path(__file__).with_name(name) for name in ("by_hand.cl", "wider.cl", "indirect.cl"))
+        self.program = cl.Program(self.context, "".join(file.read_text() for file in files)).build()
 
     def bind(self, name, args):
-        """The kernel, typed for these arguments, and their values for it."""
+        """The kernel, typed for these arguments, and their values for it. It may take only the first few."""
         kernel = cl.Kernel(self.program, name)
+        args = args[: kernel.num_args]
         kinds = [None if isinstance(a, np.ndarray) else np.int32 if isinstance(a, int) else F for a in args]
         kernel.set_scalar_arg_dtypes(kinds)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
@@ -49,7 +53,8 @@ class ByHand:
 
     def runs(self, work):
         """One run for each size of work-group, and a function that gives their output."""
-        kernel, values = self.bind(work.body.__name__, (*work.args, *work.grid))
+        extents = [a.shape[-1] for a in work.args if isinstance(a, np.ndarray)]
+        kernel, values = self.bind(work.body.__name__, (*work.args, *work.grid, *extents))
 
         def run(local):
             padded = (
@@ -113,26 +118,31 @@ def launch_costs(by_hand):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*RACES, "launch"]))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*ALL_RACES, "launch"]))
     parser.add_argument("--device", default="opencl")
     options = parser.parse_args()
-    if unknown := set(options.names) - {*RACES, "launch"}:
+    if unknown := set(options.names) - {*ALL_RACES, "launch"}:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     ratios, bars = {}, Bars()
     with ab.device(options.device) as device:
         print(device.name)
         by_hand = ByHand(device)
-        for name in options.names or [*RACES, "launch"]:
-            ours, theirs = launch_costs(by_hand) if name == "launch" else race(RACES[name](), by_hand)
+        for name in options.names or [*ALL_RACES, "launch"]:
+            ours, theirs = launch_costs(by_hand) if name == "launch" else race(ALL_RACES[name](), by_hand)
             ratios[name] = ours / theirs
             print(
-                f"{name:15} ours {ours * 1e3:9.4f} ms  by hand {theirs * 1e3:9.4f} ms  {ours / theirs:5.2f}x",
+                f"{name:16} ours {ours * 1e3:9.4f} ms  by hand {theirs * 1e3:9.4f} ms  {ours / theirs:5.2f}x",
                 flush=True,
             )
     if "launch" in ratios:
         bars.at_most("a launch over PyOpenCL's", ratios.pop("launch"), 2)
-    if ratios.keys() == RACES.keys():
-        bars.at_most("time over the hand-written, geometric mean", geometric_mean(ratios.values()), 1.25)
+    if ratios.keys() >= INDIRECT_WORKLOADS.keys():
+        bars.at_most("indices from data, geometric mean", geometric_mean(map(ratios.get, INDIRECT_WORKLOADS)), 1.25)
+    for name in ("sparse_product", "interpolate"):
+        if name in ratios:
+            bars.at_most(f"{name} over the hand-written", ratios[name], 1.25)
+    if ratios.keys() >= RACES.keys():
+        bars.at_most("time over the hand-written, geometric mean", geometric_mean(map(ratios.get, RACES)), 1.25)
         bars.at_most("the same, for the headline kernels alone", geometric_mean(map(ratios.get, WORKLOADS)), 1.25)
     bars.exit()
 

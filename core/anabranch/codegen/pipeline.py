@@ -14,7 +14,7 @@ from anabranch.codegen.optimise.unrolling import unroll_table_loops
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.target import Target
 
-# The next four serve only GPUs, so they import their code when it is needed.
+# The next six serve only GPUs, so they import their code when it is needed.
 
 
 def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -25,12 +25,28 @@ def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     return lower_collectives(kernel)
 
 
+def _count_loops(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    if "check" in target.operations:
+        return kernel
+    from anabranch.codegen.optimise.counted_loops import count_loops
+
+    return count_loops(kernel)
+
+
 def _add_quick_version(kernel: ir.Kernel, target: Target) -> ir.Kernel:
     if "check" in target.operations:
         return kernel
     from anabranch.codegen.checks.versioning import add_quick_version
 
     return add_quick_version(kernel)
+
+
+def _speculate(kernel: ir.Kernel, target: Target) -> ir.Kernel:
+    if "check" in target.operations:
+        return kernel
+    from anabranch.codegen.checks.speculation.attempts import speculate
+
+    return speculate(kernel)
 
 
 def _lower_checks(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -62,8 +78,10 @@ PASSES = (
     SIMPLIFY,
     # Ahead of the checks, so that a group can learn of a fault at a barrier that it has anyway.
     Pass("lower-collectives", _lower_collectives),
+    Pass("count-loops", _count_loops, optional=True),
     SIMPLIFY._replace(tidies=True),
     Pass("add-quick-version", _add_quick_version, optional=True),
+    Pass("speculate", _speculate, optional=True),
     Pass("lower-checks", _lower_checks),
     Pass("privatise-atomics", _privatise_atomics, optional=True),
     Pass("lower-operations", lower_operations),

@@ -9,6 +9,7 @@ from anabranch.codegen.c.dialect import CDialect
 from anabranch.codegen.c.guard_grid import guard_grid
 from anabranch.codegen.checks.lowering import lower_checks
 from anabranch.codegen.optimise.narrowing import narrow_integers
+from anabranch.codegen.optimise.range_tests import fuse_range_tests
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.pipeline import SIMPLIFY
 
@@ -22,6 +23,8 @@ def legalise(dialect: CDialect) -> ir.Kernel:
         SIMPLIFY,
         Pass("narrow-integers", lambda kernel, _: narrow_integers(kernel), optional=True),
         Pass("define-overflow", lambda kernel, _: define_overflow(kernel)),
+        # Last, since no other pass learns a range from an unsigned comparison.
+        Pass("fuse-range-tests", lambda kernel, _: fuse_range_tests(kernel), optional=True),
     )
     dialect.kernel = run_passes(dialect.kernel, dialect.target, passes)
     return dialect.adapt(dialect.kernel)
