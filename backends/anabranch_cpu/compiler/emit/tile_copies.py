@@ -26,6 +26,8 @@ def emit_tile_copy(values: ValueMap, copy: TileCopy, bases: Mapping[ir.Memory, s
         if active is None:
             return address, in_tile
         is_on = f.value(f"trunc i64 {f.value(f'lshr i64 {active}, {lane}')} to i1")
+        # An idle lane's row may lie in no page, where even an access with no element is slow.
+        address = f.value(f"select i1 {is_on}, ptr {address}, ptr {bases[copy.tile]}")
         return address, f.value(f"and {lanes.predicate_type} {in_tile}, {lanes.broadcast('i1', is_on)}")
 
     # The parts take turns in a loop, since the code for one is long already.

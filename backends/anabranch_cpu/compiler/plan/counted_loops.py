@@ -22,14 +22,14 @@ def counted_loop(
 
 @contextmanager
 def strip_mined(
-    b: codegen.Simplifier, start: ir.Value, stop: ir.Value, length: ir.Value | int, schedule: object = None
+    b: codegen.Simplifier, start: ir.Value, stop: ir.Value, length: ir.Value | int
 ) -> Iterator[tuple[ir.Value, ir.Value]]:
     """Builds a loop over a range in strips of `length`, and yields the limits of each strip."""
-    with counted_loop(b, 0, strip_count(b, b.sub(stop, start), length), schedule) as number:
+    with counted_loop(b, 0, strip_count(b, b.sub(stop, start), length)) as number:
         low = b.add(start, b.mul(number, length))
         yield low, b.min(b.add(low, length), stop)
 
 
 def strip_count(b: ir.Builder, total: ir.Value, length: ir.Value | int) -> ir.Value:
-    """Returns how many strips of a positive `length` it takes to cover `total`."""
-    return b.op(ir.Opcode.FLOORDIV, b.add(total, b.sub(ir.as_value(length, total.type), 1)), length)
+    """Returns how many strips of a positive `length` cover `total`. If that is negative, the count is not positive."""
+    return b.op(ir.Opcode.QUOT, b.add(total, b.sub(ir.as_value(length, total.type), 1)), length)

@@ -3,9 +3,9 @@
 Each item `(i, j)` of such a kernel runs one long loop over `k`, which combines *row operands*, such as `a[i, k]`, with
 *column operands*, such as `b[k, j]`. What it does with them is free, and no operation changes its order.
 
+- `blocking.py` decides whether to block a kernel, and chooses the sizes. Start there.
 - `contraction.py` recognises one, and takes it apart. It first has `launch_proof.py` drop the checks that one test of
   the launch proves, and `promotion.py` turn an element that the loop updates into a carried variable.
-- `block_shape.py` chooses the sizes of the blocks.
-- `block_loops.py` shares the blocks among the threads, and builds the loops that pack and run them.
+- `block_sharing.py` shares the blocks among the threads, and `block_loops.py` builds the loops that pack and run one.
 - `slicing.py` says what values depend on, and which statements they need.
 """

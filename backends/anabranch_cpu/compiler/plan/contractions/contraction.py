@@ -9,10 +9,7 @@ from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.contractions.launch_proof import LaunchProof, without_guards
 from anabranch_cpu.compiler.plan.contractions.promotion import promote_elements
 from anabranch_cpu.compiler.plan.contractions.slicing import Varies, backward_slice, inputs, variation
-from anabranch_cpu.compiler.plan_ir import trip_count
 
-LEAST_DEPTH = 12, 2
-"""The fewest iterations for which blocking pays."""
 _LARGEST = 600
 """The most statements in a kernel that is blocked."""
 
@@ -39,8 +36,8 @@ class Contraction(NamedTuple):
 
 
 def find_contraction(kernel: ir.Kernel) -> Contraction | None:
-    """Returns the parts of a kernel with no groups, if it is a contraction. The kernel is left as it is."""
-    if kernel.ndim < 2 or kernel.ndim != kernel.abi.ndim or not kernel.optimise:
+    """Returns the parts of a kernel, if it is a contraction. The kernel is left as it is."""
+    if kernel.ndim < 2 or kernel.group is not None or not kernel.optimise:
         return None
     statements, guards = without_guards(kernel.body)
     if not (parts := _around_loop(statements)) or not _is_candidate(kernel, *parts):
@@ -76,11 +73,9 @@ def _around_loop(statements: Sequence[ir.Statement]) -> tuple[list[ir.Statement]
 
 
 def _is_candidate(kernel: ir.Kernel, before: list[ir.Statement], loop: ir.For, after: list[ir.Statement]) -> bool:
-    """Whether the loop is long and is the only one, and reads along both a row's data and a column's."""
+    """Whether the loop is the only one, and reads along both a row's data and a column's."""
     everything = list(ir.Region([*before, loop, *after]).walk())
     if len(everything) > _LARGEST or sum(isinstance(statement, ir.Loop) for statement in everything) > 1:
-        return False
-    if (count := trip_count(loop)) is not None and count < kernel.threshold(*LEAST_DEPTH):
         return False
     for access in ir.Region([*before, loop]).walk():
         if isinstance(access, ir.Atomic) or (isinstance(access, ir.Access) and access.memory.space is ir.Space.PRIVATE):
