@@ -7,23 +7,28 @@ The iterations between spans run as they were written, and all run in order.
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from typing import TypeAlias
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.plan.check_elimination.fast_path import build_fast_path
 from anabranch_cpu.compiler.plan.check_elimination.interior import InteriorAnalysis
-from anabranch_cpu.compiler.plan.check_elimination.span import SpanConditions
+from anabranch_cpu.compiler.plan.check_elimination.span import Span, SpanConditions
 from anabranch_cpu.compiler.plan.costly_loops import loops_to_keep
 from anabranch_cpu.compiler.plan.inner_loops.reductions import Reduction
 from anabranch_cpu.compiler.plan.inner_loops.vector_body import VectorBody, vector_body
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
-from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneReduction, SpeculativeCheck, trip_count
+from anabranch_cpu.compiler.plan_ir import ItemSchedule, LaneReduction, trip_count
 from anabranch_cpu.processors import Processor
 
-Values = Sequence[ir.Value]
+Values: TypeAlias = Sequence[ir.Value]
+SpanBody: TypeAlias = VectorBody | ir.Region
+"""A loop's body within a span: for lanes, or else scalar."""
 _UNROLLED_STATEMENTS = 800
 _SHORTEST_LOOP = 8, 2
 _SHORTEST_SPAN = 4
 """The fewest iterations that are worth finding a span for, unless they are the last."""
+_LARGEST_WITHOUT_MASKS = 40
+"""The most statements of a body whose tail is unmasked, since a masked store stalls the load of the next row."""
 _LOOK_AHEAD = 8
 """How far from its start a span is sought, so that the interior behind an edge is found at the first attempt."""
 _BACKOFF_ITERATIONS = 64, 5
@@ -46,6 +51,20 @@ def span_conditions(b: PlanBuilder, position: ir.Value, stop: ir.Value) -> SpanC
     return SpanConditions(b, begin, anchor, end)
 
 
+def _speculates(body: SpanBody) -> bool:
+    return isinstance(body, VectorBody) and body.region.effects().stops
+
+
+def _narrowing_steps(body: VectorBody) -> list[ItemSchedule]:
+    """Returns the shapes of the loops that run a span, each on what the one before has left."""
+    whole, statements = body.schedule, list(body.region.walk())
+    rest = whole._replace(parts=1, is_main=False)
+    is_light = not any(isinstance(s, ir.Loop) or getattr(s, "opcode", None) in ir.MATHS for s in statements)
+    if is_light and len(statements) <= _LARGEST_WITHOUT_MASKS:
+        return [whole, rest._replace(lanes=max(whole.lanes // 4, min(whole.lanes, 4))), rest._replace(lanes=1)]
+    return [whole, rest._replace(masked=True)]
+
+
 class InnerLoopBuilder(PlanBuilder):
     """Copies a body, and makes lanes of the iterations of the loops that are `chosen`."""
 
@@ -58,13 +77,8 @@ class InnerLoopBuilder(PlanBuilder):
     def rewrite_for(self, old: ir.For) -> Values:
         if self._is_in_span or not (old in self._chosen or self._has_checks_to_prove(old)):
             return super().rewrite_for(old)
-        start, stop, *inits = self.get_all(old.args)
         self._is_in_span = True
-        results = self.while_(
-            lambda position, *_: self.lt(position, stop),
-            lambda position, resume, *carried: self._next_span(old, position, resume, carried),
-            [start, start, *inits],
-        )[2:]
+        results = self._in_spans(old)
         self._is_in_span = False
         return [self.claim(result, was.bounds) for result, was in zip(results, old.results, strict=True)]
 
@@ -80,6 +94,31 @@ class InnerLoopBuilder(PlanBuilder):
         is_innermost = not any(is_long_loop(statement, self.kernel) for statement in inner)
         return is_long_loop(loop, self.kernel) and is_innermost and any(isinstance(s, ir.Check) for s in inner)
 
+    def _in_spans(self, loop: ir.For) -> Values:
+        start, stop, *inits = self.get_all(loop.args)
+        span, _, body = self._find_span(loop, start, inits)
+        if self.facts.compare(ir.Opcode.EQ, span.start, start) and not _speculates(body):
+            # Only the end of an array can cut this loop, so there is one span, and then at most a fault.
+            end = self.select(span.possible, self.max(span.limit, start), start)
+            _, *results = self._run_span(loop, body, start, end, inits)
+            return self._loop(loop, loop.body, end, stop, results)
+        return self.while_(
+            lambda position, *_: self.lt(position, stop),
+            lambda position, resume, *carried: self._next_span(loop, position, resume, carried),
+            [start, start, *inits],
+        )[2:]
+
+    def _find_span(self, loop: ir.For, position: ir.Value, carried: Values) -> tuple[Span, ir.Value, SpanBody]:
+        """Builds the code that finds a span near `position`. Returns that span, its anchor and its body."""
+        conditions = span_conditions(self, position, self.get(loop.stop))
+        body: SpanBody | None = None
+        if loop in self._chosen:
+            body = vector_body(loop, conditions, carried, self._processor)
+        if body is None:
+            analysis = InteriorAnalysis(conditions, loop.body, loop.counter, loop.carried)
+            body = build_fast_path(self.kernel, loop.body, loop.counter, analysis.rewrites)
+        return conditions.span(), conditions.anchor, body
+
     def _next_span(self, loop: ir.For, position: ir.Value, resume: ir.Value, carried: Values) -> Values:
         """Builds one iteration of the loop over spans: the span that begins at `position`, or else an edge.
 
@@ -88,29 +127,18 @@ class InnerLoopBuilder(PlanBuilder):
         stop, backoff = self.get(loop.stop), self.kernel.threshold(*_BACKOFF_ITERATIONS)
         self.facts.assume_ordered(self.get(loop.start), position)
         self.facts.assume_ordered(position, stop, gap=1)
-        conditions = span_conditions(self, position, stop)
-        vector = vector_body(loop, conditions, carried, self._processor) if loop in self._chosen else None
-        if vector is None:
-            analysis = InteriorAnalysis(conditions, loop.body, loop.counter, loop.carried)
-            scalar = build_fast_path(self.kernel, loop.body, loop.counter, analysis.rewrites)
-        span = conditions.span()
+        span, anchor, body = self._find_span(loop, position, carried)
         length = self.sub(span.limit, span.start)
-        is_worthwhile = self.or_(
-            self.ge(length, _SHORTEST_SPAN), self.and_(self.gt(length, 0), self.eq(span.limit, stop))
-        )
-        is_usable = self.and_(span.possible, is_worthwhile)
+        is_last = self.and_(self.gt(length, 0), self.eq(span.limit, stop))
+        is_usable = self.and_(span.possible, self.or_(self.ge(length, _SHORTEST_SPAN), is_last))
 
         def inside() -> Values:
-            begin, end = conditions.begin, self.max(span.limit, 0)
-            if vector is None:
-                return [end, resume, *self._loop(loop, scalar, begin, end, carried)]
-            reached, *results = self._in_lanes(loop, vector, begin, end, carried)
-            if not any(isinstance(statement, SpeculativeCheck) for statement in vector.region.walk()):
-                return [end, resume, *results]
+            begin, end = self.max(position, 0), self.max(span.limit, 0)
+            reached, *results = self._run_span(loop, body, begin, end, carried)
             return [reached, self.select(self.lt(reached, end), self.add(reached, backoff), resume), *results]
 
         def edge() -> Values:
-            skipped = self.select(span.possible, self.add(conditions.anchor, 1), self.add(conditions.anchor, backoff))
+            skipped = self.select(span.possible, self.add(anchor, 1), self.add(anchor, backoff))
             end = self.select(is_usable, self.max(span.start, resume), skipped)
             end = self.select(self.lt(position, end), self.min(end, stop), stop)
             return [end, resume, *self._loop(loop, loop.body, position, end, carried)]
@@ -122,17 +150,22 @@ class InnerLoopBuilder(PlanBuilder):
         """Builds a scalar loop over part of the range of `loop`, and returns its results."""
         return super().rewrite_for(ir.For(loop.counter, start, stop, loop.carried, inits, body))
 
-    def _in_lanes(self, loop: ir.For, vector: VectorBody, start: ir.Value, stop: ir.Value, carried: Values) -> Values:
-        """Builds a span as whole steps and a masked tail. Returns where it ended, and the results."""
-        schedule = vector.schedule
-        middle = self.add(start, self.and_(self.sub(stop, start), -schedule.items))
-        reached, *results = self._steps(loop, vector, start, self.min(middle, stop), carried, schedule)
-        tail = schedule._replace(parts=1, masked=True, is_main=False)
-        return self.if_(
-            self.eq(reached, middle),
-            lambda: self._steps(loop, vector, self.max(middle, 0), stop, results, tail),
-            lambda: [reached, *results],
-        )
+    def _run_span(self, loop: ir.For, body: SpanBody, start: ir.Value, stop: ir.Value, carried: Values) -> Values:
+        """Builds the loops over a span. Returns the first iteration that did not run, and the loop's results there."""
+        if isinstance(body, ir.Region):
+            return [stop, *self._loop(loop, body, start, stop, carried)]
+
+        def run(schedules: Sequence[ItemSchedule], begin: ir.Value, inits: Values) -> Values:
+            schedule, *narrower = schedules
+            end = stop if schedule.masked else self.sub(stop, self.and_(self.sub(stop, begin), schedule.items - 1))
+            reached, *results = self._steps(loop, body, begin, end, inits, schedule)
+            reached = reached if _speculates(body) else end
+            if not narrower:
+                return [reached, *results]
+            rest = self.max(end, self.facts.bounds(begin)[0])
+            return self.if_(self.eq(reached, end), lambda: run(narrower, rest, results), lambda: [reached, *results])
+
+        return run(_narrowing_steps(body), start, carried)
 
     def _steps(
         self, loop: ir.For, vector: VectorBody, start: ir.Value, stop: ir.Value, inits: Values, schedule: ItemSchedule
