@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cache_blocking, cost_model
+from anabranch_cpu.compiler.plan.contractions.blocking import choose_blocking
+from anabranch_cpu.compiler.plan.counted_loops import counted_loop, strip_mined
 from anabranch_cpu.compiler.plan.deferred_atomics import deferrable_atomics
 from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
 from anabranch_cpu.compiler.plan.group_loops import GroupBuilder
@@ -21,7 +22,9 @@ from anabranch_cpu.processors import Processor
 
 def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     """Returns the plan of a kernel."""
-    kernel, merged = flatten_short_rows(_PlanNodeRewriter(kernel).run())
+    kernel = _PlanNodeRewriter(kernel).run()
+    blocking = choose_blocking(kernel, processor)
+    kernel, merged = (kernel, 1) if blocking else flatten_short_rows(kernel)
     begin, end = (ir.Field(name, ir.Type.I64, (0, ir.Type.I64.highest)) for name in ("begin", "end"))
     cost = cost_model.item_picoseconds(kernel.body)
     if kernel.group is None:
@@ -29,13 +32,11 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
         builder.splice(_hoist_launch_invariants(kernel.body))
         row = RowBuilder(builder, kernel.body, kernel.index[-1], processor)
         extents = [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)]
-        _walk(
-            row,
-            extents,
-            begin,
-            end,
-            cache_blocking.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None,
-        )
+        columns = cache_blocking.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None
+        if blocking:
+            blocking.build(builder, begin, end, lambda: _walk(row, extents, begin, end, columns))
+        else:
+            _walk(row, extents, begin, end, columns)
         granule = row.schedule.items
     else:
         builder = GroupBuilder(kernel, processor)
@@ -98,7 +99,7 @@ def _walk(
     first = b.op(ir.Opcode.FLOORDIV, b.max(begin, 0), size)
     stop = b.min(b.add(b.op(ir.Opcode.FLOORDIV, b.max(b.sub(end, 1), 0), size), 1), extents[0])
     if len(extents) > 2 or columns is None:
-        with _counted_loop(b, first, stop) as counter:
+        with counted_loop(b, first, stop) as counter:
             b.new[b.kernel.index[-len(extents)]] = counter
             before = b.mul(counter, size)
             _walk(row, extents[1:], b.sub(begin, before), b.sub(end, before), columns)
@@ -108,33 +109,10 @@ def _walk(
     leftmost = b.select(is_one_row, b.max(b.sub(begin, before), 0), 0)
     rightmost = b.select(is_one_row, b.min(b.sub(end, before), extents[1]), extents[1])
     with (
-        _strip_mined(b, first, stop, ir.Const(b.kernel.threshold(*cache_blocking.BLOCK_ROWS), ir.Type.I64)) as (
-            top,
-            bottom,
-        ),
-        _strip_mined(b, leftmost, rightmost, columns) as (left, right),
-        _counted_loop(b, top, bottom) as counter,
+        strip_mined(b, first, stop, b.kernel.threshold(*cache_blocking.BLOCK_ROWS)) as (top, bottom),
+        strip_mined(b, leftmost, rightmost, columns) as (left, right),
+        counted_loop(b, top, bottom) as counter,
     ):
         b.new[b.kernel.index[-2]] = counter
         before = b.mul(counter, size)
         _walk(row, extents[1:], b.max(b.sub(begin, before), left), b.min(b.sub(end, before), right), columns)
-
-
-@contextmanager
-def _counted_loop(b: codegen.Simplifier, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
-    """Builds a loop from a start that is not negative, and yields its counter."""
-    counter = ir.Variable(ir.Type.I64, (0, max(b.facts.bounds(stop)[1] - 1, 0)))
-    with b.inside() as body:
-        yield counter
-    b.emit(ir.For(counter, start, stop, (), (), body))
-
-
-@contextmanager
-def _strip_mined(
-    b: codegen.Simplifier, start: ir.Value, stop: ir.Value, length: ir.Value
-) -> Iterator[tuple[ir.Value, ...]]:
-    """Builds a loop over a range in strips of `length`, and yields the limits of each strip."""
-    count = b.op(ir.Opcode.FLOORDIV, b.add(b.sub(stop, start), b.sub(length, 1)), length)
-    with _counted_loop(b, ir.Const(0, ir.Type.I64), count) as number:
-        low = b.add(start, b.mul(number, length))
-        yield low, b.min(b.add(low, length), stop)
