@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 BLOCK_SIZE = 256
@@ -11,28 +12,45 @@ BLOCK_SIZE = 256
 _MARKER = b"\0anabranch-launch:"
 
 
+class Entry(NamedTuple):
+    """A function of a module, and what a launch must know about it. Slots and fields are given by their positions."""
+
+    symbol: str
+    """The linker's name for it."""
+    items_per_thread: int = 1
+    masks: Sequence[int] = ()
+    """The bits that must be 0 in each slot's pointer, if it has vector accesses. A thread's items are then adjacent."""
+    multiples: Sequence[tuple[int, int]] = ()
+    """The fields that its vector accesses need to be multiples, each with of what."""
+    shortest_row: int = 0
+    """The least last extent of a grid for which its vector accesses pay."""
+    shared_bytes: int = 0
+    """The dynamic shared memory that each block needs."""
+
+
 class CudaBinary(NamedTuple):
     """NVRTC's output, and what a launch must know about it."""
 
     code: bytes
     """A cubin, or PTX for a GPU that is newer than the compiler."""
-    shared_bytes: int = 0
-    """The dynamic shared memory that each block needs."""
-    items_per_thread: int = 1
-    symbol: str | None = None
-    """The linker's name for a native entry point."""
+    entries: Sequence[Entry]
+    """The one with vector accesses, if there is one; the plain one; and then the checked one, if there is a `test`."""
+    test: str | None = None
+    """The text of the `LaunchTest` that a launch must pass for any but the checked entry."""
+    offsets: Sequence[tuple[int, int, int]] = ()
+    """The pointers that the host must move on: a slot, a field, and the bytes for each 1 in that field."""
+    has_faults: bool = False
+    """Whether the last slot is that of the fault record, and the last field its place."""
     private_bytes: int = 0
     """The private arrays of one thread, if they outgrow the stack that it starts with."""
 
     def pack(self) -> bytes:
-        """The bytes for `Binary.code`. Most kernels need no metadata, and so are a plain cubin."""
-        return self.code if self == CudaBinary(self.code) else self.code + _MARKER + json.dumps(self[1:]).encode()
+        """The bytes for `Binary.code`: the code, and then the rest, which tools that read a cubin pass over."""
+        return self.code + _MARKER + json.dumps(self[1:]).encode()
 
     @classmethod
     def unpack(cls, packed: bytes) -> CudaBinary:
         """The inverse of `pack`. Raises `ValueError` or `TypeError` for damaged bytes."""
-        # NVRTC's output ends with a zero byte, and JSON never does.
-        if packed.endswith(b"\0"):
-            return cls(packed)
         code, _, details = packed.rpartition(_MARKER)
-        return cls(code, *json.loads(details))
+        entries, *rest = json.loads(details)
+        return cls(code, [Entry(*entry) for entry in entries], *rest)

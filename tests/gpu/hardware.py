@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ import threading
 import numpy as np
 import pytest
 from cupy.cuda import driver, runtime
+from streaming import PAIRS, Streaming
 
 import anabranch as ab
 from anabranch_conformance.support.slow_kernels import iterations_for, slow_copy
@@ -50,6 +52,54 @@ def test_a_thread_with_several_items_stops_at_the_grids_end():
         a = ab.zeros(2100, np.int32)
         increment[count](a)
         np.testing.assert_array_equal(a.numpy(), np.arange(2100) < count)
+
+
+def outcome(kernel, grid, whole, arguments, device):
+    """Whether a launch faults, and all that it left in memory."""
+    arrays, has_faulted = [ab.asarray(each.copy(), device=device) for each in whole], False
+    try:
+        kernel[grid](*arguments(arrays))
+        arrays[0].context.synchronize()
+    except ab.KernelError:
+        has_faulted = True
+    # An array that a faulted launch wrote cannot be read, but a copy of it can.
+    return has_faulted, [each.copy().numpy() for each in arrays]
+
+
+def test_generated_streaming_kernels_agree_with_the_cpu_at_every_entry(device, monkeypatch):
+    """Their launches are aligned and not, ragged, and faulty. The checking mode interprets each after every pass."""
+    symbols, launched, get_function, launch = {}, set(), driver.moduleGetFunction, driver.launchKernel
+    monkeypatch.setattr(
+        driver, "moduleGetFunction", lambda *args: symbols.setdefault(f := get_function(*args), args[1]) and f
+    )
+    monkeypatch.setattr(driver, "launchKernel", lambda *args: launched.add(symbols.get(args[0])) or launch(*args))
+    is_brief = "CUPY_STAND_IN" in os.environ and "CUPY_STAND_IN_ALL" not in os.environ
+    first, count = int(os.environ.get("STREAMING_SEED", 0)), len(PAIRS) if is_brief else 30
+    for seed in range(first, first + count):
+        made = Streaming(seed)
+        ours, reference = (ab.kernel_from_source(made.source) for _ in range(2))
+        for launch_of_it in made.launches():
+            monkeypatch.setenv("ANABRANCH_OPTIMISER", "check" + ",low-thresholds" * (seed % 3 == 2))
+            found = outcome(ours, *launch_of_it, device)
+            monkeypatch.setenv("ANABRANCH_OPTIMISER", "off")
+            np.testing.assert_equal(found, outcome(reference, *launch_of_it, "cpu"), f"seed {seed}:\n{made.source}")
+    assert launched >= {"ab_stream_kernel", "ab_stream_kernel_scalar", "ab_stream_kernel_checked"}
+
+
+def test_a_fault_reaches_the_host_through_its_mirror_once_when_every_item_has_one():
+    @ab.kernel
+    def gather(table, keys, out):
+        out[ab.index()] = table[keys[ab.index()]]
+
+    table, keys, out = ab.ones(5, F), ab.full(1 << 14, 7, np.int32), ab.empty(1 << 14, F)
+    with ab.Stream() as stream:
+        gather[keys.size](table, keys, out)
+        with pytest.raises(IndexError, match=r"index 7 .* 5"):
+            stream.synchronize()
+        keys[...] = 4
+        for _ in range(1030):  # The ring comes round to the same record.
+            gather[4](table, keys, out)
+        stream.synchronize()
 
 
 @pytest.mark.parametrize("group", [(1, 1), (1, 31), (3, 11), (7, 9), (32, 2), (33, 31), (32, 32)])

@@ -1,5 +1,6 @@
 """Makes binaries, with NVRTC and no GPU.
 
-`build` is the entry: it prints IR through `dialect`, whose code may call `device_functions`, and runs NVRTC.
+`build` runs NVRTC on the source that `entries` makes of a kernel, with the passes of `vectors` and `addresses`. That
+prints IR through `dialect`, whose code may call `device_functions`.
 `native_source` does the same for hand-written CUDA C++.
 """

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from cupy.cuda import nvrtc
 
 import anabranch as ab
-from anabranch.spi import Binary, Target, codegen, ir
-from anabranch_cuda.binary import CudaBinary
-from anabranch_cuda.compiler.dialect import CudaC
+from anabranch.spi import Binary, Target, ir
+from anabranch_cuda.compiler.entries import print_entries
 from anabranch_cuda.discovery import requirements, targets
 
 _FAST = ("--ftz=true", "--prec-div=false", "--prec-sqrt=false")
@@ -32,15 +31,12 @@ class BuildResult(NamedTuple):
 
 def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     """The binary of a prepared kernel."""
-    dialect = CudaC(kernel, target)
-    source = codegen.print_c(dialect)
+    source, compiled = print_entries(kernel, target)
     # What may be fused is written as fma, so that the compiler has no choices to make.
     built = build(source, target, ["--fmad=false", *(_FAST if kernel.math == "fast" else ())])
     if built.code is None:
         raise ab.CompileError(f"NVRTC could not build {kernel.name!r}", code="cuda-refused", note=built.log)
-    compiled = CudaBinary(
-        built.code, dialect.dynamic_shared_bytes, dialect.items_per_thread, None, _private_bytes(kernel)
-    )
+    compiled = compiled._replace(code=built.code, private_bytes=_private_bytes(kernel))
     return Binary(code=compiled.pack(), source=source)
 
 

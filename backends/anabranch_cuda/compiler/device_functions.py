@@ -10,13 +10,14 @@ struct Min { template <typename T> static __device__ T of(T a, T b) { return a <
 struct Max { template <typename T> static __device__ T of(T a, T b) { return a > b || a != a ? a : b; } };
 
 // Each lane gets the result for the lanes up to its own. Values move only upwards, so none comes from a missing lane.
-template <typename Op, int LANES, typename T>
+// With ONLY_LAST, only lane LANES - 1 must be right, and if that ends a power of two it needs none of the tests.
+template <typename Op, int LANES, bool ONLY_LAST, typename T>
 __device__ __forceinline__ T warp_scan(unsigned mask, T value)
 {
     #pragma unroll
     for (unsigned step = 1; (int)step < LANES; step *= 2) {
         const T below = __shfl_up_sync(mask, value, step);
-        if (threadIdx.x % 32 >= step) value = Op::of(below, value);
+        if ((ONLY_LAST && (LANES & (LANES - 1)) == 0) || threadIdx.x % 32 >= step) value = Op::of(below, value);
     }
     return value;
 }
@@ -29,7 +30,7 @@ __device__ __forceinline__ T over_group(T value)
     const int WARPS = (N + 31) / 32;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const unsigned mask = warp < WARPS - 1 ? 0xffffffffu : 0xffffffffu >> (32 * WARPS - N);
-    value = warp_scan<Op, (N < 32 ? N : 32)>(mask, value);
+    value = warp_scan<Op, (N < 32 ? N : 32), (!RUNNING && (N < 32 || N % 32 == 0))>(mask, value);
     if (WARPS == 1) {
         __syncthreads();
         return RUNNING ? value : __shfl_sync(mask, value, (N - 1) % 32);
@@ -37,9 +38,20 @@ __device__ __forceinline__ T over_group(T value)
     T *const totals = (T *)warp_totals, *const running = (T *)running_totals;
     if (lane == 31 || threadIdx.x == N - 1) totals[warp] = value;
     __syncthreads();
-    if (warp == 0) running[lane] = warp_scan<Op, WARPS>(0xffffffffu, totals[lane < WARPS ? lane : 0]);
+    if (warp == 0) running[lane] = warp_scan<Op, WARPS, !RUNNING>(0xffffffffu, totals[lane < WARPS ? lane : 0]);
     __syncthreads();
     return !RUNNING ? running[WARPS - 1] : warp == 0 ? value : Op::of(running[warp - 1], value);
+}"""
+
+VECTOR = "template <typename T, int N> struct __align__(sizeof(T) * N) Vector { T elements[N]; };"
+
+CLAIM_RECORD = """\
+// Items compete in device memory. Only the winner writes to the report, which may lie across the bus.
+static __device__ __forceinline__ unsigned claim_record(unsigned *cell, unsigned *report, unsigned claim)
+{
+    const unsigned old = atomicCAS(cell, 0u, claim);
+    if (old == 0u && report != cell) *report = claim;
+    return old;
 }"""
 
 ATOMIC_ADD_FLOAT = """\

@@ -1,23 +1,25 @@
 """CUDA C, as a dialect of the shared printer.
 
-A kernel's parameters are the place of its first block on each of x, y and z, a pointer for each buffer, and the
-parameter block. The first three let one grid be run as several launches.
+A kernel's parameters are the place of its first block on each of x, y and z, the `report`, a pointer for each buffer,
+and the parameter block. The first three let one grid be run as several launches. The report is where a fault record is
+written: the host's mirror of the fault buffer, or else that buffer itself.
 """
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from anabranch.spi import Target, coarsening_pass, codegen, ir
-from anabranch_cuda.binary import BLOCK_SIZE
+from anabranch.spi import Target, codegen, ir
+from anabranch_cuda.binary import BLOCK_SIZE, Entry
 from anabranch_cuda.compiler import device_functions
+from anabranch_cuda.compiler.addresses import SIGN_INDICES
+from anabranch_cuda.compiler.vectors import VectorAccess
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
 
-_ITEMS_PER_THREAD = 4
-_COARSEN = coarsening_pass(_ITEMS_PER_THREAD, BLOCK_SIZE)
 _STATIC_SHARED_BYTES = 48 << 10
 _ALIGNMENT = 16
 """The alignment of shared arrays, which lets the compiler join neighbouring loads."""
@@ -72,8 +74,17 @@ def _atomics() -> dict[tuple[ir.AtomicKind, ir.Type], str]:
     return table
 
 
+class Preamble:
+    """What the entries of one module share, above their functions."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, None] = {}
+        self.tables: dict[ir.Memory, str] = {}
+        """The name of each constant memory."""
+
+
 class CudaC(codegen.CDialect):
-    """Spells one kernel as CUDA C, after coarsening it if that helps."""
+    """Spells one entry of a kernel as a function of CUDA C."""
 
     types: ClassVar = {
         Type.BOOL: "bool",
@@ -100,13 +111,17 @@ class CudaC(codegen.CDialect):
     barrier = "__syncthreads();"
     restrict = "__restrict__"
 
-    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
-        super().__init__(codegen.run_passes(kernel, target, [_COARSEN]), target)
-        self.items_per_thread = 1 if self.kernel is kernel else _ITEMS_PER_THREAD
-        self._coarse_axis = None if self.kernel is kernel else self.kernel.local_index[0].axis
-        self.dynamic_shared_bytes = 0
-        """The shared memory that a launch must ask for, which is known once the kernel is printed."""
+    def __init__(self, kernel: ir.Kernel, target: Target, entry: Entry, preamble: Preamble) -> None:
+        super().__init__(kernel, target)
+        self.entry = entry
+        """The entry that is printed, which then gets its `shared_bytes`."""
+        self.helpers, self._tables = preamble.texts, preamble.tables
+        self._coarse_axis = kernel.local_index[0].axis if entry.items_per_thread > 1 else None
+        self._vectors = {each.cells for each in kernel.body.walk() if isinstance(each, VectorAccess)}
         self._dynamic_offsets: dict[ir.Memory, int] = {}
+
+    def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
+        return codegen.run_passes(kernel, self.target, [SIGN_INDICES])
 
     def coordinate(self, coordinate: ir.Coordinate) -> str:
         kernel, axis = self.kernel, coordinate.axis
@@ -116,9 +131,13 @@ class CudaC(codegen.CDialect):
         else:  # A narrow grid fits on x in one launch.
             block = "blockIdx.x" if letter == "x" else f"((unsigned)first_{letter} + blockIdx.{letter})"
         if kernel.group is None:
-            items = f" * {self.items_per_thread}" * (axis == self._coarse_axis)
-            length = f"blockDim.{letter}"
-            return length if coordinate.kind == "local" else f"{block} * {length}{items} + threadIdx.{letter}"
+            items = f" * {self.entry.items_per_thread}" * (axis == self._coarse_axis)
+            length, thread = f"blockDim.{letter}", f"threadIdx.{letter}"
+            if coordinate.kind == "local":
+                return length
+            if items and self.entry.masks:
+                return f"({block} * {length} + {thread}){items}"
+            return f"{block} * {length}{items} + {thread}"
         # A group is one row of threads whatever its shape, since a block may have only 64 on z.
         size, inner = kernel.group[axis], math.prod(kernel.group[axis + 1 :])
         local = "threadIdx.x" + f" / {inner}" * (inner > 1) + f" % {size}" * (axis > 0)
@@ -128,13 +147,15 @@ class CudaC(codegen.CDialect):
         # The bound makes the compiler keep to the registers that a whole block can have.
         threads = math.prod(self.kernel.group or (BLOCK_SIZE,))
         return [
-            f'extern "C" __global__ void __launch_bounds__({threads}) {codegen.entry_name(self.kernel.abi)}(',
-            "    long long first_x, long long first_y, long long first_z,",
+            f'extern "C" __global__ void __launch_bounds__({threads}) {self.entry.symbol}(',
+            "    long long first_x, long long first_y, long long first_z, unsigned *report,",
             "    " + ",\n    ".join(self.parameters()) + ")",
         ]
 
     def parameters(self) -> list[str]:
         parameters = super().parameters()
+        if self.kernel.faults is not None:  # The report may be the same memory.
+            parameters[-2] = parameters[-2].replace(f"{self.restrict} ", "")
         if not any(isinstance(statement, ir.Barrier | ir.Collective) for statement in self.kernel.body.walk()):
             return parameters
         # A restricted pointer would let the compiler keep a value across a barrier at which another item changes it.
@@ -146,11 +167,23 @@ class CudaC(codegen.CDialect):
         if padded + device_functions.GROUP_CELLS_BYTES > _STATIC_SHARED_BYTES:
             self.helpers[f"extern __shared__ __align__({_ALIGNMENT}) unsigned char dynamic_shared[];"] = None
             for memory in sorted(sizes, key=lambda each: -each.element.nbytes):  # Then none needs padding.
-                self._dynamic_offsets[memory] = self.dynamic_shared_bytes
-                self.dynamic_shared_bytes += sizes[memory]
-        return super().frame(memories, body)
+                self._dynamic_offsets[memory] = self.entry.shared_bytes
+                self.entry = self.entry._replace(shared_bytes=self.entry.shared_bytes + sizes[memory])
+        tables = [self.table(memory) for memory in memories if memory.space is Space.CONSTANT]
+        self.helpers |= dict.fromkeys([self.params_type(), *tables])
+        arrays = [f"    {self.array(memory)};" for memory in memories if memory.space is not Space.CONSTANT]
+        if self._coarse_axis is not None:  # All its loops are off the hot path, and unrolling them is slow to compile.
+            body = [re.sub(r"^( *)for \(", r"\1#pragma unroll 1\n\g<0>", line) for line in body]
+        return [*self.heading(), "{", *arrays, *body, "}"]
+
+    def name(self, memory: ir.Memory) -> str:
+        if memory.space is Space.CONSTANT:
+            return self._tables.setdefault(memory, f"table{len(self._tables)}")
+        return super().name(memory)
 
     def array(self, memory: ir.Memory) -> str:
+        if memory in self._vectors:
+            return f"__align__({memory.nbytes}) {super().array(memory)}"
         if memory not in self._dynamic_offsets:
             return super().array(memory)
         element = self.types[self.stored(memory)]
@@ -178,7 +211,22 @@ class CudaC(codegen.CDialect):
         function = special.get((op.opcode, op.type))
         return f"{function}({', '.join(operands)})" if function else super().operation(op, operands)
 
+    def store(self, memory: ir.Memory, index: str, value: str) -> str:
+        return f"report[{index}] = {value};" if memory is self.kernel.faults else super().store(memory, index, value)
+
+    def own_statement(self, statement: ir.Statement, args: Sequence[str]) -> str:
+        if not isinstance(statement, VectorAccess):
+            return super().own_statement(statement, args)
+        self.helpers[device_functions.VECTOR] = None
+        type = f"Vector<{self.types[self.stored(statement.memory)]}, {statement.cells.size}>"
+        pointers = self.name(statement.cells), f"&{self.name(statement.memory)}[{args[0]}]"
+        source, target = pointers if statement.is_store else pointers[::-1]
+        return f"*({type} *){target} = *(const {type} *){source};"
+
     def atomic(self, atomic: ir.Atomic, index: str, operands: Sequence[str]) -> str:
+        if atomic.memory is self.kernel.faults:
+            self.helpers[device_functions.CLAIM_RECORD] = None
+            return f"claim_record(&{self.name(atomic.memory)}[{index}], &report[{index}], {operands[1]})"
         flushes = (atomic.kind, atomic.type, atomic.memory.space) == ("add", Type.F32, Space.GLOBAL)
         if not flushes or self.kernel.math == "fast":
             return super().atomic(atomic, index, operands)

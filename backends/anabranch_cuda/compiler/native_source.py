@@ -6,7 +6,7 @@ import contextlib
 import re
 
 from anabranch.spi import Binary, DeclaredParameter, NativeKernel, Target, ir
-from anabranch_cuda.binary import CudaBinary
+from anabranch_cuda.binary import CudaBinary, Entry
 from anabranch_cuda.compiler.build import build
 from anabranch_cuda.compiler.dialect import CudaC
 
@@ -65,7 +65,7 @@ def compile_native(kernel: NativeKernel, target: Target) -> Binary:
     symbol, codes = built.symbols
     declared = [_declared(int(code)) for code in re.findall(r"Li(\d+)E", codes)]
     kernel.check_signature(declared)
-    return Binary(code=CudaBinary(built.code, symbol=symbol).pack(), source=kernel.text)
+    return Binary(code=CudaBinary(built.code, [Entry(symbol)]).pack(), source=kernel.text)
 
 
 def _kernels_in(cubin: bytes) -> list[str]:

@@ -16,6 +16,7 @@ from anabranch.spi import (
     InterprocessDriver,
     LaunchCommand,
     Mark,
+    MirroringDriver,
     NativeDriver,
     NativeKernel,
     PinningDriver,
@@ -31,7 +32,7 @@ from anabranch_cuda.driver.graphs import CudaGraph
 from anabranch_cuda.driver.interprocess import SharedResources
 from anabranch_cuda.driver.programs import CudaNativeProgram, CudaProgram
 from anabranch_cuda.driver.queues import CudaQueue, new_stream
-from anabranch_cuda.driver.staging import StagedCopies
+from anabranch_cuda.driver.staging import StagedCopies, address_of
 
 _DLPACK_CUDA = 2
 _UNREGISTERED = 0
@@ -41,7 +42,14 @@ _SMALL_PINNED = 1 << 20
 
 
 class CudaDriver(
-    AddressedDriver, ExternalStreamDriver, GraphDriver, InterprocessDriver, NativeDriver, PinningDriver, UnloadingDriver
+    AddressedDriver,
+    ExternalStreamDriver,
+    GraphDriver,
+    InterprocessDriver,
+    MirroringDriver,
+    NativeDriver,
+    PinningDriver,
+    UnloadingDriver,
 ):
     """An open GPU. Its buffers are device addresses."""
 
@@ -51,11 +59,21 @@ class CudaDriver(
         self._staging = StagedCopies(self._gpu)
         self._shared = SharedResources(self._gpu, self._staging.deliver)
         self._consumers = ConsumerMarks(self._gpu, self._staging.deliver)
+        self._mirrors: dict[int, memoryview] = {}
 
     def allocate(self, nbytes: int) -> int:
         return self._gpu.allocate(nbytes)
 
+    def allocate_mirrored(self, nbytes: int) -> tuple[int, memoryview]:
+        """With unified addressing, which every 64-bit process has, kernels reach pinned memory at its own address."""
+        mirror = self._staging.pinned.take(nbytes)
+        buffer = self._gpu.allocate(nbytes)
+        self._mirrors[buffer], self._gpu.mirrors[buffer] = mirror, address_of(mirror)
+        return buffer, mirror
+
     def free(self, buffer: int) -> None:
+        self._gpu.mirrors.pop(buffer, None)
+        self._mirrors.pop(buffer, None)
         if not self._shared.free(buffer):
             self._gpu.free(runtime.free, buffer)
         self._gpu.sweep()

@@ -34,6 +34,8 @@ class Gpu:
         self.open_queues: dict[int, int] = {}
         """The stream of each queue, by the queue's id. While `streams_lock` is held, none of them is destroyed."""
         self.streams_lock = interrupt_safe(threading.RLock())
+        self.mirrors: dict[int, int] = {}
+        """The address at which kernels reach the host's mirror of a buffer of fault records, by the buffer."""
         self.stacks = ThreadStacks(index)
 
     def in_context(self, function: Callable[..., Any], *args: Any) -> Any:

@@ -28,10 +28,12 @@ class LaunchShapes(dict[Shape, Iterable[LaunchShape]]):
     It is a dict, so that a launch with a grid that it has seen costs one look-up.
     """
 
-    def __init__(self, abi: ir.Abi, processors: int, items_per_thread: int = 1) -> None:
+    def __init__(self, abi: ir.Abi, processors: int, items_per_thread: int = 1, are_adjacent: bool = False) -> None:
+        """A thread's items lie along x if they `are_adjacent`, and otherwise as `coarsening_pass` spreads them."""
         self._abi = abi
         self._processors = processors
         self._items_per_thread = items_per_thread
+        self._are_adjacent = are_adjacent
         self._largest = BLOCK_SIZE
 
     def __missing__(self, grid: Shape) -> Iterable[LaunchShape]:
@@ -50,6 +52,9 @@ class LaunchShapes(dict[Shape, Iterable[LaunchShape]]):
         if self._abi.group is not None:
             return _xyz(self._abi.group), (math.prod(self._abi.group), 1, 1)
         items = self._items_per_thread
+        if self._are_adjacent:
+            x, y, z = self._choose_block((-(-extents[0] // items), *extents[1:]))
+            return (x * items, y, z), (x, y, z)
         if items > 1 and self._abi.ndim == 1:
             return (BLOCK_SIZE * items, 1, 1), (BLOCK_SIZE, 1, 1)
         x, y, z = self._choose_block((extents[0], -(-extents[1] // items), extents[2]))

@@ -47,6 +47,10 @@ class PooledEvent:
         runtime.eventRecord(self.event, stream)
 
     def is_complete(self) -> bool:
+        # Any device may be current. But a thread with no context would open device 0, so only that one's events skip
+        # the look at the context. An error is asked for again in our own context, where it is sure to be ours.
+        if self._gpu.index == 0 and (status := runtime.eventQuery(self.event)) in (0, NOT_READY):
+            return not status
         return bool(self._gpu.call("wait for the device", is_complete, self.event))
 
     def __del__(self) -> None:

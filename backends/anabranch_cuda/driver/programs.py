@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import operator
 import struct
 import weakref
 from collections.abc import Callable, Sequence
@@ -10,8 +11,9 @@ from collections.abc import Callable, Sequence
 from cupy.cuda import driver
 
 import anabranch as ab
-from anabranch.spi import Binary, NativeKernel, codegen, ir
-from anabranch_cuda.binary import CudaBinary
+from anabranch.spi import Binary, NativeKernel, ir
+from anabranch_cuda.binary import CudaBinary, Entry
+from anabranch_cuda.driver.choices import Choices, Function
 from anabranch_cuda.driver.error_translation import CUDA_ERRORS, is_sticky, status_of, translate_error
 from anabranch_cuda.driver.gpu import Gpu
 from anabranch_cuda.driver.launch_shapes import LaunchShapes, NativeLaunchShapes, Shape
@@ -52,28 +54,40 @@ class CudaProgram:
 
     def __init__(self, gpu: Gpu, binary: Binary, abi: ir.Abi) -> None:
         compiled = _unpack(binary, abi)
-        self._function = _load(gpu, self, abi, compiled, codegen.entry_name(abi))
-        self._shared_bytes, self.private_bytes = compiled.shared_bytes, compiled.private_bytes
-        self._shapes = LaunchShapes(abi, gpu.processors, compiled.items_per_thread)
-        layout = struct.Struct(f"<{3 + len(abi.slots)}Q{struct.calcsize(abi.params_format)}s")
+        functions = [
+            Function(
+                handle, LaunchShapes(abi, gpu.processors, entry.items_per_thread, bool(entry.masks)), entry.shared_bytes
+            )
+            for handle, entry in zip(_load(gpu, self, abi, compiled), compiled.entries, strict=True)
+        ]
+        self._choices = Choices(compiled, abi, functions)
+        self._masks, self.private_bytes = compiled.entries[0].masks, compiled.private_bytes
+        self._mirrors = gpu.mirrors if compiled.has_faults else None
+        layout = struct.Struct(f"<{4 + len(abi.slots)}Q{struct.calcsize(abi.params_format)}s")
         self._pack = layout.pack_into
         self.nbytes = layout.size
 
     def launch(self, stream: int, arguments: ArgumentTable, grid: Shape, buffers: Sequence[int], params: bytes) -> None:
         """Queue the kernel on a stream. It needs the context to be current, and raises CuPy's errors."""
-        for (at_x, at_y, at_z), (x, y, z, across, down, deep) in self._shapes[grid]:
-            self._pack(arguments.cells, 0, at_x, at_y, at_z, *buffers, params)
-            driver.launchKernel(
-                self._function, x, y, z, across, down, deep, self._shared_bytes, stream, arguments.table, 0
-            )
+        shifts, function, if_aligned = self._choices[self._choices.integers(params)]
+        report = 0 if self._mirrors is None else self._mirrors.get(buffers[-1], buffers[-1])
+        if shifts:
+            buffers = list(map(operator.add, buffers, shifts))
+        if if_aligned and not any(map(operator.and_, buffers, self._masks)):
+            function = if_aligned
+        handle, shapes, shared_bytes = function
+        for (at_x, at_y, at_z), (x, y, z, across, down, deep) in shapes[grid]:
+            self._pack(arguments.cells, 0, at_x, at_y, at_z, report, *buffers, params)
+            driver.launchKernel(handle, x, y, z, across, down, deep, shared_bytes, stream, arguments.table, 0)
 
 
 class CudaNativeProgram(CudaProgram):
     """A hand-written kernel that is loaded. Its arrays are pointers to their first elements."""
 
     def __init__(self, gpu: Gpu, binary: Binary, kernel: NativeKernel) -> None:
-        compiled = _unpack(binary, kernel.abi)._replace(shared_bytes=kernel.shared_bytes)
-        self._function = _load(gpu, self, kernel.abi, compiled, compiled.symbol or kernel.entry)
+        compiled = _unpack(binary, kernel.abi)
+        entries = [entry._replace(shared_bytes=kernel.shared_bytes) for entry in compiled.entries]
+        (self._function,) = _load(gpu, self, kernel.abi, compiled._replace(entries=entries))
         self._shared_bytes = kernel.shared_bytes
         most_threads = gpu.call(
             "describe a kernel", driver.funcGetAttribute, driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self._function
@@ -99,10 +113,10 @@ def _unpack(binary: Binary, abi: ir.Abi) -> CudaBinary:
         raise _load_error(abi, "the compiled code is damaged") from None
 
 
-def _load(gpu: Gpu, owner: CudaProgram, abi: ir.Abi, compiled: CudaBinary, symbol: str) -> int:
-    """Load the code, and return its function, which stays loaded while its owner lives."""
+def _load(gpu: Gpu, owner: CudaProgram, abi: ir.Abi, compiled: CudaBinary) -> list[int]:
+    """Load the code, and return the function of each entry, which stays loaded while its owner lives."""
 
-    def load() -> int:
+    def load() -> list[int]:
         module = driver.moduleLoadData(compiled.code)
         steps = [(driver.moduleUnload, module)]
         owner.discard = discard = weakref.finalize(owner, gpu.discarded.extend, steps)
@@ -110,19 +124,22 @@ def _load(gpu: Gpu, owner: CudaProgram, abi: ir.Abi, compiled: CudaBinary, symbo
         if compiled.private_bytes:
             gpu.stacks.expect(compiled.private_bytes)
             steps.append((gpu.stacks.shrink, 0))
-        function: int = driver.moduleGetFunction(module, symbol)
-        if compiled.shared_bytes:
+        return [function_of(module, entry) for entry in compiled.entries]
+
+    def function_of(module: int, entry: Entry) -> int:
+        function: int = driver.moduleGetFunction(module, entry.symbol)
+        if entry.shared_bytes:
             attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             try:
-                driver.funcSetAttribute(function, attribute, compiled.shared_bytes)
+                driver.funcSetAttribute(function, attribute, entry.shared_bytes)
             except CUDA_ERRORS as error:
-                raise (error if is_sticky(error) else _shared_limit_error(abi, compiled.shared_bytes)) from None
+                raise (error if is_sticky(error) else _shared_limit_error(abi, entry.shared_bytes)) from None
         return function
 
     gpu.sweep()
     try:
         with gpu.capture_lock:
-            return int(gpu.in_context(load))
+            return list(gpu.in_context(load))
     except CUDA_ERRORS as error:
         ours = translate_error(error, f"load {abi.name!r}")
         raise (

@@ -53,15 +53,15 @@ class StagedCopies:
 
     def is_pageable(self, host: memoryview) -> bool:
         """Whether the memory is ordinary, and not pinned."""
-        attributes = self._gpu.call("look up host memory", runtime.pointerGetAttributes, _address(host))
+        attributes = self._gpu.call("look up host memory", runtime.pointerGetAttributes, address_of(host))
         return bool(attributes.type != runtime.memoryTypeHost)
 
     def write(self, stream: int, address: int, data: memoryview) -> None:
         """Queue a copy from the host to a device address."""
         block = None if data.nbytes <= _INLINE_BYTES else self._stage(stream, data)
         if block is not None:
-            ctypes.memmove(_address(block), _address(data), data.nbytes)
-        source = _address(data if block is None else block)
+            ctypes.memmove(address_of(block), address_of(data), data.nbytes)
+        source = address_of(data if block is None else block)
         self._gpu.call(
             "copy to the device", runtime.memcpyAsync, address, source, data.nbytes, runtime.memcpyDefault, stream
         )
@@ -71,7 +71,7 @@ class StagedCopies:
     def read(self, stream: int, address: int, into: memoryview) -> None:
         """Queue a copy from a device address to the host. A staged one is complete only after `deliver`."""
         block = self._stage(stream, into)
-        target = _address(into if block is None else block)
+        target = address_of(into if block is None else block)
         self._gpu.call(
             "copy from the device", runtime.memcpyAsync, target, address, into.nbytes, runtime.memcpyDefault, stream
         )
@@ -88,7 +88,7 @@ class StagedCopies:
                 while copies and copies[0].end.is_complete():
                     _, block, into = copies[0]
                     if into is not None:
-                        ctypes.memmove(_address(into), _address(block), into.nbytes)
+                        ctypes.memmove(address_of(into), address_of(block), into.nbytes)
                     finished.append(copies.popleft())
                 if not copies:
                     del self._staged[stream]
@@ -115,5 +115,6 @@ class StagedCopies:
             self._staged.setdefault(stream, deque()).append(staged)
 
 
-def _address(host: memoryview) -> int:
+def address_of(host: memoryview) -> int:
+    """The address of the first byte."""
     return int(np.frombuffer(host, np.uint8).__array_interface__["data"][0])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch_cuda.binary import CudaBinary
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 
@@ -41,7 +42,7 @@ def test_a_target_needs_no_device_and_gives_a_whole_cubin(arch):
     programs, sections = struct.unpack_from("<QQ", result.binary, 32)
     program_size, program_count, section_size, section_count = struct.unpack_from("<4H", result.binary, 54)
     end = max(programs + program_size * program_count, sections + section_size * section_count)
-    assert (result.binary[:4], len(result.binary)) == (b"\x7fELF", end)
+    assert (result.binary[:4], len(CudaBinary.unpack(result.binary).code)) == (b"\x7fELF", end)
     assert arch.encode() in result.binary
     assert 'extern "C" __global__' in result.source
 
@@ -52,10 +53,31 @@ def test_an_unknown_architecture_lists_the_choices(arch):
         compiled(saxpy, 64, F(2), ROW, ROW.copy(), target=f"cuda:{arch}")
 
 
-def test_saxpy_issues_all_of_a_threads_loads_before_its_first_store(ptx_of):
-    accesses = re.findall(r"(ld|st)\.global(\.nc)?\.[fb]32", ptx_of(saxpy, 64, F(2), ROW, ROW.copy()))
-    outline = "".join("c" if cached else kind[0] for kind, cached in accesses)
-    assert "ccccllllssss" in outline
+def lookup(table, keys, out):
+    i = ab.index()
+    out[i] = table[keys[i]]
+
+
+def stencil(u, out):
+    i, j = ab.index()
+    if 0 < i < u.shape[0] - 1 and 0 < j < u.shape[1] - 1:
+        out[i, j] = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
+
+
+@pytest.mark.parametrize(
+    ("body", "grid", "args", "vector", "scalar"),
+    [
+        (saxpy, 64, (F(2), ROW, ROW.copy()), "LLS", "l{8}s{4}"),
+        (lookup, 64, (ROW, np.zeros(64, np.int32), ROW.copy()), "Ll{4}S", "l{8}s{4}"),
+        (stencil, (64, 64), (SQUARE, SQUARE.copy()), "[Ll]{5}S", "l{16}s{4}"),
+    ],
+)
+def test_a_thread_makes_all_its_loads_before_its_first_store(ptx_of, body, grid, args, vector, scalar):
+    """A capital is an access of 128 bits."""
+    entries = dict(re.findall(r"(?s)\.entry ab_[a-z]+_kernel(\w*)(.*?)\n}", ptx_of(body, grid, *args)))
+    for suffix, wanted in (("", vector), ("_scalar", scalar)):
+        accesses = re.findall(r"(l|s)[dt]\.global(?:\.nc)?(\.v4)?\.[fbu]32", entries[suffix])
+        assert re.search(wanted, "".join(kind.upper() if is_vector else kind for kind, is_vector in accesses))
 
 
 @pytest.mark.parametrize(("math", "fuses", "flushes"), [("strict", 0, 0), ("default", 1, 0), ("fast", 1, 1)])

@@ -220,6 +220,23 @@ def test_a_waiting_queue_goes_on_when_the_recorder_is_killed(device, bare, tmp_p
         assert after.wait(TIMEOUT), "the queue still waits for a process that was killed"
 
 
+def test_a_mirroring_driver_leaves_a_whole_fault_record_in_its_place_on_the_host(bare):
+    require_extension(bare.driver, spi.MirroringDriver)
+    b, words = builder(bare.target, "faulty"), ir.FAULT_WORDS
+    b.check(b.ne(b.index[0], 5), ir.Site("assert", "{0}", None), [b.add(b.index[0], 4)])
+    program, (buffer, mirror) = bare.load(b.finish()), bare.driver.allocate_mirrored(12 * words)
+    records = np.frombuffer(mirror, np.uint32, 3 * words).reshape(3, words)
+    records[:] = 0
+    bare.write(bare.first, buffer, 0, np.zeros(12 * words, np.uint8))
+    bare.first.launch(*program.command(100, [buffer], words))
+    bare.first.launch(*program.command(5, [buffer], 2 * words))
+    bare.finish(bare.first)
+    found = records.copy()
+    bare.driver.free(buffer)
+    assert found[1, [0, ir.FAULT_ITEM_WORD, ir.FAULT_VALUE_WORD]].tolist() == [1, 5, 9]
+    assert not found[[0, 2]].any()
+
+
 def test_a_watching_driver_reports_a_read_of_recycled_memory_but_keeps_its_bytes(bare):
     require_extension(bare.driver, spi.WatchingDriver)
     b = builder(bare.target, "watched")

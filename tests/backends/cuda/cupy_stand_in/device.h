@@ -38,6 +38,8 @@ template <int... I> struct Indices { template <typename... A> static void run(vo
 template <typename... A> void run(void (*f)(A...), void **at) { Indices<__integer_pack(int(sizeof...(A)))...>::run(f, at); }
 }
 
+struct __align__(16) float4 { float x, y, z, w; };
+
 #define threadIdx host::place.thread
 #define blockIdx host::place.block
 #define blockDim host::place.threads

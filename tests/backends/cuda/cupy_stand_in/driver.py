@@ -159,6 +159,9 @@ def _copy_arguments(sizes, table):
             )
             continue
         pointer = ctypes.c_uint64.from_address(address).value
+        if not pointer:
+            values.append(ctypes.c_uint64(0))
+            continue
         # An empty array may lie at the very end of its memory.
         block = _memory.find(pointer) or _memory.find(pointer - 1)
         _require(block is not None, f"a kernel was given {pointer:#x}, which is not in memory that a GPU can reach")

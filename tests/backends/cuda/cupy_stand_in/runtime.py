@@ -205,13 +205,20 @@ def eventRecord(event, stream):
     _state.owned(_event(event), "an event").record(_streams.stream(stream))
 
 
-@_call
 def eventQuery(event):
-    """It returns its status, and raises nothing."""
+    """It returns its status, and raises nothing. Any device may be current, and a thread with none gets device 0."""
+    if _state.current() is None:
+        _require(_event(event).gpu.index == 0, "a wait for another GPU opened device 0")
+        setDevice(0)
+    return _query(event)
+
+
+@_call
+def _query(event):
     is_reached = _event(event).latest()
     if not is_reached():
         _state.changed.wait(2e-4)  # The streams' threads need the GIL.
-    return _state.current().sticky or (0 if is_reached() else _state.NOT_READY)
+    return _state.current().sticky or _event(event).gpu.sticky or (0 if is_reached() else _state.NOT_READY)
 
 
 @_call

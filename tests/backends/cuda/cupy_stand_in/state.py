@@ -83,7 +83,7 @@ def in_context(error):
             require(current() is not None, f"{function.__name__} was called by a thread with no context")
             require(all(type(arg) in (int, bytes, str) for arg in args), f"{function.__name__} was given {args}")
             with changed:
-                if current().sticky and function.__name__ != "eventQuery":
+                if current().sticky and function.__name__ != "_query":
                     raise error(current().sticky)
                 return function(*args)
 

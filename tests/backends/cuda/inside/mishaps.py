@@ -7,6 +7,7 @@ import runpy
 import signal
 import threading
 import time
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -75,6 +76,47 @@ def test_the_checking_mode_finds_nothing_wrong_with_a_coarsened_kernel(monkeypat
     a = np.zeros(shape, np.int32)
     ab.kernel_from_source("def increment(a):\n    a[ab.index()] += 1")[shape](a)
     assert (a == 1).all()
+
+
+@pytest.mark.parametrize(("index", "current"), [(0, 0), (0, 1), (1, 1), (1, 0)])
+def test_a_launch_and_a_wait_make_few_calls_and_leave_the_current_device_alone(monkeypatch, index, current):
+    a, calls, query = ab.zeros(4, np.int32, device=f"cuda:{index}"), [], runtime.eventQuery
+    stream = ab.current_stream(a.context)
+    for _ in range(20):  # Events are made, and a stream's first pieces of work get a batch each.
+        increment[4](a)
+        stream.synchronize()
+    runtime.setDevice(current)
+    monkeypatch.setattr(runtime, "eventQuery", lambda event: finish(stream) or query(event))
+    for module in (driver, runtime):
+        for name, call in vars(module).copy().items():
+            if isinstance(call, types.FunctionType) and not name.startswith("_"):
+                monkeypatch.setattr(module, name, lambda *args, n=name, c=call: calls.append(n) or c(*args))
+    increment[4](a)
+    stream.synchronize()
+    monkeypatch.undo()
+    assert [name for name in calls if not name.startswith("ctx")] == ["launchKernel", "eventRecord", "eventQuery"]
+    assert index != current or len(calls) == 5 + index, calls
+    assert (state.current().index, a.numpy().tolist()) == (current, [3] * 4)
+    runtime.setDevice(0)
+
+
+def finish(stream):
+    """Wait with no call, so that one poll is enough."""
+    with state.changed:
+        behind(stream).synchronize()
+
+
+def test_vector_accesses_are_chosen_by_the_pointer_and_not_by_the_offset(monkeypatch):
+    """Another library's view has an offset of 0, whatever its address."""
+    runtime.setDevice(0)
+    owner, launch, functions = cupy.asarray(np.zeros(80, np.int32)), driver.launchKernel, []
+    monkeypatch.setattr(driver, "launchKernel", lambda *args: functions.append(args[0]) or launch(*args))
+    for start in (0, 1, 4):
+        interface = owner.__cuda_array_interface__ | {"shape": (64,), "data": (owner.data.ptr + 4 * start, False)}
+        increment[64](ab.asarray(types.SimpleNamespace(__cuda_array_interface__=interface)))
+    ab.current_stream().synchronize()
+    assert functions[0] == functions[2] != functions[1]
+    assert cupy.asnumpy(owner).tolist() == [1, 2, 2, 2] + [3] * 60 + [2, 1, 1, 1] + [0] * 12
 
 
 @pytest.mark.parametrize("make", [np.zeros, ab.pinned])

@@ -1,6 +1,7 @@
 """The stand-in refuses each mistake that a GPU would punish."""
 
 import ctypes
+import functools
 import os
 import threading
 
@@ -31,6 +32,7 @@ KERNEL no_barrier(int *a, int at) {
 }
 KERNEL overflow(int *a, int at) { a[0] = at + 2147483647; }
 KERNEL misaligned(int *a, int at) { *(int *)((char *)a + at) = 1; }
+KERNEL misaligned_vector(int *a, int at) { *(float4 *)a = *(const float4 *)(a + at); }
 KERNEL past_shared(int *a, int at) { __shared__ int cells[4]; cells[at] = 1; a[0] = cells[0]; }
 """
 ADD_TINY = """
@@ -142,9 +144,15 @@ def elsewhere(action):
         raise error
 
 
+def event_of_gpu_1():
+    runtime.setDevice(1)
+    return runtime.eventCreateWithFlags(0)
+
+
 SHARED = runtime.eventInterprocess | runtime.eventDisableTiming
 MISTAKES = {
     "no context": lambda b: elsewhere(b.launch),
+    "opened device 0": lambda b: elsewhere(functools.partial(runtime.eventQuery, event_of_gpu_1())),
     "while GPU 1 was current": lambda b: (runtime.setDevice(1), b.launch()),
     "a stream of GPU 0": lambda b: (runtime.setDevice(1), b.event()),
     r"\(1, 65536, 1, .* past CUDA's limits": lambda b: b.launch(sizes=(1, 65536, 1, 1, 1, 1)),
@@ -186,6 +194,7 @@ WRONG_WORK = [
     ("leaves out its caller", lambda b: b.run("own_lane_missing", 2)),
     ("leaves undefined", lambda b: b.run("overflow", 1, at=1)),
     ("leaves undefined", lambda b: b.run("misaligned", 1, at=2)),
+    ("leaves undefined", lambda b: b.run("misaligned_vector", 1, at=6)),
     ("leaves undefined", lambda b: b.run("past_shared", 1, at=4)),
     ("memory or code was freed", lambda b: b.free_early(runtime.free, b.memory)),
     ("memory or code was freed", lambda b: b.free_early(driver.moduleUnload, b.module)),

@@ -35,9 +35,9 @@ def coarsened(kernel, target=TARGET):
 
 
 @settings(max_examples=60)
-@given(st.lists(st.integers(1, 20), min_size=1, max_size=3), st.integers(1, 5), st.integers(1, 8))
-def test_each_item_runs_once(grid, items, group_size):
-    coarsening = coarsening_pass(items, group_size)
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=3), st.integers(1, 5), st.integers(1, 8), st.booleans())
+def test_each_item_runs_once(grid, items, group_size, adjacent):
+    coarsening = coarsening_pass(items, group_size, adjacent=adjacent)
     kernel, out = coarsening.run(visiting(len(grid)), TARGET), np.zeros(np.prod(grid), np.int32)
     ir.verify(kernel)
     threads = coarsening.interpreter(kernel, grid, {kernel.buffers[0]: out})
@@ -53,15 +53,15 @@ def test_the_coarse_axis_is_that_of_rows_where_there_are_any(ndim, axis):
 
 
 def test_all_of_a_threads_loads_come_before_its_first_store():
-    whole = coarsened(visiting()).body.statements[-1].otherwise
+    whole = next(each for each in coarsened(visiting()).body.statements if isinstance(each, ir.If)).otherwise
     assert [type(each) for each in whole.walk() if isinstance(each, ir.Access)] == [ir.Load] * 4 + [ir.Store] * 4
 
 
 LEFT_ALONE = {
     "group": {"group": (64,)},
     "loop": {"extra": lambda b, out: b.for_(0, 3, lambda k: [])},
-    "atomic": {"extra": lambda b, out: b.atomic("add", out, 0, 1)},
-    "private array": {"extra": lambda b, out: b.store(b.allocate(ir.Space.PRIVATE, I32, 2, "own"), 0, 1)},
+    "used atomic": {"extra": lambda b, out: b.store(out, 1, b.atomic("add", out, 0, 1))},
+    "private array": {"extra": lambda b, out: b.store(out, 0, b.load(b.allocate(ir.Space.PRIVATE, I32, 2, "own"), 0))},
     "long body": {"extra": lambda b, out: [b.store(out, at, at) for at in range(48)]},
 }
 
