@@ -69,7 +69,7 @@ class Rewriter(ir.Builder):
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
         """Rewrite an operation, and return the value that replaces it."""
-        return self.operation(old.opcode, self.get_all(old.args), old.type)
+        return self.operation(old.opcode, tuple(map(self.new.get, old.args, old.args)), old.type)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         """Rewrite any statement that is not an operation, a branch or a loop.

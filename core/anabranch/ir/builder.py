@@ -63,7 +63,7 @@ class Builder:
         was defined.
         """
         statements = self.current.statements
-        if statements and value in statements[-1].defines():
+        if statements and (value is statements[-1] or value in statements[-1].defines()):
             value.bounds = bounds
         return value
 
@@ -85,8 +85,9 @@ class Builder:
 
     def op(self, opcode: Opcode, *operands: Operand) -> Value:
         """Append any operation but a select or a cast, and return its result. At least one operand must be a value."""
-        type = next(operand.type for operand in operands if isinstance(operand, Value))
-        args = tuple([as_value(operand, type) for operand in operands])
+        first = operands[0]
+        type = first.type if isinstance(first, Value) else next(a.type for a in operands if isinstance(a, Value))
+        args = tuple([operand if isinstance(operand, Value) else Const(operand, type) for operand in operands])
         return self.operation(opcode, args, Type.BOOL if opcode in COMPARISONS else type)
 
     add = _binary(Opcode.ADD)

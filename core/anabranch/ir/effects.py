@@ -41,7 +41,7 @@ ALL = Effects(None, None, synchronises=True, stops=True)
 
 def combined(effects: Iterable[Effects]) -> Effects:
     """Return the effects of several statements together."""
-    reads, writes, synchronises, stops = zip(PURE, *(each for each in effects if each is not PURE), strict=True)
+    reads, writes, synchronises, stops = zip(*dict.fromkeys([PURE, *effects]), strict=True)
     return Effects(_union(reads), _union(writes), any(synchronises), any(stops))
 
 

@@ -39,7 +39,10 @@ class Statement:
 
     def uses(self) -> tuple[Value, ...]:
         """Return every value that the statement reads, what its regions yield included."""
-        return self.args + tuple(value for region in self.regions for value in region.yields)
+        uses = self.args
+        for region in self.regions:
+            uses += tuple(region.yields)
+        return uses
 
     def defines(self) -> tuple[Value, ...]:
         """Return the statement's results, and a loop's own variables."""
@@ -61,12 +64,23 @@ class Region:
         while pending:
             statement = pending.pop()
             yield statement
-            for region in reversed(statement.regions):
-                pending += reversed(region.statements)
+            if statement.regions:
+                for region in statement.regions[::-1]:
+                    pending += region.statements[::-1]
 
     def effects(self) -> Effects:
         """Return the side effects of all the region's statements, at any depth."""
-        return combined([statement.effects for statement in self.walk()])
+        found: list[Effects] = []
+        _collect_effects(self, found)
+        return combined(found)
+
+
+def _collect_effects(region: Region, found: list[Effects]) -> None:
+    for statement in region.statements:
+        if type(statement) is not Op:
+            found.append(statement.effects)
+            for inner in statement.regions:
+                _collect_effects(inner, found)
 
 
 class Op(Statement, Value):
@@ -75,7 +89,7 @@ class Op(Statement, Value):
     effects = PURE
 
     def __init__(self, opcode: Opcode, args: tuple[Value, ...], type: Type, exact: bool = False) -> None:
-        Value.__init__(self, type)
+        self.type, self.bounds = type, None
         self.opcode = opcode
         """The kind of operation."""
         self.args = args

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_LARGEST_FLOAT32 = 3.4028234663852886e38
+
 
 class Type(enum.Enum):
     """A scalar type. A value has one of `BOOL`, `I32`, `U32`, `I64`, `U64`, `F32` and `F64`.
@@ -71,10 +73,12 @@ class Type(enum.Enum):
         """Return a Python number as this type holds it: integers wrap, and floats round."""
         if self.is_integer:
             return (int(number) - self.lowest) % (1 << self.bits) + self.lowest
-        if self is Type.BOOL:
+        if not self.is_float:
             return bool(number)
-        if self is Type.F64:
+        if self.bits == 64:
             return float(number)
+        if -_LARGEST_FLOAT32 <= number <= _LARGEST_FLOAT32:  # Silencing NumPy's warning costs more than the rounding.
+            return float(np.float32(number))
         with np.errstate(over="ignore"):
             return float(np.float32(number))
 

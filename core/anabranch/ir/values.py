@@ -35,7 +35,8 @@ class Const(Value):
     def __init__(self, value: float, type: Type) -> None:
         self.value = type.coerce(value)
         """The Python number, as the type holds it."""
-        super().__init__(type, (int(self.value), int(self.value)) if type.is_integer else None)
+        self.type = type
+        self.bounds = (int(self.value), int(self.value)) if type.is_integer else None
 
     def __repr__(self) -> str:
         return f"{self.value!r}:{self.type}"

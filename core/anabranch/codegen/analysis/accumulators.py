@@ -13,7 +13,8 @@ def accumulator_bounds(loop: ir.For, max_trip_count: int) -> list[ir.Bounds | No
     """Return bounds for each carried integer that an iteration moves by a bounded amount, or sets within bounds."""
     choices: dict[ir.Value, tuple[ir.Value, ...]] = {}
     inner: dict[ir.Value, tuple[ir.For, int]] = {}
-    for statement in loop.body.walk():
+    has_integers = any(carried.type.is_integer for carried in loop.carried)
+    for statement in loop.body.walk() if has_integers else ():
         if isinstance(statement, ir.If):
             pairs = zip(statement.then.yields, statement.otherwise.yields, strict=True)
             choices.update(zip(statement.results, pairs, strict=True))

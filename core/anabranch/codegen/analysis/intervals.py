@@ -34,10 +34,16 @@ def result_bounds(opcode: Opcode, operands: Sequence[Bounds], type: Type) -> Bou
     """Return bounds on an operation's result before it wraps to `type`, or None if nothing is known."""
     (low, high), (other_low, other_high) = operands[0], operands[-1]
     match opcode:
-        case Opcode.CONVERT | Opcode.BITCAST:
-            return low, high
         case Opcode.ADD:
             return low + other_low, high + other_high
+        case Opcode.MUL:
+            return _extremes([low * other_low, low * other_high, high * other_low, high * other_high])
+        case Opcode.MIN:
+            return min(low, other_low), min(high, other_high)
+        case Opcode.MAX:
+            return max(low, other_low), max(high, other_high)
+        case Opcode.CONVERT | Opcode.BITCAST:
+            return low, high
         case Opcode.SUB:
             return low - other_high, high - other_low
         case Opcode.NEG:
@@ -46,12 +52,6 @@ def result_bounds(opcode: Opcode, operands: Sequence[Bounds], type: Type) -> Bou
             return ~high, ~low
         case Opcode.ABS:
             return max(low, -high, 0), max(-low, high)
-        case Opcode.MUL:
-            return _extremes([a * b for a in (low, high) for b in (other_low, other_high)])
-        case Opcode.MIN:
-            return min(low, other_low), min(high, other_high)
-        case Opcode.MAX:
-            return max(low, other_low), max(high, other_high)
         case Opcode.AND | Opcode.OR | Opcode.XOR:
             return _bitwise(opcode, operands[0], operands[1])
         case Opcode.SHL if 0 <= other_low <= other_high < type.bits:

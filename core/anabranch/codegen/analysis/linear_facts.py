@@ -16,6 +16,10 @@ from anabranch.codegen.analysis.scoped_dict import ScopedDict
 from anabranch.ir import COMPARISONS, Bounds, Const, Op, Opcode, Type, Value
 
 _MOST_TERMS = 6
+_UNLIMITED = -(1 << 256), 1 << 256
+_LT, _LE, _SELECT = Opcode.LT, Opcode.LE, Opcode.SELECT  # Python 3.11 is slow to look up an enum's member.
+_RELATED = frozenset({Opcode.MIN, Opcode.MAX, Opcode.MOD})
+_LINEAR = frozenset({Opcode.ADD, Opcode.SUB, Opcode.NEG, Opcode.MUL, Opcode.CONVERT})
 
 
 class LinearSum(NamedTuple):
@@ -26,10 +30,10 @@ class LinearSum(NamedTuple):
 
     def plus(self, other: LinearSum, factor: int = 1) -> LinearSum:
         """Return `self + factor * other`."""
-        terms = dict(self.terms)
+        terms = self.terms.copy()
         for value, weight in other.terms.items():
-            terms[value] = terms.get(value, 0) + factor * weight
-            if not terms[value]:
+            terms[value] = total = terms.get(value, 0) + factor * weight
+            if not total:
                 del terms[value]
         return LinearSum(terms, self.constant + factor * other.constant)
 
@@ -42,25 +46,29 @@ class LinearFacts:
 
     def __init__(self) -> None:
         self._sums: dict[Value, LinearSum] = {}
+        self._plain_sums: dict[Value, LinearSum] = {}
+        """The sums of the constants, and of the values that are only themselves, so that each is made once."""
         self._bounds: ScopedDict[Value, Bounds] = ScopedDict()
-        self._lower_limits: ScopedDict[frozenset[tuple[Value, int]], int] = ScopedDict()
-        """The least that a sum of several terms can be, by its terms."""
+        self._limits: ScopedDict[frozenset[tuple[Value, int]], Bounds] = ScopedDict()
+        """The bounds of each sum of several terms that something is known of, by its terms."""
         self._truths: ScopedDict[Value, bool] = ScopedDict()
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Forget, at the end of a `with` block, what was assumed in it."""
-        marks = self._bounds.mark(), self._lower_limits.mark(), self._truths.mark()
+        marks = self._bounds.mark(), self._limits.mark(), self._truths.mark()
         yield
         self._bounds.undo(marks[0])
-        self._lower_limits.undo(marks[1])
+        self._limits.undo(marks[1])
         self._truths.undo(marks[2])
 
     def sum(self, value: Value) -> LinearSum:
         """Return an integer as a linear sum, which at worst is the value itself."""
-        if isinstance(value, Const):
-            return LinearSum({}, int(value.value))
-        return self._sums.get(value) or LinearSum({value: 1})
+        total = self._sums.get(value) or self._plain_sums.get(value)
+        if total is None:
+            total = LinearSum({}, int(value.value)) if isinstance(value, Const) else LinearSum({value: 1})
+            self._plain_sums[value] = total
+        return total
 
     def difference(self, a: Value, b: Value) -> LinearSum:
         """Return `a - b` as a linear sum."""
@@ -68,31 +76,31 @@ class LinearFacts:
 
     def bounds(self, value: Value) -> Bounds:
         """Return the bounds that an integer has here."""
-        low, high = self._bounds.get(value) or static_bounds(value)
-        if value in self._sums:
-            sum_low, sum_high = self.sum_bounds(self._sums[value])
-            return max(low, sum_low), min(high, sum_high)
-        return low, high
+        bounds = self._bounds.get(value) or value.bounds or static_bounds(value)
+        if value not in self._sums:
+            return bounds
+        (low, high), (sum_low, sum_high) = bounds, self.sum_bounds(self._sums[value])
+        return low if low > sum_low else sum_low, high if high < sum_high else sum_high
 
     def sum_bounds(self, total: LinearSum) -> Bounds:
         """Return the bounds that a linear sum has here."""
+        terms, constant = total
         low = high = 0
-        for value, factor in total.terms.items():
-            least, most = self._bounds.get(value) or static_bounds(value)
+        for value, factor in terms.items():
+            least, most = self._bounds.get(value) or value.bounds or static_bounds(value)
             low += factor * (least if factor > 0 else most)
             high += factor * (most if factor > 0 else least)
-        if len(total.terms) > 1:
-            low = max(low, self._lower_limits.get(frozenset(total.terms.items()), low))
-            high = min(high, -self._lower_limits.get(frozenset(total.times(-1).terms.items()), -high))
-        return low + total.constant, high + total.constant
+        if len(terms) > 1 and (limits := self._limits.get(frozenset(terms.items()))):
+            low, high = max(low, limits[0]), min(high, limits[1])
+        return low + constant, high + constant
 
     def compare(self, opcode: Opcode, a: Value, b: Value) -> bool | None:
         """Return the outcome of an integer comparison, or None if it is not certain."""
         (a_low, a_high), (b_low, b_high) = self.bounds(a), self.bounds(b)
         low, high = self.sum_bounds(self.difference(b, a))
         low, high = max(low, b_low - a_high), min(high, b_high - a_low)
-        if opcode in (Opcode.LT, Opcode.LE):
-            least = int(opcode is Opcode.LT)
+        if opcode is _LT or opcode is _LE:
+            least = int(opcode is _LT)
             return True if low >= least else False if high < least else None
         if low > 0 or high < 0:
             return opcode is Opcode.NE
@@ -127,7 +135,10 @@ class LinearFacts:
         floor = gap - constant
         if len(terms) > 1:
             key = frozenset(terms.items())
-            self._lower_limits.set(key, max(floor, self._lower_limits.get(key, floor)))
+            low, high = self._limits.get(key, _UNLIMITED)
+            if floor > low:
+                self._limits.set(key, (floor, high))
+                self._limits.set(frozenset([(value, -factor) for value, factor in terms.items()]), (-high, -floor))
         elif terms:
             ((value, factor),) = terms.items()
             low, high = self.bounds(value)
@@ -141,13 +152,13 @@ class LinearFacts:
 
     def define(self, op: Op) -> Bounds | None:
         """Record a new integer operation if it is a linear sum, and return the bounds that it has here, if any."""
-        if op.opcode is Opcode.SELECT:
+        if op.opcode is _SELECT:
             condition, if_true, if_false = op.args
             return hull(self._bounds_if(condition, True, if_true), self._bounds_if(condition, False, if_false))
         if op.args[0].type.is_float:
             return None
-        bounds = result_bounds(op.opcode, [self.bounds(arg) for arg in op.args], op.type)
-        total = self._as_sum(op)
+        bounds = result_bounds(op.opcode, list(map(self.bounds, op.args)), op.type)
+        total = self._as_sum(op) if op.opcode in _LINEAR else None
         if bounds is not None and total is not None:
             low, high = self.sum_bounds(total)
             bounds = max(low, bounds[0]), min(high, bounds[1])
@@ -159,10 +170,12 @@ class LinearFacts:
 
     def relate(self, op: Op) -> None:
         """Record how a new integer operation compares with its operands."""
+        if op.opcode not in _RELATED:
+            return
         if op.opcode is Opcode.MIN or op.opcode is Opcode.MAX:
             for arg in op.args:
                 self.assume_ordered(*((op, arg) if op.opcode is Opcode.MIN else (arg, op)))
-        elif op.opcode is Opcode.MOD and self.bounds(op.args[1])[0] > 0:
+        elif self.bounds(op.args[1])[0] > 0:
             self.assume_ordered(op, op.args[1], gap=1)
 
     def _bounds_if(self, condition: Value, holds: bool, value: Value) -> Bounds:

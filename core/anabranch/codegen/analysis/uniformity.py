@@ -60,7 +60,13 @@ class Uniformity:
         strides = self._strides
         for statement in region.statements:
             if isinstance(statement, ir.Op):
-                strides[statement] = self._of_operation(statement)
+                stride: Stride = 0
+                for arg in statement.args:
+                    if (step := strides.get(arg, 0)) is None:
+                        stride = None
+                        break
+                    stride = stride or step
+                strides[statement] = stride and self._of_operation(statement)
             elif isinstance(statement, ir.Load):
                 is_shared = statement.memory.space is not ir.Space.PRIVATE
                 strides[statement] = 0 if is_shared and self.is_uniform(statement.index) else None
@@ -75,7 +81,7 @@ class Uniformity:
                     strides[result] = self._of_choice(statement.condition, *sides)
             elif isinstance(statement, ir.Loop):
                 self._sweep_loop(statement)
-            elif not isinstance(statement, ir.Store | ir.Check):
+            elif not isinstance(statement, (ir.Store, ir.Check)):
                 strides.update(dict.fromkeys(statement.defines()))
                 for inner in statement.regions:
                     self._sweep(inner)
@@ -99,14 +105,10 @@ class Uniformity:
         return stride if self.is_uniform(condition) and stride == self.stride(if_false) else None
 
     def _of_operation(self, op: ir.Op) -> Stride:
-        strides = [self._strides.get(arg, 0) for arg in op.args]
-        if None in strides:
-            return None
-        if not any(strides):
-            return 0
+        """Return the stride of an operation whose operands all have one, and are not all uniform."""
         if op.opcode is Opcode.SELECT:
             return self._of_choice(*op.args)
-        first, last, constant = strides[0] or 0, strides[-1] or 0, op.args[-1]
+        first, last, constant = self.stride(op.args[0]) or 0, self.stride(op.args[-1]) or 0, op.args[-1]
         match op.opcode:
             case Opcode.ADD:
                 stride = first + last
@@ -123,7 +125,8 @@ class Uniformity:
             case _:
                 return None
         # Strides wrap as values do, and are kept signed.
-        return int((ir.Type.I32 if op.type.bits == ir.Type.I32.bits else ir.Type.I64).coerce(stride))
+        half = 1 << 31 if op.type.bits == 32 else 1 << 63
+        return (stride + half) % (2 * half) - half
 
 
 def among_all_items(kernel: ir.Kernel) -> Uniformity:

@@ -41,6 +41,9 @@ def without_unused_arrays(kernel: ir.Kernel) -> ir.Kernel:
 def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]], effects: list[Node]) -> None:
     """Record in `needs` what each statement and value depends on, and in `effects` the statements that must stay."""
     for statement in region.statements:
+        if isinstance(statement, ir.Op):
+            needs[statement] = [*parent, *statement.args]
+            continue
         _, writes, synchronises, stops = statement.effects
         if writes != () or synchronises or stops or isinstance(statement, ir.While):
             effects.append(statement)
@@ -51,7 +54,7 @@ def _collect(region: ir.Region, parent: list[Node], needs: dict[Node, list[Node]
             ):
                 needs[carried] = [statement, init, next_value]
                 needs[result] = [carried]
-        elif isinstance(statement, ir.Op | ir.If):
+        elif isinstance(statement, ir.If):
             needs[statement] = [*parent, *statement.args]
         else:
             needs.update({value: [statement] for value in statement.defines()})
@@ -76,6 +79,8 @@ def _prune(region: ir.Region, live: set[Node]) -> None:
     """Remove the statements, results and carried variables that are not live."""
     region.statements = [statement for statement in region.statements if statement in live]
     for statement in region.statements:
+        if not statement.regions:
+            continue
         if isinstance(statement, ir.If):
             wanted = [result in live for result in statement.results]
             statement.results = _only(statement.results, wanted)

@@ -37,15 +37,16 @@ def _move_invariants(region: ir.Region, varying: set[ir.Value], hoisted: ir.Buil
             continue
         kept.append(statement)
         varying.update(statement.defines())
-        for inner in statement.regions:
-            _move_invariants(inner, varying, hoisted, loads)
+        if not isinstance(statement, ir.Loop):  # What an inner loop has kept depends on that loop.
+            for inner in statement.regions:
+                _move_invariants(inner, varying, hoisted, loads)
     region.statements = kept
 
 
 def _invariant_loads(loop: ir.Loop) -> set[ir.Statement]:
     """Return the loads that the first iteration is sure to make, from memory that the loop leaves alone."""
     loads: set[ir.Statement] = set()
-    if not isinstance(loop, ir.For):
+    if not isinstance(loop, ir.For) or not any(isinstance(each, ir.Load) for each in loop.body.statements):
         return loads
     effects = loop.body.effects()
     for statement in loop.body.statements:

@@ -10,6 +10,9 @@ from anabranch.codegen.analysis.pattern_matching import operands_of
 from anabranch.ir import COMPARISONS, Builder, Const, Op, Opcode, Type, Value
 
 Args = tuple[Value, ...]
+_SPECIAL = frozenset({Opcode.SELECT, Opcode.CONVERT, Opcode.BITCAST, Opcode.WRAP})
+_BY_RANGE = frozenset({Opcode.MIN, Opcode.MAX, Opcode.ABS, Opcode.FLOORDIV, Opcode.MOD, Opcode.AND})
+_REMAINDERS = frozenset({Opcode.MOD, Opcode.AND})
 
 
 def simpler_value(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Args, type: Type) -> Value | None:
@@ -18,6 +21,24 @@ def simpler_value(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Ar
     A constant operand of a commutative operation must come last.
     """
     operand_type = args[-1].type
+    if opcode in _SPECIAL:
+        return _special(builder, facts, opcode, args, type)
+    if operand_type.is_float:
+        return _float(builder, opcode, args)
+    if not operand_type.is_integer:
+        return _logic(builder, facts, opcode, args)
+    if opcode in COMPARISONS:
+        outcome = facts.compare(opcode, *args)
+        return None if outcome is None else Const(outcome, Type.BOOL)
+    return (
+        (_by_range(facts, opcode, args) if opcode in _BY_RANGE else None)
+        or _by_constant(builder, opcode, args)
+        or _recombined(builder, facts, opcode, args)
+    )
+
+
+def _special(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Args, type: Type) -> Value | None:
+    """Simplify a select, a cast or a wrap."""
     if opcode is Opcode.SELECT:
         return _select(builder, facts, *args)
     if opcode is Opcode.CONVERT:
@@ -25,21 +46,8 @@ def simpler_value(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Ar
     if opcode is Opcode.BITCAST:
         source = operands_of(args[0], Opcode.BITCAST)
         return builder.bitcast(source[0], type) if source else None
-    if operand_type is Type.BOOL:
-        return _logic(builder, facts, opcode, args)
-    if operand_type.is_float:
-        return _float(builder, opcode, args)
-    if opcode in COMPARISONS:
-        outcome = facts.compare(opcode, *args)
-        return None if outcome is None else Const(outcome, Type.BOOL)
-    if opcode is Opcode.WRAP:
-        low, high = facts.bounds(args[0])
-        return args[0] if low >= 0 else builder.add(*args) if high < 0 else None
-    return (
-        _by_range(facts, opcode, args)
-        or _by_constant(builder, opcode, args)
-        or _recombined(builder, facts, opcode, args)
-    )
+    low, high = facts.bounds(args[0])
+    return args[0] if low >= 0 else builder.add(*args) if high < 0 else None
 
 
 def _select(builder: Builder, facts: LinearFacts, condition: Value, if_true: Value, if_false: Value) -> Value | None:
@@ -152,7 +160,13 @@ def _recombined(builder: Builder, facts: LinearFacts, opcode: Opcode, args: Args
     """Simplify `c * (n // c) + n % c` to `n`, wherever in a sum the two stand."""
     if opcode is not Opcode.ADD:
         return None
-    total = facts.sum(args[0]).plus(facts.sum(args[1]))
+    left, right = facts.sum(args[0]), facts.sum(args[1])
+    for term in (*left.terms, *right.terms):
+        if isinstance(term, Op) and term.opcode in _REMAINDERS:
+            break
+    else:
+        return None
+    total = left.plus(right)
     if any(term.type is not args[0].type for term in total.terms):
         return None
     quotients = {_divided(term, Opcode.FLOORDIV): term for term in total.terms}

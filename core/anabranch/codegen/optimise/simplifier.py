@@ -5,6 +5,7 @@ Its rules are in `constant_folding.py`, `peephole.py` and `check_elimination.py`
 
 from __future__ import annotations
 
+import builtins
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from anabranch.ir import Opcode
 _COMMUTATIVE = frozenset(map(Opcode, ("add", "mul", "min", "max", "and", "or", "xor", "eq", "ne")))
 _COSTLY = ir.MATHS | set(map(Opcode, ("div", "sqrt", "quot", "rem", "floordiv", "mod")))
 """The operations that cost too much to run speculatively."""
+_BOOL = ir.Type.BOOL
+_LEAVES = frozenset({ir.Const, ir.Field})
 _MOST_SPECULATED = 12
 """The most operations that a branch may hold and still become selects."""
 
@@ -60,7 +63,7 @@ class Simplifier(Rewriter):
         """The most statements that a loop of constant trip count may come to and still be unrolled."""
         self.rolled: set[ir.For] = set()
         """The old loops that are not unrolled, whatever `unroll` allows."""
-        self._constants: dict[tuple[ir.Type, str], ir.Value] = {}
+        self._constants: dict[tuple[ir.Type, float | str], ir.Value] = {}
         self._computed: ScopedDict[Hashable, ir.Value] = ScopedDict()
         """The value at hand for each operation and each element, for common subexpression elimination."""
         self._writes: Counter[ir.Memory | None] = Counter()
@@ -76,10 +79,11 @@ class Simplifier(Rewriter):
 
     def operation(self, opcode: Opcode, args: tuple[ir.Value, ...], type: ir.Type) -> ir.Value:
         """Return an operation's result: a constant, a simpler or an earlier value, or else a new operation."""
-        args = tuple([self._canonical(arg) for arg in args])
-        constants = [arg for arg in args if isinstance(arg, ir.Const)]
-        if len(constants) == len(args) and (folded := evaluate(opcode, constants, type)):
-            return folded
+        if not _LEAVES.isdisjoint(map(builtins.type, args)):
+            args = tuple(map(self._canonical, args))
+            constants = [arg for arg in args if isinstance(arg, ir.Const)]
+            if len(constants) == len(args) and (folded := evaluate(opcode, constants, type)):
+                return folded
         if not self.kernel.optimise:
             return super().operation(opcode, args, type)
         if opcode in _COMMUTATIVE and isinstance(args[0], ir.Const):
@@ -96,14 +100,14 @@ class Simplifier(Rewriter):
                 if bounds and bounds[0] == bounds[1]:
                     result = ir.Const(bounds[0], type)
             self._computed.set(key, result)
-        return self._folded_if_known(result) if type is ir.Type.BOOL else result
+        return self._folded_if_known(result) if type is _BOOL else result
 
     def _canonical(self, value: ir.Value) -> ir.Value:
         """Return one object for equal constants, so that identity compares them. NaNs may differ unseen."""
         if isinstance(value, ir.Field) and value.bounds and value.bounds[0] == value.bounds[1]:
             value = ir.Const(value.bounds[0], value.type)
         if isinstance(value, ir.Const) and value.value == value.value:
-            return self._constants.setdefault((value.type, repr(value.value)), value)
+            return self._constants.setdefault((value.type, value.value or repr(value.value)), value)  # -0.0 is not 0.0
         return value
 
     def _folded_if_known(self, condition: ir.Value) -> ir.Value:
