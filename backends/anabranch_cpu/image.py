@@ -19,10 +19,16 @@ ENTER, LEAVE = "anabranch_enter", "anabranch_leave"
 They have the same signature, and get the range of all units. Between them the kernel keeps data in `scratch`.
 """
 
+COST = "anabranch_cost"
+"""`void anabranch_cost(char *params, double *cost)`, which gives the most nanoseconds that a unit takes."""
+
+BY_PARAMETERS = -1
+"""The `cost` of a kernel that has the function `COST`."""
+
 UNBOUNDED = 0
 """The `cost` of a kernel with a loop whose length is not known until it runs."""
 
-_HEADER = struct.Struct("<qqq?")
+_HEADER = struct.Struct("<qqq??")
 
 
 class Image(NamedTuple):
@@ -32,15 +38,17 @@ class Image(NamedTuple):
     granule: int
     """Ranges that begin a multiple of this many units into a row run fastest."""
     cost: int
-    """Roughly the most picoseconds that one unit takes with its data in cache, or `UNBOUNDED`."""
+    """Roughly the most picoseconds that one unit takes with its data in cache, or one of the two above."""
     scratch_bytes: int
     """The size of the `scratch` memory that each thread needs."""
     has_tables: bool = False
     """Whether the code has `ENTER` and `LEAVE`."""
+    splits_short_rows: bool = False
+    """Whether a row that is shorter than a granule runs as fast in any pieces, so that threads may share it."""
 
     def pack(self) -> bytes:
         """The bytes for `Binary.code`."""
-        return _HEADER.pack(self.granule, self.cost, self.scratch_bytes, self.has_tables) + self.object_code
+        return _HEADER.pack(*self[1:]) + self.object_code
 
     @classmethod
     def unpack(cls, code: bytes) -> Image:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from anabranch.spi import CopyCommand, LaunchCommand
 from anabranch_cpu import llvm, native
-from anabranch_cpu.image import ENTER, ENTRY, LEAVE, UNBOUNDED, Image
+from anabranch_cpu.image import BY_PARAMETERS, COST, ENTER, ENTRY, LEAVE, UNBOUNDED, Image
 from anabranch_cpu.native import structs
 
 _COPY_GRANULE = 4096
@@ -30,7 +30,7 @@ class CpuProgram:
         self.address = allocate_for(self, ctypes.sizeof(structs.ProgramStruct))
         struct = structs.ProgramStruct.from_address(self.address)
         struct.entry = entry
-        struct.granule = granule
+        struct.granule = struct.short_granule = granule
         struct.group_rows = math.prod(group[:-1])
         struct.group_columns = group[-1]
         struct.cost = struct.pace = cost
@@ -40,11 +40,16 @@ class Kernel(CpuProgram):
     """A compiled kernel, loaded until this object is unloaded or collected."""
 
     def __init__(self, image: Image, group: Sequence[int] | None) -> None:
-        self._library = llvm.Library(image.object_code, [ENTRY, ENTER, LEAVE] if image.has_tables else [ENTRY])
-        cost = math.inf if image.cost == UNBOUNDED else image.cost / 1000
+        names = [ENTRY, *[ENTER, LEAVE] * image.has_tables, *[COST] * (image.cost == BY_PARAMETERS)]
+        self._library = llvm.Library(image.object_code, names)
+        cost = math.inf if image.cost in (UNBOUNDED, BY_PARAMETERS) else image.cost / 1000
         super().__init__(self._library[ENTRY], cost, max(image.granule, 1), group or (1,))
+        struct = structs.ProgramStruct.from_address(self.address)
+        if image.splits_short_rows:
+            struct.short_granule = 1
+        if COST in names:
+            struct.cost_function = self._library[COST]
         if image.has_tables:
-            struct = structs.ProgramStruct.from_address(self.address)
             struct.enter, struct.leave = self._library[ENTER], self._library[LEAVE]
 
     def unload(self) -> None:

@@ -5,6 +5,7 @@
   marked with its vector shape. Bounds checks are dropped in `plan/check_elimination/`.
 - `emit/` writes a plan as LLVM text. It imports nothing from `plan/`.
 - `plan_ir.py` has the nodes that a plan adds to the IR, which is all that those two share.
+- `launch_cost.py` bounds the time of loops whose lengths are parameters.
 - `interpreter.py` runs a plan in the optimiser's checking mode, and `remarks.py` describes one for `explain()`.
 """
 
@@ -18,6 +19,7 @@ from anabranch_cpu import llvm
 from anabranch_cpu.compiler.emit.entry_point import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
+from anabranch_cpu.compiler.launch_cost import cost_function
 from anabranch_cpu.compiler.plan.costly_loops import tabulate
 from anabranch_cpu.compiler.plan.deferred_atomics import combine_record_updates
 from anabranch_cpu.compiler.plan.interleaving import combine_interleaved_accesses
@@ -25,7 +27,7 @@ from anabranch_cpu.compiler.plan.planner import plan
 from anabranch_cpu.compiler.plan.row_tiling import tile_row_walks
 from anabranch_cpu.compiler.plan_ir import ItemSchedule, Plan, lane_uniformity
 from anabranch_cpu.compiler.remarks import remarks
-from anabranch_cpu.image import Image
+from anabranch_cpu.image import BY_PARAMETERS, UNBOUNDED, Image
 from anabranch_cpu.processors import Processor
 
 _OF_HALVES = frozenset({ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF})
@@ -75,15 +77,24 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     planned, processor = codegen.run_passes(kernel, target, PASSES), Processor.of(target)
     assert isinstance(planned, Plan)
     text, scratch_bytes, has_tables = emit_module(planned, processor)
+    cost = planned.cost
+    if cost == UNBOUNDED and (function := cost_function(kernel)):
+        text, cost = text + function, BY_PARAMETERS
     quick = len(text) > kernel.threshold(*_LONGEST_OPTIMISED)
     object_code = llvm.build_object(text, processor, _add_passes, quick=quick)
-    image = Image(object_code, planned.granule, planned.cost, scratch_bytes, has_tables)
+    image = Image(object_code, planned.granule, cost, scratch_bytes, has_tables, not _masks_items(planned))
     return Binary(code=image.pack(), source=text)
 
 
 def explain_kernel(kernel: ir.Kernel, target: Target) -> list[codegen.Remark]:
     """Plans a kernel, and returns the remarks that `explain()` shows."""
     return list(remarks(codegen.run_passes(kernel, target, PASSES)))
+
+
+def _masks_items(planned: Plan) -> bool:
+    """Whether a few items may take as long as a whole vector of them."""
+    schedules = (getattr(statement, "schedule", None) for statement in planned.body.walk())
+    return any(isinstance(each, ItemSchedule) and each.masked and not each.is_inner for each in schedules)
 
 
 def _worth_narrowing(kernel: ir.Kernel, processor: Processor) -> set[ir.Value]:
