@@ -96,7 +96,7 @@ def test_a_launch_and_a_wait_make_few_calls_and_leave_the_current_device_alone(m
     monkeypatch.undo()
     assert [name for name in calls if not name.startswith("ctx")] == ["launchKernel", "eventRecord", "eventQuery"]
     assert index != current or len(calls) == 5 + index, calls
-    assert (state.current().index, a.numpy().tolist()) == (current, [3] * 4)
+    assert (state.current().index, a.numpy().tolist()) == (current, [21] * 4)
     runtime.setDevice(0)
 
 
