@@ -56,6 +56,23 @@ class AddressedDriver(Driver):
         """A buffer over someone else's memory, aligned to its elements. The core keeps it alive, unfreed."""
 
 
+class InlineQueue(Queue):
+    """A queue whose short work is often done by the time that it is queued, on a driver whose buffers are host memory.
+
+    The core then keeps no record of that work, needs no mark to wait for it, and reads small results in place.
+    """
+
+    __slots__ = ()
+
+    @abstractmethod
+    def is_idle(self) -> bool:
+        """Whether all work queued so far is done and visible to the host. Most launches ask, so it must be quick."""
+
+    @abstractmethod
+    def wait_idle(self, timeout: float) -> bool:
+        """Wait for the work queued so far, as `Mark.wait` would. Any thread may call it, at any time."""
+
+
 class ExternalStreamDriver(Driver):
     """A driver whose queues are streams that other libraries know by an integer, as CUDA's are.
 
