@@ -113,6 +113,10 @@ class Processor(NamedTuple):
         """Whether one instruction packs the chosen ones of so many int32. LLVM's own stand-in for it is faulty."""
         return self.has_mask_registers and "avx512vl" in _enabled(self.features) and 4 <= lanes <= 16
 
+    def needs_short_lanes(self, lanes: int) -> bool:
+        """Whether so many integers fit in a register only if they have fewer than 32 bits."""
+        return lanes * 4 > self.vector_bytes
+
     def masks_memory(self, bits: int) -> bool:
         """Whether it has masked loads and stores for elements of this size."""
         return self.has_mask_registers or (self.has_masked_memory and bits >= 32)

@@ -1,4 +1,4 @@
-"""Each operation that the emitter does in 16 bits gives what 32 would, proved by z3 for all operands in bounds."""
+"""Each operation that the emitter does in 8 or 16 bits gives what 32 would, proved by z3 for all operands in bounds."""
 
 import itertools
 import operator
@@ -11,6 +11,7 @@ from anabranch import ir
 from anabranch.codegen.analysis.intervals import bounds_anywhere
 from anabranch.ir import Opcode, Type
 from anabranch_cpu.compiler.emit import short_integers
+from anabranch_cpu.compiler.emit.widths import short_operations
 
 INSTRUCTIONS = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor")},
@@ -47,34 +48,39 @@ IN_32_BITS = {
     "lt": "icmp slt",
     "le": "icmp sle",
 }
-RANGES = [(0, 255), (-32768, 32767), (-32767, 0), (-32769, 0), (0, 32768), (0, 65535), (0, 65536), (-1, 65535)]
-CONSTANTS = [(number, number) for number in (-1, 0, 1, 3, 15, 16, 255, 32767, 32768)]
+RANGES = [(0, 255), (-128, 127), (-127, 0), (0, 256), (-32768, 32767), (-32769, 0), (0, 32768), (0, 65535), (0, 65536)]
+CONSTANTS = [(number, number) for number in (-1, 0, 3, 15, 16, 255, 32767, 32768)]
+# Lanes whose every instruction is its own name.
+NAMING_LANES = SimpleNamespace(
+    of=lambda element: "<>",
+    flags=lambda predicate: predicate,
+    f=SimpleNamespace(value=lambda text: text.split(" <>")[0], call=lambda _, name, *args: name.split(".")[1]),
+)
 
 
 @pytest.mark.parametrize("name", IN_32_BITS)
-def test_sixteen_bits_are_enough(name, monkeypatch):
-    spelled = []
-    monkeypatch.setattr(
-        short_integers, "_emit_part", lambda _, op, name, unsigned, args: spelled.append((name, unsigned))
-    )
-    values = SimpleNamespace(
-        lanes=SimpleNamespace(count=16),
-        processor=SimpleNamespace(vector_bytes=32),
-        vector=lambda value: [""],
-        define=lambda *_: None,
-    )
-    opcode, proved = Opcode(name), 0
-    for ranges in itertools.product(RANGES, *[RANGES + CONSTANTS] * (name != "abs")):
+def test_short_lanes_are_enough(name):
+    opcode, proved = Opcode(name), set()
+    for ranges in itertools.product(RANGES, *[RANGES[::2] + CONSTANTS] * (name != "abs")):
         args = [ir.Const(low, Type.I32) if low == high else ir.Value(Type.I32, (low, high)) for low, high in ranges]
         op = ir.Op(opcode, tuple(args), Type.BOOL if opcode in ir.COMPARISONS else Type.I32)
         op.bounds = bounds_anywhere(op)
-        if not short_integers.emit_if_short(values, op):
-            continue
-        (instruction, unsigned), solver = spelled.pop(), z3.SolverFor("QF_BV")
-        terms = [z3.BitVecVal(low, 32) if low == high else z3.FreshConst(z3.BitVecSort(32)) for low, high in ranges]
-        solver.add(*(z3.And(low <= term, term <= high) for term, (low, high) in zip(terms, ranges, strict=True)))
-        short = INSTRUCTIONS[instruction](*(z3.Extract(15, 0, term) for term in terms))
-        extended = short if op.type is Type.BOOL else (z3.ZeroExt if unsigned else z3.SignExt)(16, short)
-        assert solver.check(extended != INSTRUCTIONS[IN_32_BITS[name]](*terms)) == z3.unsat, (ranges, solver.model())
-        proved += 1
-    assert proved
+        for stored in [Type.BOOL] if op.type is Type.BOOL else [Type.I32, Type.U8]:
+            store = ir.Store(SimpleNamespace(element=stored), ir.Const(0, Type.I64), op)
+            if width := short_operations(ir.Region([op, store])).get(op):
+                prove(name, ranges, short_integers._emit_part(NAMING_LANES, op, width, ["a", "b"]), width, stored)
+                proved.add(width.bits)
+    assert proved == ({16} if name in ("mul", "shl", "shr", "quot", "rem") else {8, 16})
+
+
+def prove(name, ranges, instruction, width, stored):
+    solver = z3.SolverFor("QF_BV")
+    terms = [z3.BitVecVal(low, 32) if low == high else z3.FreshConst(z3.BitVecSort(32)) for low, high in ranges]
+    solver.add(*(z3.And(low <= term, term <= high) for term, (low, high) in zip(terms, ranges, strict=True)))
+    operands = [z3.Extract(width.bits - 1, 0, term) for term in terms]
+    short = operands[0] if instruction == "a" else INSTRUCTIONS[instruction](*operands)
+    results = [short, INSTRUCTIONS[IN_32_BITS[name]](*terms)]
+    if stored is not Type.BOOL:
+        results[0] = (z3.SignExt if width.is_signed else z3.ZeroExt)(32 - width.bits, short)
+        results = [z3.Extract(stored.bits - 1, 0, result) for result in results]
+    assert solver.check(results[0] != results[1]) == z3.unsat, (ranges, solver.model())

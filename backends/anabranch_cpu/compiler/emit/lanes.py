@@ -38,10 +38,11 @@ def literal(constant: ir.Const) -> str:
         return "0x" + struct.pack(">d", constant.value).hex().upper()
     if constant.type is ir.Type.BOOL:
         return "true" if constant.value else "false"
-    return _signed(int(constant.value), constant.type.bits)
+    return signed(int(constant.value), constant.type.bits)
 
 
-def _signed(number: int, bits: int) -> str:
+def signed(number: int, bits: int) -> str:
+    """Returns the literal for the low bits of a number."""
     half = 1 << bits - 1
     return str((number + half) % (2 * half) - half)
 
@@ -58,8 +59,9 @@ class Lanes:
         self.f = function
         self.count = schedule.lanes
         self.parts = schedule.parts
+        self.are_short = processor.needs_short_lanes(schedule.lanes)
         self.is_one = schedule.items == 1
-        bits = {8: 64, 2: 16}.get(processor.vector_bytes // schedule.lanes, 32)
+        bits = {8: 64, 2: 16, 1: 8}.get(processor.vector_bytes // schedule.lanes, 32)
         self._flag = "i1" if processor.has_mask_registers else f"i{bits}"
         self.mask_type = self.of(self._flag)
         self.predicate_type = self.of("i1")
@@ -93,10 +95,13 @@ class Lanes:
     def ramp(self, bits: int, stride: int, part: int) -> str:
         """Returns the constant that is `stride` times each lane's number, for one part."""
         numbers = range(part * self.count, (part + 1) * self.count)
-        return "<" + ", ".join(f"i{bits} {_signed(stride * number, bits)}" for number in numbers) + ">"
+        return "<" + ", ".join(f"i{bits} {signed(stride * number, bits)}" for number in numbers) + ">"
 
     def below(self, count: str, type: str, part: int = 0) -> str:
         """Returns a predicate for the lanes of one part whose numbers are under `count`, which fits in 32 bits."""
+        if self.count == 64:  # One register compares so many only as bytes, and the count is at most 64 then.
+            limit = self.broadcast("i8", self.f.value(f"trunc {type} {count} to i8"))
+            return self.f.value(f"icmp slt {self.of('i8')} {self.ramp(8, 1, part)}, {limit}")
         limit = self.broadcast("i32", count if type == "i32" else self.f.value(f"trunc {type} {count} to i32"))
         return self.f.value(f"icmp slt {self.of('i32')} {self.ramp(32, 1, part)}, {limit}")
 
@@ -162,7 +167,9 @@ class Lanes:
     def bits(self, mask: Vector | None) -> str:
         """Returns the mask as an i64, with the first lane lowest."""
         if mask is None:
-            return _signed((1 << self.count * self.parts) - 1, 64)
+            return signed((1 << self.count * self.parts) - 1, 64)
+        if self.count == 64:
+            return self.part_bits(mask[0])
         total = "0"
         for part, flags in enumerate(mask):
             wide = self.f.value(f"zext i{self.count} {self.part_bits(flags)} to i64")

@@ -8,8 +8,10 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.gather_scatter import gather, scatter, store_scalarised
 from anabranch_cpu.compiler.emit.interleaved_accesses import load_interleaved, store_interleaved
+from anabranch_cpu.compiler.emit.lanes import Vector
 from anabranch_cpu.compiler.emit.strided_accesses import load_strided, store_strided
 from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.emit.widths import Width
 
 
 def emit_load(values: ValueMap, load: ir.Load, base: str) -> None:
@@ -17,8 +19,7 @@ def emit_load(values: ValueMap, load: ir.Load, base: str) -> None:
     if at.stride == 0:
         values.define(load, [_widened(at, values.f.load(at.element, at.first()), is_vector=False)])
     else:
-        parts = gather(at) if at.stride is None else load_strided(at, at.stride)
-        values.define(load, [_widened(at, part, is_vector=True) for part in parts])
+        _define(at, load, gather(at) if at.stride is None else load_strided(at, at.stride))
 
 
 def emit_store(values: ValueMap, store: ir.Store, base: str) -> None:
@@ -26,7 +27,7 @@ def emit_store(values: ValueMap, store: ir.Store, base: str) -> None:
     if at.stride == 0 and values.uniformity.is_uniform(store.value):
         values.f.store(at.element, _narrowed(at, values.scalar(store.value), is_vector=False), at.first())
         return
-    parts = [_narrowed(at, part, is_vector=True) for part in values.vector(store.value)]
+    parts = _stored(at, store.value)
     if at.stride is None:
         scatter(at, parts)
     elif at.stride:
@@ -40,10 +41,25 @@ def emit_interleaved(values: ValueMap, fields: Sequence[ir.Access], base: str) -
     at = Addresses(values, fields[0], base)
     stored = [field.value for field in fields if isinstance(field, ir.Store)]
     if stored:
-        store_interleaved(at, [[_narrowed(at, part, is_vector=True) for part in values.vector(v)] for v in stored])
+        store_interleaved(at, [_stored(at, value) for value in stored])
         return
     for load, parts in zip(fields, load_interleaved(at, len(fields)), strict=True):
-        values.define(load.defines()[0], [_widened(at, part, is_vector=True) for part in parts])
+        _define(at, load.defines()[0], parts)
+
+
+def _define(at: Addresses, load: ir.Value, parts: Vector) -> None:
+    """Defines a load as vectors of the elements that it read."""
+    if at.lanes.are_short and at.kind.is_integer and at.kind.loaded is not at.kind:
+        at.values.define(load, parts, Width(at.kind.bits, at.kind.is_signed))
+    else:
+        at.values.define(load, [_widened(at, part, is_vector=True) for part in parts])
+
+
+def _stored(at: Addresses, value: ir.Value) -> Vector:
+    """Returns a value as vectors of elements."""
+    if at.kind.is_integer:
+        return at.values.low_bits(value, at.kind.bits)
+    return [_narrowed(at, part, is_vector=True) for part in at.values.vector(value)]
 
 
 def _widened(at: Addresses, stored: str, *, is_vector: bool) -> str:

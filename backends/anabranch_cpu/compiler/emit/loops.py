@@ -34,7 +34,7 @@ class LoopEmitter:
         self.loop = loop
         self.loses_lanes = loses_lanes
         self.results = results
-        self.carried = [StackSlots.like(values, variable) for variable in loop.carried] if diverges else results
+        self.carried = [StackSlots.shortest(values, variable) for variable in loop.carried] if diverges else results
         self.running = StackSlots(values, ir.Type.BOOL, varies=True) if diverges else None
         """The lanes that are still in a divergent loop, or None if the loop is uniform."""
         self.header, self.end = self.f.label("loop"), self.f.label("done")
@@ -101,7 +101,7 @@ class LoopEmitter:
         elif self.loses_lanes:
             self.state.drop_faulted_lanes()
         for variable, slots in zip(self.loop.carried, self.carried, strict=True):
-            self.values.define(variable, slots.read())
+            slots.give(variable)
 
     def carry(self) -> None:
         """Assigns the carried variables for the next iteration."""

@@ -7,7 +7,7 @@ from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.integer_instructions import INSTRUCTIONS, INTRINSICS
 from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
 from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
-from anabranch_cpu.compiler.emit.short_integers import emit_if_short
+from anabranch_cpu.compiler.emit.short_integers import emit_short
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 
 Opcode = ir.Opcode
@@ -44,9 +44,11 @@ def emit_operation(values: ValueMap, op: ir.Op, math: ir.MathMode) -> None:
         return
     if not values.varies(op):
         values.define(op, [_OperationEmitter(values.f, None, op, flags).emit([values.scalar(arg) for arg in op.args])])
+    elif op in values.widths:
+        emit_short(values, op, values.widths[op])
     elif lacks_instruction(values, op):
         emit_long(values, op, _OperationEmitter(values.f, None, op, flags).emit)
-    elif not emit_if_short(values, op):
+    else:
         emitter, operands = (
             _OperationEmitter(values.f, values.lanes, op, flags),
             [values.vector(arg) for arg in op.args],

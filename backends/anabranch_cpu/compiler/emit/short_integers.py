@@ -1,61 +1,54 @@
-"""Emits integer operations in 16-bit lanes, where their ranges allow it. This doubles the speed on byte images."""
+"""Emits the integer operations that `widths.py` puts in 8- or 16-bit lanes, for speed on byte images."""
 
 from __future__ import annotations
 
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.integer_instructions import INSTRUCTIONS, INTRINSICS
-from anabranch_cpu.compiler.emit.lanes import mangled
+from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, mangled
 from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.emit.widths import Width, width_of
 
 Opcode = ir.Opcode
-_MODULAR = {Opcode(name): name for name in ("add", "sub", "mul", "and", "or", "xor", "select")}
-# The first spelling is for signed lanes, and the second for unsigned ones.
-_BY_CONSTANT = {opcode: INSTRUCTIONS[opcode] for opcode in (Opcode.SHL, Opcode.SHR, Opcode.QUOT, Opcode.REM)}
-_ORDERED = {
-    **{opcode: INSTRUCTIONS[opcode] for opcode in (Opcode.EQ, Opcode.NE, Opcode.LT, Opcode.LE)},
-    **{opcode: INTRINSICS[opcode] for opcode in (Opcode.MIN, Opcode.MAX)},
-    Opcode.ABS: ("abs", ""),
-}
+_BYTE = Width(8, is_signed=False)
 
 
-def emit_if_short(values: ValueMap, op: ir.Op) -> bool:
-    """Emits a varying operation in 16 bits if it can, and returns whether it did. LLVM cancels needless casts."""
-    if values.lanes.count * 2 != values.processor.vector_bytes or op.args[-1].type not in (ir.Type.I32, ir.Type.U32):
-        return False
-    last = op.args[-1]
-    exact: list[ir.Value] = [op]
-    if op.opcode not in _MODULAR:
-        exact = [value for value in (op, *op.args) if value.type.is_integer]
-    unsigned = not _all_within(exact, -(1 << 15), (1 << 15) - 1)
-    if unsigned and not _all_within(exact, 0, (1 << 16) - 1):
-        return False
-    if op.opcode in _BY_CONSTANT and isinstance(last, ir.Const):
-        is_shift = op.opcode in (Opcode.SHL, Opcode.SHR)
-        name = _BY_CONSTANT[op.opcode][unsigned] if 0 < last.value < (16 if is_shift else 1 << 15) else ""
-    else:
-        name = _MODULAR.get(op.opcode) or _ORDERED.get(op.opcode, ("", ""))[unsigned]
-    if name:
-        operands = zip(*map(values.vector, op.args), strict=True)
-        values.define(op, [_emit_part(values, op, name, unsigned, list(part)) for part in operands])
-    return bool(name)
+def emit_short(values: ValueMap, op: ir.Op, width: Width) -> None:
+    """Emits a varying operation in lanes of this width."""
+    lanes = values.lanes
+    if addends := _saturated_addends(op):
+        vector, pairs = lanes.of("i8"), zip(*(values.low_bits(addend, 8) for addend in addends), strict=True)
+        name = f"llvm.uadd.sat.{mangled(vector)}"
+        values.define(op, [lanes.f.call(vector, name, (vector, a), (vector, b)) for a, b in pairs], _BYTE)
+        return
+    operands = [values.vector(arg) if arg.type is ir.Type.BOOL else values.low_bits(arg, width.bits) for arg in op.args]
+    parts = [_emit_part(lanes, op, width, list(part)) for part in zip(*operands, strict=True)]
+    values.define(op, parts, width if op.type.is_integer else None)
 
 
-def _all_within(numbers: list[ir.Value], low: int, high: int) -> bool:
-    return all(number.bounds and low <= number.bounds[0] and number.bounds[1] <= high for number in numbers)
+def _saturated_addends(op: ir.Op) -> tuple[ir.Value, ...]:
+    """Returns `a` and `b`, if the operation is `min(a + b, 255)` for bytes."""
+    match op:
+        case ir.Op(opcode=Opcode.MIN, args=(ir.Op(opcode=Opcode.ADD, args=addends), ir.Const(value=255))):
+            return addends if width_of(*addends) == _BYTE else ()
+    return ()
 
 
-def _emit_part(values: ValueMap, op: ir.Op, name: str, unsigned: bool, args: list[str]) -> str:
-    f, lanes = values.f, values.lanes
-    short, full = lanes.of("i16"), lanes.of("i32")
-    flags = args.pop(0) if name == "select" else ""
-    args = [f.value(f"trunc {full} {arg} to {short}") for arg in args]
-    if flags:
-        (result,) = lanes.blend(short, [flags], args[:1], args[1:])
-    elif op.opcode in (Opcode.MIN, Opcode.MAX, Opcode.ABS):
-        extra = [("i1", "false")] if op.opcode is Opcode.ABS else []
-        result = f.call(short, f"llvm.{name}.{mangled(short)}", *((short, arg) for arg in args), *extra)
-    else:
-        result = f.value(f"{name} {short} {', '.join(args)}")
-    if op.type is ir.Type.BOOL:
-        return lanes.flags(result)
-    return f.value(f"{'zext' if unsigned else 'sext'} {short} {result} to {full}")
+def _emit_part(lanes: Lanes, op: ir.Op, width: Width, args: Vector) -> str:
+    f, opcode, element = lanes.f, op.opcode, f"i{width.bits}"
+    vector, unsigned = lanes.of(element), not width.is_signed
+    if opcode is Opcode.SELECT:
+        return lanes.blend(vector, args[:1], args[1:2], args[2:])[0]
+    if opcode is Opcode.CONVERT and op.args[0].type is ir.Type.BOOL:
+        return f.value(f"zext {lanes.predicate_type} {lanes.predicate(args[0])} to {vector}")
+    if opcode is Opcode.CONVERT or (opcode is Opcode.ABS and unsigned):
+        return args[0]
+    if opcode is Opcode.NEG:
+        return f.value(f"sub {vector} zeroinitializer, {args[0]}")
+    if opcode is Opcode.NOT:
+        return f.value(f"xor {vector} {args[0]}, splat ({element} -1)")
+    if opcode is Opcode.ABS:
+        return f.call(vector, f"llvm.abs.{mangled(vector)}", (vector, args[0]), ("i1", "false"))
+    if opcode in INTRINSICS:
+        return f.call(vector, f"llvm.{INTRINSICS[opcode][unsigned]}.{mangled(vector)}", *((vector, a) for a in args))
+    result = f.value(f"{INSTRUCTIONS[opcode][unsigned]} {vector} {', '.join(args)}")
+    return lanes.flags(result) if op.type is ir.Type.BOOL else result

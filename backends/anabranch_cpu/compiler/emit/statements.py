@@ -19,6 +19,7 @@ from anabranch_cpu.compiler.emit.privatised_atomics import PrivatisedAtomic, emi
 from anabranch_cpu.compiler.emit.tile_copies import emit_tile_copy
 from anabranch_cpu.compiler.emit.update_tables import Tables
 from anabranch_cpu.compiler.emit.value_map import StackSlots, ValueMap
+from anabranch_cpu.compiler.emit.widths import short_operations
 from anabranch_cpu.compiler.emit.worklists import emit_append
 from anabranch_cpu.compiler.plan_ir import (
     DeferredAtomic,
@@ -118,9 +119,10 @@ class StatementEmitter:
     def item_loop(self, loop: ir.For, schedule: ItemSchedule) -> None:
         """Emits a loop over items, a step in each iteration. Its result is the first item that did not run."""
         values, f = self.values, self.f
-        outer = values.lanes, values.uniformity, self.privatised, self.bailout, self.state.faulted
+        outer = values.lanes, values.uniformity, values.widths, self.privatised, self.bailout, self.state.faulted
         start, stop = values.scalar(loop.start), values.scalar(loop.stop)
         values.lanes, values.uniformity = Lanes(f, values.processor, schedule), lane_uniformity(loop)
+        values.widths = short_operations(loop.body) if values.lanes.are_short else {}
         last_start = f.value(f"sub i64 {stop}, {1 if schedule.masked else schedule.items}")
         position, again, top, following = f.slot("i64", start), f.label("again"), f.label("step"), f.label("next")
         privatisable = find_privatisable(loop, self.state.used, self.math)
@@ -157,7 +159,7 @@ class StatementEmitter:
                 accumulator.flush()
         for result, variable in zip(loop.results, loop.carried, strict=True):
             values.define(result, carried[variable].read() if variable in carried else [f.load("i64", reached)])
-        values.lanes, values.uniformity, self.privatised, self.bailout, self.state.faulted = outer
+        values.lanes, values.uniformity, values.widths, self.privatised, self.bailout, self.state.faulted = outer
 
     def carry(self, loop: ir.For, carried: Mapping[ir.Variable, StackSlots], latest: Sequence[ir.Value]) -> None:
         for variable, slots in carried.items():
@@ -217,7 +219,8 @@ class StatementEmitter:
         """Emits a branch, or a loop that is not an item loop, and defines its results."""
         values = self.values
         mask, diverges, loses_lanes = values.mask, values.uniformity.diverges(statement), self.loses_lanes(statement)
-        results = [StackSlots.like(values, result) for result in statement.results]
+        carried = statement.carried if isinstance(statement, ir.Loop) else statement.results
+        results = [StackSlots.shortest(values, *pair) for pair in zip(statement.results, carried, strict=True)]
         if isinstance(statement, ir.If):
             (self.masked_if if diverges else self.uniform_if)(statement, results)
         else:
@@ -227,7 +230,7 @@ class StatementEmitter:
             self.state.drop_faulted_lanes()
             self.f.leave_unless(values.lanes.any(values.full_mask()), self.state.exit, likely=True)
         for result, slots in zip(statement.results, results, strict=True):
-            values.define(result, slots.read())
+            slots.give(result)
 
     def uniform_if(self, branch: ir.If, results: Sequence[StackSlots]) -> None:
         f, mask = self.f, self.values.mask

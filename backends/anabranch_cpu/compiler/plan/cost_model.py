@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import TypeGuard
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.interleaving import record_accesses
@@ -152,20 +153,31 @@ def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, wid
     loops = (statement for statement in body.walk() if isinstance(statement, ir.For))
     if lanes * parts > _MOST_ROWS_AT_ONCE and any(row_walks_ignoring_checks(s, uniformity, processor) for s in loops):
         parts = _MOST_ROWS_AT_ONCE // lanes
-    if not width and not work[4] + work[8] and _is_on_small_integers(body, uniformity):
-        return ItemSchedule(processor.vector_bytes // 2, 2 if size <= 12 else 1)
+    if not width and not work[4] + work[8] and (nbytes := _short_lane_bytes(body, uniformity)):
+        return ItemSchedule(processor.vector_bytes // nbytes, nbytes if size <= 12 else 1)
     if width:
         lanes = min(lanes, 1 << (width - 1).bit_length())
         parts = math.gcd(parts, width // lanes) if width % lanes == 0 else 1
     return ItemSchedule(lanes, parts)
 
 
-def _is_on_small_integers(body: ir.Region, uniformity: codegen.Uniformity) -> bool:
-    """Whether 16-bit lanes are likely to serve: all data is 8 or 16 bits wide, and loops will be unrolled."""
-    statements = list(body.walk())
-    data = [s.memory.element for s in statements if isinstance(s, ir.Access) and not uniformity.is_uniform(s.index)]
-    loops = [s for s in statements if isinstance(s, ir.Loop)]
-    return bool(data) and all(kind.bits <= 16 for kind in data) and all(trip_count(loop) is not None for loop in loops)
+def _short_lane_bytes(body: ir.Region, uniformity: codegen.Uniformity) -> int:
+    """Returns 1 or 2 if lanes of so many bytes are likely to serve all of a kernel's data, and otherwise 0."""
+    sizes = [0]
+    for statement in body.walk():
+        if isinstance(statement, ir.Access) and not uniformity.is_uniform(statement.index):
+            sizes.append(statement.memory.element.nbytes)
+        elif isinstance(statement, ir.Loop) and trip_count(statement) is None:  # Others will be unrolled.
+            carried = [value for value in statement.carried if not uniformity.is_uniform(value)]
+            if not all(value.bounds and value.bounds[1] - value.bounds[0] < 1 << 16 for value in carried):
+                return 0
+    if max(sizes) == 1 and any(_multiplies(op) and not uniformity.is_uniform(op) for op in body.walk()):
+        return 2
+    return max(sizes) if max(sizes) <= 2 else 0
+
+
+def _multiplies(statement: ir.Statement) -> TypeGuard[ir.Op]:
+    return isinstance(statement, ir.Op) and statement.opcode is ir.Opcode.MUL
 
 
 def _long_data(body: ir.Region) -> set[ir.Value]:
