@@ -40,6 +40,8 @@ _CONSTANTS = {
     "TINY_NS": 5_000.0,
     # Up to this much, the submitting thread does the work with the pool, which saves two changes of thread.
     "BRIEF_NS": 250_000.0,
+    # A bound is generous, so this one will do for a launch that was brief last time.
+    "LONGEST_INLINE_NS": 2_500_000.0,
     # The least work that is worth one more member of a team, and one more chunk.
     "MEMBER_NS": 2_000.0,
     "CHUNK_NS": 2_000.0,

@@ -145,10 +145,13 @@ axis:
 divide:
   %group_rows = load i64, ptr %program->group_rows
   %group_columns = load i64, ptr %program->group_columns
-  %granule = load i64, ptr %program->granule
-  %cost = load double, ptr %program->cost
+  %cost = call double @unit_cost(ptr %command, ptr %program)
   %rows = udiv i64 %item_rows, %group_rows
   %row_units = udiv i64 %extent, %group_columns
+  %long_granule = load i64, ptr %program->granule
+  %short_granule = load i64, ptr %program->short_granule
+  %short = icmp slt i64 %row_units, %long_granule
+  %granule = select i1 %short, i64 %short_granule, i64 %long_granule
   %last_unit = sub i64 %row_units, 1
   %last_step = udiv i64 %last_unit, %granule
   %row_steps = add i64 %last_step, 1
@@ -156,12 +159,28 @@ divide:
   %steps = mul i64 %rows, %row_steps
   %units.real = sitofp i64 %units to double
   %bound = fmul double %units.real, %cost
+  store i64 %granule, ptr %command->granule
   store i64 %row_units, ptr %command->row_units
   store i64 %row_steps, ptr %command->row_steps
   store i64 %units, ptr %command->units
   store i64 %steps, ptr %command->steps
   store double %bound, ptr %command->bound
   ret void
+}
+
+define double @unit_cost(ptr %command, ptr %program) {
+entry:
+  %function = load ptr, ptr %program->cost_function
+  %fixed = icmp eq ptr %function, null
+  br i1 %fixed, label %look, label %ask
+look:
+  %cost = load double, ptr %program->cost
+  ret double %cost
+ask:
+  %params = load ptr, ptr %command->params
+  call void %function(ptr %params, ptr %command->bound)
+  %answer = load double, ptr %command->bound
+  ret double %answer
 }
 
 ; What a builtin returns when it has no command: the pending exception, or else False.

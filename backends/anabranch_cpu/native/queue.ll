@@ -56,7 +56,10 @@ define i1 @submit(ptr %queue, ptr %command) {
 entry:
   %bound = load double, ptr %command->bound
   %tiny = fcmp olt double %bound, $TINY_NS
-  %brief = fcmp olt double %bound, $BRIEF_NS
+  %expected = call double @expected_time(ptr %command)
+  %seems_brief = fcmp olt double %expected, $BRIEF_NS
+  %most = select i1 %seems_brief, double $LONGEST_INLINE_NS, double $BRIEF_NS
+  %brief = fcmp olt double %bound, %most
   %idle = call i1 @is_idle(ptr %queue)
   %alone = and i1 %tiny, %idle
   br i1 %alone, label %now, label %staff
@@ -228,8 +231,7 @@ define i64 @run_steps(ptr %command, i64 %from, i64 %to, ptr %scratch) {
 }
 
 define i64 @first_unit(ptr %command, i64 %step) {
-  %program = load ptr, ptr %command->program
-  %granule = load i64, ptr %program->granule
+  %granule = load i64, ptr %command->granule
   %row_units = load i64, ptr %command->row_units
   %row_steps = load i64, ptr %command->row_steps
   %row = udiv i64 %step, %row_steps

@@ -134,6 +134,8 @@ class ProgramStruct(Structure):
         ("entry", c_void_p),
         ("enter", c_void_p),  # null, or what each thread calls before its share of a launch
         ("leave", c_void_p),  # and after it
+        ("cost_function", c_void_p),  # null, or what gives `cost` for a launch's parameters
+        ("short_granule", c_int64),  # for a row that is shorter than a granule
         ("granule", c_int64),
         ("group_rows", c_int64),
         ("group_columns", c_int64),
@@ -151,6 +153,7 @@ class CommandStruct(Structure):
         ("params", c_void_p),
         ("units", c_int64),
         ("steps", c_int64),
+        ("granule", c_int64),
         ("row_units", c_int64),
         ("row_steps", c_int64),
         ("bound", c_double),  # the most nanoseconds for all units
