@@ -7,7 +7,7 @@ import ctypes
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from anabranch.spi import Mark, MarkOptions, Queue, TimedMark
+from anabranch.spi import InlineQueue, Mark, MarkOptions, TimedMark
 from anabranch_cpu import native
 from anabranch_cpu.native import structs
 from anabranch_cpu.programs import CpuProgram, allocate_for, own_kernels
@@ -43,18 +43,7 @@ class QueueMark(CpuMark):
         self._blocking = blocking
 
     def wait(self, timeout: float) -> bool:
-        reached = self._native.reached(self._counter, self._target)
-        if reached or timeout <= 0:
-            return reached
-        spin = 0 if self._blocking else native.WAIT_SPIN_NS
-        sleeper = _take_sleeper()
-        try:
-            self._native.wait(
-                self._counter, self._target, sleeper, spin, int(min(timeout, _LONGEST_WAIT_SECONDS) * 1e9)
-            )
-        finally:
-            _spare_sleepers.append(sleeper)
-        return self._native.reached(self._counter, self._target)
+        return _wait(self._native, self._counter, self._target, timeout, self._blocking)
 
     def hold(self, queue: CpuQueue) -> None:
         if not self.wait(0):
@@ -83,7 +72,7 @@ class TimedQueueMark(QueueMark, TimedMark):
         return (self.stamp.time - start.stamp.time) / 1e9
 
 
-class CpuQueue(Queue):
+class CpuQueue(InlineQueue):
     """A queue, on which every command is a launch. `_record` is its `QueueStruct`, which lies at `address`."""
 
     __slots__ = ("_completed", "_copy", "_kept_alive", "_launch", "_native", "_pool", "_record", "address")
@@ -134,6 +123,12 @@ class CpuQueue(Queue):
         assert isinstance(mark, CpuMark)
         mark.hold(self)
 
+    def is_idle(self) -> bool:
+        return self._native.idle(self.address)
+
+    def wait_idle(self, timeout: float) -> bool:
+        return _wait(self._native, self._completed, self._record.submitted, timeout, False)
+
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool is not None:
@@ -145,6 +140,20 @@ class CpuQueue(Queue):
         submitted = self._record.submitted
         while self._kept_alive and self._native.reached(self._completed, min(self._kept_alive[0][0], submitted)):
             self._kept_alive.popleft()
+
+
+def _wait(code: native.Native, counter: int, target: int, timeout: float, blocking: bool) -> bool:
+    """Returns whether the counter reaches the target within the timeout."""
+    reached = code.reached(counter, target)
+    if reached or timeout <= 0:
+        return reached
+    spin = 0 if blocking else native.WAIT_SPIN_NS
+    sleeper = _take_sleeper()
+    try:
+        code.wait(counter, target, sleeper, spin, int(min(timeout, _LONGEST_WAIT_SECONDS) * 1e9))
+    finally:
+        _spare_sleepers.append(sleeper)
+    return code.reached(counter, target)
 
 
 def _take_sleeper() -> int:

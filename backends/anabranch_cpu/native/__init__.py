@@ -87,6 +87,7 @@ class Native:
         self.launch: Callable[[int, Sequence[int], Sequence[int], bytes, int], bool] = self._builtin("launch")
         self.new_command: Callable[[int, Sequence[int], Sequence[int], bytes], int] = self._builtin("record")
         self.reached: Callable[[int, int], bool] = self._builtin("reached")
+        self.idle: Callable[[int], bool] = self._builtin("idle")
         self.address: Callable[[Any], int] = self._builtin("address")
         # CFUNCTYPE gives up the GIL, and PYFUNCTYPE keeps it.
         self.wait = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_void_p, c_int64, c_int64)(self.library["await"])

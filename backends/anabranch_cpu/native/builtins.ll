@@ -61,6 +61,15 @@ define ptr @builtin_reached(ptr %self, ptr %args, i64 %count) {
   ret ptr %answer
 }
 
+; idle(queue) -> bool. The core calls a queue from one thread at a time, so `submitted` needs no latch.
+define ptr @builtin_idle(ptr %self, ptr %args, i64 %count) {
+  %queue = call ptr @address_argument(ptr %args, i64 0)
+  %idle = call i1 @is_idle(ptr %queue)
+  %flag = zext i1 %idle to i64
+  %answer = call ptr @PyBool_FromLong(i64 %flag)
+  ret ptr %answer
+}
+
 ; address(contiguous bytes, which may be read-only) -> int
 define ptr @builtin_address(ptr %self, ptr %args, i64 %count) {
 entry:

@@ -27,7 +27,7 @@ declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 declare i64 @llvm.fptosi.sat.i64.f64(double)
 
-; Whether every appended command is complete. The caller holds the queue's latch.
+; Whether every appended command is complete. Nothing may be submitted meanwhile.
 define i1 @is_idle(ptr %queue) {
   %submitted = load i64, ptr %queue->submitted
   %idle = call i1 @reached(ptr %queue->completed, i64 %submitted)

@@ -43,6 +43,8 @@ class CheckingModeSpecialisation(PythonSpecialisation):
 class _CheckingWriter(TranslationWriter):
     """Writes a launcher that calls a `_Check` before it launches."""
 
+    needs_views = True
+
     def __init__(self, arguments: Arguments, translation: Translation, history: History) -> None:
         super().__init__(arguments, translation)
         self._history = history

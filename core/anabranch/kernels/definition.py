@@ -31,7 +31,7 @@ Extents: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Body: TypeAlias = Callable[..., object]
 NativeSources: TypeAlias = "Mapping[str, str | PathLike[str] | Native]"
 
-_KEPT_GRIDS = 64
+_KEPT_GRIDS = 1024
 _all_ints = frozenset({int}).issuperset
 
 

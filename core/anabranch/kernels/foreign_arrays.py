@@ -11,7 +11,7 @@ from anabranch import dtypes
 from anabranch.errors import CallSite, LaunchError
 from anabranch.frontend import Path, Source
 from anabranch.frontend.model import records
-from anabranch.kernels import staging
+from anabranch.kernels import launcher_on_host, staging
 from anabranch.kernels.binding import Values
 from anabranch.kernels.scalars import NUMBERS
 from anabranch.runtime.arrays import importing, transfers, views
@@ -60,6 +60,18 @@ class ForeignArrays:
     def in_place(self) -> bool:
         """Whether there are foreign arrays, and the kernel is known to get the very memory of each."""
         return bool(self._stand_ins) and not self._stages and not self._unproved
+
+    def plain_arrays(self) -> dict[Path, Any]:
+        """The foreign arrays as they were passed, if a launcher could read them all by itself, and otherwise none."""
+        if not self.in_place or self._imported:
+            return {}
+        arrays = {path: _at(self._values, path) for path in self._stand_ins}
+        for path, array in arrays.items():
+            view = self._stand_ins[path]
+            is_lazy = view.storage.readonly and frameworks.is_tensor(array) and frameworks.is_lazy(array)
+            if is_lazy or not (view.signature.foreign and launcher_on_host.is_plain(array)):
+                return {}
+        return arrays
 
     def described(self) -> Values:
         """The arguments as `Arguments` can describe them, with nothing copied."""
@@ -158,6 +170,12 @@ def replaced(values: Values, replacements: Mapping[Path, View | Host]) -> Values
     for path, replacement in replacements.items():
         values = _with(values, path, array_of(replacement) if type(replacement) is View else replacement)
     return values
+
+
+def _at(holder: Any, path: Path) -> Any:
+    for position in path:
+        holder = (records.members(holder) or [])[position]
+    return holder
 
 
 def _with(holder: Any, path: Path, replacement: object) -> Any:

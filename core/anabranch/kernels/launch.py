@@ -20,6 +20,7 @@ from anabranch.kernels.compiled import CompiledKernel, TargetLike, resolve_targe
 from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.kernels.grids import Grid
 from anabranch.kernels.launcher import Launcher, make_launcher, written_by
+from anabranch.kernels.launcher_on_host import make_host_launcher
 from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.specialisation import PythonSpecialisation, Specialisation, remember
 from anabranch.kernels.specialisation_cache import SpecialisationCache, grid_signature
@@ -201,7 +202,7 @@ class Dispatcher(BaseDispatcher):
         self.refuse_read_only(arguments, specialisation, foreign)
         if 0 in grid:
             return
-        put_first(launcher, recent)
+        put_first(self._host_launcher(grid, arguments, specialisation, foreign) or launcher, recent)
         if not launcher(grid, values, site, trusted=True):
             foreign.check_usable()  # Only a release by another thread can have made the launcher refuse.
         foreign.finish(specialisation.writes)
@@ -225,6 +226,18 @@ class Dispatcher(BaseDispatcher):
                 made = make_launcher(found.writer(arguments), engine.driver, loaded, loaded.pack, self._before, grid)
                 launcher = remember(found.launchers, key, made)
         return found, launcher
+
+    def _host_launcher(
+        self, grid: Grid, arguments: Arguments, found: Specialisation, foreign: ForeignArrays
+    ) -> Launcher | None:
+        """The launcher that takes such foreign arrays as they come, if there can be one."""
+        if not (arrays := foreign.plain_arrays()):
+            return None
+        driver = engine_of(foreign.context).driver
+        key = (driver, arguments.pattern, tuple((path, type(array)) for path, array in arrays.items()))
+        if (known := found.launchers.get(key)) is not None or (writer := found.writer(arguments)).needs_views:
+            return known
+        return remember(found.launchers, key, make_host_launcher(writer, found.loaded(driver), grid, arrays))
 
     def refuse_read_only(self, arguments: Arguments, specialisation: Specialisation, foreign: ForeignArrays) -> None:
         for path in sorted(specialisation.writes):
@@ -254,8 +267,11 @@ class Dispatcher(BaseDispatcher):
 def launch_in_place(
     grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher], foreign: ForeignArrays
 ) -> bool:
-    """Try the recent launchers on foreign arrays that needed no copy. If one takes them, the launch has finished."""
-    for launcher in recent if foreign.in_place else ():
+    """Try the recent launchers on foreign arrays that needed no copy. If one takes them, the launch has finished.
+
+    Plain arrays are left to get a launcher of their own.
+    """
+    for launcher in recent if foreign.in_place and not foreign.plain_arrays() else ():
         if launcher(grid, values, site):
             foreign.finish(written_by(launcher))
             return True

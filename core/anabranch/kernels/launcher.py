@@ -42,6 +42,7 @@ from anabranch.spi import Driver
 
 _FEW_LEASES = 4
 """The most leases for which comparing each pair is quicker than making a set."""
+_ENDS_OF_SPAN = ".span[1]", ".span[2]"
 
 
 class Launcher(Protocol):
@@ -74,10 +75,7 @@ def make_launcher(
     if before is not None:
         writer.lines.append(f"{writer.constant(before)}()")
     writer.launch(command, pack)
-    # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
-    launcher = FunctionType(_compile(tuple(writer.lines)).replace(), writer.namespace, argdefs=(False,))
-    vars(launcher)["writes"] = writer.writes
-    return launcher
+    return writer.finish()
 
 
 def written_by(launcher: Launcher) -> frozenset[Path]:
@@ -98,17 +96,16 @@ def variable_of(path: Path) -> str:
     return "v" + "_".join(map(str, path))
 
 
-def _listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str]) -> str:
     """The text of a tuple, which also serves as a target for unpacking."""
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-def _spans(paths: Iterable[Path]) -> list[str]:
-    return [f"{variable_of(path)}.span" for path in sorted(paths)]
-
-
 class LauncherWriter(ABC):
     """Writes a launcher's lines, and gathers the constants that they name."""
+
+    needs_views = False
+    """Whether it must have a view of each array, so that none can be `borrowed`."""
 
     def __init__(
         self,
@@ -124,6 +121,9 @@ class LauncherWriter(ABC):
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISSING": MISSING, "submit": submit}
         self.leases: dict[Path, str] = {}
+        self.borrowed: dict[Path, type] = {}
+        """The class of each argument that is host memory with no view. `launcher_on_host` writes how it is read."""
+        self.borrowed_buffers: dict[Path, str] = {}
         self.rounds = False
         """Whether packing its numbers depends on the thread's floating-point mode."""
 
@@ -131,6 +131,16 @@ class LauncherWriter(ABC):
         name = f"c{len(self.namespace)}"
         self.namespace[name] = value
         return name
+
+    def finish(self) -> Launcher:
+        # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
+        launcher = FunctionType(_compile((*self.lines, "return True")).replace(), self.namespace, argdefs=(False,))
+        vars(launcher)["writes"] = self.writes
+        return launcher
+
+    def span(self, path: Path) -> str:
+        variable = variable_of(path)
+        return f"(loan, {variable}_start, {variable}_stop)" if path in self.borrowed else f"{variable}.span"
 
     def require(self, conditions: Iterable[str]) -> None:
         if joined := " and ".join(conditions):
@@ -143,13 +153,13 @@ class LauncherWriter(ABC):
         """
         members = {path: part for path, part in self.arguments.parts.items() if path[:-1] == outer}
         self.lines.append(
-            f"{_listed(map(variable_of, members))} = {self._of_tuple('iter', outer) if outer else 'values'}"
+            f"{listed(map(variable_of, members))} = {self._of_tuple('iter', outer) if outer else 'values'}"
         )
         conditions = []
         for path, part in members.items():
             variable = variable_of(path)
-            conditions.append(f"type({variable}) is {self.constant(type(part.value))}")
-            if path in self.arguments.arrays:
+            conditions.append(f"type({variable}) is {self.constant(self.borrowed.get(path, type(part.value)))}")
+            if path in self.arguments.arrays and path not in self.borrowed:
                 signature = self.constant(self.arguments.arrays[path])
                 conditions.append(f"({variable} := {variable}.{VIEW_ATTRIBUTE}).signature is {signature}")
             elif isinstance(part.type, TupleType) and isinstance(part.value, tuple):
@@ -164,7 +174,7 @@ class LauncherWriter(ABC):
         value, variable = self.arguments.parts[path].value, variable_of(path)
         if not isinstance(value, tuple):
             reads = ("getattr({}, {!r}, None)", "{}.{}")  # A field that `__init__` does not take may not be set.
-            return _listed(reads[field.init].format(variable, field.name) for field in dataclasses.fields(value))
+            return listed(reads[field.init].format(variable, field.name) for field in dataclasses.fields(value))
         if type(value) is not tuple:
             return f"{self.constant(vars(tuple)[f'__{function}__'])}({variable_of(path)})"
         return variable_of(path) if function == "iter" else f"len({variable_of(path)})"
@@ -175,6 +185,9 @@ class LauncherWriter(ABC):
         names: dict[int, str] = {}
         for path, owner in self.arguments.owners.items():
             lease = f"{variable_of(path)}.storage.lease"
+            if path in self.borrowed:
+                self.leases[path] = variable_of(path)  # It has none, and shares its buffer with no other.
+                continue
             if owner in names:
                 shared.append(f"{lease} is {names[owner]}")
             else:
@@ -182,19 +195,30 @@ class LauncherWriter(ABC):
                 self.lines.append(f"{names[owner]} = {lease}")
             self.leases[path] = names[owner]
         leases = list(names.values())
-        self.lines.append("engine = " + ("lease0.engine" if leases else f"{self.constant(devices.current_engine)}()"))
+        of_context = f"{self.constant(devices.engine_of)}(context := {self.constant(devices.resolve)}())"
+        self.lines.append(f"engine = {'lease0.engine' if leases else of_context}")
         if len(leases) <= _FEW_LEASES:
             distinct = [f"{first} is not {second}" for first, second in itertools.combinations(leases, 2)]
         else:
             distinct = [f"len({{{', '.join(leases)}}}) == {len(leases)}"]
         overlaps = [
-            f"{'' if overlap else 'not '}{self.constant(views.overlap)}({variable_of(first)}, {variable_of(second)})"
+            f"{'' if overlap else 'not '}{self._overlap(first, second)}"
             for first, second, overlap in self.arguments.foreign_overlaps
             if {first, second} & self.writes
         ]
         together = [f"{lease}.engine is engine" for lease in leases[1:]]
         on_device = ["engine is not None", f"engine.driver is {self.constant(driver)}"]
         self.require([*on_device, *together, *shared, *distinct, *overlaps])
+
+    def _overlap(self, *paths: Path) -> str:
+        """Whether two arrays in other libraries' memory overlap."""
+        if self.borrowed.keys().isdisjoint(paths):
+            return f"{self.constant(views.overlap)}{listed(map(variable_of, paths))}"
+        (start, stop), (other_start, other_stop) = (
+            [variable_of(path) + end for end in (("_start", "_stop") if path in self.borrowed else _ENDS_OF_SPAN)]
+            for path in paths
+        )
+        return f"({start} < {other_stop} and {other_start} < {stop})"
 
     def guard_constants(self) -> None:
         """Check the arguments and the globals whose values are compiled in."""
@@ -232,8 +256,8 @@ class LauncherWriter(ABC):
         """If the grid has more than three axes, check what the code assumes of them, and fold them."""
 
     def launch(self, command: Command, packer: Callable[..., bytes]) -> None:
-        fast = f"{self.constant(packer)}{_listed(self.fields(exact=False))}"
-        exact = f"{self.constant(in_default_mode(packer))}{_listed(self.fields(exact=True))}"
+        fast = f"{self.constant(packer)}{listed(self.fields(exact=False))}"
+        exact = f"{self.constant(in_default_mode(packer))}{listed(self.fields(exact=True))}"
         if self.rounds:
             self.namespace |= float_mode.PROBES
             fast = f"{fast} if {float_mode.IS_DEFAULT} else {exact}"
@@ -245,16 +269,21 @@ class LauncherWriter(ABC):
         ]
         # The driver gets every buffer, so one that the kernel never touches must outlive the launch too.
         touched = {self.leases[path] for path in self.reads | self.writes}
-        held = [f"({lease}.allocation, 0, 0)" for lease in dict.fromkeys(self.buffers()) if lease not in touched]
-        reads, writes = _listed([*_spans(self.reads), *held]), _listed(_spans(self.writes))
-        buffers = _listed(f"{lease}.buffer" for lease in self.buffers())
-        self.lines.append(
-            f"submit(engine, {self.constant(command)}, {reads}, {writes}, site, (grid, {buffers}, params))"
+        lent = {self.leases[path]: buffer for path, buffer in self.borrowed_buffers.items()}
+        untouched = [lease for lease in dict.fromkeys(self.buffers()) if lease not in touched]
+        held = ["(loan, 0, 0)" if lease in lent else f"({lease}.allocation, 0, 0)" for lease in untouched]
+        reads, writes = (
+            listed([*map(self.span, sorted(self.reads)), *held]),
+            listed(map(self.span, sorted(self.writes))),
         )
-        imported = [self.leases[path] for path in sorted(self.writes) if self.arguments.arrays[path].foreign]
+        buffers = listed(lent.get(lease, f"{lease}.buffer") for lease in self.buffers())
+        self.lines.append(
+            f"batch = submit(engine, {self.constant(command)}, {reads}, {writes}, site, (grid, {buffers}, params))"
+        )
+        written = sorted(self.writes - self.borrowed.keys())
+        imported = [self.leases[path] for path in written if self.arguments.arrays[path].foreign]
         for lease in dict.fromkeys(imported):
             self.lines.append(f"if {lease}.allocation.on_write is not None: {lease}.allocation.on_write()")
-        self.lines.append("return True")
 
     def number(self, path: Path, field: ir.Type, exact: bool, part: str = "value") -> str:
         name, value, declared = self.arguments.parts[path]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.errors import Error, OutOfMemoryError, builtin_of
+from anabranch.errors import Error, OutOfMemoryError, builtin_of, user_site
 from anabranch.runtime.arrays import importing, transfers, views
 from anabranch.runtime.arrays.array import Array, array_of, unwrapped, view_of
 from anabranch.runtime.base import layouts
@@ -62,7 +62,8 @@ def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
 def empty(shape: Any, dtype: Any = np.float64, *, device: DeviceLike = None, interprocess: bool = False) -> Array:
     """An array that is not initialised. An `interprocess` one can be exported to other processes."""
     context, extents = resolve(device), layouts.as_shape(shape)
-    return array_of(views.allocate(context, extents, dtypes.resolve(dtype), interprocess=bool(interprocess)))
+    element = dtypes.resolve(dtype)
+    return array_of(views.allocate(context, extents, element, interprocess=bool(interprocess), made=user_site()))
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:

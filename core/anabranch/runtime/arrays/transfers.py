@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -31,6 +32,8 @@ from anabranch.spi import CopyCommand, PinningDriver
 
 _SMALL = 64 << 10
 """The most bytes for which it is cheaper to copy host data than to wait until the device has read it."""
+_Window = ctypes.c_char * _SMALL
+"""Host memory from some address on, as a buffer. Only the part that a view covers is ever touched."""
 _STAGING = 256 << 20
 """How many bytes of such copies, beyond the small ones, may wait in a context's queues."""
 _LARGEST_PINNED = 64 << 20
@@ -224,10 +227,29 @@ def begin_download(source: View, host: Host, *, borrow: bool = False) -> Complet
 
 def to_host(source: View) -> Host:
     """A fresh copy on the host. It waits, and raises faults."""
-    source.lease()
-    host = np.empty(source.shape, source.dtype)
-    begin_download(source, host).synchronize()
+    host = _read_in_place(source, source.lease())
+    if host is None:
+        host = np.empty(source.shape, source.dtype)
+        begin_download(source, host).synchronize()
     return host
+
+
+def _read_in_place(source: View, lease: Lease) -> Host | None:
+    """A copy of a small view of host memory, if the context has no work to wait for and no fault to raise."""
+    engine, (allocation, start, stop) = lease.engine, source.span
+    if not 0 < stop - start <= _SMALL or source.size > _SMALL or current.innermost().flow is not None:
+        return None
+    batch = engine.batch
+    if batch is None or (batch.work and batch is not current_stream_state(engine).last):
+        return None
+    if engine.pending_flows or not engine.wait_lightly(batch):
+        return None
+    size, skipped = source.dtype.itemsize, start - allocation.base
+    window = _Window.from_address(engine.driver.address(lease.buffer) + skipped)  # type: ignore[attr-defined]
+    steps = [stride * size for stride in source.strides] if source.size > 1 else None
+    elements: Host = np.ndarray(source.shape, source.dtype, window, source.offset * size - skipped, steps)
+    with engine.lock:  # No other thread's launch may write meanwhile.
+        return elements.copy() if engine.batch is batch and batch.is_light and not batch.work else None
 
 
 def download(source: View, host: Host) -> None:
@@ -248,7 +270,13 @@ def fence(engine: Engine, view: View) -> Completion:
 
 def settle(engine: Engine, used: Iterable[View], site: CallSite | None = None) -> None:
     """Wait for the current stream, and raise its faults and those that the views depend on."""
-    _hand_over(engine, tuple([view.span for view in used]), (), site).synchronize()
+    if not engine.wait_lightly(current_stream_state(engine).last) or engine.has_work or engine.fault_log.tainted:
+        settle_spans(engine, tuple([view.span for view in used]), site)
+
+
+def settle_spans(engine: Engine, used: Spans, site: CallSite | None) -> None:
+    """Like `settle`, for memory that has no views."""
+    _hand_over(engine, used, (), site).synchronize()
 
 
 def _hand_over(engine: Engine, reads: Spans, writes: Spans, site: CallSite | None = None) -> Completion:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from anabranch import dtypes, ir
 from anabranch.codegen import settings
-from anabranch.errors import ContextError, Error, locate
+from anabranch.errors import CallSite, ContextError, Error, locate
 from anabranch.runtime.arrays.storage import Storage
 from anabranch.runtime.base import layouts
 from anabranch.runtime.base.layouts import DType, Layout, Shape
@@ -39,10 +39,11 @@ class ArraySignature(NamedTuple):
 
 
 _signatures: dict[tuple[Any, ...], ArraySignature] = {}
+_capability = lru_cache(maxsize=64)(dtypes.capability)
 
 
 @lru_cache(maxsize=1024)
-def _measure(
+def measure(
     dtype: DType, layout: Layout, readonly: bool, foreign: bool, low: bool
 ) -> tuple[int, int, int, ArraySignature]:
     """A view's size, the bytes that bound it, and its signature."""
@@ -78,7 +79,7 @@ class View:
         self.storage, self.dtype, self.layout = storage, dtype, layout
         self.offset, self.shape, self.strides = layout
         low = len(layout.shape) > 1 and settings.current().low_thresholds
-        self.size, start, stop, self.signature = _measure(dtype, layout, storage.readonly, lease.foreign, low)
+        self.size, start, stop, self.signature = measure(dtype, layout, storage.readonly, lease.foreign, low)
         allocation = lease.allocation
         self.span: Span = allocation, allocation.base + start, allocation.base + stop
 
@@ -110,16 +111,19 @@ class View:
         return self.offset * self.dtype.itemsize
 
 
-def allocate(context: Context, shape: Shape, dtype: DType, *, interprocess: bool = False) -> View:
+def allocate(
+    context: Context, shape: Shape, dtype: DType, *, interprocess: bool = False, made: CallSite | None = None
+) -> View:
     """A view of new memory: contiguous, and not initialised."""
-    require_dtype(context, dtype)
+    pool = pool_of(context)
+    if (capability := _capability(dtype)) is not None and capability not in pool.engine.target.capabilities:
+        require_dtype(context, dtype)
     shared = ipc.interprocess_driver(context, "an interprocess array").allocate_shared if interprocess else None
-    lease = pool_of(context).lease(context, math.prod(shape) * dtype.itemsize, shared)
+    lease = pool.lease(context, math.prod(shape) * dtype.itemsize, shared)
     lease.shared = interprocess
-    flow = current.recording()
-    if flow is not None and flow.engine is lease.engine:
+    if current.innermost().flow is not None and (flow := current.recording()) and flow.engine is lease.engine:
         flow.made(lease.allocation)
-    return View(Storage(lease), dtype, layouts.contiguous(shape))
+    return View(Storage(lease, made=made), dtype, layouts.contiguous(shape))
 
 
 def supports_dtype(context: Context, dtype: DType) -> bool:
@@ -133,7 +137,7 @@ def require_dtype(context: Context, dtype: DType) -> None:
 
 def _lacking(context: Context, dtype: DType) -> str | None:
     """The capability that the dtype needs, if the device lacks it."""
-    capability = dtypes.capability(dtype)
+    capability = _capability(dtype)
     return None if capability is None or capability in engine_of(context).target.capabilities else capability
 
 

@@ -59,6 +59,12 @@ def as_shape(shape: Any) -> Shape:
     """A user's shape as a tuple of extents, checked."""
     if type(shape) is int and shape >= 0:
         return (shape,)
+    if type(shape) is tuple and len(shape) <= MAX_DIMENSIONS:
+        for extent in shape:
+            if type(extent) is not int or extent <= 0:
+                break
+        else:
+            return shape
     extents = _integers(shape)
     if extents and min(extents) < 0:
         raise Error.also(ValueError)(f"the shape {extents} has a negative extent", code="bad-shape")

@@ -85,9 +85,12 @@ class FaultLog:
         faults = self.in_reach(up_to, taints)
         if not faults:
             return None
-        error = _describe(faults)
-        for fault in faults:
-            self._mark_raised(fault)
+        try:
+            error = _describe(faults)
+        except Exception:  # That error is raised in their place, and no more often than they would be.
+            self._mark_raised(faults)
+            raise
+        self._mark_raised(faults)
         return error
 
     def in_reach(self, up_to: StreamPosition | None, taints: Sequence[Taint]) -> list[Fault]:
@@ -98,13 +101,14 @@ class FaultLog:
             reached = [fault for fault in self.uncollected.get(up_to.stream, ()) if fault.position <= up_to]
         return list(dict.fromkeys([*reached, *(taint.fault for taint in taints if taint.is_live)]))
 
-    def _mark_raised(self, fault: Fault) -> None:
-        fault.raised, fault.unlisted = True, 0
-        listed = self.uncollected.get(fault.position.stream, [])
-        if fault in listed:
-            listed.remove(fault)
-            if not listed:
-                del self.uncollected[fault.position.stream]
+    def _mark_raised(self, faults: list[Fault]) -> None:
+        for fault in faults:
+            fault.raised, fault.unlisted = True, 0
+            listed = self.uncollected.get(fault.position.stream, [])
+            if fault in listed:
+                listed.remove(fault)
+                if not listed:
+                    del self.uncollected[fault.position.stream]
 
 
 def taints_on(spans: _Ranges) -> list[Taint]:

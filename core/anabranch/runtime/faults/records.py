@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from anabranch import ir
 from anabranch.runtime.base.drivers import host_bytes, is_host_addressed
-from anabranch.spi import AddressedDriver, Driver, Queue
+from anabranch.spi import AddressedDriver, Driver, MirroringDriver, Queue
 
 RECORD_BYTES = 4 * ir.FAULT_WORDS
 
@@ -41,21 +41,28 @@ def claims(records: memoryview) -> memoryview:
 class FaultRing:
     """The ring of records that one queue uses. The host reads them in place if it can, and otherwise in a mirror."""
 
-    __slots__ = ("_bytes", "_claims", "_mirrored", "buffer", "slot", "used")
+    __slots__ = ("_bytes", "_mirrored", "buffer", "claims", "slot", "used")
 
     def __init__(self, driver: Driver, count: int) -> None:
         nbytes = count * RECORD_BYTES
-        self.buffer = driver.allocate(nbytes)
+        self.buffer, mirror = (
+            driver.allocate_mirrored(nbytes) if isinstance(driver, MirroringDriver) else (driver.allocate(nbytes), None)
+        )
         self.slot = (self.buffer,)
         """The buffer as a tuple, to append to those of a launch."""
         self.used: list[int] = []
         """The records that have been read, and are not yet zero again."""
-        self._mirrored = not is_host_addressed(driver)
-        if isinstance(driver, AddressedDriver) and not self._mirrored:
+        self._mirrored = mirror is None and not is_host_addressed(driver)
+        """Whether the records must be copied to the mirror, since the kernels do not write to it."""
+        if mirror is not None:
+            self._bytes = mirror[:nbytes]
+            self._bytes[:] = zeros(nbytes)
+        elif isinstance(driver, AddressedDriver) and not self._mirrored:
             self._bytes = memoryview((ctypes.c_ubyte * nbytes).from_address(driver.address(self.buffer))).cast("B")
         else:
             self._bytes = host_bytes(driver, nbytes)
-        self._claims = claims(self._bytes)
+        self.claims = claims(self._bytes)
+        """The first word of each record, which is zero unless something faulted."""
 
     def fetch(self, queue: Queue, first: int, count: int) -> None:
         """Make these records readable once the queue's next mark is reached."""
@@ -64,11 +71,11 @@ class FaultRing:
             queue.read(self.buffer, at, self._bytes[at : at + count * RECORD_BYTES])
 
     def any_claimed(self, first: int, count: int) -> bool:
-        return self._claims[first] != 0 if count == 1 else any(self._claims[first : first + count])
+        return self.claims[first] != 0 if count == 1 else any(self.claims[first : first + count])
 
     def take(self, position: int) -> FaultRecord | None:
         """The record at this position if it holds a fault, in which case `wipe` will zero it."""
-        if not self._claims[position]:
+        if not self.claims[position]:
             return None
         self.used.append(position)
         return decode(self._bytes, position)
@@ -77,6 +84,7 @@ class FaultRing:
         """Zero the used records. They lie behind all unfinished work in the ring, so this is in time."""
         for position in self.used:
             queue.write(self.buffer, position * RECORD_BYTES, zeros(RECORD_BYTES))
+            self.claims[position] = 0
         self.used.clear()
 
 

@@ -116,8 +116,10 @@ class Context(ProcessBound):
 
     def synchronize(self) -> None:
         """Wait for the work of every stream, and raise any fault that nobody has collected."""
-        current.refuse_in_flow("waiting")
         engine = self._engine
+        if current.innermost().flow is None and engine.wait_lightly(engine.batch):
+            return
+        current.refuse_in_flow("waiting")
         engine.check_open(waiting=True)
         if reporting.active:
             with engine.waiting("synchronize"):
@@ -189,8 +191,12 @@ def set_default_device(spec: DeviceLike) -> None:
 
 def resolve(device: DeviceLike = None) -> Context:
     """The context that a `device=` argument names: itself, a device's primary one, or the current one."""
-    found = _place(device)
-    return found.context if isinstance(found, Device) else found
+    # Most launches and waits come here, so the usual case calls neither `_place` nor a property.
+    found = (device is None and (current.innermost().place or _default)) or _place(device)
+    if not isinstance(found, Device):
+        return found
+    context = found._primary
+    return found.context if context is None or context._engine.ended else context
 
 
 def state_of(device: Device) -> DeviceState:
@@ -209,11 +215,6 @@ def engine_of(context: Context) -> Engine:
 
 def pool_of(context: Context) -> Pool:
     return context._pool
-
-
-def current_engine() -> Engine:
-    """The engine of the current context."""
-    return resolve()._engine
 
 
 def _place(spec: DeviceLike) -> Device | Context:

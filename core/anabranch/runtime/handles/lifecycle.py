@@ -104,7 +104,7 @@ def _abandon() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(left))
     for engine in (pool.engine for pool in left):
         engine.end("interrupted")
-        if engine.busy:
+        if engine.has_work:
             engine.ended = "interrupted"
             print(f"anabranch: interrupted, with work on {engine.device} unfinished", file=sys.stderr)
         _report_uncollected(engine)

@@ -67,7 +67,7 @@ class Replay(Command):
         if self._print_log is not None:
             self._print_log.begin(batch)
         if self.record_bytes:
-            batch.has_own_fault_records = True
+            batch.has_own_fault_records, batch.is_light = True, False
             queue.write(self._records, 0, self._zeros)
         if issue_step is not None:
             for step, command in list(zip(self._work, self._commands, strict=True)) * times:

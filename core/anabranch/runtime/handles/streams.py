@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Generator
 from functools import partial
 from operator import methodcaller
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from anabranch.errors import ContextError, Error, UnsupportedError, user_site
 from anabranch.runtime.base.guarded_exit import guarded
@@ -101,7 +101,10 @@ class Stream(ContextBound):
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for the work submitted so far, and raise any fault of this stream that nobody has collected."""
-        self._completion("waiting").synchronize(timeout)
+        state = self._state
+        is_plain = timeout is None and not state.exposed and current.innermost().flow is None
+        if not (is_plain and self._engine.wait_lightly(state.last)):
+            self._completion("waiting").synchronize(timeout)
 
     def __await__(self) -> Generator[Any, None, None]:
         return waiter.reach(self._completion("waiting")).__await__()
@@ -296,6 +299,8 @@ class Event(ContextBound):
 
 def _stream_on(context: Context, state: StreamState) -> Stream:
     """The one `Stream` object of a state."""
+    if state.handle is not None and (known := state.handle()) is not None:
+        return cast(Stream, known)
     with engine_of(context).lock:
         stream = None if state.handle is None else state.handle()
         if stream is None:

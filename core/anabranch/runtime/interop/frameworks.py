@@ -43,7 +43,7 @@ def exportable(obj: Any) -> Any:
         obj = obj.detach()
     if not obj._is_zerotensor() and obj.numel() and not obj.untyped_storage().nbytes():
         raise BufferError("its storage has been freed")
-    if not _is_lazy(obj):
+    if not is_lazy(obj):
         return obj
     for pool in host_borrows.busy_pools() if not obj._is_zerotensor() else ():
         memory = obj.untyped_storage()
@@ -51,7 +51,7 @@ def exportable(obj: Any) -> Any:
     return obj.clone()
 
 
-def _is_lazy(tensor: Any) -> bool:
+def is_lazy(tensor: Any) -> bool:
     """Whether its values differ from those in its memory: a sign or a conjugate is still to apply, or it has none."""
     return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
 
@@ -60,7 +60,7 @@ def why_unwritable(obj: Any) -> str | None:
     """Why a tensor cannot be written, as the end of a sentence about it; or None if it can."""
     if not is_tensor(obj):
         return None
-    if _is_lazy(obj):
+    if is_lazy(obj):
         return "is a tensor whose values PyTorch computes as they are read"
     if 0 in (strides := obj.stride()) and obj.numel():
         repeats = any(extent > 1 and not stride for extent, stride in zip(obj.shape, strides, strict=True))

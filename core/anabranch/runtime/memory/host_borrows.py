@@ -9,8 +9,9 @@ from numpy.lib.array_utils import byte_bounds
 
 from anabranch.runtime.memory.lease import Lease
 from anabranch.runtime.memory.pool import Pool, pools
+from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.access_map import AccessMap
-from anabranch.runtime.scheduling.allocation import Allocation, Span
+from anabranch.runtime.scheduling.allocation import Allocation, Span, Spans
 
 
 def span_of(host: np.ndarray[Any, Any], pool: Pool, partner: Lease) -> Span:
@@ -22,6 +23,27 @@ def span_of(host: np.ndarray[Any, Any], pool: Pool, partner: Lease) -> Span:
     allocation = Allocation(partner)
     pool.admit(allocation)
     return allocation, start, stop
+
+
+def lend(pool: Pool, owner: object) -> Allocation | None:
+    """An allocation for the host memory that one launch uses, whose spans are addresses; or None inside a flow."""
+    if current.innermost().flow is not None:
+        return None
+    allocation = Allocation(pool)
+    allocation.owner = owner
+    pool.admit(allocation)
+    return allocation
+
+
+def clear_the_way(pool: Pool, reads: Spans, writes: Spans) -> bool:
+    """Wait for other contexts' work on spans of `lend`. False means that one is in an array of the pool's own."""
+    if pool.addressed and any(pool.exposed_at(start, stop) for _, start, stop in reads + writes):
+        return False
+    for other in busy_pools(pool):
+        for spans, writing in ((reads, False), (writes, True)):
+            for _, start, stop in spans:
+                await_range(other, start, stop, writing=writing)
+    return True
 
 
 def overlaps(host: np.ndarray[Any, Any], span: Span, pool: Pool) -> bool:
@@ -37,7 +59,7 @@ def busy_pools(apart_from: Pool | None = None) -> list[Pool]:
     return [
         pool
         for pool in list(pools.values())
-        if pool is not apart_from and pool.engine.busy and pool.shares_memory and not pool.engine.ended
+        if pool is not apart_from and pool.shares_memory and pool.engine.has_work and not pool.engine.ended
     ]
 
 

@@ -78,7 +78,8 @@ class Pool:
         self._evicted: dict[Block, None] = {}
         self._quarantine: dict[Block, list[Mark]] = {}
         """Returned blocks that consumers' queued work may still use, oldest first, with the marks behind that work."""
-        self._addressed: list[Block] = []
+        self.addressed: list[Block] = []
+        """The blocks that other libraries may hold, by address."""
         self._foreign: set[weakref.ref[Allocation]] = set()
         self._checking_driver = engine.driver if isinstance(engine.driver, WatchingDriver) else None
         engine.notice_frees = self.use
@@ -91,12 +92,14 @@ class Pool:
     def lease(self, context: object, nbytes: int, allocate: Callable[[int], Buffer] | None = None) -> Lease:
         """A lease on uninitialised memory. With an `allocate` of its own, it is neither from the cache nor for it."""
         engine = self.engine
-        engine.check_open()
+        if engine.ended or engine.is_reentered():
+            engine.check_open()
         size = self._size_for(nbytes)
         lease = Lease(context, engine, nbytes)
-        timeline = current_stream_state(engine).timeline
+        timeline = current_stream_state(engine).timeline if engine.has_work else None
         with engine.lock:
-            engine.check_not_ended()
+            if engine.ended:
+                engine.check_not_ended()
             self._collect()
             reused = allocate is None and self._reuse(lease, size, timeline)
         if self._quarantine:
@@ -138,7 +141,7 @@ class Pool:
     @property
     def shares_memory(self) -> bool:
         """Whether its arrays or its work hold another's memory in place, or another may hold its own."""
-        return bool(self._foreign or self._addressed)
+        return bool(self._foreign or self.addressed)
 
     def admit(self, allocation: Allocation) -> None:
         """Order the uses of another's memory by address, with all other such memory."""
@@ -153,7 +156,7 @@ class Pool:
             block = self._lent.get(lease.allocation.lease)
             if block is not None and not block.address and not lease.foreign:
                 block.address = address
-                insort(self._addressed, block, key=_ADDRESS)
+                insort(self.addressed, block, key=_ADDRESS)
         return address
 
     def note_consumer(self, lease: Lease, stream: int | None) -> None:
@@ -175,11 +178,11 @@ class Pool:
 
     def exposed_at(self, start: int, stop: int) -> tuple[Lease, int] | None:
         """The lease whose exposed buffer holds these addresses, and where that buffer begins."""
-        if not self._addressed:
+        if not self.addressed:
             return None
         with self.engine.lock:
-            position = bisect_right(self._addressed, start, key=_ADDRESS)
-            block = self._addressed[position - 1] if position else None
+            position = bisect_right(self.addressed, start, key=_ADDRESS)
+            block = self.addressed[position - 1] if position else None
             lease = block.lease() if block is not None and block.lease is not None else None
             if block is None or lease is None or stop > block.address + lease.nbytes:
                 return None
@@ -226,13 +229,15 @@ class Pool:
                 code="allocation-too-large",
                 hint="split it into several arrays",
             )
-        step = _GRANULE if self.limit is not None else max(_GRANULE, 1 << max(nbytes.bit_length() - 4, 0))
-        return min(max(nbytes + -nbytes % step, _GRANULE), most)
+        step = _GRANULE if self.limit is not None or nbytes < 16 * _GRANULE else 1 << nbytes.bit_length() - 4
+        size = nbytes + -nbytes % step or _GRANULE
+        return size if size < most else most
 
-    def _reuse(self, lease: Lease, size: int, timeline: Timeline) -> bool:
-        """Lend a cached block, if one suits."""
-        blocks = self._bins.get(size, [])
-        position = self._choose(blocks, timeline) if blocks else None
+    def _reuse(self, lease: Lease, size: int, timeline: Timeline | None) -> bool:
+        """Lend a cached block, if one suits. With no timeline to wait, any does."""
+        if not (blocks := self._bins.get(size)):
+            return False
+        position = -1 if timeline is None else self._choose(blocks, timeline)
         if position is None:
             return False
         block = blocks.pop(position)
@@ -291,7 +296,8 @@ class Pool:
         block.lease = lease.allocation.lease = key = weakref.ref(lease, self._returned.append)
         self._lent[key] = block
         self._in_use += block.nbytes
-        self._peak = max(self._peak, self._in_use)
+        if self._in_use > self._peak:
+            self._peak = self._in_use
         if reporting.active:
             self._report()
         return key
@@ -310,7 +316,7 @@ class Pool:
                 continue
             self._in_use -= block.nbytes
             if block.address:
-                del self._addressed[bisect_right(self._addressed, block.address, key=_ADDRESS) - 1]
+                del self.addressed[bisect_right(self.addressed, block.address, key=_ADDRESS) - 1]
                 block.address = 0
             if block.buffer is None:
                 continue

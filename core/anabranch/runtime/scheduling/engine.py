@@ -36,6 +36,8 @@ class Engine(Tracker):
         if self.ended:
             self.check_not_ended()
         timeline, previous = stream.timeline, self.batch
+        if previous is not None and previous.is_light and not (previous.work or previous.done):
+            self.retire_empty(previous)
         if timeline.unfinished:
             timeline.seal(timeline.unfinished[-1])
         if timeline.sealed_count >= timeline.issue_limit:
@@ -49,6 +51,8 @@ class Engine(Tracker):
         self.busy[timeline] = None
         self.batch = stream.last = batch = timeline.begin(stream.id)
         batch.needs_slow_path = len(self.busy) > 1 or bool(self.pending_flows or reporting.active)
+        if timeline.inline is not None and not (batch.needs_slow_path or self.fault_log.tainted):
+            batch.is_light = len(timeline.unfinished) == 1
         if self._eager:
             self._eager -= 1
             batch.capacity = 1

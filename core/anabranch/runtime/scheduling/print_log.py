@@ -42,6 +42,7 @@ class PrintLog:
 
     def begin(self, batch: Batch, is_shown: bool = True) -> None:
         """Ready the log for a launch in this batch, under the engine's lock."""
+        batch.is_light = False
         if batch.last_read is None:
             batch.timeline.queue.write(self.buffer, 0, zeros(4 * FIRST_ENTRY))
             if is_shown:

@@ -12,7 +12,7 @@ from anabranch.runtime.scheduling.commands import Command
 from anabranch.runtime.scheduling.current import WithBlock, innermost
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.stream_state import StreamState
-from anabranch.runtime.scheduling.timelines import Batch, Work
+from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Work
 
 
 def current_stream_state(engine: Engine) -> StreamState:
@@ -59,6 +59,12 @@ def submit(
                 # Logged first: if the driver fails or Ctrl-C strikes, work that may be queued is still accounted for.
                 batch.work.append(work)
                 command.issue(batch, position, args)
+                if batch.is_light and not position:
+                    timeline = batch.timeline
+                    if timeline.inline.is_idle() and not (  # type: ignore[union-attr]
+                        timeline.ring and timeline.ring.claims[batch.first % DEPTH]
+                    ):
+                        batch.work.clear()
                 return batch
         engine.throttle(stream.timeline)
     if reporting.posted:

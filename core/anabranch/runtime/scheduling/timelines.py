@@ -7,9 +7,10 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from anabranch.errors import CallSite
+from anabranch.runtime.base.drivers import is_host_addressed
 from anabranch.runtime.faults.fault import StreamPosition
 from anabranch.runtime.faults.records import RECORD_BYTES, FaultRing, zeros
-from anabranch.spi import Buffer, Driver, Mark, MarkOptions, Queue
+from anabranch.spi import Buffer, Driver, InlineQueue, Mark, MarkOptions, Queue
 from anabranch.spi.observers import WorkQueued
 
 if TYPE_CHECKING:  # Work names them, and each of them refers back to batches.
@@ -50,6 +51,7 @@ class Batch:
         "first",
         "has_own_fault_records",
         "indexed",
+        "is_light",
         "last_read",
         "logged",
         "mark",
@@ -74,6 +76,11 @@ class Batch:
         """How long `work` may grow. Whatever needs the next submission's attention sets it to zero."""
         self.needs_slow_path = False
         """Whether its work can have a hazard with another timeline's, be refused, or be reported to observers."""
+        self.is_light = False
+        """Whether its work may be forgotten as soon as it is done without a fault, while the batch stays open.
+
+        Such a batch is on an `InlineQueue`, is the only unfinished one of its engine, and began with no memory tainted.
+        """
         self.uses_fault_ring = False
         """Whether any of its work writes its faults into the timeline's ring."""
         self.has_own_fault_records = False
@@ -106,6 +113,7 @@ class Timeline:
         "_driver",
         "awaited",
         "exports",
+        "inline",
         "issue_limit",
         "last",
         "queue",
@@ -120,6 +128,8 @@ class Timeline:
         self.ring: FaultRing | None = None
         """Its fault records, once `ready_ring` has made them and they are sure to be zero."""
         self.queue = queue
+        self.inline = queue if isinstance(queue, InlineQueue) and is_host_addressed(driver) else None
+        """The queue again, if it may have light batches."""
         self.unfinished: deque[Batch] = deque()
         self.last: Batch | None = None
         self.issue_limit = BATCH_SIZE

@@ -140,6 +140,38 @@ class Tracker:
                     raise
         return True
 
+    @property
+    def has_work(self) -> bool:
+        """Whether any work may be unfinished."""
+        batch = self.batch
+        return bool(self.busy) and (batch is None or not batch.is_light or bool(batch.work))
+
+    def wait_lightly(self, batch: Batch | None) -> bool:
+        """Try to wait for a light batch without ending it. True means that it is done, with nothing to raise or report.
+
+        Otherwise the caller waits in the usual way.
+        """
+        if batch is None or not batch.is_light or reporting.active or self.ended or self.is_reentered():
+            return False
+        if batch.work:
+            timeline = batch.timeline
+            assert timeline.inline is not None
+            try:
+                if batch is not self.batch or not timeline.inline.wait_idle(_WAIT_SLICE):
+                    return False
+                with self.lock:
+                    finished, ring = batch.work, timeline.ring
+                    is_open = batch is self.batch and batch.mark is None and not batch.done
+                    if not (is_open and batch.is_light) or batch.indexed or not timeline.inline.is_idle():
+                        return False
+                    if ring is not None and ring.any_claimed(batch.first % DEPTH, len(finished)):
+                        return False
+                    batch.work = []  # `finished` is dropped after the lock, as in `wait`.
+            except KeyboardInterrupt:
+                note_interrupt()
+                raise
+        return batch.is_light and not self.fault_log.uncollected
+
     def waiting(self, reason: str) -> _Waiting:
         """A `with` block around a wait, which observers then hear of."""
         return _Waiting(self, reason)
@@ -180,6 +212,11 @@ class Tracker:
                 finally:
                     del error  # Else the traceback and this frame form a cycle that holds the user's arrays.
 
+    def retire_empty(self, batch: Batch) -> None:
+        """Retire a light batch whose work is all forgotten, under the lock. It needs no mark."""
+        batch.capacity = 0
+        self._retire_oldest(batch)
+
     def _retire(self, reached: Batch, finished: list[list[Work]]) -> None:
         """Retire a finished batch, after all that came before it on its timeline and all that those waited for."""
         unfinished = reached.timeline.unfinished
@@ -203,6 +240,7 @@ class Tracker:
         timeline, work = batch.timeline, batch.work
         faulted = batch.uses_fault_ring and timeline.ready_ring().any_claimed(batch.first % DEPTH, len(work))
         if faulted or batch.has_own_fault_records or self.fault_log.tainted:
+            batch.is_light = False
             for position in range(batch.logged, len(work)):
                 work[position][0].log_faults(self.fault_log, batch, position, work[position])
                 batch.logged = position + 1

@@ -118,6 +118,60 @@ def test_an_axis_of_one_element_is_not_expanded(device):
     assert tensor.tolist() == [[1, 1]]
 
 
+def freed():
+    tensor = torch.ones(4)[2:]
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+ODD = {
+    **UNWRITABLE,
+    "part-of-zero": lambda: torch._efficientzerotensor(4)[2:],
+    "strided": lambda: torch.arange(8.0)[3::3],
+    "misaligned": lambda: torch.frombuffer(bytearray(range(12)), dtype=torch.float32, offset=1, count=2),
+    "short": lambda: torch.ones(1),
+    "freed": freed,
+    "sparse": lambda: torch.ones(2).to_sparse(),
+    "mkldnn": lambda: torch.ones(2).to_mkldnn(),
+    "meta": lambda: torch.ones(2, device="meta"),
+    "nested": lambda: torch.nested.nested_tensor([torch.ones(2)]),
+    "with-gradient": lambda: torch.ones(2, requires_grad=True),
+    "parameter": lambda: torch.nn.Parameter(torch.ones(2)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("kind", ODD)
+def test_the_launcher_of_plain_tensors_agrees_with_a_first_launch(kind, grad):
+    def outcome(kernel, first):
+        tensors = [ODD[kind](), torch.full((2,), 5.0)][:: 1 if first else -1]
+        try:
+            with torch.set_grad_enabled(grad):
+                kernel[2](*tensors)
+        except ab.Error as error:
+            return error.code, error.message
+        return tensors[0].tolist(), tensors[0]._version, tensors[1]._version
+
+    with ab.device("cpu"):
+        for first in (False, True):
+            for warm in (torch.ones(2), torch.ones(4)[::2], torch.nn.Parameter(torch.ones(2), requires_grad=False)):
+                assign[2](*[warm, torch.ones(2)][:: 1 if first else -1])
+            assert outcome(assign, first) == outcome(assign.with_options(), first)
+
+
+def test_plain_tensors_get_a_launcher_that_minds_conjugates_and_vmap(monkeypatch):
+    with ab.device("cpu"):
+        assign[1](out := torch.zeros(1, dtype=torch.complex64), source := torch.tensor([1 + 2j]))
+        assign[1](out, source.conj())
+        assert out.item() == 1 - 2j
+        with pytest.raises(ab.Error):
+            torch.vmap(lambda row: assign[1](out, row) or row)(source[None])
+        monkeypatch.delattr(torch.Tensor, "__dlpack__")
+        assign[1](out, source * 2)
+        assert out.item() == 2 + 4j
+
+
 def saved():
     """A loss, and a tensor that its gradient needs."""
     weights, factor = torch.ones(2, requires_grad=True), torch.full((2,), 3.0)
