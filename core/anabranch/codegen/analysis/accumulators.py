@@ -1,6 +1,8 @@
-"""Bounds for the integers that a counted loop adds up, so that counts and small sums can be kept in 32 bits."""
+"""Bounds for the integers that a counted loop carries, so that counts, small sums and maxima can be kept short."""
 
 from __future__ import annotations
+
+import functools
 
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import fits, hull, static_bounds
@@ -45,11 +47,28 @@ def accumulator_bounds(loop: ir.For, max_trip_count: int) -> list[ir.Bounds | No
                 return earlier[0] + low, earlier[1] + high
         return None
 
+    def replacements(value: ir.Value, since: ir.Value, depth: int) -> list[ir.Value]:
+        """Return values of which this one is always one, unless it is `since`: as for a running maximum."""
+        if value is since or depth == _DEEPEST:
+            return [] if value is since else [value]
+        if value in inner:
+            nested, at = inner[value]
+            later = replacements(nested.body.yields[at], nested.carried[at], depth + 1)
+            return later + replacements(nested.inits[at], since, depth + 1)
+        alternatives = choices.get(value) or operands_of(value, ir.Opcode.SELECT)[1:]
+        alternatives = alternatives or operands_of(value, ir.Opcode.MIN) or operands_of(value, ir.Opcode.MAX)
+        found = [each for alternative in alternatives for each in replacements(alternative, since, depth + 1)]
+        return found if alternatives else [value]
+
     def bounds(carried: ir.Value, init: ir.Value, next_value: ir.Value) -> ir.Bounds | None:
-        step = change(next_value, carried, 0) if carried.type.is_integer else None
+        if not carried.type.is_integer:
+            return None
+        step, (low, high) = change(next_value, carried, 0), static_bounds(init)
         if step is None:
-            return next_value.bounds and hull(static_bounds(init), next_value.bounds)
-        low, high = static_bounds(init)
+            chosen = functools.reduce(hull, map(static_bounds, replacements(next_value, carried, 0)), (low, high))
+            latest = hull((low, high), static_bounds(next_value))
+            reach = max(chosen[0], latest[0]), min(chosen[1], latest[1])
+            return reach if next_value.bounds or reach != latest else None
         reach = low + max_trip_count * min(step[0], 0), high + max_trip_count * max(step[1], 0)
         return reach if fits(reach, carried.type) else None
 

@@ -6,12 +6,13 @@ limit on such a sum, so `j < w - 1` proves `j + 1 < w`.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from anabranch.codegen.analysis.intervals import fits, hull, result_bounds, static_bounds
-from anabranch.codegen.analysis.pattern_matching import implied_outcomes, ordering
+from anabranch.codegen.analysis.pattern_matching import implied_outcomes, operands_of, ordering
 from anabranch.codegen.analysis.scoped_dict import ScopedDict
 from anabranch.ir import COMPARISONS, Bounds, Const, Op, Opcode, Type, Value
 
@@ -166,7 +167,20 @@ class LinearFacts:
             return None
         if total is not None and len(total.terms) <= _MOST_TERMS:
             self._sums[op] = total
-        return bounds
+        blend = self._blend_bounds(*op.args) if op.opcode is Opcode.ADD else None
+        return (max(blend[0], bounds[0]), min(blend[1], bounds[1])) if blend else bounds
+
+    def _blend_bounds(self, one: Value, other: Value) -> Bounds | None:
+        """Return bounds on `a * t + b * (n - t)`, for a constant `n` and weights that are not negative."""
+        products = operands_of(one, Opcode.MUL), operands_of(other, Opcode.MUL)
+        if not all(products) or isinstance(products[0][1], Const) or isinstance(products[1][1], Const):
+            return None
+        for (a, weight), (b, rest) in itertools.product(*(itertools.permutations(each) for each in products)):
+            terms, whole = self.sum(weight).plus(self.sum(rest))
+            if not terms and min(self.bounds(weight)[0], self.bounds(rest)[0]) >= 0:
+                low, high = hull(self.bounds(a), self.bounds(b))
+                return (low * whole, high * whole) if fits((low * whole, high * whole), one.type) else None
+        return None
 
     def relate(self, op: Op) -> None:
         """Record how a new integer operation compares with its operands."""
