@@ -27,7 +27,7 @@ def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
     for loop, schedule in _main_loops(plan.body):
         shape = f"{schedule.items} at a time, in vectors of {schedule.lanes} lanes"
         if inner := list(_main_loops(loop.body)):
-            yield codegen.Remark(None, "items run one by one, and the lanes are the iterations of a loop")
+            yield codegen.Remark(None, "items run one by one where a loop is the lanes")
         elif schedule.is_inner:
             yield codegen.Remark(loop.where, f"this loop is the lanes: its iterations run {shape}")
         elif schedule.items > 1:

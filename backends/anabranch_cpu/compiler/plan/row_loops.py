@@ -23,6 +23,7 @@ from anabranch_cpu.compiler.plan.check_elimination.interior import InteriorAnaly
 from anabranch_cpu.compiler.plan.check_elimination.span import Span, SpanConditions
 from anabranch_cpu.compiler.plan.check_elimination.speculation import speculate
 from anabranch_cpu.compiler.plan.costly_loops import loops_to_keep
+from anabranch_cpu.compiler.plan.counted_loops import strip_mined
 from anabranch_cpu.compiler.plan.idempotence import is_idempotent
 from anabranch_cpu.compiler.plan.inner_loops.choice import LoneItem, walks_memory
 from anabranch_cpu.compiler.plan_ir import ItemSchedule
@@ -54,6 +55,9 @@ class RowBuilder:
         self._speculates = self._has_inner_lanes = False
         self.lone_item: ir.Region | None = None
         """The body for an item that runs by itself, if it has loops that suit that."""
+        self._stages: list[RowBuilder] = []
+        self._first = ir.Variable(ir.Type.I64, column.bounds)
+        """The first item of the block that is running its stages."""
         self.size = sum(1 for _ in body.walk())
         self.schedule = cost_model.choose_schedule(body, column, processor, width)
         if self._exceeds(_LARGEST_WITH_LANES):
@@ -70,6 +74,10 @@ class RowBuilder:
         is_scalar = self._scalar_is_faster(self.body) and self._scalar_is_faster(fast)
         if self._walks_memory(fast):
             lone = LoneItem(b.kernel, self.body, self.processor)
+            if stages := lone.stages(b, self.column, self._first):
+                self._stages = [RowBuilder(b, stage, self.column, self.processor) for stage in stages]
+                self.schedule = max((stage.schedule for stage in self._stages), key=lambda schedule: schedule.items)
+                return
             cycles = cost_model.vector_cycles(fast, self.column, lanes, self.processor) / lanes
             self._has_inner_lanes = bool(lone.loops) and (is_scalar or lone.cycles < cycles)
             if self._has_inner_lanes or not is_scalar:
@@ -96,6 +104,11 @@ class RowBuilder:
     def build(self, begin: ir.Value, end: ir.Value) -> None:
         """Builds the code for the items `begin <= column < end`."""
         b = self.b
+        if self._stages:
+            with strip_mined(b, begin, end, self.schedule.items) as (b.new[self._first], last):
+                for stage in self._stages:
+                    stage.build(b.get(self._first), last)
+            return
         if self.lone_item and self._has_inner_lanes:
             self._loop(self.lone_item, begin, end, ItemSchedule())
             return

@@ -56,13 +56,14 @@ class SpanConditions:
     def span(self) -> Span:
         """Builds the code that solves the conditions."""
         b, starts, limits = self.builder, [], []
+        floor = ir.Const(min(b.facts.bounds(self.begin)[0], 0), ir.Type.I64)
         for _, (slope, rest, path) in self._tightest.values():
             if slope == 0:
                 self.require(b.ge(rest, 0), path)
                 continue
             crossing = b.op(ir.Opcode.FLOORDIV, rest, abs(slope))
             if slope > 0:
-                starts.append(b.select(path, b.neg(crossing), 0))
+                starts.append(b.select(path, b.neg(crossing), floor))
             else:
                 limits.append(b.select(path, b.add(crossing, 1), self.end))
         # What does not depend on the anchor is combined first, so that it can be hoisted out of the row.
@@ -78,6 +79,6 @@ class SpanConditions:
 
         return Span(
             combined(ir.Opcode.AND, self._flags, TRUE),
-            b.max(combined(ir.Opcode.MAX, starts, ir.Const(0, ir.Type.I64)), self.begin),
+            b.max(combined(ir.Opcode.MAX, starts, floor), self.begin),
             combined(ir.Opcode.MIN, limits, self.end),
         )

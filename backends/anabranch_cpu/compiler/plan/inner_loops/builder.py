@@ -44,9 +44,9 @@ def is_long_loop(statement: ir.Statement, kernel: ir.Kernel) -> bool:
 
 
 def span_conditions(b: PlanBuilder, position: ir.Value, stop: ir.Value) -> SpanConditions:
-    """Returns the empty conditions for a span of a loop. Its counter keeps to the range that a coordinate has."""
+    """Returns the empty conditions for a span of a loop, whose counter is no larger there than a coordinate can be."""
     most = 1 << 48 if b.kernel.wide else ir.NARROW_LIMIT
-    begin, end = (b.min(b.max(limit, 0), most) for limit in (position, stop))
+    begin, end = (b.min(b.max(limit, -most), most) for limit in (position, stop))
     anchor = b.add(begin, b.min(b.op(ir.Opcode.SHR, b.max(b.sub(end, begin), 0), 1), _LOOK_AHEAD))
     return SpanConditions(b, begin, anchor, end)
 
@@ -108,8 +108,8 @@ class InnerLoopBuilder(PlanBuilder):
             [start, start, *inits],
         )[2:]
 
-    def _find_span(self, loop: ir.For, position: ir.Value, carried: Values) -> tuple[Span, ir.Value, SpanBody]:
-        """Builds the code that finds a span near `position`. Returns that span, its anchor and its body."""
+    def _find_span(self, loop: ir.For, position: ir.Value, carried: Values) -> tuple[Span, SpanConditions, SpanBody]:
+        """Builds the code that finds a span near `position`. Returns that span, its conditions and its body."""
         conditions = span_conditions(self, position, self.get(loop.stop))
         body: SpanBody | None = None
         if loop in self._chosen:
@@ -117,7 +117,7 @@ class InnerLoopBuilder(PlanBuilder):
         if body is None:
             analysis = InteriorAnalysis(conditions, loop.body, loop.counter, loop.carried)
             body = build_fast_path(self.kernel, loop.body, loop.counter, analysis.rewrites)
-        return conditions.span(), conditions.anchor, body
+        return conditions.span(), conditions, body
 
     def _next_span(self, loop: ir.For, position: ir.Value, resume: ir.Value, carried: Values) -> Values:
         """Builds one iteration of the loop over spans: the span that begins at `position`, or else an edge.
@@ -127,18 +127,18 @@ class InnerLoopBuilder(PlanBuilder):
         stop, backoff = self.get(loop.stop), self.kernel.threshold(*_BACKOFF_ITERATIONS)
         self.facts.assume_ordered(self.get(loop.start), position)
         self.facts.assume_ordered(position, stop, gap=1)
-        span, anchor, body = self._find_span(loop, position, carried)
+        span, conditions, body = self._find_span(loop, position, carried)
         length = self.sub(span.limit, span.start)
         is_last = self.and_(self.gt(length, 0), self.eq(span.limit, stop))
         is_usable = self.and_(span.possible, self.or_(self.ge(length, _SHORTEST_SPAN), is_last))
 
         def inside() -> Values:
-            begin, end = self.max(position, 0), self.max(span.limit, 0)
+            begin, end = conditions.begin, self.max(span.limit, conditions.begin)
             reached, *results = self._run_span(loop, body, begin, end, carried)
             return [reached, self.select(self.lt(reached, end), self.add(reached, backoff), resume), *results]
 
         def edge() -> Values:
-            skipped = self.select(span.possible, self.add(anchor, 1), self.add(anchor, backoff))
+            skipped = self.add(conditions.anchor, self.select(span.possible, ir.Const(1, stop.type), backoff))
             end = self.select(is_usable, self.max(span.start, resume), skipped)
             end = self.select(self.lt(position, end), self.min(end, stop), stop)
             return [end, resume, *self._loop(loop, loop.body, position, end, carried)]
@@ -182,6 +182,10 @@ class InnerLoopBuilder(PlanBuilder):
 
     def _reduced(self, reduction: Reduction, so_far: ir.Value, operand: ir.Value) -> ir.Value:
         """Returns a reduction's value once it has taken the operands of a step."""
+        if operand.type is ir.Type.BOOL:
+            return self.ne(
+                self._reduced(reduction, *(self.convert(each, ir.Type.I32) for each in (so_far, operand))), 0
+            )
         if (
             operand.type is ir.Type.I64
             and reduction.kind == "sum"

@@ -7,6 +7,8 @@ import dataclasses
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cost_model
 from anabranch_cpu.compiler.plan.inner_loops.builder import InnerLoopBuilder, is_long_loop, span_conditions
+from anabranch_cpu.compiler.plan.inner_loops.fission import split_into_stages
+from anabranch_cpu.compiler.plan.inner_loops.lone_body import LoneBodyBuilder, may_run_alone
 from anabranch_cpu.compiler.plan.inner_loops.vector_body import vector_body
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
 from anabranch_cpu.compiler.plan_ir import has_small_stride, trip_count
@@ -23,7 +25,7 @@ _LONG = 8
 def walks_memory(body: ir.Region, column: ir.Value, kernel: ir.Kernel) -> bool:
     """Whether a long loop has an access that is a gather or a scatter if the items are the lanes."""
     loops = [statement for statement in body.walk() if is_long_loop(statement, kernel)]
-    if not loops:
+    if not loops or not may_run_alone(kernel, body):
         return False
     uniformity = codegen.Uniformity(body, {column: 1})
     accesses = (s for s in ir.Region(loops).walk() if isinstance(s, ir.Load | ir.Store))
@@ -35,22 +37,35 @@ class LoneItem:
 
     def __init__(self, kernel: ir.Kernel, body: ir.Region, processor: Processor) -> None:
         self._kernel = kernel
+        self._original = body
         self._processor = processor
-        self._memories = _UnsharedMemory(kernel)
-        self._body = self._memories.copy_of(body)
-        data = [s for s in self._body.walk() if isinstance(s, ir.Load)]
-        self._from_data = codegen.Uniformity(
-            ir.Region([s for s in self._body.walk() if isinstance(s, ir.Op)]), dict.fromkeys(data)
-        )
+        self._copier = LoneBodyBuilder(kernel)
+        self._body = self._copier.copy_of(body)
+        statements = list(self._body.walk())
+        data = dict[ir.Value, None]((load, None) for load in statements if isinstance(load, ir.Load))
+        self._from_data = codegen.Uniformity(ir.Region([op for op in statements if isinstance(op, ir.Op)]), data)
+        self._serial: set[ir.For] = set()
+        """The loops that take as long as their sums do, even as lanes."""
         saving, self.loops = self._best(self._body)
         """The loops whose iterations are the lanes."""
         self.cycles = cost_model.scalar_cycles(body) - saving
 
     def build(self, memories: list[ir.Memory]) -> ir.Region:
         """Returns the item's body, and adds the memory that it needs."""
-        memories += self._memories.copies.values()
+        memories += self._copier.copies.values()
         kernel = dataclasses.replace(self._kernel, memories=tuple(memories))
         return InnerLoopBuilder(kernel, self._processor, self.loops).copy_of(self._body)
+
+    def stages(self, b: codegen.Rewriter, column: ir.Value, first: ir.Value) -> list[ir.Region]:
+        """Returns the body's stages for a block that begins at the item `first`, or none if it is best whole."""
+
+        def gains(statement: ir.Statement) -> bool | None:
+            loops = {inner for inner in ir.Region([statement]).walk() if is_long_loop(inner, self._kernel)}
+            return not loops.isdisjoint(self.loops - self._serial) if loops else None
+
+        if not self._copier.copies.keys().isdisjoint(self._original.effects().writes or ()):
+            return []
+        return split_into_stages(b, self._body, lambda stage: stage.sub(column, first), gains)
 
     def _best(self, region: ir.Region) -> tuple[float, set[ir.For]]:
         """Returns the most cycles that lanes can save in a region, and the loops to choose for that."""
@@ -76,27 +91,8 @@ class LoneItem:
         lanes, count = vector.schedule.lanes, cost_model.repeats(loop, loop.body)
         each = cost_model.vector_cycles(vector.region, loop.counter, lanes, self._processor)
         if self._kernel.math != "fast" and any(reduction.is_ordered for reduction in vector.reductions):
+            self._serial.update([loop] * (each < _ORDERED_CYCLES * lanes / 2))
             each = max(each, _ORDERED_CYCLES * lanes)
         is_long = trip_count(loop) is None and all(map(self._from_data.is_uniform, (loop.start, loop.stop)))
         ends = (_SPAN_CYCLES + each / 2) / (_LONG if is_long else 1)
         return count * (cost_model.scalar_cycles(loop.body) - each / lanes) - ends
-
-
-class _UnsharedMemory(codegen.Rewriter):
-    """Copies a body, with the thread's memory in place of private memory, of which each lane would have its own."""
-
-    def __init__(self, kernel: ir.Kernel) -> None:
-        super().__init__(kernel)
-        self.copies = {
-            memory: dataclasses.replace(memory, space=ir.Space.SHARED)
-            for memory in kernel.memories
-            if memory.space is ir.Space.PRIVATE
-        }
-
-    def rewrite_op(self, old: ir.Op) -> ir.Value:
-        return self.claim(super().rewrite_op(old), old.bounds)
-
-    def rewrite_effect(self, old: ir.Statement) -> None:
-        super().rewrite_effect(old)
-        if isinstance(new := self.current.statements[-1], ir.Access):
-            new.memory = self.copies.get(new.memory, new.memory)

@@ -13,6 +13,7 @@ Opcode = ir.Opcode
 Kind: TypeAlias = Literal["sum", "min", "max"]
 
 _KINDS: dict[ir.Opcode, Kind] = {Opcode.ADD: "sum", Opcode.SUB: "sum", Opcode.MIN: "min", Opcode.MAX: "max"}
+_KINDS_OF_BOOLS: dict[ir.Opcode, Kind] = {Opcode.AND: "min", Opcode.OR: "max"}
 _TESTS = {
     Opcode.LT: operator.lt,
     Opcode.LE: operator.le,
@@ -64,6 +65,8 @@ class _Chain:
         if updates is None or len(self._kinds) != 1 or any(map(self._depends, others)):
             return None
         (kind,) = self._kinds
+        if type is ir.Type.BOOL:
+            return Reduction(kind, ir.Const(kind == "min", type), {})
         if not type.is_float:
             return Reduction(kind, ir.Const({"sum": 0, "min": type.highest, "max": type.lowest}[kind], type), {})
         if kind == "sum" and updates > 1:  # Adding the operands to each other first would round otherwise.
@@ -103,15 +106,22 @@ class _Chain:
         return True
 
     def _accepts_operation(self, op: ir.Op) -> bool:
-        if op.type is ir.Type.BOOL:
+        is_of_bools = self._loop.carried[self._position].type is ir.Type.BOOL
+        if op.type is ir.Type.BOOL and not is_of_bools:
             self._tests.add(op)
             return op.opcode in _TESTS
-        if op.opcode is Opcode.SELECT and op.args[0] not in self._tests:
+        if op.opcode is Opcode.SELECT and not self._depends(op.args[0]):
             return self._merges(op, *op.args[1:])
         so_far = [arg for arg in op.args if arg in self._updates]
         if len(so_far) != 1 or (op.opcode is Opcode.SUB and so_far[0] is not op.args[0]):
             return False
-        kind = self._extreme(op, so_far[0]) if op.opcode is Opcode.SELECT else _KINDS.get(op.opcode)
+        if op.opcode is Opcode.SELECT and op.args[0] not in self._tests:
+            return False
+        kind = (
+            self._extreme(op, so_far[0])
+            if op.opcode is Opcode.SELECT
+            else (_KINDS_OF_BOOLS if is_of_bools else _KINDS).get(op.opcode)
+        )
         if kind:
             self._kinds.add(kind)
             self._updates[op] = self._updates[so_far[0]] + 1

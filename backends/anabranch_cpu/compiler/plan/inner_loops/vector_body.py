@@ -38,7 +38,7 @@ def vector_body(
 ) -> VectorBody | None:
     """Returns a loop's body for lanes, or None if it has none. `carried` are its values as the span begins."""
     reductions, kernel = find_reductions(loop), conditions.builder.kernel
-    if reductions is None or any(isinstance(statement, ir.Atomic) for statement in loop.body.walk()):
+    if reductions is None or any(type(statement) is ir.Atomic for statement in loop.body.walk()):
         return None
     body = _OperandBuilder(kernel, loop, reductions).copy_of(loop.body)
     codegen.remove_dead_code(body)
@@ -101,7 +101,7 @@ def _sink_writes(region: ir.Region) -> None:
     kept, sunk = ir.Region(), ir.Region()
     for statement in region.statements:
         effects = ir.Region([statement]).effects()
-        if effects.writes and not isinstance(statement, ir.Store) and (effects.stops or statement.defines()):
+        if effects.writes and statement.regions and (effects.stops or statement.defines()):
             return
         if not effects.writes and any(map(sunk.effects().may_change, effects.reads or ())):
             return
