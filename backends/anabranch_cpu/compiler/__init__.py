@@ -20,6 +20,7 @@ from anabranch_cpu.compiler.emit.entry_point import emit_module
 from anabranch_cpu.compiler.emit.operations import NATIVE
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
 from anabranch_cpu.compiler.launch_cost import cost_function
+from anabranch_cpu.compiler.plan.byte_arithmetic import shorten_integers
 from anabranch_cpu.compiler.plan.costly_loops import tabulate
 from anabranch_cpu.compiler.plan.deferred_atomics import combine_record_updates
 from anabranch_cpu.compiler.plan.interleaving import combine_interleaved_accesses
@@ -66,6 +67,7 @@ PASSES = (
     codegen.Pass("tabulate", lambda kernel, _: tabulate(kernel), optional=True),
     codegen.Pass("lower-operations", _lower),
     codegen.Pass("simplify", lambda kernel, _: codegen.simplify(kernel), optional=True),
+    codegen.Pass("shorten-integers", lambda plan, target: shorten_integers(plan, Processor.of(target)), optional=True),
     codegen.Pass("hoist", _hoist, optional=True),
     codegen.Pass("tile-row-walks", lambda kernel, target: tile_row_walks(kernel, Processor.of(target)), optional=True),
     codegen.Pass("gather-records", lambda kernel, _: combine_interleaved_accesses(kernel), optional=True),

@@ -156,7 +156,7 @@ class RowBuilder:
         Returns the next `position` and `backoff_end`. No item before `backoff_end` takes a fast path that speculates.
         """
         b = self.b
-        has_whole_step = b.ge(b.sub(end, position), self.schedule.items)
+        has_whole_step = b.ge(b.sub(end, position), self._shortest_span)
         with b.inside() as interior:
             b.facts.assume(has_whole_step, True)
             interior.yields = self._run_interior(position, end)
@@ -180,7 +180,7 @@ class RowBuilder:
         """
         b, items, no_backoff = self.b, self.schedule.items, ir.Const(0, ir.Type.I64)
         # Looking a little ahead finds the interior behind an edge at the first attempt.
-        proved, span = self._interior(position, b.add(position, items // 2), end)
+        proved, span = self._interior(position, b.add(position, self._shortest_span // 2), end)
         fast = speculate(b.kernel, proved)
         self._speculates = fast is not proved
         costly, limit = self._costly_branch(fast), b.max(span.limit, position)
@@ -189,13 +189,14 @@ class RowBuilder:
         start = self._edge_end(position, b.min(span.start, end))
         length = b.sub(limit, start)
 
-        def inside() -> Sequence[ir.Value]:
-            overlaps = items > 1 and is_idempotent(self.body)
-            stop = limit if overlaps else b.min(b.add(start, b.and_(length, -items)), end)
+        def inside(masked: bool = False) -> Sequence[ir.Value]:
+            overlaps = items > 1 and not masked and is_idempotent(self.body)
+            stop = limit if overlaps or masked else b.min(b.add(start, b.and_(length, -items)), end)
             if costly:
                 worklist = Worklist(b, start, self.schedule)
                 worklist.divert(costly, self.column)
-            reached = self._loop(fast, start, stop, self.schedule._replace(overlaps=overlaps), unroll=True)
+            schedule = self.schedule._replace(masked=masked, overlaps=overlaps, is_main=not masked)
+            reached = self._loop(fast, start, stop, schedule, unroll=not masked)
             if costly:
                 worklist.run(end, lambda item: self._item(self.body, item))
             if not self._speculates:
@@ -207,7 +208,11 @@ class RowBuilder:
             stop = b.min(self._edge_end(position, b.max(limit, b.add(position, items))), end)
             return [stop, stop, no_backoff]
 
-        return b.if_(b.and_(span.possible, b.ge(length, items)), inside, outside)
+        def either_length() -> Sequence[ir.Value]:
+            return b.if_(b.ge(length, items), inside, lambda: inside(masked=True))
+
+        is_long_enough = b.and_(span.possible, b.ge(length, self._shortest_span))
+        return b.if_(is_long_enough, either_length if self._shortest_span < items else inside, outside)
 
     def _costly_branch(self, fast: ir.Region) -> CostlyBranch | None:
         if self.schedule.lanes == 1 or self.b.kernel.group is not None or self._exceeds(_LARGEST_WITH_COMPACTION):
@@ -216,7 +221,7 @@ class RowBuilder:
 
     def _edge_end(self, position: ir.Value, least: ir.Value) -> ir.Value:
         """Returns the end of an edge, rounded up to fill its vectors, which also keeps the interior aligned."""
-        b, lanes = self.b, self.schedule.lanes
+        b, lanes = self.b, self._edge_lanes
         count = b.sub(least, position)
         return b.add(
             position, b.select(b.le(count, self._longest_scalar_edge), count, b.and_(b.add(count, lanes - 1), -lanes))
@@ -226,7 +231,7 @@ class RowBuilder:
         """Builds the code that runs items on the general or the scalar path."""
 
         def in_vectors() -> None:
-            self._loop(self.body, start, stop, ItemSchedule(self.schedule.lanes, masked=True, is_main=False))
+            self._loop(self.body, start, stop, ItemSchedule(self._edge_lanes, masked=True, is_main=False))
 
         def one_by_one() -> None:
             self._loop(self.lone_item or self.body, start, stop, ItemSchedule(is_main=False))
@@ -243,6 +248,17 @@ class RowBuilder:
         """The longest edge that takes the scalar path, as pays when a clamp there makes every load a gather."""
         few = int(self._break_even_items(self.body))
         return min(few, self.schedule.lanes - 1) if few >= 4 and not self._exceeds(_LARGEST_WITH_SCALAR_EDGES) else 0
+
+    @property
+    def _edge_lanes(self) -> int:
+        """The lanes of the general path, whose tests of 32-bit indices gain nothing from a register of bytes."""
+        return min(self.schedule.lanes, self.processor.vector_bytes // 2)
+
+    @property
+    def _shortest_span(self) -> int:
+        """The fewest items on the fast path. Less than a long step of bytes is masked, if it would else be gathered."""
+        is_masked = self.schedule.lanes == 64 and self._longest_scalar_edge
+        return self._longest_scalar_edge + 1 if is_masked else self.schedule.items
 
     def _loop(
         self, body: ir.Region, start: ir.Value, stop: ir.Value, schedule: ItemSchedule, *, unroll: bool = False
