@@ -9,6 +9,7 @@ from anabranch_cpu.compiler.emit.lanes import Lanes, mangled, scalar_type
 from anabranch_cpu.compiler.emit.long_integers import emit_long, lacks_instruction
 from anabranch_cpu.compiler.emit.short_integers import emit_short
 from anabranch_cpu.compiler.emit.value_map import ValueMap
+from anabranch_cpu.compiler.plan_ir import ItemSchedule
 
 Opcode = ir.Opcode
 
@@ -54,6 +55,22 @@ def emit_operation(values: ValueMap, op: ir.Op, math: ir.MathMode) -> None:
             [values.vector(arg) for arg in op.args],
         )
         values.define(op, [emitter.emit(list(part)) for part in zip(*operands, strict=True)])
+
+
+def serial_sums(plan: ir.Kernel) -> set[ir.Value]:
+    """Returns the additions to a loop's running sums, if the plan has no lanes to hide their latency.
+
+    They are better not fused with a product, since an addition alone is ready in half the time.
+    """
+    sums: set[ir.Value] = set()
+    for loop in plan.body.walk():
+        if isinstance(schedule := getattr(loop, "schedule", None), ItemSchedule) and schedule.items > 1:
+            return set()
+        if isinstance(loop, ir.For):
+            for total, latest in zip(loop.carried, loop.body.yields, strict=True):
+                if isinstance(latest, ir.Op) and latest.opcode in (Opcode.ADD, Opcode.SUB) and total in latest.args:
+                    sums.add(latest)
+    return sums
 
 
 def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:

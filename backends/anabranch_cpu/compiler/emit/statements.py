@@ -14,7 +14,7 @@ from anabranch_cpu.compiler.emit.lane_reductions import emit_lane_reduction
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
 from anabranch_cpu.compiler.emit.loads_stores import emit_interleaved, emit_load, emit_store
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
-from anabranch_cpu.compiler.emit.operations import emit_operation
+from anabranch_cpu.compiler.emit.operations import emit_operation, serial_sums
 from anabranch_cpu.compiler.emit.privatised_atomics import PrivatisedAtomic, emit_deferred, find_privatisable
 from anabranch_cpu.compiler.emit.tile_copies import emit_tile_copy
 from anabranch_cpu.compiler.emit.update_tables import Tables
@@ -46,6 +46,7 @@ class StatementEmitter:
         self.values = values
         self.f = values.f
         self.math = kernel.math
+        self.unfused = serial_sums(kernel)
         self.bases = bases
         self.state = ControlState(values, kernel, faults)
         self.privatised: dict[ir.Atomic, PrivatisedAtomic] = {}
@@ -84,7 +85,7 @@ class StatementEmitter:
         values = self.values
         match statement:
             case ir.Op():
-                emit_operation(values, statement, self.math)
+                emit_operation(values, statement, "strict" if statement in self.unfused else self.math)
             case ir.Load():
                 emit_load(values, statement, self.bases[statement.memory])
             case ir.Store():

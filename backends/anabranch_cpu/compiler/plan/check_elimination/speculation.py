@@ -103,6 +103,8 @@ class _Speculator(codegen.Rewriter):
     def _hoist_checks(self, loop: ir.For) -> None:
         """Speculates once, ahead of a loop, for its checks on the counter plus a loop-invariant offset."""
         inside = {value for statement in loop.body.walk() for value in statement.defines()} | {*loop.defines()}
+        lengths: dict[ir.Value | None, list[ir.Value]] = {}
+        """For each offset, or None, the lengths that the counter plus it must stay below."""
         for check in loop.body.statements:
             if not isinstance(check, ir.Check):
                 continue
@@ -110,15 +112,17 @@ class _Speculator(codegen.Rewriter):
             if loop.counter.type is ir.Type.I64 and None not in limits:
                 self.hoisted.add(check)
                 for offset, length in filter(None, limits):
-                    self._speculate_in_range(loop, self.get(offset), length and self.get(length))
+                    lengths.setdefault(offset, []).extend([self.get(length)] if length else [])
+        for offset, limiting in lengths.items():
+            self._speculate_in_range(loop, self.get(offset or ir.Const(0, ir.Type.I64)), limiting)
 
-    def _speculate_in_range(self, loop: ir.For, offset: ir.Value, length: ir.Value | None) -> None:
-        """Emits a speculative check that `0 <= counter + offset < length` in every iteration."""
+    def _speculate_in_range(self, loop: ir.For, offset: ir.Value, lengths: Sequence[ir.Value]) -> None:
+        """Emits a speculative check that `0 <= counter + offset < length` in every iteration, for each length."""
         start, stop = self.get(loop.start), self.get(loop.stop)
         holds = self.and_(self.lt(-_LARGEST_OFFSET, offset), self.lt(offset, _LARGEST_OFFSET))
         holds = self.and_(holds, self.le(self.neg(offset), start))
-        if length is not None:
-            holds = self.and_(holds, self.le(stop, self.sub(length, offset)))
+        if lengths:
+            holds = self.and_(holds, self.le(stop, self.sub(functools.reduce(self.min, lengths), offset)))
         self.emit(SpeculativeCheck(self.or_(holds, self.le(stop, start))))
 
 
@@ -141,8 +145,8 @@ def _unwrapped(value: ir.Value) -> ir.Value:
 
 def _limit_on_counter(
     condition: ir.Value, counter: ir.Value, inside: set[ir.Value]
-) -> tuple[ir.Value, ir.Value | None] | None:
-    """Returns the offset and the length, if the condition follows from `0 <= counter + offset < length`."""
+) -> tuple[ir.Value | None, ir.Value | None] | None:
+    """Returns any offset and any length, if the condition follows from `0 <= counter + offset < length`."""
     length = None
     if (sides := _operands(condition, Opcode.LE)) and _is_zero(sides[0]):
         index = _unwrapped(sides[1])
@@ -153,7 +157,7 @@ def _limit_on_counter(
     else:
         return None
     if index is counter:
-        return ir.Const(0, counter.type), length
+        return None, length
     addends = _operands(index, Opcode.ADD)
     offsets = [other for one, other in zip(addends, reversed(addends), strict=True) if one is counter]
     return (offsets[0], length) if offsets and offsets[0] not in inside else None
