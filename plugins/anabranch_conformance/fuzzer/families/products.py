@@ -26,32 +26,52 @@ class _ProductWriter:
         rows, columns, depth = rng.choice(_SHAPES)
         self.extents = {"p": 2, "i": rows, "j": columns + rng.randint(0, 3), "k": depth}
         self.item = "pij" if rng.chance(0.2) else "ij"
+        self.loops_over_columns = rng.chance(0.4)
         dtypes = ("float32", "float32", "float64", "int32", "int64")
         self.dtype = rng.choice([dtype for dtype in dtypes if dtype in rng.dtypes])
         self.arguments: dict[str, View] = {}
         self.before: list[SourceNode] = []
         self.after: list[SourceNode] = []
+        self.has_variables = False
 
     def write(self) -> GeneratedKernel:
         rng, depth = self.rng, self.extents["k"]
-        updates = {self.total: 5, self.in_place: 3, self.extreme: 2, self.near_miss: 1}
+        updates = {self.total: 4, self.in_place: 4, self.extreme: 2, self.near_miss: 1}
         body = [statement(f"x = {self._operand('i')}"), statement(f"y = {self._operand('j')}")]
         body += [rng.pick(updates)() for _ in range(rng.choice((1, 1, 2)))]
         limits = rng.choice((depth, depth, f"{depth} - n", f"n, {depth}", f"n - 1, {depth}", f"{depth - 1}, -1, -1"))
         if rng.may_fault and rng.chance(0.4):
             self.after.insert(rng.randint(0, len(self.after)), statement(f"assert {self._element('ij')} != n"))
-        work = block([*self.before, statement(f"for k in range({limits}):\n{{0}}", block(body)), *self.after])
+        item = self.item[:-1] if self.loops_over_columns else self.item
+        work = block(self._loops(f"for k in range({limits}):\n{{0}}", body))
         rows, columns = self.extents["i"], self.extents["j"]
-        guards = (f"i < {rows} and j < {columns} - n",) * 2 + ("n != 2", rng.choice(("i >= n", "j <= i")))
+        within = f"i < {rows} and {f'j < {columns}' if 'j' in item else 'i < 9'} - n"
+        guards = (within, within, "n != 2", rng.choice(("i >= n", f"{item[-1]} <= i")))
         guard = rng.choice(guards) if rng.chance(0.4) else ""
         if guard:
             forms = (f"if {guard}:\n{{0}}", f"if not ({guard}):\n    return\nif True:\n{{0}}")
             work = block([statement(rng.choice(forms), work)])
-        tree = block([statement(f"def kernel(PARAMETERS):\n    {', '.join(self.item)} = ab.index()\n{{0}}", work)])
-        whole = tuple(self.extents[axis] + 2 * (" and " in guard and axis != "p") for axis in self.item)
+        tree = block([statement(f"def kernel(PARAMETERS):\n    {', '.join(item)} = ab.index()\n{{0}}", work)])
+        whole = tuple(self.extents[axis] + 2 * (" and " in guard and axis != "p") for axis in item)
         grids = whole, tuple(rng.randint(1, extent) for extent in whole)
         launches = [LaunchInputs(grid, {**self.arguments, "n": rng.choice((0, 1, 1, 2, 3))}) for grid in grids]
         return GeneratedKernel(tree, tuple(launches), None, rng.features)
+
+    def _loops(self, header: str, body: list[SourceNode]) -> list[SourceNode]:
+        """Returns the loop over `k` with what is before and after it, perhaps for an item that is a whole row."""
+        rng, lines = self.rng, [*self.before, statement(header, block(body)), *self.after]
+        if not self.loops_over_columns:
+            return lines
+        columns = self.extents["j"]
+        limits = rng.choice((columns, columns, f"{columns} - n", f"n, {columns}"))
+
+        def along_row(lines: list[SourceNode]) -> SourceNode:
+            chosen = limits if rng.chance(0.9) else f"{columns} - n"
+            return statement(f"for j in range({chosen}):\n{{0}}", block(lines))
+
+        if self.has_variables:
+            return [along_row(lines)]
+        return [along_row(self.before), statement(header, block([body[0], along_row(body[1:])])), along_row(self.after)]
 
     def _element(self, axes: str, dtype: str = "", *, is_written: bool = False) -> str:
         """Returns an element of a new array, whose axes may be in another order, reversed, strided or transposed."""
@@ -82,6 +102,7 @@ class _ProductWriter:
     def _variable(self) -> str:
         """Returns a new variable, which is set before the loop and stored after it."""
         rng, name, out = self.rng, self.rng.name("acc"), self._element("ij", is_written=True)
+        self.has_variables = True
         first = rng.choice(("0", "0", "n", self._element("j"), self._element("i"), out))
         self.before.append(statement(f"{name} = np.{self.dtype}({first})"))
         forms = ("{0} = {1}", "{0} += {1}", "{0} = max({1} + {2}, 0)", "if {1} > 0:\n    {0} = {1} - {2}")
@@ -95,7 +116,9 @@ class _ProductWriter:
         """Returns an update of an element of the output, which may also be used before the loop and after it."""
         rng, out = self.rng, self._element("ij", is_written=True)
         self.before.append(statement(rng.choice(("pass", f"{out} = 0", f"{out} *= 2", f"if i > n:\n    {out} = 1"))))
-        self.after.append(statement(rng.choice(("pass", "pass", f"{out} *= 3"))))
+        # A row's own item may also read the column before, which ties its columns together.
+        earlier = out.replace("j", "max(j - 1, 0)") if self.loops_over_columns else "1"
+        self.after.append(statement(rng.choice(("pass", "pass", f"{out} *= 3", f"{out} += {earlier}"))))
         forms = ("{0} += {1}", "{0} += {1}", "if {1} < {0}:\n    {0} = {1}", "{0} += {1}\n{0} -= y")
         return statement(rng.choice(forms).format(out, self._term()))
 

@@ -6,6 +6,7 @@ Each item `(i, j)` of such a kernel runs one long loop over `k`, which combines 
 - `blocking.py` decides whether to block a kernel, and chooses the sizes. Start there.
 - `contraction.py` recognises one, and takes it apart. It first has `launch_proof.py` drop the checks that one test of
   the launch proves, and `promotion.py` turn an element that the loop updates into a carried variable.
+- `lifting.py` gives that shape to a kernel whose items are whole rows, and loop over `j` themselves.
 - `block_sharing.py` shares the blocks among the threads, and `block_loops.py` builds the loops that pack and run one.
 - `slicing.py` says what values depend on, and which statements they need.
 """

@@ -46,7 +46,7 @@ class BlockBuilder:
         self.contraction = contraction
         self.shape = shape
         self.iterations = iterations
-        self.row, self.column = b.kernel.index[-2:]
+        self.row, self.column = contraction.axes[-2:]
         self.counter = contraction.loop.counter
         self.carried = self._allocate(contraction.loop.carried, shape.rows * shape.columns, "carried")
         """For each carried variable, its values by row and column."""
@@ -75,6 +75,7 @@ class BlockBuilder:
                 with self._pieces(columns, shape.step.items) as (left, _):
                     self._run_tile(b.add(place, left), b.mul(left, shape.depth), tile_rows, stretch)
                 b.if_(is_last, lambda: self._each_item(tile_rows, columns, place, self._end_item))
+        b.current.statements[-1].where = self.contraction.column_loop
 
     @contextmanager
     def _pieces(self, whole: Interval, length: int, schedule: object = None) -> Iterator[tuple[ir.Value, Interval]]:

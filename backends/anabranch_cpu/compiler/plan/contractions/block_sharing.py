@@ -50,8 +50,9 @@ def for_each_block(
     height = b.mul(strip_count(b, even, shape.tile_rows), shape.tile_rows)
     bands = strip_count(b, rows, height)
     blocks = b.mul(strips, bands)
-    spacing = quotient(functools.reduce(b.mul, b.kernel.grid), blocks)
-    first, stop = (b.min(strip_count(b, unit, spacing), blocks) for unit in units)
+    per_unit = columns if len(extents) > b.kernel.ndim else ir.Const(1, ir.Type.I64)
+    spacing = quotient(functools.reduce(b.mul, b.kernel.grid, per_unit), blocks)
+    first, stop = (b.min(strip_count(b, b.mul(unit, per_unit), spacing), blocks) for unit in units)
 
     def interval(start: ir.Value, length: ir.Value | int, extent: ir.Value) -> Interval:
         # The clamps of the start change nothing, and tell the range analysis what it cannot see.

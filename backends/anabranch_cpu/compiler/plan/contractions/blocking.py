@@ -14,8 +14,12 @@ from anabranch_cpu.processors import Processor
 
 _LEAST_DEPTH, _LEAST_ROWS = (20, 3), (5, 2)
 """The fewest iterations and rows for which blocking pays."""
-_LEAST_IF_STRIDED = 3
-"""The same for both, if a row of items would otherwise gather or transpose its column operands."""
+_WITHOUT_MASKS = 3
+"""How many times as many it takes on a processor that has no masked loads and stores to pack with."""
+_LEAST_IF_SLOW = 3
+"""The same, where the code without blocks would gather, transpose, or store in each iteration."""
+_LEAST_LIFTED_COLUMNS = 8
+"""The shortest loop over columns that fills vectors better than the kernel's own items do."""
 _LEAST_COLUMNS = 4
 """The shortest row, of a length that is compiled in, that is not better merged with the rows below it."""
 _CACHED_BYTES = 256 << 10
@@ -31,12 +35,13 @@ _WORKING_REGISTERS = 2
 
 
 class Blocking(NamedTuple):
-    """A contraction, the sizes of its blocks, and the fewest iterations and rows that a launch in blocks has."""
+    """A contraction, the sizes of its blocks, and the least sizes of a launch that runs in them."""
 
     contraction: Contraction
     shape: BlockSchedule
     least_depth: int
     least_rows: int
+    least_columns: int
 
     def build(self, b: codegen.Simplifier, begin: ir.Value, end: ir.Value, otherwise: Callable[[], None]) -> None:
         """Builds the code for the units `begin <= n < end`. A launch that is unfit for blocks runs `otherwise`."""
@@ -47,6 +52,7 @@ class Blocking(NamedTuple):
             for_each_block(b, self.shape, extents, (begin, end), block.build)
 
         pays = b.and_(b.ge(depth, self.least_depth), b.ge(extents[-2], self.least_rows))
+        pays = b.and_(pays, b.ge(extents[-1], self.least_columns))
         b.if_(b.and_(is_safe, pays), in_blocks, otherwise)
 
 
@@ -56,12 +62,18 @@ def choose_blocking(kernel: ir.Kernel, processor: Processor) -> Blocking | None:
     if not contraction or not (shape := _choose_shape(kernel, contraction, processor)):
         return None
     operands, count = contraction.column_operands, trip_count(contraction.loop)
-    along = codegen.Uniformity(operands, {kernel.index[-1]: 1})
+    along = codegen.Uniformity(operands, {contraction.axes[-1]: 1})
+    scale = 1 if processor.has_masked_memory else _WITHOUT_MASKS
+    depth, rows = (kernel.threshold(scale * usual, low) for usual, low in (_LEAST_DEPTH, _LEAST_ROWS))
     if any(isinstance(s, ir.Load) and not has_small_stride(s, along.stride(s.index)) for s in operands.walk()):
-        least_depth = least_rows = _LEAST_IF_STRIDED
-    else:
-        least_depth, least_rows = kernel.threshold(*_LEAST_DEPTH), kernel.threshold(*_LEAST_ROWS)
-    return Blocking(contraction, shape, least_depth, least_rows) if count is None or count >= least_depth else None
+        depth = rows = _LEAST_IF_SLOW
+    if len(contraction.axes) > kernel.ndim:
+        return Blocking(contraction, shape, _LEAST_IF_SLOW, rows, _LEAST_LIFTED_COLUMNS)
+    return Blocking(contraction, shape, depth, rows, 1) if count is None or count >= depth else None
+
+
+def _most(extent: ir.Value) -> int:
+    return extent.bounds[1] if extent.bounds else ir.NARROW_LIMIT
 
 
 def _choose_shape(kernel: ir.Kernel, contraction: Contraction, processor: Processor) -> BlockSchedule | None:
@@ -70,7 +82,7 @@ def _choose_shape(kernel: ir.Kernel, contraction: Contraction, processor: Proces
     rows, columns = contraction.row_operands.yields, contraction.column_operands.yields
     carried, size = contraction.loop.carried, sum(25 if op.opcode in ir.MATHS else 1 for op in operations)
     widest = max(4, *(value.type.nbytes for value in (*carried, *columns, *operations)))
-    lanes, longest_row = processor.vector_bytes // widest, (kernel.grid[-1].bounds or (1, ir.NARROW_LIMIT))[1]
+    lanes, longest_row = processor.vector_bytes // widest, _most(contraction.launch.yields[-1])
     if longest_row < _LEAST_COLUMNS:
         return None
     tiles = []

@@ -5,20 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from anabranch.spi import codegen, ir
+from anabranch.spi import Location, codegen, ir
 from anabranch_cpu.compiler.plan.contractions.launch_proof import LaunchProof, without_guards
+from anabranch_cpu.compiler.plan.contractions.lifting import column_steps, lift_columns
 from anabranch_cpu.compiler.plan.contractions.promotion import promote_elements
 from anabranch_cpu.compiler.plan.contractions.slicing import Varies, backward_slice, inputs, variation
 
 _LARGEST = 600
 """The most statements in a kernel that is blocked."""
 
+Axes = tuple[ir.Value, ...]
+"""The coordinates of an item, which end with its row and its column. They may be one more than the kernel has."""
+
 
 class Contraction(NamedTuple):
     """The parts of a contraction. Each region stands alone, given the coordinates and what is said of it here."""
 
+    axes: Axes
     launch: ir.Region
-    """Yields whether the launch may be blocked, the loop's first counter, its trip count, and the grid's extents."""
+    """Yields whether the launch may be blocked, the loop's first counter, its trip count, and the axes' extents."""
     loop: ir.For
     """The loop, for its variables and its place in the source."""
     prologue: ir.Region
@@ -33,34 +38,53 @@ class Contraction(NamedTuple):
     """The operations of the loop that each item must do for itself. It yields the next carried values."""
     epilogue: ir.Region
     """All that an item does after the loop, given the loop's results."""
+    column_loop: Location | None = None
+    """The place of the loop that the last axis stands for, if it is not the grid's."""
 
 
 def find_contraction(kernel: ir.Kernel) -> Contraction | None:
     """Returns the parts of a kernel, if it is a contraction. The kernel is left as it is."""
-    if kernel.ndim < 2 or kernel.group is not None or not kernel.optimise:
+    if kernel.group is not None or not kernel.optimise:
         return None
-    statements, guards = without_guards(kernel.body)
-    if not (parts := _around_loop(statements)) or not _is_candidate(kernel, *parts):
+    lifted = lift_columns(kernel)
+    axes: Axes = (*kernel.index, lifted.column) if lifted else kernel.index
+    statements, guards = without_guards(lifted.body if lifted else kernel.body)
+    if len(axes) not in (2, 3) or not (parts := _around_loop(statements)) or not _is_candidate(axes, *parts):
         return None
     before, loop, after = parts
-    proof = LaunchProof(kernel, statements)
-    if not (proof.pass_guards(guards) and (limits := proof.limits(loop))):
-        return None
-    if not proof.pass_checks(list(ir.Region([*before, loop]).walk())):
+    proof = LaunchProof(kernel, axes, statements)
+    if not (
+        all(proof.add_axis(axes[-1], limits) for limits in (lifted.limits if lifted else ()))
+        and all(proof.pass_guard(*guard) for guard in guards)
+        and (iterations := proof.iterations(loop.args[:2]))
+        and proof.pass_checks(list(ir.Region(statements if lifted else [*before, loop]).walk()))
+    ):
         return None
     proof.pass_checks(after)  # One that is left stops only its own item, since the loop is over by then.
+    body = _simplified(kernel, proof.unchecked())
+    if lifted:
+        if (steps := column_steps(body, lifted.column)) is None:
+            return None
+        for step in steps:
+            proof.require(proof.builder.ne(step, 0))
     launch = proof.builder.current
-    launch.yields = (proof.test(), *limits, *proof.extents.values())
-
-    parts = _around_loop(proof.unchecked().statements)
-    assert parts
-    before, loop, after = parts
-    if (promoted := promote_elements(kernel, before, loop)) is None:
+    launch.yields = (proof.test(), *iterations, *proof.extents.values())
+    if not (parts := _around_loop(body.statements)):
         return None
-    # This forwards a first value that was just stored, and makes selects of the branches that held stores.
-    body = codegen.Simplifier(kernel).copy_of(ir.Region([*before, *promoted, *after]))
-    codegen.remove_dead_code(body)
-    return _taken_apart(kernel, launch, *parts) if (parts := _around_loop(body.statements)) else None
+    before, loop, after = parts
+    if (promoted := promote_elements(kernel, variation(axes, before, loop), loop)) is None:
+        return None
+    if promoted != [loop]:
+        # This forwards a first value that was just stored, and makes selects of the branches that held stores.
+        parts = _around_loop(_simplified(kernel, ir.Region([*before, *promoted, *after])).statements)
+    contraction = parts and _taken_apart(axes, launch, *parts)
+    return contraction._replace(column_loop=lifted.where) if contraction and lifted else contraction
+
+
+def _simplified(kernel: ir.Kernel, region: ir.Region) -> ir.Region:
+    simplified = codegen.Simplifier(kernel).copy_of(region)
+    codegen.remove_dead_code(simplified)
+    return simplified
 
 
 def _around_loop(statements: Sequence[ir.Statement]) -> tuple[list[ir.Statement], ir.For, list[ir.Statement]] | None:
@@ -72,7 +96,7 @@ def _around_loop(statements: Sequence[ir.Statement]) -> tuple[list[ir.Statement]
     return list(statements[:position]), loop, list(statements[position + 1 :])
 
 
-def _is_candidate(kernel: ir.Kernel, before: list[ir.Statement], loop: ir.For, after: list[ir.Statement]) -> bool:
+def _is_candidate(axes: Axes, before: list[ir.Statement], loop: ir.For, after: list[ir.Statement]) -> bool:
     """Whether the loop is the only one, and reads along both a row's data and a column's."""
     everything = list(ir.Region([*before, loop, *after]).walk())
     if len(everything) > _LARGEST or sum(isinstance(statement, ir.Loop) for statement in everything) > 1:
@@ -80,15 +104,15 @@ def _is_candidate(kernel: ir.Kernel, before: list[ir.Statement], loop: ir.For, a
     for access in ir.Region([*before, loop]).walk():
         if isinstance(access, ir.Atomic) or (isinstance(access, ir.Access) and access.memory.space is ir.Space.PRIVATE):
             return False
-    varies = variation(kernel, before, loop)
+    varies = variation(axes, before, loop)
     read = {varies[value] for s in loop.body.statements if ir.Region([s]).effects().reads for value in s.defines()}
     return {Varies.BY_ROW | Varies.BY_ITERATION, Varies.BY_COLUMN | Varies.BY_ITERATION} <= read
 
 
 def _taken_apart(
-    kernel: ir.Kernel, launch: ir.Region, before: list[ir.Statement], loop: ir.For, after: list[ir.Statement]
+    axes: Axes, launch: ir.Region, before: list[ir.Statement], loop: ir.For, after: list[ir.Statement]
 ) -> Contraction | None:
-    varies = variation(kernel, before, loop)
+    varies = variation(axes, before, loop)
 
     def part_of_item(value: ir.Value) -> Varies:
         return varies.get(value, Varies.NEVER) & Varies.BY_ITEM
@@ -114,4 +138,6 @@ def _taken_apart(
         return None
     if not (rows.yields and columns.yields):
         return None
-    return Contraction(launch, loop, prologue, rows, columns, common, core, ir.Region(recomputed.statements + after))
+    return Contraction(
+        axes, launch, loop, prologue, rows, columns, common, core, ir.Region(recomputed.statements + after)
+    )

@@ -41,8 +41,8 @@ class LaunchProof(codegen.SymbolicBounds):
     The values that it gives are those of its own builder.
     """
 
-    def __init__(self, kernel: ir.Kernel, statements: Sequence[ir.Statement]) -> None:
-        super().__init__(codegen.Simplifier(kernel), kernel.index)
+    def __init__(self, kernel: ir.Kernel, axes: Sequence[ir.Value], statements: Sequence[ir.Statement]) -> None:
+        super().__init__(codegen.Simplifier(kernel), axes)
         self.extents: dict[ir.Value, ir.Value] = dict(zip(kernel.index, kernel.grid, strict=False))
         """For each coordinate, how many of its values get past the guards."""
         self._statements = statements
@@ -64,29 +64,32 @@ class LaunchProof(codegen.SymbolicBounds):
             return index
         return super().derive(value)
 
-    def pass_guards(self, guards: Sequence[Guard]) -> bool:
-        """Cuts the extents by guards such as `i < n`, and proves the others. Returns whether that leaves none."""
-        others = [guard for guard in guards if not self._cut(*guard)]
-        return not any(self.prove(condition if holds else self._negated(condition)) for condition, holds in others)
-
-    def _cut(self, condition: ir.Value, holds: bool) -> bool:
+    def pass_guard(self, condition: ir.Value, holds: bool) -> bool:
+        """Requires a guard that all items share, or cuts an extent by one such as `i < n`. Returns whether it did."""
+        b = self.builder
+        if known := self.invariant(condition):
+            self.require(known if holds else b.not_(known))
+            return True
         if not isinstance(condition, ir.Op) or condition.opcode is not (ir.Opcode.LT if holds else ir.Opcode.LE):
             return False
         coordinate, limit = condition.args if holds else condition.args[::-1]
         if coordinate not in self.extents or not (known := self.invariant(limit)):
             return False
-        self.require(self.builder.gt(known, 0))
-        self.extents[coordinate] = self.builder.min(self.extents[coordinate], self.builder.max(known, 1))
+        self.require(b.gt(known, 0))
+        self.extents[coordinate] = b.min(self.extents[coordinate], b.max(known, 1))
         return True
 
-    def _negated(self, condition: ir.Value) -> ir.Value:
-        negated = ir.Op(ir.Opcode.NOT, (condition,), ir.Type.BOOL)
-        self.meet(negated)
-        return negated
+    def add_axis(self, coordinate: ir.Value, limits: Sequence[ir.Value]) -> bool:
+        """Requires that a loop with these limits has the extent of a new axis. Returns whether it could."""
+        if not (iterations := self.iterations(limits)):
+            return False
+        b, length = self.builder, iterations[1]
+        self.require(b.eq(length, self.extents.setdefault(coordinate, b.max(b.min(length, ir.NARROW_LIMIT), 1))))
+        return True
 
-    def limits(self, loop: ir.For) -> tuple[ir.Value, ...]:
-        """Returns a loop's first counter and its trip count, or `()` unless all items have the same."""
-        known = [each for limit in (loop.start, loop.stop) if (each := self.invariant(limit))]
+    def iterations(self, limits: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
+        """Returns the first counter and the trip count of a loop with these limits, or `()` if items differ in them."""
+        known = [each for limit in limits if (each := self.invariant(limit))]
         if len(known) < 2:
             return ()
         b = self.builder

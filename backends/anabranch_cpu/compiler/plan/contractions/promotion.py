@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.contractions.slicing import Varies, backward_slice, variation
+from anabranch_cpu.compiler.plan.contractions.slicing import Varies, backward_slice
 from anabranch_cpu.compiler.plan.index_sums import as_sum
 
 Element = tuple[ir.Memory, ir.Value]
 """A memory, and an index into it."""
 
 
-def promote_elements(kernel: ir.Kernel, before: Sequence[ir.Statement], loop: ir.For) -> list[ir.Statement] | None:
+def promote_elements(kernel: ir.Kernel, varies: Mapping[ir.Value, Varies], loop: ir.For) -> list[ir.Statement] | None:
     """Returns statements that do what the loop does with no store inside it, or None if that cannot be done.
 
     The loop must have an iteration, and no check. Its results keep their names.
     """
-    effects, varies = loop.body.effects(), variation(kernel, before, loop)
+    effects = loop.body.effects()
     accesses = [s for s in loop.body.walk() if isinstance(s, ir.Access) and effects.may_change(s.memory)]
     elements = list(dict.fromkeys((access.memory, access.index) for access in accesses))
     if not elements:

@@ -23,9 +23,9 @@ def inputs(statement: ir.Statement) -> Iterator[ir.Value]:
     return (value for inner in ir.Region([statement]).walk() for value in inner.uses())
 
 
-def variation(kernel: ir.Kernel, before: Sequence[ir.Statement], loop: ir.For) -> Mapping[ir.Value, Varies]:
+def variation(axes: Sequence[ir.Value], before: Sequence[ir.Statement], loop: ir.For) -> Mapping[ir.Value, Varies]:
     """Returns what each value depends on, of the statements `before` a loop and of the loop's body."""
-    found: dict[ir.Value, Varies] = {kernel.index[-2]: Varies.BY_ROW, kernel.index[-1]: Varies.BY_COLUMN}
+    found: dict[ir.Value, Varies] = {axes[-2]: Varies.BY_ROW, axes[-1]: Varies.BY_COLUMN}
     found[loop.counter] = Varies.BY_ITERATION
     found.update(dict.fromkeys(loop.carried, Varies.BY_ITEM | Varies.BY_ITERATION))
     for statement in (*before, *loop.body.statements):
