@@ -46,6 +46,14 @@ class FunctionWriter:
         self.do(instruction)
         return ""
 
+    def opaque(self, type: str, counter: str) -> str:
+        """Returns a loop's counter as a value of which LLVM knows nothing, at no cost in instructions.
+
+        LLVM then spends no time on strength reduction, which is slow to compile and gains little off the fast path.
+        """
+        # It would take a `freeze` of the counter itself out of the loop.
+        return self.value(f"freeze {type} {self.value(f'or {type} {counter}, 0')}")
+
     def slot(self, type: str, initial: str | None = None, *, once: bool = False) -> str:
         """Returns the address of a new stack slot. It is set to `initial` here, or with `once` as the call begins."""
         name = f"%slot{next(self._numbers)}"
