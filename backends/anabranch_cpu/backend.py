@@ -46,7 +46,8 @@ class CpuBackend(OfflineBackend, ExplainingBackend):
                 'runtime), or choose another device, such as "opencl" or "sim"',
             )
         name = f"{system.processor_name()} ({processor.arch}, {threads} thread{'s' if threads > 1 else ''})"
-        return [DeviceInfo(name=name, kind="cpu", target=_target(processor), priority=100)]
+        target = _target(processor)
+        return [DeviceInfo(name=name, kind="cpu", target=target, priority=100, vector_bytes=processor.vector_bytes)]
 
     def target(self, arch: str) -> Target:
         with _starting_llvm():

@@ -10,7 +10,7 @@ from typing import Any
 from anabranch import language as ab
 from anabranch.algorithms import braids, chunking
 from anabranch.algorithms.calls import Call
-from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, places_in_tile
 from anabranch.algorithms.folds import Fold, launch
 from anabranch.algorithms.lines import transposed
 from anabranch.runtime.arrays.array import Array
@@ -86,11 +86,6 @@ def _fold_tiles(source: Any, target: Any, fold: ab.Const[Fold]) -> None:
     total = scan_across_runs(scan_run(tile, count, fold)[-1], count, fold)[1]
     if ab.local_index()[2] == (count - 1) // RUN:
         target[outer, inner, number] = total
-
-
-def places_in_tile(axis: int) -> list[int]:
-    """The places of a tile that an item moves to or from memory. Neighbouring items have neighbouring places."""
-    return [ab.local_index()[axis] + step * ab.group_size()[axis] for step in range(RUN)]
 
 
 def load_tile(line: Any, fold: Any) -> Any:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from anabranch import language as ab
 from anabranch.kernels import Kernel, kernel
 from anabranch.runtime.arrays.array import Array, view_of
 from anabranch.runtime.handles.devices import Device
@@ -68,6 +69,16 @@ def chunk_bounds(number: int, chunk: int, length: int) -> tuple[int, int]:
     """A chunk's start and stop, for a kernel. Told that neither is negative, the compiler drops index checks."""
     start = max(number * chunk, 0)
     return start, min(start + chunk, length)
+
+
+def places_in_tile(axis: int) -> list[int]:
+    """The places of a tile that an item moves to or from memory. Neighbouring items have neighbouring places."""
+    return [ab.local_index()[axis] + step * ab.group_size()[axis] for step in range(RUN)]
+
+
+def bounded(place: int) -> int:
+    """A place in memory, for a kernel. Its bounds show the compiler that the places after it are consecutive."""
+    return place & (1 << 48) - 1
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from typing import Any
 from anabranch import language as ab
 from anabranch.algorithms import chunked_reduce, chunking, lines
 from anabranch.algorithms.calls import Call, computed_as
-from anabranch.algorithms.chunked_reduce import as_columns, load_tile, places_in_tile, scan_across_runs, scan_run
-from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds
+from anabranch.algorithms.chunked_reduce import as_columns, load_tile, scan_across_runs, scan_run
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, places_in_tile
 from anabranch.algorithms.folds import Fold, launch, unchanged
 from anabranch.algorithms.plan_cache import planned
 from anabranch.algorithms.user_functions import Operator, operator_of

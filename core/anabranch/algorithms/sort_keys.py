@@ -43,12 +43,41 @@ class Order(NamedTuple):
             return ordinal(key, self.dtype)
         return np.uint32(_signed_size(key & 0x7FFF, key >> 15, self.infinity) + 0x8000)
 
+    def digit(self, key: Any, shift: int, radix: int) -> int:
+        return int(np.uint32(self.ordinal(key) >> (shift & 8 * self.dtype.itemsize - 1)) & (radix - 1))
+
 
 def with_order(keys: Array) -> tuple[Array, Order]:
     """The keys as a sort reads them, and their order."""
     if not dtypes.is_half(keys.dtype):
         return keys, Order(keys.dtype)
     return keys.view(np.int16), Order(np.dtype(np.int16), int(np.array(np.inf, keys.dtype).view(np.int16)))
+
+
+class Ranking(NamedTuple):
+    """The order of numbers of 32 or 64 bits, as signed integers. A number is given by its bits, as one of those."""
+
+    dtype: DType
+
+    @property
+    def signed(self) -> DType:
+        return np.dtype(_integers_for(self.dtype)[0])
+
+    def of_nan(self) -> Any:
+        return self.dtype.type(np.inf).view(self.signed) + 1
+
+    def rank(self, bits: Any) -> Any:
+        """The two zeros have one rank, and so have all NaNs, which come last."""
+        if self.dtype.kind != "f":
+            return self.bits(bits)
+        return _signed_size(bits & np.iinfo(bits.dtype).max, bits >> 8 * bits.dtype.itemsize - 1, self.of_nan() - 1)
+
+    def bits(self, rank: Any) -> Any:
+        """The bits of a number that has this rank."""
+        top = rank.dtype.type(np.iinfo(rank.dtype).min)
+        if self.dtype.kind == "f":
+            return top - rank if rank < 0 else rank
+        return rank ^ top if self.dtype.kind == "u" else rank
 
 
 def _signed_size(size: Any, sign: Any, infinity: Any) -> Any:

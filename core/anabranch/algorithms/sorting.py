@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from anabranch import language as ab
-from anabranch.algorithms import lines
+from anabranch.algorithms import lines, sample_sort
 from anabranch.algorithms.calls import Call, position_dtype
 from anabranch.algorithms.chunking import compiled
 from anabranch.algorithms.plan_cache import planned
 from anabranch.algorithms.radix import sort_rows
 from anabranch.errors import Error
 from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.arrays.views import overlap
 from anabranch.runtime.base.layouts import DType, one_axis
 
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
@@ -32,9 +33,13 @@ def sort(
         if result.size:
             source, target = _axis_last(array, along), _axis_last(result, along)
             keys = _workspace(call, target, array.dtype)
-            if (view_of(keys).storage, view_of(keys).layout) != (view_of(source).storage, view_of(source).layout):
-                keys[...] = source
-            sort_rows(call, (_as_rows(keys),))
+            if sample_sort.suits(source):
+                is_ready = view_of(source).contiguous and not overlap(view_of(source), view_of(keys))
+                sample_sort.sort_rows(call, _as_rows(source if is_ready else source.copy()), _as_rows(keys))
+            else:
+                if (view_of(keys).storage, view_of(keys).layout) != (view_of(source).storage, view_of(source).layout):
+                    keys[...] = source
+                sort_rows(call, (_as_rows(keys),))
             if keys is not target:
                 target[...] = keys
         return result

@@ -63,6 +63,8 @@ class DeviceInfo:
     The `cpu` backend has 100, a GPU through a portable API 150 to 210, and a GPU on its own driver 300. A device below
     zero is used only when it is asked for by name.
     """
+    vector_bytes: int = 0
+    """The width of a CPU's vectors, if the items of a group are their lanes even inside loops, and otherwise 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
