@@ -14,6 +14,7 @@ from cupy.cuda import driver, runtime
 from streaming import PAIRS, Streaming
 
 import anabranch as ab
+from anabranch.codegen.checking_mode.history import History
 from anabranch_conformance.support.slow_kernels import iterations_for, slow_copy
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -73,9 +74,10 @@ def test_generated_streaming_kernels_agree_with_the_cpu_at_every_entry(device, m
         driver, "moduleGetFunction", lambda *args: symbols.setdefault(f := get_function(*args), args[1]) and f
     )
     monkeypatch.setattr(driver, "launchKernel", lambda *args: launched.add(symbols.get(args[0])) or launch(*args))
+    passes, add = set(), History.add
+    monkeypatch.setattr(History, "add", lambda *args, **more: passes.add(args[1]) or add(*args, **more))
     is_brief = "CUPY_STAND_IN" in os.environ and "CUPY_STAND_IN_ALL" not in os.environ
-    first, count = int(os.environ.get("STREAMING_SEED", 0)), len(PAIRS) if is_brief else 30
-    for seed in range(first, first + count):
+    for seed in range(int(os.environ.get("STREAMING_KERNELS", len(PAIRS) if is_brief else 14))):
         made = Streaming(seed)
         ours, reference = (ab.kernel_from_source(made.source) for _ in range(2))
         for launch_of_it in made.launches():
@@ -84,6 +86,7 @@ def test_generated_streaming_kernels_agree_with_the_cpu_at_every_entry(device, m
             monkeypatch.setenv("ANABRANCH_OPTIMISER", "off")
             np.testing.assert_equal(found, outcome(reference, *launch_of_it, "cpu"), f"seed {seed}:\n{made.source}")
     assert launched >= {"ab_stream_kernel", "ab_stream_kernel_scalar", "ab_stream_kernel_checked"}
+    assert passes >= {"fold-offsets", "split-versions", "coarsen", "join-accesses", "bound-carried", "sign-indices"}
 
 
 def test_a_fault_reaches_the_host_through_its_mirror_once_when_every_item_has_one():

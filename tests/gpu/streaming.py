@@ -21,8 +21,16 @@ STATEMENTS = (
     "y[{at}] = out[{at}]\n    out[{at}] = x[{at}]\n    out[{at}] = table[keys[{at}]]",
     "assert keys[{at}] < 90\n    if shift > 3:\n        out[{at}] = x[{at}]",
     "out[{at}] = x[{row}j + 4] + x[{row}j + 2] + x[{at}]",
+    "low, high = 0, len(table)\n    while low < high:\n        middle = (low + high) // 2\n"
+    "        if middle < keys[{at}] + abs(table[middle]):\n            low = middle + 1\n        else:\n"
+    "            high = middle\n    out[{at}] = table[low - 1]",
+    "low, high = 0, len(table) - 1\n    while low <= high:\n        middle = low + (high - low) // 2\n"
+    "        if middle < keys[{at}]:\n            low = middle + 1\n        else:\n"
+    "            high = middle - 1\n    y[{at}] = table[high]",
+    "step, total = j, 1\n    while step > 0 and total > 0:\n        step //= 2\n        total = total * 70000 - step\n"
+    "    out[{at}] = table[total % 7]",
 )
-PAIRS = (0, 2), (1,), (3, 4), (5, 10), (6, 7), (8, 9, 12)
+PAIRS = (0, 2), (1,), (3, 4), (5, 10), (6, 7), (8, 9, 12), (14, 15, 16)
 """The statements of the first kernels, which are all that CI has time for."""
 
 

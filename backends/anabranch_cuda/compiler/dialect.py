@@ -15,7 +15,6 @@ from typing import ClassVar
 from anabranch.spi import Target, codegen, ir
 from anabranch_cuda.binary import BLOCK_SIZE, Entry
 from anabranch_cuda.compiler import device_functions
-from anabranch_cuda.compiler.addresses import SIGN_INDICES
 from anabranch_cuda.compiler.vectors import VectorAccess
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
@@ -119,9 +118,6 @@ class CudaC(codegen.CDialect):
         self._coarse_axis = kernel.local_index[0].axis if entry.items_per_thread > 1 else None
         self._vectors = {each.cells for each in kernel.body.walk() if isinstance(each, VectorAccess)}
         self._dynamic_offsets: dict[ir.Memory, int] = {}
-
-    def adapt(self, kernel: ir.Kernel) -> ir.Kernel:
-        return codegen.run_passes(kernel, self.target, [SIGN_INDICES])
 
     def coordinate(self, coordinate: ir.Coordinate) -> str:
         kernel, axis = self.kernel, coordinate.axis

@@ -1,8 +1,9 @@
 """One printer for all C-like languages. A backend supplies a `CDialect`: tables of spellings, and a few hooks.
 
-`print_c` (`printer.py`) first runs the passes that `legalising.py` lists, of which three are here:
-`complete_operations.py`, `guard_grid.py` and `define_overflow.py`. It then writes each statement as `dialect.py` spells
-it. `templates.py` fills in the spellings, and `missing_spellings.py` reports those that a dialect lacks.
+`print_c` (`printer.py`) first runs the passes that `legalising.py` lists, of which four are here:
+`complete_operations.py`, `guard_grid.py`, `define_overflow.py` and `sign_indices.py`. It then writes each statement as
+`dialect.py` spells it. `templates.py` fills in the spellings, and `missing_spellings.py` reports those that a dialect
+lacks.
 """
 
 from anabranch.codegen.c.dialect import CDialect, entry_name

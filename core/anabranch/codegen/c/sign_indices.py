@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
-from anabranch.spi import codegen, ir
+from anabranch import ir
+from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.rewriter import Rewriter
+from anabranch.ir import Opcode, Type
 
-Opcode, Type = ir.Opcode, ir.Type
+
+def sign_indices(kernel: ir.Kernel) -> ir.Kernel:
+    """Return the kernel with signed sums in its narrow indices, where "define-overflow" had made them unsigned."""
+    if kernel.wide:
+        return kernel
+    signed = _IndexSigner(kernel).run()
+    remove_dead_code(signed.body)
+    return signed
 
 
-class _IndexSigner(codegen.Rewriter):
+class _IndexSigner(Rewriter):
     """Makes the last addition of a narrow index a signed one, just ahead of its access.
 
     The compiler may then move a constant or a loop's counter into the address. It cannot overflow where the access is
     made: the sum lies within 2**30 of 0, and the term is from 0 to 2**30, so their difference has 32 bits too.
     """
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        return self.claim(super().rewrite_op(old), old.bounds)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         args = self.get_all(old.args)
@@ -50,15 +63,3 @@ def _signed(value: ir.Value) -> ir.Value:
         case ir.Op(opcode=Opcode.CONVERT, args=(ir.Value(type=Type.I32) as source,)):
             return source
     return value
-
-
-def _sign_indices(kernel: ir.Kernel, _: codegen.Target) -> ir.Kernel:
-    if kernel.wide:
-        return kernel
-    signed = _IndexSigner(kernel).run()
-    codegen.remove_dead_code(signed.body)
-    return signed
-
-
-SIGN_INDICES = codegen.Pass("sign-indices", _sign_indices, optional=True)
-"""The last pass, which runs once every sum that may overflow has been made unsigned."""
