@@ -66,7 +66,7 @@ class LoopEmitter:
         self.leave_unless_below(counter.read(), loop)
         self.jump_to_header()
         self.begin_iteration()
-        values.define(loop.counter, counter.read())
+        self.state.define_counter(loop.counter, counter.read())
         self.run_body(loop)
         self.keep_results(loop.body.yields, values.mask)
         self.carry()

@@ -135,12 +135,12 @@ class StatementEmitter:
             f.enter(again)
             f.enter(top)
             first = f.load("i64", position)
-            values.define(loop.counter, [first])
+            (item,) = self.state.define_counter(loop.counter, [first])
             for variable, slots in carried.items():
                 values.define(variable, slots.read())
             self.state.faulted = StackSlots(values, ir.Type.BOOL, varies=True)
             self.state.faulted.write(["zeroinitializer"] * schedule.parts)
-            with self.state.masked(self.lanes_before(first, stop, schedule) if schedule.masked else None, following):
+            with self.state.masked(self.lanes_before(item, stop, schedule) if schedule.masked else None, following):
                 self.region(loop.body)
                 self.carry(loop, carried, loop.body.yields)
             f.enter(following)
