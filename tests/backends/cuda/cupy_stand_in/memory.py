@@ -26,7 +26,7 @@ class Block:
         self.nbytes, self.gpu, self.is_live = nbytes, gpu, True
         self.is_imported = descriptor is not None
         if descriptor is None and gpu is not None and nbytes % IPC_PAGE == 0 and nbytes <= 8 * IPC_PAGE:
-            descriptor = os.memfd_create("memory")
+            descriptor = state.memory_file("memory")
             os.ftruncate(descriptor, nbytes + _GUARD)
         self.descriptor = descriptor
         usable = nbytes + -nbytes % mmap.PAGESIZE

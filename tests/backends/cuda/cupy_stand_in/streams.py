@@ -112,7 +112,7 @@ class SharedEvent(Event):
     def __init__(self, gpu, flags, descriptor=None):
         super().__init__(gpu, flags)
         self.is_exported = descriptor is None
-        self.descriptor = os.memfd_create("event") if descriptor is None else descriptor
+        self.descriptor = state.memory_file("event") if descriptor is None else descriptor
         os.ftruncate(self.descriptor, mmap.PAGESIZE)
         self.words = memoryview(mmap.mmap(self.descriptor, 0)).cast("q")
 
