@@ -26,7 +26,7 @@ class Block:
         self.nbytes, self.gpu, self.is_live = nbytes, gpu, True
         self.is_imported = descriptor is not None
         if descriptor is None and gpu is not None and nbytes % IPC_PAGE == 0 and nbytes <= 8 * IPC_PAGE:
-            descriptor = state.memory_file("memory")
+            descriptor = memory_file("memory")
             os.ftruncate(descriptor, nbytes + _GUARD)
         self.descriptor = descriptor
         usable = nbytes + -nbytes % mmap.PAGESIZE
@@ -92,3 +92,8 @@ def ipc_open(handle):
     except OSError:
         pass
     raise state.CUDARuntimeError(400)
+
+
+def memory_file(name):
+    """As `os.memfd_create`, which conda-forge's Python lacks."""
+    return _libc.memfd_create(name.encode(), 1)  # MFD_CLOEXEC

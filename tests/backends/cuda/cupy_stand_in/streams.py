@@ -7,6 +7,7 @@ import time
 from collections import deque
 
 from cupy_stand_in import state
+from cupy_stand_in.memory import memory_file
 from cupy_stand_in.state import CUDARuntimeError, changed, require
 
 LEGACY = 1
@@ -112,7 +113,7 @@ class SharedEvent(Event):
     def __init__(self, gpu, flags, descriptor=None):
         super().__init__(gpu, flags)
         self.is_exported = descriptor is None
-        self.descriptor = state.memory_file("event") if descriptor is None else descriptor
+        self.descriptor = memory_file("event") if descriptor is None else descriptor
         os.ftruncate(self.descriptor, mmap.PAGESIZE)
         self.words = memoryview(mmap.mmap(self.descriptor, 0)).cast("q")
 
