@@ -16,6 +16,8 @@ from anabranch.algorithms.user_functions import first_alike
 from anabranch.codegen import settings
 from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.handles.devices import resolve
 
 Algorithm = TypeVar("Algorithm", bound=Callable[..., Array])
 
@@ -30,54 +32,75 @@ _PLAIN = frozenset({NoneType, bool, int, str, type, np.ufunc, BuiltinFunctionTyp
 
 def planned(algorithm: Algorithm) -> Algorithm:
     """The algorithm, run from plans. What it submits must depend on its arrays' offsets only as addresses do."""
-    plans: dict[Hashable, Plan] = {}
-    sightings: dict[Hashable, int] = {}
-    data = next(at for at, name in enumerate(inspect.signature(algorithm).parameters) if name in ("a", "x"))
-    after_data = list(inspect.signature(algorithm).parameters)[data + 1 :]
+    cache = _PlanCache(algorithm)
+    plans = cache.plans
 
     @functools.wraps(algorithm)
     def call(*args: Any, **options: Any) -> Array:
-        arrays, parts = [], [*options]
+        arrays: list[Any] = []
+        parts, context = [*options], None
         for value in (*args, *options.values()) if options else args:
             kind = type(value)
             if kind is Array:
                 view = view_of(value)
                 arrays.append(value)
+                context = view.storage.context
                 parts += id(view.signature), view.shape, view.strides
             elif kind in _PLAIN:
                 parts += kind, value
+            elif kind is np.ndarray:
+                arrays.append(value)
+                parts += kind, value.dtype, value.shape, value.strides
             elif (part := _key_of(value)) is not None:
                 parts += kind, part
             else:
-                return call_on_host_data(args, options)
-        if not arrays:
-            return algorithm(*args, **options)
-        key = (view_of(arrays[0]).storage.context.device, *parts)
-        if (plan := plans.get(key)) is not None and (result := plan(*arrays)) is not None:
+                return algorithm(*args, **options)
+        context = context or resolve(None)
+        key = (id(context), *parts)  # An identity may come to be another's, but a plan checks the device.
+        if (plan := plans.get(key)) is not None and (result := plan(context, *arrays)) is not None:
             return result
-        result = algorithm(*args, **options)
-        if _can_plan(arrays):
-            count(key, functools.partial(_call_with, algorithm, args, options), arrays)
-        return result
-
-    def call_on_host_data(args: tuple[Any, ...], options: dict[str, Any]) -> Array:
-        if len(args) <= data or type(args[data]) is not np.ndarray:
+        if all(type(each) is Array for each in arrays):
+            result = algorithm(*args, **options)
+            cache.count(key, args, options, arrays, on_host=False)
+            return result
+        if len(args) <= cache.data or type(args[cache.data]) is not np.ndarray:
             return algorithm(*args, **options)
-        out = dict(zip(after_data, args[data + 1 :], strict=False)).get("out", options.get("out"))
-        with Call(algorithm.__name__, *args, *options.values(), out=out) as importing:
-            return call(*args[:data], importing.input(args[data]), *args[data + 1 :], **options)
-
-    def count(key: Hashable, run: Callable[[Sequence[Array]], Array], arrays: list[Array]) -> None:
-        """Note a call that has had no plan, or a stale one, and make one if it is time."""
-        for table in (plans, sightings):
-            if len(table) >= _KEPT and key not in table:
-                table.clear()
-        sightings[key] = seen = sightings.get(key, 0) + 1
-        if seen == _CALLS_BEFORE_PLAN and (plan := make_plan(run, list(map(view_of, arrays)))) is not None:
-            plans[key] = plan
-            sightings.pop(key, None)
+        with Call(algorithm.__name__, *args, *options.values(), out=cache.out_of(args, options)) as importing:
+            args = (*args[: cache.data], array := importing.input(args[cache.data]), *args[cache.data + 1 :])
+            result = call(*args, **options)
+            if len(arrays) == 1 and _is_borrowed(view_of(array), arrays[0]):
+                cache.count(key, args, options, [array], on_host=True)
+            return result
 
     return cast(Algorithm, call)
+
+
+class _PlanCache:
+    """The plans of one algorithm, and how often each signature has come without one that took it."""
+
+    def __init__(self, algorithm: Callable[..., Array]) -> None:
+        self.algorithm = algorithm
+        self.plans: dict[Hashable, Plan] = {}
+        self._sightings: dict[Hashable, int] = {}
+        self._names = list(inspect.signature(algorithm).parameters)
+        self.data = self._names.index("a" if "a" in self._names else "x")
+        """The position of the main input."""
+
+    def out_of(self, args: tuple[Any, ...], options: dict[str, Any]) -> object:
+        return (dict(zip(self._names, args, strict=False)) | options).get("out")
+
+    def count(self, key: Hashable, args: Any, options: dict[str, Any], arrays: list[Array], on_host: bool) -> None:
+        """Note a call that has succeeded without a plan, and make one if it is time."""
+        for table in (self.plans, self._sightings):
+            if len(table) >= _KEPT and key not in table:
+                table.clear()
+        if not _can_plan(given := list(map(view_of, arrays))):
+            return
+        self._sightings[key] = seen = self._sightings.get(key, 0) + 1
+        run = functools.partial(_call_with, self.algorithm, args, options)
+        if seen == _CALLS_BEFORE_PLAN and (plan := make_plan(run, given, on_host)) is not None:
+            self.plans[key] = plan
+            self._sightings.pop(key, None)
 
 
 def _key_of(value: Any) -> Hashable:
@@ -92,11 +115,16 @@ def _key_of(value: Any) -> Hashable:
     return (value,) if isinstance(value, np.dtype) else None
 
 
-def _can_plan(arrays: list[Array]) -> bool:
+def _is_borrowed(view: View, host: object) -> bool:
+    """Whether a view is of memory that was borrowed for it alone."""
+    return view.signature.foreign and view.span[0].owner is host
+
+
+def _can_plan(given: list[View]) -> bool:
     """Whether the arrays are small, and apart. The checking mode must see each launch, so it gets no plans."""
-    given = list(map(view_of, arrays))
     return (
-        all(0 < view.size <= _LARGEST and not view.signature.wide for view in given)
+        bool(given)
+        and all(0 < view.size <= _LARGEST and not view.signature.wide for view in given)
         and len({view.span[0] for view in given}) == len(given)
         and not any(views.overlap(view, other) for at, view in enumerate(given) for other in given[:at])
         and not settings.current().check

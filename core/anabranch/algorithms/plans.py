@@ -13,24 +13,27 @@ from types import CodeType
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from anabranch.errors import FlowError, user_site
+from anabranch.frontend import Dependency
 from anabranch.kernels.compiled import specialisation_of
 from anabranch.kernels.launch import Launch
-from anabranch.kernels.specialisation import Specialisation
+from anabranch.kernels.launcher import listed
 from anabranch.runtime.arrays import views
-from anabranch.runtime.arrays.array import Array, array_of, view_of
+from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE, Array, array_of, view_of
+from anabranch.runtime.arrays.transfers import settle_spans
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.handles.devices import pool_of
+from anabranch.runtime.memory import host_borrows
 from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.runtime.scheduling.commands import Command
 from anabranch.runtime.scheduling.recording import Recording
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.runtime.scheduling.timelines import Work
-from anabranch.spi import CopyCommand
+from anabranch.spi import AddressedDriver, CopyCommand
 
 Plan: TypeAlias = Callable[..., Array | None]
-"""A function of a call's arrays, which returns its result, or None if it cannot take them and has done nothing."""
+"""A function of a call's context and arrays. It returns the result, or does nothing and returns None."""
 
 
 class _Step(NamedTuple):
@@ -57,8 +60,8 @@ class Trace(Recording):
         """All that may depend on the operands' offsets: each parameter block as one integer, and a copy's two ends."""
         self.sizes: list[int] = []
         """The bytes of each new array."""
-        self.guards: list[Specialisation] = []
-        """The kernels that a user's function is compiled into, which go stale when its globals change."""
+        self.dependencies: list[Dependency] = []
+        """The values that a user's function has had compiled in."""
         self.memories = {view.span[0]: number for number, view in enumerate(operands)}
 
     def __enter__(self) -> Self:
@@ -92,17 +95,25 @@ class Trace(Recording):
 def depend_on(launch: Launch, args: Sequence[object]) -> None:
     """Make the plan that is being recorded, if any, last only while this launch would run the same code."""
     if isinstance(trace := current.recording(), Trace):
-        trace.guards.append(specialisation_of(launch.compile(*args)))
+        found = specialisation_of(launch.compile(*args)).dependencies
+        trace.dependencies += [each for each in found if not _is_ours(each.holder)]
+
+
+def _is_ours(holder: object) -> bool:
+    """Whether a function, a class or a module's globals are of this package, and so never change."""
+    module = holder.get("__name__") if type(holder) is dict else getattr(holder, "__module__", None)
+    return isinstance(module, str) and module.startswith(f"{__package__}.")
 
 
 def _lease_of(allocation: Allocation) -> Any:
     return allocation.lease()
 
 
-def make_plan(run: Callable[[Sequence[Array]], Array], operands: Sequence[View]) -> Plan | None:
+def make_plan(run: Callable[[Sequence[Array]], Array], operands: Sequence[View], on_host: bool) -> Plan | None:
     """The plan of a call, or None if it waits or prints. `run` makes the call on arrays like these, which lie apart.
 
     The call is traced again with each operand moved by one element, which shows how the parameters follow its offset.
+    With `on_host`, the one operand is borrowed, and the plan is for NumPy's arrays like its owner.
     """
     traces = []
     for moved in (None, *operands):
@@ -118,17 +129,19 @@ def make_plan(run: Callable[[Sequence[Array]], Array], operands: Sequence[View])
         traces.append(trace)
     if any(trace.steps != traces[0].steps or trace.sizes != traces[0].sizes for trace in traces):
         return None  # An index has come to need 64 bits.
-    return _PlanWriter(traces, result).finish()
+    return _PlanWriter(traces, result, on_host).finish()
 
 
 class _PlanWriter:
-    """Writes a plan. Memory `n` has the lease `l{n}` and the span `s{n}`, and if it is an array, the view `v{n}`."""
+    """Writes a plan. Memory `n` has the buffer `b{n}` and the span `s{n}`, and may have a lease `l{n}` and a view."""
 
-    def __init__(self, traces: list[Trace], result: View) -> None:
-        self.trace, *self.moved = traces
+    def __init__(self, traces: list[Trace], result: View, on_host: bool) -> None:
+        self.trace, *moved = traces
+        self.moved = [] if on_host else moved  # NumPy's arrays of one layout differ in their buffers instead.
+        self.on_host = on_host
         self.result, self.returned = result, traces[-1].memories[result.span[0]]
         self.operands = range(len(self.trace.operands))
-        self.lines = [f"def plan({', '.join(f'a{number}' for number in self.operands)}):"]
+        self.lines = [f"def plan(context, {', '.join(f'a{number}' for number in self.operands)}):"]
         self.namespace: dict[str, Any] = {"__name__": __name__}
         self.positions = itertools.count()
 
@@ -137,55 +150,80 @@ class _PlanWriter:
         self.namespace[name] = value
         return name
 
+    def require(self, *conditions: str) -> None:
+        self.lines.append(f"if not ({' and '.join(conditions)}): return None")
+
     def finish(self) -> Plan:
-        self.guard()
-        steps, live = self.trace.steps, {*self.operands, self.returned}
-        if self.returned not in self.operands:
-            n, layout = self.returned, map(self.constant, (self.result.shape, self.result.dtype))
-            self.lines.append(f"v{n} = {self.constant(views.allocate)}(l0.context, {', '.join(layout)})")
-            self.lines.append(f"l{n}, s{n} = v{n}.storage.lease, v{n}.span")
-        kept, last_uses = set(live), {number: at for at, step in enumerate(steps) for number in step.buffers}
-        for at, step in enumerate(steps):
-            for n in sorted({*step.buffers} - live):
-                nbytes = self.constant(self.trace.sizes[n - len(self.operands)])
-                self.lines.append(f"l{n} = {self.constant(pool_of)}(l0.context).lease(l0.context, {nbytes})")
-                self.lines.append(f"s{n} = l{n}.allocation, 0, {nbytes}")
-                live.add(n)
-            self.submit(step)
-            self.lines += [f"del l{n}" for n in sorted({*step.buffers} - kept) if last_uses[n] == at]
-        for n in self.operands:
-            if self.trace.operands[n].signature.foreign and any(n in step.writes for step in steps):
-                self.lines.append(f"if l{n}.allocation.on_write is not None: l{n}.allocation.on_write()")
-        n = self.returned
-        self.lines.append(f"return a{n}" if n in self.operands else f"return {self.constant(array_of)}(v{n})")
+        name, steps, n = self.constant, self.trace.steps, self.returned
+        self.lines += [f"pool = {name(pool_of)}(context)", "engine = pool.engine"]
+        fresh = [f"{name(each.holds)}()" for each in self.trace.dependencies]
+        self.require(f"engine.driver is {name(self.trace.engine.driver)}", "not engine.ended", *fresh)
+        if self.on_host:
+            self.borrow()
+        else:
+            self.take_arrays()
+        self.lines.append(f"site = {name(user_site)}()")
+        if n not in self.operands:
+            shape, dtype = name(self.result.shape), name(self.result.dtype)
+            self.take_view(n, f"{name(views.allocate)}(context, {shape}, {dtype}, made=site)")
+            self.lines.append(f"b{n} = l{n}.buffer")
+        self.submit_all({*self.operands, n})
+        for m, operand in enumerate(self.trace.operands):
+            if operand.signature.foreign and any(m in step.writes for step in steps):
+                self.lines.append(f"if l{m}.allocation.on_write is not None: l{m}.allocation.on_write()")
+        if self.on_host:
+            self.lines.append(f"if not engine.wait_lightly(batch): {name(settle_spans)}(engine, (s0,), site)")
+        self.lines.append(f"return a{n}" if n in self.operands else f"return {name(array_of)}(v{n})")
         exec(_compile(tuple(self.lines)), self.namespace)
         plan: Plan = self.namespace.pop("plan")
         return plan
 
-    def guard(self) -> None:
+    def take_view(self, n: int, view: str) -> None:
+        self.lines += [f"v{n} = {view}", f"l{n}, s{n} = v{n}.storage.lease, v{n}.span"]
+
+    def take_arrays(self) -> None:
         """Refuse arrays that are released, of several contexts, or not apart."""
         for n in self.operands:
-            self.lines += [f"v{n} = {self.constant(view_of)}(a{n})", f"l{n}, s{n} = v{n}.storage.lease, v{n}.span"]
-        conditions = ["engine is not None", f"engine.driver is {self.constant(self.trace.engine.driver)}"]
-        conditions += ["not engine.ended", *(f"l{n}.engine is engine" for n in self.operands[1:])]
+            self.take_view(n, f"a{n}.{VIEW_ATTRIBUTE}")
+        conditions = [f"l{n}.engine is engine" for n in self.operands]
         for m, n in itertools.combinations(self.operands, 2):
             conditions.append(f"l{m} is not l{n}")
             if self.trace.operands[m].signature.foreign:
                 conditions.append(f"not {self.constant(views.overlap)}(v{m}, v{n})")
-        conditions += [f"{self.constant(each.changed)}() is None" for each in dict.fromkeys(self.trace.guards)]
-        self.lines += ["engine = l0.engine", f"if not ({' and '.join(conditions)}): return None"]
-        self.lines.append(f"site = {self.constant(user_site)}()")
+        self.require(*conditions)
+        self.lines += [f"b{n} = l{n}.buffer" for n in self.operands]
+
+    def borrow(self) -> None:
+        """Use a NumPy array in place, if it is aligned and no flow is open."""
+        name, (view,), driver = self.constant, self.trace.operands, self.trace.engine.driver
+        assert isinstance(driver, AddressedDriver)
+        nbytes = name(view.span[2] - view.span[1])
+        self.lines.append(f"start = a0.ctypes.data - {name(view.byte_offset)}")
+        self.require(f"not start % {view.dtype.itemsize}", f"(loan := {name(host_borrows.lend)}(pool, a0)) is not None")
+        self.lines.append(f"s0, b0 = (loan, start, start + {nbytes}), {name(driver.borrow)}(start, {nbytes})")
+        self.require(f"{name(host_borrows.clear_the_way)}(pool, (s0,), ())")
+
+    def submit_all(self, kept: set[int]) -> None:
+        """Submit the steps. Scratch memory is held from its first use to its last."""
+        live, last_uses = set(kept), {n: at for at, step in enumerate(self.trace.steps) for n in step.buffers}
+        for at, step in enumerate(self.trace.steps):
+            for n in sorted({*step.buffers} - live):
+                nbytes = self.constant(self.trace.sizes[n - len(self.operands)])
+                self.lines.append(f"l{n} = pool.lease(context, {nbytes})")
+                self.lines.append(f"b{n}, s{n} = l{n}.buffer, (l{n}.allocation, 0, {nbytes})")
+                live.add(n)
+            self.submit(step)
+            self.lines += [f"del l{n}" for n in sorted({*step.buffers} - kept) if last_uses[n] == at]
 
     def submit(self, step: _Step) -> None:
-        reads, writes = ("".join(f"s{n}, " for n in numbers) for numbers in (step.reads, step.writes))
-        buffers = [f"l{n}.buffer" for n in step.buffers]
+        reads, writes = (listed(f"s{n}" for n in numbers) for numbers in (step.reads, step.writes))
         if step.grid is None:
-            ends = ", ".join(f"{buffer}, {self.number(None)}" for buffer in buffers)
+            ends = ", ".join(f"b{n}, {self.number(None)}" for n in step.buffers)
             args = f"{self.constant(CopyCommand)}({ends}, {self.constant(step.nbytes)})"
         else:
-            args = f"({self.constant(step.grid)}, ({', '.join(buffers)},), {self.number(step.nbytes)})"
+            args = f"({self.constant(step.grid)}, {listed(f'b{n}' for n in step.buffers)}, {self.number(step.nbytes)})"
         command = self.constant(step.command)
-        self.lines.append(f"{self.constant(submit)}(engine, {command}, ({reads}), ({writes}), site, {args})")
+        self.lines.append(f"batch = {self.constant(submit)}(engine, {command}, {reads}, {writes}, site, {args})")
 
     def number(self, nbytes: int | None) -> str:
         """The text of the next of the trace's numbers, as so many bytes if that is given."""

@@ -142,3 +142,14 @@ def test_numpys_arrays_are_read_before_a_plan_returns():
         totals = ab.algorithms.sum(host), ab.algorithms.sum(host, None, None, out)
         host[...] = -1
         assert [each.item() for each in totals] == [200 * value] * 2
+
+
+def test_a_plan_takes_any_numpy_array_of_its_layout(unplanned):
+    for row in HOST:
+        unplanned.clear()
+        assert ab.algorithms.argmax(row[::-2]).item() == row[::-2].argmax()
+    assert not unplanned
+    misaligned = np.frombuffer(bytes(1) + HOST[0].tobytes(), np.int32, offset=1)[::-2]
+    assert ab.algorithms.argmax(misaligned).item() == HOST[0, ::-2].argmax()
+    with pytest.raises(ab.FlowError), ab.flow():
+        ab.algorithms.argmax(HOST[0, ::-2])
