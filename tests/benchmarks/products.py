@@ -1,6 +1,8 @@
 """Time matrix products beside OpenBLAS, and other kernels of the same shape beside the plain product.
 
 python tests/benchmarks/products.py [--rounds N] [NAME ...]
+
+OpenBLAS chooses its instructions by `OPENBLAS_CORETYPE` if that is set, so leave it unset.
 """
 
 import argparse
@@ -51,6 +53,14 @@ def guarded(a, b, c):
 def summed(a, b, c):
     i, j = ab.index()
     c[i, j] = (a[i] * b[j]).sum()
+
+
+@ab.kernel
+def whole_rows(a, b, c):
+    i = ab.index()
+    c[i, :] = 0
+    for k in range(a.shape[1]):
+        c[i, :] += a[i, k] * b[k, :]
 
 
 @ab.kernel
@@ -171,6 +181,7 @@ CASES = {
     "in place": lambda: product(in_place, 1000, 1000, 1000),
     "guarded np.dot": lambda: product(guarded, 1000, 1000, 1000),
     "sum of rows": lambda: product(summed, 1000, 1000, 1000, views="b", bar=0.35),
+    "an item for each row": lambda: product(whole_rows, 1000, 1000, 1000),
     "batched 64x128": lambda: product(batched, 128, 128, 128, batch=(64,)),
     "small 100": lambda: product(plain, 100, 100, 100, bar=0.25),
     "shallow 2000x20x2000": lambda: product(plain, 2000, 20, 2000, bar=0.35),
@@ -186,7 +197,7 @@ CASES = {
 def time_case(case: Case, rounds: int) -> dict[str, float]:
     """Seconds for the kernel and for OpenBLAS, once the kernel's output is known to be right."""
     (a, b), out = case.blas, [arg for arg in case.args if isinstance(arg, np.ndarray)][-1]
-    launch, theirs = case.kernel[out.shape], a @ b
+    launch, theirs = case.kernel[len(out) if case.kernel is whole_rows else out.shape], a @ b
     launch(*case.args)
     expected = case.first_rows(a[:8]) if case.first_rows else theirs
     np.testing.assert_allclose(out[: len(expected)], expected, rtol=1e-6)

@@ -30,8 +30,9 @@ def variation(axes: Sequence[ir.Value], before: Sequence[ir.Statement], loop: ir
     found.update(dict.fromkeys(loop.carried, Varies.BY_ITEM | Varies.BY_ITERATION))
     for statement in (*before, *loop.body.statements):
         varies = Varies.NEVER
-        for value in inputs(statement):
-            varies |= found.get(value, Varies.NEVER)
+        for inner in ir.Region([statement]).walk():
+            for value in () if isinstance(inner, ir.Check) else inner.uses():  # A check names its item.
+                varies |= found.get(value, Varies.NEVER)
         found.update(dict.fromkeys(statement.defines(), varies))
     return found
 
