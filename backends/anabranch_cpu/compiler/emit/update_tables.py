@@ -14,14 +14,14 @@ from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.atomics import across_lanes, active_operands, update, updated
 from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.lane_readers import lane_reader
-from anabranch_cpu.compiler.emit.lanes import scalar_type
+from anabranch_cpu.compiler.emit.lanes import Vector, scalar_type
 from anabranch_cpu.compiler.emit.table_memory import OVERHANG, TableMemory
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule
 
 _MOST_INLINED = 8
 """The most atomics of a table that get code of their own. Calls keep a kernel with more of them short."""
-_UNROLLED_LANES = 16
+_UNROLLED_LANES = 8
 
 
 class UpdateTable:
@@ -30,7 +30,7 @@ class UpdateTable:
     def __init__(
         self, kernel: ir.Kernel, atomics: Sequence[DeferredAtomic], memory: TableMemory, bases: Mapping[ir.Memory, str]
     ) -> None:
-        self._atomic, self._is_wide = atomics[0], kernel.wide
+        self._atomic, self._index = atomics[0], "i64" if kernel.wide else "i32"
         self._name = f"@updates{memory.end}"
         self._element = scalar_type(self._atomic.type)
         self._memory = memory
@@ -44,7 +44,7 @@ class UpdateTable:
 
     def add(self, values: ValueMap, atomic: DeferredAtomic, base: str) -> None:
         """Emits the updates of the active lanes: each has a record, whose fields begin at its index."""
-        f, lanes, index_type = values.f, values.lanes, scalar_type(atomic.index.type)
+        f, lanes = values.f, values.lanes
         if lanes.is_one:
             self.add_one(values, atomic, base, [values.in_lane(operand, "0") for operand in atomic.operands])
             return
@@ -52,23 +52,23 @@ class UpdateTable:
         is_run = values.uniformity.stride(atomic.index) == len(atomic.operands) == 1 and items <= OVERHANG
         if atomic in self._inlined:
             (self._add_run if is_run else self._add_scattered)(values, atomic, done)
-        indices = f.shared_slot(f"[{lanes.parts} x {lanes.of(index_type)}]", "indices")
+        indices = f.shared_slot(f"[{lanes.parts} x {lanes.of(self._index)}]", "indices")
         fields = f.shared_slot(f"[{len(atomic.operands) * lanes.parts} x {lanes.of(self._element)}]", "fields")
-        lanes.fill(index_type, indices, values.vector(atomic.index))
+        lanes.fill(self._index, indices, self._indices(values, atomic.index))
         lanes.fill(self._element, fields, [part for operand in atomic.operands for part in values.vector(operand)])
         self._call_add(f, atomic, base, indices, fields, items, lanes.bits(values.mask))
         f.enter(done)
 
     def add_one(self, values: ValueMap, atomic: DeferredAtomic, base: str, operands: Sequence[str]) -> None:
         """Emits the update of one record, at an index that all lanes share."""
-        f, index_type = values.f, scalar_type(atomic.index.type)
-        done, first = f.label("done"), values.in_lane(atomic.index, "0")
+        f = values.f
+        done, index = f.label("done"), _as_long(f, scalar_type(atomic.index.type), values.scalar(atomic.index))
         if atomic in self._inlined:
-            index = _as_long(f, index_type, first)
             with f.when(self._memory.is_in_window(f, index), likely=True):
                 self._update(f, self._memory.in_window(f, index), operands)
                 f.leave(done)
-        indices, fields = f.slot(index_type, first), f.slot(f"[{len(operands)} x {self._element}]")
+        indices = f.slot(self._index, index if self._index == "i64" else f.value(f"trunc i64 {index} to i32"))
+        fields = f.slot(f"[{len(operands)} x {self._element}]")
         for at, operand in enumerate(operands):
             f.store(self._element, operand, f.offset(self._element, fields, at))
         self._call_add(f, atomic, base, indices, fields, 1, "1")
@@ -120,16 +120,22 @@ class UpdateTable:
 
     def _are_in_window(self, values: ValueMap, index: ir.Value) -> str:
         """Returns whether the window holds the index of every active lane."""
-        f, lanes, type, parts = values.f, values.lanes, scalar_type(index.type), values.vector(index)
+        f, lanes, type, parts = values.f, values.lanes, self._index, self._indices(values, index)
         limits = [self._memory.get(f, "low"), self._memory.get(f, "count")]
-        if type != "i64" and self._is_wide:
-            type, parts = "i64", [f.value(f"zext {lanes.of(type)} {part} to {lanes.of('i64')}") for part in parts]
-        elif type != "i64":
+        if type != "i64":
             limits = [f.value(f"trunc i64 {limit} to {type}") for limit in limits]
         low, count = (lanes.broadcast(type, limit) for limit in limits)
         distances = (f.value(f"sub {lanes.of(type)} {part}, {low}") for part in parts)
         inside = [lanes.flags(f.value(f"icmp ult {lanes.of(type)} {distance}, {count}")) for distance in distances]
         return lanes.all_of(inside, among=values.mask)
+
+    def _indices(self, values: ValueMap, index: ir.Value) -> Vector:
+        """Returns the lanes' indices in the launch's width, so that one function serves for all."""
+        old, new = values.lanes.type(index.type), values.lanes.of(self._index)
+        verb = "zext" if self._index == "i64" else "trunc"
+        return [
+            part if old == new else values.f.value(f"{verb} {old} {part} to {new}") for part in values.vector(index)
+        ]
 
     def _update(self, f: FunctionWriter, at: str, operands: Sequence[str]) -> None:
         """Emits the plain update of a record in the table."""
@@ -145,18 +151,17 @@ class UpdateTable:
     def _call_add(
         self, f: FunctionWriter, atomic: DeferredAtomic, base: str, indices: str, fields: str, items: int, bits: str
     ) -> None:
-        index_type, count = scalar_type(atomic.index.type), len(atomic.operands)
-        name = f"{self._name}.add.{index_type}.{count}"
+        name = f"{self._name}.add.{len(atomic.operands)}"
         if name not in self.functions:
-            self._define_add(name, FunctionWriter(f), index_type, count)
+            self._define_add(name, FunctionWriter(f), len(atomic.operands))
         f.do(f"call void {name}(ptr %scratch, ptr {base}, ptr {indices}, ptr {fields}, i64 {items}, i64 {bits})")
 
-    def _define_add(self, name: str, f: FunctionWriter, index_type: str, count: int) -> None:
+    def _define_add(self, name: str, f: FunctionWriter, count: int) -> None:
         """Defines the function that makes the updates of any lanes, whichever form the table has."""
         element, memory, done = self._element, self._memory, f.label("done")
 
         def index_of(lane: str) -> str:
-            return _as_long(f, index_type, f.load(index_type, f.offset(index_type, "%indices", lane)))
+            return _as_long(f, self._index, f.load(self._index, f.offset(self._index, "%indices", lane)))
 
         def operands_of(lane: str) -> list[str]:
             places = (f.value(f"add i64 {lane}, {f.value(f'mul i64 %items, {field}')}") for field in range(count))
