@@ -53,9 +53,14 @@ def _main_loops(region: ir.Region) -> Iterator[tuple[ir.For, ItemSchedule]]:
 
 def _block_remarks(plan: ir.Kernel, block: ir.For, shape: BlockSchedule) -> Iterator[codegen.Remark]:
     tile, lanes = f"{shape.tile_rows} rows by {shape.step.items}", shape.step.lanes
-    yield codegen.Remark(None, f"items run {tile} at a time, in vectors of {lanes} lanes along the grid's last axis")
-    sizes = f"{shape.rows} by {shape.columns} items and {shape.depth} iterations"
-    yield codegen.Remark(None, f"the loop runs in blocks of {sizes}, unless it is short or a check may fail")
+    if block.where:
+        yield codegen.Remark(block.where, f"this loop is the lanes: {tile} at a time, in vectors of {lanes} lanes")
+    else:
+        yield codegen.Remark(
+            None, f"items run {tile} at a time, in vectors of {lanes} lanes along the grid's last axis"
+        )
+    sizes = f"{shape.rows} by {shape.columns} results and {shape.depth} iterations"
+    yield codegen.Remark(None, f"the work is done in blocks of {sizes}, unless it is small or a check may fail")
     for loop, _ in _main_loops(block.body):
         yield from codegen.checks_left(plan, loop.body)
         yield from _vector_remarks(loop)
