@@ -112,7 +112,7 @@ def find_roots(parents, out):
     out[i] = node
 
 
-ROWS = 50_000
+ROWS = 100_000
 
 
 def sparse(body, grid=(ROWS,)):
@@ -135,8 +135,8 @@ def projections():
 
 
 def neighbours():
-    lists = integers(20_000, 49, np.int32), integers((20_000, 48), 20_000, np.int32)
-    return work(neighbour_energy, (20_000,), *lists, uniform((20_000, 3)))
+    lists = integers(50_000, 49, np.int32), integers((50_000, 48), 50_000, np.int32)
+    return work(neighbour_energy, (50_000,), *lists, uniform((50_000, 3)))
 
 
 INDIRECT_WORKLOADS = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from anabranch.spi import Target, codegen, ir
 from anabranch_opencl.compiler import intel_early_exits
@@ -12,6 +12,8 @@ from anabranch_opencl.compiler.pocl_barriers import SEAL, seal_branches
 from anabranch_opencl.discovery import features
 
 Opcode, Space, Type = ir.Opcode, ir.Space, ir.Type
+Offsets: TypeAlias = Mapping[ir.Memory, tuple[ir.Field, int]]
+"""For each buffer whose indices lack their offset, the field and the factor by which its pointer must move."""
 
 _IDS = {"item": "get_global_id", "local": "get_local_id", "group": "get_group_id"}
 _EXTENDED_ATOMICS = ("min", "max", "and", "or", "xor")
@@ -101,8 +103,9 @@ class OpenClC(codegen.CDialect):
     spaces: ClassVar = {Space.GLOBAL: "global", Space.SHARED: "local", Space.PRIVATE: "", Space.CONSTANT: "constant"}
     barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
-    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
+    def __init__(self, kernel: ir.Kernel, target: Target, offsets: Offsets | None = None) -> None:
         super().__init__(kernel, target)
+        self._offsets = offsets or {}
         self._is_cpu = features.CPU in target.features
         self._hidden: set[ir.Value] = set()
 
@@ -133,7 +136,12 @@ class OpenClC(codegen.CDialect):
         return lines
 
     def frame(self, memories: Sequence[ir.Memory], body: Sequence[str]) -> list[str]:
-        return [*extension_pragmas(self.target), "#pragma OPENCL FP_CONTRACT OFF", "", *super().frame(memories, body)]
+        moves = [
+            f"    {self.name(memory)} += {self.field(self.kernel.fields.index(field))}{f' * {factor}' * (factor != 1)};"
+            for memory, (field, factor) in self._offsets.items()
+        ]
+        lines = super().frame(memories, [*moves, *body])
+        return [*extension_pragmas(self.target), "#pragma OPENCL FP_CONTRACT OFF", "", *lines]
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
         if op.opcode is Opcode.MULADD:

@@ -151,6 +151,7 @@ def _target(handle: cl.Device) -> Target:
         ),
         operations=_operations(handle),
         ir_version=3,
+        lockstep=not _is_cpu(handle),
     )
 
 

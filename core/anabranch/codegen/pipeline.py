@@ -14,7 +14,7 @@ from anabranch.codegen.optimise.unrolling import unroll_table_loops
 from anabranch.codegen.passes import Pass, run_passes
 from anabranch.codegen.target import Target
 
-# The next six serve only GPUs, so they import their code when it is needed.
+# Many kernels need none of the next six, so they import their code when it is needed.
 
 
 def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
@@ -26,7 +26,7 @@ def _lower_collectives(kernel: ir.Kernel, target: Target) -> ir.Kernel:
 
 
 def _count_loops(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    if "check" in target.operations:
+    if not any(isinstance(statement, ir.While) for statement in kernel.body.walk()):
         return kernel
     from anabranch.codegen.optimise.counted_loops import count_loops
 
@@ -46,7 +46,7 @@ def _speculate(kernel: ir.Kernel, target: Target) -> ir.Kernel:
         return kernel
     from anabranch.codegen.checks.speculation.attempts import speculate
 
-    return speculate(kernel)
+    return speculate(kernel, lockstep=target.lockstep)
 
 
 def _lower_checks(kernel: ir.Kernel, target: Target) -> ir.Kernel:

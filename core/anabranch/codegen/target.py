@@ -77,3 +77,5 @@ class Target:
     """Whether the IR is left unoptimised, names its accesses, and may print and stop at breakpoints."""
     ir_version: int = 1
     """The `ir.VERSION` that the backend was written for, as a literal. Later operations are lowered even if listed."""
+    lockstep: bool = False
+    """Whether items run in lockstep, as on a GPU, so that a loop is faster without branches. It changes no result."""

@@ -27,13 +27,23 @@ _TRUE = ir.Const(True, Type.BOOL)
 
 def lower_checks(kernel: ir.Kernel) -> ir.Kernel:
     """Return the kernel without `Check`s. If it synchronises, it gains at most 8 bytes of shared memory."""
-    if branch := version_branch(kernel):  # Each version pays only for its own checks.
-        quick = lower_checks(dataclasses.replace(kernel, body=branch.otherwise))
-        checked = lower_checks(dataclasses.replace(quick, body=branch.then))
-        choice = copied_if(branch, branch.condition, checked.body, quick.body)
-        return dataclasses.replace(checked, body=ir.Region([*kernel.body.statements[:-1], choice]))
     checks = [statement for statement in kernel.body.walk() if isinstance(statement, ir.Check)]
-    return _CheckLowering(kernel, checks).run() if checks else kernel
+    if not checks:
+        return kernel
+    if branch := version_branch(kernel) or _last_branch_with(kernel.body, checks):  # A side pays only for its own.
+        otherwise = lower_checks(dataclasses.replace(kernel, body=branch.otherwise))
+        then = lower_checks(dataclasses.replace(otherwise, body=branch.then))
+        choice = copied_if(branch, branch.condition, then.body, otherwise.body)
+        return dataclasses.replace(then, body=ir.Region([*kernel.body.statements[:-1], choice]))
+    return _CheckLowering(kernel, checks).run()
+
+
+def _last_branch_with(body: ir.Region, checks: Sequence[ir.Check]) -> ir.If | None:
+    """Return the branch that ends a body, if one side of it holds all the checks, and nothing waits for the group."""
+    last = body.statements[-1]
+    if not isinstance(last, ir.If) or last.results or body.effects().synchronises:
+        return None
+    return last if any(set(side.walk()).issuperset(checks) for side in last.regions) else None
 
 
 def _containing(region: ir.Region, wanted: Callable[[ir.Statement], bool]) -> set[ir.Statement]:

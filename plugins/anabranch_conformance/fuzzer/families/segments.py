@@ -29,7 +29,8 @@ class _SegmentWriter:
         rng = self.rng
         builder.width = width = rng.randint(40, 70)
         self.size = width + _LONGEST + 1
-        self.keys = builder.array(self.size - builder.short_by(), rng.choice(("shuffled", "chains")), *_INDEX_DTYPES)
+        fill = rng.choice(("shuffled", "chains"))
+        self.keys = builder.array(self.size - builder.short_by(), fill, *_INDEX_DTYPES, "uint8")
         self.table = builder.array(self.size + 3 - builder.short_by(), "small", "int32")
         self.tally = builder.array(self.size + 1 - builder.short_by(), "small", "int32")
         self.trail = builder.array(width * 4, "zeros", "int32")
@@ -91,7 +92,17 @@ class _SegmentWriter:
         key, place = f"{self.keys}[{at}]", f"{self.places}[{at}]"
         plain = (at, f"{at} + 1", f"{at} - 1", f"{at} // 2", f"min({at} + n, {self.size - 1})")
         return self.rng.choice(
-            (*plain, key, key, key, f"{key} + 1", f"-1 - {key}", f"int({place})", f"int({place}) - 1")
+            (
+                *plain,
+                key,
+                key,
+                key,
+                f"{key} + 1",
+                f"-1 - {key}",
+                f"int({place})",
+                f"int({place}) - 1",
+                f"int(np.floor({place}))",
+            )
         )
 
     def _step(self, at: str) -> str:

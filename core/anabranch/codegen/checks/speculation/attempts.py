@@ -13,7 +13,8 @@ from collections.abc import Iterator, Sequence
 from anabranch import ir
 from anabranch.codegen.analysis.uses import uses_within
 from anabranch.codegen.checks.speculation.branching import FALSE, GuessBrancher, Values
-from anabranch.codegen.checks.speculation.guessing import guessable, guessed
+from anabranch.codegen.checks.speculation.choosing import guessable
+from anabranch.codegen.checks.speculation.guessing import guessed
 from anabranch.codegen.optimise.simplifier import code_size, simplify
 from anabranch.codegen.rewriter import copied_if
 from anabranch.ir.kernel import version_branch
@@ -24,22 +25,27 @@ _MOST_CHECKS = 24, 6
 """The most checks in one attempt, as a rule and with low thresholds. Each may nest its code one branch deeper."""
 
 
-def speculate(kernel: ir.Kernel) -> ir.Kernel:
+def speculate(kernel: ir.Kernel, *, lockstep: bool) -> ir.Kernel:
     """Return the kernel with attempts, where they help. If it has two versions, only the quick one gets them."""
     if branch := version_branch(kernel):
         plain = dataclasses.replace(kernel, body=branch.otherwise)
-        if (quick := speculate(plain)) is plain:
+        if (quick := speculate(plain, lockstep=lockstep)) is plain:
             return kernel
         choice = copied_if(branch, branch.condition, branch.then, quick.body)
         return dataclasses.replace(kernel, body=ir.Region([*kernel.body.statements[:-1], choice]))
     if sum(map(code_size, kernel.body.walk())) > _LARGEST_COPIED or not _helps(guessable(kernel.body)):
         return kernel
-    return _Attempts(simplify(kernel)).run()
+    return _Attempts(simplify(kernel), lockstep).run()
 
 
 def _helps(guesses: set[ir.Statement]) -> bool:
     """Return whether guesses save anything. A check alone is one branch either way."""
     return not all(isinstance(statement, ir.Check) for statement in guesses)
+
+
+def _head_writes(statement: ir.Statement) -> bool:
+    """Return whether this is a `While` whose head cannot be run once more than it asks for."""
+    return isinstance(statement, ir.While) and statement.head.effects().writes != ()
 
 
 def _in_order(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
@@ -56,8 +62,9 @@ def _in_order(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
 class _Attempts(GuessBrancher):
     """Copies a body, with attempts in place of some runs of its statements."""
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, lockstep: bool) -> None:
         super().__init__(kernel)
+        self._lockstep = lockstep
         self._guessable = guessable(kernel.body)
         self._writes = ir.Effects(writes=kernel.body.effects().writes)
         self._is_in_attempt = False
@@ -105,7 +112,12 @@ class _Attempts(GuessBrancher):
                 if isinstance(statement, ir.Check):
                     checks.add(statement)
                 is_too_long = len(checks) > self.kernel.threshold(*_MOST_CHECKS)
-                if synchronises or is_too_long or (is_committed and statement in self._guessable):
+                if (
+                    synchronises
+                    or is_too_long
+                    or _head_writes(statement)
+                    or (is_committed and statement in self._guessable)
+                ):
                     return count
                 has_read_what_changes |= reads is None or any(map(self._writes.may_change, reads))
                 is_committed |= has_read_what_changes and writes != ()
@@ -113,17 +125,17 @@ class _Attempts(GuessBrancher):
 
     def _is_resumable(self, loop: ir.Loop) -> bool:
         iteration = [statement for region in loop.regions for statement in region.statements]
-        return self._repeatable(iteration) == len(iteration)
+        return not _head_writes(loop) and self._repeatable(iteration) == len(iteration)
 
     def _attempt(self, run: list[ir.Statement], used_later: set[ir.Value]) -> None:
         escaping = tuple(value for statement in run for value in _results(statement) if value in used_later)
         region, self.where = ir.Region(run, escaping), run[0].where
-        held, *values = self.try_region(guessed(self, region, self._guessable))
+        held, *values = self.try_region(guessed(self, region, self._guessable, self._lockstep))
         self.bind(escaping, self.if_(self.not_(held), lambda: self.splice(region), lambda: values, unlikely=True))
 
     def _attempt_loop(self, old: ir.Loop) -> None:
         """Append a loop that guesses, and then the loop as it was, for the iterations that are left."""
-        *ahead, loop = guessed(self, ir.Region([old], old.results), self._guessable).statements
+        *ahead, loop = guessed(self, ir.Region([old], old.results), self._guessable, self._lockstep).statements
         assert isinstance(loop, ir.Loop)
         self.where, count = old.where, len(old.carried)
         firsts = self.get_all([*old.inits, *([old.start] if isinstance(old, ir.For) else [])])

@@ -38,7 +38,7 @@ class GuessBrancher(Rewriter):
         for position, statement in enumerate(statements):
             if isinstance(statement, Guess):
                 holds, rest = self._merged_guesses(statements[position:])
-            elif _has_guess(statement):
+            elif any(map(_has_guess, statement.regions)):
                 self.where = statement.where
                 holds, rest = self._try_nested(statement), statements[position + 1 :]
             else:
@@ -86,76 +86,59 @@ class GuessBrancher(Rewriter):
     def try_loop(self, old: ir.Loop) -> Values:
         """Append a loop, and return whether its guesses held, its carried values, and the counter of a `For`.
 
-        If the loop writes memory and a guess was wrong, they are the values with which that iteration began.
+        If a guess was wrong, they are the values with which that iteration began.
         """
         if isinstance(old, ir.While):
             return self._try_while(old)
         assert isinstance(old, ir.For)
         (counter,), (start, stop, *inits) = self.fresh([old.counter]), self.get_all(old.args)
         inits = [TRUE, *inits, start]
-        held, *values, place = carried = [ir.Variable(init.type) for init in inits]
+        _, *values, place = carried = [ir.Variable(init.type) for init in inits]
         self.bind(old.carried, values)
-        runs_on = _may_run_on(old)
+
+        def success() -> Values:
+            return [self.get(old.proceed or TRUE), TRUE, *self.get_all(old.body.yields), place]
+
         with self.inside() as body:
-            proceed, *yields = self.try_statements(
-                old.body.statements,
-                lambda: [
-                    self.get(old.proceed or TRUE),
-                    held if runs_on else TRUE,
-                    *self.get_all(old.body.yields),
-                    place,
-                ],
-                [FALSE, FALSE, *values, counter],
-            )
+            proceed, *yields = self.try_statements(old.body.statements, success, [FALSE, FALSE, *values, counter])
             body.yields = tuple(yields)
-        loop = ir.For(counter, start, stop, carried, inits, body, None if runs_on else proceed, old.schedule)
-        return self.emit(loop).results
+        return self.emit(ir.For(counter, start, stop, carried, inits, body, proceed, old.schedule)).results
 
     def _try_while(self, old: ir.While) -> Values:
-        passed_on = [*dict.fromkeys([*uses_within(old.body.statements), *old.body.yields])]
+        """Append a `While`. Its head may run once more than the old one, so it must write nothing."""
         defined = {value for statement in old.head.statements for value in statement.defines()}
-        passed_on = [value for value in passed_on if value in defined]
-        head_held: list[ir.Value] = []
+        used = dict.fromkeys([*uses_within(old.body.statements), *old.body.yields])
+        passed_on = [value for value in used if value in defined]
 
         def head(held: ir.Value, *values: ir.Value) -> ir.Value:
             self.bind(old.carried, values)
-            if _only_computes(old.head):
+            if all(isinstance(statement, ir.Op) for statement in old.head.statements):
                 return self.and_(held, self.splice(old.head)[0])
-            # Only the body can set `held`, so a wrong guess in the head leads there, and the next head ends the loop.
-            is_right, going, *results = self.try_statements(
-                [Guess(held), *old.head.statements],
-                lambda: [TRUE, *self.get_all([old.condition, *passed_on])],
-                [FALSE, held, *zeros(passed_on)],
+            going, *results = self.try_statements(
+                [Guess(held)] * _has_guess(old.body) + old.head.statements,
+                lambda: self.get_all([old.condition, *passed_on]),
+                [FALSE, *zeros(passed_on)],
             )
             self.bind(passed_on, results)
-            head_held.append(is_right)
             return going
 
         def body(_held: ir.Value, *values: ir.Value) -> Values:
-            if head_held and _only_computes(old.body) and old.head.effects().writes == ():
-                return [*head_held, *self.splice(old.body)]  # A test here would be in the way of a chain of loads.
-            statements = [*map(Guess, head_held), *old.body.statements]
-            return self.try_statements(statements, lambda: [TRUE, *self.get_all(old.body.yields)], [FALSE, *values])
+            return self.try_statements(
+                old.body.statements, lambda: [TRUE, *self.get_all(old.body.yields)], [FALSE, *values]
+            )
 
-        return self.while_(head, body, [TRUE, *self.get_all(old.inits)])
-
-
-def _only_computes(region: ir.Region) -> bool:
-    return all(isinstance(statement, ir.Op) for statement in region.statements)
-
-
-def _has_guess(statement: ir.Statement) -> bool:
-    return any(isinstance(inner, Guess) for region in statement.regions for inner in region.walk())
+        held, *values = self.while_(head, body, [TRUE, *self.get_all(old.inits)])
+        if not _has_guess(old.body):
+            held = TRUE
+        if _has_guess(old.head):  # To ask again why the loop ended is cheaper than a flag in every iteration.
+            self.bind(old.carried, values)
+            ended = self.try_statements(old.head.statements, lambda: [self.not_(self.get(old.condition))], [FALSE])
+            held = self.and_(held, ended[0])
+        return [held, *values]
 
 
-def _may_run_on(loop: ir.For) -> bool:
-    """Return whether a loop may skip an iteration whose guess is wrong and go on, so that it has only one exit.
-
-    A compiler unrolls such a loop, and overlaps its loads. It must write nothing, and be sure to end.
-    """
-    is_short = static_bounds(loop.counter)[1] - static_bounds(loop.counter)[0] <= 1 << 32
-    is_innermost = not any(isinstance(statement, ir.Loop) for statement in loop.body.walk())
-    return loop.proceed is None and is_short and is_innermost and loop.body.effects().writes == ()
+def _has_guess(region: ir.Region) -> bool:
+    return any(isinstance(statement, Guess) for statement in region.walk())
 
 
 def _strongest(conditions: list[ir.Value]) -> list[ir.Value]:

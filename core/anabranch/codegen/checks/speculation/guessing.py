@@ -4,12 +4,17 @@
 |---|---|
 | A check | It passes. |
 | The wrap of an index | The index is not negative. |
-| A float as a 64-bit index | It fits in 32 bits. |
+| The clip of a slice | The slice ends inside the array. |
+| A float as a 64-bit index | It fits in 32 bits. If it is rounded down first, it is not negative. |
 | A counted loop with checks | Its limits fit in 32 bits. The checks that they decide pass in every iteration. |
+
+In lockstep, a loop that only reads does not even branch on an index that it loads. It clamps the loaded value, and so
+does what it would if memory held that, which every proof allows for. After the loop, it guesses that none changed.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence, Set
 
 from anabranch import ir
@@ -21,9 +26,7 @@ from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.ir import Opcode, Type
-
-_KEEPS_SIZE = ir.COMPARISONS | set(map(Opcode, ("add", "sub", "mul", "wrap", "convert", "min", "max", "select")))
-"""The operations through which an index is traced back. The operand of another, such as `%`, may well be huge."""
+from anabranch.ir.types import UNSIGNED_BY_SIZE
 
 
 class Guess(ir.Statement):
@@ -35,47 +38,12 @@ class Guess(ir.Statement):
         self.args = (condition,)
 
 
-def guessable(body: ir.Region) -> set[ir.Statement]:
-    """Return the statements at which a guess is worth making, which are the only ones at which `guessed` makes any."""
-    found: set[ir.Statement] = set()
-    pending: list[ir.Value] = []
-    for statement in body.walk():
-        if isinstance(statement, ir.Check):
-            found.add(statement)
-            pending += [part for part, _ in conjuncts(statement.condition, True)]
-        elif isinstance(statement, ir.For) and any(isinstance(inner, ir.Check) for inner in statement.body.walk()):
-            found.add(statement)
-            pending += statement.args[:2]
-    seen: set[ir.Value] = set()
-    while pending:
-        value = pending.pop()
-        if value in seen or not isinstance(value, ir.Op):
-            continue
-        seen.add(value)
-        is_long_cast = value.opcode is Opcode.SATURATE and value.type is Type.I64
-        if is_long_cast or (value.opcode is Opcode.WRAP and not _counts_from_end(value.args[0])):
-            found.add(value)
-        if value.opcode in _KEEPS_SIZE and not value.args[-1].type.is_float:
-            pending += value.args
-    return found
+def guessed(user: Rewriter, region: ir.Region, chosen: Set[ir.Statement], lockstep: bool) -> ir.Region:
+    """Return a copy of an old region with guesses at the `chosen` statements alone, for a rewriter to append.
 
-
-def _counts_from_end(index: ir.Value) -> bool:
-    """Return whether an index is written to be negative, as in `x[-k]` and `x[-1 - k]`."""
-    if difference := operands_of(index, Opcode.SUB):
-        return static_bounds(difference[0])[1] <= 0
-    total = operands_of(index, Opcode.ADD)
-    if total and static_bounds(total[1])[1] <= 0:
-        index = total[0]
-    return bool(operands_of(index, Opcode.NEG)) or static_bounds(index)[1] <= 0
-
-
-def guessed(user: Rewriter, region: ir.Region, chosen: Set[ir.Statement]) -> ir.Region:
-    """Return a copy of an old region with a `Guess` for each `chosen` statement, for a rewriter to append.
-
-    While the guesses hold, it does the same.
+    If the guesses hold, it does the same. Each of its stores comes after all the guesses that it depends on.
     """
-    guesser = _Guesser(user.kernel, chosen)
+    guesser = _Guesser(user.kernel, chosen, lockstep)
     # Variables stand for earlier operations, whose own operands may be hidden in an earlier attempt.
     inputs = dict.fromkeys(value for value in uses_within(region.statements) if isinstance(value, ir.Op))
     guesser.bind(inputs, [ir.Variable(value.type, value.bounds) for value in inputs])
@@ -88,11 +56,15 @@ def guessed(user: Rewriter, region: ir.Region, chosen: Set[ir.Statement]) -> ir.
 class _Guesser(Simplifier):
     """Copies statements, simplifying each by the guesses that come before it."""
 
-    def __init__(self, kernel: ir.Kernel, chosen: Set[ir.Statement]) -> None:
+    def __init__(self, kernel: ir.Kernel, chosen: Set[ir.Statement], lockstep: bool) -> None:
         super().__init__(kernel)
         self.chosen = chosen
         self.settled: set[ir.Statement] = set()
-        """The checks and wraps for which a guess ahead of their loop stands."""
+        """The checks and wraps that need no guess of their own, since one outside their loop stands for it."""
+        self._lockstep = lockstep
+        self._highest: dict[ir.Statement, ir.Value] = {}
+        """The unsigned value to which each old load is clamped."""
+        self._unclamped: dict[ir.Statement, ir.Value] = {}
 
     def guess(self, condition: ir.Value) -> None:
         """Append a guess for each part of a condition that is not known already."""
@@ -129,17 +101,29 @@ class _Guesser(Simplifier):
             self.clone(old, self.get_all(old.args))
         elif old not in self.settled:
             self.guess(self.get(old.condition))
+        if isinstance(old, ir.Load) and (highest := self._highest.get(old)):
+            self._unclamped[old] = self.convert(self.get(old), highest.type)
+            self.new[old] = self.convert(self.min(self._unclamped[old], highest), old.type)
 
     def rewrite_op(self, old: ir.Op) -> ir.Value:
-        if old not in self.chosen:
+        if old not in self.chosen or old.opcode is Opcode.FLOOR:
             return super().rewrite_op(old)
-        operand = self.get(old.args[0])
+        operand, other = self.get(old.args[0]), self.get(old.args[-1])
         if old.opcode is Opcode.SATURATE:
-            self.guess(self.lt(self.abs(operand), ir.NARROW_LIMIT))
-            return self.convert(self.convert(operand, Type.I32), old.type)
+            return self.convert(self._short_integer(old.args[0]), old.type)
         if old not in self.settled:
-            self.guess(self.le(0, operand))
+            self.guess(self.le(0, operand) if old.opcode is Opcode.WRAP else self.le(operand, other))
         return operand
+
+    def _short_integer(self, old: ir.Value) -> ir.Value:
+        """Return an old float as a 32-bit integer, which it is guessed to fit."""
+        number = self.get(old)
+        if isinstance(old, ir.Op) and old in self.chosen and (unrounded := operands_of(number, Opcode.FLOOR)):
+            (number,) = unrounded
+            self.guess(self.and_(self.le(0, number), self.lt(number, ir.NARROW_LIMIT)))
+        else:
+            self.guess(self.lt(self.abs(number), ir.NARROW_LIMIT))
+        return self.convert(number, Type.I32)
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
         if old not in self.chosen:
@@ -148,20 +132,33 @@ class _Guesser(Simplifier):
         for limit in limits:
             if not (fits(self.facts.bounds(limit), Type.I32) or isinstance(limit, ir.Const)):
                 self.guess_within(limit, ir.NARROW_LIMIT)
+        is_short = all(fits(self.facts.bounds(limit), Type.I32) for limit in limits)
+        clamped: dict[ir.Statement, ir.Value] = {}
         if old.proceed is None:  # A loop that breaks may have limits that it never comes near.
-            _LoopBounds(self, old).settle()
-        (first, _), (_, last) = reaches = [self.facts.bounds(limit) for limit in limits]
-        type = Type.I32 if all(fits(reach, Type.I32) for reach in reaches) else old.counter.type
-        start, stop = (self.convert(limit, type) for limit in limits)
-        counter, inits = ir.Variable(type, (first, max(last - 1, first))), self.get_all(old.inits)
-        carried = self.fresh(old.carried)
+            clamped = _LoopBounds(self, old).settle(may_clamp=self._lockstep and is_short and _only_reads(old))
+        self._highest.update(clamped)
+        start, stop = (self.convert(limit, Type.I32 if is_short else limit.type) for limit in limits)
+        first, last = self.facts.bounds(start)[0], self.facts.bounds(stop)[1] - 1
+        counter, carried = ir.Variable(start.type, (first, max(last, first))), self.fresh(old.carried)
+        worst = [ir.Variable(highest.type) for highest in clamped.values()]
         with self.inside() as body:
             self.facts.assume_ordered(start, counter)
             self.facts.assume_ordered(counter, stop, gap=1)
             self.new[old.counter] = self.convert(counter, old.counter.type)
-            body.yields = self.splice(old.body)
+            yields = self.splice(old.body)
+            body.yields = (*yields, *map(self.max, worst, [self._unclamped[load] for load in clamped]))
+        inits = [*self.get_all(old.inits), *[ir.Const(0, value.type) for value in worst]]
         proceed = old.proceed and self.get(old.proceed)
-        return self.keep_bounds(old, ir.For(counter, start, stop, carried, inits, body, proceed, old.schedule))
+        loop = self.emit(ir.For(counter, start, stop, [*carried, *worst], inits, body, proceed, old.schedule))
+        results = [self.claim(new, was.bounds) for was, new in zip(old.results, loop.results, strict=False)]
+        for loaded, highest in zip(loop.results[len(results) :], clamped.values(), strict=True):
+            self.guess(self.le(loaded, highest))
+        return results
+
+
+def _only_reads(loop: ir.For) -> bool:
+    """Return whether a loop writes nothing and holds no other, so that it can run to its end on any values."""
+    return loop.body.effects().writes == () and not any(isinstance(each, ir.Loop) for each in loop.body.walk())
 
 
 class _LoopBounds(SymbolicBounds):
@@ -172,13 +169,47 @@ class _LoopBounds(SymbolicBounds):
         self._guesser = guesser
         self._loop = loop
 
-    def settle(self) -> None:
-        """Guess ahead of the loop, where its limits allow, that the checks which every iteration makes will pass."""
+    def settle(self, *, may_clamp: bool) -> dict[ir.Statement, ir.Value]:
+        """Settle what it can of the checks that every iteration makes, and return the loads to clamp, with limits."""
+        b, extents = self._guesser, dict[ir.Load, list[ir.Value]]()
         self.meet(self._loop)
         for statement in self._loop.body.statements:
+            wrap = operands_of(statement, Opcode.WRAP) if isinstance(statement, ir.Op) and statement in b.chosen else ()
+            if wrap and (index := self.invariant(wrap[0])):
+                b.guess(b.le(0, index))
             self.meet(statement)
-            if isinstance(statement, ir.Check) and not self.prove(statement.condition):
-                self._guesser.settled.add(statement)
+            if not isinstance(statement, ir.Check):
+                continue
+            left = self.prove(statement.condition)
+            if left and may_clamp and (found := self._loaded_index(left)):
+                extents.setdefault(found[0], []).append(found[1])
+            elif left:
+                continue
+            b.settled.add(statement)
+        highest: dict[ir.Statement, ir.Value] = {}
+        for load, lengths in extents.items():
+            shortest = functools.reduce(b.min, lengths)
+            b.guess(b.lt(0, shortest))
+            highest[load] = b.convert(b.sub(shortest, 1), UNSIGNED_BY_SIZE[load.type.nbytes])
+        return highest
+
+    def _loaded_index(self, parts: list[tuple[ir.Value, bool]]) -> tuple[ir.Load, ir.Value] | None:
+        """Return a load of the loop and an extent, if a check passes for every value of it from 0 to below that."""
+        *floors, ceiling = [ordering(*part) for part in parts]
+        if not ceiling or not ceiling[2] or not (extent := self.invariant(ceiling[1])):
+            return None
+        index = ceiling[0]
+        if not all(f and isinstance(f[0], ir.Const) and (f[0].value, *f[1:]) == (0, index, 0) for f in floors):
+            return None
+        (load, *_) = operands_of(index, Opcode.WRAP) or (index,)
+        (load,) = operands_of(load, Opcode.CONVERT) or (load,)
+        if not (isinstance(load, ir.Load) and load in self._loop.body.statements and load.type.is_integer):
+            return None
+        # A clamped value must be one that the element could hold, as the 200 that -1 might become in an int8 is not.
+        low, high = static_bounds(load)
+        is_held = low == 0 or high == load.type.highest
+        is_small = extent.type is self.builder.index_type and fits(self.builder.facts.bounds(extent), Type.I32)
+        return (load, extent) if is_held and is_small else None
 
     def require(self, holds: ir.Value) -> None:
         self._guesser.guess(holds)

@@ -1,0 +1,60 @@
+"""Chooses the statements at which a guess is worth making. `guessing.py` lists what is guessed at each."""
+
+from __future__ import annotations
+
+from anabranch import ir
+from anabranch.codegen.analysis.intervals import static_bounds
+from anabranch.codegen.analysis.pattern_matching import conjuncts, operands_of
+from anabranch.ir import Opcode, Type
+
+_KEEPS_SIZE = ir.COMPARISONS | set(map(Opcode, ("add", "sub", "mul", "wrap", "convert", "min", "max", "select")))
+"""The operations through which an index is traced back. The operand of another, such as `%`, may well be huge."""
+
+
+def guessable(body: ir.Region) -> set[ir.Statement]:
+    """Return the checks, the counted loops that hold one, and the operations behind those that a guess cheapens."""
+    found: set[ir.Statement] = set()
+    pending: list[ir.Value] = []
+    for statement in body.walk():
+        if isinstance(statement, ir.Check):
+            found.add(statement)
+            pending += [part for part, _ in conjuncts(statement.condition, True)]
+        elif isinstance(statement, ir.For) and any(isinstance(inner, ir.Check) for inner in statement.body.walk()):
+            found.add(statement)
+            pending += statement.args[:2]
+    seen: set[ir.Value] = set()
+    while pending:
+        value = pending.pop()
+        if value in seen or not isinstance(value, ir.Op):
+            continue
+        seen.add(value)
+        if _is_plain_wrap(value) or _clips_slice(value) or (value.opcode is Opcode.SATURATE and value.type is Type.I64):
+            found.add(value)
+        if _is_plain_wrap(value) and (floor := _floor_under(value.args[0])):
+            found.add(floor)
+        if value.opcode in _KEEPS_SIZE and not value.args[-1].type.is_float:
+            pending += value.args
+    return found
+
+
+def _is_plain_wrap(value: ir.Value) -> bool:
+    """Return whether this wraps an index that is not written to be negative, as `x[-k]` and `x[-1 - k]` are."""
+    if not (wrap := operands_of(value, Opcode.WRAP)):
+        return False
+    index = wrap[0]
+    if (total := operands_of(index, Opcode.ADD)) and static_bounds(total[1])[1] <= 0:
+        index = total[0]
+    leading = (operands_of(index, Opcode.SUB) or (index,))[0]
+    return static_bounds(leading)[1] > 0 and not operands_of(index, Opcode.NEG)
+
+
+def _clips_slice(op: ir.Op) -> bool:
+    """Return whether this is `min(max(wrap(k, n), 0), n)`, which keeps an end of a slice inside its array."""
+    raised = operands_of(op.args[0], Opcode.MAX) if op.opcode is Opcode.MIN else ()
+    return bool(raised) and _is_plain_wrap(raised[0]) and operands_of(raised[0], Opcode.WRAP)[1] is op.args[1]
+
+
+def _floor_under(index: ir.Value) -> ir.Op | None:
+    """Return the floor, if an index is `int(floor(x))`."""
+    (rounded,) = operands_of(index, Opcode.SATURATE) or (index,)
+    return rounded if isinstance(rounded, ir.Op) and rounded.opcode is Opcode.FLOOR else None
