@@ -168,7 +168,8 @@ class PlanInterpreter(codegen.Interpreter):
 
     def _require_field(self, access: ir.Access) -> None:
         index, field = self.get(access.index), self._record_size - self._fields_left
-        self._require_stride(index, self._record_size)
+        if isinstance(access, ir.Store):
+            self._require_stride(index, self._record_size)
         self._record = self._record if field else self.active(index)
         if self.active(index - field) != self._record:
             self.refute(f"an access is said to be to field {field} of a record, and is not")

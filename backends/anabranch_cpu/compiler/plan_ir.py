@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.processors import Processor
 
 _WIDEST_INTERLEAVE = 4
 _LONGEST_RECORD = 16
+_MOST_TABLE_REGISTERS = 16
 MOST_FIELDS = 4
 """The most elements that one `DeferredAtomic` updates."""
 PACKED = "packed operand"
@@ -164,7 +166,8 @@ class TileCopy(ir.Statement):
 class InterleavedAccess(ir.Statement):
     """Marks the next `fields` statements as the loads, or stores, of consecutive fields of one record.
 
-    A record is a few neighbouring elements that belong to one lane, such as the channels of a pixel.
+    A record is a few neighbouring elements that belong to one lane, such as the channels of a pixel. The records that
+    are stored follow one another from lane to lane. Those that are loaded may lie anywhere.
     """
 
     effects = ir.Effects()
@@ -185,6 +188,32 @@ def has_record_stride(access: ir.Access, stride: int | None) -> bool:
     """Whether the lanes' elements are close enough that accesses to all those between are better moved together."""
     longest = _LONGEST_RECORD if access.memory.element.bits >= 32 else _WIDEST_INTERLEAVE
     return stride in range(2, longest + 1) and has_small_stride(access, 1)
+
+
+class SmallTable(NamedTuple):
+    """The elements that a load can reach, if registers hold them all. Its index is `key` plus uniform `offsets`."""
+
+    key: ir.Value
+    offsets: tuple[ir.Value, ...]
+    lowest: int
+    """The least that the key can be."""
+    registers: int
+
+
+def small_table(load: ir.Access, uniformity: codegen.Uniformity, processor: Processor) -> SmallTable | None:
+    """Returns the table that a gather reads, if permuting registers can take the gather's place."""
+    key, offsets, element = load.index, tuple[ir.Value, ...](), load.memory.element
+    if uniformity.stride(key) is not None or not isinstance(load, ir.Load) or load.memory.space is ir.Space.PRIVATE:
+        return None
+    while isinstance(key, ir.Op) and key.opcode is ir.Opcode.ADD and any(map(uniformity.is_uniform, key.args)):
+        key, offset = sorted(key.args, key=uniformity.is_uniform)
+        offsets += (offset,)
+    if key.bounds is None or not processor.permutes(8 * element.nbytes) or element is ir.Type.BOOL:
+        return None
+    size = key.bounds[1] - key.bounds[0] + 1
+    registers = -(-size * element.nbytes // processor.vector_bytes)
+    is_small = 0 < registers <= _MOST_TABLE_REGISTERS and size <= 1 << element.bits and abs(key.bounds[0]) < 128
+    return SmallTable(key, offsets, key.bounds[0], registers) if is_small else None
 
 
 def may_be_gathered(atomic: ir.Atomic, mode: ir.MathMode) -> bool:

@@ -16,6 +16,7 @@ from anabranch_cpu.processors import Processor
 
 _SPAN_CYCLES = 12
 """The cost of finding a span, and of entering and leaving its loops."""
+_MISPREDICTED_CYCLES = 18
 _ORDERED_CYCLES = 2
 """The cost of adding one lane to a sum of floats, which waits for the lane before."""
 _LONG = 8
@@ -95,4 +96,7 @@ class LoneItem:
             each = max(each, _ORDERED_CYCLES * lanes)
         is_long = trip_count(loop) is None and all(map(self._from_data.is_uniform, (loop.start, loop.stop)))
         ends = (_SPAN_CYCLES + each / 2) / (_LONG if is_long else 1)
-        return count * (cost_model.scalar_cycles(loop.body) - each / lanes) - ends
+        if is_long or trip_count(loop) is not None:
+            return count * (cost_model.scalar_cycles(loop.body) - each / lanes) - ends
+        # A ragged row mispredicts the end of each of its loops. Scalar code has one, and speculates as the lanes do.
+        return count * (cost_model.scalar_cycles(vector.region) - each / lanes) - 2 * ends - _MISPREDICTED_CYCLES
