@@ -14,12 +14,13 @@ not known while compiling. Helpers are inlined. Each folder imports only those l
 - `source`: finds a function's syntax tree.
 - `limits`: how large a kernel may be.
 
-Other packages import only the names here.
+What few kernels use, such as functions of arrays, `match` and `print`, is imported inside the function that first needs
+it. Other packages import only the names here.
 """
 
 from anabranch.frontend import limits
 from anabranch.frontend.library.iterables import plain_equivalent
-from anabranch.frontend.library.lookup import LANGUAGE_FUNCTIONS
+from anabranch.frontend.library.lookup import language_functions
 from anabranch.frontend.library.unsupported_calls import is_host_only
 from anabranch.frontend.limits import bounded_recursion
 from anabranch.frontend.model import enums, records, sealing, stand_ins, user_classes
@@ -45,7 +46,6 @@ from anabranch.frontend.translation import translate
 from anabranch.frontend.values.scalars.number_values import SCALAR_METHODS
 
 __all__ = [
-    "LANGUAGE_FUNCTIONS",
     "MISSING",
     "NUMBER_METHODS",
     "SCALAR_METHODS",
@@ -73,6 +73,7 @@ __all__ = [
     "enums",
     "first_defined",
     "is_host_only",
+    "language_functions",
     "limits",
     "plain_equivalent",
     "records",

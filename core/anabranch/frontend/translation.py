@@ -11,7 +11,7 @@ from anabranch import ir
 from anabranch.codegen import Target
 from anabranch.errors import CompileError, Error
 from anabranch.frontend import limits
-from anabranch.frontend.library import complex_functions, parameters, python_builtins, type_queries
+from anabranch.frontend.library import parameters, python_builtins, type_queries
 from anabranch.frontend.memory import allocation
 from anabranch.frontend.memory.strided_views import BaseArray, StridedView
 from anabranch.frontend.model import records
@@ -160,6 +160,8 @@ class _ParameterBlock:
         if isinstance(value, SymbolicArray) and annotation.kind == "scalar" and not value.view.ndim:
             value = elements.load(self.cx, value.view)
             if annotation.type is complex:
+                from anabranch.frontend.library import complex_functions
+
                 return complex_functions.FUNCTIONS[complex](self.cx, value)
             if annotation.type in (bool, int, float):
                 return python_builtins.FUNCTIONS[annotation.type](self.cx, value)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from anabranch import dtypes, language, random
-from anabranch.frontend import LANGUAGE_FUNCTIONS, SCALAR_METHODS, plain_equivalent
+from anabranch.frontend import SCALAR_METHODS, language_functions, plain_equivalent
 from anabranch.modules import versions
 
 
@@ -28,7 +28,7 @@ def _is_internal(function: object) -> bool:
 
 
 _LANGUAGE = (
-    *(function for function in LANGUAGE_FUNCTIONS if not _is_internal(function)),
+    *(function for function in language_functions() if not _is_internal(function)),
     *(getattr(random, name) for name in random.__all__),
     *(value for value in vars(np).values() if isinstance(value, type) and issubclass(value, np.generic)),
     *(breakpoint, print),

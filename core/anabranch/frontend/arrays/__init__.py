@@ -11,16 +11,3 @@ and there is nothing here about particular dtypes. The kinds of array are in `va
 - `reductions`, `products` and `searching`: sums and their kin; `@` and its kin; `searchsorted`.
 - `creation`: new arrays.
 """
-
-from anabranch.frontend.arrays import creation, products, reductions, searching, stores, subscripts, views
-from anabranch.frontend.arrays.elementwise import call_on_arrays
-from anabranch.frontend.values.methods import Handler
-
-__all__ = ["FUNCTIONS", "call_on_arrays"]
-
-FUNCTIONS: dict[object, Handler] = {
-    function: handler
-    for module in (creation, products, reductions, searching, stores, subscripts, views)
-    for function, handler in module.FUNCTIONS.items()
-}
-"""The handler of each function of arrays."""

@@ -35,9 +35,7 @@ _LONGEST_PRODUCT = 100
 
 
 def call(cx: Translator, callee: object, args: list[Symbolic], named: Named) -> Symbolic | None:
-    """The result of a function of real numbers too, if one of its arguments is complex."""
-    if not any(isinstance(arg, SymbolicComplex) for arg in (*args, *named.values())):
-        return None
+    """The result of a function of real numbers that is given a complex one, or None for any other function."""
     if handler := _ON_COMPLEX.get(id(callee)):
         return run_handler(cx, callee, handler, args, named)
     if getattr(callee, "__self__", None) is math:

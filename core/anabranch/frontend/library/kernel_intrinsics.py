@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from anabranch import ir, language
 from anabranch.errors import LaunchError
-from anabranch.frontend.arrays import operands
 from anabranch.frontend.memory import allocation
 from anabranch.frontend.memory.strided_views import StridedView
 from anabranch.frontend.numbers import promotion
@@ -85,6 +84,8 @@ def allocator(space: ir.Space, site: Hashable, name: str) -> Handler:
 
 
 def _constant_shape(cx: Translator, shape: Symbolic) -> list[int]:
+    from anabranch.frontend.arrays import operands
+
     hint = "use literals, globals, ab.group_size(), int arguments or arguments' shapes"
     extents = [cx.constant(extent, "the shape", hint) for extent in operands.shape_argument(cx, shape)]
     if min(extents, default=0) < 0:

@@ -11,7 +11,7 @@ from anabranch.frontend.model import user_classes
 from anabranch.frontend.model.dependencies import is_library
 from anabranch.frontend.model.user_classes import CACHED_FUNCTION
 from anabranch.frontend.source.definitions import definition_of
-from anabranch.frontend.syntax import comprehensions, inlining, printing
+from anabranch.frontend.syntax import comprehensions, inlining
 from anabranch.frontend.syntax.closures import Closure
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values.host_objects import NONE
@@ -23,6 +23,8 @@ def call(frame: Frame, node: ast.Call) -> Symbolic:
     """The value of a call."""
     callee, first = _callee_of(frame, node)
     if callee.host is print:
+        from anabranch.frontend.syntax import printing
+
         printing.print_(frame, node)
         return NONE
     # These come before the arguments, which may be refused less helpfully.
@@ -84,6 +86,8 @@ def apply(frame: Frame, node: ast.expr | ast.stmt, callee: object, args: list[Sy
     if (result := lookup.call(cx, callee, args, named, node, frame.destinations.get(node))) is not None:
         return result
     if callee is breakpoint:
+        from anabranch.frontend.syntax import printing
+
         printing.breakpoint_(frame, node, stops=True)
         return NONE
     if (plain := iterables.plain_equivalent(callee)) is not None:

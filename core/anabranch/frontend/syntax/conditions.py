@@ -17,7 +17,6 @@ from anabranch.frontend.control.variables import Variables
 from anabranch.frontend.numbers.representation import FALSE
 from anabranch.frontend.source.desugaring import PatternTest
 from anabranch.frontend.source.liveness import RESULT, RESULT_MASK
-from anabranch.frontend.syntax import patterns
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values.dead_ends import NEVER
 from anabranch.frontend.values.symbolic import Symbolic
@@ -71,7 +70,12 @@ def _outcomes(frame: Frame, node: ast.expr) -> Exits:
         return _swapped(exits) if is_or else exits
     if bound and isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return _swapped(_outcomes(frame, node.operand))
-    condition, captures = patterns.test(frame, node) if isinstance(node, PatternTest) else (frame.condition(node), {})
+    if isinstance(node, PatternTest):
+        from anabranch.frontend.syntax import patterns
+
+        condition, captures = patterns.test(frame, node)
+    else:
+        condition, captures = frame.condition(node), {}
     cx = frame.at(node)
     if cx.is_dead_end(cx.current):
         return {}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, cast
 from anabranch import ir
 from anabranch.frontend.numbers.representation import Scalar
 from anabranch.frontend.source.desugaring import Imported, PatternTest
-from anabranch.frontend.syntax import call_sites, closures, comprehensions, conditions, names, patterns, unsupported
+from anabranch.frontend.syntax import call_sites, closures, comprehensions, conditions, names, unsupported
 from anabranch.frontend.syntax.frame import Frame
 from anabranch.frontend.values import instances, operator_dispatch
 from anabranch.frontend.values.branch_results import either, short_circuit
@@ -64,6 +64,8 @@ class ExpressionFrame(Frame):
 
     def condition(self, node: ast.expr) -> ir.Value:
         if isinstance(node, PatternTest):
+            from anabranch.frontend.syntax import patterns
+
             return patterns.test(self, node).holds
         if isinstance(node, ast.BoolOp) and self.liveness.bound_by(node):
             outcome = conditions.test(self, node)

@@ -16,7 +16,7 @@ from anabranch.frontend.control import iteration
 from anabranch.frontend.control.exits import Branch, Exit, ExitKind, Exits, branch, join_branches, without
 from anabranch.frontend.source.liveness import EVERYTHING, RESULT, clauses
 from anabranch.frontend.source.mentions import mentions
-from anabranch.frontend.syntax import closures, conditions, loops, names, printing, raising, unsupported
+from anabranch.frontend.syntax import closures, conditions, loops, names, unsupported
 from anabranch.frontend.syntax.conditions import Outcome
 from anabranch.frontend.syntax.expression_frame import ExpressionFrame
 from anabranch.frontend.values.containers.tuple_values import SymbolicTuple
@@ -77,6 +77,8 @@ class StatementFrame(ExpressionFrame):
 
     def _mark_step(self, node: ast.stmt) -> None:
         if self.cx.target.debug and self.liveness.is_debugged:
+            from anabranch.frontend.syntax import printing
+
             printing.breakpoint_(self, node, stops=False)
 
     def resume(self, exits: Exits, action: Callable[[], Exits]) -> Exits:
@@ -222,9 +224,13 @@ class StatementFrame(ExpressionFrame):
         if node.msg and self.liveness.bound_by(node.msg) and mentions(node.msg).binds:
             message = "`:=` cannot be used in the message of `assert`"
             raise self.at(node.msg).error(code="unsupported-syntax", message=message, hint="assign before the `assert`")
+        from anabranch.frontend.syntax import raising
+
         raising.assertion(self, node)
 
     def _raise(self, node: ast.Raise, block: PendingBlock) -> Exits:
+        from anabranch.frontend.syntax import raising
+
         raising.raise_(self, node)
         return {}
 
