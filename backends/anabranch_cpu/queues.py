@@ -92,6 +92,9 @@ class CpuQueue(InlineQueue):
         if not self._launch(program.address, grid, buffers, params, self.address):
             raise structs.exhausted()
 
+    def run(self, program: CpuProgram, grid: tuple[int, ...], buffers: Sequence[int], params: bytes) -> bool:
+        return self._launch(program.address, grid, buffers, params, self.address, True)
+
     def launch_holding(self, owner: object, program: CpuProgram, operands: Sequence[int], params: bytes = b"") -> None:
         """Launches one of the driver's kernels, and keeps `owner`, whose memory it uses, alive until it has run."""
         # Noted first, so that Ctrl-C cannot come between the launch and the note.

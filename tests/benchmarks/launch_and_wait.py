@@ -45,6 +45,14 @@ def row_sums(x, out):
     out[i] = total
 
 
+@ab.kernel
+def halve(x):
+    """No launch can tell how long its loop is, so it runs on the stream's thread."""
+    i = ab.index()
+    while x[i] > 1:
+        x[i] /= 2
+
+
 ON_ARRAYS = {
     "two arrays": "saxpy[16](1.0, x, y)",
     "other arrays each time": "saxpy[16](1.0, *next(pairs))",
@@ -55,6 +63,7 @@ ON_ARRAYS = {
     "two axes": "transpose[square.shape](square, other)",
     "with one of ours": "saxpy[16](1.0, ours, y)",
     "a loop in the kernel": "row_sums[4](square, y)",
+    "a while loop": "halve[16](y)",
     "10,000 items": "saxpy[10_000](1.0, long_x, long_y)",
 }
 NUMPY_ONLY = {"read-only": "saxpy[16](1.0, frozen, y)", "views made each time": "saxpy[16](1.0, square.ravel(), y[:])"}
@@ -63,6 +72,7 @@ WAITS = {
     "stream.synchronize()": "saxpy[16](1.0, x, y); stream.synchronize()",
     "two axes, and a wait": "transpose[4, 4](square, other); ab.synchronize()",
     "a loop in the kernel, and a wait": "row_sums[4](square, y); ab.synchronize()",
+    "a while loop, and a wait": "halve[16](y); ab.synchronize()",
 }
 OTHERS = {
     "a launch alone": "saxpy[16](1.0, x, y)",

@@ -84,7 +84,7 @@ class Native:
         self.library = llvm.Library(llvm.build_object(text, processor, quick=True), exports, imports)
         structs.keep_forever(self.library)
 
-        self.launch: Callable[[int, Sequence[int], Sequence[int], bytes, int], bool] = self._builtin("launch")
+        self.launch: Callable[..., bool] = self._builtin("launch")
         self.new_command: Callable[[int, Sequence[int], Sequence[int], bytes], int] = self._builtin("record")
         self.reached: Callable[[int, int], bool] = self._builtin("reached")
         self.idle: Callable[[int], bool] = self._builtin("idle")

@@ -18,6 +18,7 @@ declare i64 @PySequence_Size(ptr)
 declare void @Py_DecRef(ptr)
 
 ; launch(program, grid, buffers, params, queue) -> whether there were memory and a thread for it
+; With a sixth argument it is run at once or not at all, and the answer says which.
 define ptr @builtin_launch(ptr %self, ptr %args, i64 %count) {
 entry:
   %queue = call ptr @address_argument(ptr %args, i64 4)
@@ -25,8 +26,9 @@ entry:
   %failed = icmp eq ptr %command, null
   br i1 %failed, label %refuse, label %submit
 submit:
+  %may_wait = icmp eq i64 %count, 5
   call void @latch(ptr %queue->latch)
-  %submitted = call i1 @submit_in_default_mode(ptr %queue, ptr %command)
+  %submitted = call i1 @submit_in_default_mode(ptr %queue, ptr %command, i1 %may_wait)
   call void @unlatch(ptr %queue->latch)
   %flag = zext i1 %submitted to i64
   %answer = call ptr @PyBool_FromLong(i64 %flag)

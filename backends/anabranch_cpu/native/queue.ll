@@ -35,24 +35,24 @@ define i1 @is_idle(ptr %queue) {
 }
 
 ; The submitting thread may run the command, and the result must not depend on how it flushes or rounds.
-define i1 @submit_in_default_mode(ptr %queue, ptr %command) {
+define i1 @submit_in_default_mode(ptr %queue, ptr %command, i1 %may_wait) {
 entry:
   %mode = call i64 @float_mode()
   %default = call i1 @is_default_float_mode(i64 %mode)
   br i1 %default, label %plain, label %switch
 plain:
-  %submitted = call i1 @submit(ptr %queue, ptr %command)
+  %submitted = call i1 @submit(ptr %queue, ptr %command, i1 %may_wait)
   ret i1 %submitted
 switch:
   call void @set_float_mode(i64 0)
-  %submitted.switched = call i1 @submit(ptr %queue, ptr %command)
+  %submitted.switched = call i1 @submit(ptr %queue, ptr %command, i1 %may_wait)
   call void @set_float_mode(i64 %mode)
   ret i1 %submitted.switched
 }
 
-; Run the command now if it is sure to be brief and nothing is ahead of it, and otherwise append it.
-; Takes the command over. Fails only if the queue's runner cannot be started.
-define i1 @submit(ptr %queue, ptr %command) {
+; Run the command now if it is sure to be brief and nothing is ahead of it, and otherwise append it if it may wait.
+; Takes the command over. Fails if it may not, or if the queue's runner cannot be started.
+define i1 @submit(ptr %queue, ptr %command, i1 %may_wait) {
 entry:
   %bound = load double, ptr %command->bound
   %tiny = fcmp olt double %bound, $TINY_NS
@@ -68,7 +68,9 @@ staff:
   br i1 %staffed, label %choose, label %drop
 choose:
   %inline = and i1 %brief, %idle
-  br i1 %inline, label %now, label %later
+  br i1 %inline, label %now, label %defer
+defer:
+  br i1 %may_wait, label %later, label %drop
 later:
   call void @append(ptr %queue, ptr %command)
   ret i1 true
@@ -76,7 +78,7 @@ now:
   call void @execute(ptr %queue, ptr %command)
   br label %drop
 drop:
-  %ran = phi i1 [ true, %now ], [ false, %staff ]
+  %ran = phi i1 [ true, %now ], [ false, %staff ], [ false, %defer ]
   call void @PyMem_RawFree(ptr %command)
   ret i1 %ran
 }

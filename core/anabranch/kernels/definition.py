@@ -87,8 +87,8 @@ class Kernel:
         if now.__code__ is not was.code or now.__defaults__ is not was.defaults or now.__kwdefaults__ or was.successor:
             self._follow_edits()
         # Only plain ints are looked up, since 4.0 and True would pass for the ints that they equal.
-        if type(grid) is not int and not (type(grid) is tuple and _all_ints(map(type, grid))):
-            grid = grids.read(grid)
+        if type(grid) is not int and not (isinstance(grid, tuple) and _all_ints(map(type, grid := tuple(grid)))):
+            grid = grids.plain(grid)
         return self._launches.get(grid) or self._keep(self._launches, grid, self._dispatcher.over(grids.read(grid)))
 
     def cover(self, *grid: Extents) -> Launch:
@@ -99,7 +99,7 @@ class Kernel:
             self._follow_edits()
         given: Any = grid[0] if len(grid) == 1 else grid
         if type(given) is not int and not (type(given) is tuple and _all_ints(map(type, given))):
-            given = grids.read(given)
+            given = grids.plain(given)
         return self._covers.get(given) or self._keep(self._covers, given, self._dispatcher.cover(grids.read(given)))
 
     @property

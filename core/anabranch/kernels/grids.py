@@ -18,7 +18,7 @@ _HINT = "write kernel[n](...), kernel[h, w](...) or kernel[a.shape](...), with t
 
 def extents_of(spelling: Any) -> Grid:
     """Plain ints from an integer or a sequence of them. Anything else is a `TypeError`."""
-    parts = spelling if isinstance(spelling, tuple | list) else (spelling,)
+    parts = spelling if isinstance(spelling, (tuple, list)) else (spelling,)
     if bool in map(type, parts):
         raise TypeError(spelling)
     return tuple(map(operator.index, parts))
@@ -53,12 +53,17 @@ def covering(spelling: object, group: Grid | None) -> Grid:
     return tuple(extent + -extent % size for extent, size in zip(grid, group, strict=True)) if group else grid
 
 
-def read(spelling: object, group: Grid | None = None) -> Grid:
-    """A grid's extents, checked."""
+def plain(spelling: object) -> Grid:
+    """A grid's extents as plain ints, of any number and size."""
     try:
-        grid = extents_of(spelling)
+        return extents_of(spelling)
     except TypeError:
         raise _refusal(f"a grid is made of integers, not {reprlib.repr(spelling)}") from None
+
+
+def read(spelling: object, group: Grid | None = None) -> Grid:
+    """A grid's extents, checked."""
+    grid = plain(spelling)
     if math.prod(abs(extent) or 1 for extent in grid) > MOST_ITEMS:
         raise _refusal("the grid has more than 2**60 items")
     if not 1 <= len(grid) <= MOST_AXES:

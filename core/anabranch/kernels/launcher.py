@@ -21,7 +21,7 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from anabranch import dtypes, ir
 from anabranch.errors import CallSite
@@ -34,9 +34,11 @@ from anabranch.kernels.scalars import Conversion
 from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE
 from anabranch.runtime.base import float_mode
+from anabranch.runtime.base.drivers import is_host_addressed
 from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.handles import devices
-from anabranch.runtime.scheduling.commands import Command
+from anabranch.runtime.scheduling.commands import Command, LoadedKernel
+from anabranch.runtime.scheduling.inline import run_inline
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import Driver
 
@@ -124,6 +126,8 @@ class LauncherWriter(ABC):
         self.borrowed: dict[Path, type] = {}
         """The class of each argument that is host memory with no view. `launcher_on_host` writes how it is read."""
         self.borrowed_buffers: dict[Path, str] = {}
+        self.before_submit: list[str] = []
+        """The lines that a launch needs only if it is not run inline."""
         self.rounds = False
         """Whether packing its numbers depends on the thread's floating-point mode."""
 
@@ -277,9 +281,19 @@ class LauncherWriter(ABC):
             listed(map(self.span, sorted(self.writes))),
         )
         buffers = listed(lent.get(lease, f"{lease}.buffer") for lease in self.buffers())
-        self.lines.append(
-            f"batch = submit(engine, {self.constant(command)}, {reads}, {writes}, site, (grid, {buffers}, params))"
-        )
+        name, is_loaded = self.constant(command), self.namespace["submit"] is submit and type(command) is LoadedKernel
+        queueing = [
+            *self.before_submit,
+            f"batch = submit(engine, {name}, {reads}, {writes}, site, (grid, buffers, params))",
+        ]
+        self.lines.append(f"buffers = {buffers}")
+        if is_loaded and is_host_addressed(cast(LoadedKernel, command).driver):
+            ours = listed(map(self.span, sorted(self.writes - self.borrowed.keys())))
+            self.lines.append(
+                f"if not (ran := {self.constant(run_inline)}(engine, {name}, {ours}, site, grid, buffers, params)):"
+            )
+            queueing = [f"    {line}" for line in queueing]
+        self.lines += queueing
         written = sorted(self.writes - self.borrowed.keys())
         imported = [self.leases[path] for path in written if self.arguments.arrays[path].foreign]
         for lease in dict.fromkeys(imported):

@@ -23,12 +23,16 @@ from anabranch.runtime.base import layouts
 from anabranch.runtime.base.layouts import Layout, Shape
 from anabranch.runtime.handles.devices import pool_of
 from anabranch.runtime.memory import host_borrows
+from anabranch.runtime.memory.pool import pools
+from anabranch.runtime.scheduling import inline
 from anabranch.runtime.scheduling.commands import LoadedKernel
 from anabranch.spi import AddressedDriver
 
 _KEPT_LAYOUTS = 2048
 _WRITEABLE, _WARNS_ON_WRITE = 1 << 10, 1 << 31
 """Bits of NumPy's `flags.num`. The second is that of `np.broadcast_arrays`' results, which count as read-only."""
+_PAST_ANY_OFFSET = 1 << 45
+"""More bytes than any tensor has had. Most addresses are higher still."""
 _DATA_OFFSET = object.__basicsize__
 """Where an `ndarray` keeps its address, by NumPy's ABI. Asking NumPy for it costs half as much as a whole launch."""
 
@@ -104,20 +108,24 @@ def make_host_launcher(
     writer.guard_constants()
     writer.fold_grid(grid)
     name, lend = writer.constant, writer.constant(host_borrows.lend)
-    writer.lines += [
-        f"pool = {name(pool_of)}({'lease0.context' if len(arrays) < len(writer.leases) else 'context'})",
-        f"if (loan := {lend}(pool, values)) is None: return False",
-    ]
+    context = "lease0.context" if len(arrays) < len(writer.leases) else "context"
+    writer.lines += [f"pool = {name(pool_of)}({context})", "loan = ran = None"]
+    writer.before_submit.append(f"if (loan := {lend}(pool, values)) is None: return False")
     reads, writes = (listed(map(writer.span, paths & arrays.keys())) for paths in (writer.reads, writer.writes))
-    is_alone = f"not pool.addressed and len({name(host_borrows.pools)}) == 1"
+    is_alone = f"not pool.addressed and len({name(pools)}) == 1"
     writer.require([f"({is_alone} or {name(host_borrows.clear_the_way)}(pool, {reads}, {writes}))"])
     writer.launch(kernel, kernel.pack)
     for path in sorted(writer.writes & arrays.keys()):
         if type(arrays[path]) is not np.ndarray:
             notify = name(sys.modules["torch"].autograd.graph.increment_version)
-            writer.lines.append(f"{notify}({variable_of(path)}_array)")
-    used = listed(map(writer.span, arrays))
-    writer.lines.append(f"if not engine.wait_lightly(batch): {name(transfers.settle_spans)}(engine, {used}, site)")
+            writer.lines.append(f"{notify}({variable_of(path)}_tensor)")
+    used, settle = listed(map(writer.span, arrays)), name(transfers.settle_spans)
+    writer.lines += [
+        "if ran is True and not engine.fault_log.uncollected: return True",
+        f"if ran is True: {settle}(engine, (), site)",
+        f"elif ran: {name(inline.raise_fault)}(engine, ran)",
+        f"elif not engine.wait_lightly(batch): {settle}(engine, {used}, site)",
+    ]
     return writer.finish()
 
 
@@ -136,11 +144,12 @@ def _read(writer: LauncherWriter, path: Path, array: Any, borrow: Callable[[int,
         conditions += [f"not {v}.is_conj()"] * (signature.dtype.kind == "c")
         conditions.append(f"not ({v}.requires_grad and {name(sys.modules['torch'].is_grad_enabled)}())")
         # A storage that was freed, or never had memory, begins at address 0.
-        conditions += [f"(address := {v}.data_ptr()) > {v}.storage_offset() * {size}", f"not address % {size}"]
+        has_memory = f"(address := {v}.data_ptr()) > {_PAST_ANY_OFFSET} or address > {v}.storage_offset() * {size}"
+        conditions += [f"({has_memory})", f"not address % {size}"]
         strides, unit = f"{v}.stride()", 1
+        writer.lines += [f"{v}_tensor = {v}"] * is_written
     geometry = f"{name(_Geometries(signature, unit, is_written))}[{v}.shape, {strides}]"
     writer.lines += [
-        f"{v}_array = {v}",
         "try:",
         f"    if not ({' and '.join(conditions)}) or ({v} := {geometry}) is None: return False",
         "except RuntimeError:",  # A tensor that is sparse, say, or batched by vmap.

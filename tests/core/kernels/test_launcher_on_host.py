@@ -14,7 +14,7 @@ from runtime_rig import Gate, HostDriver, assign, increment, make_device, number
 
 import anabranch as ab
 from anabranch.kernels import foreign_arrays
-from anabranch.runtime.scheduling import tracker
+from anabranch.runtime.scheduling import inline, tracker
 
 
 class General(np.ndarray):
@@ -46,7 +46,7 @@ def accumulate(out, x):
 
 def random_view(chance):
     """A function that makes the same view of any 1,024 bytes."""
-    shape = chance.choice([(2, 3)] * 8 + [(1, 3), (2, 1), (3, 4), (0, 3)])
+    shape = chance.choice([(2, 3)] * 8 + [(1, 3), (2, 1), (3, 4)])
     strides = [4 * chance.choice(steps) for steps in ([3, 3, 4, 8, -5, 0], [1, 1, 1, 2, -1, 0])]
     start, oddity = 4 * chance.randrange(100, 130), chance.randrange(24)
     strides[0] += oddity == 0
@@ -143,6 +143,20 @@ def test_a_fault_is_raised_once_at_the_launch_and_taints_what_is_ours(general):
     assert (ours.numpy().sum(), len(general) <= 1) == (8, True)
 
 
+def test_a_fault_is_raised_even_if_another_wait_takes_it_first(monkeypatch):
+    def submit(*args):
+        original(*args)
+        with pytest.raises(IndexError):
+            ab.synchronize()
+
+    kernel, host, original = increment.with_options(), np.zeros(4, np.int32), inline.submit
+    kernel[4](host)
+    kernel[4](host)
+    monkeypatch.setattr(inline, "submit", submit)
+    with pytest.raises(IndexError, match="out of"):
+        kernel[5](host)
+
+
 def test_an_earlier_fault_of_the_stream_or_of_its_input_is_raised():
     assign[8](host := np.ones(8, np.int32), ours := numbers())
     for stream in (ab.current_stream(), ab.Stream()):
@@ -198,6 +212,14 @@ def test_after_ctrl_c_its_work_keeps_its_arrays_and_its_order(monkeypatch):
             assert ab.asarray(out).numpy().tolist() == [1] * 4
         ab.synchronize()
         assert held() is None
+
+
+def test_an_empty_array_is_not_taken_for_a_full_one():
+    for _ in range(2):
+        increment[1](host := np.zeros(1, np.int32))
+    with pytest.raises(IndexError):
+        increment[1](host[:0])
+    assert host[0] == 1
 
 
 def test_a_finished_launch_keeps_no_array():

@@ -242,10 +242,10 @@ def _read_in_place(source: View, lease: Lease) -> Host | None:
     batch = engine.batch
     if batch is None or (batch.work and batch is not current_stream_state(engine).last):
         return None
-    if engine.pending_flows or not engine.wait_lightly(batch):
+    if engine.pending_flows or not engine.wait_lightly(batch) or allocation.taints:
         return None
     size, skipped = source.dtype.itemsize, start - allocation.base
-    window = _Window.from_address(engine.driver.address(lease.buffer) + skipped)  # type: ignore[attr-defined]
+    window: Any = _Window.from_address(engine.driver.address(lease.buffer) + skipped)  # type: ignore[attr-defined]
     steps = [stride * size for stride in source.strides] if source.size > 1 else None
     elements: Host = np.ndarray(source.shape, source.dtype, window, source.offset * size - skipped, steps)
     with engine.lock:  # No other thread's launch may write meanwhile.

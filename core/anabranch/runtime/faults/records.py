@@ -11,6 +11,7 @@ from anabranch.runtime.base.drivers import host_bytes, is_host_addressed
 from anabranch.spi import AddressedDriver, Driver, MirroringDriver, Queue
 
 RECORD_BYTES = 4 * ir.FAULT_WORDS
+BLANK = bytes(RECORD_BYTES)
 
 _RECORD = struct.Struct(f"<I{4 * ir.FAULT_ITEM_WORD - 4}x{ir.FAULT_VALUE_WORD // 2 - 1}q{ir.FAULT_VALUES}q")
 
@@ -41,7 +42,7 @@ def claims(records: memoryview) -> memoryview:
 class FaultRing:
     """The ring of records that one queue uses. The host reads them in place if it can, and otherwise in a mirror."""
 
-    __slots__ = ("_bytes", "_mirrored", "buffer", "claims", "slot", "used")
+    __slots__ = ("_bytes", "_mirrored", "buffer", "claims", "first", "slot", "used")
 
     def __init__(self, driver: Driver, count: int) -> None:
         nbytes = count * RECORD_BYTES
@@ -63,6 +64,8 @@ class FaultRing:
             self._bytes = host_bytes(driver, nbytes)
         self.claims = claims(self._bytes)
         """The first word of each record, which is zero unless something faulted."""
+        self.first = self._bytes[:RECORD_BYTES]
+        """The record that an inline launch uses."""
 
     def fetch(self, queue: Queue, first: int, count: int) -> None:
         """Make these records readable once the queue's next mark is reached."""

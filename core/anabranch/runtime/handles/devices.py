@@ -191,8 +191,12 @@ def set_default_device(spec: DeviceLike) -> None:
 
 def resolve(device: DeviceLike = None) -> Context:
     """The context that a `device=` argument names: itself, a device's primary one, or the current one."""
-    # Most launches and waits come here, so the usual case calls neither `_place` nor a property.
-    found = (device is None and (current.innermost().place or _default)) or _place(device)
+    if device is None:  # Most waits come here, so this calls as little as it can.
+        found: Device | Context = (
+            current.innermost().place or _default or specs.from_environment().handle or _place(None)
+        )
+    else:
+        found = _place(device)
     if not isinstance(found, Device):
         return found
     context = found._primary

@@ -36,7 +36,7 @@ def lend(pool: Pool, owner: object) -> Allocation | None:
 
 
 def clear_the_way(pool: Pool, reads: Spans, writes: Spans) -> bool:
-    """Wait for other contexts' work on spans of `lend`. False means that one is in an array of the pool's own."""
+    """Wait for other contexts' work at these spans' addresses. False means that one is in the pool's own memory."""
     if pool.addressed and any(pool.exposed_at(start, stop) for _, start, stop in reads + writes):
         return False
     for other in busy_pools(pool):

@@ -68,7 +68,19 @@ class LoadedKernel(Command):
     A launch's arguments are the grid, the buffers and `pack(*fields)`, all less the fault record.
     """
 
-    __slots__ = ("__weakref__", "_record_fields", "abi", "binary", "driver", "handle", "kind", "name", "pack", "sites")
+    __slots__ = (
+        "__weakref__",
+        "abi",
+        "binary",
+        "driver",
+        "handle",
+        "inline_pause",
+        "kind",
+        "name",
+        "pack",
+        "record_fields",
+        "sites",
+    )
 
     def __init__(
         self,
@@ -91,16 +103,18 @@ class LoadedKernel(Command):
         self.abi = abi
         self.name = abi.name
         self.sites = tuple(sites)
+        self.inline_pause = 0
+        """How many more of its launches `run_inline` passes over."""
         split = len(abi.params_format.rstrip("x")) - 1 if sites else len(abi.params_format)
         self.pack: Callable[..., bytes] = struct.Struct(abi.params_format[:split]).pack
-        self._record_fields = _record_fields(abi.params_format[split:]) if sites else ()
+        self.record_fields = _record_fields(abi.params_format[split:]) if sites else ()
 
     def issue(self, batch: Batch, position: int, args: tuple[tuple[int, ...], tuple[Buffer, ...], bytes]) -> None:
         grid, buffers, params = args
         timeline = batch.timeline
         if self.sites:
             buffers += (timeline.ring or timeline.ready_ring()).slot
-            params += self._record_fields[(batch.first + position) % DEPTH]
+            params += self.record_fields[(batch.first + position) % DEPTH]
             batch.uses_fault_ring = True
         timeline.queue.launch(self.handle, grid, buffers, params)
 

@@ -51,7 +51,7 @@ class Engine(Tracker):
         self.busy[timeline] = None
         self.batch = stream.last = batch = timeline.begin(stream.id)
         batch.needs_slow_path = len(self.busy) > 1 or bool(self.pending_flows or reporting.active)
-        if timeline.inline is not None and not (batch.needs_slow_path or self.fault_log.tainted):
+        if timeline.inline is not None and not batch.needs_slow_path:
             batch.is_light = len(timeline.unfinished) == 1
         if self._eager:
             self._eager -= 1

@@ -1,4 +1,4 @@
-"""`submit`, the one way in for all work: the open flow records it, or else it is ordered and queued in one step."""
+"""`submit`, the one way in for queued work: the open flow records it, or else it is ordered and queued in one step."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from anabranch.runtime.scheduling.commands import Command
 from anabranch.runtime.scheduling.current import WithBlock, innermost
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.stream_state import StreamState
-from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Work
+from anabranch.runtime.scheduling.timelines import Batch, Work
 
 
 def current_stream_state(engine: Engine) -> StreamState:
@@ -60,11 +60,7 @@ def submit(
                 batch.work.append(work)
                 command.issue(batch, position, args)
                 if batch.is_light and not position:
-                    timeline = batch.timeline
-                    if timeline.inline.is_idle() and not (  # type: ignore[union-attr]
-                        timeline.ring and timeline.ring.claims[batch.first % DEPTH]
-                    ):
-                        batch.work.clear()
+                    engine.forget_finished(batch)
                 return batch
         engine.throttle(stream.timeline)
     if reporting.posted:

@@ -79,7 +79,7 @@ class Batch:
         self.is_light = False
         """Whether its work may be forgotten as soon as it is done without a fault, while the batch stays open.
 
-        Such a batch is on an `InlineQueue`, is the only unfinished one of its engine, and began with no memory tainted.
+        Such a batch is on an `InlineQueue`, and is the only unfinished one of its engine. Work on tainted memory stays.
         """
         self.uses_fault_ring = False
         """Whether any of its work writes its faults into the timeline's ring."""

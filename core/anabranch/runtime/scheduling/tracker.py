@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from anabranch.errors import ContextError, user_site
 from anabranch.runtime.base import reporting
 from anabranch.runtime.base.float_mode import in_default_mode
-from anabranch.runtime.faults.log import FaultLog, Taint
+from anabranch.runtime.faults.log import FaultLog, Taint, taints_on
 from anabranch.runtime.scheduling import hazards
 from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Timeline, Work
 from anabranch.runtime.scheduling.timing import WorkTimer
@@ -154,23 +154,30 @@ class Tracker:
         if batch is None or not batch.is_light or reporting.active or self.ended or self.is_reentered():
             return False
         if batch.work:
-            timeline = batch.timeline
-            assert timeline.inline is not None
+            queue = batch.timeline.inline
             try:
-                if batch is not self.batch or not timeline.inline.wait_idle(_WAIT_SLICE):
+                if batch is not self.batch or queue is None or not queue.wait_idle(_WAIT_SLICE):
                     return False
-                with self.lock:
-                    finished, ring = batch.work, timeline.ring
-                    is_open = batch is self.batch and batch.mark is None and not batch.done
-                    if not (is_open and batch.is_light) or batch.indexed or not timeline.inline.is_idle():
-                        return False
-                    if ring is not None and ring.any_claimed(batch.first % DEPTH, len(finished)):
-                        return False
-                    batch.work = []  # `finished` is dropped after the lock, as in `wait`.
             except KeyboardInterrupt:
                 note_interrupt()
                 raise
+            with self.lock:
+                _finished = batch.work  # Dropped after the lock, as in `wait`.
+                if not (batch.is_light and batch.capacity and self.forget_finished(batch)):
+                    return False
         return batch.is_light and not self.fault_log.uncollected
+
+    def forget_finished(self, batch: Batch) -> bool:
+        """Drop the work of an open light batch, under the lock, if it is all done and has nothing to do with faults."""
+        timeline, work = batch.timeline, batch.work
+        if timeline.inline is None or not timeline.inline.is_idle() or batch.indexed:
+            return False
+        if timeline.ring is not None and timeline.ring.any_claimed(batch.first % DEPTH, len(work)):
+            return False
+        if self.fault_log.tainted and any(taints_on(reads + writes) for _, reads, writes, _, _ in work):
+            return False
+        batch.work = []
+        return True
 
     def waiting(self, reason: str) -> _Waiting:
         """A `with` block around a wait, which observers then hear of."""

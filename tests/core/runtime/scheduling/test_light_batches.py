@@ -1,5 +1,7 @@
 """Work that is done at once on cpu is forgotten, and needs no mark. Nothing else about it changes."""
 
+import contextlib
+import itertools
 import sys
 import threading
 
@@ -20,8 +22,9 @@ pytestmark = pytest.mark.usefixtures("cpu")
 @ab.kernel
 def add_slowly(a, times):
     """Its loop has no bound, so it runs on the queue's thread."""
-    for step in range(times):
-        a[ab.index()] += step == times - 1
+    while times > 0:
+        times -= 1 + (a[ab.index()] < 0)
+    a[ab.index()] += 1
 
 
 WAITS = {
@@ -66,6 +69,63 @@ def test_a_read_in_place_is_a_fresh_copy_of_any_view(dtype):
             found = array[key].numpy()
             assert (found.flags.c_contiguous, found.flags.owndata, found.dtype) == (True, True, host.dtype)
             assert (found.shape, found.tolist()) == (host[key].shape, host[key].tolist())
+
+
+@pytest.mark.parametrize("launch", LAUNCHES.values(), ids=LAUNCHES)
+def test_tainted_memory_slows_only_the_work_that_uses_it(cpu, launch):
+    increment[9](spoilt := numbers())
+    with pytest.raises(IndexError):
+        ab.synchronize()
+    increment[8](sound := numbers())
+    assert not engine_of(cpu).has_work
+    assert sound[0].item() == 1
+    with pytest.raises(IndexError):
+        spoilt.numpy()
+    launch(spoilt, 8)
+    ab.synchronize()
+    assert spoilt.numpy().size == 8
+
+
+def test_the_fault_of_an_inline_launch_belongs_to_the_current_stream():
+    a, other = numbers(), ab.Stream()
+    increment[8](numbers())
+    with other:
+        increment[9](a)
+    ab.current_stream().synchronize()
+    with pytest.raises(IndexError) as caught:
+        other.synchronize()
+    assert "increment[9](a)" in str(caught.value)
+    ab.synchronize()
+    with pytest.raises(IndexError):
+        a.numpy()
+
+
+def test_ctrl_c_anywhere_in_a_launch_that_faults_blames_no_later_one():
+    def strike(frame, event, _arg):
+        if event in ("call", "c_return") and frame.f_globals is not globals() and next(places) == chosen:
+            raise KeyboardInterrupt
+
+    increment[8](numbers())
+    for chosen in itertools.count():  # noqa: B007
+        with ab.Context("cpu") as context:
+            increment[8](a := numbers())
+            places = itertools.count()
+            sys.setprofile(strike)
+            try:
+                increment[9](a)
+            except KeyboardInterrupt:
+                with contextlib.suppress(IndexError):
+                    ab.synchronize()
+            else:
+                break
+            finally:
+                sys.setprofile(None)
+            increment[8](sound := numbers())
+            assert sound[0].item() == 1
+        context.close()
+    assert chosen > 10
+    with pytest.raises(IndexError):
+        context.close()
 
 
 def test_a_small_upload_is_ordered_with_queued_work():
