@@ -97,9 +97,14 @@ def _starting_llvm() -> Iterator[None]:
         ) from None
 
 
+def _operations(processor: Processor) -> frozenset[str]:
+    """Returns the operations that the core must not lower: the planner learns more from them whole."""
+    lacking = set() if processor.converts_halves else {ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF}
+    return frozenset({*ir.Opcode, "check", "collective"} - lacking - (set() if processor.has_fma else {ir.Opcode.FMA}))
+
+
 def _target(processor: Processor) -> Target:
     from anabranch_cpu import llvm, system
-    from anabranch_cpu.compiler import operations_of
 
     lacking = {"native-source"} if system.CAN_SHARE else {"native-source", "interprocess"}
     return Target(
@@ -109,6 +114,6 @@ def _target(processor: Processor) -> Target:
         capabilities=CAPABILITIES - lacking,
         limits=Limits(group_size=1024, shared_bytes=1 << 20, allocation_bytes=system.memory_capacity()),
         features=processor.target_features,
-        operations=operations_of(processor),
+        operations=_operations(processor),
         ir_version=3,
     )
