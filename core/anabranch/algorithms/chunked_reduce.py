@@ -10,7 +10,7 @@ from typing import Any
 from anabranch import language as ab
 from anabranch.algorithms import braids, chunking
 from anabranch.algorithms.calls import Call
-from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, places_in_tile
+from anabranch.algorithms.chunking import RUN, Chunking, chunk_bounds, length_of_tile, places_in_tile
 from anabranch.algorithms.folds import Fold, launch
 from anabranch.algorithms.lines import transposed
 from anabranch.runtime.arrays.array import Array
@@ -92,7 +92,7 @@ def load_tile(line: Any, fold: Any) -> Any:
     """The group's tile of a line in shared memory, where it starts, and its length."""
     size = ab.group_size()[2] * RUN
     start = ab.group_index()[2] * size
-    tile, count = ab.shared(size, fold.dtype), min(len(line) - start, size)
+    tile, count = ab.shared(size, fold.dtype), length_of_tile(len(line) - start, size)
     # The minimum keeps each load in range with no branch, so that a GPU has them all under way at once.
     for at in places_in_tile(2):
         tile[at] = fold.value(line[start + min(at, count - 1)])

@@ -71,6 +71,11 @@ def chunk_bounds(number: int, chunk: int, length: int) -> tuple[int, int]:
     return start, min(start + chunk, length)
 
 
+def length_of_tile(left: int, size: int) -> int:
+    """A tile's length, given the elements that are left. Told that there are some, the compiler counts in 32 bits."""
+    return max(min(left, size), 1)
+
+
 def places_in_tile(axis: int) -> list[int]:
     """The places of a tile that an item moves to or from memory. Neighbouring items have neighbouring places."""
     return [ab.local_index()[axis] + step * ab.group_size()[axis] for step in range(RUN)]

@@ -13,7 +13,7 @@ import numpy as np
 from anabranch import language as ab
 from anabranch.algorithms import chunking
 from anabranch.algorithms.calls import Call, position_dtype
-from anabranch.algorithms.chunking import RUN, chunk_bounds, compiled, places_in_tile
+from anabranch.algorithms.chunking import RUN, chunk_bounds, compiled, length_of_tile, places_in_tile
 from anabranch.algorithms.sort_keys import Order
 from anabranch.runtime.arrays.array import Array
 
@@ -24,6 +24,7 @@ _GROUPS = 1024
 """Enough groups to fill a GPU. With more there would only be more counts to scan."""
 _LEAST_CHUNK = 1792
 """A shorter chunk would be outweighed by its counts."""
+_SCANNING_ITEMS = 32
 _SPLIT_BITS = 4
 """The bits of a digit by which a tile is sorted at a time."""
 _WORDS = 1 << _SPLIT_BITS - 1
@@ -38,7 +39,8 @@ def sort_by_digit(call: Call, source: Rows, target: Rows, shift: int, radix: int
     if chunks > 1:
         scanned = call.empty((height, radix, chunks + 1), dtype)
         compiled(_count, 1, plan.group, checked=False)[grid](source[0], scanned, chunk, shift, radix, order)
-        compiled(_scan, 1, 1, plan.group, checked=False)[height, radix, plan.group](scanned)
+        items = min(plan.group, _SCANNING_ITEMS)
+        compiled(_scan, 1, 1, items, checked=False)[height, radix, items](scanned)
     move = compiled(_move, 1, plan.group, checked=False)
     move[grid](source, target, min(chunk, length), shift, radix, order, dtype, scanned)
 
@@ -114,7 +116,7 @@ def _move(
             places[digit] += scanned[row, digit, number]
     entries, counters = ab.shared(group * RUN, np.uint32), ab.shared((_WORDS + 1) * group + 1, np.uint32)
     for start in range(first, stop, group * RUN):
-        size = min(stop - start, group * RUN)
+        size = length_of_tile(stop - start, group * RUN)
         # An entry is a digit and a place in the tile. Those past its end have the last digit, so they stay there.
         for at in places_in_tile(1):
             digit = order.digit(keys[start + min(at, size - 1)], shift, radix)
