@@ -65,8 +65,12 @@ class InlineQueue(Queue):
     __slots__ = ()
 
     @abstractmethod
+    def run(self, program: Program, grid: tuple[int, ...], buffers: Sequence[Buffer], params: bytes) -> bool:
+        """Run a launch to its end if it is short and the queue is idle, and say so. Otherwise do nothing."""
+
+    @abstractmethod
     def is_idle(self) -> bool:
-        """Whether all work queued so far is done and visible to the host. Most launches ask, so it must be quick."""
+        """Whether all work queued so far is done and visible to the host. It must be quick."""
 
     @abstractmethod
     def wait_idle(self, timeout: float) -> bool:
