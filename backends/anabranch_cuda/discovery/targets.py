@@ -89,4 +89,5 @@ def _target(arch: str, shared_bytes: int, allocation_bytes: int, capabilities: f
         limits=Limits(group_size=1024, shared_bytes=shared_bytes - _SHARED_RESERVED, allocation_bytes=allocation_bytes),
         operations=frozenset(_OPERATIONS),
         ir_version=3,
+        lockstep=True,
     )
