@@ -80,7 +80,7 @@ class Launch:
                 guard, opcode, rest = re.fullmatch(r"(?:@(\S+) )?(\S+) ?(.*)", self.lines[at]).groups()
                 self.on = self.on & self.truth(guard or "PT")
                 name, *self.flags = opcode.removeprefix("U").split(".")
-                if self.on.any() and name not in ("NOP", "BSSY", "BSYNC", "WARPSYNC", "ENDCOLLECTIVE"):
+                if self.on.any() and name not in ("NOP", "BSSY", "BSYNC", "BREAK", "WARPSYNC", "ENDCOLLECTIVE"):
                     getattr(self, _SAME.get(name, name).lower())(*filter(None, map(str.strip, rest.split(","))))
         return sum(self.issued)
 
@@ -188,6 +188,19 @@ class Launch:
 
     def iabs(self, to, a):
         self.put(to, abs(self.number(a, True)))
+
+    def popc(self, to, a):
+        self.put(to, np.bitwise_count(self.bits(a)))
+
+    def p2r(self, to, _, others, mask):
+        chosen = [bit for bit in range(7) if int(mask, 16) >> bit & 1]
+        self.put(
+            to, sum((self.truth(f"P{bit}") * U32(1 << bit) for bit in chosen), self.bits(others) & ~self.bits(mask))
+        )
+
+    def voteu(self, to, condition):
+        assert "ANY" in self.flags
+        self.put(to, (self.truth(condition) & self.on).reshape(-1, 32).any(axis=1).repeat(32))
 
     def viaddmnmx(self, to, a, added, b, is_min):
         kind = U32 if "U32" in self.flags else I32
@@ -311,6 +324,11 @@ class Launch:
         (cells, first, _), kind = self._cells(address), self.flag({"F32": F32}, U32)
         assert "ADD" in self.flags
         np.add.at(cells.view(kind), first, np.broadcast_to(self.bits(value), self.on.shape)[self.on].view(kind))
+
+    def atoms(self, to, address, value=None):
+        cells, first, _ = self._cells(address)
+        assert to == "RZ" and ("ADD" in self.flags or "INC" in self.flags)
+        np.add.at(cells, first, np.broadcast_to(U32(1) if value is None else self.bits(value), self.on.shape)[self.on])
 
 
 def _look_up(a, b, c, table):
