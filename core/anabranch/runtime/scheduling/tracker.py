@@ -287,6 +287,7 @@ def note_interrupt() -> None:
         if (tracker := reference()) is not None:
             last = (timeline.last for timeline in list(tracker.busy))
             tracker.interrupted_batches = [batch for batch in last if batch is not None]
+            tracker.end_batch()  # Later work must not join what was given up on.
 
 
 class _Waiting:
