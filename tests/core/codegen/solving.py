@@ -16,6 +16,7 @@ _MEANINGS = {
     Opcode.MIN: lambda a, b: z3.If(a < b, a, b),
     Opcode.MAX: lambda a, b: z3.If(a < b, b, a),
     Opcode.FLOORDIV: operator.truediv,  # z3's division of integers floors, for a positive divisor.
+    Opcode.QUOT: lambda a, b: z3.If(a < 0, -(-a / b), a / b),
     Opcode.MOD: operator.mod,
     Opcode.SHL: lambda a, b: a * 2 ** b.as_long(),
     Opcode.SHR: lambda a, b: a / 2 ** b.as_long(),

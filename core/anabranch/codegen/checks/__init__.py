@@ -7,10 +7,11 @@ The front end emits an `ir.Check` (with `fault_unless`) for each index, integer 
 |---|---|---|
 | For every launch | Bounds, enclosing branches and earlier checks | `codegen/optimise/check_elimination.py` |
 | For one launch | One test of the launch's parameters | `versioning.py`, from the quick version |
+| For one item | Guesses, ahead of a loop where they can be | `speculation/`, from an attempt |
 | For part of a row | A test ahead of it, or speculation | The cpu backend's `compiler/plan/check_elimination/` |
 
-The second is for targets that do not list "check", as GPUs do not. It gives the kernel two versions of its body: the
-checked version, with every check, and the quick version, without those that the test proves. The last two places both
+The middle two are for targets that do not list "check", as GPUs do not. The kernel gets two versions of its body: the
+checked version, with every check, and the quick version, without those that the test proves. The last three places all
 get their bounds from `symbolic_bounds.py`. `host_dispatch.py` lets a backend make the test on the host.
 
 A check that is left stays a statement if the target lists "check". Otherwise `lowering.py` turns it into a branch, one

@@ -1,4 +1,4 @@
-"""What the engine for symbolic bounds lets a launch or a span leave out, proved by z3 for all sizes and parameters."""
+"""What symbolic bounds let a launch, a span or a loop leave out, proved by z3 for all sizes and parameters."""
 
 import dataclasses
 
@@ -8,6 +8,8 @@ from frontend_rig import NAMES, translate_function
 from solving import Solver
 
 from anabranch import codegen, frontend, ir
+from anabranch.codegen.checks.speculation import branching, guessing
+from anabranch.codegen.checks.speculation.choosing import guessable
 from anabranch.codegen.checks.versioning import add_quick_version
 from anabranch_cpu.compiler.plan.check_elimination.fast_path import build_fast_path
 from anabranch_cpu.compiler.plan.check_elimination.interior import InteriorAnalysis
@@ -100,3 +102,31 @@ def test_an_item_in_the_span_needs_no_check_and_gets_the_same_index(body, low_th
     possible, start, limit = map(solver.term, conditions.span())
     solver.assume(possible, start <= solver.term(column), solver.term(column) < limit)
     solver.prove_alike(kernel.body, fast)
+
+
+SETTLED_AHEAD = [
+    "for k in range(data[i], data[i + 1]): x[k] = 0",
+    "for k in range(data[i], b): x[k + 1] = 0",
+    "for k in range(a, data[i]): x[k - 1] = 0",
+    "for k in range(data[i]): x[a + 2 * k] = 0",
+    "for k in range(data[i], b, 4): x[k] = 0",
+    "for k in range(data[i], a, -1): x[k] = 0",
+    "for k in range(data[i], b): x[min(k, a) + k // 4] = 0",
+    "for k in range(data[i], b): x[np.int32(k) + np.int32(a)] = 0",
+    "for k in range(b): x[a] = 0",
+    "k = int(data[i])\n    assert 0 <= k < b and k + 2 < a\n    x[k + 1] = 0",
+    "k = a + data[i]\n    assert k - 1 < b\n    x[k] = 0",
+]
+
+
+@pytest.mark.parametrize("without", [(), ("int64",)], ids=["64 bits", "32 bits"])
+@pytest.mark.parametrize("body", SETTLED_AHEAD)
+def test_while_the_guesses_ahead_of_a_loop_hold_it_needs_no_check(body, without):
+    kernel = translated(body, without=without)
+    copy, solver = guessing.guessed(codegen.Rewriter(kernel), kernel.body, guessable(kernel.body), False), Solver()
+    guesses = [statement for statement in copy.walk() if isinstance(statement, guessing.Guess)]
+    assert checks_in(copy) == 0
+    assert set(guesses) <= set(copy.statements)
+    solver.assume(*map(solver.term, branching._strongest([guess.args[0] for guess in guesses])))
+    share_loads(solver, kernel.body, copy)
+    solver.prove_alike(kernel.body, copy)

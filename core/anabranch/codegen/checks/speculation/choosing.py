@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from anabranch import ir
 from anabranch.codegen.analysis.intervals import static_bounds
 from anabranch.codegen.analysis.pattern_matching import conjuncts, operands_of
@@ -23,29 +25,32 @@ def guessable(body: ir.Region) -> set[ir.Statement]:
             found.add(statement)
             pending += statement.args[:2]
     seen: set[ir.Value] = set()
+    # The variable of a loop that counts down is `-1 - counter`, and so is its start.
+    falling = {loop.counter for loop in found if isinstance(loop, ir.For) and operands_of(loop.start, Opcode.SUB)}
     while pending:
         value = pending.pop()
         if value in seen or not isinstance(value, ir.Op):
             continue
         seen.add(value)
-        if _is_plain_wrap(value) or _clips_slice(value) or (value.opcode is Opcode.SATURATE and value.type is Type.I64):
+        is_wrap = _is_plain_wrap(value, falling)
+        if is_wrap or _clips_slice(value) or (value.opcode is Opcode.SATURATE and value.type is Type.I64):
             found.add(value)
-        if _is_plain_wrap(value) and (floor := _floor_under(value.args[0])):
+        if is_wrap and (floor := _floor_under(value.args[0])):
             found.add(floor)
         if value.opcode in _KEEPS_SIZE and not value.args[-1].type.is_float:
             pending += value.args
     return found
 
 
-def _is_plain_wrap(value: ir.Value) -> bool:
+def _is_plain_wrap(value: ir.Value, falling: Set[ir.Value] = frozenset()) -> bool:
     """Return whether this wraps an index that is not written to be negative, as `x[-k]` and `x[-1 - k]` are."""
     if not (wrap := operands_of(value, Opcode.WRAP)):
         return False
     index = wrap[0]
     if (total := operands_of(index, Opcode.ADD)) and static_bounds(total[1])[1] <= 0:
         index = total[0]
-    leading = (operands_of(index, Opcode.SUB) or (index,))[0]
-    return static_bounds(leading)[1] > 0 and not operands_of(index, Opcode.NEG)
+    leading, *subtracted = operands_of(index, Opcode.SUB) or (index,)
+    return not falling.isdisjoint(subtracted) or (static_bounds(leading)[1] > 0 and not operands_of(index, Opcode.NEG))
 
 
 def _clips_slice(op: ir.Op) -> bool:
