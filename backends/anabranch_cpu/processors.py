@@ -117,6 +117,10 @@ class Processor(NamedTuple):
         """Whether so many integers fit in a register only if they have fewer than 32 bits."""
         return lanes * 4 > self.vector_bytes
 
+    def permutes(self, bits: int) -> bool:
+        """Whether one instruction picks any elements of this size from two registers."""
+        return self.has_mask_registers and ("avx512vbmi" if bits == 8 else "avx512bw") in _enabled(self.features)
+
     def masks_memory(self, bits: int) -> bool:
         """Whether it has masked loads and stores for elements of this size."""
         return self.has_mask_registers or (self.has_masked_memory and bits >= 32)
@@ -157,6 +161,7 @@ def _tuned(flags: Iterable[str]) -> str:
     return ",".join(features)
 
 
+@functools.cache
 def _enabled(features: str) -> frozenset[str]:
     return frozenset(flag[1:] for flag in features.split(",") if flag.startswith("+"))
 

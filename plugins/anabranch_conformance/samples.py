@@ -60,6 +60,9 @@ class Buffer:
                 places = np.arange(count)
                 earlier = np.maximum(places - random.integers(1, 12, count), 0)
                 return np.where((places == 0) | (random.random(count) < 0.3), -("u" not in self.dtype), earlier)
+            case "offsets":  # Where each row of a sparse matrix begins. The last is at most 8 * count + 150.
+                lengths = random.integers(0, 9, count) + 150 * (np.arange(count) == random.integers(2 * count))
+                return np.cumsum(lengths)
             case "small":
                 return self._small(random, count)
             case "sorted":  # Some are equal.

@@ -192,9 +192,26 @@ def loops(type):
                 deep,
             ]
 
-        b.show(*b.for_(0, count, body, [init] * 7))
+        def extremes(_, top, least, b=b, x=x, count=count):
+            return [
+                *b.for_(0, count, lambda _, inner: [b.max(inner, x)], [top]),
+                b.min(b.select(b.lt(x, 1), least, x), x),
+            ]
+
+        b.show(*b.for_(0, count, body, [init] * 7), *b.for_(0, count, extremes, [init] * 2))
         b.show(*b.for_(count, b.add(count, 2), lambda k, _, b=b: [b.convert(k, type)], [init]))
         b.show(*b.while_(lambda v, b=b: b.lt(1, v), lambda v, b=b: [b.shr(v, 1)], [b.add(init, x)]))
+        yield b
+
+
+def blends(type):
+    """Sums of two products whose weights add up to a constant, or nearly do, or may be negative."""
+    ranges = [each for each in ((0, 1), (1, 2), (-1, 1), (0, type.highest)) if each[0] >= type.lowest]
+    for weights, pixels, whole in itertools.product(ranges, ranges, (1, 2)):
+        b = Sketch()
+        x, y, weight = b.input(type, pixels), b.input(type, (0, 1)), b.input(type, weights)
+        for rest in (b.sub(ir.Const(whole, type), weight), b.add(weight, whole)):
+            b.show(b.add(b.mul(x, weight), b.mul(rest, y)))
         yield b
 
 
@@ -278,6 +295,7 @@ PROOFS = [
     (sketches, transform, type)
     for sketches, transform, types in (
         *((each, simplify, SHORT) for each in (each_operation_on_short_integers, chains, choices, logic, guards)),
+        (blends, simplify, SHORT),
         *((each, simplify, SHORT + LONG) for each in (conversions, loops)),
         (recombinations, simplify, LONG),
         (through_floats, simplify, SHORT + LONG),

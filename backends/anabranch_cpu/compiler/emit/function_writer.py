@@ -80,6 +80,23 @@ class FunctionWriter:
         """Returns the address that is `count` elements past `pointer`."""
         return pointer if count == 0 else self.value(f"getelementptr {element}, ptr {pointer}, {count_type} {count}")
 
+    def prefetch(self, address: str) -> None:
+        """Asks for a line in the nearest cache. The address need not be mapped."""
+        self.call("void", "llvm.prefetch.p0", ("ptr", address), ("i32", "0"), ("i32", "3"), ("i32", "1"))
+
+    def shuffle(self, vector: str, one: str, order: list[int], other: str = "poison") -> str:
+        """Returns these lanes of two vectors of a type, the second's counted on from the first's."""
+        indices = ", ".join(f"i32 {position}" for position in order)
+        return self.value(f"shufflevector {vector} {one}, {vector} {other}, <{len(order)} x i32> <{indices}>")
+
+    def joined(self, element: str, length: int, pieces: list[str]) -> str:
+        """Returns vectors of one length end to end, padded until their number is a power of two."""
+        while len(pieces) > 1:
+            pairs = itertools.zip_longest(pieces[::2], pieces[1::2], fillvalue="poison")
+            pieces = [self.shuffle(f"<{length} x {element}>", a, list(range(2 * length)), b) for a, b in pairs]
+            length *= 2
+        return pieces[0]
+
     def label(self, name: str) -> str:
         """Returns a new label, which is not yet placed."""
         return f"{name}{next(self._numbers)}"

@@ -7,13 +7,27 @@ from anabranch_cpu.compiler.emit.lanes import Vector, mangled
 
 
 def gather(at: Addresses) -> Vector:
+    if at.values.processor.has_gather and at.kind.bits < 32:
+        return _gather_within_words(at, at.indices())
+    return _gather_as(at, at.element, at.kind.bits)
+
+
+def gather_words(at: Addresses, bits: int) -> Vector:
+    """Gathers an integer of so many bits from each lane's address, which may hold several elements."""
+    return _gather_as(at, f"i{bits}", bits)
+
+
+def _gather_as(at: Addresses, result: str, bits: int) -> Vector:
+    if at.values.processor.has_gather and bits >= 32:
+        return _gather(at, at.element, at.base, at.indices(), at.values.mask, result)
+    return _gather(at, at.element, at.base, harmless_indices(at), None, result)
+
+
+def harmless_indices(at: Addresses) -> Vector:
+    """Returns the indices, with 0 in the inactive lanes. Reading there spares a branch for each lane."""
     lanes, indices, mask = at.lanes, at.indices(), at.values.mask
-    if at.values.processor.has_gather:
-        return _gather_words(at, indices) if at.kind.bits < 32 else _gather(at, at.element, at.base, indices, mask)
-    if mask is not None:
-        # Inactive lanes read the first element, which spares a branch for each lane.
-        indices = lanes.blend(lanes.of(at.index_type), mask, indices, ["zeroinitializer"] * lanes.parts)
-    return _gather(at, at.element, at.base, indices, None)
+    zeros = ["zeroinitializer"] * lanes.parts
+    return indices if mask is None else lanes.blend(lanes.of(at.index_type), mask, indices, zeros)
 
 
 def scatter(at: Addresses, parts: Vector) -> None:
@@ -47,8 +61,8 @@ def _pointers(at: Addresses, element: str, base: str, indices: str) -> tuple[str
     return at.lanes.of("ptr"), pointers
 
 
-def _gather(at: Addresses, element: str, base: str, indices: Vector, mask: Vector | None) -> Vector:
-    vector, parts = at.lanes.of(element), []
+def _gather(at: Addresses, element: str, base: str, indices: Vector, mask: Vector | None, result: str) -> Vector:
+    vector, parts = at.lanes.of(result), []
     name = f"llvm.masked.gather.{mangled(vector)}.v{at.lanes.count}p0"
     for part, on in zip(indices, at.lanes.predicates(mask), strict=True):
         args = _pointers(at, element, base, part), ("i32", "1"), (at.lanes.predicate_type, on)
@@ -56,7 +70,7 @@ def _gather(at: Addresses, element: str, base: str, indices: Vector, mask: Vecto
     return parts
 
 
-def _gather_words(at: Addresses, indices: Vector) -> Vector:
+def _gather_within_words(at: Addresses, indices: Vector) -> Vector:
     """Gathers the aligned 32-bit word around each small element, which cannot reach into another page."""
     f, lanes, index = at.f, at.lanes, at.index_type
     type, words, per_word = lanes.of(index), lanes.of("i32"), 4 // at.kind.nbytes
@@ -66,7 +80,7 @@ def _gather_words(at: Addresses, indices: Vector) -> Vector:
     places = [f.value(f"add {type} {part}, {stray}") for part in indices]
     word_numbers = [f.value(f"lshr {type} {place}, splat ({index} {per_word // 2})") for place in places]
     parts = []
-    for place, word in zip(places, _gather(at, "i32", base, word_numbers, at.values.mask), strict=True):
+    for place, word in zip(places, _gather(at, "i32", base, word_numbers, at.values.mask, "i32"), strict=True):
         low = place if index == "i32" else f.value(f"trunc {type} {place} to {words}")
         within = f.value(f"and {words} {low}, splat (i32 {per_word - 1})")
         shift = f.value(f"mul {words} {within}, splat (i32 {at.kind.bits})")

@@ -60,6 +60,7 @@ class Lanes:
         self.count = schedule.lanes
         self.parts = schedule.parts
         self.are_short = processor.needs_short_lanes(schedule.lanes)
+        self.is_main = schedule.is_main
         self.is_one = schedule.items == 1
         bits = {8: 64, 2: 16, 1: 8}.get(processor.vector_bytes // schedule.lanes, 32)
         self._flag = "i1" if processor.has_mask_registers else f"i{bits}"
@@ -106,10 +107,19 @@ class Lanes:
         return self.f.value(f"icmp slt {self.of('i32')} {self.ramp(32, 1, part)}, {limit}")
 
     def shuffle(self, vector: str, one: str, order: list[int], other: str = "zeroinitializer") -> str:
-        if order == list(range(self.count)):
-            return one
-        indices = ", ".join(f"i32 {position}" for position in order)
-        return self.f.value(f"shufflevector {vector} {one}, {vector} {other}, {self.of('i32')} <{indices}>")
+        return one if order == list(range(self.count)) else self.f.shuffle(vector, one, order, other)
+
+    def transposed(self, vector: str, rows: list[str]) -> list[str]:
+        """Transposes each square that a few vectors hold side by side, by swapping blocks of each size in turn."""
+        count, rows, block = self.count, list(rows), 1
+        while block < len(rows):
+            upper = [count + at - block if at & block else at for at in range(count)]
+            lower = [count + at if at & block else at + block for at in range(count)]
+            for row in (row for row in range(len(rows)) if not row & block):
+                one, other = rows[row], rows[row + block]
+                rows[row], rows[row + block] = (self.shuffle(vector, one, order, other) for order in (upper, lower))
+            block *= 2
+        return rows
 
     def flags(self, predicate: str) -> str:
         """Converts a predicate to one part of a mask."""

@@ -7,19 +7,46 @@ from collections.abc import Sequence
 from anabranch.spi import ir
 from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.gather_scatter import gather, scatter, store_scalarised
+from anabranch_cpu.compiler.emit.gathered_records import gather_records
 from anabranch_cpu.compiler.emit.interleaved_accesses import load_interleaved, store_interleaved
 from anabranch_cpu.compiler.emit.lanes import Vector
+from anabranch_cpu.compiler.emit.small_tables import look_up
 from anabranch_cpu.compiler.emit.strided_accesses import load_strided, store_strided
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.emit.widths import Width
+from anabranch_cpu.compiler.plan_ir import has_record_stride, small_table
+
+_LINE_BYTES = 64
+_PREFETCHED_BYTES = 1024
 
 
 def emit_load(values: ValueMap, load: ir.Load, base: str) -> None:
     at = Addresses(values, load, base)
     if at.stride == 0:
         values.define(load, [_widened(at, values.f.load(at.element, at.first()), is_vector=False)])
+    elif at.lanes.is_main and (table := small_table(load, values.uniformity, values.processor)):
+        _define(at, load, look_up(at, table))
     else:
         _define(at, load, gather(at) if at.stride is None else load_strided(at, at.stride))
+
+
+def streams_beside_gathers(values: ValueMap, loop: ir.For) -> set[ir.Load]:
+    """Returns the loads of consecutive elements that a main item loop should prefetch for.
+
+    A gather is so many micro-operations that the processor no longer looks far enough ahead by itself.
+    """
+    loads = [s for s in loop.body.statements if isinstance(s, ir.Load) and s.memory.space is ir.Space.GLOBAL]
+    strides = {load: values.uniformity.stride(load.index) for load in loads}
+    has_gather = any(
+        strides[load] is None and not small_table(load, values.uniformity, values.processor) for load in loads
+    )
+    return {load for load in loads if strides[load] == 1} if has_gather and values.lanes.is_main else set()
+
+
+def emit_prefetch(values: ValueMap, load: ir.Load, base: str) -> None:
+    at = Addresses(values, load, base)
+    for line in range(0, at.lanes.count * at.lanes.parts * at.kind.nbytes * (at.stride == 1), _LINE_BYTES):
+        at.f.prefetch(at.f.offset("i8", at.first(), _PREFETCHED_BYTES + line))
 
 
 def emit_store(values: ValueMap, store: ir.Store, base: str) -> None:
@@ -36,6 +63,11 @@ def emit_store(values: ValueMap, store: ir.Store, base: str) -> None:
         store_scalarised(at, parts)
 
 
+def are_adjacent(values: ValueMap, fields: Sequence[ir.Access]) -> bool:
+    """Whether each lane's record follows that of the lane before. Any others are gathered."""
+    return values.uniformity.stride(fields[0].index) == len(fields) and has_record_stride(fields[0], len(fields))
+
+
 def emit_interleaved(values: ValueMap, fields: Sequence[ir.Access], base: str) -> None:
     """Emits the loads, or the stores, that follow an `InterleavedAccess`."""
     at = Addresses(values, fields[0], base)
@@ -43,7 +75,8 @@ def emit_interleaved(values: ValueMap, fields: Sequence[ir.Access], base: str) -
     if stored:
         store_interleaved(at, [_stored(at, value) for value in stored])
         return
-    for load, parts in zip(fields, load_interleaved(at, len(fields)), strict=True):
+    move = load_interleaved if are_adjacent(values, fields) else gather_records
+    for load, parts in zip(fields, move(at, len(fields)), strict=True):
         _define(at, load.defines()[0], parts)
 
 

@@ -73,6 +73,21 @@ def serial_sums(plan: ir.Kernel) -> set[ir.Value]:
     return sums
 
 
+def holds_in_last_lane(values: ValueMap, condition: ir.Value) -> str:
+    """Returns a scalar test for all lanes of `i < n`, if they are active and `i` counts up by one. Otherwise ""."""
+    match condition:
+        case ir.Op(opcode=Opcode.LT, args=(ir.Value(bounds=(low, _)) as index, limit)) if (
+            values.mask is None
+            and (values.uniformity.stride(index), values.uniformity.stride(limit)) == (1, 0)
+            and index.type.is_signed
+            and low >= 0  # So it has not wrapped between the lanes.
+        ):
+            f, type = values.f, scalar_type(index.type)
+            last = f.value(f"add {type} {values.scalar(index)}, {values.lanes.count * values.lanes.parts - 1}")
+            return f.value(f"icmp slt {type} {last}, {values.scalar(limit)}")
+    return ""
+
+
 def _range_test(op: ir.Op) -> tuple[ir.Value, ...]:
     """Returns `i` and `n`, if the operation is `0 <= i and i < n` for an `n` that is not negative."""
     match op:

@@ -12,9 +12,16 @@ from anabranch_cpu.compiler.emit.control_state import ControlState
 from anabranch_cpu.compiler.emit.faults import FaultEmitter
 from anabranch_cpu.compiler.emit.lane_reductions import emit_lane_reduction
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector
-from anabranch_cpu.compiler.emit.loads_stores import emit_interleaved, emit_load, emit_store
+from anabranch_cpu.compiler.emit.loads_stores import (
+    are_adjacent,
+    emit_interleaved,
+    emit_load,
+    emit_prefetch,
+    emit_store,
+    streams_beside_gathers,
+)
 from anabranch_cpu.compiler.emit.loops import LoopEmitter
-from anabranch_cpu.compiler.emit.operations import emit_operation, serial_sums
+from anabranch_cpu.compiler.emit.operations import emit_operation, holds_in_last_lane, serial_sums
 from anabranch_cpu.compiler.emit.privatised_atomics import PrivatisedAtomic, emit_deferred, find_privatisable
 from anabranch_cpu.compiler.emit.tile_copies import emit_tile_copy
 from anabranch_cpu.compiler.emit.update_tables import Tables
@@ -46,6 +53,7 @@ class StatementEmitter:
         self.values = values
         self.f = values.f
         self.math = kernel.math
+        self.prefetched: set[ir.Load] = set()
         self.unfused = serial_sums(kernel)
         self.bases = bases
         self.state = ControlState(values, kernel, faults)
@@ -66,9 +74,9 @@ class StatementEmitter:
                 self.statement(statement)
 
     def record(self, fields: list[ir.Access]) -> None:
-        """Emits the accesses of an `InterleavedAccess`: together if every lane is active, and otherwise one by one."""
+        """Emits the accesses of an `InterleavedAccess`: together, unless they are adjacent and a lane is inactive."""
         values, first = self.values, fields[0]
-        if values.mask is None:
+        if values.mask is None or not are_adjacent(values, fields):
             emit_interleaved(values, fields, self.bases[first.memory])
             return
         end = self.f.label("end")
@@ -87,6 +95,8 @@ class StatementEmitter:
             case ir.Op():
                 emit_operation(values, statement, "strict" if statement in self.unfused else self.math)
             case ir.Load():
+                if statement in self.prefetched:
+                    emit_prefetch(values, statement, self.bases[statement.memory])
                 emit_load(values, statement, self.bases[statement.memory])
             case ir.Store():
                 emit_store(values, statement, self.bases[statement.memory])
@@ -124,6 +134,7 @@ class StatementEmitter:
         start, stop = values.scalar(loop.start), values.scalar(loop.stop)
         values.lanes, values.uniformity = Lanes(f, values.processor, schedule), lane_uniformity(loop)
         values.widths = short_operations(loop.body) if values.lanes.are_short else {}
+        self.prefetched |= streams_beside_gathers(values, loop)
         last_start = f.value(f"sub i64 {stop}, {1 if schedule.masked else schedule.items}")
         position, again, top, following = f.slot("i64", start), f.label("again"), f.label("step"), f.label("next")
         privatisable = find_privatisable(loop, self.state.used, self.math)
@@ -176,10 +187,10 @@ class StatementEmitter:
 
     def speculative_check(self, check: SpeculativeCheck) -> None:
         values, lanes = self.values, self.values.lanes
-        if values.varies(check.condition):
-            holds = lanes.all_of(values.vector(check.condition), among=values.mask)
-        else:
+        if not values.varies(check.condition):
             holds = values.scalar(check.condition)
+        elif not (holds := holds_in_last_lane(values, check.condition)):
+            holds = lanes.all_of(values.vector(check.condition), among=values.mask)
         self.f.leave_unless(holds, self.bailout, likely=True)
 
     def check(self, check: ItemCheck) -> None:

@@ -8,7 +8,7 @@ from anabranch_cpu.compiler.emit.addresses import Addresses
 from anabranch_cpu.compiler.emit.gather_scatter import load_scalarised, store_scalarised
 from anabranch_cpu.compiler.emit.lanes import Vector
 
-_PAGE = 4096
+PAGE = 4096
 
 
 def load_strided(at: Addresses, stride: int) -> Vector:
@@ -19,8 +19,8 @@ def load_strided(at: Addresses, stride: int) -> Vector:
     # Some lane is active, so its page is mapped, and a plain load is safe unless it runs on to another page.
     f, reach = at.f, (at.lanes.count * at.lanes.parts - 1) * stride
     lowest = f.value(f"ptrtoint ptr {f.offset(at.element, at.first(), min(reach, 0))} to i64")
-    last_safe_offset = _PAGE - (abs(reach) + 1) * at.kind.nbytes
-    stays = f.value(f"icmp sle i64 {f.value(f'and i64 {lowest}, {_PAGE - 1}')}, {last_safe_offset}")
+    last_safe_offset = PAGE - (abs(reach) + 1) * at.kind.nbytes
+    stays = f.value(f"icmp sle i64 {f.value(f'and i64 {lowest}, {PAGE - 1}')}, {last_safe_offset}")
     result, crossing, done = at.lanes.spill(at.element), f.label("crossing"), f.label("loaded")
     f.leave_unless(stays, crossing, likely=True)
     at.lanes.fill(at.element, result, _load(at, stride, None))

@@ -56,18 +56,25 @@ class ValueMap:
     def low_bits(self, value: ir.Value, bits: int) -> Vector:
         """Returns an integer as vectors whose lanes have so many bits."""
         f, lanes, element = self.f, self.lanes, f"i{bits}"
-        if self.uniformity.is_uniform(value) and bits < value.type.bits:
-            if isinstance(value, ir.Const):
-                low = signed(int(value.value), bits)
-            else:
-                low = f.value(f"trunc {scalar_type(value.type)} {self.scalar(value)} to {element}")
-            return [lanes.broadcast(element, low)] * lanes.parts
+        if isinstance(value, ir.Const):
+            return [lanes.broadcast(element, signed(int(value.value), bits))] * lanes.parts
+        if self.uniformity.is_uniform(value) and bits < 32 and lanes.are_short:
+            return [self._repeated(value, bits)] * lanes.parts
         width = self._held_short[value] if self.varies(value) else None
         held, names = (width.bits, self._held[value]) if width else (value.type.bits, self.vector(value))
         if held == bits:
             return names
-        cast = "trunc" if bits < held else "sext" if width and width.is_signed else "zext"
+        cast = "trunc" if bits < held else "sext" if (width or value.type).is_signed else "zext"
         return [f.value(f"{cast} {lanes.of(f'i{held}')} {name} to {lanes.of(element)}") for name in names]
+
+    def _repeated(self, value: ir.Value, bits: int) -> str:
+        """Broadcasts a uniform integer's low bits in 32-bit words, since LLVM hoists no shorter broadcast."""
+        f, words = self.f, Lanes(self.f, self.processor, ItemSchedule(self.lanes.count * bits // 32))
+        low = f.value(
+            f"zext i{bits} {f.value(f'trunc {scalar_type(value.type)} {self.scalar(value)} to i{bits}')} to i32"
+        )
+        word = words.broadcast("i32", f.value(f"mul i32 {low}, {0xFFFFFFFF // ((1 << bits) - 1)}"))
+        return f.value(f"bitcast {words.of('i32')} {word} to {self.lanes.of(f'i{bits}')}")
 
     def in_lane(self, value: ir.Value, lane: str) -> str:
         """Returns a number as it is in a lane that is chosen at run time."""

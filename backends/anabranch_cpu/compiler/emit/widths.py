@@ -78,6 +78,8 @@ def _width(op: ir.Op, read_bits: int) -> Width | None:
         return None
     if not _is_modular(op):
         return width_of(*op.args, *([op] if op.type.is_integer else []), least=least)
+    if read_bits == 16 and any(isinstance(arg, ir.Const) for arg in op.args):
+        least = 16  # Its operand has to be extended if its result is not, and may have been already.
     exact, bits = width_of(op, least=least), max(read_bits, least)
     if exact and exact.bits <= bits:
         return exact

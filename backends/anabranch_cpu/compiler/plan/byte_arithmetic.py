@@ -5,6 +5,7 @@
 | A sum of bytes, compared with a constant or clamped to one | A sum that stops at 255 after each addition |
 | `abs(a - b)` and `max(a - b, 0)`, for bytes | `max(a, b) - min(a, b)` and `max(a, b) - b` |
 | A comparison with a long uniform value, such as a threshold | A comparison with that value clamped |
+| `inside and cells[i, j]`, whose load is in a branch on `inside` | That branch's result, with no mask for `inside` |
 """
 
 from __future__ import annotations
@@ -47,6 +48,8 @@ class _Shortener(codegen.Rewriter):
         super().__init__(kernel)
         self.loops = loops
         self.uniformity: codegen.Uniformity | None = None
+        self.implied: dict[ir.Value, ir.Value] = {}
+        """The condition of each branch whose result is false unless it is taken."""
         self.saturated: dict[ir.Value, ir.Value] = {}
         """The least of 255 and each old sum of bytes. Those that nothing uses are removed afterwards."""
 
@@ -58,7 +61,15 @@ class _Shortener(codegen.Rewriter):
         self.uniformity = None
         return results
 
+    def rewrite_if(self, old: ir.If) -> Sequence[ir.Value]:
+        for result, otherwise in zip(old.results, old.otherwise.yields, strict=True):
+            if result.type is ir.Type.BOOL and isinstance(otherwise, ir.Const) and not otherwise.value:
+                self.implied[result] = old.condition
+        return super().rewrite_if(old)
+
     def rewrite_op(self, old: ir.Op) -> ir.Value:
+        if old.opcode is Opcode.AND and self.implied.get(old.args[1]) is old.args[0]:
+            return self.get(old.args[1])
         if not self.uniformity or self.uniformity.stride(old) is not None or not old.args[-1].type.is_integer:
             return self.claim(super().rewrite_op(old), old.bounds)
         if old.opcode in ir.COMPARISONS and (outcome := self._compare(old, self.uniformity)):
@@ -107,12 +118,16 @@ class _Shortener(codegen.Rewriter):
         short = next((limits for limits in _SHORT_RANGES if _is_within(number, limits)), None)
         if not short or not uniformity.is_uniform(limit) or _is_within(limit, short) or short[0] < limit.type.lowest:
             return None
-        raised = self.claim(self.max(self.get(limit), short[0]), (short[0], limit.type.highest))
-        clamped = self.claim(self.min(raised, short[1]), short)
-        near = compare(self.get(number), clamped)
-        # A limit that the clamp changes gives every lane the same outcome, and `near` can err in only one direction.
-        far = compare(clamped, self.get(limit))
-        return self.or_(near, far) if old.opcode in (Opcode.LT, Opcode.NE) else self.and_(near, far)
+        (low, high), number, limit = short, self.get(number), self.get(limit)
+        clamped = self.claim(self.min(self.claim(self.max(limit, low), (low, limit.type.highest)), high), short)
+        if old.opcode in (Opcode.EQ, Opcode.NE):
+            near, far = compare(number, clamped), compare(clamped, limit)
+            return self.or_(near, far) if old.opcode is Opcode.NE else self.and_(near, far)
+        # At one end, a limit that the clamp has moved must not equal the number, which is then kept off that end.
+        is_upper = (old.opcode is Opcode.LT) != is_swapped
+        end, inside = (ir.Const(each, limit.type) for each in ((high, high - 1) if is_upper else (low, low + 1)))
+        nearest = self.claim(self.select(self.lt(end, limit) if is_upper else self.lt(limit, end), inside, end), short)
+        return compare(self.claim((self.min if is_upper else self.max)(number, nearest), short), clamped)
 
 
 def _is_exact_sum(op: ir.Op) -> bool:

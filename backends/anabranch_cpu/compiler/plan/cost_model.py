@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import TypeGuard
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.interleaving import record_accesses
+from anabranch_cpu.compiler.plan.interleaving import gathered_fields, record_accesses
 from anabranch_cpu.compiler.plan.row_tiling import row_walks, row_walks_ignoring_checks
-from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule, has_small_stride, trip_count
+from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule, has_small_stride, small_table, trip_count
 from anabranch_cpu.image import UNBOUNDED
 from anabranch_cpu.processors import Processor
 
@@ -84,6 +84,7 @@ def vector_cycles(body: ir.Region, column: ir.Value, lanes: int, processor: Proc
 def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> float:
     """Returns the cost of running any part of a kernel in one vector, given how its values vary."""
     tiled = {a for s in body.walk() if isinstance(s, ir.For) for a in row_walks(s, uniformity, processor)}
+    gathered = gathered_fields(body, uniformity, lanes)
     in_records, total = record_accesses(body, uniformity), 1.0
     for statement, weight in weighted(body, lambda loop: _DIVERGENCE_OVERHEAD if uniformity.diverges(loop) else 1):
         cycles = _cycles(statement, 0.3 if all(map(uniformity.is_uniform, statement.args)) else 0.5)
@@ -91,8 +92,11 @@ def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int,
             cycles *= 1 if _is_for_all_lanes(statement, uniformity) else lanes
         elif statement in tiled:
             cycles = 4
+        elif isinstance(statement, ir.Load) and (table := small_table(statement, uniformity, processor)):
+            cycles = 2 + table.registers
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
-            cycles = lanes * (0.5 if statement in in_records else 2 if isinstance(statement, ir.Load) else 3)
+            alone = 1 if statement in gathered else 2 if isinstance(statement, ir.Load) else 3
+            cycles = lanes * (0.5 if statement in in_records else alone)
         total += cycles * weight
     return total
 
@@ -154,7 +158,7 @@ def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, wid
     if lanes * parts > _MOST_ROWS_AT_ONCE and any(row_walks_ignoring_checks(s, uniformity, processor) for s in loops):
         parts = _MOST_ROWS_AT_ONCE // lanes
     if not width and not work[4] + work[8] and (nbytes := _short_lane_bytes(body, uniformity)):
-        return ItemSchedule(processor.vector_bytes // nbytes, nbytes if size <= 12 else 1)
+        return ItemSchedule(processor.vector_bytes // nbytes, nbytes if size <= 20 else 1)
     if width:
         lanes = min(lanes, 1 << (width - 1).bit_length())
         parts = math.gcd(parts, width // lanes) if width % lanes == 0 else 1

@@ -1,18 +1,27 @@
 """The pass "gather-records": combines interleaved loads or stores, such as `rgb[i, 0]`, `rgb[i, 1]` and `rgb[i, 2]`.
 
 Accesses that cover whole records become one wide access and shuffles, where each alone would move every byte of the
-records.
+records. Neighbouring elements at an index from data, such as `table[k]` and `table[k + 1]`, are gathered as one record.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.index_sums import as_sum
-from anabranch_cpu.compiler.plan_ir import InterleavedAccess, ItemSchedule, has_record_stride, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import (
+    InterleavedAccess,
+    ItemSchedule,
+    has_record_stride,
+    has_small_stride,
+    lane_uniformity,
+)
+
+_MOST_GATHERED_FIELDS = 4
 
 
 class _Position(NamedTuple):
@@ -31,6 +40,8 @@ def combine_interleaved_accesses(kernel: ir.Kernel) -> ir.Kernel:
             continue
         if schedule.lanes > 1 and not schedule.masked and any(map(_scales, loop.body.walk())):
             found |= _combine_within(loop.body, lane_uniformity(loop))
+        if schedule.lanes > 1 and schedule.is_main and sum(isinstance(s, ir.Load) for s in loop.body.walk()) > 1:
+            found |= _gather_within(loop.body, lane_uniformity(loop), schedule.lanes)
     return dataclasses.replace(kernel) if found else kernel
 
 
@@ -47,6 +58,59 @@ def _combine_within(region: ir.Region, uniformity: codegen.Uniformity) -> bool:
     for fields in _records(positions):
         found |= _make_adjacent(region.statements, fields, positions)
     return found
+
+
+def _gather_within(region: ir.Region, uniformity: codegen.Uniformity, lanes: int) -> bool:
+    found = any([_gather_within(inner, uniformity, lanes) for s in region.statements for inner in s.regions])  # noqa: C419
+    for fields in list(_runs(region, uniformity, lanes)):
+        found |= _sink_together(region.statements, fields)
+    return found
+
+
+def gathered_fields(region: ir.Region, uniformity: codegen.Uniformity, lanes: int) -> set[ir.Load]:
+    """Returns the gathers that are likely to be combined with those of neighbouring elements."""
+    regions = [region, *(inner for statement in region.walk() for inner in statement.regions)]
+    return {load for each in regions for run in _runs(each, uniformity, lanes) for load in run}
+
+
+def _runs(region: ir.Region, uniformity: codegen.Uniformity, lanes: int) -> Iterator[list[ir.Load]]:
+    """Yields the gathers of consecutive elements, in runs that one access can load."""
+    by_base: dict[Hashable, dict[int, ir.Load]] = {}
+    statements = iter(region.statements)
+    for load in statements:
+        if isinstance(load, InterleavedAccess):
+            list(itertools.islice(statements, load.fields))  # These are combined already.
+        elif isinstance(load, ir.Load) and not has_small_stride(load, uniformity.stride(load.index)):
+            terms, offset = as_sum(load.index)
+            by_base.setdefault((load.memory, terms), {}).setdefault(offset, load)
+    for members in by_base.values():
+        for offset, first in sorted(members.items()):
+            places = range(offset, offset + min(lanes, _MOST_GATHERED_FIELDS))
+            run = list(itertools.takewhile(members.__contains__, places))
+            # Short elements are loaded as one integer.
+            run = run[:2] if len(run) == 3 and first.memory.element.bits < 32 else run
+            if len(run) > 1 and first.memory.space is not ir.Space.PRIVATE:
+                yield [members.pop(at) for at in run]
+
+
+def _sink_together(statements: list[ir.Statement], fields: Sequence[ir.Load]) -> bool:
+    """Moves the loads down to the last, past checks, with the operations that use them. Returns whether it could."""
+    order = [statements.index(field) for field in fields]
+    between = statements[min(order) : max(order) + 1]
+    waiting: dict[ir.Statement | ir.Value, None] = dict.fromkeys(fields)
+    ahead: list[ir.Statement] = []
+    for statement in between:
+        inside = ir.Region([statement])
+        waits = any(value in waiting for each in inside.walk() for value in each.uses())
+        if (waits and not isinstance(statement, ir.Op)) or inside.effects().may_change(fields[0].memory):
+            return False
+        if waits:
+            waiting[statement] = None
+        elif statement not in waiting:
+            ahead.append(statement)
+    users = [statement for statement in between if statement in waiting and statement not in fields]
+    statements[min(order) : max(order) + 1] = [*ahead, InterleavedAccess(len(fields)), *fields, *users]
+    return True
 
 
 def record_accesses(region: ir.Region, uniformity: codegen.Uniformity) -> set[ir.Access]:

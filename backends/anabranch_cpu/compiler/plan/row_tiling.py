@@ -6,10 +6,18 @@ from a tile of private memory, where the loop finds it as plain vectors. No oper
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan_ir import ItemSchedule, TileCopy, has_small_stride, lane_uniformity, trip_count
+from anabranch_cpu.compiler.plan_ir import (
+    ItemSchedule,
+    SpeculativeCheck,
+    TileCopy,
+    has_small_stride,
+    lane_uniformity,
+    trip_count,
+)
 from anabranch_cpu.processors import Processor
 
 _LEAST_TRIP_COUNT = 3
@@ -34,8 +42,16 @@ def tile_row_walks(kernel: ir.Kernel, processor: Processor) -> ir.Kernel:
 
 def row_walks(loop: ir.For, uniformity: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
     """Returns the gathers and scatters of a loop that move on by one element in each iteration, and can be tiled."""
-    # Only if nothing can end the loop early is every element of the tile sure to be in range.
-    return [] if loop.body.effects().stops else row_walks_ignoring_checks(loop, uniformity, processor)
+    walks = row_walks_ignoring_checks(loop, uniformity, processor)
+    if not walks or not loop.body.effects().stops:
+        return walks
+    # Only a load that no check guards is sure to be in range in the iterations that a failed check prevents.
+    unguarded = itertools.takewhile(lambda each: not ir.Region([each]).effects().stops, loop.body.statements)
+    return [load for load in unguarded if load in walks and isinstance(load, ir.Load) and _only_bails_out(loop)]
+
+
+def _only_bails_out(loop: ir.For) -> bool:
+    return all(isinstance(check, SpeculativeCheck) for check in loop.body.walk() if check.effects.stops)
 
 
 def row_walks_ignoring_checks(loop: ir.For, uniformity: codegen.Uniformity, processor: Processor) -> list[ir.Access]:
@@ -77,6 +93,9 @@ class _Tiler(codegen.Rewriter):
         super().__init__(kernel)
         self.walks = walks
         self.places: dict[ir.Statement, tuple[ir.Memory, ir.Value]] = {}
+
+    def rewrite_op(self, old: ir.Op) -> ir.Value:
+        return self.claim(super().rewrite_op(old), old.bounds)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         if old not in self.places:

@@ -66,6 +66,29 @@ class _Speculator(codegen.Rewriter):
         if isinstance(old, ir.Access):
             self._note_writes(old)
 
+    def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
+        """Assumes that the indices which a loop carries, such as the ends of a bisection, are small."""
+        small = [at for at, each in enumerate(old.carried) if each.type is ir.Type.I64 and each in self.index_values]
+        small = [at for at in small if not _is_small(old.carried[at])]
+        if not small or not self.may_speculate or self.kernel.wide:
+            return super().rewrite_while(old)
+
+        def assume_small(olds: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
+            news = self.get_all(olds)
+            for at in small:
+                self.emit(SpeculativeCheck(self.and_(self.le(-_SMALL, news[at]), self.le(news[at], _SMALL))))
+            return news
+
+        inits = assume_small(old.inits)
+        bounds = [(-_SMALL, _SMALL) if at in small else each.bounds for at, each in enumerate(old.carried)]
+        carried = [ir.Variable(each.type, limits) for each, limits in zip(old.carried, bounds, strict=True)]
+        self.bind(old.carried, carried)
+        head, body = map(self.copy_of, old.regions)
+        with self.inside(body):
+            body.yields = assume_small(body.yields)
+        results = self.emit(ir.While(carried, inits, head, body)).results
+        return [self.claim(result, limits) for result, limits in zip(results, bounds, strict=True)]
+
     def _note_writes(self, old: ir.Statement) -> None:
         if self.may_speculate and not self.idempotent:
             self.may_speculate = not writes_outside_item(old)
@@ -130,6 +153,10 @@ def _operands(value: object, opcode: Opcode) -> tuple[ir.Value, ...]:
     return value.args if isinstance(value, ir.Op) and value.opcode is opcode else ()
 
 
+def _is_small(value: ir.Value) -> bool:
+    return value.bounds is not None and ir.Type.I32.lowest <= value.bounds[0] and value.bounds[1] <= ir.Type.U32.highest
+
+
 def _is_zero(value: ir.Value) -> bool:
     return isinstance(value, ir.Const) and value.value == 0
 
@@ -163,13 +190,20 @@ def _limit_on_counter(
     return (offsets[0], length) if offsets and offsets[0] not in inside else None
 
 
+def _shrinks_much(op: ir.Op) -> bool:
+    """Whether an operation may well make an index of a large number, as taking the top bits of a hash does."""
+    last = op.args[-1]
+    limit = {Opcode.SHR: 8, Opcode.FLOORDIV: 256}.get(op.opcode)
+    return limit is not None and isinstance(last, ir.Const) and last.value > limit
+
+
 def _index_values(body: ir.Region) -> set[ir.Value]:
     """Returns the integers that element indices are computed from. Others may well be large."""
     statements = list(body.walk())
     needed = {s.index for s in statements if isinstance(s, ir.Access)}
     for statement in reversed(statements):
         if isinstance(statement, ir.Op) and statement in needed and statement.type.is_integer:
-            if statement.opcode not in (Opcode.MOD, Opcode.AND):
+            if statement.opcode not in (Opcode.MOD, Opcode.AND) and not _shrinks_much(statement):
                 needed.update(statement.args)
         elif isinstance(statement, ir.For) and statement.counter in needed:
             needed.update((statement.start, statement.stop))
