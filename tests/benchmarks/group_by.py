@@ -162,6 +162,7 @@ CASES = {
     "sum, int64 by int32": case(group_sum, 1000, "i8"),
     **{f"sum, {order} keys": case(group_sum, 1000, order=order) for order in ("sorted", "skewed")},
     **{f"sum, {items:,} items": case(group_sum, 1000, items=items) for items in (100_000, 16_000_000)},
+    **{f"sum, 100,000 items, {n:,} groups": case(group_sum, n, items=100_000) for n in (10_000, 100_000)},
     "count of bytes": case(group_count, 256, "u1"),
     "count, 5,000 groups": case(group_count, 5000, "i8"),
     "sum and count": case(two_tables, means, serial_means, "i4"),

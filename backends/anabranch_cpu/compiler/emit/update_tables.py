@@ -1,7 +1,7 @@
 """Update tables, in which a thread gathers its deferred atomics on scattered elements, such as a histogram's.
 
 A table lies in the thread's scratch memory, as `table_memory.py` says, and lasts from `image.ENTER` to `image.LEAVE`.
-A main item loop makes plain updates by itself when the table's window holds them all. Any others go to a function.
+A short main loop makes plain updates by itself when the table's window holds them all. Any others go to a function.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from anabranch_cpu.compiler.emit.table_memory import OVERHANG, TableMemory
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule
 
-_MOST_INLINED = 8
-"""The most atomics of a table that get code of their own. Calls keep a kernel with more of them short."""
+_LONGEST_INLINING_LOOP = 150
+"""The most statements of a loop that makes updates by itself. A longer one has many registers to save around a miss."""
 _UNROLLED_LANES = 8
 
 
@@ -36,8 +36,7 @@ class UpdateTable:
         self._memory = memory
         effects = kernel.body.effects()
         self._unchanging = {array: base for array, base in bases.items() if not effects.may_change(array)}
-        main = _in_main_loops(kernel).intersection(atomics)
-        self._inlined = main if len(main) <= _MOST_INLINED else set()
+        self._inlined = _in_short_main_loops(kernel)
         self.end = self._memory.end
         self.functions: dict[str, str] = {}
         """The text of each function that has been called, by its name."""
@@ -218,11 +217,13 @@ def _as_long(f: FunctionWriter, type: str, index: str) -> str:
     return index if type == "i64" else f.value(f"zext {type} {index} to i64")
 
 
-def _in_main_loops(kernel: ir.Kernel) -> set[ir.Statement]:
+def _in_short_main_loops(kernel: ir.Kernel) -> set[ir.Statement]:
     found: set[ir.Statement] = set()
     for loop in kernel.body.walk():
         if isinstance(loop, ir.For) and isinstance(loop.schedule, ItemSchedule) and loop.schedule.is_main:
-            found.update(loop.body.walk())
+            statements = list(loop.body.walk())
+            if len(statements) <= _LONGEST_INLINING_LOOP:
+                found.update(statements)
     return found
 
 
