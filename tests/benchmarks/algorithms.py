@@ -41,7 +41,7 @@ CASES = {
     "min": Case(lambda library, data: library.min(data.values), bar=1),
     "cumsum": Case(lambda library, data: library.cumsum(data.values), is_rounded=True, bar=1),
     "argsort": Case(lambda library, data: library.argsort(data.values, stable=True), bar=1),
-    "sort": Case(lambda library, data: library.sort(data.values)),
+    "sort": Case(lambda library, data: library.sort(data.values), bar=0.8),
 }
 WIDER_CASES = {
     "argmin": Case(lambda library, data: library.argmin(data.values)),
