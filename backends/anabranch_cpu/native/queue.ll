@@ -142,13 +142,19 @@ entry:
   %one_step = icmp eq i64 %steps, 1
   %one_thread = icmp eq i64 %size, 1
   %indivisible = or i1 %one_step, %one_thread
-  %alone = or i1 %tiny, %indivisible
-  br i1 %alone, label %whole, label %predict
-whole:
   %units = load i64, ptr %command->units
-  call void @enter(ptr %command, ptr %scratch)
-  call void @run_units(ptr %command, i64 0, i64 %units, ptr %scratch)
-  call void @leave(ptr %command, ptr %scratch)
+  br i1 %tiny, label %whole, label %longer
+whole:
+  call void @run_whole(ptr %command, i64 %units, ptr %scratch)
+  ret void
+longer:
+  br i1 %indivisible, label %timed, label %predict
+timed:  ; the pace also decides whether the next launch runs on the submitting thread
+  %start = call i64 @now()
+  call void @run_whole(ptr %command, i64 %units, ptr %scratch)
+  %end = call i64 @now()
+  %elapsed = sub i64 %end, %start
+  call void @note_pace(ptr %command, i64 %elapsed, i64 %units)
   ret void
 predict:
   %expected = call double @expected_time(ptr %command)
@@ -163,6 +169,13 @@ share:
   call void @share(ptr %queue, ptr %command, i64 %first)
   br label %done
 done:
+  ret void
+}
+
+define void @run_whole(ptr %command, i64 %units, ptr %scratch) {
+  call void @enter(ptr %command, ptr %scratch)
+  call void @run_units(ptr %command, i64 0, i64 %units, ptr %scratch)
+  call void @leave(ptr %command, ptr %scratch)
   ret void
 }
 
