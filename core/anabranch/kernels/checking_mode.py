@@ -14,8 +14,9 @@ from anabranch.codegen.checking_mode.history import History
 from anabranch.frontend import Path, Source, Translation, bounded_recursion
 from anabranch.ir import print_log
 from anabranch.kernels.arguments import Arguments
-from anabranch.kernels.launcher import LauncherWriter, TranslationWriter, variable_of
+from anabranch.kernels.launcher import LauncherWriter, variable_of
 from anabranch.kernels.specialisation import PythonSpecialisation
+from anabranch.kernels.translation_writer import TranslationWriter
 from anabranch.runtime.arrays import transfers
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.base import backend_errors

@@ -12,7 +12,8 @@ from anabranch.codegen import remarks
 from anabranch.frontend import Dependency, Path, Source, Translation, bounded_recursion
 from anabranch.kernels import stored_binaries
 from anabranch.kernels.arguments import Arguments
-from anabranch.kernels.launcher import Launcher, LauncherWriter, TranslationWriter
+from anabranch.kernels.launcher import Launcher, LauncherWriter
+from anabranch.kernels.translation_writer import TranslationWriter
 from anabranch.runtime.cache.compilation import compile_kernel
 from anabranch.runtime.scheduling.commands import LoadedKernel
 from anabranch.spi import Backend, Binary, Driver, ExplainingBackend, Target
