@@ -36,6 +36,22 @@ def test_a_table_applies_every_update(items, count, is_sorted):
     assert (highest == want_highest).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_table_at_any_alignment_leaves_its_neighbours_alone(dtype):
+    @ab.kernel
+    def run(cells, table):
+        ab.atomic_add(table, cells[ab.index()], 3)
+
+    cells = np.random.default_rng(0).integers(0, 150, 400)
+    for start in range(1, 5):
+        whole = np.full(160, 0x7F800001, np.uint32 if dtype is np.float32 else dtype).view(dtype)  # signalling NaNs
+        whole[start : start + 150] = -0.0
+        want = whole.copy()
+        np.add.at(want, start + cells, 3)
+        run[len(cells)](cells, whole[start : start + 150])
+        assert whole.tobytes() == want.tobytes()
+
+
 def test_the_elements_of_a_row_are_one_update():
     compiled = scatter[99].compile(np.zeros(99, int), np.zeros(99), np.zeros((9, 3)), np.zeros(9, np.int32))
     assert "in a table of its own" in compiled.explain()

@@ -82,6 +82,39 @@ def update(f: FunctionWriter, atomic: ir.Atomic, address: str, operands: list[st
     return _compare_and_swap(f, atomic, address, operands)
 
 
+def update_several(f: FunctionWriter, atomic: ir.Atomic, target: str, operands: str, bits: str) -> None:
+    """Emits the update of some elements from `target` on. `bits`, an i64 from 1 to 2**32, has a bit for each.
+
+    One swap serves all that share 16 aligned bytes, since it costs no more than one for an element. Their neighbours
+    are swapped for themselves, and so as many elements on either side of the array `operands` must be readable.
+    """
+    element, nbytes = scalar_type(atomic.type), atomic.type.nbytes
+    count, top, retry = 16 // nbytes, f.label("chunk"), f.label("retry")
+    vector = f"<{count} x {element}>"
+    # Counting from one chunk earlier keeps the first chunk's place from being negative.
+    target, operands = (f.offset(element, array, -count) for array in (target, operands))
+    slot = f.slot("i64", f.value(f"shl i64 {bits}, {count}"))
+    skew = f.value(f"lshr i64 {f.value(f'ptrtoint ptr {target} to i64')}, {nbytes.bit_length() - 1}")
+    f.enter(top)
+    waiting = f.load("i64", slot)
+    lowest = f.call("i64", "llvm.cttz.i64", ("i64", waiting), ("i1", "true"))
+    within = f.value(f"and i64 {f.value(f'add i64 {lowest}, {skew}')}, {count - 1}")
+    first = f.value(f"sub i64 {lowest}, {within}")
+    own = f.value(f"trunc i64 {f.value(f'lshr i64 {waiting}, {first}')} to i{count}")
+    is_own, address = f.value(f"bitcast i{count} {own} to <{count} x i1>"), f.offset(element, target, first)
+    given = f.load(vector, f.offset(element, operands, first), nbytes)
+    f.enter(retry)
+    old = f.value(f"load volatile {vector}, ptr {address}, align 16")
+    new = f.value(f"select <{count} x i1> {is_own}, {vector} {updated(f, atomic, old, [given], count)}, {vector} {old}")
+    old, new = (f.value(f"bitcast {vector} {each} to i128") for each in (old, new))
+    with f.when(f.value(f"icmp ne i128 {new}, {old}")):
+        outcome = f.value(f"cmpxchg ptr {address}, i128 {old}, i128 {new} monotonic monotonic, align 16")
+        f.leave_unless(f.value(f"extractvalue {{i128, i1}} {outcome}, 1"), retry, likely=True)
+    rest = f.value(f"and i64 {waiting}, {f.value(f'shl i64 {-1 << count}, {first}')}")
+    f.store("i64", rest, slot)
+    f.leave_unless(f.value(f"icmp eq i64 {rest}, 0"), top)
+
+
 def _compare_and_swap(f: FunctionWriter, atomic: ir.Atomic, address: str, operands: list[str]) -> str:
     element, word = scalar_type(atomic.type), f"i{atomic.type.bits}"
     retry = f.label("retry")

@@ -5,8 +5,8 @@ If those outgrow it, it becomes a direct-mapped *cache* for the rest of the laun
 line, and its *tag* is that line's number, or -1. Both forms reach a little past their last line, so that only the first
 element of an update has to be looked up.
 
-Only when the form changes, an entry is evicted, or the thread leaves, does each element that has changed get a real
-atomic. Where updates are too scattered for a cache to pay, it *rests* for a while, and they are made at once.
+Only when the form changes, an entry is evicted, or the thread leaves, do the elements that have changed get real
+atomics. Where updates are too scattered for a cache to pay, it *rests* for a while, and they are made at once.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.atomics import identity, update
+from anabranch_cpu.compiler.emit.atomics import identity, update_several
 from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.lanes import literal, scalar_type
 from anabranch_cpu.compiler.plan_ir import MOST_FIELDS, DeferredAtomic
@@ -64,7 +64,7 @@ class TableMemory:
         self._start, self._tags = start, start + _LINE_BYTES
         self._elements = self._tags + max(8 << self._most_bits, _LINE_BYTES)
         self.end = self._elements + ((self._width << self._most_bits) + OVERHANG) * nbytes
-        self.end += -self.end % _LINE_BYTES
+        self.end += -self.end % _LINE_BYTES + _LINE_BYTES  # `update_several` reads a little further
 
     def get(self, f: FunctionWriter, word: Word) -> str:
         return f.load("ptr" if word == "origin" else "i64", self._address(f, word))
@@ -169,16 +169,15 @@ class TableMemory:
                 self._apply_line(f, f.offset(line, base, tag, self._tag), entry, self._width)
 
     def _apply_line(self, f: FunctionWriter, target: str, held: str, width: int) -> str:
-        """Emits an atomic for each of `width` elements that has changed, and returns a bit for each of those."""
-        element = self._element
-        vector, words = f"<{width} x {element}>", f"<{width} x i{self._atomic.type.bits}>"
+        """Emits the atomics for those of `width` elements that have changed, and returns a bit for each of those."""
+        vector, words = f"<{width} x {self._element}>", f"<{width} x i{self._atomic.type.bits}>"
         now, before = (
             f.value(f"bitcast {vector} {v} to {words}") for v in (f.load(vector, held, 16), self._identities())
         )
         differs = f.value(f"icmp ne {words} {now}, {before}")
         changed = f.value(f"zext i{width} {f.value(f'bitcast <{width} x i1> {differs} to i{width}')} to i64")
-        with f.when(f.value(f"icmp ne i64 {changed}, 0")), f.each_bit(changed) as at:
-            update(f, self._atomic, f.offset(element, target, at), [f.load(element, f.offset(element, held, at))])
+        with f.when(f.value(f"icmp ne i64 {changed}, 0")):
+            update_several(f, self._atomic, target, held, changed)
         return changed
 
     def _entry(self, f: FunctionWriter, number: str) -> tuple[str, str]:
