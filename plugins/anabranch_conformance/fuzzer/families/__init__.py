@@ -23,6 +23,7 @@ from anabranch_conformance.fuzzer.families import (
     mutants,
     products,
     reductions,
+    segments,
     stencils,
     tight_fits,
     walks,
@@ -83,6 +84,7 @@ FAMILIES = {
         Family(reductions.generate, "test_generated_reductions", weight=2, fewest=1),
         Family(approximations.generate, "test_generated_approximations", weight=1, fewest=1),
         Family(products.generate, "test_generated_products", weight=2, fewest=1),
+        Family(segments.generate, "test_generated_segments", fewest=1),
     )
 }
 """Every family, by name. The order is that of their rules, and decides what each seed of the long run gives."""
