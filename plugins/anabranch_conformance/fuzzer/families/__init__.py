@@ -27,6 +27,7 @@ from anabranch_conformance.fuzzer.families import (
     stencils,
     tight_fits,
     walks,
+    windows,
 )
 from anabranch_conformance.fuzzer.generated_kernel import GeneratedKernel
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
@@ -85,6 +86,7 @@ FAMILIES = {
         Family(approximations.generate, "test_generated_approximations", weight=1, fewest=1),
         Family(products.generate, "test_generated_products", weight=2, fewest=1),
         Family(segments.generate, "test_generated_segments", fewest=1),
+        Family(windows.generate, "test_generated_windows", weight=1, fewest=1),
     )
 }
 """Every family, by name. The order is that of their rules, and decides what each seed of the long run gives."""
