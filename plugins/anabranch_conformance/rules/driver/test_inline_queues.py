@@ -1,6 +1,7 @@
 """The promises of an `InlineQueue`. These rules call the driver directly."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -24,5 +25,6 @@ def test_a_launch_is_run_to_its_end_after_all_other_work_or_not_at_all(bare):
         if queue.run(*triple.command(1, [buffer], 2)):
             expected = expected * 3 + 2
             assert (queue.is_idle(), word.value) == (True, expected)
-        assert queue.wait_idle(TIMEOUT)
+        with ThreadPoolExecutor(2) as threads:
+            assert all(threads.map(queue.wait_idle, [TIMEOUT] * 2))
         assert (queue.is_idle(), word.value) == (True, expected)
