@@ -21,12 +21,14 @@ from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE, Array, array_of, view_of
 from anabranch.runtime.arrays.transfers import settle_spans
 from anabranch.runtime.arrays.views import View
+from anabranch.runtime.base.drivers import is_host_addressed
 from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.handles.devices import pool_of
 from anabranch.runtime.memory import host_borrows
 from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.allocation import Allocation
-from anabranch.runtime.scheduling.commands import Command
+from anabranch.runtime.scheduling.commands import Command, LoadedKernel
+from anabranch.runtime.scheduling.inline import run_inline
 from anabranch.runtime.scheduling.recording import Recording
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.runtime.scheduling.timelines import Work
@@ -217,13 +219,18 @@ class _PlanWriter:
 
     def submit(self, step: _Step) -> None:
         reads, writes = (listed(f"s{n}" for n in numbers) for numbers in (step.reads, step.writes))
+        name, command, first = self.constant, self.constant(step.command), ""
         if step.grid is None:
             ends = ", ".join(f"b{n}, {self.number(None)}" for n in step.buffers)
-            args = f"{self.constant(CopyCommand)}({ends}, {self.constant(step.nbytes)})"
+            self.lines.append(f"args = {name(CopyCommand)}({ends}, {name(step.nbytes)})")
         else:
-            args = f"({self.constant(step.grid)}, {listed(f'b{n}' for n in step.buffers)}, {self.number(step.nbytes)})"
-        command = self.constant(step.command)
-        self.lines.append(f"batch = {self.constant(submit)}(engine, {command}, {reads}, {writes}, site, {args})")
+            buffers, params = listed(f"b{n}" for n in step.buffers), self.number(step.nbytes)
+            self.lines.append(
+                f"args = grid, buffers, params = {name(step.grid)}, {buffers}, {self.number(step.nbytes)}"
+            )
+            if is_host_addressed(self.trace.engine.driver) and type(step.command) is LoadedKernel and not self.on_host:
+                first = f"if not {name(run_inline)}(engine, {command}, {writes}, site, grid, buffers, params): "
+        self.lines.append(f"{first}batch = {name(submit)}(engine, {command}, {reads}, {writes}, site, args)")
 
     def number(self, nbytes: int | None) -> str:
         """The text of the next of the trace's numbers, as so many bytes if that is given."""
