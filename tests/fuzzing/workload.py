@@ -16,7 +16,7 @@ NOT_OPTIMISER = {
     *("dialect.py", "printer.py", "templates.py"),
 }
 FAMILIES = {"stencils": 3, "kernels": 3, "group_kernels": 1, "idioms": 4, "walks": 4, "mutants": 1}
-FAMILIES |= {"edges": 5, "tight_fits": 5, "hazards": 4, "exits": 1, "products": 2}
+FAMILIES |= {"edges": 5, "tight_fits": 5, "hazards": 4, "exits": 1, "products": 2, "rows": 3}
 PLACES = {"avx2": 7, "avx512": 5, "aarch64": 4, "opencl": 3, "webgpu": 1, "portable": 1}
 """The cpu backend with the vectors of three processors, and devices that take the passes for GPUs."""
 FOR_GPUS = ("opencl", "webgpu", "portable")

@@ -10,7 +10,6 @@ from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.emit import loads_stores, privatised_atomics, short_integers, statements
 from anabranch_cpu.compiler.plan import branch_compaction
 from anabranch_cpu.compiler.plan.check_elimination import speculation
-from anabranch_cpu.processors import Processor
 
 PATHS = {
     "a speculative check": (statements.StatementEmitter, "speculative_check"),
@@ -43,14 +42,11 @@ def reached(monkeypatch):
 
 
 @pytest.mark.parametrize(("arch", "first_seed"), [("avx2", 0), ("avx512", 1000), ("aarch64", 2000)])
-def test_generated_kernels_reach_every_path_and_are_right(arch, first_seed, reached, monkeypatch, tmp_path):
-    # LLVM builds vectors of any shape from the host's instructions, so the code for other processors can run here.
-    host = Processor.host()
-    shape = Processor.named(arch)._replace(triple=host.triple, cpu=host.cpu, features=host.features)
-    monkeypatch.setattr(Processor, "of", lambda target: shape)
-    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
+def test_generated_kernels_reach_every_path_and_are_right(arch, first_seed, reached, compile_as):
+    shape = compile_as(arch)
     for seed in range(first_seed, first_seed + 48):
         assert find_disagreement(FAMILIES["idioms"].generate(seed, may_fault=seed % 3 == 0)) is None
+    assert find_disagreement(FAMILIES["rows"].generate(24, may_fault=False)) is None  # It sums floats along rows.
     assert set(reached) == set(PATHS) - (set() if shape.has_masked_memory else {"a tile"})
 
 
