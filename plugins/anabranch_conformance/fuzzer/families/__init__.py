@@ -23,11 +23,8 @@ from anabranch_conformance.fuzzer.families import (
     mutants,
     products,
     reductions,
-<<<<<<< Updated upstream
-    segments,
-=======
     rows,
->>>>>>> Stashed changes
+    segments,
     stencils,
     tight_fits,
     walks,
@@ -89,12 +86,9 @@ FAMILIES = {
         Family(reductions.generate, "test_generated_reductions", weight=2, fewest=1),
         Family(approximations.generate, "test_generated_approximations", weight=1, fewest=1),
         Family(products.generate, "test_generated_products", weight=2, fewest=1),
-<<<<<<< Updated upstream
         Family(segments.generate, "test_generated_segments", fewest=1),
         Family(windows.generate, "test_generated_windows", weight=1, fewest=1),
-=======
         Family(rows.generate, "test_generated_rows", fewest=1),
->>>>>>> Stashed changes
     )
 }
 """Every family, by name. The order is that of their rules, and decides what each seed of the long run gives."""
