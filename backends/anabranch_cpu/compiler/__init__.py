@@ -90,7 +90,7 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
 
 def explain_kernel(kernel: ir.Kernel, target: Target) -> list[codegen.Remark]:
     """Plans a kernel, and returns the remarks that `explain()` shows."""
-    return list(remarks(codegen.run_passes(kernel, target, PASSES)))
+    return list(remarks(codegen.run_passes(kernel, target, PASSES), Processor.of(target)))
 
 
 def _masks_items(planned: Plan) -> bool:

@@ -14,6 +14,8 @@ _LONGEST_RECORD = 16
 _MOST_TABLE_REGISTERS = 16
 MOST_FIELDS = 4
 """The most elements that one `DeferredAtomic` updates."""
+STAGED = "staged values"
+"""The name of each memory that holds what a block of ragged rows has computed ahead of their loop."""
 PACKED = "packed operand"
 """The name of each memory into which a contraction's operands are packed."""
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan_ir import (
     PACKED,
+    STAGED,
     BlockSchedule,
     DeferredAtomic,
     InterleavedAccess,
@@ -15,15 +16,20 @@ from anabranch_cpu.compiler.plan_ir import (
     TileCopy,
     has_small_stride,
     lane_uniformity,
+    small_table,
 )
+from anabranch_cpu.processors import Processor
 
 
-def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
+def remarks(plan: ir.Kernel, processor: Processor) -> Iterator[codegen.Remark]:
     """Yields the vector shape of each main item loop, the checks left in it, and its slow statements."""
     for block in plan.body.walk():
         if isinstance(block, ir.For) and isinstance(block.schedule, BlockSchedule):
-            yield from _block_remarks(plan, block, block.schedule)
+            yield from _block_remarks(plan, block, block.schedule, processor)
             return
+    if any(memory.name == STAGED for memory in plan.memories):
+        yield from _ragged_remarks(plan, processor)
+        return
     for loop, schedule in _main_loops(plan.body):
         shape = f"{schedule.items} at a time, in vectors of {schedule.lanes} lanes"
         if inner := list(_main_loops(loop.body)):
@@ -37,7 +43,7 @@ def remarks(plan: ir.Kernel) -> Iterator[codegen.Remark]:
             yield codegen.Remark(None, f"items run one by one: {why}")
         if not inner:
             yield from codegen.checks_left(plan, loop.body, in_loop=schedule.is_inner)
-            yield from _vector_remarks(loop)
+            yield from _vector_remarks(loop, processor)
 
 
 def _main_loops(region: ir.Region) -> Iterator[tuple[ir.For, ItemSchedule]]:
@@ -51,7 +57,9 @@ def _main_loops(region: ir.Region) -> Iterator[tuple[ir.For, ItemSchedule]]:
             yield from _main_loops(inner)
 
 
-def _block_remarks(plan: ir.Kernel, block: ir.For, shape: BlockSchedule) -> Iterator[codegen.Remark]:
+def _block_remarks(
+    plan: ir.Kernel, block: ir.For, shape: BlockSchedule, processor: Processor
+) -> Iterator[codegen.Remark]:
     tile, lanes = f"{shape.tile_rows} rows by {shape.step.items}", shape.step.lanes
     if block.where:
         yield codegen.Remark(block.where, f"this loop is the lanes: {tile} at a time, in vectors of {lanes} lanes")
@@ -63,10 +71,19 @@ def _block_remarks(plan: ir.Kernel, block: ir.For, shape: BlockSchedule) -> Iter
     yield codegen.Remark(None, f"the work is done in blocks of {sizes}, unless it is small or a check may fail")
     for loop, _ in _main_loops(block.body):
         yield from codegen.checks_left(plan, loop.body)
-        yield from _vector_remarks(loop)
+        yield from _vector_remarks(loop, processor)
 
 
-def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
+def _ragged_remarks(plan: ir.Kernel, processor: Processor) -> Iterator[codegen.Remark]:
+    _, (flat, along), (_, across), *_ = _main_loops(plan.body)
+    yield codegen.Remark(None, f"items run {across.items} at a time, or one by one if their rows are long or uneven")
+    ahead = f"what depends only on its counter is computed first for all those rows, in vectors of {along.lanes} lanes"
+    yield codegen.Remark(flat.where, f"this loop is the lanes: {ahead}")
+    yield from codegen.checks_left(plan, flat.body, in_loop=True)
+    yield from _vector_remarks(flat, processor)
+
+
+def _vector_remarks(loop: ir.For, processor: Processor) -> Iterator[codegen.Remark]:
     uniformity = lane_uniformity(loop)
     fields_left = 0
     for statement in loop.body.walk():
@@ -75,6 +92,8 @@ def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
             fields_left = statement.fields
         elif fields_left:
             fields_left -= 1
+            if isinstance(statement, ir.Load) and uniformity.stride(statement.index) is None:
+                text = "gather, of this element and its neighbours together"
         elif isinstance(statement, LaneCount):
             text = "when few items of a step take this branch, they wait and take it together"
         elif isinstance(statement, DeferredAtomic):
@@ -88,6 +107,8 @@ def _vector_remarks(loop: ir.For) -> Iterator[codegen.Remark]:
             text = "atomic, done only by the lanes that would change the element"
         elif isinstance(statement, ir.Atomic) and not uniformity.is_uniform(statement):
             text = "atomic, done one lane at a time"
+        elif isinstance(statement, ir.Load) and small_table(statement, uniformity, processor):
+            text = "looked up in registers, which hold the whole table"
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
             verb = "gather" if isinstance(statement, ir.Load) else "scatter"
             text = f"{verb}: neighbouring items do not use neighbouring elements"

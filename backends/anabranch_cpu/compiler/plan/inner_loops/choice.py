@@ -93,7 +93,7 @@ class LoneItem:
         each = cost_model.vector_cycles(vector.region, loop.counter, lanes, self._processor)
         if self._kernel.math != "fast" and any(reduction.is_ordered for reduction in vector.reductions):
             self._serial.update([loop] * (each < _ORDERED_CYCLES * lanes / 2))
-            each = max(each, _ORDERED_CYCLES * lanes)
+            each = max(each + lanes, _ORDERED_CYCLES * lanes)  # Each lane is first taken out of its vector.
         is_long = trip_count(loop) is None and all(map(self._from_data.is_uniform, (loop.start, loop.stop)))
         ends = (_SPAN_CYCLES + each / 2) / (_LONG if is_long else 1)
         if is_long or trip_count(loop) is not None:
