@@ -31,18 +31,11 @@ from anabranch_cpu.compiler.remarks import remarks
 from anabranch_cpu.image import BY_PARAMETERS, UNBOUNDED, Image
 from anabranch_cpu.processors import Processor
 
-_OF_HALVES = frozenset({ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF})
-_OPTIONAL = _OF_HALVES | {ir.Opcode.FMA}
+_OPTIONAL = frozenset({ir.Opcode.FMA, ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF})
 """The operations that only some processors have."""
 _CHEAP = ir.COMPARISONS | {ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.XOR}
 _LONGEST_OPTIMISED = 2_000_000, 150_000
 """The longest LLVM text that is optimised. The usual register allocator takes more than linear time."""
-
-
-def operations_of(processor: Processor) -> frozenset[str]:
-    """Returns the operations that the core must not lower: the planner learns more from them whole."""
-    held = [*[ir.Opcode.FMA] * processor.has_fma, *(_OF_HALVES if processor.converts_halves else ())]
-    return frozenset({*ir.Opcode, "check", "collective"}).difference(_OPTIONAL).union(held)
 
 
 def _narrow(kernel: ir.Kernel, target: Target) -> ir.Kernel:

@@ -8,6 +8,7 @@ The pass "plan", from the top down:
   `group_reductions.py` builds the group operations.
 - `row_loops.py` builds the loops over one row, and chooses between the fast, general and scalar paths.
 - `check_elimination/` makes the fast path. **Bounds checks are dropped there.**
+- `costly_loops.py` keeps loops with maths functions rolled, and later has the pass "tabulate".
 - `branch_compaction.py` defers the few items that take a costly branch.
 - `deferred_atomics.py` finds the atomics that a thread may put off, and later has the pass "combine-updates".
 - `cost_model.py` chooses the vector shape, and `idempotence.py` says whether an item may run twice.
