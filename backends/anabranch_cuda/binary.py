@@ -39,8 +39,10 @@ class CudaBinary(NamedTuple):
     """The text of the `LaunchTest` that a launch must pass for any but the checked entry."""
     offsets: Sequence[tuple[int, int, int]] = ()
     """The pointers that the host must move on: a slot, a field, and the bytes for each 1 in that field."""
+    deciding: Sequence[int] = ()
+    """The fields on which the choice of an entry, or a pointer, depends."""
     has_faults: bool = False
-    """Whether the last slot is that of the fault record, and the last field its place."""
+    """Whether the last slot is that of the fault record."""
     private_bytes: int = 0
     """The private arrays of one thread, if they outgrow the stack that it starts with."""
 

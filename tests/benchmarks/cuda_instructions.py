@@ -36,6 +36,18 @@ def keep_large(x, y, out):
         out[i] = x[i] * y[i]
 
 
+def histogram(x, low, scale, out):
+    i = ab.index()
+    place = int((x[i] - low) * scale)
+    if 0 <= place < out.shape[0]:
+        ab.atomic_add(out, place, 1)
+
+
+def embed(table, rows, out):
+    i, j = ab.index()
+    out[i, j] = table[rows[i], j]
+
+
 def saxpy(count, extra=0):
     return Workload(headline.saxpy, (count,), (F(2), uniform(count + extra), uniform(count + extra, seed=1)))
 
@@ -52,6 +64,8 @@ RACES = {
         headline.black_scholes, (N,), F(0.02), F(0.3), uniform(N, 5, 30), uniform(N, 1, 100, 1), uniform(N, 1, 9, 2)
     ),
     "stencil": lambda: work(headline.stencil, SHEET, uniform(SHEET)),
+    "odd_stencil": lambda: work(headline.stencil, (201, 203), uniform((201, 203))),
+    "gray_scott": lambda: work(further.gray_scott, SHEET, uniform(SHEET), uniform(SHEET, seed=1)),
     "transpose": lambda: work(wider.transpose, SQUARE, uniform(SQUARE)),
     "gaussian_blur": lambda: work(headline.gaussian_blur, SQUARE, uniform((5, 5)), integers(SQUARE, 256, np.uint8)),
     "box_filter": lambda: work(wider.box_filter, SQUARE, uniform(SQUARE), 3),
@@ -71,11 +85,14 @@ RACES = {
         further.count_values, integers(N, 99, np.int32), np.zeros(99, np.int32)
     ),
     "deposit": lambda: further.atomic_work(further.deposit, integers(N, 99, np.int32), uniform(N), np.zeros(99, F)),
+    "histogram": lambda: further.atomic_work(histogram, uniform(N), F(0), F(64), np.zeros(64, np.int32)),
+    "embed": lambda: work(embed, (256, 64), uniform((50, 64)), integers(256, 50, np.int64)),
+    "rotate_image": lambda: work(wider.rotate_image, SQUARE, uniform(SQUARE), F(0.8), F(0.6), outliers=0.01),
     "interpolate": lambda: work(further.interpolate, (N,), uniform(500), uniform(N)),
     "binary_search": lambda: work(wider.binary_search, (N,), np.sort(uniform(1000)), uniform(N, seed=1), out=np.int32),
     "sparse_product": lambda: work(wider.sparse_product, (1024,), *wider.sparse_matrix(1024), uniform(1024)),
 }
-EXTENTS = {"interpolate": 0, "binary_search": 0, "row_sums": 0, "fir": 1}
+EXTENTS = {"interpolate": 0, "binary_search": 0, "row_sums": 0, "fir": 1, "histogram": 3}
 """The twins that also take the last extent of an argument, with its position."""
 
 
@@ -138,6 +155,7 @@ def run_ours(job, device):
 
 
 def run_twin(name, job, device):
+    """The output of the twin of that name, or else of that with the name of our kernel."""
     import cupy
     from cupy.cuda import runtime
 
@@ -145,6 +163,7 @@ def run_twin(name, job, device):
     from hand_written import Kernel
 
     text = (TESTS / "gpu/by_hand.cu").read_text() + (TESTS / "benchmarks/cuda_twins.cu").read_text()
+    name = name if f"KERNEL {name}(" in text else job.body.__name__
     source = re.sub(rf"(?ms)^KERNEL (?!{name}\().*?^}}", "", text)
     kernel = Kernel(device, source, name, ["--use_fast_math"] * (job.math == "fast"))
     args = [arg[-job.grid[0] :] if job.body is headline.saxpy and arg.ndim else arg for arg in job.args]

@@ -9,13 +9,6 @@ KERNEL saxpy_float4(float a, const float4 *__restrict__ x, float4 *__restrict__ 
     y[i] = {a * p.x + q.x, a * p.y + q.y, a * p.z + q.z, a * p.w + q.w};
 }
 
-KERNEL saxpy_unaligned(float a, IN x, OUT y, int n)
-{
-    int i = X;
-    if (i < n)
-        y[i] = a * x[i] + y[i];
-}
-
 KERNEL triad(double a, const double *__restrict__ b, const double *__restrict__ c, double *__restrict__ out, int n)
 {
     int i = X;
@@ -143,4 +136,46 @@ KERNEL keep_large(IN x, IN y, OUT out, int n)
     int i = X;
     if (i < n && x[i] > 0.5f)
         out[i] = x[i] * y[i];
+}
+
+KERNEL histogram(IN x, float low, float scale, int *__restrict__ out, int n, int bins)
+{
+    int i = X;
+    if (i >= n)
+        return;
+    int bin = int((x[i] - low) * scale);
+    if (bin >= 0 && bin < bins)
+        atomicAdd(&out[bin], 1);
+}
+
+KERNEL embed(IN table, const long long *__restrict__ rows, OUT out, int h, int w)
+{
+    int i = Y, j = X;
+    if (i < h && j < w)
+        out[i * w + j] = table[int(rows[i]) * w + j];
+}
+
+KERNEL rotate_image(IN image, float cosine, float sine, OUT out, int h, int w)
+{
+    int i = Y, j = X;
+    if (i >= h || j >= w)
+        return;
+    float y = cosine * (i - (h >> 1)) - sine * (j - (w >> 1)) + (h >> 1);
+    float x = sine * (i - (h >> 1)) + cosine * (j - (w >> 1)) + (w >> 1);
+    int row = int(floorf(y)), column = int(floorf(x));
+    if (row < 0 || row >= h - 1 || column < 0 || column >= w - 1)
+        return;
+    const float *at = image + row * w + column;
+    float down = y - row, across = x - column;
+    float upper = at[0] * (1.0f - across) + at[1] * across, lower = at[w] * (1.0f - across) + at[w + 1] * across;
+    out[i * w + j] = upper * (1.0f - down) + lower * down;
+}
+
+KERNEL gray_scott(IN u, IN v, OUT out, int h, int w)
+{
+    int i = Y, j = X, at = i * w + j;
+    if (i >= h || j >= w)
+        return;
+    float around = u[(i + h - 1) % h * w + j] + u[(i + 1) % h * w + j] + u[i * w + (j + w - 1) % w] + u[i * w + (j + 1) % w];
+    out[at] = u[at] + 0.16f * (around - 4.0f * u[at]) - u[at] * v[at] * v[at] + 0.035f * (1.0f - u[at]);
 }

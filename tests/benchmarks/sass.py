@@ -210,6 +210,10 @@ class Launch:
     def vimnmx(self, to, a, b, is_min):
         self.viaddmnmx(to, a, "RZ", b, is_min)
 
+    def vimnmx3(self, to, a, b, c, is_min):
+        self.vimnmx("R999", a, b, is_min)
+        self.vimnmx(to, "R999", c, is_min)
+
     def shf(self, to, low, count, high):
         kind = I64 if "S32" in self.flags or "S64" in self.flags else U64
         both = (self.number(high) << 32 | self.number(low)).astype(kind)
@@ -247,7 +251,10 @@ class Launch:
 
     def fsetp(self, to, _, a, b, other):
         a, b, test = self.real(a), self.real(b), self.flags[0]
-        holds = _TESTS[test[:2]](a, b) | (test.endswith("U") & np.isnan(a + b))
+        is_nan = np.isnan(a) | np.isnan(b)
+        holds = (
+            is_nan ^ (test == "NUM") if test in ("NAN", "NUM") else _TESTS[test[:2]](a, b) | (is_nan & ("U" in test))
+        )
         self.put(to, self.flag(_JOINS)(holds, self.truth(other)))
 
     def fsel(self, to, a, b, condition):
@@ -276,6 +283,9 @@ class Launch:
 
     def i2f(self, to, a):
         self.put_real(to, self.flag({"S64": self.pair}, lambda a: self.number(a, "U32" not in self.flags))(a))
+
+    def frnd(self, to, a):
+        self.put_real(to, self.flag(_ROUNDINGS, np.rint)(self.real(a)))
 
     def f2i(self, to, a):
         limits = np.iinfo(self.flag({"S64": I64, "U32": U32}, I32))

@@ -159,6 +159,20 @@ def test_a_kernel_that_wants_many_registers_runs_in_the_largest_group():
     np.testing.assert_allclose(x.numpy(), expected.numpy(), rtol=1e-12)
 
 
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_a_float_that_no_integer_holds_is_clamped_and_nan_is_zero(real):
+    @ab.kernel
+    def truncate(x, a, b, c, d):
+        i = ab.index()
+        a[i], b[i], c[i], d[i] = np.int32(x[i]), np.uint32(x[i]), np.int64(x[i]), np.uint64(x[i])
+
+    x, kinds = np.array([np.nan, -np.inf, -1e30, -2.75, 2.75, 1e30, np.inf], real), ("i4", "u4", "i8", "u8")
+    found = [np.ones(x.size, kind) for kind in kinds]
+    truncate[x.size](x, *found)
+    for each, limits in zip(found, map(np.iinfo, kinds), strict=True):
+        assert each.tolist() == [0, limits.min, limits.min, max(-2, limits.min), 2, limits.max, limits.max]
+
+
 def test_subnormal_numbers_survive_arithmetic_and_atomic_addition():
     @ab.kernel
     def gather(x, halves, totals):

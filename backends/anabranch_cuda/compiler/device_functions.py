@@ -69,6 +69,15 @@ __device__ __forceinline__ float atomic_add_float(float *cell, float value)
     }
 }"""
 
+# C leaves a conversion that is out of range undefined. PTX clamps it, but what it makes of NaN depends on the types.
+SATURATE = """\
+static __device__ __forceinline__ {integer} saturate_{to}({real} number)
+{{
+    {integer} whole;
+    asm("cvt.rzi.{to}.{source} %0, %1;" : "={whole}"(whole) : "{number}"(number));
+    return number == number ? whole : 0;
+}}"""
+
 # In PTX, since NVRTC would have to find cuda_fp16.h, and would take long to read it.
 UNPACK_HALF = """\
 static __device__ __forceinline__ int unpack_half(int bits)

@@ -28,6 +28,9 @@ _FROM_BITS = {Type.F32: "__uint_as_float({})", Type.F64: "__longlong_as_double((
 _UNFUSABLE = {(Opcode.MUL, Type.F32): "__fmul_rn", (Opcode.MUL, Type.F64): "__dmul_rn"}
 _DIVISIONS = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.DIV, Type.F64): "__ddiv_rn"}
 _ROUNDED = {(Opcode.DIV, Type.F32): "__fdiv_rn", (Opcode.SQRT, Type.F32): "__fsqrt_rn"}
+_IN_PTX = {Type.I32: ("s32", "r"), Type.U32: ("u32", "r"), Type.I64: ("s64", "l"), Type.U64: ("u64", "l")}
+_IN_PTX |= {Type.F32: ("f32", "f"), Type.F64: ("f64", "d")}
+"""The name of each type in PTX, and the letter for its registers."""
 _HELPERS = {Opcode.UNPACK_HALF: device_functions.UNPACK_HALF, Opcode.PACK_HALF: device_functions.PACK_HALF}
 _APPROXIMATE = {
     (Opcode.DIV, Type.F32): "__fdividef",
@@ -196,6 +199,8 @@ class CudaC(codegen.CDialect):
         return super().spell(Opcode.CONVERT, operand_type, type, to_bits.format(*operands))
 
     def operation(self, op: ir.Op, operands: Sequence[str]) -> str:
+        if op.opcode is Opcode.SATURATE:
+            return self._saturated(op.args[0].type, op.type, operands[0])
         if helper := _HELPERS.get(op.opcode):
             self.helpers[helper] = None
         if op.opcode is Opcode.DIV and isinstance(op.args[1], ir.Const) and op.args[1].value == 0:
@@ -206,6 +211,12 @@ class CudaC(codegen.CDialect):
             special = _UNFUSABLE if self.kernel.math == "strict" else {}
         function = special.get((op.opcode, op.type))
         return f"{function}({', '.join(operands)})" if function else super().operation(op, operands)
+
+    def _saturated(self, real: ir.Type, integer: ir.Type, operand: str) -> str:
+        (source, number), (to, whole) = _IN_PTX[real], _IN_PTX[integer]
+        words = {"real": self.types[real], "integer": self.types[integer], "number": number, "whole": whole}
+        self.helpers[device_functions.SATURATE.format(source=source, to=to, **words)] = None
+        return f"saturate_{to}({operand})"
 
     def store(self, memory: ir.Memory, index: str, value: str) -> str:
         return f"report[{index}] = {value};" if memory is self.kernel.faults else super().store(memory, index, value)

@@ -14,10 +14,9 @@ from typing import NamedTuple
 from anabranch.spi import Target, coarsening_pass, codegen, ir, offset_folding_pass
 from anabranch_cuda.binary import BLOCK_SIZE, CudaBinary, Entry
 from anabranch_cuda.compiler.dialect import CudaC, Preamble
-from anabranch_cuda.compiler.vectors import VECTOR_BYTES, Joiner
+from anabranch_cuda.compiler.vectors import Joiner, items_for_vectors
 
 _ITEMS_PER_THREAD = 4
-_MOST_ADJACENT = 8
 _SIMPLIFY = codegen.Pass("simplify", lambda kernel, _: codegen.simplify(kernel), optional=True)
 
 
@@ -48,7 +47,12 @@ def print_entries(kernel: ir.Kernel, target: Target) -> tuple[str, CudaBinary]:
         for memory, (field, factor) in offsets.items()
         if folded is not kernel
     ]
-    binary = CudaBinary(b"", entries, versions and versions.test.text, moved, kernel.faults is not None)
+    tested = {arg for each in folded.body.statements for arg in each.args} if versions else set()
+    deciding = {position for position, field in enumerate(kernel.fields) if field in tested}
+    deciding |= {kernel.ndim - 1, *(field for _, field, _ in moved), *(field for field, _ in entries[0].multiples)}
+    binary = CudaBinary(
+        b"", entries, versions and versions.test.text, moved, sorted(deciding), kernel.faults is not None
+    )
     return "\n".join([*(text + "\n" for text in preamble.texts), *functions]), binary
 
 
@@ -59,8 +63,9 @@ def _scalar_form(kernel: ir.Kernel, target: Target, folding: codegen.Pass) -> _F
 
 def _vector_form(kernel: ir.Kernel, target: Target, folding: codegen.Pass) -> list[_Form]:
     """The form with vector accesses, if the kernel has one."""
-    widest = max((memory.element.nbytes for memory in kernel.buffers if memory is not kernel.faults), default=1)
-    items = min(VECTOR_BYTES // widest, _MOST_ADJACENT)
+    items = items_for_vectors(kernel)
+    if not items:
+        return []
     coarsening, joiner = _after(coarsening_pass(items, BLOCK_SIZE, adjacent=True), folding), Joiner(items)
     coarse = codegen.run_passes(kernel, target, [coarsening])
     if coarse is kernel:

@@ -14,7 +14,8 @@ from typing import NamedTuple, TypeAlias
 
 from anabranch.spi import codegen, ir
 
-VECTOR_BYTES = 16
+_VECTOR_BYTES = 16
+_MOST_ITEMS = 8
 _SHORTEST_STENCIL_ROW = 512
 """A stencil's thread at either end of a row runs its items one by one, and holds up its warp. Few warps should."""
 _DEEPEST = 12
@@ -85,10 +86,7 @@ class Joiner:
         for run in (run for region in regions for run in _runs(region, first)):
             if not (has_mixed_types and next(iter(run)).memory.may_alias):
                 self._choose(run, first)
-        along_row: set[ir.Value] = {first}
-        for op in kernel.body.walk():
-            if isinstance(op, ir.Op) and not along_row.isdisjoint(op.args):
-                along_row.add(op)
+        along_row = _along_row(kernel)
         loaded = {each.memory for each in self._vectors if isinstance(each, ir.Load)}
         for access in (each for region in regions for each in region.statements if isinstance(each, ir.Access)):
             if access.index in along_row and access not in self._vectors:
@@ -103,7 +101,7 @@ class Joiner:
         terms = {term: factor for term, factor in _terms_of(some.index).items() if term is not None and factor}
         terms[first] *= self._items
         fields = {term: _field_in(term) for term in terms}
-        width = math.gcd(VECTOR_BYTES // some.memory.element.nbytes, *(terms[t] for t in terms if not fields[t]))
+        width = math.gcd(_VECTOR_BYTES // some.memory.element.nbytes, *(terms[t] for t in terms if not fields[t]))
         for start in sorted({place - place % width for place in run.values()}) if width > 1 else ():
             lanes = {access: place - start for access, place in run.items() if 0 <= place - start < width}
             if len(set(lanes.values())) == width:
@@ -113,6 +111,23 @@ class Joiner:
                 for term, field in fields.items():
                     if field and terms[term] % width:
                         self.multiples[field] = max(self.multiples.get(field, 1), width // math.gcd(width, terms[term]))
+
+
+def items_for_vectors(kernel: ir.Kernel) -> int:
+    """The adjacent items that fill a vector of the widest elements along a row, or 0 if no access runs along it."""
+    along_row = _along_row(kernel)
+    accesses = (each for each in kernel.body.walk() if isinstance(each, ir.Access) and each.index in along_row)
+    widest = max((access.memory.element.nbytes for access in accesses), default=0)
+    return widest and min(_VECTOR_BYTES // widest, _MOST_ITEMS)
+
+
+def _along_row(kernel: ir.Kernel) -> set[ir.Value]:
+    """The last coordinate, and what is computed from it with no load."""
+    found: set[ir.Value] = {kernel.index[-1]}
+    for op in kernel.body.walk():
+        if isinstance(op, ir.Op) and not found.isdisjoint(op.args):
+            found.add(op)
+    return found
 
 
 def _terms_of(value: ir.Value, depth: int = _DEEPEST) -> Terms:

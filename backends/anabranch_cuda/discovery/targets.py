@@ -18,8 +18,8 @@ _SHARED_KIB |= {110: 227, 120: 99, 121: 99}
 _SHARED_RESERVED = 1024
 """The shared memory that is kept back for group operations, fault flags and alignment."""
 _OPERATIONS = ir.MATHS | {"collective", ir.Opcode.POPCOUNT, ir.Opcode.COPYSIGN, ir.Opcode.MULADD, ir.Opcode.FMA}
-_OPERATIONS |= {ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF}
-"""The operations that CUDA has. SATURATE is left out, since its conversions give NaN a different value by type."""
+_OPERATIONS |= {ir.Opcode.UNPACK_HALF, ir.Opcode.PACK_HALF, ir.Opcode.SATURATE}
+"""The operations that CUDA has."""
 
 
 def offline_target(arch: str) -> Target:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import itertools
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Function(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """All that follows from a launch's integers."""
+    """All that follows from a launch's deciding fields."""
 
     shifts: Sequence[int]
     """The bytes to add to each slot's pointer, or nothing if all are 0."""
@@ -34,25 +34,26 @@ class Choice(NamedTuple):
 
 
 class Choices(dict[tuple[int, ...], Choice]):
-    """Maps the integers of a parameter block to a choice. It is a dict, so that a repeat costs one look-up."""
+    """Maps the deciding fields of a launch to a choice. It is a dict, so that a repeat costs one look-up."""
 
     def __init__(self, compiled: CudaBinary, abi: ir.Abi, functions: Sequence[Function]) -> None:
         self._compiled, self._abi, self._functions = compiled, abi, functions
         self._test = None if compiled.test is None else codegen.LaunchTest(compiled.test)
-        layout = abi.params_format
-        if compiled.has_faults:  # The record's place changes at every launch.
-            layout = re.sub(r"[iI](x*)$", r"f\1", re.sub(r"[qQ](x*)$", r"d\1", layout))
-        self._kept = [position for position, code in enumerate(re.sub("[<x]", "", layout)) if code not in "fd"]
-        self._layout = struct.Struct(layout.replace("f", "xxxx").replace("d", "xxxxxxxx"))
-        self.integers = self._layout.unpack
+        positions = itertools.count()
+        codes = (
+            code if code in "<x" or next(positions) in compiled.deciding else f"{struct.calcsize('<' + code)}x"
+            for code in abi.params_format
+        )
+        self._layout = struct.Struct("".join(codes))
+        self.key = self._layout.unpack
         """The function that reads the key from a parameter block."""
 
-    def __missing__(self, integers: tuple[int, ...]) -> Choice:
-        compiled, fields = self._compiled, dict(zip(self._kept, integers, strict=True))
+    def __missing__(self, key: tuple[int, ...]) -> Choice:
+        compiled, fields = self._compiled, dict(zip(self._compiled.deciding, key, strict=True))
         shifts = [0] * len(self._abi.slots)
         for slot, field, nbytes in compiled.offsets:
             shifts[slot] = fields[field] * nbytes
-        if self._test is not None and not self._test.passes(self._layout.pack(*integers)):
+        if self._test is not None and not self._test.passes(self._layout.pack(*key)):
             function, if_aligned = self._functions[-1], None
         else:
             first, row = compiled.entries[0], fields[self._abi.ndim - 1]
@@ -64,5 +65,5 @@ class Choices(dict[tuple[int, ...], Choice]):
             if_aligned = self._functions[0] if fits else None
         if len(self) >= _MOST_CACHED:
             self.clear()
-        self[integers] = choice = Choice(shifts if any(shifts) else (), function, if_aligned)
+        self[key] = choice = Choice(shifts if any(shifts) else (), function, if_aligned)
         return choice

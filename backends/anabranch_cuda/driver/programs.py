@@ -69,7 +69,7 @@ class CudaProgram:
 
     def launch(self, stream: int, arguments: ArgumentTable, grid: Shape, buffers: Sequence[int], params: bytes) -> None:
         """Queue the kernel on a stream. It needs the context to be current, and raises CuPy's errors."""
-        shifts, function, if_aligned = self._choices[self._choices.integers(params)]
+        shifts, function, if_aligned = self._choices[self._choices.key(params)]
         report = 0 if self._mirrors is None else self._mirrors.get(buffers[-1], buffers[-1])
         if shifts:
             buffers = list(map(operator.add, buffers, shifts))

@@ -31,6 +31,13 @@ template <typename T, typename F> T update(T *cell, F next)
     return old;
 }
 
+// PTX's conversion to an integer. What NaN gives depends on the types, so here it is of no use.
+template <typename T> void clamp(T &whole, double number)
+{
+    const T lowest = T(-1) < 0 ? T(1ULL << (8 * sizeof(T) - 1)) : 0, highest = ~lowest;
+    whole = number != number ? 0x5a5a5a5a : number <= lowest ? lowest : number >= highest ? highest : T(number);
+}
+
 template <typename T> constexpr int size = sizeof(T);
 template <typename T> constexpr int size<T *> = 0;
 template <typename... A> int describe(void (*)(A...), int *sizes) { ((*sizes++ = size<A>), ...); return sizeof...(A); }

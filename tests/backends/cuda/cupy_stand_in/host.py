@@ -56,6 +56,7 @@ def build(made):
     source = re.sub(r"#\s*include\s*<math\.h>", "", source)
     source = re.sub(r"(#define \w+\(.*?\) )?extern __shared__ (?:__align__\(\d+\) )?(.+?) (\w+)\[\]", _dynamic, source)
     source = re.sub(r'asm\("cvt\.\S*?(f\d+\.f\d+) [^(]*\((\w+)\)[^(]*\((\w+)\)\)', _converted, source)
+    source = re.sub(r'asm\("cvt\.rzi\.[su]\d+\.f\d+ [^(]*\((\w+)\)[^(]*\((\w+)\)\)', r"host::clamp(\1, \2)", source)
     lines = ['#include "device.h"', source]
     for number, (name, *_) in enumerate(made["kernels"].values()):
         if not name.startswith("ab_probe<"):
