@@ -199,6 +199,7 @@ def loops(type):
             ]
 
         b.show(*b.for_(0, count, body, [init] * 7), *b.for_(0, count, extremes, [init] * 2))
+        b.show(*b.for_(0, count, lambda _, is_set, b=b: [b.not_(is_set)], [b.lt(x, 1)]))
         b.show(*b.for_(count, b.add(count, 2), lambda k, _, b=b: [b.convert(k, type)], [init]))
         b.show(*b.while_(lambda v, b=b: b.lt(1, v), lambda v, b=b: [b.shr(v, 1)], [b.add(init, x)]))
         yield b

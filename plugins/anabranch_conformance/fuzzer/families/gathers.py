@@ -25,7 +25,8 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
     productions = {_neighbours: 2.0, _record: 2, _small_table: 1, _bisection: 1, _neighbour_list: 1, _sparse_row: 4}
     lines = [f"total = np.{total}(0)"]
     for _ in range(rng.some_count(1, 1, 2, 3)):
-        text, guard = rng.pick(productions)(rng, fields), rng.choice(_GUARDS)
+        production = rng.pick(productions)
+        text, guard = production(rng, fields), rng.choice(_GUARDS + ("",) * 8 * (production is _sparse_row))
         lines.append(f"{guard}\n{textwrap.indent(text, '    ')}" if guard else text)
     lines.append(rng.choice(("out[i] = total", "out[i] = total", "out[i] += total")))
     heading = "def kernel(PARAMETERS):\n    i = ab.index()\n{0}"

@@ -41,6 +41,7 @@ class _PixelWriter:
         self.dtypes = [each for each in wanted if each in rng.dtypes] or ["int32"]
         self.formulas = _BYTEWISE + (_PRODUCTS * 2 if rng.chance(0.35) else ())
         self.column = rng.choice(("j", "min(max(j + {0}, 0), w - 1)", "(j + {0}) % w"))
+        self.is_pointwise = rng.chance(0.2)
         self.has_table = rng.chance(0.4)
         self.names: list[str] = []
 
@@ -48,7 +49,7 @@ class _PixelWriter:
         rng, planes = self.rng, self.rng.some_count(2, 3, 5)
         lines = []
         for plane in range(planes):
-            lines.append(self._window() if rng.chance(0.25) else self._assignment())
+            lines.append(self._window() if rng.chance(0.25) and not self.is_pointwise else self._assignment())
             stores = [f"out[{plane}, i, j] = {value}" for value in (self.names[-1], self._value(1))]
             lines.append(
                 f"if {self._test(1)}:\n    {stores[0]}\nelse:\n    {stores[1]}" if rng.chance(0.2) else stores[0]
@@ -62,6 +63,8 @@ class _PixelWriter:
     def _launch(self, dtypes: dict[str, str], planes: int, width: int) -> LaunchInputs:
         rng, grid = self.rng, (2, width)
         shapes = {"a": grid, "b": grid, "out": (planes, *grid), "table": (rng.choice((17, 64, 100, 129, 256, 300)),)}
+        if rng.chance(0.3):  # Its rows then do not lie end to end with the grid's, or are too short.
+            shapes["b"] = (2, width + rng.choice((1, -1 if rng.may_fault else 3)))
         arguments: dict[str, Any] = {"level": rng.choice((*_CONSTANTS, -(2**30), 2**30))}
         for name, shape in shapes.items():
             fill = "ramp" if name == "out" else rng.choice(("small", "edges", "edges", "wide"))
@@ -84,7 +87,8 @@ class _PixelWriter:
         )
 
     def _pixel(self, down: object, across: object) -> str:
-        return f"int({self.rng.choice('ab')}[(i + {down}) % h, {self.column.format(across)}])"
+        place = "i, j" if self.is_pointwise else f"(i + {down}) % h, {self.column.format(across)}"
+        return f"int({self.rng.choice('ab')}[{place}])"
 
     def _value(self, depth: int) -> str:
         rng = self.rng

@@ -67,11 +67,14 @@ class _Speculator(codegen.Rewriter):
             self._note_writes(old)
 
     def rewrite_while(self, old: ir.While) -> Sequence[ir.Value]:
-        """Assumes that the indices which a loop carries, such as the ends of a bisection, are small."""
         small = [at for at, each in enumerate(old.carried) if each.type is ir.Type.I64 and each in self.index_values]
         small = [at for at in small if not _is_small(old.carried[at])]
         if not small or not self.may_speculate or self.kernel.wide:
             return super().rewrite_while(old)
+        return self._carrying_small(old, small)
+
+    def _carrying_small(self, old: ir.While, small: list[int]) -> Sequence[ir.Value]:
+        """Assumes that the indices which a loop carries at these places, such as the ends of a bisection, are small."""
 
         def assume_small(olds: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
             news = self.get_all(olds)
