@@ -116,7 +116,7 @@ def own_rows(builder: TemplateBuilder) -> None:
     others = builder.array(width * length, "small", builder.dtype(rows))
     here = f"[{length} * i + k]"
     loop_bodies = (
-        f"total += int({rows}{here}) * k",
+        f"total = int({rows}{here}) * k - total",  # It is no sum, so the lanes must be the items.
         f"{others}{here} = {rows}{here}",
         f"{rows}{here} += {others}{here}",
     )
