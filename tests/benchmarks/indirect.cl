@@ -78,6 +78,31 @@ kernel void back_projection(
     out[i * w + j] = total;
 }
 
+kernel void guarded_projection(
+    IN(float) cosines, IN(float) sines, IN(float) sinogram, OUT(float) out, int h, int w, int angles, int angles2, int bins)
+{
+    CELL;
+    float y = i - h / 2, x = j - w / 2, total = 0.0f;
+    for (int angle = 0; angle < angles; angle++) {
+        int k = (int)(x * cosines[angle] + y * sines[angle] + bins / 2);
+        if (k >= 0 && k < bins)
+            total += sinogram[angle * bins + k];
+    }
+    out[i * w + j] = total;
+}
+
+kernel void interpolate_rows(IN(float) table, IN(float) x, OUT(float) out, int n, int count, int w)
+{
+    ITEM;
+    float total = 0.0f;
+    for (int column = 0; column < w; column++) {
+        float place = x[i * w + column] * (count - 1);
+        int k = clamp((int)place, 0, count - 2);
+        total += table[k] + (place - k) * (table[k + 1] - table[k]);
+    }
+    out[i] = total;
+}
+
 kernel void march_rays(IN(float) density, int steps, OUT(float) out, int h, int w, int side)
 {
     CELL;

@@ -83,6 +83,27 @@ def back_projection(cosines, sines, sinogram, out):
     out[i, j] = total
 
 
+def guarded_projection(cosines, sines, sinogram, out):
+    i, j = ab.index()
+    y, x = F(i - out.shape[0] // 2), F(j - out.shape[1] // 2)
+    total = 0.0
+    for angle in range(sinogram.shape[0]):
+        k = int(x * cosines[angle] + y * sines[angle] + F(sinogram.shape[1] // 2))
+        if 0 <= k < sinogram.shape[1]:
+            total += sinogram[angle, k]
+    out[i, j] = total
+
+
+def interpolate_rows(table, x, out):
+    i = ab.index()
+    total = 0.0
+    for column in range(x.shape[1]):
+        place = x[i, column] * F(len(table) - 1)
+        k = min(max(int(place), 0), len(table) - 2)
+        total += table[k] + (place - F(k)) * (table[k + 1] - table[k])
+    out[i] = total
+
+
 def march_rays(density, steps, out):
     i, j = ab.index()
     z, y, x = 0.0, F(i) * 0.2, F(j) * 0.2
@@ -129,9 +150,9 @@ def bags():
     return work(embedding_bags, (2000, 64), starts, words, uniform((2000, 64)))
 
 
-def projections():
+def projections(body, bins, **options):
     angles = np.linspace(0, np.pi, 60, dtype=F)
-    return work(back_projection, (200, 200), np.cos(angles), np.sin(angles), uniform((60, 300)))
+    return work(body, (200, 200), np.cos(angles), np.sin(angles), uniform((60, bins)), **options)
 
 
 def neighbours():
@@ -151,7 +172,9 @@ INDIRECT_WORKLOADS = {
     "neighbour_energy": neighbours,
     "embedding_bags": bags,
     "interpolate": lambda: work(interpolate, (M,), doubles(1000), doubles(M), out=float),
-    "back_projection": projections,
+    "interpolate_rows": lambda: work(interpolate_rows, (20_000,), uniform(1000), uniform((20_000, 50))),
+    "back_projection": lambda: projections(back_projection, 300),
+    "guarded_projection": lambda: projections(guarded_projection, 200, outliers=0.01),
     "march_rays": lambda: work(march_rays, (200, 200), uniform((64, 64, 64), 0, 0.02), 100, outliers=0.001),
     "sample_image": lambda: work(sample_image, (M,), uniform((256, 256)), uniform(M, 0, 254), uniform(M, 0, 254, 1)),
     "rotate_image": lambda: work(rotate_image, (1000, 1000), uniform((1000, 1000)), F(0.8), F(0.6), outliers=0.001),

@@ -131,7 +131,7 @@ def main():
             ours, theirs = launch_costs(by_hand) if name == "launch" else race(ALL_RACES[name](), by_hand)
             ratios[name] = ours / theirs
             print(
-                f"{name:16} ours {ours * 1e3:9.4f} ms  by hand {theirs * 1e3:9.4f} ms  {ours / theirs:5.2f}x",
+                f"{name:18} ours {ours * 1e3:9.4f} ms  by hand {theirs * 1e3:9.4f} ms  {ours / theirs:5.2f}x",
                 flush=True,
             )
     if "launch" in ratios:

@@ -57,7 +57,9 @@ class _SegmentWriter:
     def _loop(self) -> str:
         self.depth += 1
         counter = self.rng.name("k")
-        loop = self.rng.pick({self.counted: 5, self.counted_by_hand: 2, self.search: 1, self.sliced: 1})(counter)
+        loop = self.rng.pick(
+            {self.counted: 5, self.row_sum: 2, self.counted_by_hand: 2, self.search: 1, self.sliced: 1}
+        )(counter)
         self.depth -= 1
         return loop
 
@@ -72,6 +74,13 @@ class _SegmentWriter:
     def counted(self, counter: str) -> str:
         limits = ("begin, end", "begin, end", "begin + 1, end, 2", "end - 1, begin - 1, -1", "begin, end, n + 1")
         return f"for {counter} in range({self.rng.choice((*limits, 'end - begin'))}):\n{self._body(counter)}"
+
+    def row_sum(self, counter: str) -> str:
+        """Returns a loop that only reads, at an index that it loads, as the product of a sparse row does."""
+        name = self.rng.name("j")
+        arrays = self.rng.sample((self.table, self.table, self.keys, f"{self.table}[n:]"), self.rng.randint(1, 3))
+        terms = " + ".join(f"int({array}[{name}{self.rng.choice(('', '', '', ' + 1', ' - 1'))}])" for array in arrays)
+        return f"for {counter} in range(begin, end):\n    {name} = {self.keys}[{counter}]\n    total += {terms}"
 
     def counted_by_hand(self, counter: str) -> str:
         test = self.rng.choice(("{} < end", "end > {}", f"{{}} < begin + {self.lengths}[i]", "{} <= end - 1"))
@@ -111,6 +120,8 @@ class _SegmentWriter:
         return f"if total % 3 != n:\n{textwrap.indent(line, '    ')}" if self.rng.chance(0.2) else line
 
     def look_up(self, at: str) -> str:
+        if self.rng.chance(0.15):  # It has no check, whatever the float is.
+            return f"total += int({self.table}[min(max(int({self.places}[{at}]), 0), len({self.table}) - 1)])"
         return f"total = (3 * total + int({self.table}[{self._index(at)}])) & 0xFFFF"
 
     def neighbours(self, at: str) -> str:
@@ -123,8 +134,12 @@ class _SegmentWriter:
         return f"{self.own}[i] += {self.rng.choice(('1', f'{self.table}[{self._index(at)}]'))}"
 
     def record(self, at: str) -> str:
-        """Returns a store that may be made twice, but would show if it were made after a fault."""
-        return f"{self.trail}[4 * i + ({at} & 3)] = total"
+        """Returns a store that would show if it were made after a fault, and perhaps a load of what it may change."""
+        lines = [
+            f"{self.trail}[4 * i + ({at} & 3)] = total",
+            f"total += int({self.trail}[4 * i + (({at} + 1) & 3)]) + 1",
+        ]
+        return "\n".join(self.rng.sample(lines, 2) if self.rng.chance(0.4) else lines[:1])
 
     def count(self, at: str) -> str:
         return f"ab.atomic_add({self.tally}, {self._index(at)}, np.int32(total & 7) + 1)"

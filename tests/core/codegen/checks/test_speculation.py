@@ -11,8 +11,7 @@ from anabranch import codegen, ir
 from anabranch.codegen.checks.speculation import attempts, branching, guessing
 from anabranch.codegen.optimise import counted_loops
 from anabranch_conformance.comparing import Case, Setting, check, kernel_for
-from anabranch_conformance.fuzzer import find_disagreement
-from anabranch_conformance.fuzzer.families import Family, segments
+from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 
 
 @pytest.fixture(params=[False, True], ids=["branches", "lockstep"])
@@ -79,6 +78,8 @@ CASES = {
     "a clamp fits an int8": "for k in small[: keys[i]]:\n        total += long[: 200 + keys[i]][k] + part[k]",
     "an update is not repeated": "out[i] += 1\n    total = x[keys[i] - 2]",
     "nor is one in an earlier iteration": "for k in range(4):\n        out[i] += x[keys[k] - i]",
+    "nor a store to what was read": "for k in range(3):\n        v = x[keys[k] - 4 * (k // 2)]\n"
+    "        part[4 * i + k] = 50\n        total += v + part[4 * i + k + 1]",
     "nor one in a loop's head": "while ab.atomic_add(out, i, 1) < x[keys[i] - 2] + 2:\n        total += 1",
     "a search stops at a wrong guess": "while x[total - keys[i]] != 3:\n        total += 1",
     "a float is too large": "total = x[min(int(1e10 * keys[i]), 3) - 1] + x[int(np.floor(keys[i] - 1.5))]",
@@ -119,8 +120,8 @@ def test_generated_kernels_reach_every_kind_of_attempt_and_are_right(prepared, m
 
     for name, (owner, attribute) in PATHS.items():
         monkeypatch.setattr(owner, attribute, counting(name, getattr(owner, attribute)))
-    for seed in range(9):
-        kernel = Family(segments.generate, "").generate(seed, may_fault=seed % 2 == 0, small=True)
+    for seed in range(1, 10):
+        kernel = FAMILIES["segments"].generate(seed, may_fault=seed % 2 == 0, small=True)
         setting = Setting("check,low-thresholds" if seed % 3 else "check")
         assert find_disagreement(dataclasses.replace(kernel, launches=kernel.launches[:1], setting=setting)) is None
     assert set(+reached) == set(PATHS) - (set() if lockstep else {"a clamp"})

@@ -49,14 +49,11 @@ def _head_writes(statement: ir.Statement) -> bool:
 
 
 def _in_order(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
-    """Yield statements at any depth, so that each which can run before another does come before it."""
+    """Yield statements at any depth, so that any three which can run one after another come in that order."""
     for statement in statements:
-        inside = list(ir.Region([statement]).walk())
-        if isinstance(statement, ir.Loop):
-            yield from inside + inside[1:]
-        else:
-            yield statement
-            yield from _in_order([inner for region in statement.regions for inner in region.statements])
+        yield statement
+        inside = [inner for region in statement.regions for inner in region.statements]
+        yield from 3 * list(ir.Region(inside).walk()) if isinstance(statement, ir.Loop) else _in_order(inside)
 
 
 class _Attempts(GuessBrancher):
@@ -84,16 +81,15 @@ class _Attempts(GuessBrancher):
             guesses = self._guesses_in(statements[:1])
             count = self._repeatable(statements) if guesses else 0
             run, statements = statements[: max(count, 1)], statements[max(count, 1) :]
+            self._is_in_attempt = True
             if count and _helps(self._guesses_in(run)):
-                self._is_in_attempt = True
                 self._attempt(run, {*uses_within(statements), *region.yields, *self._kept})
-                self._is_in_attempt = False
             elif _helps(guesses) and isinstance(loop := run[0], ir.Loop) and self._is_resumable(loop):
-                self._is_in_attempt = True
                 self._attempt_loop(loop)
-                self._is_in_attempt = False
             else:
+                self._is_in_attempt = False
                 super().splice(ir.Region(run))
+            self._is_in_attempt = False
         return self.get_all(region.yields)
 
     def _guesses_in(self, statements: list[ir.Statement]) -> set[ir.Statement]:
@@ -112,12 +108,8 @@ class _Attempts(GuessBrancher):
                 if isinstance(statement, ir.Check):
                     checks.add(statement)
                 is_too_long = len(checks) > self.kernel.threshold(*_MOST_CHECKS)
-                if (
-                    synchronises
-                    or is_too_long
-                    or _head_writes(statement)
-                    or (is_committed and statement in self._guessable)
-                ):
+                is_too_late = is_committed and statement in self._guessable
+                if synchronises or is_too_long or is_too_late or _head_writes(statement):
                     return count
                 has_read_what_changes |= reads is None or any(map(self._writes.may_change, reads))
                 is_committed |= has_read_what_changes and writes != ()

@@ -14,32 +14,40 @@ _KEEPS_SIZE = ir.COMPARISONS | set(map(Opcode, ("add", "sub", "mul", "wrap", "co
 
 
 def guessable(body: ir.Region) -> set[ir.Statement]:
-    """Return the checks, the counted loops that hold one, and the operations behind those that a guess cheapens."""
-    found: set[ir.Statement] = set()
-    pending: list[ir.Value] = []
-    for statement in body.walk():
-        if isinstance(statement, ir.Check):
-            found.add(statement)
-            pending += [part for part, _ in conjuncts(statement.condition, True)]
-        elif isinstance(statement, ir.For) and any(isinstance(inner, ir.Check) for inner in statement.body.walk()):
-            found.add(statement)
-            pending += statement.args[:2]
-    seen: set[ir.Value] = set()
+    """Return the checks, the counted loops that hold one, and the operations on indices that a guess makes cheaper."""
+    checks = [statement for statement in body.walk() if isinstance(statement, ir.Check)]
+    loops = [statement for statement in body.walk() if isinstance(statement, ir.Loop)]
+    counted = [loop for loop in loops if isinstance(loop, ir.For) and not set(loop.body.walk()).isdisjoint(checks)]
     # The variable of a loop that counts down is `-1 - counter`, and so is its start.
-    falling = {loop.counter for loop in found if isinstance(loop, ir.For) and operands_of(loop.start, Opcode.SUB)}
+    falling = {loop.counter for loop in counted if operands_of(loop.start, Opcode.SUB)}
+    found: set[ir.Statement] = {*checks, *counted}
+    tested = [part for check in checks for part, _ in conjuncts(check.condition, True)]
+    for op in _sources([*tested, *(limit for loop in counted for limit in loop.args[:2])]):
+        is_wrap = _is_plain_wrap(op, falling)
+        if is_wrap or _clips_slice(op) or _is_long_cast(op):
+            found.add(op)
+        if is_wrap and (floor := _floor_under(op.args[0])):
+            found.add(floor)
+    # A clamp or a branch may leave an index no check. Its cast is still worth a guess if a loop repeats it.
+    repeated = set(ir.Region([*loops]).walk())
+    indices = [access.index for access in repeated if isinstance(access, ir.Access)]
+    return found | {op for op in _sources(indices) if op in repeated and _is_long_cast(op)}
+
+
+def _sources(pending: list[ir.Value]) -> set[ir.Op]:
+    """Return the operations that these integers or comparisons are made by, as far back as `_KEEPS_SIZE` leads."""
+    found: set[ir.Op] = set()
     while pending:
         value = pending.pop()
-        if value in seen or not isinstance(value, ir.Op):
-            continue
-        seen.add(value)
-        is_wrap = _is_plain_wrap(value, falling)
-        if is_wrap or _clips_slice(value) or (value.opcode is Opcode.SATURATE and value.type is Type.I64):
+        if isinstance(value, ir.Op) and value not in found:
             found.add(value)
-        if is_wrap and (floor := _floor_under(value.args[0])):
-            found.add(floor)
-        if value.opcode in _KEEPS_SIZE and not value.args[-1].type.is_float:
-            pending += value.args
+            if value.opcode in _KEEPS_SIZE and not value.args[-1].type.is_float:
+                pending += value.args
     return found
+
+
+def _is_long_cast(op: ir.Op) -> bool:
+    return op.opcode is Opcode.SATURATE and op.type is Type.I64
 
 
 def _is_plain_wrap(value: ir.Value, falling: Set[ir.Value] = frozenset()) -> bool:

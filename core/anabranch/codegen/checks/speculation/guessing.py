@@ -126,15 +126,14 @@ class _Guesser(Simplifier):
         return self.convert(number, Type.I32)
 
     def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
-        if old not in self.chosen:
-            return super().rewrite_for(old)
-        limits = self.get_all(old.args[:2])
+        """Rewrite a counted loop to one loop, in 32 bits if it can be."""
+        limits, is_chosen = self.get_all(old.args[:2]), old in self.chosen
         for limit in limits:
-            if not (fits(self.facts.bounds(limit), Type.I32) or isinstance(limit, ir.Const)):
+            if is_chosen and not (fits(self.facts.bounds(limit), Type.I32) or isinstance(limit, ir.Const)):
                 self.guess_within(limit, ir.NARROW_LIMIT)
         is_short = all(fits(self.facts.bounds(limit), Type.I32) for limit in limits)
         clamped: dict[ir.Statement, ir.Value] = {}
-        if old.proceed is None:  # A loop that breaks may have limits that it never comes near.
+        if is_chosen and old.proceed is None:  # A loop that breaks may have limits that it never comes near.
             clamped = _LoopBounds(self, old).settle(may_clamp=self._lockstep and is_short and _only_reads(old))
         self._highest.update(clamped)
         start, stop = (self.convert(limit, Type.I32 if is_short else limit.type) for limit in limits)
