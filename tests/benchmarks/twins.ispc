@@ -152,6 +152,21 @@ export void greyscale(U uint8 rgb[], U uint8 out[], U int h, U int w) {
     }
 }
 
+export void greyscale_2(U uint8 rgb[], U uint8 out[], U int h, U int w) {
+    for (U int i = 0; i < h * w; i++)
+        out[i] = (77 * (U int)rgb[3 * i] + 150 * (U int)rgb[3 * i + 1] + 29 * (U int)rgb[3 * i + 2]) >> 8;
+}
+
+// One gather of words in place of three of bytes. The last word would end past the image.
+export void greyscale_3(U uint8 rgb[], U uint8 out[], U int h, U int w) {
+    U int last = h * w - 1;
+    foreach (i = 0 ... last) {
+        uint32 pixel = *(U uint32 *)(rgb + 3 * i);
+        out[i] = (77 * (pixel & 255) + 150 * (pixel >> 8 & 255) + 29 * (pixel >> 16 & 255)) >> 8;
+    }
+    greyscale_2(rgb + 3 * last, out + last, 1, 1);
+}
+
 export void blend(U uint8 a[], U uint8 b[], U uint8 alpha[], U uint8 out[], U int n) {
     foreach (i = 0 ... n) {
         uint16 share = alpha[i];

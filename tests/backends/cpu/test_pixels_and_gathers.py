@@ -9,8 +9,7 @@ import pytest
 from test_vectoriser import fenced
 
 import anabranch as ab
-from anabranch_conformance.fuzzer import find_disagreement
-from anabranch_conformance.fuzzer.families import Family, gathers, pixels
+from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.emit import gathered_records, loads_stores, short_integers
 from anabranch_cpu.compiler.plan import byte_arithmetic, flatten
 from anabranch_cpu.compiler.plan.check_elimination import speculation
@@ -30,8 +29,8 @@ PATHS = {
     "ragged rows": (RaggedRowBuilder, "_staged_body"),
 }
 KERNELS = [
-    *((gathers, seed, arch) for seed, arch in ((1, "avx512"), (2, "avx2"), (4, "avx512"), (20, "avx512"))),
-    *((pixels, seed, arch) for seed, arch in ((10, "avx2"), (13, "avx512"), (27, "aarch64"), (37, "avx512"))),
+    *(("gathers", seed, arch) for seed, arch in ((1, "avx512"), (2, "avx2"), (4, "avx512"), (20, "avx512"))),
+    *(("pixels", seed, arch) for seed, arch in ((10, "avx2"), (13, "avx512"), (27, "aarch64"), (37, "avx512"))),
 ]
 
 
@@ -58,7 +57,7 @@ def test_generated_kernels_reach_every_path_and_are_right(monkeypatch):
     for family, seed, arch in KERNELS:
         shape = Processor.named(arch)._replace(triple=host.triple, cpu=host.cpu, features=host.features)
         monkeypatch.setattr(Processor, "of", lambda target, shape=shape: shape)
-        kernel = Family(family.generate, "").generate(seed, may_fault=seed % 3 == 0)
+        kernel = FAMILIES[family].generate(seed, may_fault=seed % 3 == 0)
         checking = replace(kernel.setting, optimiser="check,low-thresholds")
         assert find_disagreement(replace(kernel, setting=checking)) is None
     assert set(+reached) | {"a small table"} == set(PATHS)

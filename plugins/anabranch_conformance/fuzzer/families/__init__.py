@@ -16,11 +16,13 @@ from anabranch_conformance.fuzzer.families import (
     edges,
     everyday_python,
     exits,
+    gathers,
     group_kernels,
     hazards,
     idioms,
     kernels,
     mutants,
+    pixels,
     products,
     reductions,
     rows,
@@ -89,6 +91,8 @@ FAMILIES = {
         Family(segments.generate, "test_generated_segments", fewest=1),
         Family(windows.generate, "test_generated_windows", weight=1, fewest=1),
         Family(rows.generate, "test_generated_rows", fewest=1),
+        Family(pixels.generate, "test_generated_pixels", weight=2, fewest=1),
+        Family(gathers.generate, "test_generated_gathers", weight=2, fewest=1),
     )
 }
 """Every family, by name. The order is that of their rules, and decides what each seed of the long run gives."""
