@@ -81,7 +81,7 @@ def _sort_segments(keys: Any, segments: Any, tables: Any, ranking: ab.Const[Rank
         ab.barrier()
 
 
-def _start_of(row: int) -> int:
+def _start_of(row: int) -> Any:
     """Where a row starts in its table. Gaps keep rows that are a power of two apart from sharing a set of the cache.
 
     For rows that have no bits in common, the start of their sum is the sum of their starts.

@@ -38,7 +38,8 @@ def planned(algorithm: Algorithm) -> Algorithm:
     @functools.wraps(algorithm)
     def call(*args: Any, **options: Any) -> Array:
         arrays: list[Any] = []
-        parts, context = [*options], None
+        parts: list[Hashable] = [*options]
+        context = None
         for value in (*args, *options.values()) if options else args:
             kind = type(value)
             if kind is Array:

@@ -225,9 +225,7 @@ class _PlanWriter:
             self.lines.append(f"args = {name(CopyCommand)}({ends}, {name(step.nbytes)})")
         else:
             buffers, params = listed(f"b{n}" for n in step.buffers), self.number(step.nbytes)
-            self.lines.append(
-                f"args = grid, buffers, params = {name(step.grid)}, {buffers}, {self.number(step.nbytes)}"
-            )
+            self.lines.append(f"args = grid, buffers, params = {name(step.grid)}, {buffers}, {params}")
             if is_host_addressed(self.trace.engine.driver) and type(step.command) is LoadedKernel and not self.on_host:
                 first = f"if not {name(run_inline)}(engine, {command}, {writes}, site, grid, buffers, params): "
         self.lines.append(f"{first}batch = {name(submit)}(engine, {command}, {reads}, {writes}, site, args)")

@@ -61,7 +61,7 @@ class Ranking(NamedTuple):
 
     @property
     def signed(self) -> DType:
-        return np.dtype(_integers_for(self.dtype)[0])
+        return np.dtype(np.int64 if self.dtype.itemsize == 8 else np.int32)
 
     def of_nan(self) -> Any:
         return self.dtype.type(np.inf).view(self.signed) + 1
