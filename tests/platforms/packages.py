@@ -83,4 +83,6 @@ def install_project(site, version, tags, *others):
         call(*pip, "wheel", "--no-deps", "--wheel-dir", scratch, PROJECT)
         (wheel,) = Path(scratch).iterdir()
         options = ["--target", site, "--only-binary", ":all:", "--python-version", version, "--no-warn-conflicts"]
+        if version != "{}.{}".format(*sys.version_info):
+            options.append("--no-compile")  # The bytecode would be for this Python.
         call(*pip, "install", *options, *(f"--platform={tag}" for tag in tags), f"{wheel}[conformance]", *others)

@@ -75,7 +75,9 @@ def main(name, folder, *arguments):
         succeeds([python, "-m", "anabranch", "conformance", device, *options], folder),
     ]
     if platform.tests and (not arguments or "--whole" in arguments):
-        results.append(succeeds([python, "-m", "pytest", "-q", *platform.tests.split()], PROJECT))
+        # To load our plugin by its entry point, pytest would rewrite the whole library, which is slow when emulated.
+        plugins = ["--disable-plugin-autoload", "-p", "hypothesispytest"]
+        results.append(succeeds([python, "-m", "pytest", "-q", *plugins, *platform.tests.split()], PROJECT))
     return 0 if all(results) else 1
 
 
