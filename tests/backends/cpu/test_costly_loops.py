@@ -43,6 +43,7 @@ def test_a_bilateral_filter_has_one_copy_of_each_exp_on_a_path(tables):
     assert tables == [49]
     # Each exp takes one absolute value. The fast path has two vectors, and the general path has one.
     assert source.count("call <8 x float> @llvm.fabs") == 3
+    assert source.count("call float @llvm.fabs") == 1  # Both paths read one table.
 
 
 def test_a_loop_over_the_fields_of_a_record_is_still_unrolled():

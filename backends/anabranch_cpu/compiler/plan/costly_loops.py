@@ -7,9 +7,10 @@ function of the counters alone, such as the weight of a tap, is computed ahead o
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from anabranch.spi import codegen, ir
@@ -76,7 +77,7 @@ def _find_dependences(region: ir.Region, changes_in: defaultdict[ir.Value, Loops
             changes_in[value] = loops
 
 
-@dataclass
+@dataclass(eq=False)
 class _Nest:
     """Operations that depend on the counters of the same loops, and on nothing else inside their item loop."""
 
@@ -87,33 +88,49 @@ class _Nest:
     wanted: list[ir.Op] = field(default_factory=list)
     """The operations that each get a table."""
 
+    @functools.cached_property
+    def key(self) -> Hashable:
+        """A value that is equal for nests whose tables would be, as those of two paths are."""
+        numbers = {value: at for at, value in enumerate([*(loop.counter for loop in self.loops), *self.steps])}
+
+        def keys(values: Sequence[ir.Value]) -> Hashable:
+            return tuple(repr(each) if isinstance(each, ir.Const) else numbers.get(each, each) for each in values)
+
+        steps = tuple((op.opcode, op.type, op.exact, keys(op.args)) for op in self.steps)
+        return tuple(keys((loop.start, loop.stop)) for loop in self.loops), steps, keys(self.wanted)
+
 
 def tabulate(kernel: ir.Kernel) -> ir.Kernel:
     """Replaces maths functions of nothing but the counters of short loops by tables, which are filled beforehand."""
-    nests: dict[ir.Statement, list[_Nest]] = {}
-    for *around, loop in _main_loops(kernel.body, ()):
-        for nest, is_guarded in _nests(loop):
-            inputs = {arg for op in nest.steps for arg in op.args} - {*nest.steps, *(s.counter for s in nest.loops)}
-            place = next(outer for outer in (*around, loop) if inputs.isdisjoint(_defined_in(outer)))
-            # Few items may pass a guard, so its table pays only if that is filled once.
-            if not is_guarded or place is (*around, loop)[0]:
-                nests.setdefault(place, []).append(nest)
-    if not nests:
+    fills: dict[ir.Statement, list[_Nest]] = {}
+    reads: list[tuple[_Nest, _Nest]] = []
+    for loops, is_main in sorted(_item_loops(kernel.body, ()), key=lambda found: not found[1]):
+        for nest, is_guarded in _nests(loops[-1]) if is_main or fills else ():
+            filled = next((each for loop in loops for each in fills.get(loop, ()) if each.key == nest.key), None)
+            if not filled and is_main:
+                inputs = {arg for op in nest.steps for arg in op.args} - {*nest.steps, *(s.counter for s in nest.loops)}
+                place = next(loop for loop in loops if inputs.isdisjoint(_defined_in(loop)))
+                # Few items may pass a guard, so its table pays only if that is filled once.
+                if not is_guarded or place is loops[0]:
+                    fills.setdefault(place, []).append(filled := nest)
+            if filled:
+                reads.append((nest, filled))
+    if not fills:
         return kernel
-    kernel = _Tabulator(kernel, nests).run()
+    kernel = _Tabulator(kernel, fills, reads).run()
     codegen.remove_dead_code(kernel.body)
     return kernel
 
 
-def _main_loops(region: ir.Region, around: tuple[ir.Loop, ...]) -> Iterator[tuple[ir.Loop, ...]]:
-    """Yields each item loop that runs the bulk of the items, after the loops that enclose it."""
+def _item_loops(region: ir.Region, around: tuple[ir.Loop, ...]) -> Iterator[tuple[tuple[ir.Loop, ...], bool]]:
+    """Yields each item loop that has a maths function, after the loops that enclose it, and whether it is main."""
     for statement in region.statements:
         if isinstance(statement, ir.For) and isinstance(statement.schedule, ItemSchedule):
-            if statement.schedule.is_main and any(map(_is_maths, statement.body.walk())):
-                yield *around, statement
+            if any(map(_is_maths, statement.body.walk())):
+                yield (*around, statement), statement.schedule.is_main
         else:
             for inner in statement.regions:
-                yield from _main_loops(inner, (*around, statement) if isinstance(statement, ir.Loop) else around)
+                yield from _item_loops(inner, (*around, statement) if isinstance(statement, ir.Loop) else around)
 
 
 def _defined_in(loop: ir.Loop) -> set[ir.Value]:
@@ -159,17 +176,23 @@ def _entries(loops: Sequence[ir.For]) -> int:
 
 
 class _Tabulator(codegen.Rewriter):
-    """Copies a plan, fills the tables of each nest ahead of the loop that it is listed under, and reads them."""
+    """Copies a plan, and fills tables ahead of the loops in `fills`. Each pair of `reads` is a reader and a filler."""
 
-    def __init__(self, kernel: ir.Kernel, nests: dict[ir.Statement, list[_Nest]]) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, fills: dict[ir.Statement, list[_Nest]], reads: list[tuple[_Nest, _Nest]]
+    ) -> None:
         super().__init__(kernel)
-        self._nests = nests
+        self._fills = fills
         self._tables: dict[ir.Op, tuple[ir.Memory, _Nest]] = {}
+        for nest, filled in reads:
+            for op, first in zip(nest.wanted, filled.wanted, strict=True):
+                if op is first:
+                    self._tables[op] = self.allocate(ir.Space.SHARED, op.type, _entries(nest.loops), "weights"), nest
+                else:
+                    self._tables[op] = self._tables[first][0], nest
 
     def rewrite(self, old: ir.Statement) -> None:
-        for nest in self._nests.get(old, ()):
-            for op in nest.wanted:
-                self._tables[op] = self.allocate(ir.Space.SHARED, op.type, _entries(nest.loops), "weights"), nest
+        for nest in self._fills.get(old, ()):
             self._fill(nest, nest.loops)
         super().rewrite(old)
 
