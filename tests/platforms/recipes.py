@@ -3,6 +3,7 @@
 A recipe takes a folder that it may fill, and gives the command that starts a Python which has the project.
 """
 
+import compileall
 import os
 import shlex
 import shutil
@@ -45,6 +46,7 @@ def aarch64(folder):
     qemu = unpack_debian(folder / "qemu", "qemu-user-static") / "usr/bin/qemu-aarch64-static"
     root = unpack_debian(folder / "root", "python3", "libstdc++6", "zlib1g", architecture="arm64")
     python = (root / "usr/bin/python3").resolve()
+    compileall.compile_dir(root / "usr/lib" / python.name, quiet=2)  # Emulated, it would take ten times as long.
     tags = [f"manylinux{glibc}_aarch64" for glibc in ("_2_28", "_2_27", "2014")]
     install_project(root / "usr/lib/python3/dist-packages", python.name.removeprefix("python"), tags)
     # With this script as `sys.executable`, child processes are emulated too.
