@@ -69,6 +69,7 @@ RACES = {
     "transpose": lambda: work(wider.transpose, SQUARE, uniform(SQUARE)),
     "gaussian_blur": lambda: work(headline.gaussian_blur, SQUARE, uniform((5, 5)), integers(SQUARE, 256, np.uint8)),
     "box_filter": lambda: work(wider.box_filter, SQUARE, uniform(SQUARE), 3),
+    "bilateral": lambda: work(wider.bilateral, SQUARE, uniform(SQUARE), 3),
     "fir": lambda: work(wider.fir, (N,), uniform(N + 63), uniform(64)),
     "row_sums": lambda: work(wider.row_sums, (256,), uniform((256, 200))),
     "matmul": lambda: work(headline.matmul, SQUARE, uniform(SQUARE), uniform(SQUARE, seed=1)),

@@ -179,3 +179,20 @@ KERNEL gray_scott(IN u, IN v, OUT out, int h, int w)
     float around = u[(i + h - 1) % h * w + j] + u[(i + 1) % h * w + j] + u[i * w + (j + w - 1) % w] + u[i * w + (j + 1) % w];
     out[at] = u[at] + 0.16f * (around - 4.0f * u[at]) - u[at] * v[at] * v[at] + 0.035f * (1.0f - u[at]);
 }
+
+KERNEL bilateral(IN image, int radius, OUT out, int h, int w)
+{
+    int i = Y, j = X;
+    if (i >= h || j >= w)
+        return;
+    float centre = image[i * w + j], total = 0.0f, weights = 0.0f;
+    for (int di = -radius; di <= radius; di++)
+        for (int dj = -radius; dj <= radius; dj++)
+            if (i + di >= 0 && i + di < h && j + dj >= 0 && j + dj < w) {
+                float near = image[(i + di) * w + j + dj], change = near - centre;
+                float weight = expf(-50.0f * change * change - 0.1f * (di * di + dj * dj));
+                total += weight * near;
+                weights += weight;
+            }
+    out[i * w + j] = total / weights;
+}

@@ -337,7 +337,8 @@ class Launch:
 
     def atoms(self, to, address, value=None):
         cells, first, _ = self._cells(address)
-        assert to == "RZ" and ("ADD" in self.flags or "INC" in self.flags)
+        assert to == "RZ"
+        assert "ADD" in self.flags or "INC" in self.flags
         np.add.at(cells, first, np.broadcast_to(U32(1) if value is None else self.bits(value), self.on.shape)[self.on])
 
 

@@ -29,8 +29,10 @@ STATEMENTS = (
     "            high = middle - 1\n    y[{at}] = table[high]",
     "step, total = j, 1\n    while step > 0 and total > 0:\n        step //= 2\n        total = total * 70000 - step\n"
     "    out[{at}] = table[total % 7]",
+    "reach = keys[{at}] * shift**19 if j % 2 else shift\n"
+    "    for k in range(max(j - reach, 0), min(j + reach, len(table))):\n        y[{at}] = table[k]",
 )
-PAIRS = (0, 2), (1,), (3, 4), (5, 10), (6, 7), (8, 9, 12), (14, 15, 16)
+PAIRS = (0, 2), (1,), (3, 4), (5, 10), (6, 7), (8, 9, 12), (14, 15, 16, 17)
 """The statements of the first kernels, which are all that CI has time for."""
 
 

@@ -33,7 +33,9 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     """The binary of a prepared kernel."""
     source, compiled = print_entries(kernel, target)
     # What may be fused is written as fma, so that the compiler has no choices to make.
-    built = build(source, target, ["--fmad=false", *(_FAST if kernel.math == "fast" else ())])
+    options = ["--fmad=false", *(_FAST if kernel.math == "fast" else ())]
+    # Without the declarations of textures and of the device's runtime, which generated code never uses, it is quicker.
+    built = build(source, target, options + ["--minimal"] * (nvrtc.getVersion() >= (12, 4)))
     if built.code is None:
         raise ab.CompileError(f"NVRTC could not build {kernel.name!r}", code="cuda-refused", note=built.log)
     compiled = compiled._replace(code=built.code, private_bytes=_private_bytes(kernel))

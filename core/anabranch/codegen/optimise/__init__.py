@@ -10,7 +10,7 @@
 | `licm.py` | Moves invariant work out of loops |
 | `unrolling.py` | Unrolls short loops over tables and private arrays |
 | `scalar_replacement.py` | Turns small private arrays into values |
-| `carried_bounds.py` | Bounds what a `while` loop carries, by induction |
+| `carried_bounds.py` | Bounds what a `while` loop carries, and the limits of a counted one |
 | `narrowing.py` | Computes 64-bit integers in 32 bits |
 
 Checks that only a launch's parameters can prove are dropped later, in `codegen/checks/`.

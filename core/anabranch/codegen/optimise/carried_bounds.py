@@ -1,15 +1,17 @@
-"""The pass "bound-carried", which bounds the integers that a `While` loop carries, so that they can be narrowed.
+"""The pass "bound-carried", which bounds the integers that loops carry and count, so that they can be narrowed.
 
-It guesses bounds, such as those of an index for the two ends of a binary search, and simplifies the kernel under them.
-If every loop starts and ends an iteration within its guesses, they hold by induction. If not, it tries wider ones.
+For a `While` loop it guesses bounds, such as those of an index for the two ends of a binary search, and simplifies the
+kernel under them. If every loop starts and ends an iteration within its guesses, they hold by induction. If not, it
+tries wider ones. A `For` loop's limits are clamped to its counter's bounds, which changes only a range that is empty.
 """
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 from anabranch import ir
-from anabranch.codegen.analysis.intervals import hull, static_bounds
+from anabranch.codegen.analysis.intervals import fits, hull, static_bounds
 from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.optimise.simplifier import Simplifier
 
@@ -29,8 +31,10 @@ def bound_carried(kernel: ir.Kernel) -> ir.Kernel:
         for variable, init in zip(loop.carried, loop.inits, strict=True)
         if variable.type is ir.Type.I64 and not variable.bounds and (guess := _guess(static_bounds(init)))
     }
-    for _ in range(_MOST_ROUNDS):
-        if not guesses:
+    has_long_limits = any(map(_short_count, statements))
+    for rounds_left in range(_MOST_ROUNDS, -1, -1):
+        guesses = guesses if rounds_left else {}
+        if not (guesses or has_long_limits):
             break
         attempt = _Attempt(kernel, guesses)
         bounded = attempt.run()
@@ -40,6 +44,15 @@ def bound_carried(kernel: ir.Kernel) -> ir.Kernel:
             return bounded
         guesses = wider
     return kernel
+
+
+def _short_count(loop: ir.Statement) -> ir.Bounds | None:
+    """Return the least start and the greatest stop of a loop, if they fit in 32 bits and yet a limit may not."""
+    if not isinstance(loop, ir.For):
+        return None
+    start, stop = static_bounds(loop.start), static_bounds(loop.stop)
+    is_short = start[0] <= stop[1] and fits((start[0], stop[1]), ir.Type.I32)
+    return (start[0], stop[1]) if is_short and not fits(hull(start, stop), ir.Type.I32) else None
 
 
 def _guess(reach: ir.Bounds) -> ir.Bounds | None:
@@ -61,6 +74,13 @@ class _Attempt(Simplifier):
         self._note(old.carried, self.get_all(old.inits))
         results = zip(old.carried, super().rewrite_while(old), strict=True)
         return [self.claim(result, self._guesses.get(variable, result.bounds)) for variable, result in results]
+
+    def rewrite_for(self, old: ir.For) -> Sequence[ir.Value]:
+        if bounds := _short_count(old):
+            limits = self.min(self.get(old.start), bounds[1]), self.max(self.get(old.stop), bounds[0])
+            old = copy.copy(old)
+            old.args = (*limits, *old.args[2:])
+        return super().rewrite_for(old)
 
     def fresh(self, olds: Sequence[ir.Variable]) -> list[ir.Variable]:
         news = [ir.Variable(old.type, self._guesses.get(old, old.bounds)) for old in olds]
