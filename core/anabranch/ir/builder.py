@@ -63,7 +63,7 @@ class Builder:
         was defined.
         """
         statements = self.current.statements
-        if statements and (value is statements[-1] or value in statements[-1].defines()):
+        if statements and value in statements[-1].defines():
             value.bounds = bounds
         return value
 

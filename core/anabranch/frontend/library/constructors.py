@@ -10,7 +10,6 @@ import inspect
 from types import FunctionType
 from typing import Any
 
-from anabranch.frontend.library import enum_calls
 from anabranch.frontend.library.parameters import bind
 from anabranch.frontend.model import records, stand_ins, user_classes
 from anabranch.frontend.model.dependencies import MISSING
@@ -53,6 +52,8 @@ def _make(cx: Translator, cls: _TupleClass, /, iterable: Symbolic) -> Symbolic:
 def construct(cx: Translator, cls: type, args: list[Symbolic], named: Named) -> Symbolic | None:
     """The result of calling a class, or None if a kernel can make no instance of it."""
     if issubclass(cls, enum.Enum):
+        from anabranch.frontend.library import enum_calls
+
         return enum_calls.look_up(cx, cls, args, named)
     is_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
     if not (is_tuple or records.is_record(cls)):

@@ -37,9 +37,9 @@ _ABOUT_DTYPES = {id(callee): callee for callee in python_builtins.ABOUT_DTYPES}
 
 def _seldom_used() -> Iterator[Mapping[object, Handler]]:
     """The other tables of handlers, each imported as it is reached."""
-    from anabranch.frontend.library import number_functions
+    from anabranch.frontend.library import list_methods, number_functions
 
-    yield number_functions.FUNCTIONS
+    yield from (list_methods.FUNCTIONS, number_functions.FUNCTIONS)
     from anabranch.frontend.library import atomics
 
     yield atomics.FUNCTIONS

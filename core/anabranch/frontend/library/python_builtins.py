@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from anabranch import dtypes
-from anabranch.frontend.library import folds, iterables, list_methods
+from anabranch.frontend.library import folds, iterables
 from anabranch.frontend.model.descriptions import describe_object
 from anabranch.frontend.numbers import arithmetic, promotion
 from anabranch.frontend.numbers.representation import Number, Scalar, plain
@@ -138,7 +138,6 @@ FUNCTIONS: dict[object, Handler] = {
     **_operator_functions(),
     **iterables.FUNCTIONS,
     **folds.FUNCTIONS,
-    **list_methods.FUNCTIONS,
     operator.not_: _not,
     len: _len,
     abs: _unary("abs"),

@@ -11,7 +11,7 @@ from anabranch.codegen import Target
 from anabranch.codegen.optimise.constant_folding import evaluate
 from anabranch.errors import CompileError, Location, UnsupportedError
 from anabranch.frontend import limits
-from anabranch.frontend.model import axes, print_lowering
+from anabranch.frontend.model import axes
 from anabranch.frontend.model.dependencies import Dependencies
 from anabranch.frontend.model.signature import Options, Path
 from anabranch.ir import folding
@@ -85,6 +85,8 @@ class Emitter(ir.KernelBuilder):
     def finish(self) -> ir.Kernel:
         self.fields += self._axis_fields
         if self.prints:
+            from anabranch.frontend.model import print_lowering
+
             self.lines = print_lowering.lower_prints(self, self.target.debug)
         return super().finish()
 
