@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from anabranch.spi import ir
-from anabranch_cpu.compiler.emit.lanes import Lanes, scalar_type, stored_type
+from anabranch_cpu.compiler.emit.lanes import scalar_type, stored_type
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.plan_ir import TileCopy
 
@@ -36,26 +36,12 @@ def emit_tile_copy(values: ValueMap, copy: TileCopy, bases: Mapping[ir.Memory, s
         rows = [row(f.value(f"add i64 {first_lane}, {lane}")) for lane in range(lanes.count)]
         columns = [f.offset(vector, tile, place * lanes.parts) for place in range(lanes.count)]
         for address, _ in rows:
-            ahead = "ptr", f.offset("i8", address, _PREFETCHED_BYTES)
-            f.call("void", "llvm.prefetch.p0", ahead, ("i32", "0"), ("i32", "3"), ("i32", "1"))
+            f.prefetch(f.offset("i8", address, _PREFETCHED_BYTES))
         if copy.is_load:
-            loaded = _transposed(lanes, vector, [lanes.masked_load(kind, *where) for where in rows])
+            loaded = lanes.transposed(vector, [lanes.masked_load(kind, *where) for where in rows])
             for value, address in zip(loaded, columns, strict=True):
                 f.store(vector, value, address)
         else:
-            stored = _transposed(lanes, vector, [f.load(vector, address) for address in columns])
+            stored = lanes.transposed(vector, [f.load(vector, address) for address in columns])
             for value, (address, exists) in zip(stored, rows, strict=True):
                 lanes.masked_store(kind, value, address, exists)
-
-
-def _transposed(lanes: Lanes, vector: str, rows: list[str]) -> list[str]:
-    """Transposes a square of vectors, by swapping the off-diagonal blocks of each size in turn."""
-    size, rows, block = lanes.count, list(rows), 1
-    while block < size:
-        upper = [size + at - block if at & block else at for at in range(size)]
-        lower = [size + at if at & block else at + block for at in range(size)]
-        for row in (row for row in range(size) if not row & block):
-            one, other = rows[row], rows[row + block]
-            rows[row], rows[row + block] = (lanes.shuffle(vector, one, order, other) for order in (upper, lower))
-        block *= 2
-    return rows

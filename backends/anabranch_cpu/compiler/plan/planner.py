@@ -12,9 +12,10 @@ from anabranch_cpu.compiler.plan import cache_blocking, cost_model
 from anabranch_cpu.compiler.plan.contractions.blocking import choose_blocking
 from anabranch_cpu.compiler.plan.counted_loops import counted_loop, strip_mined
 from anabranch_cpu.compiler.plan.deferred_atomics import deferrable_atomics
-from anabranch_cpu.compiler.plan.flatten import flatten_short_rows
+from anabranch_cpu.compiler.plan.flatten import flatten_short_rows, join_packed_rows
 from anabranch_cpu.compiler.plan.group_loops import GroupBuilder
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
+from anabranch_cpu.compiler.plan.ragged_rows.builder import row_builder
 from anabranch_cpu.compiler.plan.row_loops import RowBuilder
 from anabranch_cpu.compiler.plan_ir import ItemCheck, Plan
 from anabranch_cpu.processors import Processor
@@ -30,8 +31,9 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
     if kernel.group is None:
         builder = PlanBuilder(kernel)
         builder.splice(_hoist_launch_invariants(kernel.body))
-        row = RowBuilder(builder, kernel.body, kernel.index[-1], processor)
         extents = [*kernel.grid[:-1], builder.mul(kernel.grid[-1], merged)]
+        extents = extents if blocking or merged > 1 else join_packed_rows(builder, extents)
+        row = row_builder(builder, kernel.body, kernel.index[-1], processor)
         columns = cache_blocking.block_columns(builder, kernel, extents[-1]) if kernel.optimise else None
         if blocking:
             blocking.build(builder, begin, end, lambda: _walk(row, extents, begin, end, columns))
