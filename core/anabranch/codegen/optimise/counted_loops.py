@@ -44,8 +44,9 @@ class _LoopCounter(Rewriter):
         position = _counter_position(old)
         if position is None:
             return super().rewrite_while(old)
-        self.splice(ir.Region([statement for statement in old.head.statements if statement is not old.condition]))
         inits = self.get_all(old.inits)
+        self.bind(old.carried, inits)
+        self.splice(old.head)  # Only its comparison differs between iterations.
         start, stop = inits[position], self.get(operands_of(old.condition, Opcode.LT)[1])
 
         def body(counter: ir.Value, *carried: ir.Value) -> Sequence[ir.Value]:

@@ -40,7 +40,7 @@ class GuessBrancher(Rewriter):
                 holds, rest = self._merged_guesses(statements[position:])
             elif any(map(_has_guess, statement.regions)):
                 self.where = statement.where
-                holds, rest = self._try_nested(statement), statements[position + 1 :]
+                holds, rest = self._try_nested(statement), [*statements[position + 1 :]]
             else:
                 self.splice(ir.Region([statement]))
                 continue
