@@ -74,7 +74,7 @@ class Joiner:
                     pair = (cells, number), (statement.memory, place)
                     source, target = pair if statement.is_store else pair[::-1]
                     self.execute(value := ir.Load(*source))
-                    self.execute(ir.Store(*target, value))
+                    self.execute(ir.Store(target[0], target[1], value))
                 return None
 
         return codegen.Pass("join-accesses", lambda kernel, _: self._join(kernel), optional=True, interpreter=Vectors)

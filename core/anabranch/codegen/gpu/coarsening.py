@@ -16,7 +16,8 @@ from anabranch.codegen.gpu.hot_path import hot_path
 from anabranch.codegen.passes import Pass
 from anabranch.codegen.rewriter import Rewriter
 
-_TRUE, _FALSE = ir.Const(True, ir.Type.BOOL), ir.Const(False, ir.Type.BOOL)
+_TRUE: ir.Value = ir.Const(True, ir.Type.BOOL)
+_FALSE: ir.Value = ir.Const(False, ir.Type.BOOL)
 
 
 def coarsening_pass(items_per_thread: int, group_size: int, *, adjacent: bool = False) -> Pass:

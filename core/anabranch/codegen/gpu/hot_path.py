@@ -37,7 +37,7 @@ def hot_path(kernel: ir.Kernel) -> list[ir.Statement] | None:
     except _NotStreamingError:
         return None
     remove_dead_code(guessed.body)
-    uses, invariant = use_counts(guessed.body), launch_invariants(guessed)
+    uses, invariant = use_counts(guessed.body), set[object](launch_invariants(guessed))
     statements = [each for each in guessed.body.walk() if each not in invariant and not _is_private_store(each)]
     if sum(not isinstance(each, ir.Check) for each in statements) > _MOST_STATEMENTS:
         return None
