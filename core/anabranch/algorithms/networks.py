@@ -126,20 +126,21 @@ def _load(keys: Any, start: int, stop: int, tables: Any, table: int, levels: int
 def _merge(tables: Any, table: int, levels: int) -> None:
     """Merge the runs of a table of `2**levels` rows, until it is one."""
     inner = min(levels, _BLOCK_LEVELS)
-    for level in range(inner, levels + ab.group_size().bit_length()):
+    for level in range(_STAGES + 1, levels + ab.group_size().bit_length()):
         ab.barrier()
         if level > levels:
             _merge_across(tables, table, levels, level - levels)
         ab.barrier()
         # Where two sweeps overlap, the second finds those stages done, and changes nothing.
         top = min(level, levels)
-        while top > _BLOCK_LEVELS:
+        fills_block = top >= _BLOCK_LEVELS
+        while top > (_BLOCK_LEVELS if fills_block else _STAGES):
             top -= _STAGES
             _sweep(tables, table, 0, levels, top, level)
-        for block in range(1 << levels - inner):
-            for sweep in range(2 * (_STAGES + 1 if level == inner else level), 2 * level + 2):
-                bit = 0 if sweep & 1 else min(sweep >> 1, inner) - _STAGES
-                _sweep(tables, table, block << inner, inner, bit, sweep >> 1)
+        for block in range(1 << levels - inner):  # The rows of these sweeps are constant distances apart.
+            if fills_block:
+                _sweep(tables, table, block << inner, _BLOCK_LEVELS, _STAGES, level)
+            _sweep(tables, table, block << inner, inner, 0, level)
     ab.barrier()
 
 
