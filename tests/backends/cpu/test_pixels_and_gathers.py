@@ -13,6 +13,7 @@ from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.emit import gathered_records, loads_stores, short_integers
 from anabranch_cpu.compiler.plan import byte_arithmetic, flatten
 from anabranch_cpu.compiler.plan.check_elimination import speculation
+from anabranch_cpu.compiler.plan.ragged_rows import block_body
 from anabranch_cpu.compiler.plan.ragged_rows.builder import RaggedRowBuilder
 from anabranch_cpu.processors import Processor
 
@@ -26,10 +27,11 @@ PATHS = {
     "a record in a word": (gathered_records, "gather_words"),
     "a longer record": (gathered_records, "_load_record"),
     "small carried indices": (speculation._Speculator, "_carrying_small"),
+    "an element held through a ragged loop": (block_body, "_promoted"),
     "ragged rows": (RaggedRowBuilder, "_staged_body"),
 }
 KERNELS = [
-    *(("gathers", seed, arch) for seed, arch in ((1, "avx512"), (2, "avx2"), (4, "avx512"), (20, "avx512"))),
+    *(("gathers", seed, arch) for seed, arch in ((1, "avx512"), (78, "avx2"), (4, "avx512"), (20, "avx512"))),
     *(("pixels", seed, arch) for seed, arch in ((10, "avx2"), (13, "avx512"), (27, "aarch64"), (37, "avx512"))),
 ]
 

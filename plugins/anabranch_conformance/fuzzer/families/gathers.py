@@ -28,7 +28,10 @@ def generate(rng: KernelRandom) -> GeneratedKernel:
         production = rng.pick(productions)
         text, guard = production(rng, fields), rng.choice(_GUARDS + ("",) * 8 * (production is _sparse_row))
         lines.append(f"{guard}\n{textwrap.indent(text, '    ')}" if guard else text)
-    lines.append(rng.choice(("out[i] = total", "out[i] = total", "out[i] += total")))
+    if len(lines) > 2 or "total" in lines[1]:
+        lines.append(rng.choice(("out[i] = total", "out[i] = total", "out[i] += total")))
+    if rng.chance(0.2):
+        lines = [f"if i < len(out) - {rng.choice((0, 20))}:\n" + textwrap.indent("\n".join(lines), "    ")]
     heading = "def kernel(PARAMETERS):\n    i = ab.index()\n{0}"
     tree = block([statement(heading, block([statement(line) for line in lines]))])
 
@@ -106,4 +109,7 @@ def _sparse_row(rng: KernelRandom, fields: int) -> str:
             "total -= entries[n]",
         )
     )
-    return f"for n in range(starts[i], starts[i + 1]):\n    {update}"
+    loop = f"for n in range(starts[i], starts[i + 1]):\n    {update}"
+    if rng.chance(0.3):
+        loop = rng.choice(("", "out[i] = 1\n", "out[i] *= 2\n")) + loop.replace("total", "out[i]")
+    return loop

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cost_model
 from anabranch_cpu.compiler.plan.check_elimination.speculation import speculate
+from anabranch_cpu.compiler.plan.ragged_rows.block_body import block_body
 from anabranch_cpu.compiler.plan.ragged_rows.ragged_loop import RaggedLoop, find_ragged_loop
 from anabranch_cpu.compiler.plan.row_loops import RowBuilder
 from anabranch_cpu.compiler.plan_ir import STAGED, ItemSchedule, SpeculativeCheck
@@ -24,8 +25,8 @@ _LARGEST_BODY = 200
 
 def row_builder(b: codegen.Simplifier, body: ir.Region, column: ir.Value, processor: Processor) -> RowBuilder:
     """Returns the builder that suits a kernel's body."""
-    may_stage = b.kernel.optimise and processor.has_gather and len(body.statements) <= _LARGEST_BODY
-    if may_stage and (ragged := find_ragged_loop(body, column)):
+    may_stage = b.kernel.optimise and processor.has_gather and sum(1 for _ in body.walk()) <= _LARGEST_BODY
+    if may_stage and (ragged := find_ragged_loop(block_body(b.kernel, body, column), column)):
         return RaggedRowBuilder(b, body, column, processor, ragged)
     return RowBuilder(b, body, column, processor)
 
@@ -36,7 +37,8 @@ class RaggedRowBuilder(RowBuilder):
     def __init__(
         self, b: codegen.Simplifier, body: ir.Region, column: ir.Value, processor: Processor, ragged: RaggedLoop
     ) -> None:
-        for op in ir.Region(ragged.rest).walk():
+        loops = [ragged.loop, *(loop for loop in body.walk() if isinstance(loop, ir.For))]
+        for op in ir.Region([*loops]).walk():
             if isinstance(op, ir.Op) and op.opcode in (ir.Opcode.ADD, ir.Opcode.SUB):
                 op.exact = True  # A staged product cannot be fused with it, and every path must round alike.
         super().__init__(b, body, column, processor)
