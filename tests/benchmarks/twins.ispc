@@ -161,7 +161,7 @@ export void greyscale_2(U uint8 rgb[], U uint8 out[], U int h, U int w) {
 export void greyscale_3(U uint8 rgb[], U uint8 out[], U int h, U int w) {
     U int last = h * w - 1;
     foreach (i = 0 ... last) {
-        uint32 pixel = *(U uint32 *)(rgb + 3 * i);
+        uint32 pixel = *((U uint32 *)(rgb + 3 * i));
         out[i] = (77 * (pixel & 255) + 150 * (pixel >> 8 & 255) + 29 * (pixel >> 16 & 255)) >> 8;
     }
     greyscale_2(rgb + 3 * last, out + last, 1, 1);

@@ -23,7 +23,7 @@ class RaggedLoop(NamedTuple):
     """The statements of `before` and of the loop that do not depend on the item, or on an earlier iteration."""
     rest: list[ir.Statement]
     """What is left of an iteration, once the shared statements that depend on the counter are taken out."""
-    staged: list[ir.Value]
+    staged: Sequence[ir.Value]
     """The values that the rest needs from those."""
 
 
