@@ -133,3 +133,21 @@ def test_columns_that_read_what_earlier_ones_wrote_are_not_blocked():
     both = np.zeros((30, 71), np.float32)
     running[30](a, b, both[:, 1:], both[:, :-1])
     np.testing.assert_array_equal(both[:, 1:], np.cumsum(a @ b, axis=1))
+
+
+def test_an_epilogue_may_have_atomics_and_checks_on_its_results():
+    @ab.kernel
+    def count_products(a, b, counts, total):
+        i, j = ab.index()
+        product = int(np.dot(a[i], b[j]))
+        ab.atomic_add(counts, product, 1)
+        total[0] += product
+
+    a, b = (np.random.default_rng(rows).integers(0, 2, (rows, 30), np.int32) for rows in (75, 301))
+    products, counts, total = a @ b.T, np.zeros(31, np.int32), np.zeros(1, np.int64)
+    count_products[75, 301](a, b, counts, total)
+    np.testing.assert_array_equal(counts, np.bincount(products.ravel(), minlength=31))
+    assert total[0] == products.sum()
+    assert "rows by" in count_products[75, 301].compile(a, b, counts, total).explain()
+    with pytest.raises(IndexError, match=str(products.max())):
+        count_products[75, 301](a, b, counts[: products.max()], total)
