@@ -11,7 +11,6 @@ from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
 from anabranch_cpu.compiler.plan.contractions import block_loops, promotion
 from anabranch_cpu.compiler.plan_ir import BlockSchedule, TileCopy
-from anabranch_cpu.processors import Processor
 
 
 @pytest.fixture(autouse=True)
@@ -51,11 +50,8 @@ def reached(monkeypatch):
         ("aarch64", 6, {"blocked", "packed rows"}),
     ],
 )
-def test_generated_products_are_right_in_the_checking_mode(arch, seed, paths, reached, monkeypatch, tmp_path):
-    host = Processor.host()
-    shape = Processor.named(arch)._replace(triple=host.triple, cpu=host.cpu, features=host.features)
-    monkeypatch.setattr(Processor, "of", lambda target: shape)
-    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
+def test_generated_products_are_right_in_the_checking_mode(arch, seed, paths, reached, compile_as):
+    compile_as(arch)
     kernel, setting = FAMILIES["products"].generate(seed, may_fault=False), Setting("check,low-thresholds")
     assert find_disagreement(dataclasses.replace(kernel, launches=kernel.launches[:1], setting=setting)) is None
     assert reached == paths

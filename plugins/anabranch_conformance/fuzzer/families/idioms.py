@@ -32,7 +32,7 @@ _LONG_STEPS = (
 
 
 def records(builder: TemplateBuilder) -> None:
-    rng, fields = builder.rng, builder.rng.randint(2, 4)
+    rng, fields = builder.rng, builder.rng.randint(2, 4) * (4 if builder.width % 6 == 0 else 1)
     size = fields * (builder.width + 1)
     source = builder.array(size, "small", *(dtype for dtype in rng.dtypes if dtype != "bool"))
     in_place = rng.chance(0.4)
