@@ -12,7 +12,7 @@ import anabranch as ab
 from anabranch.spi import Binary, codegen, ir, offset_folding_pass
 from anabranch_opencl import pyopencl_internals
 from anabranch_opencl.binary import OpenClBinary
-from anabranch_opencl.compiler.dialect import Offsets, OpenClC
+from anabranch_opencl.compiler.dialect import OpenClC
 from anabranch_opencl.discovery.devices import OpenClDevice
 from anabranch_opencl.error_translation import translating_errors
 from anabranch_opencl.pyopencl_internals import BareProgram
@@ -25,23 +25,22 @@ def compile_kernel(kernel: ir.Kernel, device: OpenClDevice) -> Binary:
 
     On a CPU, its quick version and its checked one are two programs, and the host chooses for each launch.
     """
-    folding, offsets = offset_folding_pass(kernel)
-    folded = codegen.run_passes(kernel, device.info.target, [folding])
-    kernel, offsets = folded, {} if folded is kernel else offsets
     versions = codegen.split_versions(kernel) if device.is_cpu else None
-    source = _source_of(kernel if versions is None else versions.quick, device, offsets)
+    source = _source_of(kernel if versions is None else versions.quick, device)
     code = code_of(build_program(device, kernel.name, source))
     if versions is None:
         return Binary(code=OpenClBinary(code).pack(), source=source)
-    checked = _source_of(versions.checked, device, offsets)
+    checked = _source_of(versions.checked, device)
     both = f"#ifndef EVERY_CHECK\n{source}\n#else\n{checked}\n#endif\n"
     return Binary(code=OpenClBinary(code, versions.test.text, checked).pack(), source=both)
 
 
-def _source_of(kernel: ir.Kernel, device: OpenClDevice, offsets: Offsets) -> str:
+def _source_of(kernel: ir.Kernel, device: OpenClDevice) -> str:
     if device.is_cpu:
         _check_stack(kernel)
-    return codegen.print_c(OpenClC(kernel, device.info.target, offsets))
+    folding, offsets = offset_folding_pass(kernel)
+    folded = codegen.run_passes(kernel, device.info.target, [folding])
+    return codegen.print_c(OpenClC(folded, device.info.target, None if folded is kernel else offsets))
 
 
 def code_of(program: BareProgram) -> bytes:

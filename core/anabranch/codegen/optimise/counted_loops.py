@@ -27,7 +27,9 @@ def _counter_position(loop: ir.While) -> int | None:
         is_fixed = isinstance(statement, ir.Op | ir.Check) or (
             isinstance(statement, ir.Load) and not effects.may_change(statement.memory)
         )
-        if statement is not loop.condition and not (is_fixed and set(statement.args).isdisjoint(loop.carried)):
+        if loop.condition not in statement.defines() and not (
+            is_fixed and set(statement.args).isdisjoint(loop.carried)
+        ):
             return None
         if loop.condition in statement.args:
             return None
