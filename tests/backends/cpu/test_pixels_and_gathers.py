@@ -43,7 +43,7 @@ def on_cpu(monkeypatch, tmp_path):
         yield
 
 
-def test_generated_kernels_reach_every_path_and_are_right(monkeypatch):
+def test_generated_kernels_reach_every_path_and_are_right(monkeypatch, compile_as):
     reached, host = Counter(), Processor.host()
 
     def counting(name, function):
@@ -57,8 +57,7 @@ def test_generated_kernels_reach_every_path_and_are_right(monkeypatch):
     for name, (owner, attribute) in PATHS.items():
         monkeypatch.setattr(owner, attribute, counting(name, getattr(owner, attribute)))
     for family, seed, arch in KERNELS:
-        shape = Processor.named(arch)._replace(triple=host.triple, cpu=host.cpu, features=host.features)
-        monkeypatch.setattr(Processor, "of", lambda target, shape=shape: shape)
+        compile_as(arch)
         kernel = FAMILIES[family].generate(seed, may_fault=seed % 3 == 0)
         checking = replace(kernel.setting, optimiser="check,low-thresholds")
         assert find_disagreement(replace(kernel, setting=checking)) is None
