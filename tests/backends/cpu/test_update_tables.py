@@ -6,7 +6,6 @@ from anabranch_conformance.fuzzer.builders.template_builder import TemplateBuild
 from anabranch_conformance.fuzzer.grammar.kernel_random import KernelRandom
 from anabranch_conformance.oracle.numbers import NUMERIC_CAPABILITIES
 from anabranch_cpu.compiler.emit.update_tables import UpdateTable
-from anabranch_cpu.processors import Processor
 
 WAYS = ("_add_scattered", "_add_run", "add_one")
 KEYS = (
@@ -55,19 +54,16 @@ def group_by(seed):
     return builder.finish()
 
 
-def test_generated_kernels_reach_every_way_and_are_right(monkeypatch, tmp_path, pytestconfig):
-    host, reached = Processor.host(), set()
+def test_generated_kernels_reach_every_way_and_are_right(monkeypatch, compile_as, pytestconfig):
+    reached = set()
 
     def noting(name, method):
         return lambda *args: (reached.add(name), method(*args))[1]
 
     for name in WAYS:
         monkeypatch.setattr(UpdateTable, name, noting(name, getattr(UpdateTable, name)))
-    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
     for seed in range(3 * max(pytestconfig.getoption("examples"), 3)):
-        named = Processor.named(("avx2", "avx512", "aarch64")[seed % 3])
-        shape = named._replace(triple=host.triple, cpu=host.cpu, features=host.features)
-        monkeypatch.setattr(Processor, "of", lambda target, shape=shape: shape)
+        compile_as(("avx2", "avx512", "aarch64")[seed % 3])
         # With low thresholds a window has a few lines, so most tables outgrow it, evict and rest.
         monkeypatch.setenv("ANABRANCH_OPTIMISER", "check" if seed % 5 == 1 else "check,low-thresholds")
         with ab.device("cpu"):
