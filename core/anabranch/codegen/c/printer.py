@@ -160,10 +160,28 @@ class _CPrinter:
     def while_loop(self, loop: ir.While) -> None:
         self.begin_loop(loop)
         with self.block("for (;;)"):
-            self.statements(loop.head)
+            self.head(loop)
             self.leave_unless(self.text(loop.condition))
             self.statements(loop.body)
             self.assign(loop.carried, loop.body.yields)
+
+    def head(self, loop: ir.While) -> None:
+        """Write a loop's head. Where a branch only makes the condition false, as `and` does, it leaves at once."""
+        statements = loop.head.statements
+        branch = next((each for each in reversed(statements) if not isinstance(each, ir.Op)), None)
+        if isinstance(branch, ir.If) and loop.condition in branch.results and not loop.head.effects().synchronises:
+            for leaving, staying in (branch.regions, branch.regions[::-1]):
+                outcome = leaving.yields[branch.results.index(loop.condition)]
+                if not leaving.statements and isinstance(outcome, ir.Const) and not outcome.value:
+                    at = statements.index(branch)
+                    self.statements(ir.Region(statements[:at], branch.args))
+                    condition = self.text(branch.condition)
+                    self.leave_unless(condition if staying is branch.then else self.negated(condition))
+                    self.statements(staying)
+                    self.declare_variables(branch.results, staying.yields)
+                    self.statements(ir.Region(statements[at + 1 :]))
+                    return
+        self.statements(loop.head)
 
     def begin_loop(self, loop: ir.Loop) -> None:
         self.declare_variables(loop.carried, loop.inits)
