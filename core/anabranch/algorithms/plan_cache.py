@@ -38,7 +38,7 @@ def planned(algorithm: Algorithm) -> Algorithm:
     @functools.wraps(algorithm)
     def call(*args: Any, **options: Any) -> Array:
         arrays: list[Any] = []
-        parts: list[Hashable] = [*options]
+        parts: list[Any] = [*options]
         context = None
         for value in (*args, *options.values()) if options else args:
             kind = type(value)

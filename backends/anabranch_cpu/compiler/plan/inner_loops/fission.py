@@ -54,7 +54,8 @@ def _parts(region: ir.Region) -> Iterator[Part]:
     last = region.statements[-1] if region.statements else None
     if isinstance(last, ir.If) and not last.results and not all(side.statements for side in last.regions):
         holds = bool(last.then.statements)
-        yield from (*region.statements[:-1], _Guard(last.condition, holds))
+        yield from region.statements[:-1]
+        yield _Guard(last.condition, holds)
         yield from _parts(last.then if holds else last.otherwise)
     else:
         yield from region.statements
