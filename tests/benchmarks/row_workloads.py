@@ -180,6 +180,21 @@ def row_distances(points, out):
         out[i, j] = math.sqrt(total)
 
 
+def two_row_table(a, b, table):
+    i = ab.index()
+    for p in range(a.shape[1]):
+        for j in range(1, b.shape[0]):
+            table[i, (p + 1) % 2, j] = abs(a[i, p] - b[j]) + min(table[i, p % 2, j], table[i, p % 2, j - 1])
+
+
+def copy_until(x, out):
+    i = ab.index()
+    for j in range(x.shape[1]):
+        if x[i, j] > 0.9999:
+            break
+        out[i, j] = x[i, j] + 1.0
+
+
 def _random(*shape: int, dtype: type = F) -> np.ndarray:
     return np.random.default_rng(shape).random(shape).astype(dtype)
 
@@ -202,9 +217,9 @@ def _bytes(*shape: int) -> np.ndarray:
     return (_random(*shape) * 255).astype(np.uint8)
 
 
-def _sparse() -> Workload:
+def _sparse(width: int) -> Workload:
     starts, columns = np.arange(0, 200_001, 10), (_random(200_000) * 1999).astype(np.int32)
-    return _rows(sparse_times_dense, starts, columns, _random(200_000), _random(2000, 64), _random(20_000, 64))
+    return _rows(sparse_times_dense, starts, columns, _random(200_000), _random(2000, width), _random(20_000, width))
 
 
 ROW_WORKLOADS: dict[str, Callable[[], Workload]] = {
@@ -229,7 +244,8 @@ ROW_WORKLOADS: dict[str, Callable[[], Workload]] = {
     "chunks": lambda: _rows(chunks, 130_000, _random(10**6), _random(10**6), items=8),
     "eliminate": lambda: _rows(eliminate, 10, _random(1000, 1000, dtype=np.float64)),
     "embed": lambda: _rows(embed, _random(5000, 128), (_random(8000) * 4999).astype(int), _random(8000, 128)),
-    "sparse_times_dense": _sparse,
+    "sparse_times_dense": lambda: _sparse(64),
+    "sparse_times_narrow": lambda: _sparse(20),
     "row_filter": lambda: _rows(row_filter, _random(604, 804), _random(5, 5), _random(600, 800)),
     "row_pixels": lambda: _rows(row_pixels, _bytes(1080, 1920, 3), _bytes(1080, 1920, 3)),
     "row_lookup": lambda: _rows(row_lookup, _random(256), _bytes(1000, 1000), _random(1000, 1000)),
@@ -239,5 +255,7 @@ ROW_WORKLOADS: dict[str, Callable[[], Workload]] = {
     "count_above": lambda: _rows(count_above, _random(1000, 1000), np.zeros(1000, int)),
     "running_sums": lambda: _same_shape(running_sums, 1, 1000, 1000),
     "running_sums_few": lambda: _same_shape(running_sums, 1, 6, 100_000),
+    "two_row_table": lambda: _rows(two_row_table, _random(400, 100), _random(500), _random(400, 2, 500)),
+    "copy_until": lambda: _same_shape(copy_until, 1, 1000, 1000),
     "row_distances": lambda: _rows(row_distances, _random(1000, 3), _random(1000, 1000)),
 }

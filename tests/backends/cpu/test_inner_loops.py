@@ -10,6 +10,7 @@ import anabranch as ab
 from anabranch_conformance.comparing import Setting, read_after_fault
 from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
+from anabranch_cpu.compiler.plan.inner_loops.builder import InnerLoopBuilder
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule, LaneReduction, SpeculativeCheck
 from anabranch_cpu.image import BY_PARAMETERS, UNBOUNDED, Image
 
@@ -34,7 +35,7 @@ def features(loop):
 
 @pytest.fixture
 def reached(monkeypatch):
-    """What the checking mode has run."""
+    """What the checking mode has built and run."""
     found, seen = set(), set()
 
     def execute(self, statement, execute=PlanInterpreter.execute):
@@ -45,7 +46,12 @@ def reached(monkeypatch):
             found.update(features(statement), ["stages"] * any(each.name == "kept" for each in self.kernel.memories))
         execute(self, statement)
 
+    def passes(self, condition, statements, passes=InnerLoopBuilder._passes):
+        found.add("checks ahead of a span")
+        return passes(self, condition, statements)
+
     monkeypatch.setattr(PlanInterpreter, "execute", execute)
+    monkeypatch.setattr(InnerLoopBuilder, "_passes", passes)
     return found
 
 
@@ -57,7 +63,15 @@ def test_generated_rows_reach_every_path_in_the_checking_mode(reached, compile_a
         checked = dataclasses.replace(kernel, launches=kernel.launches[:1], setting=Setting("check"))
         assert find_disagreement(checked) is None
     assert reached == {
-        *("steps", "masked tail", "narrow tail", "stages", "SpeculativeCheck", "DeferredAtomic"),
+        *(
+            "steps",
+            "masked tail",
+            "narrow tail",
+            "stages",
+            "checks ahead of a span",
+            "SpeculativeCheck",
+            "DeferredAtomic",
+        ),
         *("sum of floats", "sum of ints", "extreme of floats", "extreme of ints"),
     }
 

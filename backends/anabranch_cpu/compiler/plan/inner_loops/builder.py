@@ -117,7 +117,21 @@ class InnerLoopBuilder(PlanBuilder):
         if body is None:
             analysis = InteriorAnalysis(conditions, loop.body, loop.counter, loop.carried)
             body = build_fast_path(self.kernel, loop.body, loop.counter, analysis.rewrites)
-        return conditions.span(), conditions, body
+        span = conditions.span()
+        if isinstance(body, VectorBody) and (entry := body.entry):
+            is_entered = self.and_(span.possible, self.lt(span.start, span.limit))
+            span = span._replace(possible=self._passes(is_entered, entry))
+        return span, conditions, body
+
+    def _passes(self, condition: ir.Value, statements: Sequence[ir.Statement]) -> ir.Value:
+        """Returns whether a condition holds, and then each check among some statements."""
+
+        def rest() -> Values:
+            at, check = next((at, each) for at, each in enumerate(statements) if isinstance(each, ir.Check))
+            self.splice(ir.Region(list(statements[:at])))
+            return [self._passes(self.get(check.condition), statements[at + 1 :])]
+
+        return self.if_(condition, rest, lambda: [ir.Const(False, ir.Type.BOOL)])[0] if statements else condition
 
     def _next_span(self, loop: ir.For, position: ir.Value, resume: ir.Value, carried: Values) -> Values:
         """Builds one iteration of the loop over spans: the span that begins at `position`, or else an edge.

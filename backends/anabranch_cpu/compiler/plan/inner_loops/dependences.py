@@ -43,13 +43,17 @@ def _require_apart(
     """Requires that an iteration's `other` index is not that which a nearby iteration has `written`."""
     if not written or not other or not written.slope:
         return False
-    facts = analysis.builder.facts
+    b = analysis.builder
+    if written.slope == other.slope and written.is_exact and other.is_exact:
+        apart = b.abs(b.sub(written.low, other.low))
+        analysis.require(b.or_(b.eq(apart, 0), b.ge(apart, abs(written.slope) * count)))
+        return True
     # Where an inner loop sweeps a range of unknown length, the test would as a rule fail, and leave only scalar code.
-    if any(facts.difference(each.high, each.low).terms for each in (written, other)):
+    if any(b.facts.difference(each.high, each.low).terms for each in (written, other)):
         return False
     distance = analysis.subtract(written, other)
     for direction in (-1, 1):
-        nearest, farthest = (analysis.exactly(written.slope * direction * apart).low for apart in (1, count - 1))
-        shift = codegen.Affine(0, *((nearest, farthest) if written.slope * direction > 0 else (farthest, nearest)))
+        shifts = sorted(written.slope * direction * iterations for iterations in (1, count - 1))
+        shift = codegen.Affine(0, *(analysis.exactly(each).low for each in shifts))
         analysis.require_not_zero(analysis.add(distance, shift))
     return True

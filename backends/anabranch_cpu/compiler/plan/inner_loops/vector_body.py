@@ -31,6 +31,8 @@ class VectorBody(NamedTuple):
     region: ir.Region
     schedule: ItemSchedule
     reductions: Sequence[Reduction]
+    entry: Sequence[ir.Statement]
+    """The speculative checks that are the same in every iteration, with what they need. A span must pass them first."""
 
 
 def vector_body(
@@ -50,6 +52,7 @@ def vector_body(
     codegen.remove_dead_code(fast)
     if _stops_after_writing(fast):
         return None
+    entry = _take_invariant_checks(fast, loop.counter)
     schedule = cost_model.choose_schedule(fast, loop.counter, processor, trip_count(loop) or 0)
     if reductions and schedule.lanes <= 16 and sum(1 for _ in fast.walk()) <= _LARGEST_WITH_FOUR_PARTS:
         schedule = schedule._replace(parts=4)  # Each step ends by combining its lanes.
@@ -58,7 +61,7 @@ def vector_body(
     for reduction, value in zip(reductions, carried, strict=True):
         if reduction.compared:
             conditions.require(_has_one_place(conditions.builder, value), TRUE)
-    return VectorBody(fast, schedule._replace(is_inner=True), reductions)
+    return VectorBody(fast, schedule._replace(is_inner=True), reductions, entry)
 
 
 def _has_one_place(b: ir.Builder, number: ir.Value) -> ir.Value:
@@ -94,6 +97,21 @@ def _stops_after_writing(region: ir.Region) -> bool:
             return True
         has_written |= not isinstance(statement, ir.If) and writes_outside_item(statement)
     return False
+
+
+def _take_invariant_checks(region: ir.Region, counter: ir.Value) -> list[ir.Statement]:
+    """Removes the checks that do not depend on the iteration, and returns them after the statements that they need."""
+    effects, varying, taken, is_guarded = region.effects(), {counter}, ir.Region(), False
+    for statement in region.statements:
+        is_safe = isinstance(statement, ir.Load) and not (is_guarded or effects.may_change(statement.memory))
+        if (is_safe or isinstance(statement, ir.Op | SpeculativeCheck)) and varying.isdisjoint(statement.args):
+            taken.statements.append(statement)
+        else:
+            varying.update(statement.defines())
+            is_guarded |= ir.Region([statement]).effects().stops
+    codegen.remove_dead_code(taken)
+    region.statements = [s for s in region.statements if not (isinstance(s, ir.Check) and s in taken.statements)]
+    return taken.statements
 
 
 def _sink_writes(region: ir.Region) -> None:
