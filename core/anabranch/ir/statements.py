@@ -89,7 +89,7 @@ class Op(Statement, Value):
     effects = PURE
 
     def __init__(self, opcode: Opcode, args: tuple[Value, ...], type: Type, exact: bool = False) -> None:
-        self.type, self.bounds = type, None
+        Value.__init__(self, type)
         self.opcode = opcode
         """The kind of operation."""
         self.args = args

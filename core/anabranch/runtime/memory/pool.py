@@ -202,6 +202,7 @@ class Pool:
     def trim(self) -> None:
         """Wait for pending frees, and give the whole cache back to the driver."""
         with self.engine.lock:
+            self.engine.retire_if_empty()
             self._recount()
         self._end_quarantine(None)
         with self.engine.lock:

@@ -36,8 +36,7 @@ class Engine(Tracker):
         if self.ended:
             self.check_not_ended()
         timeline, previous = stream.timeline, self.batch
-        if previous is not None and previous.is_light and not (previous.work or previous.done):
-            self.retire_empty(previous)
+        self.retire_if_empty()
         if timeline.unfinished:
             timeline.seal(timeline.unfinished[-1])
         if timeline.sealed_count >= timeline.issue_limit:

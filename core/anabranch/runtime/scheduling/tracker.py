@@ -219,10 +219,11 @@ class Tracker:
                 finally:
                     del error  # Else the traceback and this frame form a cycle that holds the user's arrays.
 
-    def retire_empty(self, batch: Batch) -> None:
-        """Retire a light batch whose work is all forgotten, under the lock. It needs no mark."""
-        batch.capacity = 0
-        self._retire_oldest(batch)
+    def retire_if_empty(self) -> None:
+        """Retire the latest batch, under the lock, if it is light and its work is all forgotten. It needs no mark."""
+        if (batch := self.batch) is not None and batch.is_light and not (batch.work or batch.done):
+            batch.capacity = 0
+            self._retire_oldest(batch)
 
     def _retire(self, reached: Batch, finished: list[list[Work]]) -> None:
         """Retire a finished batch, after all that came before it on its timeline and all that those waited for."""

@@ -466,6 +466,19 @@ class HasTwoPinnedBlocks(HostDriver):
         return memoryview(next(self.blocks))[:nbytes]
 
 
+@extension("mirror-unwritten", "a_mirroring_driver_leaves_a_whole_fault_record_in_its_place_on_the_host")
+class NeverWritesItsMirror(HostDriver, spi.MirroringDriver):
+    def allocate_mirrored(self, nbytes):
+        return self.allocate(nbytes), memoryview(bytearray(nbytes))
+
+
+@rule_in("driver_inline")("run-only-queues", "a_launch_is_run_to_its_end_after_all_other_work_or_not_at_all")
+class SaysThatItRanWhatItQueued(HostQueue):
+    def run(self, program, grid, buffers, params):
+        self.launch(program, grid, buffers, params)
+        return True
+
+
 @extension("unload-takes-the-twin", "unloading_a_program_leaves_its_twin_and_running_work_alone")
 class SharesProgramsWithoutCounting(Driver, spi.UnloadingDriver):
     def load(self, binary, abi):
