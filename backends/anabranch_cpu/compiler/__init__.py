@@ -12,6 +12,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 from anabranch.spi import Binary, Target, codegen, ir
@@ -76,7 +77,7 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
     if cost == UNBOUNDED and (function := cost_function(kernel)):
         text, cost = text + function, BY_PARAMETERS
     quick = len(text) > kernel.threshold(*_LONGEST_OPTIMISED)
-    object_code = llvm.build_object(text, processor, _add_passes, quick=quick)
+    object_code = llvm.build_object(text, processor, functools.partial(_add_passes, planned), quick=quick)
     image = Image(object_code, planned.granule, cost, scratch_bytes, has_tables, not _masks_items(planned))
     return Binary(code=image.pack(), source=text)
 
@@ -107,8 +108,16 @@ def _worth_narrowing(kernel: ir.Kernel, processor: Processor) -> set[ir.Value]:
     return chosen
 
 
-def _add_passes(passes: Any) -> None:
+def _add_passes(planned: Plan, passes: Any) -> None:
     # The code arrives optimised and vectorised, so LLVM has only to put variables in registers and tidy the blocks.
     passes.add_sroa_pass()
     passes.add_aggressive_dce_pass()
+    if any(map(_breaks_in_scalar_code, planned.body.walk())):
+        passes.add_jump_threading_pass()  # It makes a `break` a jump again, where the IR has a flag.
     passes.add_simplify_cfg_pass()
+
+
+def _breaks_in_scalar_code(loop: ir.Statement) -> bool:
+    schedule = getattr(loop, "schedule", None)
+    is_scalar = isinstance(schedule, ItemSchedule) and schedule.is_main and schedule.items == 1
+    return is_scalar and any(isinstance(inner, ir.For) and inner.proceed for inner in ir.Region([loop]).walk())
