@@ -188,3 +188,18 @@ def test_threads_share_a_few_items_unless_those_would_be_masked_lanes():
 def test_a_launch_has_a_bound_on_its_time_unless_data_gives_a_loop_its_length():
     assert image_of(iterate, np.zeros(4), 5).cost == BY_PARAMETERS
     assert image_of(add_to_length, np.zeros((4, 99)), np.zeros(4, int)).cost == UNBOUNDED
+
+
+@ab.kernel
+def pull(points, cells, starts, out):
+    i = ab.index()
+    force = np.zeros(3, np.float32)
+    for j in range(starts[cells[i]], starts[cells[i] + 1]):
+        offset = points[:3, i] - points[:3, j]
+        force += offset / (offset @ offset + 1)
+    out[:, i] = force
+
+
+def test_a_short_loop_with_several_sums_in_order_is_not_the_lanes():
+    points, numbers = np.zeros((3, 99), np.float32), np.zeros(99, np.int32)
+    assert IS_THE_LANES not in pull[99].compile(points, numbers, numbers, points.copy(), target="cpu:avx512").explain()

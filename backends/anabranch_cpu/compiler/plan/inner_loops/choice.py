@@ -19,6 +19,8 @@ _SPAN_CYCLES = 12
 _MISPREDICTED_CYCLES = 18
 _ORDERED_CYCLES = 2
 """The cost of adding one lane to a sum of floats, which waits for the lane before."""
+_EXTRACTED_CYCLES = 1.5
+"""The work of taking one lane out of its vector and adding it, which other sums cannot hide."""
 _LONG = 8
 """How many times longer than others a loop is taken to be if the launch gives its length, as a short row's is not."""
 
@@ -91,9 +93,9 @@ class LoneItem:
             return 0
         lanes, count = vector.schedule.lanes, cost_model.repeats(loop, loop.body)
         each = cost_model.vector_cycles(vector.region, loop.counter, lanes, self._processor)
-        if self._kernel.math != "fast" and any(reduction.is_ordered for reduction in vector.reductions):
+        if self._kernel.math != "fast" and (ordered := sum(reduction.is_ordered for reduction in vector.reductions)):
             self._serial.update([loop] * (each < _ORDERED_CYCLES * lanes / 2))
-            each = max(each + lanes, _ORDERED_CYCLES * lanes)  # Each lane is first taken out of its vector.
+            each = max(each + _EXTRACTED_CYCLES * ordered * lanes, _ORDERED_CYCLES * lanes)
         is_long = trip_count(loop) is None and all(map(self._from_data.is_uniform, (loop.start, loop.stop)))
         ends = (_SPAN_CYCLES + each / 2) / (_LONG if is_long else 1)
         if is_long or trip_count(loop) is not None:
