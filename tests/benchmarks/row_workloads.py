@@ -241,6 +241,7 @@ ROW_WORKLOADS: dict[str, Callable[[], Workload]] = {
     "row_differences": lambda: _same_shape(row_differences, 1, 1000, 1000),
     "centre_rows": lambda: _same_shape(centre_rows, 1, 1000, 1000),
     "flat_rows": lambda: _rows(flat_rows, 500, _random(10**6) - F(1), _random(500), _random(10**6), items=2000),
+    "flat_rows_short": lambda: _rows(flat_rows, 4, _random(10**6) - F(1), _random(4), _random(10**6), items=250_000),
     "chunks": lambda: _rows(chunks, 130_000, _random(10**6), _random(10**6), items=8),
     "eliminate": lambda: _rows(eliminate, 10, _random(1000, 1000, dtype=np.float64)),
     "embed": lambda: _rows(embed, _random(5000, 128), (_random(8000) * 4999).astype(int), _random(8000, 128)),

@@ -11,6 +11,7 @@ from anabranch_conformance.comparing import Setting, read_after_fault
 from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.interpreter import PlanInterpreter
 from anabranch_cpu.compiler.plan.inner_loops.builder import InnerLoopBuilder
+from anabranch_cpu.compiler.plan.inner_loops.choice import LoneItem
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, ItemSchedule, LaneReduction, SpeculativeCheck
 from anabranch_cpu.image import BY_PARAMETERS, UNBOUNDED, Image
 
@@ -203,3 +204,34 @@ def pull(points, cells, starts, out):
 def test_a_short_loop_with_several_sums_in_order_is_not_the_lanes():
     points, numbers = np.zeros((3, 99), np.float32), np.zeros(99, np.int32)
     assert IS_THE_LANES not in pull[99].compile(points, numbers, numbers, points.copy(), target="cpu:avx512").explain()
+
+
+@ab.kernel
+def scale_flat_rows(x, width):
+    i = ab.index()
+    for j in range(width):
+        x[i * width + j] *= j
+
+
+def test_an_argument_chooses_between_the_items_and_the_loop_as_lanes():
+    text = scale_flat_rows[9].compile(np.zeros(99), 3, target="cpu:avx512").explain()
+    assert "items run 16 at a time" in text
+    assert IS_THE_LANES in text
+    for width in (0, 1, 3, 15, 16, 17, 70):
+        x = np.ones((1001, width))
+        scale_flat_rows[1001](x.reshape(-1), width)
+        assert (x == np.arange(width)).all()
+
+
+@pytest.mark.parametrize(("arch", "seed"), [("avx512", 6), ("avx2", 21), ("aarch64", 148)])
+def test_generated_rows_of_doubtful_length_are_right_in_the_checking_mode(arch, seed, compile_as, monkeypatch):
+    compile_as(arch)
+    found, lengths_in_doubt = [], LoneItem.lengths_in_doubt
+    monkeypatch.setattr(
+        LoneItem, "lengths_in_doubt", lambda *args: (found.append(lengths_in_doubt(*args)), found[-1])[1]
+    )
+    kernel = FAMILIES["idioms"].generate(seed, may_fault=False)
+    assert (
+        find_disagreement(dataclasses.replace(kernel, launches=kernel.launches[:1], setting=Setting("check"))) is None
+    )
+    assert any(found)

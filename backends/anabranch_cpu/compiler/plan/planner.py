@@ -39,7 +39,7 @@ def plan(kernel: ir.Kernel, processor: Processor) -> Plan:
             blocking.build(builder, begin, end, lambda: _walk(row, extents, begin, end, columns))
         else:
             _walk(row, extents, begin, end, columns)
-        granule = row.schedule.items
+        granule = row.granule
     else:
         builder = GroupBuilder(kernel, processor)
         builder.build(begin, end)

@@ -37,6 +37,8 @@ _LARGEST_WITH_FAST_PATH = 1500, 200
 _LARGEST_WITH_LANES = 8000, 300
 _LANES_MAY_COST = 115, 400
 """The most that vector code may cost, as a percentage of what scalar code is thought to."""
+_SHORTEST_INNER_LANES = 16, 4
+"""The fewest iterations for which a loop is better as the lanes than the items are."""
 _BACKOFF_ITEMS = 128, 5
 """How many items take the general path after a bailout, since their data is likely to be alike."""
 
@@ -55,6 +57,8 @@ class RowBuilder:
         self._speculates = self._has_inner_lanes = False
         self.lone_item: ir.Region | None = None
         """The body for an item that runs by itself, if it has loops that suit that."""
+        self._lengths: ir.Region | None = None
+        """Code that yields the trip counts of those loops, if those decide whether items run by themselves."""
         self._stages: list[RowBuilder] = []
         self._first = ir.Variable(ir.Type.I64, column.bounds)
         """The first item of the block that is running its stages."""
@@ -82,12 +86,19 @@ class RowBuilder:
             self._has_inner_lanes = bool(lone.loops) and (is_scalar or lone.cycles < cycles)
             if self._has_inner_lanes or not is_scalar:
                 self.lone_item = lone.build(b.memories)
+            self._lengths = lone.lengths_in_doubt(fast, self.column) if self._has_inner_lanes else None
+            self._has_inner_lanes &= self._lengths is None
         if is_scalar or self._has_inner_lanes:
             self.schedule = ItemSchedule()
 
     def _walks_memory(self, body: ir.Region) -> bool:
         kernel = self.b.kernel
         return not (kernel.group or self._exceeds(_LARGEST_WITH_FAST_PATH)) and walks_memory(body, self.column, kernel)
+
+    @property
+    def granule(self) -> int:
+        """The number of items by which threads had best divide a row. It may hold only a few long ones."""
+        return 1 if self._lengths and self.b.kernel.ndim == 1 else self.schedule.items
 
     def _exceeds(self, largest: tuple[int, int]) -> bool:
         """Whether the body is too large for an optimisation. With the optimiser off, it is too large for all."""
@@ -157,6 +168,10 @@ class RowBuilder:
         """
         b = self.b
         has_whole_step = b.ge(b.sub(end, position), self._shortest_span)
+        if self._lengths:
+            b.new[self.column] = position
+            longest = functools.reduce(b.max, b.splice(self._lengths))
+            has_whole_step = b.and_(has_whole_step, b.lt(longest, b.kernel.threshold(*_SHORTEST_INNER_LANES)))
         with b.inside() as interior:
             b.facts.assume(has_whole_step, True)
             interior.yields = self._run_interior(position, end)
@@ -234,7 +249,7 @@ class RowBuilder:
             self._loop(self.body, start, stop, ItemSchedule(self._edge_lanes, masked=True, is_main=False))
 
         def one_by_one() -> None:
-            self._loop(self.lone_item or self.body, start, stop, ItemSchedule(is_main=False))
+            self._loop(self.lone_item or self.body, start, stop, ItemSchedule(is_main=bool(self._lengths)))
 
         if self.schedule.items == 1 or self.lone_item:
             one_by_one()

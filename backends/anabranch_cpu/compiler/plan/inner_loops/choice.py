@@ -6,6 +6,7 @@ import dataclasses
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cost_model
+from anabranch_cpu.compiler.plan.cache_blocking import lane_strides
 from anabranch_cpu.compiler.plan.inner_loops.builder import InnerLoopBuilder, is_long_loop, span_conditions
 from anabranch_cpu.compiler.plan.inner_loops.fission import split_into_stages
 from anabranch_cpu.compiler.plan.inner_loops.lone_body import LoneBodyBuilder, may_run_alone
@@ -69,6 +70,25 @@ class LoneItem:
         if not self._copier.copies.keys().isdisjoint(self._original.effects().writes or ()):
             return []
         return split_into_stages(b, self._body, lambda stage: stage.sub(column, first), gains)
+
+    def lengths_in_doubt(self, fast: ir.Region, column: ir.Value) -> ir.Region | None:
+        """Returns code that yields an item's trip count for each chosen loop, if those may well be very short.
+
+        The row of an array is not, or its stride would be a constant. An argument, such as a window's size, may be.
+        """
+        along = codegen.Uniformity(fast, {column: 1})
+        indices = [access.index for access in fast.walk() if isinstance(access, ir.Access)]
+        if any(stride.bounds for index in indices for stride in lane_strides(index, along)):
+            return None
+        statements = [statement for statement in self._body.walk() if isinstance(statement, ir.Op | ir.For)]
+        loops = [loop for loop in statements if isinstance(loop, ir.For) and loop in self.loops]
+        b = codegen.Rewriter(self._kernel)
+        b.splice(ir.Region([op for op in statements if isinstance(op, ir.Op)]))
+        b.current.yields = tuple(b.sub(b.get(loop.stop), b.get(loop.start)) for loop in loops)
+        codegen.remove_dead_code(b.current)
+        inner = {value for statement in self._body.walk() for value in statement.defines()}
+        is_known = all(inner.isdisjoint(op.args) for op in b.current.statements)
+        return b.current if is_known and None in map(trip_count, loops) else None
 
     def _best(self, region: ir.Region) -> tuple[float, set[ir.For]]:
         """Returns the most cycles that lanes can save in a region, and the loops to choose for that."""
