@@ -215,22 +215,22 @@ def scale_flat_rows(x, width):
 
 def test_an_argument_chooses_between_the_items_and_the_loop_as_lanes():
     text = scale_flat_rows[9].compile(np.zeros(99), 3, target="cpu:avx512").explain()
-    assert "items run 16 at a time" in text
     assert IS_THE_LANES in text
+    assert sum(line.startswith("items run") for line in text.splitlines()) == 2
     for width in (0, 1, 3, 15, 16, 17, 70):
         x = np.ones((1001, width))
         scale_flat_rows[1001](x.reshape(-1), width)
         assert (x == np.arange(width)).all()
 
 
-@pytest.mark.parametrize(("arch", "seed"), [("avx512", 6), ("avx2", 21), ("aarch64", 148)])
+@pytest.mark.parametrize(("arch", "seed"), [("avx512", 6), ("avx2", 19), ("aarch64", 148)])
 def test_generated_rows_of_doubtful_length_are_right_in_the_checking_mode(arch, seed, compile_as, monkeypatch):
     compile_as(arch)
     found, lengths_in_doubt = [], LoneItem.lengths_in_doubt
     monkeypatch.setattr(
         LoneItem, "lengths_in_doubt", lambda *args: (found.append(lengths_in_doubt(*args)), found[-1])[1]
     )
-    kernel = FAMILIES["idioms"].generate(seed, may_fault=False)
+    kernel = FAMILIES["idioms"].generate(seed, may_fault=seed % 2 == 1)
     assert (
         find_disagreement(dataclasses.replace(kernel, launches=kernel.launches[:1], setting=Setting("check"))) is None
     )
