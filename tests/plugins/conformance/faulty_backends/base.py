@@ -68,6 +68,9 @@ class HostQueue(CpuQueue):
     def launch_kernel(self, program, grid, buffers, params):
         super().launch(program, grid, buffers, params)
 
+    def run(self, program, grid, buffers, params):
+        return False  # A short launch would otherwise pass by a fault that is planted in `launch`.
+
     def write(self, dst, at, data):
         super().copy(dst, at, self._native.address(data), 0, data.nbytes)
 
