@@ -36,6 +36,7 @@ _READS_BACK = (
     *("out[i, j]", "out[i, j]", "out[i, j]", "out[i, n]", "out[i, j - 1]", "out[i, j - n]", "out[i, j - {far}]"),
     *("out[i, (j + {far}) % w]", "out[i, w - 1 - j]", "same[i, j]", "same[i, j]"),
 )
+# Adding 0 makes 0.0 of -0.0, since which of the two `np.maximum` gives depends on how NumPy was built.
 _UPDATES = (
     *(
         "{r} += {v}",
@@ -43,7 +44,7 @@ _UPDATES = (
         "{r} -= {v}",
         "{r} = max({r}, {v})",
         "{r} = min({v}, {r})",
-        "{r} = np.maximum({r}, {v})",
+        "{r} = np.maximum({r}, {v} + 0)",
     ),
     *(
         "if {v} > {r}:\n    {r} = {v}",
