@@ -16,6 +16,7 @@ The pass "plan", from the top down:
 - `cost_model.py` chooses the vector shape, and `idempotence.py` says whether an item may run twice.
 
 Two later passes improve a plan's accesses: `row_tiling.py` ("tile-row-walks") and `interleaving.py` ("gather-records").
+`slicing.py` says what statements use and define, and which of them a value needs.
 `index_sums.py` tells which accesses are to neighbouring elements, and `counted_loops.py` builds loops over strips.
 
 A constant that is a pair is for `kernel.threshold`: its usual value, and the low one at which small tests reach it.

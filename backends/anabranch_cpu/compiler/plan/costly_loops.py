@@ -14,6 +14,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan.slicing import defined_in
 from anabranch_cpu.compiler.plan_ir import ItemSchedule, trip_count
 
 _MOST_VARYING_COPIES = 4, 2
@@ -109,7 +110,7 @@ def tabulate(kernel: ir.Kernel) -> ir.Kernel:
             filled = next((each for loop in loops for each in fills.get(loop, ()) if each.key == nest.key), None)
             if not filled and is_main:
                 inputs = {arg for op in nest.steps for arg in op.args} - {*nest.steps, *(s.counter for s in nest.loops)}
-                place = next(loop for loop in loops if inputs.isdisjoint(_defined_in(loop)))
+                place = next(loop for loop in loops if inputs.isdisjoint(defined_in(loop)))
                 # Few items may pass a guard, so its table pays only if that is filled once.
                 if not is_guarded or place is loops[0]:
                     fills.setdefault(place, []).append(filled := nest)
@@ -133,13 +134,9 @@ def _item_loops(region: ir.Region, around: tuple[ir.Loop, ...]) -> Iterator[tupl
                 yield from _item_loops(inner, (*around, statement) if isinstance(statement, ir.Loop) else around)
 
 
-def _defined_in(loop: ir.Loop) -> set[ir.Value]:
-    return {value for statement in ir.Region([loop]).walk() for value in statement.defines()}
-
-
 def _nests(item_loop: ir.Loop) -> Iterator[tuple[_Nest, bool]]:
     """Yields what an item loop could read from tables, and whether an item might not compute all of it."""
-    inside, statements = _defined_in(item_loop), list(item_loop.body.walk())
+    inside, statements = defined_in(item_loop), list(item_loop.body.walk())
     made_from: dict[ir.Value, Loops] = {}
     costly, used, guarded = set[ir.Value](), set[ir.Value](), set[ir.Statement]()
     for statement in statements:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.idempotence import is_idempotent, writes_outside_item
+from anabranch_cpu.compiler.plan.slicing import defined_in
 from anabranch_cpu.compiler.plan_ir import SpeculativeCheck
 
 Opcode = ir.Opcode
@@ -128,7 +129,7 @@ class _Speculator(codegen.Rewriter):
 
     def _hoist_checks(self, loop: ir.For) -> None:
         """Speculates once, ahead of a loop, for its checks on the counter plus a loop-invariant offset."""
-        inside = {value for statement in loop.body.walk() for value in statement.defines()} | {*loop.defines()}
+        inside = defined_in(loop)
         lengths: dict[ir.Value | None, list[ir.Value]] = {}
         """For each offset, or None, the lengths that the counter plus it must stay below."""
         for check in loop.body.statements:

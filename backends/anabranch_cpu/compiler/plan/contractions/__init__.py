@@ -8,5 +8,5 @@ Each item `(i, j)` of such a kernel runs one long loop over `k`, which combines 
   the launch proves, and `promotion.py` turn an element that the loop updates into a carried variable.
 - `lifting.py` gives that shape to a kernel whose items are whole rows, and loop over `j` themselves.
 - `block_sharing.py` shares the blocks among the threads, and `block_loops.py` builds the loops that pack and run one.
-- `slicing.py` says what values depend on, and which statements they need.
+- `variation.py` says what each value depends on.
 """

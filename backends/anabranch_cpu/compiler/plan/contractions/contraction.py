@@ -9,7 +9,8 @@ from anabranch.spi import Location, codegen, ir
 from anabranch_cpu.compiler.plan.contractions.launch_proof import LaunchProof, without_guards
 from anabranch_cpu.compiler.plan.contractions.lifting import column_steps, lift_columns
 from anabranch_cpu.compiler.plan.contractions.promotion import promote_elements
-from anabranch_cpu.compiler.plan.contractions.slicing import Varies, backward_slice, inputs, variation
+from anabranch_cpu.compiler.plan.contractions.variation import Varies, variation
+from anabranch_cpu.compiler.plan.slicing import backward_slice, defined_in, inputs
 
 _LARGEST = 600
 """The most statements in a kernel that is blocked."""
@@ -122,7 +123,7 @@ def _taken_apart(
     # A ragged block also runs the core for items that do not exist, so it must not touch memory.
     if not loop.carried or not all(isinstance(statement, ir.Op | ir.If) for statement in core.walk()):
         return None
-    defined = {*loop.carried, *(value for statement in core.walk() for value in statement.defines())}
+    defined = {*loop.carried, *defined_in(*own)}
     operands = [v for v in dict.fromkeys([*(v for s in own for v in inputs(s)), *core.yields]) if v not in defined]
     if any(part_of_item(operand) == Varies.BY_ITEM for operand in operands):
         return None

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from anabranch.spi import codegen, ir
-from anabranch_cpu.compiler.plan.contractions.slicing import Varies, backward_slice
+from anabranch_cpu.compiler.plan.contractions.variation import Varies
 from anabranch_cpu.compiler.plan.index_sums import as_sum
+from anabranch_cpu.compiler.plan.slicing import backward_slice
 
 Element = tuple[ir.Memory, ir.Value]
 """A memory, and an index into it."""

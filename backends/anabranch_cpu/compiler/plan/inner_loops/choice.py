@@ -12,6 +12,7 @@ from anabranch_cpu.compiler.plan.inner_loops.fission import split_into_stages
 from anabranch_cpu.compiler.plan.inner_loops.lone_body import LoneBodyBuilder, may_run_alone
 from anabranch_cpu.compiler.plan.inner_loops.vector_body import vector_body
 from anabranch_cpu.compiler.plan.plan_builder import PlanBuilder
+from anabranch_cpu.compiler.plan.slicing import defined_in
 from anabranch_cpu.compiler.plan_ir import has_small_stride, trip_count
 from anabranch_cpu.processors import Processor
 
@@ -86,7 +87,7 @@ class LoneItem:
         b.splice(ir.Region([op for op in statements if isinstance(op, ir.Op)]))
         b.current.yields = tuple(b.sub(b.get(loop.stop), b.get(loop.start)) for loop in loops)
         codegen.remove_dead_code(b.current)
-        inner = {value for statement in self._body.walk() for value in statement.defines()}
+        inner = defined_in(*self._body.statements)
         is_known = all(inner.isdisjoint(op.args) for op in b.current.statements)
         return b.current if is_known and None in map(trip_count, loops) else None
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan.slicing import inputs
 
 LONGEST_BLOCK = 64
 """The most items of a step, and so of a block."""
@@ -87,8 +88,7 @@ class _Fission:
         if entered:
             stage.enter(stage.ne(stage.load(entered, place), 0))
         for part in parts:
-            statements = [] if isinstance(part, _Guard) else list(ir.Region([part]).walk())
-            for value in [part.condition] if isinstance(part, _Guard) else [v for s in statements for v in s.uses()]:
+            for value in [part.condition] if isinstance(part, _Guard) else inputs(part):
                 self._fetch(value, stage, place)
             if isinstance(part, _Guard):
                 stage.enter(stage.get(part.condition) if part.holds else stage.not_(stage.get(part.condition)))

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from anabranch.spi import codegen, ir
+from anabranch_cpu.compiler.plan.slicing import defined_in
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic
 
 
@@ -67,7 +68,7 @@ class LoneBodyBuilder(codegen.Rewriter):
 
 def _steps(loop: ir.For) -> dict[ir.Variable, ir.Value]:
     """Returns the carried integers to which each iteration adds the same amount, and that amount."""
-    inside = {value for statement in ir.Region([loop]).walk() for value in statement.defines()}
+    inside = defined_in(loop)
     return {
         variable: step
         for variable, following in zip(loop.carried, loop.body.yields, strict=True)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.contractions.promotion import promote_elements
-from anabranch_cpu.compiler.plan.contractions.slicing import Varies
+from anabranch_cpu.compiler.plan.contractions.variation import Varies
 from anabranch_cpu.compiler.plan_ir import SpeculativeCheck
 
 

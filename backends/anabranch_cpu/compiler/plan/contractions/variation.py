@@ -1,9 +1,9 @@
-"""Dependences between the statements of one region, in which a branch or a loop counts as a whole."""
+"""Says whether each value of a contraction depends on the row, the column and the iteration."""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from anabranch.spi import ir
 
@@ -18,11 +18,6 @@ class Varies(enum.Flag):
     BY_ITEM = BY_ROW | BY_COLUMN
 
 
-def inputs(statement: ir.Statement) -> Iterator[ir.Value]:
-    """Yields the values that a statement uses, at any depth."""
-    return (value for inner in ir.Region([statement]).walk() for value in inner.uses())
-
-
 def variation(axes: Sequence[ir.Value], before: Sequence[ir.Statement], loop: ir.For) -> Mapping[ir.Value, Varies]:
     """Returns what each value depends on, of the statements `before` a loop and of the loop's body."""
     found: dict[ir.Value, Varies] = {axes[-2]: Varies.BY_ROW, axes[-1]: Varies.BY_COLUMN}
@@ -35,15 +30,3 @@ def variation(axes: Sequence[ir.Value], before: Sequence[ir.Statement], loop: ir
                 varies |= found.get(value, Varies.NEVER)
         found.update(dict.fromkeys(statement.defines(), varies))
     return found
-
-
-def backward_slice(statements: Sequence[ir.Statement], values: Iterable[ir.Value]) -> ir.Region:
-    """Returns a region of those statements that are needed to compute the values, which it yields."""
-    region = ir.Region([], tuple(values))
-    needed = set(region.yields)
-    for statement in reversed(statements):
-        if not needed.isdisjoint(statement.defines()):
-            region.statements.append(statement)
-            needed.update(inputs(statement))
-    region.statements.reverse()
-    return region
