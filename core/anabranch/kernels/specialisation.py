@@ -15,7 +15,7 @@ from anabranch.kernels.arguments import Arguments
 from anabranch.kernels.launcher import Launcher, LauncherWriter
 from anabranch.kernels.translation_writer import TranslationWriter
 from anabranch.runtime.cache.compilation import compile_kernel
-from anabranch.runtime.scheduling.commands import LoadedKernel
+from anabranch.runtime.scheduling.commands import KernelCode, LoadedKernel
 from anabranch.spi import Backend, Binary, Driver, ExplainingBackend, Target
 
 _KEPT = 256
@@ -123,4 +123,10 @@ class PythonSpecialisation(Specialisation):
             return compile_kernel(self.translation.kernel, self.backend, self.target)
 
     def _load(self, driver: Driver) -> LoadedKernel:
-        return LoadedKernel(driver, self.binary, self.translation.kernel.abi, self.translation.kernel.sites)
+        kernel, sources = self.translation.kernel, self.translation.fields
+        first = kernel.ndim
+        offsets, scalars = (
+            frozenset(at for at, source in enumerate(sources, first) if source.part in parts)
+            for parts in (("offset",), ("value", "real", "imag"))
+        )
+        return LoadedKernel(driver, self.binary, kernel.abi, kernel.sites, code=KernelCode(kernel, offsets, scalars))

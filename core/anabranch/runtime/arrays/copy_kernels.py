@@ -15,7 +15,7 @@ from anabranch.runtime.base.layouts import DType, Layout, Shape
 from anabranch.runtime.cache import compilation
 from anabranch.runtime.handles.devices import Context, engine_of, state_of
 from anabranch.runtime.interop.host_data import Host
-from anabranch.runtime.scheduling.commands import LoadedKernel
+from anabranch.runtime.scheduling.commands import KernelCode, LoadedKernel
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.spi import Driver
 
@@ -130,7 +130,12 @@ def _loaded_kernel(context: Context, variant: _Variant) -> LoadedKernel:
             state_of(context.device).require("int64", f"converting {variant.source} to {variant.target}")
         kernel = _build(variant, ir.Type.I64 if "int64" in engine.target.capabilities else ir.Type.I32)
         binary = compilation.compile_kernel(kernel, state_of(context.device).backend, engine.target)
-        made = LoadedKernel(engine.driver, binary, kernel.abi, kind=kernel.name)
+        first_offset = kernel.ndim + (1 + len(variant.steps)) * (variant.outer + variant.looped + 1)
+        first_value = first_offset + len(variant.steps)
+        code = KernelCode(
+            kernel, frozenset(range(first_offset, first_value)), frozenset(range(first_value, len(kernel.fields)))
+        )
+        made = LoadedKernel(engine.driver, binary, kernel.abi, kind=kernel.name, code=code)
         loaded = _loaded.setdefault((engine.driver, variant), made)
     return loaded
 

@@ -7,7 +7,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from anabranch import ir
 from anabranch.errors import CompileError
@@ -62,6 +62,16 @@ class Command(ABC):
         self.issue(batch, position, args)
 
 
+class KernelCode(NamedTuple):
+    """The IR that a binary was compiled from. Fields that it does not list are extents, strides and the like."""
+
+    kernel: ir.Kernel
+    offsets: frozenset[int]
+    """The positions of the fields that say where an array begins."""
+    scalars: frozenset[int]
+    """The positions of the fields that are numbers of the user's."""
+
+
 class LoadedKernel(Command):
     """A binary that a driver has loaded, as the command that launches it.
 
@@ -72,6 +82,7 @@ class LoadedKernel(Command):
         "__weakref__",
         "abi",
         "binary",
+        "code",
         "driver",
         "handle",
         "inline_pause",
@@ -91,6 +102,7 @@ class LoadedKernel(Command):
         *,
         load: Callable[[Binary], Any] | None = None,
         kind: str = "launch",
+        code: KernelCode | None = None,
     ) -> None:
         unloading.unload_dropped(driver)
         self.driver = driver
@@ -100,6 +112,8 @@ class LoadedKernel(Command):
         _check_is_new(self, abi.name)
         unloading.track(driver, self.handle, self)
         self.kind = kind
+        self.code = code
+        """What a fuser may know of it: nothing, for native source."""
         self.abi = abi
         self.name = abi.name
         self.sites = tuple(sites)
