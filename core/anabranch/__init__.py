@@ -63,6 +63,7 @@ from anabranch.language import (
     private,
     shared,
 )
+from anabranch.programs.flows import Flow, current_flow, flow
 from anabranch.runtime.arrays.array import Array
 from anabranch.runtime.arrays.creation import (
     arange,
@@ -89,7 +90,6 @@ from anabranch.runtime.handles.devices import (
     set_default_device,
     synchronize,
 )
-from anabranch.runtime.handles.flows import Flow, current_flow, flow
 from anabranch.runtime.handles.streams import Event, Stream, current_stream
 from anabranch.runtime.interop import dynamo as _dynamo
 from anabranch.runtime.scheduling.stream_state import set_stream_policy, stream_policy

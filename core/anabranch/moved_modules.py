@@ -25,6 +25,7 @@ MOVED = {
     "anabranch.runtime.devices": (*_PUBLIC, "anabranch.runtime.discovery.device_state"),
     "anabranch.runtime.events": _PUBLIC,
     "anabranch.runtime.flows": _PUBLIC,
+    "anabranch.runtime.handles.flows": _PUBLIC,
     "anabranch.runtime.lanes": _PUBLIC,
     "anabranch.runtime.pool": ("anabranch.runtime.memory.pool",),
     "anabranch.runtime.streams": _PUBLIC,

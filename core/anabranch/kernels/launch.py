@@ -25,9 +25,9 @@ from anabranch.kernels.options import KernelOptions
 from anabranch.kernels.specialisation import PythonSpecialisation, Specialisation, remember
 from anabranch.kernels.specialisation_cache import SpecialisationCache, grid_signature
 from anabranch.runtime.base.float_mode import in_default_mode
-from anabranch.runtime.handles import flows
 from anabranch.runtime.handles.devices import Context, engine_of, state_of
 from anabranch.runtime.interop import dynamo
+from anabranch.runtime.scheduling import current
 from anabranch.spi import Backend, Target
 
 _RECENT = 8
@@ -143,7 +143,7 @@ class Dispatcher(BaseDispatcher):
         self._merged: WeakKeyDictionary[Specialisation, dict[Hashable, Specialisation]] = WeakKeyDictionary()
         self._options = options
         self._has_native = bool(options.native)
-        self._before = flows.current_flow if options.flow_only else None
+        self._before = current.require_flow if options.flow_only else None
         self._recent: dict[Hashable, list[Launcher]] = {}
 
     def renewed(self) -> Dispatcher:

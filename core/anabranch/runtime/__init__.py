@@ -1,10 +1,10 @@
-"""The runtime: devices, memory, streams, events, scopes and flows, written once on the driver interface.
+"""The runtime: devices, memory, streams, events and scopes, written once on the driver interface.
 
 Each folder imports only from those listed after it. docs/architecture.md follows a launch through them.
 
 - `scopes`: `ab.scope`, with its child tasks.
 - `arrays`: `ab.Array`, the views and storage inside it, and all that moves or shares their data.
-- `handles`: the other objects that users hold: `Device`, `Context`, `Stream`, `Event` and `Flow`.
+- `handles`: the other objects that users hold: `Device`, `Context`, `Stream` and `Event`.
 - `interop`: reading other libraries' arrays.
 - `discovery`: finding plugins, backends and devices.
 - `memory`: each context's pool of buffers.

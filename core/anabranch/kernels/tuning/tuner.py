@@ -25,8 +25,8 @@ from anabranch.kernels.tuning import choices
 from anabranch.kernels.tuning.configurations import Configuration
 from anabranch.kernels.tuning.trials import Candidate
 from anabranch.runtime.base.float_mode import in_default_mode
-from anabranch.runtime.handles import flows
 from anabranch.runtime.handles.devices import engine_of, state_of
+from anabranch.runtime.scheduling import current
 from anabranch.spi import Backend, Target
 
 
@@ -92,7 +92,7 @@ class Tuner(BaseDispatcher):
     @in_default_mode
     def launch(self, grid: Grid, values: Values, site: CallSite | None, recent: list[Launcher]) -> None:
         if self._options.flow_only:
-            flows.current_flow()
+            current.require_flow()
         foreign = ForeignArrays(self.source, self._configured[0].complete(values))
         complete = foreign.admit()
         values = tuple(complete[at] for at in self._positions)

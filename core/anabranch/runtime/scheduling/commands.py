@@ -17,7 +17,7 @@ from anabranch.runtime.faults.log import FaultLog, Taint, taints_on
 from anabranch.runtime.faults.records import FaultRecord
 from anabranch.runtime.scheduling import unloading
 from anabranch.runtime.scheduling.timelines import DEPTH, Batch, Work
-from anabranch.spi import Binary, Buffer, CopyCommand, Driver, LaunchCommand
+from anabranch.spi import Binary, Buffer, CopyCommand, Driver
 
 StepIssuer: TypeAlias = Callable[[Work, Callable[[], None]], None]
 """A function that takes one step of a larger piece of work, and the function that queues it."""
@@ -134,14 +134,6 @@ class LoadedKernel(Command):
 
     def report_fields(self, args: Any) -> dict[str, Any]:
         return {"grid": getattr(args[0], "whole", args[0])} if self.kind == "launch" else {}
-
-    def frozen(self, args: Any, records: Buffer, position: int) -> LaunchCommand:
-        """The launch, frozen for a flow, with its fault record at that position in the flow's own buffer."""
-        grid, buffers, params = args
-        if self.sites:
-            last_field = "<" + self.abi.params_format[len(self.abi.params_format.rstrip("x")) - 1 :]
-            buffers, params = (*buffers, records), params + struct.pack(last_field, position * ir.FAULT_WORDS)
-        return LaunchCommand(self.handle, grid, buffers, params)
 
     def fault(self, record: FaultRecord, launch: Work, batch: Batch) -> Fault:
         """The fault of one of its launches."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any
 
-from anabranch.errors import CallSite, FlowError, fallback_site, locate
+from anabranch.errors import CallSite, FlowError, OutsideFlowError, fallback_site, locate
 from anabranch.runtime.base import guarded_exit
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.recording import Recording
@@ -104,4 +104,12 @@ def refuse_in_flow(action: str) -> None:
             note="a flow records launches, copies and fills, and none of them runs until its block ends",
             hint="do this before or after the `with` block",
             related=[("the flow was opened here", locate(flow.site))],
+        )
+
+
+def require_flow() -> None:
+    """Raise `OutsideFlowError` unless a flow is recording."""
+    if recording() is None:
+        raise OutsideFlowError(
+            "no flow is being recorded", code="outside-flow", hint="do this inside `with ab.flow():`"
         )

@@ -28,9 +28,10 @@ class Recording:
         """The leases that keep its memory from the pool for as long as it can be replayed."""
         self.after_run: list[Callable[[], object]] = []
         """Calls that record the events which `ab.copy` returned."""
+        self.made_here: list[Allocation] = []
+        """The arrays that the block made."""
         self._owner: object = _caller()
         self._pending: PendingFlow | None = None
-        self._made: list[Allocation] = []
 
     def is_callers(self) -> bool:
         """Whether it is open, and the caller is the thread or task that opened it."""
@@ -59,11 +60,11 @@ class Recording:
                 self.engine.pending_flows.add(weakref.ref(self._pending, self.engine.pending_flows.discard))
                 self.engine.end_batch()
         allocation.pending_flow = self._pending
-        self._made.append(allocation)
+        self.made_here.append(allocation)
 
     def about_to_run(self) -> None:
         """Allow reads of the arrays that it made."""
-        if self._made:
-            for allocation in self._made:
+        if self._pending is not None:
+            for allocation in self.made_here:
                 allocation.pending_flow = None
-            self._made, self._pending = [], None
+            self._pending = None

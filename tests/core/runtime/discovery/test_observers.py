@@ -15,10 +15,10 @@ from runtime_rig import PATIENCE, Gate, increment, numbers
 
 import anabranch as ab
 from anabranch import spi
+from anabranch.programs import replay
 from anabranch.runtime.base import reporting
 from anabranch.runtime.discovery import device_state, plugins
 from anabranch.runtime.discovery.observers import ObserverSet
-from anabranch.runtime.handles import replay
 from anabranch.runtime.scheduling import engine, timing
 
 

@@ -1,0 +1,160 @@
+"""The command that runs a program's steps, and accounts for them as the recorded work that they do."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from anabranch.programs.steps import RECORDS, Step, record_positions
+from anabranch.runtime.base.drivers import host_bytes
+from anabranch.runtime.faults import records
+from anabranch.runtime.faults.fault import Fault
+from anabranch.runtime.faults.log import FaultLog
+from anabranch.runtime.faults.records import RECORD_BYTES
+from anabranch.runtime.scheduling.allocation import Allocation, Span, Spans
+from anabranch.runtime.scheduling.commands import Command, LoadedKernel, StepIssuer
+from anabranch.runtime.scheduling.engine import Engine
+from anabranch.runtime.scheduling.timelines import Batch, Work
+from anabranch.spi import Buffer, CopyCommand, GraphDriver, LaunchCommand, PinningDriver, Queue
+from anabranch.spi.extensions import Graph
+
+MOST_REPORTED_STEPS = 4096
+"""The most steps of a replay that are reported singly. More are one report, or an observer would slow it 100-fold."""
+
+
+class Binding(NamedTuple):
+    """The memory that a replay runs on."""
+
+    commands: Sequence[LaunchCommand | CopyCommand]
+    """Each step, bound."""
+    records: Buffer
+    """The buffer of `RECORDS`, if any step names it."""
+    graph: Graph | None = None
+    """The commands as a driver's graph. Without one they are queued singly, and a submission is one run."""
+    actual: Mapping[Allocation, Allocation] | None = None
+    """The memory that each recorded allocation stands for, if not itself. Those that it lacks begin with no taint."""
+
+
+ReplayArgs: TypeAlias = tuple[Binding, int, memoryview]
+"""What to run on, how many times, and host bytes for the fault records of those runs."""
+
+
+class Replay(Command):
+    """Steps as one command. It holds no memory: each submission has a `Binding`, and the spans that go with that."""
+
+    kind = "replay"
+
+    def __init__(self, engine: Engine, recorded: Sequence[Work], steps: Sequence[Step], runs: int = 1) -> None:
+        self.engine, self.steps = engine, steps
+        self.runs = runs
+        """How many runs of the recorded work the steps do."""
+        self._work = [work[0].unwrapped(work) for work in recorded]
+        self._print_log = engine.print_log if any(a[0] is not b[0] for a, b in zip(self._work, recorded)) else None  # noqa: B905
+        self._positions = record_positions(recorded)
+        self.record_bytes = len(self._positions) * RECORD_BYTES if any(RECORDS in s.slots for s in steps) else 0
+        """The size of `RECORDS`, or zero if no step names it."""
+        self.may_fault = any(step.may_fault for step in steps)
+        self._zeros = memoryview(bytes(self.record_bytes if self.may_fault else 0))
+        self._pinning = engine.driver if isinstance(engine.driver, PinningDriver) else None
+        # Recorded spans count too, since taints follow them.
+        self.reads = merged([*(s for work in recorded for s in work[1]), *(s for step in steps for s in step.reads)])
+        self.writes = merged([*(s for work in recorded for s in work[2]), *(s for step in steps for s in step.writes)])
+        """With `reads`, the spans to submit, less any on memory that was dropped."""
+        if self.record_bytes:
+            # As the steps write their records, submissions that share those follow one another, whatever their streams.
+            self.writes += ((RECORDS, 0, self.record_bytes if self.may_fault else 0),)
+
+    def bind(self, buffers: Mapping[Allocation, Buffer]) -> Binding:
+        """A binding to submit many times, which is a graph if the driver has those."""
+        commands, driver = [step.bound(buffers) for step in self.steps], self.engine.driver
+        graph = driver.graph(commands) if commands and isinstance(driver, GraphDriver) else None
+        return Binding(commands, buffers.get(RECORDS), graph)
+
+    def arguments(self, binding: Binding, times: int = 1) -> ReplayArgs:
+        """The arguments of one submission. It may wait, so call it without the engine's lock."""
+        if self._print_log is not None:
+            self.engine.throttle_printing()
+        if not self.may_fault:
+            return binding, times, self._zeros
+        if self._pinning is None:
+            return binding, times, memoryview(bytearray(self.record_bytes))
+        fetched = host_bytes(self._pinning, self.record_bytes)
+        fetched[:] = self._zeros  # If the driver fails before it fills them, they must not look like faults.
+        return binding, times, fetched
+
+    def issue(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer | None = None) -> None:
+        binding, times, fetched = args
+        queue = batch.timeline.queue
+        if self._print_log is not None:
+            self._print_log.begin(batch)
+        if self.may_fault:
+            batch.has_own_fault_records, batch.is_light = True, False
+            queue.write(binding.records, 0, self._zeros)
+        if issue_step is not None:
+            for step, command in list(zip(self.steps, binding.commands, strict=True)) * times:
+                issue_step(self._work[step.origins[0]], partial(_issue, queue, command))
+        elif binding.graph is None:
+            for command in binding.commands:
+                _issue(queue, command)
+        else:
+            self.engine.driver.replay(queue, binding.graph, times)  # type: ignore[attr-defined]
+        if self.may_fault:
+            queue.read(binding.records, 0, fetched)
+
+    def issue_in_steps(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer) -> None:
+        self.issue(batch, position, args, issue_step if args[1] * len(self.steps) <= MOST_REPORTED_STEPS else None)
+
+    def report_fields(self, args: ReplayArgs) -> dict[str, Any]:
+        return {"runs": args[1] * self.runs}
+
+    def log_faults(self, fault_log: FaultLog, batch: Batch, position: int, work: Work) -> None:
+        binding, times, fetched = work[4]
+        faulted = self.may_fault and any(records.claims(fetched))
+        if not fault_log.tainted and not faulted:
+            return
+        faults: dict[int, Fault] = {}
+        for origin, at in self._positions.items() if faulted else ():
+            kernel = self._work[origin][0]
+            if isinstance(kernel, LoadedKernel) and (record := records.decode(fetched, at)) is not None:
+                faults[origin] = kernel.fault(record, self._work[origin], batch)
+                fault_log.add(faults[origin])
+        spans = [(each[1], each[2]) for each in self._work]
+        if binding.actual is not None:
+            actual = collections.defaultdict(partial(Allocation, self), binding.actual)
+            spans = [(moved(reads, actual), moved(writes, actual)) for reads, writes in spans]
+        # A second round carries taints from the end of one run to the start of the next.
+        for _ in range(min(times * self.runs, 2)):
+            for origin, (reads, writes) in enumerate(spans):
+                fault_log.propagate(reads, writes, faults.get(origin))
+
+
+def without_buffers(work: Work) -> Work:
+    """Recorded work with only the arguments that faults and reports need, so that it keeps no memory alive."""
+    command, reads, writes, site, args = work
+    kept = CopyCommand(None, 0, None, 0, args.nbytes) if isinstance(args, CopyCommand) else (args[0], (), b"")
+    return command, reads, writes, site, kept
+
+
+def moved(spans: Iterable[Span], actual: Mapping[Allocation, Allocation]) -> Spans:
+    """The same bytes of the allocations that stand for theirs."""
+    return tuple([(to := actual[at], start - at.base + to.base, stop - at.base + to.base) for at, start, stop in spans])
+
+
+def merged(spans: Iterable[Span]) -> Spans:
+    """The same bytes in as few spans as can be."""
+    result: list[Span] = []
+    for allocation, start, stop in sorted(set(spans), key=lambda span: (id(span[0]), span[1])):
+        if result and result[-1][0] is allocation and start <= result[-1][2]:
+            _, start, end = result.pop()
+            stop = max(stop, end)
+        result.append((allocation, start, stop))
+    return tuple(result)
+
+
+def _issue(queue: Queue, command: LaunchCommand | CopyCommand) -> None:
+    if isinstance(command, LaunchCommand):
+        queue.launch(*command)
+    else:
+        queue.copy(*command)
