@@ -85,7 +85,8 @@ class EventWriter:
         work = report.work
         entry = self._unfinished.pop(work.id)
         track = self._track(work.stream, f"stream {work.stream} on {work.device}")
-        optional = {"grid": work.grid, "bytes": work.nbytes, "runs": work.runs}
+        merged = [plain(name if place is None else f"{name} at {place}") for name, place in dict.fromkeys(work.merged)]
+        optional = {"grid": work.grid, "bytes": work.nbytes, "runs": work.runs, "merged": merged or None}
         details = {"clock": clock, **{name: value for name, value in optional.items() if value is not None}}
         start, end = self._slice(work.name, work.kind, track, report, work.origin, details)
         # Each end of an arrow belongs to the slice that holds its time.

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
+from dataclasses import replace
 from typing import Self
 
-from anabranch.errors import FlowError, NestedFlowError, locate, user_site
+from anabranch.errors import FlowError, NestedFlowError, OutOfMemoryError, OutsideFlowError, locate, user_site
+from anabranch.programs.repeats import Repeats
 from anabranch.programs.replay import without_buffers
-from anabranch.programs.runs import Leases, Runner, held_only_by
-from anabranch.programs.steps import Program, steps_of
+from anabranch.programs.runs import Runner
+from anabranch.programs.steps import Note, Program, steps_of
 from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.base.validation import as_count
 from anabranch.runtime.handles.devices import Context, ContextBound, DeviceLike, engine_of, resolve, state_of
 from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.recording import Recording
 from anabranch.runtime.scheduling.submission import current_stream_state
-from anabranch.runtime.scheduling.timelines import Work
 
 
 class Flow(ContextBound):
@@ -26,10 +26,10 @@ class Flow(ContextBound):
         self._engine = engine_of(context)
         self._run, self._fuse = run, fuse
         self._recording: Recording | None = None
-        self._work: list[Work] = []
-        self._program: Program | None = None
-        self._recorded: tuple[Leases, Runner | None] | None = None
-        self._runners: dict[int, Runner] = {}
+        self._recorded: Program | None = None
+        """Its steps, once the block has run to its end."""
+        self._ready: Runner | Repeats | None = None
+        """What runs it: a runner of the steps as recorded, until the first replay fuses them."""
 
     def __enter__(self) -> Self:
         outer = current.recording()
@@ -61,70 +61,79 @@ class Flow(ContextBound):
             return
         leases = {span[0]: span[0].lease() for each in work for span in (*each[1], *each[2])}
         sizes = {at: leases[at].nbytes for at in recording.made_here if at in leases}
-        backend = state_of(self.device).backend
-        program = Program(backend=backend, engine=self._engine, steps=steps_of(work), sizes=sizes)
-        self._work = list(map(without_buffers, work))
-        runner = Runner(self._context, self._work, program, leases) if self._run or not self._fuse else None
-        del held
-        self._recorded = (leases if runner is None else runner.leases), runner
-        if runner is not None and not self._fuse:
-            self._runners[1] = runner
-        self._program = program
-        if runner is not None and self._run:
-            self._submit(runner, 1)
+        program = Program(backend=state_of(self.device).backend, engine=self._engine, steps=steps_of(work), sizes=sizes)
+        self._recorded = program
+        self._ready = Runner(self._context, list(map(without_buffers, work)), program, leases)
+        del held  # The runner has taken them over.
+        if self._run:
+            self._submit(self._ready, 1)
 
     def replay(self, times: int = 1) -> None:
         """Do what the block did, that many times, on the current stream. It does not wait."""
         times = as_count(times, "a flow is replayed a whole number of times, zero or more", "bad-replay-count")
         current.refuse_in_flow("replaying a flow")
-        self._check_complete("replay")
-        if times:
-            self._submit(self._runners.get(1) or self._first_runner(), times)
+        ready = self._checked("replay")
+        if not times:
+            return
+        if self._fuse and isinstance(ready, Runner):
+            # One assignment, so Ctrl-C leaves the flow fused or not. Threads that race here each make a valid result.
+            self._ready = ready = _fused(ready)
+        self._submit(ready, times)
 
     def explain(self) -> str:
-        """Say which launches are merged and which arrays dropped, and why the rest are not."""
+        """Say which launches its replays merge, which arrays they drop, and why they leave the rest.
+
+        Before the first replay it tells what that would do now, and changes nothing.
+        """
         from anabranch.programs.explanation import explain
 
-        self._check_complete("explain")
-        assert self._program is not None
-        return explain(self._work, self._program, self._fused())
+        ready, recorded = self._checked("explain"), self._recorded
+        assert recorded is not None
+        if isinstance(ready, Repeats):
+            repeated = {runs: runner.program for runs, runner in ready.runners.items() if runs > 1}
+            return explain(ready.once.recorded, recorded, ready.once.program, repeated)
+        if self._fuse:
+            return explain(ready.recorded, recorded, _fused_program(ready))
+        notes = [Note((), "the flow was made with fuse=False")]
+        return explain(ready.recorded, recorded, replace(recorded, unseen=frozenset(recorded.sizes), notes=notes))
 
-    def _check_complete(self, action: str) -> None:
-        if self._program is None:
+    def _checked(self, action: str) -> Runner | Repeats:
+        if self._ready is None:
             message = f"this flow has nothing to {action}, because its `with` block has not run to its end"
             raise FlowError(message, code="flow-state", hint="record a new flow")
         self._engine.check_open()
+        return self._ready
 
-    def _fused(self) -> Program:
-        from anabranch.programs.fusion import pipeline
-
-        recorded, program = self._recorded, self._program
-        if 1 in self._runners:
-            return self._runners[1].program
-        assert recorded is not None
-        assert program is not None
-        return pipeline.fuse(dataclasses.replace(program, unseen=held_only_by([recorded[0]], program.sizes)))
-
-    def _first_runner(self) -> Runner:
-        """Threads that race here each fuse the flow, and all use the first result."""
-        recorded, program = self._recorded, self._fused()
-        if recorded is not None:
-            self._runners.setdefault(1, Runner(self._context, self._work, program, recorded[0]))
-            self._recorded = None
-        return self._runners[1]
-
-    def _submit(self, runner: Runner, times: int) -> None:
-        recording = self._recording
-        assert recording is not None
-        recording.about_to_run()
-        if self._work:
-            runner.submit(times, user_site(), current_stream_state(self._engine))
-        for record_event in recording.after_run:
+    def _submit(self, ready: Runner | Repeats, times: int) -> None:
+        assert self._recording is not None
+        assert self._recorded is not None
+        self._recording.about_to_run()
+        if self._recorded.steps:
+            ready.submit(times, user_site(), current_stream_state(self._engine))
+        for record_event in self._recording.after_run:
             record_event()
 
     def __repr__(self) -> str:
-        steps = 0 if self._recording is None else len(self._recording.work or self._work)
-        return f"<Flow of {steps} steps on {self.device}>"
+        steps = self._recorded.steps if self._recorded else self._recording.work if self._recording else ()
+        return f"<Flow of {len(steps)} steps on {self.device}>"
+
+
+def _fused_program(runner: Runner) -> Program:
+    from anabranch.programs.fusion import pipeline
+
+    program = runner.program
+    return pipeline.fuse(replace(program, unseen=runner.sole_holder_of(program.sizes)))
+
+
+def _fused(runner: Runner) -> Repeats:
+    """What takes the place of a runner of recorded steps. The arrays that it has no need of go with that runner."""
+    program = _fused_program(runner)
+    try:
+        once = runner.running(program)
+    except OutOfMemoryError:
+        note = Note((), "there was no room for the scratch memory of the fused steps")
+        once = runner.running(replace(runner.program, unseen=program.unseen, notes=[note]))
+    return Repeats(runner.program, once)
 
 
 def flow(device: DeviceLike = None, *, run: bool = True, fuse: bool = True) -> Flow:
@@ -140,6 +149,11 @@ def current_flow() -> Flow:
     current.require_flow()
     block = current.innermost()
     while not isinstance(block.owner, Flow):
-        assert block.parent is not None
+        if block.parent is None:
+            raise OutsideFlowError(
+                "a fused function is being recorded, and it has no Flow",
+                code="outside-flow",
+                hint="call ab.current_flow() only inside `with ab.flow():`",
+            )
         block = block.parent
     return block.owner

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import collections
+import operator
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from anabranch.programs.steps import RECORDS, Step, record_positions
 from anabranch.runtime.base.drivers import host_bytes
 from anabranch.runtime.faults import records
 from anabranch.runtime.faults.fault import Fault
 from anabranch.runtime.faults.log import FaultLog
-from anabranch.runtime.faults.records import RECORD_BYTES
+from anabranch.runtime.faults.records import RECORD_BYTES, FaultRecord
+from anabranch.runtime.faults.stages import stage_of
 from anabranch.runtime.scheduling.allocation import Allocation, Span, Spans
 from anabranch.runtime.scheduling.commands import Command, LoadedKernel, StepIssuer
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.timelines import Batch, Work
-from anabranch.spi import Buffer, CopyCommand, GraphDriver, LaunchCommand, PinningDriver, Queue
+from anabranch.spi import Buffer, CopyCommand, GraphDriver, LaunchCommand, PinningDriver, Queue, WatchingDriver
 from anabranch.spi.extensions import Graph
 
 MOST_REPORTED_STEPS = 4096
@@ -51,7 +53,7 @@ class Replay(Command):
         self.runs = runs
         """How many runs of the recorded work the steps do."""
         self._work = [work[0].unwrapped(work) for work in recorded]
-        self._print_log = engine.print_log if any(a[0] is not b[0] for a, b in zip(self._work, recorded)) else None  # noqa: B905
+        self._print_log = engine.print_log if any(map(operator.is_not, self._work, recorded)) else None
         self._positions = record_positions(recorded)
         self.record_bytes = len(self._positions) * RECORD_BYTES if any(RECORDS in s.slots for s in steps) else 0
         """The size of `RECORDS`, or zero if no step names it."""
@@ -93,18 +95,24 @@ class Replay(Command):
             batch.has_own_fault_records, batch.is_light = True, False
             queue.write(binding.records, 0, self._zeros)
         if issue_step is not None:
-            for step, command in list(zip(self.steps, binding.commands, strict=True)) * times:
-                issue_step(self._work[step.origins[0]], partial(_issue, queue, command))
+            for step, command in list(zip(self._reported, binding.commands, strict=True)) * times:
+                issue_step(step, partial(_issue, queue, command))
         elif binding.graph is None:
             for command in binding.commands:
                 _issue(queue, command)
         else:
-            self.engine.driver.replay(queue, binding.graph, times)  # type: ignore[attr-defined]
+            cast(GraphDriver, self.engine.driver).replay(queue, binding.graph, times)
         if self.may_fault:
             queue.read(binding.records, 0, fetched)
 
     def issue_in_steps(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer) -> None:
         self.issue(batch, position, args, issue_step if args[1] * len(self.steps) <= MOST_REPORTED_STEPS else None)
+
+    @cached_property
+    def _reported(self) -> list[Work]:
+        from anabranch.programs.reports import as_work
+
+        return [as_work(step, self._work) for step in self.steps]
 
     def report_fields(self, args: ReplayArgs) -> dict[str, Any]:
         return {"runs": args[1] * self.runs}
@@ -114,20 +122,47 @@ class Replay(Command):
         faulted = self.may_fault and any(records.claims(fetched))
         if not fault_log.tainted and not faulted:
             return
-        faults: dict[int, Fault] = {}
-        for origin, at in self._positions.items() if faulted else ():
-            kernel = self._work[origin][0]
-            if isinstance(kernel, LoadedKernel) and (record := records.decode(fetched, at)) is not None:
-                faults[origin] = kernel.fault(record, self._work[origin], batch)
-                fault_log.add(faults[origin])
+        faults = self._faults(fetched, batch) if faulted else {}
+        for fault in faults.values():
+            fault_log.add(fault)
         spans = [(each[1], each[2]) for each in self._work]
         if binding.actual is not None:
             actual = collections.defaultdict(partial(Allocation, self), binding.actual)
             spans = [(moved(reads, actual), moved(writes, actual)) for reads, writes in spans]
         # A second round carries taints from the end of one run to the start of the next.
-        for _ in range(min(times * self.runs, 2)):
+        for _ in range(max(min(times, 2), self.runs)):
             for origin, (reads, writes) in enumerate(spans):
                 fault_log.propagate(reads, writes, faults.get(origin))
+
+    def _faults(self, fetched: memoryview, batch: Batch) -> dict[int, Fault]:
+        """The fault of each recorded launch that had one, in their order."""
+        faults: dict[int, Fault] = {}
+        for holder, at in self._positions.items():
+            if (record := records.decode(fetched, at)) is not None:
+                origin, record = self._blamed(holder, record)
+                work = self._work[origin]
+                faults.setdefault(origin, cast(LoadedKernel, work[0]).fault(record, work, batch))
+        return dict(sorted(faults.items()))
+
+    def _blamed(self, holder: int, record: FaultRecord) -> tuple[int, FaultRecord]:
+        """The launch whose fault is in the record of `holder`, and the fault as that launch would have recorded it.
+
+        It is the holder's own, except that a merged kernel has its findings in the record of the last origin with one.
+        """
+        driver = self.engine.driver
+        if not isinstance(driver, WatchingDriver) or record.site != self._finding_site(holder):
+            return holder, record
+        if (stage := stage_of(driver.finding(record.values[0]).location)) is None:
+            return holder, record
+        for step in self.steps:
+            watched = [origin for origin in step.origins if self._finding_site(origin) is not None]
+            if watched[-1:] == [holder] and stage < len(step.origins) and step.origins[stage] in watched:
+                return step.origins[stage], record._replace(site=self._finding_site(step.origins[stage]))
+        return holder, record
+
+    def _finding_site(self, origin: int) -> Any:
+        sites = getattr(self._work[origin % len(self._work)][0], "sites", ())
+        return next((number for number, site in enumerate(sites) if site.kind == "finding"), None)
 
 
 def without_buffers(work: Work) -> Work:

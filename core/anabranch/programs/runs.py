@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from anabranch.errors import CallSite
-from anabranch.programs.replay import Replay, moved
+from anabranch.programs.replay import Binding, Replay, moved
 from anabranch.programs.steps import RECORDS, Program
 from anabranch.runtime.handles.devices import Context, pool_of
 from anabranch.runtime.scheduling.allocation import Allocation
@@ -15,54 +17,69 @@ from anabranch.runtime.scheduling.stream_state import StreamState
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.runtime.scheduling.timelines import Work
 
-Leases = Mapping[Allocation, Any]
-"""The lease, or the print log, that has each allocation's buffer."""
-
 
 class Runner:
-    """A program that is ready to run. It holds the leases that it needs, and takes new ones for any that it lacks."""
+    """A program that is ready to run. It keeps all the leases that it is given, but for those of dropped arrays."""
 
     def __init__(
-        self, context: Context, recorded: Sequence[Work], program: Program, leases: Leases, runs: int = 1
+        self,
+        context: Context,
+        recorded: Sequence[Work],
+        program: Program,
+        leases: Mapping[Allocation, Any],
+        runs: int = 1,
     ) -> None:
-        self.program = program
+        self.context, self.recorded, self.program = context, recorded, program
         self.replay = replay = Replay(program.engine, recorded, program.steps, runs)
         named = dict.fromkeys(at for step in program.steps for at in step.slots)
         self.leases = {at: lease for at, lease in leases.items() if at in named or at not in program.unseen}
+        """The lease, or the print log, that has each allocation's buffer."""
         for at in named:
-            if at not in self.leases:
+            if at not in self.leases:  # It is the fault records, or scratch memory of the fuser's.
                 nbytes = replay.record_bytes if at is RECORDS else program.sizes[at]
                 self.leases[at] = pool_of(context).lease(context, nbytes)
         actual = {at: at if at.lease() is lease else lease.allocation for at, lease in self.leases.items()}
         self._reads = moved((span for span in replay.reads if span[0] in actual), actual)
         self._writes = moved((span for span in replay.writes if span[0] in actual), actual)
         self._on_write = [hook for at, _, _ in self._writes if (hook := at.on_write) is not None]
-        self._binding = replay.bind({at: self.leases[at].buffer for at in named})
-        # In a loop of the core's, each command deepens the queue.
-        self._most_times = 1 if self._binding.graph is None else 1 << 30
+
+    def running(self, program: Program, runs: int = 1) -> Runner:
+        """A runner on the same memory, for a program that does the same work so many times."""
+        if runs > 1 or list(program.steps) != list(self.program.steps):
+            return Runner(self.context, self.recorded, program, self.leases, runs)
+        same = copy.copy(self)  # It keeps the driver's graph, which is slow to make.
+        same.program = program
+        return same
+
+    @functools.cached_property
+    def _binding(self) -> Binding:
+        return self.replay.bind({at: lease.buffer for at, lease in self.leases.items()})
 
     def submit(self, times: int, site: CallSite | None, stream: StreamState) -> None:
-        replay, most = self.replay, self._most_times
+        replay, binding = self.replay, self._binding
+        most = 1 if binding.graph is None and binding.commands else 1 << 30  # Each command deepens the queue.
         for notify in self._on_write:
             notify()
         while times:
             now = times if times < most else most
-            submit(replay.engine, replay, self._reads, self._writes, site, replay.arguments(self._binding, now), stream)
+            submit(replay.engine, replay, self._reads, self._writes, site, replay.arguments(binding, now), stream)
             times -= now
 
+    def sole_holder_of(self, allocations: Iterable[Allocation]) -> frozenset[Allocation]:
+        """Those of the allocations whose leases nothing else refers to.
 
-def held_only_by(holders: Sequence[Leases], candidates: Mapping[Allocation, object]) -> frozenset[Allocation]:
-    """The candidates whose leases nothing refers to but these holders, each of which has them all.
-
-    Whatever can read an array holds its lease, so the count of references misses nothing, and it can only be too high.
-    """
-    control: Any = object()
-    counts = _reference_counts([*(holders[0][at] for at in candidates), control])
-    alone = counts.pop() - 1 + len(holders)
-    return frozenset(
-        at for at, count in zip(candidates, counts, strict=True) if count == alone and not holders[0][at].shared
-    )
+        Whatever can still read an array holds its lease: a view, an export or another flow. So a count of references
+        misses none of them. Work that is already queued is ordered before the next use, as for any freed array.
+        """
+        leases = {at: self.leases[at] for at in allocations if not self.leases[at].shared}
+        alone = _reference_counts({RECORDS: object()})[0] + 1  # The one more is that of `self.leases`.
+        return frozenset(at for at, count in zip(leases, _reference_counts(leases), strict=True) if count == alone)
 
 
-def _reference_counts(objects: list[object]) -> list[int]:
-    return list(map(sys.getrefcount, objects))
+def _reference_counts(holder: Mapping[Allocation, object]) -> list[int]:
+    return list(map(sys.getrefcount, holder.values()))
+
+
+def traffic(program: Program) -> int:
+    """The bytes that the steps read and write, at most."""
+    return sum(stop - start for step in program.steps for _, start, stop in (*step.reads, *step.writes))

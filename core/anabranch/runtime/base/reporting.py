@@ -43,10 +43,10 @@ def is_wanted() -> bool:
 
 def origin(site: CallSite | None) -> Origin:
     """The thread and the line that a report names as its cause."""
-    return Origin(threading.get_native_id(), threading.current_thread().name, site and _remembered_location(site))
+    return Origin(threading.get_native_id(), threading.current_thread().name, site and remembered_location(site))
 
 
-def _remembered_location(site: CallSite) -> Location | None:
+def remembered_location(site: CallSite) -> Location | None:
     key = id(site[0]), site[1]
     known = _locations.get(key)
     if known is None:

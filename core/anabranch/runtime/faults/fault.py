@@ -11,6 +11,7 @@ from anabranch import ir
 from anabranch.errors import CallSite, KernelError, locate
 from anabranch.ir.folding import FoldedGrid
 from anabranch.runtime.faults.records import FaultRecord
+from anabranch.runtime.faults.stages import without_marks
 from anabranch.spi import Driver, WatchingDriver
 
 
@@ -90,7 +91,7 @@ class Fault:
             )
         if site.kind == "finding":
             assert isinstance(kernel.driver, WatchingDriver)
-            finding = kernel.driver.finding(record.values[0])
+            finding = without_marks(kernel.driver.finding(record.values[0]))
             related = [*((self._unfolded(caption), place) for caption, place in finding.related), launch]
             details = finding._replace(message=self._unfolded(finding.message), related=tuple(related))._asdict()
             return KernelError(**details, item=item)
