@@ -1,1 +1,1 @@
-"""Fusion: rewrites a program so that it moves less memory, and nothing else can tell. `pipeline.py` lists the passes."""
+"""Fusion: rewrites a program so that it moves less memory, and nothing can tell. `pipeline.py` lists the passes."""

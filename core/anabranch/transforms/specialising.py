@@ -1,0 +1,76 @@
+"""Compiles the numbers of a launch into its kernel, which decides most of its checks and makes its indices linear."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from anabranch import ir
+from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.optimise.simplifier import Simplifier
+
+_UNROLLED_STATEMENTS = 120
+"""Enough for a loop over a pixel's channels, whose elements can then be kept in registers."""
+_LOGIC = frozenset({ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.NOT})
+
+
+def steering_fields(kernel: ir.Kernel) -> frozenset[int]:
+    """The positions of the integer fields that decide, without any data, an index, a check, a branch or a trip count."""
+    of_data: set[ir.Value] = set()
+    sources: dict[ir.Value, Sequence[ir.Value]] = {}
+    pending: list[ir.Value] = []
+    for statement in kernel.body.walk():
+        if isinstance(statement, ir.Op):
+            sources[statement] = statement.args
+            if any(arg.type.is_float or arg in of_data for arg in statement.args):
+                of_data.add(statement)
+            continue
+        if isinstance(statement, ir.Value):
+            of_data.add(statement)
+        if isinstance(statement, ir.If):
+            sides = zip(statement.then.yields, statement.otherwise.yields, strict=True)
+            sources.update(zip(statement.results, sides, strict=True))
+        if isinstance(statement, ir.Access | ir.Check | ir.If | ir.For):
+            pending += statement.args[: 2 if isinstance(statement, ir.For) else 1]
+    reached: set[ir.Value] = set()
+    while pending:
+        value = pending.pop()
+        is_logic = isinstance(value, ir.Op) and value.opcode in _LOGIC and value.type is ir.Type.BOOL
+        if value not in reached and (is_logic or value not in of_data):
+            reached.add(value)
+            pending += sources.get(value, ())
+    return frozenset(at for at, field in enumerate(kernel.fields) if field in reached and field.type.is_integer)
+
+
+def specialise(kernel: ir.Kernel, grid: Sequence[int], known: Mapping[int, ir.Bounds]) -> ir.Kernel:
+    """The kernel, for launches over this grid in which the fields at some positions keep within known bounds."""
+    fields = tuple(
+        ir.Field(field.name, field.type, known[at]) if at in known else field for at, field in enumerate(kernel.fields)
+    )
+    counts = [extent // size for extent, size in zip(grid, kernel.group or grid, strict=True)]
+    index, group_index = (
+        tuple(ir.Coordinate(old.kind, old.axis, old.type, (0, extents[old.axis] - 1)) for old in olds)
+        for olds, extents in ((kernel.index, grid), (kernel.group_index, counts))
+    )
+    simplifier = Simplifier(kernel)
+    simplifier.unroll = _UNROLLED_STATEMENTS
+    olds = (*kernel.fields, *kernel.index, *kernel.group_index, *kernel.local_index)
+    simplifier.bind(olds, map(_constant_if_known, (*fields, *index, *group_index, *kernel.local_index)))
+    made = dataclasses.replace(simplifier.run(), fields=fields, index=index, group_index=group_index)
+    return tidied(made)
+
+
+def tidied(kernel: ir.Kernel) -> ir.Kernel:
+    """The kernel, without dead code. A debug target keeps it: there a load may be a finding, and names its indices."""
+    if not is_watched(kernel):
+        remove_dead_code(kernel.body)
+    return kernel
+
+
+def is_watched(kernel: ir.Kernel) -> bool:
+    """Whether a debug target reports the kernel's races and its reads of unset memory."""
+    return any(site.kind == "finding" for site in kernel.sites)
+
+
+def _constant_if_known(value: ir.Value) -> ir.Value:
+    return ir.Const(value.bounds[0], value.type) if value.bounds and value.bounds[0] == value.bounds[1] else value
