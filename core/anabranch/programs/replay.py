@@ -35,8 +35,11 @@ class Binding(NamedTuple):
     """The buffer of `RECORDS`, if any step names it."""
     graph: Graph | None = None
     """The commands as a driver's graph. Without one they are queued singly, and a submission is one run."""
-    actual: Mapping[Allocation, Allocation] | None = None
-    """The memory that each recorded allocation stands for, if not itself. Those that it lacks begin with no taint."""
+    actual: Mapping[Allocation, tuple[Allocation, int]] | None = None
+    """The memory that each recorded allocation stands for, if not itself, and what to add to a span's ends there.
+
+    Those that it lacks begin with no taint.
+    """
 
 
 ReplayArgs: TypeAlias = tuple[Binding, int, memoryview]
@@ -127,8 +130,12 @@ class Replay(Command):
             fault_log.add(fault)
         spans = [(each[1], each[2]) for each in self._work]
         if binding.actual is not None:
-            actual = collections.defaultdict(partial(Allocation, self), binding.actual)
-            spans = [(moved(reads, actual), moved(writes, actual)) for reads, writes in spans]
+            actual = collections.defaultdict(lambda: (Allocation(self), 0), binding.actual)
+
+            def place(spans: Spans) -> Spans:
+                return tuple([(actual[at][0], low + actual[at][1], high + actual[at][1]) for at, low, high in spans])
+
+            spans = [(place(reads), place(writes)) for reads, writes in spans]
         # A second round carries taints from the end of one run to the start of the next.
         for _ in range(max(min(times, 2), self.runs)):
             for origin, (reads, writes) in enumerate(spans):

@@ -91,6 +91,7 @@ class LoadedKernel(Command):
         "pack",
         "record_fields",
         "sites",
+        "watched",
     )
 
     def __init__(
@@ -117,6 +118,8 @@ class LoadedKernel(Command):
         self.abi = abi
         self.name = abi.name
         self.sites = tuple(sites)
+        self.watched: Sequence[Any] = ()
+        """The front end's `Dependency` for each value that is compiled in, which a fused function must watch."""
         self.inline_pause = 0
         """How many more of its launches `run_inline` passes over."""
         split = len(abi.params_format.rstrip("x")) - 1 if sites else len(abi.params_format)

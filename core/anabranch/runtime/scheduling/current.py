@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any
 
-from anabranch.errors import CallSite, FlowError, OutsideFlowError, fallback_site, locate
+from anabranch.errors import CallSite, OutsideFlowError, fallback_site
 from anabranch.runtime.base import guarded_exit
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.recording import Recording
@@ -98,13 +98,7 @@ def recording() -> Recording | None:
 def refuse_in_flow(action: str) -> None:
     """Raise `FlowError` if a flow is recording."""
     if innermost().flow is not None and (flow := recording()) is not None:
-        raise FlowError(
-            f"{action} is not allowed inside a flow",
-            code="not-recordable",
-            note="a flow records launches, copies and fills, and none of them runs until its block ends",
-            hint="do this before or after the `with` block",
-            related=[("the flow was opened here", locate(flow.site))],
-        )
+        raise flow.refusal(action)
 
 
 def require_flow() -> None:

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from anabranch.errors import CallSite, ContextError, locate
+from anabranch.errors import CallSite, ContextError, FlowError, locate
 from anabranch.runtime.base import event_loop
 from anabranch.runtime.scheduling.allocation import Allocation, PendingFlow
 from anabranch.runtime.scheduling.engine import Engine
@@ -19,6 +19,9 @@ def _caller() -> object:
 
 class Recording:
     """The work of one `with` block, and the memory that it uses."""
+
+    is_of_function = False
+    """Whether it records a fused function, whose arrays get their memory only when it is called."""
 
     def __init__(self, engine: Engine, site: CallSite | None) -> None:
         self.engine = engine
@@ -39,6 +42,16 @@ class Recording:
 
     def stop(self) -> None:
         self._owner = None
+
+    def refusal(self, action: str) -> FlowError:
+        """The error for something that cannot be recorded."""
+        return FlowError(
+            f"{action} is not allowed inside a flow",
+            code="not-recordable",
+            note="a flow records launches, copies and fills, and none of them runs until its block ends",
+            hint="do this before or after the `with` block",
+            related=[("the flow was opened here", locate(self.site))],
+        )
 
     def add(self, engine: object, work: Work) -> None:
         if engine is not self.engine:
