@@ -30,7 +30,7 @@ class WorkQueued(NamedTuple):
     kind: str
     """One of "launch", "fill", "copy", "upload", "download", "replay" and "fence", which only waits."""
     name: str
-    """The kernel's name for a launch, and the kind for other work."""
+    """The kernel's name for a launch, and the kind for other work. A merged launch has them all: "a + 2 x b"."""
     device: str
     context: int
     """A number that no other context of the process has had."""
@@ -47,6 +47,8 @@ class WorkQueued(NamedTuple):
     """The size of a contiguous copy, upload or download."""
     runs: int | None = None
     """How many times a replay runs its flow."""
+    merged: tuple[tuple[str, Location | None], ...] = ()
+    """For a step that fusion made of several pieces of recorded work, the name and the user's line of each."""
 
 
 class WorkDone(NamedTuple):
