@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from anabranch.spi import (
     AddressedDriver,
@@ -14,6 +15,8 @@ from anabranch.spi import (
     Queue,
     QueueOptions,
     SharedEvent,
+    TiledStage,
+    TilingDriver,
     UnloadingDriver,
     ir,
 )
@@ -21,17 +24,22 @@ from anabranch_cpu import native, system
 from anabranch_cpu.image import Image
 from anabranch_cpu.interprocess import CpuSharedEvent, Segment
 from anabranch_cpu.memory import Allocator, Block
-from anabranch_cpu.programs import Graph, Kernel
+from anabranch_cpu.programs import CpuProgram, Graph, Kernel, Tiled, own_kernels
 from anabranch_cpu.queues import CpuQueue
 from anabranch_cpu.thread_pool import ThreadPool
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
-class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, UnloadingDriver):
+
+class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, TilingDriver, UnloadingDriver):
     """Owns the device's memory and its threads, and makes its queues and programs. A buffer is its address."""
 
     dlpack_device = (1, 0)
 
     def __init__(self, threads: int) -> None:
+        self.threads, self.cache_bytes = threads, system.cache_bytes()
         self._memory = Allocator(system.memory_capacity())
         self._pool = ThreadPool(threads, self._memory)
 
@@ -53,7 +61,7 @@ class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, UnloadingDrive
         self._pool.reserve_scratch(image.scratch_bytes)
         return kernel
 
-    def unload(self, program: Kernel) -> None:
+    def unload(self, program: CpuProgram) -> None:
         program.unload()
 
     def queue(self, options: QueueOptions) -> CpuQueue:
@@ -68,6 +76,19 @@ class CpuDriver(AddressedDriver, GraphDriver, InterprocessDriver, UnloadingDrive
     def replay(self, queue: Queue, graph: Graph, times: int) -> None:
         assert isinstance(queue, CpuQueue)
         queue.launch(graph, (min(times, native.FOREVER),), (queue.address, graph.first), b"")
+
+    def estimate(self, program: CpuProgram | None, grid: tuple[int, ...], params: bytes) -> float:
+        return (program or own_kernels().copy).bound(grid, params) / 1e9
+
+    def granule(self, program: Kernel) -> int:
+        return program.granule
+
+    def tiled(
+        self, stages: Sequence[TiledStage], tasks: Sequence[NDArray[np.int64]], scratch_bytes: int, seconds: float
+    ) -> Tiled:
+        program = Tiled(stages, tasks, scratch_bytes, seconds)
+        self._pool.reserve_scratch(program.scratch_bytes)
+        return program
 
     def allocate_shared(self, nbytes: int) -> int:
         return self._memory.allocate(nbytes, _shared_block)

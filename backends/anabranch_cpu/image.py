@@ -28,7 +28,7 @@ BY_PARAMETERS = -1
 UNBOUNDED = 0
 """The `cost` of a kernel with a loop whose length is not known until it runs."""
 
-_HEADER = struct.Struct("<qqq??")
+_HEADER = struct.Struct("<qqq???")
 
 
 class Image(NamedTuple):
@@ -45,6 +45,8 @@ class Image(NamedTuple):
     """Whether the code has `ENTER` and `LEAVE`."""
     splits_short_rows: bool = False
     """Whether a row that is shorter than a granule runs as fast in any pieces, so that threads may share it."""
+    has_blocks: bool = False
+    """Whether a call may run other units than its own, though the calls of a whole launch still run each once."""
 
     def pack(self) -> bytes:
         """The bytes for `Binary.code`."""

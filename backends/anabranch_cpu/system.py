@@ -116,6 +116,16 @@ def core_quota() -> float:
     return min(quotas)
 
 
+def cache_bytes() -> int:
+    """Returns one thread's share of the level 2 cache, or a modest guess."""
+    folder = _ROOT / f"sys/devices/system/cpu/cpu{allowed_cores()[0]}/cache/index2"
+    try:
+        sharers = int(_read(folder / "shared_cpu_map").replace(",", ""), 16).bit_count()
+        return max((int(_read(folder / "size").removesuffix("K")) << 10) // sharers, 256 << 10)
+    except (ValueError, ZeroDivisionError):
+        return 512 << 10
+
+
 def memory_capacity() -> int:
     """Returns the most bytes that the process could ever hold."""
     sizes = dict(line.split()[:2] for line in _read(_ROOT / "proc/meminfo").splitlines())

@@ -27,7 +27,7 @@ from anabranch_cpu.compiler.plan.deferred_atomics import combine_record_updates
 from anabranch_cpu.compiler.plan.interleaving import combine_interleaved_accesses
 from anabranch_cpu.compiler.plan.planner import plan
 from anabranch_cpu.compiler.plan.row_tiling import tile_row_walks
-from anabranch_cpu.compiler.plan_ir import ItemSchedule, Plan, lane_uniformity
+from anabranch_cpu.compiler.plan_ir import BlockSchedule, ItemSchedule, Plan, lane_uniformity
 from anabranch_cpu.compiler.remarks import remarks
 from anabranch_cpu.image import BY_PARAMETERS, UNBOUNDED, Image
 from anabranch_cpu.processors import Processor
@@ -78,7 +78,8 @@ def compile_kernel(kernel: ir.Kernel, target: Target) -> Binary:
         text, cost = text + function, BY_PARAMETERS
     quick = len(text) > kernel.threshold(*_LONGEST_OPTIMISED)
     object_code = llvm.build_object(text, processor, functools.partial(_add_passes, planned), quick=quick)
-    image = Image(object_code, planned.granule, cost, scratch_bytes, has_tables, not _masks_items(planned))
+    has_blocks = any(isinstance(getattr(each, "schedule", None), BlockSchedule) for each in planned.body.walk())
+    image = Image(object_code, planned.granule, cost, scratch_bytes, has_tables, not _masks_items(planned), has_blocks)
     return Binary(code=image.pack(), source=text)
 
 

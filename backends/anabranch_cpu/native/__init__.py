@@ -6,7 +6,7 @@ Each `.ll` file begins with its memory-ordering invariants. Read them in this or
 - `threads.ll`: the starting, idling and ending of threads, and the order of the latches.
 - `queue.ll`: submitting a command, and running it.
 - `team.ll`: sharing one command among threads.
-- `commands.ll`: the driver's own kernels. `builtins.ll`: the calls from Python.
+- `commands.ll`: the driver's own kernels. `tiles.ll`: tiled programs. `builtins.ll`: the calls from Python.
 
 The files have two shorthands, which are expanded in comments too. `$NAME` is a constant from this file.
 `%queue->thread.alive` is the address of a field, in the struct of `structs.py` that the variable is named after.
@@ -60,9 +60,10 @@ _CONSTANTS = {
     "LAST_POLL_NS": LAST_POLL_NS,
     "COMMAND_BYTES": ctypes.sizeof(structs.CommandStruct),
     "RANGE_BYTES": ctypes.sizeof(structs.RangeStruct),
+    "STAGE_BYTES": ctypes.sizeof(structs.StageStruct),
     "WORKER_BYTES": ctypes.sizeof(structs.WorkerStruct),
 }
-_FILES = ("counter", "threads", "team", "queue", "commands", "builtins")
+_FILES = ("counter", "threads", "team", "queue", "commands", "tiles", "builtins")
 _FIELD = re.compile(r"(%(\w+)[\w.]*)->([\w.]+)")
 _METH_FASTCALL = 0x80
 

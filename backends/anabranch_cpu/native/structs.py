@@ -141,7 +141,26 @@ class ProgramStruct(Structure):
         ("group_columns", c_int64),
         ("cost", c_double),  # the most nanoseconds for a unit; may be infinite
         ("pace", c_double),  # the nanoseconds for a unit at the last launch that was timed
+        ("schedule", c_void_p),  # null, unless it is a tiled program
     )
+
+
+class ScheduleStruct(Structure):
+    """The tasks of a tiled program. See `tiles.ll`."""
+
+    _fields_ = (
+        ("stages", c_void_p),
+        ("rows", c_void_p),  # four words each, as `spi.TilingDriver` gives them
+        ("first_rows", c_void_p),  # one for each task, and the end of the last
+        ("operands_at", c_int64),  # in scratch memory; the address of each window comes before, the first one last
+        ("windows_at", c_int64),
+    )
+
+
+class StageStruct(Structure):
+    """One launch within a tiled program. See `tiles.ll`."""
+
+    _fields_ = (("program", c_void_p), ("params_at", c_int64), ("slots", c_int64), ("buffers", c_void_p))
 
 
 class CommandStruct(Structure):

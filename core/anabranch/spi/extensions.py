@@ -8,12 +8,16 @@ from __future__ import annotations
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from anabranch import ir
 from anabranch.codegen import Remark, Target
 from anabranch.errors import Location
 from anabranch.spi.driver import Backend, Buffer, Driver, Mark, MarkOptions, Program, Queue
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Graph: TypeAlias = Any
 """A driver's handle on recorded work, which may be any object.
@@ -221,6 +225,59 @@ class GraphDriver(Driver):
     @abstractmethod
     def replay(self, queue: Queue, graph: Graph, times: int) -> None:
         """Queue the graph `times` times, at least once, under the rules of the queue's own methods."""
+
+
+class TiledStage(NamedTuple):
+    """A launch that is part of a tiled program. Its *units* are its groups, or else its items, in row-major order."""
+
+    program: Program | None
+    """None for a copy, whose units are bytes. Its slots are the target and the source, and its parameters are the
+    place in each at which it begins, as two `int64`."""
+    buffers: Sequence[int]
+    """For each slot, a position among the tiled program's buffers, or `-1 - n` for the window number `n`."""
+    params_at: int
+    """Where its parameter block begins in that of the tiled program."""
+
+
+class TilingDriver(Driver):
+    """A driver that can run part of a launch, so that the stages of a flow take turns on a tile while it is in cache.
+
+    The core works out a schedule, as *tasks*, and the driver follows it. While a task runs, it has *scratch* memory to
+    itself, which begins unset and is aligned to 64 bytes. A *window* is a buffer of which only the part that the next
+    units use exists, in that memory. A task is rows of four integers, done in order:
+
+    | Row | Meaning |
+    |---|---|
+    | `(stage, begin, end, 0)` | Run the units `begin <= n < end` of the stage at that position. |
+    | `(-1, window, origin, 0)` | The window's first byte is now at `origin` in scratch, which may be outside it. |
+    | `(-2, to, start, nbytes)` | Copy bytes within scratch. The two ranges may overlap. |
+    """
+
+    threads: int
+    """How many tasks can run at once."""
+    cache_bytes: int
+    """The size of the largest cache that each of those has to itself."""
+
+    @abstractmethod
+    def estimate(self, program: Program | None, grid: tuple[int, ...], params: bytes) -> float:
+        """Roughly the most seconds that a launch takes on one thread, or infinity. None is a copy of `grid` bytes."""
+
+    @abstractmethod
+    def granule(self, program: Program) -> int:
+        """How many units in a row run best together, or 0 if the units of a launch must all run at once.
+
+        Unless it is 0, any range of units can run alone, and relies on no memory but what its own items access.
+        """
+
+    @abstractmethod
+    def tiled(
+        self, stages: Sequence[TiledStage], tasks: Sequence[NDArray[np.int64]], scratch_bytes: int, seconds: float
+    ) -> Program:
+        """A program that is launched on the grid `(len(tasks),)`, and runs each task once, in any order or at once.
+
+        `seconds` is an estimate for them all. The core keeps the stages' programs loaded for as long as this one, which
+        it unloads like any other.
+        """
 
 
 class SharedEvent(ABC):
