@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from anabranch.errors import CallSite, OutOfMemoryError
+from anabranch.errors import OutOfMemoryError
 from anabranch.programs.runs import Runner, traffic
 from anabranch.programs.steps import Program
-from anabranch.runtime.scheduling.stream_state import StreamState
 
 _MOST_RUNS = 16
 _MOST_STEPS = 64
@@ -21,11 +20,10 @@ _STEP_BYTES = 16 << 10
 
 
 class Repeats:
-    """A fused flow, and those multiples of it that have been found to take fewer steps."""
+    """The multiples of a fused flow that have been found to take fewer steps."""
 
     def __init__(self, recorded: Program, once: Runner) -> None:
-        self._recorded = dataclasses.replace(recorded, unseen=once.program.unseen)
-        self.once = once
+        self._recorded, self._once = recorded, once
         self.runners = {1: once}
         """By the number of runs that each does, most first. It is replaced and never changed."""
         # Runs that share a fault record must keep their order, so that the record holds the first fault.
@@ -34,20 +32,23 @@ class Repeats:
         self._run_bytes = traffic(once.program) + _STEP_BYTES * len(once.program.steps)
         self._moved = 0
 
-    def submit(self, times: int, site: CallSite | None, stream: StreamState) -> None:
-        if times > 1 and self._most_runs > 1:
+    def shares(self, times: int) -> list[tuple[Runner, int]]:
+        """The runners that together do so many runs, each with the times to submit it."""
+        if self._most_runs > 1:
             self._moved += times * self._run_bytes
             if self._moved >= WORTH_FUSING:
                 self._prepare(times)
+        shares = []
         for runs, runner in self.runners.items():
             if times >= runs:
-                runner.submit(times // runs, site, stream)
+                shares.append((runner, times // runs))
                 times %= runs
+        return shares
 
     def _prepare(self, times: int) -> None:
         """Fuse the number of runs that suits `times` best, unless that has been done."""
-        runs = min(range(2, self._most_runs + 1), key=lambda runs: sum(divmod(times, runs)))
-        if runs in self.runners:
+        runs = min(range(self._most_runs, 0, -1), key=lambda runs: sum(divmod(times, runs)), default=1)
+        if runs in self.runners or runs > times:
             return
         runner = self._fused(runs)
         if runner is not None:
@@ -59,13 +60,13 @@ class Repeats:
         """So many runs as one program, if that takes fewer steps, and none of the arrays that were dropped."""
         from anabranch.programs.fusion import pipeline
 
-        once, recorded = self.once, self._recorded
+        once, recorded = self._once, self._recorded
         steps = [
             dataclasses.replace(step, origins=(run * len(recorded.steps) + step.origins[0],))
             for run in range(runs)
             for step in recorded.steps
         ]
-        program = pipeline.fuse(recorded.with_steps(steps))
+        program = pipeline.fuse(dataclasses.replace(recorded, steps=steps, unseen=once.program.unseen))
         dropped = recorded.sizes.keys() - once.leases.keys()
         if len(program.steps) >= runs * len(once.program.steps) or any(dropped & {*s.slots} for s in program.steps):
             return None

@@ -56,6 +56,8 @@ class Runner:
         return self.replay.bind({at: lease.buffer for at, lease in self.leases.items()})
 
     def submit(self, times: int, site: CallSite | None, stream: StreamState) -> None:
+        if not self.recorded:
+            return
         replay, binding = self.replay, self._binding
         most = 1 if binding.graph is None and binding.commands else 1 << 30  # Each command deepens the queue.
         for notify in self._on_write:
