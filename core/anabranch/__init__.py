@@ -106,6 +106,7 @@ if _typing.TYPE_CHECKING:
     from anabranch.modules.loading import load_module
     from anabranch.modules.registry import Module
     from anabranch.modules.system import system_library
+    from anabranch.programs.functions.definition import fuse
     from anabranch.runtime.scopes.tasks import Task
 else:
     _lazy_names.defer(
@@ -118,6 +119,7 @@ else:
             "anabranch.modules.loading": ("load_module",),
             "anabranch.modules.registry": ("Module",),
             "anabranch.modules.system": ("system_library",),
+            "anabranch.programs.functions.definition": ("fuse",),
             "anabranch.runtime.scopes.tasks": ("Task",),
         },
     )
@@ -191,6 +193,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "full_like",
+    "fuse",
     "grid_size",
     "group_cumsum",
     "group_index",

@@ -18,6 +18,7 @@ from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import Array, view_of
 from anabranch.runtime.arrays.views import View
 from anabranch.runtime.handles.devices import resolve
+from anabranch.runtime.scheduling.current import innermost
 
 Algorithm = TypeVar("Algorithm", bound=Callable[..., Array])
 
@@ -37,6 +38,8 @@ def planned(algorithm: Algorithm) -> Algorithm:
 
     @functools.wraps(algorithm)
     def call(*args: Any, **options: Any) -> Array:
+        if innermost().flow is not None:  # A recording must see each scratch array made.
+            return algorithm(*args, **options)
         arrays: list[Any] = []
         parts: list[Any] = [*options]
         context = None

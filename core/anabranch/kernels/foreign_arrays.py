@@ -29,7 +29,8 @@ _DEEPEST_TUPLE = 32
 class ForeignArrays:
     """The arrays of one launch, sorted by whose they are."""
 
-    def __init__(self, source: Source, values: Values, site: CallSite | None = None) -> None:
+    def __init__(self, source: Source | None, values: Values, site: CallSite | None = None) -> None:
+        """Without a source, the values are those of a fused function's call."""
         self._values = values
         self._site = site
         self._ours: list[View] = []
@@ -41,8 +42,9 @@ class ForeignArrays:
         self._imported: dict[Path, View] = {}
         self._stand_ins: dict[Path, View] = {}
         self._stages: list[staging.StagedArrays] = []
-        for position, (name, value) in enumerate(zip(source.signature.parameters, values, strict=True)):
-            if source.annotations[name].kind != "const":
+        kinds = [source.annotations[name].kind for name in source.signature.parameters] if source else None
+        for position, value in enumerate(values):
+            if kinds is None or kinds[position] != "const":
                 self._sort((position,), value)
         self.check_usable()
         for path, array in self._offered.items():

@@ -63,7 +63,10 @@ class Specialisation(ABC):
 
     def loaded(self, driver: Driver) -> LoadedKernel:
         """The binary as this driver has loaded it."""
-        return self._loaded.get(driver) or remember(self._loaded, driver, self._load(driver))
+        if (loaded := self._loaded.get(driver)) is None:
+            loaded = self._load(driver)
+            loaded.watched = self.dependencies
+        return remember(self._loaded, driver, loaded)
 
     def changed(self) -> str | None:
         """The name of something compiled in that no longer has the same value, if there is one."""

@@ -48,6 +48,8 @@ def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
         view = importing.import_from_device(obj, device)
     else:
         host_data.refuse_masked(host)
+        if (flow := current.recording()) is not None and flow.is_of_function:
+            raise flow.refusal("importing another library's array")
         context = resolve(device)
         view = importing.borrow(context, host) or transfers.mirror(context, host)
     if view.signature.foreign:

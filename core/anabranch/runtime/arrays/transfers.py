@@ -70,7 +70,7 @@ def _assign_from_host(target: View, lease: Lease, value: Any, borrow: bool) -> N
         copy_kernels.fill(target, host)
     else:
         # In a flow this upload happens now, so that each replay copies the values as they were recorded.
-        staged = views.allocate(lease.context, host.shape, target.dtype)
+        staged = views.allocate(lease.context, host.shape, target.dtype, at_once=True)
         _upload(staged, staged.lease(), host, value, borrow and current.recording() is None)
         copy(target, staged)
 

@@ -112,16 +112,26 @@ class View:
 
 
 def allocate(
-    context: Context, shape: Shape, dtype: DType, *, interprocess: bool = False, made: CallSite | None = None
+    context: Context,
+    shape: Shape,
+    dtype: DType,
+    *,
+    interprocess: bool = False,
+    made: CallSite | None = None,
+    at_once: bool = False,
 ) -> View:
-    """A view of new memory: contiguous, and not initialised."""
+    """A view of new memory: contiguous, and not initialised. In a fused function it has none, unless `at_once`."""
     pool = pool_of(context)
     if (capability := _capability(dtype)) is not None and capability not in pool.engine.target.capabilities:
         require_dtype(context, dtype)
     shared = ipc.interprocess_driver(context, "an interprocess array").allocate_shared if interprocess else None
-    lease = pool.lease(context, math.prod(shape) * dtype.itemsize, shared)
+    nbytes = math.prod(shape) * dtype.itemsize
+    flow: Any = None if current.innermost().flow is None else current.recording()
+    if flow is not None and flow.is_of_function and not at_once:
+        return View(flow.new_storage(context, nbytes, interprocess, made), dtype, layouts.contiguous(shape))
+    lease = pool.lease(context, nbytes, shared)
     lease.shared = interprocess
-    if current.innermost().flow is not None and (flow := current.recording()) and flow.engine is lease.engine:
+    if flow is not None and flow.engine is lease.engine:
         flow.made(lease.allocation)
     return View(Storage(lease, made=made), dtype, layouts.contiguous(shape))
 

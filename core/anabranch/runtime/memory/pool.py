@@ -89,13 +89,22 @@ class Pool:
             self._collect()
             return MemoryUse(self._in_use, self._cached, self._peak)
 
-    def lease(self, context: object, nbytes: int, allocate: Callable[[int], Buffer] | None = None) -> Lease:
-        """A lease on uninitialised memory. With an `allocate` of its own, it is neither from the cache nor for it."""
+    def lease(
+        self,
+        context: object,
+        nbytes: int,
+        allocate: Callable[[int], Buffer] | None = None,
+        wanting: Lease | None = None,
+    ) -> Lease:
+        """A lease on uninitialised memory: a new one, or that which is `wanting` it.
+
+        With an `allocate` of its own, the memory is neither from the cache nor for it.
+        """
         engine = self.engine
         if engine.ended or engine.is_reentered():
             engine.check_open()
-        size = self._size_for(nbytes)
-        lease = Lease(context, engine, nbytes)
+        size = self.size_for(nbytes)
+        lease = wanting or Lease(context, engine, nbytes)
         timeline = current_stream_state(engine).timeline if engine.has_work else None
         with engine.lock:
             if engine.ended:
@@ -218,7 +227,7 @@ class Pool:
             self._returned += [key for key, block in self._lent.items() if not block.address]
         self.trim()
 
-    def _size_for(self, nbytes: int) -> int:
+    def size_for(self, nbytes: int) -> int:
         """The size of block for a request.
 
         There are eight to each doubling, so that similar arrays share blocks. Under a limit, none is padded much.

@@ -1,0 +1,222 @@
+"""The calls that one fused function has recorded: finds the one for some arguments, or records it."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+import itertools
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from anabranch.errors import CallSite, Error, user_location
+from anabranch.frontend import MISSING
+from anabranch.kernels.foreign_arrays import ForeignArrays
+from anabranch.programs.explanation import explain
+from anabranch.programs.functions import trees
+from anabranch.programs.functions.calls import Call, CallWriter, dependencies_of
+from anabranch.programs.functions.tracing import Trace
+from anabranch.programs.functions.watching import Watch
+from anabranch.programs.fusion import pipeline
+from anabranch.runtime.arrays import views
+from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.handles.devices import Context, engine_of, resolve
+from anabranch.runtime.scheduling import current
+from anabranch.spi import AddressedDriver
+
+_RECENT = 4
+"""The most calls that are tried in turn, before the arguments are taken apart to find theirs."""
+_KEPT = 256
+_KEPT_ALIKE = 8
+"""The most calls for arguments that differ only in how they overlap, or in what else the function reads."""
+RECORDINGS_BEFORE_WARNING = 16
+
+
+class _Known(NamedTuple):
+    """A call that was recorded."""
+
+    call: Call
+    writes: frozenset[int]
+    """The position among the leaves of the arguments of each array that it writes."""
+    holds_memory: bool
+
+
+class _Arguments:
+    """The arguments of one call, with an array on the device in place of each of another library's."""
+
+    def __init__(self, owner: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> None:
+        self.owner, self.given, self.leaves = owner, (args, kwargs), list[Any]()
+        try:
+            self.structure = trees.flatten(self.given, self.leaves)
+        except RecursionError:
+            message = "a fused function cannot take a container that holds itself"
+            raise Error.also(TypeError)(message, code="fused-argument") from None
+        self.originals: dict[int, Any] = {}
+        """The array that each stand-in is for, by the stand-in's identity."""
+        self.foreign = None
+        if any(map(trees.is_foreign, self.leaves)):
+            self._admit(site)
+        self.args, self.kwargs = (*owner, *self.given[0]), self.given[1]
+        arrays = [view_of(leaf) for leaf in self.leaves if isinstance(leaf, Array)]
+        views.common_engine(arrays)
+        self.context: Context | None = arrays[0].storage.context if arrays else None
+
+    def _admit(self, site: CallSite | None) -> None:
+        firsts = {id(leaf): at for at, leaf in reversed(list(enumerate(self.leaves)))}
+        arrays = [leaf if isinstance(leaf, Array) or trees.is_foreign(leaf) else None for leaf in self.leaves]
+        self.foreign = ForeignArrays(None, tuple(arrays), site)
+        for at, admitted in enumerate(self.foreign.admit()):
+            if admitted is not arrays[at]:
+                storage = view_of(admitted).storage
+                storage.readonly = self.foreign.refusal((at,), storage.readonly) is not None
+                first = firsts[id(arrays[at])]
+                self.leaves[at] = admitted if first == at else self.leaves[first]
+                self.originals[id(admitted)] = arrays[at]
+        self.given = trees.rebuild(self.structure, iter(self.leaves))
+
+    def key(self) -> Hashable:
+        """A key that is equal for arguments that the same call may take."""
+        engine = engine_of(self.context or resolve())
+        is_movable = isinstance(engine.driver, AddressedDriver)
+        parts: list[Any] = [engine, self.structure, *map(id, self.owner)]
+        for leaf in self.leaves:
+            if isinstance(leaf, Array):
+                view = view_of(leaf)
+                parts += view.signature, view.shape, view.strides, is_movable or view.offset
+            elif trees.is_plain(leaf):
+                parts.append(trees.plain_key(leaf))
+            else:
+                parts.append(id(leaf) if type(leaf).__eq__ is object.__eq__ else type(leaf))
+        return tuple(parts)
+
+    def finish(self, result: Any, writes: frozenset[int]) -> Any:
+        """The result of the call, once other libraries' arrays have what it wrote."""
+        if self.foreign is None:
+            return result
+        self.foreign.finish(frozenset((at,) for at in writes))
+        leaves: list[Any] = []
+        structure = trees.flatten(result, leaves, {id(each) for each in self.owner})
+        return trees.rebuild(structure, (self.originals.get(id(leaf), leaf) for leaf in leaves))
+
+
+class Signatures:
+    """The recorded calls of one function. It has no lock: threads that race each record, and either call will do."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        self.recent: list[Call] = []
+        self._known: dict[Hashable, list[_Known]] = {}
+        self._facts: dict[str, Hashable] = {}
+        self._changes: collections.Counter[str] = collections.Counter()
+        try:
+            parameters = inspect.signature(function).parameters.values()
+            self._labels = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        except ValueError:
+            self._labels = []
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite | None) -> _Arguments:
+        owners = int(self._labels[:1] in (["self"], ["cls"]) and not any(isinstance(a, Array) for a in args[:1]))
+        return _Arguments(args[:owners], args[owners:], kwargs, site)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite | None) -> Any:
+        """Make a call that no recent one took as it came."""
+        given = self._arguments(args, kwargs, site)
+        key = given.key()
+        for known in self._known.get(key, ()):
+            if (result := known.call(given.args, given.kwargs, site)) is not MISSING:
+                self._use(known.call)
+                return given.finish(result, known.writes)
+        trace = self._trace(given)
+        writer = CallWriter(trace, pipeline.fuse(trace.program))
+        call, writes = writer.finish(), _written(trace, given)
+        if trace.once is None:
+            self._keep(key, _Known(call, writes, bool(trace.held)))
+        self._count_change(trace)
+        result = call((), {}, site, tuple(writer.found.values()))
+        for record_event in trace.recording.after_run if trace.once else ():
+            record_event()
+        return given.finish(result, writes)
+
+    def explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        current.refuse_in_flow("explaining a fused function")
+        trace = self._trace(self._arguments(args, kwargs, None))
+        text = explain(trace.work, trace.program, pipeline.fuse(trace.program))
+        return text if trace.once is None else f"{text}\nIt is recorded at each call, since it {trace.once}."
+
+    def _watch(self, given: _Arguments) -> Watch:
+        labels = [*self._labels, *(f"argument {at}" for at in range(len(self._labels), len(given.args)))]
+        return Watch(self.function, given.args, given.kwargs, labels, len(given.owner))
+
+    def _trace(self, given: _Arguments, pinned: frozenset[Any] = frozenset()) -> Trace:
+        watch = self._watch(given)
+        trace = Trace(self.name, given.context or _context_of(watch), watch, pinned)
+        trace.record(self.function, given.owner, given.given)
+        if aliased := {group.lease for group in trace.groups} & set(trace.held.values()):
+            return self._trace(given, pinned | aliased)
+        trace.once = trace.once or _side_effect(watch, self._watch(given), trace)
+        return trace
+
+    def _use(self, call: Call) -> None:
+        self.recent[:] = [call, *(other for other in self.recent if other is not call)][:_RECENT]
+
+    def _keep(self, key: Hashable, made: _Known) -> None:
+        alike = self._known.pop(key, [])
+        # Only one that is out of date may hold a copy of a table, so that edits to a large one do not pile up.
+        stale = [known for known in alike if known.holds_memory][1:]
+        self._known[key] = [made, *(known for known in alike if known not in stale)][:_KEPT_ALIKE]
+        for oldest in list(self._known)[:-_KEPT]:
+            self._known.pop(oldest, None)
+        self._use(made.call)
+
+    def _count_change(self, trace: Trace) -> None:
+        """Count why the function had to be recorded again, and warn once if that keeps happening."""
+        facts = trace.watch.facts | {each.name: id(each.value) for each in dependencies_of(trace)}
+        before, self._facts = self._facts, {name: hash(fact) for name, fact in facts.items()}
+        changed = [name for name, fact in self._facts.items() if before.get(name, fact) != fact]
+        if trace.once is not None:
+            reasons = [f"it {trace.once}; only its work on arrays can be replayed, so do that outside it"]
+        else:
+            advice = "pass a number that changes as a 0-d array, such as ab.full((), value), and a table as an array"
+            reasons = [f"{name} changed; {advice}" for name in changed]
+        self._changes.update(reasons)
+        for reason in itertools.islice((r for r in reasons if self._changes[r] == RECORDINGS_BEFORE_WARNING), 1):
+            place = user_location()
+            message = f"the fused function {self.name} has been recorded {self._changes[reason]} times because {reason}"
+            warnings.warn_explicit(message, RuntimeWarning, *(place[:2] if place else ("<unknown>", 0)))
+
+
+def _context_of(watch: Watch) -> Context:
+    """The context of a call with no arrays: the current one, unless the function's own arrays are all in another."""
+    storages = [view_of(each.array).storage for each in watch.inputs]
+    contexts = {storage.context for storage in storages if not storage.released}
+    return contexts.pop() if len(contexts) == 1 else resolve()
+
+
+def _side_effect(before: Watch, after: Watch, trace: Trace) -> str | None:
+    """What the function did, besides its work on arrays, that its next call would notice."""
+    if before.unwatchable is not None:
+        return f"reads {before.unwatchable}, which cannot be watched"
+    for name, fact in before.facts.items():
+        if after.facts.get(name, MISSING) != fact:
+            return f"changes {name}, which it reads"
+    if [id(each.array) for each in before.inputs] != [id(each.array) for each in after.inputs]:
+        return "gives a name that it reads to another array"
+    return next(
+        (f"changes {d.name}, which a kernel reads" for d in dependencies_of(trace) if d.key in before.tallied), None
+    )
+
+
+def _written(trace: Trace, given: _Arguments) -> frozenset[int]:
+    if given.foreign is None and not any(isinstance(leaf, Array) for leaf in given.leaves):
+        return frozenset()
+    spans = {span for work in trace.work for span in work[2]}
+    written = set()
+    for group in trace.groups:
+        distance = group.lease.allocation.base + (group.origin or 0) - group.name.base
+        own = [(start + distance, stop + distance) for at, start, stop in spans if at is group.name]
+        for _, array in group.members:
+            view = view_of(array)
+            if not view.storage.readonly and any(max(a, view.span[1]) < min(b, view.span[2]) for a, b in own):
+                written.add(id(array))
+    return frozenset(at for at, leaf in enumerate(given.leaves) if id(leaf) in written)

@@ -1,0 +1,199 @@
+"""Records one call of a function, as a program on named memory and a description of its result."""
+
+from __future__ import annotations
+
+import re
+import traceback
+import weakref
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from anabranch.errors import Error, FlowError, locate
+from anabranch.programs.functions import trees
+from anabranch.programs.functions.stand_ins import FunctionRecording, StandIn
+from anabranch.programs.functions.watching import Input, Watch
+from anabranch.programs.replay import without_buffers
+from anabranch.programs.steps import Program, steps_of
+from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE, Array, view_of
+from anabranch.runtime.arrays.storage import Storage
+from anabranch.runtime.arrays.views import View
+from anabranch.runtime.base.layouts import DType, Layout
+from anabranch.runtime.handles.devices import Context, pool_of, state_of
+from anabranch.runtime.memory.lease import Lease
+from anabranch.runtime.scheduling.allocation import Allocation
+from anabranch.spi import AddressedDriver
+
+_ALIGNMENT = 16
+"""The size of the largest element. A stand-in keeps its array's place within so many bytes."""
+_WANTS_A_VALUE = re.compile(
+    r"not supported between instances of .*'Array'|'Array' object cannot be interpreted as an integer"
+    r"|indices must be integers.* not Array|an Array cannot be compared with a number"
+)
+"""Python's words, and ours, for an array where a number is needed."""
+
+
+@dataclass(eq=False)
+class Group:
+    """The inputs that share a lease, and so a buffer."""
+
+    lease: Lease
+    name: Allocation
+    """What the program calls their memory."""
+    members: list[Input] = field(default_factory=list)
+    origin: int | None = None
+    """The byte of the lease at which the named memory begins, if that may be another in another call."""
+    is_pinned: bool = False
+    """Whether the function also reaches this lease in some way that is not watched."""
+
+
+class Result(NamedTuple):
+    """An array that the function returns, and that no input is."""
+
+    kind: type
+    name: Allocation
+    dtype: DType
+    layout: Layout
+    readonly: bool
+    made: Any
+    source: str | None
+    """The variable of an input that has the same storage."""
+
+
+class Variable(NamedTuple):
+    """A part of the result that the call finds, such as an argument."""
+
+    name: str
+
+
+class Trace:
+    """What one call of a function did."""
+
+    def __init__(self, name: str, context: Context, watch: Watch, pinned: Collection[Lease]) -> None:
+        self.context, self.watch = context, watch
+        self.recording = FunctionRecording(name, context)
+        self.groups = self._group(pinned)
+        self.once: str | None = None
+        """Why it cannot serve another call, as a clause about the function."""
+        self.released: list[str] = []
+        """The variables of the arguments that the function released."""
+        self.held: dict[Allocation, Any] = {}
+        """The lease of any other memory that it uses, or the print log."""
+        self.kept: dict[Allocation, StandIn] = {}
+        """The arrays that it made and did not let go of."""
+
+    def _group(self, pinned: Collection[Lease]) -> list[Group]:
+        recording, groups = self.recording, dict[Lease, Group]()
+        for each in self.watch.inputs:
+            if (lease := view_of(each.array).storage.lease).engine is recording.engine:
+                groups.setdefault(lease, Group(lease, lease.allocation, is_pinned=lease in pinned)).members.append(each)
+        return list(groups.values())
+
+    def _stand_ins(self) -> dict[str, Array]:
+        """An array for each argument, so that its uses can be told from any of the same memory by another name."""
+        found: dict[str, Array] = {}
+        for group in self.groups:
+            if group.is_pinned or any(each.variable in self.watch.shared for each in group.members):
+                continue
+            real, views, nbytes = group.lease, [view_of(each.array) for each in group.members], group.lease.nbytes
+            if isinstance(real.engine.driver, AddressedDriver) and all(view.size for view in views):
+                start = min(view.span[1] for view in views) - real.allocation.base
+                group.origin = start - start % _ALIGNMENT
+                nbytes = max(view.span[2] for view in views) - real.allocation.base - group.origin
+            lease = self.recording.lease_without_memory(nbytes)
+            group.name, lease.foreign, origin = lease.allocation, real.foreign, group.origin or 0
+            if real.foreign:
+                group.name.base, group.name.accesses = real.allocation.base + origin, real.allocation.accesses
+            storages: dict[Storage, StandIn] = {}
+            for (variable, array), view in zip(group.members, views, strict=True):
+                if view.storage not in storages:
+                    storages[view.storage] = StandIn(lease, self.recording, view.storage.readonly, view.storage.made)
+                layout = view.layout._replace(offset=view.offset - origin // view.dtype.itemsize)
+                found[variable] = stand_in = object.__new__(type(array))
+                setattr(stand_in, VIEW_ATTRIBUTE, View(storages[view.storage], view.dtype, layout))
+                getattr(stand_in, "__dict__", {}).update(getattr(array, "__dict__", {}))
+        return found
+
+    def record(self, function: Callable[..., Any], owner: tuple[Any, ...], arguments: Any) -> None:
+        """Call the function with its `owner`, if it has one, and stand-ins for the `args` and `kwargs`."""
+        recording = self.recording
+        with recording:
+            stand_ins = self._stand_ins()
+            self._call(function, owner, arguments, stand_ins)
+            arrays = {variable: weakref.ref(array) for variable, array in stand_ins.items()}
+            storages: list[Any] = [weakref.ref(view_of(array).storage) for array in stand_ins.values()]
+            self.released = [variable for variable, array in stand_ins.items() if view_of(array).storage.released]
+            del stand_ins
+        self.work, steps = list(map(without_buffers, recording.work)), steps_of(recording.work)
+        for storage in recording.kept(storages):
+            self.once = f"keeps an array that it was given or made ({locate(storage.made)})"
+            self._give_memory(storage)
+        for variable, array in self.watch.inputs:
+            if variable in arrays and (kept := arrays[variable]()) is not None:
+                setattr(kept, VIEW_ATTRIBUTE, view_of(array))
+        names, sizes = {group.name for group in self.groups}, recording.sizes
+        used = {span[0] for work in self.work for span in (*work[1], *work[2])}
+        self.held = {at: at.lease() for at in used if at not in names and (at not in sizes or at in self.kept)}
+        results = {each.name for each in self.leaves if type(each) is Result}
+        self.program = Program(
+            backend=state_of(self.context.device).backend,
+            engine=recording.engine,
+            steps=steps,
+            sizes=sizes,
+            unseen=frozenset(sizes.keys() - results - self.kept.keys()),
+            blank=frozenset(sizes),
+        )
+
+    def _give_memory(self, storage: StandIn) -> None:
+        lease = storage.lease_unchecked
+        if lease.allocation in self.recording.sizes:
+            pool_of(self.context).lease(self.context, lease.nbytes, wanting=lease)
+            storage.recording, self.kept[lease.allocation] = None, storage
+
+    def _call(self, function: Any, owner: tuple[Any, ...], arguments: Any, stand_ins: dict[str, Array]) -> None:
+        variables, leaves, after = dict(self.watch.variables), list[Any](), list[Any]()
+        structure = trees.flatten(arguments, leaves)
+        leaves = [stand_ins.get(variables[id(leaf)], leaf) if isinstance(leaf, Array) else leaf for leaf in leaves]
+        args, kwargs = given = trees.rebuild(structure, iter(leaves))
+        try:
+            result = function(*owner, *args, **kwargs)
+        except TypeError as error:
+            if not _WANTS_A_VALUE.search(getattr(error, "message", str(error))):
+                raise
+            raise self._value_wanted(error) from None
+        if trees.flatten(given, after) != structure or any(a is not b for a, b in zip(leaves, after, strict=True)):
+            raise FlowError(
+                f"the fused function {self.recording.name} changes a list, a dict or a dataclass that it was given",
+                code="not-recordable",
+                note="only the work on arrays is replayed",
+                hint="return the new value; or write into the array that is there, with array[...] = value",
+            )
+        variables |= {id(array): variable for variable, array in stand_ins.items()}
+        arrays = {variable: stand_ins.get(variable, array) for variable, array in self.watch.inputs}
+        sources = {view_of(array).storage: variable for variable, array in arrays.items()}
+        results: list[Any] = []
+        self.structure = trees.flatten(result, results, {id(each) for each in owner})
+        described = {id(leaf): self._describe(leaf, variables, sources) for leaf in results}
+        self.leaves = [described[id(leaf)] for leaf in results]
+
+    def _describe(self, leaf: Any, variables: dict[int, str], sources: dict[Storage, str]) -> Any:
+        if id(leaf) in variables:
+            return Variable(variables[id(leaf)])
+        if not isinstance(leaf, Array):
+            if not trees.is_plain(leaf):
+                self.once = f"returns a {type(leaf).__name__}, which cannot be made anew"
+            return leaf
+        view = view_of(leaf)
+        storage, name = view.storage, view.lease().allocation
+        if storage not in sources and name not in self.recording.sizes:
+            return leaf
+        return Result(type(leaf), name, view.dtype, view.layout, storage.readonly, storage.made, sources.get(storage))
+
+    def _value_wanted(self, error: TypeError) -> Error:
+        refusal = self.recording.refusal("reading an array as a number, to compare it or count with it,")
+        *_, (frame, _) = traceback.walk_tb(last := error.__traceback__)
+        while last is not None and last.tb_next is not None:
+            last = last.tb_next
+        assert last is not None
+        refusal.location = error.location if isinstance(error, Error) else locate((frame.f_code, last.tb_lasti))
+        return refusal.with_traceback(error.__traceback__)
