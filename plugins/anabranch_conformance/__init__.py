@@ -3,8 +3,8 @@
 Run the suite with `anabranch conformance --device NAME`. The folders, from the top layer down:
 
 `rules` has the tests themselves, and `runner` selects them, runs them in worker processes and reports. `fuzzer`
-generates random kernels, and `corpus` has real algorithms. `support` has the helpers that rules share. `oracle`
-computes what a kernel must give, without the compiler.
+generates random kernels, and `programs` whole programs to fuse. `corpus` has real algorithms. `support` has the helpers
+that rules share. `oracle` computes what a kernel must give, without the compiler.
 
 The modules beside the folders are those that code outside the package names, so they cannot move: the entry points
 `autoload` and `commands`, pytest's `plugin`, `long_run`, `sameness`, the helpers in `probing`, and `comparing` and

@@ -118,7 +118,7 @@ def check(case: Case) -> None:
     heartbeat.beat()
     expected = case.build()
     result = case.run_oracle(expected, ab.current_device().capabilities)
-    with _optimiser(case.setting.optimiser), redirect_stdout(io.StringIO()) as printed:
+    with optimiser_words(case.setting.optimiser), redirect_stdout(io.StringIO()) as printed:
         arrays, arguments = _upload(case)
         setting = replace(case.setting, checked=True) if result.faults else case.setting
         reported = _launch(case, arguments, setting)
@@ -134,7 +134,7 @@ def check(case: Case) -> None:
 
 
 @contextmanager
-def _optimiser(words: str) -> Iterator[None]:
+def optimiser_words(words: str) -> Iterator[None]:
     """Adds `words` to `ANABRANCH_OPTIMISER` for the length of the block."""
     outer = os.environ.get(_OPTIMISER)
     os.environ[_OPTIMISER] = f"{outer or ''},{words}"

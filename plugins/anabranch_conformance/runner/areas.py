@@ -42,6 +42,7 @@ AREAS = (
     Area("leaks", ("leaks",)),
     Area("real algorithms", ("corpus",)),
     Area("generated kernels", ("generated",)),
+    Area("generated programs", ("fusion",)),
     Area("state machine", ("state_machine",)),
     Area("other", ()),
 )
