@@ -118,3 +118,23 @@ def _has_solution(unknowns: list[tuple[Term, bool]], total: int, needs_distance:
         _has_solution(rest, total - factor * value, needs_distance and not (is_marked and value))
         for value in range(first, last + 1)
     )
+
+
+def unravelled(address: Address, shape: Shape) -> list[Address] | None:
+    """The coordinates on a grid of the item whose row-major number is the address, if they are linear sums too."""
+    found, left = [], address
+    for stride in row_major_strides(shape):
+        whole = [[not term.factor % stride for term in terms] for terms in left[1:]]
+        upper, lower = (
+            [
+                tuple(term._replace(factor=term.factor // unit * (is_whole is wanted)) for term, is_whole in pairs)
+                for pairs in (zip(*each, strict=True) for each in zip(left[1:], whole, strict=True))
+            ]
+            for wanted, unit in ((True, stride), (False, 1))
+        )
+        least, stop, _ = Address(left.start, *lower).box(1)
+        if (start := least // stride) != (stop - 1) // stride:
+            return None
+        found.append(Address(start, *upper))
+        left = Address(left.start - start * stride, *lower)
+    return found

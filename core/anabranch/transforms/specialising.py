@@ -15,7 +15,7 @@ _LOGIC = frozenset({ir.Opcode.AND, ir.Opcode.OR, ir.Opcode.NOT})
 
 
 def steering_fields(kernel: ir.Kernel) -> frozenset[int]:
-    """The positions of the integer fields that decide, without any data, an index, a check, a branch or a trip count."""
+    """The positions of the integer fields that decide, without data, an index, a check, a branch or a trip count."""
     of_data: set[ir.Value] = set()
     sources: dict[ir.Value, Sequence[ir.Value]] = {}
     pending: list[ir.Value] = []
@@ -48,16 +48,18 @@ def specialise(kernel: ir.Kernel, grid: Sequence[int], known: Mapping[int, ir.Bo
         ir.Field(field.name, field.type, known[at]) if at in known else field for at, field in enumerate(kernel.fields)
     )
     counts = [extent // size for extent, size in zip(grid, kernel.group or grid, strict=True)]
-    index, group_index = (
-        tuple(ir.Coordinate(old.kind, old.axis, old.type, (0, extents[old.axis] - 1)) for old in olds)
-        for olds, extents in ((kernel.index, grid), (kernel.group_index, counts))
-    )
+    index, group_index = within(kernel.index, grid), within(kernel.group_index, counts)
     simplifier = Simplifier(kernel)
     simplifier.unroll = _UNROLLED_STATEMENTS
     olds = (*kernel.fields, *kernel.index, *kernel.group_index, *kernel.local_index)
     simplifier.bind(olds, map(_constant_if_known, (*fields, *index, *group_index, *kernel.local_index)))
     made = dataclasses.replace(simplifier.run(), fields=fields, index=index, group_index=group_index)
     return tidied(made)
+
+
+def within(coordinates: Sequence[ir.Coordinate], extents: Sequence[int]) -> tuple[ir.Coordinate, ...]:
+    """The same coordinates, with the bounds that known extents give them."""
+    return tuple(ir.Coordinate(old.kind, old.axis, old.type, (0, extents[old.axis] - 1)) for old in coordinates)
 
 
 def tidied(kernel: ir.Kernel) -> ir.Kernel:

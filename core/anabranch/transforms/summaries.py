@@ -59,7 +59,10 @@ class Summary:
         self.kernel = kernel = tidied(recorder.run())
         self.grid = grid
         self.statements = statements = list(kernel.body.walk())
-        self.has_checks = any(isinstance(statement, ir.Check) for statement in statements)
+        self.has_checks = any(
+            isinstance(each, ir.Check) or (isinstance(each, ir.Atomic) and each.memory is kernel.faults)
+            for each in statements
+        )
         self.may_fault = self.has_checks or is_watched(kernel)
         self.coordinates = tuple(each for each in kernel.index if grid[each.axis] > 1)
         self.shape: Shape = tuple(grid[each.axis] for each in self.coordinates)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.fusion.stages import Stage
-from anabranch.programs.steps import Program
+from anabranch.programs.steps import Note, Program
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.transforms import boxes
 from anabranch.transforms.boxes import Box
@@ -22,55 +22,70 @@ _MOST_BOXES = 32
 _HELD = Rule("held-arrays", "An array that someone holds has its contents at the end of a run")
 _CARRIED = Rule("carried-values", "What the next run reads is kept")
 _COVERED = Rule("partial-writes", "A write ends the life of only what it is sure to overwrite")
+_CANNOT_FAULT = Rule("needless-faults", "A launch that may fault runs, even if nothing needs what it writes")
 
 
 class Lifetimes(NamedTuple):
-    """What one stage means for the allocations that it uses."""
+    """What one stage means for the allocations that it uses. Bytes that the program never uses are not counted."""
 
     born: frozenset[Allocation]
     """Those whose earlier contents matter neither to it nor to anything later."""
     dead: frozenset[Allocation]
     """Those whose contents matter to nothing after it."""
-    is_needed: bool
-    """Whether anything needs what it writes."""
 
 
 def lifetimes(program: Program, stages: Sequence[Stage]) -> list[Lifetimes]:
     """The lifetimes at each of a program's stages, which may have been rewritten or reordered."""
-    at_end: Live = defaultdict(set)
-    first_uses: dict[Allocation, int] = {}
+    live, found = _live_at_end(program, stages), []
+    for stage in reversed(stages):
+        dead = frozenset([allocation for allocation in stage.uses if not live[allocation]])
+        _step_back(live, stage)
+        found.append(Lifetimes(frozenset([allocation for allocation in stage.uses if not live[allocation]]), dead))
+    found.reverse()
+    unused = set() if program.engine.target.debug else set(program.blank)  # It reports reads of unset memory.
     for position, stage in enumerate(stages):
-        for allocation, footprint in stage.uses.items():
-            first_uses.setdefault(allocation, position)
-            if not _HELD.holds(allocation in program.unseen):
-                _add(at_end, allocation, footprint.writes)
-    found, at_start = _backwards(stages, at_end)
-    carried = {each for each in program.unseen - program.blank if not _CARRIED.holds(not at_start[each])}
-    if carried:
-        at_end.update((each, at_start[each]) for each in carried)
-        found, _ = _backwards(stages, at_end)
-    for allocation in program.blank & first_uses.keys():
-        first = found[first_uses[allocation]]
-        found[first_uses[allocation]] = first._replace(born=first.born | {allocation})
+        if first := unused.intersection(stage.uses):
+            found[position] = found[position]._replace(born=found[position].born | first)
+            unused -= first
     return found
 
 
-def _backwards(stages: Sequence[Stage], at_end: Live) -> tuple[list[Lifetimes], Live]:
-    live: Live = defaultdict(set, {allocation: set(each) for allocation, each in at_end.items()})
-    found = []
+def drop_dead_stages(program: Program, stages: Sequence[Stage], notes: list[Note]) -> list[Stage]:
+    """The pass that drops each launch, fill and copy whose results nothing needs."""
+    live, kept = _live_at_end(program, stages), []
     for stage in reversed(stages):
-        dead = frozenset([allocation for allocation in stage.uses if not live[allocation]])
-        is_needed = False
-        for allocation, (reads, writes, overwrites) in stage.uses.items():
-            if writes and (later := live[allocation]):
-                is_needed = is_needed or any(box.meets(other) for box in writes for other in later)
-                live[allocation] = {
-                    box for box in later if not _COVERED.holds(any(each.covers(box) for each in overwrites))
-                }
-            _add(live, allocation, reads)
-        born = frozenset([allocation for allocation in stage.uses if not live[allocation]])
-        found.append(Lifetimes(born, dead, is_needed))
-    return found[::-1], live
+        is_known = stage.summary is not None or (stage.step is not None and stage.step.kernel is None)
+        is_needed = any(box.meets(read) for at, use in stage.uses.items() for box in use.writes for read in live[at])
+        if is_known and not is_needed and _CANNOT_FAULT.holds(not stage.may_fault):
+            notes.append(Note(stage.origins, "dropped, since nothing needs what it writes"))
+        else:
+            _step_back(live, stage)
+            kept.append(stage)
+    return kept[::-1]
+
+
+def _live_at_end(program: Program, stages: Sequence[Stage]) -> Live:
+    """What the program writes to arrays that someone can see, and what its next run reads of the others."""
+    live: Live = defaultdict(set)
+    for stage in reversed(stages) if not program.unseen <= program.blank else ():
+        _step_back(live, stage)
+    carried = (each for each in program.unseen - program.blank if not _CARRIED.holds(not live[each]))
+    live = defaultdict(set, {each: live[each] for each in carried})
+    for stage in stages:
+        for allocation, footprint in stage.uses.items():
+            if not _HELD.holds(allocation in program.unseen):
+                _add(live, allocation, footprint.writes)
+    return live
+
+
+def _step_back(live: Live, stage: Stage) -> None:
+    """Turn what is live after a stage into what is live before it."""
+    for allocation, (reads, writes, overwrites) in stage.uses.items():
+        if writes:
+            live[allocation] = {
+                box for box in live[allocation] if not _COVERED.holds(any(each.covers(box) for each in overwrites))
+            }
+        _add(live, allocation, reads)
 
 
 def _add(live: Live, allocation: Allocation, more: Sequence[Box]) -> None:

@@ -19,13 +19,15 @@ from anabranch.runtime.cache.compilation import compile_kernel
 from anabranch.runtime.scheduling.allocation import Allocation, Span, Spans
 from anabranch.runtime.scheduling.commands import KernelCode, LoadedKernel
 from anabranch.transforms import boxes
+from anabranch.transforms.addresses import Address
 from anabranch.transforms.boxes import Box
-from anabranch.transforms.specialising import specialise, steering_fields
+from anabranch.transforms.specialising import is_watched, specialise, steering_fields
 from anabranch.transforms.summaries import Footprint, Summary
 
 _MOST_SHAPES = 24
 """The most shapes for which one kernel is analysed. Each may cost a compile, so the smallest of the rest are left."""
 _KEPT = 256
+_COPIES_UNSET = "on this device a copy may read unset memory, and a kernel may not"
 
 _APART = Rule("foreign-overlap", "Memory that is written has one name, so other libraries' arrays do not overlap")
 
@@ -44,12 +46,33 @@ class Stage:
     origins: tuple[int, ...]
     reason: str = ""
     code: KernelCode | None = None
+    shifts: tuple[int, ...] = ()
+    """How many elements each slot's accesses have moved, if any has been put in another array's memory."""
+
+    @property
+    def known(self) -> Summary:
+        """The summary, of a stage that has one."""
+        assert self.summary is not None
+        return self.summary
 
     @functools.cached_property
     def bases(self) -> tuple[int, ...]:
         """The value of each of the summary's bases."""
-        bases = self.summary.bases if self.summary else ()
-        return tuple([sum([self.fields[at] * factor for at, factor in base.fields]) for base in bases])
+        fields, shifts = self.fields, self.shifts or (0,) * len(self.slots)
+        return tuple([sum([fields[at] * by for at, by in terms], shifts[slot]) for slot, terms in self.known.bases])
+
+    @functools.cached_property
+    def addresses(self) -> dict[Allocation, dict[Address, bool]]:
+        """Its addresses in each allocation, with their bases added, and whether it writes at each."""
+        found: dict[Allocation, dict[Address, bool]] = {}
+        for statement, (base, address, _, _) in self.known.accesses.items():
+            own = found.setdefault(self.slots[self.known.bases[base].slot], {})
+            address = Address(address.start + self.bases[base], address.axes, address.others)
+            own[address] = own.get(address, False) or not isinstance(statement, ir.Load)
+        return found
+
+    def element(self, allocation: Allocation) -> ir.Type:
+        return self.known.kernel.abi.slots[self.slots.index(allocation)].element
 
     @functools.cached_property
     def uses(self) -> dict[Allocation, Footprint]:
@@ -77,7 +100,7 @@ class Stage:
 
     @property
     def may_fault(self) -> bool:
-        return self.summary.may_fault if self.summary else bool(self.step and self.step.may_fault)
+        return self.summary.may_fault if self.summary else self.step.may_fault if self.step else RECORDS in self.slots
 
 
 def conflict(one: Stage | Step, other: Stage | Step) -> bool:
@@ -117,7 +140,7 @@ def stages_of(program: Program) -> list[Stage]:
         code = each[0].code
         shapes[code.kernel] += 1
         if shapes[code.kernel] <= _MOST_SHAPES:
-            summaries[key] = summary_of(code, [launch.fields for launch in each])
+            summaries[key] = summary_of(code, each[0].fields, [launch.fields for launch in each])
     stages = []
     for step, launch in zip(program.steps, launches, strict=True):
         rest = step.reads, step.writes, step.origins
@@ -152,11 +175,12 @@ def _analyses_of(code: KernelCode) -> _Analyses:
     return _analyses.get(code) or _analyses.setdefault(code, _Analyses(code))
 
 
-def summary_of(code: KernelCode, launches: Sequence[Sequence[Any]]) -> Summary:
-    """The summary that holds for launches with these fields, which agree on all but offsets and scalars."""
-    analyses, first = _analyses_of(code), launches[0]
+def summary_of(code: KernelCode, first: Sequence[Any], launches: Sequence[Sequence[Any]] = ()) -> Summary:
+    """The summary for launches with fields like the first's. If they are given, it holds only for their scalars."""
+    analyses = _analyses_of(code)
     known = {at: (first[at], first[at]) for at in analyses.geometry}
-    known |= {at: (min(each[at] for each in launches), max(each[at] for each in launches)) for at in analyses.steering}
+    for at in analyses.steering if launches else ():
+        known[at] = min(each[at] for each in launches), max(each[at] for each in launches)
     if (summary := analyses.summaries.get(key := tuple(known.values()))) is None:
         if len(analyses.summaries) >= _KEPT:
             analyses.summaries.clear()
@@ -180,6 +204,8 @@ def _launch_of(
         return "it prints, or has a breakpoint"
     if len(set(step.slots)) < len(step.slots):
         return "it uses one array as two dtypes"
+    if program.engine.target.debug and step.reads and not is_watched(code.kernel):
+        return _COPIES_UNSET
     if not code.kernel.optimise:
         return "the optimiser is off"
     return _Launch(code, step.fields, (code, *[step.fields[at] for at in analyses.geometry]))
@@ -190,8 +216,9 @@ def _copy_as_launch(step: Step, program: Program, elements: Mapping[Allocation, 
     (target, start, stop), (source, first, _), device = step.writes[0], step.reads[0], program.engine.target
     element, *others = elements[target] | elements[source] or {ir.Type.U32}
     numbers = stop - start, start - target.base, first - source.base
-    # A load of a bool makes any byte 0 or 1, and a debug target lets only a true copy read what is unset.
-    is_plain = not device.debug and (element is not ir.Type.BOOL or source in program.blank)
+    if device.debug:
+        return _COPIES_UNSET
+    is_plain = element is not ir.Type.BOOL or source in program.blank  # A load of a bool makes any byte 0 or 1.
     if others or not is_plain or target is source or any(number % element.nbytes for number in numbers):
         return "it copies bytes"
     fields = tuple(number // element.nbytes for number in numbers)
@@ -252,7 +279,5 @@ def compiled(stage: Stage, program: Program) -> Step:
         binary = compile_kernel(kernel, program.backend, engine.target)
         loaded = known[engine.driver] = LoadedKernel(engine.driver, binary, kernel.abi, kernel.sites, code=code)
     params = struct.pack(kernel.abi.params_format, *stage.fields)
-    may_fault = RECORDS in stage.slots and stage.may_fault
-    return Step(
-        loaded, stage.fields[: kernel.ndim], stage.slots, params, stage.reads, stage.writes, stage.origins, may_fault
-    )
+    grid = stage.fields[: kernel.ndim]
+    return Step(loaded, grid, stage.slots, params, stage.reads, stage.writes, stage.origins, stage.may_fault)

@@ -1,0 +1,199 @@
+"""Finds clusters: stages that one kernel could run, since each item depends only on the same item of the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from anabranch import ir
+from anabranch.programs.fusion.rules import Rule
+from anabranch.programs.fusion.stages import Stage
+from anabranch.programs.steps import Note
+from anabranch.runtime.scheduling.allocation import Allocation
+from anabranch.spi import Target
+from anabranch.transforms.addresses import Address, Shape, items_may_meet, splits
+from anabranch.transforms.summaries import Summary
+
+_WINDOW = 8
+"""How many clusters back a stage may move."""
+_MOST_ADDRESSES = 64
+_LONGEST_WINDOW = 17
+"""The most iterations of a loop over memory. A backend has its own ways with longer ones, which merging would hide."""
+_MOST_TAPS = 128
+_MOST_PRIVATE_BYTES = 256
+_FEW_ITEMS = 1 << 12, 16
+"""The most items for which stages that share no array are still merged, to save a launch."""
+
+_SAME_ITEM = Rule("same-item", "No item uses an element that another item writes in another of the launches")
+_SAME_GRID = Rule("own-grid", "A launch that may fault keeps its grid, on which its items are named")
+_SAME_MATH = Rule("math-mode", "Each operation keeps its math mode")
+_IN_ORDER = Rule("order", "A launch moves only past launches that it does not depend on")
+
+
+def why_alone(stage: Stage, target: Target) -> str:
+    """Why a stage is never merged with another, or "" if it may be."""
+    if (summary := stage.summary) is None:
+        return stage.reason
+    if summary.kernel.group:
+        return "it has groups"
+    for statement, access in summary.accesses.items():
+        if max(access.trips, default=0) > _LONGEST_WINDOW or math.prod(access.trips) > _MOST_TAPS:
+            return "its items loop over long runs of elements"
+        if isinstance(statement, ir.Atomic) and access.values and not (target.lockstep or target.debug):
+            return "it has atomics on scattered elements"
+    if private_bytes(summary) > _MOST_PRIVATE_BYTES:
+        return "it has large private arrays"
+    return ""
+
+
+def private_bytes(summary: Summary) -> int:
+    return sum(memory.nbytes for memory in summary.kernel.memories if memory.space is ir.Space.PRIVATE)
+
+
+def math_agrees(one: ir.MathMode | None, other: ir.MathMode | None) -> bool:
+    return _SAME_MATH.holds(one is None or other is None or one == other)
+
+
+def finest_shape(stages: Sequence[Stage]) -> Shape:
+    """The shape of the grid that a cluster's stages all run on."""
+    return max((stage.known.shape for stage in stages), key=len)
+
+
+class Cluster:
+    """Stages, in order, that could be one launch."""
+
+    def __init__(self, stage: Stage, target: Target) -> None:
+        self.stages: list[Stage] = []
+        self._target = target
+        self._closed = why_alone(stage, target)
+        """Why no more stages may join it, if that is so."""
+        self._shapes: set[Shape] = set()
+        self._grid: Shape | None = None
+        """The grid that it must have, if a stage may fault."""
+        self._math: ir.MathMode | None = None
+        self._addresses: dict[Allocation, dict[tuple[Address, Shape], bool]] = {}
+        self._elements: dict[Allocation, ir.Type] = {}
+        self._ranges: dict[tuple[int, bool], tuple[int, int]] = {}
+        """The bytes that bound what it reads, and what it writes, of each memory."""
+        self.add(stage)
+
+    def add(self, stage: Stage) -> None:
+        self.stages.append(stage)
+        for is_written, spans in enumerate((stage.reads, stage.writes)):
+            for allocation, start, stop in (span for span in spans if span[1] < span[2]):
+                key = id(allocation.accesses), bool(is_written)
+                first, last = self._ranges.get(key, (start, stop))
+                self._ranges[key] = min(first, start), max(last, stop)
+        if self._closed:
+            return
+        summary = stage.known
+        self._shapes.add(summary.shape)
+        self._grid = summary.grid if summary.may_fault else self._grid
+        self._math = self._math or summary.math
+        for allocation, addresses in stage.addresses.items():
+            self._elements[allocation] = stage.element(allocation)
+            known = self._addresses.setdefault(allocation, {})
+            for address, writes in addresses.items():
+                known[address, summary.shape] = writes or known.get((address, summary.shape), False)
+        if summary.has_checks and "check" in self._target.operations and not self._target.debug:
+            self._closed = "it may fault"  # The backend's own checks are far quicker than branches.
+
+    def conflicts(self, other: Cluster) -> bool:
+        """Whether the order of two clusters may matter."""
+        fewer, more = sorted((self._ranges, other._ranges), key=len)
+        for (memory, is_written), (start, stop) in fewer.items():
+            for kind in (False, True) if is_written else (True,):
+                first, last = more.get((memory, kind), (0, 0))
+                if max(first, start) < min(last, stop):
+                    return True
+        return False
+
+    def refusal(self, other: Cluster) -> str:
+        """Why the one stage of a later cluster cannot join this one, or "" if it can."""
+        if other._closed and (reason := why_alone(other.stages[0], self._target)):
+            return reason
+        if self._closed:
+            return f"of the launch before it, {self._closed}"
+        (stage,) = other.stages
+        shapes = sorted(self._shapes | other._shapes, key=len)
+        fine = shapes[-1]
+        grids = {each._grid for each in (self, other) if each._grid}
+        has_own_grid = len(grids) < 2 and all(len(fine) == sum(extent > 1 for extent in grid) for grid in grids)
+        if None in map(splits, shapes, shapes[1:]) or not _SAME_GRID.holds(has_own_grid):
+            return "the grids differ"
+        if not math_agrees(self._math, other._math):
+            return "the math modes differ"
+        for allocation in stage.addresses.keys() & self._addresses.keys():
+            if self._elements[allocation] is not stage.element(allocation):
+                return "an array is used as two dtypes"
+            if len(self._addresses[allocation]) > _MOST_ADDRESSES:
+                return "an array is used in too many ways"
+            if not _SAME_ITEM.holds(not any(self._meetings(stage, allocation, fine))):
+                return "an item uses elements that belong to other items"
+        return ""
+
+    def _meetings(self, stage: Stage, allocation: Allocation, fine: Shape) -> Iterator[bool]:
+        for address, writes in stage.addresses[allocation].items():
+            for (earlier, shape), wrote in self._addresses[allocation].items():
+                if writes or wrote:
+                    yield items_may_meet(earlier.over(shape, fine), address.over(stage.known.shape, fine))
+
+
+def find_clusters(stages: Sequence[Stage], target: Target, notes: list[Note]) -> list[list[Stage]]:
+    """The stages in clusters, in an order that gives the same results."""
+    clusters: list[Cluster] = []
+    for stage in stages:
+        alone = Cluster(stage, target)
+        if reason := _join_earlier(clusters, alone):
+            clusters.append(alone)
+            if reason is not _NO_REASON:
+                notes.append(Note(stage.origins, f"not merged with what it follows, since {reason}"))
+    return [part for cluster in clusters for part in _connected(cluster.stages)]
+
+
+_NO_REASON = "nothing comes before it"
+
+
+def _join_earlier(clusters: list[Cluster], new: Cluster) -> str:
+    """Add a new cluster's stage to an earlier cluster, by choice one that it depends on; or else say why not."""
+    needed: list[Cluster] = []  # those that it depends on, at any remove, from the last backwards
+    choice: tuple[int, list[Cluster]] | None = None
+    reason = ""
+    for position in range(len(clusters) - 1, max(len(clusters) - 1 - _WINDOW, -1), -1):
+        cluster = clusters[position]
+        is_direct, is_indirect = cluster.conflicts(new), any(map(cluster.conflicts, needed))
+        if _IN_ORDER.holds(not is_indirect) and (is_direct or choice is None):
+            if not (refusal := cluster.refusal(new)):
+                choice = position, needed.copy()
+                if is_direct:
+                    break
+            reason = reason or refusal * is_direct
+        if is_direct or is_indirect:
+            needed.append(cluster)
+    if choice is None:
+        return reason or _NO_REASON
+    position, ahead = choice
+    clusters[position].add(new.stages[0])
+    clusters[position:] = [*ahead[::-1], *(cluster for cluster in clusters[position:] if cluster not in ahead)]
+    return ""
+
+
+def _connected(stages: list[Stage]) -> list[list[Stage]]:
+    """A large cluster in parts that share no array. Merging those would save nothing, and crowd the cache."""
+    first = stages[0].summary
+    if first is None or math.prod(first.grid) <= stages[-1].known.kernel.threshold(*_FEW_ITEMS):
+        return [stages]
+    leaders: dict[object, object] = {}
+
+    def leader(member: object) -> object:
+        while (above := leaders.get(member, member)) is not member:
+            leaders[member] = member = leaders.get(above, above)
+        return member
+
+    for stage in stages:
+        for allocation in stage.uses:
+            leaders[leader(stage)] = leader(allocation)
+    parts: dict[object, list[Stage]] = {}
+    for stage in stages:
+        parts.setdefault(leader(stage), []).append(stage)
+    return list(parts.values())
