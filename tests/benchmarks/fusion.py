@@ -6,7 +6,10 @@ Each rival runs in several forms, and the best time counts. Every result is chec
 """
 
 import argparse
+import ctypes
 import json
+import os
+import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -20,6 +23,7 @@ import anabranch as ab
 
 PROGRAMS = IMAGE_PROGRAMS | SOLVER_PROGRAMS
 RIVALS = ("jax", "torch", "halide")
+GLIBC_OPTIONS = {"M_TRIM_THRESHOLD": (-1, -1), "M_MMAP_MAX": (-4, 0), "M_ARENA_MAX": (-8, 1)}
 NOISE = 1.05  # two timings of the same work may differ by this much
 
 # A run, and a function that gives the results of the last one.
@@ -53,11 +57,21 @@ def rival_runs(name: str, inputs: Sequence[np.ndarray], expected: Sequence[np.nd
     from fusion_halide import halide_entries
     from fusion_rivals import jax_entries, torch_entries
 
-    runs = {}
-    for rival, entries in zip(RIVALS, (jax_entries, torch_entries, halide_entries), strict=True):
-        forms = entries(name, inputs, PROGRAMS[name].steps)
-        runs[rival] = best_of([checked(f"{name}: {rival}", entry, expected) for entry in forms])
-    return runs
+    steps = PROGRAMS[name].steps
+    forms = {
+        "jax": jax_entries(name, inputs, steps),
+        "torch": torch_entries(name, inputs, steps),
+        "halide": halide_entries(name, inputs, expected, steps),
+    }
+    return {who: best_of([checked(f"{name}: {who}", entry, expected) for entry in forms[who]]) for who in RIVALS}
+
+
+def keep_freed_memory() -> None:
+    """Spares JAX and PyTorch, which allocate at each call, the page faults of fresh memory. They would dominate."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in GLIBC_OPTIONS.values():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def race(name: str, rivals: bool, opencl: bool) -> dict[str, float]:
@@ -86,6 +100,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(PROGRAMS):
         parser.error(f"no such program: {', '.join(sorted(unknown))}")
+    keep_freed_memory()
     bars, times = Bars(), {}
     for name in options.names or PROGRAMS:
         times[name] = seconds = race(name, not options.no_rivals, not options.no_opencl)
