@@ -68,8 +68,9 @@ class _Run:
         held = list(scripts.held_in(self._names, (ab.Array, np.ndarray)))
         arrays = [(name, array) for name, array in held if isinstance(array, ab.Array)]
         if aside is not None:
-            first = aside % max(len(arrays), 1)
+            first, last_work = aside % max(len(arrays), 1), ab.zeros(1, ab.int32)
             with ab.Stream():
+                last_work.numpy()  # All the faults are now known, and none is raised.
                 for name, array in arrays[first:] + arrays[:first]:
                     self._see_fault(f"look {number}, reading {name} on another stream", array.numpy)
         self._see_fault(f"look {number}, waiting", ab.synchronize)
