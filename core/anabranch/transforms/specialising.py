@@ -57,6 +57,15 @@ def specialise(kernel: ir.Kernel, grid: Sequence[int], known: Mapping[int, ir.Bo
     return tidied(made)
 
 
+def without_last_axis(kernel: ir.Kernel, extent: int) -> ir.Kernel:
+    """The kernel with an axis fewer, whose items each do all that an item did at each place on that axis."""
+    copier = Simplifier(kernel)
+    for place in range(extent):
+        copier.new[kernel.index[-1]] = ir.Const(place, kernel.index[-1].type)
+        copier.splice(kernel.body)
+    return dataclasses.replace(kernel, body=copier.current, index=kernel.index[:-1])
+
+
 def within(coordinates: Sequence[ir.Coordinate], extents: Sequence[int]) -> tuple[ir.Coordinate, ...]:
     """The same coordinates, with the bounds that known extents give them."""
     return tuple(ir.Coordinate(old.kind, old.axis, old.type, (0, extents[old.axis] - 1)) for old in coordinates)

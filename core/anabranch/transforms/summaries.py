@@ -15,11 +15,13 @@ from anabranch.transforms import boxes
 from anabranch.transforms.addresses import Address, Shape, Term, row_major_strides
 from anabranch.transforms.boxes import Box
 from anabranch.transforms.certain_stores import certain_stores
-from anabranch.transforms.specialising import is_watched, tidied
+from anabranch.transforms.specialising import is_watched, tidied, without_last_axis
 
 _EXACT = frozenset({ir.Opcode.SELECT, ir.Opcode.BITCAST, ir.Opcode.CONVERT, ir.Opcode.SATURATE})
 """The operations on floats that no math mode changes."""
 _UNKNOWN_TRIPS = 1 << 30
+_MOST_CHANNELS = 4
+_MOST_UNROLLED = 300
 
 
 class Base(NamedTuple):
@@ -101,6 +103,15 @@ class Summary:
     def used_fields(self) -> tuple[int, ...]:
         """The positions of the fields among the `needed` values."""
         return tuple(at for at, field in enumerate(self.kernel.fields) if field in self.needed)
+
+    @functools.cached_property
+    def by_pixel(self) -> Summary | None:
+        """The same launch with each item doing a whole last axis, if that is as short as a pixel's channels."""
+        *grid, channels = self.grid
+        is_short = 1 < channels <= _MOST_CHANNELS and channels * len(self.statements) <= _MOST_UNROLLED
+        if not (grid and is_short) or self.may_fault or self.kernel.group:
+            return None
+        return Summary(without_last_axis(self.kernel, channels), tuple(grid))
 
     def _access(
         self, statement: ir.Access, index: LinearSum, bounds: Mapping[ir.Value, ir.Bounds], trips: tuple[int, ...]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
@@ -23,6 +24,7 @@ _MOST_TAPS = 128
 _MOST_PRIVATE_BYTES = 256
 _FEW_ITEMS = 1 << 12, 16
 """The most items for which stages that share no array are still merged, to save a launch."""
+_OTHER_GRID = "the grids differ"
 
 _SAME_ITEM = Rule("same-item", "No item uses an element that another item writes in another of the launches")
 _SAME_GRID = Rule("own-grid", "A launch that may fault keeps its grid, on which its items are named")
@@ -38,7 +40,7 @@ def why_alone(stage: Stage, target: Target) -> str:
         return "it has groups"
     for statement, access in summary.accesses.items():
         if max(access.trips, default=0) > _LONGEST_WINDOW or math.prod(access.trips) > _MOST_TAPS:
-            return "its items loop over long runs of elements"
+            return "it loops over long runs of elements"
         if isinstance(statement, ir.Atomic) and access.values and not (target.lockstep or target.debug):
             return "it has atomics on scattered elements"
     if private_bytes(summary) > _MOST_PRIVATE_BYTES:
@@ -108,20 +110,39 @@ class Cluster:
                     return True
         return False
 
-    def refusal(self, other: Cluster) -> str:
-        """Why the one stage of a later cluster cannot join this one, or "" if it can."""
-        if other._closed and (reason := why_alone(other.stages[0], self._target)):
+    def taking(self, stage: Stage) -> tuple[Cluster, Stage] | str:
+        """This cluster and a later stage, in forms in which the one can be added to the other; or why there are none.
+
+        If one has an item for each pixel, and the other one for each channel, the channels become one item.
+        """
+        if (refusal := self.refusal(stage)) is not _OTHER_GRID:
+            return refusal or (self, stage)
+        if (variant := _by_pixel(stage)) and not self.refusal(variant):
+            return self, variant
+        variants = [variant for each in self.stages[:_WINDOW] if (variant := _by_pixel(each))]
+        if len(variants) < len(self.stages) or any(each.known.grid != stage.known.grid for each in variants):
+            return refusal
+        cluster = Cluster(variants[0], self._target)
+        for variant in variants[1:]:
+            if cluster.refusal(variant):
+                return refusal
+            cluster.add(variant)
+        return cluster.refusal(stage) or (cluster, stage)
+
+    def refusal(self, stage: Stage) -> str:
+        """Why a later stage cannot join it, or "" if it can."""
+        if reason := why_alone(stage, self._target):
             return reason
         if self._closed:
-            return f"of the launch before it, {self._closed}"
-        (stage,) = other.stages
-        shapes = sorted(self._shapes | other._shapes, key=len)
+            return self._closed.replace("it", "that", 1)
+        summary = stage.known
+        shapes = sorted({*self._shapes, summary.shape}, key=len)
         fine = shapes[-1]
-        grids = {each._grid for each in (self, other) if each._grid}
+        grids = {grid for grid in (self._grid, summary.grid * summary.may_fault) if grid}
         has_own_grid = len(grids) < 2 and all(len(fine) == sum(extent > 1 for extent in grid) for grid in grids)
         if None in map(splits, shapes, shapes[1:]) or not _SAME_GRID.holds(has_own_grid):
-            return "the grids differ"
-        if not math_agrees(self._math, other._math):
+            return _OTHER_GRID
+        if not math_agrees(self._math, summary.math):
             return "the math modes differ"
         for allocation in stage.addresses.keys() & self._addresses.keys():
             if self._elements[allocation] is not stage.element(allocation):
@@ -139,43 +160,47 @@ class Cluster:
                     yield items_may_meet(earlier.over(shape, fine), address.over(stage.known.shape, fine))
 
 
+def _by_pixel(stage: Stage) -> Stage | None:
+    summary = stage.known.by_pixel
+    return summary and dataclasses.replace(stage, summary=summary)
+
+
 def find_clusters(stages: Sequence[Stage], target: Target, notes: list[Note]) -> list[list[Stage]]:
     """The stages in clusters, in an order that gives the same results."""
     clusters: list[Cluster] = []
     for stage in stages:
-        alone = Cluster(stage, target)
-        if reason := _join_earlier(clusters, alone):
-            clusters.append(alone)
-            if reason is not _NO_REASON:
-                notes.append(Note(stage.origins, f"not merged with what it follows, since {reason}"))
+        if reason := _place(clusters, Cluster(stage, target)):
+            notes.append(Note(stage.origins, f"not merged with the launch that it depends on, since {reason}"))
     return [part for cluster in clusters for part in _connected(cluster.stages)]
 
 
-_NO_REASON = "nothing comes before it"
+def _place(clusters: list[Cluster], new: Cluster) -> str:
+    """Add a new cluster's stage to an earlier cluster, by choice one that it depends on, or else append the cluster.
 
-
-def _join_earlier(clusters: list[Cluster], new: Cluster) -> str:
-    """Add a new cluster's stage to an earlier cluster, by choice one that it depends on; or else say why not."""
+    It returns why the stage is not with the last cluster that it depends on, if there is a reason.
+    """
     needed: list[Cluster] = []  # those that it depends on, at any remove, from the last backwards
-    choice: tuple[int, list[Cluster]] | None = None
+    choice: tuple[int, list[Cluster], tuple[Cluster, Stage]] | None = None
     reason = ""
     for position in range(len(clusters) - 1, max(len(clusters) - 1 - _WINDOW, -1), -1):
         cluster = clusters[position]
         is_direct, is_indirect = cluster.conflicts(new), any(map(cluster.conflicts, needed))
         if _IN_ORDER.holds(not is_indirect) and (is_direct or choice is None):
-            if not (refusal := cluster.refusal(new)):
-                choice = position, needed.copy()
+            if isinstance(outcome := cluster.taking(new.stages[0]), str):
+                reason = reason or outcome * is_direct
+            else:
+                choice = position, needed.copy(), outcome
                 if is_direct:
                     break
-            reason = reason or refusal * is_direct
         if is_direct or is_indirect:
             needed.append(cluster)
     if choice is None:
-        return reason or _NO_REASON
-    position, ahead = choice
-    clusters[position].add(new.stages[0])
-    clusters[position:] = [*ahead[::-1], *(cluster for cluster in clusters[position:] if cluster not in ahead)]
-    return ""
+        clusters.append(new)
+    else:
+        position, ahead, (cluster, stage) = choice
+        cluster.add(stage)
+        clusters[position:] = [*ahead[::-1], cluster, *(each for each in clusters[position + 1 :] if each not in ahead)]
+    return reason
 
 
 def _connected(stages: list[Stage]) -> list[list[Stage]]:

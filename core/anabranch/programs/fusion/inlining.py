@@ -95,9 +95,13 @@ def _loads(consumer: Stage, producer: Stage, output: Allocation) -> list[tuple[A
 def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], target: Target) -> bool:
     if not all(_can_take(consumer, producer, output) for consumer in consumers):
         return False
-    if not any(Cluster(producer, target).refusal(Cluster(consumer, target)) for consumer in consumers):
-        return False
     summary, evaluations, is_strided = producer.known, 0, False
+    varying = [each for each in summary.accesses.values() if any(each.address.factors[-1:]) or each.values]
+    inputs = max(len(varying) - 1, 1)
+    # Readers may end up in different launches, as on either side of a reduction, and can as well read the one input.
+    is_shared = len(consumers) > 1 and inputs == 1
+    if not (is_shared or any(Cluster(producer, target).refusal(consumer) for consumer in consumers)):
+        return False
     for consumer in consumers:
         loads, own = _loads(consumer, producer, output), consumer.known
         if own.size + len(loads) * summary.size > _LARGEST:
@@ -108,8 +112,7 @@ def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], targe
                 return False
             evaluations += math.prod([*(high - low + 1 for _, low, high in item.axes), *access.trips])
             is_strided |= not any(abs(term.factor) == 1 for term in (*item.axes[-1:], *item.others))
-    varying = [each for each in summary.accesses.values() if any(each.address.factors[-1:]) or each.values]
-    inputs, times = max(len(varying) - 1, 1), evaluations / math.prod(summary.grid)
+    times = evaluations / math.prod(summary.grid)
     work = summary.size - len(summary.accesses) + _LOAD * (inputs - 1)
     if is_strided and (inputs > 1 or times > _ABOUT_ONCE):
         return False

@@ -27,7 +27,7 @@ from anabranch.transforms.summaries import Footprint, Summary
 _MOST_SHAPES = 24
 """The most shapes for which one kernel is analysed. Each may cost a compile, so the smallest of the rest are left."""
 _KEPT = 256
-_COPIES_UNSET = "on this device a copy may read unset memory, and a kernel may not"
+_COPIES_UNSET = "it is a copy, which on this device may read unset memory"
 
 _APART = Rule("foreign-overlap", "Memory that is written has one name, so other libraries' arrays do not overlap")
 
@@ -207,7 +207,7 @@ def _launch_of(
     if program.engine.target.debug and step.reads and not is_watched(code.kernel):
         return _COPIES_UNSET
     if not code.kernel.optimise:
-        return "the optimiser is off"
+        return "it was compiled with the optimiser off"
     return _Launch(code, step.fields, (code, *[step.fields[at] for at in analyses.geometry]))
 
 

@@ -6,8 +6,9 @@ import struct
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from anabranch import ir
 from anabranch.errors import CompileError
@@ -62,7 +63,8 @@ class Command(ABC):
         self.issue(batch, position, args)
 
 
-class KernelCode(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class KernelCode:
     """The IR that a binary was compiled from. Fields that it does not list are extents, strides and the like."""
 
     kernel: ir.Kernel
