@@ -8,7 +8,7 @@ import pytest
 import anabranch as ab
 from anabranch_conformance.fuzzer import FAMILIES, find_disagreement
 from anabranch_cpu.compiler.emit import loads_stores, privatised_atomics, short_integers, statements
-from anabranch_cpu.compiler.plan import branch_compaction
+from anabranch_cpu.compiler.plan import branch_compaction, phases
 from anabranch_cpu.compiler.plan.check_elimination import speculation
 
 PATHS = {
@@ -19,6 +19,7 @@ PATHS = {
     "16-bit lanes": (short_integers, "_emit_part"),
     "a privatised atomic": (privatised_atomics.PrivatisedAtomic, "add"),
     "a compacted branch": (branch_compaction.Worklist, "run"),
+    "phases": (phases.PhasedRowBuilder, "build"),
     "a tile": (statements, "emit_tile_copy"),
 }
 

@@ -32,6 +32,7 @@ def explained(*lines, a=IMAGE, grid=None, target="cpu:avx512"):
         ["out[i, j] = a[i, min(max(j - n, 0), w - 1)]"],
         ["out[i, j] = a[(i + 1) % h, (j - 1 + w) % w]"],
         ["out[i, j] = a[i, abs(j - n)] + a[i, w - 1 - j]"],
+        ["out[i, j] = a[i, w - 1 - abs(w - 1 - abs(j - 2))]"],
         ["out[i, j] = a[i, j - 1 if j > 0 else w - 1]"],
         ["out[i, j] = a[i, np.int32(j) + np.int32(n)]"],
         ["flat = i * w + j", "out[i, j] = a[flat // w, flat % w]"],

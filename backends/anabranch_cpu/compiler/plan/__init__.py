@@ -7,6 +7,7 @@ The pass "plan", from the top down:
 - `group_loops.py` builds them for a kernel with groups, after `barrier_fission.py` has split it at its barriers.
   `group_reductions.py` builds the group operations.
 - `row_loops.py` builds the loops over one row, and chooses between the fast, general and scalar paths.
+- `phases.py` gives each lane a few consecutive items, where indices divide the column.
 - `ragged_rows/` runs loops over `range(p[i], p[i + 1])` for a block of items at a time.
 - `byte_arithmetic.py` is the later pass "shorten-integers", for arithmetic on pixels.
 - `check_elimination/` makes the fast path. **Bounds checks are dropped there.**

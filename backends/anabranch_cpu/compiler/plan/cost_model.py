@@ -23,10 +23,11 @@ _DIVERGENCE_OVERHEAD = 1.7
 _MOST_ROWS_AT_ONCE = 32
 """The most rows that a step walks at once. With more, the processor fetches each of them later."""
 _PICOSECONDS_PER_CYCLE = 300
+_DIVISIONS = frozenset(map(ir.Opcode, ("quot", "rem", "floordiv", "mod")))
 _OPERATION_CYCLES = {
     **dict.fromkeys(ir.MATHS, 12.0),
     **dict.fromkeys(map(ir.Opcode, ("div", "sqrt")), 4.0),
-    **dict.fromkeys(map(ir.Opcode, ("quot", "rem", "floordiv", "mod")), 6.0),
+    **dict.fromkeys(_DIVISIONS, 6.0),
 }
 
 
@@ -79,6 +80,21 @@ def scalar_cycles(body: ir.Region, waste: Callable[[ir.Loop], float] = lambda _:
 def vector_cycles(body: ir.Region, column: ir.Value, lanes: int, processor: Processor) -> float:
     """Returns the cost of running one vector of items."""
     return lockstep_cycles(body, codegen.Uniformity(body, {column: 1}), lanes, processor)
+
+
+def edge_break_even(body: ir.Region, column: ir.Value, lanes: int, processor: Processor) -> float:
+    """Returns how many items of a row's edge run one by one in the time of one vector.
+
+    Divisions that are the same for the whole row are made ahead of it. The others go through float64 in a vector.
+    """
+    uniformity = codegen.Uniformity(body, {column: 1})
+    in_vectors, alone = lockstep_cycles(body, uniformity, lanes, processor), scalar_cycles(body)
+    for op, weight in weighted(body):
+        if isinstance(op, ir.Op) and op.opcode in _DIVISIONS and not isinstance(op.args[1], ir.Const):
+            cycles = weight * _OPERATION_CYCLES[op.opcode]
+            in_vectors += -cycles if uniformity.is_uniform(op) else 2 * cycles
+            alone -= cycles if uniformity.is_uniform(op) else 0
+    return in_vectors / alone
 
 
 def lockstep_cycles(body: ir.Region, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> float:

@@ -68,9 +68,18 @@ class RowBuilder:
             self.schedule = ItemSchedule()
         elif self._scalar_is_faster(body) or self._walks_memory(body):
             # The fast path may have far fewer gathers, so its cost decides.
-            with builder.inside():
-                fast, _ = self._interior(*(ir.Variable(ir.Type.I64, column.bounds) for _ in range(3)))
-            self._choose_lanes(speculate(builder.kernel, fast))
+            self._choose_lanes(self.trial_fast_path())
+
+    def trial_fast_path(self) -> ir.Region:
+        """Returns a fast path that serves only to be costed."""
+        with self.b.inside():
+            fast, _ = self._interior(*(ir.Variable(ir.Type.I64, self.column.bounds) for _ in range(3)))
+        return speculate(self.b.kernel, fast)
+
+    @property
+    def has_plain_paths(self) -> bool:
+        """Whether there is a fast path, and no loop of the body is the lanes on any path."""
+        return not (self._stages or self.lone_item or self._exceeds(_LARGEST_WITH_FAST_PATH))
 
     def _choose_lanes(self, fast: ir.Region) -> None:
         """Chooses between the items, inner loops and nothing as the lanes."""
@@ -109,8 +118,10 @@ class RowBuilder:
 
     def _break_even_items(self, body: ir.Region) -> float:
         """Returns how many items run one by one in the time of one vector."""
-        vector_cycles = cost_model.vector_cycles(body, self.column, self.schedule.lanes, self.processor)
-        return vector_cycles / cost_model.scalar_cycles(body)
+        return self._vector_cycles(body) / cost_model.scalar_cycles(body)
+
+    def _vector_cycles(self, body: ir.Region) -> float:
+        return cost_model.vector_cycles(body, self.column, self.schedule.lanes, self.processor)
 
     def build(self, begin: ir.Value, end: ir.Value) -> None:
         """Builds the code for the items `begin <= column < end`."""
@@ -131,6 +142,11 @@ class RowBuilder:
             return
         if isinstance(begin, ir.Const) and isinstance(end, ir.Const) and self._as_one_span(begin, end):
             return
+        self.build_spans(begin, end)
+
+    def build_spans(self, begin: ir.Value, end: ir.Value) -> None:
+        """Builds the loop over the spans of a range, and the edges between them."""
+        b = self.b
         position, backoff_end = (ir.Variable(ir.Type.I64, (0, b.facts.bounds(end)[1])) for _ in range(2))
         with b.inside() as head:
             head.yields = (b.lt(position, end),)
@@ -155,9 +171,13 @@ class RowBuilder:
         )
         return True
 
+    def span_conditions(self, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> SpanConditions:
+        """Returns the conditions that every span begins with."""
+        return SpanConditions(self.b, begin, anchor, end)
+
     def _interior(self, begin: ir.Value, anchor: ir.Value, end: ir.Value) -> tuple[ir.Region, Span]:
         """Builds the code that finds the span around `anchor`, and returns the fast path and that span."""
-        conditions = SpanConditions(self.b, begin, anchor, end)
+        conditions = self.span_conditions(begin, anchor, end)
         rewrites = InteriorAnalysis(conditions, self.body, self.column).rewrites
         return build_fast_path(self.b.kernel, self.body, self.column, rewrites), conditions.span()
 
@@ -185,7 +205,7 @@ class RowBuilder:
             stop = end
         only_edge = ir.Region([], (stop, stop, ir.Const(0, ir.Type.I64)))
         edge_end, following, backoff_end = b.emit(ir.If(has_whole_step, interior, only_edge)).results
-        self._run_edge(position, b.min(b.max(edge_end, 0), end))
+        self.build_edge(position, b.min(b.max(edge_end, 0), end))
         return following, backoff_end
 
     def _run_interior(self, position: ir.Value, end: ir.Value) -> tuple[ir.Value, ...]:
@@ -198,7 +218,7 @@ class RowBuilder:
         proved, span = self._interior(position, b.add(position, self._shortest_span // 2), end)
         fast = speculate(b.kernel, proved)
         self._speculates = fast is not proved
-        costly, limit = self._costly_branch(fast), b.max(span.limit, position)
+        costly, limit = self.costly_branch(fast), b.max(span.limit, position)
         if costly:
             limit = b.min(limit, b.add(position, b.kernel.threshold(*LONGEST_COMPACTED_SPAN)))
         start = self._edge_end(position, b.min(span.start, end))
@@ -215,6 +235,9 @@ class RowBuilder:
             if costly:
                 worklist.run(end, lambda item: self._item(self.body, item))
             if not self._speculates:
+                if not (overlaps or masked or costly) and self._masks_tail(fast):
+                    self._loop(fast, stop, limit, ItemSchedule(self.schedule.lanes, masked=True, is_main=False))
+                    return [start, limit, no_backoff]
                 return [start, stop, no_backoff]
             backoff_end = b.min(b.add(reached, b.kernel.threshold(*_BACKOFF_ITEMS)), stop)
             return [start, reached, b.select(b.lt(reached, stop), backoff_end, no_backoff)]
@@ -229,7 +252,12 @@ class RowBuilder:
         is_long_enough = b.and_(span.possible, b.ge(length, self._shortest_span))
         return b.if_(is_long_enough, either_length if self._shortest_span < items else inside, outside)
 
-    def _costly_branch(self, fast: ir.Region) -> CostlyBranch | None:
+    def _masks_tail(self, fast: ir.Region) -> bool:
+        """Whether the end of a span that fills no step stays on the fast path, since the general one would gather."""
+        may_pay = self.schedule.lanes > 1 and self._longest_scalar_edge > 0 and self.processor.has_masked_memory
+        return may_pay and 2 * self._vector_cycles(fast) < self._vector_cycles(self.body)
+
+    def costly_branch(self, fast: ir.Region) -> CostlyBranch | None:
         if self.schedule.lanes == 1 or self.b.kernel.group is not None or self._exceeds(_LARGEST_WITH_COMPACTION):
             return None
         return find_costly_branch(self.b.kernel, fast, self.body, self.column, self.schedule, self.processor)
@@ -242,7 +270,7 @@ class RowBuilder:
             position, b.select(b.le(count, self._longest_scalar_edge), count, b.and_(b.add(count, lanes - 1), -lanes))
         )
 
-    def _run_edge(self, start: ir.Value, stop: ir.Value) -> None:
+    def build_edge(self, start: ir.Value, stop: ir.Value) -> None:
         """Builds the code that runs items on the general or the scalar path."""
 
         def in_vectors() -> None:
@@ -261,7 +289,7 @@ class RowBuilder:
     @functools.cached_property
     def _longest_scalar_edge(self) -> int:
         """The longest edge that takes the scalar path, as pays when a clamp there makes every load a gather."""
-        few = int(self._break_even_items(self.body))
+        few = int(cost_model.edge_break_even(self.body, self.column, self.schedule.lanes, self.processor))
         return min(few, self.schedule.lanes - 1) if few >= 4 and not self._exceeds(_LARGEST_WITH_SCALAR_EDGES) else 0
 
     @property

@@ -1,8 +1,8 @@
 """Variations on the idioms of real kernels, for which a backend may well have special code.
 
-The idioms are records of a few fields, arithmetic on pixels, indices that come from data or that bend, a row for each
-item, rows of uneven length, atomics, sums of products, long integers that go round a loop, and costly branches that few
-items take.
+The idioms are records of a few fields, arithmetic on pixels, indices that come from data, that bend or that repeat, a
+row for each item, rows of uneven length, atomics, sums of products, long integers that go round a loop, and costly
+branches that few items take.
 """
 
 from __future__ import annotations
@@ -108,6 +108,26 @@ def bends(builder: TemplateBuilder) -> None:
             *[f"{one} if {test} else {other}"] * 2,
         )
         builder.write(f"{builder.array(width, 'zeros', 'int32')}[i] = {table}[{rng.choice(forms)}]")
+
+
+def periods(builder: TemplateBuilder) -> None:
+    """Writes indices that divide the item by a small number, as resampling and interleaved channels do."""
+    rng, width, period = builder.rng, builder.width, builder.rng.choice((2, 2, 3, 4))
+    length = width // period + 8 - 3 * builder.short_by()
+    table = builder.array(length, "shuffled", "int32", "int16", "float32")
+    builder.write("total = 0")
+    for _ in range(rng.some_count(1, 2)):
+        place = rng.choice(("i", "i", "(i + 1)", "(i - n)", "max(i - 1, 0)", f"({width} - i)", "(i + k)"))
+        coarse = rng.choice((f"{place} // {period}", f"{place} // {period}", f"{place} // 2 // {period}"))
+        index = rng.choice(("{0}", "{0} + {1}", "min({0} + 1, {2} - 9)", "({0} - {1}) % ({2} - n)"))
+        line = f"total += int({table}[{index.format(coarse, f'{place} % {period}', length)}])"
+        line = rng.choice((line, line, f"if {place} % {period} == {rng.choice('01n')}:\n    {line}"))
+        builder.write(
+            f"for k in range({rng.choice(('2', 'n'))}):\n{textwrap.indent(line, '    ')}" if "k" in place else line
+        )
+    value = rng.choice(("total", "total", f"int({builder.array(width, 'edges', 'float32')}[i]) + total"))
+    out = builder.array(width - builder.short_by(), "small", "int32", "uint8")
+    builder.write(builder.guarded(f"{out}[i] {rng.choice(('=', '=', '+='))} {value}"))
 
 
 def own_rows(builder: TemplateBuilder) -> None:
@@ -218,7 +238,7 @@ def rare_branches(builder: TemplateBuilder) -> None:
 
 _IDIOMS = (
     *(records, pixels, lookups, bends, own_rows, uneven_rows),
-    *(one_element, old_values, products, long_integers, rare_branches),
+    *(one_element, old_values, products, long_integers, rare_branches, periods),
 )
 
 

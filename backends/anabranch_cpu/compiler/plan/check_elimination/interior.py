@@ -259,9 +259,10 @@ class InteriorAnalysis(codegen.SymbolicBounds):
                 self.rewrites.same_as[op] = op.args[0 if one.slope else 1]
                 return one if one.slope else other
             case Opcode.ABS if one.slope:
-                affine = one if one.slope > 0 else self.scale(one, -1)
+                # What falls from a length, as `n - 1 - j` does in a mirror, is positive in the interior.
+                self.rewrites.signs[op] = 1 if one.slope > 0 or self._holds_length(one.low) else -1
+                affine = self.scale(one, self.rewrites.signs[op])
                 self.require_ordered(self.exactly(0), affine)
-                self.rewrites.signs[op] = 1 if one.slope > 0 else -1
             case Opcode.CONVERT if one.slope and op.type.bits > op.args[0].type.bits:
                 # A 32-bit index stays affine when it is extended, provided that its part without the lane fits too.
                 self.require_within(one._replace(slope=0), ir.Type.I32)
@@ -312,6 +313,12 @@ class InteriorAnalysis(codegen.SymbolicBounds):
             return self.exactly(quotient)
         self.rewrites.plus[op] = b.convert(b.neg(multiple), op.type)
         return remainder
+
+    def _holds_length(self, value: ir.Value) -> bool:
+        terms = self.builder.facts.sum(value).terms
+        return any(
+            isinstance(term, ir.Field) and n > 0 and term.bounds and term.bounds[0] >= 0 for term, n in terms.items()
+        )
 
     def _is_small(self, limit: ir.Value) -> bool:
         return isinstance(limit, ir.Const) and limit.value < self.builder.kernel.threshold(*_SHORTEST_PERIOD)

@@ -1,9 +1,9 @@
 """Drops bounds checks from the fast path by speculation, where `interior.py` could not prove them.
 
-The fast path assumes the usual of data: that checks pass, and that indices are small and not negative. Each assumption
-is a `SpeculativeCheck`, which is tested once for a step or once ahead of a loop, and needs no mask or fault record. If
-it fails the step bails out, and its items start again on the general path. So speculation ends at the first write that
-cannot be repeated, and the checks after that stay.
+The fast path assumes the usual of data: that checks pass, that indices are small and not negative, and that floats
+which become pixels are small. Each assumption is a `SpeculativeCheck`, which is tested once for a step or once ahead of
+a loop, and needs no mask or fault record. If it fails the step bails out, and its items start again on the general
+path. So speculation ends at the first write that cannot be repeated, and the checks after that stay.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ Opcode = ir.Opcode
 _SMALL = 1 << 30
 """The largest index that a float is assumed to convert to. Sums of two such integers still fit in 32 bits."""
 _LARGEST_OFFSET = 1 << 61
+_PIXEL_BITS = 16
 
 
 def speculate(kernel: ir.Kernel, body: ir.Region, *, repeats_stores: bool = True) -> ir.Region:
@@ -44,7 +45,11 @@ class _Speculator(codegen.Rewriter):
         self.idempotent = idempotent
         self.may_speculate = True
         self.unchecked = not kernel.sites
-        self.index_values = _index_values(body)
+        accesses = [statement for statement in body.walk() if isinstance(statement, ir.Access)]
+        self.index_values = _sources(body, {access.index for access in accesses})
+        pixels = {s.value for s in accesses if isinstance(s, ir.Store) and s.memory.element.bits <= _PIXEL_BITS}
+        self.small_values = self.index_values | _sources(body, pixels) if pixels else self.index_values
+        """The integers that are likely to be small: those that make indices, or elements of few bits."""
         self.hoisted: set[ir.Statement] = set()
         """The checks that a speculative check ahead of their loop stands for."""
         self.unwrapped: list[tuple[ir.Value, ir.Value]] = []
@@ -102,12 +107,14 @@ class _Speculator(codegen.Rewriter):
         if is_index and self.unchecked and old.opcode is Opcode.WRAP:
             self.emit(SpeculativeCheck(self.le(0, self.get(old.args[0]))))
             return self.get(old.args[0])
-        if not (is_index and old.opcode is Opcode.SATURATE and old.type.is_signed):
+        is_small = self.may_speculate and old in self.small_values
+        if not (is_small and old.opcode is Opcode.SATURATE):
             return super().rewrite_op(old)
         number = self.get(old.args[0])
         self.emit(SpeculativeCheck(self.lt(self.abs(number), _SMALL)))
-        # The clamp changes nothing, and tells the range analysis what it cannot see.
-        return self.convert(self.min(self.max(self.convert(number, ir.Type.I32), 1 - _SMALL), _SMALL - 1), old.type)
+        # For a signed type the clamp changes nothing, and tells the range analysis what it cannot see.
+        lowest = max(1 - _SMALL, old.type.lowest)
+        return self.convert(self.min(self.max(self.convert(number, ir.Type.I32), lowest), _SMALL - 1), old.type)
 
     def rewrite_effect(self, old: ir.Statement) -> None:
         """Replaces a check with a speculative one, or drops it if it was hoisted."""
@@ -201,11 +208,10 @@ def _shrinks_much(op: ir.Op) -> bool:
     return limit is not None and isinstance(last, ir.Const) and last.value > limit
 
 
-def _index_values(body: ir.Region) -> set[ir.Value]:
-    """Returns the integers that element indices are computed from. Others may well be large."""
-    statements = list(body.walk())
-    needed = {s.index for s in statements if isinstance(s, ir.Access)}
-    for statement in reversed(statements):
+def _sources(body: ir.Region, results: set[ir.Value]) -> set[ir.Value]:
+    """Returns some small integers with those that they are computed from, except any that may well be large."""
+    needed = set(results)
+    for statement in reversed(list(body.walk())):
         if isinstance(statement, ir.Op) and statement in needed and statement.type.is_integer:
             if statement.opcode not in (Opcode.MOD, Opcode.AND) and not _shrinks_much(statement):
                 needed.update(statement.args)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan import cost_model
 from anabranch_cpu.compiler.plan.check_elimination.speculation import speculate
+from anabranch_cpu.compiler.plan.phases import in_phases
 from anabranch_cpu.compiler.plan.ragged_rows.block_body import block_body
 from anabranch_cpu.compiler.plan.ragged_rows.ragged_loop import RaggedLoop, find_ragged_loop
 from anabranch_cpu.compiler.plan.row_loops import RowBuilder
@@ -28,7 +29,7 @@ def row_builder(b: codegen.Simplifier, body: ir.Region, column: ir.Value, proces
     may_stage = b.kernel.optimise and processor.has_gather and sum(1 for _ in body.walk()) <= _LARGEST_BODY
     if may_stage and (ragged := find_ragged_loop(block_body(b.kernel, body, column), column)):
         return RaggedRowBuilder(b, body, column, processor, ragged)
-    return RowBuilder(b, body, column, processor)
+    return in_phases(RowBuilder(b, body, column, processor))
 
 
 class RaggedRowBuilder(RowBuilder):
