@@ -10,6 +10,7 @@ from anabranch.programs.fusion.inlining import inline_producers
 from anabranch.programs.fusion.liveness import drop_dead_stages
 from anabranch.programs.fusion.merging import merge_stages
 from anabranch.programs.fusion.stages import Stage, compiled, stages_of
+from anabranch.programs.fusion.tiling.rewriting import tile
 from anabranch.programs.steps import Note, Program, Step
 
 STAGE_PASSES: tuple[Callable[[Program, Sequence[Stage], list[Note]], list[Stage]], ...] = (
@@ -38,7 +39,7 @@ def _step_of(stage: Stage, program: Program) -> Step:
     return dataclasses.replace(stage.step, may_fault=False) if is_proved else stage.step
 
 
-PASSES: tuple[Callable[[Program], Program], ...] = (rewrite_kernels,)
+PASSES: tuple[Callable[[Program], Program], ...] = (rewrite_kernels, tile)
 
 
 def fuse(program: Program) -> Program:
