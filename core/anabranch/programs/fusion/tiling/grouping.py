@@ -143,8 +143,8 @@ class Planner:
             if len(finer) == longest and not any(entry.to_unfold for entry in finer) and not self._oversized(finer):
                 entries, bands = finer, more
         launches = [entry.launch for entry in entries[::-1]]
-        strips, count = self._strips(launches, bands)
-        return _plan(launches, strips, Placer(bands, self._overlaps).phases, count)
+        count = self._strip_count(launches, bands)
+        return _plan(launches, Strips(launches, count), Placer(bands, self._overlaps).phases, count)
 
     def _grown(
         self, members: Members, bands: int, unfolded: set[int], longest: float, is_settled: bool = False
@@ -222,21 +222,16 @@ class Planner:
         affordable = (1 + (bands - 1) * _SPARE_WASTE * seconds / max(overhead, 1e-12)) / bands
         return int(min(affordable, seconds / bands / _SHORTEST_BAND_SECONDS, _MOST_BANDS_PER_THREAD))
 
-    def _strips(self, launches: Sequence[Launch], bands: int) -> tuple[Strips, int]:
-        """The tallest strips that stay in cache, unless what they keep for each other is by then most of their bytes."""
+    def _strip_count(self, launches: Sequence[Launch], bands: int) -> int:
+        """Enough strips to stay in cache, but few enough that sliding the windows is a small part of the work."""
         if self._is_eager:
-            return Strips(launches, 4 * bands), 4 * bands
+            return 4 * bands
         sizes = {each.memories[a.slot]: a.nbytes for each in launches for a in each.footprint.accesses}
         real = sum(nbytes for memory, nbytes in sizes.items() if not isinstance(memory, Version))
-        target = self._cache_bytes // 2
-        count = bands * math.ceil(max(real, *sizes.values()) / target / bands)
-        strips = Strips(launches, count)
-        while (used := strips.scratch_bytes + real / count) > target:
-            finer = Strips(launches, 2 * count)
-            if finer.scratch_bytes + real / count / 2 > 0.7 * used:
-                break
-            strips, count = finer, 2 * count
-        return strips, count
+        halos, count = Strips(launches, _FINEST_STRIPS).scratch_bytes, 16 * bands
+        folded = (Strips(launches, count).scratch_bytes - halos) * count
+        strip_bytes = min(max(self._cache_bytes / 4, 4 * halos), max(2 * self._cache_bytes - halos, halos))
+        return bands * max(round(max(real, folded) / strip_bytes / bands), 1)
 
 
 def _plan(launches: Sequence[Launch], strips: Strips, phases: Ints, count: int) -> Plan:

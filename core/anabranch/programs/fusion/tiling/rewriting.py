@@ -26,6 +26,10 @@ _SMALL_SECONDS = 5e-6
 """A step that takes less than this is not worth sharing among threads."""
 _MOST_SCALARS = 8
 """The most sets of scalars for which like launches are analysed apart. Past that, those that vary are unknown."""
+_STATEMENT_SECONDS = 0.05e-9
+_MOST_TRIPS = 1 << 16
+_CHEAP = 1 / 50
+"""The share of a neighbour's time under which a launch is cut finely, even if that leaves lanes idle."""
 _COPY_GRANULE = 64
 _LEAF = "leaf"
 
@@ -70,10 +74,8 @@ class _Tiler:
         self._is_eager = any(stage.code.kernel.low_thresholds for stage in self._stages if stage.code)
         self._planner = Planner(driver.threads, driver.cache_bytes, self._is_eager)
         self._unknown = _varying_scalars(self._stages)
-        self._seconds = [
-            driver.estimate(step.kernel and step.kernel.handle, step.grid or (_units(step),), step.params)
-            for step in self._steps
-        ]
+        self._statements = functools.cache(_most_statements)
+        self._seconds = list(map(self._estimate, self._steps, self._stages))
         self._footprints: dict[Hashable, Footprint] = {}
         self._pieces = functools.cache(self._in_pieces)
         self._plans: dict[bool, dict[Any, Any]] = {False: {}, True: {}}
@@ -87,6 +89,12 @@ class _Tiler:
                 count = len(loaded.plan.memories)
                 return count, self._bound(loaded, end - count, end, whole)
         return 1, [self._steps[end - 1]]
+
+    def _estimate(self, step: Step, stage: Stage) -> float:
+        seconds = self._driver.estimate(step.kernel and step.kernel.handle, step.grid or (_units(step),), step.params)
+        if math.isinf(seconds) and stage.summary:
+            return math.prod(step.grid) * self._statements(stage.summary.kernel.body) * _STATEMENT_SECONDS
+        return seconds
 
     def _is_small(self, at: int) -> bool:
         return _units(self._steps[at]) < 2 if self._is_eager else self._seconds[at] < _SMALL_SECONDS
@@ -125,7 +133,7 @@ class _Tiler:
                 [each if to in unseen else (0, 0) for to, each in zip(step.slots, _extents(step), strict=True)]
             )
             key = _units(step), extents
-            is_brief = self._seconds[at] < _SMALL_SECONDS
+            is_brief = self._seconds[at] < _SMALL_SECONDS * (1 if key[0] > 1 else 10)
             footprint = self._footprint(key, lambda: footprints.of_whole(*key)) if is_brief else None
         else:
             unseen, footprint = self._program.sizes, self._pieces(at)
@@ -153,7 +161,8 @@ class _Tiler:
         # Threads share a launch of unknown length better by themselves than in bands.
         if code is None or not granule or (math.isinf(self._seconds[at]) and not self._is_eager):
             return None
-        granule = 1 if self._is_eager or self._is_small(at) else granule
+        is_cheap = self._is_small(at) or self._seconds[at] < _CHEAP * max(self._seconds[max(at - 2, 0) : at + 3])
+        granule = 1 if self._is_eager or is_cheap else granule
         unknown, count = self._unknown[stage.summary], len(step.fields) - bool(code.kernel.sites)
         known = {at: step.fields[at] for at in range(count) if at not in unknown}
         footprint = self._footprint(
@@ -219,6 +228,19 @@ def _varying_scalars(stages: Sequence[Stage]) -> dict[Hashable, set[int]]:
         summary: {at for at, _ in set().union(*each) - set(next(iter(each)))} if len(each) > _MOST_SCALARS else set()
         for summary, each in values.items()
     }
+
+
+def _most_statements(region: ir.Region) -> float:
+    """How many statements an item runs at most, which is infinity if a loop is not known to be short."""
+    total = 0.0
+    for statement in region.statements:
+        trips = math.inf if isinstance(statement, ir.Loop) else 1
+        if isinstance(statement, ir.For) and statement.start.bounds and statement.stop.bounds:
+            trips = max(statement.stop.bounds[1] - statement.start.bounds[0], 1)
+        total += 1 + sum(
+            (trips if trips < _MOST_TRIPS else math.inf) * (1 + _most_statements(each)) for each in statement.regions
+        )
+    return total
 
 
 def _units(step: Step) -> int:
