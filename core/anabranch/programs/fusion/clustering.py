@@ -162,7 +162,7 @@ class Cluster:
 
 def _by_pixel(stage: Stage) -> Stage | None:
     summary = stage.known.by_pixel
-    return summary and dataclasses.replace(stage, summary=summary)
+    return None if summary is None else dataclasses.replace(stage, summary=summary)
 
 
 def find_clusters(stages: Sequence[Stage], target: Target, notes: list[Note]) -> list[list[Stage]]:
