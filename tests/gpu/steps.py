@@ -59,8 +59,9 @@ def steps(options):
         Step("demo", 60, "What is found, and a few kernels checked against NumPy", demo),
         Step("hardware", 120, "CUDA's own limits and failures", [tests("hardware.py")]),
         Step("exchange", 100, "Arrays and streams shared with CuPy and PyTorch", [tests("exchange.py")]),
-        Step("conformance", 440, "The whole suite", [[*suite(20), *device]]),
-        Step("race", 180, "Our kernels beside hand-written CUDA", [[HERE / "race.py", *device, *tiny]]),
+        Step("conformance", 400, "The whole suite", [[*suite(20), *device]]),
+        Step("race", 160, "Our kernels beside hand-written CUDA", [[HERE / "race.py", *device, *tiny]]),
+        Step("fusion", 75, "Whole programs, fused and unfused", [[HERE / "fusion_race.py", *device, *tiny]]),
         other("webgpu"),
         other("opencl"),
     ]

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
+from anabranch.codegen import settings
 from anabranch.errors import OutOfMemoryError
+from anabranch.programs.fusion import pipeline
+from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.runs import Runner, traffic
 from anabranch.programs.steps import Program
 
@@ -18,6 +21,8 @@ WORTH_FUSING = 256 << 20
 _STEP_BYTES = 16 << 10
 """The cost of a step that moves nothing, in the bytes that could be moved instead."""
 
+_FAULTLESS_RUNS = Rule("faultless-runs", "Runs are fused together only if none can fault, since they share records")
+
 
 class Repeats:
     """The multiples of a fused flow that have been found to take fewer steps."""
@@ -26,11 +31,11 @@ class Repeats:
         self._recorded, self._once = recorded, once
         self.runners = {1: once}
         """By the number of runs that each does, most first. It is replaced and never changed."""
-        # Runs that share a fault record must keep their order, so that the record holds the first fault.
-        is_hopeful = once.program.steps and not once.replay.may_fault
-        self._most_runs = min(_MOST_RUNS, _MOST_STEPS // len(recorded.steps)) if is_hopeful else 0
+        self._most_runs = min(_MOST_RUNS, _MOST_STEPS // len(recorded.steps)) if once.program.steps else 0
+        if self._most_runs > 1 and not _FAULTLESS_RUNS.holds(not once.replay.may_fault):
+            self._most_runs = 0
         self._run_bytes = traffic(once.program) + _STEP_BYTES * len(once.program.steps)
-        self._moved = 0
+        self._moved = WORTH_FUSING if settings.current().low_thresholds else 0
 
     def shares(self, times: int) -> list[tuple[Runner, int]]:
         """The runners that together do so many runs, each with the times to submit it."""
@@ -58,8 +63,6 @@ class Repeats:
 
     def _fused(self, runs: int) -> Runner | None:
         """So many runs as one program, if that takes fewer steps, and none of the arrays that were dropped."""
-        from anabranch.programs.fusion import pipeline
-
         once, recorded = self._once, self._recorded
         steps = [
             dataclasses.replace(step, origins=(run * len(recorded.steps) + step.origins[0],))

@@ -24,6 +24,8 @@ from anabranch.spi.extensions import Graph
 
 MOST_REPORTED_STEPS = 4096
 """The most steps of a replay that are reported singly. More are one report, or an observer would slow it 100-fold."""
+_MOST_ROUNDS = 64
+"""The most runs of one submission that taints are followed through. They nearly always settle in two."""
 
 
 class Binding(NamedTuple):
@@ -136,10 +138,14 @@ class Replay(Command):
                 return tuple([(actual[at][0], low + actual[at][1], high + actual[at][1]) for at, low, high in spans])
 
             spans = [(place(reads), place(writes)) for reads, writes in spans]
-        # A second round carries taints from the end of one run to the start of the next.
-        for _ in range(max(min(times, 2), self.runs)):
+        written = {span[0] for _, writes in spans for span in writes}
+        taints = [at.taints for at in written]
+        for _ in range(min(times * self.runs, _MOST_ROUNDS)):
             for origin, (reads, writes) in enumerate(spans):
                 fault_log.propagate(reads, writes, faults.get(origin))
+            before, taints = taints, [at.taints for at in written]
+            if taints == before:
+                break
 
     def _faults(self, fetched: memoryview, batch: Batch) -> dict[int, Fault]:
         """The fault of each recorded launch that had one, in their order."""

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from anabranch.errors import OutOfMemoryError
-from anabranch.programs.repeats import Repeats
 from anabranch.programs.replay import without_buffers
 from anabranch.programs.runs import Runner
 from anabranch.programs.steps import Note, Program, steps_of
 from anabranch.runtime.handles.devices import Context, engine_of, state_of
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.runtime.scheduling.timelines import Work
+
+if TYPE_CHECKING:  # It imports the fuser.
+    from anabranch.programs.repeats import Repeats
 
 
 class Replayer:
@@ -43,8 +46,11 @@ class Replayer:
             self.once = once = self._fused(once)
         if times == 1 or not self._fuse:
             return ((once, times),)
-        repeats = self._repeats = self._repeats or Repeats(self.recorded, once)
-        return repeats.shares(times)
+        if self._repeats is None:
+            from anabranch.programs.repeats import Repeats
+
+            self._repeats = Repeats(self.recorded, once)
+        return self._repeats.shares(times)
 
     def explain(self) -> str:
         from anabranch.programs.explanation import explain
