@@ -45,7 +45,7 @@ class Binding(NamedTuple):
 
 
 ReplayArgs: TypeAlias = tuple[Binding, int, memoryview]
-"""What to run on, how many times, and host bytes for the fault records of those runs."""
+"""What to run on, how many times, and host bytes for the fault records of those runs, which begin as these are."""
 
 
 class Replay(Command):
@@ -98,7 +98,7 @@ class Replay(Command):
             self._print_log.begin(batch)
         if self.may_fault:
             batch.has_own_fault_records, batch.is_light = True, False
-            queue.write(binding.records, 0, self._zeros)
+            queue.write(binding.records, 0, fetched)
         if issue_step is not None:
             for step, command in list(zip(self._reported, binding.commands, strict=True)) * times:
                 issue_step(step, partial(_issue, queue, command))
