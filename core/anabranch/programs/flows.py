@@ -31,11 +31,14 @@ class Flow(ContextBound):
     def __enter__(self) -> Self:
         outer = current.recording()
         if outer is not None:
+            inside, opened = "another", "the outer flow was opened here"
+            if outer.is_of_function:
+                inside, opened = "a fused function", "that was called here"
             raise NestedFlowError(
-                "a flow cannot be opened inside another",
+                f"a flow cannot be opened inside {inside}",
                 code="nested-flow",
-                related=[("the outer flow was opened here", locate(outer.site))],
-                hint="submit the work directly, and the outer flow records it",
+                related=[(opened, locate(outer.site))],
+                hint="submit the work directly, and it is recorded with the rest",
             )
         if self._recording is not None:
             raise FlowError(

@@ -142,7 +142,7 @@ def test_a_replay_shows_its_steps_unless_they_are_many(cpu, install, monkeypatch
     monkeypatch.setattr(replay, "MOST_REPORTED_STEPS", 4)
     a = numbers()
     log = install(Log(timing=True))
-    with ab.flow(run=False) as flow:
+    with ab.flow(run=False, fuse=False) as flow:
         increment[8](a)
         increment[9](a)
     assert not log.of(spi.WorkQueued)
@@ -159,7 +159,7 @@ def test_a_replay_shows_its_steps_unless_they_are_many(cpu, install, monkeypatch
 def test_the_steps_of_replays_do_not_pile_up(rig, install, monkeypatch):
     monkeypatch.setattr(engine, "_MOST_REPORTED", 20)
     a = numbers()
-    with ab.flow(run=False) as flow:
+    with ab.flow(run=False, fuse=False) as flow:
         for _ in range(4):
             increment[8](a)
     log = install(Log())
