@@ -44,7 +44,7 @@ class Kernel:
 
     def __init__(self, source: Source, options: KernelOptions) -> None:
         self._become(source, options)
-        _join_autoreload()
+        join_autoreload(_are_kernels, _update)
 
     def _become(self, source: Source, options: KernelOptions) -> None:
         self._dispatcher = _dispatcher_for(source, options)
@@ -194,11 +194,11 @@ def _dispatcher_for(source: Source, options: KernelOptions) -> BaseDispatcher:
     return Dispatcher(source, options)
 
 
-def _join_autoreload() -> None:
-    """Teach IPython's autoreload to update kernels in place, as it does the old functions and classes of a module."""
+def join_autoreload(applies: Callable[[Any, Any], bool], update: Callable[[Any, Any], None]) -> None:
+    """Teach IPython's autoreload to update objects in place, as it does the old functions and classes of a module."""
     rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
-    if isinstance(rules, list) and (_are_kernels, _update) not in rules:
-        rules.append((_are_kernels, _update))
+    if isinstance(rules, list) and (applies, update) not in rules:
+        rules.append((applies, update))
 
 
 def _are_kernels(old: object, new: object) -> bool:

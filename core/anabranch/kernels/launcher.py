@@ -20,7 +20,7 @@ import itertools
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any, Literal, Protocol, cast
 
 from anabranch import dtypes, ir
@@ -102,6 +102,21 @@ def listed(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
+def still_holds(dependency: Dependency, constant: Callable[[object], str]) -> str:
+    """The text of a test that a value is as it was compiled in. If that has been deleted, the test may raise."""
+    thorough = f"{constant(dependency.holds)}()"
+    if dependency.kind == "contents":
+        return thorough
+    holder, key, value = map(constant, (dependency.holder, dependency.key, dependency.value))
+    if dependency.kind == "item":
+        return (
+            f"{key} not in {holder}" if dependency.value is MISSING else f"({holder}[{key}] is {value} or {thorough})"
+        )
+    if type(dependency.holder) in (FunctionType, CellType) and dependency.key in dir(type(dependency.holder)):
+        return f"({holder}.{dependency.key} is {value} or {thorough})"
+    return f"(getattr({holder}, {key}, {constant(MISSING)}) is {value} or {thorough})"
+
+
 class LauncherWriter(ABC):
     """Writes a launcher's lines, and gathers the constants that they name."""
 
@@ -120,7 +135,7 @@ class LauncherWriter(ABC):
         self.writes = writes
         self.dependencies = dependencies
         self.lines: list[str] = []
-        self.namespace: dict[str, Any] = {"__name__": __name__, "MISSING": MISSING, "submit": submit}
+        self.namespace: dict[str, Any] = {"__name__": __name__, "submit": submit}
         self.leases: dict[Path, str] = {}
         self.borrowed: dict[Path, type] = {}
         """The class of each argument that is host memory with no view. `launcher_on_host` writes how it is read."""
@@ -230,12 +245,12 @@ class LauncherWriter(ABC):
             for path, part in self.arguments.parts.items()
             if isinstance(part.type, Constant)
         ]
-        conditions += map(self.still_holds, self.dependencies)
+        conditions += [still_holds(dependency, self.constant) for dependency in self.dependencies]
         if conditions:
             self.lines += [
                 "try:",
                 f"    if not ({' and '.join(conditions)} or trusted): return False",
-                "except ValueError:",  # A closure's variable was deleted.
+                "except (KeyError, ValueError):",  # A global or a closure's variable was deleted.
                 "    if not trusted: return False",
             ]
 
@@ -243,17 +258,6 @@ class LauncherWriter(ABC):
         if type(value) in (bool, int, str, type(None)):
             return f"{variable} == {self.constant(value)}"
         return f"{self.constant(constant_key)}({variable}) == {self.constant(constant_key(value))}"
-
-    def still_holds(self, dependency: Dependency) -> str:
-        thorough = f"{self.constant(dependency.holds)}()"
-        if dependency.kind == "contents":
-            return thorough
-        holder, key, value = map(self.constant, (dependency.holder, dependency.key, dependency.value))
-        if dependency.kind == "attribute":
-            return f"(getattr({holder}, {key}, MISSING) is {value} or {thorough})"
-        if dependency.value is MISSING:
-            return f"{key} not in {holder}"
-        return f"({holder}.get({key}, MISSING) is {value} or {thorough})"
 
     def fold_grid(self, grid: Grid) -> None:  # noqa: B027
         """If the grid has more than three axes, check what the code assumes of them, and fold them."""

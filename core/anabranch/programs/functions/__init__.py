@@ -1,8 +1,8 @@
 """Fused functions: `ab.fuse`.
 
-- `definition.py` has the decorator, and finds the call that fits some arguments.
+- `definition.py` has the decorator, and `signatures.py` finds the call that fits some arguments, or makes one.
 - `trees.py` takes arguments and results apart. `watching.py` finds all else that a recording depends on, with the help
-  of `mentions.py`, and writes the guards for both.
+  of `mentions.py` and `libraries.py`, and `guards.py` writes the checks of both.
 - `tracing.py` records the function, on the arrays of `stand_ins.py`, which have no memory.
-- `calls.py` writes the call of a fused recording, whose temporaries share buffers by `sharing.py`.
+- `calls.py` writes the call of a fused recording. `sharing.py` gives it its buffers, and `submitting.py` queues it.
 """

@@ -9,29 +9,29 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType, SimpleNamespace
+from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
-from anabranch.frontend import MISSING, Dependency
-from anabranch.kernels.launcher import listed
+from anabranch.errors import user_site
+from anabranch.frontend import Dependency
+from anabranch.kernels.launcher import listed, still_holds
 from anabranch.programs.functions import trees
 from anabranch.programs.functions.sharing import share_buffers
+from anabranch.programs.functions.submitting import CallReplay
 from anabranch.programs.functions.tracing import Group, Result, Trace, Variable
-from anabranch.programs.replay import Binding, Replay
 from anabranch.programs.steps import RECORDS, Program
 from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE, view_of
 from anabranch.runtime.arrays.storage import Storage
 from anabranch.runtime.arrays.views import View
-from anabranch.runtime.base.drivers import is_host_addressed
-from anabranch.runtime.handles.devices import pool_of, resolve
+from anabranch.runtime.handles.devices import engine_of, pool_of, resolve
 from anabranch.runtime.scheduling.allocation import Allocation, Spans
-from anabranch.runtime.scheduling.inline import run_inline
+from anabranch.runtime.scheduling.inline import run_all_inline
 from anabranch.runtime.scheduling.submission import submit
 
 Call: TypeAlias = Callable[..., Any]
-"""A function of `args`, `kwargs` and a site. It returns the result, or does nothing and returns `MISSING`.
+"""A function of `args` and `kwargs`. It returns the result, or does nothing and returns `MISSING`.
 
-With a fourth argument, the values of `CallWriter.found`, it has no guards.
+With a third argument, the values of `CallWriter.found`, it has no guards.
 """
 
 
@@ -40,8 +40,8 @@ class CallWriter:
 
     def __init__(self, trace: Trace, program: Program) -> None:
         self.trace, self.program, self.constant = trace, program, trace.watch.constant
-        self.replay = Replay(program.engine, trace.work, program.steps)
-        self.guards, self.lines = list(trace.watch.lines), list[str]()
+        self.replay = CallReplay(trace.context, trace.work, program)
+        self.guards, self.require, self.lines = trace.watch.lines, trace.watch.require, list[str]()
         self.found: dict[str, Any] = {"context": trace.context}
         """The variables that the guards leave, with their values in the call that was recorded."""
         self.buffers: dict[Allocation, str] = {}
@@ -49,22 +49,22 @@ class CallWriter:
         """For the memory that outlasts the call, its allocation, and what to add to the ends of a span."""
         self.results = [each for each in trace.leaves if type(each) is Result]
 
-    def require(self, *conditions: str) -> None:
-        if conditions:
-            self.guards.append(f"if not ({' and '.join(conditions)}): return MISS")
-
-    def finish(self) -> Call:
+    def finish(self, positional: int, keywords: list[str]) -> Call:
+        """The call, which takes so many arguments by position, and then these by keyword."""
         watch = self.trace.watch
         returned = [each.name for each in self.trace.leaves if type(each) is Variable]
         self.found |= {variable: watch.objects[variable] for variable in returned if variable not in watch.namespace}
         self.guard_inputs()
-        self.guard_kernels()
+        for dependency in dependencies_of(self.trace):
+            self.require(still_holds(dependency, self.constant))
         scratch = self.lease_buffers()
         self.run(scratch)
-        self.lines += [f"{variable}v.storage.release(site)" for variable in self.trace.released]
+        self.lines += [f"{variable}v.storage.release()" for variable in self.trace.released]
         self.lines.append(f"return {self.result(self.trace.structure, iter(self.trace.leaves), {})}")
+        other_keywords = f"[*kwargs] != {keywords!r}" if keywords else "kwargs"
         text = (
             "if found is None:",
+            f"    if len(args) != {positional} or {other_keywords}: return MISS",
             "    try:",
             *(f"        {line}" for line in self.guards),
             "    except (AttributeError, KeyError, ValueError):",  # Something has been deleted.
@@ -100,19 +100,21 @@ class CallWriter:
         if len(hulls) > 1:
             bases, ranges = [hull[0] for hull in hulls.values()], [hull[1:] for hull in hulls.values()]
             self.require(f"{name(_overlaps)}({listed(hulls)}, {name(ranges)}) == {name(_overlaps(bases, ranges))}")
-        self.guards.append("context = l0.context" if trace.groups else f"context = {name(resolve)}()")
-        if not trace.groups:
-            self.require(f"{name(pool_of)}(context).engine is {engine}")
+        if trace.current is None:
+            self.guards.append("context = l0.context")
+        else:
+            self.require(f"{name(engine_of)}(context := {name(resolve)}()) is {name(engine_of(trace.current))}")
+            self.guards += ["context = l0.context"] * bool(trace.groups)
         self.require(f"not {engine}.ended")
 
     def guard_group(self, n: int, group: Group) -> None:
         name, lease = self.constant, group.lease
         views = {f"{variable}v": view_of(array) for variable, array in group.members}
-        (first, anchor), *rest = views.items()
+        first, *rest = views
         self.found |= {**views, f"l{n}": lease, f"s{n}": group.origin or 0}
         self.require(
             f"(l{n} := {first}.storage.lease).engine is {name(self.program.engine)}",
-            *(f"{v}.storage.lease is l{n}" for v, _ in rest),
+            *(f"{v}.storage.lease is l{n}" for v in rest),
             *([f"l{n} is {name(lease)}"] if group.is_pinned else []),
             *(
                 f"{a.variable} is not {b.variable}"
@@ -148,29 +150,14 @@ class CallWriter:
         moved = f"{name(driver.borrow)}({name(driver.address)}(l{n}.buffer) + s{n}, {name(_hull(group)[2])})"
         self.lines.append(f"b{n} = {moved} if s{n} else l{n}.buffer")
 
-    def guard_kernels(self) -> None:
-        """Check the values that are compiled into the kernels, as their launchers would."""
-        for dependency in dependencies_of(self.trace):
-            holder, key, value = map(self.constant, (dependency.holder, dependency.key, dependency.value))
-            thorough = f"{self.constant(dependency.holds)}()"
-            if dependency.kind == "item":
-                quick = f"{key} not in {holder}" if dependency.value is MISSING else f"{holder}[{key}] is {value}"
-                self.require(f"{quick} or {thorough}")
-            elif dependency.kind == "attribute" and dependency.key in ("__code__", "__defaults__", "cell_contents"):
-                self.require(f"{holder}.{dependency.key} is {value} or {thorough}")
-            elif dependency.kind == "attribute":
-                self.require(f"getattr({holder}, {key}, MISS) is {value} or {thorough}")
-            else:
-                self.require(thorough)
-
     def lease_buffers(self) -> list[str]:
         """Lease the results and the temporaries. It returns a span for each buffer that a temporary uses."""
         trace, program, name = self.trace, self.program, self.constant
         for at, lease in trace.held.items():
+            if at in trace.recording.made_here:
+                lease.context = None  # A copy of host data must not keep the context open.
             self.buffers[at], self.places[at] = f"{name(lease)}.buffer", (name(at), "0")
-        if self.replay.record_bytes:
-            driver = program.engine.driver
-            records = pool_of(trace.context).adopt(None, driver.allocate(self.replay.record_bytes), driver.free)
+        if (records := self.replay.records) is not None:
             self.buffers[RECORDS], self.places[RECORDS] = f"{name(records)}.buffer", (name(records.allocation), "0")
         sizes = {at: nbytes for at, nbytes in program.sizes.items() if at not in trace.held and at not in trace.kept}
         results = list(dict.fromkeys(each.name for each in self.results if each.name in sizes))
@@ -197,20 +184,20 @@ class CallWriter:
             if group.lease.foreign and any(span[0] is group.name for span in replay.writes):
                 self.lines.append(f"if l{n}.allocation.on_write is not None: l{n}.allocation.on_write()")
         self.lines += [f"{name(at.on_write)}()" for at, _, _ in replay.writes if at in self.trace.held and at.on_write]
-        named = list(dict.fromkeys(at for step in steps for at in step.slots))
         actual = ", ".join(f"{name(at)}: ({to}, {distance})" for at, (to, distance) in self.places.items())
-        bind = name(functools.partial(_bind, replay, named))
-        binding = f"{bind}({listed(self.buffers[at] for at in named)}, {{{actual}}})"
+        args = f"{name(replay.arguments_for)}({listed(self.buffers[at] for at in replay.named)}, {{{actual}}}, stopped)"
         reads, writes = listed(self.spans(replay.reads)), listed([*self.spans(replay.writes), *scratch])
-        queue = f"{name(submit)}({name(engine)}, {name(replay)}, {reads}, {writes}, site, {binding})"
-        prints = engine.print_log is not None and engine.print_log.span[0] in self.places
-        step = steps[0] if len(steps) == 1 and not replay.may_fault and not prints else None
-        if step is not None and step.kernel is not None and is_host_addressed(engine.driver):
-            # The step has its own fault records among its slots, so it needs none of the queue's.
-            kernel = name(SimpleNamespace(handle=step.kernel.handle, sites=(), inline_pause=0))
-            launch = f"{name(step.grid)}, {listed(self.buffers[at] for at in step.slots)}, {name(step.params)}"
-            queue = f"if not {name(run_inline)}({name(engine)}, {kernel}, (), site, {launch}): {queue}"
-        self.lines.append(queue)
+        queue = f"{name(submit)}({name(engine)}, {name(replay)}, {reads}, {writes}, {name(user_site)}(), {args})"
+        inline = "(0, b'')"
+        if replay.may_run_inline:
+            launches = listed(
+                f"({name(step.kernel.handle)}, {name(step.grid)}, {listed(map(self.buffers.__getitem__, step.slots))}, "
+                f"{name(step.params)})"
+                for step in steps
+                if step.kernel is not None
+            )
+            inline = f"{name(run_all_inline)}({name(engine)}, {launches}, {name(replay.host_records)})"
+        self.lines.append(f"if (stopped := {inline}) is not None: {queue}")
 
     def spans(self, spans: Spans) -> Iterator[str]:
         for at, start, stop in spans:
@@ -246,11 +233,6 @@ def dependencies_of(trace: Trace) -> list[Dependency]:
     return list(found.values())
 
 
-def _bind(replay: Replay, names: list[Allocation], given: Sequence[Any], actual: Any) -> Any:
-    buffers = dict(zip(names, given, strict=True))
-    return replay.arguments(Binding([step.bound(buffers) for step in replay.steps], buffers.get(RECORDS), None, actual))
-
-
 def _hull(group: Group) -> tuple[int, int, int]:
     """Where the group's named memory begins, and from there the bytes that bound its views."""
     base = group.lease.allocation.base + (group.origin or 0)
@@ -269,5 +251,5 @@ def _overlaps(bases: Sequence[int], ranges: Sequence[tuple[int, int]]) -> list[t
 
 @functools.lru_cache(maxsize=64)
 def _compile(lines: tuple[str, ...]) -> CodeType:
-    module = compile("\n    ".join(("def call(args, kwargs, site, found):", *lines)), "<anabranch call>", "exec")
+    module = compile("\n    ".join(("def call(args, kwargs, found):", *lines)), "<anabranch call>", "exec")
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

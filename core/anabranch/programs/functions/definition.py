@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from sys import _getframe
-from types import CodeType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from anabranch.errors import CallSite, Error, user_site
+from anabranch.errors import Error
 from anabranch.frontend import MISSING
-from anabranch.kernels.definition import Kernel
+from anabranch.kernels.definition import Kernel, join_autoreload
 from anabranch.programs.functions.signatures import Signatures
 from anabranch.runtime.interop import dynamo
 from anabranch.runtime.scheduling.current import innermost, recording
@@ -32,27 +31,24 @@ class Fused(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._signatures = Signatures(function)
         self._recent = self._signatures.recent
-        self._users_code: CodeType | None = None
+        join_autoreload(_are_fused, _update)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if innermost().flow is not None and recording() is not None:
             return self.__wrapped__(*args, **kwargs)
-        site: CallSite | None
-        caller = _getframe().f_back
-        if caller is not None and caller.f_code is self._users_code:
-            site = caller.f_code, caller.f_lasti
-        elif (site := user_site()) is not None:
-            self._users_code = site[0]
         result: R
         for call in self._recent:
-            if (result := call(args, kwargs, site)) is not MISSING:
+            if (result := call(args, kwargs)) is not MISSING:
                 return result
-        result = self._signatures.call(args, kwargs, site)
+        result = self._signatures.call(args, kwargs)
         return result
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Say what a call with these arguments would merge and drop, and why not the rest. It runs no kernel."""
         return self._signatures.explain(args, kwargs)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._signatures.is_method = True
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -82,6 +78,14 @@ class _Method(functools.partial[Any]):
         if name not in ("__name__", "__qualname__"):
             raise AttributeError(name)
         return getattr(self.func, name)
+
+
+def _are_fused(old: object, new: object) -> bool:
+    return isinstance(old, Fused) and isinstance(new, Fused)
+
+
+def _update(old: Fused[..., Any], new: Fused[..., Any]) -> None:
+    sys.modules["IPython.extensions.autoreload"].update_generic(old.__wrapped__, new.__wrapped__)
 
 
 @overload

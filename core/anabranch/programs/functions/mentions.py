@@ -5,13 +5,15 @@ from __future__ import annotations
 import dis
 import functools
 from types import CodeType
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 Use: TypeAlias = Literal["read", "measured", "tallied"]
 """A use that is "measured" takes only a shape or a dtype. One that is "tallied" only adds to a count or a log."""
 
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
-_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF", *_ATTRIBUTES)
+_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
+_CELLS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+_READS = (*_GLOBALS, *_CELLS, "LOAD_ATTR", "BINARY_")
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR")
 _USE_OF_ATTRIBUTE: dict[str, Use] = {
     **dict.fromkeys(("shape", "dtype", "ndim", "size"), "measured"),
@@ -22,8 +24,8 @@ _USE_OF_ATTRIBUTE: dict[str, Use] = {
 class Mentions(NamedTuple):
     """The names in some code, and in the functions and classes that it defines."""
 
-    variables: dict[str, set[Use]]
-    """Globals and closure variables."""
+    globals: dict[str, set[Use]]
+    cells: dict[str, set[Use]]
     attributes: dict[str, set[Use]]
     """The names of attributes, and strings, which `getattr` may take."""
     dotted: set[tuple[str, str]]
@@ -34,31 +36,29 @@ class Mentions(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def mentions_of(code: CodeType) -> Mentions:
-    found = Mentions({}, {}, set(), set())
+    found = Mentions({}, {}, {}, set(), set())
     _read(code, found)
     return found
 
 
 def _read(code: CodeType, found: Mentions) -> None:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps: list[Any] = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     # Only in `target += value` does a load have the same place in the source as a store.
-    targets = {step.positions for step in steps if step.opname in _STORES}
-    updated = {step.positions for step in steps if step.opname not in _STORES and step.positions in targets}
-    subscripted = {place[::2] for step in steps if step.opname == "STORE_SUBSCR" and (place := step.positions) in updated}  # type: ignore[index]  # fmt: skip
+    targets = {step.positions for step in steps if step.opname in _STORES and step.positions.col_offset is not None}
+    updated = {step.positions for step in steps if step.opname.startswith(_READS) and step.positions in targets}
+    items = {step.positions[::2] for step in steps if step.opname == "STORE_SUBSCR" and step.positions in updated}
     for at, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
             found.imports.add((steps[at - 2].argval, step.argval))
-        if step.opname not in _LOADS:
+        if step.opname not in (*_GLOBALS, *_CELLS, *_ATTRIBUTES):
             continue
-        following, use = steps[at + 1], "read"
+        following = steps[at + 1]
+        use: Use = "tallied" if step.positions in updated or step.positions[::2] in items else "read"
         if following.opname in _ATTRIBUTES:
             found.dotted.add((step.argval, following.argval))
             use = _USE_OF_ATTRIBUTE.get(following.argval, "read")
-        elif step.positions is not None and step.positions.col_offset is not None:
-            is_item = following.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and step.positions[::2] in subscripted
-            use = "tallied" if step.positions in updated or is_item else "read"
-        names = found.attributes if step.opname in _ATTRIBUTES else found.variables
-        names.setdefault(step.argval, set()).add(use)  # type: ignore[arg-type]
+        names = found.globals if step.opname in _GLOBALS else found.cells if step.opname in _CELLS else found.attributes
+        names.setdefault(step.argval, set()).add(use)
     constants = list(code.co_consts)
     for constant in constants:
         if isinstance(constant, CodeType):

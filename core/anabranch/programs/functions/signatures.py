@@ -9,26 +9,28 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from anabranch.errors import CallSite, Error, user_location
+from anabranch.errors import Error, user_location
 from anabranch.frontend import MISSING
 from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.programs.explanation import explain
 from anabranch.programs.functions import trees
 from anabranch.programs.functions.calls import Call, CallWriter, dependencies_of
+from anabranch.programs.functions.guards import Place
 from anabranch.programs.functions.tracing import Trace
 from anabranch.programs.functions.watching import Watch
 from anabranch.programs.fusion import pipeline
+from anabranch.programs.steps import Program
 from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import Array, view_of
+from anabranch.runtime.base.float_mode import in_default_mode
 from anabranch.runtime.handles.devices import Context, engine_of, resolve
 from anabranch.runtime.scheduling import current
-from anabranch.spi import AddressedDriver
 
 _RECENT = 4
 """The most calls that are tried in turn, before the arguments are taken apart to find theirs."""
-_KEPT = 256
+_KEPT = 128
 _KEPT_ALIKE = 8
-"""The most calls for arguments that differ only in how they overlap, or in what else the function reads."""
+"""The most calls for arguments that differ only in their offsets and overlaps, or in what else the function reads."""
 RECORDINGS_BEFORE_WARNING = 16
 
 
@@ -38,13 +40,14 @@ class _Known(NamedTuple):
     call: Call
     writes: frozenset[int]
     """The position among the leaves of the arguments of each array that it writes."""
+    offsets: tuple[int, ...]
     holds_memory: bool
 
 
 class _Arguments:
     """The arguments of one call, with an array on the device in place of each of another library's."""
 
-    def __init__(self, owner: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> None:
+    def __init__(self, owner: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.owner, self.given, self.leaves = owner, (args, kwargs), list[Any]()
         try:
             self.structure = trees.flatten(self.given, self.leaves)
@@ -55,16 +58,17 @@ class _Arguments:
         """The array that each stand-in is for, by the stand-in's identity."""
         self.foreign = None
         if any(map(trees.is_foreign, self.leaves)):
-            self._admit(site)
+            self._admit()
         self.args, self.kwargs = (*owner, *self.given[0]), self.given[1]
         arrays = [view_of(leaf) for leaf in self.leaves if isinstance(leaf, Array)]
         views.common_engine(arrays)
+        self.offsets = tuple([view.offset for view in arrays])
         self.context: Context | None = arrays[0].storage.context if arrays else None
 
-    def _admit(self, site: CallSite | None) -> None:
+    def _admit(self) -> None:
         firsts = {id(leaf): at for at, leaf in reversed(list(enumerate(self.leaves)))}
         arrays = [leaf if isinstance(leaf, Array) or trees.is_foreign(leaf) else None for leaf in self.leaves]
-        self.foreign = ForeignArrays(None, tuple(arrays), site)
+        self.foreign = ForeignArrays(None, tuple(arrays))
         for at, admitted in enumerate(self.foreign.admit()):
             if admitted is not arrays[at]:
                 storage = view_of(admitted).storage
@@ -76,13 +80,11 @@ class _Arguments:
 
     def key(self) -> Hashable:
         """A key that is equal for arguments that the same call may take."""
-        engine = engine_of(self.context or resolve())
-        is_movable = isinstance(engine.driver, AddressedDriver)
-        parts: list[Any] = [engine, self.structure, *map(id, self.owner)]
+        parts: list[Any] = [engine_of(self.context or resolve()), self.structure, *map(id, self.owner)]
         for leaf in self.leaves:
             if isinstance(leaf, Array):
                 view = view_of(leaf)
-                parts += view.signature, view.shape, view.strides, is_movable or view.offset
+                parts += view.signature, view.shape, view.strides
             elif trees.is_plain(leaf):
                 parts.append(trees.plain_key(leaf))
             else:
@@ -114,46 +116,60 @@ class Signatures:
             self._labels = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
         except ValueError:
             self._labels = []
+        self.is_method = self._labels[:1] in (["self"], ["cls"])
 
-    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite | None) -> _Arguments:
-        owners = int(self._labels[:1] in (["self"], ["cls"]) and not any(isinstance(a, Array) for a in args[:1]))
-        return _Arguments(args[:owners], args[owners:], kwargs, site)
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
+        owners = int(self.is_method and bool(args) and not isinstance(args[0], Array) and not trees.is_foreign(args[0]))
+        return _Arguments(args[:owners], args[owners:], kwargs)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite | None) -> Any:
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make a call that no recent one took as it came."""
-        given = self._arguments(args, kwargs, site)
+        given = self._arguments(args, kwargs)
         key = given.key()
-        for known in self._known.get(key, ()):
-            if (result := known.call(given.args, given.kwargs, site)) is not MISSING:
+        alike = self._known.get(key, ())
+        for known in alike:
+            if (result := known.call(given.args, given.kwargs)) is not MISSING:
                 self._use(known.call)
                 return given.finish(result, known.writes)
+        if given.foreign is None and len({known.offsets for known in alike} | {given.offsets}) > _KEPT_ALIKE:
+            # Its views keep moving in a way that no call can follow, and to record is far slower than to launch.
+            with given.context or resolve():
+                return self.function(*args, **kwargs)
         trace = self._trace(given)
-        writer = CallWriter(trace, pipeline.fuse(trace.program))
-        call, writes = writer.finish(), _written(trace, given)
+        writer = CallWriter(trace, _fused(trace.program))
+        call, writes = writer.finish(len(given.args), list(given.kwargs)), _written(trace, given)
         if trace.once is None:
-            self._keep(key, _Known(call, writes, bool(trace.held)))
+            self._keep(key, _Known(call, writes, given.offsets, bool(trace.held)))
         self._count_change(trace)
-        result = call((), {}, site, tuple(writer.found.values()))
+        trace.give_memory()
+        result = call((), {}, tuple(writer.found.values()))
         for record_event in trace.recording.after_run if trace.once else ():
             record_event()
         return given.finish(result, writes)
 
     def explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         current.refuse_in_flow("explaining a fused function")
-        trace = self._trace(self._arguments(args, kwargs, None))
-        text = explain(trace.work, trace.program, pipeline.fuse(trace.program))
+        trace = self._trace(self._arguments(args, kwargs))
+        text = explain(trace.work, trace.program, _fused(trace.program))
         return text if trace.once is None else f"{text}\nIt is recorded at each call, since it {trace.once}."
 
     def _watch(self, given: _Arguments) -> Watch:
         labels = [*self._labels, *(f"argument {at}" for at in range(len(self._labels), len(given.args)))]
-        return Watch(self.function, given.args, given.kwargs, labels, len(given.owner))
+        places = [Place(f"args[{at}]", labels[at], value) for at, value in enumerate(given.args)]
+        places += [Place(f"kwargs[{name!r}]", name, value) for name, value in given.kwargs.items()]
+        return Watch(self.function, places[: len(given.owner)], places[len(given.owner) :])
 
-    def _trace(self, given: _Arguments, pinned: frozenset[Any] = frozenset()) -> Trace:
+    def _trace(self, given: _Arguments, pinned: frozenset[Any] = frozenset(), context: Context | None = None) -> Trace:
         watch = self._watch(given)
-        trace = Trace(self.name, given.context or _context_of(watch), watch, pinned)
+        trace = Trace(self.name, given.context or context or _context_of(watch), watch, pinned)
         trace.record(self.function, given.owner, given.given)
         if aliased := {group.lease for group in trace.groups} & set(trace.held.values()):
-            return self._trace(given, pinned | aliased)
+            return self._trace(given, pinned | aliased, context)
+        if given.context is None:
+            trace.current = resolve()
+            used = {at for step in trace.program.steps for at in step.slots}
+            if trace.context is not trace.current and used.isdisjoint(group.name for group in trace.groups):
+                return self._trace(given, pinned, trace.current)
         trace.once = trace.once or _side_effect(watch, self._watch(given), trace)
         return trace
 
@@ -171,7 +187,7 @@ class Signatures:
 
     def _count_change(self, trace: Trace) -> None:
         """Count why the function had to be recorded again, and warn once if that keeps happening."""
-        facts = trace.watch.facts | {each.name: id(each.value) for each in dependencies_of(trace)}
+        facts = dict(trace.watch.facts) | {each.name: id(each.value) for each in dependencies_of(trace)}
         before, self._facts = self._facts, {name: hash(fact) for name, fact in facts.items()}
         changed = [name for name, fact in self._facts.items() if before.get(name, fact) != fact]
         if trace.once is not None:
@@ -186,6 +202,11 @@ class Signatures:
             warnings.warn_explicit(message, RuntimeWarning, *(place[:2] if place else ("<unknown>", 0)))
 
 
+@in_default_mode
+def _fused(program: Program) -> Program:
+    return pipeline.fuse(program)
+
+
 def _context_of(watch: Watch) -> Context:
     """The context of a call with no arrays: the current one, unless the function's own arrays are all in another."""
     storages = [view_of(each.array).storage for each in watch.inputs]
@@ -197,19 +218,19 @@ def _side_effect(before: Watch, after: Watch, trace: Trace) -> str | None:
     """What the function did, besides its work on arrays, that its next call would notice."""
     if before.unwatchable is not None:
         return f"reads {before.unwatchable}, which cannot be watched"
-    for name, fact in before.facts.items():
-        if after.facts.get(name, MISSING) != fact:
-            return f"changes {name}, which it reads"
+    for was, now in itertools.zip_longest(before.facts, after.facts):
+        if was != now:
+            return f"changes {(was or now)[0]}, which it reads"
     if [id(each.array) for each in before.inputs] != [id(each.array) for each in after.inputs]:
         return "gives a name that it reads to another array"
-    return next(
-        (f"changes {d.name}, which a kernel reads" for d in dependencies_of(trace) if d.key in before.tallied), None
-    )
+    for each in dependencies_of(trace):
+        if not before.tallied.isdisjoint((each.key, each.name.rpartition(".")[2])):
+            return f"changes {each.name}, which a kernel reads"
+    return None
 
 
 def _written(trace: Trace, given: _Arguments) -> frozenset[int]:
-    if given.foreign is None and not any(isinstance(leaf, Array) for leaf in given.leaves):
-        return frozenset()
+    """The position among the leaves of each argument that may be written."""
     spans = {span for work in trace.work for span in work[2]}
     written = set()
     for group in trace.groups:

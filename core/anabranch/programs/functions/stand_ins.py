@@ -86,7 +86,7 @@ class FunctionRecording(Recording):
         return FlowError(
             f"{action} is not allowed inside the fused function {self.name}",
             code="not-recordable",
-            note="a fused function is recorded once and then replayed, so its arrays hold nothing while its Python runs",
+            note="it is recorded once and then replayed, so its arrays hold nothing while its Python runs",
             hint=hint,
             related=[("it was called here", locate(self.site))],
         )

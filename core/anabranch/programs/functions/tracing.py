@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import traceback
 import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -11,8 +10,9 @@ from typing import Any, NamedTuple
 
 from anabranch.errors import Error, FlowError, locate
 from anabranch.programs.functions import trees
+from anabranch.programs.functions.guards import Input
 from anabranch.programs.functions.stand_ins import FunctionRecording, StandIn
-from anabranch.programs.functions.watching import Input, Watch
+from anabranch.programs.functions.watching import Watch
 from anabranch.programs.replay import without_buffers
 from anabranch.programs.steps import Program, steps_of
 from anabranch.runtime.arrays.array import VIEW_ATTRIBUTE, Array, view_of
@@ -71,6 +71,8 @@ class Trace:
 
     def __init__(self, name: str, context: Context, watch: Watch, pinned: Collection[Lease]) -> None:
         self.context, self.watch = context, watch
+        self.current: Context | None = None
+        """The current context, if no argument chose one."""
         self.recording = FunctionRecording(name, context)
         self.groups = self._group(pinned)
         self.once: str | None = None
@@ -127,7 +129,8 @@ class Trace:
         self.work, steps = list(map(without_buffers, recording.work)), steps_of(recording.work)
         for storage in recording.kept(storages):
             self.once = f"keeps an array that it was given or made ({locate(storage.made)})"
-            self._give_memory(storage)
+            if (at := storage.lease_unchecked.allocation) in recording.sizes:
+                self.kept[at] = storage
         for variable, array in self.watch.inputs:
             if variable in arrays and (kept := arrays[variable]()) is not None:
                 setattr(kept, VIEW_ATTRIBUTE, view_of(array))
@@ -144,14 +147,14 @@ class Trace:
             blank=frozenset(sizes),
         )
 
-    def _give_memory(self, storage: StandIn) -> None:
-        lease = storage.lease_unchecked
-        if lease.allocation in self.recording.sizes:
-            pool_of(self.context).lease(self.context, lease.nbytes, wanting=lease)
-            storage.recording, self.kept[lease.allocation] = None, storage
+    def give_memory(self) -> None:
+        """Make ordinary arrays of those that the function kept, just before the one run that fills them."""
+        for storage in self.kept.values():
+            pool_of(self.context).lease(self.context, storage.lease_unchecked.nbytes, wanting=storage.lease_unchecked)
+            storage.recording = None
 
     def _call(self, function: Any, owner: tuple[Any, ...], arguments: Any, stand_ins: dict[str, Array]) -> None:
-        variables, leaves, after = dict(self.watch.variables), list[Any](), list[Any]()
+        variables, leaves = dict(self.watch.variables), list[Any]()
         structure = trees.flatten(arguments, leaves)
         leaves = [stand_ins.get(variables[id(leaf)], leaf) if isinstance(leaf, Array) else leaf for leaf in leaves]
         args, kwargs = given = trees.rebuild(structure, iter(leaves))
@@ -161,7 +164,7 @@ class Trace:
             if not _WANTS_A_VALUE.search(getattr(error, "message", str(error))):
                 raise
             raise self._value_wanted(error) from None
-        if trees.flatten(given, after) != structure or any(a is not b for a, b in zip(leaves, after, strict=True)):
+        if not trees.is_unchanged(given, structure, iter(leaves)):
             raise FlowError(
                 f"the fused function {self.recording.name} changes a list, a dict or a dataclass that it was given",
                 code="not-recordable",
@@ -172,7 +175,7 @@ class Trace:
         arrays = {variable: stand_ins.get(variable, array) for variable, array in self.watch.inputs}
         sources = {view_of(array).storage: variable for variable, array in arrays.items()}
         results: list[Any] = []
-        self.structure = trees.flatten(result, results, {id(each) for each in owner})
+        self.structure = trees.flatten(result, results, variables)
         described = {id(leaf): self._describe(leaf, variables, sources) for leaf in results}
         self.leaves = [described[id(leaf)] for leaf in results]
 
@@ -180,7 +183,7 @@ class Trace:
         if id(leaf) in variables:
             return Variable(variables[id(leaf)])
         if not isinstance(leaf, Array):
-            if not trees.is_plain(leaf):
+            if not trees.is_plain(leaf) and not isinstance(leaf, type):
                 self.once = f"returns a {type(leaf).__name__}, which cannot be made anew"
             return leaf
         view = view_of(leaf)
@@ -191,9 +194,8 @@ class Trace:
 
     def _value_wanted(self, error: TypeError) -> Error:
         refusal = self.recording.refusal("reading an array as a number, to compare it or count with it,")
-        *_, (frame, _) = traceback.walk_tb(last := error.__traceback__)
-        while last is not None and last.tb_next is not None:
+        last: Any = error.__traceback__
+        while last.tb_next is not None:
             last = last.tb_next
-        assert last is not None
-        refusal.location = error.location if isinstance(error, Error) else locate((frame.f_code, last.tb_lasti))
+        refusal.location = error.location if isinstance(error, Error) else locate((last.tb_frame.f_code, last.tb_lasti))
         return refusal.with_traceback(error.__traceback__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from types import EllipsisType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from anabranch.runtime.arrays.array import Array
 from anabranch.runtime.interop import host_data, producers
 
 _SIMPLE = frozenset({NoneType, bool, int, float, complex, str, bytes, EllipsisType})
-_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
+_MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 
 
 class Node(NamedTuple):
@@ -85,6 +86,19 @@ def flatten(value: object, leaves: list[Any], whole: Container[int] = ()) -> Nod
     return Node(type(value), tuple(held), tuple([flatten(item, leaves, whole) for item in held.values()]), detail)
 
 
+def is_unchanged(value: object, node: Node | None, leaves: Iterator[Any]) -> bool:
+    """Whether a value still has this structure and the next leaves, whatever its cached properties have added."""
+    if node is None:
+        return value is next(leaves)
+    held = entries(value) if type(value) is node.kind else None
+    if held is None or tuple(keys := list(held))[: len(node.keys)] != node.keys:
+        return False
+    added = [getattr(node.kind, str(key), None) for key in keys[len(node.keys) :]]
+    return all(isinstance(member, functools.cached_property) for member in added) and all(
+        is_unchanged(item, child, leaves) for item, child in zip(held.values(), node.children, strict=False)
+    )
+
+
 def rebuild(node: Node | None, leaves: Iterator[Any]) -> Any:
     """A value of this structure, with the next leaves. No initialiser of a user's class runs."""
     return next(leaves) if node is None else builder(node)([rebuild(child, leaves) for child in node.children])
@@ -101,7 +115,7 @@ def builder(node: Node) -> Callable[[Sequence[Any]], Any]:
             return tuple.__new__(kind, items) if hasattr(kind, "_fields") else kind(items)
         if kind in _MAPPINGS:
             factory: Any = detail[-1:] if kind is collections.defaultdict else ()  # type: ignore[index]
-            return kind(*factory, zip(keys, items, strict=True))
+            return kind(*factory, dict(zip(keys, items, strict=True)))
         made = kind() if kind is SimpleNamespace else object.__new__(kind)
         for key, item in zip(keys, items, strict=True):
             object.__setattr__(made, key, item)

@@ -6,6 +6,9 @@ stream matters only if it faults.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from anabranch.errors import CallSite
 from anabranch.runtime.faults.fault import Fault
 from anabranch.runtime.faults.log import Taint
@@ -63,6 +66,31 @@ def run_inline(
             raise
     submit(engine, SIGNAL, (), (), site, lambda own: _enlist(engine, fault, own))
     return fault
+
+
+def run_all_inline(engine: Engine, launches: Sequence[tuple[Any, ...]], records: Any) -> tuple[int, bytes] | None:
+    """Run complete launches while they are short. `records` is their fault records as a `ctypes` array, or None.
+
+    It returns None if all have run without a fault. Otherwise it returns how many have, and what they left in the
+    records, and the caller must submit the rest.
+    """
+    batch = engine.batch
+    if batch is None or batch.work or engine.is_reentered():
+        return 0, b""
+    with engine.lock:
+        queue, done = batch.timeline.inline, 0
+        if queue is None or not (batch.is_light and batch.capacity) or batch.work or engine.fault_log.tainted:
+            return 0, b""
+        if records is not None:
+            records.raw = blank = bytes(len(records))
+        for program, grid, buffers, params in launches:
+            if not queue.run(program, grid, buffers, params):
+                break
+            done += 1
+        else:
+            if records is None or records.raw == blank:
+                return None
+        return done, b"" if records is None else records.raw
 
 
 def raise_fault(engine: Engine, fault: Fault) -> None:
