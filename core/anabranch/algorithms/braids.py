@@ -10,6 +10,8 @@ from __future__ import annotations
 import operator
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from anabranch import language as ab
 from anabranch.algorithms import chunking
 from anabranch.algorithms.calls import Call
@@ -88,7 +90,8 @@ def _fold_strand(
         at = (first + step) * width + strand
         state = fold.merge(state, fold.read(source, target, (*line, at), at))
     at = rows * width + strand
-    if stop == rows and at < length:
+    # Unsigned, this is a mask on `cpu`. A signed test would cut the braid in two, and neither part would fill a step.
+    if stop == rows and np.uint32(strand) < np.uint32(length - rows * width):
         state = fold.merge(state, fold.read(source, target, (*line, at), at))
     return state
 
