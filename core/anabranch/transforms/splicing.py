@@ -14,7 +14,6 @@ from anabranch.codegen.optimise.simplifier import simplify
 from anabranch.codegen.rewriter import Rewriter
 from anabranch.errors import Location
 from anabranch.ir.kernel import slots
-from anabranch.ir.values import promise
 from anabranch.transforms.addresses import Address, Shape, row_major_strides, splits, unravelled
 from anabranch.transforms.specialising import is_watched, within
 from anabranch.transforms.summaries import Access, Summary
@@ -22,6 +21,7 @@ from anabranch.transforms.summaries import Access, Summary
 Mark: TypeAlias = Callable[[Location | None, int], Location | None]
 """Gives a place in the source as one of the launch with some number, so that a debug target can tell whose it is."""
 
+_SHORT_ROW = 16
 _PASSING_ON = frozenset({ir.Opcode.NEG, ir.Opcode.SELECT})
 
 
@@ -81,12 +81,11 @@ def splice(outline: Outline, mark: Mark) -> ir.Kernel:
         group=last.group,
         math=next((each.math for each in summaries if each.math), "default"),
         wide=any(each.kernel.wide for each in summaries),
+        short_row=0 if is_flat else _short_row(outline.grid),
         index_type=last.index[0].type,
     )
     if not is_flat:  # A flat kernel serves for every size.
         b.index = within(b.index, outline.grid)
-        for field, extent in zip(b.grid, outline.grid, strict=True):
-            promise(field, (extent, extent))
     for number, element in enumerate(outline.elements):
         b.buffer(f"array{number}", element)
     for number, (type, bounds) in enumerate(outline.parameters):
@@ -100,6 +99,11 @@ def splice(outline: Outline, mark: Mark) -> ir.Kernel:
     return dataclasses.replace(
         kernel, abi=kernel.abi._replace(slots=slots(kernel.body, kernel.memories, kernel.faults))
     )
+
+
+def _short_row(grid: tuple[int, ...]) -> int:
+    is_short = len(grid) > 1 and 1 < grid[-1] <= _SHORT_ROW and grid[-1] * grid[-2] <= ir.NARROW_LIMIT
+    return grid[-1] if is_short else 0
 
 
 def _summaries(piece: Piece) -> list[Summary]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -91,6 +91,18 @@ class Summary:
     def size(self) -> int:
         """About how many statements it adds to a kernel that already has its addresses."""
         return sum(code_size(each) for each in self.statements if not isinstance(each, ir.Op) or each in self.needed)
+
+    @functools.cached_property
+    def kinds(self) -> frozenset[type[ir.Statement]]:
+        return frozenset(map(type, self.statements))
+
+    @functools.cached_property
+    def opcodes(self) -> Counter[ir.Opcode]:
+        return Counter(each.opcode for each in self.statements if isinstance(each, ir.Op))
+
+    @functools.cached_property
+    def private_bytes(self) -> int:
+        return sum(memory.nbytes for memory in self.kernel.memories if memory.space is ir.Space.PRIVATE)
 
     @functools.cached_property
     def math(self) -> ir.MathMode | None:

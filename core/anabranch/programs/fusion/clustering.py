@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
 
 from anabranch import ir
+from anabranch.programs.fusion import costs
 from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.fusion.stages import Stage
 from anabranch.programs.steps import Note
@@ -18,38 +18,12 @@ from anabranch.transforms.summaries import Summary
 _WINDOW = 8
 """How many clusters back a stage may move."""
 _MOST_ADDRESSES = 64
-_LONGEST_WINDOW = 17
-"""The most iterations of a loop over memory. A backend has its own ways with longer ones, which merging would hide."""
-_MOST_TAPS = 128
-_MOST_PRIVATE_BYTES = 256
-_FEW_ITEMS = 1 << 12, 16
-"""The most items for which stages that share no array are still merged, to save a launch."""
 _OTHER_GRID = "the grids differ"
 
 _SAME_ITEM = Rule("same-item", "No item uses an element that another item writes in another of the launches")
 _SAME_GRID = Rule("own-grid", "A launch that may fault keeps its grid, on which its items are named")
 _SAME_MATH = Rule("math-mode", "Each operation keeps its math mode")
 _IN_ORDER = Rule("order", "A launch moves only past launches that it does not depend on")
-
-
-def why_alone(stage: Stage, target: Target) -> str:
-    """Why a stage is never merged with another, or "" if it may be."""
-    if (summary := stage.summary) is None:
-        return stage.reason
-    if summary.kernel.group:
-        return "it has groups"
-    for statement, access in summary.accesses.items():
-        if max(access.trips, default=0) > _LONGEST_WINDOW or math.prod(access.trips) > _MOST_TAPS:
-            return "it loops over long runs of elements"
-        if isinstance(statement, ir.Atomic) and access.values and not (target.lockstep or target.debug):
-            return "it has atomics on scattered elements"
-    if private_bytes(summary) > _MOST_PRIVATE_BYTES:
-        return "it has large private arrays"
-    return ""
-
-
-def private_bytes(summary: Summary) -> int:
-    return sum(memory.nbytes for memory in summary.kernel.memories if memory.space is ir.Space.PRIVATE)
 
 
 def math_agrees(one: ir.MathMode | None, other: ir.MathMode | None) -> bool:
@@ -67,12 +41,13 @@ class Cluster:
     def __init__(self, stage: Stage, target: Target) -> None:
         self.stages: list[Stage] = []
         self._target = target
-        self._closed = why_alone(stage, target)
+        self._closed = costs.why_alone(stage, target)
         """Why no more stages may join it, if that is so."""
         self._shapes: set[Shape] = set()
         self._grid: Shape | None = None
         """The grid that it must have, if a stage may fault."""
         self._math: ir.MathMode | None = None
+        self._spoils_vectors = self._needs_vectors = False
         self._addresses: dict[Allocation, dict[tuple[Address, Shape], bool]] = {}
         self._elements: dict[Allocation, ir.Type] = {}
         self._ranges: dict[tuple[int, bool], tuple[int, int]] = {}
@@ -97,8 +72,10 @@ class Cluster:
             known = self._addresses.setdefault(allocation, {})
             for address, writes in addresses.items():
                 known[address, summary.shape] = writes or known.get((address, summary.shape), False)
-        if summary.has_checks and "check" in self._target.operations and not self._target.debug:
-            self._closed = "it may fault"  # The backend's own checks are far quicker than branches.
+        self._spoils_vectors |= costs.spoils_vectors(summary, self._target)
+        self._needs_vectors |= costs.needs_vectors(summary, self._target)
+        if summary.has_checks and costs.makes_own_checks(self._target):
+            self._closed = "it may fault"
 
     def conflicts(self, other: Cluster) -> bool:
         """Whether the order of two clusters may matter."""
@@ -131,7 +108,7 @@ class Cluster:
 
     def refusal(self, stage: Stage) -> str:
         """Why a later stage cannot join it, or "" if it can."""
-        if reason := why_alone(stage, self._target):
+        if reason := costs.why_alone(stage, self._target):
             return reason
         if self._closed:
             return self._closed.replace("it", "that", 1)
@@ -151,6 +128,10 @@ class Cluster:
                 return "an array is used in too many ways"
             if not _SAME_ITEM.holds(not any(self._meetings(stage, allocation, fine))):
                 return "an item uses elements that belong to other items"
+        if (self._spoils_vectors and costs.needs_vectors(summary, self._target)) or (
+            self._needs_vectors and costs.spoils_vectors(summary, self._target)
+        ):
+            return "the one would cost the other its vectors"
         return ""
 
     def _meetings(self, stage: Stage, allocation: Allocation, fine: Shape) -> Iterator[bool]:
@@ -205,8 +186,7 @@ def _place(clusters: list[Cluster], new: Cluster) -> str:
 
 def _connected(stages: list[Stage]) -> list[list[Stage]]:
     """A large cluster in parts that share no array. Merging those would save nothing, and crowd the cache."""
-    first = stages[0].summary
-    if first is None or math.prod(first.grid) <= stages[-1].known.kernel.threshold(*_FEW_ITEMS):
+    if len(stages) == 1 or costs.is_small(stages[-1].known):
         return [stages]
     leaders: dict[object, object] = {}
 

@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from anabranch import ir
+from anabranch.programs.fusion import costs
 from anabranch.programs.fusion.binding import Binder
-from anabranch.programs.fusion.clustering import Cluster, math_agrees, why_alone
+from anabranch.programs.fusion.clustering import Cluster, math_agrees
 from anabranch.programs.fusion.liveness import lifetimes
 from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.fusion.stages import Stage, summary_of
@@ -22,8 +23,6 @@ from anabranch.transforms.summaries import Access
 
 _LARGEST = 400
 """The most statements that a reader may grow to."""
-_MOST_BUFFERS = 16
-_MOST_SCALARS = 64
 _MOST_READERS = 4
 _ROUND_TRIP = 12
 """About how many operations it is worth to save storing an element and loading it again."""
@@ -69,7 +68,7 @@ def inline_producers(program: Program, stages: Sequence[Stage], notes: list[Note
 
 def _output(stage: Stage, target: Target) -> Allocation | None:
     """The array that a stage fills, if all that it does is store one element for each item, in the items' order."""
-    if why_alone(stage, target) or not _NO_CHECKS.holds(not stage.known.has_checks):
+    if costs.why_alone(stage, target) or not _NO_CHECKS.holds(not stage.known.has_checks):
         return None
     summary = stage.known
     stores = [(each, access) for each, access in summary.accesses.items() if not isinstance(each, ir.Load)]
@@ -106,9 +105,11 @@ def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], targe
         loads, own = _loads(consumer, producer, output), consumer.known
         if own.size + len(loads) * summary.size > _LARGEST:
             return False
+        if costs.needs_vectors(summary, target) and costs.spoils_vectors(own, target):
+            return False
         for access, item in loads:
             # Dividing to find the item is cheap only beside a GPU's memory.
-            if not (target.lockstep or target.debug) and unravelled(item, summary.shape) is None:
+            if costs.has_vectors(target) and unravelled(item, summary.shape) is None:
                 return False
             evaluations += math.prod([*(high - low + 1 for _, low, high in item.axes), *access.trips])
             is_strided |= not any(abs(term.factor) == 1 for term in (*item.axes[-1:], *item.others))
@@ -128,8 +129,8 @@ def _can_take(consumer: Stage, producer: Stage, output: Allocation) -> bool:
     return (
         all(consumer.element(each) is producer.element(each) for each in shared)
         and _WHOLE.holds(all(any(each.covers(box) for each in written) for box in consumer.uses[output].reads))
-        and len(consumer.slots) + len(producer.slots) <= _MOST_BUFFERS
-        and len(summary.used_fields) + len(producer.known.used_fields) <= _MOST_SCALARS
+        and len(consumer.slots) + len(producer.slots) <= costs.MOST_BUFFERS
+        and len(summary.used_fields) + len(producer.known.used_fields) <= costs.MOST_SCALARS
     )
 
 

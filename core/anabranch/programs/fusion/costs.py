@@ -1,0 +1,78 @@
+"""What merging costs: the launches that are faster apart, on each kind of device. Nothing here decides a result."""
+
+from __future__ import annotations
+
+import math
+
+from anabranch import ir
+from anabranch.programs.fusion.stages import Stage
+from anabranch.spi import Target
+from anabranch.transforms.summaries import Summary
+
+MOST_BUFFERS = 16
+MOST_SCALARS = 64
+"""With the offsets, these fit in the 1,024 bytes of parameters that every device allows."""
+
+_LONGEST_WINDOW = 17
+"""The most iterations of a loop over memory. A backend has its own ways with longer ones, which merging would hide."""
+_MOST_TAPS = 128
+_MOST_PRIVATE_BYTES = 256
+_FEW_ITEMS = 1 << 12, 16
+_LIGHT = 16
+"""The most statements that can lose their vectors, and still gain by saving a pass over memory."""
+_SLOW = ir.MATHS | {ir.Opcode.SQRT, ir.Opcode.DIV}
+
+
+def why_alone(stage: Stage, target: Target) -> str:
+    """Why a stage is never merged with another, or "" if it may be."""
+    if (summary := stage.summary) is None:
+        return stage.reason
+    if summary.kernel.group:
+        return "it has groups"
+    for statement, access in summary.accesses.items():
+        if max(access.trips, default=0) > _LONGEST_WINDOW or math.prod(access.trips) > _MOST_TAPS:
+            return "it loops over long runs of elements"
+        if isinstance(statement, ir.Atomic) and access.values and has_vectors(target):
+            return "it has atomics on scattered elements"
+    if summary.private_bytes > _MOST_PRIVATE_BYTES:
+        return "it has large private arrays"
+    return ""
+
+
+def has_vectors(target: Target) -> bool:
+    """Whether items are the lanes of a processor's vectors, as long as a compiler can make them so."""
+    return not (target.lockstep or target.debug)
+
+
+def makes_own_checks(target: Target) -> bool:
+    """Whether the backend has checks of its own, which are far quicker than branches but end the whole item."""
+    return "check" in target.operations and not target.debug
+
+
+def spoils_vectors(summary: Summary, target: Target) -> bool:
+    """Whether all that shares a kernel with this is likely to be slower.
+
+    A backend that leaves its checks to the core leaves its vectors to a driver, and those give up at any loop.
+    """
+    if not has_vectors(target) or makes_own_checks(target):
+        return has_vectors(target) and summary.has_checks
+    return (
+        summary.has_checks or bool(summary.kernel.group) or not summary.kinds.isdisjoint({ir.For, ir.While, ir.Atomic})
+    )
+
+
+def needs_vectors(summary: Summary, target: Target) -> bool:
+    """Whether it has vectors when it runs alone, and computes too much to do without."""
+    return summary.size > _LIGHT and not is_small(summary) and not spoils_vectors(summary, target)
+
+
+def slow_operations(summary: Summary, target: Target) -> int:
+    """How many functions an item waits for. A processor overlaps those of several items only in a short kernel."""
+    if is_small(summary) or not has_vectors(target):
+        return 0
+    return sum(summary.opcodes[opcode] for opcode in _SLOW & summary.opcodes.keys())
+
+
+def is_small(summary: Summary) -> bool:
+    """Whether its launch costs more than its items."""
+    return math.prod(summary.grid) <= summary.kernel.threshold(*_FEW_ITEMS)
