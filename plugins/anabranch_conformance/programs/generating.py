@@ -30,7 +30,7 @@ def generate(seed: int, capabilities: Set[str], *, large: bool = False) -> Scrip
         script = Script("\n".join(lines), "low-thresholds" if not large and w.chance(0.9) else "")
         try:
             analyse(script)
-        except UnsoundError:  # Only the first run of the body was tried as it was written.
+        except (UnsoundError, ValueError):  # Only the first run of the body was tried as it was written.
             continue
         return script
     raise AssertionError

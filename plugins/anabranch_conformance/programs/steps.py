@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from anabranch_conformance.programs import operands
 from anabranch_conformance.programs.model import ALGORITHMS, UnsoundError
 from anabranch_conformance.programs.stages import STAGES, Shape, Stage, evaluate, shape_of
+from anabranch_conformance.programs.stages.declaring import SET
 from anabranch_conformance.programs.writing import Writer
 
 _FAMILIES = {"pointwise": 10, "stencils": 7, "moves": 3, "reductions": 3, "effects": 0.5}
@@ -49,7 +51,9 @@ def _draw_numbers(w: Writer, stage: Stage, shape: Shape) -> dict[str, Any]:
     return symbols
 
 
-def launch(w: Writer, source: str | None = None, into: str | None = None, family: str | None = None) -> None:
+def launch(
+    w: Writer, source: str | None = None, into: str | None = None, family: str | None = None, *, sets_all: bool = False
+) -> None:
     """Launches some stage on `source`, with `into` as its `out`."""
     source = source or operands.recent(w)
     stage = _stage_for(w, source, family)
@@ -58,12 +62,14 @@ def launch(w: Writer, source: str | None = None, into: str | None = None, family
     written = {name: use for name, use in stage.uses.items() if use.kind != "read"}
     if (into and "out" not in written) or (w.is_function and any(use.kind == "carry" for use in written.values())):
         raise UnsoundError("it does not suit")
+    if sets_all and written["out"] != SET:
+        raise UnsoundError("it does not suit")
     may_be_cut = all(use.at == "a" for use in written.values()) and not stage.options and "item" not in symbols
     is_cut = may_be_cut and not into and w.chance(0.03 * w.bias("smaller grids"))
     arguments = {stage.parameters[0]: source}
     for name in stage.parameters[1:]:
         if name not in stage.uses:
-            arguments[name] = repr(symbols[name])
+            arguments[name] = _number(w, stage, name, symbols)
             continue
         use = stage.uses[name]
         shape = grid if use.shape is None else shape_of(use.shape, symbols)
@@ -89,6 +95,16 @@ def launch(w: Writer, source: str | None = None, into: str | None = None, family
         result = _result(w, arguments[name])
         if not w[result].is_readable() and (at := written[name].at):
             _use_what_is_set(w, result, grid, at, symbols)
+
+
+def _number(w: Writer, stage: Stage, name: str, symbols: dict[str, Any]) -> str:
+    """Returns a scalar argument. In a loop, one that decides no shape may change with the iteration."""
+    shapes = " ".join([stage.grid, *(use.shape or "" for use in stage.uses.values())])
+    may_change = name in ("k", "down", "across") and not re.search(rf"\b{name}\b", shapes)
+    if not (may_change and w.indent and w.chance(0.6)):
+        return repr(symbols[name])
+    low, high = evaluate(stage.numbers[name], {**symbols, "among": lambda *ends: ends})
+    return f"{low} + (turn + {symbols[name] - low}) % {high - low + 1}"
 
 
 def _use_what_is_set(w: Writer, name: str, grid: Shape, at: str, symbols: dict[str, Any]) -> None:
@@ -137,7 +153,8 @@ def time_loop(w: Writer) -> None:
     shape, dtype = w[old].shape, w[old].dtype.name
     new = w.local(operands.to_write(w, shape, (dtype,), has_contents=w.chance(0.5)), "u") if w.chance(0.7) else None
     _result(w, old)
-    w.body.append(f"for _ in range({w.choice((2, 3, 4, 5, 9))}):")
+    w.body.append(f"for turn in range({w.choice((2, 3, 4, 5, 11))}):")
+    w.model.names["turn"] = 0
     w.indent = "    "
     for _ in range(w.choice((0, 0, 1, 2))):
         w.attempt(functools.partial(any_step, w))
@@ -163,6 +180,37 @@ def in_parts(w: Writer) -> None:
         else:
             retried(w, functools.partial(launch, w, source + part, whole + part))
     _result(w, whole)
+
+
+def within(w: Writer) -> None:
+    """Computes one part of an array from another."""
+    name = operands.recent(w)
+    if not (shape := w[name].shape) or shape[0] < 2:
+        raise UnsoundError("it has no parts")
+    half = shape[0] // 2
+    pairs = [f"[:{half}]", f"[-{half}:]"], [f"[:{2 * half}:2]", "[1::2]"], ["[..., 0]", "[..., -1]"], ["[0]", "[-1]"]
+    source, target = w.sample(w.choice(pairs), 2)
+    retried(w, functools.partial(launch, w, name + source, name + target))
+    _result(w, name)
+
+
+def chain(w: Writer) -> None:
+    """Launches more pointwise stages than one kernel takes, with some results written over earlier ones."""
+    earlier = [operands.recent(w)]
+    shape, dtype = w[earlier[0]].shape, w[earlier[0]].dtype.name
+    for _ in range(w.randint(4, 12)):
+        into = w.choice(earlier) if w.chance(0.15) else w.local(f'ab.empty({shape}, "{dtype}")')
+        retried(w, functools.partial(launch, w, earlier[-1], into, "pointwise", sets_all=True))
+        earlier.append(into)
+
+
+def nothing(w: Writer) -> None:
+    """Launches on no items, which must not be taken for a write."""
+    name = operands.recent(w)
+    if not (shape := w[name].shape):
+        raise UnsoundError("it has no parts")
+    part = f"{name}[:0]" if w.chance(0.5) else name
+    w.line(f"in_place[{', '.join(map(str, (0, *shape[1:])))}]({part})")
 
 
 def view(w: Writer) -> None:
@@ -222,7 +270,8 @@ def go_back(w: Writer) -> None:
 
 def any_step(w: Writer) -> None:
     is_small = math.prod(w[w.arrays[-1]].shape) * 8 < math.prod(w.shape)
-    others = {time_loop: 0.7, in_parts: 0.3, view: 1.2, copy: 1.2, fill: 0.5, algorithm: 0.4}
+    others = {time_loop: 0.8, chain: 0.4, in_parts: 0.3, within: 0.3, nothing: 0.05}
+    others |= {view: 1.2, copy: 1.2, fill: 0.5, algorithm: 0.4}
     if w.chance(0.3 if is_small else 0.05):
         go_back(w)
     (launch if w.chance(0.6) else w.pick({launch: 2, **others}))(w)

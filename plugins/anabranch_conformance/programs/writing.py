@@ -74,7 +74,7 @@ class Writer(random.Random):
         return self.choice((1, 3, 4)) if self.chance(0.1) else self.randint(19, 44)
 
     def _first_shape(self) -> Shape:
-        axes = self.choices((1, 2, 3, 4), (30, 58, 9, 3))[0]
+        axes = self.choices((1, 2, 3, 4), (28, 55, 14, 3))[0]
         if axes == 1:
             return (
                 self.randint(300_000, 900_000) if self.large else self.choice((self.extent(), self.randint(60, 900))),
@@ -85,6 +85,8 @@ class Writer(random.Random):
         shape = (rows, self.extent()) if axes == 2 else (*self.choices((1, 2, 3, 7), k=axes - 1), self.extent())
         if axes == 2 and self.chance(0.1):
             shape = (rows, rows)
+        if axes == 3 and self.chance(0.6):
+            shape = (self.randint(5, 20), self.extent(), 3)
         return (shape[0] * 300_000 // math.prod(shape), *shape[1:]) if self.large else shape
 
     def __getitem__(self, expression: str) -> Shadow:

@@ -167,6 +167,20 @@ def upsample(x, y, out):
     )
 
 
+@stage("h w", "m, w", m="among(h // 2 + 1, 2 * h)", x=GATHER)
+def resample(x, out):
+    row, column = ab.index()
+    place = max((row + 0.5) * (len(x) / len(out)) - 0.5, 0.0)
+    above = min(int(place), len(x) - 1)
+    out[row, column] = mix(x[above, column], x[min(above + 1, len(x) - 1), column])
+
+
+@stage("n", x=GATHER, k="among(0, n.bit_length() - 1)")
+def use_bits_of_the_index(x, out, k):
+    i = ab.index()
+    out[i] = mix(x[(i + 1) & ((1 << k) - 1)], x[min(i ^ (1 << k), len(x) - 1)])
+
+
 @stage("h w", out=SET("2 * h, w", at="a.reshape(h, 2, w).transpose(0, 2, 1)"))
 def store_two_rows(x, out):
     row, column = ab.index()
@@ -193,7 +207,7 @@ def store_once_a_row(x, out):
         out[row] = mix(x[row, column], 5)
 
 
-@stage("h w", x=READ(), out=SET("h", at=None))
+@stage("h w", out=SET("h", at=None))
 def all_store_the_same(x, other, out):
     row, column = ab.index()
     other[row, column] = x[row, column]

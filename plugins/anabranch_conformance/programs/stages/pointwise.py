@@ -43,6 +43,12 @@ def add(x, y, out):
     out[i] = x[i] + y[i]
 
 
+@stage(factor="among(-9, 9) / 7")
+def axpy(x, y, out, factor):
+    i = ab.index()
+    out[i] = mix(x[i], y[i]) if is_whole(x[i]) and is_whole(y[i]) else factor * tamed(x[i]) + y[i]
+
+
 @stage()
 def choose(x, y, z, out):
     i = ab.index()
@@ -228,6 +234,27 @@ def chequer(x, out, k):
         out[row, column] = mix(x[row, column], 1)
 
 
+@stage("h w", out=MAY_SET, k="among(-2, 2)")
+def triangle(x, out, k):
+    row, column = ab.index()
+    if column <= row + k:
+        out[row, column] = mix(x[row, column], 2)
+
+
+@stage("h w", out=MAY_SET, k="among(0, h)")
+def all_rows_but_one(x, out, k):
+    row, column = ab.index()
+    if row != k:
+        out[row, column] = mix(x[row, column], 3)
+
+
+@stage("h w", k="among(0, h)", out=SET(at="a[k:]"))
+def from_a_row_on(x, out, k):
+    row, column = ab.index()
+    if row >= k:
+        out[row, column] = mix(x[row, column], 4)
+
+
 @stage("h w", "h", x=READ, out=SET("s"), y=READ("s"))
 def whole_rows(x, y, out):
     i = ab.index()
@@ -262,6 +289,20 @@ def front_of_rows(x, out, k):
         out[i, column] = mix(x[i, column], 2)
 
 
+@stage("h w", "h", out=SET("s", at="a[:, ::-2]"))
+def every_other_column(x, out):
+    i = ab.index()
+    for k in range(x.shape[1] - 1, -1, -2):
+        out[i, k] = mix(x[i, k], 5)
+
+
+@stage("h w", "h", out=MAY_SET("s"))
+def ragged_rows(x, out):
+    i = ab.index()
+    for k in range(min(i + 1, x.shape[1])):
+        out[i, k] = mix(x[i, k], 6)
+
+
 @stage("h w", "h", out=MAY_SET("s"))
 def rows_until(x, out):
     i = ab.index()
@@ -283,6 +324,24 @@ def to_two_channels(x, out):
     row, column = ab.index()
     out[row, column, 0] = x[row, column]
     out[row, column, 2] = mix(x[row, column], 1)
+
+
+@stage("h w c", y=GATHER("h, w"))
+def weigh_channels(x, y, out):
+    row, column, c = ab.index()
+    out[row, column, c] = mix(x[row, column, c], y[row, column])
+
+
+@stage("h w", "h, w, 3", x=GATHER)
+def spread_over_channels(x, y, out):
+    row, column, c = ab.index()
+    out[row, column, c] = mix(y[row, column, c], mix(x[row, column], c))
+
+
+@stage("h w c", x=GATHER)
+def rotate_channels(x, out):
+    row, column, c = ab.index()
+    out[row, column, c] = mix(x[row, column, (c + 1) % x.shape[2]], x[row, column, 0])
 
 
 @stage("h w c", "h, w", needs="c > 1")

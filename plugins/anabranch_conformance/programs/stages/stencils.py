@@ -188,6 +188,13 @@ def blur_3d(x, out):
     out[plane, row, column] = mix(above, below)
 
 
+@stage("d h w", "h, w", needs="d < 9", x=GATHER, out=SET("s", at="a.transpose(1, 2, 0)"))
+def blur_each_plane(x, out):
+    row, column = ab.index()
+    for plane in range(len(x)):
+        out[plane, row, column] = mix(x[plane, max(row - 1, 0), column], x[plane - 1, row, column])
+
+
 @stage("n", "h, w", w="divisor(n)", h="n // w", x=GATHER, out=SET("n", at="a.reshape(-1, w)"))
 def flat_blur(x, out, h, w):
     row, column = ab.index()
