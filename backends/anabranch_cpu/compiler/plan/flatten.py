@@ -8,6 +8,9 @@ import functools
 from anabranch.spi import codegen, ir
 from anabranch_cpu.compiler.plan.index_sums import as_sum
 
+_LONG_ROW = 64
+"""From this known length on, rows are merged only if no item can tell."""
+
 
 def flatten_short_rows(kernel: ir.Kernel) -> tuple[ir.Kernel, int]:
     """Returns the kernel, with one axis fewer if the grid allows, and the factor for its last extent.
@@ -25,6 +28,8 @@ def flatten_short_rows(kernel: ir.Kernel) -> tuple[ir.Kernel, int]:
     b.new[column] = b.op(ir.Opcode.MOD, merged, width)
     b.splice(kernel.body)
     codegen.remove_dead_code(b.current)
+    if width >= _LONG_ROW and not {b.new[row], b.new[column]}.isdisjoint(b.current.statements):
+        return kernel, 1  # Spans would end with the rows all the same, and would take a division to find.
     return dataclasses.replace(kernel, body=b.current, index=(*outer, merged)), width
 
 

@@ -16,6 +16,7 @@ from anabranch_cpu.compiler.plan.index_sums import as_sum
 from anabranch_cpu.compiler.plan_ir import (
     InterleavedAccess,
     ItemSchedule,
+    SpeculativeCheck,
     has_record_stride,
     has_small_stride,
     lane_uniformity,
@@ -176,6 +177,8 @@ def _may_move(
         if statement in fields:
             moving.append(statement)
             continue
+        if not loads and isinstance(statement, SpeculativeCheck):
+            continue  # A step that bails out is run again, so its stores may wait.
         effects = ir.Region([statement]).effects()
         conflicts = effects.may_change(memory) or (not loads and effects.may_read(memory))
         if effects.stops or (
