@@ -28,9 +28,13 @@ def block_columns(b: ir.Builder, kernel: ir.Kernel, width: ir.Value) -> ir.Value
         if isinstance(access, ir.Access) and not down.is_uniform(access.index)
         for stride in lane_strides(access.index, along)
     }
+    line = kernel.threshold(*_LINE_BYTES)
+    for access in (each for each in kernel.body.walk() if isinstance(each, ir.Access)):  # Strides may be compiled in.
+        across, below = (abs(way.stride(access.index) or 0) * access.memory.element.nbytes for way in (along, down))
+        if 0 < below < line < across:
+            return ir.Const(kernel.threshold(*_BLOCK_COLUMNS), width.type)
     if not strides:
         return None
-    line = kernel.threshold(*_LINE_BYTES)
     crosses_lines = functools.reduce(b.or_, (b.gt(b.abs(stride), line // size) for stride, size in strides))
     return b.select(crosses_lines, kernel.threshold(*_BLOCK_COLUMNS), b.max(width, 1))
 
