@@ -39,6 +39,7 @@ nav:
       - Streams and events: streams.md
       - Scopes: scopes.md
       - Flows: flows.md
+      - Fusion: fusion.md
       - Modules: modules.md
   - Other libraries:
       - NumPy, CuPy and PyTorch: interop.md

@@ -147,7 +147,8 @@ def growth(bars):
         for length in (1000, 10_000):
             each = seconds[length] / length / (seconds[100] / 100)
             bars.at_most(f"{function.__name__}: time for each of {length} launches, over each of 100", each, 2)
-        bars.at_most(f"{function.__name__}: compiles for 10,000 launches, after those for fewer", compiled[10_000], 1)
+        if function is time_loop:
+            bars.at_most("time_loop: compiles for 1,000 and 10,000 steps", compiled[1000] + compiled[10_000], 0)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from anabranch.errors import Error
+from anabranch.errors import CompileError
 from anabranch.frontend import MISSING
 from anabranch.kernels.definition import Kernel, join_autoreload
 from anabranch.programs.functions.signatures import Signatures
@@ -105,7 +105,7 @@ def fuse(function: Any = MISSING, /) -> Any:
     is_resumed = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
     if isinstance(function, Kernel) or not callable(function) or any(test(function) for test in is_resumed):
         what = "a generator or a coroutine" if inspect.isfunction(function) else f"a {type(function).__name__}"
-        raise Error.also(TypeError)(
+        raise CompileError.also(TypeError)(
             f"ab.fuse takes a plain function, not {what}",
             code="not-a-function",
             hint="put @ab.fuse above a `def` that launches kernels, and returns when it has",

@@ -68,6 +68,12 @@ class Guards:
         self.lines.append(f"t{len(self.lines)} = {place.expression or self.constant(place.value)}")
         return f"t{len(self.lines) - 1}"
 
+    def typed(self, place: Place) -> str:
+        """A new variable with the value, which must have the same class."""
+        variable = self.bind(place)
+        self.require(f"type({variable}) is {self.constant(type(place.value))}")
+        return variable
+
     def note(self, variable: str, value: object) -> None:
         self.variables[id(value)], self.objects[variable] = variable, value
 
@@ -98,10 +104,9 @@ class Guards:
     def array(self, place: Place) -> str:
         if (variable := self.again(place)) is not None:
             return variable
-        array, name, variable = place.value, self.constant, self.bind(place)
+        array, name, variable = place.value, self.constant, self.typed(place)
         view, v = view_of(array), f"{variable}v"
         self.require(
-            f"type({variable}) is {name(type(array))}",
             f"({v} := {variable}.{VIEW_ATTRIBUTE}).signature is {name(view.signature)}",
             f"{v}.shape == {name(view.shape)} and {v}.strides == {name(view.strides)}",
         )
@@ -112,9 +117,8 @@ class Guards:
         return variable
 
     def container(self, place: Place, variable: str, entries: dict[Any, Any]) -> Iterator[Place]:
-        """Require its class and its keys, and yield what it holds."""
+        """Require its keys, and yield what it holds."""
         value, name, kind = place.value, self.constant, type(place.value)
-        self.require(f"type({variable}) is {name(kind)}")
         self.facts.append((f"the length of {place.name}", len(entries)))
         if trees.has_attributes(kind):
             if hasattr(value, "__dict__"):

@@ -42,7 +42,7 @@ def _is_ours(value: object) -> bool:
 
 
 def measures_of(array: Any) -> Hashable:
-    return type(array), np.shape(array), getattr(array, "dtype", None)
+    return np.shape(array), getattr(array, "dtype", None)
 
 
 def state_of(value: Any) -> Hashable:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from anabranch.errors import Error, user_location
 from anabranch.frontend import MISSING
 from anabranch.kernels.foreign_arrays import ForeignArrays
+from anabranch.kernels.specialisation import remember
 from anabranch.programs.explanation import explain
 from anabranch.programs.functions import trees
 from anabranch.programs.functions.calls import Call, CallWriter, dependencies_of
@@ -28,7 +29,7 @@ from anabranch.runtime.scheduling import current
 
 _RECENT = 4
 """The most calls that are tried in turn, before the arguments are taken apart to find theirs."""
-_KEPT = 128
+_KEPT = 256
 _KEPT_ALIKE = 8
 """The most calls for arguments that differ only in their offsets and overlaps, or in what else the function reads."""
 RECORDINGS_BEFORE_WARNING = 16
@@ -78,18 +79,19 @@ class _Arguments:
                 self.originals[id(admitted)] = arrays[at]
         self.given = trees.rebuild(self.structure, iter(self.leaves))
 
-    def key(self) -> Hashable:
-        """A key that is equal for arguments that the same call may take."""
-        parts: list[Any] = [engine_of(self.context or resolve()), self.structure, *map(id, self.owner)]
+    def key(self) -> tuple[Hashable, Hashable]:
+        """A key that is equal for arguments that the same call may take: one part for arrays, and one for values."""
+        layouts: list[Any] = [engine_of(self.context or resolve()), *map(id, self.owner)]
+        values: list[Any] = [self.structure]
         for leaf in self.leaves:
             if isinstance(leaf, Array):
                 view = view_of(leaf)
-                parts += view.signature, view.shape, view.strides
+                layouts += id(view.signature), view.shape, view.strides
             elif trees.is_plain(leaf):
-                parts.append(trees.plain_key(leaf))
+                values.append(trees.plain_key(leaf))
             else:
-                parts.append(id(leaf) if type(leaf).__eq__ is object.__eq__ else type(leaf))
-        return tuple(parts)
+                values.append(id(leaf) if type(leaf).__eq__ is object.__eq__ else type(leaf))
+        return tuple(layouts), tuple(values)
 
     def finish(self, result: Any, writes: frozenset[int]) -> Any:
         """The result of the call, once other libraries' arrays have what it wrote."""
@@ -109,7 +111,9 @@ class Signatures:
         self.name: str = getattr(function, "__name__", type(function).__name__)
         self.recent: list[Call] = []
         self._known: dict[Hashable, list[_Known]] = {}
-        self._facts: dict[str, Hashable] = {}
+        self._facts: dict[Hashable, dict[str, int]] = {}
+        """For each instance and layout of arrays, a hash of each value that the last recording depended on."""
+        self._has_warned = False
         self._changes: collections.Counter[str] = collections.Counter()
         try:
             parameters = inspect.signature(function).parameters.values()
@@ -140,7 +144,7 @@ class Signatures:
         call, writes = writer.finish(len(given.args), list(given.kwargs)), _written(trace, given)
         if trace.once is None:
             self._keep(key, _Known(call, writes, given.offsets, bool(trace.held)))
-        self._count_change(trace)
+        self._count_change(trace, key[0])
         trace.give_memory()
         result = call((), {}, tuple(writer.found.values()))
         for record_event in trace.recording.after_run if trace.once else ():
@@ -185,21 +189,24 @@ class Signatures:
             self._known.pop(oldest, None)
         self._use(made.call)
 
-    def _count_change(self, trace: Trace) -> None:
+    def _count_change(self, trace: Trace, layouts: Hashable) -> None:
         """Count why the function had to be recorded again, and warn once if that keeps happening."""
-        facts = dict(trace.watch.facts) | {each.name: id(each.value) for each in dependencies_of(trace)}
-        before, self._facts = self._facts, {name: hash(fact) for name, fact in facts.items()}
-        changed = [name for name, fact in self._facts.items() if before.get(name, fact) != fact]
+        facts = {name: hash(fact) for name, fact in trace.watch.facts}
+        facts |= {each.name: id(each.value) for each in dependencies_of(trace)}
+        before = self._facts.pop(layouts, {})
+        remember(self._facts, layouts, facts)
+        advice = "pass a number that changes as a 0-d array, such as ab.full((), value), and a table as an array"
+        reasons = [f"{name} changed; {advice}" for name, fact in facts.items() if before.get(name, fact) != fact]
         if trace.once is not None:
             reasons = [f"it {trace.once}; only its work on arrays can be replayed, so do that outside it"]
-        else:
-            advice = "pass a number that changes as a 0-d array, such as ab.full((), value), and a table as an array"
-            reasons = [f"{name} changed; {advice}" for name in changed]
+        elif len(self._known) == _KEPT:
+            reasons.append(f"it has had more than the {_KEPT} signatures that it keeps; give it fewer shapes")
         self._changes.update(reasons)
-        for reason in itertools.islice((r for r in reasons if self._changes[r] == RECORDINGS_BEFORE_WARNING), 1):
-            place = user_location()
-            message = f"the fused function {self.name} has been recorded {self._changes[reason]} times because {reason}"
-            warnings.warn_explicit(message, RuntimeWarning, *(place[:2] if place else ("<unknown>", 0)))
+        for reason in reasons:
+            if self._changes[reason] >= RECORDINGS_BEFORE_WARNING and not self._has_warned:
+                self._has_warned, place, count = True, user_location(), self._changes[reason]
+                message = f"the fused function {self.name} has been recorded {count} times because {reason}"
+                warnings.warn_explicit(message, RuntimeWarning, *(place[:2] if place else ("<unknown>", 0)))
 
 
 @in_default_mode

@@ -83,7 +83,7 @@ class Watch(Guards):
             self.plain(place)
         elif (entries := trees.entries(value)) is not None:
             self._class(kind)
-            for inner in self.container(place, self.bind(place), entries):
+            for inner in self.container(place, self.typed(place), entries):
                 self._argument(inner)
         elif kind.__eq__ is not object.__eq__ or callable(value) or libraries.is_known_by_identity(value):
             self.pending.append(place)
@@ -108,10 +108,9 @@ class Watch(Guards):
         elif isinstance(value, ModuleType):
             self._module(place)
         elif place.uses == {"measured"} and not self._is_users(kind.__module__) and trees.is_foreign(value):
-            self._compared(place, self.bind(place), libraries.measures_of)
+            self._compared(place, self.typed(place), libraries.measures_of)
         elif parts is not None:
-            variable = self.bind(place)
-            self.require(f"type({variable}) is {self.constant(kind)}")
+            variable = self.typed(place)
             self.pending += [Place(f"{variable}.{part}", place.name, getattr(value, part)) for part in parts]
         elif isinstance(value, Kernel):
             self._kernel(place)
@@ -131,7 +130,7 @@ class Watch(Guards):
         if isinstance(value, type) or (not is_users and libraries.is_known_by_identity(value)):
             self._code(place, variable := self.same(place))
             return variable
-        variable, is_opaque = self.bind(place), not is_users or isinstance(value, (*libraries.SCALARS, np.ndarray))
+        variable, is_opaque = self.typed(place), not is_users or isinstance(value, (*libraries.SCALARS, np.ndarray))
         if isinstance(value, tuple | list | dict):
             entries = dict(value.items() if isinstance(value, dict) else enumerate(value))
             self.pending += self.container(place, variable, entries)
@@ -161,7 +160,6 @@ class Watch(Guards):
 
     def _instance(self, place: Place, variable: str) -> None:
         value, kind = place.value, type(place.value)
-        self.require(f"type({variable}) is {self.constant(kind)}")
         if kind.__eq__ is object.__eq__:  # By number, so that it can die. An heir to that must still match in all else.
             self.facts.append((place.name, id(value)))
             self.require(f"id({variable}) == {id(value)}")
@@ -215,7 +213,7 @@ class Watch(Guards):
     def _kernel(self, place: Place) -> None:
         """What a kernel compiles in is learnt from its launches, but not what it reads of `self` at each."""
         if hasattr(place.value, "__self__"):
-            variable = self.bind(place)
+            variable = self.typed(place)
             self.require(f"hash({variable}) == {hash(place.value)}")
             self.pending.append(Place(f"{variable}.__self__", place.name, place.value.__self__))
         else:
@@ -263,6 +261,8 @@ def _contents(cell: Any) -> object:
 
 def _is_tally(value: Any) -> bool:
     """Whether a value is a count or a log, and not an array that is updated, nor an object with such a method."""
+    if not isinstance(value, int | float | list | dict | set | collections.deque):
+        return False
     leaves: list[object] = []
     trees.flatten([*value] if isinstance(value, set | collections.deque) else value, leaves)
     return all(map(trees.is_plain, leaves))

@@ -63,6 +63,7 @@ CHANGES = {
     "property": ("G = 1.0\nclass C: v = property(lambda self: G)\nc = C()", "filled(c.v)", "G = 2.0"),
     "initialiser": ("G = 1.0\nclass C:\n def __init__(self): self.v = G", "filled(C().v)", "G = 2.0"),
     "namespace": ("n = types.SimpleNamespace(v=1.0)", "filled(n.v)", "n.v = 2.0"),
+    "not a log": ("n = types.SimpleNamespace(add=1.0)", "filled(n.add)", "n.add = 2.0"),
     "list": ("G = [1.0] * 20", "filled(G[7])", "G[7] = 2.0"),
     "dict": ("G = {3: {'v': 1.0}}", "filled(G[3]['v'])", "G[3]['v'] = 2.0"),
     "method of a dict": ("G = {'v': 1.0}\nget = G.get", "filled(get('v'))", "G['v'] = 2.0"),
