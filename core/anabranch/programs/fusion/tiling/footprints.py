@@ -23,8 +23,9 @@ _FEWEST_PIECES, _MOST_PIECES = 256, 4096
 _PIECE_BYTES = 2048
 _LONGEST_ROW = 1 << 14
 """The most items of a piece that is not cut further."""
-_EDGE = 16
-"""How many positions at each end of an axis are pieces of their own, since an index that wraps does so there."""
+_FEWEST_ROWS = 16
+_SPLIT, _MOST_SPLIT = 8, 32
+"""The parts into which a piece is split, and the most pieces that are split at a time."""
 _GAP_BYTES = 64
 _MOST_OVERLAPS = 64
 """The most intervals that an interval meets, on average, if two accesses are to be followed piece by piece."""
@@ -41,9 +42,13 @@ class Accesses:
     stop: Ints
 
     @functools.cached_property
+    def hull(self) -> tuple[int, int]:
+        return int(self.start.min()), int(self.stop.max())
+
+    @functools.cached_property
     def nbytes(self) -> int:
         """About how many different bytes they are."""
-        return int(min((self.stop - self.start).sum(), self.stop.max() - self.start.min()))
+        return min(int((self.stop - self.start).sum()), self.hull[1] - self.hull[0])
 
     @functools.cached_property
     def widest(self) -> int:
@@ -73,25 +78,28 @@ def of_launch(
     """
     group = kernel.group or (1,) * len(grid)
     shape = [extent // size for extent, size in zip(grid, group, strict=True)]
-    cuts = _cuts(shape, sum(stop - start for start, stop in extents), granule)
-    given: dict[ir.Value, intervals.Interval] = {kernel.fields[at]: (float(value),) * 2 for at, value in fields.items()}
-    for axis, ends in enumerate(zip(*(np.unravel_index(at, shape) for at in (cuts[:-1], cuts[1:] - 1)), strict=True)):
-        first, last = (end.astype(float) for end in ends)
-        given[kernel.index[axis]] = first * group[axis], (last + 1) * group[axis] - 1
-        if kernel.group:
-            given[kernel.group_index[axis]] = first, last
-    found = _footprint(kernel, cuts, intervals.indices(kernel, given), extents)
+    cuts, finest = _cuts(shape, sum(stop - start for start, stop in extents), granule)
+    given = {kernel.fields[at]: (float(value),) * 2 for at, value in fields.items()}
+
+    def evaluated(cuts: Ints, unroll: bool) -> Footprint:
+        known = given | _coordinates(kernel, shape, cuts)
+        return _footprint(kernel, cuts, intervals.indices(kernel, known, unroll=unroll), extents)
+
+    found = evaluated(cuts, False)
     # A loop over planes, or one whose index wraps, is only narrow an iteration at a time.
-    is_wide = any(each.widest * 4 > each.nbytes > _PIECE_BYTES for each in found.accesses)
-    if is_wide and any(isinstance(statement, ir.For) for statement in kernel.body.walk()):
-        return _footprint(kernel, cuts, intervals.indices(kernel, given, unroll=True), extents)
+    is_wide = any(each.widest * 4 > each.nbytes for each in found.accesses if each.nbytes > _GAP_BYTES)
+    if unroll := is_wide and len(cuts) > 2 and any(isinstance(each, ir.For) for each in kernel.body.walk()):
+        found = evaluated(cuts, True)
+    # An index that wraps within a piece reaches both ends of its array, so that piece is split until none does.
+    while len(cuts := _split_where_wide(found, finest)) > len(found.cuts):
+        found = evaluated(cuts, unroll)
     return found
 
 
 def of_copy(extents: Extents, granule: int) -> Footprint:
     """The footprint of a copy, whose slots are the target and the source, and whose units are bytes."""
     nbytes = extents[0][1] - extents[0][0]
-    cuts = _cuts([nbytes], nbytes, granule)
+    cuts, _ = _cuts([nbytes], nbytes, granule)
     pieces = np.arange(len(cuts) - 1)
     return Footprint(
         cuts, [Accesses(slot, not slot, pieces, at + cuts[:-1], at + cuts[1:]) for slot, (at, _) in enumerate(extents)]
@@ -104,11 +112,14 @@ def of_whole(units: int, extents: Extents) -> Footprint:
     return Footprint(np.array([0, units]), [Accesses(slot, True, *np.array([[0], [a], [b]])) for slot, a, b in used])
 
 
-def _cuts(shape: Sequence[int], nbytes: int, granule: int) -> Ints:
-    """Where the pieces begin. Each is a box: one position on the axes before some axis, and all of those after it."""
+def _cuts(shape: Sequence[int], nbytes: int, granule: int) -> tuple[Ints, int]:
+    """Where the pieces begin, and the fewest units that one may have.
+
+    Each is a box: a range on one axis, with one position on the axes before that, and all of those after it.
+    """
     axis = 0
     while axis + 1 < len(shape) and math.prod(shape[: axis + 1]) <= _MOST_PIECES:
-        if math.prod(shape[: axis + 1]) >= _EDGE and math.prod(shape[axis + 1 :]) <= _LONGEST_ROW:
+        if math.prod(shape[: axis + 1]) >= _FEWEST_ROWS and math.prod(shape[axis + 1 :]) <= _LONGEST_ROW:
             break
         axis += 1
     outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
@@ -116,10 +127,30 @@ def _cuts(shape: Sequence[int], nbytes: int, granule: int) -> Ints:
     step = max(outer * length // wanted, 1)
     if axis + 1 == len(shape):
         step = granule << (max(step // granule, 1).bit_length() - 1)
-    starts = np.arange(0, length, step)
-    if outer <= _EDGE and length > _EDGE * step:
-        starts = np.union1d(starts, [*range(_EDGE), *range(length - _EDGE, length)])
-    return np.append(np.add.outer(np.arange(outer) * length, starts) * inner, outer * length * inner)
+    starts = np.add.outer(np.arange(outer) * length, np.arange(0, length, step))
+    return np.append(starts, outer * length) * inner, inner
+
+
+def _split_where_wide(footprint: Footprint, finest: int) -> Ints:
+    """The cuts, with more in any few pieces that reach much further than the rest."""
+    cuts, is_wide = footprint.cuts, np.zeros(len(footprint.cuts) - 1, np.bool_)
+    for each in footprint.accesses:
+        widths = each.stop - each.start
+        is_wide[each.piece[widths > max(_SPLIT * np.median(widths), each.nbytes // _SPLIT)]] = True
+    wide = np.flatnonzero(is_wide & (np.diff(cuts) > finest))
+    inside = np.outer(np.diff(cuts)[wide] // finest, np.arange(_SPLIT)) // _SPLIT * finest
+    return np.union1d(cuts, cuts[wide, None] + inside) if len(wide) <= _MOST_SPLIT else cuts
+
+
+def _coordinates(kernel: ir.Kernel, shape: Sequence[int], cuts: Ints) -> dict[ir.Value, intervals.Interval]:
+    found: dict[ir.Value, intervals.Interval] = {}
+    corners = (np.unravel_index(units, shape) for units in (cuts[:-1], cuts[1:] - 1))
+    for axis, (first, last) in enumerate(zip(*corners, strict=True)):
+        size = float(kernel.group[axis] if kernel.group else 1)
+        found[kernel.index[axis]] = first * size, (last + 1) * size - 1
+        if kernel.group:
+            found[kernel.group_index[axis]] = first * 1.0, last * 1.0
+    return found
 
 
 def _footprint(

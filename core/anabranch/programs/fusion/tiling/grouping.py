@@ -161,7 +161,9 @@ class Planner:
                 least, most, nbytes = leads.get(memories[accesses.slot], (placed.lead, placed.lead, 0))
                 now = min(least, placed.lead), max(most, placed.lead), max(nbytes, accesses.nbytes)
                 leads[memories[accesses.slot]] = now
-                skew += (now[1] - now[0]) * now[2] - (most - least) * nbytes
+                # A window also keeps about as much behind its reader as its writer is ahead.
+                sides = 1 + isinstance(memories[accesses.slot], Version)
+                skew += sides * ((now[1] - now[0]) * now[2] - (most - least) * nbytes)
             overhead, pays = self._judged(member, placed, placer)
             if not (self._is_eager or is_settled or (pays and skew <= 4 * self._cache_bytes)):
                 is_spent = len(entries) >= 2 * _SHORTEST_CUT
@@ -176,8 +178,10 @@ class Planner:
             launch = Launch(footprint, memories, placed.runs)
             entries.append(_Entry(launch, member.seconds, overhead, to_unfold, alive, skew))
             is_full = len(entries) >= _LONGEST or (len(entries) >= _SHORTEST_CUT and skew > self._cache_bytes / 2)
-            if is_full and not alive and longest == math.inf:
+            is_spent = len(entries) >= 2 * _SHORTEST_CUT and skew > self._cache_bytes and len(alive) == 1
+            if longest == math.inf and (is_spent or (is_full and not alive)):
                 break
+            is_spent = False
         return self._cut(entries) if is_spent and entries[-1].alive else entries
 
     def _judged(self, member: Member, placed: Placed, placer: Placer) -> tuple[float, bool]:
@@ -208,7 +212,7 @@ class Planner:
         launches = [entry.launch for entry in entries[::-1]]
         sizes = {each.memories[a.slot]: a.nbytes for each in launches for a in each.footprint.accesses}
         limits = {
-            memory: min(max(size // 4, self._cache_bytes), 4 * self._cache_bytes) for memory, size in sizes.items()
+            memory: min(max(size // 4, self._cache_bytes // 8), 4 * self._cache_bytes) for memory, size in sizes.items()
         }
         windows = Strips(launches, _FINEST_STRIPS).windows
         return {version.memory for version, window in windows.items() if window.nbytes > limits[version]}

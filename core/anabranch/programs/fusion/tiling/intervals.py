@@ -51,7 +51,6 @@ class _Evaluator:
         """Evaluate a region for the boxes that may reach it, and return those that may reach its end."""
         for statement in region.statements:
             if isinstance(statement, ir.Op):
-                known.pop(statement, None)
                 operands = [_get(known, arg) for arg in statement.args]
                 if None not in operands and (result := _operate(statement, operands)):
                     known[statement] = result

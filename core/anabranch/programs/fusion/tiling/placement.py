@@ -20,7 +20,8 @@ from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.fusion.tiling.footprints import Accesses, Footprint, Ints, firsts_of, matches
 
 TIME_BITS = 24
-"""The bits of a time, which counts fractions of the grid."""
+WHOLE_BITS = TIME_BITS - 1
+"""A time counts fractions of the grid, in so many bits. It begins one whole grid early, for the launches that lead."""
 _MASK = (1 << TIME_BITS) - 1
 SERIAL, SEAMS, BANDS = range(3)
 """The phases, in order."""
@@ -28,6 +29,7 @@ SERIAL, SEAMS, BANDS = range(3)
 _FLOW = Rule("tile-reads", "A tile runs after those that write what it reads")
 _ANTI = Rule("tile-overwrites", "A tile runs after those that read or write what it overwrites")
 _SEAMS = Rule("tile-seams", "Tiles that different threads run at once do not depend on each other")
+_ONCE = Rule("tile-repeats", "A tile that writes memory which is not folded runs once")
 
 
 class Runs(NamedTuple):
@@ -80,28 +82,29 @@ class Placer:
         for ours in footprint.accesses:
             is_folded = isinstance(memories[ours.slot], Version)
             for theirs, later in self._later[memories[ours.slot]].items():
-                if _ANTI.holds(not theirs.writes) if theirs.writes else _FLOW.holds(not ours.writes):
+                if not _meet(ours, theirs) or (_ANTI if theirs.writes else _FLOW).holds(False):
                     continue
                 if (pairs := self._overlaps(ours, theirs)) is None:
                     return None
                 run, pair = matches(later.piece, pairs[1])
                 (needing if is_folded else following).append((later.task[run], pairs[0][pair], later.time[run]))
-        natural = (footprint.cuts[:-1] / footprint.cuts[-1] * (1 << TIME_BITS)).astype(np.int64)
+        position = (footprint.cuts[:-1] / footprint.cuts[-1] * (1 << WHOLE_BITS)).astype(np.int64)
+        natural = position + (1 << WHOLE_BITS)
         needed, after = Runs.earliest(needing), Runs.earliest(following)
         first, last = self._first_tasks(after, len(natural))
         free = np.ones(len(natural), np.bool_)
         free[needed.piece] = False
-        own = self._own_tasks(first, last, natural, is_small)[free], np.flatnonzero(free), natural[free]
-        runs = _in_time(Runs.earliest([needed, own]), after, natural)
+        own = self._own_tasks(first, last, position, is_small)[free], np.flatnonzero(free), natural[free]
+        runs, lead = _in_time(Runs.earliest([needed, own]), after, natural)
 
         first, last = first[runs.piece], last[runs.piece]
         in_order = (self.phases[runs.task] < self.phases[first]) | ((runs.task == first) & (first == last))
         is_pure = all(isinstance(memories[each.slot], Version) for each in footprint.accesses if each.writes)
-        is_legal = _SEAMS.holds(in_order.all()) and (is_pure or len(runs.piece) == len(natural))
+        is_legal = _SEAMS.holds(in_order.all()) and _ONCE.holds(is_pure or len(runs.piece) == len(natural))
         for ours in footprint.accesses:
             known = self._later[memories[ours.slot]]
             known[ours] = Runs.earliest([runs, known[ours]]) if ours in known else runs
-        return Placed(runs, float(np.median(natural[runs.piece] - runs.time)) / (1 << TIME_BITS), is_legal)
+        return Placed(runs, lead / (1 << WHOLE_BITS), is_legal)
 
     def _first_tasks(self, after: Runs, pieces: int) -> tuple[Ints, Ints]:
         """For each piece, the least and the greatest task that must follow it in the first phase that has any."""
@@ -111,21 +114,30 @@ class Placer:
         np.maximum.at(last, after.piece[is_first], after.task[is_first])
         return first, last
 
-    def _own_tasks(self, first: Ints, last: Ints, natural: Ints, is_small: bool) -> Ints:
+    def _own_tasks(self, first: Ints, last: Ints, position: Ints, is_small: bool) -> Ints:
         """The task for each piece that no folded memory asks for."""
-        band = 1 + self.bands + (natural * self.bands >> TIME_BITS)
+        band = 1 + self.bands + (position * self.bands >> WHOLE_BITS)
         # The first seam joins the two ends. A small launch is likely to be for the borders, whatever its own grid.
-        nearest = ((natural * 2 * self.bands >> TIME_BITS) + 1) // 2 % self.bands
+        nearest = ((position * 2 * self.bands >> WHOLE_BITS) + 1) // 2 % self.bands
         earlier = np.where(self.phases[first] == BANDS, 1 if is_small else 1 + nearest, 0)
         return np.where(
             self.phases[first] > BANDS, band, np.where((first == last) | _SEAMS.holds(False), first, earlier)
         )
 
 
-def _in_time(runs: Runs, after: Runs, natural: Ints) -> Runs:
-    """The runs, each no later than its natural time, than what follows it in its task, or than its next neighbour."""
+def _meet(ours: Accesses, theirs: Accesses) -> bool:
+    """Whether the order of two launches' accesses to one memory may matter."""
+    return (ours.writes or theirs.writes) and ours.hull[0] < theirs.hull[1] and theirs.hull[0] < ours.hull[1]
+
+
+def _in_time(runs: Runs, after: Runs, natural: Ints) -> tuple[Runs, int]:
+    """The runs, each no later than what follows it in its task or than its next neighbour, and their usual lead."""
     keys, time = runs.task << TIME_BITS | runs.piece, np.minimum(runs.time, natural[runs.piece])
     run, limit = matches(keys, after.task << TIME_BITS | after.piece)
     time[run] = np.minimum(time[run], after.time[limit])
     stretch = np.cumsum(firsts_of(keys - np.arange(len(keys)))) << TIME_BITS
-    return runs._replace(time=np.minimum.accumulate((stretch | time)[::-1])[::-1] & _MASK)
+    time = np.minimum.accumulate((stretch | time)[::-1])[::-1] & _MASK
+    # The first pieces keep the lead of the rest, or else they would all run at once.
+    leads = np.sort(natural[runs.piece] - time)
+    time = np.clip(natural[runs.piece] - leads[len(leads) // 4], 0, time)
+    return runs._replace(time=time), int(leads[len(leads) // 2])

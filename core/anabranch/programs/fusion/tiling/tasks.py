@@ -10,7 +10,7 @@ import numpy as np
 
 from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.fusion.tiling.footprints import Footprint, Ints, firsts_of, matches
-from anabranch.programs.fusion.tiling.placement import TIME_BITS, Runs, Version
+from anabranch.programs.fusion.tiling.placement import TIME_BITS, WHOLE_BITS, Runs, Version
 
 _POINT, _MOVE = -1, -2
 _LINE_BYTES = 64
@@ -58,7 +58,7 @@ class Strips:
         self.offsets, self.scratch_bytes = _lay_out(list(self.windows.values()))
 
     def _keys(self, runs: Runs) -> Ints:
-        return runs.task << TIME_BITS | runs.time * self._count >> TIME_BITS
+        return runs.task << TIME_BITS | runs.time * self._count >> WHOLE_BITS
 
     def tasks(self) -> dict[int, Ints]:
         """The rows of each task that has any. In each strip the windows slide, and then each launch takes its turn."""
