@@ -37,21 +37,35 @@ def follow_paths(market, steps, seed, last, mean):
 
 
 @ab.kernel
-def pay(prices, strike, moments):
-    kind, path = ab.index()
-    payoff = max(prices[kind, path] - strike, 0)
-    moments[0, kind, path], moments[1, kind, path] = payoff, payoff**2
+def pay(prices, strike, payoffs):
+    place = ab.index()
+    payoffs[place] = max(prices[place] - strike, 0)
+
+
+@ab.kernel
+def square(values, squares):
+    place = ab.index()
+    squares[place] = values[place] ** 2
+
+
+@ab.fuse
+def sum_payoffs(prices, strikes):
+    """The sums over all paths of each payoff and of its square. Fused, neither of those is ever in memory."""
+    sums = ab.empty((2, len(prices), len(strikes)), ab.float32)
+    for column, strike in enumerate(strikes):
+        payoffs, squares = ab.empty_like(prices), ab.empty_like(prices)
+        pay[prices.shape](prices, strike, payoffs)
+        square[prices.shape](payoffs, squares)
+        ab.algorithms.sum(payoffs, axis=-1, out=sums[0, :, column])
+        ab.algorithms.sum(squares, axis=-1, out=sums[1, :, column])
+    return sums
 
 
 def monte_carlo(market, strikes, paths, steps, seed=0):
     """Prices and their standard errors. The rows of each are European and Asian, and the columns are strikes."""
-    prices, moments = ab.empty((2, paths), ab.float32), ab.empty((2, 2, paths), ab.float32)
-    sums = ab.empty((2, 2, len(strikes)), ab.float32)
+    prices = ab.empty((2, paths), ab.float32)
     follow_paths[paths](market, steps, seed, prices[0], prices[1])
-    for column, strike in enumerate(strikes):
-        pay[2, paths](prices, float(strike), moments)
-        ab.algorithms.sum(moments, axis=-1, out=sums[..., column])
-    mean, mean_square = sums.numpy().astype(float) / paths
+    mean, mean_square = sum_payoffs(prices, tuple(map(float, strikes))).numpy().astype(float) / paths
     discount = math.exp(-market.rate * market.years)
     return discount * mean, discount * np.sqrt(np.maximum(mean_square - mean**2, 0) / (paths - 1))
 
