@@ -93,10 +93,13 @@ def time_loop(u, length):
 def calls(bars):
     x, y, rows = ab.ones(ITEMS, ab.float32), ab.ones(ITEMS, ab.float32), list(ab.ones((BURST, ITEMS), ab.float32))
 
-    def launches():
-        for _ in rows:
-            stage[ITEMS](x, y, 0.5)
-        ab.synchronize()
+    def launches(x, y):
+        def burst():
+            for _ in rows:
+                stage[ITEMS](x, y, 0.5)
+            ab.synchronize()
+
+        return burst
 
     def calls_of(function, arrays):
         fused = ab.fuse(function)
@@ -109,7 +112,9 @@ def calls(bars):
         return burst
 
     runs = {
-        "a launch": launches,
+        "a launch": launches(x, y),
+        "a launch on NumPy's arrays": launches(x.numpy(), y.numpy()),
+        "ten stages on NumPy's arrays": calls_of(chain, [x.numpy()] * BURST),
         "ten stages": calls_of(chain, [x] * BURST),
         "ten stages, on each row in turn": calls_of(chain, rows),
         "ten kernels with two globals each": calls_of(distinct_chain, [x] * BURST),
@@ -119,10 +124,10 @@ def calls(bars):
     for run in runs.values():
         run()
     seconds = medians(runs)
-    launch = seconds.pop("a launch")
-    print(f"a launch: {launch / BURST * 1e6:.2f} us")
+    launch = {"NumPy" in name: seconds.pop(name) for name in list(seconds) if name.startswith("a launch")}
+    print(f"a launch: {launch[False] / BURST * 1e6:.2f} us, and on NumPy's arrays {launch[True] / BURST * 1e6:.2f} us")
     for name, taken in seconds.items():
-        bars.at_most(f"{name}, {taken / BURST * 1e6:.2f} us, in launches", taken / launch, 4)
+        bars.at_most(f"{name}, {taken / BURST * 1e6:.2f} us, in launches", taken / launch["NumPy" in name], 4)
 
 
 def memory(bars):

@@ -132,22 +132,11 @@ def make_host_launcher(
 def _read(writer: LauncherWriter, path: Path, array: Any, borrow: Callable[[int, int], object]) -> None:
     """Check one array. Its variable then holds its geometry, and those that end in `_start` and `_stop` its bounds."""
     v, name, signature = variable_of(path), writer.constant, writer.arguments.arrays[path]
-    size, is_written, dtype = signature.dtype.itemsize, path in writer.writes, name(array.dtype)
-    if type(array) is np.ndarray:
-        conditions = [f"({v}.dtype is {dtype} or {v}.dtype == {dtype})"]
-        conditions += [f"{v}.flags.num & {_WRITEABLE | _WARNS_ON_WRITE} == {_WRITEABLE}"] * is_written
-        address = f"{name(ctypes.c_size_t.from_address)}(id({v}) + {_DATA_OFFSET}).value"
-        conditions.append(f"not (address := {address}) % {size}")
-        strides, unit = f"{v}.strides", size
-    else:
-        conditions = [f"{v}.dtype is {dtype}", f"{v}.is_cpu", f"not {v}.is_neg()"]
-        conditions += [f"not {v}.is_conj()"] * (signature.dtype.kind == "c")
-        conditions.append(f"not ({v}.requires_grad and {name(sys.modules['torch'].is_grad_enabled)}())")
-        # A storage that was freed, or never had memory, begins at address 0.
-        has_memory = f"(address := {v}.data_ptr()) > {_PAST_ANY_OFFSET} or address > {v}.storage_offset() * {size}"
-        conditions += [f"({has_memory})", f"not address % {size}"]
-        strides, unit = f"{v}.stride()", 1
-        writer.lines += [f"{v}_tensor = {v}"] * is_written
+    is_written = path in writer.writes
+    conditions, strides = address_tests(v, array, signature.dtype, is_written, name)
+    unit = signature.dtype.itemsize if type(array) is np.ndarray else 1
+    if is_written and type(array) is not np.ndarray:
+        writer.lines.append(f"{v}_tensor = {v}")
     geometry = f"{name(_Geometries(signature, unit, is_written))}[{v}.shape, {strides}]"
     writer.lines += [
         "try:",
@@ -157,3 +146,23 @@ def _read(writer: LauncherWriter, path: Path, array: Any, borrow: Callable[[int,
         f"{v}_start, {v}_stop = address + {v}.low, address + {v}.high",
     ]
     writer.borrowed_buffers[path] = f"{name(borrow)}({v}_start, {v}.nbytes)"
+
+
+def address_tests(
+    v: str, array: Any, element: np.dtype[Any], is_written: bool, name: Callable[[object], str]
+) -> tuple[list[str], str]:
+    """The tests that `v` can be used in place as this array was, which set `address`; and the text of its strides."""
+    size, dtype = element.itemsize, name(array.dtype)
+    if type(array) is np.ndarray:
+        conditions = [f"({v}.dtype is {dtype} or {v}.dtype == {dtype})"]
+        conditions += [f"{v}.flags.num & {_WRITEABLE | _WARNS_ON_WRITE} == {_WRITEABLE}"] * is_written
+        address = f"{name(ctypes.c_size_t.from_address)}(id({v}) + {_DATA_OFFSET}).value"
+        conditions.append(f"not (address := {address}) % {size}")
+        return conditions, f"{v}.strides"
+    conditions = [f"{v}.dtype is {dtype}", f"{v}.is_cpu", f"not {v}.is_neg()"]
+    conditions += [f"not {v}.is_conj()"] * (element.kind == "c")
+    conditions.append(f"not ({v}.requires_grad and {name(sys.modules['torch'].is_grad_enabled)}())")
+    # A storage that was freed, or never had memory, begins at address 0.
+    has_memory = f"(address := {v}.data_ptr()) > {_PAST_ANY_OFFSET} or address > {v}.storage_offset() * {size}"
+    conditions += [f"({has_memory})", f"not address % {size}"]
+    return conditions, f"{v}.stride()"

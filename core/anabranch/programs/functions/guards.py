@@ -45,6 +45,8 @@ class Guards:
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"MISS": MISSING}
         self.inputs: list[Input] = []
+        self.array_tests: dict[str, range] = {}
+        """The numbers of the lines that test the class and the layout of each input."""
         self.facts: list[tuple[str, Hashable]] = []
         """The user's name and a key for each value but arrays."""
         self.variables: dict[int, str] = {}
@@ -110,6 +112,7 @@ class Guards:
             f"({v} := {variable}.{VIEW_ATTRIBUTE}).signature is {name(view.signature)}",
             f"{v}.shape == {name(view.shape)} and {v}.strides == {name(view.strides)}",
         )
+        self.array_tests[variable] = range(len(self.lines) - 2, len(self.lines))
         if hasattr(array, "__dict__"):
             self.pending.append(Place(f"{variable}.__dict__", f"vars({place.name})", vars(array)))
         self.note(variable, array)

@@ -36,6 +36,11 @@ def is_known_by_identity(value: object) -> bool:
     return is_code or _is_ours(value) or (callable(value) and hasattr(value, "__wrapped__"))
 
 
+def has_equality(kind: Any) -> bool:
+    """Whether a class compares its instances by value."""
+    return kind.__eq__ is not object.__eq__
+
+
 def _is_ours(value: object) -> bool:
     module = value.__name__ if type(value) is ModuleType else type(value).__module__
     return str(module).partition(".")[0] == "anabranch"
@@ -48,10 +53,10 @@ def measures_of(array: Any) -> Hashable:
 def state_of(value: Any) -> Hashable:
     """All that can be seen of a library's object, such as a table or a random generator; or None."""
     if isinstance(value, np.ndarray):
-        return type(value), value.shape, value.dtype, value.tobytes()
+        return value.shape, value.dtype, value.tobytes()
     if isinstance(value, SCALARS):
         base: Any = next(base for base in SCALARS if isinstance(value, base))
-        return type(value), trees.plain_key(base.__getnewargs__(value))
+        return trees.plain_key(base.__getnewargs__(value))
     try:
         return None if isinstance(value, Iterator) else pickle.dumps(value)
     except Exception:

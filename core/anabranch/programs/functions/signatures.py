@@ -14,9 +14,11 @@ from anabranch.frontend import MISSING
 from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.kernels.specialisation import remember
 from anabranch.programs.explanation import explain
-from anabranch.programs.functions import trees
-from anabranch.programs.functions.calls import Call, CallWriter, dependencies_of
+from anabranch.programs.functions import libraries, trees
+from anabranch.programs.functions.calls import Call, CallWriter
+from anabranch.programs.functions.calls_on_host import HostCallWriter, can_call_on_host
 from anabranch.programs.functions.guards import Place
+from anabranch.programs.functions.submitting import CallReplay
 from anabranch.programs.functions.tracing import Trace
 from anabranch.programs.functions.watching import Watch
 from anabranch.programs.fusion import pipeline
@@ -39,6 +41,8 @@ class _Known(NamedTuple):
     """A call that was recorded."""
 
     call: Call
+    direct: Call
+    """The same, unless there is one that takes other libraries' arrays as they come."""
     writes: frozenset[int]
     """The position among the leaves of the arguments of each array that it writes."""
     offsets: tuple[int, ...]
@@ -57,7 +61,7 @@ class _Arguments:
             raise Error.also(TypeError)(message, code="fused-argument") from None
         self.originals: dict[int, Any] = {}
         """The array that each stand-in is for, by the stand-in's identity."""
-        self.foreign = None
+        self.foreign: ForeignArrays | None = None
         if any(map(trees.is_foreign, self.leaves)):
             self._admit()
         self.args, self.kwargs = (*owner, *self.given[0]), self.given[1]
@@ -76,7 +80,7 @@ class _Arguments:
                 storage.readonly = self.foreign.refusal((at,), storage.readonly) is not None
                 first = firsts[id(arrays[at])]
                 self.leaves[at] = admitted if first == at else self.leaves[first]
-                self.originals[id(admitted)] = arrays[at]
+                self.originals[id(self.leaves[at])] = arrays[at]
         self.given = trees.rebuild(self.structure, iter(self.leaves))
 
     def key(self) -> tuple[Hashable, Hashable]:
@@ -90,7 +94,7 @@ class _Arguments:
             elif trees.is_plain(leaf):
                 values.append(trees.plain_key(leaf))
             else:
-                values.append(id(leaf) if type(leaf).__eq__ is object.__eq__ else type(leaf))
+                values.append(type(leaf) if libraries.has_equality(type(leaf)) else id(leaf))
         return tuple(layouts), tuple(values)
 
     def finish(self, result: Any, writes: frozenset[int]) -> Any:
@@ -113,7 +117,7 @@ class Signatures:
         self._known: dict[Hashable, list[_Known]] = {}
         self._facts: dict[Hashable, dict[str, int]] = {}
         """For each instance and layout of arrays, a hash of each value that the last recording depended on."""
-        self._has_warned = False
+        self._has_warned = self._keeps_arrays = False
         self._changes: collections.Counter[str] = collections.Counter()
         try:
             parameters = inspect.signature(function).parameters.values()
@@ -133,17 +137,21 @@ class Signatures:
         alike = self._known.get(key, ())
         for known in alike:
             if (result := known.call(given.args, given.kwargs)) is not MISSING:
-                self._use(known.call)
+                self._use(known.direct)
                 return given.finish(result, known.writes)
         if given.foreign is None and len({known.offsets for known in alike} | {given.offsets}) > _KEPT_ALIKE:
             # Its views keep moving in a way that no call can follow, and to record is far slower than to launch.
             with given.context or resolve():
                 return self.function(*args, **kwargs)
         trace = self._trace(given)
-        writer = CallWriter(trace, _fused(trace.program))
-        call, writes = writer.finish(len(given.args), list(given.kwargs)), _written(trace, given)
+        replay = CallReplay(trace.context, trace.work, _fused(trace.program))
+        writer, writes, form = CallWriter(trace, replay), _written(trace, given), (len(args), list(kwargs))
+        call = direct = writer.finish(*form)
         if trace.once is None:
-            self._keep(key, _Known(call, writes, given.offsets, bool(trace.held)))
+            if given.foreign is not None and given.foreign.plain_arrays() and can_call_on_host(trace, given.originals):
+                has_context = any(isinstance(leaf, Array) and id(leaf) not in given.originals for leaf in given.leaves)
+                direct = HostCallWriter(trace, replay, given.originals, has_context=has_context).finish(*form)
+            self._keep(key, _Known(call, direct, writes, given.offsets, bool(trace.held)))
         self._count_change(trace, key[0])
         trace.give_memory()
         result = call((), {}, tuple(writer.found.values()))
@@ -166,7 +174,8 @@ class Signatures:
     def _trace(self, given: _Arguments, pinned: frozenset[Any] = frozenset(), context: Context | None = None) -> Trace:
         watch = self._watch(given)
         trace = Trace(self.name, given.context or context or _context_of(watch), watch, pinned)
-        trace.record(self.function, given.owner, given.given)
+        trace.record(self.function, given.owner, given.given, thorough=not self._keeps_arrays)
+        self._keeps_arrays = trace.once is not None
         if aliased := {group.lease for group in trace.groups} & set(trace.held.values()):
             return self._trace(given, pinned | aliased, context)
         if given.context is None:
@@ -187,12 +196,12 @@ class Signatures:
         self._known[key] = [made, *(known for known in alike if known not in stale)][:_KEPT_ALIKE]
         for oldest in list(self._known)[:-_KEPT]:
             self._known.pop(oldest, None)
-        self._use(made.call)
+        self._use(made.direct)
 
     def _count_change(self, trace: Trace, layouts: Hashable) -> None:
         """Count why the function had to be recorded again, and warn once if that keeps happening."""
         facts = {name: hash(fact) for name, fact in trace.watch.facts}
-        facts |= {each.name: id(each.value) for each in dependencies_of(trace)}
+        facts |= {each.name: id(each.value) for each in trace.dependencies}
         before = self._facts.pop(layouts, {})
         remember(self._facts, layouts, facts)
         advice = "pass a number that changes as a 0-d array, such as ab.full((), value), and a table as an array"
@@ -230,7 +239,7 @@ def _side_effect(before: Watch, after: Watch, trace: Trace) -> str | None:
             return f"changes {(was or now)[0]}, which it reads"
     if [id(each.array) for each in before.inputs] != [id(each.array) for each in after.inputs]:
         return "gives a name that it reads to another array"
-    for each in dependencies_of(trace):
+    for each in trace.dependencies:
         if not before.tallied.isdisjoint((each.key, each.name.rpartition(".")[2])):
             return f"changes {each.name}, which a kernel reads"
     return None
@@ -238,11 +247,13 @@ def _side_effect(before: Watch, after: Watch, trace: Trace) -> str | None:
 
 def _written(trace: Trace, given: _Arguments) -> frozenset[int]:
     """The position among the leaves of each argument that may be written."""
-    spans = {span for work in trace.work for span in work[2]}
+    spans = collections.defaultdict(set)
+    for at, start, stop in (span for work in trace.work for span in work[2]) if given.originals else ():
+        spans[at].add((start, stop))
     written = set()
     for group in trace.groups:
-        distance = group.lease.allocation.base + (group.origin or 0) - group.name.base
-        own = [(start + distance, stop + distance) for at, start, stop in spans if at is group.name]
+        distance = group.hull[0] - group.name.base
+        own = [(start + distance, stop + distance) for start, stop in spans[group.name]]
         for _, array in group.members:
             view = view_of(array)
             if not view.storage.readonly and any(max(a, view.span[1]) < min(b, view.span[2]) for a, b in own):

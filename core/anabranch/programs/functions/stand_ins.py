@@ -32,9 +32,9 @@ class StandIn(Storage):
 
     def __init__(self, lease: Lease, recording: FunctionRecording, readonly: bool, made: CallSite | None) -> None:
         self.recording: FunctionRecording | None = recording
-        super().__init__(lease, readonly=readonly, made=made)
+        super().__init__(lease, readonly, made)
 
-    @property  # type: ignore[override]
+    @property
     def lease(self) -> Lease:
         if self.recording is not None and not self.recording.is_callers():
             raise FlowError(
@@ -123,9 +123,9 @@ class FunctionRecording(Recording):
         self._made.append(weakref.ref(storage := StandIn(lease, self, False, made)))
         return storage
 
-    def kept(self, others: list[weakref.ref[StandIn]]) -> list[StandIn]:
+    def kept(self, others: list[weakref.ref[StandIn]], generation: int) -> list[StandIn]:
         """Those of its storages, and of some others, that something still holds."""
         references = [*self._made, *others]
         if any(reference() for reference in references):
-            gc.collect()
+            gc.collect(generation)
         return [storage for reference in references if (storage := reference()) is not None]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from anabranch.programs.replay import Binding, Replay, ReplayArgs
-from anabranch.programs.steps import RECORDS, Program
+from anabranch.programs.steps import RECORDS, Buffers, Program
 from anabranch.runtime.base.drivers import is_host_addressed
 from anabranch.runtime.handles.devices import Context, pool_of
 from anabranch.runtime.scheduling.allocation import Allocation
@@ -29,6 +29,7 @@ class CallReplay(Replay):
     def __init__(self, context: Context, recorded: Sequence[Work], program: Program) -> None:
         super().__init__(program.engine, recorded, program.steps)
         driver: Any = self.engine.driver
+        self.sizes = program.sizes
         self.named = list(dict.fromkeys(at for step in self.steps for at in step.slots))
         """The memory that each call has a buffer for."""
         log = self.engine.print_log
@@ -45,33 +46,35 @@ class CallReplay(Replay):
                 self.host_records = (ctypes.c_char * self.record_bytes).from_address(
                     driver.address(self.records.buffer)
                 )
+        self._may_recur = len(self.steps) > 1 and bool(self.named) and isinstance(driver, AddressedDriver)
         self._bindings: dict[tuple[Buffer, ...], Binding | None] = {}
 
     def arguments_for(
-        self, buffers: tuple[Buffer, ...], actual: Mapping[Allocation, tuple[Allocation, int]], stopped: Stopped
+        self, buffers: Buffers, actual: Mapping[Allocation, tuple[Allocation, int]], stopped: Stopped
     ) -> ReplayArgs:
-        """The arguments of a submission, which has a buffer for each of `named`."""
+        """The arguments of a submission, which has a buffer for each of `named`, in that order."""
         done, records = stopped
-        known = None if done else self._recurring(buffers)
-        if known is None:
-            named = dict(zip(self.named, buffers, strict=True))
-            known = Binding([step.bound(named) for step in self.steps[done:]], named.get(RECORDS))
-        args = self.arguments(Binding(known.commands, known.records, known.graph, actual))
+        if self._may_recur and not done and (known := self._recurring(buffers)) is not None:
+            args = self.arguments(Binding(known.commands, known.records, known.graph, actual))
+        else:
+            commands = [step.bound(buffers) for step in self.steps[done:]]
+            args = self.arguments(Binding(commands, buffers.get(RECORDS), None, actual))
         if records:
             args[2][:] = records
         return args
 
-    def _recurring(self, buffers: tuple[Buffer, ...]) -> Binding | None:
+    def _recurring(self, buffers: Buffers) -> Binding | None:
         """The binding of buffers that have come before, as the pool's do, if they are addresses and hold nothing."""
-        if len(self.steps) < 2 or not isinstance(self.engine.driver, AddressedDriver) or type(buffers[0]) is not int:
+        key = tuple(buffers.values())
+        if type(key[0]) is not int:
             return None
-        known = self._bindings.get(buffers)
+        known = self._bindings.get(key)
         if known is None:
-            if buffers in self._bindings:
-                known = self.bind(dict(zip(self.named, buffers, strict=True)))
+            if key in self._bindings:
+                known = self.bind(buffers)
             elif len(self._bindings) >= _KEPT_BINDINGS:
                 self._bindings.clear()
-            self._bindings[buffers] = known
+            self._bindings[key] = known
         return known
 
     def issue_in_steps(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer) -> None:

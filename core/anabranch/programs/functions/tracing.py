@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from anabranch.errors import Error, FlowError, locate
+from anabranch.frontend import Dependency
 from anabranch.programs.functions import trees
 from anabranch.programs.functions.guards import Input
 from anabranch.programs.functions.stand_ins import FunctionRecording, StandIn
@@ -45,6 +46,13 @@ class Group:
     """The byte of the lease at which the named memory begins, if that may be another in another call."""
     is_pinned: bool = False
     """Whether the function also reaches this lease in some way that is not watched."""
+
+    @property
+    def hull(self) -> tuple[int, int, int]:
+        """Where the named memory begins, and from there the bytes that bound the views."""
+        base = self.lease.allocation.base + (self.origin or 0)
+        spans = [view_of(each.array).span for each in self.members]
+        return base, min(span[1] for span in spans) - base, max(span[2] for span in spans) - base
 
 
 class Result(NamedTuple):
@@ -116,8 +124,11 @@ class Trace:
                 getattr(stand_in, "__dict__", {}).update(getattr(array, "__dict__", {}))
         return found
 
-    def record(self, function: Callable[..., Any], owner: tuple[Any, ...], arguments: Any) -> None:
-        """Call the function with its `owner`, if it has one, and stand-ins for the `args` and `kwargs`."""
+    def record(self, function: Callable[..., Any], owner: tuple[Any, ...], arguments: Any, *, thorough: bool) -> None:
+        """Call the function with its `owner`, if it has one, and stand-ins for the `args` and `kwargs`.
+
+        Unless it is `thorough`, old garbage counts as holding an array, since a full collection is too slow to repeat.
+        """
         recording = self.recording
         with recording:
             stand_ins = self._stand_ins()
@@ -127,7 +138,7 @@ class Trace:
             self.released = [variable for variable, array in stand_ins.items() if view_of(array).storage.released]
             del stand_ins
         self.work, steps = list(map(without_buffers, recording.work)), steps_of(recording.work)
-        for storage in recording.kept(storages):
+        for storage in recording.kept(storages, generation=2 if thorough else 1):
             self.once = f"keeps an array that it was given or made ({locate(storage.made)})"
             if (at := storage.lease_unchecked.allocation) in recording.sizes:
                 self.kept[at] = storage
@@ -137,6 +148,12 @@ class Trace:
         names, sizes = {group.name for group in self.groups}, recording.sizes
         used = {span[0] for work in self.work for span in (*work[1], *work[2])}
         self.held = {at: at.lease() for at in used if at not in names and (at not in sizes or at in self.kept)}
+        for at in self.held.keys() & recording.made_here:
+            self.held[at].context = None  # A copy of host data must not keep the context open.
+        kernels = dict.fromkeys(step.kernel for step in steps if step.kernel is not None)
+        watched = {(id(each.holder), each.key, id(each.value)): each for kernel in kernels for each in kernel.watched}
+        self.dependencies: list[Dependency] = list(watched.values())
+        """The values that are compiled into the kernels that were launched."""
         results = {each.name for each in self.leaves if type(each) is Result}
         self.program = Program(
             backend=state_of(self.context.device).backend,

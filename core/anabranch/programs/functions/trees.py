@@ -43,7 +43,7 @@ def is_plain(value: object) -> bool:
 
 def plain_key(value: Any) -> Hashable:
     """A key that is equal for plain values that mean the same, which 1, 1.0 and True do not, nor 0.0 and -0.0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is slice or kind is range:
         return kind, plain_key((value.start, value.stop, value.step))
     if kind in (tuple, frozenset, list, set):

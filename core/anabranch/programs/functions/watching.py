@@ -85,7 +85,7 @@ class Watch(Guards):
             self._class(kind)
             for inner in self.container(place, self.typed(place), entries):
                 self._argument(inner)
-        elif kind.__eq__ is not object.__eq__ or callable(value) or libraries.is_known_by_identity(value):
+        elif libraries.has_equality(kind) or callable(value) or libraries.is_known_by_identity(value):
             self.pending.append(place)
         else:
             raise Error.also(TypeError)(
@@ -160,7 +160,8 @@ class Watch(Guards):
 
     def _instance(self, place: Place, variable: str) -> None:
         value, kind = place.value, type(place.value)
-        if kind.__eq__ is object.__eq__:  # By number, so that it can die. An heir to that must still match in all else.
+        if not libraries.has_equality(kind):
+            # By number, so that it can die. An heir to that number must still match in all else.
             self.facts.append((place.name, id(value)))
             self.require(f"id({variable}) == {id(value)}")
         self._class(kind)

@@ -14,7 +14,7 @@ class Storage(ownership.Owned):
 
     __slots__ = ("_released_at", "context", "lease", "made", "readonly")
 
-    def __init__(self, lease: Lease, *, readonly: bool = False, made: CallSite | None = None) -> None:
+    def __init__(self, lease: Lease, readonly: bool = False, made: CallSite | None = None) -> None:
         self.lease = lease
         self.context: Context = lease.context
         self.readonly = readonly

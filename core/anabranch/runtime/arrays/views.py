@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -109,6 +109,22 @@ class View:
     @property
     def byte_offset(self) -> int:
         return self.offset * self.dtype.itemsize
+
+
+def view_maker(dtype: DType, layout: Layout, readonly: bool) -> Callable[[Storage], View]:
+    """A function that makes such a view of memory that is fresh from the pool, in half the time that `View` takes."""
+    (offset, shape, strides), new = layout, object.__new__
+    low = len(shape) > 1 and settings.current().low_thresholds
+    size, start, stop, signature = measure(dtype, layout, readonly, False, low)
+
+    def make(storage: Storage) -> View:
+        view = new(View)
+        view.storage, view.dtype, view.layout = storage, dtype, layout
+        view.offset, view.shape, view.strides = offset, shape, strides
+        view.size, view.signature, view.span = size, signature, (storage.lease.allocation, start, stop)
+        return view
+
+    return make
 
 
 def allocate(

@@ -12,6 +12,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import needs
 import numpy as np
 import pytest
 
@@ -164,6 +165,32 @@ def test_released_and_read_only_arguments_are_refused_after_others_were_taken():
         step(a)
     with pytest.raises(ab.LaunchError, match="read-only"):
         step(host)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("items", [8, 1 << 18])
+def test_other_libraries_arrays_give_what_plain_calls_give(library, items):
+    wrap = np.asarray if library == "numpy" else needs.module("torch").from_numpy
+
+    def step(a, b):
+        divide[items](quotients := ab.empty(items, ab.int32), a)
+        add[items](b, quotients[::-1], 1)
+        return b, plus(quotients)
+
+    def outcomes(function):
+        whole, seen = np.arange(3 * items + 4, dtype=np.int32) % 50 + 1, []
+        exported = np.from_dlpack(ab.ones(items, ab.int32))
+        for start in (items, items + 1, 2 * items, 3, 3, 0, items):
+            for a in (whole[:items], whole[1 : 2 * items : 2], exported):
+                b = wrap(whole[start : start + items])
+                same, made = function(wrap(a), b)
+                seen += same is b, whole.sum(), made.numpy().sum()
+        whole[2] = 0
+        with pytest.raises(ZeroDivisionError):
+            function(wrap(whole[:items]), wrap(whole[items : 2 * items]))
+        return seen
+
+    assert outcomes(ab.fuse(step)) == outcomes(step)
 
 
 def test_it_releases_what_the_function_releases_and_results_belong_to_the_scope():
