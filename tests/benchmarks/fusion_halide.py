@@ -132,9 +132,11 @@ def heat(size, u):
 
 
 def wave(size, now, before):
-    u = hl.BoundaryConditions.repeat_image(now, [(0, n) for n in size])
-    sides = total(u[x + d, y, z] + u[x, y + d, z] + u[x, y, z + d] for d in (-1, 1))
-    return stage((x, y, z), 2 * u[x, y, z] - before[x, y, z] + F(0.25) * (sides - 6 * u[x, y, z])), now
+    width, height, depth = size
+    left = hl.select(x > 0, hl.likely(now[hl.max(x - 1, 0), y, z]), now[width - 1, y, z])
+    right = hl.select(x < width - 1, hl.likely(now[hl.min(x + 1, width - 1), y, z]), now[0, y, z])
+    sides = left + right + total(now[x, (y + d) % height, z] + now[x, y, (z + d) % depth] for d in (-1, 1))
+    return stage((x, y, z), 2 * now[x, y, z] - before[x, y, z] + F(0.25) * (sides - 6 * now[x, y, z])), now
 
 
 def standardise(size, values):
@@ -187,8 +189,10 @@ def pipeline(formula, inputs, results, steps, autoscheduler):
     for parameter, a in zip(parameters, inputs, strict=True):
         fix_shape(parameter, a.shape)
     whole, target = hl.Pipeline(outputs), hl.get_jit_target_from_environment()
-    threads = {"parallelism": str(len(os.sched_getaffinity(0)))}
-    whole.apply_autoscheduler(target, hl.AutoschedulerParams(autoscheduler, threads))
+    options = {"parallelism": str(len(os.sched_getaffinity(0)))}
+    if (autoscheduler, formula) == ("Adams2019", wave):
+        options["beam_size"] = "1"  # The default search had not ended after three minutes.
+    whole.apply_autoscheduler(target, hl.AutoschedulerParams(autoscheduler, options))
     return whole.compile_to_callable(parameters, target), passed
 
 

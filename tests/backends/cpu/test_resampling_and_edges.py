@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
-from anabranch_cpu.compiler.plan import row_loops
+from anabranch_cpu.compiler.plan import phases, row_loops
 
 ARCHES = ["avx2", "avx512", "aarch64"]
 
@@ -125,3 +125,43 @@ def test_floats_become_pixels_in_32_bits_and_still_saturate():
         r"fptosi <16 x float> \S+ to <16 x i32>",
         quantise[x.size].compile(x, wrapped, clipped, target="cpu:avx512").source,
     )
+
+
+def test_channels_that_are_converted_in_turn_are_stored_together():
+    @ab.kernel
+    def quantise(image, out):
+        i = ab.index()
+        for c in range(3):
+            out[i, c] = int(image[i, c])
+
+    image, out = numbers(20000, 3), np.zeros((20000, 3), np.uint8)
+    expected = image.astype(np.uint8)
+    image[777, 2], expected[777, 2] = np.inf, 255  # The step bails out with two channels converted, and none stored.
+    quantise[len(image)](image, out)
+    np.testing.assert_array_equal(out, expected)
+    assert "store <48 x i8>" in quantise[len(image)].compile(image, out, target="cpu:avx512").source
+
+
+def test_a_fused_upsampling_is_not_gathered(monkeypatch, tmp_path):
+    monkeypatch.setenv("ANABRANCH_CACHE_DIR", str(tmp_path))
+    built, build = [], phases.PhasedRowBuilder.build
+    monkeypatch.setattr(phases.PhasedRowBuilder, "build", lambda row, *a: (built.append(row), build(row, *a)))
+
+    @ab.kernel
+    def repeat(a, out):
+        y, x = ab.index()
+        out[y, x] = a[y // 2, x // 2]
+
+    @ab.kernel
+    def negate(a):
+        a[ab.index()] *= -1
+
+    a = numbers(300, 401)
+    source, out = ab.asarray(a), ab.empty((600, 802), ab.float32)
+    with ab.flow(run=False) as flow:
+        repeat[out.shape](source, out)
+        negate[out.shape](out)
+    before = len(built)
+    flow.replay()
+    np.testing.assert_array_equal(out.numpy(), -a.repeat(2, 0).repeat(2, 1))
+    assert len(built) == before + 1

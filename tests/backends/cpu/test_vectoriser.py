@@ -92,6 +92,11 @@ def test_scalar_code_is_chosen_where_vectors_would_be_slower():
     assert "items run one by one" in explained(*lines, a=IMAGE.astype(np.int32))
 
 
+def test_a_long_chain_of_dependent_operations_runs_four_vectors_at_once():
+    assert "64 at a time" in explained("out[i, j] = math.exp(math.sin(math.exp(a[i, j])))")
+    assert "32 at a time" in explained("out[i, j] = math.exp(a[i, j]) + math.sin(a[i, j]) + math.cos(a[i, j])")
+
+
 def test_small_integers_stay_in_short_lanes():
     source = HEADER + "    out[i, j] = min((a[i, j] * 77 + a[i, j + 1] * (j % 7)) >> 8, 255)"
     image = IMAGE.astype(np.uint8)
