@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from anabranch import ir
 from anabranch.codegen.optimise.dead_code import remove_dead_code
+from anabranch.codegen.optimise.scalar_replacement import promote_private_arrays
 from anabranch.codegen.optimise.simplifier import Simplifier
+from anabranch.codegen.optimise.unrolling import unroll_table_loops
 
 _UNROLLED_STATEMENTS = 120
 """Enough for a loop over a pixel's channels, whose elements can then be kept in registers."""
@@ -54,7 +56,7 @@ def specialise(kernel: ir.Kernel, grid: Sequence[int], known: Mapping[int, ir.Bo
     olds = (*kernel.fields, *kernel.index, *kernel.group_index, *kernel.local_index)
     simplifier.bind(olds, map(_constant_if_known, (*fields, *index, *group_index, *kernel.local_index)))
     made = dataclasses.replace(simplifier.run(), fields=fields, index=index, group_index=group_index)
-    return tidied(made)
+    return made if is_watched(made) else promote_private_arrays(unroll_table_loops(tidied(made)))
 
 
 def without_last_axis(kernel: ir.Kernel, extent: int) -> ir.Kernel:

@@ -13,7 +13,6 @@ from anabranch.programs.steps import Note
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.spi import Target
 from anabranch.transforms.addresses import Address, Shape, items_may_meet, splits
-from anabranch.transforms.summaries import Summary
 
 _WINDOW = 8
 """How many clusters back a stage may move."""

@@ -20,7 +20,11 @@ _MOST_PRIVATE_BYTES = 256
 _FEW_ITEMS = 1 << 12, 16
 _LIGHT = 16
 """The most statements that can lose their vectors, and still gain by saving a pass over memory."""
-_SLOW = ir.MATHS | {ir.Opcode.SQRT, ir.Opcode.DIV}
+_DIVISIONS = frozenset({ir.Opcode.SQRT, ir.Opcode.DIV})
+_FUNCTION = 4
+"""The latency of a maths function."""
+_MOST_LATENCY = 4 * _FUNCTION
+_PAST_THE_CACHE = 1 << 23
 
 
 def why_alone(stage: Stage, target: Target) -> str:
@@ -66,11 +70,21 @@ def needs_vectors(summary: Summary, target: Target) -> bool:
     return summary.size > _LIGHT and not is_small(summary) and not spoils_vectors(summary, target)
 
 
-def slow_operations(summary: Summary, target: Target) -> int:
-    """How many functions an item waits for. A processor overlaps those of several items only in a short kernel."""
+def latency(summary: Summary, target: Target) -> int:
+    """About how long an item waits for its slow operations, in divisions, if that matters.
+
+    A processor hides such waits by overlapping several items, but only while the code for each is short.
+    """
     if is_small(summary) or not has_vectors(target):
         return 0
-    return sum(summary.opcodes[opcode] for opcode in _SLOW & summary.opcodes.keys())
+    waits = (count * (_FUNCTION if each in ir.MATHS else each in _DIVISIONS) for each, count in summary.opcodes.items())
+    return min(sum(waits), _FUNCTION)
+
+
+def most_latency(summary: Summary, quick_stages: int) -> int:
+    """The latency that a kernel may have in series, given what it saves on the stages that have none."""
+    saved = _MOST_LATENCY if math.prod(summary.grid) >= _PAST_THE_CACHE else 2 * quick_stages
+    return min(_FUNCTION + saved, _MOST_LATENCY)
 
 
 def is_small(summary: Summary) -> bool:

@@ -19,7 +19,7 @@ from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.spi import Target
 from anabranch.transforms.addresses import Address, row_major_strides, unravelled
 from anabranch.transforms.splicing import Recomputed
-from anabranch.transforms.summaries import Access
+from anabranch.transforms.summaries import Access, Summary
 
 _LARGEST = 400
 """The most statements that a reader may grow to."""
@@ -43,13 +43,16 @@ def inline_producers(program: Program, stages: Sequence[Stage], notes: list[Note
     """Those that read what each allocation holds at this point, up to its next write."""
     dies: dict[Allocation, bool] = {}
     next_write: defaultdict[Allocation, int] = defaultdict(lambda: len(stages))
+    first_write = {span[0]: position for position, stage in reversed(list(enumerate(stages))) for span in stage.writes}
     inlined = set()
     for position, stage in reversed(list(enumerate(stages))):
         output, reading = _output(stage, target), {position}
         if output is not None and dies.get(output) and len(readers[output]) <= _MOST_READERS:
             consumers = [result[reader] for reader in readers[output]]
+            last_read = (each for each in lives[position].dead if any(any(at.factors) for at in stage.addresses[each]))
+            is_link = any(first_write.get(each, position) < position for each in last_read)
             changed = min(next_write[allocation] for allocation in stage.uses)
-            if _UNCHANGED.holds(max(readers[output]) < changed) and _pays(stage, output, consumers, target):
+            if _UNCHANGED.holds(max(readers[output]) < changed) and _pays(stage, output, consumers, target, is_link):
                 reading = readers[output]
                 for reader in reading:
                     result[reader] = _inlined(stage, output, result[reader], target)
@@ -91,38 +94,48 @@ def _loads(consumer: Stage, producer: Stage, output: Allocation) -> list[tuple[A
     ]
 
 
-def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], target: Target) -> bool:
+def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], target: Target, is_link: bool) -> bool:
+    """Whether to inline a producer. If it `is_link`, it reads another temporary, and may merge with its writer."""
     if not all(_can_take(consumer, producer, output) for consumer in consumers):
         return False
     summary, evaluations, is_strided = producer.known, 0, False
     varying = [each for each in summary.accesses.values() if any(each.address.factors[-1:]) or each.values]
     inputs = max(len(varying) - 1, 1)
     # Readers may end up in different launches, as on either side of a reduction, and can as well read the one input.
-    is_shared = len(consumers) > 1 and inputs == 1
+    is_shared = len(consumers) > 1 and inputs == 1 and not is_link
     if not (is_shared or any(Cluster(producer, target).refusal(consumer) for consumer in consumers)):
         return False
     for consumer in consumers:
         loads, own = _loads(consumer, producer, output), consumer.known
         if own.size + len(loads) * summary.size > _LARGEST:
             return False
-        if costs.needs_vectors(summary, target) and costs.spoils_vectors(own, target):
+        may_gather = own.has_checks and not target.debug  # There even the library's own kernels have checks.
+        if may_gather or (costs.needs_vectors(summary, target) and costs.spoils_vectors(own, target)):
             return False
         for access, item in loads:
             # Dividing to find the item is cheap only beside a GPU's memory.
             if costs.has_vectors(target) and unravelled(item, summary.shape) is None:
                 return False
-            evaluations += math.prod([*(high - low + 1 for _, low, high in item.axes), *access.trips])
+            evaluations += _evaluations(own, access)
             is_strided |= not any(abs(term.factor) == 1 for term in (*item.axes[-1:], *item.others))
     times = evaluations / math.prod(summary.grid)
     work = summary.size - len(summary.accesses) + _LOAD * (inputs - 1)
-    if is_strided and (inputs > 1 or times > _ABOUT_ONCE):
+    if (is_strided and inputs > 1) or ((is_strided or is_link) and times > _ABOUT_ONCE):
         return False
     return times <= _ABOUT_ONCE or ((summary.is_flat or times < 3) and (times - 1) * max(work, 0.5) <= _ROUND_TRIP)
 
 
+def _evaluations(summary: Summary, access: Access) -> int:
+    """About how often a launch makes an access. Groups often leave items idle, so there each index counts once."""
+    _, axes, others = access.address
+    if summary.kernel.group:
+        return math.prod(high - low + 1 for factor, low, high in (*axes, *others) if factor)
+    return math.prod([*(high - low + 1 for _, low, high in axes), *access.trips])
+
+
 def _can_take(consumer: Stage, producer: Stage, output: Allocation) -> bool:
     summary = consumer.summary
-    if summary is None or summary.has_checks or not math_agrees(summary.math, producer.known.math):
+    if summary is None or not math_agrees(summary.math, producer.known.math):
         return False
     shared = consumer.addresses.keys() & producer.addresses.keys()
     written = producer.uses[output].overwrites

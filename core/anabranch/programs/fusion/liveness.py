@@ -38,7 +38,9 @@ def lifetimes(program: Program, stages: Sequence[Stage]) -> list[Lifetimes]:
     """The lifetimes at each of a program's stages, which may have been rewritten or reordered."""
     live, found = _live_at_end(program, stages), []
     for stage in reversed(stages):
-        dead = frozenset([allocation for allocation in stage.uses if not live[allocation]])
+        # On a debug target a finding may stop any item of a kernel, and so uncover what a fill had left there.
+        may_die = stage.may_fault or not program.engine.target.debug
+        dead = frozenset([allocation for allocation in stage.uses if may_die and not live[allocation]])
         _step_back(live, stage)
         found.append(Lifetimes(frozenset([allocation for allocation in stage.uses if not live[allocation]]), dead))
     found.reverse()
@@ -59,7 +61,7 @@ def drop_dead_stages(program: Program, stages: Sequence[Stage], notes: list[Note
         if is_known and not is_needed and _CANNOT_FAULT.holds(not stage.may_fault):
             notes.append(Note(stage.origins, "dropped, since nothing needs what it writes"))
         else:
-            _step_back(live, stage)
+            _step_back(live, stage, is_sure=not stage.may_fault)
             kept.append(stage)
     return kept[::-1]
 
@@ -78,10 +80,10 @@ def _live_at_end(program: Program, stages: Sequence[Stage]) -> Live:
     return live
 
 
-def _step_back(live: Live, stage: Stage) -> None:
-    """Turn what is live after a stage into what is live before it."""
+def _step_back(live: Live, stage: Stage, is_sure: bool = True) -> None:
+    """Turn what is live after a stage into what is live before it. Unless it `is_sure` to finish, it ends no life."""
     for allocation, (reads, writes, overwrites) in stage.uses.items():
-        if writes:
+        if writes and is_sure:
             live[allocation] = {
                 box for box in live[allocation] if not _COVERED.holds(any(each.covers(box) for each in overwrites))
             }

@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from anabranch import ir
-from anabranch.programs.fusion import costs
 from anabranch.programs.fusion.binding import Binder
 from anabranch.programs.fusion.clustering import find_clusters, finest_shape
+from anabranch.programs.fusion.cutting import find_cuts
 from anabranch.programs.fusion.liveness import Lifetimes, lifetimes
 from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.fusion.sharing import share_memory
 from anabranch.programs.fusion.stages import Stage
 from anabranch.programs.steps import Note, Program
 from anabranch.runtime.scheduling.allocation import Allocation
-from anabranch.spi import Target
 from anabranch.transforms.addresses import items_may_meet
 from anabranch.transforms.specialising import is_watched
 from anabranch.transforms.splicing import InRegisters, Place
 
-_LARGEST = 500, 40
-"""The most statements in a merged kernel. A longer one compiles slowly, and gains little more."""
-_MOST_IN_SERIES = 4
-"""The most slow operations that may each wait for the last."""
 _MOST_REGISTERS = 16
 """The most elements of one array that an item keeps."""
 
@@ -39,55 +34,13 @@ def merge_stages(program: Program, stages: Sequence[Stage], notes: list[Note]) -
     ends: list[int] = []
     is_moved = False
     for start, stop in itertools.pairwise(itertools.accumulate(map(len, clusters), initial=0)):
-        cuts = list(_cuts(stages[start:stop], lives[start:stop], program.engine.target))
+        cuts = list(find_cuts(stages[start:stop], lives[start:stop], program.engine.target))
         if len(cuts) > 1:
             stages[start:stop] = share_memory(program, stages[start:stop], lives[start:stop], cuts)
             is_moved = True
         ends += [start + cut for cut in cuts]
     lives = lifetimes(program, stages) if is_moved else lives
     return [_merged(stages[start:stop], lives[start:stop]) for start, stop in itertools.pairwise([0, *ends])]
-
-
-def _cuts(stages: Sequence[Stage], lives: Sequence[Lifetimes], target: Target) -> Iterator[int]:
-    """The end of each kernel into which a cluster is cut."""
-    start = 0
-    while start < len(stages) - 1:
-        buffers = _buffers_by_length(stages, lives, start, target)
-        lengths = [length for length, count in enumerate(buffers, 1) if count <= costs.MOST_BUFFERS or length == 1]
-        if start + lengths[-1] == len(stages):
-            break
-        # If the next kernel starts as this one does, the steps of a loop come to the same kernel again and again.
-        start += min(
-            (buffers[length - 1], stages[start + length].code is not stages[start].code, -length, length)
-            for length in lengths[len(lengths) // 2 :]
-        )[-1]
-        yield start
-    yield len(stages)
-
-
-def _buffers_by_length(stages: Sequence[Stage], lives: Sequence[Lifetimes], start: int, target: Target) -> list[int]:
-    """About how many buffers the kernel of one stage from the start would need, of two, and so on while they fit."""
-    size = scalars = 0
-    is_born: dict[Allocation, bool] = {}
-    in_memory: set[Allocation] = set()
-    depths: dict[Allocation, int] = {}
-    counts: list[int] = []
-    for position in range(start, len(stages)):
-        summary, (born, dead) = stages[position].known, lives[position]
-        size += summary.size + summary.private_bytes // 4
-        scalars += len(summary.used_fields) + summary.has_checks
-        uses = stages[position].uses
-        depth = max((depths.get(each, 0) for each in uses if uses[each].reads), default=0)
-        depth += min(costs.slow_operations(summary, target), _MOST_IN_SERIES // 2)
-        is_full = size > summary.kernel.threshold(*_LARGEST) or scalars > costs.MOST_SCALARS
-        if counts and (is_full or depth > _MOST_IN_SERIES):
-            break
-        depths |= {each: depth for each in uses if uses[each].writes}
-        for allocation in uses:
-            is_inside = is_born.setdefault(allocation, allocation in born) and allocation in dead
-            (in_memory.discard if is_inside else in_memory.add)(allocation)
-        counts.append(len(in_memory))
-    return counts
 
 
 def _merged(stages: Sequence[Stage], lives: Sequence[Lifetimes]) -> Stage:

@@ -1,0 +1,232 @@
+"""What the passes that write new kernels make of usual programs. Generated programs show that nothing else changes."""
+
+import math
+
+import needs
+import numpy as np
+import pytest
+
+import anabranch as ab
+from anabranch.programs.fusion import pipeline, stages
+
+SHAPE = (96, 80)
+
+
+@ab.kernel
+def scale(x, factor, out):
+    i = ab.index()
+    out[i] = x[i] * factor
+
+
+@ab.kernel
+def add(x, y, out):
+    i = ab.index()
+    out[i] = x[i] + y[i]
+
+
+@ab.kernel
+def bend(x, out):
+    i = ab.index()
+    out[i] = math.exp(-x[i])
+
+
+@ab.kernel
+def less_by_row(x, means, out):
+    i, j = ab.index()
+    out[i, j] = x[i, j] - means[i]
+
+
+@ab.kernel
+def interior(x, out):
+    i, j = ab.index()
+    if 0 < i < x.shape[0] - 1 and j != 0:
+        out[i, j] = x[i - 1, j] * x[i + 1, j] - x[i, j - 1]
+
+
+@ab.kernel
+def with_border(x, out):
+    i, j = ab.index()
+    if i == 0 or j == 0:
+        out[i, j] = 0
+        return
+    out[i, j] = x[i - 1, j] * x[i, j - 1]
+
+
+@ab.kernel
+def grey(image, out):
+    i, j = ab.index()
+    out[i, j] = image[i, j].sum()
+
+
+@ab.kernel
+def tint(image, by, out):
+    i, j, c = ab.index()
+    out[i, j, c] = image[i, j, c] * by[i, j]
+
+
+@ab.kernel
+def keep(x, step, history):
+    i, j = ab.index()
+    history[step, i, j] = x[i, j]
+
+
+def made(kernel, x, *args, dtype=None, shape=None):
+    out = ab.empty(shape or x.shape, dtype or x.dtype)
+    kernel[out.shape](x, *args, out)
+    return out
+
+
+def flat_and_not(x):
+    return made(less_by_row, made(scale, x.reshape(-1), 3).reshape(x.shape), x[:, 0]).copy()
+
+
+def narrowing(x):
+    small = made(scale, made(scale, x, 1000, dtype=ab.int32), 1, dtype=ab.int8)
+    return made(add, small, made(scale, small, 3, dtype=ab.uint16), dtype=ab.float32)
+
+
+def guarded(x):
+    ab.zeros_like(x).copy()
+    inside = ab.zeros_like(x)
+    interior[x.shape](x, inside)
+    return made(add, inside, made(with_border, x))
+
+
+def pixels_and_channels(x):
+    image = x.reshape(-1, 8, 3)
+    tinted = made(tint, image, made(grey, made(scale, image, 2), shape=image.shape[:2]))
+    return made(scale, tinted, 5)
+
+
+def past_a_small_launch(x):
+    doubled = made(scale, x, 2)
+    return made(less_by_row, doubled, made(scale, x[:, 0], 3))
+
+
+def into_a_sum(x):
+    doubled = made(scale, x, 2)
+    return ab.algorithms.sum(made(add, made(scale, doubled, 3), doubled))
+
+
+def broadcast_into_sums(x):
+    return ab.algorithms.sum(made(less_by_row, x, x[:, 1]), axis=1)
+
+
+def on_both_sides_of_a_sum(x):
+    doubled = made(scale, x, 2)
+    return made(less_by_row, doubled, ab.algorithms.sum(doubled, axis=1))
+
+
+def long_chain(x):
+    for step in range(150):
+        x = made(scale, x, 1 + step / 1000)
+    return x
+
+
+@pytest.fixture(autouse=True)
+def _no_tiles(monkeypatch):
+    monkeypatch.setattr(pipeline, "PASSES", (pipeline.rewrite_kernels,))
+
+
+def replayed(program, spec="cpu", shape=SHAPE):
+    """The fused steps, and how many large arrays they use. The result must have the bits that it has unfused."""
+    with needs.device(spec):
+        x = ab.asarray(np.random.default_rng(0).random(shape, np.float32))
+        expected = program(x).numpy()
+        with ab.flow(run=False) as flow:
+            result = program(x)
+        flow.replay()
+        np.testing.assert_array_equal(result.numpy(), expected)
+    fused = flow._ready.once.program
+    used = {slot for step in fused.steps for slot in step.slots}
+    return fused.steps, sum(fused.sizes.get(each, 0) >= x.size for each in used)
+
+
+@pytest.mark.parametrize("spec", ["cpu", "opencl"])
+@pytest.mark.parametrize(
+    ("program", "steps", "arrays"),
+    [
+        (flat_and_not, 1, 1),
+        (narrowing, 1, 1),
+        (guarded, 1, 1),
+        (pixels_and_channels, 1, 1),
+        (past_a_small_launch, 2, 1),
+        (into_a_sum, 1, 0),
+        (broadcast_into_sums, 1, 0),
+        (on_both_sides_of_a_sum, 2, 1),
+        (long_chain, 3, 1),
+    ],
+)
+def test_the_steps_and_the_arrays_that_are_left(program, steps, arrays, spec):
+    left, used = replayed(program, spec)
+    assert (len(left), used) == (steps, arrays)
+
+
+@pytest.mark.parametrize("program", [narrowing, into_a_sum, broadcast_into_sums, long_chain])
+def test_sim_drops_arrays_too(program):
+    assert replayed(program, "sim")[1] == (program in (narrowing, long_chain))
+
+
+def test_a_product_is_rounded_before_the_next_launch_adds_to_it():
+    def program(x):
+        return made(add, made(scale, x, 1 / 3), made(scale, x, -1 / 3))
+
+    assert len(replayed(program)[0]) == 1
+
+
+def test_a_time_loop_has_one_kernel_though_its_index_and_its_scalars_change():
+    def program(x):
+        history = ab.empty((40, *x.shape), x.dtype)
+        for step in range(40):
+            x = made(scale, made(with_border, x), 1 + step / 8)
+            keep[x.shape](x, step, history)
+        return history
+
+    steps, _ = replayed(program)
+    assert len(steps) == 40
+    assert len({step.kernel for step in steps[:-1]}) == 1  # The last keeps no `x`.
+    assert not any(step.may_fault for step in steps)
+
+
+def test_launches_of_ever_new_shapes_are_not_each_compiled(monkeypatch):
+    monkeypatch.setattr(stages, "_MOST_SHAPES", 3)
+
+    def program(x):
+        x = x.copy()
+        for rows in range(90, 60, -1):
+            scale[rows, 70](made(scale, x[:rows, :70], 3), 0.5, x[:rows, :70])
+        return x
+
+    assert len({step.kernel for step in replayed(program)[0] if step.kernel}) <= 5
+
+
+def test_slow_functions_in_series_are_cut_unless_the_launches_are_small():
+    def program(x):
+        for _ in range(8):
+            x = made(bend, x)
+        return x
+
+    assert [(len(steps), used) for steps, used in (replayed(program), replayed(program, shape=(9, 8)))] == [
+        (8, 1),
+        (1, 1),
+    ]
+
+
+def test_a_program_runs_as_recorded_if_its_new_kernel_does_not_compile(monkeypatch):
+    def refuse(*_):
+        raise ab.CompileError("there is no compiler", code="no-compiler")
+
+    monkeypatch.setattr(pipeline, "compiled", refuse)
+    steps, used = replayed(narrowing)
+    assert (len(steps), used) == (4, 4)
+
+
+def test_a_finding_on_sim_leaves_an_independent_launch_whole():
+    with needs.device("sim"):
+        x, unset = ab.ones(8, ab.float32), ab.empty(8, ab.float32)
+        with ab.flow(run=False) as flow:
+            results = made(add, unset, x), made(scale, x, 2)
+        flow.replay()
+        with pytest.raises(ab.KernelError, match="never written"):
+            ab.synchronize()
+        assert results[1].numpy().tolist() == [2] * 8
