@@ -22,6 +22,7 @@ _STEP_BYTES = 16 << 10
 """The cost of a step that moves nothing, in the bytes that could be moved instead."""
 
 _FAULTLESS_RUNS = Rule("faultless-runs", "Runs are fused together only if none can fault, since they share records")
+_LEFT_FOR_ONE_RUN = Rule("left-for-one-run", "Runs that are fused together write each array that a single run keeps")
 
 
 class Repeats:
@@ -36,13 +37,15 @@ class Repeats:
             self._most_runs = 0
         self._run_bytes = traffic(once.program) + _STEP_BYTES * len(once.program.steps)
         self._moved = WORTH_FUSING if settings.current().low_thresholds else 0
+        self._prepared = 0
 
     def shares(self, times: int) -> list[tuple[Runner, int]]:
         """The runners that together do so many runs, each with the times to submit it."""
-        if self._most_runs > 1:
+        if self._most_runs > 1 and times != self._prepared:
             self._moved += times * self._run_bytes
             if self._moved >= WORTH_FUSING:
                 self._prepare(times)
+                self._prepared = times
         shares = []
         for runs, runner in self.runners.items():
             if times >= runs:
@@ -69,8 +72,9 @@ class Repeats:
             for run in range(runs)
             for step in recorded.steps
         ]
-        program = pipeline.fuse(dataclasses.replace(recorded, steps=steps, unseen=once.program.unseen))
         dropped = recorded.sizes.keys() - once.leases.keys()
+        unseen = frozenset(at for at in once.program.unseen if _LEFT_FOR_ONE_RUN.holds(at in dropped))
+        program = pipeline.fuse(dataclasses.replace(recorded, steps=steps, unseen=unseen))
         if len(program.steps) >= runs * len(once.program.steps) or any(dropped & {*s.slots} for s in program.steps):
             return None
         try:

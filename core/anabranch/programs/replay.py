@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, cast
 
+from anabranch.programs.reports import as_work
 from anabranch.programs.steps import RECORDS, Step, record_positions
 from anabranch.runtime.base.drivers import host_bytes
 from anabranch.runtime.faults import records
@@ -65,9 +66,10 @@ class Replay(Command):
         self.may_fault = any(step.may_fault for step in steps)
         self._zeros = memoryview(bytes(self.record_bytes if self.may_fault else 0))
         self._pinning = engine.driver if isinstance(engine.driver, PinningDriver) else None
+        self._reported: Sequence[Work] = ()
         # Recorded spans count too, since taints follow them.
-        self.reads = merged([*(s for work in recorded for s in work[1]), *(s for step in steps for s in step.reads)])
-        self.writes = merged([*(s for work in recorded for s in work[2]), *(s for step in steps for s in step.writes)])
+        self.reads = _merged([*(s for work in recorded for s in work[1]), *(s for step in steps for s in step.reads)])
+        self.writes = _merged([*(s for work in recorded for s in work[2]), *(s for step in steps for s in step.writes)])
         """With `reads`, the spans to submit, less any on memory that was dropped."""
         if self.record_bytes:
             # As the steps write their records, submissions that share those follow one another, whatever their streams.
@@ -100,6 +102,7 @@ class Replay(Command):
             batch.has_own_fault_records, batch.is_light = True, False
             queue.write(binding.records, 0, fetched)
         if issue_step is not None:
+            self._reported = self._reported or [as_work(step, self._work) for step in self.steps]
             for step, command in list(zip(self._reported, binding.commands, strict=True)) * times:
                 issue_step(step, partial(_issue, queue, command))
         elif binding.graph is None:
@@ -112,12 +115,6 @@ class Replay(Command):
 
     def issue_in_steps(self, batch: Batch, position: int, args: ReplayArgs, issue_step: StepIssuer) -> None:
         self.issue(batch, position, args, issue_step if args[1] * len(self.steps) <= MOST_REPORTED_STEPS else None)
-
-    @cached_property
-    def _reported(self) -> list[Work]:
-        from anabranch.programs.reports import as_work
-
-        return [as_work(step, self._work) for step in self.steps]
 
     def report_fields(self, args: ReplayArgs) -> dict[str, Any]:
         return {"runs": args[1] * self.runs}
@@ -168,12 +165,12 @@ class Replay(Command):
         if (stage := stage_of(driver.finding(record.values[0]).location)) is None:
             return holder, record
         for step in self.steps:
-            watched = [origin for origin in step.origins if self._finding_site(origin) is not None]
-            if watched[-1:] == [holder] and stage < len(step.origins) and step.origins[stage] in watched:
-                return step.origins[stage], record._replace(site=self._finding_site(step.origins[stage]))
+            sites = {origin: site for origin in step.origins if (site := self._finding_site(origin)) is not None}
+            if [*sites][-1:] == [holder] and stage < len(step.origins) and (origin := step.origins[stage]) in sites:
+                return origin, record._replace(site=sites[origin])
         return holder, record
 
-    def _finding_site(self, origin: int) -> Any:
+    def _finding_site(self, origin: int) -> int | None:
         sites = getattr(self._work[origin % len(self._work)][0], "sites", ())
         return next((number for number, site in enumerate(sites) if site.kind == "finding"), None)
 
@@ -185,12 +182,7 @@ def without_buffers(work: Work) -> Work:
     return command, reads, writes, site, kept
 
 
-def moved(spans: Iterable[Span], actual: Mapping[Allocation, Allocation]) -> Spans:
-    """The same bytes of the allocations that stand for theirs."""
-    return tuple([(to := actual[at], start - at.base + to.base, stop - at.base + to.base) for at, start, stop in spans])
-
-
-def merged(spans: Iterable[Span]) -> Spans:
+def _merged(spans: Iterable[Span]) -> Spans:
     """The same bytes in as few spans as can be."""
     result: list[Span] = []
     for allocation, start, stop in sorted(set(spans), key=lambda span: (id(span[0]), span[1])):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from anabranch.errors import OutOfMemoryError
 from anabranch.programs.replay import without_buffers
@@ -27,7 +27,8 @@ class Replayer:
 
     def __init__(self, context: Context, work: Sequence[Work], made: Iterable[Allocation], fuse: bool) -> None:
         """The caller holds the leases of the work, which this takes over."""
-        leases = {span[0]: span[0].lease() for each in work for span in (*each[1], *each[2])}
+        spans = (span for each in work for span in (*each[1], *each[2]))
+        leases: dict[Allocation, Any] = {span[0]: span[0].lease() for span in spans}
         self.recorded = Program(
             backend=state_of(context.device).backend,
             engine=engine_of(context),

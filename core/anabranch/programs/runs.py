@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import copy
-import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from anabranch.errors import CallSite
-from anabranch.programs.replay import Binding, Replay, moved
+from anabranch.programs.replay import Binding, Replay
 from anabranch.programs.steps import RECORDS, Program
 from anabranch.runtime.handles.devices import Context, pool_of
 from anabranch.runtime.scheduling.allocation import Allocation
@@ -39,8 +38,11 @@ class Runner:
                 nbytes = replay.record_bytes if at is RECORDS else program.sizes[at]
                 self.leases[at] = pool_of(context).lease(context, nbytes)
         actual = {at: at if at.lease() is lease else lease.allocation for at, lease in self.leases.items()}
-        self._reads = moved((span for span in replay.reads if span[0] in actual), actual)
-        self._writes = moved((span for span in replay.writes if span[0] in actual), actual)
+        self._reads, self._writes = (
+            tuple((actual[at], start, stop) for at, start, stop in spans if at in actual)
+            for spans in (replay.reads, replay.writes)
+        )
+        self._binding: Binding | None = None
         self._on_write = [hook for at, _, _ in self._writes if (hook := at.on_write) is not None]
 
     def running(self, program: Program, runs: int = 1) -> Runner:
@@ -51,14 +53,12 @@ class Runner:
         same.program = program
         return same
 
-    @functools.cached_property
-    def _binding(self) -> Binding:
-        return self.replay.bind({at: lease.buffer for at, lease in self.leases.items()})
-
     def submit(self, times: int, site: CallSite | None, stream: StreamState) -> None:
         if not self.recorded:
             return
         replay, binding = self.replay, self._binding
+        if binding is None:
+            binding = self._binding = replay.bind({at: lease.buffer for at, lease in self.leases.items()})
         most = 1 if binding.graph is None and binding.commands else 1 << 30  # Each command deepens the queue.
         for notify in self._on_write:
             notify()

@@ -235,6 +235,20 @@ def test_any_number_of_runs_is_made_of_at_most_two_multiples(fused, monkeypatch)
     assert ([len(program.steps) for program in fused], set(a.numpy().tolist())) == ([1, 6, 10], {sum(counts)})
 
 
+def test_runs_that_are_fused_together_leave_what_a_single_run_reads(monkeypatch):
+    monkeypatch.setattr(repeats, "WORTH_FUSING", 0)
+    x, out = ab.ones(N, ab.int32), ab.zeros(N, ab.int32)
+    with ab.flow() as flow:
+        delayed = ab.empty_like(x)
+        assign[N](out, delayed)
+        assign[N](delayed, x)
+    del delayed
+    x[...] = 5
+    flow.replay(2)
+    flow.replay()
+    assert ("2 runs at a time" in flow.explain(), set(out.numpy().tolist())) == (True, {5})
+
+
 def test_runs_that_gain_nothing_are_tried_once(fused, monkeypatch):
     proved = functools.partial(dataclasses.replace, may_fault=False)
     monkeypatch.setattr(repeats, "WORTH_FUSING", 0)
