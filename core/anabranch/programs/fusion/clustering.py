@@ -22,6 +22,7 @@ _OTHER_GRID = "the grids differ"
 _SAME_ITEM = Rule("same-item", "No item uses an element that another item writes in another of the launches")
 _SAME_GRID = Rule("own-grid", "A launch that may fault keeps its grid, on which its items are named")
 _SAME_MATH = Rule("math-mode", "Each operation keeps its math mode")
+_SAME_DTYPE = Rule("one-dtype", "Merged launches see each array as elements of one type")
 _IN_ORDER = Rule("order", "A launch moves only past launches that it does not depend on")
 
 
@@ -121,7 +122,7 @@ class Cluster:
         if not math_agrees(self._math, summary.math):
             return "the math modes differ"
         for allocation in stage.addresses.keys() & self._addresses.keys():
-            if self._elements[allocation] is not stage.element(allocation):
+            if not _SAME_DTYPE.holds(self._elements[allocation] is stage.element(allocation)):
                 return "an array is used as two dtypes"
             if len(self._addresses[allocation]) > _MOST_ADDRESSES:
                 return "an array is used in too many ways"

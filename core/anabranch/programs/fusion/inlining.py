@@ -33,7 +33,7 @@ _ABOUT_ONCE = 1.7
 
 _UNCHANGED = Rule("inputs-unchanged", "What is computed later than it was recorded has the same inputs")
 _WHOLE = Rule("computed-elements", "A launch is inlined only where each element that is read is one that it wrote")
-_NO_CHECKS = Rule("inlined-faults", "A launch that may fault is not inlined")
+_IN_ORDER = Rule("item-of-element", "A launch is inlined only if the place of an element says which item wrote it")
 
 
 def inline_producers(program: Program, stages: Sequence[Stage], notes: list[Note]) -> list[Stage]:
@@ -71,7 +71,7 @@ def inline_producers(program: Program, stages: Sequence[Stage], notes: list[Note
 
 def _output(stage: Stage, target: Target) -> Allocation | None:
     """The array that a stage fills, if all that it does is store one element for each item, in the items' order."""
-    if costs.why_alone(stage, target) or not _NO_CHECKS.holds(not stage.known.has_checks):
+    if costs.why_alone(stage, target) or stage.known.has_checks:
         return None
     summary = stage.known
     stores = [(each, access) for each, access in summary.accesses.items() if not isinstance(each, ir.Load)]
@@ -81,7 +81,7 @@ def _output(stage: Stage, target: Target) -> Allocation | None:
     output = stage.slots[summary.bases[access.base].slot]
     is_in_order = access.address.factors == row_major_strides(summary.shape) and not access.values
     is_plain = store in summary.kernel.body.statements and not stage.uses[output].reads
-    return output if is_in_order and is_plain and stage.step is not None else None
+    return output if is_plain and stage.step is not None and _IN_ORDER.holds(is_in_order) else None
 
 
 def _loads(consumer: Stage, producer: Stage, output: Allocation) -> list[tuple[Access, Address]]:

@@ -23,6 +23,7 @@ _MOST_REGISTERS = 16
 """The most elements of one array that an item keeps."""
 
 _BORN_HERE = Rule("earlier-contents", "An array leaves memory only if nothing reads what it held before the launch")
+_UNSHARED = Rule("atomics-in-memory", "An array through which items pass data, as by atomics, stays in memory")
 _OWN_FAULTS = Rule("own-record", "Each merged launch reports its faults in its own record")
 
 
@@ -92,7 +93,7 @@ def _out_of_memory(stages: Sequence[Stage], lives: Sequence[Lifetimes]) -> dict[
         elif (
             is_plain
             and len(starts) <= _MOST_REGISTERS
-            and not any(_is_shared(stage, allocation) for stage in own)
+            and _UNSHARED.holds(not any(_is_shared(stage, allocation) for stage in own))
             and _BORN_HERE.holds(allocation in lives[positions[0]].born)
         ):
             found[allocation] = InRegisters(len(found), min(starts))

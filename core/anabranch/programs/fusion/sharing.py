@@ -18,6 +18,7 @@ from anabranch.transforms.addresses import Address, Shape, items_may_meet
 
 _MOST_LENDERS = 16
 
+_READS_FIRST = Rule("loads-first", "A launch reads one array and writes another in its place only if it loads first")
 _UNUSED = Rule("lent-while-unused", "An array is lent only between its last read and the write that renews it")
 
 
@@ -88,7 +89,7 @@ def _reads_first(stage: Stage) -> bool:
     accesses = stage.known.accesses
     is_load = [isinstance(statement, ir.Load) for statement in accesses]
     is_plain = not any(access.trips or isinstance(each, ir.Atomic) for each, access in accesses.items())
-    return is_plain and is_load == sorted(is_load, reverse=True)
+    return _READS_FIRST.holds(is_plain and is_load == sorted(is_load, reverse=True))
 
 
 def _moved(stage: Stage, allocation: Allocation, span: Span, distance: int) -> Stage:
