@@ -479,6 +479,28 @@ class SaysThatItRanWhatItQueued(HostQueue):
         return True
 
 
+tiling = rule_in("driver_tiling")
+
+
+@tiling("tiles-run-backwards", "each_task_runs_its_ranges_of_units_once_and_in_order")
+class RunsRowsBackwards(HostDriver):
+    def tiled(self, stages, tasks, scratch_bytes, seconds):
+        return super().tiled(stages, [rows[::-1] for rows in tasks], scratch_bytes, seconds)
+
+
+@tiling("windows-never-slide", "a_window_is_the_scratch_memory_of_its_task")
+class SkipsMoves(HostDriver):
+    def tiled(self, stages, tasks, scratch_bytes, seconds):
+        return super().tiled(stages, [rows[rows[:, 0] != -2] for rows in tasks], scratch_bytes, seconds)
+
+
+@tiling("no-cache", "a_tiling_driver_describes_its_threads_and_its_launches")
+class HasNoCache(HostDriver):
+    def __init__(self):
+        super().__init__()
+        self.cache_bytes = 0
+
+
 @extension("unload-takes-the-twin", "unloading_a_program_leaves_its_twin_and_running_work_alone")
 class SharesProgramsWithoutCounting(Driver, spi.UnloadingDriver):
     def load(self, binary, abi):

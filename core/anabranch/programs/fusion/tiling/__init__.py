@@ -1,6 +1,6 @@
 """Tiling: runs the steps' own binaries by turns, a strip at a time while it is in cache, on a `TilingDriver`.
 
-- `rewriting.py` is the pass. It describes each step as a `Member`, and makes steps of the plans that come back.
+- `rewriting.py` is the pass, and `members.py` describes the steps to it.
 - `footprints.py` cuts a launch into *pieces*, and finds the bytes that each may use, by `intervals.py`.
 - `grouping.py` chooses the launches that run together, and the temporaries that are *folded* into windows.
 - `placement.py` gives each piece a task and a time that respect every dependence.

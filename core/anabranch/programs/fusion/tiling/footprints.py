@@ -136,10 +136,10 @@ def _split_where_wide(footprint: Footprint, finest: int) -> Ints:
     cuts, is_wide = footprint.cuts, np.zeros(len(footprint.cuts) - 1, np.bool_)
     for each in footprint.accesses:
         widths = each.stop - each.start
-        is_wide[each.piece[widths > max(_SPLIT * np.median(widths), each.nbytes // _SPLIT)]] = True
+        is_wide[each.piece[widths > max(_SPLIT * np.sort(widths)[len(widths) // 2], each.nbytes // _SPLIT)]] = True
     wide = np.flatnonzero(is_wide & (np.diff(cuts) > finest))
     inside = np.outer(np.diff(cuts)[wide] // finest, np.arange(_SPLIT)) // _SPLIT * finest
-    return np.union1d(cuts, cuts[wide, None] + inside) if len(wide) <= _MOST_SPLIT else cuts
+    return _distinct(np.append(cuts, cuts[wide, None] + inside)) if len(wide) <= _MOST_SPLIT else cuts
 
 
 def _coordinates(kernel: ir.Kernel, shape: Sequence[int], cuts: Ints) -> dict[ir.Value, intervals.Interval]:
@@ -191,8 +191,7 @@ def overlaps(ours: Accesses, theirs: Accesses) -> tuple[Ints, Ints] | None:
         theirs.piece[theirs.by_start[b]] << 32 | ours.piece[a],
         theirs.piece[c] << 32 | ours.piece[ours.by_start[d]],
     ]
-    both = np.sort(np.concatenate(pairs))
-    both = both[firsts_of(both)]
+    both = _distinct(np.concatenate(pairs))
     return both & 0xFFFFFFFF, both >> 32
 
 
@@ -206,6 +205,12 @@ def expanded(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
 def matches(keys: Ints, ordered: Ints) -> tuple[Ints, Ints]:
     """Each pair `(i, j)` with `keys[i] == ordered[j]`."""
     return expanded(np.searchsorted(ordered, keys), np.searchsorted(ordered, keys, "right"))
+
+
+def _distinct(keys: Ints) -> Ints:
+    """As `np.unique`, whose first call takes longer than most plans do."""
+    keys = np.sort(keys)
+    return keys[firsts_of(keys)]
 
 
 def firsts_of(keys: Ints) -> NDArray[np.bool_]:

@@ -36,6 +36,7 @@ _SHORTEST_BAND_SECONDS = 50e-6
 
 _BORN = Rule("tile-births", "Folded memory holds nothing from before its group")
 _DEAD = Rule("tile-deaths", "Folded memory holds nothing that is needed after its group")
+_SHARED = Rule("tile-atomics", "Memory on which there are atomics is not folded, since each task has its own window")
 
 
 class Member(NamedTuple):
@@ -169,8 +170,7 @@ class Planner:
                 is_spent = len(entries) >= 2 * _SHORTEST_CUT
                 break
             written = [memories[each.slot] for each in footprint.accesses if each.writes and not placed.is_legal]
-            # Items that update an element in turn would each see a window of their own.
-            faulty = [*written, *(memories[slot] for slot in footprint.atomic_slots)]
+            faulty = [*written, *(memories[slot] for slot in footprint.atomic_slots if not _SHARED.holds(False))]
             to_unfold = {each.memory for each in faulty if isinstance(each, Version)}
             if not placed.is_legal and not to_unfold:
                 to_unfold = {each.memory for each in memories if isinstance(each, Version)}

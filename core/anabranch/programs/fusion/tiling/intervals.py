@@ -123,7 +123,7 @@ def _either(may_be_one: Any, one: Interval, may_be_other: Any, other: Interval) 
 
 
 def _assume(known: _Known, condition: ir.Value, truth: bool) -> Any:
-    """Narrow what is known to the items for which a condition has this truth, and return the boxes that may have any."""
+    """Narrow what is known to the items for which a condition has this truth, and return the boxes with any."""
     possible = _get(known, condition)[truth] == truth
     known[condition] = (float(truth),) * 2
     if not isinstance(condition, ir.Op):

@@ -1,4 +1,4 @@
-"""Tasks: cuts the times of placed pieces into strips, lays out the windows, and writes the rows that a driver follows."""
+"""Tasks: cuts the pieces' times into strips, lays out the windows, and writes the rows that a driver follows."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ def _window(uses: Sequence[tuple[int, Ints, Ints, Ints]]) -> Window:
 
 
 def _lay_out(windows: Sequence[Window]) -> tuple[list[int], int]:
-    """Each window's offset, and the bytes of all. Those that keep nothing between strips take turns in the same place."""
+    """Each window's offset, and the bytes of all. Those that keep nothing between strips may share a place."""
     offsets: list[int] = []
     shared: dict[int, tuple[int, int]] = {}
     """The size of each place that may be shared, and the last launch to use it, by its offset."""
