@@ -92,13 +92,13 @@ def _update(old: Fused[..., Any], new: Fused[..., Any]) -> None:
 def fuse(function: Callable[P, R], /) -> Fused[P, R]: ...
 @overload
 def fuse() -> Callable[[Callable[P, R]], Fused[P, R]]: ...
-def fuse(function: Any = MISSING, /) -> Any:
+def fuse(function: Any = None, /) -> Any:
     """Make a function of launches run as one fused flow. Use it as `@ab.fuse`.
 
     It is recorded once for each signature: the shapes, dtypes, layouts, overlaps and context of its arrays, and the
     values of its other arguments and of the globals that it reads. Each call replays that on its own arrays.
     """
-    if function is MISSING:
+    if function is None:
         return fuse
     if isinstance(function, staticmethod | classmethod):
         return type(function)(fuse(function.__func__))

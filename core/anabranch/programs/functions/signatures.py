@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from anabranch.errors import Error, user_location
+from anabranch.errors import user_location
 from anabranch.frontend import MISSING
-from anabranch.kernels.foreign_arrays import ForeignArrays
 from anabranch.kernels.specialisation import remember
 from anabranch.programs.explanation import explain
-from anabranch.programs.functions import libraries, trees
+from anabranch.programs.functions import trees
+from anabranch.programs.functions.arguments import Arguments
 from anabranch.programs.functions.calls import Call, CallWriter
 from anabranch.programs.functions.calls_on_host import HostCallWriter, can_call_on_host
 from anabranch.programs.functions.guards import Place
@@ -23,10 +23,9 @@ from anabranch.programs.functions.tracing import Trace
 from anabranch.programs.functions.watching import Watch
 from anabranch.programs.fusion import pipeline
 from anabranch.programs.steps import Program
-from anabranch.runtime.arrays import views
 from anabranch.runtime.arrays.array import Array, view_of
 from anabranch.runtime.base.float_mode import in_default_mode
-from anabranch.runtime.handles.devices import Context, engine_of, resolve
+from anabranch.runtime.handles.devices import Context, resolve
 from anabranch.runtime.scheduling import current
 
 _RECENT = 4
@@ -49,64 +48,6 @@ class _Known(NamedTuple):
     holds_memory: bool
 
 
-class _Arguments:
-    """The arguments of one call, with an array on the device in place of each of another library's."""
-
-    def __init__(self, owner: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.owner, self.given, self.leaves = owner, (args, kwargs), list[Any]()
-        try:
-            self.structure = trees.flatten(self.given, self.leaves)
-        except RecursionError:
-            message = "a fused function cannot take a container that holds itself"
-            raise Error.also(TypeError)(message, code="fused-argument") from None
-        self.originals: dict[int, Any] = {}
-        """The array that each stand-in is for, by the stand-in's identity."""
-        self.foreign: ForeignArrays | None = None
-        if any(map(trees.is_foreign, self.leaves)):
-            self._admit()
-        self.args, self.kwargs = (*owner, *self.given[0]), self.given[1]
-        arrays = [view_of(leaf) for leaf in self.leaves if isinstance(leaf, Array)]
-        views.common_engine(arrays)
-        self.offsets = tuple([view.offset for view in arrays])
-        self.context: Context | None = arrays[0].storage.context if arrays else None
-
-    def _admit(self) -> None:
-        firsts = {id(leaf): at for at, leaf in reversed(list(enumerate(self.leaves)))}
-        arrays = [leaf if isinstance(leaf, Array) or trees.is_foreign(leaf) else None for leaf in self.leaves]
-        self.foreign = ForeignArrays(None, tuple(arrays))
-        for at, admitted in enumerate(self.foreign.admit()):
-            if admitted is not arrays[at]:
-                storage = view_of(admitted).storage
-                storage.readonly = self.foreign.refusal((at,), storage.readonly) is not None
-                first = firsts[id(arrays[at])]
-                self.leaves[at] = admitted if first == at else self.leaves[first]
-                self.originals[id(self.leaves[at])] = arrays[at]
-        self.given = trees.rebuild(self.structure, iter(self.leaves))
-
-    def key(self) -> tuple[Hashable, Hashable]:
-        """A key that is equal for arguments that the same call may take: one part for arrays, and one for values."""
-        layouts: list[Any] = [engine_of(self.context or resolve()), *map(id, self.owner)]
-        values: list[Any] = [self.structure]
-        for leaf in self.leaves:
-            if isinstance(leaf, Array):
-                view = view_of(leaf)
-                layouts += id(view.signature), view.shape, view.strides
-            elif trees.is_plain(leaf):
-                values.append(trees.plain_key(leaf))
-            else:
-                values.append(type(leaf) if libraries.has_equality(type(leaf)) else id(leaf))
-        return tuple(layouts), tuple(values)
-
-    def finish(self, result: Any, writes: frozenset[int]) -> Any:
-        """The result of the call, once other libraries' arrays have what it wrote."""
-        if self.foreign is None:
-            return result
-        self.foreign.finish(frozenset((at,) for at in writes))
-        leaves: list[Any] = []
-        structure = trees.flatten(result, leaves, {id(each) for each in self.owner})
-        return trees.rebuild(structure, (self.originals.get(id(leaf), leaf) for leaf in leaves))
-
-
 class Signatures:
     """The recorded calls of one function. It has no lock: threads that race each record, and either call will do."""
 
@@ -126,9 +67,9 @@ class Signatures:
             self._labels = []
         self.is_method = self._labels[:1] in (["self"], ["cls"])
 
-    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         owners = int(self.is_method and bool(args) and not isinstance(args[0], Array) and not trees.is_foreign(args[0]))
-        return _Arguments(args[:owners], args[owners:], kwargs)
+        return Arguments(args[:owners], args[owners:], kwargs)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make a call that no recent one took as it came."""
@@ -137,7 +78,7 @@ class Signatures:
         alike = self._known.get(key, ())
         for known in alike:
             if (result := known.call(given.args, given.kwargs)) is not MISSING:
-                self._use(known.direct)
+                self._use(known.call if given.foreign is None else known.direct)
                 return given.finish(result, known.writes)
         if given.foreign is None and len({known.offsets for known in alike} | {given.offsets}) > _KEPT_ALIKE:
             # Its views keep moving in a way that no call can follow, and to record is far slower than to launch.
@@ -145,7 +86,7 @@ class Signatures:
                 return self.function(*args, **kwargs)
         trace = self._trace(given)
         replay = CallReplay(trace.context, trace.work, _fused(trace.program))
-        writer, writes, form = CallWriter(trace, replay), _written(trace, given), (len(args), list(kwargs))
+        writer, writes, form = CallWriter(trace, replay), given.written(trace), (len(args), list(kwargs))
         call = direct = writer.finish(*form)
         if trace.once is None:
             if given.foreign is not None and given.foreign.plain_arrays() and can_call_on_host(trace, given.originals):
@@ -165,25 +106,28 @@ class Signatures:
         text = explain(trace.work, trace.program, _fused(trace.program))
         return text if trace.once is None else f"{text}\nIt is recorded at each call, since it {trace.once}."
 
-    def _watch(self, given: _Arguments) -> Watch:
+    def _watch(self, given: Arguments) -> Watch:
         labels = [*self._labels, *(f"argument {at}" for at in range(len(self._labels), len(given.args)))]
         places = [Place(f"args[{at}]", labels[at], value) for at, value in enumerate(given.args)]
         places += [Place(f"kwargs[{name!r}]", name, value) for name, value in given.kwargs.items()]
         return Watch(self.function, places[: len(given.owner)], places[len(given.owner) :])
 
-    def _trace(self, given: _Arguments, pinned: frozenset[Any] = frozenset(), context: Context | None = None) -> Trace:
+    def _trace(self, given: Arguments, pinned: frozenset[Any] = frozenset(), context: Context | None = None) -> Trace:
         watch = self._watch(given)
         trace = Trace(self.name, given.context or context or _context_of(watch), watch, pinned)
         trace.record(self.function, given.owner, given.given, thorough=not self._keeps_arrays)
         self._keeps_arrays = trace.once is not None
+        trace.once = trace.once or _side_effect(watch, self._watch(given), trace)
         if aliased := {group.lease for group in trace.groups} & set(trace.held.values()):
+            if trace.once is not None:  # To record it again would do that twice.
+                raise trace.recording.refusal(f"using an argument by another name too, while it {trace.once},")
             return self._trace(given, pinned | aliased, context)
         if given.context is None:
             trace.current = resolve()
             used = {at for step in trace.program.steps for at in step.slots}
-            if trace.context is not trace.current and used.isdisjoint(group.name for group in trace.groups):
+            is_unused = used.isdisjoint(group.name for group in trace.groups)
+            if trace.context is not trace.current and is_unused and trace.once is None:
                 return self._trace(given, pinned, trace.current)
-        trace.once = trace.once or _side_effect(watch, self._watch(given), trace)
         return trace
 
     def _use(self, call: Call) -> None:
@@ -192,7 +136,7 @@ class Signatures:
     def _keep(self, key: Hashable, made: _Known) -> None:
         alike = self._known.pop(key, [])
         # Only one that is out of date may hold a copy of a table, so that edits to a large one do not pile up.
-        stale = [known for known in alike if known.holds_memory][1:]
+        stale = [known for known in alike if known.holds_memory and known.offsets == made.offsets][1:]
         self._known[key] = [made, *(known for known in alike if known not in stale)][:_KEPT_ALIKE]
         for oldest in list(self._known)[:-_KEPT]:
             self._known.pop(oldest, None)
@@ -239,23 +183,9 @@ def _side_effect(before: Watch, after: Watch, trace: Trace) -> str | None:
             return f"changes {(was or now)[0]}, which it reads"
     if [id(each.array) for each in before.inputs] != [id(each.array) for each in after.inputs]:
         return "gives a name that it reads to another array"
+    if any(view_of(array).storage.released for group in trace.groups for _, array in group.members):
+        return "releases an array that it was not given"
     for each in trace.dependencies:
         if not before.tallied.isdisjoint((each.key, each.name.rpartition(".")[2])):
             return f"changes {each.name}, which a kernel reads"
     return None
-
-
-def _written(trace: Trace, given: _Arguments) -> frozenset[int]:
-    """The position among the leaves of each argument that may be written."""
-    spans = collections.defaultdict(set)
-    for at, start, stop in (span for work in trace.work for span in work[2]) if given.originals else ():
-        spans[at].add((start, stop))
-    written = set()
-    for group in trace.groups:
-        distance = group.hull[0] - group.name.base
-        own = [(start + distance, stop + distance) for start, stop in spans[group.name]]
-        for _, array in group.members:
-            view = view_of(array)
-            if not view.storage.readonly and any(max(a, view.span[1]) < min(b, view.span[2]) for a, b in own):
-                written.add(id(array))
-    return frozenset(at for at, leaf in enumerate(given.leaves) if id(leaf) in written)

@@ -112,7 +112,10 @@ def builder(node: Node) -> Callable[[Sequence[Any]], Any]:
         if kind is list:
             return list(items)
         if issubclass(kind, tuple):
-            return tuple.__new__(kind, items) if hasattr(kind, "_fields") else kind(items)
+            try:
+                return tuple.__new__(kind, items)
+            except TypeError:  # The class is written in C, as `torch.Size` is.
+                return kind(items)
         if kind in _MAPPINGS:
             factory: Any = detail[-1:] if kind is collections.defaultdict else ()  # type: ignore[index]
             return kind(*factory, dict(zip(keys, items, strict=True)))
