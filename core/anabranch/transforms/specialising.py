@@ -10,6 +10,7 @@ from anabranch.codegen.optimise.dead_code import remove_dead_code
 from anabranch.codegen.optimise.scalar_replacement import promote_private_arrays
 from anabranch.codegen.optimise.simplifier import Simplifier
 from anabranch.codegen.optimise.unrolling import unroll_table_loops
+from anabranch.ir.folding import reciprocal
 
 _UNROLLED_STATEMENTS = 120
 """Enough for a loop over a pixel's channels, whose elements can then be kept in registers."""
@@ -51,12 +52,35 @@ def specialise(kernel: ir.Kernel, grid: Sequence[int], known: Mapping[int, ir.Bo
     )
     counts = [extent // size for extent, size in zip(grid, kernel.group or grid, strict=True)]
     index, group_index = within(kernel.index, grid), within(kernel.group_index, counts)
-    simplifier = Simplifier(kernel)
+    simplifier = _Specialiser(kernel)
     simplifier.unroll = _UNROLLED_STATEMENTS
     olds = (*kernel.fields, *kernel.index, *kernel.group_index, *kernel.local_index)
     simplifier.bind(olds, map(_constant_if_known, (*fields, *index, *group_index, *kernel.local_index)))
     made = dataclasses.replace(simplifier.run(), fields=fields, index=index, group_index=group_index)
     return made if is_watched(made) else promote_private_arrays(unroll_table_loops(tidied(made)))
+
+
+class _Specialiser(Simplifier):
+    """A simplifier that makes plain divisions of those by which a folded grid finds its axes, so that they cancel."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self._quotients: dict[ir.Value, tuple[ir.Value, int]] = {}
+
+    def operation(self, opcode: ir.Opcode, args: tuple[ir.Value, ...], type: ir.Type) -> ir.Value:
+        match opcode, args:
+            case ir.Opcode.SHR, (ir.Op(opcode=ir.Opcode.MUL, args=(number, ir.Const() as factor)), ir.Const() as shift):
+                low, high = self.facts.bounds(number)
+                if type is ir.Type.I64 and low >= 0 and high < ir.NARROW_LIMIT and factor.value > 0 < shift.value < 64:
+                    divisor = max(round(2**shift.value / factor.value), 1)
+                    if reciprocal(divisor) == (factor.value, shift.value):
+                        quotient = self.op(ir.Opcode.FLOORDIV, number, divisor)
+                        self._quotients[quotient] = number, divisor
+                        return quotient
+            case ir.Opcode.SUB, (number, ir.Op(opcode=ir.Opcode.MUL, args=(quotient, ir.Const() as factor))):
+                if self._quotients.get(quotient) == (number, factor.value):
+                    return self.op(ir.Opcode.MOD, number, factor)
+        return super().operation(opcode, args, type)
 
 
 def without_last_axis(kernel: ir.Kernel, extent: int) -> ir.Kernel:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections import Counter, defaultdict
@@ -124,6 +125,18 @@ class Summary:
         if not (grid and is_short) or self.may_fault or self.kernel.group:
             return None
         return Summary(without_last_axis(self.kernel, channels), tuple(grid))
+
+    @functools.cached_property
+    def ungrouped(self) -> Summary:
+        """The same launch without groups, if it has them and no item can tell; and otherwise itself."""
+        kernel = self.kernel
+        if not kernel.group or self.may_fault or kernel.body.effects().synchronises:
+            return self
+        used = {value for statement in self.statements for value in statement.uses()}
+        is_shared = any(memory.space is ir.Space.SHARED for memory in kernel.memories)
+        if is_shared or not used.isdisjoint((*kernel.local_index, *kernel.group_index)):
+            return self
+        return Summary(dataclasses.replace(kernel, group=None, local_index=(), group_index=()), self.grid)
 
     def _access(
         self, statement: ir.Access, index: LinearSum, bounds: Mapping[ir.Value, ir.Bounds], trips: tuple[int, ...]

@@ -13,7 +13,19 @@ from anabranch.programs.fusion.stages import Stage, compiled, stages_of
 from anabranch.programs.fusion.tiling.rewriting import tile
 from anabranch.programs.steps import Note, Program, Step
 
+
+def forget_unused_groups(program: Program, stages: Sequence[Stage], notes: list[Note]) -> list[Stage]:
+    """The pass that lets a launch be merged if it has groups only by habit. Left alone, it keeps them."""
+    return [
+        dataclasses.replace(stage, summary=stage.known.ungrouped)
+        if stage.summary and stage.known.kernel.group
+        else stage
+        for stage in stages
+    ]
+
+
 STAGE_PASSES: tuple[Callable[[Program, Sequence[Stage], list[Note]], list[Stage]], ...] = (
+    forget_unused_groups,
     drop_dead_stages,
     inline_producers,
     merge_stages,

@@ -70,6 +70,18 @@ def keep(x, step, history):
     history[step, i, j] = x[i, j]
 
 
+@ab.kernel(group=256)
+def scale_in_groups(x, factor, out):
+    if (i := ab.index()) < len(x):
+        out[i] = x[i] * factor
+
+
+@ab.kernel
+def add_bias(x, bias, out):
+    n, c, y, z = ab.index()
+    out[n, c, y, z] = x[n, c, y, z] + bias[c]
+
+
 def made(kernel, x, *args, dtype=None, shape=None):
     out = ab.empty(shape or x.shape, dtype or x.dtype)
     kernel[out.shape](x, *args, out)
@@ -117,6 +129,13 @@ def on_both_sides_of_a_sum(x):
     return made(less_by_row, doubled, ab.algorithms.sum(doubled, axis=1))
 
 
+def groups_by_habit(x):
+    x = x.reshape(-1)[1:]
+    for factor in 2, 3, 5:
+        scale_in_groups.cover(x.size)(x, factor, x := ab.empty(x.size + 1, x.dtype)[1:])
+    return x
+
+
 def long_chain(x):
     for step in range(150):
         x = made(scale, x, 1 + step / 1000)
@@ -154,6 +173,7 @@ def replayed(program, spec="cpu", shape=SHAPE):
         (into_a_sum, 1, 0),
         (broadcast_into_sums, 1, 0),
         (on_both_sides_of_a_sum, 2, 1),
+        (groups_by_habit, 1, 1),
         (long_chain, 3, 1),
     ],
 )
@@ -165,6 +185,15 @@ def test_the_steps_and_the_arrays_that_are_left(program, steps, arrays, spec):
 @pytest.mark.parametrize("program", [narrowing, into_a_sum, broadcast_into_sums, long_chain])
 def test_sim_drops_arrays_too(program):
     assert replayed(program, "sim")[1] == (program in (narrowing, long_chain))
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 32, 40), (2, 3, 4, 5), (3, 4, 2, 5)])
+def test_grids_of_four_axes_merge(shape):
+    def program(x):
+        return made(scale, made(add_bias, made(scale, x, 3), x[0, :, 0, 0]), 5)
+
+    steps, used = replayed(program, shape=shape)
+    assert (len(steps), used) == (1, 1)
 
 
 def test_a_product_is_rounded_before_the_next_launch_adds_to_it():
