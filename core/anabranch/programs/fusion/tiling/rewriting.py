@@ -48,7 +48,7 @@ class _TiledKernel(LoadedKernel):
 class _Loaded(NamedTuple):
     """A plan that is ready for any steps that are like those which it was made for."""
 
-    count: int
+    length: int
     phases: list[_TiledKernel]
     slots: list[tuple[int, int]]
     """The step, and the slot of that, from which each of its buffers comes."""
@@ -69,7 +69,7 @@ class _Tiler:
         """How many of the steps before `end` run together, and the steps that take their place."""
         loaded = None if self._describer.is_small(end - 1) else self._planned(end, whole=False)
         if loaded := loaded or self._planned(end, whole=True):
-            count, steps = loaded.count, self._bound(loaded, end)
+            count, steps = loaded.length, self._bound(loaded, end)
         else:
             count, steps = 1, [self._steps[end - 1]]
         self._explain_cut(end - count)
@@ -134,7 +134,7 @@ class _Tiler:
         return _Loaded(len(steps), phases, slots, _describe(plan))
 
     def _bound(self, loaded: _Loaded, end: int) -> list[Step]:
-        steps = self._steps[end - loaded.count : end]
+        steps = self._steps[end - loaded.length : end]
         slots = tuple([steps[position].slots[slot] for position, slot in loaded.slots])
         named = set(slots)
         reads = tuple(dict.fromkeys(span for step in steps for span in step.reads if span[0] in named))

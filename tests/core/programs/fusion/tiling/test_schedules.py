@@ -1,5 +1,7 @@
 """Plans for random chains of stencils, followed row by row on a model of memory, give what the chain gives in order."""
 
+import functools
+import itertools
 import random
 from typing import NamedTuple
 
@@ -71,31 +73,28 @@ def members_of(stages, held):
     return members
 
 
-def follow(plan, stages, memory):
-    """Runs each phase's tasks, and fails if one of them writes a row that another uses."""
-    for tasks in plan.phases:
-        used, written = {}, {}
-        for task, rows in enumerate(tasks):
-            scratch, origins = {}, {}
-            for kind, one, other, nbytes in rows.tolist():
-                if kind == -1:
-                    origins[plan.windows[one]] = other
-                elif kind == -2:
-                    assert 0 <= min(one, other) <= max(one, other) <= plan.scratch_bytes - nbytes
-                    scratch.update({one + at: scratch.get(other + at) for at in range(0, nbytes, 32)})
-                else:
+def follow(rows, plan, stages, memory):
+    """Runs one task, and returns the cells of real memory that it uses, each with whether it is written."""
+    scratch, origins, uses = {}, {}, set()
 
-                    def place(array, row, writes, number=kind, task=task, scratch=scratch, origins=origins):
-                        where = plan.memories[number][stages[number].arrays.index(array)]
-                        if isinstance(where, Version):
-                            assert 0 <= origins[where] + row * ROW_BYTES <= plan.scratch_bytes - ROW_BYTES
-                            return scratch, origins[where] + row * ROW_BYTES
-                        (written if writes else used).setdefault((array, row), set()).add(task)
-                        return memory, (array, row)
+    def place(number, array, row, writes):
+        where = plan.memories[number][stages[number].arrays.index(array)]
+        if isinstance(where, Version):
+            assert 0 <= origins[where] + row * ROW_BYTES <= plan.scratch_bytes - ROW_BYTES
+            return scratch, origins[where] + row * ROW_BYTES
+        uses.add(((array, row), writes))
+        return memory, (array, row)
 
-                    for unit in range(one, other):
-                        stages[kind].run(kind, unit, place)
-        assert all(len(writers | used.get(cell, set())) == 1 for cell, writers in written.items())
+    for kind, one, other, nbytes in rows.tolist():
+        if kind == -1:
+            origins[plan.windows[one]] = other
+        elif kind == -2:
+            assert 0 <= min(one, other) <= max(one, other) <= plan.scratch_bytes - nbytes
+            scratch.update({one + at: scratch.get(other + at) for at in range(0, nbytes, 32)})
+        else:
+            for unit in range(one, other):
+                stages[kind].run(kind, unit, functools.partial(place, kind))
+    return uses
 
 
 def check(seed):
@@ -111,7 +110,9 @@ def check(seed):
         for number, stage in enumerate(stages):
             for unit in range(stage.units):
                 stage.run(number, unit, lambda array, row, _: (expected, (array, row)))
-        follow(plan, stages, memory)
+        for tasks in plan.phases:
+            for one, other in itertools.permutations([follow(rows, plan, stages, memory) for rows in tasks], 2):
+                assert {cell for cell, writes in one if writes}.isdisjoint(cell for cell, _ in other)
         assert [cell for cell in memory if cell[0] in held and memory[cell] != expected[cell]] == []
     return plan
 
