@@ -5,6 +5,7 @@
 The time of a call is that of a run of calls that ends by waiting for the device, divided by their number.
 """
 
+import math
 import sys
 import time
 from unittest import mock
@@ -139,14 +140,14 @@ def memory(bars):
 
 
 def growth(bars):
-    """The first call, less its kernels' run. The smallest comes twice, so that its second has nothing to compile."""
+    """The first call of a new function. Shorter ones are repeated, so that their best has nothing to compile."""
     for function in (chain, time_loop):
         x, seconds, compiled = ab.ones(4096, ab.float32), {}, {}
-        for length in (100, 100, 1000, 10_000):
+        for length in (100, 100, 100, 1000, 1000, 10_000):
             with mock.patch.object(disk_cache, "load", wraps=disk_cache.load) as compiles:
                 start = time.process_time()
                 ab.fuse(function)(x, length)
-                seconds[length] = time.process_time() - start
+                seconds[length] = min(time.process_time() - start, seconds.get(length, math.inf))
             compiled.setdefault(length, compiles.call_count)
         print(function.__name__, {length: f"{taken * 1e3:.0f} ms" for length, taken in seconds.items()})
         for length in (1000, 10_000):
