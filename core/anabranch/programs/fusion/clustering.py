@@ -152,7 +152,7 @@ def find_clusters(stages: Sequence[Stage], target: Target, notes: list[Note]) ->
     for stage in stages:
         if reason := _place(clusters, Cluster(stage, target)):
             notes.append(Note(stage.origins, f"not merged with the launch that it depends on, since {reason}"))
-    return [part for cluster in clusters for part in _connected(cluster.stages)]
+    return [part for cluster in clusters for part in _connected(cluster.stages, target)]
 
 
 def _place(clusters: list[Cluster], new: Cluster) -> str:
@@ -184,9 +184,9 @@ def _place(clusters: list[Cluster], new: Cluster) -> str:
     return reason
 
 
-def _connected(stages: list[Stage]) -> list[list[Stage]]:
+def _connected(stages: list[Stage], target: Target) -> list[list[Stage]]:
     """A large cluster in parts that share no array. Merging those would save nothing, and crowd the cache."""
-    if len(stages) == 1 or costs.is_small(stages[-1].known):
+    if len(stages) == 1 or costs.is_small(stages[-1].known, target):
         return [stages]
     leaders: dict[object, object] = {}
 

@@ -18,6 +18,8 @@ _LONGEST_WINDOW = 17
 _MOST_TAPS = 128
 _MOST_PRIVATE_BYTES = 256
 _FEW_ITEMS = 1 << 12, 16
+_FEW_IN_A_GRAPH = 1 << 8, 16
+"""On a processor, a step of a graph takes only tens of nanoseconds."""
 _LIGHT = 16
 """The most statements that can lose their vectors, and still gain by saving a pass over memory."""
 _DIVISIONS = frozenset({ir.Opcode.SQRT, ir.Opcode.DIV})
@@ -67,7 +69,7 @@ def spoils_vectors(summary: Summary, target: Target) -> bool:
 
 def needs_vectors(summary: Summary, target: Target) -> bool:
     """Whether it has vectors when it runs alone, and computes too much to do without."""
-    return summary.size > _LIGHT and not is_small(summary) and not spoils_vectors(summary, target)
+    return summary.size > _LIGHT and not is_small(summary, target) and not spoils_vectors(summary, target)
 
 
 def latency(summary: Summary, target: Target) -> int:
@@ -75,7 +77,7 @@ def latency(summary: Summary, target: Target) -> int:
 
     A processor hides such waits by overlapping several items, but only while the code for each is short.
     """
-    if is_small(summary) or not has_vectors(target):
+    if is_small(summary, target) or not has_vectors(target):
         return 0
     waits = (count * (_FUNCTION if each in ir.MATHS else each in _DIVISIONS) for each, count in summary.opcodes.items())
     return min(sum(waits), _FUNCTION)
@@ -87,6 +89,7 @@ def most_latency(summary: Summary, quick_stages: int) -> int:
     return min(_FUNCTION + saved, _MOST_LATENCY)
 
 
-def is_small(summary: Summary) -> bool:
+def is_small(summary: Summary, target: Target) -> bool:
     """Whether its launch costs more than its items."""
-    return math.prod(summary.grid) <= summary.kernel.threshold(*_FEW_ITEMS)
+    is_quick = has_vectors(target) and "graphs" in target.capabilities
+    return math.prod(summary.grid) <= summary.kernel.threshold(*(_FEW_IN_A_GRAPH if is_quick else _FEW_ITEMS))
