@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,8 @@ _SAVED_SECONDS_PER_BYTE = 0.05e-9
 _MOST_WASTE = 0.15
 """The most that a launch may lose to repeated work and to idle threads, as a fraction of its time."""
 _SPARE_WASTE = 0.02
-"""What a group may lose for the sake of having more bands than threads, so that none waits for a slow one."""
+"""What may be lost where little is gained: for more bands than threads, or on memory that is in the shared cache."""
+_SHARED_CACHE_BYTES = 16 << 20
 _MOST_BANDS_PER_THREAD = 8
 _SHORTEST_BAND_SECONDS = 50e-6
 
@@ -94,7 +95,7 @@ class _Entry(NamedTuple):
     """A launch in a group, and the state of the group if it began there."""
 
     launch: Launch
-    seconds: float
+    member: Member
     overhead: float
     """The seconds of its pieces that are repeated, or that are outside the bands."""
     to_unfold: set[int]
@@ -130,7 +131,7 @@ class Planner:
         bands, unfolded, longest = 3 if self._is_eager else max(self._threads, 2), set[int](), math.inf
         while True:
             entries = self._grown(members, bands, unfolded, longest)
-            if not self._has_reuse(members, entries):
+            if not _is_worth_tiling(entries):
                 return None
             problems = set[int]().union(*(entry.to_unfold for entry in entries))
             if not problems:
@@ -165,18 +166,13 @@ class Planner:
                 # A window also keeps about as much behind its reader as its writer is ahead.
                 sides = 1 + isinstance(memories[accesses.slot], Version)
                 skew += sides * ((now[1] - now[0]) * now[2] - (most - least) * nbytes)
-            overhead, pays = self._judged(member, placed, placer)
+            overhead, pays = self._judged(member, placed, placer, any(isinstance(m, Version) for m in memories))
             if not (self._is_eager or is_settled or (pays and skew <= 4 * self._cache_bytes)):
                 is_spent = len(entries) >= 2 * _SHORTEST_CUT
                 break
-            written = [memories[each.slot] for each in footprint.accesses if each.writes and not placed.is_legal]
-            faulty = [*written, *(memories[slot] for slot in footprint.atomic_slots if not _SHARED.holds(False))]
-            to_unfold = {each.memory for each in faulty if isinstance(each, Version)}
-            if not placed.is_legal and not to_unfold:
-                to_unfold = {each.memory for each in memories if isinstance(each, Version)}
             alive = {memory: leads.get(version, (0, 0, 0))[2] for memory, version in versions.alive.items()}
             launch = Launch(footprint, memories, placed.runs)
-            entries.append(_Entry(launch, member.seconds, overhead, to_unfold, alive, skew))
+            entries.append(_Entry(launch, member, overhead, _to_unfold(launch, placed.is_legal), alive, skew))
             is_full = len(entries) >= _LONGEST or (len(entries) >= _SHORTEST_CUT and skew > self._cache_bytes / 2)
             is_spent = len(entries) >= 2 * _SHORTEST_CUT and skew > self._cache_bytes and len(alive) == 1
             if longest == math.inf and (is_spent or (is_full and not alive)):
@@ -184,7 +180,7 @@ class Planner:
             is_spent = False
         return self._cut(entries) if is_spent and entries[-1].alive else entries
 
-    def _judged(self, member: Member, placed: Placed, placer: Placer) -> tuple[float, bool]:
+    def _judged(self, member: Member, placed: Placed, placer: Placer, is_folded: bool) -> tuple[float, bool]:
         """A placed launch's overhead, and whether it gains more than it loses."""
         cuts, runs = member.footprint.cuts, placed.runs
         shares = np.bincount(runs.task, np.diff(cuts)[runs.piece] / cuts[-1], len(placer.phases))
@@ -192,7 +188,8 @@ class Planner:
         waste = sum(max(each.max() * self._threads, each.sum()) for each in phases) - 1
         early = shares.sum() - phases[BANDS].sum()
         nbytes = sum(each.nbytes for each in member.footprint.accesses)
-        gain = _BARRIER_SECONDS + min(_MOST_WASTE * member.seconds, _SAVED_SECONDS_PER_BYTE * nbytes)
+        most = _MOST_WASTE if is_folded or nbytes > _SHARED_CACHE_BYTES else _SPARE_WASTE
+        gain = _BARRIER_SECONDS + min(most * member.seconds, _SAVED_SECONDS_PER_BYTE * nbytes)
         overhead = (shares.sum() - 1 + early) * member.seconds
         return overhead, member.is_small or (waste * member.seconds <= gain and early <= 0.5)
 
@@ -200,12 +197,6 @@ class Planner:
         """The end of a chain that is too long, as far as fits in the cache, and cut where the least must be stored."""
         fitting = max(sum(entry.skew_bytes <= self._cache_bytes / 4 for entry in entries), _SHORTEST_CUT)
         return entries[: min(range(fitting, fitting // 2, -1), key=lambda n: sum(entries[n - 1].alive.values()))]
-
-    def _has_reuse(self, members: Members, entries: Sequence[_Entry]) -> bool:
-        """Whether two launches that are not small use the same memory."""
-        large = [e.launch for at, e in enumerate(entries) if (member := members(at)) and not member.is_small]
-        uses = [memory for each in large for memory in {each.memories[a.slot] for a in each.footprint.accesses}]
-        return len(set(uses)) < len(uses)
 
     def _oversized(self, entries: Sequence[_Entry]) -> set[int]:
         """The folded memory whose window would not be much smaller than itself, as when it is used at both ends."""
@@ -221,7 +212,7 @@ class Planner:
         """The factor by which there had best be more bands."""
         if self._is_eager or self._threads == 1:
             return 1
-        seconds, overhead = sum(entry.seconds for entry in entries), sum(entry.overhead for entry in entries)
+        seconds, overhead = sum(entry.member.seconds for entry in entries), sum(entry.overhead for entry in entries)
         # There is one seam fewer than there are bands.
         affordable = (1 + (bands - 1) * _SPARE_WASTE * seconds / max(overhead, 1e-12)) / bands
         return int(min(affordable, seconds / bands / _SHORTEST_BAND_SECONDS, _MOST_BANDS_PER_THREAD))
@@ -236,6 +227,27 @@ class Planner:
         folded = (Strips(launches, count).scratch_bytes - halos) * count
         strip_bytes = min(max(self._cache_bytes / 4, 4 * halos), max(2 * self._cache_bytes - halos, halos))
         return bands * max(round(max(real, folded) / strip_bytes / bands), 1)
+
+
+def _to_unfold(launch: Launch, is_legal: bool) -> set[int]:
+    """The folded memory that a launch cannot use as such. If it is not legal, that is first what it writes."""
+
+    def folded(slots: Iterable[int]) -> set[int]:
+        return {each.memory for slot in slots if isinstance(each := launch.memories[slot], Version)}
+
+    atomic = folded(launch.footprint.atomic_slots)
+    found = set() if _SHARED.holds(not atomic) else atomic
+    if not is_legal:
+        written = folded(each.slot for each in launch.footprint.accesses if each.writes)
+        found |= written or folded(range(len(launch.memories)))
+    return found
+
+
+def _is_worth_tiling(entries: Sequence[_Entry]) -> bool:
+    """Whether several of the launches are not small, and any two use the same memory."""
+    launches = [entry.launch for entry in entries]
+    uses = [memory for each in launches for memory in {each.memories[a.slot] for a in each.footprint.accesses}]
+    return sum(not entry.member.is_small for entry in entries) > 1 and len(set(uses)) < len(uses)
 
 
 def _plan(launches: Sequence[Launch], strips: Strips, phases: Ints, count: int) -> Plan:

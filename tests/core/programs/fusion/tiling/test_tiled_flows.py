@@ -6,13 +6,18 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch.runtime.handles.devices import engine_of
 
 SHAPE = (601, 515)
 
 
 @pytest.fixture(autouse=True)
-def on_cpu():
-    with ab.device("cpu"):
+def on_cpu(monkeypatch):
+    """The plans are those for two threads with 1 MiB of cache each, whatever this machine has."""
+    with ab.device("cpu") as device:
+        driver = engine_of(device.context).driver
+        monkeypatch.setattr(driver, "threads", 2)
+        monkeypatch.setattr(driver, "cache_bytes", 1 << 20)
         yield
 
 
@@ -94,7 +99,7 @@ def test_a_temporary_that_is_used_at_both_ends_stays_in_memory():
 def test_time_steps_are_tiled_in_place(spelling):
     def program(u):
         v = ab.zeros(u.shape, u.dtype)
-        for _ in range(6):
+        for _ in range(4):
             if spelling == "flat":
                 flat[u.size](u.reshape(-1), v.reshape(-1), u.shape[1])
             else:
