@@ -52,7 +52,8 @@ def _write_body(w: Writer) -> None:
 def _hold(w: Writer) -> list[str]:
     """Ends the body by returning its last result and some others, whole or in a view. Returns their names."""
     share = w.choice((0, 0, 0, 0.15, 0.4))
-    held = [name for name in w.arrays if name == w.arrays[-1] or (name[0] != "a" and w.chance(share))]
+    others = (name for name in w.arrays[:-1] if not name.startswith("a"))
+    held = [*(name for name in others if w.chance(0.6 if name in w.unread else share)), w.arrays[-1]]
     for name in held:
         if not (w.chance(0.15) and w.attempt(lambda: w.line(f'held["{name}"] = {operands.any_view(w, name)}'))):  # noqa: B023
             w.line(f'held["{name}"] = {name}')
@@ -86,8 +87,8 @@ def _between_runs(w: Writer, runs: list[list[str]]) -> list[str]:
 def _replays(w: Writer, held: list[str]) -> list[str]:
     runs_at_once = not w.at_first and w.chance(0.4)
     first = [f"with flow({'' if runs_at_once else 'run=False'}) as f:", f"    held = body({', '.join(w.parameters)})"]
-    most = 3 if w.large else 19
-    times = [min(w.choice((1, 1, 1, 2, 3, 4, 8, 19)), most) for _ in range(w.choice((1, 2, 2, 3)))]
+    is_brief = len(w.body) < 8 and not w.large
+    times = w.choices((1, 2, 3, 5, 19), (10, 4, 2, is_brief, is_brief), k=w.choice((1, 2, 2, 3)))
     runs = [[f"f.replay({f'times={count}' if count > 1 else ''})"] for count in times]
     name, last = w.choice(held), []
     array = w[f'held["{name}"]']

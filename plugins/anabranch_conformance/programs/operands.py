@@ -28,13 +28,14 @@ _REINTERPRETED = {
 def recent(w: Writer) -> str:
     """Returns an array that can be read, which is most often the latest result."""
     order = w.arrays[::-1] if w.chance(0.8) else w.sample(w.arrays, len(w.arrays))
-    return next((name for name in order if w[name].is_readable()), None) or new_input(w, w.shape, w.dtype())
+    name = next((name for name in order if w[name].is_readable()), None) or new_input(w, w.shape, w.dtype())
+    w.unread.discard(name)
+    return name
 
 
 def any_view(w: Writer, name: str) -> str:
     """Returns the expression for some view of an array."""
-    shape, dtype = w[name].shape, w[name].dtype.name
-    if not shape:
+    if not (shape := w[name].shape):
         return f"{name}[None]"
     match w.pick({"slice": 4, "steps": 2, "transposed": 2, "reshaped": 2, "row": 1, "reinterpreted": 1}):
         case "slice":
@@ -44,14 +45,24 @@ def any_view(w: Writer, name: str) -> str:
         case "transposed":
             return f"{name}.transpose{tuple(w.sample(range(len(shape)), len(shape)))}" if shape[2:] else f"{name}.T"
         case "reshaped":
-            size = math.prod(shape)
-            width = divisor(w, size)
-            return f"{name}.reshape({w.choice(((size,), (size // width, width), shape[::-1], (1, *shape[:3])))})"
+            return reshaped(w, name)
         case "row":
             axis = w.choice((0, len(shape) - 1))
             return f"{name}[{':, ' * axis}{w.randrange(shape[axis])}]"
+    return reinterpreted(w, name)
+
+
+def reinterpreted(w: Writer, name: str) -> str:
+    dtype = w[name].dtype.name
     other = [each for each in _REINTERPRETED.get(dtype, ()) if each in w.dtypes]
     return f'{name}.view("{w.choice(other or [dtype])}")'
+
+
+def reshaped(w: Writer, name: str) -> str:
+    shape = w[name].shape
+    size = math.prod(shape)
+    width = divisor(w, size)
+    return f"{name}.reshape({w.choice(((size,), (size // width, width), shape[::-1], (1, *shape[:3])))})"
 
 
 def _slice(w: Writer, length: int) -> str:
@@ -91,7 +102,8 @@ def new_input(w: Writer, shape: Shape, dtype: str) -> str:
         case "imported" if w.shares_host_memory and shape:
             host = w.given(w.host_data((shape[0] + 2, *shape[1:]), dtype), w.name("h"))
             # Two imports of one memory are two allocations to the library.
-            w.arrays.insert(0, w.given(f"ab.from_dlpack({host}[{w.choice(('2:', ':-2', '1:-1', '-2:0:-1'))}])"))
+            twin = w.given(f"ab.from_dlpack({host}[{w.choice(('2:', ':-2', '1:-1', '-2:0:-1'))}])")
+            w.arrays.insert(0, twin)
             name = w.given(f"ab.from_dlpack({host}[1:-1])")
         case "broadcast" if shape:
             small = tuple(w.choice((1, length)) for length in shape)

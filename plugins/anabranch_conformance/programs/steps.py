@@ -17,7 +17,17 @@ from anabranch_conformance.programs.stages.declaring import SET
 from anabranch_conformance.programs.writing import Writer
 
 _FAMILIES = {"pointwise": 10, "stencils": 7, "moves": 3, "reductions": 3, "effects": 0.5}
-_PLAINEST = ("identity", "offset", "combine", "multiply", "add", "blur_across", "blur_down", "clamped")
+_PLAINEST = (
+    "identity",
+    "offset",
+    "combine",
+    "multiply",
+    "add",
+    "under_default_maths",
+    "blur_across",
+    "blur_down",
+    "clamped",
+)
 _TRIES = 12
 
 
@@ -26,6 +36,7 @@ def _result(w: Writer, expression: str) -> str:
     if not math.prod(w[expression].shape):
         raise UnsoundError("it is empty")
     name = expression if expression.isidentifier() else w.local(expression, "v")
+    w.unread.add(name)
     w.arrays[:] = [*(each for each in w.arrays if each != name), name]
     return name
 
@@ -91,7 +102,7 @@ def launch(
     if is_cut:
         grid = tuple(w.choice((n, max(n - 1, 1), n // 2 + 1, 1)) for n in grid)
     w.line(f"{stage.name}[{', '.join(map(str, grid))}]({', '.join(arguments.values())})")
-    for name in reversed(written):
+    for name in reversed([name for name in written if name != "counter"]):
         result = _result(w, arguments[name])
         if not w[result].is_readable() and (at := written[name].at):
             _use_what_is_set(w, result, grid, at, symbols)
@@ -126,9 +137,9 @@ def _clock(w: Writer) -> str:
 
 def _made_to_order(w: Writer, parameter: str, expression: str, item: Any) -> str:
     """Makes an array that no other step uses, so that it keeps the contents that its stage needs."""
-    if parameter == "total":
-        if "float32" not in w.dtypes:
-            raise UnsoundError("the device lacks its dtypes")
+    if "float32" in expression and "float32" not in w.dtypes:
+        raise UnsoundError("the device lacks its dtypes")
+    if parameter in ("total", "counter"):
         return w.local(expression)
     name = w.given(expression, w.name(parameter))
     if parameter == "trap":
@@ -138,6 +149,8 @@ def _made_to_order(w: Writer, parameter: str, expression: str, item: Any) -> str
 
 def fault(w: Writer) -> None:
     launch(w, family="faults")
+    if w.chance(0.15):
+        w.attempt(functools.partial(regrid, w))
 
 
 def retried(w: Writer, step: Callable[[], object]) -> None:
@@ -201,7 +214,14 @@ def chain(w: Writer) -> None:
     for _ in range(w.randint(4, 12)):
         into = w.choice(earlier) if w.chance(0.15) else w.local(f'ab.empty({shape}, "{dtype}")')
         retried(w, functools.partial(launch, w, earlier[-1], into, "pointwise", sets_all=True))
+        w.unread.discard(earlier[-1])
         earlier.append(into)
+
+
+def regrid(w: Writer) -> None:
+    """Goes on with the same bytes in the same order, on a grid of another shape or as another dtype."""
+    source = w.choice((operands.reshaped, operands.reshaped, operands.reinterpreted))(w, operands.recent(w))
+    launch(w, _result(w, source), family="pointwise")
 
 
 def nothing(w: Writer) -> None:
@@ -270,7 +290,7 @@ def go_back(w: Writer) -> None:
 
 def any_step(w: Writer) -> None:
     is_small = math.prod(w[w.arrays[-1]].shape) * 8 < math.prod(w.shape)
-    others = {time_loop: 0.8, chain: 0.4, in_parts: 0.3, within: 0.3, nothing: 0.05}
+    others = {time_loop: 0.8, chain: 0.4, in_parts: 0.3, within: 0.3, regrid: 0.4, nothing: 0.05}
     others |= {view: 1.2, copy: 1.2, fill: 0.5, algorithm: 0.4}
     if w.chance(0.3 if is_small else 0.05):
         go_back(w)

@@ -36,6 +36,8 @@ class Writer(random.Random):
         self.parameters: list[str] = []
         self.arrays: list[str] = []
         """The names that later steps may use, with the latest result last."""
+        self.unread: set[str] = set()
+        """The results that no later step has started from."""
         self.at_first: list[str] = []
         """Lines that come between the recording of the flow and its first run."""
         self.traps: list[tuple[str, Any]] = []

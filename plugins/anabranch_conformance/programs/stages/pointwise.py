@@ -69,6 +69,21 @@ def accumulate(x, acc):
 
 
 @stage()
+def accumulate_and_store(x, out, acc):
+    i = ab.index()
+    acc[i] = mix(acc[i], x[i])
+    out[i] = acc[i]
+
+
+@stage()
+def load_after_a_store(x, y, out):
+    i = ab.index()
+    out[i] = mix(y[i], 1)
+    if digit(y[i]) > 1:
+        out[i] = mix(out[i], x[i])
+
+
+@stage()
 def in_place(acc):
     i = ab.index()
     acc[i] = mix(acc[i], 3)
@@ -172,6 +187,13 @@ def under_fast_maths(x, out):
     """Its own result is exact, but its mode must not spread to the stages that it is merged with."""
     i = ab.index()
     out[i] = x[i] ^ (x[i] >> 2)
+
+
+@stage(options={"math": "default"})
+def under_default_maths(x, out):
+    """The same, for floats."""
+    i = ab.index()
+    out[i] = x[i] * 2
 
 
 @stage(options={"checked": False})
