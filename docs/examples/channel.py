@@ -56,16 +56,14 @@ def simulate(width, length, viscosity, tolerance=1e-5, most_steps=10**7):
     cells, spare = ab.zeros((9, width, length), ab.float32), ab.empty((9, width, length), ab.float32)
     speed, change = ab.zeros((width, length), ab.float32), ab.empty((width, length), ab.float32)
     with ab.flow(run=False) as advance:
-        for _ in range(STEPS_PER_CHECK // 2):
-            step[width, length](cells, spare, rate, force)
-            step[width, length](spare, cells, rate, force)
-        measure[width, length](cells, force, speed, change)
-        greatest_change = ab.algorithms.max(change)
+        step[width, length](cells, spare, rate, force)
+        step[width, length](spare, cells, rate, force)
     # What is still to come shrinks by about this share between checks, so a small change alone proves nothing.
     decay = min(STEPS_PER_CHECK * viscosity * (np.pi / width) ** 2, 1)
     for steps in range(STEPS_PER_CHECK, most_steps + 1, STEPS_PER_CHECK):
-        advance.replay()
-        remaining = greatest_change.item() / decay / PEAK_SPEED
+        advance.replay(times=STEPS_PER_CHECK // 2)
+        measure[width, length](cells, force, speed, change)
+        remaining = ab.algorithms.max(change).item() / decay / PEAK_SPEED
         if remaining < tolerance:
             return speed.numpy(), steps
         if not np.isfinite(remaining):

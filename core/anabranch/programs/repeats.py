@@ -20,6 +20,8 @@ WORTH_FUSING = 256 << 20
 """The bytes that repeated runs must have moved, or be about to, for the time that fusing takes to be worth spending."""
 _STEP_BYTES = 16 << 10
 """The cost of a step that moves nothing, in the bytes that could be moved instead."""
+_CACHED_BYTES, _CACHE_SPEED = 4 << 20, 16
+"""Steps that move no more than this are taken to stay in a cache, where bytes count for so many times less."""
 
 _FAULTLESS_RUNS = Rule("faultless-runs", "Runs are fused together only if none can fault, since they share records")
 _LEFT_FOR_ONE_RUN = Rule("left-for-one-run", "Runs that are fused together write each array that a single run keeps")
@@ -35,7 +37,8 @@ class Repeats:
         self._most_runs = min(_MOST_RUNS, _MOST_STEPS // len(recorded.steps)) if once.program.steps else 0
         if self._most_runs > 1 and not _FAULTLESS_RUNS.holds(not once.replay.may_fault):
             self._most_runs = 0
-        self._run_bytes = traffic(once.program) + _STEP_BYTES * len(once.program.steps)
+        moved, count = traffic(once.program), len(once.program.steps)
+        self._run_bytes = (moved if moved > _CACHED_BYTES * count else moved // _CACHE_SPEED) + _STEP_BYTES * count
         self._moved = WORTH_FUSING if settings.current().low_thresholds else 0
         self._prepared = 0
 
