@@ -251,7 +251,7 @@ def test_a_flow_of_each_kind_of_work_is_one_graph_launch_for_each_replay(device,
         a[ab.index()] = cells[1 - ab.local_index()]
 
     a, long = ab.zeros(4, np.int32), ab.zeros((70_000, 1, 1), np.int32)
-    with ab.flow() as flow:
+    with ab.flow(fuse=False) as flow:
         bump[1](a)
         swap[2](a)
         a[2:] = a[:2]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -15,6 +15,9 @@ from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.runtime.scheduling.stream_state import StreamState
 from anabranch.runtime.scheduling.submission import submit
 from anabranch.runtime.scheduling.timelines import Work
+
+_COMMAND = operator.attrgetter("kernel", "grid", "slots", "params", "reads", "writes")
+"""All of a step that its command is made from."""
 
 
 class Runner:
@@ -47,11 +50,10 @@ class Runner:
 
     def running(self, program: Program, runs: int = 1) -> Runner:
         """A runner on the same memory, for a program that does the same work so many times."""
-        if runs > 1 or list(program.steps) != list(self.program.steps):
-            return Runner(self.context, self.recorded, program, self.leases, runs)
-        same = copy.copy(self)  # It keeps the driver's graph, which is slow to make.
-        same.program = program
-        return same
+        runner = Runner(self.context, self.recorded, program, self.leases, runs)
+        if list(map(_COMMAND, program.steps)) == list(map(_COMMAND, self.program.steps)):
+            runner._binding = self._binding  # A driver's graph is slow to make.
+        return runner
 
     def submit(self, times: int, site: CallSite | None, stream: StreamState) -> None:
         if not self.recorded:

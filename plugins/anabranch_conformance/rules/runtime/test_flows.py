@@ -92,7 +92,7 @@ def test_host_values_stay_as_recorded_and_arrays_are_read_anew():
 def test_a_replay_allocates_nothing_and_is_ordered_with_other_streams():
     with ab.Context() as context:
         a = zeros()
-        with ab.flow() as flow:
+        with ab.flow(fuse=False) as flow:
             add[4](a, ab.ones((), ab.int32))
         before = context.memory()
         for stream in [ab.Stream(), ab.Stream()] * 3:
