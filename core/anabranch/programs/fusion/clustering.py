@@ -17,12 +17,15 @@ from anabranch.transforms.addresses import Address, Shape, items_may_meet, split
 _WINDOW = 8
 """How many clusters back a stage may move."""
 _MOST_ADDRESSES = 64
+_OUTPUT = 0
+"""Stands for the standard output among the identities of memories."""
 _OTHER_GRID = "the grids differ"
 
 _SAME_ITEM = Rule("same-item", "No item uses an element that another item writes in another of the launches")
 _SAME_GRID = Rule("own-grid", "A launch that may fault keeps its grid, on which its items are named")
 _SAME_MATH = Rule("math-mode", "Each operation keeps its math mode")
 _SAME_DTYPE = Rule("one-dtype", "Merged launches see each array as elements of one type")
+_PRINT_ORDER = Rule("print-order", "Launches that may print, as any that are not understood may, keep their order")
 _IN_ORDER = Rule("order", "A launch moves only past launches that it does not depend on")
 
 
@@ -52,6 +55,8 @@ class Cluster:
         self._elements: dict[Allocation, ir.Type] = {}
         self._ranges: dict[tuple[int, bool], tuple[int, int]] = {}
         """The bytes that bound what it reads, and what it writes, of each memory."""
+        if not _PRINT_ORDER.holds(stage.summary is not None):
+            self._ranges[_OUTPUT, True] = 0, 1
         self.add(stage)
 
     def add(self, stage: Stage) -> None:
