@@ -22,8 +22,8 @@ _DIVERGENCE_OVERHEAD = 1.7
 """The iterations that a vector makes in a divergent loop, as a multiple of its average item's."""
 _MOST_ROWS_AT_ONCE = 32
 """The most rows that a step walks at once. With more, the processor fetches each of them later."""
-_LONG_CHAIN = 48
-"""The instructions of a step past which a processor overlaps little of the next step with it."""
+_LONG_CHAIN = 24
+"""The cycles of dependent operations in a step, past which a processor overlaps little of the next step with it."""
 _PICOSECONDS_PER_CYCLE = 300
 _DIVISIONS = frozenset(map(ir.Opcode, ("quot", "rem", "floordiv", "mod")))
 _OPERATION_CYCLES = {
@@ -160,7 +160,7 @@ def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, wid
     for statement, weight in weighted(body):
         is_maths = isinstance(statement, ir.Op) and statement.opcode in ir.MATHS
         if isinstance(statement, ir.Op | ir.Load) and uniformity.stride(statement) is None:
-            size += _lowered_size(statement)
+            size += 25 if is_maths else _instruction_count(statement)
             is_gather = isinstance(statement, ir.Load) and uniformity.stride(statement.index) is None
             if statement.type.is_float or statement in long:
                 work[statement.type.nbytes] += weight * (25 if is_maths else 16 if is_gather else 1)
@@ -171,7 +171,8 @@ def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, wid
     lanes = processor.vector_bytes // (8 if work[8] > work[4] else 4)
     # Each vector needs a register for what it carries, and as many again to work in.
     has_registers = most_carried and 4 * 2 * most_carried <= processor.vector_registers and size <= 100
-    is_one_chain = _LONG_CHAIN <= size <= min(2 * _longest_chain(body, uniformity), 2000)
+    chain = _longest_chain(body, uniformity)
+    is_one_chain = chain >= _LONG_CHAIN and size <= min(3 * chain, 2000)
     parts = 4 if is_one_chain else 1 if size > 600 else 4 if has_registers else 2
     loops = (statement for statement in body.walk() if isinstance(statement, ir.For))
     if lanes * parts > _MOST_ROWS_AT_ONCE and any(row_walks_ignoring_checks(s, uniformity, processor) for s in loops):
@@ -184,18 +185,14 @@ def choose_schedule(body: ir.Region, column: ir.Value, processor: Processor, wid
     return ItemSchedule(lanes, parts)
 
 
-def _lowered_size(statement: ir.Statement) -> int:
-    return 25 if isinstance(statement, ir.Op) and statement.opcode in ir.MATHS else _instruction_count(statement)
-
-
-def _longest_chain(body: ir.Region, uniformity: codegen.Uniformity) -> int:
-    """Returns the most instructions on floats that each wait for the last, in a body with no loop."""
-    depths: dict[ir.Value, int] = {}
+def _longest_chain(body: ir.Region, uniformity: codegen.Uniformity) -> float:
+    """Returns the most cycles of slow operations on floats that each wait for the last, in a body with no loop."""
+    depths: dict[ir.Value, float] = {}
     for statement in body.walk():
         if isinstance(statement, ir.Loop):
             return 0
         if isinstance(statement, ir.Op) and not uniformity.is_uniform(statement):
-            own = _lowered_size(statement) if statement.args[-1].type.is_float else 0
+            own = _OPERATION_CYCLES.get(statement.opcode, 0) if statement.type.is_float else 0
             depths[statement] = own + max(depths.get(arg, 0) for arg in statement.args)
     return max(depths.values(), default=0)
 

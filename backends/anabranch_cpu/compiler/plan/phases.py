@@ -7,7 +7,6 @@ Only the fast path is built so. The other paths run the items as they are, since
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from anabranch_cpu.compiler.plan.row_loops import RowBuilder
 from anabranch_cpu.compiler.plan_ir import DeferredAtomic, SpeculativeCheck, has_small_stride
 
 Opcode = ir.Opcode
+_QUOTIENTS = Opcode.FLOORDIV, Opcode.SHR
 _LONGEST_PERIOD = 8
 _MOST_STATEMENTS = 1500, 200
 """The most statements that all the phases may come to."""
@@ -58,7 +58,8 @@ class PhasedRowBuilder(RowBuilder):
             unroller.splice(items.body)
         codegen.remove_dead_code(unroller.current)
         self._items, self._period = items, period
-        self._begin = self._end = ir.Variable(ir.Type.I64, items.column.bounds)
+        self._begin: ir.Value = ir.Variable(ir.Type.I64, items.column.bounds)
+        self._end = self._begin
         """The range of items that is being built."""
         super().__init__(items.b, unroller.current, column, items.processor)
         self.schedule = self.schedule._replace(parts=1)  # The phases hide latency.
@@ -108,14 +109,12 @@ class _PhaseUnroller(codegen.Simplifier):
         low, high = self.facts.sum_bounds(total.plus(self.facts.sum(self._column), -factor))
         if not factor or factor % divisor or low < type.lowest or high > type.highest:
             return super().operation(opcode, args, type)
-        others = [self.mul(self.convert(term, type), n) for term, n in total.terms.items() if term is not self._column]
-        rest = super().operation(
-            opcode, (functools.reduce(self.add, others, ir.Const(total.constant, type)), args[1]), type
-        )
+        rest: ir.Value = ir.Const(total.constant, type)
+        for term, weight in total.terms.items():
+            if term is not self._column:
+                rest = self.add(self.mul(self.convert(term, type), weight), rest)
+        rest = super().operation(opcode, (rest, args[1]), type)
         return self.add(self.mul(self._column, factor // divisor), rest) if is_quotient else rest
-
-
-_QUOTIENTS = Opcode.FLOORDIV, Opcode.SHR
 
 
 def _divisor(opcode: Opcode, args: tuple[ir.Value, ...]) -> int:
