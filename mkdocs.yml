@@ -71,3 +71,4 @@ nav:
       - Conformance: conformance.md
       - Architecture: architecture.md
       - The cpu vectoriser: vectoriser.md
+      - The fuser: fuser.md

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable
@@ -65,8 +66,9 @@ class Specialisation(ABC):
         """The binary as this driver has loaded it."""
         if (loaded := self._loaded.get(driver)) is None:
             loaded = self._load(driver)
-            loaded.watched = self.dependencies
-        return remember(self._loaded, driver, loaded)
+            loaded.watched = tuple(map(weakref.ref, self.dependencies))
+            loaded = remember(self._loaded, driver, loaded)
+        return loaded
 
     def changed(self) -> str | None:
         """The name of something compiled in that no longer has the same value, if there is one."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from anabranch.frontend.model.constant_keys import constant_key
 
@@ -29,7 +30,8 @@ def is_library(function: FunctionType) -> bool:
     return is_stable(function.__globals__.get("__name__"))
 
 
-class Dependency(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dependency:
     """One value that was compiled in. It certainly still holds while this is true:
 
     - "item": `holder.get(key, MISSING) is value`

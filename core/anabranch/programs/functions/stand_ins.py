@@ -7,6 +7,7 @@ import weakref
 from typing import Self
 
 from anabranch.errors import CallSite, ContextError, FlowError, locate, user_site
+from anabranch.frontend import Dependency
 from anabranch.runtime.arrays.storage import Storage
 from anabranch.runtime.base.guarded_exit import guarded
 from anabranch.runtime.handles.devices import Context, engine_of, pool_of
@@ -14,6 +15,7 @@ from anabranch.runtime.memory.lease import RELEASED, Lease
 from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.access_map import AccessMap
 from anabranch.runtime.scheduling.allocation import Allocation
+from anabranch.runtime.scheduling.commands import Command
 from anabranch.runtime.scheduling.recording import Recording
 from anabranch.runtime.scheduling.timelines import Work
 
@@ -69,6 +71,8 @@ class FunctionRecording(Recording):
         self.context = context
         self.sizes: dict[Allocation, int] = {}
         """The bytes of each array that the function made."""
+        self.dependencies: dict[Command, list[Dependency]] = {}
+        """The values that are compiled into each kernel that it launched."""
         self._made: list[weakref.ref[StandIn]] = []
 
     def __enter__(self) -> Self:
@@ -94,6 +98,8 @@ class FunctionRecording(Recording):
     def add(self, engine: object, work: Work) -> None:
         self._require_own(engine)
         super().add(engine, work)
+        if (command := work[0].unwrapped(work)[0]) not in self.dependencies:
+            self.dependencies[command] = [reference() for reference in getattr(command, "watched", ())]
 
     def _require_own(self, engine: object) -> None:
         if engine is not self.engine:

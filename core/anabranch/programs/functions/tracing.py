@@ -150,8 +150,8 @@ class Trace:
         self.held = {at: at.lease() for at in used if at not in names and (at not in sizes or at in self.kept)}
         for at in self.held.keys() & recording.made_here:
             self.held[at].context = None  # A copy of host data must not keep the context open.
-        kernels = dict.fromkeys(step.kernel for step in steps if step.kernel is not None)
-        watched = {(id(each.holder), each.key, id(each.value)): each for kernel in kernels for each in kernel.watched}
+        found = (each for dependencies in recording.dependencies.values() for each in dependencies)
+        watched = {(id(each.holder), each.key, id(each.value)): each for each in found}
         self.dependencies: list[Dependency] = list(watched.values())
         """The values that are compiled into the kernels that were launched."""
         results = {each.name for each in self.leaves if type(each) is Result}

@@ -120,8 +120,11 @@ class LoadedKernel(Command):
         self.abi = abi
         self.name = abi.name
         self.sites = tuple(sites)
-        self.watched: Sequence[Any] = ()
-        """The front end's `Dependency` for each value that is compiled in, which a fused function must watch."""
+        self.watched: Sequence[weakref.ref[Any]] = ()
+        """The front end's `Dependency` for each value that is compiled in, which a fused function must watch.
+
+        Its launchers keep those alive. Work that is unfinished at exit must not, or a script's files are never closed.
+        """
         self.inline_pause = 0
         """How many more of its launches `run_inline` passes over."""
         split = len(abi.params_format.rstrip("x")) - 1 if sites else len(abi.params_format)
