@@ -49,7 +49,7 @@ def inline_producers(program: Program, stages: Sequence[Stage], notes: list[Note
         output, reading = _output(stage, target), {position}
         if output is not None and dies.get(output) and len(readers[output]) <= _MOST_READERS:
             consumers = [result[reader] for reader in readers[output]]
-            last_read = (each for each in lives[position].dead if any(any(at.factors) for at in stage.addresses[each]))
+            last_read = (each for each in lives[position].dead if any(map(_is_large, stage.addresses[each])))
             is_link = any(first_write.get(each, position) < position for each in last_read)
             changed = min(next_write[allocation] for allocation in stage.uses)
             if _UNCHANGED.holds(max(readers[output]) < changed) and _pays(stage, output, consumers, target, is_link):
@@ -99,8 +99,7 @@ def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], targe
     if not all(_can_take(consumer, producer, output) for consumer in consumers):
         return False
     summary, evaluations, is_strided = producer.known, 0, False
-    varying = [each for each in summary.accesses.values() if any(each.address.factors[-1:]) or each.values]
-    inputs = max(len(varying) - 1, 1)
+    inputs = max(sum(_is_large(each.address) for each in summary.accesses.values()) - 1, 1)
     # Readers may end up in different launches, as on either side of a reduction, and can as well read the one input.
     is_shared = len(consumers) > 1 and inputs == 1 and not is_link
     if not (is_shared or any(Cluster(producer, target).refusal(consumer) for consumer in consumers)):
@@ -123,6 +122,11 @@ def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], targe
     if (is_strided and inputs > 1) or ((is_strided or is_link) and times > _ABOUT_ONCE):
         return False
     return times <= _ABOUT_ONCE or ((summary.is_flat or times < 3) and (times - 1) * max(work, 0.5) <= _ROUND_TRIP)
+
+
+def _is_large(address: Address) -> bool:
+    """Whether each item has elements of its own. Those that are broadcast stay in cache."""
+    return all(address.factors) or bool(address.others)
 
 
 def _evaluations(summary: Summary, access: Access) -> int:

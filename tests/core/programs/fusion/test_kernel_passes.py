@@ -125,8 +125,8 @@ def broadcast_into_sums(x):
 
 
 def on_both_sides_of_a_sum(x):
-    doubled = made(scale, x, 2)
-    return made(less_by_row, doubled, ab.algorithms.sum(doubled, axis=1))
+    centred = made(less_by_row, x, ab.algorithms.max(x, axis=1))
+    return made(less_by_row, centred, ab.algorithms.sum(centred, axis=1))
 
 
 def groups_by_habit(x):
@@ -172,7 +172,7 @@ def replayed(program, spec="cpu", shape=SHAPE):
         (past_a_small_launch, 2, 1),
         (into_a_sum, 1, 0),
         (broadcast_into_sums, 1, 0),
-        (on_both_sides_of_a_sum, 2, 1),
+        (on_both_sides_of_a_sum, 3, 1),
         (groups_by_habit, 1, 1),
         (long_chain, 3, 1),
     ],
