@@ -12,6 +12,10 @@ from anabranch_cpu.processors import Processor
 _WIDEST_INTERLEAVE = 4
 _LONGEST_RECORD = 16
 _MOST_TABLE_REGISTERS = 16
+_QUOTIENTS = frozenset(map(ir.Opcode, ("quot", "floordiv", "shr")))
+_ROUNDINGS = frozenset(map(ir.Opcode, ("convert", "floor", "ceil", "trunc", "rint")))
+_STEADY = _QUOTIENTS | _ROUNDINGS | set(map(ir.Opcode, ("add", "sub", "mul", "div", "min", "max", "select")))
+"""The operations whose result as a rule moves steadily with an operand."""
 MOST_FIELDS = 4
 """The most elements that one `DeferredAtomic` updates."""
 STAGED = "staged values"
@@ -216,6 +220,25 @@ def small_table(load: ir.Access, uniformity: codegen.Uniformity, processor: Proc
     registers = -(-size * element.nbytes // processor.vector_bytes)
     is_small = 0 < registers <= _MOST_TABLE_REGISTERS and size <= 1 << element.bits and abs(key.bounds[0]) < 128
     return SmallTable(key, offsets, key.bounds[0], registers) if is_small else None
+
+
+def resamples(load: ir.Load, uniformity: codegen.Uniformity, lanes: int, processor: Processor) -> bool:
+    """Whether a gather's index is the column at another scale, as `int(x * scale)` is, and permuting can serve it."""
+    bits = load.memory.element.bits
+    fills_register = bits >= 32 and bits * lanes == 8 * processor.vector_bytes and processor.permutes(bits)
+    if not fills_register or load.memory.space is ir.Space.PRIVATE:
+        return False
+    value, is_scaled = load.index, False
+    while uniformity.stride(value) is None:
+        if not isinstance(value, ir.Op) or value.opcode not in _STEADY:
+            return False
+        operands = value.args[1:] if value.opcode is ir.Opcode.SELECT else value.args
+        moving = [arg for arg in operands if not uniformity.is_uniform(arg)]
+        if len(moving) != 1 or (value.opcode is ir.Opcode.MUL and value.type.is_integer and not is_scaled):
+            return False  # A product of the scaled column goes from row to row.
+        is_scaled |= value.type.is_float or value.opcode in _QUOTIENTS
+        value = moving[0]
+    return is_scaled
 
 
 def may_be_gathered(atomic: ir.Atomic, mode: ir.MathMode) -> bool:

@@ -16,6 +16,7 @@ from anabranch_cpu.compiler.plan_ir import (
     TileCopy,
     has_small_stride,
     lane_uniformity,
+    resamples,
     small_table,
 )
 from anabranch_cpu.processors import Processor
@@ -85,7 +86,8 @@ def _ragged_remarks(plan: ir.Kernel, processor: Processor) -> Iterator[codegen.R
 
 def _vector_remarks(loop: ir.For, processor: Processor) -> Iterator[codegen.Remark]:
     uniformity = lane_uniformity(loop)
-    fields_left = 0
+    assert isinstance(loop.schedule, ItemSchedule)
+    fields_left, lanes = 0, loop.schedule.lanes
     for statement in loop.body.walk():
         text = None
         if isinstance(statement, InterleavedAccess):
@@ -109,6 +111,8 @@ def _vector_remarks(loop: ir.For, processor: Processor) -> Iterator[codegen.Rema
             text = "atomic, done one lane at a time"
         elif isinstance(statement, ir.Load) and small_table(statement, uniformity, processor):
             text = "looked up in registers, which hold the whole table"
+        elif isinstance(statement, ir.Load) and resamples(statement, uniformity, lanes, processor):
+            text = "gather, or a permutation where neighbouring items use nearby elements"
         elif isinstance(statement, ir.Access) and not has_small_stride(statement, uniformity.stride(statement.index)):
             verb = "gather" if isinstance(statement, ir.Load) else "scatter"
             text = f"{verb}: neighbouring items do not use neighbouring elements"

@@ -19,6 +19,7 @@ PATHS = {
     "16-bit lanes": (short_integers, "_emit_part"),
     "a privatised atomic": (privatised_atomics.PrivatisedAtomic, "add"),
     "a compacted branch": (branch_compaction.Worklist, "run"),
+    "a gather of nearby elements": (loads_stores, "gather_nearby"),
     "phases": (phases.PhasedRowBuilder, "build"),
     "a tile": (statements, "emit_tile_copy"),
 }
@@ -47,7 +48,8 @@ def test_generated_kernels_reach_every_path_and_are_right(arch, first_seed, reac
     shape = compile_as(arch)
     for seed in range(first_seed, first_seed + 48):
         assert find_disagreement(FAMILIES["idioms"].generate(seed, may_fault=seed % 3 == 0)) is None
-    assert set(reached) == set(PATHS) - (set() if shape.has_masked_memory else {"a tile"})
+    possible = {"a tile": shape.has_masked_memory, "a gather of nearby elements": shape.permutes(32)}
+    assert set(reached) == {name for name in PATHS if possible.get(name, True)}
 
 
 @ab.kernel

@@ -1,6 +1,7 @@
 """What the cpu compiler makes of kernels. That the results are right is the conformance suite's business."""
 
 import ctypes
+import itertools
 import math
 import mmap
 import os
@@ -164,6 +165,26 @@ def test_no_vector_reaches_past_an_array(dtype, at_start):
         with ab.device("cpu"):
             every_kind_of_access[count](x, pairs, rows.reshape(count, 5), out)
         assert out.tolist() == [9] + [10] * (count - 1)
+
+
+@ab.kernel
+def resample(x, first, scale, out):
+    i = ab.index()
+    out[i] = x[int(first + x.dtype.type(i) * scale)]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_resampling_reads_only_between_its_ends(dtype):
+    for scale, at_start in itertools.product((0, 0.25, 1.5, 2, 2.125, 3, -0.5), (True, False)):
+        steps = np.arange(128) * scale
+        places = (steps - steps.min()).astype(int)
+        x, out = fenced(places.max() + 1, dtype, at_start), np.zeros(128, dtype)
+        x[:] = np.arange(x.size)
+        with ab.device("cpu"):
+            resample[128](x, dtype(-steps.min()), dtype(scale), out)
+        np.testing.assert_array_equal(out, places)
+    assert "a permutation" in resample[128].compile(x, dtype(0), dtype(1), out, target="cpu:avx512").explain()
 
 
 @pytest.mark.parametrize("arch", ["x86-64-v2", "x86-64-v3"])

@@ -150,7 +150,7 @@ class Lanes:
 
     def without(self, mask: Vector | None, other: Vector) -> Vector:
         """Returns the lanes of `mask` that are not in `other`."""
-        return self.both(mask, self.each("xor", other, [self.all_on] * self.parts))
+        return self.both(mask, self.each("xor", other, [self.all_on] * len(other)))
 
     def each(self, instruction: str, one: Vector, other: Vector) -> Vector:
         """Applies a binary instruction to two masks, part by part."""

@@ -10,11 +10,12 @@ from anabranch_cpu.compiler.emit.gather_scatter import gather, scatter, store_sc
 from anabranch_cpu.compiler.emit.gathered_records import gather_records
 from anabranch_cpu.compiler.emit.interleaved_accesses import load_interleaved, store_interleaved
 from anabranch_cpu.compiler.emit.lanes import Vector
+from anabranch_cpu.compiler.emit.nearby_gathers import gather_nearby
 from anabranch_cpu.compiler.emit.small_tables import look_up
 from anabranch_cpu.compiler.emit.strided_accesses import load_strided, store_strided
 from anabranch_cpu.compiler.emit.value_map import ValueMap
 from anabranch_cpu.compiler.emit.widths import Width
-from anabranch_cpu.compiler.plan_ir import has_record_stride, small_table
+from anabranch_cpu.compiler.plan_ir import has_record_stride, resamples, small_table
 
 _LINE_BYTES = 64
 _PREFETCHED_BYTES = 1024
@@ -26,6 +27,8 @@ def emit_load(values: ValueMap, load: ir.Load, base: str) -> None:
         values.define(load, [_widened(at, values.f.load(at.element, at.first()), is_vector=False)])
     elif at.lanes.is_main and (table := small_table(load, values.uniformity, values.processor)):
         _define(at, load, look_up(at, table))
+    elif at.lanes.is_main and not values.mask and resamples(load, values.uniformity, at.lanes.count, values.processor):
+        _define(at, load, gather_nearby(at))
     else:
         _define(at, load, gather(at) if at.stride is None else load_strided(at, at.stride))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from anabranch_cpu.compiler.emit.addresses import Addresses
+from anabranch_cpu.compiler.emit.function_writer import FunctionWriter
 from anabranch_cpu.compiler.emit.lanes import Lanes, Vector, scalar_type
 from anabranch_cpu.compiler.emit.strided_accesses import PAGE
 from anabranch_cpu.compiler.plan_ir import ItemSchedule, SmallTable
@@ -19,11 +20,10 @@ def look_up(at: Addresses, table: SmallTable) -> Vector:
     places = _places(at, table, bits)
     start = _readable_start(at, table, full)
     held = [f.load(register, f.offset(register, start, number), 1) for number in range(table.registers)]
-    name = f"llvm.x86.avx512.vpermi2var.{_PERMUTATIONS[bits]}.512"
 
     def permuted(wanted: str, choices: list[str]) -> str:
         if len(choices) <= 2:
-            return f.call(register, name, (register, choices[0]), (register, wanted), (register, choices[-1]))
+            return permuted_pair(f, register, bits, choices, wanted)
         half = 1 << (len(choices) - 1).bit_length() - 1
         bit = f.value(f"and {register} {wanted}, splat ({integer} {half * full.count})")
         is_low = f.value(f"icmp eq {register} {bit}, zeroinitializer")
@@ -38,6 +38,12 @@ def look_up(at: Addresses, table: SmallTable) -> Vector:
             found.append(f.shuffle(register, permuted(wanted, held), list(range(piece))))
         parts.append(f.value(f"bitcast {lanes.of(integer)} {f.joined(integer, piece, found)} to {at.vector}"))
     return parts
+
+
+def permuted_pair(f: FunctionWriter, register: str, bits: int, held: list[str], places: str) -> str:
+    """Returns the integers at some places of two whole registers, or of one."""
+    name = f"llvm.x86.avx512.vpermi2var.{_PERMUTATIONS[bits]}.512"
+    return f.call(register, name, (register, held[0]), (register, places), (register, held[-1]))
 
 
 def _places(at: Addresses, table: SmallTable, bits: int) -> Vector:

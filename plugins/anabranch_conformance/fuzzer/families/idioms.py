@@ -125,6 +125,9 @@ def periods(builder: TemplateBuilder) -> None:
         builder.write(
             f"for k in range({rng.choice(('2', 'n'))}):\n{textwrap.indent(line, '    ')}" if "k" in place else line
         )
+    if rng.chance(0.4):
+        scaled = rng.choice((f"i // (n + {period})", f"int(np.float32(i) * {rng.choice((0.2, -0.2, 1.9, 2.2))})"))
+        builder.write(f"total += int({builder.array(3 * width, 'shuffled', 'int32', 'float32')}[{scaled}])")
     value = rng.choice(("total", "total", f"int({builder.array(width, 'edges', 'float32')}[i]) + total"))
     out = builder.array(width - builder.short_by(), "small", "int32", "uint8")
     builder.write(builder.guarded(f"{out}[i] {rng.choice(('=', '=', '+='))} {value}"))
