@@ -90,6 +90,8 @@ def _replays(w: Writer, held: list[str]) -> list[str]:
     is_brief = len(w.body) < 8 and not w.large
     times = w.choices((1, 2, 3, 5, 19), (10, 4, 2, is_brief, is_brief), k=w.choice((1, 2, 2, 3)))
     runs = [[f"f.replay({f'times={count}' if count > 1 else ''})"] for count in times]
+    if not w.may_fault and not any("show" in line or "announce" in line for line in w.body):
+        runs = [[f"with ab.Stream(): {line}" if w.chance(0.1) else line] for (line,) in runs]
     name, last = w.choice(held), []
     array = w[f'held["{name}"]']
     match w.pick({"keep": 8, "drop": 1, "export": 1, "record": 1}):
@@ -121,4 +123,7 @@ def _calls(w: Writer, held: list[str]) -> list[str]:
                 lines.append(f"{name} = {w.choice([new, new, new, w.choice(views), *alike[-2:]])}")
         recorded = ["with flow() as f:", f"    held = {call}", f"f.replay(times={w.randint(1, 3)})"]
         runs.append(lines + (recorded if w.chance(0.1) else [f"held = {call}"]))
+    if w.shares_host_memory and not w.may_fault and w.chance(0.2):
+        hosts = [f"{name} = data({w.randrange(100)}, {form})" for name, form in inputs.items() if w.chance(0.8)]
+        runs.append([*hosts, f"held = {call}", f"held = {call}"])
     return [f"step = {w.choice(('fuse(body)',) * 9 + ('fuse(fuse(body))',))}", *_between_runs(w, runs)]

@@ -96,9 +96,6 @@ class Shadow:
     def copy(self) -> Shadow:
         return self.astype(self.dtype)
 
-    def release(self) -> None:
-        pass
-
     def __dlpack__(self, **options: Any) -> Any:
         return self.memory.__dlpack__(**options)
 
@@ -188,7 +185,8 @@ class Model:
             zeros=lambda shape, dtype: self._full(shape, 0, dtype),
             full=self._full,
             asarray=lambda host: self._full(host.shape, 0, host.dtype),
-            from_dlpack=lambda host: Shadow(self, host),
+            from_dlpack=self._imported,
+            Stream=contextlib.nullcontext,
             algorithms=SimpleNamespace(**algorithms),
         )
         self.names: dict[str, Any] = {
@@ -198,7 +196,7 @@ class Model:
             "data": lambda seed, shape, dtype: _filled(shape, dtype, KNOWN),
             "permutation": lambda count: _filled(count, np.int32, KNOWN),
             "flow": self._flow,
-            "fuse": lambda function: function,
+            "fuse": lambda function: lambda *arguments: function(*map(self._imported, arguments)),
             "look": self._look,
         }
 
@@ -210,6 +208,9 @@ class Model:
 
     def empty(self, shape: Shape, dtype: Any) -> Shadow:
         return Shadow(self, _filled(shape, dtype, UNSET))
+
+    def _imported(self, array: Shadow | NDArray[Any]) -> Shadow:
+        return array if isinstance(array, Shadow) else Shadow(self, array)
 
     def _full(self, shape: Shape, value: Any, dtype: Any) -> Shadow:
         array = self.empty(shape, dtype)

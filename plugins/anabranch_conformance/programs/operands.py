@@ -100,11 +100,8 @@ def new_input(w: Writer, shape: Shape, dtype: str) -> str:
             whole, view = _as_part_of_another(w, shape)
             name = w.given(f"ab.asarray({w.host_data(whole, dtype)}){view}")
         case "imported" if w.shares_host_memory and shape:
-            host = w.given(w.host_data((shape[0] + 2, *shape[1:]), dtype), w.name("h"))
-            # Two imports of one memory are two allocations to the library.
-            twin = w.given(f"ab.from_dlpack({host}[{w.choice(('2:', ':-2', '1:-1', '-2:0:-1'))}])")
+            name, twin = overlapping_imports(w, shape, dtype)
             w.arrays.insert(0, twin)
-            name = w.given(f"ab.from_dlpack({host}[1:-1])")
         case "broadcast" if shape:
             small = tuple(w.choice((1, length)) for length in shape)
             name = w.given(f"ab.from_dlpack(np.broadcast_to({w.host_data(small, dtype)}, {shape}))")
@@ -116,6 +113,12 @@ def new_input(w: Writer, shape: Shape, dtype: str) -> str:
             name = w.given(f"ab.asarray({w.host_data(shape, dtype)})")
     w.arrays.insert(0, name)
     return name
+
+
+def overlapping_imports(w: Writer, shape: Shape, dtype: str) -> list[str]:
+    """Makes two arrays that share memory, though each is an allocation of its own to the library."""
+    host = w.given(w.host_data((shape[0] + 2, *shape[1:]), dtype), w.name("h"))
+    return [w.given(f"ab.from_dlpack({host}[{rows}])") for rows in ("1:-1", w.choice(("2:", ":-2", "1:-1", "-2:0:-1")))]
 
 
 def _existing(w: Writer, shape: Shape, dtypes: tuple[str, ...]) -> str | None:
@@ -157,7 +160,7 @@ def to_write(w: Writer, shape: Shape, dtypes: tuple[str, ...] = (), *, has_conte
     if math.prod(shape) > 5 * max(math.prod(w.shape), 400):
         raise UnsoundError("it is too large")
     dtype = _dtype(w, dtypes)
-    weights = {"new": 0 if has_contents else 14, "zeros": 2, "old": 3, "output": 1, "part": 1, "carried": 0.4}
+    weights = {"new": 0 if has_contents else 14, "zeros": 2, "old": 3, "output": 1, "part": 1, "carried": 0.7}
     match w.pick(weights):
         case "old" if found := _existing(w, shape, dtypes):
             return found

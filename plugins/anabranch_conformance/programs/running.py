@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
 from typing import Any, NamedTuple
 
@@ -44,6 +44,7 @@ class _Run:
         self.sights: list[Sight] = []
         self._looks = enumerate(model.looks, 1)
         self._suspects = model.suspects
+        self._has_finding = False
         self._printed = io.StringIO()
         self._names: dict[str, Any] = {
             **_kernels(script.optimiser),
@@ -52,7 +53,7 @@ class _Run:
             "data": scripts.data,
             "permutation": scripts.permutation,
             "flow": functools.partial(ab.flow, fuse=fused),
-            "fuse": lambda function: ab.fuse(function) if fused else function,
+            "fuse": ab.fuse if fused else _unfused,
             "look": self._look,
         }
         with optimiser_words(script.optimiser), redirect_stdout(self._printed):
@@ -92,14 +93,30 @@ class _Run:
         except ab.KernelError as error:
             classes = ", ".join(each.__name__ for each in type(error).__mro__)
             parts = [f"{classes}: {error}\n{error.item} {error.values}", *getattr(error, "__notes__", ())]
-        self.sights.append(Sight("another fault", place, "\n".join(map(self._as_specified, parts)) or None))
+        self.sights.append(Sight("another fault", place, "\n".join(self._specified(parts)) or None))
         return bool(parts)
 
-    def _as_specified(self, text: str) -> str:
-        """Cuts a finding, such as a race, down to its kind if any of several items could have been named in it."""
-        if finding := _FINDING.search(text):
-            assert self._suspects, f"the model missed what the device found: {text}"
-        return finding[0] if finding and self._suspects > 1 else text
+    def _specified(self, parts: list[str]) -> Iterator[str]:
+        """Yields what errors say up to the first finding, such as a race. After one, more or fewer may be reported."""
+        for text in parts:
+            if self._has_finding:
+                return
+            if finding := _FINDING.search(text):
+                assert self._suspects, f"the model missed what the device found: {text}"
+                self._has_finding = True
+            yield finding[0] if finding and self._suspects > 1 else text  # Any of them may be the one that is named.
+
+
+def _unfused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a function that runs eagerly, and takes NumPy's arrays as a fused one does on a device with `dlpack`."""
+
+    def call(*arguments: Any) -> Any:
+        result = function(*(ab.from_dlpack(each) if isinstance(each, np.ndarray) else each for each in arguments))
+        if any(isinstance(each, np.ndarray) for each in arguments):
+            ab.synchronize()
+        return result
+
+    return call
 
 
 def check(script: Script) -> None:

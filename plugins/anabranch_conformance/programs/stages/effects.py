@@ -23,6 +23,11 @@ def show(x, shown, k):
         print(k, shown, digit(x[shown]))
 
 
+@stage(grid="1", x=GATHER, shown="0", k="among(0, 99)")
+def announce(x, shown, k):
+    print("at step", k)
+
+
 @stage(shown="any_item()")
 def show_and_store(x, out, shown):
     i = ab.index()
