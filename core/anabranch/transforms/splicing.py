@@ -135,6 +135,8 @@ class _Splicer(Rewriter):
         self._outline, self._mark = outline, mark
         self._parameters = kernel.fields[kernel.ndim :]
         self._registers: dict[Hashable, ir.Memory] = {}
+        self.stored: dict[int, dict[tuple[int, Shape, int], ir.Value]] = {}
+        """For each slot, the values that elements are sure to hold by now: by their base, factors and start."""
 
     def run(self) -> ir.Kernel:
         grid, kernel, pieces = self._outline.grid, self.kernel, self._outline.pieces
@@ -175,6 +177,7 @@ class _Body(Rewriter):
         super().__init__(splicer.kernel)
         self.memories, self.current = splicer.memories, splicer.current
         self._splicer, self._piece, self._shape, self._coordinates = splicer, piece, shape, coordinates
+        self._outermost = self.current
         self._own_memories: dict[ir.Memory, ir.Memory] = {}
         self._reader: ir.Load | None = None
         """The load whose value the body computes, if it is run for that alone."""
@@ -209,9 +212,8 @@ class _Body(Rewriter):
         if isinstance(old, ir.Store):
             _keep_rounding(self.get(old.value), self.kernel.math)
         match place:
-            case InBuffer(slot, base):
-                index = self._index(address, access, self._splicer.parameter(base))
-                self._access(old, self.kernel.buffers[slot], index)
+            case InBuffer():
+                self._in_buffer(old, place, address, access)
             case InRegisters(array, base):
                 register = self._splicer.register((array, base + address.start), old.memory.element.loaded)
                 if isinstance(old, ir.Store):
@@ -222,6 +224,21 @@ class _Body(Rewriter):
                 self.new[old] = self._recomputed(old, piece, address._replace(start=address.start + base), access)
             case None if self._reader is not None and isinstance(old, ir.Store):
                 self._result = self._as_stored(old)
+
+    def _in_buffer(self, old: ir.Access, place: InBuffer, address: Address, access: Access) -> None:
+        """Copy an access to a buffer, unless it loads what this item is sure to have stored."""
+        stored, summary = self._splicer.stored.setdefault(place.slot, {}), self._piece.summary
+        key = None if address.others or access.trips else (place.base, address.factors, address.start)
+        if isinstance(old, ir.Load) and key is not None and key in stored:
+            self.new[old] = stored[key]
+            return
+        index = self._index(address, access, self._splicer.parameter(place.base))
+        self._access(old, self.kernel.buffers[place.slot], index)
+        if not isinstance(old, ir.Load):
+            for other in [each for each in stored if key is None or each == key or each[:2] != key[:2]]:
+                del stored[other]
+            if isinstance(old, ir.Store) and key and self.current is self._outermost and not summary.may_fault:
+                stored[key] = self._as_stored(old)
 
     def _recomputed(self, old: ir.Load, piece: Piece, item: Address, access: Access) -> ir.Value:
         shape = piece.summary.shape

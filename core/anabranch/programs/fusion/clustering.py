@@ -13,6 +13,7 @@ from anabranch.programs.steps import Note
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.spi import Target
 from anabranch.transforms.addresses import Address, Shape, items_may_meet, splits
+from anabranch.transforms.summaries import Summary
 
 _WINDOW = 8
 """How many clusters back a stage may move."""
@@ -46,11 +47,10 @@ class Cluster:
         self._target = target
         self._closed = costs.why_alone(stage, target)
         """Why no more stages may join it, if that is so."""
-        self._shapes: set[Shape] = set()
         self._grid: Shape | None = None
         """The grid that it must have, if a stage may fault."""
         self._math: ir.MathMode | None = None
-        self._spoils_vectors = self._needs_vectors = False
+        self._summaries: set[Summary] = set()
         self._addresses: dict[Allocation, dict[tuple[Address, Shape], bool]] = {}
         self._elements: dict[Allocation, ir.Type] = {}
         self._ranges: dict[tuple[int, bool], tuple[int, int]] = {}
@@ -69,7 +69,6 @@ class Cluster:
         if self._closed:
             return
         summary = stage.known
-        self._shapes.add(summary.shape)
         self._grid = summary.grid if summary.may_fault else self._grid
         self._math = self._math or summary.math
         for allocation, addresses in stage.addresses.items():
@@ -77,8 +76,7 @@ class Cluster:
             known = self._addresses.setdefault(allocation, {})
             for address, writes in addresses.items():
                 known[address, summary.shape] = writes or known.get((address, summary.shape), False)
-        self._spoils_vectors |= costs.spoils_vectors(summary, self._target)
-        self._needs_vectors |= costs.needs_vectors(summary, self._target)
+        self._summaries.add(summary)
         if summary.has_checks and costs.makes_own_checks(self._target):
             self._closed = "it may fault"
 
@@ -118,7 +116,7 @@ class Cluster:
         if self._closed:
             return self._closed.replace("it", "that", 1)
         summary = stage.known
-        shapes = sorted({*self._shapes, summary.shape}, key=len)
+        shapes = sorted({each.shape for each in (*self._summaries, summary)}, key=len)
         fine = shapes[-1]
         grids = {grid for grid in (self._grid, summary.grid * summary.may_fault) if grid}
         has_own_grid = len(grids) < 2 and all(len(fine) == sum(extent > 1 for extent in grid) for grid in grids)
@@ -133,9 +131,7 @@ class Cluster:
                 return "an array is used in too many ways"
             if not _SAME_ITEM.holds(not any(self._meetings(stage, allocation, fine))):
                 return "an item uses elements that belong to other items"
-        if (self._spoils_vectors and costs.needs_vectors(summary, self._target)) or (
-            self._needs_vectors and costs.spoils_vectors(summary, self._target)
-        ):
+        if any(costs.clash(summary, each, self._target) for each in self._summaries):
             return "the one would cost the other its vectors"
         return ""
 

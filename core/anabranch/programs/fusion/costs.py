@@ -22,6 +22,7 @@ _FEW_IN_A_GRAPH = 1 << 8, 16
 """On a processor, a step of a graph takes only tens of nanoseconds."""
 _LIGHT = 16
 """The most statements that can lose their vectors, and still gain by saving a pass over memory."""
+_LONG = 64
 _DIVISIONS = frozenset({ir.Opcode.SQRT, ir.Opcode.DIV})
 _FUNCTION = 4
 """The latency of a maths function."""
@@ -70,6 +71,19 @@ def spoils_vectors(summary: Summary, target: Target) -> bool:
 def needs_vectors(summary: Summary, target: Target) -> bool:
     """Whether it has vectors when it runs alone, and computes too much to do without."""
     return summary.size > _LIGHT and not is_small(summary, target) and not spoils_vectors(summary, target)
+
+
+def is_long(summary: Summary, target: Target) -> bool:
+    """Whether it fills a processor's registers by itself, and computes too much to gain by a pass less."""
+    return summary.size > _LONG and has_vectors(target) and not is_small(summary, target)
+
+
+def clash(one: Summary, other: Summary, target: Target) -> bool:
+    """Whether one kernel for two launches would have worse vectors than each has alone."""
+    return any(
+        (needs_vectors(a, target) and spoils_vectors(b, target)) or (a.size > _LIGHT and is_long(b, target))
+        for a, b in ((one, other), (other, one))
+    )
 
 
 def latency(summary: Summary, target: Target) -> int:

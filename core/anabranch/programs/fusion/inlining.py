@@ -28,6 +28,8 @@ _ROUND_TRIP = 12
 """About how many operations it is worth to save storing an element and loading it again."""
 _LOAD = 4
 """The same, for one more array that is read."""
+_SHORT_ROW = 64
+"""The longest rows that neighbouring items can each walk, and still share the cache well."""
 _ABOUT_ONCE = 1.7
 """The most reads of each element that count as one. They are counted without regard to branches."""
 
@@ -111,12 +113,15 @@ def _pays(producer: Stage, output: Allocation, consumers: Sequence[Stage], targe
         may_gather = own.has_checks and not target.debug  # There even the library's own kernels have checks.
         if may_gather or (costs.needs_vectors(summary, target) and costs.spoils_vectors(own, target)):
             return False
+        if not costs.why_alone(consumer, target) and costs.clash(summary, own, target):
+            return False
         for access, item in loads:
             # Dividing to find the item is cheap only beside a GPU's memory.
             if costs.has_vectors(target) and unravelled(item, summary.shape) is None:
                 return False
             evaluations += _evaluations(own, access)
-            is_strided |= not any(abs(term.factor) == 1 for term in (*item.axes[-1:], *item.others))
+            walks_row = any(abs(term.factor) == 1 for term in item.others)
+            is_strided |= any(abs(factor) > (_SHORT_ROW if walks_row else 1) for factor in item.factors[-1:])
     times = evaluations / math.prod(summary.grid)
     work = summary.size - len(summary.accesses) + _LOAD * (inputs - 1)
     if (is_strided and inputs > 1) or ((is_strided or is_link) and times > _ABOUT_ONCE):

@@ -336,3 +336,23 @@ def test_explain_runs_nothing():
     a = count()
     assert "Replayed: 1 step" in ab.fuse(lambda a: add[4](a, chain(a), 1)).explain(a)
     assert listed(a) == [0, 1, 2, 3]
+
+
+@ab.kernel
+def around(x, out):
+    i, j = ab.index()
+    out[i, j] = x[i - 1, j] + x[(i + 1) % x.shape[0], j]
+
+
+def test_temporaries_that_strips_cannot_fold_do_not_pile_up():
+    def steps(x):
+        for _ in range(12):
+            around[x.shape](x, x := ab.empty_like(x))
+        return x
+
+    with ab.Context("cpu") as context:
+        x = ab.asarray(np.arange(1 << 19, dtype=np.int32).reshape(1024, -1))
+        result = ab.fuse(steps)(x)
+        assert context.memory().peak <= 4 * x.nbytes
+        assert "tiled" in ab.fuse(steps).explain(x)
+        np.testing.assert_array_equal(result.numpy(), steps(x).numpy())

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch import ir
 from anabranch.programs.fusion import pipeline, stages
 
 SHAPE = (96, 80)
@@ -80,6 +81,12 @@ def scale_in_groups(x, factor, out):
 def add_bias(x, bias, out):
     n, c, y, z = ab.index()
     out[n, c, y, z] = x[n, c, y, z] + bias[c]
+
+
+@ab.kernel
+def drift(velocities, positions):
+    i = ab.index()
+    positions[i] += velocities[i]
 
 
 def made(kernel, x, *args, dtype=None, shape=None):
@@ -194,6 +201,19 @@ def test_grids_of_four_axes_merge(shape):
 
     steps, used = replayed(program, shape=shape)
     assert (len(steps), used) == (1, 1)
+
+
+def test_elements_that_an_item_updates_again_and_again_are_loaded_and_stored_once():
+    def program(x):
+        points = x.reshape(-1, 3)
+        moved = made(scale, points, 2)
+        for _ in range(5):
+            drift[len(points)](points, moved)
+        return moved
+
+    ((step,), _) = replayed(program)
+    kinds = [type(each) for each in step.kernel.code.kernel.body.walk()]
+    assert (kinds.count(ir.Load), kinds.count(ir.Store)) == (3, 3)
 
 
 def test_a_product_is_rounded_before_the_next_launch_adds_to_it():

@@ -64,6 +64,15 @@ class Describer:
     def is_small(self, at: int) -> bool:
         return units_of(self._steps[at]) < 2 if self.is_eager else self.seconds[at] < _SMALL_SECONDS
 
+    def may_end_tiles(self, at: int) -> bool:
+        """Whether a step is large enough to end a tiled group.
+
+        Seams cost more than they save on memory that is in cache as it is. A chain on one axis seldom has any.
+        """
+        step = self._steps[at]
+        is_large = sum(stop - start for start, stop in extents_of(step)) > self._driver.cache_bytes
+        return not self.is_small(at) and (self.is_eager or is_large or len(step.grid) == 1)
+
     def member(self, at: int, numbers: dict[Allocation, int], *, whole: bool) -> Member | None:
         """A step as a member of a sequence, or else of a tiled group, whose memory so far has these numbers."""
         step, life = self._steps[at], self._lifetimes[at]

@@ -12,6 +12,7 @@ from anabranch import ir
 from anabranch.programs.fusion.stages import conflict
 from anabranch.programs.fusion.tiling.grouping import Member, Plan, Planner
 from anabranch.programs.fusion.tiling.members import Describer, extents_of, units_of
+from anabranch.programs.fusion.tiling.reuse import with_reuse
 from anabranch.programs.steps import RECORDS, Note, Program, Step
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.runtime.scheduling.commands import LoadedKernel
@@ -26,6 +27,14 @@ def tile(program: Program) -> Program:
     driver = program.engine.driver
     if not isinstance(driver, TilingDriver) or len(program.steps) < 2:
         return program
+    tiled = _tiled(program, driver)
+    # All the memory of a group is in use at once, so temporaries that were not folded would pile up in a long one.
+    groups = (step for step in tiled.steps if isinstance(step.kernel, _TiledKernel))
+    steps = with_reuse(program, program.blank & program.unseen & {at for step in groups for at in step.slots})
+    return tiled if steps is None else _tiled(program.with_steps(steps), driver)
+
+
+def _tiled(program: Program, driver: TilingDriver) -> Program:
     tiler, end = _Tiler(program, driver), len(program.steps)
     groups: list[list[Step]] = []
     while end:
@@ -67,7 +76,7 @@ class _Tiler:
 
     def group_before(self, end: int) -> tuple[int, list[Step]]:
         """How many of the steps before `end` run together, and the steps that take their place."""
-        loaded = None if self._describer.is_small(end - 1) else self._planned(end, whole=False)
+        loaded = self._planned(end, whole=False) if self._describer.may_end_tiles(end - 1) else None
         if loaded := loaded or self._planned(end, whole=True):
             count, steps = loaded.length, self._bound(loaded, end)
         else:

@@ -130,7 +130,7 @@ def test_a_product_runs_whole():
         product[a.shape](chain(a, 2), a, out)
         return chain(out, 2)
 
-    text = explained(program, (256, 256))
+    text = explained(program, (384, 384))
     assert steps(text) == 3
     assert "not tiled, since its items run in blocks" in text
 
