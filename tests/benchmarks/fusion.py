@@ -8,7 +8,6 @@ Each rival runs in several forms, and the best time counts. Every result is chec
 import argparse
 import ctypes
 import json
-import os
 import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ import anabranch as ab
 PROGRAMS = IMAGE_PROGRAMS | SOLVER_PROGRAMS
 RIVALS = ("jax", "torch", "halide")
 GLIBC_OPTIONS = {"M_TRIM_THRESHOLD": (-1, -1), "M_MMAP_MAX": (-4, 0), "M_ARENA_MAX": (-8, 1)}
+HEAP_BYTES = 4 << 30
 NOISE = 1.05  # two timings of the same work may differ by this much
 
 # A run, and a function that gives the results of the last one.
@@ -68,10 +68,10 @@ def rival_runs(name: str, inputs: Sequence[np.ndarray], expected: Sequence[np.nd
 
 def keep_freed_memory() -> None:
     """Spares JAX and PyTorch, which allocate at each call, the page faults of fresh memory. They would dominate."""
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if platform.libc_ver()[0] == "glibc":
         for option, value in GLIBC_OPTIONS.values():
             ctypes.CDLL(None).mallopt(option, value)
+        np.ones(HEAP_BYTES, np.uint8)  # The heap is now mapped, and NumPy has asked for huge pages for it.
 
 
 def race(name: str, rivals: bool, opencl: bool) -> dict[str, float]:
