@@ -32,6 +32,8 @@ class Call:
         self._inputs: list[views.View] = []
         self._borrowed: list[views.View] = []
         self._stand_in: Array | None = None
+        self._flow = current.recording()
+        self._first = 0 if self._flow is None else len(self._flow.work)
 
     def __enter__(self) -> Self:
         return self
@@ -39,6 +41,8 @@ class Call:
     def __exit__(self, failure: type[BaseException] | None, *_details: object) -> None:
         if failure is None and self.out is not None and self._stand_in is not None:
             self.out[...] = self._stand_in
+        if self._flow is not None:
+            self._flow.algorithms.append((self.name, range(self._first, len(self._flow.work))))
         if self._borrowed and failure is not KeyboardInterrupt:  # Its owner may change it as soon as we return.
             transfers.settle(engine_of(self.context), self._borrowed)
 
@@ -137,7 +141,7 @@ class Call:
 
     def _import(self, data: Any) -> Array:
         if isinstance(data, np.ndarray):
-            current.refuse_in_flow(f"passing a NumPy array to {self.name}")
+            current.refuse_in_flow(f"passing a NumPy array to {self.name}", "foreign array")
             if type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray):
                 message = f"{self.name} cannot honour the mask of a masked array"
                 raise Error.also(TypeError)(message, code="bad-data", hint="pass its .compressed() or its .filled()")

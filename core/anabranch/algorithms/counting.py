@@ -86,7 +86,7 @@ def _number_of_bins(values: Array, minlength: Any, out: Array | None) -> int:
         raise Error.also(ValueError)(f"minlength cannot be negative, but it is {least}", code="bad-argument")
     if out is not None:
         return max(out.size, least)
-    current.refuse_in_flow("bincount without out=")
+    current.refuse_in_flow("bincount without out=", "unknown size")
     if not values.size:
         return least
     if values.dtype.kind == "i" and (lowest := int(reductions.min(values))) < 0:

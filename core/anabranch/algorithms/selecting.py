@@ -40,7 +40,7 @@ def compress(
         if count is not None:
             _check_count(call, count, min(flags.size, length))
         if out is None:
-            current.refuse_in_flow("compress without out=")
+            current.refuse_in_flow("compress without out=", "unknown size")
         flags, beyond = flags[:length], flags[length:]
         ends = _kept_by_chunk(call, flags, plan)
         capacity = int(ends[-1]) if out is None else _capacity(out, along)

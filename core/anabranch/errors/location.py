@@ -17,7 +17,7 @@ fallback_site: ContextVar[CallSite | None] = ContextVar("anabranch.fallback_site
 """The call that opened the active flow or scope, for errors raised with no frame of the user's on the stack."""
 
 # Besides our own, these are the packages that call into the library on the user's behalf.
-_library_packages = {"anabranch", "numpy"}
+_library_packages = {"anabranch", "numpy", "torch"}
 _library_packages |= {"asyncio", "concurrent", "contextlib", "copy", "functools", "multiprocessing", "pickle"}
 _library_packages |= {"runpy", "threading"}
 

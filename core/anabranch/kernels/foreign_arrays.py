@@ -83,7 +83,10 @@ class ForeignArrays:
         """The arguments, with an array on the device in place of each foreign one."""
         self._stand_ins = dict(self._imported)
         if self._host:
-            current.refuse_in_flow("passing a NumPy array to a kernel")
+            if (flow := current.recording()) is not None:
+                other = self._offered.get(next(iter(self._host)))
+                what = "a NumPy array" if other is None else f"another library's {type(other).__name__}"
+                raise flow.refusal(f"passing {what} to a kernel", "foreign array")
             self._admit_host(self.context)
         return replaced(self._values, self._stand_ins)
 

@@ -6,9 +6,9 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, Never, NoReturn, ParamSpec, Self, TypeVar, overload
 
-from anabranch.errors import CompileError
+from anabranch.errors import CompileError, LaunchError
 from anabranch.frontend import MISSING
 from anabranch.kernels.definition import Kernel, join_autoreload
 from anabranch.programs.functions.signatures import Signatures
@@ -47,6 +47,11 @@ class Fused(Generic[P, R]):
         """Say what a call with these arguments would merge and drop, and why not the rest. It runs no kernel."""
         return self._signatures.explain(args, kwargs)
 
+    def __getitem__(self, grid: Never) -> NoReturn:
+        raise _takes_no_grid()
+
+    __iter__ = None  # Otherwise `__getitem__` would make it iterable.
+
     def __set_name__(self, owner: type, name: str) -> None:
         self._signatures.is_method = True
 
@@ -74,10 +79,20 @@ class _Method(functools.partial[Any]):
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         return Fused.explain(self.func, *self.args, *args, **kwargs)  # type: ignore[arg-type]
 
+    def __getitem__(self, grid: Never) -> NoReturn:
+        raise _takes_no_grid()
+
+    __iter__ = None
+
     def __getattr__(self, name: str) -> Any:
         if name not in ("__name__", "__qualname__"):
             raise AttributeError(name)
         return getattr(self.func, name)
+
+
+def _takes_no_grid() -> LaunchError:
+    hint = "call it as a plain function; or, if its body is the work of one item, make it an @ab.kernel"
+    return LaunchError.also(TypeError)("a fused function takes no grid", code="bad-grid", hint=hint)
 
 
 def _are_fused(old: object, new: object) -> bool:

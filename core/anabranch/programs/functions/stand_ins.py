@@ -16,14 +16,17 @@ from anabranch.runtime.scheduling import current
 from anabranch.runtime.scheduling.access_map import AccessMap
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.runtime.scheduling.commands import Command
-from anabranch.runtime.scheduling.recording import Recording
+from anabranch.runtime.scheduling.recording import Obstacle, Recording
 from anabranch.runtime.scheduling.timelines import Work
 
-_WAYS_OUT = {
-    "passing a NumPy array": "make it an argument of the fused function, or copy it once with ab.asarray",
-    "importing": "make it an argument of the fused function",
-    "without out=": "pass out=, or do this outside the fused function",
-    "reading": "return the array, and read it after the call; or move the choice into a kernel, where `if` works",
+_WAYS_OUT: dict[Obstacle, str] = {
+    "values": "return the array, and read it after the call; or move the choice into a kernel, where `if` works",
+    "numpy": "make arrays with ab.empty_like and its kin, and compute in a kernel or with ab.algorithms; "
+    "or return the array, and read it after the call",
+    "foreign array": "make it an argument of the fused function, or an ab.Array that is made outside it; "
+    "for a temporary or a result, use ab.empty",
+    "unknown size": "pass out=, or do this outside the fused function",
+    "other": "do this before or after the call",
 }
 
 
@@ -85,13 +88,12 @@ class FunctionRecording(Recording):
         self.stop()
         current.leave(self)
 
-    def refusal(self, action: str) -> FlowError:
-        hint = next((hint for words, hint in _WAYS_OUT.items() if words in action), "do this before or after the call")
+    def refusal(self, action: str, obstacle: Obstacle = "other") -> FlowError:
         return FlowError(
             f"{action} is not allowed inside the fused function {self.name}",
             code="not-recordable",
             note="it is recorded once and then replayed, so its arrays hold nothing while its Python runs",
-            hint=hint,
+            hint=_WAYS_OUT[obstacle],
             related=[("it was called here", locate(self.site))],
         )
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from anabranch.errors import Error, FlowError, locate
 from anabranch.frontend import Dependency
 from anabranch.programs.functions import trees
@@ -180,7 +182,18 @@ class Trace:
         except TypeError as error:
             if not _WANTS_A_VALUE.search(getattr(error, "message", str(error))):
                 raise
-            raise self._value_wanted(error) from None
+            action = "reading an array as a number, to compare it or count with it,"
+            raise _in_place_of(error, self.recording.refusal(action, "values")) from None
+        except AttributeError as error:
+            if not (isinstance(error.obj, Array) and hasattr(np.ndarray, error.name or "")):
+                raise
+            lacking = Error.also(AttributeError)(
+                f"an Array has no `{error.name}`",
+                code="bad-data",
+                note="inside a fused function each array argument is an ab.Array, whatever library's was passed",
+                hint="compute in a kernel or with ab.algorithms, or outside the fused function",
+            )
+            raise _in_place_of(error, lacking) from None
         if not trees.is_unchanged(given, structure, iter(leaves)):
             raise FlowError(
                 f"the fused function {self.recording.name} changes a list, a dict or a dataclass that it was given",
@@ -209,10 +222,11 @@ class Trace:
             return leaf
         return Result(type(leaf), name, view.dtype, view.layout, storage.readonly, storage.made, sources.get(storage))
 
-    def _value_wanted(self, error: TypeError) -> Error:
-        refusal = self.recording.refusal("reading an array as a number, to compare it or count with it,")
-        last: Any = error.__traceback__
-        while last.tb_next is not None:
-            last = last.tb_next
-        refusal.location = error.location if isinstance(error, Error) else locate((last.tb_frame.f_code, last.tb_lasti))
-        return refusal.with_traceback(error.__traceback__)
+
+def _in_place_of(error: Exception, clearer: Error) -> Error:
+    """The clearer error, with the other's line and traceback."""
+    last: Any = error.__traceback__
+    while last.tb_next is not None:
+        last = last.tb_next
+    clearer.location = error.location if isinstance(error, Error) else locate((last.tb_frame.f_code, last.tb_lasti))
+    return clearer.with_traceback(error.__traceback__)

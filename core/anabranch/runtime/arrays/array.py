@@ -18,6 +18,7 @@ from anabranch.runtime.base.layouts import DType, Layout, Shape
 from anabranch.runtime.handles import ipc
 from anabranch.runtime.handles.devices import Context, Device, DeviceLike, pool_of, resolve
 from anabranch.runtime.interop.host_data import Host
+from anabranch.runtime.scheduling import current
 
 if TYPE_CHECKING:
     from types import EllipsisType
@@ -200,6 +201,7 @@ class Array(Generic[Scalar]):
         if copy is False:
             hint = "allow the copy, or share the memory with np.from_dlpack"
             raise Error.also(ValueError)("NumPy gets an Array's data as a copy", code="cannot-share", hint=hint)
+        current.refuse_in_flow("reading an array back for NumPy", "numpy")
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(
@@ -276,7 +278,8 @@ def _refuse_arithmetic(array: Array, other: object) -> Any:
     """Raise for a Python number or an `Array`. Any other operand, such as NumPy's, may know what to do."""
     if type(other) not in (bool, int, float, complex, Array):
         return NotImplemented
-    hint = "compute in a kernel or with ab.algorithms, or on the host with its .numpy()"
+    elsewhere = "outside the flow or the fused function" if current.recording() else "on the host with its .numpy()"
+    hint = f"compute in a kernel or with ab.algorithms, or {elsewhere}"
     raise Error.also(TypeError)("an Array has no arithmetic outside a kernel", code="bad-data", hint=hint)
 
 

@@ -49,7 +49,7 @@ def from_dlpack(obj: Any, *, device: DeviceLike = None) -> Array:
     else:
         host_data.refuse_masked(host)
         if (flow := current.recording()) is not None and flow.is_of_function:
-            raise flow.refusal("importing another library's array")
+            raise flow.refusal("importing another library's array", "foreign array")
         context = resolve(device)
         view = importing.borrow(context, host) or transfers.mirror(context, host)
     if view.signature.foreign:
@@ -160,6 +160,6 @@ def copy(dst: Array | Host, src: Array | Host) -> Event:
     if transfers.can_receive(dst, source):
         record_at(event, transfers.begin_download(source, dst, borrow=True))
     else:
-        current.refuse_in_flow("reading an array back")
+        current.refuse_in_flow("reading an array back", "values")
         transfers.download(source, dst)
     return event

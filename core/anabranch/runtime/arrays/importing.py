@@ -41,7 +41,7 @@ def borrow(context: Context, host: Host, site: CallSite | None = None) -> View |
 
 def import_from_device(obj: Any, device: DeviceLike, *, in_place: bool = False) -> View:
     """A view of the device memory that `producers.take` gives, after its producer's pending work."""
-    current.refuse_in_flow("importing another library's array")
+    current.refuse_in_flow("importing another library's array", "foreign array")
     if producers.has_only_cuda_interface(obj):
         view = _import_cuda_interface(obj, device)
     else:

@@ -56,7 +56,7 @@ def _read_corners(view: View, edge: int) -> Host | None:
 
 def _read(view: View, layout: Layout | None = None) -> Host | None:
     if (flow := current.recording()) is not None and flow.is_of_function:  # It would be shown once, not at each call.
-        raise flow.refusal("reading an array back")
+        raise flow.refusal("reading an array back", "values")
     try:
         current.refuse_in_flow("reading an array back")
         part = view.with_layout(layout or view.layout)

@@ -207,7 +207,7 @@ def can_receive(host: Host, source: View) -> bool:
 
 def begin_download(source: View, host: Host, *, borrow: bool = False) -> Completion:
     """Queue a read into an array that `can_receive` the view. If it is borrowed, other work may be using it."""
-    current.refuse_in_flow("reading an array back")
+    current.refuse_in_flow("reading an array back", "values")
     lease = source.lease()
     pool = pool_of(lease.context)
     if borrow:

@@ -8,7 +8,7 @@ from typing import Any
 from anabranch.errors import CallSite, OutsideFlowError, fallback_site
 from anabranch.runtime.base import guarded_exit
 from anabranch.runtime.scheduling.engine import Engine
-from anabranch.runtime.scheduling.recording import Recording
+from anabranch.runtime.scheduling.recording import Obstacle, Recording
 from anabranch.runtime.scheduling.stream_state import StreamState
 
 
@@ -95,10 +95,10 @@ def recording() -> Recording | None:
     return flow if flow is not None and flow.is_callers() else None
 
 
-def refuse_in_flow(action: str) -> None:
+def refuse_in_flow(action: str, obstacle: Obstacle = "other") -> None:
     """Raise `FlowError` if a flow is recording."""
     if innermost().flow is not None and (flow := recording()) is not None:
-        raise flow.refusal(action)
+        raise flow.refusal(action, obstacle)
 
 
 def require_flow() -> None:

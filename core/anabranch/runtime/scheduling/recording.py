@@ -5,12 +5,16 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 from anabranch.errors import CallSite, ContextError, FlowError, locate
 from anabranch.runtime.base import event_loop
 from anabranch.runtime.scheduling.allocation import Allocation, PendingFlow
 from anabranch.runtime.scheduling.engine import Engine
 from anabranch.runtime.scheduling.timelines import Work
+
+Obstacle: TypeAlias = Literal["values", "numpy", "foreign array", "unknown size", "other"]
+"""What keeps an action from being recorded, which decides the way out of a fused function's error."""
 
 
 def _caller() -> object:
@@ -33,6 +37,8 @@ class Recording:
         """Calls that record the events which `ab.copy` returned."""
         self.made_here: list[Allocation] = []
         """The arrays that the block made."""
+        self.algorithms: list[tuple[str, range]] = []
+        """Each call of an algorithm, as its name and the positions of its work, in the order in which they ended."""
         self._owner: object = _caller()
         self._pending: PendingFlow | None = None
 
@@ -43,7 +49,7 @@ class Recording:
     def stop(self) -> None:
         self._owner = None
 
-    def refusal(self, action: str) -> FlowError:
+    def refusal(self, action: str, obstacle: Obstacle = "other") -> FlowError:
         """The error for something that cannot be recorded."""
         return FlowError(
             f"{action} is not allowed inside a flow",

@@ -1,7 +1,10 @@
 """What a fused function cannot do is an error at the user's line, with the way out."""
 
+import re
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+import needs
 import numpy as np
 import pytest
 
@@ -38,6 +41,69 @@ def test_what_cannot_be_recorded_is_refused_at_its_line(function):
     assert caught.value.location.lineno == function.__code__.co_firstlineno
     assert ("read it after the call" in caught.value.hint) == (function in READS)
     assert "block" not in str(caught.value)
+
+
+@ab.kernel
+def double(x):
+    x[ab.index()] *= 2
+
+
+STATE = np.ones(2)
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "way_out"),
+    [
+        (
+            lambda x: double[2](STATE),
+            ab.FlowError,
+            "an argument of the fused function, or an ab.Array that is made out",
+        ),
+        (lambda x: double[2](np.empty(2)), ab.FlowError, "use ab.empty"),
+        (lambda x: np.empty_like(x), ab.FlowError, "ab.empty_like"),
+        (lambda x: ab.algorithms.bincount(x), ab.FlowError, "pass out="),
+        (lambda x: x[0] / 2, TypeError, "outside the flow or the fused function"),
+        (lambda x: x.sum(), AttributeError, "ab.algorithms"),
+    ],
+)
+def test_a_habit_from_numpy_gets_a_way_out_that_works_there(function, kind, way_out):
+    with pytest.raises(kind) as caught:
+        ab.fuse(function)(np.ones(2, np.int32))
+    assert caught.value.location.lineno == function.__code__.co_firstlineno
+    assert way_out in caught.value.hint
+    assert not re.search(r"asarray|\.numpy\(\)", caught.value.hint)
+
+
+@pytest.mark.parametrize("function", [lambda x: x.shap, lambda x: x.shape.sum()])
+def test_other_missing_attributes_are_left_to_python(function):
+    with pytest.raises(AttributeError) as caught:
+        ab.fuse(function)(ab.ones(1))
+    assert type(caught.value) is AttributeError
+
+
+def test_a_fused_function_takes_no_grid():
+    class Model:
+        step = ab.fuse(lambda self: None)
+
+    for function in (Model.step, Model().step):
+        with pytest.raises(TypeError, match=r"(?s)takes no grid.*plain function.*@ab.kernel"):
+            function[3]
+        assert not isinstance(function, Iterable)
+
+
+def test_a_parameter_of_a_module_is_refused_by_its_name_and_at_the_users_call():
+    torch = needs.module("torch")
+
+    class Model(torch.nn.Module):
+        @ab.fuse
+        def forward(self):
+            double[2](self.weight)
+
+    model = Model()
+    model.weight = torch.nn.Parameter(torch.ones(2), requires_grad=False)
+    with pytest.raises(ab.FlowError, match="another library's Parameter") as caught:
+        model()
+    assert [place.text for _, place in caught.value.related] == ["model()"]
 
 
 def test_an_argument_that_cannot_be_compared_is_refused():
