@@ -59,7 +59,7 @@ class Flow(ContextBound):
             if kind is None:
                 from anabranch.programs.replayer import Replayer
 
-                self._ready = Replayer(self._context, recording.work, recording.made_here, self._fuse)
+                self._ready = Replayer(self._context, recording, self._fuse)
         finally:
             recording.work.clear()
             recording.leases.clear()

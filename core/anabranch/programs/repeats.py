@@ -8,7 +8,7 @@ from anabranch.codegen import settings
 from anabranch.errors import OutOfMemoryError
 from anabranch.programs.fusion import pipeline
 from anabranch.programs.fusion.rules import Rule
-from anabranch.programs.runs import Runner, traffic
+from anabranch.programs.runs import Runner, traffic, whole_steps
 from anabranch.programs.steps import Program
 
 _MOST_RUNS = 16
@@ -37,7 +37,8 @@ class Repeats:
         self._most_runs = min(_MOST_RUNS, _MOST_STEPS // len(recorded.steps)) if once.program.steps else 0
         if self._most_runs > 1 and not _FAULTLESS_RUNS.holds(not once.replay.may_fault):
             self._most_runs = 0
-        moved, count = traffic(once.program), len(once.program.steps)
+        steps = whole_steps(once.program)
+        moved, count = traffic(steps), len(steps)
         self._run_bytes = (moved if moved > _CACHED_BYTES * count else moved // _CACHE_SPEED) + _STEP_BYTES * count
         self._moved = WORTH_FUSING if settings.current().low_thresholds else 0
         self._prepared = 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from anabranch.programs.runs import Runner
 from anabranch.programs.steps import Note, Program, steps_of
 from anabranch.runtime.handles.devices import Context, engine_of, state_of
 from anabranch.runtime.scheduling.allocation import Allocation
-from anabranch.runtime.scheduling.timelines import Work
+from anabranch.runtime.scheduling.recording import Recording
 
 if TYPE_CHECKING:  # It imports the fuser.
     from anabranch.programs.repeats import Repeats
@@ -25,15 +25,16 @@ class Replayer:
     and threads that race to make it each have a result that is valid, on the same memory.
     """
 
-    def __init__(self, context: Context, work: Sequence[Work], made: Iterable[Allocation], fuse: bool) -> None:
-        """The caller holds the leases of the work, which this takes over."""
+    def __init__(self, context: Context, recording: Recording, fuse: bool) -> None:
+        """The recording holds the leases of the work, which this takes over."""
+        work, self._algorithms = recording.work, recording.algorithms
         spans = (span for each in work for span in (*each[1], *each[2]))
         leases: dict[Allocation, Any] = {span[0]: span[0].lease() for span in spans}
         self.recorded = Program(
             backend=state_of(context.device).backend,
             engine=engine_of(context),
             steps=steps_of(work),
-            sizes={at: leases[at].nbytes for at in made if at in leases},
+            sizes={at: leases[at].nbytes for at in recording.made_here if at in leases},
         )
         self.once = Runner(context, list(map(without_buffers, work)), self.recorded, leases)
         """What does one run. When it is replaced, the arrays that the next has no need of go back to the pool."""
@@ -54,15 +55,16 @@ class Replayer:
         return self._repeats.shares(times)
 
     def explain(self) -> str:
-        from anabranch.programs.explanation import explain
+        from anabranch.programs.explanation import explain, labels_of
 
         once, recorded = self.once, self.recorded
+        labels = labels_of(once.recorded, self._algorithms)
         if not self._fuse:
-            after = replace(recorded, unseen=frozenset(recorded.sizes), notes=[Note((), "the flow has fuse=False")])
-        else:
-            after = self._fused_program(once) if once.program is recorded else once.program
+            return explain(labels, recorded, replace(recorded, notes=[Note((), "the flow has fuse=False")]))
+        after = self._fused_program(once) if once.program is recorded else once.program
         runners = {} if self._repeats is None else self._repeats.runners
-        return explain(once.recorded, recorded, after, {runs: runners[runs].program for runs in runners if runs > 1})
+        repeated = {runs: runners[runs].program for runs in runners if runs > 1}
+        return explain(labels, recorded, after, repeated, held=recorded.sizes.keys() - after.unseen)
 
     def _fused_program(self, once: Runner) -> Program:
         from anabranch.programs.fusion import pipeline

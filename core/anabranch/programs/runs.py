@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from anabranch.errors import CallSite
 from anabranch.programs.replay import Binding, Replay
-from anabranch.programs.steps import RECORDS, Program
+from anabranch.programs.steps import RECORDS, Program, Step
 from anabranch.runtime.handles.devices import Context, pool_of
 from anabranch.runtime.scheduling.allocation import Allocation
 from anabranch.runtime.scheduling.stream_state import StreamState
@@ -84,6 +85,11 @@ def _reference_counts(holder: Mapping[Allocation, object]) -> list[int]:
     return list(map(sys.getrefcount, holder.values()))
 
 
-def traffic(program: Program) -> int:
-    """The bytes that the steps read and write, at most."""
-    return sum(stop - start for step in program.steps for _, start, stop in (*step.reads, *step.writes))
+def whole_steps(program: Program) -> list[Step]:
+    """The steps, with the first phase of a tiled one standing for all, since each names all the work and memory."""
+    return [next(phases) for _, phases in itertools.groupby(program.steps, operator.attrgetter("origins"))]
+
+
+def traffic(steps: Iterable[Step]) -> int:
+    """The bytes that whole steps read and write, at most."""
+    return sum(stop - start for step in steps for _, start, stop in (*step.reads, *step.writes))

@@ -182,13 +182,22 @@ def test_a_trace_shows_the_kernels_and_lines_of_a_merged_step(tmp_path, capsys):
 
 def test_an_explanation_has_the_kernels_their_lines_and_the_bytes():
     flow, _ = sums(*(numbers(N) for _ in range(3)))
-    text = re.sub(r"test_replay.py:\d+", "here", flow.explain())
+    text = re.sub(r"line \d+", "here", flow.explain())
     assert "Recorded: 3 steps" in text
     assert "Steps:\n  add (here) + add (here) + add (here)\n" in text
     assert "Arrays dropped, which saves 512 bytes:\n  256 bytes, first used by add (here)\n" in text
     assert "fuse=False" in sums(*(numbers(N) for _ in range(3)), fuse=False)[0].explain()
     with pytest.raises(ab.FlowError, match="nothing to explain"):
         ab.flow().explain()
+
+
+def test_an_explanation_names_algorithms_and_leaves_out_how_they_divide_their_work():
+    a = numbers(1 << 18)
+    with ab.flow(run=False) as flow:
+        ab.algorithms.cumsum(a, out=a)
+    text = flow.explain()
+    assert "part of cumsum (line " in text
+    assert not re.search(r"\b_[a-z]|not merged", text)
 
 
 def test_an_explanation_of_a_long_loop_is_short():

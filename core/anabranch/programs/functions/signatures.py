@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from anabranch.errors import user_location
 from anabranch.frontend import MISSING
 from anabranch.kernels.specialisation import remember
-from anabranch.programs.explanation import explain
+from anabranch.programs.explanation import explain, labels_of
 from anabranch.programs.functions import trees
 from anabranch.programs.functions.arguments import Arguments
 from anabranch.programs.functions.calls import Call, CallWriter
@@ -103,7 +103,7 @@ class Signatures:
     def explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         current.refuse_in_flow("explaining a fused function")
         trace = self._trace(self._arguments(args, kwargs))
-        text = explain(trace.work, trace.program, _fused(trace.program))
+        text = explain(labels_of(trace.work, trace.recording.algorithms), trace.program, _fused(trace.program))
         return text if trace.once is None else f"{text}\nIt is recorded at each call, since it {trace.once}."
 
     def _watch(self, given: Arguments) -> Watch:
