@@ -59,7 +59,7 @@ class PhasedRowBuilder(RowBuilder):
         codegen.remove_dead_code(unroller.current)
         self._items, self._period = items, period
         self._begin: ir.Value = ir.Variable(ir.Type.I64, items.column.bounds)
-        self._end = self._begin
+        self._end: ir.Value = self._begin
         """The range of items that is being built."""
         super().__init__(items.b, unroller.current, column, items.processor)
         self.schedule = self.schedule._replace(parts=1)  # The phases hide latency.
