@@ -332,6 +332,10 @@ def test_it_looks_and_pickles_like_its_function():
     assert listed(pickle.loads(pickle.dumps(ab.fuse(plus)))(count())) == [1, 2, 3, 4]
 
 
+def test_explain_does_not_list_results_as_held():
+    assert "held" not in ab.fuse(chain).explain(count())
+
+
 def test_explain_runs_nothing():
     a = count()
     assert "Replayed: 1 step" in ab.fuse(lambda a: add[4](a, chain(a), 1)).explain(a)

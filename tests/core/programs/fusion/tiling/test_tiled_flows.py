@@ -86,7 +86,8 @@ def test_a_chain_of_stencils_is_one_step_with_no_temporaries():
     text = explained(lambda a: chain(a, 4))
     assert steps(text) == 1
     assert "only in cache" in text
-    assert "Arrays dropped, which saves 3.5 MiB" in text
+    assert "Arrays dropped, which saves 3.5 MiB:\n  3.5 MiB in 3 arrays, first used by clamped" in text
+    assert "not merged" not in text
 
 
 def test_a_temporary_that_is_used_at_both_ends_stays_in_memory():
@@ -110,7 +111,20 @@ def test_time_steps_are_tiled_in_place(spelling):
                 u, v = v, u
         return u
 
-    assert steps(explained(program)) == 2
+    text = explained(program)
+    assert steps(text) == 1
+    assert "times]" not in text
+
+
+def test_the_bytes_of_a_step_are_counted_once_for_all_its_phases():
+    u, v = numbers(), numbers()
+    with ab.flow(run=False) as flow:
+        periodic[u.shape](u, v)
+        periodic[u.shape](v, u)
+    flow.replay()
+    assert len(flow._ready.once.program.steps) > 1
+    recorded, replayed = re.findall(r"with (.*) of reads and writes", flow.explain())
+    assert recorded == replayed
 
 
 def test_a_long_loop_is_cut_into_groups():
