@@ -59,9 +59,7 @@ def drop_dead_stages(program: Program, stages: Sequence[Stage], notes: list[Note
     for stage in reversed(stages):
         is_known = stage.summary is not None or (stage.step is not None and stage.step.kernel is None)
         is_needed = any(box.meets(read) for at, use in stage.uses.items() for box in use.writes for read in live[at])
-        if not is_needed and _KNOWN.holds(is_known) and _CANNOT_FAULT.holds(not stage.may_fault):
-            notes.append(Note(stage.origins, "dropped, since nothing needs what it writes"))
-        else:
+        if is_needed or not (_KNOWN.holds(is_known) and _CANNOT_FAULT.holds(not stage.may_fault)):
             _step_back(live, stage, is_sure=not stage.may_fault)
             kept.append(stage)
     return kept[::-1]

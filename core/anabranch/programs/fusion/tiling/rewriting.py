@@ -162,4 +162,4 @@ def _describe(plan: Plan) -> str:
     text = f"tiled, in {plan.strips:,} strips" if plan.strips > 1 else "small, so run one after another in one step"
     if count := len({version.memory for version in plan.windows}):
         text += f", with {count:,} {'temporary' if count == 1 else 'temporaries'} only in cache"
-    return text + ", and with the rows where threads meet in a step ahead of the rest" * (len(plan.phases) > 1)
+    return text
