@@ -22,8 +22,7 @@ _MOST_BOXES = 32
 _HELD = Rule("held-arrays", "An array that someone holds has its contents at the end of a run")
 _CARRIED = Rule("carried-values", "What the next run reads is kept")
 _COVERED = Rule("partial-writes", "A write ends the life of only what it is sure to overwrite")
-_KNOWN = Rule("unknown-effects", "A launch that prints, or is native source, runs whatever it writes")
-_CANNOT_FAULT = Rule("needless-faults", "A launch that may fault runs, even if nothing needs what it writes")
+_CANNOT_FAULT = Rule("needless-faults", "A launch that may fault or print runs, even if nothing needs what it writes")
 
 
 class Lifetimes(NamedTuple):
@@ -59,7 +58,7 @@ def drop_dead_stages(program: Program, stages: Sequence[Stage], notes: list[Note
     for stage in reversed(stages):
         is_known = stage.summary is not None or (stage.step is not None and stage.step.kernel is None)
         is_needed = any(box.meets(read) for at, use in stage.uses.items() for box in use.writes for read in live[at])
-        if is_needed or not (_KNOWN.holds(is_known) and _CANNOT_FAULT.holds(not stage.may_fault)):
+        if is_needed or not _CANNOT_FAULT.holds(is_known and not stage.may_fault):
             _step_back(live, stage, is_sure=not stage.may_fault)
             kept.append(stage)
     return kept[::-1]
