@@ -22,6 +22,7 @@ _FEW_IN_A_GRAPH = 1 << 8, 16
 """On a processor, a step of a graph takes only tens of nanoseconds."""
 _LIGHT = 16
 """The most statements that can lose their vectors, and still gain by saving a pass over memory."""
+_FEW_ACCESSES = 3
 _LONG = 64
 _DIVISIONS = frozenset({ir.Opcode.SQRT, ir.Opcode.DIV})
 _FUNCTION = 4
@@ -69,8 +70,9 @@ def spoils_vectors(summary: Summary, target: Target) -> bool:
 
 
 def needs_vectors(summary: Summary, target: Target) -> bool:
-    """Whether it has vectors when it runs alone, and computes too much to do without."""
-    return summary.size > _LIGHT and not is_small(summary, target) and not spoils_vectors(summary, target)
+    """Whether it has vectors when it runs alone, and does too much to do without."""
+    is_heavy = summary.size > _LIGHT or (len(summary.accesses) > _FEW_ACCESSES and not makes_own_checks(target))
+    return is_heavy and not is_small(summary, target) and not spoils_vectors(summary, target)
 
 
 def is_long(summary: Summary, target: Target) -> bool:
