@@ -44,7 +44,7 @@ class _Run:
         self.sights: list[Sight] = []
         self._looks = enumerate(model.looks, 1)
         self._suspects = model.suspects
-        self._has_finding = False
+        self._is_fused, self._has_finding = fused, False
         self._printed = io.StringIO()
         self._names: dict[str, Any] = {
             **_kernels(script.optimiser),
@@ -102,7 +102,7 @@ class _Run:
             if self._has_finding:
                 return
             if finding := _FINDING.search(text):
-                assert self._suspects, f"the model missed what the device found: {text}"
+                assert self._suspects or self._is_fused, f"the model missed what the device found: {text}"
                 self._has_finding = True
             yield finding[0] if finding and self._suspects > 1 else text  # Any of them may be the one that is named.
 

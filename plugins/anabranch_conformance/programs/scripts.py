@@ -57,7 +57,7 @@ def data(seed: int, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
     """Returns seeded host data. Floats use every bit of their fractions, so that a missed rounding shows."""
     rng, count = np.random.default_rng(seed), math.prod(shape)
     kind = np.dtype(dtype).kind
-    values = rng.uniform(-90, 90, count) if kind in "fc" else rng.integers(-200, 1000, count)
+    values: NDArray[Any] = rng.uniform(-90, 90, count) if kind in "fc" else rng.integers(-200, 1000, count)
     if kind == "c":
         values = values + 1j * rng.uniform(-90, 90, count)
     return np.array((values & 1 if kind == "b" else values).astype(dtype).reshape(shape))

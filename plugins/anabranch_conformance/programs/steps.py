@@ -103,6 +103,23 @@ def through_the_host(w: Writer) -> None:
     launch(w, twin)
 
 
+def narrow(w: Writer) -> None:
+    """Passes a result on through a temporary that cannot hold all of it."""
+    source = operands.recent(w)
+    if not (small := [each for each in ("uint8", "uint8", "int8", "int16", "float16", "bool") if each in w.dtypes]):
+        raise UnsoundError("the device lacks its dtypes")
+    temporary = w.local(f'ab.empty({w[source].shape}, "{w.choice(small)}")')
+    retried(w, functools.partial(launch, w, source, temporary, "pointwise", sets_all=True))
+    launch(w, temporary, family="pointwise")
+
+
+def narrate(w: Writer) -> None:
+    """Prints twice, about arrays that may not depend on each other."""
+    for _ in range(2):
+        retried(w, lambda: launch(w, w.choice(w.arrays), family="effects"))
+    launch(w, family="pointwise")
+
+
 def nothing(w: Writer) -> None:
     """Launches on no items, which must not be taken for a write."""
     name = operands.recent(w)
@@ -170,7 +187,7 @@ def go_back(w: Writer) -> None:
 def any_step(w: Writer) -> None:
     is_small = math.prod(w[w.arrays[-1]].shape) * 8 < math.prod(w.shape)
     others = {time_loop: 0.8, chain: 0.4, in_parts: 0.3, within: 0.3, regrid: 0.4, nothing: 0.05, through_the_host: 0.2}
-    others |= {view: 1.2, copy: 1.2, fill: 0.5, algorithm: 0.4}
+    others |= {narrow: 0.4, narrate: 0.15, view: 1.2, copy: 1.2, fill: 0.5, algorithm: 0.4}
     if w.chance(0.3 if is_small else 0.05):
         go_back(w)
     (launch if w.chance(0.6) else w.pick({launch: 2, **others}))(w)

@@ -132,10 +132,10 @@ class Writer(random.Random):
     def _undone_if_unsound(self) -> Iterator[None]:
         lists: tuple[list[Any], ...]
         lists = self.inputs, self.body, self.parameters, self.arrays, self.at_first, self.traps
-        before, indent = [each.copy() for each in lists], self.indent
+        before, indent = [(each, each.copy()) for each in lists], self.indent
         try:
             yield
         except (UnsoundError, ValueError):  # NumPy refuses a view with the second.
-            for each, old in zip(lists, before, strict=True):
+            for each, old in before:
                 each[:] = old
             self.indent = indent

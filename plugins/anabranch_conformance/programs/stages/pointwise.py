@@ -6,9 +6,9 @@ import numpy as np
 
 import anabranch as ab
 from anabranch_conformance.programs.stages.arithmetic import digit, is_whole, mix, tamed
-from anabranch_conformance.programs.stages.declaring import CARRY, GATHER, MAY_SET, READ, SET, stage
+from anabranch_conformance.programs.stages.declaring import CARRY, GATHER, MAY_SET, READ, SET, UPDATE, stage
 
-TABLE = np.int32([3, 1, 4, 15, 9, 26, 5, 35])
+TABLE = np.array([3, 1, 4, 15, 9, 26, 5, 35], np.int32)
 WHOLE = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 
 
@@ -73,6 +73,12 @@ def accumulate_and_store(x, out, acc):
     i = ab.index()
     acc[i] = mix(acc[i], x[i])
     out[i] = acc[i]
+
+
+@stage(acc=UPDATE(dtypes=("int32",)))
+def add_atomically(x, acc):
+    i = ab.index()
+    ab.atomic_add(acc, i, digit(x[i]))
 
 
 @stage()

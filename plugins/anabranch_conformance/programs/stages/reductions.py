@@ -132,11 +132,11 @@ def use_old_values(x, acc, out):
     out[i] = ab.atomic_add(acc, i, digit(x[i]))
 
 
-@stage(total=ATOMIC("8"), counter=ATOMIC("1", made_by='ab.zeros(1, "int32")'))
+@stage(total=ATOMIC("1"), counter=ATOMIC("1", made_by='ab.zeros(1, "int32")'))
 def take_tickets(x, out, total, counter):
     """Any item may get any ticket, but each is given once."""
     out[ab.index()] = mix(x[ab.index()], 2)
-    ab.atomic_add(total, ab.atomic_add(counter, 0, 1) * 8 // x.size % 8, 1)
+    total[0] += int(ab.atomic_add(counter, 0, 1))
 
 
 @stage(found=FLAG)
