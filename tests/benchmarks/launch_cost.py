@@ -68,7 +68,7 @@ def launches(*pairs):
 
 def replays(x, y):
     """A burst of launches that are replayed from a flow."""
-    with ab.flow(run=False) as flow:
+    with ab.flow(run=False, fuse=False) as flow:
         for _ in range(FLOW_LAUNCHES):
             saxpy[ITEMS](1.0, x, y)
 
