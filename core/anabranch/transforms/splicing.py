@@ -25,21 +25,25 @@ _SHORT_ROW = 16
 _PASSING_ON = frozenset({ir.Opcode.NEG, ir.Opcode.SELECT})
 
 
-class InBuffer(NamedTuple):
+# As tuples, places of different kinds could be equal, and one outline would get the kernel of another.
+@dataclasses.dataclass(frozen=True)
+class InBuffer:
     """Elements that stay in a buffer: its slot, and the position among the parameters of their base."""
 
     slot: int
     base: int
 
 
-class InRegisters(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class InRegisters:
     """Elements that each item keeps to itself: a number for their array, and their base in it."""
 
     array: int
     base: int
 
 
-class Recomputed(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Recomputed:
     """Elements that are computed wherever they are read, by a piece that has one store. `base` is an item of that."""
 
     piece: Piece
@@ -210,7 +214,7 @@ class _Body(Rewriter):
         place = self._piece.places[access.base]
         address = access.address.over(self._piece.summary.shape, self._shape)
         if isinstance(old, ir.Store):
-            _keep_rounding(self.get(old.value), self.kernel.math)
+            _keep_rounding(self.get(old.value))
         match place:
             case InBuffer():
                 self._in_buffer(old, place, address, access)
@@ -296,9 +300,9 @@ class _Body(Rewriter):
         return self.add(self.and_(self.sub(value, element.lowest), (1 << element.bits) - 1), element.lowest)
 
 
-def _keep_rounding(value: ir.Value, mode: ir.MathMode) -> None:
+def _keep_rounding(value: ir.Value) -> None:
     """Keep a stored float from being fused into the sums of whoever now gets it straight from a register."""
     if isinstance(value, ir.Op) and value.type.is_float:
-        value.exact |= value.opcode is ir.Opcode.MUL or mode == "fast"
+        value.exact |= value.opcode is ir.Opcode.MUL
         for arg in value.args if value.opcode in _PASSING_ON else ():
-            _keep_rounding(arg, mode)
+            _keep_rounding(arg)

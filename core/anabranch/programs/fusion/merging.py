@@ -59,7 +59,7 @@ def _merged(stages: Sequence[Stage], lives: Sequence[Lifetimes]) -> Stage:
         for at, (base, value) in enumerate(zip(stage.known.bases, stage.bases, strict=True)):
             if (allocation := stage.slots[base.slot]) in places:
                 place = places[allocation]
-                elsewhere[at] = place and place._replace(base=value - place.base)
+                elsewhere[at] = place and InRegisters(place.array, value - place.base)
         has_own_record = not _OWN_FAULTS.holds(not stage.known.has_checks or stage is faulting[-1])
         pieces.append(binder.piece(stage, elsewhere, has_own_record))
     keeper = faulting[-1] if faulting else first if first.known.kernel.group else None

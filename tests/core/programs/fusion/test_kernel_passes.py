@@ -279,3 +279,24 @@ def test_a_finding_on_sim_leaves_an_independent_launch_whole():
         with pytest.raises(ab.KernelError, match="never written"):
             ab.synchronize()
         assert results[1].numpy().tolist() == [2] * 8
+
+
+def test_kernels_that_differ_only_in_which_array_stays_in_memory_are_told_apart():
+    @ab.kernel
+    def count(out):
+        out[ab.index()] = ab.index()
+
+    @ab.kernel
+    def square(out):
+        out[ab.index()] = ab.index() ** 2
+
+    for kept, expected in enumerate((np.arange(100), np.arange(100) ** 2)):
+        with needs.device("cpu"), ab.flow(run=False) as flow:
+            arrays = [ab.empty(100, ab.int32), ab.empty(100, ab.int32)]
+            count[100](arrays[0])
+            square[100](arrays[1])
+            total = made(add, *arrays)
+        arrays = arrays[kept]
+        flow.replay()
+        np.testing.assert_array_equal(arrays.numpy(), expected)
+        np.testing.assert_array_equal(total.numpy(), np.arange(100) + np.arange(100) ** 2)
