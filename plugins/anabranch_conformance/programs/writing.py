@@ -130,8 +130,7 @@ class Writer(random.Random):
 
     @contextlib.contextmanager
     def _undone_if_unsound(self) -> Iterator[None]:
-        lists: tuple[list[Any], ...]
-        lists = self.inputs, self.body, self.parameters, self.arrays, self.at_first, self.traps
+        lists: list[list[Any]] = [self.inputs, self.body, self.parameters, self.arrays, self.at_first, self.traps]
         before, indent = [(each, each.copy()) for each in lists], self.indent
         try:
             yield

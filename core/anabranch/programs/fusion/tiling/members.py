@@ -67,11 +67,12 @@ class Describer:
     def may_end_tiles(self, at: int) -> bool:
         """Whether a step is large enough to end a tiled group.
 
-        Seams cost more than they save on memory that is in cache as it is. A chain on one axis seldom has any.
+        Seams cost more than they save on memory that is in cache as it is. An elementwise chain has none.
         """
-        step = self._steps[at]
+        step, summary = self._steps[at], self.stages[at].summary
+        is_elementwise = summary is not None and len({each.address for each in summary.accesses.values()}) == 1
         is_large = sum(stop - start for start, stop in extents_of(step)) > self._driver.cache_bytes
-        return not self.is_small(at) and (self.is_eager or is_large or len(step.grid) == 1)
+        return not self.is_small(at) and (self.is_eager or is_large or is_elementwise or len(step.grid) == 1)
 
     def member(self, at: int, numbers: dict[Allocation, int], *, whole: bool) -> Member | None:
         """A step as a member of a sequence, or else of a tiled group, whose memory so far has these numbers."""
