@@ -111,10 +111,12 @@ def _unfused(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns a function that runs eagerly, and takes NumPy's arrays as a fused one does on a device with `dlpack`."""
 
     def call(*arguments: Any) -> Any:
-        result = function(*(ab.from_dlpack(each) if isinstance(each, np.ndarray) else each for each in arguments))
+        imported = [ab.from_dlpack(each) if isinstance(each, np.ndarray) else each for each in arguments]
+        result = function(*imported)
         if any(isinstance(each, np.ndarray) for each in arguments):
             ab.synchronize()
-        return result
+        given = {id(inside): each for inside, each in zip(imported, arguments, strict=True)}
+        return {name: given.get(id(each), each) for name, each in result.items()}
 
     return call
 
@@ -130,6 +132,8 @@ def check(script: Script) -> None:
         symptom = error.code if isinstance(error, ab.Error) else type(error).__name__
         raise DisagreementError(f"fused, it raised {symptom}", str(error)) from error
     for (symptom, place, value), unfused in zip(found, expected, strict=True):
+        if isinstance(value, np.ndarray) is not isinstance(unfused.value, np.ndarray):
+            raise DisagreementError("another kind of array", f"at {place}")
         if isinstance(value, np.ndarray):
             if mismatch := describe_mismatch(value, unfused.value):
                 raise DisagreementError(symptom, f"at {place}, {mismatch}")
