@@ -77,19 +77,20 @@ def _fits(life: _Life, stages: Sequence[Stage], lender: _Life, since: int, until
     if (life.element, life.address.axes) != (lender.element, lender.address.axes):
         return False
     box = lender.address.box(nbytes).moved(lender.allocation.base)
-    is_after = since < first or (since == first and _reads_first(stages[first]))
-    is_before = last < until or (last == until and _reads_first(stages[last]))
+    is_after = since < first or (since == first and _hands_over(stages[first], lender.allocation))
+    is_before = last < until or (last == until and _hands_over(stages[last], life.allocation))
     return _UNUSED.holds(is_after and is_before) and any(
         each.covers(box) for each in writer.uses[lender.allocation].overwrites
     )
 
 
-def _reads_first(stage: Stage) -> bool:
-    """Whether an item has made all its loads before its first store."""
+def _hands_over(stage: Stage, outgoing: Allocation) -> bool:
+    """Whether an item is done with an array by its first store: it has made all its loads, and never writes that."""
     accesses = stage.known.accesses
     is_load = [isinstance(statement, ir.Load) for statement in accesses]
     is_plain = not any(access.trips or isinstance(each, ir.Atomic) for each, access in accesses.items())
-    return _READS_FIRST.holds(is_plain and is_load == sorted(is_load, reverse=True))
+    is_only_read = not stage.uses[outgoing].writes
+    return _READS_FIRST.holds(is_plain and is_load == sorted(is_load, reverse=True) and is_only_read)
 
 
 def _moved(stage: Stage, allocation: Allocation, span: Span, distance: int) -> Stage:

@@ -300,3 +300,21 @@ def test_kernels_that_differ_only_in_which_array_stays_in_memory_are_told_apart(
         flow.replay()
         np.testing.assert_array_equal(arrays.numpy(), expected)
         np.testing.assert_array_equal(total.numpy(), np.arange(100) + np.arange(100) ** 2)
+
+
+@ab.kernel
+def bend_and_spoil(x, out):
+    i = ab.index()
+    value = x[i]
+    out[i] = math.exp(-value)
+    x[i] = -1
+
+
+def test_an_array_that_is_written_after_its_last_read_does_not_share_memory_with_the_next():
+    def program(x):
+        x = made(bend, x)
+        for _ in range(3):
+            x = made(bend_and_spoil, x)
+        return x
+
+    assert len(replayed(program)[0]) == 4
