@@ -20,7 +20,7 @@ from unittest import mock
 
 import anabranch as ab
 import anabranch.programs
-from anabranch.programs.fusion import binding, rules, stages
+from anabranch.programs.fusion import memo, rules
 from anabranch.transforms import splicing, summaries
 from anabranch_conformance import programs
 from anabranch_conformance.comparing import DisagreementError
@@ -93,12 +93,8 @@ def without(name):
         with mock.patch.object(rules, "switched_off", {name}):
             yield
         return
-    with mock.patch.object(*MUTANTS[name]), mock.patch.object(stages, "_analyses", {}):
-        binding._code_of.cache_clear()
-        try:
-            yield
-        finally:
-            binding._code_of.cache_clear()
+    with mock.patch.object(*MUTANTS[name]), mock.patch.object(memo, "_known", collections.ChainMap()):
+        yield
 
 
 def symptom_without(rule, script):

@@ -74,10 +74,10 @@ def splits(shape: Shape, finer: Shape) -> tuple[Shape, ...] | None:
 
 def items_may_meet(one: Address, other: Address) -> bool:
     """Whether an item may use an element by one address that another item of the grid uses by the other."""
-    return _may_meet(one._replace(start=0), other._replace(start=other.start - one.start))
+    return _may_meet(Address(0, *one[1:]), Address(other.start - one.start, *other[1:]))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=64)
 def _may_meet(one: Address, other: Address) -> bool:
     free = [*one.others, *(term._replace(factor=-term.factor) for term in other.others)]
     distances = []

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anabranch import ir
+from anabranch.programs.fusion.memo import remembered
 from anabranch.programs.fusion.stages import Stage
 from anabranch.programs.steps import RECORDS
 from anabranch.runtime.faults.stages import in_stage
@@ -46,9 +46,8 @@ class Binder:
         if last is not None:
             slots, fields = (*slots, RECORDS), (*fields, last.fields[-1])
         reads, writes = (self._spans([getattr(each, use) for each in self._stages]) for use in ("reads", "writes"))
-        return Stage(
-            None, None, slots, fields, reads, writes, origins, code=_code_of(outline, tuple(self._bases.values()))
-        )
+        code = remembered(outline, lambda: _code_of(outline, tuple(self._bases.values())))
+        return Stage(None, None, slots, fields, reads, writes, origins, code=code)
 
     def _in_buffer(self, stage: Stage, base: int) -> InBuffer:
         kernel, slot, value = stage.known.kernel, stage.known.bases[base].slot, stage.bases[base]
@@ -75,7 +74,6 @@ class Binder:
         return tuple(dict.fromkeys([span for spans in lists for span in spans if span[0] in self._slots]))
 
 
-@functools.lru_cache(maxsize=256)
 def _code_of(outline: Outline, offsets: tuple[int, ...]) -> KernelCode:
     kernel, first = splice(outline, in_stage), len(outline.grid)
     positions = frozenset(first + at for at in offsets)

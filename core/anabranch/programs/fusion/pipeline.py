@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from anabranch.errors import Error
+from anabranch.programs.fusion import memo
 from anabranch.programs.fusion.inlining import inline_producers
 from anabranch.programs.fusion.liveness import drop_dead_stages
 from anabranch.programs.fusion.merging import merge_stages
@@ -56,6 +57,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (rewrite_kernels, tile)
 
 def fuse(program: Program) -> Program:
     """The program, with the same results and faults, in steps that move less memory. It compiles what it needs."""
+    memo.begin_program()
     for rewrite in PASSES:
         program = rewrite(program)
     return program

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from anabranch import ir
+from anabranch.programs.fusion.memo import remembered
 from anabranch.programs.fusion.rules import Rule
 from anabranch.programs.steps import RECORDS, Program, Step
 from anabranch.runtime.cache.compilation import compile_kernel
@@ -26,7 +27,6 @@ from anabranch.transforms.summaries import Footprint, Summary
 
 _MOST_SHAPES = 24
 """The most shapes for which one kernel is analysed. Each may cost a compile, so the smallest of the rest are left."""
-_KEPT = 256
 _COPIES_UNSET = "it is a copy, which on this device may read unset memory"
 
 _APART = Rule("foreign-overlap", "Memory that is written has one name, so other libraries' arrays do not overlap")
@@ -165,7 +165,6 @@ class _Analyses:
         self.geometry = [at for at in range(count) if at not in code.offsets and at not in code.scalars]
         self.steering = sorted(steering_fields(kernel) & code.scalars)
         self.stops_for_user = any(isinstance(each, ir.Print | ir.Breakpoint) for each in kernel.body.walk())
-        self.summaries: dict[Hashable, Summary] = {}
 
 
 _analyses: weakref.WeakKeyDictionary[KernelCode, _Analyses] = weakref.WeakKeyDictionary()
@@ -181,12 +180,8 @@ def summary_of(code: KernelCode, first: Sequence[Any], launches: Sequence[Sequen
     known = {at: (first[at], first[at]) for at in analyses.geometry}
     for at in analyses.steering if launches else ():
         known[at] = min(each[at] for each in launches), max(each[at] for each in launches)
-    if (summary := analyses.summaries.get(key := tuple(known.values()))) is None:
-        if len(analyses.summaries) >= _KEPT:
-            analyses.summaries.clear()
-        grid = tuple(first[: code.kernel.ndim])
-        summary = analyses.summaries[key] = Summary(specialise(code.kernel, grid, known), grid)
-    return summary
+    grid = tuple(first[: code.kernel.ndim])
+    return remembered((code, *known.values()), lambda: Summary(specialise(code.kernel, grid, known), grid))
 
 
 def _launch_of(
