@@ -19,6 +19,7 @@ from anabranch_conformance.programs.scripts import Script
 from anabranch_conformance.programs.stages import STAGES
 from anabranch_conformance.support import heartbeat
 
+_RAISED_BEFORE = "That launch wrote this array"
 _FINDING = re.compile("which was never written|race on")
 
 
@@ -101,6 +102,8 @@ class _Run:
         for text in parts:
             if self._has_finding:
                 return
+            if self._suspects and text.startswith(_RAISED_BEFORE):  # Past eight faults, findings too count as raised.
+                continue
             if finding := _FINDING.search(text):
                 assert self._suspects or self._is_fused, f"the model missed what the device found: {text}"
                 self._has_finding = True

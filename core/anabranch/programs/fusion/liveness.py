@@ -56,7 +56,7 @@ def drop_dead_stages(program: Program, stages: Sequence[Stage], notes: list[Note
     """The pass that drops each launch, fill and copy whose results nothing needs."""
     live, kept = _live_at_end(program, stages), []
     for stage in reversed(stages):
-        is_known = stage.summary is not None or (stage.step is not None and stage.step.kernel is None)
+        is_known = stage.summary is not None or stage.is_plain_copy
         is_needed = any(box.meets(read) for at, use in stage.uses.items() for box in use.writes for read in live[at])
         if is_needed or not _CANNOT_FAULT.holds(is_known and not stage.may_fault):
             _step_back(live, stage, is_sure=not stage.may_fault)

@@ -27,6 +27,7 @@ from anabranch.transforms.summaries import Footprint, Summary
 
 _MOST_SHAPES = 24
 """The most shapes for which one kernel is analysed. Each may cost a compile, so the smallest of the rest are left."""
+_ALIASED = "it uses memory that is also written under another name"
 _COPIES_UNSET = "it is a copy, which on this device may read unset memory"
 
 _APART = Rule("foreign-overlap", "Memory that is written has one name, so other libraries' arrays do not overlap")
@@ -71,6 +72,11 @@ class Stage:
             own[address] = own.get(address, False) or not isinstance(statement, ir.Load)
         return found
 
+    @property
+    def is_plain_copy(self) -> bool:
+        """Whether it only copies bytes, to memory that nothing can read under another name."""
+        return self.step is not None and self.step.kernel is None and self.reason != _ALIASED
+
     def element(self, allocation: Allocation) -> ir.Type:
         return self.known.kernel.abi.slots[self.slots.index(allocation)].element
 
@@ -85,7 +91,7 @@ class Stage:
         if self.summary is None:
             for (allocation, use), whole in spanned.items():
                 found[allocation][use].extend(whole)
-            if self.step is not None and self.step.kernel is None:
+            if self.is_plain_copy:
                 found[self.slots[0]][2].extend(spanned[self.slots[0], 1])
         else:
             for base, value, footprint in zip(self.summary.bases, self.bases, self.summary.footprints, strict=True):
@@ -189,7 +195,7 @@ def _launch_of(
 ) -> _Launch | str:
     """The step as a launch that can be analysed, or else the reason why it is not one."""
     if not _APART.holds(aliased.isdisjoint(step.slots)):
-        return "it uses memory that is also written under another name"
+        return _ALIASED
     if step.kernel is None:
         return _copy_as_launch(step, program, elements)
     if (code := step.kernel.code) is None:

@@ -318,3 +318,15 @@ def test_an_array_that_is_written_after_its_last_read_does_not_share_memory_with
         return x
 
     assert len(replayed(program)[0]) == 4
+
+
+def test_a_copy_is_not_dropped_if_its_target_is_read_under_another_name():
+    host = np.arange(12, dtype=np.int32)
+    with needs.device("cpu"):
+        ahead, behind = ab.from_dlpack(host[1:]), ab.from_dlpack(host[:-1])
+        with ab.flow(run=False) as flow:
+            for _ in range(2):
+                ahead[...] = behind
+        flow.replay()
+        ab.synchronize()
+    assert host.tolist() == [0, 0, *range(10)]
