@@ -19,7 +19,6 @@ from anabranch_conformance.programs.scripts import Script
 from anabranch_conformance.programs.stages import STAGES
 from anabranch_conformance.support import heartbeat
 
-_RAISED_BEFORE = "That launch wrote this array"
 _FINDING = re.compile("which was never written|race on")
 
 
@@ -69,7 +68,8 @@ class _Run:
         number, specified = next(self._looks)
         held = list(scripts.held_in(self._names, (ab.Array, np.ndarray)))
         arrays = [(name, array) for name, array in held if isinstance(array, ab.Array)]
-        if aside is not None:
+        # A stream keeps eight faults, so once there are findings, their number decides which others are yet to be seen.
+        if aside is not None and not self._suspects:
             first, last_work = aside % max(len(arrays), 1), ab.zeros(1, ab.int32)
             with ab.Stream():
                 last_work.numpy()  # All the faults are now known, and none is raised.
@@ -102,8 +102,6 @@ class _Run:
         for text in parts:
             if self._has_finding:
                 return
-            if self._suspects and text.startswith(_RAISED_BEFORE):  # Past eight faults, findings too count as raised.
-                continue
             if finding := _FINDING.search(text):
                 assert self._suspects or self._is_fused, f"the model missed what the device found: {text}"
                 self._has_finding = True
