@@ -105,7 +105,7 @@ class _Run:
             if finding := _FINDING.search(text):
                 assert self._suspects or self._is_fused, f"the model missed what the device found: {text}"
                 self._has_finding = True
-            yield finding[0] if finding and self._suspects > 1 else text  # Any of them may be the one that is named.
+            yield "a finding" if finding and self._suspects > 1 else text  # Any of them may be the one that is named.
 
 
 def _unfused(function: Callable[..., Any]) -> Callable[..., Any]:
