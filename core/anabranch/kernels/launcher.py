@@ -85,10 +85,17 @@ def written_by(launcher: Launcher) -> frozenset[Path]:
     return writes
 
 
+def function_of(
+    lines: tuple[str, ...], filename: str, namespace: dict[str, Any], defaults: tuple[object, ...]
+) -> FunctionType:
+    """A generated function. The first of the lines is its `def`, and the rest are its body."""
+    # Each function has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
+    return FunctionType(_compile(lines, filename).replace(), namespace, argdefs=defaults)
+
+
 @functools.lru_cache(maxsize=256)
-def _compile(lines: tuple[str, ...]) -> CodeType:
-    text = "\n    ".join(("def launch(grid, values, site, trusted):", *lines))
-    module = compile(text, "<anabranch launcher>", "exec")
+def _compile(lines: tuple[str, ...], filename: str) -> CodeType:
+    module = compile("\n    ".join(lines), filename, "exec")
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
@@ -151,8 +158,8 @@ class LauncherWriter(ABC):
         return name
 
     def finish(self) -> Launcher:
-        # Each launcher has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
-        launcher = FunctionType(_compile((*self.lines, "return True")).replace(), self.namespace, argdefs=(False,))
+        lines = ("def launch(grid, values, site, trusted):", *self.lines, "return True")
+        launcher = function_of(lines, "<anabranch launcher>", self.namespace, (False,))
         vars(launcher)["writes"] = self.writes
         return launcher
 

@@ -5,13 +5,11 @@ As in a launcher, nothing loops over the arguments. The buffers that it leases a
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from anabranch.errors import user_site
-from anabranch.kernels.launcher import listed
+from anabranch.kernels.launcher import function_of, listed
 from anabranch.programs.functions import trees
 from anabranch.programs.functions.inputs import InputWriter
 from anabranch.programs.functions.sharing import share_buffers
@@ -56,6 +54,7 @@ class CallWriter(InputWriter):
         self.body.append(f"return {self.result(trace.structure, iter(trace.leaves), {})}")
         other_keywords = f"[*kwargs] != {keywords!r}" if keywords else "kwargs"
         text = (
+            "def call(args, kwargs, found):",
             "if found is None:",
             f"    if len(args) != {positional} or {other_keywords}: return MISS",
             "    try:",
@@ -65,8 +64,7 @@ class CallWriter(InputWriter):
             f"else: {listed(self.found)} = found",
             *self.body,
         )
-        # Each call has its own copy of the code, since the interpreter tunes code to the globals that it runs with.
-        return FunctionType(_compile(text).replace(), self.namespace | {"__name__": __name__}, None, (None,))
+        return function_of(text, "<anabranch call>", self.namespace | {"__name__": __name__}, (None,))
 
     def lease_buffers(self) -> list[str]:
         """Lease the results and the temporaries. It returns a span for each buffer that a temporary uses."""
@@ -136,9 +134,3 @@ class CallWriter(InputWriter):
         if result.name in self.shifts:
             layout += f"._replace(offset={layout}.offset + {self.shifts[result.name]} // {result.dtype.itemsize})"
         return f"{name(View)}({name(kept) if kept else f'{result.source}v.storage'}, {name(result.dtype)}, {layout})"
-
-
-@functools.lru_cache(maxsize=64)
-def _compile(lines: tuple[str, ...]) -> CodeType:
-    module = compile("\n    ".join(("def call(args, kwargs, found):", *lines)), "<anabranch call>", "exec")
-    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
